@@ -1,0 +1,1 @@
+"""Run, branch, watch and stop Duale AI Tasks."""

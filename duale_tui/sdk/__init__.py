@@ -1,0 +1,1 @@
+"""The SDK core: requests, events, the Backend protocol and Task state. It imports nothing else of ours."""

@@ -1,0 +1,48 @@
+"""The one place where outside text is made safe to show.
+
+Outside text is anything that a user, a model, a Tool or a file name supplied. It is stored and piped exactly as it
+came, and passes through here on its way to a widget or a terminal.
+"""
+
+import re
+
+_SELECTORS = "\ufe00-\ufe0f\U000e0100-\U000e01ef"
+# A C2PA provenance mark is U+FEFF and a run of variation selectors. Emoji use U+FE0F too, but never after U+FEFF.
+_MARK = re.compile(f"\ufeff[{_SELECTORS}]*")
+_ENDS_IN_MARK = re.compile(f"\ufeff[{_SELECTORS}]*\\Z")
+
+# Each character is replaced on its own, so an escape sequence split across two deltas is as harmless as a whole one.
+_REPLACEMENTS: dict[int, str] = {
+    **{code: chr(0x2400 + code) for code in range(0x20) if chr(code) not in "\t\n"},  # ESC shows as ␛
+    **dict.fromkeys([*range(0x80, 0xA0), *range(0xD800, 0xE000)], "\ufffd"),  # C1 controls, lone surrogates
+    **dict.fromkeys([*range(0x202A, 0x202F), *range(0x2066, 0x206A)], ""),  # these reorder the text around them
+    **dict.fromkeys([0x0B, 0x0C, 0x85, 0x2028, 0x2029], "\n"),
+    0x0D: "",
+    0x7F: "␡",
+}
+_UNSAFE = re.compile("[" + "".join(map(chr, _REPLACEMENTS)) + "]")
+
+
+def clean(text: str) -> str:
+    """Return `text` with nothing that a terminal would act on, and no provenance mark. Tabs and newlines stay."""
+    return _UNSAFE.sub(lambda match: _REPLACEMENTS[ord(match[0])], _MARK.sub("", text))
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    """Return clean `text` as one line of at most `limit` characters, for a title or a row."""
+    head = text.lstrip()[: limit * 4]
+    line = " ".join(clean(head).split())
+    return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
+
+
+class StreamCleaner:
+    """Cleans text that arrives in pieces, with the same result as `clean` on the whole."""
+
+    def __init__(self) -> None:
+        self._in_mark = False
+
+    def feed(self, piece: str) -> str:
+        if self._in_mark:
+            piece = "\ufeff" + piece
+        self._in_mark = _ENDS_IN_MARK.search(piece) is not None
+        return clean(piece)
