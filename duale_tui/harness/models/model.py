@@ -1,0 +1,93 @@
+"""What the harness asks of a model. The offline model, a language model and a scenario's script all answer to it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, Protocol
+
+from duale_tui.sdk.backend import Finding
+from duale_tui.sdk.events import ProviderRequest, ToolCallOutcome
+from duale_tui.sdk.requests import ResponseFormat
+from duale_tui.sdk.tools import ToolDefinition
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    name: str
+    media_type: str
+    data: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A Tool Call that a model wants. The harness replaces `call_id` with one that is unique in the chain."""
+
+    name: str
+    arguments: dict[str, Any]
+    call_id: str = ""
+    fault: str | None = None
+    """Why the call cannot run, such as arguments that were not JSON. It then ends as Failed, with this reply."""
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """One entry of a model's context.
+
+    An `instruction` is the user's, or the objective of delegated work; the last one is the one to answer. A `reply`
+    is the model's own. A `result` answers the call `call_id`, and is material to assess. A `note` is the harness's.
+    """
+
+    role: Literal["instruction", "reply", "result", "note"]
+    text: str
+    calls: tuple[Call, ...] = ()
+    call_id: str | None = None
+    outcome: ToolCallOutcome | None = None
+    images: tuple[Image, ...] = ()
+    attachments: tuple[str, ...] = ()
+    """The Library documents that came with an instruction."""
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """Everything for one model turn. The messages already fit the model's context budget."""
+
+    messages: Sequence[Message]
+    tools: Sequence[ToolDefinition]
+    """Empty when the work was cut short, and only the answer is left to write."""
+    depth: int
+    """0 for the main work, and one more for each delegation."""
+    response_format: ResponseFormat | None
+    due: datetime
+    """The harness cancels the turn then, so a retry that would wait longer is pointless."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """With no calls, the text is the Executor's result; for the main work, the final answer."""
+
+    text: str = ""
+    calls: tuple[Call, ...] = ()
+
+
+class TurnOutput(Protocol):
+    """Where a model reports while its turn is under way."""
+
+    def write(self, text: str) -> None:
+        """Add to the preview."""
+
+    def restart(self) -> None:
+        """Discard what this turn has written, as before a retry."""
+
+    def record(self, request: ProviderRequest) -> None:
+        """Report one provider request, whether it worked or not."""
+
+
+class Model(Protocol):
+    @property
+    def context_characters(self) -> int:
+        """How much text a turn's messages may hold."""
+
+    async def reply(self, turn: Turn, output: TurnOutput) -> Reply:
+        """Take one turn, or raise `ProblemError`. Cancelling closes any request at once."""
+
+    async def check(self) -> list[Finding]: ...

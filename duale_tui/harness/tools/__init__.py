@@ -1,0 +1,1 @@
+"""The Tools that the harness offers to its model."""

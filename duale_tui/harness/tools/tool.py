@@ -1,0 +1,46 @@
+"""What the harness asks of a Tool."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Protocol
+
+from duale_tui.sdk.backend import Finding
+from duale_tui.sdk.requests import TaskId
+from duale_tui.sdk.tools import ToolDefinition, ToolResult
+
+
+@dataclass(frozen=True, slots=True)
+class AttachedFile:
+    document: str
+    """Its name in the Task's Library, such as `attachments/plan.pdf`."""
+    path: Path
+    """The harness's own copy, which keeps the file's suffix."""
+
+
+@dataclass(frozen=True, slots=True)
+class Invocation:
+    task_id: TaskId
+    tool_call_id: str
+    arguments: dict[str, Any]
+    """Already checked against the Tool's schema."""
+    due: datetime
+    """The harness cancels the call then, and it is Timed out."""
+    attachments: Sequence[AttachedFile] = ()
+    """The Task's own and those that it inherited."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    definition: ToolDefinition
+    run: Callable[[Invocation], Awaitable[ToolResult]]
+
+
+class ToolSource(Protocol):
+    """A set of Tools that come and go together, such as the Library's or the MCP Connections'."""
+
+    async def tools(self) -> Sequence[Tool]:
+        """Return the Tools on offer. It is asked once for each Task, as that starts."""
+
+    async def check(self) -> list[Finding]: ...

@@ -1,0 +1,87 @@
+"""The one seam between this package and whatever runs Tasks."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Protocol, TypeAlias
+
+from duale_tui.sdk.events import Envelope
+from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.requests import Attachment, TaskId, TaskRequest
+from duale_tui.sdk.tools import ToolDefinition, ToolResult
+
+Deliver: TypeAlias = Callable[[Envelope], Awaitable[None]]
+Progress: TypeAlias = Callable[[str], None]
+"""Takes a short line such as "Uploading plan.pdf, 40%"."""
+
+
+@dataclass(frozen=True, slots=True)
+class Capabilities:
+    """What a backend can do, so that nothing above it tests its name."""
+
+    full_trace: bool
+    outlives_process: bool
+    scenarios: bool = False
+    language_model: bool = True
+    costs_money: bool = False
+
+
+def capabilities_of(origin: Origin) -> Capabilities:
+    """Known from the origin alone, since stored Tasks are listed without opening their backends."""
+    return _CAPABILITIES[origin.backend]
+
+
+_CAPABILITIES = {
+    "mock": Capabilities(full_trace=True, outlives_process=False, scenarios=True, language_model=False),
+    "local": Capabilities(full_trace=True, outlives_process=False),
+    "live": Capabilities(full_trace=False, outlives_process=True, costs_money=True),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One line of a health check."""
+
+    subject: str
+    ok: bool
+    detail: str
+
+
+class Backend(Protocol):
+    """Requests raise `RefusedError` when they certainly had no effect, and `UnconfirmedError` when they may have."""
+
+    @property
+    def origin(self) -> Origin: ...
+
+    def summary(self) -> str:
+        """Return a few words on its present state, such as "Library: sample, 4 documents". It does no I/O."""
+
+    async def check(self) -> list[Finding]:
+        """Test what Tasks depend on, without starting one."""
+
+    async def submit(self, request: TaskRequest) -> None:
+        """Return once the request is accepted. Repeating a Task ID starts no second Task."""
+
+    async def follow(self, task_id: TaskId, deliver: Deliver, *, after: str | None = None, until: datetime) -> None:
+        """Deliver the Task's events that follow the cursor `after`, in order, and return after its outcome.
+
+        Trouble with the connection is retried, and delivered as `ConnectionChanged`. Events that are there are
+        always read, even when `until` has passed; only waiting ends then, with `OutcomeNotSeenError`. A Task that
+        the backend says it does not know raises `RefusedError` with status 404. Cancelling does not stop the Task.
+        """
+
+    async def stop(self, task_id: TaskId, reason: str) -> None:
+        """Return once the Stop is accepted. That says nothing about the Task, not even that it exists."""
+
+    async def publish_tools(self, tools: Sequence[ToolDefinition]) -> None:
+        """Offer the application's Tools to Tasks until the backend closes. Repeating it changes nothing."""
+
+    async def answer_tool_call(self, task_id: TaskId, tool_call_id: str, result: ToolResult) -> None:
+        """Report the result of a `tool.use`. Repeating it changes nothing."""
+
+    async def upload(self, task_id: TaskId, file: Path, progress: Progress) -> Attachment:
+        """Make a file available to a Task that is about to be submitted."""
+
+    async def forget(self, task_ids: Sequence[TaskId]) -> None:
+        """Erase what this machine holds of these ended Tasks. Nothing is erased on Duale AI."""

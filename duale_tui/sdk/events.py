@@ -1,0 +1,222 @@
+"""Everything that can be learned about a Task, in three families.
+
+Wire events have Duale AI's names and fields. Trace events say what ran, and come from the harness or the Tool host.
+Local events are this application's own observations.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from functools import cache
+from typing import Annotated, Any, Literal, TypeAlias, get_args
+
+from pydantic import AwareDatetime, Field, TypeAdapter
+
+from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.problems import Problem
+from duale_tui.sdk.record import Record
+from duale_tui.sdk.requests import TaskId
+
+
+class ContentDelta(Record):
+    type: Literal["content.delta"] = "content.delta"
+    delta: str
+    generation: int
+    sequence: int
+
+
+class ContentReset(Record):
+    type: Literal["content.reset"] = "content.reset"
+    generation: int
+
+
+class ToolUse(Record):
+    type: Literal["tool.use"] = "tool.use"
+    timestamp: AwareDatetime
+    tool_call_id: str
+    name: str
+    input: dict[str, Any]
+    deadline_at: AwareDatetime | None = None
+    """When the result is due; None if the call is not this application's to run."""
+
+
+class Answer(Record):
+    """One of the two is None."""
+
+    completion: str | None = None
+    validated_data: dict[str, Any] | None = None
+
+
+class TaskCompleted(Record):
+    type: Literal["task.completed"] = "task.completed"
+    timestamp: AwareDatetime
+    result: Answer
+
+
+class TaskFailed(Record):
+    type: Literal["task.error"] = "task.error"
+    timestamp: AwareDatetime
+    data: Problem
+
+
+class TaskStopped(Record):
+    type: Literal["task.stopped"] = "task.stopped"
+    timestamp: AwareDatetime
+    reason: str
+
+
+class ExecutorEnding(StrEnum):
+    DONE = "done"
+    FAILED = "failed"
+    STOPPED = "stopped"
+    CUT_SHORT = "cut_short"
+
+
+class ToolCallOutcome(StrEnum):
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+    BLOCKED = "blocked"
+
+
+class Usage(Record):
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            input_tokens=self.input_tokens + other.input_tokens, output_tokens=self.output_tokens + other.output_tokens
+        )
+
+
+class ProviderRequest(Record):
+    """One request to a model server. A model turn may take several."""
+
+    seconds: float
+    usage: Usage | None = None
+    error: str | None = None
+
+
+class ExecutorStarted(Record):
+    type: Literal["trace.executor.started"] = "trace.executor.started"
+    timestamp: AwareDatetime
+    span_id: str
+    parent_span_id: str | None = None
+    """The `delegate` call that handed this work over; None for the main work."""
+    name: str
+    objective: str = ""
+
+
+class ExecutorEnded(Record):
+    type: Literal["trace.executor.ended"] = "trace.executor.ended"
+    timestamp: AwareDatetime
+    span_id: str
+    ending: ExecutorEnding
+    result: str = ""
+
+
+class ModelTurnEnded(Record):
+    """A model turn is reported once it has ended: until then it may turn out to be the untraced final answer."""
+
+    type: Literal["trace.model_turn"] = "trace.model_turn"
+    timestamp: AwareDatetime
+    span_id: str
+    parent_span_id: str
+    started_at: AwareDatetime
+    number: int
+    text: str = ""
+    requests: list[ProviderRequest] = Field(default_factory=list)
+
+
+class ToolCallStarted(Record):
+    type: Literal["trace.tool_call.started"] = "trace.tool_call.started"
+    timestamp: AwareDatetime
+    span_id: str
+    """Equal to `tool_call_id` in the call's `tool.use`."""
+    parent_span_id: str
+    name: str
+    input: dict[str, Any]
+
+
+class ToolCallEnded(Record):
+    type: Literal["trace.tool_call.ended"] = "trace.tool_call.ended"
+    timestamp: AwareDatetime
+    span_id: str
+    outcome: ToolCallOutcome
+    timed_out: bool = False
+    result: str = ""
+
+
+class TaskQueued(Record):
+    type: Literal["task.queued"] = "task.queued"
+
+
+class TaskSending(Record):
+    """From here on the backend may have the request, whether or not its acceptance is ever seen."""
+
+    type: Literal["task.sending"] = "task.sending"
+
+
+class TaskAccepted(Record):
+    type: Literal["task.accepted"] = "task.accepted"
+    origin: Origin
+
+
+class TaskNotSent(Record):
+    """The request was refused or withdrawn, so there is no Task and will be no Task Outcome."""
+
+    type: Literal["task.not_sent"] = "task.not_sent"
+    problem: Problem
+
+
+class StopRequested(Record):
+    type: Literal["stop.requested"] = "stop.requested"
+    reason: str
+
+
+class StopUndelivered(Record):
+    type: Literal["stop.undelivered"] = "stop.undelivered"
+    problem: Problem
+
+
+class ConnectionChanged(Record):
+    type: Literal["connection.changed"] = "connection.changed"
+    state: Literal["connected", "reconnecting", "given_up"]
+    detail: str = ""
+
+
+class Notice(Record):
+    """Something the user should know about this Task, such as an event that could not be read."""
+
+    type: Literal["task.notice"] = "task.notice"
+    message: str
+
+
+Outcome: TypeAlias = TaskCompleted | TaskFailed | TaskStopped
+WireEvent: TypeAlias = ContentDelta | ContentReset | ToolUse | Outcome
+TraceEvent: TypeAlias = ExecutorStarted | ExecutorEnded | ModelTurnEnded | ToolCallStarted | ToolCallEnded
+LocalEvent: TypeAlias = (
+    TaskQueued | TaskSending | TaskAccepted | TaskNotSent | StopRequested | StopUndelivered | ConnectionChanged | Notice
+)
+Event: TypeAlias = WireEvent | TraceEvent | LocalEvent
+
+WIRE_EVENT_TYPES = frozenset(kind.model_fields["type"].default for kind in get_args(WireEvent))
+
+
+@dataclass(frozen=True, slots=True)
+class Envelope:
+    task_id: TaskId
+    cursor: str | None
+    """The backend's opaque position after this event; None for an event that is not in the backend's stream."""
+    received_at: datetime
+    event: Event
+
+
+@cache
+def _events() -> TypeAdapter[Event]:
+    return TypeAdapter(Annotated[Event, Field(discriminator="type")])
+
+
+def parse_event(data: str | bytes) -> Event:
+    """Read an event from JSON, or raise pydantic's `ValidationError`."""
+    return _events().validate_json(data)

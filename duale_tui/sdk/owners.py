@@ -1,0 +1,63 @@
+"""Whether the process that began a piece of work is still there.
+
+An owner holds a `flock` for its lifetime, and the kernel releases it however the process ends. Heartbeats would take
+a sleeping laptop for dead.
+"""
+
+import fcntl
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from duale_tui.sdk.database import storage_faults
+
+
+@dataclass(frozen=True, slots=True)
+class Owner:
+    owner_id: str
+    folder: Path | None
+
+    def sees_alive(self, owner_id: str) -> bool:
+        """Whether another owner in the same data folder, or this one, still holds its lock."""
+        if owner_id == self.owner_id or self.folder is None:
+            return owner_id == self.owner_id
+        path = self.folder / owner_id
+        with storage_faults(path):
+            try:
+                with path.open("rb") as lock:
+                    # Shared, so that two who look at once do not take each other for the owner.
+                    fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+            except FileNotFoundError:
+                return False
+        _discard(path)
+        return False
+
+
+@contextmanager
+def hold_owner_lock(data_dir: Path | None) -> Iterator[Owner]:
+    """Be an owner until the block ends. With no data folder there is nobody to tell, and no lock."""
+    owner_id = uuid.uuid4().hex
+    if data_dir is None:
+        yield Owner(owner_id, None)
+        return
+    path = data_dir / "owners" / owner_id
+    with storage_faults(path):
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+    try:
+        yield Owner(owner_id, path.parent)
+    finally:
+        _discard(path)
+        os.close(descriptor)
+
+
+def _discard(path: Path) -> None:
+    with suppress(OSError):  # an empty file left in a read-only folder harms nothing
+        path.unlink()

@@ -1,0 +1,156 @@
+"""What is known about a Task: a fold over its events, with no I/O and with time passed in.
+
+A repeat changes nothing, and nothing changes an outcome. Completed, Failed and Stopped come only from a Task Outcome
+that a backend reported. Without one, the status is the first of these that holds:
+
+    Not sent          the request was refused or withdrawn
+    Queued            it waits for a free place
+    Outcome not seen  following it was given up
+    Reconnecting      its events cannot be read at present
+    Stop requested    a Stop was sent, and is not known to have been lost
+    Submitting        its acceptance has not been seen
+    Past deadline     it may still be writing its answer
+    Running
+"""
+
+import json
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import Enum, StrEnum, auto
+
+from duale_tui.sdk import events
+from duale_tui.sdk.events import Envelope, Outcome
+from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.preview import Preview
+from duale_tui.sdk.problems import Problem
+from duale_tui.sdk.requests import TaskId, TaskRequest
+from duale_tui.sdk.trace import Trace
+
+MAX_NOTICES = 20
+
+
+class Status(StrEnum):
+    QUEUED = "Queued"
+    SUBMITTING = "Submitting"
+    RUNNING = "Running"
+    STOP_REQUESTED = "Stop requested"
+    PAST_DEADLINE = "Past deadline"
+    RECONNECTING = "Reconnecting"
+    OUTCOME_NOT_SEEN = "Outcome not seen"
+    NOT_SENT = "Not sent"
+    COMPLETED = "Completed"
+    FAILED = "Failed"
+    STOPPED = "Stopped"
+
+
+OUTCOME_STATUS = {"task.completed": Status.COMPLETED, "task.error": Status.FAILED, "task.stopped": Status.STOPPED}
+
+
+class Submission(Enum):
+    QUEUED = auto()
+    SENDING = auto()
+    ACCEPTED = auto()
+    NOT_SENT = auto()
+
+
+@dataclass(eq=False)
+class TaskState:
+    task_id: TaskId
+    origin: Origin
+    submitted_at: datetime
+    request: TaskRequest | None = None
+    """None for a Task that another program started: the wire does not repeat a request."""
+
+    submission: Submission = Submission.SENDING
+    refusal: Problem | None = None
+    outcome: Outcome | None = None
+    ended_at: datetime | None = None
+    stop_requested_at: datetime | None = None
+    stop_problem: Problem | None = None
+    connection: events.ConnectionChanged | None = None
+    notices: list[str] = field(default_factory=list)
+    preview: Preview = field(default_factory=Preview)
+    trace: Trace = field(default_factory=Trace)
+    cursor: str | None = None
+
+    @property
+    def ended(self) -> bool:
+        """Whether there is nothing more to wait for."""
+        return self.outcome is not None or self.submission is Submission.NOT_SENT
+
+    @property
+    def problem(self) -> Problem | None:
+        return self.outcome.data if isinstance(self.outcome, events.TaskFailed) else self.refusal
+
+    @property
+    def answer(self) -> str | None:
+        """The completed answer as text, exactly as it came."""
+        return answer_text(self.outcome.result) if isinstance(self.outcome, events.TaskCompleted) else None
+
+    def status(self, now: datetime) -> Status:
+        if self.outcome:
+            return OUTCOME_STATUS[self.outcome.type]
+        if self.submission is Submission.NOT_SENT:
+            return Status.NOT_SENT
+        if self.submission is Submission.QUEUED:
+            return Status.QUEUED
+        if self.connection and self.connection.state != "connected":
+            return Status.OUTCOME_NOT_SEEN if self.connection.state == "given_up" else Status.RECONNECTING
+        if self.stop_requested_at:
+            return Status.STOP_REQUESTED
+        if self.submission is Submission.SENDING:
+            return Status.SUBMITTING
+        return Status.PAST_DEADLINE if self.request and now >= self.request.deadline else Status.RUNNING
+
+    def apply(self, envelope: Envelope) -> bool:
+        """Take in an event, and return whether it changed anything."""
+        event = envelope.event
+        if self.outcome:
+            # A Tool of ours can end after its Task. That is news about the call, and leaves the outcome as it is.
+            return isinstance(event, events.ToolCallEnded) and self.trace.apply(event)
+        if envelope.cursor is not None:
+            # Any event from the backend proves that it has the Task.
+            self.cursor, self.submission, self.refusal = envelope.cursor, Submission.ACCEPTED, None
+        match event:
+            case events.ContentDelta():
+                return self.preview.add(event.generation, event.sequence, event.delta)
+            case events.ContentReset():
+                return self.preview.reset(event.generation)
+            case events.TaskCompleted() | events.TaskFailed() | events.TaskStopped():
+                self.outcome, self.ended_at = event, event.timestamp
+                if isinstance(event, events.TaskCompleted):
+                    self.preview = Preview()
+                return True
+        if isinstance(event, events.LocalEvent):
+            return self._observe(event, envelope.received_at)
+        return self.trace.apply(event)
+
+    def _observe(self, event: events.LocalEvent, at: datetime) -> bool:
+        accepted = self.submission is Submission.ACCEPTED
+        match event:
+            case events.TaskQueued() if not accepted:
+                self.submission, self.refusal, self.ended_at = Submission.QUEUED, None, None
+            case events.TaskSending() if not accepted:
+                self.submission, self.refusal, self.ended_at, self.connection = Submission.SENDING, None, None, None
+            case events.TaskNotSent() if not accepted:
+                self.submission, self.refusal, self.ended_at = Submission.NOT_SENT, event.problem, at
+                self.stop_requested_at = None
+            case events.TaskAccepted() if not accepted or event.origin != self.origin:
+                self.submission, self.refusal, self.origin = Submission.ACCEPTED, None, event.origin
+            case events.StopRequested() if at != self.stop_requested_at:
+                self.stop_requested_at, self.stop_problem = at, None
+            case events.StopUndelivered() if event.problem != self.stop_problem:
+                self.stop_requested_at, self.stop_problem = None, event.problem
+            case events.ConnectionChanged() if event != self.connection:
+                self.connection = event
+            case events.Notice() if event.message not in self.notices and len(self.notices) < MAX_NOTICES:
+                self.notices.append(event.message)
+            case _:
+                return False
+        return True
+
+
+def answer_text(answer: events.Answer) -> str:
+    if answer.validated_data is not None:
+        return json.dumps(answer.validated_data, indent=2, ensure_ascii=False)
+    return answer.completion or ""

@@ -1,0 +1,40 @@
+"""What a backend and the application say to each other about the application's own Tools."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, TypeAlias
+
+from duale_tui.sdk.events import ToolCallOutcome
+from duale_tui.sdk.record import Record
+from duale_tui.sdk.requests import TaskId
+
+
+class ToolDefinition(Record):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    """A JSON Schema for an object."""
+    timeout_seconds: float = 30.0
+
+
+class ToolResult(Record):
+    """A Tool's report. It does not prove an Effect."""
+
+    outcome: ToolCallOutcome
+    output: str | dict[str, Any]
+    """What the model reads: the result if the call succeeded, and otherwise why not."""
+    timed_out: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ApprovalRequest:
+    task_id: TaskId
+    tool_call_id: str
+    name: str
+    arguments: dict[str, Any]
+    due: datetime
+
+
+Approver: TypeAlias = Callable[[ApprovalRequest], Awaitable[bool]]
+"""Asks a person whether a Tool Call may run. It is cancelled when the answer is no longer wanted."""

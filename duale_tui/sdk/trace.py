@@ -1,0 +1,152 @@
+"""A Task's trace as a tree of spans, built only from what was reported."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from duale_tui.sdk.events import (
+    ExecutorEnded,
+    ExecutorEnding,
+    ExecutorStarted,
+    ModelTurnEnded,
+    ProviderRequest,
+    ToolCallEnded,
+    ToolCallOutcome,
+    ToolCallStarted,
+    ToolUse,
+    TraceEvent,
+    Usage,
+)
+
+MAX_SPANS = 100_000
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Span:
+    span_id: str
+    name: str
+    started_at: datetime
+    ended_at: datetime | None = None
+    result: str = ""
+    parent: "Span | None" = None
+    children: "list[Span]" = field(default_factory=list)
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Executor(Span):
+    """The main work, or delegated work: that is the child of the `delegate` call that handed it over."""
+
+    objective: str = ""
+    ending: ExecutorEnding | None = None
+    usage: Usage | None = None
+    """Of its own model turns; None if none was reported."""
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class ModelTurn(Span):
+    requests: list[ProviderRequest]
+    usage: Usage | None
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class ToolCall(Span):
+    arguments: dict[str, Any]
+    outcome: ToolCallOutcome | None = None
+    timed_out: bool = False
+    ours: bool = True
+    """Whether its outcome will be reported. The live wire reports none for calls that the service runs."""
+
+
+def _total(*usages: Usage | None) -> Usage | None:
+    reported = [usage for usage in usages if usage is not None]
+    return sum(reported[1:], reported[0]) if reported else None
+
+
+class Trace:
+    def __init__(self) -> None:
+        self.spans: list[Span] = []
+        """In the order reported, so a parent comes before its children. A view keeps up by reading the tail."""
+        self.roots: list[Span] = []
+        self.open: dict[str, Span] = {}
+        self.outcomes: Counter[ToolCallOutcome] = Counter()
+        self.unsuccessful: list[ToolCall] = []
+        """The calls that ended without succeeding, in the order that they ended."""
+        self.usage: Usage | None = None
+        self.truncated = False
+        """Whether spans past `MAX_SPANS` were left out."""
+        self._by_id: dict[str, Span] = {}
+
+    def apply(self, event: TraceEvent | ToolUse) -> bool:
+        """Take in an event, and return whether it changed anything."""
+        match event:
+            case ExecutorStarted():
+                executor = Executor(
+                    span_id=event.span_id, name=event.name, started_at=event.timestamp, objective=event.objective
+                )
+                return self._add(executor, event.parent_span_id)
+            case ToolCallStarted():
+                call = ToolCall(
+                    span_id=event.span_id, name=event.name, started_at=event.timestamp, arguments=event.input
+                )
+                return self._add(call, event.parent_span_id)
+            case ToolUse():
+                # The wire does not say which Executor made a call, so it is placed under none.
+                call = ToolCall(
+                    span_id=event.tool_call_id,
+                    name=event.name,
+                    started_at=event.timestamp,
+                    arguments=event.input,
+                    ours=event.deadline_at is not None,
+                )
+                return self._add(call, None)
+            case ModelTurnEnded():
+                return self._add_turn(event)
+            case ExecutorEnded() | ToolCallEnded():
+                return self._end(event)
+
+    def _add(self, span: Span, parent_span_id: str | None) -> bool:
+        if span.span_id in self._by_id:
+            return False
+        if len(self.spans) >= MAX_SPANS:
+            self.truncated = True
+            return False
+        span.parent = self._by_id.get(parent_span_id) if parent_span_id else None
+        (span.parent.children if span.parent else self.roots).append(span)
+        self.spans.append(span)
+        self._by_id[span.span_id] = span
+        if span.ended_at is None:
+            self.open[span.span_id] = span
+        return True
+
+    def _add_turn(self, event: ModelTurnEnded) -> bool:
+        turn = ModelTurn(
+            span_id=event.span_id,
+            name=f"Model turn {event.number}",
+            started_at=event.started_at,
+            ended_at=event.timestamp,
+            result=event.text,
+            requests=event.requests,
+            usage=_total(*(request.usage for request in event.requests)),
+        )
+        if not self._add(turn, event.parent_span_id):
+            return False
+        self.usage = _total(self.usage, turn.usage)
+        if isinstance(turn.parent, Executor):
+            turn.parent.usage = _total(turn.parent.usage, turn.usage)
+        return True
+
+    def _end(self, event: ExecutorEnded | ToolCallEnded) -> bool:
+        match self.open.get(event.span_id), event:
+            case Executor() as span, ExecutorEnded(ending=ending):
+                span.ending = ending
+            case ToolCall() as span, ToolCallEnded(outcome=outcome, timed_out=timed_out):
+                span.outcome, span.timed_out = outcome, timed_out
+                self.outcomes[outcome] += 1
+                if outcome is not ToolCallOutcome.SUCCEEDED:
+                    self.unsuccessful.append(span)
+            case _:
+                return False
+        ended = self.open.pop(event.span_id)
+        ended.ended_at, ended.result = event.timestamp, event.result
+        return True
