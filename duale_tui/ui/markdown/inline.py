@@ -1,0 +1,84 @@
+"""Emphasis, code and links inside one block, by markdown-it."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from duale_tui.sdk.text import clean
+from duale_tui.ui.markdown.runs import Roles, Run, text_of
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
+
+MAX_BRACKET_NESTING = 8
+"""Brackets inside one another in a link's text. The parser's time grows with it; past it they show as typed."""
+
+_MARKUP = re.compile(r"[\n\\`*_~\[<&]|://")
+_LABEL = re.compile(r"\[([^\[\]]+)\]")
+_WEB_ADDRESS = re.compile(r"https?://[^/?#]", re.IGNORECASE)
+_BREAKS = {"softbreak": " ", "hardbreak": "\n"}
+
+
+def inline_runs(source: str, references: Mapping[str, str], roles: Roles = ()) -> list[Run]:
+    source = source.strip(" \t\n")
+    if not _MARKUP.search(source):
+        return [Run(source, roles)]
+    from markdown_it.common.utils import normalizeReference
+
+    parser = _parser(linkify="://" in source)
+    labels = map(normalizeReference, _LABEL.findall(source))
+    used = {key: {"href": parser.normalizeLink(references[key]), "title": ""} for key in labels if key in references}
+    return token_runs(parser.parseInline(source, {"references": used})[0].children or [], roles)
+
+
+def token_runs(tokens: Sequence["Token"], roles: Roles = ()) -> list[Run]:
+    """Return the runs for markdown-it's inline tokens."""
+    runs: list[Run] = []
+    opened: list[tuple[Token, int]] = []
+    for token in tokens:
+        if token.nesting > 0:
+            opened.append((token, len(runs)))
+            roles += (token.tag,) if token.tag != "a" else ()
+        elif token.nesting < 0:
+            opener, start = opened.pop()
+            if token.tag == "a":
+                runs[start:] = _link(runs[start:], opener, roles)
+            else:
+                roles = roles[:-1]
+        elif token.type == "image":
+            caption = token_runs(token.children or [], roles)
+            runs += [Run("Image: ", (*roles, "muted")), *_link(caption, token, roles)]
+        else:
+            # An entity such as `&#x202E;` can spell a character that was cleaned out of the source.
+            text = _BREAKS.get(token.type) or clean(token.content)
+            runs.append(Run(text, (*roles, "code") if token.type == "code_inline" else roles))
+    return runs
+
+
+def _link(label: list[Run], token: "Token", roles: Roles) -> Iterator[Run]:
+    """Yield a link with its address in sight, so that its text cannot pass it off as another."""
+    address = str(token.attrs.get("href") or token.attrs.get("src") or "")
+    url = address if _WEB_ADDRESS.match(address) else ""
+    for run in label:
+        yield Run(run.text, (*run.roles, "link"), url) if url else run
+    if address and token.info != "auto" and text_of(label) != address:
+        yield Run(" (", (*roles, "muted"))
+        yield Run(address, (*roles, "muted"), url)
+        yield Run(")", (*roles, "muted"))
+    if title := token.attrs.get("title"):
+        yield Run(f' "{clean(str(title))}"', (*roles, "muted"))
+
+
+@cache
+def _parser(*, linkify: bool) -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    parser = MarkdownIt("gfm-like", {"html": False, "linkify": linkify, "maxNesting": MAX_BRACKET_NESTING})
+    # Show a bare address as typed: decoding it could produce look-alike letters.
+    parser.normalizeLinkText = lambda link: link  # type: ignore[method-assign]
+    if linkify and parser.linkify:
+        # Otherwise README.md is a site in Moldova.
+        parser.linkify.set({"fuzzy_link": False, "fuzzy_email": False})
+    return parser

@@ -1,0 +1,70 @@
+"""How each role looks in a theme. Whatever colour tells apart, weight or a drawn mark tells apart too."""
+
+from collections.abc import Mapping
+
+from rich.style import Style
+from textual.color import Color
+
+from duale_tui.ui.markdown.runs import TAB, Roles
+
+
+class Palette:
+    def __init__(self, variables: Mapping[str, str], background: Color, *, no_color: bool) -> None:
+        self.background = background
+        foreground = Color.parse(variables["foreground"])
+        # The terminal's own colours are unknown to us, so they cannot be blended.
+        blends = foreground.ansi is None and background.ansi is None
+
+        def ink(name: str) -> Style:
+            return Style() if no_color else Style(color=(background + Color.parse(variables[name])).rich_color)
+
+        def faded(strength: float) -> Style:
+            return Style(color=background.blend(foreground, strength).rich_color) if blends else Style(dim=True)
+
+        def band(strength: float) -> Style:
+            return Style(bgcolor=background.blend(foreground, strength).rich_color) if blends else Style()
+
+        primary, accent, bold, italic = ink("text-primary"), ink("text-accent"), Style(bold=True), Style(italic=True)
+        selected = Style(reverse=True)
+        if blends and not no_color:
+            selected = Style(bgcolor=(background + Color.parse(variables["screen-selection-background"])).rich_color)
+
+        self._base = Style(color=(background + foreground).rich_color, bgcolor=background.rich_color)
+        self._roles = {
+            "h1": primary + bold,
+            "h2": primary + bold,
+            "h3": primary + bold,
+            "h4": bold + italic,
+            "h5": italic + Style(underline=True),
+            "h6": faded(0.7) + italic,
+            "underline": primary,
+            "strong": bold,
+            "em": italic,
+            "s": faded(0.7) + Style(strike=True),
+            "code": band(0.09) + (bold if no_color else accent),
+            "link": primary + Style(underline=True),
+            "muted": faded(0.65),
+            "quote": faded(0.8),
+            "bar": faded(0.4),
+            "line": faded(0.3),
+            "marker": primary,
+            "done": ink("text-success"),
+            "title": bold,
+            "notice": ink("text-warning") + bold,
+            "block": band(0.05),
+            "comment": faded(0.6) + italic,
+            "keyword": primary + (bold if no_color or background.brightness > 0.5 else Style()),
+            "string": ink("text-success"),
+            "number": ink("text-error"),
+            "name": accent,
+            "deleted": ink("text-error"),
+            "thumb": faded(0.55),
+            "selected": selected,
+            TAB: Style(),
+        }
+        self._styles: dict[Roles, Style] = {}
+
+    def style(self, roles: Roles) -> Style:
+        if roles not in self._styles:
+            self._styles[roles] = Style.chain(self._base, *[self._roles[role] for role in roles])
+        return self._styles[roles]

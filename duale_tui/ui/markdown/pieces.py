@@ -1,0 +1,81 @@
+"""The bounded parts that an answer is cut into. Each can be drawn without its neighbours."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+# The last piece is drawn afresh in every frame, so these bound the cost of a frame.
+MAX_PROSE_PIECE = 2_000
+MAX_CODE_PIECE = 1_200
+
+GAP = "\n\n"
+
+
+class Kind(Enum):
+    PARAGRAPH = auto()
+    HEADING = auto()
+    RULE = auto()
+    CODE = auto()
+    VERBATIM = auto()
+    TABLE_HEAD = auto()
+    TABLE_ROW = auto()
+    DEFINITION = auto()
+    NOTICE = auto()
+
+
+class Container(NamedTuple):
+    """A quote or a list item that is open around a block."""
+
+    marker: str
+    """`>`, a bullet, or the `.` or `)` after a number."""
+    indent: int = 0
+    """How far a line must be indented to belong to this item."""
+    number: int | None = None
+
+
+QUOTE = Container(">")
+
+
+class Piece(NamedTuple):
+    kind: Kind
+    text: str
+    path: tuple[Container, ...] = ()
+    begun: int = 0
+    """How many containers of `path` began in earlier pieces. The others show their bullet here."""
+    joint: str = "\n"
+    """What lies between the previous piece and this one: a `GAP`, a newline, or less where a line was cut."""
+    continues: bool = False
+    """Whether this is a later part of a block too long for one piece."""
+    info: str = ""
+    """A fence's language, or the address in a link definition."""
+    number: int = 0
+    """A heading's level, or which table of the answer a row belongs to."""
+
+
+def cut_prose(text: str) -> tuple[str, str, str]:
+    """Split a long paragraph into a piece, a joint and the rest, outside inline markup where that can be done."""
+    for mark in ("\n", ". ", " "):
+        end = MAX_PROSE_PIECE
+        for _ in range(12):
+            end = text.rfind(mark, MAX_PROSE_PIECE // 2, end)
+            if end < 0:
+                break
+            at = end + len(mark) - 1
+            if _is_balanced(text[:at]):
+                return text[:at], " ", text[at + 1 :]
+    return _cut_line(text, MAX_PROSE_PIECE)
+
+
+def cut_code(text: str) -> tuple[str, str, str]:
+    """Split long code likewise, at a blank line if there is one, as that is least often inside a string."""
+    at = text.rfind("\n\n", MAX_CODE_PIECE // 2, MAX_CODE_PIECE) + 1 or text.rfind("\n", 0, MAX_CODE_PIECE)
+    return (text[:at], "\n", text[at + 1 :]) if at >= 0 else _cut_line(text, MAX_CODE_PIECE)
+
+
+def _cut_line(text: str, limit: int) -> tuple[str, str, str]:
+    at = text.rfind(" ", limit // 2, limit)
+    return (text[:at], " ", text[at + 1 :]) if at >= 0 else (text[:limit], "", text[limit:])
+
+
+def _is_balanced(text: str) -> bool:
+    paired = all(text.count(mark) % 2 == 0 for mark in ("`", "*", "**", "~~"))
+    return paired and text.rfind("[") <= text.rfind("]") and text.rfind("](") <= text.rfind(")")

@@ -1,0 +1,214 @@
+"""The widget that shows an answer.
+
+It leans on two things that Textual does not promise, both for speed. `render_lines` is replaced, so a row keeps its
+Strip, and the escape codes cached in it, while it scrolls; CSS borders, padding and opacity therefore do nothing here.
+And `render_line` is left to the mouse's hit test, so only that pays for selection offsets.
+"""
+
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+from rich.segment import Segment
+from rich.style import Style
+from textual import events
+from textual.geometry import Region, Size
+from textual.message import Message
+from textual.selection import Selection
+from textual.strip import Strip
+from textual.widget import Widget
+
+from duale_tui.ui.markdown.palette import Palette
+from duale_tui.ui.markdown.runs import Row, Run
+from duale_tui.ui.markdown.selection import characters, highlight, selected_text
+from duale_tui.ui.markdown.viewport import Viewport
+
+_MARGIN = Run(" ")
+_THUMB = Run("▐", ("thumb",))
+_LEAST_WIDTH = 8
+
+
+class AnswerView(Widget, can_focus=False):
+    """Streaming Markdown. `append`, `replace` and `clear` only take in text; `sync` shows it."""
+
+    DEFAULT_CSS = "AnswerView { width: 1fr; height: 1fr; }"
+
+    @dataclass
+    class LinkClicked(Message):
+        """The user clicked an http or https link. Nothing has been opened."""
+
+        url: str
+
+    def __init__(self, *, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.auto_links = False
+        self._viewport = Viewport()
+        self._palette: Palette | None = None
+        self._look: object = None
+        self._drawn_size = Size(0, 0)
+        self._drawn: list[Strip] = []
+        self._strips: dict[tuple[Row, bool], Strip] = {}
+        self._dragging_thumb = False
+
+    @property
+    def following(self) -> bool:
+        """Whether the view keeps to the end as text arrives."""
+        return self._viewport.following
+
+    def append(self, text: str) -> None:
+        """Take more streamed text, as it came."""
+        self._viewport.document.append(text)
+
+    def replace(self, text: str, *, language: str | None = None) -> None:
+        """Take the whole text afresh, keeping the reader's place. With a `language` it is code, not Markdown."""
+        self._viewport.replace(text, language)
+
+    def clear(self) -> None:
+        """Forget the text, the reader's place and any selection, to show another answer."""
+        self._viewport = Viewport()
+        if self.is_mounted and self.is_attached and self.text_selection is not None:
+            self.screen.clear_selection()
+
+    def sync(self) -> None:
+        """Lay out what is in view, and repaint the rows that changed."""
+        if not (self.is_mounted and self.is_attached):
+            return
+        before = self._drawn
+        self._draw()
+        changed = [y for y, strip in enumerate(self._drawn) if y >= len(before) or strip is not before[y]]
+        if changed:
+            self.refresh(Region(0, changed[0], self._drawn_size.width, changed[-1] - changed[0] + 1))
+
+    def scroll_rows(self, rows: int) -> None:
+        """Move down, or up if negative. Reaching the end follows again."""
+        self.sync()
+        self._viewport.scroll(rows)
+        self.sync()
+
+    def scroll_pages(self, pages: int) -> None:
+        self.scroll_rows(pages * max(1, self.outer_size.height - 1))
+
+    def go_top(self) -> None:
+        self._jump(0)
+
+    def go_end(self) -> None:
+        self._jump(1)
+
+    def _jump(self, fraction: float) -> None:
+        self.sync()
+        self._viewport.jump(fraction)
+        self.sync()
+
+    def on_mount(self) -> None:
+        self.app.theme_changed_signal.subscribe(self, lambda _: self.sync())
+
+    def on_resize(self) -> None:
+        self.sync()
+
+    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        event.stop()
+        self.scroll_rows(round(self.app.scroll_sensitivity_y))
+
+    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        event.stop()
+        self.scroll_rows(-round(self.app.scroll_sensitivity_y))
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        if event.x == self.outer_size.width - 1 and (thumb := self._viewport.thumb()):
+            self._dragging_thumb = True
+            self.screen.clear_selection()
+            self.capture_mouse()
+            if event.y not in thumb:
+                self._drag_thumb(event.y)
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if self._dragging_thumb:
+            self._drag_thumb(event.y)
+        elif event.button and self.text_selection is not None and event.y in (0, self.outer_size.height - 1):
+            # A selection dragged along the edge reaches for text out of view.
+            self.scroll_rows(1 if event.y else -1)
+
+    def on_mouse_up(self) -> None:
+        if self._dragging_thumb:
+            self._dragging_thumb = False
+            self.release_mouse()
+
+    def _drag_thumb(self, y: int) -> None:
+        self._jump(y / max(1, self.outer_size.height - 1))
+
+    def on_click(self, event: events.Click) -> None:
+        # A drag that selects part of a link ends in a click too.
+        if event.button != 1 or event.chain > 1 or self.text_selection is not None:
+            return
+        x = event.x - len(_MARGIN.text)
+        for _, row in self._viewport.shown[event.y : event.y + 1]:
+            for run in row:
+                if run.url and 0 <= x < cell_len(run.text):
+                    self.post_message(self.LinkClicked(run.url))
+                x -= cell_len(run.text)
+
+    def selection_updated(self, selection: Selection | None) -> None:
+        self.sync()
+
+    def get_selection(self, selection: Selection) -> tuple[str, str]:
+        return selected_text(self._viewport.document, selection.start, selection.end), "\n"
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # The first paint at a new size comes before the Resize event.
+        if self._drawn_size != self.outer_size:
+            self._draw()
+        strips = self._drawn[crop.y : crop.bottom]
+        strips += [Strip.blank(self._drawn_size.width, Style())] * (crop.height - len(strips))
+        if crop.column_span == (0, self._drawn_size.width):
+            return strips
+        return [strip.crop(crop.x, crop.right) for strip in strips]
+
+    def render_line(self, y: int) -> Strip:
+        shown = self._viewport.shown
+        if not shown:
+            return Strip.blank(self.outer_size.width)
+        piece = shown[min(y, len(shown) - 1)][0].piece
+        # A row without text, such as a rule or the space below the answer, means the end of the text above it.
+        above = [run for position, row in shown[:y] if position.piece == piece for run in row]
+        end = max((run.offset + len(run.text) for run in above if run.offset is not None), default=0)
+        row = (_MARGIN, *(shown[y][1] if y < len(shown) else ()), _MARGIN)
+        segments = [Segment(text, Style.from_meta({"offset": (x, piece)})) for text, x in characters(row, end)]
+        # Textual takes the mouse beyond the last segment to mean its end, which for an empty one is its offset.
+        return Strip([*segments, Segment("", segments[-1].style)])
+
+    def _draw(self) -> None:
+        width, height = self._drawn_size = self.outer_size
+        palette, viewport, selection = self._current_palette(), self._viewport, self.text_selection
+        rows: list[Row] = []
+        if width >= _LEAST_WIDTH and height:
+            viewport.update(width - 2, height)
+            for position, row in viewport.shown:
+                span = selection.get_span(position.piece) if selection else None
+                rows.append(highlight(row, span[0], None if span[1] < 0 else span[1]) if span else row)
+        thumb = viewport.thumb() if rows else range(0)
+        rows += [()] * (height - len(rows))
+
+        known, self._strips, self._drawn = self._strips, {}, []
+        for y, row in enumerate(rows):
+            key = (row, y in thumb)
+            strip = known.get(key)
+            if strip is None or strip.cell_length != width:
+                strip = known[key] = self._strip(row, _THUMB if y in thumb else _MARGIN, palette)
+            self._strips[key] = strip
+            self._drawn.append(strip)
+
+    def _strip(self, row: Row, edge: Run, palette: Palette) -> Strip:
+        width = self._drawn_size.width
+        segments = [Segment(run.text, palette.style(run.roles)) for run in (_MARGIN, *row) if run.text]
+        segments = Segment.adjust_line_length(segments, width - 1, palette.style(()))
+        strip = Strip(Segment.simplify([*segments, Segment(edge.text, palette.style(edge.roles))]), width)
+        for line_filter in self.get_line_filters():
+            strip = strip.apply_filter(line_filter, palette.background)
+        return strip
+
+    def _current_palette(self) -> Palette:
+        variables, background = self.app.theme_variables, self.background_colors[1]
+        if self._palette is None or self._look != (variables, background):
+            self._look = (variables, background)
+            self._palette = Palette(variables, background, no_color=self.app.no_color)
+            self._strips = {}
+        return self._palette
