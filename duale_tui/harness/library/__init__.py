@@ -1,0 +1,1 @@
+"""The documents that Tasks on the harness can list, search and read."""

@@ -1,0 +1,109 @@
+"""Keeps a folder's index in step with its files, in the background."""
+
+import hashlib
+import os
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import anyio
+
+from duale_tui.harness.library.folder import list_folder
+from duale_tui.harness.library.formats import UnreadableError
+from duale_tui.harness.library.grants import Grants
+from duale_tui.harness.library.index import Entry, Index, Source, open_index
+from duale_tui.harness.library.reader import open_reader
+from duale_tui.sdk.concurrency import Signal
+from duale_tui.sdk.errors import StorageError
+
+# Small batches keep the write lock free for other processes, and let progress and cancellation through.
+BATCH_CHARACTERS = 250_000
+BATCH_FILES = 25
+
+
+class Indexer:
+    """It touches neither the folder nor the index until a pass is asked for, and never opens a denied file."""
+
+    def __init__(self, root: Path, data_dir: Path | None, grants: Grants) -> None:
+        self.root = root
+        self.index: Index | None = None
+        self.documents: dict[str, Entry] = {}
+        self.skipped: dict[str, str] = {}
+        self.progress: tuple[int, int] | None = None
+        """Files done and files in all, while some are being read."""
+        self.fault: str | None = None
+        self.passes_ended = 0
+        self._passes_begun = self._passes_wanted = 0
+        self._data_dir, self._grants = data_dir, grants
+        self._changed = Signal()
+        self._thread = anyio.CapacityLimiter(1)
+
+    @property
+    def is_busy(self) -> bool:
+        return self.passes_ended < self._passes_wanted
+
+    def refresh(self) -> None:
+        """Ask for a pass that sees the folder as it is from now on."""
+        self._passes_wanted = self._passes_begun + 1
+        self._changed.notify()
+
+    async def settled(self) -> None:
+        """Wait for the passes asked for so far."""
+        wanted = self._passes_wanted
+        while self.passes_ended < wanted:
+            await self._changed.wait()
+
+    async def run(self) -> None:
+        async with AsyncExitStack() as stack:
+            while True:
+                while not self.is_busy:
+                    await self._changed.wait()
+                self._passes_begun += 1
+                try:
+                    self.index = self.index or await stack.enter_async_context(open_index(self._index_path()))
+                    await self._update(self.index)
+                    self.fault = None
+                except StorageError as error:
+                    self.fault = str(error)
+                self.progress = None
+                self.passes_ended += 1
+                self._changed.notify()
+
+    def _index_path(self) -> Path | None:
+        digest = hashlib.sha256(os.fsencode(self.root)).hexdigest()[:16]
+        return self._data_dir and self._data_dir / "libraries" / f"{digest}.sqlite3"
+
+    async def _update(self, index: Index) -> None:
+        entries = await index.entries()
+        stamps, skipped, gone = await anyio.to_thread.run_sync(self._survey, entries, limiter=self._thread)
+        if gone:
+            await index.remove(gone)
+        current = {name: entries[name] for name in stamps if name in entries and entries[name].stamp == stamps[name]}
+        self.documents, self.skipped = {}, skipped
+        self._take(list(current.values()))
+        changed = sorted(stamps.keys() - current.keys())
+        batch: list[Source] = []
+        async with open_reader() as reader:
+            for done, name in enumerate(changed, len(current)):
+                self.progress = done, len(stamps)
+                try:
+                    batch.append(Source(name, stamps[name], await reader.read(self.root / name)))
+                except UnreadableError as error:
+                    batch.append(Source(name, stamps[name], fault=str(error)))
+                is_full = len(batch) >= BATCH_FILES or sum(len(each.markdown) for each in batch) >= BATCH_CHARACTERS
+                if is_full or name == changed[-1]:
+                    self._take(await index.store(batch))
+                    batch = []
+
+    def _survey(self, entries: dict[str, Entry]) -> tuple[dict[str, str], dict[str, str], set[str]]:
+        """Return the permitted files' stamps, the permitted files that are skipped, and the entries with no file."""
+        listing = list_folder(self.root, self._data_dir and self._data_dir.resolve())
+        stamps, skipped = (
+            {name: value for name, value in files.items() if self._grants.permits(name)}
+            for files in (listing.stamps, listing.skipped)
+        )
+        # Denied documents stay in the index, which other identities share.
+        return stamps, skipped, entries.keys() - listing.stamps.keys()
+
+    def _take(self, entries: list[Entry]) -> None:
+        self.documents |= {entry.name: entry for entry in entries if entry.fault is None}
+        self.skipped |= {entry.name: entry.fault for entry in entries if entry.fault is not None}
