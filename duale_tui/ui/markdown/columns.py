@@ -1,7 +1,8 @@
 """A table's columns: what its rows need, measured as they arrive, and how a width is shared between them."""
 
 import re
-from operator import gt
+from collections.abc import Callable
+from itertools import zip_longest
 from typing import NamedTuple
 
 from rich.cells import cell_len
@@ -9,7 +10,7 @@ from rich.cells import cell_len
 MAX_COLUMNS = 64
 SEPARATOR = " │ "
 
-_FULLY_MEASURED_ROWS = 64
+_BATCH = 64
 _LONGEST_UNBROKEN_WORD = 14
 _PIPE = re.compile(r"(?<!\\)\|")
 _DELIMITER = re.compile(r":?-+:?")
@@ -30,6 +31,7 @@ class Columns(NamedTuple):
     delimiters: tuple[str, ...]
     widest: tuple[int, ...]
     longest_word: tuple[int, ...]
+    unmeasured: tuple[str, ...] = ()
 
     @classmethod
     def parse(cls, head: str, delimiter_row: str) -> "Columns | None":
@@ -40,18 +42,22 @@ class Columns(NamedTuple):
         if not len(titles) == len(delimiters) <= MAX_COLUMNS or not all(map(_DELIMITER.fullmatch, delimiters)):
             return None
         least = (1,) * len(titles)
-        return cls(tuple(titles), tuple(delimiters), least, least).including(head, 0)
+        return cls(tuple(titles), tuple(delimiters), least, least, (head,))
 
-    def including(self, row: str, position: int) -> "Columns":
-        """Return these columns, widened for `row`. Cells are measured as typed, since parsing them costs too much."""
-        cells = split_cells(row.replace("**", ""), len(self.titles))
-        if position > _FULLY_MEASURED_ROWS and not any(map(gt, map(cell_len, cells), self.widest)):
-            return self
+    def including(self, row: str) -> "Columns":
+        """Return these columns with one more row. Most tables are never in view, so measuring waits for a batch."""
+        columns = Columns(self.titles, self.delimiters, self.widest, self.longest_word, (*self.unmeasured, row))
+        return columns.measured() if len(columns.unmeasured) == _BATCH else columns
+
+    def measured(self) -> "Columns":
+        """Return these columns widened for every row. Cells count as typed, since parsing them all costs too much."""
         widest, longest_word = list(self.widest), list(self.longest_word)
-        for column, cell in enumerate(cells):
-            if (width := cell_len(cell)) > longest_word[column]:
-                widest[column] = max(widest[column], width)
-                longest_word[column] = max(longest_word[column], *map(cell_len, cell.split(" ")))
+        rows = [split_cells(row.replace("**", ""), len(self.titles)) for row in self.unmeasured]
+        for column, cells in enumerate(zip_longest(*rows, fillvalue="")):
+            text = " ".join(cells)
+            measure: Callable[[str], int] = len if text.isascii() else cell_len
+            widest[column] = max(widest[column], *map(measure, cells))
+            longest_word[column] = max(longest_word[column], *map(measure, text.split(" ")))
         return Columns(self.titles, self.delimiters, tuple(widest), tuple(longest_word))
 
     def share(self, width: int) -> tuple[int, ...] | None:

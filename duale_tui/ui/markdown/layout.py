@@ -7,12 +7,12 @@ from duale_tui.ui.markdown.document import Document
 from duale_tui.ui.markdown.highlight import code_runs
 from duale_tui.ui.markdown.inline import inline_runs
 from duale_tui.ui.markdown.pieces import GAP, QUOTE, Kind, Piece
-from duale_tui.ui.markdown.runs import Row, Run, lines_of, text_of, width_of, wrap, wrap_line
+from duale_tui.ui.markdown.runs import Roles, Row, Run, lines_of, text_of, width_of, wrap, wrap_line
 from duale_tui.ui.markdown.table import COPIED_SEPARATOR, cell_runs, table_rows
 
 _BULLETS = "•◦▪"
 _UNDERLINES = {1: "━", 2: "─"}
-_LEAST_TEXT_WIDTH = 16
+_LEAST_TEXT_WIDTH = 12
 _CHECKBOX = re.compile(r"\[([ xX])\] +(?=\S)")
 _LINE_OF_HTML = re.compile(r"<[/!?]?[A-Za-z-][\w-]*(?:[ />].*)?(?<=>) *\n")
 
@@ -24,9 +24,16 @@ def lay_out(document: Document, index: int, width: int) -> list[Row]:
     first, rest = _squeeze(first, width - room), _squeeze(rest, width - room)
     rows = _content(document, piece, room)
     rows = [(*first, *rows[0]), *[(*rest, *row) for row in rows[1:]]]
-    if piece.joint == GAP and index:
+    if has_gap(document, index):
         rows.insert(0, _squeeze(_gutters(piece._replace(path=piece.path[: piece.begun]))[1], width - room))
     return rows
+
+
+def has_gap(document: Document, index: int) -> bool:
+    """Whether a blank row precedes a piece. A heading's underline is space enough."""
+    if not index or document[index].joint != GAP:
+        return False
+    return not _is_underlined(document[index - 1])
 
 
 def copied_text(document: Document, index: int) -> str:
@@ -56,13 +63,17 @@ def _content(document: Document, piece: Piece, width: int) -> list[Row]:
     if piece.kind is Kind.CODE:
         return _code(piece, width)
     if piece.kind is Kind.VERBATIM:
-        return wrap(code_runs(piece.text, piece.info), width)
+        return [row for line in lines_of(code_runs(piece.text, piece.info)) for row in _wrap_code(line, width)]
     if piece.kind is Kind.RULE:
         return [(Run("─" * width, ("line",)),)]
     rows = wrap(_prose(piece, document.references), width)
-    if piece.kind is Kind.HEADING and piece.number in _UNDERLINES:
+    if _is_underlined(piece):
         rows.append((Run(_UNDERLINES[piece.number] * max(map(width_of, rows)), ("underline",)),))
     return rows
+
+
+def _is_underlined(piece: Piece) -> bool:
+    return piece.kind is Kind.HEADING and piece.number in _UNDERLINES
 
 
 def _prose(piece: Piece, references: Mapping[str, str]) -> list[Run]:
@@ -71,7 +82,7 @@ def _prose(piece: Piece, references: Mapping[str, str]) -> list[Run]:
     if piece.kind is Kind.NOTICE:
         return [Run(piece.text, ("notice",))]
     if piece.kind is Kind.DEFINITION:
-        return [Run(piece.text, ("muted",))]
+        return inline_runs(piece.text, {}, ("muted",))
     roles = ("quote",) if QUOTE in piece.path else ()
     if _LINE_OF_HTML.match(piece.text):
         return [Run(piece.text, roles)]
@@ -88,8 +99,16 @@ def _code(piece: Piece, width: int) -> list[Row]:
         rows += [("│ ", (Run(text_of(label), (*block, "comment")),)) for label in labels]
     for number, line in enumerate(lines_of(code_runs(piece.text, piece.info, block))):
         cut = not number and piece.continues and piece.joint != "\n"
-        rows += [("┆ " if wrapped or cut else "│ ", row) for wrapped, row in enumerate(wrap_line(line, width - 2))]
+        for wrapped, row in enumerate(_wrap_code(line, width - 2, block)):
+            rows.append(("┆ " if wrapped or cut else "│ ", row))
     return [(Run(bar, (*block, "line")), *row, Run(" " * (width - 2 - width_of(row)), block)) for bar, row in rows]
+
+
+def _wrap_code(line: list[Run], width: int, roles: Roles = ()) -> list[Row]:
+    """Wrap a line of code under its own indentation, so that the structure stays readable."""
+    text = text_of(line)
+    indent = min(len(text) - len(text.lstrip(" ")) + 2, width // 3)
+    return wrap_line(line, width, hang=Run(" " * indent, roles))
 
 
 def _checkbox(piece: Piece) -> re.Match[str] | None:

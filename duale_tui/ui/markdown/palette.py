@@ -14,9 +14,13 @@ class Palette:
         foreground = Color.parse(variables["foreground"])
         # The terminal's own colours are unknown to us, so they cannot be blended.
         blends = foreground.ansi is None and background.ansi is None
+        light = background.brightness > 0.5
 
         def ink(name: str) -> Style:
-            return Style() if no_color else Style(color=(background + Color.parse(variables[name])).rich_color)
+            color = background + Color.parse(variables[name])
+            if blends and light:
+                color = color.blend(foreground, 0.25)
+            return Style() if no_color else Style(color=color.rich_color)
 
         def faded(strength: float) -> Style:
             return Style(color=background.blend(foreground, strength).rich_color) if blends else Style(dim=True)
@@ -27,7 +31,8 @@ class Palette:
         primary, accent, bold, italic = ink("text-primary"), ink("text-accent"), Style(bold=True), Style(italic=True)
         selected = Style(reverse=True)
         if blends and not no_color:
-            selected = Style(bgcolor=(background + Color.parse(variables["screen-selection-background"])).rich_color)
+            behind = background + Color.parse(variables["screen-selection-background"])
+            selected = Style(color=(behind + behind.get_contrast_text(0.95)).rich_color, bgcolor=behind.rich_color)
 
         self._base = Style(color=(background + foreground).rich_color, bgcolor=background.rich_color)
         self._roles = {
@@ -53,7 +58,7 @@ class Palette:
             "notice": ink("text-warning") + bold,
             "block": band(0.05),
             "comment": faded(0.6) + italic,
-            "keyword": primary + (bold if no_color or background.brightness > 0.5 else Style()),
+            "keyword": primary + (bold if no_color or light else Style()),
             "string": ink("text-success"),
             "number": ink("text-error"),
             "name": accent,

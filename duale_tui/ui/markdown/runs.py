@@ -61,14 +61,15 @@ def lines_of(runs: Sequence[Run], offset: int = 0) -> Iterator[list[Run]]:
     yield line or [Run("", offset=offset)]
 
 
-def wrap_line(line: list[Run], width: int) -> list[Row]:
+def wrap_line(line: list[Run], width: int, hang: Run | None = None) -> list[Row]:
+    """Break one line into rows, all but the first starting with `hang`."""
     text = text_of(line)
     if cell_len(text) <= width:
         return [tuple(line)]
     rows: list[Row] = []
     index = run_start = 0
-    for start, end in _breaks(text, max(width, 2)):
-        row = []
+    for start, end in _breaks(text, max(width, 2), max(width - len(hang.text if hang else ""), 2)):
+        row = [hang] if hang and rows else []
         while index < len(line) and run_start < end:
             run_end = run_start + len(line[index].text)
             if run_end > start:
@@ -80,7 +81,7 @@ def wrap_line(line: list[Run], width: int) -> list[Row]:
     return rows
 
 
-def _breaks(text: str, width: int) -> Iterator[tuple[int, int]]:
+def _breaks(text: str, width: int, later_width: int) -> Iterator[tuple[int, int]]:
     """Yield the start and end of each row. Spaces at a break belong to neither."""
     start = 0
     while start < len(text):
@@ -90,9 +91,9 @@ def _breaks(text: str, width: int) -> Iterator[tuple[int, int]]:
         if end < len(ahead) and cell_len(ahead[end]) < 2:
             space = ahead.rfind(" ", len(ahead) - len(ahead.lstrip(" ")), end + 1)
             word = ahead[space + 1 :].partition(" ")[0]
-            if space > 0 and (cell_len(word) <= width or end - space < 8):
+            if space > 0 and (cell_len(word) <= later_width or end - space < 8):
                 end = space
         yield start, start + end
-        start += end
+        start, width = start + end, later_width
         while text.startswith(" ", start):
             start += 1

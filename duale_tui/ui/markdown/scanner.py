@@ -7,6 +7,7 @@ block rules with a state small enough to copy, and leaves what is inside a block
 import re
 import sys
 from copy import copy
+from functools import lru_cache
 
 from duale_tui.ui.markdown.columns import Columns
 from duale_tui.ui.markdown.pieces import (
@@ -34,13 +35,15 @@ _HEADING = re.compile(r"(#{1,6})(?: |$)")
 _UNDERLINE = re.compile(r"(?:=+|--+) *$")
 _DEFINITION = re.compile(r"""\[(?!\^| *\])[^\[\]]+\]: *+<?([^\s<>]+)>?(?: +(?:"[^"]*"|'[^']*'|\([^()]*\)))? *$""")
 
+_measured = lru_cache(maxsize=64)(Columns.measured)
+
 
 class Scanner:
     def __init__(self, language: str | None = None) -> None:
         self.pieces: list[Piece] = []
         self._tables: dict[int, Columns] = {}
         self._table = 0
-        self._table_rows = 0
+        self._table_has_rows = False
         self._columns: Columns | None = None
 
         self._path: tuple[Container, ...] = ()
@@ -48,7 +51,8 @@ class Scanner:
         self._joint = "\n"
         self._blank_lines = 0
 
-        self._kind: Kind | None = None if language is None else Kind.VERBATIM
+        self._verbatim = language is not None
+        self._kind: Kind | None = Kind.VERBATIM if self._verbatim else None
         self._text: str | None = None
         self._continues = False
         self._info = language or ""
@@ -62,11 +66,12 @@ class Scanner:
         return fork
 
     def columns(self, table: int) -> Columns | None:
-        return self._columns if table == self._table else self._tables.get(table)
+        columns = self._columns if table == self._table else self._tables[table]
+        return columns and _measured(columns)
 
     def feed(self, raw: str) -> None:
         """Take a line, without its newline."""
-        if self._kind is Kind.VERBATIM:
+        if self._verbatim or (self._fence and not (self._path or self._fence_indent or self._fence in raw)):
             self._grow(raw)
             return
         line = raw.expandtabs(4) if "\t" in raw else raw
@@ -163,8 +168,8 @@ class Scanner:
             self._grow("\n" * self._blank_lines + _from_column(raw, at + 4))
             self._blank_lines = 0
         elif inside and self._kind is Kind.TABLE_ROW and self._columns:
-            self._table_rows += 1
-            self._columns = self._columns.including(body, self._table_rows)
+            self._columns = self._columns.including(body)
+            self._continues, self._table_has_rows = self._table_has_rows, True
             self._emit(Kind.TABLE_ROW, body, self._table)
         elif body[0] == "[" and (definition := _DEFINITION.match(body)):
             self._begin(kept, Kind.DEFINITION, apart=self._kind is not Kind.DEFINITION)
@@ -201,7 +206,7 @@ class Scanner:
                 self._begin(len(self._path))
             if self._columns:
                 self._tables[self._table] = self._columns
-            self._table, self._table_rows, self._columns = self._table + 1, 0, columns
+            self._table, self._table_has_rows, self._columns = self._table + 1, False, columns
             self._emit(Kind.TABLE_HEAD, head, self._table)
             self._kind, self._text = Kind.TABLE_ROW, None
         elif _UNDERLINE.match(body):
@@ -253,7 +258,8 @@ class Scanner:
         self._text = text
 
     def _emit(self, kind: Kind, text: str, number: int = 0) -> None:
-        self.pieces.append(Piece(kind, text, self._path, self._begun, self._joint, self._continues, self._info, number))
+        fields = (kind, text, self._path, self._begun, self._joint, self._continues, self._info, number)
+        self.pieces.append(Piece._make(fields))
         self._begun, self._joint, self._continues = len(self._path), "\n", False
 
 

@@ -20,7 +20,7 @@ def selected_text(document: Document, start: Point | None, end: Point | None) ->
         piece = document[index]
         if index > first:
             parts.append(piece.joint)
-        if first != last and not piece.continues and (index > first or not begin):
+        if first != last and piece.joint.startswith("\n") and (index > first or not begin):
             parts.append(copied_markers(piece))
         parts.append(copied_text(document, index)[begin if index == first else 0 : stop if index == last else None])
     return "".join(parts)
@@ -47,7 +47,7 @@ def characters(row: Row, fallback: int) -> Iterator[tuple[str, int]]:
     offset = fallback if start is None else start
     for index, run in enumerate(row):
         if run.offset is None or TAB in run.roles:
-            leads_to = run.offset if run.text.strip() or run.offset is not None else start_of(row[index : index + 2])
+            leads_to = start_of(row[index : index + (2 if run.text.isspace() else 1)])
             yield from ((character, offset if leads_to is None else leads_to) for character in run.text)
         else:
             yield from ((run.text[left:right], run.offset + left) for left, right, _ in split_graphemes(run.text)[0])

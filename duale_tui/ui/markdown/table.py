@@ -41,8 +41,8 @@ def table_rows(piece: Piece, columns: Columns, references: Mapping[str, str], wi
     if piece.kind is Kind.TABLE_HEAD:
         return [*rows, (Run("━┿━".join("━" * room for room in widths), ("line",)),)]
     # Once cells wrap, only a line tells where a row ends.
-    if widths != columns.widest:
-        rows.append((Run("─┼─".join("─" * room for room in widths), ("line",)),))
+    if piece.continues and widths != columns.widest:
+        rows.insert(0, (Run("─┼─".join("─" * room for room in widths), ("line",)),))
     return rows
 
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from duale_tui.ui.markdown.document import Document
-from duale_tui.ui.markdown.layout import lay_out
+from duale_tui.ui.markdown.layout import has_gap, lay_out
 from duale_tui.ui.markdown.runs import Row, start_of
 
 _SPARE_LAYOUTS = 64
@@ -62,11 +62,11 @@ class Viewport:
 
     def jump(self, fraction: float) -> None:
         """Go to a place between the top (0) and the last page (1)."""
-        if not self.shown:
-            self.following, self._held, self._held_text, self._held_offset = fraction >= 1, _TOP, "", None
-        elif fraction >= 1:
+        if fraction >= 1:
             self.following = True
-        else:
+        elif not self.width:
+            self.following = False
+        elif self.shown:
             starts, target = self.document.starts, max(0.0, fraction) * self._reading_before(self._last_page())
             piece = bisect_right(starts, target) - 1
             within = (target - starts[piece]) / (starts[piece + 1] - starts[piece])
@@ -129,9 +129,9 @@ class Viewport:
     def _rows(self, index: int) -> list[Row]:
         document, piece = self.document, self.document[index]
         references = document.references_version if "[" in piece.text else 0
-        key = (piece, index == 0, self.width, document.columns(piece), references)
+        key = (piece, has_gap(document, index), self.width, document.columns(piece), references)
         # Taking it out and putting it back keeps the least recently used first.
-        rows = self._layouts[key] = self._layouts.pop(key, None) or lay_out(document, index, self.width)
+        rows = self._layouts[key] = self._layouts.pop(key, []) or lay_out(document, index, self.width)
         while len(self._layouts) > 2 * self.height + _SPARE_LAYOUTS:
             del self._layouts[next(iter(self._layouts))]
         return rows
