@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from rich.style import Style
 from textual.color import Color
+from textual.style import Style as TextualStyle
 
 from duale_tui.ui.markdown.runs import TAB, Roles
 
@@ -11,13 +12,13 @@ from duale_tui.ui.markdown.runs import TAB, Roles
 class Palette:
     def __init__(self, variables: Mapping[str, str], background: Color, *, no_color: bool) -> None:
         self.background = background
-        foreground = Color.parse(variables["foreground"])
+        foreground = _color(variables["foreground"])
         # The terminal's own colours are unknown to us, so they cannot be blended.
         blends = foreground.ansi is None and background.ansi is None
         light = background.brightness > 0.5
 
         def ink(name: str) -> Style:
-            color = background + Color.parse(variables[name])
+            color = background + _color(variables[name])
             if blends and light:
                 color = color.blend(foreground, 0.25)
             return Style() if no_color else Style(color=color.rich_color)
@@ -31,7 +32,7 @@ class Palette:
         primary, accent, bold, italic = ink("text-primary"), ink("text-accent"), Style(bold=True), Style(italic=True)
         selected = Style(reverse=True)
         if blends and not no_color:
-            behind = background + Color.parse(variables["screen-selection-background"])
+            behind = background + _color(variables["screen-selection-background"])
             selected = Style(color=(behind + behind.get_contrast_text(0.95)).rich_color, bgcolor=behind.rich_color)
 
         self._base = Style(color=(background + foreground).rich_color, bgcolor=background.rich_color)
@@ -73,3 +74,8 @@ class Palette:
         if roles not in self._styles:
             self._styles[roles] = Style.chain(self._base, *[self._roles[role] for role in roles])
         return self._styles[roles]
+
+
+def _color(value: str) -> Color:
+    """Read a theme's variable, which may carry an opacity: `#88C0D0 35%`."""
+    return TextualStyle.parse(value).foreground or Color.parse(value)

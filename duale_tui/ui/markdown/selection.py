@@ -14,15 +14,17 @@ Point = tuple[int, int]
 def selected_text(document: Document, start: Point | None, end: Point | None) -> str:
     """Return the text between two points, without the wrapping. None stands for the document's start or end."""
     begin, first = start or (0, 0)
+    begin = max(begin, 0)
     stop, last = end or (None, len(document) - 1)
     parts: list[str] = []
     for index in range(first, min(last + 1, len(document))):
         piece = document[index]
         if index > first:
             parts.append(piece.joint)
-        if first != last and piece.joint.startswith("\n") and (index > first or not begin):
+        left, right = begin if index == first else 0, stop if index == last else None
+        if first != last and piece.joint.startswith("\n") and left == 0 and right != 0:
             parts.append(copied_markers(piece))
-        parts.append(copied_text(document, index)[begin if index == first else 0 : stop if index == last else None])
+        parts.append(copied_text(document, index)[left:right])
     return "".join(parts)
 
 

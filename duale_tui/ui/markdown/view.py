@@ -27,6 +27,13 @@ _THUMB = Run("▐", ("thumb",))
 _LEAST_WIDTH = 8
 
 
+def preload() -> None:
+    """Load the parser and the highlighter, which the first answer would otherwise wait for. Safe in a thread."""
+    viewport = Viewport()
+    viewport.replace("*a*\n\nhttps://a.example\n```python\na", None)
+    viewport.update(40, 10)
+
+
 class AnswerView(Widget, can_focus=False):
     """Streaming Markdown. `append`, `replace` and `clear` only take in text; `sync` shows it."""
 
@@ -167,9 +174,10 @@ class AnswerView(Widget, can_focus=False):
         if not shown:
             return Strip.blank(self.outer_size.width)
         piece = shown[min(y, len(shown) - 1)][0].piece
-        # A row without text, such as a rule or the space below the answer, means the end of the text above it.
+        # A row without text, such as a rule or the space below the answer, means the end of the text above it;
+        # -1 is before the piece, as Textual adds one to a selection's end.
         above = [run for position, row in shown[:y] if position.piece == piece for run in row]
-        end = max((run.offset + len(run.text) for run in above if run.offset is not None), default=0)
+        end = max((run.offset + len(run.text) for run in above if run.offset is not None), default=-1)
         row = (_MARGIN, *(shown[y][1] if y < len(shown) else ()), _MARGIN)
         segments = [Segment(text, Style.from_meta({"offset": (x, piece)})) for text, x in characters(row, end)]
         # Textual takes the mouse beyond the last segment to mean its end, which for an empty one is its offset.

@@ -7,7 +7,7 @@ import pytest
 from textual import events
 from textual.app import App
 from textual.geometry import Region
-from textual.theme import BUILTIN_THEMES
+from textual.theme import BUILTIN_THEMES, Theme
 
 from duale_tui.ui.markdown.view import AnswerView
 
@@ -67,12 +67,16 @@ async def drag(pilot, start, *through):
     await mouse(pilot, events.MouseUp, *through[-1], button=1)
 
 
-def test_importing_the_view_loads_no_parser_or_lexer():
-    check = (
-        "import sys, textual.widget; before = set(sys.modules); import duale_tui.ui.markdown.view;"
-        "print([name for name in set(sys.modules) - before if name.startswith(('markdown_it', 'pygments', 'linkify'))])"
-    )
-    assert subprocess.run([sys.executable, "-c", check], capture_output=True, text=True, check=True).stdout == "[]\n"
+def test_the_parser_and_lexers_load_on_request_not_on_import():
+    script = """
+import sys
+from duale_tui.ui.markdown.view import preload
+heavy = {"markdown_it", "linkify_it", "pygments.lexers.python"}
+print(len(heavy & set(sys.modules)))
+preload()
+print(len(heavy & set(sys.modules)))
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "0\n3\n"
 
 
 async def test_it_follows_then_holds_through_completion_then_follows_again():
@@ -181,6 +185,12 @@ async def test_copying_several_blocks_keeps_their_structure():
         assert view.screen.get_selected_text() == text.replace("-|-\n", "")
 
 
+async def test_a_selection_between_blank_rows_takes_nothing_beyond_them():
+    async with showing("one\n\ntwo\n\n- three") as (view, pilot):
+        await drag(pilot, (2, 1), (2, 3))
+        assert view.screen.get_selected_text() == "two"
+
+
 async def test_a_selection_dragged_along_the_top_reaches_text_out_of_view():
     async with showing(ITEMS) as (view, pilot):
         await drag(pilot, (20, 1), (9, 0), (3, 0), (2, 0), (1, 0))
@@ -198,7 +208,8 @@ async def test_only_a_click_on_a_web_link_is_reported():
 
 async def test_every_theme_recolours_what_is_shown():
     async with showing(SAMPLE, size=(60, 60)) as (view, pilot):
-        for name in BUILTIN_THEMES:
+        pilot.app.register_theme(Theme("own", "#88C0D0", variables={"screen-selection-background": "#88C0D0 35%"}))
+        for name in [*BUILTIN_THEMES, "own"]:
             pilot.app.theme = name
             await pilot.pause()
             heading, body = style_of(view, "Supplier contract"), style_of(view, "Notice is due")
