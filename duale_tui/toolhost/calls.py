@@ -1,0 +1,132 @@
+"""The life of a Tool Call: claim it, let it past the Stop and the approval, run it, and store how it ended."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+import anyio
+from anyio.abc import TaskGroup
+
+from duale_tui.sdk.clock import Clock
+from duale_tui.sdk.concurrency import background_tasks
+from duale_tui.sdk.errors import StorageError
+from duale_tui.sdk.events import ToolUse
+from duale_tui.sdk.requests import TaskId
+from duale_tui.sdk.tools import ApprovalRequest, Approver, ToolResult
+from duale_tui.toolhost.claims import CUT_SHORT, CallKey, Claims, Ending
+from duale_tui.toolhost.execution import blocked, execute, prepare
+from duale_tui.toolhost.tools import SdkTool
+
+POLL_SECONDS = 0.1
+"""How often the file is read while waiting on another process."""
+APPROVAL_MARGIN = timedelta(seconds=1)
+"""An approval is withdrawn this long before the result is due, so that the backend learns that nothing ran."""
+
+_STOPPED = "a Stop was requested for its Task."
+_LATE = "it was not approved in time."
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class _Run:
+    result: ToolResult = field(default_factory=lambda: blocked("the application ended before it began."))
+    """What is true if the call is cut short now."""
+    ended: anyio.Event = field(default_factory=anyio.Event)
+    ending: Ending | None = None
+
+
+class Calls:
+    def __init__(
+        self, tools: Mapping[str, SdkTool], claims: Claims, group: TaskGroup, clock: Clock, approve: Approver | None
+    ) -> None:
+        self._tools, self._claims, self._group, self._clock, self._approve = tools, claims, group, clock, approve
+        self._runs: dict[CallKey, _Run] = {}
+        self._halted: dict[TaskId, str] = {}
+
+    def halt(self, task_id: TaskId, reason: str = _STOPPED) -> None:
+        """Begin no further call of this Task here. Those under way go on."""
+        self._halted.setdefault(task_id, reason)
+
+    async def take(self, task_id: TaskId, use: ToolUse) -> bool:
+        """Start the call if it is ours and nobody has it. Return whether anyone on this data folder has it now."""
+        key, tool, due = CallKey(task_id, use.tool_call_id), self._tools.get(use.name), use.deadline_at
+        if tool is None or due is None or due <= self._clock.now():
+            return await self._claims.is_claimed(key)
+        # A claim with no run behind it would look busy for as long as this process lives.
+        with anyio.CancelScope(shield=True):
+            if await self._claims.claim(key, due):
+                self._runs[key] = run = _Run()
+                self._group.start_soon(self._run, run, tool, ApprovalRequest(*key, use.name, use.input, due))
+        return True
+
+    async def ending(self, key: CallKey) -> Ending | None:
+        """Wait for a claimed call to end, in whichever process. None means that its Task was forgotten."""
+        while not (run := self._runs.get(key)):
+            if (ending := await self._claims.ending(key)) or not await self._claims.is_claimed(key):
+                return ending
+            await anyio.sleep(POLL_SECONDS)
+        await run.ended.wait()
+        return run.ending
+
+    async def _run(self, run: _Run, tool: SdkTool, request: ApprovalRequest) -> None:
+        key = CallKey(request.task_id, request.tool_call_id)
+        try:
+            call = await self._admit(tool, request)
+            if isinstance(call, ToolResult):
+                run.result = call
+            else:
+                run.result = CUT_SHORT
+                due = min(request.due, self._clock.now() + timedelta(seconds=tool.definition.timeout_seconds))
+                run.result = await execute(tool.name, call, due=due, clock=self._clock)
+        except Exception:
+            log.exception("The Tool host failed during a call of %s", tool.name)
+        finally:
+            run.ending = Ending(run.result, self._clock.now(), request.due)
+            with anyio.CancelScope(shield=True):
+                try:
+                    await self._claims.end(key, run.result)
+                    del self._runs[key]
+                except StorageError as error:
+                    log.warning("The result of a call of %s is only in memory. %s", tool.name, error)
+            run.ended.set()
+
+    async def _admit(self, tool: SdkTool, request: ApprovalRequest) -> Callable[[], object] | ToolResult:
+        """Return the call, ready to run, or the result that says why it may not."""
+        if reason := await self._why_halted(request.task_id):
+            return blocked(reason)
+        call = prepare(tool, request.arguments)
+        if tool.confirm and not isinstance(call, ToolResult) and (reason := await self._why_not_approved(request)):
+            return blocked(reason)
+        return call
+
+    async def _why_halted(self, task_id: TaskId) -> str | None:
+        try:
+            if await self._claims.is_stopped(task_id):
+                return _STOPPED
+        except StorageError as error:
+            log.warning("Cannot look for a Stop. %s", error)
+            return "the application cannot tell whether a Stop was requested."
+        return self._halted.get(task_id)
+
+    async def _why_not_approved(self, request: ApprovalRequest) -> str | None:
+        if self._approve is None:
+            return "it needs a person's approval, and this run has nobody to ask. Run the Task in the app."
+        refusal: str | None = _LATE
+        async with background_tasks() as group:
+
+            async def withdraw_at(instant: datetime) -> None:
+                await self._clock.sleep_until(instant)
+                group.cancel_scope.cancel()
+
+            async def withdraw_when_halted() -> None:
+                while not await self._why_halted(request.task_id):
+                    await anyio.sleep(POLL_SECONDS)
+                group.cancel_scope.cancel()
+
+            group.start_soon(withdraw_at, request.due - APPROVAL_MARGIN)
+            group.start_soon(withdraw_when_halted)
+            refusal = None if await self._approve(request) else "the user declined it. Do not ask again."
+        # A Stop or the time-out may have come in the same moment as the approval.
+        return await self._why_halted(request.task_id) or (_LATE if self._clock.now() >= request.due else refusal)

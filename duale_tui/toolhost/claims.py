@@ -1,0 +1,133 @@
+"""Who took each Tool Call, how it ended, and which Tasks had a Stop. Every process on a data folder shares it."""
+
+import sqlite3
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import anyio
+
+from duale_tui.sdk.clock import Clock
+from duale_tui.sdk.database import Database, open_database, storage_faults
+from duale_tui.sdk.events import ToolCallOutcome
+from duale_tui.sdk.owners import Owner, hold_owner_lock
+from duale_tui.sdk.requests import TaskId
+from duale_tui.sdk.tools import ToolResult
+
+_MIGRATIONS = [
+    """
+    CREATE TABLE calls (
+        task_id TEXT NOT NULL,
+        tool_call_id TEXT NOT NULL,
+        owner_id TEXT NOT NULL,
+        due TEXT NOT NULL,
+        result TEXT,
+        ended_at TEXT,
+        sent INTEGER NOT NULL DEFAULT 0,
+        PRIMARY KEY (task_id, tool_call_id)
+    );
+    CREATE TABLE stops (task_id TEXT PRIMARY KEY)
+    """
+]
+_THE_CALL = "task_id = ? AND tool_call_id = ?"
+
+CUT_SHORT = ToolResult(
+    outcome=ToolCallOutcome.UNKNOWN,
+    output="The application ended during this call, which will not be run again. Check whether it had its effect.",
+)
+
+
+class CallKey(NamedTuple):
+    task_id: TaskId
+    tool_call_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    result: ToolResult
+    at: datetime
+    due: datetime
+    sent: bool = False
+
+
+class Claims:
+    """The file is created by the first write, so a user without Tools pays nothing. Faults are `StorageError`s."""
+
+    def __init__(self, data_dir: Path | None, clock: Clock, resources: AsyncExitStack) -> None:
+        self._data_dir, self._clock, self._resources = data_dir, clock, resources
+        self._path = data_dir / "tool-calls.db" if data_dir else None
+        self._opening = anyio.Lock()
+        self._database: Database | None = None
+        self._owner: Owner | None = None
+
+    async def claim(self, key: CallKey, due: datetime) -> bool:
+        """Return True to exactly one caller, ever. The claim is on the disk by then."""
+        row = (*key, self._this_owner().owner_id, due.isoformat())
+        insert = "INSERT OR IGNORE INTO calls (task_id, tool_call_id, owner_id, due) VALUES (?, ?, ?, ?)"
+        return await self._write(insert, row) == 1
+
+    async def is_claimed(self, key: CallKey) -> bool:
+        return bool(await self._read(f"SELECT 1 FROM calls WHERE {_THE_CALL}", key))
+
+    async def end(self, key: CallKey, result: ToolResult) -> None:
+        """Store the result, unless the call has one."""
+        update = f"UPDATE calls SET result = ?, ended_at = ? WHERE {_THE_CALL} AND result IS NULL"
+        await self._write(update, (result.model_dump_json(), self._clock.now().isoformat(), *key))
+
+    async def ending(self, key: CallKey) -> Ending | None:
+        """Return how a claimed call ended; None while its owner is at work on it, or if it was forgotten."""
+        for row in await self._read(f"SELECT * FROM calls WHERE {_THE_CALL}", key):
+            if row["result"] is not None:
+                at, due = datetime.fromisoformat(row["ended_at"]), datetime.fromisoformat(row["due"])
+                return Ending(ToolResult.model_validate_json(row["result"]), at, due, bool(row["sent"]))
+            if not self._this_owner().sees_alive(row["owner_id"]):
+                await self.end(key, CUT_SHORT)
+                return await self.ending(key)
+        return None
+
+    async def mark_sent(self, key: CallKey) -> None:
+        await self._write(f"UPDATE calls SET sent = 1 WHERE {_THE_CALL}", key)
+
+    async def unsent(self, task_id: TaskId) -> list[CallKey]:
+        rows = await self._read("SELECT task_id, tool_call_id FROM calls WHERE task_id = ? AND NOT sent", [task_id])
+        return [CallKey(*row) for row in rows]
+
+    async def record_stop(self, task_id: TaskId) -> None:
+        await self._write("INSERT OR IGNORE INTO stops VALUES (?)", [task_id])
+
+    async def is_stopped(self, task_id: TaskId) -> bool:
+        return bool(await self._read("SELECT 1 FROM stops WHERE task_id = ?", [task_id]))
+
+    async def forget(self, task_ids: Sequence[TaskId]) -> None:
+        def delete(db: sqlite3.Connection) -> None:
+            for table in ("calls", "stops"):
+                db.executemany(f"DELETE FROM {table} WHERE task_id = ?", [(task_id,) for task_id in task_ids])
+
+        if self._exists():
+            await (await self._open()).erase(delete)
+
+    async def _read(self, query: str, values: Sequence[object]) -> list[sqlite3.Row]:
+        if not self._exists():
+            return []
+        return await (await self._open()).read(lambda db: db.execute(query, values).fetchall())
+
+    async def _write(self, statement: str, values: Sequence[object]) -> int:
+        return await (await self._open()).write(lambda db: db.execute(statement, values).rowcount)
+
+    def _exists(self) -> bool:
+        with storage_faults(self._path):
+            return self._database is not None or (self._path is not None and self._path.exists())
+
+    async def _open(self) -> Database:
+        async with self._opening:
+            if self._database is None:
+                self._database = await self._resources.enter_async_context(open_database(self._path, _MIGRATIONS))
+            return self._database
+
+    def _this_owner(self) -> Owner:
+        if self._owner is None:
+            self._owner = self._resources.enter_context(hold_owner_lock(self._data_dir))
+        return self._owner

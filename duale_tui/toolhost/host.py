@@ -1,0 +1,166 @@
+"""The Tool host, as a wrapper round any backend."""
+
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+import anyio
+from anyio.abc import TaskGroup
+
+from duale_tui.sdk.backend import Backend, Deliver, Finding, Progress
+from duale_tui.sdk.clock import Clock
+from duale_tui.sdk.concurrency import background_tasks
+from duale_tui.sdk.errors import DualeError, RefusedError, StorageError, UnconfirmedError
+from duale_tui.sdk.events import Envelope, Outcome, ToolUse
+from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.requests import Attachment, TaskId, TaskRequest
+from duale_tui.sdk.tools import Approver, ToolDefinition, ToolResult
+from duale_tui.toolhost.calls import Calls
+from duale_tui.toolhost.claims import CallKey, Claims
+from duale_tui.toolhost.reporter import Reporter
+from duale_tui.toolhost.tools import SdkTool, by_name
+
+HEAD_START_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolHost:
+    tools: Mapping[str, SdkTool]
+    calls: Calls
+    claims: Claims
+    clock: Clock
+    group: TaskGroup
+
+    def serve(self, backend: Backend) -> Backend:
+        """Return `backend` with this host's Tools. Calls outlive the `follow` that saw them, but not the host."""
+        return _ServedBackend(self, backend)
+
+
+@asynccontextmanager
+async def open_tool_host(
+    tools: Sequence[SdkTool], *, data_dir: Path | None, clock: Clock, approve: Approver | None
+) -> AsyncIterator[ToolHost]:
+    """With no `approve`, calls that need approval are Blocked. Closing leaves running calls as Outcome unknown."""
+    named = by_name(tools)
+    async with AsyncExitStack() as resources, background_tasks() as group:
+        claims = Claims(data_dir, clock, resources)
+        yield ToolHost(named, Calls(named, claims, group, clock, approve), claims, clock, group)
+
+
+class _ServedBackend:
+    def __init__(self, host: ToolHost, backend: Backend) -> None:
+        self._host, self._backend = host, backend
+        self._unpublished = [tool.definition for tool in host.tools.values()]
+        self._publishing = anyio.Lock()
+
+    @property
+    def origin(self) -> Origin:
+        return self._backend.origin
+
+    def summary(self) -> str:
+        return self._backend.summary()
+
+    async def check(self) -> list[Finding]:
+        served = [Finding("SDK Tools", True, ", ".join(self._host.tools))] if self._host.tools else []
+        return [*await self._backend.check(), *served]
+
+    async def submit(self, request: TaskRequest) -> None:
+        try:
+            await self._publish()
+        except UnconfirmedError as error:
+            # It is the Tools that may have arrived. The request has not left.
+            raise RefusedError(error.problem) from error
+        await self._backend.submit(request)
+
+    async def follow(self, task_id: TaskId, deliver: Deliver, *, after: str | None = None, until: datetime) -> None:
+        host = self._host
+        reporter = Reporter(task_id, self._backend, deliver, host.calls, host.claims, host.clock)
+
+        async def intercept(envelope: Envelope) -> None:
+            event = envelope.event
+            if isinstance(event, ToolUse) and event.deadline_at is not None:
+                await self._take(envelope, event, reporter)
+                return
+            if isinstance(event, Outcome):
+                host.calls.halt(task_id, "its Task had ended.")
+            await deliver(envelope)
+
+        if self._unpublished:
+            await self._give_head_start(partial(self._publish_for, reporter))
+        self._spawn(partial(self._report_unsent, reporter))
+        await self._backend.follow(task_id, intercept, after=after, until=until)
+
+    async def stop(self, task_id: TaskId, reason: str) -> None:
+        self._host.calls.halt(task_id)
+        await self._give_head_start(partial(self._host.claims.record_stop, task_id))
+        await self._backend.stop(task_id, reason)
+
+    async def publish_tools(self, tools: Sequence[ToolDefinition]) -> None:
+        await self._backend.publish_tools(tools)
+
+    async def answer_tool_call(self, task_id: TaskId, tool_call_id: str, result: ToolResult) -> None:
+        await self._backend.answer_tool_call(task_id, tool_call_id, result)
+
+    async def upload(self, task_id: TaskId, file: Path, progress: Progress) -> Attachment:
+        return await self._backend.upload(task_id, file, progress)
+
+    async def forget(self, task_ids: Sequence[TaskId]) -> None:
+        await self._backend.forget(task_ids)
+        await self._host.claims.forget(task_ids)
+
+    async def _publish(self) -> None:
+        async with self._publishing:
+            if self._unpublished:
+                await self._backend.publish_tools(self._unpublished)
+                self._unpublished = []
+
+    async def _publish_for(self, reporter: Reporter) -> None:
+        try:
+            await self._publish()
+        except DualeError as error:
+            await reporter.notice(f"Your Tools could not be offered to this Task. {error}")
+
+    async def _take(self, envelope: Envelope, use: ToolUse, reporter: Reporter) -> None:
+        # The claim comes first: once the event is passed on, the next `follow` resumes after it.
+        try:
+            claimed = await self._host.calls.take(envelope.task_id, use)
+            cause = "Its result was already due when it was seen."
+        except StorageError as error:
+            # No result is sent, since another process or an earlier run may have the call.
+            claimed, cause = False, str(error)
+        try:
+            await reporter.deliver(envelope)
+        finally:
+            if claimed:
+                self._spawn(partial(reporter.report, CallKey(envelope.task_id, use.tool_call_id)))
+        if not claimed and use.name in self._host.tools:
+            await reporter.notice(f"A call of {use.name} was not run here. {cause}")
+
+    async def _report_unsent(self, reporter: Reporter) -> None:
+        for key in await self._host.claims.unsent(reporter.task_id):
+            self._spawn(partial(reporter.report, key))
+
+    async def _give_head_start(self, job: Callable[[], Awaitable[None]]) -> None:
+        """Let `job` go first, without its failure or its slowness holding up what follows."""
+        with anyio.move_on_after(HEAD_START_SECONDS):
+            await self._spawn(job).wait()
+
+    def _spawn(self, job: Callable[[], Awaitable[None]]) -> anyio.Event:
+        done = anyio.Event()
+
+        async def contained() -> None:
+            try:
+                await job()
+            except Exception:
+                log.exception("Background work of the Tool host failed")
+            finally:
+                done.set()
+
+        self._host.group.start_soon(contained)
+        return done

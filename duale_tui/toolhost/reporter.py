@@ -1,0 +1,74 @@
+"""Tells a Task's backend and its follower how its Tool Calls ended."""
+
+import json
+import logging
+from dataclasses import dataclass
+
+from duale_tui.sdk.backend import Backend, Deliver, capabilities_of
+from duale_tui.sdk.clock import Clock
+from duale_tui.sdk.errors import DualeError, ProblemError, UnconfirmedError
+from duale_tui.sdk.events import Envelope, Notice, ToolCallEnded
+from duale_tui.sdk.requests import TaskId
+from duale_tui.toolhost.calls import Calls
+from duale_tui.toolhost.claims import CallKey, Claims, Ending
+
+LONGEST_PAUSE = 15.0
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Reporter:
+    task_id: TaskId
+    backend: Backend
+    deliver: Deliver
+    calls: Calls
+    claims: Claims
+    clock: Clock
+
+    async def notice(self, message: str) -> None:
+        await self.deliver(Envelope(self.task_id, None, self.clock.now(), Notice(message=message)))
+
+    async def report(self, key: CallKey) -> None:
+        """Wait for a claimed call to end, and pass its result on. Every step is safe to repeat."""
+        if (ending := await self.calls.ending(key)) is None:
+            return
+        try:
+            if not capabilities_of(self.backend.origin).full_trace:
+                await self.deliver(Envelope(self.task_id, None, self.clock.now(), _trace_event(key, ending)))
+        finally:
+            # The model is waiting, whatever has become of the follower.
+            answered = not (ending.sent and ending.due <= self.clock.now()) and await self._answer(key, ending)
+        if answered and not ending.sent:
+            await self.claims.mark_sent(key)
+
+    async def _answer(self, key: CallKey, ending: Ending) -> bool:
+        pause = 1.0
+        while True:
+            try:
+                await self.backend.answer_tool_call(*key, ending.result)
+                return True
+            except DualeError as error:
+                if ending.sent:
+                    log.info("A result that was sent before could not be sent again. %s", error)
+                    return False
+                if not _may_pass(error) or self.clock.now() >= ending.due:
+                    await self.notice(f"The result of a Tool Call may not have reached the Task. {error}")
+                    return False
+            await self.clock.sleep(pause)
+            pause = min(pause * 2, LONGEST_PAUSE)
+
+
+def _may_pass(error: DualeError) -> bool:
+    return isinstance(error, UnconfirmedError) or (isinstance(error, ProblemError) and bool(error.problem.retryable))
+
+
+def _trace_event(key: CallKey, ending: Ending) -> ToolCallEnded:
+    output = ending.result.output
+    return ToolCallEnded(
+        timestamp=ending.at,
+        span_id=key.tool_call_id,
+        outcome=ending.result.outcome,
+        timed_out=ending.result.timed_out,
+        result=output if isinstance(output, str) else json.dumps(output, ensure_ascii=False),
+    )
