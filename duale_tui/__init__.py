@@ -1,1 +1,55 @@
-"""Run, branch, watch and stop Duale AI Tasks."""
+"""Run, branch, watch and stop Duale AI Tasks. The names here are the SDK core; see docs/sdk.md."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from duale_tui.connect import create_sdk, tool
+    from duale_tui.sdk.client import SDK, Response, ask
+    from duale_tui.sdk.errors import (
+        AnswerMismatchError,
+        DualeError,
+        OutcomeNotSeenError,
+        ProblemError,
+        RefusedError,
+        StorageError,
+        TaskFailedError,
+        TaskStoppedError,
+        ToolError,
+        UnconfirmedError,
+        UsageError,
+    )
+    from duale_tui.sdk.problems import Problem
+    from duale_tui.sdk.requests import RoutingPolicy
+
+__all__ = [
+    "SDK",
+    "AnswerMismatchError",
+    "DualeError",
+    "OutcomeNotSeenError",
+    "Problem",
+    "ProblemError",
+    "RefusedError",
+    "Response",
+    "RoutingPolicy",
+    "StorageError",
+    "TaskFailedError",
+    "TaskStoppedError",
+    "ToolError",
+    "UnconfirmedError",
+    "UsageError",
+    "ask",
+    "create_sdk",
+    "tool",
+]
+
+_HOMES = ("sdk.errors", "sdk.problems", "sdk.requests", "sdk.client", "connect")
+
+
+def __getattr__(name: str) -> object:
+    # Loaded on first use, so that `duale-tui --help` imports none of it.
+    if name in __all__:
+        for home in _HOMES:
+            if name in vars(module := import_module(f"{__name__}.{home}")):
+                return getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,6 +4,7 @@ Wire events have Duale AI's names and fields. Trace events say what ran, and com
 Local events are this application's own observations.
 """
 
+import json
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -45,6 +46,12 @@ class Answer(Record):
 
     completion: str | None = None
     validated_data: dict[str, Any] | None = None
+
+    @property
+    def text(self) -> str:
+        if self.validated_data is not None:
+            return json.dumps(self.validated_data, indent=2, ensure_ascii=False)
+        return self.completion or ""
 
 
 class TaskCompleted(Record):

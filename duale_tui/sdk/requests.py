@@ -15,6 +15,7 @@ MAX_STOP_REASON = 500
 DEFAULT_DEADLINE = timedelta(minutes=30)
 ANSWER_WINDOW = timedelta(minutes=5)
 """How long after its deadline a Task may still be writing its answer."""
+_TASK_ID_RULE = "A Task ID is 10 to 128 letters, digits, hyphens or underscores."
 
 TaskId: TypeAlias = str
 Priority: TypeAlias = Literal["standard", "fast"]
@@ -44,7 +45,13 @@ def is_task_id(text: str) -> bool:
 
 def _task_id(text: str) -> str:
     if not is_task_id(text):
-        raise ValueError("A Task ID is 10 to 128 letters, digits, hyphens or underscores.")
+        raise ValueError(_TASK_ID_RULE)
+    return text
+
+
+def check_task_id(text: str) -> TaskId:
+    if not is_task_id(text):
+        raise UsageError(_TASK_ID_RULE)
     return text
 
 

@@ -13,7 +13,6 @@ that a backend reported. Without one, the status is the first of these that hold
     Running
 """
 
-import json
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, StrEnum, auto
@@ -66,8 +65,10 @@ class TaskState:
     outcome: Outcome | None = None
     ended_at: datetime | None = None
     stop_requested_at: datetime | None = None
+    stop_reason: str = ""
     stop_problem: Problem | None = None
     connection: events.ConnectionChanged | None = None
+    """None while there is no trouble."""
     notices: list[str] = field(default_factory=list)
     preview: Preview = field(default_factory=Preview)
     trace: Trace = field(default_factory=Trace)
@@ -85,7 +86,7 @@ class TaskState:
     @property
     def answer(self) -> str | None:
         """The completed answer as text, exactly as it came."""
-        return answer_text(self.outcome.result) if isinstance(self.outcome, events.TaskCompleted) else None
+        return self.outcome.result.text if isinstance(self.outcome, events.TaskCompleted) else None
 
     def status(self, now: datetime) -> Status:
         if self.outcome:
@@ -94,7 +95,7 @@ class TaskState:
             return Status.NOT_SENT
         if self.submission is Submission.QUEUED:
             return Status.QUEUED
-        if self.connection and self.connection.state != "connected":
+        if self.connection:
             return Status.OUTCOME_NOT_SEEN if self.connection.state == "given_up" else Status.RECONNECTING
         if self.stop_requested_at:
             return Status.STOP_REQUESTED
@@ -138,19 +139,15 @@ class TaskState:
             case events.TaskAccepted() if not accepted or event.origin != self.origin:
                 self.submission, self.refusal, self.origin = Submission.ACCEPTED, None, event.origin
             case events.StopRequested() if at != self.stop_requested_at:
-                self.stop_requested_at, self.stop_problem = at, None
+                self.stop_requested_at, self.stop_reason, self.stop_problem = at, event.reason, None
             case events.StopUndelivered() if event.problem != self.stop_problem:
                 self.stop_requested_at, self.stop_problem = None, event.problem
-            case events.ConnectionChanged() if event != self.connection:
+            case events.ConnectionChanged(state="connected") if self.connection:
+                self.connection = None
+            case events.ConnectionChanged(state="reconnecting" | "given_up") if event != self.connection:
                 self.connection = event
             case events.Notice() if event.message not in self.notices and len(self.notices) < MAX_NOTICES:
                 self.notices.append(event.message)
             case _:
                 return False
         return True
-
-
-def answer_text(answer: events.Answer) -> str:
-    if answer.validated_data is not None:
-        return json.dumps(answer.validated_data, indent=2, ensure_ascii=False)
-    return answer.completion or ""

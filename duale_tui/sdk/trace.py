@@ -77,6 +77,9 @@ class Trace:
         """Whether spans past `MAX_SPANS` were left out."""
         self._by_id: dict[str, Span] = {}
 
+    def span(self, span_id: str) -> Span | None:
+        return self._by_id.get(span_id)
+
     def apply(self, event: TraceEvent | ToolUse) -> bool:
         """Take in an event, and return whether it changed anything."""
         match event:

@@ -1,0 +1,3 @@
+from duale_tui.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,85 @@
+"""The command line's grammar. It imports nothing heavy."""
+
+import argparse
+from collections.abc import Sequence
+from typing import NoReturn
+
+from duale_tui.sdk.text import clean
+
+FORMATS = ("text", "markdown", "json", "html", "xml", "yaml", "csv")
+
+_EPILOGUE = """\
+With no command, the app opens. ID is a Task ID, or a unique prefix of a known one.
+Exit status: 0 completed, 1 failed or refused, 2 wrong usage or settings, 3 stopped, 4 no outcome seen."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"duale-tui: {clean(message)}. See {self.prog} --help.\n")
+
+
+def _settings_flags() -> _Parser:
+    # With no defaults, a flag given before the command's name is not overwritten by its absence after it.
+    parser = _Parser(add_help=False, argument_default=argparse.SUPPRESS)
+    flag = parser.add_argument_group("settings").add_argument
+    flag("--backend", choices=("mock", "local", "live"), help="default: live if DUALEAI_TOKEN is set, else mock")
+    flag("--data-dir", metavar="DIR", help="where the journal is kept")
+    flag("--library", metavar="DIR", help="a folder of documents for mock and local Tasks")
+    flag("--identity", metavar="NAME", help="the Agent Identity of mock and local Tasks")
+    flag("--model", metavar="NAME", help="the local backend's model")
+    flag("--model-url", metavar="URL", help="its chat-completions server; default: Ollama on this machine")
+    flag("--tools", metavar="FILE.py", help="serve the @tool functions in this file")
+    flag("--pace", metavar="FACTOR", help="scale the mock's delays; 0 is instant")
+    return parser
+
+
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    shared = [_settings_flags()]
+    parser = _Parser(
+        prog="duale-tui",
+        description="Run, branch, watch and stop Duale AI Tasks.",
+        epilog=_EPILOGUE,
+        parents=shared,
+        allow_abbrev=False,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
+
+    def command(name: str, summary: str, *, takes_id: bool = False) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary, parents=shared, allow_abbrev=False)
+        if takes_id:
+            added.add_argument("id", metavar="ID")
+        return added
+
+    command("demo", "play a tour of the app on throwaway data")
+
+    flag = command("run", "run one Task and print its answer").add_argument
+    flag("instruction", metavar="INSTRUCTION", nargs="?", help="what to do; - reads it from standard input")
+    flag("--continue", dest="parent", metavar="ID", help="branch from this Task")
+    flag("--deadline", dest="task_deadline", metavar="WHEN", help="90s, 10m or an RFC 3339 time; default: 30m")
+    flag("--task-id", metavar="ID", help="choose the Task ID; repeating it starts no second Task")
+    flag("--format", choices=FORMATS, help="the answer's format")
+    flag("--schema", metavar="FILE", help="a JSON Schema that the answer must fit")
+    flag("--priority", choices=("standard", "fast"), help="on Duale AI, fast is priced differently")
+    flag("--routing", metavar="JSON", help='a routing policy, such as {"target_accuracy": 0.9}')
+    flag("--attach", metavar="FILE", action="append", default=[], help="attach a file; may be repeated")
+    flag("--scenario", metavar="NAME", help="play a scripted hard case on the mock")
+    flag("--detach", action="store_true", help="print the Task ID once Duale AI accepts it, and leave")
+    flag("--json", action="store_true", help="print every event as a line of JSON")
+
+    flag = command("watch", "follow a Task to its outcome, or print the outcome recorded", takes_id=True).add_argument
+    flag("--json", action="store_true", help="print every event as a line of JSON")
+
+    command("stop", "request a Stop for one Task", takes_id=True).add_argument("--reason", metavar="TEXT", default="")
+
+    flag = command("list", "list Tasks, newest first").add_argument
+    flag("--search", metavar="TEXT", help="only those with all these words in the instruction or answer")
+    flag("--json", action="store_true", help="print a line of JSON for each Task")
+
+    flag = command("export", "print a Task with its branches, outcomes and traces", takes_id=True).add_argument
+    flag("--format", choices=("md", "json"), default="md")
+
+    command("forget", "erase a Task's whole chain from this machine", takes_id=True)
+    command("doctor", "check the settings and the connection, without starting a Task")
+    return parser.parse_args(argv)

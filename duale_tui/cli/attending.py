@@ -1,0 +1,106 @@
+"""Staying with one Task until its outcome, or until the user leaves."""
+
+import signal
+from collections.abc import AsyncIterator, Sequence
+
+import anyio
+
+from duale_tui.cli import console
+from duale_tui.cli.console import Exit, OutputError
+from duale_tui.cli.reports import JsonReport, Report, TextReport
+from duale_tui.sdk.concurrency import background_tasks
+from duale_tui.sdk.events import Envelope, Notice, TaskSending
+from duale_tui.sdk.state import Status, Submission, TaskState
+from duale_tui.workspace.workspace import Workspace
+
+LEAVING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+ANNOUNCE_WITHIN_SECONDS = 2.0
+
+_EXITS = {
+    Status.COMPLETED: Exit.OK,
+    Status.FAILED: Exit.FAILED,
+    Status.NOT_SENT: Exit.FAILED,
+    Status.STOPPED: Exit.STOPPED,
+}
+
+
+class Attendant:
+    def __init__(self, workspace: Workspace, state: TaskState, *, as_json: bool) -> None:
+        self._workspace, self._state = workspace, state
+        self._report: Report = JsonReport(state) if as_json else TextReport(state)
+        self._begun = False
+        self._output_fault: OutputError | None = None
+
+    async def attend(self, signals: AsyncIterator[int], *, stops: bool, earlier: Sequence[Envelope] = ()) -> Exit:
+        """Report the Task to its end. If `stops`, the first Ctrl+C requests a Stop rather than leaving."""
+        workspace, state = self._workspace, self._state
+        for envelope in earlier:
+            self._tell(envelope)
+        workspace.known.on_event.append(self._on_event)
+        async with background_tasks() as group:
+
+            async def react() -> None:
+                may_stop = stops
+                async for number in signals:
+                    if number == signal.SIGINT and may_stop:
+                        may_stop = False
+                        console.remark("\nRequesting a Stop. Press Ctrl+C again to leave without the outcome.")
+                        group.start_soon(workspace.stop, state, "Interrupted with Ctrl+C")
+                        continue
+                    if number != signal.SIGINT:
+                        await workspace.wind_down()
+                    group.cancel_scope.cancel()
+
+            group.start_soon(react)
+            group.start_soon(self._announce_if_slow)
+            await workspace.wait(state)
+        workspace.known.on_event.remove(self._on_event)
+        return self.conclude()
+
+    async def detach(self, *, as_json: bool) -> Exit:
+        """Wait only for the Task's acceptance."""
+        workspace, state = self._workspace, self._state
+        while state.submission is not Submission.ACCEPTED and state.task_id in workspace.jobs.running:
+            await workspace.known.progressed.wait()
+        if state.submission is not Submission.ACCEPTED:
+            return self.conclude()
+        if as_json:
+            self._begin()
+        else:
+            console.line(state.task_id)
+        for notice in state.notices:
+            console.remark(notice)
+        console.remark(f"Accepted. To follow it: duale-tui watch {state.task_id}")
+        return Exit.OK
+
+    def conclude(self) -> Exit:
+        if self._output_fault:
+            raise self._output_fault
+        self._begin()
+        self._report.end()
+        return _EXITS.get(self._state.status(self._workspace.clock.now()), Exit.NO_OUTCOME)
+
+    def _on_event(self, envelope: Envelope) -> None:
+        if envelope.task_id == self._state.task_id:
+            try:
+                self._tell(envelope)
+            except OutputError as error:  # raised once the outcome is safe in the journal
+                self._output_fault = error
+
+    def _tell(self, envelope: Envelope) -> None:
+        # The ID is announced on acceptance, so that whoever reads it can at once stop or continue the Task.
+        if isinstance(envelope.event, TaskSending) or (isinstance(envelope.event, Notice) and not self._begun):
+            return
+        self._begin()
+        self._report.event(envelope.event)
+
+    def _begin(self) -> None:
+        if not self._begun:
+            self._begun = True
+            self._report.begin()
+            for notice in self._state.notices:
+                self._report.event(Notice(message=notice))
+
+    async def _announce_if_slow(self) -> None:
+        await anyio.sleep(ANNOUNCE_WITHIN_SECONDS)
+        self._begin()

@@ -1,0 +1,43 @@
+"""`duale-tui doctor`."""
+
+from argparse import Namespace
+
+from duale_tui.cli import console
+from duale_tui.cli.console import Exit
+from duale_tui.cli.session import default_deadline
+from duale_tui.connect import home_origin, open_backends
+from duale_tui.journal.journal import open_journal
+from duale_tui.sdk.backend import Finding
+from duale_tui.sdk.clock import SystemClock
+from duale_tui.sdk.errors import DualeError, UsageError
+from duale_tui.settings import Settings, config_path
+
+
+async def doctor(_: Namespace, settings: Settings) -> Exit:
+    default_deadline(settings)
+    path, origin = config_path(), home_origin(settings)
+    passed = [_print(Finding("Settings", True, str(path) if path.exists() else f"defaults; there is no {path}"))]
+    passed.append(_print(await _check_journal(settings)))
+    try:
+        async with open_backends(settings, SystemClock()) as backends:
+            backend = await backends.open(origin)
+            _print(Finding("Backend", True, str(origin)))
+            passed += [_print(finding) for finding in await backend.check()]
+    except DualeError as error:
+        _print(Finding("Backend", False, str(error)))
+        return Exit.USAGE if isinstance(error, UsageError) else Exit.FAILED
+    return Exit.OK if all(passed) else Exit.FAILED
+
+
+async def _check_journal(settings: Settings) -> Finding:
+    try:
+        async with open_journal(settings.data_dir) as journal:
+            await journal.check()
+    except DualeError as error:
+        return Finding("Journal", False, str(error))
+    return Finding("Journal", True, f"sound and writable, in {settings.data_dir}")
+
+
+def _print(finding: Finding) -> bool:
+    console.line(f"{'✓' if finding.ok else '✗'} {finding.subject}: {finding.detail}")
+    return finding.ok

@@ -1,0 +1,44 @@
+"""The log file: warnings and internal errors, with no local variables and no secrets."""
+
+import logging
+import os
+from io import TextIOWrapper
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+from duale_tui.sdk.text import clean
+from duale_tui.settings import Settings
+
+MAX_LOG_BYTES = 1_000_000
+
+
+class _PrivateFile(RotatingFileHandler):
+    def _open(self) -> TextIOWrapper:
+        Path(self.baseFilename).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return open(self.baseFilename, "a", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600))
+
+    def handleError(self, record: logging.LogRecord) -> None:  # noqa: N802
+        """A log that cannot be written must not spill onto the screen."""
+
+
+class _Redacting(logging.Formatter):
+    def __init__(self, secrets: list[str]) -> None:
+        super().__init__("%(asctime)s %(levelname)s %(name)s: %(message)s")
+        self._secrets = secrets
+
+    def format(self, record: logging.LogRecord) -> str:
+        text = super().format(record)
+        for secret in self._secrets:
+            text = text.replace(secret, "[secret]")
+        return clean(text)
+
+
+def log_path(settings: Settings) -> Path:
+    return settings.data_dir / "duale-tui.log"
+
+
+def start_logging(settings: Settings) -> None:
+    handler = _PrivateFile(log_path(settings), maxBytes=MAX_LOG_BYTES, backupCount=1, delay=True)
+    handler.setFormatter(_Redacting([key.get_secret_value() for key in (settings.token, settings.model_key) if key]))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.captureWarnings(True)

@@ -1,0 +1,64 @@
+"""Puts a workspace together from the settings, and finds the Task that a command names."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from duale_tui.cli import console
+from duale_tui.connect import home_origin, open_backends
+from duale_tui.journal.entries import Entry
+from duale_tui.journal.journal import open_journal
+from duale_tui.sdk.clock import Clock, SystemClock
+from duale_tui.sdk.deadlines import Deadline, parse_deadline
+from duale_tui.sdk.errors import UsageError
+from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.tools import Approver
+from duale_tui.settings import Settings
+from duale_tui.workspace.workspace import Workspace, open_workspace
+
+
+@asynccontextmanager
+async def open_session(
+    settings: Settings, *, approve: Approver | None = None, recorded: bool = True, clock: Clock | None = None
+) -> AsyncIterator[Workspace]:
+    """`approve` is given when a person is at the screen. A session that is not `recorded` leaves the journal alone."""
+    clock, home = clock or SystemClock(), home_origin(settings)
+    async with (
+        open_journal(settings.data_dir if recorded else None) as journal,
+        open_backends(settings, clock, approve=approve, index_at_once=approve is not None) as backends,
+        open_workspace(journal, backends.open, home=home, clock=clock, max_running=settings.max_running) as workspace,
+    ):
+        yield workspace
+    if journal.fault:
+        console.complain(f"The journal is missing the latest events. {journal.fault}")
+
+
+def default_deadline(settings: Settings) -> Deadline:
+    try:
+        return parse_deadline(settings.deadline)
+    except UsageError as error:
+        raise settings.fault("deadline", str(error)) from None
+
+
+async def find_known(workspace: Workspace, prefix: str) -> Entry:
+    if entry := await workspace.archive.find(prefix):
+        return entry
+    raise no_such_task(prefix)
+
+
+def no_such_task(prefix: str) -> UsageError:
+    return UsageError(f"No Task ID in the journal starts with {prefix[:140]!r}. See duale-tui list.")
+
+
+def check_flags_agree(entry: Entry, settings: Settings) -> Origin:
+    """Return a known Task's origin, or raise `UsageError` if a flag contradicts it."""
+    origin = entry.origin
+    recorded = {
+        "backend": origin.backend,
+        "identity": origin.identity,
+        "model": origin.model,
+        "model_url": origin.endpoint,
+    }
+    for name, value in recorded.items():
+        if settings.from_flag(name) and getattr(settings, name) != value:
+            raise UsageError(f"Task {entry.task_id} belongs to {origin}. Leave out {settings.sources[name]}.")
+    return origin

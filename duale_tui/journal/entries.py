@@ -1,0 +1,94 @@
+"""A Task as a list shows it: small enough to hold thousands."""
+
+import sqlite3
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from typing import Literal, TypeAlias
+
+from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.requests import TaskId
+from duale_tui.sdk.state import Status
+
+Ending: TypeAlias = Literal["completed", "failed", "stopped", "not_sent"]
+
+ENDINGS: dict[str, Ending] = {
+    "task.completed": "completed",
+    "task.error": "failed",
+    "task.stopped": "stopped",
+    "task.not_sent": "not_sent",
+}
+ENDING_STATUS: dict[Ending, Status] = {
+    "completed": Status.COMPLETED,
+    "failed": Status.FAILED,
+    "stopped": Status.STOPPED,
+    "not_sent": Status.NOT_SENT,
+}
+TITLE_LENGTH = 300
+
+
+@dataclass(slots=True)
+class Entry:
+    number: int
+    """The order of submission."""
+    task_id: TaskId
+    parent_task_id: TaskId | None
+    chain_id: TaskId
+    """The earliest ancestor that the journal has heard of."""
+    origin: Origin
+    submitted_at: datetime
+    owner_id: str
+    """The process that sends it."""
+    answer_format: str | None
+    """Its own or the one inherited; `json` for a schema."""
+    ending: Ending | None
+    unread: bool
+    instruction: str
+    """Cut to `TITLE_LENGTH`, unless it was read whole. Empty for a Task that another program started."""
+
+    @property
+    def title(self) -> str:
+        return self.instruction or f"Task {self.task_id} (started elsewhere)"
+
+    def as_json(self) -> dict[str, object]:
+        """The fields that `list --json` prints and an export repeats."""
+        return {
+            "task_id": self.task_id,
+            "parent_task_id": self.parent_task_id,
+            "backend": self.origin.backend,
+            "identity": self.origin.identity,
+            "submitted_at": self.submitted_at.isoformat(),
+            "instruction": self.instruction,
+            "outcome": None if self.ending == "not_sent" else self.ending,
+            "not_sent": self.ending == "not_sent",
+        }
+
+
+def select_entries(db: sqlite3.Connection, clause: str, *parameters: object, whole: bool = False) -> list[Entry]:
+    instruction = "instruction" if whole else f"substr(instruction, 1, {TITLE_LENGTH})"
+    rows = db.execute(
+        "SELECT number, task_id, parent_task_id, chain_id, origin, submitted_at, owner_id, answer_format, ending,"
+        f" unread, {instruction} FROM tasks {clause}",
+        parameters,
+    )
+    return [
+        Entry(
+            number=row["number"],
+            task_id=row["task_id"],
+            parent_task_id=row["parent_task_id"],
+            chain_id=row["chain_id"],
+            origin=_origin(row["origin"]),
+            submitted_at=datetime.fromisoformat(row["submitted_at"]),
+            owner_id=row["owner_id"],
+            answer_format=row["answer_format"],
+            ending=row["ending"],
+            unread=bool(row["unread"]),
+            instruction=row[-1],
+        )
+        for row in rows
+    ]
+
+
+@lru_cache(maxsize=64)
+def _origin(stored: str) -> Origin:
+    return Origin.model_validate_json(stored)

@@ -1,0 +1,153 @@
+"""The journal: durable where a loss would matter, batched where speed does, and always off the event loop."""
+
+import json
+import logging
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import anyio
+
+from duale_tui.journal import reads, writes
+from duale_tui.journal.entries import Entry, select_entries
+from duale_tui.journal.schema import MIGRATIONS
+from duale_tui.journal.words import match_expression
+from duale_tui.sdk.concurrency import Signal, background_tasks
+from duale_tui.sdk.database import Database, open_database
+from duale_tui.sdk.errors import StorageError
+from duale_tui.sdk.events import ContentDelta, Envelope
+from duale_tui.sdk.owners import Owner, hold_owner_lock
+from duale_tui.sdk.requests import TaskId, TaskRequest
+from duale_tui.sdk.state import TaskState
+
+logger = logging.getLogger(__name__)
+
+BATCH_SECONDS = 0.2
+RETRY_SECONDS = 2.0
+MAX_UNWRITTEN = 200_000
+"""While writes fail, previews are dropped past this many waiting events. Outcomes and traces are kept."""
+
+
+class Journal:
+    def __init__(self, database: Database, owner: Owner) -> None:
+        self.owner = owner
+        self.fault: StorageError | None = None
+        """Why the last batch could not be written. It is tried again until it is."""
+        self._database = database
+        self._unwritten: list[Envelope] = []
+        self._noted = Signal()
+        self._flushing = anyio.Lock()
+
+    async def add(self, state: TaskState, files: Sequence[Path] = ()) -> Entry:
+        """Record a Task durably, unless it is already there."""
+        return await self._database.write(
+            partial(writes.add_task, state=state, files=files, owner_id=self.owner.owner_id)
+        )
+
+    async def take_over(self, request: TaskRequest) -> None:
+        await self._database.write(partial(writes.take_over, request=request, owner_id=self.owner.owner_id))
+
+    def note(self, envelope: Envelope) -> None:
+        """Record an event with the next batch."""
+        self._unwritten.append(envelope)
+        self._noted.notify()
+
+    async def flush(self, *, durable: bool = True) -> None:
+        """Write everything noted so far, or raise `StorageError` and keep it for the next try."""
+        with anyio.CancelScope(shield=True):
+            async with self._flushing:
+                batch, self._unwritten = self._unwritten, []
+                if not batch:
+                    return
+                job = partial(writes.add_events, batch=batch, writer_id=self.owner.owner_id)
+                try:
+                    await self._database.write(job, durable=durable or any(each.cursor is None for each in batch))
+                except StorageError as error:
+                    if len(batch) > MAX_UNWRITTEN:
+                        batch = [each for each in batch if not isinstance(each.event, ContentDelta)]
+                    if self.fault is None:
+                        logger.warning("%s", error)
+                    self._unwritten[:0], self.fault = batch, error
+                    raise
+                self.fault = None
+
+    async def load(self, task_id: TaskId) -> reads.StoredTask | None:
+        return await self._database.read(partial(reads.stored_task, task_id=task_id))
+
+    async def starting_with(self, prefix: str) -> list[Entry]:
+        """Return the first few Tasks whose ID starts with `prefix`, an exact match first."""
+        return await self._entries("WHERE task_id BETWEEN ?1 AND ?1 || '~' ORDER BY task_id LIMIT 5", prefix)
+
+    async def not_ended(self) -> list[Entry]:
+        return await self._entries("WHERE ending IS NULL ORDER BY number")
+
+    async def chains_of(self, task_ids: Sequence[TaskId]) -> list[Entry]:
+        """Return these Tasks with all their relatives, oldest first."""
+        chains = "SELECT chain_id FROM tasks WHERE task_id IN (SELECT value FROM json_each(?))"
+        return await self._entries(f"WHERE chain_id IN ({chains}) ORDER BY number", json.dumps(task_ids))
+
+    async def newest(self, limit: int = -1, *, before: int | None = None, whole: bool = False) -> list[Entry]:
+        clause = "WHERE number < coalesce(?, 9e18) ORDER BY number DESC LIMIT ?"
+        return await self._entries(clause, before, limit, whole=whole)
+
+    async def search(
+        self, query: str, limit: int = -1, *, unfinished: bool = False, whole: bool = False
+    ) -> list[Entry]:
+        """Return the Tasks whose instruction or answer has every word of `query`, newest first."""
+        if (expression := match_expression(query, unfinished=unfinished)) is None:
+            return []
+        clause = "WHERE number IN (SELECT rowid FROM words WHERE words MATCH ?) ORDER BY number DESC LIMIT ?"
+        return await self._entries(clause, expression, limit, whole=whole)
+
+    async def mark_read(self, task_id: TaskId) -> None:
+        await self._change("UPDATE tasks SET unread = 0 WHERE task_id = ?", task_id)
+
+    async def erase(self, task_ids: Sequence[TaskId]) -> None:
+        await self._database.erase(partial(writes.erase_tasks, task_ids=task_ids))
+
+    async def preferences(self) -> dict[str, str]:
+        return await self._database.read(lambda db: dict(db.execute("SELECT name, value FROM preferences").fetchall()))
+
+    async def remember(self, name: str, value: str) -> None:
+        await self._change("INSERT OR REPLACE INTO preferences VALUES (?, ?)", name, value)
+
+    async def check(self) -> None:
+        """Raise `StorageError` unless the whole file is sound and can be written."""
+        if await self._database.write(lambda db: db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise StorageError(f"{self._database.path} is damaged. Export what you need, then move it away.")
+
+    async def position(self) -> reads.Position:
+        return await self._database.read(reads.position)
+
+    async def news(self, since: reads.Position) -> reads.News | None:
+        return await self._database.read(partial(reads.news, since=since, reader_id=self.owner.owner_id))
+
+    async def _entries(self, clause: str, *parameters: object, whole: bool = False) -> list[Entry]:
+        return await self._database.read(lambda db: select_entries(db, clause, *parameters, whole=whole))
+
+    async def _change(self, statement: str, *parameters: object) -> None:
+        await self._database.write(lambda db: db.execute(statement, parameters).close(), durable=False)
+
+    async def _write_batches(self) -> None:
+        while True:
+            while not self._unwritten:
+                await self._noted.wait()
+            await anyio.sleep(RETRY_SECONDS if self.fault else BATCH_SECONDS)
+            with suppress(StorageError):  # it is kept in `fault`
+                await self.flush(durable=False)
+
+
+@asynccontextmanager
+async def open_journal(data_dir: Path | None) -> AsyncIterator[Journal]:
+    """Open the journal in `data_dir`, or one in memory if that is None."""
+    async with open_database(data_dir / "journal.db" if data_dir else None, MIGRATIONS) as database:
+        with hold_owner_lock(data_dir) as owner:
+            journal = Journal(database, owner)
+            try:
+                async with background_tasks() as tasks:
+                    tasks.start_soon(journal._write_batches)
+                    yield journal
+            finally:
+                with suppress(StorageError):  # it is kept in `fault`
+                    await journal.flush()

@@ -1,0 +1,45 @@
+"""The journal's stored format. Add a migration for each change, and never edit a released one."""
+
+MIGRATIONS = [
+    """
+    CREATE TABLE tasks (
+        number INTEGER PRIMARY KEY AUTOINCREMENT,
+        task_id TEXT NOT NULL UNIQUE,
+        parent_task_id TEXT,
+        chain_id TEXT NOT NULL,
+        origin TEXT NOT NULL,
+        submitted_at TEXT NOT NULL,
+        owner_id TEXT NOT NULL,
+        answer_format TEXT,
+        ending TEXT CHECK (ending IN ('completed', 'failed', 'stopped', 'not_sent')),
+        unread INTEGER NOT NULL DEFAULT 0,
+        instruction TEXT NOT NULL
+    );
+    CREATE INDEX tasks_by_chain ON tasks (chain_id);
+    CREATE INDEX tasks_not_ended ON tasks (number) WHERE ending IS NULL;
+
+    CREATE TABLE requests (
+        task INTEGER PRIMARY KEY REFERENCES tasks ON DELETE CASCADE,
+        request TEXT NOT NULL,
+        files TEXT NOT NULL
+    );
+
+    CREATE TABLE events (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        task INTEGER NOT NULL REFERENCES tasks ON DELETE CASCADE,
+        cursor TEXT,
+        writer_id TEXT,
+        received_at TEXT NOT NULL,
+        type TEXT NOT NULL,
+        data TEXT NOT NULL,
+        UNIQUE (task, cursor)
+    );
+    CREATE INDEX events_observed ON events (id) WHERE cursor IS NULL;
+    CREATE UNIQUE INDEX events_ending_a_call ON events (task, json_extract(data, '$.span_id'))
+        WHERE cursor IS NULL AND type = 'trace.tool_call.ended';
+
+    CREATE VIRTUAL TABLE words USING fts5 (instruction, answer, tokenize = 'unicode61 remove_diacritics 2');
+
+    CREATE TABLE preferences (name TEXT PRIMARY KEY, value TEXT NOT NULL)
+    """
+]

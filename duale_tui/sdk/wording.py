@@ -1,0 +1,118 @@
+"""The words and one-cell symbols for statuses and outcomes, shared by the screen, exports and headless output."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Literal, TypeAlias
+
+from duale_tui.sdk.events import ExecutorEnding, ToolCallOutcome, Usage
+from duale_tui.sdk.state import Status
+from duale_tui.sdk.trace import Executor, Span, ToolCall, Trace
+
+Tone: TypeAlias = Literal["active", "good", "bad", "doubt", "quiet"]
+
+PARTIAL_TRACE = "Duale AI reports only which Tools were called. Executors and other outcomes are only in the Dashboard."
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    symbol: str
+    word: str
+    tone: Tone
+    meaning: str = ""
+    next_step: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.symbol} {self.word}"
+
+
+_STATUS_LOOKS: dict[Status, tuple[str, Tone]] = {
+    Status.QUEUED: ("○", "quiet"),
+    Status.SUBMITTING: ("◌", "active"),
+    Status.RUNNING: ("●", "active"),
+    Status.STOP_REQUESTED: ("□", "doubt"),
+    Status.PAST_DEADLINE: ("◔", "doubt"),
+    Status.RECONNECTING: ("↻", "doubt"),
+    Status.OUTCOME_NOT_SEEN: ("?", "doubt"),
+    Status.NOT_SENT: ("⊘", "bad"),
+    Status.COMPLETED: ("✓", "good"),
+    Status.FAILED: ("✗", "bad"),
+    Status.STOPPED: ("■", "quiet"),
+}
+STATUS_LABELS = {status: Label(symbol, status.value, tone) for status, (symbol, tone) in _STATUS_LOOKS.items()}
+
+_LOOK_FIRST = "Look at the destination before repeating or compensating."
+OUTCOME_LABELS = {
+    ToolCallOutcome.SUCCEEDED: Label(
+        "✓",
+        "Succeeded",
+        "good",
+        "The Tool reported a result.",
+        "Use it, and check any material change in the system that owns it.",
+    ),
+    ToolCallOutcome.FAILED: Label(
+        "✗", "Failed", "bad", "The Tool ran without success.", "Fix the cause. Repeat only if repeating is safe."
+    ),
+    ToolCallOutcome.UNKNOWN: Label(
+        "?", "Outcome unknown", "doubt", "The call ended without knowing whether its effect happened.", _LOOK_FIRST
+    ),
+    ToolCallOutcome.BLOCKED: Label(
+        "⊘", "Blocked", "bad", "A policy, safety rule or limit refused it.", "Change the request, policy or limit."
+    ),
+}
+TIMED_OUT = Label("◔", "Timed out", "doubt", "It did not answer in time, so its outcome is unknown.", _LOOK_FIRST)
+_ENDING_LABELS = {
+    ExecutorEnding.DONE: Label("✓", "Done", "good"),
+    ExecutorEnding.FAILED: Label("✗", "Failed", "bad"),
+    ExecutorEnding.STOPPED: Label("■", "Stopped", "quiet"),
+    ExecutorEnding.CUT_SHORT: Label("◔", "Cut short", "doubt", "The deadline or a limit ended this work."),
+}
+SPAN_RUNNING = STATUS_LABELS[Status.RUNNING]
+_NOT_REPORTED = Label("·", "Not reported", "quiet", "No end was reported to this application.")
+_MODEL_TURN = Label("", "", "quiet")
+
+
+def span_label(span: Span, *, watching: bool) -> Label:
+    """An open span is Running only while its Task is watched, and its end would be reported."""
+    match span:
+        case ToolCall(timed_out=True):
+            return TIMED_OUT
+        case ToolCall(outcome=outcome) if outcome:
+            return OUTCOME_LABELS[outcome]
+        case Executor(ending=ending) if ending:
+            return _ENDING_LABELS[ending]
+        case ToolCall(ours=True) | Executor() if watching:
+            return SPAN_RUNNING
+        case ToolCall() | Executor():
+            return _NOT_REPORTED
+    return _MODEL_TURN
+
+
+def outcome_counts(trace: Trace) -> list[tuple[str, Tone]]:
+    """Return "3 Succeeded" and the like, for each outcome that occurred."""
+    counts = ((trace.outcomes[outcome], label) for outcome, label in OUTCOME_LABELS.items())
+    return [(f"{label.symbol} {count:,} {label.word}", label.tone) for count, label in counts if count]
+
+
+def usage_text(usage: Usage) -> str:
+    return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def stopwatch(duration: timedelta) -> str:
+    """Return `0:12`, `29:48`, `1:02:03` or `3d 4h`."""
+    minutes, seconds = divmod(max(0, int(duration.total_seconds())), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours >= 48:
+        return f"{hours // 24}d {hours % 24}h"
+    return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"
+
+
+def seconds_text(duration: timedelta) -> str:
+    """Return `12ms`, `4.1s` or, from 100 seconds, a stopwatch reading."""
+    seconds = max(0.0, duration.total_seconds())
+    if seconds < 0.0995:
+        return f"{seconds * 1000:.0f}ms"
+    return f"{seconds:.1f}s" if seconds < 99.95 else stopwatch(duration)
