@@ -1,5 +1,6 @@
 """An answer's text as a growing list of pieces. The pieces depend on the text alone, not on how it arrived."""
 
+import re
 from collections import ChainMap
 from collections.abc import Iterable
 from itertools import accumulate
@@ -17,6 +18,8 @@ MAX_LINE = 8_000
 
 _CHECKPOINT_EVERY = 8_192
 _BLOCK_WEIGHT = 30
+_FENCES = ("```", "~~~")
+_FENCE_OR_BLOCK = re.compile(r"\n(?:(?P<fence>```|~~~)|\n(?=[^\W\d]|#))")
 
 
 class _Checkpoint(NamedTuple):
@@ -73,14 +76,39 @@ class Document:
         self._cleaner, self._pending, self._size, self._replacing = StreamCleaner(), [], 0, True
         self.append(raw)
 
-    def scan(self) -> None:
-        """Bring the pieces up to date with the text taken in."""
+    @property
+    def is_behind(self) -> bool:
+        return bool(self._pending)
+
+    def ending(self, size: int) -> "Document | None":
+        """Return a document of the last `size` characters or more, if this one is long and not scanned at all.
+
+        It starts at a block that seems to stand alone, and outside any fence. Only a scan can be sure of that.
+        """
+        if self._pieces or self.language or not 8 * size < self._size <= MAX_ANSWER:
+            return None
+        text = "".join(self._pending)
+        at = len(text) - 3 * size
+        fences = text.startswith(_FENCES) + sum(text.count(f"\n{fence}", 0, at) for fence in _FENCES)
+        for match in _FENCE_OR_BLOCK.finditer(text, at - 3, len(text) - size):
+            if match["fence"]:
+                fences += 1
+            elif fences % 2 == 0:
+                ending = Document()
+                ending.append(text[match.end() :])
+                return ending
+        return None
+
+    def scan(self, limit: int = MAX_ANSWER) -> None:
+        """Bring the pieces up to date with the text taken in, or with its next `limit` characters."""
         if not self._pending:
             return
         text = "".join(self._pending)
         self._pending.clear()
         if self._replacing:
             text, self._replacing = self._rewind(text), False
+        if len(text) > limit:
+            text, self._pending = text[:limit], [text[limit:]]
         del self._pieces[self._settled :], self.starts[self._settled + 1 :]
         at = 0
         while at < len(text):

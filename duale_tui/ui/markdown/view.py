@@ -15,6 +15,7 @@ from textual.geometry import Region, Size
 from textual.message import Message
 from textual.selection import Selection
 from textual.strip import Strip
+from textual.timer import Timer
 from textual.widget import Widget
 
 from duale_tui.ui.markdown.palette import Palette
@@ -55,6 +56,7 @@ class AnswerView(Widget, can_focus=False):
         self._drawn: list[Strip] = []
         self._strips: dict[tuple[Row, bool], Strip] = {}
         self._dragging_thumb = False
+        self._catch_up_timer: Timer | None = None
 
     @property
     def following(self) -> bool:
@@ -63,7 +65,7 @@ class AnswerView(Widget, can_focus=False):
 
     def append(self, text: str) -> None:
         """Take more streamed text, as it came."""
-        self._viewport.document.append(text)
+        self._viewport.append(text)
 
     def replace(self, text: str, *, language: str | None = None) -> None:
         """Take the whole text afresh, keeping the reader's place. With a `language` it is code, not Markdown."""
@@ -84,6 +86,13 @@ class AnswerView(Widget, can_focus=False):
         changed = [y for y, strip in enumerate(self._drawn) if y >= len(before) or strip is not before[y]]
         if changed:
             self.refresh(Region(0, changed[0], self._drawn_size.width, changed[-1] - changed[0] + 1))
+        if self._viewport.is_catching_up and self._catch_up_timer is None:
+            # A timer rather than a queued call, so that keys get their turn in between.
+            self._catch_up_timer = self.set_timer(0.002, self._catch_up)
+
+    def _catch_up(self) -> None:
+        self._catch_up_timer = None
+        self.sync()
 
     def scroll_rows(self, rows: int) -> None:
         """Move down, or up if negative. Reaching the end follows again."""

@@ -9,6 +9,8 @@ from duale_tui.ui.markdown.layout import has_gap, lay_out
 from duale_tui.ui.markdown.runs import Row, start_of
 
 _SPARE_LAYOUTS = 64
+_ENDING_SIZE = 16_000
+_SCANNED_PER_UPDATE = 64_000
 
 
 class Position(NamedTuple):
@@ -33,8 +35,21 @@ class Viewport:
         self._held_offset: int | None = None
         self._replaced = False
         self._layouts: dict[Hashable, list[Row]] = {}
+        # A long answer opens on its ending alone, while the whole is scanned here a part at a time.
+        self._whole: Document | None = None
+
+    @property
+    def is_catching_up(self) -> bool:
+        """Whether `update` has more to scan, even if no more text comes."""
+        return self._whole is not None
+
+    def append(self, text: str) -> None:
+        self.document.append(text)
+        if self._whole is not None:
+            self._whole.append(text)
 
     def replace(self, text: str, language: str | None) -> None:
+        self._take_whole()
         if language != self.document.language:
             self.document = Document(language)
             self._layouts.clear()
@@ -43,7 +58,7 @@ class Viewport:
 
     def update(self, width: int, height: int) -> None:
         """Take in new text, and fill `shown` for a view of this size."""
-        self.document.scan()
+        self._scan()
         resized, self.width, self.height = width != self.width, width, height
         if not self.following and (resized or self._replaced):
             self._find_held()
@@ -57,6 +72,7 @@ class Viewport:
             self._fill(self._last_page())
 
     def scroll(self, rows: int) -> None:
+        self._catch_up()
         if self.shown and rows:
             self._hold(self._step(self._top, rows))
 
@@ -67,6 +83,7 @@ class Viewport:
         elif not self.width:
             self.following = False
         elif self.shown:
+            self._catch_up()
             starts, target = self.document.starts, max(0.0, fraction) * self._reading_before(self._last_page())
             piece = bisect_right(starts, target) - 1
             within = (target - starts[piece]) / (starts[piece + 1] - starts[piece])
@@ -83,6 +100,25 @@ class Viewport:
         size = max(1, min(self.height - 1, round(self.height * (total - above - below) / total)))
         start = round((self.height - size) * above / (above + below))
         return range(start, start + size)
+
+    def _scan(self) -> None:
+        if self._whole is not None:
+            self._whole.scan(_SCANNED_PER_UPDATE)
+            if not self._whole.is_behind:
+                self._take_whole()
+        elif self.following and (ending := self.document.ending(_ENDING_SIZE)) is not None:
+            self._whole, self.document = self.document, ending
+        self.document.scan()
+
+    def _catch_up(self) -> None:
+        if self._whole is not None:
+            self._whole.scan()
+            self.update(self.width, self.height)
+
+    def _take_whole(self) -> None:
+        if self._whole is not None:
+            self.document, self._whole = self._whole, None
+            self._layouts.clear()
 
     def _hold(self, position: Position) -> None:
         self.following = position >= self._last_page()

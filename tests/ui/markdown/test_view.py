@@ -129,6 +129,15 @@ async def test_a_resize_rewraps_around_the_words_being_read():
         assert lines(view) == before
 
 
+async def test_a_long_answer_is_scanned_to_the_end_without_further_frames():
+    text = "[a]: https://a.example\n\n" + f"{'Words. ' * 50}\n\n" * 1000 + "See [a]."
+    async with showing(text) as (view, pilot):
+        while lines(view)[-1] != " See a (https://a.example).":
+            await pilot.pause()
+        view.go_top()
+        assert lines(view)[0] == " [a]: https://a.example"
+
+
 async def test_text_taken_while_hidden_is_there_when_shown():
     async with showing("one") as (view, pilot):
         view.display = False

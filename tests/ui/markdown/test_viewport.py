@@ -10,6 +10,8 @@ from duale_tui.ui.markdown.runs import text_of
 from duale_tui.ui.markdown.scanner import Scanner
 from duale_tui.ui.markdown.viewport import Viewport
 
+from .drawing import streamed
+
 HEIGHT = 20
 SHAPES = {
     "prose": ("", "## Title\n\nSome **bold** words, and then some more of them.\n\n- one\n- two\n\n"),
@@ -24,6 +26,8 @@ def opened(text):
     viewport = Viewport()
     viewport.replace(text, None)
     viewport.update(40, HEIGHT)
+    while viewport.is_catching_up:
+        viewport.update(40, HEIGHT)
     return viewport
 
 
@@ -46,11 +50,11 @@ def test_a_frame_does_the_same_work_however_much_is_held(shape, size):
     start, unit = SHAPES[shape]
     with counting_layouts() as layouts:
         viewport = opened(start + unit * (size // len(unit)))
-        assert 0 < layouts.call_count <= HEIGHT
+        assert 0 < layouts.call_count <= 2 * HEIGHT
         for _ in range(60):
             layouts.reset_mock()
             with counting_lines() as scanned:
-                viewport.document.append(unit)
+                viewport.append(unit)
                 viewport.update(40, HEIGHT)
             assert scanned.call_count <= unit.count("\n") + 1
             assert layouts.call_count <= 2
@@ -60,6 +64,22 @@ def test_a_frame_does_the_same_work_however_much_is_held(shape, size):
             move()
             lines(viewport)
             assert layouts.call_count <= HEIGHT + 1
+
+
+def test_a_long_answer_shows_its_end_before_the_rest_is_scanned():
+    text = ("Words.\n\n```\n" + "code\n\n" * 300 + "```\n\n") * 200
+    viewport = Viewport()
+    viewport.append(text)
+    with counting_lines() as scanned:
+        viewport.update(40, HEIGHT)
+    assert scanned.call_count < text.count("\n") / 5
+    viewport.append("More.")
+    early = lines(viewport)
+    assert viewport.is_catching_up
+    assert early == lines(opened(text + "More."))
+    viewport.scroll(-1)
+    assert lines(viewport)[1:] == early[:-1]
+    assert (len(viewport.document), viewport.document[-1].text) == (len(streamed(text)) + 1, "More.")
 
 
 def test_a_replacement_scans_only_from_near_the_first_difference():
@@ -106,15 +126,15 @@ def test_the_place_survives_a_new_generation_that_starts_empty():
     before = lines(viewport)
     viewport.replace("", None)
     assert lines(viewport) == []
-    viewport.document.append(PARAGRAPHS[:30])
+    viewport.append(PARAGRAPHS[:30])
     assert lines(viewport)[0] == "Paragraph 0."
-    viewport.document.append(PARAGRAPHS[30:])
+    viewport.append(PARAGRAPHS[30:])
     assert lines(viewport) == before
 
 
 def test_a_link_already_drawn_gains_its_address_when_the_definition_arrives_and_loses_it_again():
     viewport = opened("See [a].\n\n")
-    viewport.document.append("[a]: https://x.example\n")
+    viewport.append("[a]: https://x.example\n")
     assert lines(viewport)[0] == "See a (https://x.example)."
     viewport.replace("See [a].\n\n", None)
     assert lines(viewport) == ["See [a]."]
