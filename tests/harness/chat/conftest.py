@@ -1,0 +1,55 @@
+from datetime import timedelta
+
+import pytest
+
+from duale_tui.harness.models.chat.model import open_chat_model
+from duale_tui.harness.models.model import Message, Turn
+from tests.clocks import FakeClock
+from tests.harness.chat.server import model_server
+
+
+class HurriedClock(FakeClock):
+    """Every pause passes at once."""
+
+    def __init__(self):
+        super().__init__()
+        self.pauses = []
+
+    async def sleep(self, seconds):
+        self.pauses.append(seconds)
+        self.advance(seconds=seconds)
+
+
+class Chat:
+    """A model on the loopback server, and the output of its turns."""
+
+    def __init__(self, server):
+        self.server, self.clock = server, HurriedClock()
+        self.preview, self.requests = "", []
+
+    def write(self, text):
+        self.preview += text
+
+    def restart(self):
+        self.preview = ""
+
+    def record(self, request):
+        self.requests.append(request)
+
+    def open(self, **settings):
+        return open_chat_model(**{"name": "smol", "url": self.server.url, "key": None, "clock": self.clock} | settings)
+
+    def turn(self, messages=None, tools=(), depth=0, response_format=None):
+        messages = messages or [Message("instruction", "Hello")]
+        return Turn(messages, tools, depth, response_format, self.clock.now() + timedelta(minutes=30))
+
+    async def reply(self, *replies, turn=None, **settings):
+        self.server.replies = list(replies)
+        async with self.open(**settings) as model:
+            return await model.reply(turn or self.turn(), self)
+
+
+@pytest.fixture
+async def chat():
+    async with model_server() as server:
+        yield Chat(server)

@@ -1,0 +1,171 @@
+import logging
+import socket
+import traceback
+
+import pytest
+from pydantic import SecretStr
+
+from duale_tui.harness.models.chat import server as chat_server
+from duale_tui.harness.models.model import Message
+from duale_tui.sdk.concurrency import background_tasks
+from duale_tui.sdk.errors import ProblemError, UsageError
+from tests.clocks import FakeClock, eventually
+from tests.harness.chat.server import Scripted, delta, recorded, refusing, saying, streaming
+
+KEY = "sk-test-0123456789"
+
+
+async def problem_of(chat, *replies, **options):
+    with pytest.raises(ProblemError) as raised:
+        await chat.reply(*replies, **options)
+    return raised.value.problem
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        streaming(delta(content="Half")),
+        streaming(delta(content="Half"), "[DONE]"),
+        streaming(delta(content="Half"), then="drop"),
+        streaming(delta(content="Half"), {"error": {"message": "Out of memory"}}, delta("stop")),
+        streaming(delta(content="Half"), "{garbled", delta("stop")),
+        streaming(delta("error", content="Half")),
+        streaming(delta("stop")),
+        refusing(429),
+        refusing(500),
+    ],
+)
+async def test_an_unfinished_reply_is_discarded_and_tried_again(chat, first):
+    assert ((await chat.reply(first, saying("Whole"))).text, chat.preview) == ("Whole", "Whole")
+    assert [request.error is None for request in chat.requests] == [False, True]
+
+
+async def test_a_connection_lost_after_the_finish_costs_only_the_usage(chat):
+    assert (await chat.reply(streaming(delta("stop", content="Whole"), then="drop"))).text == "Whole"
+    assert len(chat.requests) == 1
+
+
+@pytest.mark.parametrize(("header", "pause"), [("7", 7), ("Mon, 07 Jan 2030 09:01:00 GMT", 60), ("soon", 0.5)])
+async def test_retry_after_is_obeyed(chat, header, pause):
+    await chat.reply(refusing(503, headers={"Retry-After": header}), saying("Yes"))
+    assert chat.clock.pauses == [pause]
+
+
+async def test_a_busy_server_is_tried_until_the_turn_is_due(chat):
+    assert (await problem_of(chat, refusing(429))).error_code == "MODEL_SERVER_BUSY"
+    assert 1800 - 30 <= sum(chat.clock.pauses) < 1800
+
+
+@pytest.mark.parametrize(
+    ("reply", "code", "said", "requests"),
+    [
+        (recorded("llama.cpp", 5), "MODEL_CONTEXT_EXCEEDED", "context_tokens", 1),
+        (recorded("ollama", 6), "MODEL_REPLY_CUT_OFF", "length limit", 1),
+        (recorded("ollama", 7), "MODEL_WITHOUT_TOOLS", "--model", 1),
+        (recorded("ollama", 8), "MODEL_NOT_FOUND", "ollama pull smol", 1),
+        (streaming(delta("length", content="Half")), "MODEL_REPLY_CUT_OFF", "shorter answer", 1),
+        (streaming(delta("content_filter", content="Half")), "CONTENT_FILTERED", "Reword", 1),
+        (refusing(401), "MODEL_KEY_REFUSED", "Set DUALE_TUI_MODEL_KEY", 1),
+        (refusing(400, "Images are not supported"), "MODEL_REQUEST_REFUSED", "Images are not supported", 1),
+        (refusing(429, "insufficient_quota"), "MODEL_QUOTA_SPENT", "credit", 1),
+        (refusing(429, headers={"Retry-After": "9" * 400}), "MODEL_SERVER_BUSY", "later", 1),
+        (Scripted(b"404 page not found", 404), "MODEL_URL_WRONG", "/v1", 1),
+        (Scripted(b"<html>", headers={"Content-Type": "text/html"}), "MODEL_URL_WRONG", "--model-url", 1),
+        (streaming(delta("stop")), "LLM_NO_PROGRESS", "wrote nothing", 3),
+        (refusing(500, "Out of memory"), "MODEL_SERVER_FAILED", "Out of memory", 10),
+    ],
+)
+async def test_a_lasting_fault_names_its_cause_and_cure(chat, reply, code, said, requests):
+    problem = await problem_of(chat, reply)
+    assert (problem.error_code, len(chat.server.requests), len(chat.requests)) == (code, requests, requests)
+    assert said in str(problem)
+
+
+async def test_an_empty_reply_to_a_silently_cut_request_is_blamed_on_the_context(chat):
+    turn = chat.turn([Message("instruction", "word " * 2500)])
+    assert (await problem_of(chat, recorded("ollama", 5), turn=turn)).error_code == "MODEL_CONTEXT_EXCEEDED"
+
+
+async def test_a_reply_without_end_is_refused(chat, monkeypatch):
+    monkeypatch.setattr(chat_server, "MAX_REPLY_CHARACTERS", 10)
+    assert "limit of 10 characters" in (await problem_of(chat, streaming(delta(content="x" * 11), then="hang"))).detail
+
+
+async def test_a_server_that_is_not_running_fails_within_seconds(chat):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{not_listening.getsockname()[1]}/v1"
+        problem = await problem_of(chat, url=url)
+        async with chat.open(url=url) as model:
+            (finding,) = await model.check()
+    assert "ollama serve" in problem.next_step
+    assert sum(chat.clock.pauses) < 5
+    assert not finding.ok
+
+
+@pytest.mark.parametrize("reply", [Scripted(status=None, then="hang"), streaming(delta(content="Half"), then="hang")])
+async def test_cancelling_closes_the_request(chat, reply):
+    async with background_tasks() as group:
+        group.start_soon(chat.reply, reply)
+        await eventually(lambda: chat.server.requests)
+    assert await eventually(lambda: chat.server.abandoned) == 1
+    assert "closed" in chat.requests[0].error
+
+
+async def test_cancelling_cuts_the_wait_for_a_retry(chat):
+    chat.clock = FakeClock()
+    async with background_tasks() as group:
+        group.start_soon(chat.reply, refusing(429, headers={"Retry-After": "600"}))
+        await eventually(lambda: chat.clock.alarms)
+    assert (chat.clock.alarms, len(chat.server.requests)) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    "echo",
+    [
+        refusing(401, f"Bad key {KEY}"),
+        refusing(400, "x" * 290 + KEY),
+        streaming({"error": f"Bad key {KEY}"}),
+        streaming(f"Bad key {KEY}"),
+    ],
+)
+async def test_the_key_is_sent_but_never_repeated(chat, echo, caplog):
+    caplog.set_level(logging.DEBUG)
+    with pytest.raises(ProblemError) as raised:
+        await chat.reply(echo, key=SecretStr(f"{KEY}\n"))
+    assert chat.server.headers[0]["authorization"] == f"Bearer {KEY}"
+    assert KEY[:7] not in "".join([*traceback.format_exception(raised.value), repr(chat.requests), caplog.text])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"url": "127.0.0.1:1/v1"},
+        {"url": "http://127.0.0.1:99999/v1"},
+        {"url": f"http://me:{KEY}@127.0.0.1:1/v1"},
+        {"key": SecretStr(f"{KEY}\nmore")},
+        {"context_tokens": 100},
+    ],
+)
+async def test_settings_that_cannot_work_are_refused_at_once(chat, settings):
+    with pytest.raises(UsageError) as raised:
+        await chat.reply(**settings)
+    assert KEY not in str(raised.value)
+
+
+async def test_a_proxy_is_not_used_for_this_machine(chat, monkeypatch):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{not_listening.getsockname()[1]}")
+        assert (await chat.reply(saying("Direct"))).text == "Direct"
+
+
+@pytest.mark.parametrize(
+    ("name", "held", "verdicts"),
+    [("smol", None, [True, True, True]), ("smol", 4096, [True, True, False]), ("absent", None, [True, False])],
+)
+async def test_the_check_covers_the_server_the_model_and_its_context(chat, name, held, verdicts):
+    if held:
+        chat.server.pages["/api/ps"] = {"models": [{"name": "smol:latest", "context_length": held}]}
+    async with chat.open(name=name) as model:
+        assert [finding.ok for finding in await model.check()] == verdicts
