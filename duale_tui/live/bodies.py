@@ -1,0 +1,66 @@
+"""Our values as the service's schemas want them: no unknown field, no null for an absent one, no NUL in text."""
+
+import hashlib
+import json
+import math
+import re
+from collections.abc import Sequence
+from datetime import UTC
+from typing import Any
+
+from duale_tui.sdk.events import ToolCallOutcome
+from duale_tui.sdk.requests import TaskId, TaskRequest
+from duale_tui.sdk.tools import ToolDefinition, ToolResult
+
+MAX_TOOL_ERROR = 2048
+
+
+def task_body(request: TaskRequest) -> dict[str, Any]:
+    return {
+        "type": "continue" if request.parent_task_id else "create",
+        **portable(request.model_dump(exclude_none=True)),
+        "deadline": request.deadline.astimezone(UTC).isoformat(),
+    }
+
+
+def tool_result_body(task_id: TaskId, tool_call_id: str, result: ToolResult) -> dict[str, Any]:
+    output = portable(result.output)
+    if result.outcome is ToolCallOutcome.SUCCEEDED:
+        entry = {"type": "success", "output": output}
+    else:
+        message = output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
+        if result.outcome is ToolCallOutcome.UNKNOWN:
+            # The wire has only success and error, and a plain error would invite the model to repeat the Action.
+            message = f"Outcome unknown: the call may have had its effect. {message}"
+        entry = {"type": "error", "message": message[:MAX_TOOL_ERROR]}
+    return {"type": "tool_results", "task_id": task_id, "tool_results": [entry | {"tool_call_id": tool_call_id}]}
+
+
+def manifest(tools: Sequence[ToolDefinition]) -> list[dict[str, Any]]:
+    return [
+        {
+            "tool": portable({"name": tool.name, "description": tool.description, "parameters": tool.parameters}),
+            "timeout_seconds": float(tool.timeout_seconds),
+        }
+        for tool in sorted(tools, key=lambda tool: tool.name)
+    ]
+
+
+def config_hash(entries: list[dict[str, Any]]) -> str:
+    return hashlib.sha256(json.dumps(entries, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+def portable(value: Any) -> Any:
+    """Replace what the wire cannot carry. Otherwise one stray byte from a Tool would lose its whole result."""
+    match value:
+        case str():
+            return re.sub("[\0\ud800-\udfff]", "\ufffd", value)
+        case dict():
+            return {portable(key): portable(item) for key, item in value.items()}
+        case list() | tuple():
+            return [portable(item) for item in value]
+        case float() if not math.isfinite(value):
+            return None
+        case int() | float() if abs(value) >= 2**53:
+            return str(value)
+    return value

@@ -1,0 +1,102 @@
+"""What the tunnel needs, kept fresh for all callers at once: our platform token and the service's public keys."""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import timedelta
+from typing import Generic, TypeVar
+
+import anyio
+from anyio.abc import TaskGroup
+from hpke_http.middleware import KeyLease
+from hpke_http.middleware.httpx import DiscoveredEndpoint
+from pydantic import SecretStr
+
+from duale_tui.live.network import REQUEST_TIMEOUT, Network
+from duale_tui.live.tokens import PlatformToken, issue_token
+from duale_tui.live.trouble import CONNECTION_ERRORS, TroubleError, connection_trouble
+from duale_tui.sdk.clock import Clock
+
+T = TypeVar("T")
+
+REISSUE_INTERVAL = timedelta(minutes=1)
+"""The least time between two tokens that are asked for because one was refused, or because a renewal failed."""
+
+
+class _SharedFetch(Generic[T]):
+    """Callers that overlap share one attempt, and its failure too: a Stop must not queue behind 150 time-outs."""
+
+    def __init__(self) -> None:
+        self._lock = anyio.Lock()
+        self._attempts = 0
+        self._result: T | TroubleError
+
+    async def run(self, fetch: Callable[[], Awaitable[T]]) -> T:
+        attempts = self._attempts
+        async with self._lock:
+            if attempts == self._attempts:
+                try:
+                    self._result = await fetch()
+                except TroubleError as trouble:
+                    self._result = trouble
+                self._attempts += 1
+            if isinstance(self._result, TroubleError):
+                # Whatever became of this fetch, the request that needed it was never sent.
+                raise TroubleError(self._result.problem, retry=self._result.retry)
+            return self._result
+
+
+class Credentials:
+    def __init__(self, network: Network, endpoint: str, api_token: SecretStr, clock: Clock, group: TaskGroup) -> None:
+        self.endpoint = endpoint
+        self.host = endpoint.removeprefix("https://")
+        self.held: PlatformToken | None = None
+        self._network, self._api_token, self._clock, self._group = network, api_token, clock, group
+        self._held_was_refused = False
+        self._next_reissue = self._next_renewal = clock.now()
+        self._issuing = _SharedFetch[PlatformToken]()
+        self._keys: dict[str, KeyLease] = {}
+        self._discovering: defaultdict[str, _SharedFetch[KeyLease]] = defaultdict(_SharedFetch)
+
+    async def token(self) -> PlatformToken:
+        now, held = self._clock.now(), self.held
+        if held is None or now >= held.expires_at or (self._held_was_refused and now >= self._next_reissue):
+            return await self.new_token()
+        if now >= max(held.renew_at, self._next_renewal):
+            self._next_renewal = now + REISSUE_INTERVAL
+            self._group.start_soon(self._renew)
+        return held
+
+    async def new_token(self) -> PlatformToken:
+        return await self._issuing.run(self._issue)
+
+    async def key(self, tunnel: str) -> KeyLease:
+        if (key := self._keys.get(tunnel)) and key.valid():
+            return key
+        return await self._discovering[tunnel].run(lambda: self._discover(tunnel))
+
+    def refused(self, token: PlatformToken, tunnel: str, key: KeyLease) -> None:
+        """Nothing tells a withdrawn token from a replaced key, so both go, unless another caller has seen to it."""
+        if self._keys.get(tunnel) is key:
+            del self._keys[tunnel]
+        if self.held is token:
+            self._held_was_refused = True
+
+    async def _renew(self) -> None:
+        with suppress(TroubleError):  # the held token still works; if it runs out, its callers hear why
+            await self.new_token()
+
+    async def _issue(self) -> PlatformToken:
+        self.held = await issue_token(self._network, self.endpoint, self._api_token, self._clock)
+        if self._held_was_refused:
+            self._held_was_refused, self._next_reissue = False, self._clock.now() + REISSUE_INTERVAL
+        return self.held
+
+    async def _discover(self, tunnel: str) -> KeyLease:
+        source = DiscoveredEndpoint(self.endpoint + tunnel, transport=self._network, timeout=REQUEST_TIMEOUT)
+        try:
+            async with source:
+                self._keys[tunnel] = key = await source.get_key()
+        except CONNECTION_ERRORS as error:
+            raise connection_trouble(error, self.host) from None
+        return key

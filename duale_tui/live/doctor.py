@@ -1,0 +1,76 @@
+"""The health check: endpoint, certificate, token and clock, each tried once and none by starting a Task."""
+
+from datetime import datetime
+
+import anyio
+import httpx
+
+from duale_tui.live.network import server_time
+from duale_tui.live.session import BRIDGE, Session
+from duale_tui.live.trouble import CLOCK_SKEW, TUNNEL_REFUSED, UNTRUSTED_CERTIFICATE, TroubleError
+from duale_tui.sdk.backend import Finding
+from duale_tui.sdk.requests import new_task_id
+
+MOST_AHEAD_SECONDS = 30
+MOST_BEHIND_SECONDS = 330
+PROBE_SECONDS = 5.0
+
+
+async def examine(session: Session) -> list[Finding]:
+    credentials = session.credentials
+    try:
+        response = await session.network.send(httpx.Request("GET", credentials.endpoint + BRIDGE))
+    except TroubleError as trouble:
+        if trouble.problem.error_code == UNTRUSTED_CERTIFICATE:
+            return _with_the_rest_unchecked(_failed("Certificate", trouble))
+        return _with_the_rest_unchecked(_failed("Endpoint", trouble))
+    clock = _clock(session.clock.now(), server_time(response))
+    certificate = Finding("Certificate", True, "Trusted.")
+    try:
+        await credentials.key(BRIDGE)
+    except TroubleError as trouble:
+        return _with_the_rest_unchecked(_failed("Endpoint", trouble), certificate, clock)
+    endpoint = Finding("Endpoint", True, f"{credentials.endpoint} answers as Duale AI.")
+    try:
+        issued = await credentials.new_token()
+        token = Finding("Token", True, f"Accepted as {issued.identity}, in Tenant {issued.tenant_id}.")
+        await _probe_tunnel(session)
+    except TroubleError as trouble:
+        if trouble.problem.error_code != CLOCK_SKEW:
+            token = _failed("Token", trouble)
+        elif clock.ok:
+            clock = _failed("Clock", trouble)
+    return [endpoint, certificate, token, clock]
+
+
+async def _probe_tunnel(session: Session) -> None:
+    """Ask for a Task that does not exist. Any answer from inside, or silence, means that the tunnel let us in."""
+    try:
+        with anyio.move_on_after(PROBE_SECONDS):
+            async with session.event_stream(new_task_id(), None):
+                return
+    except TroubleError as trouble:
+        if trouble.problem.error_code in (CLOCK_SKEW, TUNNEL_REFUSED, "WRONG_IDENTITY"):
+            raise
+
+
+def _clock(ours: datetime, theirs: datetime | None) -> Finding:
+    if theirs is None:
+        return Finding("Clock", True, "Not compared: the endpoint did not give its time.")
+    ahead = (ours - theirs).total_seconds()
+    distance = f"{abs(ahead):,.0f} s {'ahead of' if ahead > 0 else 'behind'} the endpoint's"
+    if -MOST_BEHIND_SECONDS <= ahead <= MOST_AHEAD_SECONDS:
+        return Finding("Clock", True, f"{distance}, which is close enough.")
+    return Finding("Clock", False, f"This machine's clock is {distance}, so requests are refused. Set the clock.")
+
+
+def _failed(subject: str, trouble: TroubleError) -> Finding:
+    return Finding(subject, False, str(trouble.problem).replace(", or run duale-tui doctor", ""))
+
+
+def _with_the_rest_unchecked(failure: Finding, *others: Finding) -> list[Finding]:
+    known = {finding.subject: finding for finding in (failure, *others)}
+    unchecked = f"Not checked, because of the {failure.subject.lower()}."
+    return [
+        known.get(name) or Finding(name, False, unchecked) for name in ("Endpoint", "Certificate", "Token", "Clock")
+    ]

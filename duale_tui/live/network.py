@@ -1,0 +1,85 @@
+"""The one pool of connections, with the proxy and the certificates that the environment names."""
+
+import urllib.request
+from contextlib import aclosing
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+
+import anyio
+import httpx
+
+from duale_tui.live.trouble import (
+    CONNECTION_ERRORS,
+    UNTRUSTED_CERTIFICATE,
+    TroubleError,
+    connection_trouble,
+    own_problem,
+    unreadable_reply,
+)
+
+REQUEST_TIMEOUT = httpx.Timeout(10)
+MAX_PLAIN_REPLY = 1 << 20
+# Each followed Task holds a connection, so with any cap a Stop could wait behind them for ever.
+_POOL = httpx.Limits(max_connections=None, max_keepalive_connections=20)
+
+
+class Network(httpx.AsyncBaseTransport):
+    """hpke-http's clients borrow this as their transport. They call `aclose`, which leaves the pool open."""
+
+    def __init__(self) -> None:
+        self._routes: dict[bytes, httpx.AsyncHTTPTransport] = {}
+        self._opening = anyio.Lock()
+        self._thread = anyio.CapacityLimiter(1)
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        host = request.url.netloc
+        if host not in self._routes:
+            async with self._opening:
+                if host not in self._routes:
+                    self._routes[host] = await anyio.to_thread.run_sync(_route, host.decode(), limiter=self._thread)
+        request.headers["User-Agent"] = "duale-tui"
+        return await self._routes[host].handle_async_request(request)
+
+    async def send(self, request: httpx.Request, limits: httpx.Timeout = REQUEST_TIMEOUT) -> httpx.Response:
+        """Send a request outside the tunnel. No `httpx.AsyncClient` is used, since it would log a presigned URL."""
+        request.extensions["timeout"] = limits.as_dict()
+        body = bytearray()
+        try:
+            async with aclosing(await self.handle_async_request(request)) as response:
+                async for chunk in response.aiter_raw():
+                    body += chunk
+                    if len(body) > MAX_PLAIN_REPLY:
+                        raise unreadable_reply("of a size that Duale AI sends")
+            return httpx.Response(response.status_code, headers=response.headers, content=bytes(body))
+        except CONNECTION_ERRORS as error:
+            raise connection_trouble(error, request.url.netloc.decode()) from None
+
+    async def close(self) -> None:
+        with anyio.CancelScope(shield=True):
+            for route in self._routes.values():
+                await route.aclose()
+
+
+def server_time(response: httpx.Response) -> datetime | None:
+    try:
+        sent = parsedate_to_datetime(response.headers.get("date", ""))
+    except ValueError:
+        return None
+    return sent if sent.tzinfo else sent.replace(tzinfo=UTC)
+
+
+def _route(host: str) -> httpx.AsyncHTTPTransport:
+    try:
+        certificates = httpx.create_ssl_context()
+    except OSError as error:
+        detail = f"The certificates that SSL_CERT_FILE names cannot be read: {error.strerror}."
+        raise TroubleError(own_problem(UNTRUSTED_CERTIFICATE, detail, "Point it at a PEM file, or unset it.")) from None
+    proxies = {} if urllib.request.proxy_bypass(host) else urllib.request.getproxies()
+    if (proxy := proxies.get("https") or proxies.get("all")) and "://" not in proxy:
+        proxy = f"http://{proxy}"
+    try:
+        return httpx.AsyncHTTPTransport(verify=certificates, proxy=proxy, limits=_POOL)
+    except (ValueError, ImportError, httpx.InvalidURL):
+        # The address is not repeated, since it may hold a password.
+        advice = "Set HTTPS_PROXY to http://HOST:PORT. A SOCKS proxy needs the socksio package."
+        raise TroubleError(own_problem("BAD_PROXY", "The proxy setting cannot be used.", advice)) from None
