@@ -1,0 +1,72 @@
+"""Starting a branch: waiting for its parent, and taking a share of that history as it then stands."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from sqlite3 import Connection
+
+import anyio
+
+from duale_tui.harness import problems
+from duale_tui.harness.history import Stretch
+from duale_tui.harness.limits import CHAIN_LIFETIME, POLL_SECONDS, RETENTION
+from duale_tui.harness.site import Site
+from duale_tui.harness.store import tasks
+from duale_tui.harness.store.tasks import AnswerStyle, StoredTask
+from duale_tui.sdk.errors import ProblemError
+from duale_tui.sdk.requests import TaskId, TaskRequest
+
+
+@dataclass(frozen=True, slots=True)
+class Inheritance:
+    stretches: list[Stretch]
+    style: AnswerStyle
+
+
+async def inherit(site: Site, request: TaskRequest, *, start_by: datetime, known_by: datetime) -> Inheritance:
+    """Return what the Task starts with, or raise `ProblemError`. A parent that is unknown at `known_by` is given up."""
+    if (parent_id := request.parent_task_id) is None:
+        return Inheritance([], AnswerStyle.of(request))
+    await _wait_for_parent(site, parent_id, start_by, min(known_by, start_by))
+    return await site.database.write(lambda db: _share(db, request, parent_id, site.clock.now()), durable=False)
+
+
+async def _wait_for_parent(site: Site, parent_id: TaskId, start_by: datetime, known_by: datetime) -> None:
+    while True:
+        now = site.clock.now()
+        if parent := await site.database.read(lambda db: tasks.find(db, parent_id, site.identity)):
+            _check_age(parent, now)
+            if await site.fail_if_orphaned(parent) or parent.ended or parent.usable:
+                return
+        if now >= (start_by if parent else known_by):
+            raise ProblemError(problems.parent_unavailable(parent_id, known=parent is not None))
+        await anyio.sleep(POLL_SECONDS)
+
+
+def _check_age(parent: StoredTask, now: datetime) -> None:
+    if parent.expired or now - parent.submitted_at > RETENTION:
+        raise ProblemError(problems.parent_expired(parent.task_id))
+    if now - parent.chain_started_at > CHAIN_LIFETIME:
+        raise ProblemError(problems.continuation_unavailable(spent=True))
+
+
+def _share(db: Connection, request: TaskRequest, parent_id: TaskId, now: datetime) -> Inheritance:
+    parent = ancestor = _needed(db, parent_id)
+    _check_age(parent, now)
+    stretches = [Stretch(parent_id, parent.submitted_at, tasks.read_history(db, parent_id))]
+    style = AnswerStyle.of(request).inheriting(tasks.answer_style(db, parent_id))
+    tasks.attach_to_parent(db, request.task_id, parent, len(stretches[0].entries), style)
+    # A branch that ended while it waited for its own parent shares nothing, so the chain ends there.
+    while ancestor.parent_task_id and (shared := ancestor.inherited):
+        ancestor = _needed(db, ancestor.parent_task_id)
+        if ancestor.expired:
+            break
+        stretches.append(
+            Stretch(ancestor.task_id, ancestor.submitted_at, tasks.read_history(db, ancestor.task_id, shared))
+        )
+    return Inheritance(stretches[::-1], style)
+
+
+def _needed(db: Connection, task_id: TaskId) -> StoredTask:
+    if task := tasks.find(db, task_id):
+        return task
+    raise ProblemError(problems.continuation_unavailable(spent=False))

@@ -1,0 +1,116 @@
+"""Which Tasks there are, who runs them, and what each has on record."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from sqlite3 import Connection
+
+from duale_tui.harness.history import Entry
+from duale_tui.sdk.record import Record
+from duale_tui.sdk.requests import ResponseFormat, TaskId, TaskRequest
+
+
+class AnswerStyle(Record):
+    """The parts of a request that a continuation inherits when it leaves them out."""
+
+    response_format: ResponseFormat | None = None
+    response_stream: bool | None = None
+
+    @classmethod
+    def of(cls, request: TaskRequest) -> "AnswerStyle":
+        return cls(response_format=request.response_format, response_stream=request.response_stream)
+
+    def inheriting(self, parent: "AnswerStyle") -> "AnswerStyle":
+        return parent.model_copy(update={name: value for name, value in self if value is not None})
+
+
+@dataclass(frozen=True, slots=True)
+class StoredTask:
+    task_id: TaskId
+    identity: str
+    owner_id: str
+    submitted_at: datetime
+    answer_due: datetime
+    chain_started_at: datetime
+    parent_task_id: TaskId | None
+    inherited: int | None
+    usable: bool
+    """Whether a model reply is on record, so that a branch has work to build on."""
+    outcome_position: int | None
+    expired: bool
+
+    @property
+    def ended(self) -> bool:
+        return self.outcome_position is not None or self.expired
+
+
+def find(db: Connection, task_id: TaskId, identity: str | None = None) -> StoredTask | None:
+    """With an identity, a Task of any other is as good as unknown."""
+    row = db.execute("SELECT * FROM tasks WHERE task_id = ?", [task_id]).fetchone()
+    if row is None or identity not in (None, row["identity"]):
+        return None
+    return StoredTask(
+        task_id=task_id,
+        identity=row["identity"],
+        owner_id=row["owner_id"],
+        submitted_at=datetime.fromtimestamp(row["submitted_at"], UTC),
+        answer_due=datetime.fromtimestamp(row["answer_due"], UTC),
+        chain_started_at=datetime.fromtimestamp(row["chain_started_at"], UTC),
+        parent_task_id=row["parent_task_id"],
+        inherited=row["inherited"],
+        usable=bool(row["usable"]),
+        outcome_position=row["outcome_position"],
+        expired=bool(row["expired"]),
+    )
+
+
+def add(db: Connection, request: TaskRequest, identity: str, owner_id: str, now: datetime) -> None:
+    style = AnswerStyle.of(request).model_dump_json()
+    added = db.execute(
+        "INSERT INTO tasks (task_id, identity, owner_id, submitted_at, chain_started_at, answer_due, parent_task_id,"
+        " answer_style) VALUES (?1, ?2, ?3, ?4, ?4, ?5, ?6, ?7)",
+        (
+            request.task_id,
+            identity,
+            owner_id,
+            now.timestamp(),
+            request.answer_due.timestamp(),
+            request.parent_task_id,
+            style,
+        ),
+    )
+    db.execute(
+        "INSERT INTO recall (rowid, instruction, answer) VALUES (?, ?, '')", (added.lastrowid, request.instruction)
+    )
+
+
+def answer_style(db: Connection, task_id: TaskId) -> AnswerStyle:
+    (style,) = db.execute("SELECT answer_style FROM tasks WHERE task_id = ?", [task_id]).fetchone()
+    return AnswerStyle.model_validate_json(style)
+
+
+def attach_to_parent(db: Connection, task_id: TaskId, parent: StoredTask, inherited: int, style: AnswerStyle) -> None:
+    db.execute(
+        "UPDATE tasks SET inherited = ?, chain_started_at = ?, answer_style = ? WHERE task_id = ?",
+        (inherited, parent.chain_started_at.timestamp(), style.model_dump_json(), task_id),
+    )
+
+
+def append_history(db: Connection, task_id: TaskId, first: int, entries: Sequence[Entry]) -> None:
+    rows = ((task_id, place, entry.call_id, entry.model_dump_json()) for place, entry in enumerate(entries, first))
+    db.executemany("INSERT OR IGNORE INTO history VALUES (?, ?, ?, ?)", rows)
+    if any(entry.role == "reply" for entry in entries):
+        db.execute("UPDATE tasks SET usable = 1 WHERE task_id = ?", [task_id])
+
+
+def read_history(db: Connection, task_id: TaskId, count: int | None = None) -> list[Entry]:
+    rows = db.execute(
+        "SELECT entry FROM history WHERE task_id = ? ORDER BY position LIMIT ?",
+        (task_id, -1 if count is None else count),
+    )
+    return [Entry.model_validate_json(entry) for (entry,) in rows]
+
+
+def result_of(db: Connection, task_id: TaskId, call_id: str) -> Entry | None:
+    row = db.execute("SELECT entry FROM history WHERE task_id = ? AND call_id = ?", (task_id, call_id)).fetchone()
+    return Entry.model_validate_json(row["entry"]) if row else None
