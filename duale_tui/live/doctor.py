@@ -7,7 +7,7 @@ import httpx
 
 from duale_tui.live.network import server_time
 from duale_tui.live.session import BRIDGE, Session
-from duale_tui.live.trouble import CLOCK_SKEW, TUNNEL_REFUSED, UNTRUSTED_CERTIFICATE, TroubleError
+from duale_tui.live.trouble import CLOCK_SKEW, TUNNEL_REFUSED, UNTRUSTED_CERTIFICATE, WRONG_IDENTITY, TroubleError
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.requests import new_task_id
 
@@ -33,25 +33,22 @@ async def examine(session: Session) -> list[Finding]:
     endpoint = Finding("Endpoint", True, f"{credentials.endpoint} answers as Duale AI.")
     try:
         issued = await credentials.new_token()
-        token = Finding("Token", True, f"Accepted as {issued.identity}, in Tenant {issued.tenant_id}.")
-        await _probe_tunnel(session)
     except TroubleError as trouble:
-        if trouble.problem.error_code != CLOCK_SKEW:
-            token = _failed("Token", trouble)
-        elif clock.ok:
-            clock = _failed("Clock", trouble)
-    return [endpoint, certificate, token, clock]
-
-
-async def _probe_tunnel(session: Session) -> None:
-    """Ask for a Task that does not exist. Any answer from inside, or silence, means that the tunnel let us in."""
+        return [endpoint, certificate, _failed("Token", trouble), clock]
+    token = Finding("Token", True, f"Accepted as {issued.identity}, in Tenant {issued.tenant_id}.")
     try:
+        # Ask for a Task that does not exist. Silence, or a refusal from inside, shows that the tunnel let us in.
         with anyio.move_on_after(PROBE_SECONDS):
             async with session.event_stream(new_task_id(), None):
-                return
+                pass
     except TroubleError as trouble:
-        if trouble.problem.error_code in (CLOCK_SKEW, TUNNEL_REFUSED, "WRONG_IDENTITY"):
-            raise
+        if trouble.problem.error_code == CLOCK_SKEW:
+            clock = _failed("Clock", trouble) if clock.ok else clock
+        elif trouble.problem.error_code in (TUNNEL_REFUSED, WRONG_IDENTITY):
+            token = _failed("Token", trouble)
+        elif trouble.problem.status >= 500:
+            endpoint = _failed("Endpoint", trouble)
+    return [endpoint, certificate, token, clock]
 
 
 def _clock(ours: datetime, theirs: datetime | None) -> Finding:

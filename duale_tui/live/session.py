@@ -16,6 +16,7 @@ from duale_tui.live.tokens import PlatformToken
 from duale_tui.live.trouble import (
     CONNECTION_ERRORS,
     TUNNEL_REFUSED,
+    WRONG_IDENTITY,
     TroubleError,
     connection_lost,
     connection_trouble,
@@ -57,7 +58,7 @@ class Session:
         if self.identity not in (None, token.identity):
             detail = f"This Task belongs to {self.identity}, and DUALEAI_TOKEN is {token.identity}'s."
             advice = f"Set DUALEAI_TOKEN to a token of {self.identity}."
-            raise TroubleError(own_problem("WRONG_IDENTITY", detail, advice, status=403))
+            raise TroubleError(own_problem(WRONG_IDENTITY, detail, advice, status=403))
         return token
 
     async def tenant_id(self) -> str:

@@ -19,6 +19,7 @@ CONNECTION_ERRORS = (httpx.HTTPError, TransportError, ProtocolError, ssl.SSLErro
 UNTRUSTED_CERTIFICATE = "UNTRUSTED_CERTIFICATE"
 CLOCK_SKEW = "CLOCK_SKEW"
 TUNNEL_REFUSED = "TUNNEL_REFUSED"
+WRONG_IDENTITY = "WRONG_IDENTITY"
 
 _CHECK_NETWORK = "Check the network, DUALEAI_ENDPOINT and HTTPS_PROXY, or run duale-tui doctor."
 _NEVER_LEFT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
