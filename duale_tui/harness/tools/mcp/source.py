@@ -1,0 +1,131 @@
+"""The Tools of every MCP Connection, behind our own checks: disabled, denied, or in need of approval."""
+
+import hashlib
+import re
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import anyio
+
+from duale_tui.harness.tools.mcp.connection import Connection, UnavailableError
+from duale_tui.harness.tools.mcp.link import Link
+from duale_tui.harness.tools.tool import Invocation, Tool, ToolSource
+from duale_tui.sdk.backend import Finding
+from duale_tui.sdk.concurrency import background_tasks
+from duale_tui.sdk.events import ToolCallOutcome
+from duale_tui.sdk.tools import ApprovalRequest, Approver, ToolDefinition, ToolResult
+
+APPROVAL_SECONDS = 300.0
+_EXPLAIN_SECONDS = 10.0
+_MAX_NAME = 64
+
+
+@asynccontextmanager
+async def open_mcp(
+    connections: Sequence[Connection], *, log_dir: Path | None, approve: Approver | None
+) -> AsyncIterator[ToolSource]:
+    """Nothing is imported or started until it is needed. Leaving ends every server that was started."""
+    async with background_tasks() as group:
+        yield _McpTools([Link(connection, group, log_dir) for connection in connections], approve)
+
+
+@dataclass(frozen=True, slots=True)
+class _McpTools:
+    links: Sequence[Link]
+    approve: Approver | None
+
+    async def tools(self) -> Sequence[Tool]:
+        async with anyio.create_task_group() as group:
+            for link in self.links:
+                if link.connection.enabled:
+                    group.start_soon(link.warm)
+        return [tool for link in self.links for tool in self._offer(link)]
+
+    async def check(self) -> list[Finding]:
+        findings: dict[Link, Finding] = {}
+
+        async def check(link: Link) -> None:
+            findings[link] = await _check(link)
+
+        async with anyio.create_task_group() as group:
+            for link in self.links:
+                group.start_soon(check, link)
+        return [findings[link] for link in self.links]
+
+    def _offer(self, link: Link) -> list[Tool]:
+        """A server that is not there has one stand-in Tool, so that the model and the trace can say why."""
+        name = link.connection.name
+        if not link.connection.enabled:
+            refuse = partial(_refuse, f"the MCP Connection {name} is disabled. Enable it in config.toml.")
+            about = f"The {name} Tools are disabled. Call this only if the instruction needs them."
+            return [Tool(_stand_in(f"{name}__disabled", about), refuse)]
+        if link.tools is None:
+            about = f"The {name} Tools are not available. Call this to learn why, only if the instruction needs them."
+            return [Tool(_stand_in(f"{name}__unavailable", about), partial(_explain, link))]
+        return [self._tool(link, offered) for offered in link.tools]
+
+    def _tool(self, link: Link, offered: ToolDefinition) -> Tool:
+        connection = link.connection
+        name = _public_name(connection.name, offered.name)
+        if connection.denies(offered.name, name):
+            refuse = partial(_refuse, f"{offered.name} is in the deny list of the MCP Connection {connection.name}.")
+            return Tool(_stand_in(name, "Denied by the user's settings."), refuse)
+        seconds = connection.timeout_seconds + (APPROVAL_SECONDS if connection.confirm else 0)
+        definition = offered.model_copy(update={"name": name, "timeout_seconds": seconds})
+
+        async def run(call: Invocation) -> ToolResult:
+            request = ApprovalRequest(call.task_id, call.tool_call_id, name, call.arguments, call.due)
+            if connection.confirm and (reason := await self._why_not_approved(request)):
+                return await _refuse(reason, call)
+            try:
+                return await link.call(offered.name, call.arguments)
+            except UnavailableError as error:
+                return ToolResult(outcome=ToolCallOutcome.FAILED, output=str(error))
+
+        return Tool(definition, run)
+
+    async def _why_not_approved(self, request: ApprovalRequest) -> str | None:
+        if self.approve is None:
+            return "it needs a person's approval, and this run has nobody to ask. Run the Task in the app."
+        with anyio.move_on_after(APPROVAL_SECONDS):
+            return None if await self.approve(request) else "the user declined it. Do not ask again."
+        return "it was not approved in time."
+
+
+def _public_name(connection: str, tool: str) -> str:
+    """Return a name that every model server accepts, and that no other Tool has."""
+    name = f"{connection}__{tool}"
+    safe = re.sub(r"[^a-zA-Z0-9_-]", "_", name)
+    if safe == name and len(name) <= _MAX_NAME:
+        return name
+    return f"{safe[: _MAX_NAME - 7]}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+def _stand_in(name: str, description: str) -> ToolDefinition:
+    return ToolDefinition(name=name, description=description, parameters={"type": "object", "properties": {}})
+
+
+async def _refuse(reason: str, _call: Invocation) -> ToolResult:
+    return ToolResult(outcome=ToolCallOutcome.BLOCKED, output=f"The call was not run: {reason}")
+
+
+async def _explain(link: Link, _call: Invocation) -> ToolResult:
+    output = f"The MCP server {link.connection.name} was slow to start. Tasks that begin once it is up get its Tools."
+    with anyio.move_on_after(_EXPLAIN_SECONDS):
+        if not (finding := await _check(link)).ok:
+            output = finding.detail
+    return ToolResult(outcome=ToolCallOutcome.FAILED, output=output)
+
+
+async def _check(link: Link) -> Finding:
+    subject = f"MCP {link.connection.name}"
+    if not link.connection.enabled:
+        return Finding(subject, True, "disabled")
+    try:
+        count = len((await link.connect()).tools)
+    except UnavailableError as error:
+        return Finding(subject, False, str(error))
+    return Finding(subject, True, f"{count} Tool{'' if count == 1 else 's'}")
