@@ -1,0 +1,61 @@
+"""One model turn of the offline model, at a pace that a person can watch."""
+
+import math
+import re
+
+import anyio
+
+from duale_tui.harness.models.model import Reply, Turn, TurnOutput
+from duale_tui.harness.models.offline.context import Context
+from duale_tui.harness.models.offline.formats import written
+from duale_tui.harness.models.offline.research import research
+from duale_tui.harness.models.offline.review import is_review, review
+from duale_tui.harness.models.offline.work import main_work
+from duale_tui.sdk.backend import Finding
+from duale_tui.sdk.clock import Clock
+from duale_tui.sdk.requests import is_prose
+
+TURN_SECONDS = 0.8
+WRITING_SECONDS = 7.5
+SLOWEST_WORD_SECONDS = 0.12
+SHORTEST_PAUSE_SECONDS = 0.03
+MOST_DELTAS = 3_000
+
+
+class OfflineModel:
+    """It keeps nothing between turns: like a language model, it decides from the messages and the Tools alone."""
+
+    context_characters = 4_000_000
+
+    def __init__(self, clock: Clock, pace: float = 1.0) -> None:
+        self._clock, self._pace = clock, pace
+        self._thread = anyio.CapacityLimiter(1)
+
+    async def reply(self, turn: Turn, output: TurnOutput) -> Reply:
+        if self._pace and turn.tools:
+            await self._clock.sleep(TURN_SECONDS * self._pace)
+        reply = await anyio.to_thread.run_sync(_decide, turn, limiter=self._thread, abandon_on_cancel=True)
+        if turn.depth == 0 and not reply.calls and is_prose(turn.response_format):
+            await self._stream(reply.text, output)
+        return reply
+
+    async def check(self) -> list[Finding]:
+        return [Finding("Model", True, "the offline model: rules over Library search, no language model")]
+
+    async def _stream(self, text: str, output: TurnOutput) -> None:
+        words = re.split(r"(?<=\s)(?=\S)", text, maxsplit=MOST_DELTAS)
+        word_seconds = min(WRITING_SECONDS / len(words), SLOWEST_WORD_SECONDS) * self._pace
+        burst = math.ceil(SHORTEST_PAUSE_SECONDS / word_seconds) if word_seconds else len(words)
+        for start in range(0, len(words), burst):
+            if start:
+                await self._clock.sleep(word_seconds * burst)
+            for word in words[start : start + burst]:
+                output.write(word)
+
+
+def _decide(turn: Turn) -> Reply:
+    context = Context.of(turn)
+    if turn.depth:
+        return review(context) if is_review(context.instruction.text) else research(context)
+    step = main_work(context)
+    return step if isinstance(step, Reply) else Reply(written(step, turn.response_format))

@@ -1,0 +1,125 @@
+"""Which documents an instruction names, in any of the ways that people name them."""
+
+import re
+from dataclasses import dataclass, field
+from itertools import takewhile
+from pathlib import PurePosixPath
+
+from duale_tui.harness.library.words import name_words
+from duale_tui.harness.models.offline.terms import stem
+
+MOST_ALIKE = 3
+
+_KINDS = "contract|agreement|policy|schedule|licen[cs]e|report|manual|guide|handbook|plan|notes?|memo|document|file"
+_DESCRIPTION = re.compile(rf"\b((?:[\w-]+ ){{0,4}}?)({_KINDS})s?\b", re.I)
+_PATH = re.compile(r"(?<![\w/.:@-])(?:(?:\.\.|~)?/[\w./-]*\w|[\w./-]+\.(?:md|markdown|txt|pdf|docx|csv)\b)")
+_BEFORE_VERSION = frozenset({"version", "licens", "licenc", "public"})
+
+
+@dataclass(slots=True)
+class Named:
+    documents: list[str] = field(default_factory=list)
+    stems: set[str] = field(default_factory=set)
+    """The stems spent on naming them, which are no part of the subject."""
+    rest: str = ""
+    """The instruction without the file names in it."""
+
+
+def name_stems(document: str) -> list[str]:
+    return _stems(re.sub(r"\.[A-Za-z]+$", "", PurePosixPath(document).name))
+
+
+def named_in(instruction: str, titles: dict[str, str]) -> Named:
+    """`titles` has the title of each known document."""
+    named = Named(rest=instruction)
+    for document in sorted(titles, key=lambda name: -len(name)):
+        for spelling in (document, PurePosixPath(document).name):
+            written = rf"(?<![\w/.-]){re.escape(spelling)}(?![\w/-]|\.\w)"
+            if re.search(r"\.[A-Za-z]", spelling) and re.search(written, named.rest, re.I):
+                named.documents.append(document)
+                named.rest = re.sub(written, " ", named.rest, flags=re.I)
+    # A file that is not listed is tried all the same, so that the answer can say why it cannot be read.
+    named.documents += _PATH.findall(named.rest)
+    named.rest = _PATH.sub(" ", named.rest)
+
+    said = _stems(named.rest)
+    by_name = [document for document in titles if (letters := _letters(document)) and _has_run(said, letters)]
+    _add(named, by_name, said, titles)
+    for description in _descriptions(named.rest):
+        if not named.stems & set(description[:-1]):
+            _add(named, _best_described(description, titles), said, titles)
+        if named.documents and named.stems & set(description):
+            named.stems.add(description[-1])
+    named.documents = sorted(set(named.documents), key=lambda document: (_position(document, instruction), document))
+    return named
+
+
+def described_by(words: list[str], titles: dict[str, str]) -> list[str]:
+    """Return the few documents that have every one of `words` in their name or title."""
+    wanted = set(_stems(" ".join(words)))
+    found = [document for document in titles if wanted <= _vocabulary(document, titles)]
+    return found if len(found) <= MOST_ALIKE else []
+
+
+def _add(named: Named, documents: list[str], said: list[str], titles: dict[str, str]) -> None:
+    for letters in dict.fromkeys(tuple(_letters(document)) for document in documents):
+        family = [document for document in documents if tuple(_letters(document)) == letters]
+        words = {word for document in family for word in _vocabulary(document, titles) if not word[0].isdigit()}
+        versions = _versions_said(said, set(letters) if set(letters) & set(said) else words)
+        chosen = [document for document in family if versions & set(name_stems(document))]
+        if chosen or len(family) <= MOST_ALIKE:
+            named.documents += chosen or family
+            beside = {
+                word
+                for n, word in enumerate(said)
+                if word in words and words & {*said[n - 1 : n], *said[n + 1 : n + 2]}
+            }
+            named.stems |= {*letters, *beside, *(versions | {"version"} if chosen else ())}
+
+
+def _versions_said(said: list[str], name: set[str]) -> set[str]:
+    runs = (said[n + 1 :] for n, word in enumerate(said) if word in name)
+    following = (word for run in runs for word in takewhile(lambda w: w[0].isdigit() or w in _BEFORE_VERSION, run))
+    return {word for word in following if word[0].isdigit()}
+
+
+def _descriptions(text: str) -> list[list[str]]:
+    """Return each phrase such as "the Mozilla licence" as stems, ending in the kind of document."""
+    phrases = re.split(r"\b(?:the|this|that|our|my|and|with|to|of|in)\b", text, flags=re.I)[1:]
+    found = (_DESCRIPTION.match(phrase.strip()) for phrase in phrases)
+    return [_stems(description[0]) for description in found if description]
+
+
+def _best_described(description: list[str], titles: dict[str, str]) -> list[str]:
+    scores = {document: len(set(description) & _vocabulary(document, titles)) for document in titles}
+    best = max(scores.values(), default=0)
+    if best < max(1, len(description) - 1):
+        return []
+    found = [document for document, score in scores.items() if score == best]
+    # "General Public License" is all of one title, and only part of "Lesser General Public License".
+    families = {tuple(_letters(document)) for document in found}
+    if len(families) > 1 and best > 2:
+        nearest = _letters(min(found, key=lambda document: len(_vocabulary(document, titles))))
+        return [document for document in found if _letters(document) == nearest]
+    return found if len(families) == 1 else []
+
+
+def _vocabulary(document: str, titles: dict[str, str]) -> set[str]:
+    return {*name_stems(document), *_stems(titles[document])}
+
+
+def _letters(document: str) -> list[str]:
+    return [word for word in name_stems(document) if not word[0].isdigit()]
+
+
+def _has_run(said: list[str], run: list[str]) -> bool:
+    return any(said[n : n + len(run)] == run for n in range(len(said)))
+
+
+def _position(document: str, instruction: str) -> int:
+    said, letters = _stems(instruction), _letters(document)
+    return min((said.index(word) for word in letters if word in said), default=len(said))
+
+
+def _stems(text: str) -> list[str]:
+    return [stem(word) for word in name_words(text.replace("icence", "icense"))]

@@ -1,0 +1,62 @@
+"""Answering a question about earlier Tasks, with Recall."""
+
+import re
+
+from duale_tui.harness.models.model import Call, Reply
+from duale_tui.harness.models.offline.answer import Answer
+from duale_tui.harness.models.offline.context import Context
+from duale_tui.harness.models.offline.markdown import escaped
+from duale_tui.harness.models.offline.request import own_words
+from duale_tui.harness.models.offline.terms import subject_words
+
+MOST_RECALLED = 3
+LONGEST_RECALLED = 1_500
+
+_VERBS = (
+    r"(?:ask|asked|say|said|tell|told|find|found|answer|answered|discuss|discussed|conclude|concluded|learn|learned)"
+)
+_EARLIER = re.compile(
+    r"\b(?:earlier|previous|prior|past|last|other) (?:task|answer|question|conversation)s?\b"
+    r"|\b(?:my|our|your) (?:earlier|previous|prior|past) (?:work|research|findings)\b"
+    rf"|\b(?:did|have|had) (?:I|we|you) (?:already |ever )?{_VERBS}\b(?: out)?"
+    r"|\b(?:I|we|you) (?:already |previously )?(?:asked|said|told|found|answered|discussed|concluded)\b"
+    r"|\blast time\b|^recall\b|\bdo you (?:remember|recall)\b|\bremind me what\b",
+    re.I,
+)
+_WHEN = re.compile(r"\b(?:earlier|previously|yesterday|recently|already|today|so far|last week)\b", re.I)
+
+
+def asks_about_earlier_work(context: Context) -> bool:
+    can_recall = "recall_search" in context.offered or context.made("recall_search")
+    return bool(can_recall and _EARLIER.search(own_words(context.instruction.text)))
+
+
+def recall(context: Context) -> Reply | Answer:
+    words = subject_words(_WHEN.sub(" ", _EARLIER.sub(" ", own_words(context.instruction.text))))
+    searches = context.made("recall_search")
+    if not searches:
+        return Reply("Looking through earlier Tasks.", (Call("recall_search", {"query": " ".join(words)}),))
+    # A question about earlier work matches its own words, and those of every such question before it.
+    matches = [match for match in searches[0].data.get("matches", []) if not _EARLIER.search(match["instruction"])]
+    matches = list({match["instruction"]: match for match in reversed(matches)}.values())[::-1][:MOST_RECALLED]
+    reads = [Call("recall_read", {"reference": match["reference"]}) for match in matches]
+    if calls := context.still_to_make(*reads):
+        return Reply(calls=calls)
+    if not matches:
+        subject = f" about “{escaped(' '.join(words))}”" if words else ""
+        lead = f"Recall found no earlier Task{subject} under this identity." if searches[0].succeeded else ""
+        return Answer("Nothing recalled", lead, notes=context.troubles())
+    blocks = []
+    for match, call in zip(matches, reads, strict=True):
+        read = context.reply_to(call)
+        text = read.text if read and read.succeeded else match["excerpt"]
+        blocks += [f"### {escaped(own_words(match['instruction'])[:120])}", _quoted(text)]
+    note = "These are earlier Tasks as Recall has them. The documents were not read again."
+    return Answer("From earlier Tasks", "\n\n".join(blocks), notes=[*context.troubles(), note])
+
+
+def _quoted(text: str) -> str:
+    if len(text) > LONGEST_RECALLED:
+        text = text[:LONGEST_RECALLED].rsplit("\n", 1)[0].rstrip() + "\n\n…"
+    text = re.sub(r"^#+ (.+)", r"**\1**", text, flags=re.MULTILINE)
+    return "\n".join(f"> {line}".rstrip() for line in text.splitlines())

@@ -1,0 +1,204 @@
+"""Filling a JSON Schema from the quotations. Nothing is made up: what they do not say is left out, or null."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from duale_tui.harness.models.offline.answer import Answer
+from duale_tui.harness.models.offline.markdown import source_text
+from duale_tui.harness.models.offline.plain import as_text
+from duale_tui.harness.models.offline.quotes import FIGURE, Quote, sentences_of, split_label
+from duale_tui.harness.models.offline.relevance import Question
+from duale_tui.harness.models.offline.terms import stems_of, subject_words
+from duale_tui.sdk.errors import ProblemError
+from duale_tui.sdk.problems import Problem
+from duale_tui.sdk.requests import ResponseFormat, SchemaFormat
+
+DEEPEST = 8
+MOST_DETAILS = 12
+NOT_FOUND = "Not found in the documents."
+
+_ROLES = {
+    "document": "source sources file files filename document documents path",
+    "heading": "heading headings section sections",
+    "citation": "citation citations reference references",
+    "title": "title name topic subject label",
+    "number": "number id",
+    "found": "found matched",
+    "text": "answer summary text content quote quotes excerpt excerpts passage passages result results description "
+    "clause clauses point points item items finding findings evidence detail details explanation response terms",
+}
+_UNITS = {"hour": "hour", "day": "day", "week": "week", "month": "month", "year": "year", "percent": "%", "pct": "%"}
+
+
+class _UnfilledError(Exception):
+    """Its message is the name of the field."""
+
+
+def details_wanted(response_format: ResponseFormat | None) -> list[str]:
+    """Return the subjects that a schema's fields ask about, for the research to look up."""
+    if not isinstance(response_format, SchemaFormat):
+        return []
+    names = (" ".join(_words(name)) for name in _field_names(response_format.json_schema, DEEPEST))
+    return list(dict.fromkeys(name for name in names if not _role(name) and subject_words(name)))[:MOST_DETAILS]
+
+
+def filled(schema: dict[str, Any], answer: Answer) -> Any:
+    try:
+        return _Filler(schema, answer, answer.quotes).value(schema, "answer")
+    except _UnfilledError as error:
+        detail = (
+            f"The offline model cannot fill the required field “{error}” from the documents, and does not invent "
+            "values. Make the field optional or nullable, or use a language model with --backend local."
+        )
+        raise ProblemError(Problem(code="ANSWER_FORMAT_INVALID", detail=detail)) from None
+
+
+@dataclass(frozen=True, slots=True)
+class _Filler:
+    root: dict[str, Any]
+    answer: Answer
+    quotes: list[Quote]
+    is_item: bool = False
+    depth: int = 0
+
+    def value(self, schema: Any, name: str, *, required: bool = True) -> Any:
+        if self.depth > DEEPEST:
+            raise _UnfilledError(name)
+        schema = schema if isinstance(schema, dict) else {}
+        if "const" in schema:
+            return schema["const"]
+        if options := self._options(schema):
+            # A value from the documents is best, then null, and the words "not found" come last.
+            for insist in (False, True)[: 1 + required]:
+                for option in sorted(options, key=lambda each: each == {"type": "null"}):
+                    try:
+                        return replace(self, depth=self.depth + 1).value(option, name, required=insist)
+                    except _UnfilledError:
+                        continue
+            raise _UnfilledError(name)
+        if "enum" in schema:
+            return self._choice(schema["enum"], name)
+        match schema.get("type", "object" if "properties" in schema or schema is self.root else "string"):
+            case "null":
+                return None
+            case "object":
+                return self._object(schema)
+            case "array":
+                return self._array(schema, name)
+            case "string" if (text := self._string(name)) or required:
+                return (text or NOT_FOUND)[: schema.get("maxLength")]
+            case "integer" | "number" as kind:
+                return self._number(name, whole=kind == "integer")
+            case "boolean" if _role(name) == "found":
+                return bool(self.quotes)
+        raise _UnfilledError(name)
+
+    def _options(self, schema: dict[str, Any]) -> list[Any]:
+        if isinstance(reference := schema.get("$ref"), str):
+            target: Any = self.root
+            for key in reference.split("/")[1:]:
+                target = target.get(key) if isinstance(target, dict) else None
+            return [target]
+        if isinstance(kinds := schema.get("type"), list):
+            return [{"type": "null"} if kind == "null" else {**schema, "type": kind} for kind in kinds]
+        return [] if "properties" in schema else schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf") or []
+
+    def _object(self, schema: dict[str, Any]) -> dict[str, Any]:
+        required = schema.get("required", [])
+        properties = {**dict.fromkeys(required), **schema.get("properties", {})} or {"answer": {}}
+        result = {}
+        for name, part in properties.items():
+            try:
+                result[name] = replace(self, depth=self.depth + 1).value(part, name, required=name in required)
+            except _UnfilledError:
+                if name in required:
+                    raise
+        return result
+
+    def _array(self, schema: dict[str, Any], name: str) -> list[Any]:
+        items: list[Any] = []
+        role = _role(name)
+        for quote in self.quotes if role else self._about(name):
+            filler = replace(self, quotes=[quote], is_item=True, depth=self.depth + 1)
+            try:
+                item = filler.value(schema.get("items"), name if role else "text", required=False)
+            except _UnfilledError:
+                continue
+            if item not in items:
+                items.append(item)
+        if len(items) < schema.get("minItems", 0):
+            raise _UnfilledError(name)
+        return items[: schema.get("maxItems")]
+
+    def _string(self, name: str) -> str:
+        role = _role(name)
+        if role == "title" and not self.is_item:
+            return self.answer.title
+        if role == "text" and not self.quotes:
+            return as_text(self.answer.lead)
+        quotes = self.quotes if role else self._about(name)[:1]
+        parts = dict.fromkeys(filter(None, (_part(quote, role or "text") for quote in quotes)))
+        return (" " if role == "text" else "; ").join(parts)
+
+    def _number(self, name: str, *, whole: bool) -> float:
+        """Return the one figure, in the unit that the field names, in the sentence that best fits the field."""
+        unit = next((_UNITS[word] for word in stems_of(" ".join(_words(name))) if word in _UNITS), "[€$£]")
+        for quote in self._about(name, whole_name=True):
+            sentences = sentences_of(split_label(quote.text)[1])
+            figures = [[each for each in FIGURE.findall(sentence) if re.search(unit, each)] for sentence in sentences]
+            if first := next(filter(None, figures), None):
+                digits = re.search(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?(?!,?\d)", first[0])
+                if len(first) > 1 or not digits or first[0][: digits.start()].rstrip(",.")[-1:].isdigit():
+                    break
+                number = float(digits[0].replace(",", ""))
+                if number.is_integer() or not whole:
+                    return int(number) if number.is_integer() else number
+        raise _UnfilledError(name)
+
+    def _choice(self, choices: list[Any], name: str) -> Any:
+        quotes = self.quotes if self.is_item else self._about(name)[:1]
+        stems = set(stems_of(" ".join(quote.text for quote in quotes)))
+        said = [each for each in choices if isinstance(each, str) and each and set(stems_of(each)) <= stems]
+        if len(said) == 1 or len(choices) == 1:
+            return (said or choices)[0]
+        raise _UnfilledError(name)
+
+    def _about(self, name: str, *, whole_name: bool = False) -> list[Quote]:
+        words = [word for word in subject_words(" ".join(_words(name))) if stems_of(word)[0] not in _UNITS]
+        question = Question.of(name, [word for word in words if word not in ("eur", "usd", "gbp", "amount", "period")])
+        ranked = [quote for _, quote in question.ranked(self.quotes)]
+        return [quote for quote in ranked if question.coverage(quote) > (0.99 if whole_name else 0.5)]
+
+
+def _part(quote: Quote, role: str) -> str:
+    label, body = split_label(source_text(quote))
+    number, title = re.split(r"(?<![^\d.]) |^(?!\d)", as_text(label) or quote.heading, maxsplit=1)[0], ""
+    title = (as_text(label) or quote.heading).removeprefix(number).strip(" .")
+    return {
+        "document": quote.document,
+        "heading": quote.heading,
+        "citation": f"{quote.document} › {quote.heading}".removesuffix(" › "),
+        "title": title or quote.heading,
+        "number": number.rstrip("."),
+    }.get(role, as_text(body))
+
+
+def _role(name: str) -> str | None:
+    """Return what a field holds, if its name says so and names no subject, as "source" and "key_points" do."""
+    *qualifiers, last = _words(name) or [""]
+    if subject_words(" ".join(word for word in qualifiers if word != "source")):
+        return None
+    return next((role for role, names in _ROLES.items() if last in names.split()), None)
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def _field_names(schema: Any, depth: int) -> Iterator[str]:
+    if isinstance(schema, dict) and depth:
+        yield from schema["properties"] if isinstance(schema.get("properties"), dict) else ()
+        for part in schema.values():
+            yield from _field_names(part, depth - 1)
