@@ -16,9 +16,10 @@ from pydantic import SecretStr
 from duale_tui.live.bodies import task_body, tool_result_body
 from duale_tui.live.credentials import Credentials
 from duale_tui.live.doctor import examine
-from duale_tui.live.following import Follower, Stagger
+from duale_tui.live.following import Follower
 from duale_tui.live.hosting import Hosting
 from duale_tui.live.network import Network
+from duale_tui.live.pacing import Stagger
 from duale_tui.live.retries import PATIENCE_SECONDS, persist
 from duale_tui.live.session import Call, Session
 from duale_tui.live.trouble import own_problem
@@ -28,7 +29,7 @@ from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import RefusedError, UsageError
 from duale_tui.sdk.origin import Origin
-from duale_tui.sdk.requests import Attachment, TaskId, TaskRequest, check_stop_reason, is_task_id
+from duale_tui.sdk.requests import Attachment, TaskId, TaskRequest, check_stop_reason, check_task_id
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
 
 TOOL_RESULT_PATIENCE_SECONDS = 120.0
@@ -67,11 +68,11 @@ class LiveBackend:
         await self._send(Call("POST", _TASKS, permission, task_body(request)))
 
     async def follow(self, task_id: TaskId, deliver: Deliver, *, after: str | None = None, until: datetime) -> None:
-        await Follower(self._session, self._stagger, _in_path(task_id), deliver, after, until).run()
+        await Follower(self._session, self._stagger, check_task_id(task_id), deliver, after, until).run()
 
     async def stop(self, task_id: TaskId, reason: str) -> None:
         body = {"reason": check_stop_reason(reason)}
-        await self._send(Call("POST", f"{_TASKS}/{_in_path(task_id)}/stop", "agent:stop_task", body))
+        await self._send(Call("POST", f"{_TASKS}/{check_task_id(task_id)}/stop", "agent:stop_task", body))
 
     async def publish_tools(self, tools: Sequence[ToolDefinition]) -> None:
         if tools:
@@ -83,7 +84,7 @@ class LiveBackend:
         await self._send(call, TOOL_RESULT_PATIENCE_SECONDS)
 
     async def upload(self, task_id: TaskId, file: Path, progress: Progress) -> Attachment:
-        return await Upload(self._session, file, progress).attach_to(_in_path(task_id))
+        return await Upload(self._session, file, progress).attach_to(check_task_id(task_id))
 
     async def forget(self, task_ids: Sequence[TaskId]) -> None:
         """This backend keeps nothing on this machine, and the wire has no way to erase a Task."""
@@ -137,9 +138,3 @@ def _checked_endpoint(endpoint: str) -> str:
         pass
     # The value is not repeated, since a password or the token may be what is wrong with it.
     raise UsageError("DUALEAI_ENDPOINT must be https://HOST or https://HOST:PORT, with no path, query or credentials.")
-
-
-def _in_path(task_id: TaskId) -> TaskId:
-    if not is_task_id(task_id):
-        raise UsageError("A Task ID is 10 to 128 letters, digits, hyphens or underscores.")
-    return task_id

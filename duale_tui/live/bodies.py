@@ -24,7 +24,8 @@ def task_body(request: TaskRequest) -> dict[str, Any]:
 
 
 def tool_result_body(task_id: TaskId, tool_call_id: str, result: ToolResult) -> dict[str, Any]:
-    output = portable(result.output)
+    encoded = json.dumps(portable(result.output), default=str)
+    output = json.loads(encoded, parse_int=_number_or_text, parse_float=_number_or_text)
     if result.outcome is ToolCallOutcome.SUCCEEDED:
         entry = {"type": "success", "output": output}
     else:
@@ -61,6 +62,10 @@ def portable(value: Any) -> Any:
             return [portable(item) for item in value]
         case float() if not math.isfinite(value):
             return None
-        case int() | float() if abs(value) >= 2**53:
-            return str(value)
     return value
+
+
+def _number_or_text(digits: str) -> Any:
+    """The service refuses a number that a double cannot hold exactly. As text, the model still reads it right."""
+    number = json.loads(digits)
+    return number if abs(number) < 2**53 else digits

@@ -10,6 +10,7 @@ from datetime import datetime
 import anyio
 
 from duale_tui.live.blocks import Block, read_block
+from duale_tui.live.pacing import Stagger
 from duale_tui.live.retries import Backoff
 from duale_tui.live.session import Session
 from duale_tui.live.trouble import TroubleError, connection_lost
@@ -27,20 +28,7 @@ OPENING_SECONDS = 15.0
 STEADY_SECONDS = 30.0
 """A stream that lasted this long was healthy, even if the Task had nothing to say."""
 OVERSLEPT_SECONDS = 10.0
-
-
-class Stagger:
-    """Spaces out the opening of streams, since 150 replays at once would hold up the keyboard."""
-
-    GAP_SECONDS = 0.015
-    AT_ONCE = 8
-
-    def __init__(self) -> None:
-        self._last = -math.inf
-
-    async def wait_turn(self) -> None:
-        self._last = max(self._last + self.GAP_SECONDS, anyio.current_time() - self.AT_ONCE * self.GAP_SECONDS)
-        await anyio.sleep_until(self._last)
+"""Giving up this much later than planned suggests that the machine was suspended."""
 
 
 class Follower:

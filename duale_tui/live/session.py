@@ -12,6 +12,7 @@ from hpke_http.middleware.httpx import HPKEAsyncClient, HPKEStreamResponse
 
 from duale_tui.live.credentials import Credentials
 from duale_tui.live.network import REQUEST_TIMEOUT, Network
+from duale_tui.live.pacing import paced
 from duale_tui.live.tokens import PlatformToken
 from duale_tui.live.trouble import (
     CONNECTION_ERRORS,
@@ -126,7 +127,7 @@ class Session:
 
     async def _blocks(self, response: HPKEStreamResponse) -> AsyncGenerator[bytes]:
         try:
-            async for block in response.iter_sse():
+            async for block in paced(response.iter_sse()):
                 yield block
         except CONNECTION_ERRORS as error:
             raise connection_trouble(error, self.credentials.host) from None

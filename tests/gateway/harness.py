@@ -2,18 +2,15 @@
 
 from contextlib import asynccontextmanager
 
+from duale_tui.harness.backend import open_harness
+from duale_tui.harness.library.library import open_library
+from duale_tui.harness.models.offline import OfflineModel
 from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.origin import Origin
 
 
 @asynccontextmanager
 async def open_plain_harness(data_dir, model=None, pace=0):
-    # Imported here, since a gateway with another backend has no use for them.
-    from duale_tui.harness.models.offline import OfflineModel
-
-    from duale_tui.harness.backend import open_harness
-    from duale_tui.harness.library.library import open_library
-
     clock, origin = SystemClock(), Origin(backend="mock", identity="default")
     model = model or OfflineModel(clock, pace)
     async with (

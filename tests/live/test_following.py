@@ -224,18 +224,3 @@ async def test_an_unreadable_outcome_ends_the_wait(live, gateway):
     gateway.faults.cut_stream("end", after=1)
     with pytest.raises(OutcomeNotSeenError, match="cannot be read"):
         await follow(live, await start(live))
-
-
-async def test_streams_that_open_together_are_spread_out(monkeypatch):
-    turns = []
-
-    async def note(instant):
-        turns.append(instant)
-
-    monkeypatch.setattr(anyio, "current_time", lambda: 100.0)
-    monkeypatch.setattr(anyio, "sleep_until", note)
-    stagger = following.Stagger()
-    for _ in range(150):
-        await stagger.wait_turn()
-    assert max(turns[:8]) <= 100
-    assert 101 < turns[-1] < 103

@@ -29,7 +29,9 @@ async def test_every_option_of_a_continuation_arrives(live, puppet):
         parent_task_id=parent.task_id,
         priority="fast",
         routing_policy=RoutingPolicy(target_accuracy=0.9, required_capabilities=["legal"]),
-        response_format=SchemaFormat(json_schema={"type": "object", "properties": {"a": {"default": None}}}),
+        response_format=SchemaFormat(
+            json_schema={"type": "object", "properties": {"a": {"default": None, "maximum": 2**60}}}
+        ),
         response_stream=False,
     )
     assert puppet.requests[task.task_id] == task
@@ -89,6 +91,7 @@ async def test_a_request_that_never_got_out_is_refused_after_30_seconds(
 
 
 async def follow_one(live):
+    """Leave a token and a key in hand, and no open connection, on which a request might be thought to have left."""
     task = await start(live)
     await live.stop(task.task_id, "Enough")
     await follow(live, task)
