@@ -96,7 +96,9 @@ class Claims:
         return [CallKey(*row) for row in rows]
 
     async def record_stop(self, task_id: TaskId) -> None:
-        await self._write("INSERT OR IGNORE INTO stops VALUES (?)", [task_id])
+        # A process that only sends a Stop may be closing already.
+        with anyio.CancelScope(shield=True):
+            await self._write("INSERT OR IGNORE INTO stops VALUES (?)", [task_id])
 
     async def is_stopped(self, task_id: TaskId) -> bool:
         return bool(await self._read("SELECT 1 FROM stops WHERE task_id = ?", [task_id]))

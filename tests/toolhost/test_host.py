@@ -1,5 +1,7 @@
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import anyio
 import pytest
@@ -183,6 +185,18 @@ async def test_a_damaged_file_runs_no_call_but_lets_the_task_be_followed_and_sto
         await eventually(lambda: follower.seen[-1].type == "task.stopped")
     assert "damaged" in notice
     assert (paid, backend.answers, backend.requests[-1]) == ([], [], "stop")
+
+
+async def test_a_locked_file_does_not_hold_back_a_stop(backend, tmp_path, monkeypatch):
+    async with open_tool_host([], data_dir=tmp_path, clock=backend.clock, approve=None) as host:
+        await host.claims.record_stop("an-earlier-task")
+        monkeypatch.setattr("duale_tui.toolhost.host.HEAD_START_SECONDS", 0.01)
+        with closing(sqlite3.connect(tmp_path / "tool-calls.db")) as other_program:
+            other_program.execute("BEGIN IMMEDIATE")
+            await host.serve(backend).stop(TASK, "Enough")
+            assert backend.requests == ["stop"]
+    with closing(sqlite3.connect(tmp_path / "tool-calls.db")) as db:
+        assert (TASK,) in db.execute("SELECT task_id FROM stops").fetchall()
 
 
 async def test_forgetting_a_task_erases_its_results(backend, pay, tmp_path):

@@ -22,7 +22,7 @@ CHARACTERS_PER_TOKEN = 3
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 30.0
 
-_USUAL_FIXED_CHARACTERS = 3500
+_USUAL_FIXED_CHARACTERS = 4500
 _LEAST_ROOM = 1000
 _IMPLAUSIBLE_CHARACTERS_PER_TOKEN = 10
 
@@ -47,7 +47,7 @@ class _ChatModel:
     @property
     def context_characters(self) -> int:
         """What is left beside the reply, and the largest system prompt and Tool definitions sent so far."""
-        return self._prompt_characters - self._fixed_characters
+        return max(self._prompt_characters - self._fixed_characters, _LEAST_ROOM)
 
     async def reply(self, turn: Turn, output: TurnOutput) -> Reply:
         body = request_body(self._name, turn, self._clock.now().date())
@@ -59,7 +59,7 @@ class _ChatModel:
 
     def _make_room(self, fixed: int, turn: Turn) -> None:
         """Refuse what cannot fit, since Ollama would cut it without a word and answer something else."""
-        self._fixed_characters = min(max(self._fixed_characters, fixed), self._prompt_characters - _LEAST_ROOM)
+        self._fixed_characters = max(self._fixed_characters, fixed)
         tokens = (fixed + sum(len(message.text) for message in turn.messages)) // (CHARACTERS_PER_TOKEN + 1)
         if tokens > self._context_tokens:
             raise RequestError(
