@@ -48,7 +48,10 @@ class Harness:
         return self._site.library.summary()
 
     async def check(self) -> list[Finding]:
-        return [finding for part in (self._setup.model, *self._setup.tool_sources) for finding in await part.check()]
+        findings = list(await self._setup.model.check())
+        for source in self._setup.tool_sources:
+            findings += await source.check()
+        return findings
 
     async def submit(self, request: TaskRequest) -> None:
         if self._runner.closed:

@@ -70,9 +70,12 @@ class CallRound:
                 self.work.delegations += call.name == DELEGATE.name
         # A call is on record before it can have an Effect, so that a crash leaves it as Outcome unknown.
         await self.work.log.settle()
-        async with anyio.create_task_group() as group:
-            for call, due in admitted:
-                group.start_soon(carry_out, call, due)
+        try:
+            async with anyio.create_task_group() as group:
+                for call, due in admitted:
+                    group.start_soon(carry_out, call, due)
+        except ExceptionGroup as faults_met:
+            raise faults_met.exceptions[0] from faults_met.exceptions[0].__cause__  # one is enough to fail the Task
         return results
 
     def _fault(self, call: Call) -> str | None:

@@ -7,7 +7,7 @@ from functools import partial
 from duale_tui.harness.attachments import image_type
 from duale_tui.harness.history import MAIN_WORK, History, Stretch
 from duale_tui.harness.limits import MAX_IMAGES
-from duale_tui.harness.models.model import Image, Message
+from duale_tui.harness.models.model import Image, Message, Model
 from duale_tui.harness.site import Site
 from duale_tui.harness.tools.todo import current_list
 from duale_tui.harness.tools.tool import AttachedFile
@@ -22,28 +22,37 @@ STATUS_UNKNOWN = (
 
 
 class Context:
-    def __init__(self, site: Site, history: History, budget: int) -> None:
-        self._site, self._history, self._budget = site, history, budget
+    def __init__(self, site: Site, history: History, model: Model) -> None:
+        self._site, self._history, self._model = site, history, model
         self._loaded: dict[AttachedFile, Image] = {}
 
     def documents(self) -> list[AttachedFile]:
         return [file for file in self._attached() if not image_type(file.path)]
 
+    def withheld_images(self) -> str | None:
+        """Return a sentence that names the images that the model may not see, if there are any."""
+        shown = self._shown_images()
+        names = ", ".join(file.document for file in self._attached() if image_type(file.path) and file not in shown)
+        cause = f"Grants deny them, or only the latest {MAX_IMAGES} fit"
+        return f"These images are not shown to the model ({cause}): {names}" if names else None
+
     async def messages(self, executor: str, closing: Sequence[Message] = ()) -> list[Message]:
         """Return the Executor's history, followed by `closing`. Delegated work starts from its objective alone."""
         main = executor == MAIN_WORK
         *inherited, own = self._history.retained(self._site.clock.now()) if main else [self._history.own]
-        images, withheld = await self._images()
+        images = await self._images()
+        notes = [Message("note", withheld)] if (withheld := self.withheld_images()) else []
         before = [step for stretch in inherited for step in self._steps(stretch, executor, images)]
         instruction, *after = self._steps(own, executor, images)
         todo = await current_list(self._site.database, [*inherited, own], executor)
         reminder = Message("note", f"The to-do list now stands as follows.\n{todo.text if todo else ''}")
-        reserved = [*withheld, *closing, *([reminder] if todo else [])]
-        messages = fit(before, instruction, after, self._budget - sum(len(message.text) for message in reserved))
+        reserved = [*notes, *closing, *([reminder] if todo else [])]
+        budget = self._model.context_characters - sum(len(message.text) for message in reserved)
+        messages = fit(before, instruction, after, budget)
         asked = max(place for place, message in enumerate(messages) if message.role == "instruction")
         if todo and not any(message.call_id == todo.call_id for message in messages[asked:]):
-            withheld = [*withheld, reminder]
-        return [*messages[:asked], *withheld, *messages[asked:], *closing]
+            notes.append(reminder)
+        return [*messages[:asked], *notes, *messages[asked:], *closing]
 
     def _steps(self, stretch: Stretch, executor: str, images: dict[AttachedFile, Image]) -> Iterator[Step]:
         entries = [(reference, entry) for reference, entry in stretch.referenced() if entry.executor == executor]
@@ -77,16 +86,16 @@ class Context:
                 latest[name] = self._site.attachments.file(stretch.task_id, name)
         return list(latest.values())
 
-    async def _images(self) -> tuple[dict[AttachedFile, Image], list[Message]]:
-        """Return the images that the model may see, and a note that names the others."""
-        attached = {file: media_type for file in self._attached() if (media_type := image_type(file.path))}
-        shown = [file for file in attached if self._site.library.permits(file.document)][-MAX_IMAGES:]
-        for file in shown:
-            if file not in self._loaded:
-                self._loaded[file] = await self._site.compute(partial(_load, file, attached[file]))
-        others = ", ".join(file.document for file in attached if file not in shown)
-        note = f"These images are not shown, as Grants deny them or only the latest {MAX_IMAGES} fit: {others}"
-        return {file: self._loaded[file] for file in shown}, [Message("note", note)] if others else []
+    def _shown_images(self) -> dict[AttachedFile, str]:
+        """Return the images that the model may see at present, with their media types."""
+        images = ((file, media_type) for file in self._attached() if (media_type := image_type(file.path)))
+        return dict([image for image in images if self._site.library.permits(image[0].document)][-MAX_IMAGES:])
+
+    async def _images(self) -> dict[AttachedFile, Image]:
+        shown = self._shown_images()
+        for file in shown.keys() - self._loaded:
+            self._loaded[file] = await self._site.compute(partial(_load, file, shown[file]))
+        return {file: self._loaded[file] for file in shown}
 
 
 def _load(file: AttachedFile, media_type: str) -> Image:

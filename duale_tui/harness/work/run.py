@@ -102,12 +102,14 @@ class TaskRun:
         known_by = self._submitted_at + self._setup.patience.unknown_parent
         inheritance = await inherit(site, self._request, start_by=self._cutoff, known_by=known_by)
         history = History(inheritance.stretches, Stretch(self._request.task_id, self._submitted_at, self._log.entries))
-        style = inheritance.style
+        style, context = inheritance.style, Context(site, history, model)
+        if withheld := context.withheld_images():
+            self._log.emit(Notice(message=withheld))
         return Assignment(
             site=site,
             log=self._log,
             model=model,
-            context=Context(site, history, model.context_characters),
+            context=context,
             tools=await self._tools(Recall(site, history, model.context_characters)),
             response_format=style.response_format,
             preview=PreviewStream(self._log) if style.response_stream and is_prose(style.response_format) else None,
