@@ -14,6 +14,7 @@ MEGABYTE = 1_000_000
 LARGEST_TEXT = 10 * MEGABYTE
 LARGEST_PACKED = 100 * MEGABYTE
 """For PDF and DOCX, which are mostly pictures when they are large."""
+MOST_LINES = 1_000_000
 UNSUPPORTED = "it is not Markdown, text, PDF, DOCX or CSV"
 
 _OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
@@ -48,6 +49,8 @@ def read_markdown(path: Path) -> str:
         raise UnreadableError("it holds no text")
     if len(markdown) > 2 * LARGEST_TEXT:
         raise UnreadableError(f"it holds more than {2 * LARGEST_TEXT // MEGABYTE} MB of text")
+    if markdown.count("\n") > MOST_LINES:
+        raise UnreadableError(f"it has more than the limit of {MOST_LINES:,} lines")
     return normalize("NFC", markdown)
 
 

@@ -4,7 +4,7 @@ import re
 import sqlite3
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -72,10 +72,10 @@ class Index:
         return row["markdown"] if row else None
 
     async def store(self, sources: Sequence[Source]) -> list[Entry]:
-        return await self._database.write(lambda db: [_store(db, source) for source in sources], durable=False)
+        return await self._database.write(lambda db: _store(db, sources), durable=False)
 
     async def remove(self, names: Collection[str]) -> None:
-        await self._database.write(lambda db: [_remove(db, name) for name in names], durable=False)
+        await self._database.write(lambda db: _remove(db, names), durable=False)
 
     async def search(self, query: str, among: Collection[str], limit: int, per_document: int) -> list[Match]:
         """Return the best passages that have any word of `query`, from the documents named in `among`."""
@@ -93,26 +93,29 @@ async def open_index(path: Path | None) -> AsyncIterator[Index]:
         yield Index(database)
 
 
-def _store(db: sqlite3.Connection, source: Source) -> Entry:
-    _remove(db, source.name)
-    entry = Entry(source.name, source.stamp, title_of(source.markdown), len(source.markdown), source.fault)
-    (document_id,) = db.execute(
-        "INSERT INTO documents (name, stamp, title, characters, fault, markdown) VALUES (?, ?, ?, ?, ?, ?) RETURNING id",
-        (entry.name, entry.stamp, entry.title, entry.characters, entry.fault, source.markdown),
-    ).fetchone()
-    db.executemany(
-        "INSERT INTO passages (rowid, document, heading, text) VALUES (?, ?, ?, ?)",
-        (
-            (rowid, f"{entry.name} {entry.title}", passage.heading, passage.text)
-            for rowid, passage in enumerate(passages_of(source.markdown), document_id << _POSITION_BITS)
-        ),
-    )
-    return entry
+def _store(db: sqlite3.Connection, sources: Sequence[Source]) -> list[Entry]:
+    _remove(db, [source.name for source in sources])
+    entries = [
+        Entry(each.name, each.stamp, title_of(each.markdown), len(each.markdown), each.fault) for each in sources
+    ]
+    rows = []
+    for source, entry in zip(sources, entries, strict=True):
+        inserted = db.execute(
+            "INSERT INTO documents VALUES (NULL, ?, ?, ?, ?, ?, ?)", (*astuple(entry), source.markdown)
+        )
+        assert inserted.lastrowid
+        numbered = enumerate(passages_of(source.markdown), inserted.lastrowid << _POSITION_BITS)
+        rows += [(rowid, f"{entry.name} {entry.title}", passage.heading, passage.text) for rowid, passage in numbered]
+    # All in one go: other statements in between make FTS5 write, and later merge, a segment for each document.
+    db.executemany("INSERT INTO passages (rowid, document, heading, text) VALUES (?, ?, ?, ?)", rows)
+    return entries
 
 
-def _remove(db: sqlite3.Connection, name: str) -> None:
-    for (document_id,) in db.execute("DELETE FROM documents WHERE name = ? RETURNING id", (name,)).fetchall():
-        db.execute("DELETE FROM passages WHERE rowid BETWEEN ? AND ?", _rowids(document_id, document_id))
+def _remove(db: sqlite3.Connection, names: Collection[str]) -> None:
+    for name in names:
+        if row := db.execute("SELECT id FROM documents WHERE name = ?", (name,)).fetchone():
+            db.execute("DELETE FROM documents WHERE id = ?", (row["id"],))
+            db.execute("DELETE FROM passages WHERE rowid BETWEEN ? AND ?", _rowids(row["id"], row["id"]))
 
 
 def _rowids(first_document: int, last_document: int) -> tuple[int, int]:

@@ -16,8 +16,8 @@ from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import StorageError
 
 # Small batches keep the write lock free for other processes, and let progress and cancellation through.
-BATCH_CHARACTERS = 250_000
-BATCH_FILES = 25
+BATCH_CHARACTERS = 1_000_000
+BATCH_FILES = 50
 
 
 class Indexer:

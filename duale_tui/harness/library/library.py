@@ -66,7 +66,7 @@ class Library:
             await self._attachments.markdown(path)
         except UnreadableError as error:
             raise UsageError(
-                f"Cannot attach {path.name}: {error}. Attach UTF-8 text, or a PDF or DOCX that opens without a password."
+                f"Cannot attach {path.name}: {error}. Attach UTF-8 text, or a PDF or DOCX with no password."
             ) from None
 
     def _state(self) -> list[str]:

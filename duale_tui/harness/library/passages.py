@@ -14,7 +14,7 @@ LIST_ITEM = re.compile(r"\s*(?:[-*+•]|\(?(?:\d{1,2}|[a-z]|[ivx]{1,4})\)|(?:\d{
 CLAUSE = re.compile(r"\s*\**\d{1,3}(?:\.\d{1,3})+\.?\**\s+[\"“*A-Z]")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(\S.*)")
 _UNDERLINE = re.compile(r" {0,3}(?:={3,}|-{3,}|\*{3,})\s*")
-_FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})")
+_FENCE = re.compile(r"\s*(`{3,}+(?!.*`)|~{3,})")
 _FRONT_MATTER = re.compile(r"---\n(?:[\w-]+:.*\n)(?:.*\n){0,50}?---\n")
 
 

@@ -8,6 +8,7 @@ from duale_tui.harness.library.passages import CLAUSE, LIST_ITEM, is_prose
 
 _RULE = re.compile(r"([-=*_~#])\1{2,}")
 _NUMBERED = re.compile(r"(?:(?:Section|Article|Clause|Chapter) )?(\d{1,2}(?:\.\d{1,2})*)[.:]? +(?=[A-Z\"“])")
+_ANNEXES = ("ADDENDUM", "ANNEX", "APPENDIX", "EXHIBIT")
 _SMALL_WORDS = frozenset(
     {"a", "an", "and", "as", "at", "by", "for", "from", "if", "in", "of", "on", "or", "the", "to", "under", "with"}
 )
@@ -30,12 +31,12 @@ def _paragraphs(text: str) -> Iterator[tuple[list[str], bool]]:
         if line.startswith("* ") and line.endswith(" *"):  # The sides of a box drawn round a notice.
             line = line[1:-1].strip()
         if line and not _RULE.fullmatch(line):
-            if lines and _NUMBERED.match(line) and lines[-1].endswith("."):
+            if lines and lines[-1].endswith(".") and _NUMBERED.match(line) and _NUMBERED.match(lines[0]):
                 yield lines, False
                 lines = []
             lines.append(line)
         elif lines:
-            yield lines, bool(line) and len(lines) == 1
+            yield lines, line.startswith(("-", "=", "~")) and len(lines) == 1 and len(lines[0]) <= 100
             lines = []
 
 
@@ -52,18 +53,20 @@ def _converted(lines: list[str], underlined: bool) -> list[str]:
     if numbered := _NUMBERED.match(text):
         number, rest = numbered[1], text[numbered.end() :]
         marks = "###" if "." in number else "##"
-        name, _, body = rest.partition(". ")
-        if len(lines) > 1 and not body and _is_name(lines[0][numbered.end() :]) and lines[0].endswith("."):
-            name, body = lines[0][numbered.end() :], _unwrapped(lines[1:])
+        name, body, *_ = *re.split(r"(?<!\b[A-Z])\.\s", rest, maxsplit=1), ""
         if underlined or (_is_name(name) and not name.startswith(('"', "“"))):
             return [f"{marks} {numbered[0]}{name.rstrip('.')}", *([body] if body else [])]
         if len(lines) == 1 and len(rest.split()) <= 6 and rest[-1].isalpha():
             return [f"{marks} {text}"]
         if "." not in number and numbered[0].rstrip().endswith(".") and len(text) > 120:
             return [f"## Section {number}", rest]
-    elif underlined or (len(lines) <= 2 and text[-1] not in ".,;:" and _is_name(text) and not LIST_ITEM.match(text)):
+    elif underlined or (len(lines) <= 2 and text.rstrip(".")[-1:] not in ",;:" and _stands_alone(text)):
         return [f"## {text}"]
     return [text]
+
+
+def _stands_alone(text: str) -> bool:
+    return _is_name(text) and (not text.endswith(".") or text.startswith(_ANNEXES))
 
 
 def _unwrapped(lines: list[str]) -> str:
@@ -74,13 +77,15 @@ def _unwrapped(lines: list[str]) -> str:
             before.endswith((".", ":", ";", "; and", "; or")) or line[0] in "-*•" or LIST_ITEM.match(before)
         )
         parts += ["\n" if starts_item else "" if before[-2:-1].isalpha() and before[-1] == "-" else " ", line]
-    return re.sub(r"[ \t]{2,}|\t", " ", "".join(parts))
+    return "\n".join(" ".join(item.split()) for item in "".join(parts).split("\n"))
 
 
 def _is_name(text: str) -> bool:
     """Whether `text` is short and capitalised, as headings are and sentences are not."""
     if len(text) > 100 or "\n" in text or "://" in text or "@" in text or "(C)" in text.upper():
         return False
+    if text.startswith(_ANNEXES):
+        return True
     words = [word for word in text.split() if word[0].isalpha() and word not in _SMALL_WORDS]
     capitals = sum(word[0].isupper() for word in words)
-    return bool(words) and not text[0].islower() and capitals >= 0.7 * len(words)
+    return bool(words) and (text[0].isupper() or text[0] in '"“') and capitals >= 0.7 * len(words)

@@ -58,7 +58,8 @@ class Reader:
             # folder from being imported, and a session of its own keeps Ctrl+C from passing for a crash.
             command = [sys.executable, "-P", "-m", f"{__package__}.unpacker"]
             self._unpacker = await anyio.open_process(command, stderr=subprocess.DEVNULL, start_new_session=True)
-        assert self._unpacker.stdin and self._unpacker.stdout
+        assert self._unpacker.stdin
+        assert self._unpacker.stdout
         await self._unpacker.stdin.send(json.dumps(str(path)).encode() + b"\n")
         # JSON spends up to twelve bytes on a character.
         line = await BufferedByteReceiveStream(self._unpacker.stdout).receive_until(b"\n", 25 * LARGEST_TEXT)

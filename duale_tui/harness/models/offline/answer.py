@@ -12,7 +12,7 @@ class Answer:
     lead: str = ""
     """Markdown that comes before the quotations."""
     quotes: list[Quote] = field(default_factory=list)
-    layout: Literal["best_first", "by_section"] = "by_section"
+    layout: Literal["best_first", "by_section", "in_pairs"] = "by_section"
     notes: list[str] = field(default_factory=list)
     """What a reader should know about how far to trust it."""
     titles: dict[str, str] = field(default_factory=dict)

@@ -5,13 +5,13 @@ from itertools import groupby
 
 from duale_tui.harness.library.passages import HEADING_SEPARATOR, LIST_ITEM, is_prose
 from duale_tui.harness.models.offline.answer import Answer
-from duale_tui.harness.models.offline.quotes import FIGURE, Quote, split_label
+from duale_tui.harness.models.offline.quotes import FIGURE, Quote, number_and_title, split_label
 
 
 def markdown_answer(answer: Answer) -> str:
     blocks = [f"## {escaped(answer.title)}", answer.lead]
     if answer.quotes:
-        blocks += _best_first(answer.quotes) if answer.layout == "best_first" else _by_section(answer)
+        blocks += {"best_first": _best_first, "by_section": _by_section, "in_pairs": _in_pairs}[answer.layout](answer)
     if answer.notes:
         blocks += ["---", *answer.notes]
     return "\n\n".join(filter(None, blocks))
@@ -49,14 +49,24 @@ def _ticks(text: str, fewest: int) -> str:
     return "`" * max([fewest, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
-def _best_first(quotes: list[Quote]) -> list[str]:
-    best, *others = quotes
-    text = _body(best)
-    blocks = ["> " + text.replace("\n", "\n> ") if is_prose(text) else text, f"Source: {_citation(best)}"]
-    if others:
-        blocks.append("### Also relevant")
-    for place in dict.fromkeys((quote.document, quote.heading) for quote in others):
-        group = [quote for quote in others if (quote.document, quote.heading) == place]
+def _in_pairs(answer: Answer) -> list[str]:
+    blocks = []
+    for pair in zip(answer.quotes[::2], answer.quotes[1::2], strict=True):
+        blocks.append(f"### {escaped(number_and_title(pair[0])[1] or pair[0].heading or 'Opening')}")
+        for quote in pair:
+            blocks += [_citation(quote), _bullets([quote])]
+    return blocks
+
+
+def _best_first(answer: Answer) -> list[str]:
+    places = groupby(answer.quotes, key=lambda quote: (quote.document, quote.heading))
+    best, *others = (list(group) for _, group in places)
+    blocks = []
+    for prose, texts in groupby(map(_body, best), key=is_prose):
+        text = "\n\n".join(texts)
+        blocks.append("\n".join(f"> {line}".rstrip() for line in text.split("\n")) if prose else text)
+    blocks += [f"Source: {_citation(best[0])}", "### Also relevant" if others else ""]
+    for group in others:
         blocks += [_citation(group[0]), _bullets(group)]
     return blocks
 

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from pathlib import PurePosixPath
 
 from duale_tui.harness.library.words import name_words
@@ -11,7 +11,7 @@ from duale_tui.harness.models.offline.terms import stem
 MOST_ALIKE = 3
 
 _KINDS = "contract|agreement|policy|schedule|licen[cs]e|report|manual|guide|handbook|plan|notes?|memo|document|file"
-_DESCRIPTION = re.compile(rf"\b((?:[\w-]+ ){{0,4}}?)({_KINDS})s?\b", re.I)
+_DESCRIPTION = re.compile(rf"\b((?:[\w.-]+ ){{0,4}}?)({_KINDS})s?\b", re.I)
 _PATH = re.compile(r"(?<![\w/.:@-])(?:(?:\.\.|~)?/[\w./-]*\w|[\w./-]+\.(?:md|markdown|txt|pdf|docx|csv)\b)")
 _BEFORE_VERSION = frozenset({"version", "licens", "licenc", "public"})
 
@@ -21,6 +21,8 @@ class Named:
     documents: list[str] = field(default_factory=list)
     stems: set[str] = field(default_factory=set)
     """The stems spent on naming them, which are no part of the subject."""
+    passed_over: list[str] = field(default_factory=list)
+    """Earlier versions of a document that was named without a version."""
     rest: str = ""
     """The instruction without the file names in it."""
 
@@ -44,13 +46,14 @@ def named_in(instruction: str, titles: dict[str, str]) -> Named:
 
     said = _stems(named.rest)
     by_name = [document for document in titles if (letters := _letters(document)) and _has_run(said, letters)]
-    _add(named, by_name, said, titles)
+    _add(named, [*by_name, *_by_proper_name(named.rest, titles)], said, titles)
     for description in _descriptions(named.rest):
         if not named.stems & set(description[:-1]):
             _add(named, _best_described(description, titles), said, titles)
-        if named.documents and named.stems & set(description):
-            named.stems.add(description[-1])
+    for document in titles.keys() & named.documents:
+        named.stems |= _vocabulary(document, titles) & set(_stems(" ".join(re.findall(_KINDS, named.rest, re.I))))
     named.documents = sorted(set(named.documents), key=lambda document: (_position(document, instruction), document))
+    named.passed_over = sorted(set(named.passed_over) - set(named.documents))
     return named
 
 
@@ -67,14 +70,28 @@ def _add(named: Named, documents: list[str], said: list[str], titles: dict[str, 
         words = {word for document in family for word in _vocabulary(document, titles) if not word[0].isdigit()}
         versions = _versions_said(said, set(letters) if set(letters) & set(said) else words)
         chosen = [document for document in family if versions & set(name_stems(document))]
-        if chosen or len(family) <= MOST_ALIKE:
-            named.documents += chosen or family
-            beside = {
-                word
-                for n, word in enumerate(said)
-                if word in words and words & {*said[n - 1 : n], *said[n + 1 : n + 2]}
-            }
-            named.stems |= {*letters, *beside, *(versions | {"version"} if chosen else ())}
+        latest = [document for document in family if _version(document) == max(map(_version, family))]
+        if chosen or len(latest) <= MOST_ALIKE:
+            named.documents += chosen or latest
+            named.passed_over += [] if chosen else family
+            # A word of the title helps to name it only beside another: "patent license" is a subject.
+            beside = {word for pair in pairwise(said) if set(pair) <= words | versions for word in pair}
+            named.stems |= {*letters, *beside, *({"version"} if chosen else ()), *_stems(titles[family[0]])[:1]}
+
+
+def _by_proper_name(text: str, titles: dict[str, str]) -> list[str]:
+    """Return the documents that are known by the word their title opens with, as "Mozilla" is."""
+    capitalised = set(_stems(" ".join(re.findall(r"(?<=\w )[A-Z][a-z]+", text))))
+    found = []
+    for word in capitalised:
+        family = [document for document, title in titles.items() if word in _stems(title)[:1]]
+        if len({tuple(_letters(document)) for document in family}) == 1 and word not in name_stems(family[0]):
+            found += family
+    return found
+
+
+def _version(document: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d{1,18}", PurePosixPath(document).name)]
 
 
 def _versions_said(said: list[str], name: set[str]) -> set[str]:

@@ -12,11 +12,14 @@ GAP = " … "
 """Stands where words were left out."""
 
 QUOTED_NAME = r'"(?:[^"\\\n]|\\.)*"'
-FIGURE = re.compile(
-    r"[€$£]\d(?:[\d,.]*\d)?|\b\d+(?:\.\d+)?%"
-    r"|\b(?:\d+|one|two|three|four|five|six|twelve|thirty|sixty|ninety)(?: \(\d+\))? (?:working |business |consecutive )?"
-    r"(?:hour|day|week|month|year)s?\b"
+MONEY = re.compile(r"[€$£]\d(?:[\d,.]*\d)?|\b\d+(?:\.\d+)?%")
+DURATION = re.compile(
+    r"\b(?:\d+|one|two|three|four|five|six|twelve|thirty|sixty|ninety)(?: \(\d+\))? "
+    r"(?:working |business |consecutive )?(?:hour|day|week|month|year)s?\b"
 )
+FIGURE = re.compile(f"{MONEY.pattern}|{DURATION.pattern}")
+LEANS_BACK = re.compile(r"(?:However|Thus|Therefore|Moreover|Also|But|Except|It|These|Such|For example|In addition)\b")
+"""The opening of a sentence that qualifies the one before it, and misleads without it."""
 LABEL = re.compile(r"\*\*[^*\n]{1,80}\*\* ?|\d+(?:\.\d+)+\.? ")
 """A clause's own number and title, ahead of its text."""
 
@@ -89,6 +92,15 @@ def next_offset(read: Exchange) -> int | None:
 def split_label(text: str) -> tuple[str, str]:
     label = LABEL.match(text)
     return (label[0], text[label.end() :]) if label else ("", text)
+
+
+def number_and_title(quote: Quote) -> tuple[str, str]:
+    """Return those of the clause itself, or else of the nearest heading. Either may be empty."""
+    label = split_label(quote.text)[0].strip("* ")
+    names = [label, *reversed(quote.heading.split(HEADING_SEPARATOR))]
+    parts = [match for name in names if (match := re.fullmatch(r"(?:(?:Section )?(\d[\d.]*)(?: |$))?(.*)", name))]
+    number, title = (next((part[n].strip(".: ") for part in parts if part[n]), "") for n in (1, 2))
+    return number, title
 
 
 def sentences_of(line: str) -> list[str]:

@@ -6,11 +6,12 @@ from duale_tui.harness.models.model import Call, Reply
 from duale_tui.harness.models.offline.answer import Answer
 from duale_tui.harness.models.offline.context import Context
 from duale_tui.harness.models.offline.markdown import escaped
+from duale_tui.harness.models.offline.quotes import Quote
+from duale_tui.harness.models.offline.relevance import Question
 from duale_tui.harness.models.offline.request import own_words
 from duale_tui.harness.models.offline.terms import subject_words
 
-MOST_RECALLED = 3
-LONGEST_RECALLED = 1_500
+LONGEST_RECALLED = 3_000
 
 _VERBS = (
     r"(?:ask|asked|say|said|tell|told|find|found|answer|answered|discuss|discussed|conclude|concluded|learn|learned)"
@@ -38,20 +39,21 @@ def recall(context: Context) -> Reply | Answer:
         return Reply("Looking through earlier Tasks.", (Call("recall_search", {"query": " ".join(words)}),))
     # A question about earlier work matches its own words, and those of every such question before it.
     matches = [match for match in searches[0].data.get("matches", []) if not _EARLIER.search(match["instruction"])]
-    matches = list({match["instruction"]: match for match in reversed(matches)}.values())[::-1][:MOST_RECALLED]
-    reads = [Call("recall_read", {"reference": match["reference"]}) for match in matches]
-    if calls := context.still_to_make(*reads):
-        return Reply(calls=calls)
     if not matches:
         subject = f" about “{escaped(' '.join(words))}”" if words else ""
         lead = f"Recall found no earlier Task{subject} under this identity." if searches[0].succeeded else ""
         return Answer("Nothing recalled", lead, notes=context.troubles())
-    blocks = []
-    for match, call in zip(matches, reads, strict=True):
-        read = context.reply_to(call)
-        text = read.text if read and read.succeeded else match["excerpt"]
-        blocks += [f"### {escaped(own_words(match['instruction'])[:120])}", _quoted(text)]
-    note = "These are earlier Tasks as Recall has them. The documents were not read again."
+    # A Task that was asked about the subject comes before one whose answer only mentions it.
+    question = Question.of("", words)
+    best, *others = sorted(matches, key=lambda match: -question.coverage(Quote("", "", match["instruction"])))
+    read = Call("recall_read", {"reference": best["reference"]})
+    if calls := context.still_to_make(read):
+        return Reply(calls=calls)
+    result = context.reply_to(read)
+    blocks = [_quoted(result.text if result and result.succeeded else best["excerpt"])]
+    if asked := dict.fromkeys(match["instruction"] for match in others if match["instruction"] != best["instruction"]):
+        blocks += ["### Also asked", "\n".join(f"- {escaped(instruction)}" for instruction in asked)]
+    note = "This is earlier work as Recall has it. The documents were not read again."
     return Answer("From earlier Tasks", "\n\n".join(blocks), notes=[*context.troubles(), note])
 
 

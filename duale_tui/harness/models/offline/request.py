@@ -18,6 +18,7 @@ MOST_DOCUMENTS = 4
 _SUMMARY = re.compile(r"\b(?:summar\w+|overview|outline|tl;?dr|gist|(?:key|main) (?:points|terms))\b", re.I)
 _COMPARISON = re.compile(r"\b(?:compar\w+|contrast|differ\w*|versus|vs)\b", re.I)
 _BREVITY = re.compile(r"\b(?:brief\w*|short(?:er|en|ly)?|concise\w*|tl;?dr)\b", re.I)
+_INVENTORY = re.compile(r"(?:list|show|what|which)\b.*\b(?:documents|files|library|can you do)\b", re.I)
 _EVERYWHERE = re.compile(r"\b(?:library|(?:all|other|which|each|every|any) (?:the )?(?:doc|file|licen)\w*)\b", re.I)
 
 
@@ -29,6 +30,14 @@ class Request:
     named: list[str]
     at_hand: list[str]
     """The attached documents, or else those that the parent Task worked on."""
+    passed_over: tuple[str, ...] = ()
+
+    @property
+    def subject(self) -> str:
+        """The stretch of the instruction from the first word of its subject to the last, as it was typed."""
+        places = [place for word in self.words if (place := re.search(rf"\b{re.escape(word)}\b", self.text, re.I))]
+        typed = self.text[min(each.start() for each in places) : max(each.end() for each in places)] if places else ""
+        return typed if 0 < len(typed) <= 60 else " ".join(self.words[:6])
 
     @property
     def question(self) -> Question:
@@ -81,7 +90,7 @@ def documents_for(request: Request, exchanges: list[Exchange], titles: dict[str,
     ranked = question.ranked(matches_in(exchanges))
     found = list(dict.fromkeys(quote.document for score, quote in ranked if score >= NEARLY_AS_GOOD * ranked[0][0]))
     if not request.at_hand:
-        return found[:MOST_DOCUMENTS]
+        return found
     # Stay with the documents at hand, unless another has more of the subject or is named after it.
     here = max((question.coverage(quote) for _, quote in ranked if quote.document in request.at_hand), default=0)
     subject = {term.stem for term in question.terms}
@@ -101,11 +110,18 @@ def _read(instruction: Message, titles: dict[str, str], previous: Request) -> Re
     rest = _SUMMARY.sub(" ", _EVERYWHERE.sub(" ", re.sub(r"(?<=[A-Za-z])v(?=\d)", " ", named.rest)))
     words = [word for word in subject_words(rest) if not {stem(part) for part in name_words(word)} <= named.stems]
     at_hand = list(instruction.attachments) or ([] if _EVERYWHERE.search(text) else previous.at_hand)
-    request = Request(text, words, named.documents, at_hand)
+    if re.match(r"how long\b", text, re.I) and {stem(word) for word in words} <= {"last", "run", "valid"}:
+        words = ["term"]
+    if _INVENTORY.match(text) and not (instruction.attachments or named.documents) and set(words) <= {"available"}:
+        return Request(text, [], [], [])
+    request = Request(text, words, named.documents, at_hand, tuple(named.passed_over))
+    if request.compares and len(request.named) == 1 and request.passed_over and not at_hand:
+        request = replace(request, named=[*request.passed_over[1 - MOST_DOCUMENTS :], *request.named], passed_over=())
     if instruction.attachments and not request.compares and "." not in text.rstrip("."):
         # With a contract attached, "the contract" is that one, whatever the Library calls its own.
         request = replace(request, named=[name for name in request.named if name in instruction.attachments])
-    if words and request.summarizes and not request.named and (described := described_by(words, titles)):
+    wants_whole = request.summarizes or request.compares
+    if words and wants_whole and not (request.named or at_hand) and (described := described_by(words, titles)):
         return replace(request, words=[], named=described)
     if request.compares and len(request.named) == 1:
         request = replace(request, named=list(dict.fromkeys([*at_hand, *request.named])))

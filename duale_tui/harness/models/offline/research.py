@@ -3,8 +3,10 @@
 import re
 
 from duale_tui.harness.library.definitions import LONGEST_READ
+from duale_tui.harness.library.passages import is_prose
 from duale_tui.harness.models.model import Call, Reply
 from duale_tui.harness.models.offline.context import Context
+from duale_tui.harness.models.offline.markdown import code, escaped
 from duale_tui.harness.models.offline.quotes import (
     QUOTED_NAME,
     matches_in,
@@ -14,7 +16,7 @@ from duale_tui.harness.models.offline.quotes import (
     report,
     unquoted_name,
 )
-from duale_tui.harness.models.offline.relevance import Question
+from duale_tui.harness.models.offline.relevance import MOST_LISTED, Question
 from duale_tui.harness.models.offline.summary import summarize
 from duale_tui.harness.models.offline.terms import query_for, subject_words
 
@@ -61,12 +63,16 @@ def research(context: Context) -> Reply:
         passages += [match for match in matches_in(context.own) if match not in passages]
     if asked:
         quotes = Question.of(asked[1], asked[2].split()).select(passages)
+        if len(quotes) >= MOST_LISTED:
+            notes.append(f"{code(document)} may have more on this than the {len(quotes)} passages quoted.")
     else:
         quotes, left_out = summarize(passages)
         if left_out:
-            notes.append(f"Left out of the summary of `{document}`: {_some_of(left_out)}.")
+            notes.append(f"Left out of the summary of {code(document)}: {_some_of(left_out)}.")
         if more:
-            notes.append(f"Only the first {more:,} characters of `{document}` were read.")
+            notes.append(f"Only the first {more:,} characters of {code(document)} were read.")
+    if any(not is_prose(quote.text) and quote not in passages for quote in quotes):
+        notes.append("Tables and listings are quoted in part.")
     for detail in re.findall(r"^Also find: (.*)", objective, re.MULTILINE):
         question = Question.of(detail, subject_words(detail))
         quotes += [question.narrowed(quote) for _, quote in question.ranked(passages)[:2]]
@@ -80,4 +86,4 @@ def _document(objective: str) -> str | None:
 
 def _some_of(headings: list[str]) -> str:
     rest = len(headings) - MOST_HEADINGS_NAMED
-    return "; ".join(headings[:MOST_HEADINGS_NAMED]) + (f"; and {rest:,} more" if rest > 0 else "")
+    return escaped("; ".join(headings[:MOST_HEADINGS_NAMED]).rstrip(".")) + (f"; and {rest:,} more" if rest > 0 else "")

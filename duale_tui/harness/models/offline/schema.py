@@ -8,9 +8,9 @@ from typing import Any
 from duale_tui.harness.models.offline.answer import Answer
 from duale_tui.harness.models.offline.markdown import source_text
 from duale_tui.harness.models.offline.plain import as_text
-from duale_tui.harness.models.offline.quotes import FIGURE, Quote, sentences_of, split_label
+from duale_tui.harness.models.offline.quotes import FIGURE, Quote, number_and_title, sentences_of, split_label
 from duale_tui.harness.models.offline.relevance import Question
-from duale_tui.harness.models.offline.terms import stems_of, subject_words
+from duale_tui.harness.models.offline.terms import stem, stems_of, subject_words
 from duale_tui.sdk.errors import ProblemError
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import ResponseFormat, SchemaFormat
@@ -29,6 +29,7 @@ _ROLES = {
     "text": "answer summary text content quote quotes excerpt excerpts passage passages result results description "
     "clause clauses point points item items finding findings evidence detail details explanation response terms",
 }
+_MEASURES = frozenset({"eur", "usd", "gbp", "amount", "period"})
 _UNITS = {"hour": "hour", "day": "day", "week": "week", "month": "month", "year": "year", "percent": "%", "pct": "%"}
 
 
@@ -40,19 +41,23 @@ def details_wanted(response_format: ResponseFormat | None) -> list[str]:
     """Return the subjects that a schema's fields ask about, for the research to look up."""
     if not isinstance(response_format, SchemaFormat):
         return []
-    names = (" ".join(_words(name)) for name in _field_names(response_format.json_schema, DEEPEST))
-    return list(dict.fromkeys(name for name in names if not _role(name) and subject_words(name)))[:MOST_DETAILS]
+    questions = (_question(name) for name in _field_names(response_format.json_schema, DEEPEST) if not _role(name))
+    subjects = (" ".join(term.word for term in question.terms) for question in questions)
+    return list(dict.fromkeys(filter(None, subjects)))[:MOST_DETAILS]
 
 
 def filled(schema: dict[str, Any], answer: Answer) -> Any:
     try:
         return _Filler(schema, answer, answer.quotes).value(schema, "answer")
     except _UnfilledError as error:
-        detail = (
-            f"The offline model cannot fill the required field “{error}” from the documents, and does not invent "
-            "values. Make the field optional or nullable, or use a language model with --backend local."
+        problem = Problem(
+            title="Answer in the wrong format",
+            status=422,
+            error_code="ANSWER_FORMAT_INVALID",
+            detail=f"The offline model found no value for the required field “{error}”, and does not invent one.",
+            advice="Make the field optional or nullable, or use a language model with --backend local.",
         )
-        raise ProblemError(Problem(code="ANSWER_FORMAT_INVALID", detail=detail)) from None
+        raise ProblemError(problem) from None
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,18 +148,19 @@ class _Filler:
         return (" " if role == "text" else "; ").join(parts)
 
     def _number(self, name: str, *, whole: bool) -> float:
-        """Return the one figure, in the unit that the field names, in the sentence that best fits the field."""
+        """Return a figure only from a sentence that has the field's words and just one figure in the field's unit."""
         unit = next((_UNITS[word] for word in stems_of(" ".join(_words(name))) if word in _UNITS), "[€$£]")
-        for quote in self._about(name, whole_name=True):
-            sentences = sentences_of(split_label(quote.text)[1])
-            figures = [[each for each in FIGURE.findall(sentence) if re.search(unit, each)] for sentence in sentences]
-            if first := next(filter(None, figures), None):
-                digits = re.search(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?(?!,?\d)", first[0])
-                if len(first) > 1 or not digits or first[0][: digits.start()].rstrip(",.")[-1:].isdigit():
-                    break
-                number = float(digits[0].replace(",", ""))
-                if number.is_integer() or not whole:
-                    return int(number) if number.is_integer() else number
+        for quote in self._about(name):
+            label, body = split_label(quote.text)
+            for sentence in sentences_of(body):
+                figures = [figure for figure in FIGURE.findall(sentence) if re.search(unit, figure)]
+                if len(figures) != 1 or _question(name).missing_from([Quote("", label, sentence)]):
+                    continue
+                # 1.234 and 12,5 mean different things in different countries, so neither is read.
+                if digits := re.fullmatch(r"\D*((?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d\d?)?)\D*", figures[0]):
+                    number = float(digits[1].replace(",", ""))
+                    if number.is_integer() or not whole:
+                        return int(number) if number.is_integer() else number
         raise _UnfilledError(name)
 
     def _choice(self, choices: list[Any], name: str) -> Any:
@@ -165,24 +171,26 @@ class _Filler:
             return (said or choices)[0]
         raise _UnfilledError(name)
 
-    def _about(self, name: str, *, whole_name: bool = False) -> list[Quote]:
-        words = [word for word in subject_words(" ".join(_words(name))) if stems_of(word)[0] not in _UNITS]
-        question = Question.of(name, [word for word in words if word not in ("eur", "usd", "gbp", "amount", "period")])
-        ranked = [quote for _, quote in question.ranked(self.quotes)]
-        return [quote for quote in ranked if question.coverage(quote) > (0.99 if whole_name else 0.5)]
+    def _about(self, name: str) -> list[Quote]:
+        question = _question(name)
+        return [quote for _, quote in question.ranked(self.quotes) if question.coverage(quote) > 0.5]
+
+
+def _question(name: str) -> Question:
+    """Return what a field asks about: its name, without the unit."""
+    words = [word for word in subject_words(" ".join(_words(name))) if word not in _MEASURES]
+    return Question.of(name, [word for word in words if stem(word) not in _UNITS])
 
 
 def _part(quote: Quote, role: str) -> str:
-    label, body = split_label(source_text(quote))
-    number, title = re.split(r"(?<![^\d.]) |^(?!\d)", as_text(label) or quote.heading, maxsplit=1)[0], ""
-    title = (as_text(label) or quote.heading).removeprefix(number).strip(" .")
+    number, title = number_and_title(quote)
     return {
         "document": quote.document,
         "heading": quote.heading,
         "citation": f"{quote.document} › {quote.heading}".removesuffix(" › "),
         "title": title or quote.heading,
-        "number": number.rstrip("."),
-    }.get(role, as_text(body))
+        "number": number,
+    }.get(role, as_text(split_label(source_text(quote))[1]))
 
 
 def _role(name: str) -> str | None:

@@ -1,22 +1,22 @@
 """A document in its own words: the most telling sentences of each section."""
 
+import math
 import re
 from dataclasses import replace
 from itertools import groupby
 
 from duale_tui.harness.library.passages import frame_of, is_prose
-from duale_tui.harness.models.offline.quotes import FIGURE, GAP, Quote, clipped, sentences_of, split_label
+from duale_tui.harness.models.offline.quotes import FIGURE, GAP, LEANS_BACK, Quote, clipped, sentences_of, split_label
 from duale_tui.harness.models.offline.relevance import is_preliminary
 from duale_tui.harness.models.offline.terms import stems_of
 
 MOST_SECTIONS = 20
-TARGET_QUOTES = 18
-LONGEST_SENTENCE = 340
+TARGET_QUOTES = 15
+LONGEST_SENTENCE = 400
 MOST_ROWS = 6
 MOST_ITEMS = 5
 
 _BINDING = re.compile(r"\b(?:shall|must|may|cannot|grants?|will|is required|are permitted)\b", re.I)
-_LEANS_ON_CONTEXT = re.compile(r"(?:However|Thus|Therefore|Moreover|Also|But|It|These|Such|For example|In addition)\b")
 _BOILERPLATE = re.compile(r"copyright (?:\(c\)|©)|all rights reserved|https?://|^!\[|^\[!\[|^<", re.I)
 
 
@@ -29,10 +29,10 @@ def summarize(passages: list[Quote]) -> tuple[list[Quote], list[str]]:
         substance = [substance[n * len(substance) // MOST_SECTIONS] for n in range(MOST_SECTIONS)]
     total = sum(map(len, substance))
     is_long = sum(len(passage.text) for passage in passages) > 8_000
-    budget = max(len(substance), 8) if is_long else TARGET_QUOTES
+    budget = TARGET_QUOTES // (2 if is_long else 1)
     quotes = []
     for section in substance:
-        share = max(1, min(round(budget * len(section) / total), max(3, 8 // len(substance))))
+        share = min(math.ceil(budget * len(section) / total), max(3, 8 // len(substance)))
         best = sorted(range(len(section)), key=lambda n: -_weight(section[n], n))[:share]
         quotes += [_gist(section[n]) for n in sorted(best)]
     covered = {quote.section for quote in quotes}
@@ -53,11 +53,11 @@ def _weight(passage: Quote, position: int) -> float:
     defines = bool(re.match(r"(?:\w+ )?[\"“]", opening))
     return (
         2 / (1 + position)
-        + bool(FIGURE.search(opening))
+        + bool(FIGURE.search(text[:LONGEST_SENTENCE]))
         + bool(_BINDING.search(opening))
         + 0.5 * about_heading
         - 2 * defines
-        - bool(_LEANS_ON_CONTEXT.match(opening))
+        - bool(LEANS_BACK.match(opening))
     )
 
 
@@ -71,7 +71,7 @@ def _gist(passage: Quote) -> Quote:
     text = clipped(opening_sentence, LONGEST_SENTENCE)
     if rest and len(text) + len(rest[0]) < LONGEST_SENTENCE * 0.7 and (FIGURE.search(rest[0]) or len(text) < 80):
         text, rest = f"{text} {rest[0]}", rest[1:]
-    items = [] if rest else [clipped(item, LONGEST_SENTENCE // 2) for item in lines[1 : MOST_ITEMS + 1]]
+    items = [] if rest else [clipped(item, LONGEST_SENTENCE * 2 // 3) for item in lines[1 : MOST_ITEMS + 1]]
     if items and len(items) < len(lines) - 1 and not items[-1].endswith("…"):
         items[-1] += GAP.rstrip()
     return replace(passage, text="\n".join([label + text, *items]))

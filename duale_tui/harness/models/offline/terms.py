@@ -16,16 +16,16 @@ _REQUEST_WORDS = """
     relate relevant happen mean meaning define key main important point bullet table json yaml xml html csv markdown
     clause section passage paragraph provision sentence line part document file attachment attached library text
     make get go let put take write draft prepare exactly really now many long often soon quickly allowed able ok okay
-    thing kind way every everything hi hello hey help yes rule apply instead get got
+    thing kind way every everything hi hello hey help yes rule apply instead
 """
 
 _SYNONYMS = """
     terminate termination cancel end exit quit
-    price cost fee charge
+    price cost fee charge money
     sell charge fee price
     rise raise increase
     fall drop reduce reduction decrease lower
-    pay payment payable paid invoice
+    pay payment payable paid
     late overdue delay
     liable liability damages
     cap limit maximum
@@ -34,7 +34,10 @@ _SYNONYMS = """
     defect defective faulty damaged broken
     deliver delivery ship
     renew renewal extend
-    term duration last
+    term duration
+    binary executable object
+    provide supply available
+    buy purchase
     breach violate violation infringe
     distribute redistribute convey share
     modify modification change alter
@@ -57,7 +60,7 @@ _SYNONYMS = """
 
 @lru_cache(maxsize=100_000)
 def stem(word: str) -> str:
-    from snowballstemmer.english_stemmer import EnglishStemmer
+    from snowballstemmer.english_stemmer import EnglishStemmer  # type: ignore[import-untyped]
 
     # A stemmer holds the word that it is working on, so threads cannot share one.
     return str(EnglishStemmer().stemWord(word)) if len(word) < 40 else word
@@ -87,7 +90,12 @@ def subject_words(text: str) -> list[str]:
 
 
 def terms_of(words: list[str]) -> list[Term]:
-    return [Term(word, stem(word), _synonyms().get(stem(word), ())) for word in words]
+    # One word of a passage must not count for two terms, as itself and as the other's synonym.
+    taken = set(map(stem, words))
+    return [
+        Term(word, stem(word), tuple(each for each in _synonyms().get(stem(word), ()) if stem(each) not in taken))
+        for word in words
+    ]
 
 
 def query_for(words: list[str]) -> str:

@@ -1,9 +1,12 @@
 """The main work: find the documents, have them researched, have the quotations reviewed, and answer."""
 
+from dataclasses import replace
+
 from duale_tui.harness.models.model import Call, Reply
 from duale_tui.harness.models.offline.answer import Answer
 from duale_tui.harness.models.offline.context import Context
 from duale_tui.harness.models.offline.findings import answer_from, chosen_quotes, inventory
+from duale_tui.harness.models.offline.markdown import code
 from duale_tui.harness.models.offline.named_tools import try_named_tools
 from duale_tui.harness.models.offline.quotes import matches_in, notes_in, quotes_in
 from duale_tui.harness.models.offline.recall import asks_about_earlier_work, recall
@@ -32,16 +35,19 @@ def main_work(context: Context) -> Reply | Answer:
         return recall(context)
 
     request, titles = request_in(context), known_titles(context)
-    if not context.own and (calls := context.still_to_make(*_looking_calls(context, request))):
+    if calls := context.still_to_make(*_looking_calls(context, request)):
         return _step(context, 0, "Looking for the documents.", calls)
 
     documents = documents_for(request, context.everything, titles)
     if not documents and not request.words:
         return inventory(context, titles)
-    notes = []
-    if len(documents) > MOST_DOCUMENTS:
-        notes.append(f"Only {MOST_DOCUMENTS} documents were read. Name the ones you want, to read others.")
-        documents = documents[:MOST_DOCUMENTS]
+    notes = [each.data["note"] for each in context.made("library_search")[:1] if "note" in each.data]
+    if not context.offered:
+        notes.append("The work was cut short, so this may be incomplete.")
+    documents, unread = documents[:MOST_DOCUMENTS], [*documents[MOST_DOCUMENTS:], *request.passed_over]
+    if unread:
+        names = ", ".join(map(code, unread[:MOST_DOCUMENTS])) + (" and more" if unread[MOST_DOCUMENTS:] else "")
+        notes.append(f"Not read: {names}. Name a document to have it read.")
     details = details_wanted(context.response_format)
     research = [research_call(document, request.text, request.words, details) for document in documents]
     if calls := context.still_to_make(*research):
@@ -58,13 +64,14 @@ def main_work(context: Context) -> Reply | Answer:
             pool = [quote for quote in [*collected, *matches_in(context.everything)] if quote.document == document]
             found += request.question.select(pool) if request.words else list(dict.fromkeys(pool))
     quotes = found if details else chosen_quotes(request, found)
-    if quotes and (calls := context.still_to_make(review_call(quotes))):
+    afresh = replace(context, inherited=[])  # The documents may have changed since an inherited review.
+    if quotes and (calls := afresh.still_to_make(review_call(quotes))):
         return _step(context, 2, "Checking the quotations against the documents.", calls)
     if context.made("todo") and (calls := _todo(context, len(_STEPS) if quotes else 2 if documents else 1, last=True)):
         return Reply(calls=calls)
 
     if quotes:
-        reviewed = context.reply_to(review_call(quotes))
+        reviewed = afresh.reply_to(review_call(quotes))
         confirmed, wrong = verdict_in(reviewed.text) if reviewed and reviewed.succeeded else (0, [])
         quotes = [quote for quote in quotes if quote not in wrong]
         notes.append(_assurance(len(quotes), confirmed, len(wrong)))
@@ -75,9 +82,14 @@ def _looking_calls(context: Context, request: Request) -> list[Call]:
     calls = []
     words = subject_words(own_words(context.instruction.text)) or request.words
     lists = [each.data for each in context.everything if each.call.name == "library_list"]
-    if context.instruction.attachments or not any(data and "next_offset" not in data for data in lists):
-        calls.append(Call("library_list", {"about": " ".join(words)} if words else {}))
-    if words:
+    is_listed = any(data and "next_offset" not in data and "note" not in data for data in lists)
+    if not context.made("library_list") and (context.instruction.attachments or not is_listed):
+        earlier = [
+            word for stage in context.inherited[-1:] for word in subject_words(own_words(stage.instruction.text))
+        ]
+        about = " ".join(dict.fromkeys([*words, *earlier]))
+        calls.append(Call("library_list", {"about": about} if about else {}))
+    if request.words and not request.named:
         query = query_for(words)
         calls.append(Call("library_search", {"query": query, "limit": SEARCH_MATCHES}))
         calls += [
@@ -103,5 +115,6 @@ def _assurance(quoted: int, confirmed: int, wrong: int) -> str:
     elif confirmed < quoted:
         sentence = f"A review confirmed {confirmed} of the {quoted} quotations, and could not check the rest."
     else:
-        sentence = f"A review confirmed {'the quotation' if quoted == 1 else f'all {quoted} quotations'}."
+        which = {1: "the quotation", 2: "both quotations"}.get(quoted, f"all {quoted} quotations")
+        sentence = f"A review checked {which} against the source."
     return sentence + (f" It did not find {wrong} more in the documents, so they are left out." if wrong else "")

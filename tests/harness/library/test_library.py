@@ -1,0 +1,140 @@
+import sqlite3
+
+import anyio
+import pytest
+
+from duale_tui.harness.library import folder as folder_module
+from duale_tui.harness.library.library import open_library
+from duale_tui.harness.library.reader import Reader
+from duale_tui.harness.library.tools import INDEXING_WAIT_SECONDS
+from duale_tui.sdk.errors import UsageError
+from tests.clocks import FakeClock, eventually
+from tests.harness.library.files import call, found, listed, write
+
+
+@pytest.fixture
+def docs(tmp_path):
+    return write(tmp_path / "docs", {"a.md": "# Apples\n\nApples ripen in autumn.", "sub/b.txt": "Pears ripen later."})
+
+
+@pytest.fixture
+def files_read(monkeypatch):
+    names, read = [], Reader.read
+
+    async def recorded(self, path):
+        names.append(path.name)
+        return await read(self, path)
+
+    monkeypatch.setattr(Reader, "read", recorded)
+    return names
+
+
+async def test_the_sample_is_the_default():
+    async with open_library(None, data_dir=None) as library:
+        assert "supplier-contract.md" in await listed(library)
+        assert library.summary() == "Library: sample, 4 documents"
+
+
+@pytest.mark.parametrize(("name", "cause"), [("missing", "does not exist"), ("a.md", "is not a folder")])
+async def test_a_library_must_be_a_folder(docs, name, cause):
+    with pytest.raises(UsageError, match=cause):
+        async with open_library(docs / name, data_dir=None):
+            pass
+
+
+async def test_nothing_is_indexed_until_it_is_wanted(docs, tmp_path):
+    async with open_library(docs, data_dir=tmp_path / "data") as library:
+        await library.tools()
+        await anyio.wait_all_tasks_blocked()
+        assert library.summary() == "Library: docs"
+        library.start_indexing()
+        await eventually(lambda: library.summary() == "Library: docs, 2 documents")
+
+
+async def test_only_what_changed_is_read_again(docs, tmp_path, files_read):
+    write(docs, {"gone.md": "Plums ripen first.", "latin.txt": b"caf\xe9"})
+    async with open_library(docs, data_dir=tmp_path / "data") as library:
+        await library.check()
+    files_read.clear()
+    (docs / "gone.md").unlink()
+    write(docs, {"a.md": "Quinces ripen last."})
+    async with open_library(docs, data_dir=tmp_path / "data") as library:
+        assert sorted(await found(library, "ripen")) == [("a.md", ""), ("sub/b.txt", "")]
+        assert await found(library, "autumn plums") == []
+        assert library.skipped == [("latin.txt", "it is not UTF-8 text")]
+    assert files_read == ["a.md"]
+
+
+async def test_each_task_sees_the_folder_as_it_is(docs):
+    async with open_library(docs, data_dir=None) as library:
+        await library.check()
+        write(docs, {"new.md": "Figs."})
+        assert await found(library, "figs") == [("new.md", "")]
+
+
+async def test_two_libraries_can_build_one_index_at_once(tmp_path):
+    docs = write(tmp_path / "docs", {f"{n}.md": f"Word{n} is here." for n in range(80)})
+    data = tmp_path / "data"
+    async with open_library(docs, data_dir=data) as one, open_library(docs, data_dir=data) as other:
+        one.start_indexing()
+        other.start_indexing()
+        assert await found(one, "word7") == await found(other, "word7") == [("7.md", "")]
+    (index,) = data.glob("libraries/*.sqlite3")
+    assert sqlite3.connect(index).execute("SELECT count(*) FROM passages").fetchone() == (80,)
+
+
+async def test_hidden_files_and_the_data_folder_are_no_part_of_it(docs):
+    write(docs, {".env": "SECRET=1", ".git/HEAD": "ref", "data/attachments/task/plan.md": "Private."})
+    async with open_library(docs, data_dir=docs / "data") as library:
+        assert await listed(library) == ["a.md", "sub/b.txt"]
+        for name in (".env", "data/attachments/task/plan.md"):
+            assert (await call(library, "library_read", document=name)).outcome == "failed"
+        assert library.skipped == []
+
+
+async def test_the_check_names_skipped_files_without_failing(docs):
+    async with open_library(write(docs, {"photo.png": b"\x89PNG"}), data_dir=None) as library:
+        assert [(finding.ok, finding.detail) for finding in await library.check()] == [
+            (True, "docs, 2 documents, 1 skipped"),
+            (True, "Skipped photo.png: it is not Markdown, text, PDF, DOCX or CSV."),
+        ]
+
+
+async def test_a_folder_with_too_many_files_says_so(docs, monkeypatch):
+    monkeypatch.setattr(folder_module, "MOST_FILES", 1)
+    async with open_library(docs, data_dir=None) as library:
+        assert await listed(library) == ["a.md"]
+        assert "more than the limit" in library.skipped[0][1]
+
+
+async def test_a_damaged_index_fails_calls_until_it_is_moved_away(docs, tmp_path):
+    async with open_library(docs, data_dir=tmp_path / "data") as library:
+        await library.check()
+    (index,) = tmp_path.glob("data/libraries/*.sqlite3")
+    index.write_bytes(b"not a database" * 100)
+    async with open_library(docs, data_dir=tmp_path / "data") as library:
+        result = await call(library, "library_list")
+        assert (result.outcome, library.summary()) == ("failed", "Library: docs, cannot be indexed")
+        assert index.name in result.output
+        index.unlink()
+        assert await listed(library) == ["a.md", "sub/b.txt"]
+
+
+async def test_slow_indexing_shows_progress_and_calls_answer_from_what_is_in(docs, monkeypatch):
+    clock, results = FakeClock(), []
+
+    async def stuck(self, path):
+        await anyio.sleep_forever()
+
+    async def search():
+        results.append(await call(library, "library_search", query="ripen"))
+
+    async with open_library(docs, data_dir=None, clock=clock) as library, anyio.create_task_group() as tasks:
+        await library.check()
+        monkeypatch.setattr(Reader, "read", stuck)
+        write(docs, {"slow.md": "Medlars ripen."})
+        tasks.start_soon(search)
+        await eventually(lambda: clock.alarms and library.summary() == "Library: docs, indexing 2/3")
+        clock.advance(seconds=INDEXING_WAIT_SECONDS)
+    assert len(results[0].output["matches"]) == 2
+    assert "2 of 3" in results[0].output["note"]

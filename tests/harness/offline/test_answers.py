@@ -1,0 +1,183 @@
+import re
+
+import pytest
+
+from duale_tui.harness.library.grants import Grants
+from duale_tui.harness.models.offline.plain import as_text
+from tests.harness.library.files import write
+from tests.harness.offline.mock import open_mock
+
+SUMMARY = "Summarize the supplier contract."
+
+
+def clauses(run):
+    return re.findall(r"\*\*(\d+\.\d+) [A-Z]", run.answer)
+
+
+def lease(version, days):
+    return (
+        f"     Harbour Mooring Terms\n     Version {version}\n\n  1. Definitions.\n\n"
+        '  "Berth" means the stretch of quay\nthat is marked on the plan.\n\n  2. Fees.\n\n'
+        f"  The owner must pay for the berth within {days}\ndays, at 2*3*4 <crowns> a metre.\n\n  3. Ending.\n\n"
+        "  A violation of these terms voids the permit.\n\n  However, a first violation is forgiven if it is cured.\n"
+    )
+
+
+@pytest.fixture
+async def ask_harbour(tmp_path):
+    async with open_mock(write(tmp_path, {"HMT-1": lease(1, 10), "HMT-2.0": lease(2, 20)})) as ask:
+        yield ask
+
+
+async def test_a_summary_covers_every_section_and_is_researched_and_reviewed(ask):
+    run = await ask(SUMMARY)
+    assert {clause.split(".")[0] for clause in clauses(run)} == {str(n) for n in range(1, 11)}
+    assert "`supplier-contract.md`" in run.answer
+    assert "### 9. Termination" in run.answer
+    assert run.executors[1:] == ["Document research", "Review"]
+    assert [sum(item["done"] for item in call["items"]) for call in run.calls("todo")] == [0, 1, 2, 3]
+    assert (await ask(SUMMARY)).answer == run.answer
+
+
+@pytest.mark.parametrize(
+    ("question", "first"),
+    [
+        ("When do we have to pay invoices?", "45 days"),
+        ("How much notice is needed for a price increase?", "60 days"),
+        ("What happens if a delivery is late?", "€1,500"),
+        ("How much does a printed carton cost?", "€152.00"),
+        ("Who approves a purchase of 200,000?", "Finance Director"),
+        ("How long does the contract last?", "36 months"),
+        ("What law governs the contract?", "Ireland"),
+        ("What does clause 7.3 say?", "€2,000,000"),
+    ],
+)
+async def test_a_question_gets_the_passage_that_answers_it_and_little_else(ask, question, first):
+    run = await ask(question)
+    assert first in run.answer.partition("Also relevant")[0]
+    assert len(clauses(run)) <= 3
+
+
+async def test_a_branch_keeps_to_its_parents_document(ask):
+    branch = await ask("List only the termination clauses.", parent=await ask(SUMMARY))
+    assert clauses(branch) == ["9.1", "9.2", "9.3", "9.4", "9.5", "9.6"]
+    assert branch.calls("library_list") == []
+
+
+async def test_a_branch_moves_on_when_another_document_is_about_its_subject(ask):
+    branch = await ask("Which prices can rise?", parent=await ask(SUMMARY))
+    assert "Indexed prices" in branch.answer
+
+
+async def test_a_branch_reuses_inherited_research(ask):
+    parent = await ask(SUMMARY)
+    branch = await ask("Shorter, please.", parent=parent)
+    assert branch.executors[1:] == ["Review"]
+    assert set() < set(clauses(branch)) < set(clauses(parent))
+
+
+async def test_a_branch_with_no_subject_takes_its_parents(ask):
+    branch = await ask("And in the policy?", parent=await ask("What insurance does the contract require?"))
+    assert clauses(branch) == ["2.5"]
+
+
+async def test_a_comparison_sets_the_figures_side_by_side(ask):
+    run = await ask("Compare the payment terms in the contract and the policy")
+    assert "| `supplier-contract.md` | 45 days |\n| `procurement-policy.md` | 60 days, 30 days |" in run.answer
+    assert run.executors.count("Document research") == 2
+
+
+async def test_whole_documents_are_compared_passage_against_passage(ask):
+    answer = (await ask("Compare the supplier contract with the procurement policy")).answer
+    assert re.search(r"### Payment terms[^#]*45 days[^#]*60 days", answer)
+
+
+async def test_it_says_when_nothing_matches_or_only_part_does(ask):
+    assert (
+        "No passage in the Library matches “capital of France”" in (await ask("What is the capital of France?")).answer
+    )
+    assert "none of them mentions “cyber”" in (await ask("Is there cyber insurance?")).answer
+
+
+async def test_it_lists_the_documents_when_there_is_no_subject(ask):
+    answer = (await ask("What documents are there?", parent=await ask(SUMMARY))).answer
+    assert "| `service-levels.md` | Service Level Schedule |" in answer
+
+
+async def test_it_says_when_a_read_was_blocked():
+    async with open_mock(grants=Grants(deny=("price-*",))) as ask:
+        answer = (await ask("Summarize price-schedule.md")).answer
+    assert "was Blocked" in answer
+    assert "€" not in answer
+
+
+@pytest.mark.parametrize("instruction", ["Summarize this.", SUMMARY, "When are invoices payable?"])
+async def test_an_attached_document_comes_before_the_librarys(ask, tmp_path, instruction):
+    write(tmp_path, {"deal.md": "# Deal\n\n## Money\n\nInvoices are payable within 7 days."})
+    answer = (await ask(instruction, attach=[tmp_path / "deal.md"])).answer
+    assert "7 days" in answer
+    assert "supplier-contract.md" not in answer
+
+
+async def test_earlier_work_is_recalled(ask):
+    assert "found no earlier Task" in (await ask("What did I ask earlier about invoices?")).answer
+    await ask("When do we have to pay invoices?")
+    run = await ask("What did I ask earlier about invoices?")
+    assert "45 days" in run.answer
+    assert run.calls("library_search") == []
+
+
+async def test_a_product_recall_is_not_recall(ask):
+    assert clauses(await ask("Who pays for a product recall?")) == ["7.3"]
+
+
+@pytest.mark.parametrize(
+    ("name", "days"),
+    [
+        ("HMT-1", ["10"]),
+        ("HMTv2", ["20"]),
+        ("the HMT", ["20"]),
+        ("Harbour version 1", ["10"]),
+        ("HMT 1 and 2", ["10", "20"]),
+    ],
+)
+async def test_documents_are_named_as_people_name_them(ask_harbour, name, days):
+    assert re.findall(r"(\d+) days", (await ask_harbour(f"What are the fees in {name}?")).answer) == days
+
+
+async def test_plain_text_is_quoted_as_text_and_not_as_markup(ask_harbour):
+    assert "2*3*4 <crowns>" in as_text((await ask_harbour("What are the fees?")).answer)
+
+
+async def test_a_term_gets_its_definition(ask_harbour):
+    assert '> "Berth" means the stretch of quay that' in (await ask_harbour("What is a berth?")).answer
+
+
+async def test_an_exception_is_quoted_with_its_rule(ask_harbour):
+    answer = (await ask_harbour("Is a first violation forgiven in HMT-1?")).answer
+    assert answer.index("voids the permit") < answer.index("However")
+
+
+async def test_a_passage_deep_in_a_long_document_is_found_and_checked(tmp_path):
+    filler = "".join(f"## Part {n}\n\n{'Nothing of note is here. ' * 40}\n\n" for n in range(250))
+    write(tmp_path, {"log.md": f"{filler}## Finds\n\nThe anchor was raised in June."})
+    async with open_mock(tmp_path) as ask:
+        answer = (await ask("When was the anchor raised?")).answer
+    assert "raised in June" in answer
+    assert "A review checked the quotation" in answer
+
+
+async def test_a_quotation_that_the_document_no_longer_has_is_left_out(tmp_path):
+    text = "## One\n\nThe gate opens at nine sharp.\n\n## Two\n\nDogs must be kept on a lead."
+    async with open_mock(write(tmp_path, {"rules.md": text})) as ask:
+        parent = await ask("Summarize rules.md")
+        write(tmp_path, {"rules.md": text.replace("nine", "ten")})
+        answer = (await ask("Again, please.", parent=parent)).answer
+    assert "nine" not in answer
+    assert "Dogs" in answer
+    assert "did not find 1 more" in answer
+
+
+@pytest.mark.parametrize("instruction", ["?", "日本語", "> quoted only", "1", "compare", "(" * 500, "rise " * 19_000])
+async def test_any_instruction_gets_an_answer(ask, instruction):
+    assert (await ask(instruction)).answer.startswith("## ")
