@@ -87,8 +87,11 @@ async def test_a_comparison_sets_the_figures_side_by_side(ask):
     assert run.executors.count("Document research") == 2
 
 
-async def test_whole_documents_are_compared_passage_against_passage(ask):
-    answer = (await ask("Compare the supplier contract with the procurement policy")).answer
+@pytest.mark.parametrize(
+    "instruction", ["Compare the supplier contract with the policy", "Does the contract comply with the policy?"]
+)
+async def test_whole_documents_are_compared_passage_against_passage(ask, instruction):
+    answer = (await ask(instruction)).answer
     assert re.search(r"### Payment terms[^#]*45 days[^#]*60 days", answer)
 
 
@@ -111,7 +114,7 @@ async def test_it_says_when_a_read_was_blocked():
     assert "€" not in answer
 
 
-@pytest.mark.parametrize("instruction", ["Summarize this.", SUMMARY, "When are invoices payable?"])
+@pytest.mark.parametrize("instruction", ["Summarize this.", f"Hello. {SUMMARY}", "When are invoices payable?"])
 async def test_an_attached_document_comes_before_the_librarys(ask, tmp_path, instruction):
     write(tmp_path, {"deal.md": "# Deal\n\n## Money\n\nInvoices are payable within 7 days."})
     answer = (await ask(instruction, attach=[tmp_path / "deal.md"])).answer
@@ -142,7 +145,7 @@ async def test_a_product_recall_is_not_recall(ask):
     ],
 )
 async def test_documents_are_named_as_people_name_them(ask_harbour, name, days):
-    assert re.findall(r"(\d+) days", (await ask_harbour(f"What are the fees in {name}?")).answer) == days
+    assert re.findall(r"within (\d+) days", (await ask_harbour(f"What are the fees in {name}?")).answer) == days
 
 
 async def test_plain_text_is_quoted_as_text_and_not_as_markup(ask_harbour):

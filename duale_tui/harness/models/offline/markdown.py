@@ -52,7 +52,8 @@ def _ticks(text: str, fewest: int) -> str:
 def _in_pairs(answer: Answer) -> list[str]:
     blocks = []
     for pair in zip(answer.quotes[::2], answer.quotes[1::2], strict=True):
-        blocks.append(f"### {escaped(number_and_title(pair[0])[1] or pair[0].heading or 'Opening')}")
+        titles = dict.fromkeys(filter(None, (number_and_title(quote)[1] for quote in pair)))
+        blocks.append(f"### {escaped(' / '.join(titles) or pair[0].heading or 'Opening')}")
         for quote in pair:
             blocks += [_citation(quote), _bullets([quote])]
     return blocks

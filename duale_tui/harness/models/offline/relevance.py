@@ -35,7 +35,9 @@ _BANDS = re.compile(r"\|\s*(?:up to|above|over|under|\W?[\d,]+ to) \W?\d", re.I)
 _PRELIMINARY = re.compile(
     r"(?:[\d.]+ )?(?:preamble|(?:\w+ ){0,2}definitions|how to apply|exhibit|addendum|appendix|end of|contents)", re.I
 )
-_WANTS_ALL = re.compile(r"\b(?:list|all|every|clauses|sections|provisions|rules|summar\w+)\b", re.I)
+_WANTS_ALL = re.compile(
+    r"\b(?:list|all|every|clauses|sections|provisions|rules|obligations|deadlines|summar\w+)\b", re.I
+)
 _WANTS_MEANING = re.compile(r"\b(?:what(?:'s| is| are| counts as)|means?|meaning|defin\w+)\b", re.I)
 _NUMBERED = re.compile(r"(?:\b(?:clause|section|article)s? |§ ?)(\d+(?:\.\d+)*)", re.I)
 
@@ -58,6 +60,9 @@ class Question:
         return 1 - len(self.missing_from([quote])) / len(self.terms) if self.terms else 0
 
     def is_named_by(self, heading: str) -> bool:
+        """Whether the heading has the whole subject, or all but a word of one that asks for no particular figure."""
+        if len(self.terms) > 2 and not any(cue.search(self.text) for cue in _WANTED_FIGURES):
+            return len(self.missing_from([Quote("", heading, "")])) <= 1
         return bool(self.terms) and self._strength(heading) == len(self.terms)
 
     def missing_from(self, quotes: list[Quote]) -> list[str]:
@@ -138,6 +143,13 @@ class Question:
             term.strength_in(stems) or bool(_AMOUNT.fullmatch(term.word) and _BANDS.search(text)) for term in self.terms
         ]
 
+    def _has_phrase(self, stems: list[str]) -> bool:
+        """Whether two terms that are neighbours in the question are neighbours here."""
+        forms = [{term.stem, *map(stem, term.synonyms)} for term in self.terms]
+        return any(
+            one in first and other in second for first, second in pairwise(forms) for one, other in pairwise(stems)
+        )
+
     def _defines(self, quote: Quote) -> bool:
         if not _WANTS_MEANING.search(self.text):
             return False
@@ -164,12 +176,11 @@ class Question:
             sentences = [" ".join([*opening, row]) for row in rows]
             label = max(sentences, key=share, default="")  # A row and its header are as pointed as a clause's title.
         stems = [stem(word) for word in words_of(quote.text) if word not in FUNCTION_WORDS]
-        wanted = [term.stem for term in self.terms]
         # Squared, so that having every term beats having some of them in good places.
         score = share(f"{quote.heading} {quote.text}") ** 2
         score += 0.5 * max(map(share, sentences), default=0) + 0.3 * share(quote.heading) + 0.3 * share(label)
-        score += 0.25 * bool(set(pairwise(stems)) & set(pairwise(wanted)))
-        score += 0.08 * min(3, min(map(stems.count, wanted)))
+        score += 0.35 * (self._has_phrase(stems) or self._has_phrase(stems_of(quote.text)))
+        score += 0.08 * min(3, min(stems.count(term.stem) for term in self.terms))
         if any(cue.search(self.text) and figure.search(body) for cue, figure in _WANTED_FIGURES.items()):
             score *= 1.3
         score *= 2 if self._defines(quote) else 0.7 if is_preliminary(quote) else 1

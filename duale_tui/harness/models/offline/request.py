@@ -17,6 +17,7 @@ MOST_DOCUMENTS = 4
 
 _SUMMARY = re.compile(r"\b(?:summar\w+|overview|outline|tl;?dr|gist|(?:key|main) (?:points|terms))\b", re.I)
 _COMPARISON = re.compile(r"\b(?:compar\w+|contrast|differ\w*|versus|vs)\b", re.I)
+_AGREEMENT = re.compile(r"\b(?:compl(?:y|ies|iant)|conflicts?|(?:in)?consistent|match(?:es)?|meets?|follows?)\b", re.I)
 _BREVITY = re.compile(r"\b(?:brief\w*|short(?:er|en|ly)?|concise\w*|tl;?dr)\b", re.I)
 _INVENTORY = re.compile(r"(?:list|show|what|which)\b.*\b(?:documents|files|library|can you do)\b", re.I)
 _EVERYWHERE = re.compile(r"\b(?:library|(?:all|other|which|each|every|any) (?:the )?(?:doc|file|licen)\w*)\b", re.I)
@@ -45,7 +46,7 @@ class Request:
 
     @property
     def compares(self) -> bool:
-        return bool(_COMPARISON.search(self.text))
+        return bool(_COMPARISON.search(self.text) or (len(self.named) > 1 and _AGREEMENT.search(self.text)))
 
     @property
     def summarizes(self) -> bool:
@@ -108,6 +109,7 @@ def _read(instruction: Message, titles: dict[str, str], previous: Request) -> Re
     text = own_words(instruction.text)
     named = named_in(text, titles)
     rest = _SUMMARY.sub(" ", _EVERYWHERE.sub(" ", re.sub(r"(?<=[A-Za-z])v(?=\d)", " ", named.rest)))
+    rest = _AGREEMENT.sub(" ", rest) if len(named.documents) > 1 else rest
     words = [word for word in subject_words(rest) if not {stem(part) for part in name_words(word)} <= named.stems]
     at_hand = list(instruction.attachments) or ([] if _EVERYWHERE.search(text) else previous.at_hand)
     if re.match(r"how long\b", text, re.I) and {stem(word) for word in words} <= {"last", "run", "valid"}:
@@ -117,9 +119,9 @@ def _read(instruction: Message, titles: dict[str, str], previous: Request) -> Re
     request = Request(text, words, named.documents, at_hand, tuple(named.passed_over))
     if request.compares and len(request.named) == 1 and request.passed_over and not at_hand:
         request = replace(request, named=[*request.passed_over[1 - MOST_DOCUMENTS :], *request.named], passed_over=())
-    if instruction.attachments and not request.compares and "." not in text.rstrip("."):
+    if instruction.attachments and not request.compares:
         # With a contract attached, "the contract" is that one, whatever the Library calls its own.
-        request = replace(request, named=[name for name in request.named if name in instruction.attachments])
+        request = replace(request, named=[name for name in request.named if name in at_hand or name in text])
     wants_whole = request.summarizes or request.compares
     if words and wants_whole and not (request.named or at_hand) and (described := described_by(words, titles)):
         return replace(request, words=[], named=described)

@@ -38,6 +38,7 @@ _SYNONYMS = """
     binary executable object
     provide supply available
     buy purchase
+    deadline due days
     breach violate violation infringe
     distribute redistribute convey share
     modify modification change alter
