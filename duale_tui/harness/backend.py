@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from duale_tui.harness import problems, retention
+from duale_tui.harness.alarms import Alarms
 from duale_tui.harness.attachments import image_type, open_attachment_folder
 from duale_tui.harness.following import Follower, position_of
 from duale_tui.harness.formats import check_schema
@@ -113,7 +114,7 @@ async def open_harness(
         database = await stack.enter_async_context(open_database(data_dir and data_dir / FILE_NAME, MIGRATIONS))
         owner = stack.enter_context(hold_owner_lock(data_dir))
         attachments = stack.enter_context(open_attachment_folder(data_dir))
-        site = Site(origin.identity or DEFAULT_IDENTITY, clock, database, owner, library, attachments)
+        site = Site(origin.identity or DEFAULT_IDENTITY, clock, Alarms(clock), database, owner, library, attachments)
         with suppress(StorageError):  # on a full disk Tasks can still be read, and the next submission reports it
             await retention.remove_expired(site)
         recorder = Recorder(database)
@@ -121,7 +122,9 @@ async def open_harness(
         stack.push_async_callback(recorder.flush)
         group = await stack.enter_async_context(background_tasks())
         runner = Runner(site, recorder, group)
-        group.start_soon(recorder.run)
+        group.start_soon(site.alarms.run)
+        group.start_soon(recorder.pass_on_deltas)
+        group.start_soon(recorder.store_batches)
         group.start_soon(runner.collect_mail)
         try:
             yield Harness(origin, site, Setup(model, [library, *tool_sources]), recorder, runner, pace)

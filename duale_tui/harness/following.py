@@ -9,7 +9,6 @@ import anyio
 import anyio.lowlevel
 
 from duale_tui.harness import problems
-from duale_tui.harness.alarms import alarm
 from duale_tui.harness.limits import POLL_SECONDS
 from duale_tui.harness.log import TaskLog
 from duale_tui.harness.site import Site
@@ -53,7 +52,7 @@ class Follower:
                 if now < task.answer_due or overdue_polls > _OVERDUE_POLLS:
                     raise self._not_seen()
             await anyio.sleep(POLL_SECONDS)
-        async with alarm(self.site.clock, self.until, log.changed.notify):
+        with self.site.alarms.at(self.until, log.changed.notify):
             await self._follow_in_memory(log)
 
     def _read_page(self, db: Connection) -> tuple[StoredTask, list[tuple[int, Event]]]:

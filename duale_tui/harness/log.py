@@ -1,8 +1,8 @@
 """A running Task's events and history in memory, and the recorder that moves them to the store in batches.
 
-Followers see a delta at once, since it is only a preview. They see any other event once it is stored, so what they
-know of Tool Calls and of the outcome is never ahead of what survives a crash. A store that cannot be written holds
-nothing back.
+Followers see a delta before it is stored, since it is only a preview. They see any other event once it is stored,
+so what they know of Tool Calls and of the outcome is never ahead of what survives a crash. A store that cannot be
+written holds nothing back.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,7 +23,10 @@ from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.events import ContentDelta, Event, Notice, Outcome
 from duale_tui.sdk.requests import TaskId
 
-_BATCH_SECONDS = 0.25
+_BEAT_SECONDS = 0.03
+_WAKES_PER_SECOND = 1000
+"""Waking a follower is most of what a delta costs, so the beat slows when very many Tasks stream."""
+_BATCH_SECONDS = 0.4
 _RETRY_SECONDS = 1.0
 
 
@@ -50,7 +53,6 @@ class TaskLog:
 
     def stream(self, delta: ContentDelta) -> None:
         self.events.append(delta)
-        self.release(self.visible)
         self._grew(self, False)
 
     def record(self, entry: Entry) -> None:
@@ -73,8 +75,9 @@ class TaskLog:
         count = max(count, self.visible)
         while count < len(self.events) and type(self.events[count]) is ContentDelta:
             count += 1
-        self.visible = count
-        self.changed.notify()
+        if count > self.visible:
+            self.visible = count
+            self.changed.notify()
 
     def release_unstored(self, fault: StorageError) -> None:
         if not self._warned:
@@ -106,12 +109,24 @@ class Recorder:
         self._awaited = False
         self._wake = Signal()
         self._fault: StorageError | None = None
+        self._streaming: set[TaskLog] = set()
+        self._streamed = Signal()
 
     def open_log(self, task_id: TaskId, instruction: Entry, answer_due: datetime) -> TaskLog:
         log = self.logs[task_id] = TaskLog(task_id, instruction, answer_due, self._schedule)
         return log
 
-    async def run(self) -> None:
+    async def pass_on_deltas(self) -> None:
+        """The first delta after a pause goes at once. The rest go on one beat for all Tasks, which costs far less."""
+        while True:
+            while not self._streaming:
+                await self._streamed.wait()
+            beat = max(_BEAT_SECONDS, len(self._streaming) / _WAKES_PER_SECOND)
+            while self._streaming:
+                self._streaming.pop().release(0)
+            await anyio.sleep(beat)
+
+    async def store_batches(self) -> None:
         while True:
             while not self._unsaved:
                 await self._wake.wait()
@@ -160,6 +175,10 @@ class Recorder:
         if awaited or not self._unsaved:
             self._wake.notify()
         self._unsaved[log.task_id] = log
-        self._awaited |= awaited
+        if awaited:
+            self._awaited = True
+        else:
+            self._streaming.add(log)
+            self._streamed.notify()
         if self._fault:
             log.release_unstored(self._fault)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import anyio
 
+from duale_tui.harness.alarms import Alarms
 from duale_tui.harness.attachments import AttachmentFolder
 from duale_tui.harness.store import events
 from duale_tui.harness.store.tasks import StoredTask
@@ -23,6 +24,7 @@ T = TypeVar("T")
 class Site:
     identity: str
     clock: Clock
+    alarms: Alarms
     database: Database
     owner: Owner
     library: "Library"

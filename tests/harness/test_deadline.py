@@ -57,7 +57,7 @@ async def test_an_answer_under_way_may_be_finished_until_five_minutes_after_the_
         task = await bench.start("Ask", seconds=100, response_stream=True)
         await eventually(lambda: gate.waiting)
         bench.clock.advance(seconds=100 + 299)
-        await eventually(lambda: min(bench.clock.alarms) > bench.clock.now())
+        await eventually(lambda: min(bench.clock.alarms, default=START) > bench.clock.now())
         gate.open()
         await task.ended()
     assert (task.outcome, len(bench.model.turns), task.events(ContentReset)) == ("Nearly there.", 1, [])

@@ -9,6 +9,7 @@ from pathlib import Path
 import anyio
 import pytest
 
+from duale_tui.harness.limits import POLL_SECONDS
 from duale_tui.harness.work.context import STATUS_UNKNOWN
 from duale_tui.sdk.database import Database
 from duale_tui.sdk.errors import OutcomeNotSeenError, RefusedError, StorageError
@@ -139,7 +140,7 @@ async def test_an_idle_harness_does_not_poll(monkeypatch):
     naps, sleep = [], anyio.sleep
 
     async def counted_sleep(seconds):
-        if seconds < 0.01:  # the test's own waiting
+        if seconds != POLL_SECONDS:
             return await sleep(seconds)
         naps.append("began")
         await sleep(seconds)

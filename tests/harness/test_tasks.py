@@ -169,4 +169,4 @@ async def test_an_ended_task_is_not_held_in_memory():
     async with open_bench({"Ask": [answer]}) as bench:
         await bench.run("Ask", response_stream=True)
         assert await eventually(lambda: gc.collect() >= 0 and outputs[0]() is None)
-        assert not bench.clock.alarms
+        assert await eventually(lambda: not bench.clock.alarms)

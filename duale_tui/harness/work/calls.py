@@ -12,7 +12,6 @@ import anyio
 import anyio.lowlevel
 
 from duale_tui.harness import limits
-from duale_tui.harness.alarms import move_on_at
 from duale_tui.harness.history import Entry
 from duale_tui.harness.models.model import Call
 from duale_tui.harness.schemas import UnusableSchemaError, mismatch
@@ -121,7 +120,7 @@ class CallRound:
             return await self.delegate(call)  # it watches the time itself, so as to hand back what it collected
         work = self.work
         invocation = Invocation(work.log.task_id, call.call_id, call.arguments, due, work.context.documents())
-        async with move_on_at(work.site.clock, due):
+        with work.site.alarms.move_on_at(due):
             await anyio.lowlevel.checkpoint_if_cancelled()
             return await _invoke(work.tools[call.name], invocation)
         output = "The Tool did not answer in time. It may have taken effect, or may yet: check before repeating it."

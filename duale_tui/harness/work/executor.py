@@ -8,7 +8,6 @@ from datetime import datetime
 import anyio
 import anyio.lowlevel
 
-from duale_tui.harness.alarms import alarm
 from duale_tui.harness.history import MAIN_WORK, Entry
 from duale_tui.harness.limits import MAX_TRACED_RESULT, MAX_TURNS
 from duale_tui.harness.models.model import Call, Message, Reply, Turn
@@ -120,10 +119,9 @@ class Executor:
             if not (main and report.writing):  # that is most likely the answer, which has its own window
                 scope.cancel()
 
-        async with alarm(work.site.clock, work.cutoff, cut):
-            with scope:
-                await anyio.lowlevel.checkpoint()
-                return await work.model.reply(turn, report)
+        with scope, work.site.alarms.at(work.cutoff, cut):
+            await anyio.lowlevel.checkpoint()
+            return await work.model.reply(turn, report)
         return None
 
     def _trace_turn(self, number: int, started_at: datetime, report: TurnReport, text: str = "") -> None:

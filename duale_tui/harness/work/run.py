@@ -9,7 +9,6 @@ import anyio
 import anyio.lowlevel
 
 from duale_tui.harness import problems
-from duale_tui.harness.alarms import move_on_at
 from duale_tui.harness.continuation import inherit
 from duale_tui.harness.history import History, Stretch
 from duale_tui.harness.limits import Patience, work_cutoff
@@ -84,7 +83,7 @@ class TaskRun:
         try:
             await anyio.lowlevel.checkpoint()
             work = await self._prepare()
-            async with move_on_at(self._site.clock, self._log.answer_due):
+            with self._site.alarms.move_on_at(self._log.answer_due):
                 answer = await write_answer(work, await Executor(work).run_main_work())
                 if self._site.clock.now() < self._log.answer_due:
                     return answer
@@ -118,7 +117,7 @@ class TaskRun:
 
     async def _tools(self, recall: Recall) -> dict[str, Tool]:
         offered = [TODO, *recall.tools()]
-        async with move_on_at(self._site.clock, self._cutoff):
+        with self._site.alarms.move_on_at(self._cutoff):
             for source in self._setup.tool_sources:
                 offered += await source.tools()
         tools: dict[str, Tool] = {}
