@@ -13,8 +13,8 @@ from duale_tui.harness.alarms import Alarms
 from duale_tui.harness.attachments import image_type, open_attachment_folder
 from duale_tui.harness.following import Follower, position_of
 from duale_tui.harness.formats import check_schema
-from duale_tui.harness.log import Recorder
 from duale_tui.harness.models.model import Model
+from duale_tui.harness.recorder import Recorder
 from duale_tui.harness.runner import Runner
 from duale_tui.harness.scenarios.catalogue import stage
 from duale_tui.harness.site import Site

@@ -9,7 +9,7 @@ from anyio.abc import TaskGroup
 from duale_tui.harness import problems
 from duale_tui.harness.history import Entry
 from duale_tui.harness.limits import POLL_SECONDS
-from duale_tui.harness.log import Recorder
+from duale_tui.harness.recorder import Recorder
 from duale_tui.harness.site import Site
 from duale_tui.harness.storable import storable_record
 from duale_tui.harness.store import mail, tasks

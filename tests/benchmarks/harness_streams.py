@@ -27,7 +27,7 @@ async def produce(writers):
     for tick in range(SECONDS * TICKS_PER_SECOND):
         for place, (write, rate) in enumerate(writers):
             if (tick + place) % (TICKS_PER_SECOND // rate) == 0:
-                write(repr(time.perf_counter()))
+                write(f"{time.perf_counter()} ")
         await anyio.sleep(max(started + (tick + 1) / TICKS_PER_SECOND - time.perf_counter(), 0))
     return (time.process_time() - cpu) / (time.perf_counter() - started)
 
@@ -41,7 +41,8 @@ async def main(data_dir):
 
     async def deliver(envelope):
         if type(envelope.event) is ContentDelta:
-            delays.append(time.perf_counter() - float(envelope.event.delta))
+            now = time.perf_counter()
+            delays.extend(now - float(written) for written in envelope.event.delta.split())
 
     async def follow(request):
         await harness.follow(request.task_id, deliver, until=request.answer_due)

@@ -84,6 +84,21 @@ async def test_text_is_withdrawn_when_its_turn_is_retried_or_turns_out_to_call_t
     assert task.events(ModelTurnEnded)[0].text == "Let me look."
 
 
+async def test_in_a_crowd_of_tasks_deltas_are_merged_and_no_text_is_lost_or_reordered():
+    gate = Gate()
+    script = {"Ask": [Say(gate, "Not ", "this", RESTART, "One ", "two ", "three", Gate())]}
+    async with open_bench(script) as bench:
+        tasks = [await bench.start("Ask", response_stream=True) for _ in range(50)]
+        gate.open()
+        for task in tasks:
+            await task.until(lambda task=task: task.state.preview.text == "One two three")
+            deltas = [(event.generation, event.sequence, event.delta) for event in task.events(ContentDelta)]
+            assert deltas == [(1, 0, "Not this"), (2, 0, "One two three")]
+        await bench.stop(task)
+        await task.ended()
+        assert (await bench.replay(task.task_id)).events() == task.events()
+
+
 async def test_a_models_problem_fails_the_task_and_its_requests_are_traced():
     problem = Problem(title="Busy", status=429, detail="Too many \ud800", error_code="RATE_LIMIT_EXCEEDED")
     async with open_bench({"Ask": [ProblemError(problem)]}) as bench:
@@ -163,7 +178,7 @@ async def test_an_ended_task_is_not_held_in_memory():
     outputs = []
 
     async def answer(turn, output):
-        outputs.append(weakref.ref(output.preview._log))
+        outputs.append(weakref.ref(output.stream_to))
         return "Done."
 
     async with open_bench({"Ask": [answer]}) as bench:

@@ -9,7 +9,6 @@ from duale_tui.harness.models.model import Model
 from duale_tui.harness.site import Site
 from duale_tui.harness.tools.tool import Tool
 from duale_tui.harness.work.context import Context
-from duale_tui.harness.work.output import PreviewStream
 from duale_tui.sdk.requests import ResponseFormat
 
 
@@ -22,7 +21,7 @@ class Assignment:
     tools: Mapping[str, Tool]
     """All but `delegate`, which each Executor serves for itself."""
     response_format: ResponseFormat | None
-    preview: PreviewStream | None
+    streams: bool
     cutoff: datetime
     """Nothing but the answer is begun from then on."""
     delegations: int = 0

@@ -80,7 +80,8 @@ class Executor:
         for number in itertools.count(1):
             if self.work.out_of_time or number > MAX_TURNS + 1:
                 break
-            started_at, report = self._now(), TurnReport(None if self.depth else self.work.preview)
+            started_at = self._now()
+            report = TurnReport(self.work.log if self.work.streams and not self.depth else None)
             try:
                 reply = await self._ask(report, progress.warnings)
             except ProblemError:

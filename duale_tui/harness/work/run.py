@@ -23,7 +23,6 @@ from duale_tui.harness.tools.tool import Tool, ToolSource
 from duale_tui.harness.work.assignment import Assignment
 from duale_tui.harness.work.context import Context
 from duale_tui.harness.work.executor import Executor
-from duale_tui.harness.work.output import PreviewStream
 from duale_tui.harness.work.writing import write_answer
 from duale_tui.sdk.errors import ProblemError, StorageError
 from duale_tui.sdk.events import Answer, Notice, Outcome, TaskCompleted, TaskFailed, TaskStopped
@@ -111,7 +110,7 @@ class TaskRun:
             context=context,
             tools=await self._tools(Recall(site, history, model.context_characters)),
             response_format=style.response_format,
-            preview=PreviewStream(self._log) if style.response_stream and is_prose(style.response_format) else None,
+            streams=bool(style.response_stream) and is_prose(style.response_format),
             cutoff=self._cutoff,
         )
 

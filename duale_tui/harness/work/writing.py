@@ -50,7 +50,7 @@ async def write_answer(work: Assignment, draft: str | None) -> Answer:
 async def _ask(work: Assignment, request: list[Message]) -> str:
     turn = Turn(await work.context.messages(MAIN_WORK, request), (), 0, work.response_format, work.log.answer_due)
     await anyio.lowlevel.checkpoint()
-    report = TurnReport(work.preview)
+    report = TurnReport(work.log if work.streams else None)
     report.restart()
     reply = await work.model.reply(turn, report)
     return "" if reply.calls else storable_text(reply.text)
