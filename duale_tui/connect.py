@@ -138,11 +138,13 @@ class Backends:
         await _import("harness.models.chat.model")
         from duale_tui.harness.models.chat.model import open_chat_model
 
+        # A key that was set for one server is not shown to another that an earlier Task happens to remember.
+        for_another = "model_url" in settings.sources and origin.endpoint != settings.model_url
         return await parts.enter_async_context(
             open_chat_model(
                 name=origin.model,
                 url=origin.endpoint or settings.model_url,
-                key=settings.model_key,
+                key=None if for_another else settings.model_key,
                 context_tokens=settings.context_tokens,
                 clock=self._clock,
             )

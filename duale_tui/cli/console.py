@@ -4,7 +4,9 @@ import errno
 import json
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
 from enum import IntEnum
 from typing import TextIO
 
@@ -24,6 +26,25 @@ class OutputError(DualeError):
     pass
 
 
+_results: ContextVar[TextIO] = ContextVar("results")
+
+
+def output() -> TextIO:
+    """The real standard output."""
+    return _results.get(sys.stdout)
+
+
+@contextmanager
+def stray_prints_diverted() -> Iterator[None]:
+    """Send `print()` to standard error, so that a user's Tool cannot spoil an answer or a line of JSON."""
+    token = _results.set(sys.stdout)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _results.reset(token)
+
+
 def write(stream: TextIO, text: str) -> None:
     try:
         stream.buffer.write(text.encode(errors="replace"))
@@ -31,24 +52,24 @@ def write(stream: TextIO, text: str) -> None:
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         # A closed pipe or terminal means only that nobody is reading. The outcome still reaches the journal.
-        if stream is sys.stdout and error.errno not in (errno.EPIPE, errno.EIO):
+        if stream is not sys.stderr and error.errno not in (errno.EPIPE, errno.EIO):
             raise OutputError(f"Cannot write the output: {error.strerror}.") from error
 
 
 def result(text: str) -> None:
     """Print an answer or an export."""
-    if sys.stdout.isatty():
+    if output().isatty():
         text = clean(text)
     # Even a newline after a provenance mark would invalidate it.
-    write(sys.stdout, text if text.endswith("\n") or "\ufeff" in text else text + "\n")
+    write(output(), text if text.endswith("\n") or "\ufeff" in text else text + "\n")
 
 
 def line(text: str) -> None:
-    write(sys.stdout, clean(text) + "\n")
+    write(output(), clean(text) + "\n")
 
 
 def json_line(fields: Mapping[str, object]) -> None:
-    write(sys.stdout, json.dumps(fields) + "\n")
+    write(output(), json.dumps(fields) + "\n")
 
 
 def remark(text: str) -> None:

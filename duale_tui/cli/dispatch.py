@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 # Each command's module is imported only if it is chosen: the headless ones never load Textual.
 _COMMANDS = {
     None: ("interactive", "open_app"),
-    "demo": ("interactive", "demo"),
+    "demo": ("demo", "demo"),
     "run": ("run", "run"),
     "watch": ("control", "watch"),
     "stop": ("control", "stop"),
@@ -40,7 +40,8 @@ def dispatch(arguments: Namespace) -> int:
     start_logging(settings)
     module, name = _COMMANDS[arguments.command]
     try:
-        status: Exit = anyio.run(getattr(import_module(f"duale_tui.cli.{module}"), name), arguments, settings)
+        with console.stray_prints_diverted():
+            status: Exit = anyio.run(getattr(import_module(f"duale_tui.cli.{module}"), name), arguments, settings)
     except (UsageError, SettingsError) as error:
         console.complain(error)
         return Exit.USAGE

@@ -11,21 +11,24 @@ from duale_tui.sdk.clock import Clock, SystemClock
 from duale_tui.sdk.deadlines import Deadline, parse_deadline
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.origin import Origin
-from duale_tui.sdk.tools import Approver
 from duale_tui.settings import Settings
+from duale_tui.workspace.approvals import Approvals
 from duale_tui.workspace.workspace import Workspace, open_workspace
 
 
 @asynccontextmanager
 async def open_session(
-    settings: Settings, *, approve: Approver | None = None, recorded: bool = True, clock: Clock | None = None
+    settings: Settings, *, attended: bool = False, recorded: bool = True, clock: Clock | None = None
 ) -> AsyncIterator[Workspace]:
-    """`approve` is given when a person is at the screen. A session that is not `recorded` leaves the journal alone."""
+    """An `attended` session has a person to approve Tool Calls. One not `recorded` leaves the journal alone."""
     clock, home = clock or SystemClock(), home_origin(settings)
+    approvals = Approvals()
     async with (
         open_journal(settings.data_dir if recorded else None) as journal,
-        open_backends(settings, clock, approve=approve, index_at_once=approve is not None) as backends,
-        open_workspace(journal, backends.open, home=home, clock=clock, max_running=settings.max_running) as workspace,
+        open_backends(settings, clock, approve=approvals.ask if attended else None, index_at_once=attended) as backends,
+        open_workspace(
+            journal, backends.open, home=home, clock=clock, max_running=settings.max_running, approvals=approvals
+        ) as workspace,
     ):
         yield workspace
     if journal.fault:

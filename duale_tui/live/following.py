@@ -41,8 +41,8 @@ class Follower:
         self._seen = {after}
         self._backoff = Backoff(longest=15)
         self._busy_until = math.inf
-        self._cause: str | None = None
-        """Why the stream is down, as last delivered."""
+        self._cause: str | None = ""
+        """Why the stream is down, as last delivered; empty until it has first opened."""
         self._outcome_seen = self._outcome_unreadable = False
 
     async def run(self) -> None:

@@ -66,9 +66,10 @@ class Backend(Protocol):
     async def follow(self, task_id: TaskId, deliver: Deliver, *, after: str | None = None, until: datetime) -> None:
         """Deliver the Task's events that follow the cursor `after`, in order, and return after its outcome.
 
-        Trouble with the connection is retried, and delivered as `ConnectionChanged`. Events that are there are
-        always read, even when `until` has passed; only waiting ends then, with `OutcomeNotSeenError`. A Task that
-        the backend says it does not know raises `RefusedError` with status 404. Cancelling does not stop the Task.
+        Each opening or loss of a connection is delivered as `ConnectionChanged`, and trouble is retried. Events that
+        are there are always read, even when `until` has passed; only waiting ends then, with `OutcomeNotSeenError`.
+        A Task that the backend says it does not know raises `RefusedError` with status 404. Cancelling does not stop
+        the Task.
         """
 
     async def stop(self, task_id: TaskId, reason: str) -> None:

@@ -20,7 +20,7 @@ from duale_tui.sdk.errors import (
     TaskStoppedError,
     UsageError,
 )
-from duale_tui.sdk.events import Envelope, Event, TaskCompleted, TaskFailed, TaskStopped
+from duale_tui.sdk.events import ConnectionChanged, Envelope, Event, TaskCompleted, TaskFailed, TaskStopped
 from duale_tui.sdk.record import first_fault
 from duale_tui.sdk.requests import (
     DEFAULT_DEADLINE,
@@ -170,8 +170,9 @@ class Response(Generic[T]):
 
     async def _follow(self) -> None:
         async def deliver(envelope: Envelope) -> None:
-            self._events.append(envelope.event)
-            self._changed.notify()
+            if not isinstance(envelope.event, ConnectionChanged):
+                self._events.append(envelope.event)
+                self._changed.notify()
 
         try:
             await self._sdk._backend.follow(self.task_id, deliver, until=self._request.answer_due)

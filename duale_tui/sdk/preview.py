@@ -14,6 +14,10 @@ class Preview:
         return bool(self.settled or self._early)
 
     @property
+    def count(self) -> int:
+        return len(self.settled) + len(self._early)
+
+    @property
     def has_gap(self) -> bool:
         return bool(self._early)
 

@@ -88,6 +88,12 @@ class TaskState:
         """The completed answer as text, exactly as it came."""
         return self.outcome.result.text if isinstance(self.outcome, events.TaskCompleted) else None
 
+    def answer_language(self, answer_format: str | None) -> str | None:
+        """Return the language to show the text as, given the format asked for; None means Markdown."""
+        if isinstance(self.outcome, events.TaskCompleted) and self.outcome.result.validated_data is not None:
+            return "json"
+        return None if answer_format == "markdown" else answer_format
+
     def status(self, now: datetime) -> Status:
         if self.outcome:
             return OUTCOME_STATUS[self.outcome.type]

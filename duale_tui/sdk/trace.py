@@ -73,6 +73,7 @@ class Trace:
         self.unsuccessful: list[ToolCall] = []
         """The calls that ended without succeeding, in the order that they ended."""
         self.usage: Usage | None = None
+        self.last_reported_at: datetime | None = None
         self.truncated = False
         """Whether spans past `MAX_SPANS` were left out."""
         self._by_id: dict[str, Span] = {}
@@ -82,6 +83,7 @@ class Trace:
 
     def apply(self, event: TraceEvent | ToolUse) -> bool:
         """Take in an event, and return whether it changed anything."""
+        self.last_reported_at = max(event.timestamp, self.last_reported_at or event.timestamp)
         match event:
             case ExecutorStarted():
                 executor = Executor(

@@ -53,11 +53,6 @@ class Archive:
         if task_ids:
             self._known.enlist(await self._journal.chains_of(task_ids))
 
-    async def mark_read(self, entry: Entry) -> None:
-        entry.unread = False
-        with suppress(StorageError):  # at worst it is marked unread again next time
-            await self._journal.mark_read(entry.task_id)
-
     async def settle(self) -> None:
         """Record what became of Tasks whose process has ended. That needs no network, and takes a moment."""
         for entry in await self._journal.not_ended():

@@ -29,7 +29,16 @@ class KnownTasks:
         self._journal, self._clock = journal, clock
         # An ended Task's state lives only as long as someone, such as a pane, holds it.
         self._held: WeakValueDictionary[TaskId, TaskState] = WeakValueDictionary()
+        self._unread: set[TaskId] = set()
         self._unrecorded: list[TaskState] = []
+
+    @property
+    def unread(self) -> int:
+        return len(self._unread)
+
+    def mark_read(self, entry: Entry) -> None:
+        entry.unread = False
+        self._unread.discard(entry.task_id)
 
     def state(self, task_id: TaskId) -> TaskState | None:
         return self._held.get(task_id)
@@ -62,6 +71,7 @@ class KnownTasks:
     def enlist(self, entries: Iterable[Entry]) -> None:
         if new := {entry.task_id: entry for entry in entries if entry.task_id not in self.entries}:
             self.entries |= new
+            self._unread |= {task_id for task_id, entry in new.items() if entry.unread}
             self.revision += 1
             self.changed()
 
@@ -69,6 +79,7 @@ class KnownTasks:
         for task_id in task_ids:
             for place in (self.entries, self.unended, self._held):
                 place.pop(task_id, None)
+            self._unread.discard(task_id)
         self.revision += 1
         self.changed()
 
@@ -118,5 +129,6 @@ class KnownTasks:
             ending = ENDINGS[state.outcome.type] if state.outcome else "not_sent" if state.ended else None
             if ending != entry.ending:
                 entry.ending, entry.unread = ending, ending is not None
+                (self._unread.add if entry.unread else self._unread.discard)(entry.task_id)
             entry.origin = state.origin
         self.progressed.notify()

@@ -18,6 +18,7 @@ from duale_tui.sdk.events import Notice, StopRequested
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskRequest, check_stop_reason
 from duale_tui.sdk.state import Submission, TaskState
+from duale_tui.workspace.approvals import Approvals
 from duale_tui.workspace.archive import Archive
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.jobs import Jobs
@@ -40,13 +41,17 @@ class Workspace:
         clock: Clock,
         group: TaskGroup,
         max_running: int,
+        approvals: Approvals,
     ) -> None:
         self.home = home
         """Where new Tasks run."""
         self.journal, self.open_backend, self.clock = journal, open_backend, clock
         self.known = KnownTasks(journal, clock)
+        self.approvals = approvals
+        approvals.on_change.append(self.known.changed)
         self.jobs = Jobs(self.known, journal, open_backend, clock, group, max_running)
         self.archive = Archive(self.known, journal, self.jobs, clock)
+        self._group = group
         self._follows_everything = False
 
     async def start(self, draft: Draft) -> TaskState:
@@ -116,6 +121,31 @@ class Workspace:
             self.jobs.attach(state)
         return states
 
+    async def draft_like(self, state: TaskState) -> Draft:
+        """Return a draft for a new Task with the same request, and as long to run."""
+        stored = await self.journal.load(state.task_id)
+        if stored is None or (request := stored.request) is None:
+            raise UsageError("Another program started this Task, so its request is not known here.")
+        return Draft(
+            request.instruction,
+            request.parent_task_id,
+            deadline=request.deadline - state.submitted_at,
+            response_format=request.response_format,
+            priority=request.priority,
+            routing_policy=request.routing_policy,
+            files=tuple(stored.files),
+            scenario=request.scenario,
+            origin=state.origin,
+        )
+
+    def mark_read(self, entry: Entry) -> None:
+        async def record() -> None:
+            with suppress(StorageError):  # at worst it is unread again next time
+                await self.journal.mark_read(entry.task_id)
+
+        self.known.mark_read(entry)
+        self._group.start_soon(record)
+
     def running_branches(self, state: TaskState) -> list[TaskState]:
         """Return the descendants that have not ended."""
 
@@ -183,9 +213,9 @@ class Workspace:
 
 @asynccontextmanager
 async def open_workspace(
-    journal: Journal, open_backend: OpenBackend, *, home: Origin, clock: Clock, max_running: int
+    journal: Journal, open_backend: OpenBackend, *, home: Origin, clock: Clock, max_running: int, approvals: Approvals
 ) -> AsyncIterator[Workspace]:
     async with background_tasks() as group:
-        workspace = Workspace(journal, open_backend, home, clock, group, max_running)
+        workspace = Workspace(journal, open_backend, home, clock, group, max_running, approvals)
         group.start_soon(workspace._watch_other_processes, await journal.position())
         yield workspace

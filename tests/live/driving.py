@@ -51,7 +51,9 @@ class Watch:
 
     @property
     def connection(self):
-        return [event.state for event in self.of("connection.changed")]
+        """The changes of connection, apart from a first opening that met no trouble."""
+        states = [event.state for event in self.of("connection.changed")]
+        return states[1:] if states[:1] == ["connected"] else states
 
     def of(self, kind):
         return [envelope.event for envelope in self.envelopes if envelope.event.type == kind]

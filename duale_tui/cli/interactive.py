@@ -1,0 +1,57 @@
+"""Opening the app: the workspace lives around it, so Tasks are wound down after the terminal is given back."""
+
+import gc
+import os
+import signal
+import sys
+from argparse import Namespace
+
+import anyio
+
+# Textual reads this on import. It waits up to a frame before painting, and our own frame clock already sets the pace.
+os.environ.setdefault("TEXTUAL_FPS", "240")
+
+from duale_tui.cli import console
+from duale_tui.cli.console import Exit
+from duale_tui.cli.logs import log_path
+from duale_tui.cli.session import default_deadline, open_session
+from duale_tui.connect import check_usable, home_origin
+from duale_tui.sdk.concurrency import background_tasks
+from duale_tui.sdk.errors import UsageError
+from duale_tui.settings import Settings
+from duale_tui.ui.app import DualeApp
+
+
+async def open_app(_: Namespace, settings: Settings) -> Exit:
+    return await run_app(DualeApp, settings)
+
+
+async def run_app(kind: type[DualeApp], settings: Settings) -> Exit:
+    default_deadline(settings)
+    check_usable(home_origin(settings), settings)
+    async with open_session(settings, attended=True) as workspace:
+        app = kind(workspace, settings, await workspace.journal.preferences())
+        if not (sys.stdin.isatty() and console.output().isatty()):
+            raise UsageError("The app needs a terminal. In a script or a pipe, use duale-tui run.")
+        # What start-up made lives as long as the app. Not searching it for cycles keeps collections short.
+        gc.freeze()
+        gc.set_threshold(20_000)
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGHUP, signal.SIGINT) as signals:
+
+            async def leave_on_signal() -> None:
+                async for number in signals:
+                    if number != signal.SIGINT:  # Ctrl+C is a key in the app, and a signal only inside $EDITOR
+                        app.exit([])
+
+            async with background_tasks() as group:
+                group.start_soon(leave_on_signal)
+                to_stop = await app.run_async() or []
+        await workspace.wind_down(to_stop)
+        for state in to_stop:
+            if not state.ended:
+                cause = state.stop_problem or "Its Stop was requested, but no outcome has come yet."
+                console.remark(f"Task {state.task_id} may still be running. {cause}")
+    if app.crashed:
+        console.complain(f"Internal error. Your Tasks are in the journal, and the details in {log_path(settings)}.")
+        return Exit.FAILED
+    return Exit.OK

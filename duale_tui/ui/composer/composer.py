@@ -1,0 +1,107 @@
+"""The text area for instructions."""
+
+from dataclasses import dataclass
+
+from textual import events
+from textual.binding import Binding
+from textual.message import Message
+from textual.widgets import TextArea
+
+from duale_tui.sdk.requests import MAX_INSTRUCTION
+from duale_tui.sdk.text import clean
+
+MAX_PASTE = 5 * MAX_INSTRUCTION
+"""Enough to paste too much and trim it."""
+MAX_ROWS = 8
+
+
+def as_typed(text: str) -> str:
+    """Terminals paste a line ending as CR, LF or both."""
+    return clean(text.replace("\r\n", "\n").replace("\r", "\n"))
+
+
+class Composer(TextArea):
+    REGION = "Composer"
+    HELP = (
+        "The border says what Enter will do: start a Task, or branch from one. A branch inherits its parent's work, "
+        "but not its answer. ↑ on the first line brings back earlier instructions."
+    )
+    HINTS = ("composer.send", "new_task", "panes", "composer.options", "composer.attach", "composer.newline")
+    DEFAULT_CSS = """
+    Composer, Composer:focus { height: 3; padding: 0 1; background: $background; scrollbar-size-vertical: 1; }
+    """
+    BINDINGS = [
+        Binding("enter", "send", "Send", id="composer.send", tooltip="Send the draft", priority=True),
+        Binding("ctrl+j,shift+enter", "newline", "New line", id="composer.newline", priority=True),
+        Binding(
+            "ctrl+o",
+            "want('options')",
+            "Options",
+            id="composer.options",
+            tooltip="Task options: deadline, format, priority, routing",
+        ),
+        Binding("ctrl+t", "want('attach')", "Attach", id="composer.attach", tooltip="Attach a file"),
+        Binding("f2", "want('editor')", "Editor", id="composer.editor", tooltip="Edit the draft in $EDITOR"),
+    ]
+
+    @dataclass
+    class Wanted(Message):
+        what: str
+        """`send`, `options`, `attach`, `editor`, `earlier` or `later`."""
+
+    def __init__(self) -> None:
+        super().__init__(highlight_cursor_line=False, classes="region")
+        self.cursor_blink = False  # it would repaint twice a second, for ever
+        self.match_cursor_bracket = False
+
+    def put(self, text: str) -> None:
+        """Replace the text in a way that ctrl+z undoes."""
+        self.history.checkpoint()
+        self.replace(as_typed(text), (0, 0), self.document.end)
+        self.move_cursor(self.document.end)
+
+    def action_send(self) -> None:
+        self.action_want("send")
+
+    def action_want(self, what: str) -> None:
+        self.post_message(self.Wanted(what))
+
+    def action_newline(self) -> None:
+        self.replace("\n", *self.selection, maintain_selection_offset=False)
+
+    def action_cursor_up(self, select: bool = False) -> None:
+        if not select and self.navigator.is_first_wrapped_line(self.cursor_location):
+            self.action_want("earlier")
+        else:
+            super().action_cursor_up(select)
+
+    def action_cursor_down(self, select: bool = False) -> None:
+        if not select and self.navigator.is_last_wrapped_line(self.cursor_location):
+            self.action_want("later")
+        else:
+            super().action_cursor_down(select)
+
+    def on_paste(self, event: events.Paste) -> None:
+        event.prevent_default()
+        event.stop()
+        if len(event.text) > MAX_PASTE:
+            message = f"That paste is far over the limit of {MAX_INSTRUCTION:,} characters. Attach it as a file."
+            self.notify(message, severity="error")
+        else:
+            self.replace(as_typed(event.text), *self.selection, maintain_selection_offset=False)
+
+    def on_click(self, event: events.Click) -> None:
+        if event.y == 0 and event.get_content_offset(self) is None:  # the border, which names the options
+            self.action_want("options")
+
+    def on_text_area_changed(self) -> None:
+        self._fit()
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._fit)
+
+    def _fit(self) -> None:
+        rows = max(1, min(self.wrapped_document.height, MAX_ROWS, self.app.size.height // 5))
+        if rows != self.size.height:
+            self.styles.height = rows + 2
+            self.call_after_refresh(self.scroll_cursor_visible)

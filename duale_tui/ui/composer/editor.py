@@ -1,0 +1,41 @@
+"""Editing the draft in the user's own editor."""
+
+import os
+import shlex
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import anyio
+from textual.app import App, SuspendNotSupported
+
+from duale_tui.sdk.errors import UsageError
+
+
+async def edited(app: App[Any], text: str) -> str:
+    """Hand the terminal to $VISUAL or $EDITOR. Tasks go on meanwhile. On `UsageError` the draft stays as it was."""
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    with tempfile.TemporaryDirectory(prefix="duale-tui-") as folder:
+        file = anyio.Path(Path(folder, "instruction.md"))
+        await file.write_text(text, encoding="utf-8")
+        try:
+            # The batch holds back painting, which would land on top of the editor.
+            with app.batch_update(), app.suspend():
+                fault = await _run(editor, str(file))
+        except SuspendNotSupported:
+            fault = "This terminal cannot be handed to an editor."
+        if fault:
+            raise UsageError(f"{fault} The draft is unchanged.")
+        try:
+            return (await file.read_text(encoding="utf-8-sig")).removesuffix("\n")
+        except (OSError, UnicodeDecodeError):
+            raise UsageError("The editor left no UTF-8 text. The draft is unchanged.") from None
+
+
+async def _run(editor: str, file: str) -> str | None:
+    # It returns a fault, since an error raised while the app is suspended would leave it so.
+    try:
+        ended = await anyio.run_process([*shlex.split(editor), file], stdin=0, stdout=None, stderr=None, check=False)
+    except (OSError, ValueError) as error:
+        return f"Cannot start the editor {editor!r}: {getattr(error, 'strerror', error)}. Set $EDITOR."
+    return f"The editor ended with status {ended.returncode}." if ended.returncode else None

@@ -1,0 +1,1 @@
+"""Dialogs. None lets a sentence typed by mistake confirm anything."""

@@ -1,0 +1,139 @@
+"""Choosing by typing: a stored Task, or a file."""
+
+import os
+from pathlib import Path
+from typing import TypeVar
+
+import anyio
+from textual import getters, on
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.content import Content
+from textual.widgets import Input, OptionList, Static
+
+from duale_tui.sdk.errors import DualeError
+from duale_tui.sdk.requests import TaskId
+from duale_tui.sdk.text import clean, one_line
+from duale_tui.sdk.wording import STATUS_LABELS
+from duale_tui.ui.dialogs.dialog import Dialog
+from duale_tui.ui.themes import MUTED, TONE_STYLES
+from duale_tui.workspace.workspace import Workspace
+
+T = TypeVar("T")
+
+MAX_CHOICES = 100
+
+
+class Picker(Dialog[T]):
+    AUTO_FOCUS = "Input"
+    DEFAULT_CSS = """
+    Picker {
+        #frame { width: 90; }
+        OptionList, OptionList:focus {
+            height: 40vh; max-height: 14; margin-top: 1; background: transparent;
+            text-wrap: nowrap; text-overflow: ellipsis; scrollbar-size-vertical: 1;
+        }
+        OptionList > .option-list--option-highlighted { background: $primary 22%; text-style: bold; }
+        #remark { color: $foreground 65%; }
+    }
+    """
+    BINDINGS = [Binding("up", "highlight(-1)"), Binding("down", "highlight(1)")]
+
+    field = getters.query_one(Input)
+    listing = getters.query_one(OptionList)
+    remark = getters.query_one("#remark", Static)
+
+    def __init__(self, title: str, placeholder: str) -> None:
+        super().__init__(title)
+        self._placeholder = placeholder
+        self._values: list[T] = []
+
+    async def choices(self, text: str) -> list[tuple[Content, T]]:
+        raise NotImplementedError
+
+    def chosen(self, value: T) -> None:
+        self.dismiss(value)
+
+    def body(self) -> ComposeResult:
+        yield Input(placeholder=self._placeholder, compact=True, select_on_focus=False)
+        listing = OptionList(compact=True)
+        listing.can_focus = False
+        yield listing
+        yield Static(id="remark", markup=False)
+
+    async def on_mount(self) -> None:
+        await self._list()
+
+    @on(Input.Changed)
+    async def _list(self) -> None:
+        try:
+            choices = await self.choices(self.field.value)
+            more = f"The first {MAX_CHOICES}; type to narrow them." if len(choices) > MAX_CHOICES else ""
+            remark = more if choices else "Nothing matches."
+        except (DualeError, OSError) as error:
+            choices, remark = [], clean(getattr(error, "strerror", None) or str(error))
+        self._values = [value for _, value in choices[:MAX_CHOICES]]
+        self.listing.set_options(label for label, _ in choices[:MAX_CHOICES])
+        self.listing.highlighted = 0 if choices else None
+        self.remark.update(remark)
+
+    @on(Input.Submitted)
+    @on(OptionList.OptionSelected)
+    def _choose(self) -> None:
+        if self.listing.highlighted is not None and self.is_active:
+            self.chosen(self._values[self.listing.highlighted])
+
+    def action_highlight(self, step: int) -> None:
+        if self._values:
+            self.listing.highlighted = ((self.listing.highlighted or 0) + step) % len(self._values)
+
+
+class TaskSearch(Picker[TaskId]):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__("Search Tasks", "Words from an instruction or an answer")
+        self._workspace = workspace
+
+    async def choices(self, text: str) -> list[tuple[Content, TaskId]]:
+        journal, known = self._workspace.journal, self._workspace.known
+        found = (
+            journal.search(text, MAX_CHOICES + 1, unfinished=True) if text.strip() else journal.newest(MAX_CHOICES + 1)
+        )
+        choices = []
+        for entry in await found:
+            label = STATUS_LABELS[known.status(entry)]
+            when = f"{entry.submitted_at.astimezone():%Y-%m-%d %H:%M}  "
+            row = Content.assemble((f"{label!s:19}", TONE_STYLES[label.tone]), (when, MUTED), one_line(entry.title))
+            choices.append((row, entry.task_id))
+        return choices
+
+
+class FilePicker(Picker[Path]):
+    def __init__(self) -> None:
+        super().__init__("Attach a file", "Type a name or a path; Enter opens a folder")
+
+    async def choices(self, text: str) -> list[tuple[Content, Path]]:
+        return await anyio.to_thread.run_sync(_files_matching, text)
+
+    def chosen(self, value: Path) -> None:
+        if value.is_dir():
+            self.field.value = clean(os.path.join(value, ""))  # noqa: PTH118 - for the trailing separator
+            self.field.cursor_position = len(self.field.value)
+        else:
+            self.dismiss(value)
+
+
+def _files_matching(text: str) -> list[tuple[Content, Path]]:
+    # A terminal quotes the path of a file that is dropped on it.
+    typed_folder, name = os.path.split(os.path.expanduser(text.strip().strip("'\"")))  # noqa: PTH111
+    folder = Path(typed_folder).resolve()
+    with os.scandir(folder) as listing:
+        found = [
+            (item.name != name, not item.is_dir(), item.name)
+            for item in listing
+            if name.casefold() in item.name.casefold() and (name or not item.name.startswith("."))
+        ]
+    choices = [
+        (Content(one_line(item)) if is_file else Content.styled(f"{one_line(item)}/", "$text-primary"), folder / item)
+        for _, is_file, item in sorted(found, key=lambda each: (each[:2], each[2].casefold()))[: MAX_CHOICES + 1]
+    ]
+    return [(Content.styled("../", MUTED), folder.parent), *choices] if name in ("", "..") else choices

@@ -1,0 +1,64 @@
+"""Confirming a Stop."""
+
+from dataclasses import dataclass
+
+from textual import on
+from textual.app import ComposeResult
+from textual.content import Content
+from textual.widgets import Checkbox, Input, Static
+
+from duale_tui.sdk.requests import MAX_STOP_REASON
+from duale_tui.sdk.wording import counted
+from duale_tui.ui.dialogs.dialog import Answer, Dialog
+from duale_tui.ui.themes import MUTED
+
+
+@dataclass(frozen=True, slots=True)
+class StopOrder:
+    reason: str
+    branches_too: bool
+
+
+class Tick(Checkbox):
+    """Textual draws an X whether a box is on or off, and tells them apart by colour alone."""
+
+    @property
+    def BUTTON_INNER(self) -> str:  # type: ignore[override]  # noqa: N802
+        return "✓" if self.value else " "
+
+
+class StopDialog(Dialog[StopOrder]):
+    AUTO_FOCUS = "#stop"
+    DEFAULT_CSS = """
+    StopDialog {
+        #frame { border: round $error; }
+        #reason, #branch-note { margin-top: 1; }
+        Checkbox { background: transparent; padding: 0; }
+        &.-cramped #reason, &.-cramped #branch-note { margin-top: 0; }
+    }
+    """
+
+    def __init__(self, title: str, subject: Content, *, sent: bool, running_branches: int) -> None:
+        super().__init__(title, [Answer("stop", "Stop", "error")])
+        self._subject, self._sent, self._running_branches = subject, sent, running_branches
+
+    def body(self) -> ComposeResult:
+        effect = (
+            "A Stop is a request: the outcome tells whether it worked. It undoes nothing already done."
+            if self._sent
+            else "It has not been sent, so it is withdrawn and nothing is sent."
+        )
+        yield Static(Content.assemble(self._subject, "\n", (effect, MUTED)))
+        yield Input(placeholder="Reason (optional)", id="reason", max_length=MAX_STOP_REASON, compact=True)
+        if self._running_branches:
+            branches = counted(self._running_branches, "running branch", "running branches")
+            fate = "will go on" if self._sent else "cannot be sent without it"
+            yield Static(f"Its {branches} {fate}.", id="branch-note")
+            yield Tick("Send each its own Stop too", compact=True)
+
+    @on(Input.Submitted)
+    def _reason_given(self) -> None:
+        self.answered("stop")
+
+    def answered(self, answer_id: str) -> None:
+        self.dismiss(StopOrder(self.query_one(Input).value, any(box.value for box in self.query(Checkbox))))

@@ -1,0 +1,27 @@
+"""What a user wants done with a Task. Widgets post these; `TaskActions` and `Drafting` carry them out."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+from textual.message import Message
+
+from duale_tui.sdk.state import TaskState
+
+
+class Intent(StrEnum):
+    BRANCH = auto()
+    QUOTE = auto()
+    RESTORE = auto()
+    STOP = auto()
+    AGAIN = auto()
+    APPROVE = auto()
+    COPY_ANSWER = auto()
+    COPY_ID = auto()
+    EXPORT = auto()
+    FORGET = auto()
+
+
+@dataclass
+class Wanted(Message):
+    intent: Intent
+    state: TaskState

@@ -1,0 +1,64 @@
+"""Makes each key take full effect before the next is read.
+
+Textual sends a key to whichever widget has focus when it arrives, and looks up its binding only after it has bubbled.
+When keys come in a burst, the rest of a sentence would reach the pane that a first `s` has already left, and its Enter
+would press the Stop button of the dialog that opened meanwhile.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from textual import events
+from textual.app import App
+from textual.message_pump import MessagePump
+
+PATIENCE_SECONDS = 2.0
+"""A widget that is removed while we wait for it never answers."""
+
+
+class KeyGate:
+    def __init__(self, app: App[Any], dispatch: Callable[[events.Event], Awaitable[None]]) -> None:
+        self._app, self._dispatch = app, dispatch
+        self._held: deque[events.Event] = deque()
+        self._settling: asyncio.Task[None] | None = None
+
+    @property
+    def idle(self) -> bool:
+        return self._settling is None
+
+    async def admit(self, event: events.Event) -> None:
+        self._held.append(event)
+        if self.idle:
+            await self._release()
+
+    async def _release(self) -> None:
+        self._settling = None
+        if self._held:
+            await self._dispatch(self._held.popleft())
+            self._settling = asyncio.create_task(self._settle())
+
+    async def _settle(self) -> None:
+        # Once for the key to bubble, once for the intent that it posts, and again for as long as focus moves.
+        path, quiet_passes = self._path(), 0
+        while quiet_passes < 2 and self._app.is_running:
+            for node in path:
+                await _drained(node)
+            path, before = self._path(), path
+            quiet_passes = quiet_passes + 1 if path == before else 0
+        self._app.call_later(self._release)
+
+    def _path(self) -> list[MessagePump]:
+        if not self._app.screen_stack:
+            return []
+        return [*(self._app.screen.focused or self._app.screen).ancestors_with_self]
+
+
+async def _drained(node: MessagePump) -> None:
+    reached = asyncio.Event()
+    if node.is_running and node.call_later(reached.set):
+        with suppress(TimeoutError):
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                await reached.wait()

@@ -1,0 +1,40 @@
+"""A line of text that is cheap to update every frame."""
+
+from textual.content import Content
+from textual.widget import Widget
+
+
+class Line(Widget):
+    DEFAULT_CSS = "Line { height: 1; text-wrap: nowrap; text-overflow: ellipsis; }"
+    ALLOW_SELECT = False
+
+    def __init__(self, *, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.content = Content()
+        self.auto_links = False
+
+    def show(self, content: Content) -> None:
+        """Repaint only if the content differs. Its height is fixed, so there is no layout."""
+        if not content.is_same(self.content):
+            self.content = content
+            self.refresh()
+
+    def render(self) -> Content:
+        return self.content
+
+
+def fitting(parts: list[Content], width: int, separator: Content) -> Content:
+    """Join the first part and as many of the following ones as fit whole."""
+    joined = parts[0]
+    for part in parts[1:]:
+        if joined.cell_length + separator.cell_length + part.cell_length <= width:
+            joined += separator + part
+    return joined
+
+
+def show_border(widget: Widget, title: Content, subtitle: Content) -> None:
+    """Set a widget's border labels, unless they are the same: each change repaints the whole widget."""
+    if widget.border_title != (title.markup or None):
+        widget.border_title = title
+    if widget.border_subtitle != (subtitle.markup or None):
+        widget.border_subtitle = subtitle

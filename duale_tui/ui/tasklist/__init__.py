@@ -1,0 +1,1 @@
+"""The Task list, with branch lineage."""

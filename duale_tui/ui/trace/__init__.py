@@ -1,0 +1,1 @@
+"""The tree of Executors, model turns and Tool Calls."""

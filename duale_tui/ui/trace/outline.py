@@ -1,0 +1,81 @@
+"""A trace as a flat list of visible rows, with its folds and cursor. A change touches only the rows above it."""
+
+from dataclasses import dataclass, field
+
+from duale_tui.sdk.trace import Executor, Span, ToolCall, Trace
+
+REBUILD_PAST = 64
+"""With more new spans than this, flattening the whole tree once is cheaper than inserting each."""
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    span: Span
+    parent: "Node | None" = None
+    depth: int = 0
+    children: "list[Node]" = field(default_factory=list)
+    folded: bool = False
+    rows: int = 1
+    """How many rows it and its unfolded descendants take."""
+
+
+class Outline:
+    """A `delegate` call and the Executor that it started share one row, which shows the Executor."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.rows: list[Node] = []
+        self.cursor = 0
+        self.top = 0
+        self.following = True
+        self._trace = trace
+        self._roots: list[Node] = []
+        self._nodes: dict[Span, Node] = {}
+
+    def catch_up(self) -> None:
+        new = self._trace.spans[len(self._nodes) :]
+        for span in new:
+            if (node := self._add(span)) and len(new) <= REBUILD_PAST:
+                self._insert(node)
+        if len(new) > REBUILD_PAST:
+            self._flatten()
+
+    def toggle(self, node: Node) -> None:
+        node.folded = not node.folded
+        self._flatten()
+
+    def _add(self, span: Span) -> Node | None:
+        parent = self._nodes.get(span.parent) if span.parent else None
+        if parent and isinstance(span, Executor) and isinstance(parent.span, ToolCall):
+            parent.span, self._nodes[span] = span, parent
+            return None
+        node = self._nodes[span] = Node(span, parent, parent.depth + 1 if parent else 0)
+        (parent.children if parent else self._roots).append(node)
+        return node
+
+    def _insert(self, node: Node) -> None:
+        ancestor = node.parent
+        while ancestor and not ancestor.folded:
+            ancestor.rows += 1
+            ancestor = ancestor.parent
+        if ancestor:
+            return  # it is inside a fold
+        at = self.rows.index(node.parent) + node.parent.rows - 1 if node.parent else len(self.rows)
+        if self.rows:
+            self.cursor += at <= self.cursor
+            self.top += at < self.top
+        self.rows.insert(at, node)
+
+    def _flatten(self) -> None:
+        at_cursor = self.rows[self.cursor] if self.cursor < len(self.rows) else None
+        self.rows, pending = [], self._roots[::-1]
+        while pending:
+            self.rows.append(node := pending.pop())
+            node.rows = 1
+            if not node.folded:
+                pending += reversed(node.children)
+        for node in reversed(self.rows):
+            if node.parent:
+                node.parent.rows += node.rows
+        if at_cursor in self.rows:
+            moved = self.rows.index(at_cursor) - self.cursor
+            self.cursor, self.top = self.cursor + moved, self.top + moved

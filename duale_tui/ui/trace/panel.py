@@ -1,0 +1,130 @@
+"""The trace of the current Task: a summary line, the tree, and a glance at the row under the cursor."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+
+from textual import events, getters, on
+from textual.app import ComposeResult
+from textual.containers import Horizontal, Vertical
+from textual.content import Content
+from textual.message import Message
+from textual.widgets import Static
+
+from duale_tui.sdk.backend import capabilities_of
+from duale_tui.sdk.requests import TaskId
+from duale_tui.sdk.state import TaskState
+from duale_tui.sdk.text import one_line
+from duale_tui.sdk.trace import MAX_SPANS
+from duale_tui.sdk.wording import PARTIAL_TRACE, outcome_counts, seconds_text, usage_text
+from duale_tui.ui.keys import keys_of
+from duale_tui.ui.line import Line, fitting, show_border
+from duale_tui.ui.themes import MUTED, TONE_STYLES
+from duale_tui.ui.trace.detail import GLANCE_CHARACTERS, span_detail
+from duale_tui.ui.trace.tree import TraceTree
+from duale_tui.workspace.workspace import Workspace
+
+DETAIL_FROM_WIDTH = 110
+
+
+class TracePanel(Horizontal):
+    DEFAULT_CSS = """
+    TracePanel {
+        #tree-frame { width: 1fr; }
+        #summary { padding: 0 1; }
+        #caveat { padding: 0 1; color: $foreground 65%; text-style: italic; max-height: 3; }
+        TraceTree { height: 1fr; }
+        #glance { width: 33%; max-width: 64; height: 100%; padding: 0 1; }
+    }
+    """
+
+    tree_view = getters.query_one(TraceTree)
+    frame = getters.query_one("#tree-frame", Vertical)
+    summary = getters.query_one("#summary", Line)
+    caveat = getters.query_one("#caveat", Static)
+    glance = getters.query_one("#glance", Static)
+
+    class ParentWanted(Message):
+        pass
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._link_width = 0
+        self._glanced: object = None
+
+    def compose(self) -> ComposeResult:
+        with Vertical(id="tree-frame", classes="region"):
+            yield Line(id="summary")
+            yield Static(id="caveat", markup=False)
+            yield TraceTree()
+        yield Static(id="glance", classes="region", markup=False)
+
+    def draw(self, state: TaskState | None, pane_numbers: Mapping[TaskId, int]) -> None:
+        tree = self.tree_view
+        tree.draw(state, self._workspace.clock.now())
+        title = "Trace"
+        if state:
+            parent_id = state.request.parent_task_id if state.request else None
+            title += f" of {pane_numbers.get(state.task_id, state.task_id[:8])}"
+            title += f" · continues {pane_numbers.get(parent_id, parent_id[:8])}" if parent_id else ""
+        title += " · only calls that did not succeed" if tree.filtered else ""
+        axis = f"bars span {seconds_text(timedelta(seconds=tree.axis.seconds))}" if tree.axis else ""
+        show_border(self.frame, Content(title), Content(axis))
+        self.summary.show(self._summary(state))
+        caveat = self._caveat(state)
+        if self.caveat.display != bool(caveat) or (caveat and self.caveat.content != caveat):
+            self.caveat.display = bool(caveat)
+            self.caveat.update(caveat)
+        self._draw_glance()
+
+    def _summary(self, state: TaskState | None) -> Content:
+        self._link_width = 0
+        if state is None:
+            return Content.styled("A Task's Executors and Tool Calls appear here as they run.", MUTED)
+        parts = [Content.styled(text, TONE_STYLES[tone]) for text, tone in reversed(outcome_counts(state.trace))]
+        if not state.trace.spans:
+            parts.append(Content.styled("Nothing was reported." if state.ended else "Nothing reported yet.", MUTED))
+        if state.trace.usage:
+            parts.append(Content.styled(usage_text(state.trace.usage), MUTED))
+        width = self.summary.size.width
+        counts = fitting(parts, width, Content("   ")) if parts else Content()
+        parent = self._workspace.known.entries.get((state.request and state.request.parent_task_id) or "")
+        room = min(40, width - counts.cell_length - 16)
+        if parent is None or room < 8:
+            return counts
+        link = Content.assemble(("↰ ", MUTED), (one_line(parent.title, room), "underline $text-accent"))
+        self._link_width = link.cell_length
+        return Content.assemble(link, (f" ({keys_of(self.app)['task.parent']})   ", MUTED), counts)
+
+    def _caveat(self, state: TaskState | None) -> str:
+        if state and state.trace.truncated:
+            return f"The trace is cut at {MAX_SPANS:,} rows. Later work is not shown."
+        if self.tree_view.filtered and not self.tree_view.row_count:
+            return f"No call was reported to end without succeeding. Press {keys_of(self.app)['trace.filter']} for all."
+        return PARTIAL_TRACE if state and not capabilities_of(state.origin).full_trace else ""
+
+    def _draw_glance(self) -> None:
+        tree = self.tree_view
+        span = tree.selected
+        seen = (span, span.ended_at, getattr(span, "usage", None), tree.watching) if span else ()
+        if seen != self._glanced and self.glance.display:
+            self._glanced = seen
+            detail = span_detail(span, watching=tree.watching, limit=GLANCE_CHARACTERS) if span else Content()
+            self.glance.update(detail, layout=False)
+            show_border(self.glance, Content(one_line(span.name) if span else "Details"), Content())
+
+    def on_resize(self) -> None:
+        self.glance.display = self.size.width >= DETAIL_FROM_WIDTH
+
+    @on(events.Click, "#summary")
+    def _follow_link(self, event: events.Click) -> None:
+        if event.x <= self._link_width > 0:
+            self.post_message(self.ParentWanted())
+        else:
+            self.tree_view.focus()
+            self.tree_view.action_filter()
+
+    @on(events.Click, "#glance")
+    def _open_details(self) -> None:
+        if not self.screen.get_selected_text():
+            self.tree_view.action_open()
