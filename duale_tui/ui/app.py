@@ -7,6 +7,7 @@ from typing import Any
 
 from textual import events
 from textual.app import App, SystemCommand
+from textual.dom import DOMNode
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
 from textual.theme import Theme
@@ -32,7 +33,11 @@ from duale_tui.workspace.workspace import Workspace
 
 logger = logging.getLogger(__name__)
 
-BINDING_OWNERS = (MainScreen, Composer, Stage, TaskPane, TaskList, TraceTree, Dialog)
+KEY_CONTEXTS: tuple[tuple[type[DOMNode], ...], ...] = (
+    (MainScreen, Composer),
+    *((MainScreen, Stage, region) for region in (TaskPane, TaskList, TraceTree)),
+    (Dialog,),
+)
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
 
 
@@ -46,7 +51,7 @@ class DualeApp(App[list[TaskState]], inherit_bindings=False):
         self.COMMAND_PALETTE_BINDING = settings.keys.get("commands", "ctrl+p").split(",")[0]  # type: ignore[misc]
         super().__init__()
         self.workspace = workspace
-        self.keys = Keys(BINDING_OWNERS, settings)
+        self.keys = Keys(KEY_CONTEXTS, settings)
         self.gate = KeyGate(self, super().on_event)
         self.main = MainScreen(workspace, settings, preferences.get("draft"))
         self.crashed = False

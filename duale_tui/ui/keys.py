@@ -1,7 +1,7 @@
 """Bindings by id: remapped by the settings, and named as they really are in hints, help and the palette."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 from textual.app import App
@@ -39,16 +39,24 @@ def _is_key(key: str) -> bool:
 
 
 class Keys:
-    def __init__(self, owners: Iterable[type[DOMNode]], settings: Settings) -> None:
-        self.defaults = {binding.id or "": binding for owner in owners for binding in named_bindings(owner)}
-        self.remapped = {name: ",".join(keys.replace(",", " ").split()) for name, keys in settings.keys.items()}
-        for name, keys in self.remapped.items():
+    def __init__(self, contexts: Sequence[Sequence[type[DOMNode]]], settings: Settings) -> None:
+        """Each context is the classes whose bindings are active together."""
+        active = [[binding for owner in context for binding in named_bindings(owner)] for context in contexts]
+        self.defaults = {binding.id or "": binding for bindings in active for binding in bindings}
+        self.remapped: dict[str, str] = {}
+        for name, typed in settings.keys.items():
+            keys = typed.replace(",", " ").split()
             if name not in self.defaults:
                 raise settings.fault("keys", f"{name} is not a binding id. Allowed: {', '.join(self.defaults)}.")
-            if not all(map(_is_key, keys.split(","))):
-                raise settings.fault(
-                    "keys", f'{name} should name keys, such as "x", "ctrl+r" or "f5,plus", not {keys!r}.'
-                )
+            if not keys or not all(map(_is_key, keys)):
+                raise settings.fault("keys", f'{name} should name keys, such as "x" or "ctrl+r, f5", not {typed!r}.')
+            self.remapped[name] = ",".join(keys)
+        for bindings in active:
+            taken: dict[str, str] = {}
+            for name in (binding.id or "" for binding in bindings):
+                for key in self.all_for(name):
+                    if taken.setdefault(key, name) != name:
+                        raise settings.fault("keys", f"{key} is the key of both {taken[key]} and {name}. Move one.")
 
     def label(self, binding_id: str) -> str:
         return self.defaults[binding_id].description

@@ -65,7 +65,7 @@ async def test_a_task_streams_a_preview_and_ends_with_one_outcome(backend):
     watch = await follow(backend, task)
     assert "".join(event.delta for event in watch.of("content.delta")) == watch.state.answer == "The answer is here."
     assert [event for event in watch.events if isinstance(event, Outcome)] == watch.events[-1:]
-    assert len({envelope.cursor for envelope in watch.envelopes} - {None}) == len(watch.envelopes)
+    assert len({envelope.cursor for envelope in watch.envelopes} - {None}) == len(watch.events)
     assert {envelope.task_id for envelope in watch.envelopes} == {task.task_id}
 
 
@@ -77,8 +77,9 @@ async def test_nothing_streams_unless_asked(backend):
 async def test_following_from_any_cursor_gives_exactly_the_rest(backend):
     task = await start(backend, response_stream=True)
     whole = await follow(backend, task)
-    for seen, envelope in enumerate(whole.envelopes[:-1], 1):
-        assert (await follow(backend, task, after=envelope.cursor)).events == whole.events[seen:]
+    cursors = [envelope.cursor for envelope in whole.envelopes if envelope.cursor]
+    for seen, cursor in enumerate(cursors[:-1], 1):
+        assert (await follow(backend, task, after=cursor)).events == whole.events[seen:]
 
 
 async def test_a_repeated_task_id_starts_no_second_task(backend, model):

@@ -76,7 +76,7 @@ async def test_a_stream_that_falls_silent_is_opened_again(live, gateway, puppet,
         await eventually(lambda: watch.connection)
         puppet.emit(task.task_id, completed())
         await watch.end()
-    assert "did not answer in time" in watch.of("connection.changed")[0].detail
+    assert "did not answer in time" in next(change.detail for change in watch.of("connection.changed") if change.detail)
 
 
 async def test_an_outage_is_shown_and_what_happened_meanwhile_is_read(gateway, puppet):
@@ -120,6 +120,8 @@ async def test_a_stream_that_is_delivering_is_not_cut_when_the_time_is_up(live, 
     seen = []
 
     async def deliver_slowly(envelope):
+        if envelope.cursor is None:
+            return
         if not seen:
             clock.advance(minutes=1)
             await anyio.sleep(1.2)

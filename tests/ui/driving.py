@@ -1,0 +1,227 @@
+"""The real app on a real workspace and journal, with a backend whose events the test supplies."""
+
+import asyncio
+from collections import defaultdict
+from contextlib import asynccontextmanager
+
+from textual import events
+from textual.keys import _character_to_key
+
+from duale_tui.journal.journal import open_journal
+from duale_tui.sdk.errors import DualeError
+from duale_tui.sdk.events import (
+    Answer,
+    ContentDelta,
+    Envelope,
+    ExecutorEnded,
+    ExecutorStarted,
+    LocalEvent,
+    ModelTurnEnded,
+    Outcome,
+    TaskCompleted,
+    TaskFailed,
+    TaskStopped,
+    ToolCallEnded,
+    ToolCallStarted,
+)
+from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.problems import Problem
+from duale_tui.sdk.requests import Attachment
+from duale_tui.settings import Settings
+from duale_tui.ui.app import DualeApp
+from duale_tui.workspace.approvals import Approvals
+from duale_tui.workspace.workspace import open_workspace
+from tests.clocks import FakeClock, eventually
+
+MOCK = Origin(backend="mock", identity="default")
+LIVE = Origin(backend="live", identity="agent:reviewer", endpoint="https://127.0.0.1:1")
+
+
+def problem(code="INTERNAL_ERROR", detail="It broke.", **fields):
+    return Problem(title="Problem", status=500, error_code=code, detail=detail, **fields)
+
+
+class Feed:
+    """One Task's events."""
+
+    def __init__(self, clock):
+        self.queue, self.clock, self.sequence = asyncio.Queue(), clock, 0
+
+    def emit(self, *new):
+        for event in new:
+            self.queue.put_nowait(event)
+
+    def write(self, *deltas, generation=1):
+        for delta in deltas:
+            self.emit(ContentDelta(delta=delta, generation=generation, sequence=self.sequence))
+            self.sequence += 1
+
+    def complete(self, text=None, data=None):
+        self.emit(TaskCompleted(timestamp=self.clock.now(), result=Answer(completion=text, validated_data=data)))
+
+    def fail(self, why):
+        self.emit(TaskFailed(timestamp=self.clock.now(), data=why))
+
+    def executor(self, span_id, name, parent=None, objective=""):
+        """Delegated work comes with the `delegate` call that started it."""
+        if parent:
+            self.call(f"to-{span_id}", "delegate", parent, objective=objective)
+        under = parent and f"to-{span_id}"
+        now = self.clock.now()
+        self.emit(ExecutorStarted(timestamp=now, span_id=span_id, parent_span_id=under, name=name, objective=objective))
+
+    def executor_done(self, span_id):
+        self.emit(ExecutorEnded(timestamp=self.clock.now(), span_id=span_id, ending="done"))
+        self.end(f"to-{span_id}")
+
+    def turn(self, parent, number, seconds=1, **fields):
+        started = self.clock.now()
+        self.clock.advance(seconds=seconds)
+        ids = {"span_id": f"{parent}-turn-{number}", "parent_span_id": parent}
+        self.emit(ModelTurnEnded(timestamp=self.clock.now(), started_at=started, number=number, **ids, **fields))
+
+    def call(self, span_id, name, parent="main", **arguments):
+        now = self.clock.now()
+        self.emit(ToolCallStarted(timestamp=now, span_id=span_id, parent_span_id=parent, name=name, input=arguments))
+
+    def end(self, span_id, outcome="succeeded", **fields):
+        self.emit(ToolCallEnded(timestamp=self.clock.now(), span_id=span_id, outcome=outcome, **fields))
+
+
+class Stagehand:
+    def __init__(self, origin, clock):
+        self.origin, self.clock = origin, clock
+        self.requests, self.stops, self.forgotten = [], [], []
+        self.feeds = defaultdict(lambda: Feed(clock))
+        self.obeys_stops = True
+        self.submit_error = self.stop_error = None
+        self._cursor = 0
+
+    def summary(self):
+        return "Library: sample, 4 documents"
+
+    async def submit(self, request):
+        if self.submit_error:
+            raise self.submit_error
+        self.requests.append(request)
+
+    async def follow(self, task_id, deliver, *, after=None, until):
+        event = None
+        while not isinstance(event, Outcome):
+            event = await self.feeds[task_id].queue.get()
+            if isinstance(event, DualeError):
+                raise event
+            self._cursor += 1
+            cursor = None if isinstance(event, LocalEvent) else f"{id(self)}:{self._cursor}"
+            await deliver(Envelope(task_id, cursor, self.clock.now(), event))
+
+    async def stop(self, task_id, reason):
+        if self.stop_error:
+            raise self.stop_error
+        self.stops.append((task_id, reason))
+        if self.obeys_stops:
+            self.feeds[task_id].emit(TaskStopped(timestamp=self.clock.now(), reason=reason))
+
+    async def upload(self, task_id, file, progress):
+        return Attachment(key=file.name, filename=file.name)
+
+    async def forget(self, task_ids):
+        self.forgotten += task_ids
+
+
+class User:
+    """Presses keys and reads the screen."""
+
+    def __init__(self, pilot, backend):
+        self.pilot, self.app, self.backend = pilot, pilot.app, backend
+        self.workspace, self.clock = self.app.workspace, self.app.workspace.clock
+
+    @property
+    def screen(self):
+        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+
+    @property
+    def draft(self):
+        return self.app.main.composer.text
+
+    @property
+    def focused_task(self):
+        return self.app.focused.state.task_id
+
+    async def press(self, *keys):
+        """All at once, as a fast typist's keys arrive."""
+        for key in keys:
+            self.app.post_message(events.Key(_character_to_key(key), key) if len(key) == 1 else events.Key(key, None))
+        await self._keys_handled()
+
+    async def paste(self, text):
+        self.app.post_message(events.Paste(text))
+        await self._keys_handled()
+
+    async def _keys_handled(self):
+        await eventually(lambda: not self.app.is_running or (self.app.message_queue_size == 0 and self.app.gate.idle))
+
+    async def send(self, instruction):
+        """Send from the composer, and return the Task's ID and its feed."""
+        before = len(self.backend.requests)
+        await self.paste(instruction)
+        await self.press("enter")
+        await eventually(lambda: len(self.backend.requests) > before)
+        task_id = self.backend.requests[-1].task_id
+        await eventually(lambda: task_id in self.app.main.stage.deck.panes)
+        feed = self.backend.feeds[task_id]
+        feed.task_id = task_id
+        return feed
+
+    async def start(self, instruction):
+        await self.press("ctrl+n")
+        return await self.send(instruction)
+
+    async def command(self, name):
+        await self.press("ctrl+p", *name)
+        await eventually(lambda: self.screen.count(name) >= 2)
+        await self.press("enter")
+
+    async def sees(self, *texts, without=()):
+        def shown():
+            screen = self.screen
+            return all(text in screen for text in texts) and not any(text in screen for text in without)
+
+        try:
+            await eventually(shown, seconds=15)
+        except TimeoutError:
+            raise AssertionError(f"Expected {texts} without {without} in:\n{self.screen}") from None
+
+    async def click(self, text, *, last=False):
+        await self.sees(text)
+        rows = self.screen.splitlines()
+        y = next(y for y, row in enumerate(rows) if text in row)
+        x = rows[y].rindex(text) if last else rows[y].index(text)
+        for kind in (events.MouseDown, events.MouseUp):
+            self.app.post_message(kind(None, x, y, 0, 0, 1, False, False, False))
+        await self.pilot.pause()
+
+
+@asynccontextmanager
+async def open_app(data_dir, *, size=(160, 48), origin=MOCK, backend=None, **settings):
+    backend = backend or Stagehand(origin, FakeClock())
+    settings = Settings(data_dir=data_dir, **settings)
+
+    async def open_backend(_):
+        return backend
+
+    async with (
+        open_journal(data_dir) as journal,
+        open_workspace(
+            journal,
+            open_backend,
+            home=origin,
+            clock=backend.clock,
+            max_running=settings.max_running,
+            approvals=Approvals(),
+        ) as workspace,
+    ):
+        app = DualeApp(workspace, settings, await journal.preferences())
+        async with app.run_test(size=size, notifications=True) as pilot:
+            await eventually(lambda: not app.workers and app.main._backend)
+            yield User(pilot, backend)

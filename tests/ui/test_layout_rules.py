@@ -1,0 +1,108 @@
+"""The parts of the screen that are plain data: pane arrangement, list lineage, the trace's outline and its bars."""
+
+from datetime import timedelta
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from duale_tui.sdk.events import ToolCallStarted
+from duale_tui.sdk.trace import Trace
+from duale_tui.sdk.wording import OUTCOME_LABELS, STATUS_LABELS, TIMED_OUT
+from duale_tui.ui.panes.arrangement import Arrangement
+from duale_tui.ui.tasklist.lineage import lineage
+from duale_tui.ui.trace.bars import Axis
+from duale_tui.ui.trace.outline import Outline
+from tests.clocks import START
+
+
+def parent_of(name):
+    """`a1` is a branch of `a`, and `a12` of `a1`."""
+    return name[:-1] or None
+
+
+@pytest.mark.parametrize(
+    ("width", "steps", "expected"),
+    [
+        (160, "a a1", "a=1 a1=2"),
+        (160, "a1", "a=1 a1=2"),
+        (200, "a b c d e", "e=1 b=2 c=3 d=4"),
+        (79, "a a1", "a1=1"),
+        (80, "a a1 a11", "a1=2 a11=1"),
+        (160, "a b a a1", "a=1 a1=3 b=2"),
+        (160, "a a1 a2", "a=1 a1=2 a2=3"),
+        (160, "a b c close:a", "b=2 c=3"),
+        (160, "a a1 close:a", "a1=2"),
+        (80, "a pin:a b c", "a=1 c=2"),
+        (80, "a pin:a b b1", "b=2 b1=1"),
+        (80, "a b c close:c", "a=1 b=2"),
+        (80, "a b c b c b", "c=1 b=2"),
+    ],
+)
+def test_which_tasks_have_panes_and_their_numbers(width, steps, expected):
+    arrangement = Arrangement(parent_of)
+    for step in steps.split():
+        verb, _, name = step.rpartition(":")
+        {"": arrangement.open, "close": arrangement.close, "pin": arrangement.toggle_pin}[verb](name)
+        arrangement.arrange(width)
+    assert " ".join(f"{name}={number}" for name, number in arrangement.numbers.items()) == expected
+
+
+@pytest.mark.parametrize(
+    ("submitted", "folded", "expected"),
+    [
+        ("a b", "", "b|a"),
+        ("a b a1", "", "a|└ a1|b"),
+        ("a a1 a11 a111", "", "a|├ a1|├ a11|└ a111"),
+        ("a a1 a2 a11", "", "a|├ a1|│ └ a11|└ a2"),
+        ("a a1 a11 a12", "", "a|└ a1|  ├ a11|  └ a12"),
+        ("a a1 a2 a11", "a", "a+3"),
+        ("z9", "", "z9"),
+    ],
+)
+def test_the_list_indents_only_where_a_chain_forks(submitted, folded, expected):
+    entries = {
+        name: SimpleNamespace(number=number, task_id=name, parent_task_id=parent_of(name))
+        for number, name in enumerate(submitted.split())
+    }
+    rows = lineage(entries, folded.split())
+    assert "|".join(f"{row.guides}{row.entry.task_id}{f'+{row.hidden}' * bool(row.hidden)}" for row in rows) == expected
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.sampled_from(["add", "add", "draw", "fold"])), max_size=120))
+def test_the_outline_equals_a_fresh_walk_however_it_was_built(steps):
+    trace, folded = Trace(), set()
+    outline = Outline(trace)
+    for pick, step in steps:
+        if step == "add":
+            parent = str(pick % (len(trace.spans) + 1))
+            trace.apply(
+                ToolCallStarted(
+                    timestamp=START, span_id=str(len(trace.spans)), parent_span_id=parent, name="t", input={}
+                )
+            )
+        elif step == "draw":
+            outline.catch_up()
+        elif outline.rows:
+            outline.toggle(node := outline.rows[pick % len(outline.rows)])
+            folded ^= {node.span}
+    outline.catch_up()
+
+    def walk(spans):
+        return [each for span in spans for each in [span, *walk([] if span in folded else span.children)]]
+
+    assert [node.span for node in outline.rows] == walk(trace.roots)
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "expected"),
+    [(0, 8, "████████"), (2, 4.5, "  ██▌   "), (2.5, 4, "  ▐█    "), (3, 3, "   ▏    "), (8, 8, "       ▕")],
+)
+def test_a_bar_is_placed_on_the_axis_to_an_eighth_of_a_cell(start, end, expected):
+    assert Axis(START, 8).bar(START + timedelta(seconds=start), START + timedelta(seconds=end), 8) == expected
+
+
+@pytest.mark.parametrize("labels", [STATUS_LABELS.values(), [*OUTCOME_LABELS.values(), TIMED_OUT]])
+def test_statuses_and_outcomes_differ_in_symbol_and_word_not_only_colour(labels):
+    assert len({label.symbol for label in labels}) == len({label.word for label in labels}) == len(labels)

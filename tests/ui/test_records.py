@@ -1,0 +1,103 @@
+"""Search, export, forget, copy and run again, from the app."""
+
+import json
+
+from duale_tui.sdk.state import TaskState
+from duale_tui.workspace.archive import PAGE_SIZE
+from duale_tui.workspace.drafts import Draft
+from tests.clocks import eventually
+from tests.ui.driving import LIVE, MOCK
+
+
+async def test_search_finds_a_task_by_its_answer(app):
+    async with app() as user:
+        (await user.send("Dull title")).complete("It mentions zeppelins.")
+        (await user.start("Another")).complete("Nothing here.")
+        await user.sees("zeppelins", "Nothing here.")
+    async with app() as user:
+        await user.press("ctrl+f", *'"zepp', "enter")
+        await user.sees("1 Dull title", "It mentions zeppelins.")
+
+
+async def test_export_writes_a_new_file_each_time(app, tmp_path):
+    async with app() as user:
+        task = await user.send("Work")
+        task.complete("The answer.")
+        await user.sees("Completed")
+        await user.press("ctrl+g", "e", "enter")
+        await user.sees("Exported to")
+        await user.press("e", "enter", "e", "tab", "enter")
+        stem = f"task-{task.task_id[:8]}"
+        await eventually(lambda: len([file for file in tmp_path.glob("task-*") if file.stat().st_size]) == 3)
+        assert "The answer." in (tmp_path / f"{stem}-2.md").read_text()
+        assert json.loads((tmp_path / f"{stem}.json").read_text())["tasks"][0]["answer"] == "The answer."
+
+
+async def test_forget_takes_an_ended_chain_and_opens_on_cancel(app):
+    async with app(origin=LIVE) as user:
+        parent, branch = await user.send("Secret parent"), await user.send("Secret branch")
+        parent.complete("One")
+        await user.press("ctrl+g", "1", "delete")
+        await user.sees("has not ended")
+        branch.complete("Two")
+        await user.sees("Two")
+        await user.press("delete")
+        await user.sees("2 Tasks", "Nothing is erased on Duale AI")
+        await user.press("enter")
+        assert user.backend.forgotten == []
+        await user.press("delete", "tab", "enter")
+        await user.sees("Forgot 2 Tasks", "Start Task", without=["Secret"])
+        assert await user.workspace.journal.newest() == []
+
+
+async def test_copying_gives_the_source_and_claims_only_to_have_sent_it(app):
+    answer = "**" + "long " * 60 + "**\ufeff\ufe01"
+    async with app() as user:
+        task = await user.send("Work")
+        task.complete(answer)
+        await user.sees("Completed")
+        await user.press("ctrl+g", "y")
+        await user.sees("Sent the answer to the terminal", without=["Copied"])
+        assert user.app.clipboard == answer
+        await user.press("Y")
+        assert user.app.clipboard == task.task_id
+
+
+async def test_run_again_starts_a_new_task_with_the_same_request(app):
+    async with app() as user:
+        (await user.send("Work")).complete("Done.")
+        await user.sees("Completed")
+        await user.press("ctrl+g", "R", "enter")
+        await user.sees("2 Work")
+        await eventually(lambda: len(user.backend.requests) == 2)
+        first, second = user.backend.requests
+        assert (second.instruction, second.parent_task_id) == ("Work", None)
+        assert second.task_id != first.task_id
+
+
+async def test_the_list_starts_with_the_newest_and_pages_in_the_rest(app):
+    async with app() as user:
+        for number in range(PAGE_SIZE + 20):
+            request = Draft(f"Task {number}.").request(user.clock.now())
+            state = TaskState(request.task_id, MOCK, user.clock.now(), request)
+            await user.workspace.journal.add(state)
+        await user.workspace.journal._change("UPDATE tasks SET ending = 'stopped'")
+    async with app() as user:
+        await user.sees(f"Task {PAGE_SIZE + 19}.")
+        assert len(user.workspace.known.entries) == PAGE_SIZE
+        await user.press("ctrl+l", "G")
+        await eventually(lambda: user.app.main.stage.task_list.row_count == PAGE_SIZE + 20)
+        await user.press("G")
+        await user.sees("Task 0.")
+
+
+async def test_a_task_left_running_is_shown_in_a_pane_on_reopening(app):
+    async with app(origin=LIVE) as user:
+        task = await user.send("Long job")
+        task.write("So far")
+        await user.sees("So far")
+    async with app(origin=LIVE) as user:
+        await user.sees("1 Long job", "So far", "Reconnecting")
+        user.backend.feeds[task.task_id].complete("All done")
+        await user.sees("Completed", "All done")
+        assert user.backend.requests == []
