@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from argparse import Namespace
+from pathlib import Path
 
 import anyio
 
@@ -16,6 +17,7 @@ from duale_tui.cli.console import Exit
 from duale_tui.cli.logs import log_path
 from duale_tui.cli.session import default_deadline, open_session
 from duale_tui.connect import check_usable, home_origin
+from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import UsageError
 from duale_tui.settings import Settings
@@ -23,13 +25,13 @@ from duale_tui.ui.app import DualeApp
 
 
 async def open_app(_: Namespace, settings: Settings) -> Exit:
-    return await run_app(DualeApp, settings)
+    return await run_app(DualeApp, settings, log=log_path(settings))
 
 
-async def run_app(kind: type[DualeApp], settings: Settings) -> Exit:
+async def run_app(kind: type[DualeApp], settings: Settings, *, log: Path, clock: Clock | None = None) -> Exit:
     default_deadline(settings)
     check_usable(home_origin(settings), settings)
-    async with open_session(settings, attended=True) as workspace:
+    async with open_session(settings, attended=True, clock=clock) as workspace:
         app = kind(workspace, settings, await workspace.journal.preferences())
         if not (sys.stdin.isatty() and console.output().isatty()):
             raise UsageError("The app needs a terminal. In a script or a pipe, use duale-tui run.")
@@ -52,6 +54,6 @@ async def run_app(kind: type[DualeApp], settings: Settings) -> Exit:
                 cause = state.stop_problem or "Its Stop was requested, but no outcome has come yet."
                 console.remark(f"Task {state.task_id} may still be running. {cause}")
     if app.crashed:
-        console.complain(f"Internal error. Your Tasks are in the journal, and the details in {log_path(settings)}.")
+        console.complain(f"Internal error. Your Tasks are in the journal, and the details in {log}.")
         return Exit.FAILED
     return Exit.OK

@@ -1,0 +1,1 @@
+"""The tour that `duale-tui demo` plays."""

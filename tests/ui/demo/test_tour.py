@@ -1,0 +1,79 @@
+from contextlib import asynccontextmanager
+
+import pytest
+from textual import events
+
+from duale_tui.cli.session import open_session
+from duale_tui.sdk.state import Status
+from duale_tui.settings import Settings
+from duale_tui.ui.demo.app import DemoApp
+from duale_tui.ui.demo.bar import TourBar
+from duale_tui.ui.demo.clock import TourClock
+from duale_tui.ui.demo.tour import FOLLOW_UP, QUESTION
+from tests.clocks import eventually
+
+
+@asynccontextmanager
+async def playing(folder, *, pace, size=(120, 36)):
+    settings = Settings(data_dir=folder)
+    async with open_session(settings, attended=True, clock=TourClock(pace)) as workspace:
+        app = DemoApp(workspace, settings, {})
+        async with app.run_test(size=size) as pilot:
+            yield app, pilot
+        await workspace.wind_down([])
+
+
+def rows(app):
+    return [strip.text for strip in app.screen._compositor.render_strips()]
+
+
+@pytest.mark.parametrize("size", [(80, 24), (150, 40)], ids=["80x24", "150x40"])
+async def test_the_tour_does_what_its_captions_say(tmp_path, size):
+    async with playing(tmp_path, pace=0, size=size) as (app, pilot):
+        dialogs = []
+        pause = app.workspace.clock.pause
+
+        async def look_at_dialogs(seconds=0.04):
+            if app.screen is not app.main and seconds > 1:
+                await eventually(lambda: app.tour.caption.text in rows(app)[-1])
+                dialogs.append("\n".join(rows(app)))
+            assert len(app.tour.caption.text) <= 77
+            await pause(seconds)
+
+        app.workspace.clock.pause = look_at_dialogs
+        await eventually(lambda: not app.touring or app.crashed, seconds=100)
+
+        known = app.workspace.known
+        parent, branch, reorder = sorted(known.entries.values(), key=lambda entry: entry.number)
+        assert (parent.title, known.status(parent)) == (QUESTION, Status.STOPPED)
+        assert (branch.title, known.status(branch)) == (FOLLOW_UP, Status.COMPLETED)
+        assert branch.parent_task_id == parent.task_id
+        assert "90 days" in (await known.load(branch.task_id)).answer
+        assert known.status(reorder) is Status.COMPLETED
+
+        stop, palette, call = dialogs
+        assert "Its 1 running branch will go on." in stop
+        assert "Scenario: tool-outcomes" in palette
+        assert "email_supplier" in call
+        assert "Reorder of bearing 6204" in call
+        assert app.main.stage.trace.tree_view.selected.timed_out
+
+        await pilot.press("ctrl+n", *"mine")
+        await eventually(lambda: app.main.composer.text == "mine" and not app.main.query(TourBar))
+
+
+async def test_a_key_takes_over_and_does_nothing_else(tmp_path):
+    async with playing(tmp_path, pace=0) as (app, pilot):
+        await eventually(lambda: app.workspace.known.entries)
+        app.post_message(events.Key("!", "!"))
+        await eventually(lambda: not app.touring and app.gate.idle and not app.screen.query(TourBar))
+        assert "!" not in app.main.composer.text
+        started = set(app.workspace.known.entries)
+
+        # The mock no longer waits for the tour, and the tour starts nothing more.
+        state = await app.workspace.known.load(next(iter(started)))
+        turns = len(state.trace.spans)
+        await eventually(lambda: len(state.trace.spans) > turns + 1)
+        await pilot.press("!")
+        await eventually(lambda: app.main.composer.text.endswith("!"))
+        assert set(app.workspace.known.entries) == started
