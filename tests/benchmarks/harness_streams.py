@@ -14,6 +14,7 @@ import anyio
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.events import ContentDelta
 from duale_tui.sdk.requests import TaskRequest
+from tests.benchmarks.figures import note
 from tests.harness.scripted import ScriptedModel, scripted_harness
 
 RATES = [20] * 100 + [200] * 4
@@ -57,9 +58,9 @@ async def main(data_dir):
         while len(writers) < len(RATES):
             await anyio.sleep(0.1)
         busy = await produce(writers)
-    print(f"{len(delays) / SECONDS:.0f} deltas/s cost {busy:.1%} of a core, of which {idle:.1%} is the benchmark's own")
+    note(f"{len(delays) / SECONDS:.0f} deltas/s cost {busy:.1%} of a core, of which {idle:.1%} is the benchmark's own")
     centiles = statistics.quantiles(delays, n=100)
-    print(f"from model to follower: median {centiles[49] * 1000:.2f} ms, 99th centile {centiles[98] * 1000:.1f} ms")
+    note(f"from model to follower: median {centiles[49] * 1000:.2f} ms, 99th centile {centiles[98] * 1000:.1f} ms")
 
 
 if __name__ == "__main__":

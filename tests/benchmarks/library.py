@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 import anyio
 
 from duale_tui.harness.library.library import open_library
+from tests.benchmarks.figures import at_most, note
 from tests.harness.library.files import call, pdf, word_document, write
 
 DOCUMENTS = 2_000
@@ -61,9 +62,9 @@ async def measure(label, folder, data_dir, query):
             search = time.perf_counter() - start - seconds
             tasks.cancel_scope.cancel()
     delays.sort()
-    print(f"{label}: {seconds:.2f} s ({cpu:.2f} s of CPU). {library.summary()}")
-    print(f"  search for the three commonest words: {search:.2f} s")
-    print(f"  loop late by {delays[len(delays) * 99 // 100] * 1000:.0f} ms (p99), {delays[-1] * 1000:.0f} ms at most")
+    note(f"{label}: {seconds:.2f} s ({cpu:.2f} s of CPU). {library.summary()}")
+    note(f"  search for the three commonest words: {search:.2f} s")
+    note(f"  loop late by {delays[len(delays) * 99 // 100] * 1000:.0f} ms (p99), {delays[-1] * 1000:.0f} ms at most")
     return seconds
 
 
@@ -71,11 +72,12 @@ def main():
     with TemporaryDirectory() as scratch:
         folder, data_dir = Path(scratch, "documents"), Path(scratch, "data")
         query = make_documents(folder)
-        print(f"{sum(file.stat().st_size for file in folder.glob('*/*')) / 1e6:.0f} MB of documents")
+        note(f"{sum(file.stat().st_size for file in folder.glob('*/*')) / 1e6:.0f} MB of documents")
         indexing = anyio.run(measure, "Index", folder, data_dir, query)
         reopening = anyio.run(measure, "Reopen", folder, data_dir, query)
-        print(f"{sum(file.stat().st_size for file in data_dir.glob('*/*')) / 1e6:.0f} MB of index")
-    return int(indexing > INDEX_SECONDS or reopening > REOPEN_SECONDS)
+        note(f"{sum(file.stat().st_size for file in data_dir.glob('*/*')) / 1e6:.0f} MB of index")
+    met = [at_most("index", indexing, INDEX_SECONDS, " s"), at_most("reopen", reopening, REOPEN_SECONDS, " s")]
+    return int(not all(met))
 
 
 if __name__ == "__main__":

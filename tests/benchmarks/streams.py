@@ -16,6 +16,7 @@ from pydantic import SecretStr
 from duale_tui.live.backend import open_live
 from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.concurrency import background_tasks
+from tests.benchmarks.figures import at_least, at_most, note
 from tests.clocks import eventually
 from tests.gateway.server import serve_gateway
 from tests.harness.scripted import ScriptedModel, instruction_of
@@ -61,21 +62,21 @@ async def many_streams(live):
         began = time.perf_counter()
         watches = [await stack.enter_async_context(watching(live, task)) for task in tasks]
         await eventually(lambda: all(watch.envelopes for watch in watches))
-        print(f"{STREAMS} streams attached in {time.perf_counter() - began:.1f} s; worst loop lag {max(lags):.0f} ms")
+        note(f"{STREAMS} streams attached in {time.perf_counter() - began:.1f} s; worst loop lag {max(lags):.0f} ms")
         await eventually(lambda: all(len(watch.envelopes) > BACKLOG for watch in watches))
         before = [len(watch.envelopes) for watch in watches]
         await anyio.sleep(3)
         receiving = sum(len(watch.envelopes) > count for watch, count in zip(watches, before, strict=True))
-        print(f"{receiving} of {STREAMS} received new events within 3 s")
         for task in tasks[:STOPS]:
             began = time.perf_counter()
             await live.stop(task.task_id, "Measured")
             stops.append((time.perf_counter() - began) * 1000)
             await anyio.sleep(0.05)
-    print(f"Stop accepted: median {statistics.median(stops):.0f} ms, worst {max(stops):.0f} ms of {STOPS}")
+    note(f"Stop accepted: median {statistics.median(stops):.0f} ms, worst {max(stops):.0f} ms of {STOPS}")
     for task in tasks[STOPS:]:
         await live.stop(task.task_id, "Measured")
-    return receiving == STREAMS and max(stops) <= STOP_TARGET_MS
+    all_receive = at_least("streams with new events within 3 s", receiving, STREAMS)
+    return at_most("slowest Stop", max(stops), STOP_TARGET_MS, " ms") and all_receive
 
 
 async def fast_streams(live):
@@ -87,7 +88,7 @@ async def fast_streams(live):
         await anyio.sleep(seconds)
         cpu, count = time.process_time() - cpu, delta_count(watches) - count
     cost = f"{cpu / count * 1e6:.0f} µs of CPU each, {cpu / seconds:.0%} of a core"
-    print(f"4 streams, {count / seconds:.0f} deltas/s in all: {cost}")
+    note(f"4 streams, {count / seconds:.0f} deltas/s in all: {cost}")
 
 
 async def main(env):
@@ -106,7 +107,7 @@ if __name__ == "__main__":
     env = ours.recv()
     os.environ.update(SSL_CERT_FILE=env["SSL_CERT_FILE"], no_proxy="127.0.0.1")
     try:
-        sys.exit(0 if anyio.run(main, env) else "A target was missed.")
+        sys.exit(not anyio.run(main, env))
     finally:
         ours.send("done")
         process.join()

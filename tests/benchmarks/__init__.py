@@ -1,0 +1,1 @@
+"""Speed, measured from outside the app. Run `make bench`, or `python -m tests.benchmarks --help`."""

@@ -1,0 +1,108 @@
+"""Runs the benchmarks. Each is a generator that prints its figures, and yields whether each of its targets was met."""
+
+import argparse
+import os
+import platform
+import re
+import signal
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import monotonic
+
+import psutil
+
+from tests.benchmarks import resting, stored, streaming
+from tests.benchmarks.bench import Bench
+from tests.benchmarks.figures import note
+from tests.benchmarks.terminal import COLUMNS, ROWS, NotPaintedError
+
+
+def script(module, description):
+    """A benchmark of one layer, with no terminal. It is a program of its own, which fails if it misses a target."""
+
+    def benchmark(bench):
+        yield subprocess.run(bench.command(f"tests.benchmarks.{module}"), env=bench.env).returncode == 0
+
+    benchmark.__doc__ = description
+    return benchmark
+
+
+BENCHMARKS = {
+    "panes": streaming.panes,
+    "large-panes": streaming.large_panes,
+    "crowd": streaming.crowd,
+    "stop": streaming.stop,
+    "deltas": streaming.deltas,
+    "giant-blocks": streaming.giant_blocks,
+    "large-answers": stored.large_answers,
+    "first-frame": resting.first_frame,
+    "help": resting.help_text,
+    "idle": resting.idle,
+    "sitting": resting.sitting,
+    "archive": stored.archive,
+    "library": script("library", "Index 2,000 documents, and reopen the index"),
+    "streams": script("streams", "150 live streams at once, and a Stop among them"),
+    "harness-streams": script("harness_streams", "What the harness costs with 104 Tasks streaming"),
+}
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(
+        prog="python -m tests.benchmarks",
+        description=f"Drive the app through a {COLUMNS}×{ROWS} terminal. The status is 1 if a target is missed.",
+        epilog="\n".join(f"{name:16} {benchmark.__doc__}" for name, benchmark in BENCHMARKS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help="the benchmarks to run; all of them by default")
+    parser.add_argument(
+        "--seconds", type=float, default=15, help="how long each load lasts; a p99 needs the default, 15"
+    )
+    parser.add_argument(
+        "--profile",
+        type=Path,
+        metavar="FILE",
+        help="profile the app: with py-spy if it is installed (.svg is a flame graph, .json is for speedscope, and "
+        "anything else is folded stacks), or else with cProfile. Each further start of the app gets a numbered file",
+    )
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.names if name not in BENCHMARKS]:
+        parser.error(f"there is no benchmark {unknown[0]}; choose from {', '.join(BENCHMARKS)}")
+    if not 1 <= arguments.seconds <= 600:
+        parser.error("--seconds should be from 1 to 600")
+    return arguments
+
+
+def hardware():
+    named = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()) if psutil.LINUX else None
+    cores = len(os.sched_getaffinity(0)) if psutil.LINUX else os.cpu_count()
+    return (
+        f"{named[1] if named else platform.machine()}, {cores} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB, "
+        f"{platform.system()}, Python {platform.python_version()}, Textual {version('textual')}, "
+        f"load average {os.getloadavg()[0]:.1f}"
+    )
+
+
+def main():
+    arguments, began, missed = parse_arguments(), monotonic(), []
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, so that no app is left running
+    print(hardware())
+    with TemporaryDirectory(prefix="duale-tui-bench-") as scratch:
+        bench = Bench(Path(scratch), arguments.seconds, arguments.profile)
+        for name in arguments.names or BENCHMARKS:
+            print(f"\n{name}: {BENCHMARKS[name].__doc__}", flush=True)
+            try:
+                verdicts = list(BENCHMARKS[name](bench))
+            except NotPaintedError as error:
+                note(f"MISSED  {error}")
+                verdicts = [False]
+            if not all(verdicts):
+                missed.append(name)
+    print(f"\n{'MISSED: ' + ', '.join(missed) if missed else 'Every target was met'} ({monotonic() - began:.0f} s)")
+    return int(bool(missed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

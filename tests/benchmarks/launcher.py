@@ -1,0 +1,71 @@
+"""The real app, through its real entry point, with a way in for a benchmark.
+
+    python -m tests.benchmarks.launcher ORDERS load|harness
+
+With `load`, every backend is a `LoadBackend`. ORDERS is a named pipe. Each line in it is carried out, and answered
+with a census on the terminal:
+
+    start INSTRUCTION   start a Task without giving it a pane
+    rearm               forget the Stops that were requested, so that one Task can be given its first Stop many times
+    collect             collect garbage
+    census              nothing more
+"""
+
+import asyncio
+import gc
+import os
+import sys
+from pathlib import Path
+
+from duale_tui.cli import main
+from duale_tui.connect import Backends
+from duale_tui.workspace.drafts import Draft
+from duale_tui.workspace.workspace import Workspace
+from tests.benchmarks.load import LoadBackend
+
+
+async def obey(workspace, path):
+    orders, known = asyncio.StreamReader(), workspace.known
+    with path.open("r+b", buffering=0) as pipe:
+        await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(orders), pipe)
+        async for line in orders:
+            match line.decode().strip().split(maxsplit=1):
+                case ["start", instruction]:
+                    await workspace.start(Draft(instruction))
+                case ["rearm"]:
+                    for task_id in known.unended:
+                        known.unended[task_id].stop_requested_at = None
+                    known.changed()
+                case ["collect"]:
+                    gc.collect()
+            completed = sum(entry.ending == "completed" for entry in known.entries.values())
+            held = sum(known.state(task_id) is not None for task_id in known.entries)
+            os.write(1, f"\ncensus {len(known.entries)} {len(known.unended)} {completed} {held};".encode())
+
+
+def take_orders(path):
+    reopen, obeying = Workspace.reopen, []
+
+    async def reopen_and_obey(workspace):
+        unended = await reopen(workspace)
+        obeying.append(asyncio.create_task(obey(workspace, path)))
+        return unended
+
+    Workspace.reopen = reopen_and_obey
+
+
+def make_load():
+    backend = LoadBackend()
+
+    async def open_load(_backends, origin):
+        backend.origin = origin
+        return backend
+
+    Backends.open = open_load
+
+
+if __name__ == "__main__":
+    take_orders(Path(sys.argv[1]))
+    if sys.argv[2] == "load":
+        make_load()
+    sys.exit(main([]))

@@ -1,0 +1,81 @@
+"""Starting, doing nothing, and a long sitting."""
+
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+from time import monotonic
+
+from tests.benchmarks.bench import FIRST_FRAME, send
+from tests.benchmarks.figures import at_least, at_most, note
+from tests.benchmarks.terminal import PATIENCE_SECONDS, NotPaintedError
+
+STARTS = 7
+SITTING_TASKS = 1_000
+TASKS_AT_ONCE = 10
+INSTRUCTIONS = ("Summarize the supplier contract", "Which prices can rise?", "List the termination clauses")
+
+
+def first_frame(bench):
+    """From starting the process until the header and the composer are painted"""
+    ours, empty, data_dir = [], [], bench.folder()
+    for _ in range(1 + STARTS):
+        with bench.app(data_dir=data_dir) as terminal:
+            ours.append((terminal.wait_for(*FIRST_FRAME) - terminal.started_at) * 1000)
+        with bench.reference("empty_app") as terminal:
+            empty.append((terminal.wait_for("An empty app") - terminal.started_at) * 1000)
+    middle, floor = statistics.median(ours[1:]), statistics.median(empty[1:])
+    note(f"median of {STARTS}: duale-tui {middle:.0f} ms, an empty Textual app {floor:.0f} ms")
+    note(f"the very first start, which makes the journal: {ours[0]:.0f} ms")
+    yield at_most("against the empty app", middle / floor, 1.75, " times")
+
+
+def help_text(bench):
+    """duale-tui --help"""
+    waits = []
+    for _ in range(STARTS):
+        began = monotonic()
+        command = [Path(sys.executable).with_name("duale-tui"), "--help"]
+        subprocess.run(command, env=bench.env, capture_output=True, check=True)
+        waits.append((monotonic() - began) * 1000)
+    yield at_most(f"median of {STARTS}", statistics.median(waits), 150, " ms")
+
+
+def idle(bench):
+    """With a finished Task on screen and none running"""
+    with bench.app(env={"DUALE_TUI_PACE": "0"}) as terminal:
+        terminal.wait_for(*FIRST_FRAME)
+        send(terminal, INSTRUCTIONS[0])
+        terminal.wait_for("Completed")
+        terminal.pause(2)
+        meter = terminal.meter()
+        terminal.pause(bench.seconds)
+        note(cost := meter())
+    yield at_most("CPU", cost.cpu, 1, "%")
+
+
+def sitting(bench):
+    """1,000 Tasks sent from the composer and run to their end by the mock, at pace 0"""
+    sizes = {}
+    with bench.launched("harness", env={"DUALE_TUI_PACE": "0"}) as (terminal, order):
+        for sent in range(1, SITTING_TASKS + 1):
+            send(terminal, f"{INSTRUCTIONS[sent % len(INSTRUCTIONS)]} ({sent})")
+            if sent % TASKS_AT_ONCE == 0:
+                census = _all_ended(terminal, order, sent)
+            if sent % 100 == 0:
+                sizes[sent], seconds = terminal.megabytes(), monotonic() - terminal.started_at
+                note(f"{sent:5,} Tasks in {seconds:3.0f} s: RSS {sizes[sent]:.0f} MB, {census.held} in memory")
+        terminal.pause(1)
+        census = order("collect")
+    yield at_least("completed", census.completed, SITTING_TASKS)
+    yield at_most("growth over the last 500", sizes[SITTING_TASKS] - sizes[SITTING_TASKS // 2], 5, " MB")
+    yield at_most("Tasks still held after a collection, with four panes", census.held, 4)
+
+
+def _all_ended(terminal, order, sent):
+    until = monotonic() + PATIENCE_SECONDS
+    while (census := order("census")).listed < sent or census.unended:
+        if monotonic() > until:
+            raise NotPaintedError(f"{sent} Tasks were sent, and not all of them ended: {census}")
+        terminal.pause(0.1)
+    return census

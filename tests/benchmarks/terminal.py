@@ -1,0 +1,155 @@
+"""Runs a program in a pseudo-terminal and watches it from outside: what it paints and when, and what it costs.
+
+No screen is emulated, since that would cost more than the program being measured. Text counts as painted when it is
+read back, with its control sequences taken out.
+"""
+
+import codecs
+import os
+import re
+import select
+import signal
+import subprocess
+import termios
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from time import monotonic
+
+import psutil
+
+COLUMNS, ROWS = 200, 50
+PATIENCE_SECONDS = 60
+
+_CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+_UNFINISHED_CONTROL = re.compile(r"\x1b(\[[0-?]*[ -/]*)?\Z")
+_OVERLAP = 80
+"""How much of the last read is searched again, for a phrase that two reads share."""
+
+
+class NotPaintedError(Exception):
+    """The program ended, or never showed what was waited for."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    cpu: float
+    """Percent of one core, over all threads."""
+    starved: float
+    """Percent of the time that the main thread was ready to run and had no core. Only Linux tells."""
+    megabytes: float
+
+    def __str__(self):
+        return f"CPU {self.cpu:.1f}%, RSS {self.megabytes:.0f} MB, starved of a core {self.starved:.0f}% of the time"
+
+
+class Terminal:
+    def __init__(self, fd, process, started_at):
+        self.process, self.started_at = process, started_at
+        self._fd = fd
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._unfinished = self._recent = ""
+
+    def press(self, keys):
+        """Return when they were sent. It does not wait for the program."""
+        sent_at = monotonic()
+        os.write(self._fd, keys.encode())
+        return sent_at
+
+    def paste(self, text):
+        return self.press(f"\x1b[200~{text}\x1b[201~")
+
+    def resize(self, columns, rows):
+        resized_at = monotonic()
+        termios.tcsetwinsize(self._fd, (rows, columns))
+        self.process.send_signal(signal.SIGWINCH)
+        return resized_at
+
+    def sightings(self, pattern, seconds):
+        """Read for this long, and yield each match that is painted with the time at which it was read."""
+        pattern, until = re.compile(pattern), monotonic() + seconds
+        while (left := until - monotonic()) > 0 and select.select([self._fd], [], [], left)[0]:
+            before, read_at = self._recent[-_OVERLAP:], monotonic()
+            text = before + self._read()
+            for match in pattern.finditer(text):
+                if match.end() > len(before):
+                    yield match, read_at
+
+    def pause(self, seconds):
+        """Keep reading meanwhile, since a program blocks on a terminal that is full."""
+        for _ in self.sightings(r"\A(?!)", seconds):
+            pass
+
+    def wait_for(self, *phrases):
+        """Return the time by which all of these had been painted."""
+        missing = set(phrases)
+        for match, read_at in self.sightings("|".join(map(re.escape, phrases)), PATIENCE_SECONDS):
+            missing.discard(match[0])
+            if not missing:
+                return read_at
+        raise NotPaintedError(f"{sorted(missing)} not painted in {PATIENCE_SECONDS} s. {self._last_words()}")
+
+    def megabytes(self):
+        return self.process.memory_info().rss / 1e6
+
+    def meter(self):
+        """Return a function that gives the `Cost` from now until it is called."""
+        began, cpu, starved = monotonic(), self._cpu_seconds(), self._starved_seconds()
+
+        def cost():
+            percent = 100 / (monotonic() - began)
+            return Cost(
+                (self._cpu_seconds() - cpu) * percent, (self._starved_seconds() - starved) * percent, self.megabytes()
+            )
+
+        return cost
+
+    def _cpu_seconds(self):
+        times = self.process.cpu_times()
+        return times.user + times.system
+
+    def _starved_seconds(self):
+        if not psutil.LINUX:
+            return float("nan")
+        return int(Path(f"/proc/{self.process.pid}/schedstat").read_text().split()[1]) / 1e9
+
+    def _read(self):
+        data = b""
+        with suppress(OSError):  # Linux reports a terminal that nobody holds as an error
+            data = os.read(self._fd, 1 << 16)
+        if not data:
+            raise NotPaintedError(f"The program ended. {self._last_words()}")
+        raw = self._unfinished + self._decoder.decode(data)
+        cut = found.start() if (found := _UNFINISHED_CONTROL.search(raw, max(0, len(raw) - _OVERLAP))) else len(raw)
+        text, self._unfinished = _CONTROL.sub("", raw[:cut]), raw[cut:]
+        self._recent = (self._recent + text)[-COLUMNS * ROWS :]
+        return text
+
+    def _last_words(self):
+        return "It last painted: " + " ".join(re.sub("[\u2500-\u259f\x1b\x07]", " ", self._recent).split())[-1500:]
+
+
+@contextmanager
+def open_terminal(command, env, *, wrapped=False, gently=False):
+    """With `wrapped`, the program to watch is the command's child. With `gently`, it is given time to exit."""
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(ours, (ROWS, COLUMNS))
+    env = env | {"TERM": "xterm-256color", "COLORTERM": "truecolor", "PYTHONUTF8": "1"}
+    with closing(os.fdopen(ours, "rb", buffering=0)):
+        started_at = monotonic()
+        started = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=env, start_new_session=True)
+        os.close(theirs)
+        try:
+            process = psutil.Process(started.pid)
+            while wrapped and started.poll() is None and not process.children():
+                select.select([], [], [], 0.005)
+            terminal = Terminal(ours, next(iter(process.children()), process) if wrapped else process, started_at)
+            yield terminal
+            if gently:
+                with suppress(NotPaintedError, psutil.NoSuchProcess):
+                    terminal.process.terminate()
+                    terminal.pause(PATIENCE_SECONDS)
+        finally:
+            with suppress(ProcessLookupError, PermissionError):  # it has already ended
+                os.killpg(started.pid, signal.SIGKILL)
+            started.wait()

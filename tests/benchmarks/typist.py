@@ -1,0 +1,73 @@
+"""Key-to-paint: types at random intervals, never waiting for the app, and times each key until it is read back."""
+
+import random
+from dataclasses import dataclass
+from itertools import count
+from time import monotonic
+
+from tests.benchmarks.bench import CLEAR_LINE
+from tests.benchmarks.figures import centile, note, spread
+from tests.benchmarks.load import STAMP, stamp_age
+from tests.benchmarks.terminal import Cost
+
+KEYS_PER_SECOND = 20
+KEYS_FOR_A_P99 = 300
+KEYS_PER_DRAFT = 90
+"""As many as fit on the composer's first line."""
+WATCH_SECONDS = 2
+DRAIN_SECONDS = 10
+
+# Each key is an ideograph that is typed once, and that nothing else on the screen uses.
+_FIRST_KEY, _LAST_KEY = "\u4e00", "\u9fff"
+_KEY_OR_STAMP = f"{STAMP}|[{_FIRST_KEY}-{_LAST_KEY}]"
+
+
+@dataclass(frozen=True)
+class Typing:
+    waits: list[float]
+    """Milliseconds for each key. One that was never painted counts with its wait so far."""
+    unanswered: int
+    delta_waits: list[float]
+    cost: Cost
+    cost_without_keys: Cost
+
+    @property
+    def p99(self):
+        return centile(self.waits, 0.99)
+
+    def show(self, title):
+        doubts = [f"{self.unanswered} never painted"] * bool(self.unanswered)
+        doubts += ["too few for a p99"] * (len(self.waits) < KEYS_FOR_A_P99)
+        note(f"{title}: keys {', '.join([spread(self.waits), *doubts])}")
+        note(f"  {self.cost}; CPU {self.cost_without_keys.cpu:.0f}% with nobody typing")
+
+
+def type_for(terminal, seconds):
+    rng, sent, waits, delta_waits = random.Random(1), [], [], {}
+
+    def watch(duration):
+        for match, read_at in terminal.sightings(_KEY_OR_STAMP, duration):
+            if match[1] is None:
+                # A key that was cleared from the draft before any frame showed it is answered by a later one.
+                answered = sent[len(waits) : ord(match[0]) - ord(_FIRST_KEY) + 1]
+                waits.extend((read_at - sent_at) * 1000 for sent_at in answered)
+            elif (age := stamp_age(match, read_at)) <= (read_at - began) * 1000:
+                delta_waits.setdefault(match[0], age)
+
+    terminal.pause(1)  # for the last of the setting up to reach the journal
+    meter = terminal.meter()
+    terminal.pause(WATCH_SECONDS)
+    cost_without_keys, meter, began = meter(), terminal.meter(), monotonic()
+    for turn in count(1):
+        if turn % (KEYS_PER_DRAFT + 1):
+            sent.append(terminal.press(chr(ord(_FIRST_KEY) + len(sent))))
+            if len(sent) >= seconds * KEYS_PER_SECOND:
+                break
+        else:
+            terminal.press(CLEAR_LINE)
+        watch(rng.uniform(0.2, 1.8) / KEYS_PER_SECOND)
+    cost = meter()
+    while len(waits) < len(sent) and monotonic() < sent[-1] + DRAIN_SECONDS:
+        watch(0.05)
+    unanswered = [(monotonic() - sent_at) * 1000 for sent_at in sent[len(waits) :]]
+    return Typing(waits + unanswered, len(unanswered), [*delta_waits.values()], cost, cost_without_keys)
