@@ -1,11 +1,17 @@
 """Arguments and the headless commands."""
 
+import os
+import sys
 from collections.abc import Sequence
 
 from duale_tui.cli.arguments import parse_arguments
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # Python gives None for a stream that the shell closed, as with `>&-`.
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115 - it lasts as long as the process
     arguments = parse_arguments(argv)
     try:
         # Imported only now, so that --help and a usage error answer at once.

@@ -4,7 +4,8 @@ import argparse
 from collections.abc import Sequence
 from typing import NoReturn
 
-from duale_tui.sdk.text import clean
+from duale_tui.sdk.scenarios import SCENARIOS
+from duale_tui.sdk.text import one_line
 
 FORMATS = ("text", "markdown", "json", "html", "xml", "yaml", "csv")
 
@@ -15,7 +16,7 @@ Exit status: 0 completed, 1 failed or refused, 2 wrong usage or settings, 3 stop
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"duale-tui: {clean(message)}. See {self.prog} --help.\n")
+        self.exit(2, f"duale-tui: {one_line(message, 400)}. See {self.prog} --help.\n")
 
 
 def _settings_flags() -> _Parser:
@@ -49,7 +50,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     def command(name: str, summary: str, *, takes_id: bool = False) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=summary, description=summary, parents=shared, allow_abbrev=False)
         if takes_id:
-            added.add_argument("id", metavar="ID")
+            added.add_argument("id", metavar="ID", help="a Task ID, or a unique prefix of a known one")
         return added
 
     command("demo", "play a tour of the app on throwaway data")
@@ -64,22 +65,28 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     flag("--priority", choices=("standard", "fast"), help="on Duale AI, fast is priced differently")
     flag("--routing", metavar="JSON", help='a routing policy, such as {"target_accuracy": 0.9}')
     flag("--attach", metavar="FILE", action="append", default=[], help="attach a file; may be repeated")
-    flag("--scenario", metavar="NAME", help="play a scripted hard case on the mock")
+    flag("--scenario", metavar="NAME", help=f"play a scripted hard case on the mock: {', '.join(SCENARIOS)}")
     flag("--detach", action="store_true", help="print the Task ID once Duale AI accepts it, and leave")
     flag("--json", action="store_true", help="print every event as a line of JSON")
 
     flag = command("watch", "follow a Task to its outcome, or print the outcome recorded", takes_id=True).add_argument
     flag("--json", action="store_true", help="print every event as a line of JSON")
 
-    command("stop", "request a Stop for one Task", takes_id=True).add_argument("--reason", metavar="TEXT", default="")
+    flag = command("stop", "request a Stop for one Task", takes_id=True).add_argument
+    flag("--reason", metavar="TEXT", default="", help="why; it is recorded with the outcome")
 
     flag = command("list", "list Tasks, newest first").add_argument
     flag("--search", metavar="TEXT", help="only those with all these words in the instruction or answer")
     flag("--json", action="store_true", help="print a line of JSON for each Task")
 
     flag = command("export", "print a Task with its branches, outcomes and traces", takes_id=True).add_argument
-    flag("--format", choices=("md", "json"), default="md")
+    flag("--format", choices=("md", "json"), default="md", help="default: md")
 
     command("forget", "erase a Task's whole chain from this machine", takes_id=True)
     command("doctor", "check the settings and the connection, without starting a Task")
-    return parser.parse_args(argv)
+    arguments, surplus = parser.parse_known_args(argv)
+    if surplus:
+        unquoted = arguments.command == "run" and not surplus[0].startswith("-")
+        hint = ". Put the instruction in quotes" if unquoted else ""
+        commands.choices.get(arguments.command, parser).error(f"cannot use {one_line(' '.join(surplus), 60)}{hint}")
+    return arguments

@@ -2,6 +2,7 @@
 
 import signal
 from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractContextManager
 
 import anyio
 
@@ -13,7 +14,6 @@ from duale_tui.sdk.events import Envelope, Notice, TaskSending
 from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.workspace.workspace import Workspace
 
-LEAVING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 ANNOUNCE_WITHIN_SECONDS = 2.0
 
 _EXITS = {
@@ -24,10 +24,18 @@ _EXITS = {
 }
 
 
+def leaving_signals() -> AbstractContextManager[AsyncIterator[signal.Signals]]:
+    # Under nohup, closing the terminal must not end the Task.
+    hang_up = () if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else (signal.SIGHUP,)
+    return anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, *hang_up)
+
+
 class Attendant:
     def __init__(self, workspace: Workspace, state: TaskState, *, as_json: bool) -> None:
         self._workspace, self._state = workspace, state
+        self._as_json = as_json
         self._report: Report = JsonReport(state) if as_json else TextReport(state)
+        self._notices_told = 0
         self._begun = False
         self._output_fault: OutputError | None = None
 
@@ -57,15 +65,23 @@ class Attendant:
         workspace.known.on_event.remove(self._on_event)
         return self.conclude()
 
-    async def detach(self, *, as_json: bool) -> Exit:
-        """Wait only for the Task's acceptance."""
+    async def detach(self, signals: AsyncIterator[int]) -> Exit:
+        """Wait only for the Task's acceptance. Whoever leaves before that is told the ID, as it may have arrived."""
         workspace, state = self._workspace, self._state
-        while state.submission is not Submission.ACCEPTED and state.task_id in workspace.jobs.running:
-            await workspace.known.progressed.wait()
+        async with background_tasks() as group:
+
+            async def leave() -> None:
+                await anext(signals)
+                await workspace.wind_down()
+                group.cancel_scope.cancel()
+
+            group.start_soon(leave)
+            while state.submission is not Submission.ACCEPTED and state.task_id in workspace.jobs.running:
+                await workspace.known.progressed.wait()
         if state.submission is not Submission.ACCEPTED:
             return self.conclude()
-        if as_json:
-            self._begin()
+        if self._as_json:
+            self._report.begin()
         else:
             console.line(state.task_id)
         for notice in state.notices:
@@ -92,14 +108,17 @@ class Attendant:
         if isinstance(envelope.event, TaskSending) or (isinstance(envelope.event, Notice) and not self._begun):
             return
         self._begin()
-        self._report.event(envelope.event)
+        if not isinstance(envelope.event, Notice):
+            self._report.event(envelope.event)
 
     def _begin(self) -> None:
+        """Announce the Task unless that is done, and pass on the notices that have not been told."""
         if not self._begun:
             self._begun = True
             self._report.begin()
-            for notice in self._state.notices:
-                self._report.event(Notice(message=notice))
+        for notice in self._state.notices[self._notices_told :]:
+            self._notices_told += 1
+            self._report.event(Notice(message=notice))
 
     async def _announce_if_slow(self) -> None:
         await anyio.sleep(ANNOUNCE_WITHIN_SECONDS)

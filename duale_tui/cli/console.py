@@ -5,7 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from contextvars import ContextVar
 from enum import IntEnum
 from typing import TextIO
@@ -36,13 +36,19 @@ def output() -> TextIO:
 
 @contextmanager
 def stray_prints_diverted() -> Iterator[None]:
-    """Send `print()` to standard error, so that a user's Tool cannot spoil an answer or a line of JSON."""
-    token = _results.set(sys.stdout)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        _results.reset(token)
+    """Send what a user's Tool prints to standard error, so that it cannot spoil an answer or a line of JSON."""
+    with ExitStack() as undo:
+        results = sys.stdout
+        if results is sys.__stdout__ and not results.isatty():
+            # A program that the Tool starts writes to the descriptor, and knows nothing of sys.stdout.
+            results.flush()
+            descriptor = results.fileno()
+            results = undo.enter_context(os.fdopen(os.dup(descriptor), "w"))
+            os.dup2(sys.stderr.fileno(), descriptor)
+            undo.callback(os.dup2, results.fileno(), descriptor)
+        undo.callback(_results.reset, _results.set(results))
+        undo.enter_context(redirect_stdout(sys.stderr))
+        yield
 
 
 def write(stream: TextIO, text: str) -> None:
@@ -77,4 +83,4 @@ def remark(text: str) -> None:
 
 
 def complain(cause: object) -> None:
-    remark(f"duale-tui: {cause}")
+    remark(" ".join(clean(f"duale-tui: {cause}").splitlines()))

@@ -4,12 +4,10 @@ from argparse import Namespace
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
-import anyio
-
 from duale_tui.cli import console
-from duale_tui.cli.attending import LEAVING_SIGNALS, Attendant
+from duale_tui.cli.attending import Attendant, leaving_signals
 from duale_tui.cli.console import Exit
-from duale_tui.cli.session import check_flags_agree, no_such_task, open_session
+from duale_tui.cli.session import check_flags_agree, find, no_such_task, open_session, without_tools
 from duale_tui.connect import check_usable
 from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.events import Envelope
@@ -21,7 +19,7 @@ from duale_tui.workspace.workspace import Workspace
 
 async def watch(arguments: Namespace, settings: Settings) -> Exit:
     async with _open_task(arguments.id, settings) as (workspace, state, earlier):
-        with anyio.open_signal_receiver(*LEAVING_SIGNALS) as signals:
+        with leaving_signals() as signals:
             workspace.jobs.attach(state)
             attendant = Attendant(workspace, state, as_json=arguments.json)
             replayed = earlier if arguments.json or not state.ended else ()
@@ -29,7 +27,7 @@ async def watch(arguments: Namespace, settings: Settings) -> Exit:
 
 
 async def stop(arguments: Namespace, settings: Settings) -> Exit:
-    async with _open_task(arguments.id, settings) as (workspace, state, _):
+    async with _open_task(arguments.id, without_tools(settings)) as (workspace, state, _):
         await workspace.archive.settle()
         if state.ended:
             console.remark(f"Task {state.task_id} has already ended: {state.status(workspace.clock.now())}.")
@@ -52,7 +50,7 @@ async def _open_task(prefix: str, settings: Settings) -> AsyncIterator[tuple[Wor
     async with AsyncExitStack() as session:
         try:
             workspace = await session.enter_async_context(open_session(settings))
-            entry = await workspace.archive.find(prefix)
+            entry = await find(workspace, prefix)
             stored = await workspace.journal.load(entry.task_id) if entry else None
         except StorageError as error:
             if not is_task_id(prefix):

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
-from duale_tui.cli.session import default_deadline
+from duale_tui.cli.session import default_deadline, remark_on_idle_flags
 from duale_tui.connect import home_origin, open_backends
 from duale_tui.journal.journal import open_journal
 from duale_tui.sdk.backend import Finding
@@ -16,8 +16,9 @@ from duale_tui.settings import Settings, config_path
 async def doctor(_: Namespace, settings: Settings) -> Exit:
     default_deadline(settings)
     path, origin = config_path(), home_origin(settings)
-    passed = [_print(Finding("Settings", True, str(path) if path.exists() else f"defaults; there is no {path}"))]
-    passed.append(_print(await _check_journal(settings)))
+    remark_on_idle_flags(origin, settings)
+    _print(Finding("Settings", True, str(path) if path.exists() else f"there is no {path}, and none is needed"))
+    passed = [_print(await _check_journal(settings))]
     try:
         async with open_backends(settings, SystemClock()) as backends:
             backend = await backends.open(origin)

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
-from duale_tui.cli.session import find_known, open_session
+from duale_tui.cli.session import find_known, open_session, without_tools
 from duale_tui.journal.entries import ENDING_STATUS, Entry
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.text import one_line
@@ -12,34 +12,38 @@ from duale_tui.sdk.wording import STATUS_LABELS, counted
 from duale_tui.settings import Settings
 from duale_tui.workspace.archive import NOT_ERASED_REMOTELY
 
+_UUID_LENGTH = 36
+
 
 async def list_tasks(arguments: Namespace, settings: Settings) -> Exit:
-    async with open_session(settings) as workspace:
+    async with open_session(without_tools(settings)) as workspace:
         await workspace.archive.settle()
         if arguments.search is None:
             entries = await workspace.journal.newest(whole=arguments.json)
         else:
             entries = await workspace.journal.search(arguments.search, whole=arguments.json)
+    id_width = max((len(entry.task_id) for entry in entries), default=0)
     for entry in entries:
         if arguments.json:
             console.json_line(entry.as_json())
         else:
-            console.line(_row(entry))
+            console.line(_row(entry, min(id_width, _UUID_LENGTH)))
     if not entries and not arguments.json:
         console.remark("No Tasks yet." if arguments.search is None else "No Task matches.")
     return Exit.OK
 
 
-def _row(entry: Entry) -> str:
+def _row(entry: Entry, id_width: int) -> str:
     # Listing follows nothing, so it cannot say that a Task is running.
     status = str(STATUS_LABELS[ENDING_STATUS[entry.ending]]) if entry.ending else "· No outcome yet"
     branch = f"↳{entry.parent_task_id[:8]} " if entry.parent_task_id else ""
     when = f"{entry.submitted_at.astimezone():%Y-%m-%d %H:%M}"
-    return f"{entry.task_id}  {when}  {entry.origin.backend:5}  {status:16}  {branch}{one_line(entry.title, 60)}"
+    title = branch + one_line(entry.title, 60)
+    return f"{entry.task_id:{id_width}}  {when}  {entry.origin.backend:5}  {status:16}  {title}"
 
 
 async def export(arguments: Namespace, settings: Settings) -> Exit:
-    async with open_session(settings) as workspace:
+    async with open_session(without_tools(settings)) as workspace:
         entry = await find_known(workspace, arguments.id)
         await workspace.archive.settle()
         console.result(await workspace.archive.export(entry.task_id, arguments.format))
@@ -47,7 +51,7 @@ async def export(arguments: Namespace, settings: Settings) -> Exit:
 
 
 async def forget(arguments: Namespace, settings: Settings) -> Exit:
-    async with open_session(settings) as workspace:
+    async with open_session(without_tools(settings)) as workspace:
         entry = await find_known(workspace, arguments.id)
         await workspace.archive.settle()
         chain = await workspace.archive.forget(entry.task_id)

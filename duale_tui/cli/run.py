@@ -7,18 +7,25 @@ from dataclasses import replace
 from os.path import expanduser
 from pathlib import Path
 
-import anyio
 from pydantic import ValidationError
 
-from duale_tui.cli.attending import LEAVING_SIGNALS, Attendant
+from duale_tui.cli import console
+from duale_tui.cli.attending import Attendant, leaving_signals
 from duale_tui.cli.console import Exit
-from duale_tui.cli.session import check_flags_agree, default_deadline, no_such_task, open_session
+from duale_tui.cli.session import (
+    check_flags_agree,
+    default_deadline,
+    find,
+    no_such_task,
+    open_session,
+    remark_on_idle_flags,
+)
 from duale_tui.connect import check_usable, home_origin
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.deadlines import parse_deadline
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.record import first_fault
-from duale_tui.sdk.requests import MAX_INSTRUCTION, RoutingPolicy, is_task_id, new_task_id
+from duale_tui.sdk.requests import MAX_INSTRUCTION, RoutingPolicy, check_task_id, is_task_id, new_task_id
 from duale_tui.settings import Settings
 from duale_tui.workspace.drafts import Draft, read_schema
 from duale_tui.workspace.workspace import Workspace
@@ -30,44 +37,44 @@ async def run(arguments: Namespace, settings: Settings) -> Exit:
         if arguments.parent is not None:
             draft = await _continuing(draft, arguments.parent, workspace, settings)
         origin = draft.origin or workspace.home
+        if arguments.task_id and (repeated := await workspace.journal.load(draft.task_id)):
+            origin = check_flags_agree(repeated.entry, settings)
         check_usable(origin, settings)
         if arguments.detach and not capabilities_of(origin).outlives_process:
             raise UsageError(f"--detach needs the live backend: a {origin.backend} Task ends with its process.")
         draft.request(workspace.clock.now())
         await workspace.open_backend(origin)  # so that a wrong setting is refused before anything is recorded
-        if arguments.detach:
+        remark_on_idle_flags(origin, settings)
+        with leaving_signals() as signals:
             attendant = Attendant(workspace, await workspace.start(draft), as_json=arguments.json)
-            return await attendant.detach(as_json=arguments.json)
-        with anyio.open_signal_receiver(*LEAVING_SIGNALS) as signals:
-            attendant = Attendant(workspace, await workspace.start(draft), as_json=arguments.json)
-            return await attendant.attend(signals, stops=True)
+            return await (attendant.detach(signals) if arguments.detach else attendant.attend(signals, stops=True))
 
 
 def _draft(arguments: Namespace, settings: Settings) -> Draft:
     if arguments.instruction is None and arguments.scenario is None:
         raise UsageError("Give an instruction, or - to read it from standard input.")
-    if arguments.schema and arguments.format not in (None, "json"):
+    if arguments.schema is not None and arguments.format not in (None, "json"):
         raise UsageError(f"--schema gives a JSON answer, so it cannot go with --format {arguments.format}.")
     deadline = arguments.task_deadline
     draft = Draft(
         instruction=_read_instruction() if arguments.instruction == "-" else arguments.instruction or "",
         deadline=default_deadline(settings) if deadline is None else parse_deadline(deadline),
-        response_format=read_schema(_path(arguments.schema)) if arguments.schema else arguments.format,
+        response_format=arguments.format if arguments.schema is None else read_schema(_path(arguments.schema)),
         priority=arguments.priority,
-        routing_policy=_routing(arguments.routing) if arguments.routing else None,
+        routing_policy=None if arguments.routing is None else _routing(arguments.routing),
         files=tuple(map(_path, arguments.attach)),
-        task_id=new_task_id() if arguments.task_id is None else arguments.task_id,
+        task_id=new_task_id() if arguments.task_id is None else check_task_id(arguments.task_id),
     )
     if arguments.scenario is None:
         return draft
-    if arguments.parent or (settings.from_flag("backend") and settings.backend != "mock"):
+    if arguments.parent is not None or (settings.from_flag("backend") and settings.backend != "mock"):
         raise UsageError("A scenario is a new Task on the mock. Leave out --continue and --backend.")
     scripted = draft.playing(arguments.scenario, home_origin(settings))
     return scripted if deadline is None else replace(scripted, deadline=draft.deadline)
 
 
 async def _continuing(draft: Draft, prefix: str, workspace: Workspace, settings: Settings) -> Draft:
-    parent = await workspace.archive.find(prefix)
+    parent = await find(workspace, prefix)
     if parent is None:
         if not is_task_id(prefix):
             raise no_such_task(prefix)
@@ -79,6 +86,8 @@ async def _continuing(draft: Draft, prefix: str, workspace: Workspace, settings:
 
 
 def _read_instruction() -> str:
+    if sys.stdin.isatty():
+        console.remark("Type the instruction, then Ctrl+D on a line of its own.")
     try:
         text = io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig").read(2 * MAX_INSTRUCTION)
     except UnicodeDecodeError:

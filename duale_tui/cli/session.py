@@ -15,6 +15,8 @@ from duale_tui.settings import Settings
 from duale_tui.workspace.approvals import Approvals
 from duale_tui.workspace.workspace import Workspace, open_workspace
 
+_IDLE_FLAGS = {"mock": ("model", "model_url"), "local": (), "live": ("library", "identity", "model", "model_url")}
+
 
 @asynccontextmanager
 async def open_session(
@@ -42,14 +44,30 @@ def default_deadline(settings: Settings) -> Deadline:
         raise settings.fault("deadline", str(error)) from None
 
 
+def without_tools(settings: Settings) -> Settings:
+    """For a command that serves no Tool Call: it neither runs the Tools file nor fails with it."""
+    return settings.model_copy(update={"tools": None})
+
+
+async def find(workspace: Workspace, prefix: str) -> Entry | None:
+    # A shell can pass bytes that are not text, and that SQLite would refuse.
+    return await workspace.archive.find(prefix) if prefix.isascii() else None
+
+
 async def find_known(workspace: Workspace, prefix: str) -> Entry:
-    if entry := await workspace.archive.find(prefix):
+    if entry := await find(workspace, prefix):
         return entry
     raise no_such_task(prefix)
 
 
 def no_such_task(prefix: str) -> UsageError:
     return UsageError(f"No Task ID in the journal starts with {prefix[:140]!r}. See duale-tui list.")
+
+
+def remark_on_idle_flags(origin: Origin, settings: Settings) -> None:
+    """Say which flags do nothing here, so that nobody believes that a model or a Library was used."""
+    if idle := [settings.sources[name] for name in _IDLE_FLAGS[origin.backend] if settings.from_flag(name)]:
+        console.remark(f"The {origin.backend} backend does not use {' or '.join(idle)}. Choose another with --backend.")
 
 
 def check_flags_agree(entry: Entry, settings: Settings) -> Origin:

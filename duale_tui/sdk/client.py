@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from duale_tui.sdk.backend import Backend
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import Signal, background_tasks
-from duale_tui.sdk.deadlines import Deadline, deadline_instant
+from duale_tui.sdk.deadlines import Deadline, deadline_instant, parse_deadline
 from duale_tui.sdk.errors import (
     AnswerMismatchError,
     DualeError,
@@ -41,7 +41,7 @@ M = TypeVar("M", bound=BaseModel)
 
 class Options(TypedDict, total=False):
     streaming: bool
-    deadline: Deadline
+    deadline: Deadline | str
     task_id: TaskId
     priority: Priority
     routing_policy: RoutingPolicy
@@ -77,17 +77,24 @@ class SDK:
             raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
         if res and response_format:
             raise UsageError("Give res= or response_format=, not both.")
+        deadline, files = options.get("deadline", DEFAULT_DEADLINE), options.get("attachments")
+        if isinstance(deadline, str):
+            deadline = parse_deadline(deadline)
+        if not isinstance(deadline, Deadline):
+            raise UsageError('deadline= takes a timedelta, a datetime or text such as "10m".')
+        if isinstance(files, str | Path):
+            raise UsageError("attachments= takes a list of paths, even for one file.")
         request = build_request(
             task_id=options.get("task_id"),
             parent_task_id=parent.task_id if parent else None,
             instruction=instruction,
-            deadline=deadline_instant(options.get("deadline", DEFAULT_DEADLINE), self._clock.now()),
+            deadline=deadline_instant(deadline, self._clock.now()),
             routing_policy=options.get("routing_policy"),
             priority=options.get("priority"),
             response_format=SchemaFormat(json_schema=res.model_json_schema()) if res else response_format,
             response_stream=options.get("streaming"),
         )
-        if files := options.get("attachments"):
+        if files:
             uploaded = [await self._backend.upload(request.task_id, Path(file), lambda _: None) for file in files]
             request = request.model_copy(update={"attachments": uploaded})
         await self._backend.submit(request)

@@ -18,7 +18,10 @@ async def background_tasks() -> AsyncIterator[TaskGroup]:
         if len(errors.exceptions) > 1:
             raise
         error = errors.exceptions[0]
-        raise error from error.__cause__
+    else:
+        return
+    # Raised out here, so that the error keeps its own context and does not get the group as one.
+    raise error
 
 
 class Signal:

@@ -22,4 +22,4 @@ class Origin(Record):
     def __str__(self) -> str:
         place = f" at {self.endpoint}" if self.endpoint else ""
         model = f" ({self.model})" if self.model else ""
-        return f"{self.backend}{model}{place}" + (f" as {self.identity}" if self.identity else "")
+        return f"{self.backend}{model}{place}" + (f", identity {self.identity}" if self.identity else "")

@@ -10,6 +10,7 @@ _SELECTORS = "\ufe00-\ufe0f\U000e0100-\U000e01ef"
 # A C2PA provenance mark is U+FEFF and a run of variation selectors. Emoji use U+FE0F too, but never after U+FEFF.
 _MARK = re.compile(f"\ufeff[{_SELECTORS}]*")
 _ENDS_IN_MARK = re.compile(f"\ufeff[{_SELECTORS}]*\\Z")
+_VISIBLE = re.compile(f"[^\\s\ufeff{_SELECTORS}]")
 
 # Each character is replaced on its own, so an escape sequence split across two deltas is as harmless as a whole one.
 _REPLACEMENTS: dict[int, str] = {
@@ -30,9 +31,10 @@ def clean(text: str) -> str:
 
 def one_line(text: str, limit: int = 200) -> str:
     """Return clean `text` as one line of at most `limit` characters, for a title or a row."""
-    head = text.lstrip()[: limit * 4]
-    line = " ".join(clean(head).split())
-    return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
+    text = text.lstrip()
+    line = " ".join(clean(text[: limit * 4]).split())
+    whole = len(line) <= limit and not _VISIBLE.search(text, limit * 4)
+    return line if whole else line[: limit - 1].rstrip() + "…"
 
 
 class StreamCleaner:

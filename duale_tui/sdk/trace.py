@@ -77,6 +77,7 @@ class Trace:
         self.truncated = False
         """Whether spans past `MAX_SPANS` were left out."""
         self._by_id: dict[str, Span] = {}
+        self._used: set[str] = set()
 
     def span(self, span_id: str) -> Span | None:
         return self._by_id.get(span_id)
@@ -96,15 +97,7 @@ class Trace:
                 )
                 return self._add(call, event.parent_span_id)
             case ToolUse():
-                # The wire does not say which Executor made a call, so it is placed under none.
-                call = ToolCall(
-                    span_id=event.tool_call_id,
-                    name=event.name,
-                    started_at=event.timestamp,
-                    arguments=event.input,
-                    ours=event.deadline_at is not None,
-                )
-                return self._add(call, None)
+                return self._add_use(event)
             case ModelTurnEnded():
                 return self._add_turn(event)
             case ExecutorEnded() | ToolCallEnded():
@@ -122,6 +115,22 @@ class Trace:
         self._by_id[span.span_id] = span
         if span.ended_at is None:
             self.open[span.span_id] = span
+        return True
+
+    def _add_use(self, event: ToolUse) -> bool:
+        call = ToolCall(
+            span_id=event.tool_call_id,
+            name=event.name,
+            started_at=event.timestamp,
+            arguments=event.input,
+            ours=event.deadline_at is not None,
+        )
+        # The wire does not say which Executor made a call, so it is placed under none, unless the harness has placed
+        # it already. Even then the first `tool.use` is news, since those who report events must not miss it.
+        self._add(call, None)
+        if call.span_id in self._used or call.span_id not in self._by_id:
+            return False
+        self._used.add(call.span_id)
         return True
 
     def _add_turn(self, event: ModelTurnEnded) -> bool:
