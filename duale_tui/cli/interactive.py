@@ -1,11 +1,16 @@
 """Opening the app: the workspace lives around it, so Tasks are wound down after the terminal is given back."""
 
+import errno
 import gc
+import io
 import os
 import signal
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import anyio
 
@@ -38,7 +43,10 @@ async def run_app(kind: type[DualeApp], settings: Settings, *, log: Path, clock:
         # What start-up made lives as long as the app. Not searching it for cycles keeps collections short.
         gc.freeze()
         gc.set_threshold(20_000)
-        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGHUP, signal.SIGINT) as signals:
+        with (
+            _painting_on_the_terminal(),
+            anyio.open_signal_receiver(signal.SIGTERM, signal.SIGHUP, signal.SIGINT) as signals,
+        ):
 
             async def leave_on_signal() -> None:
                 async for number in signals:
@@ -57,3 +65,26 @@ async def run_app(kind: type[DualeApp], settings: Settings, *, log: Path, clock:
         console.complain(f"Internal error. Your Tasks are in the journal, and the details in {log}.")
         return Exit.FAILED
     return Exit.OK
+
+
+class _Terminal(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            if error.errno != errno.EIO:
+                raise
+            return len(data)  # its window was closed, and SIGHUP is on its way
+
+
+@contextmanager
+def _painting_on_the_terminal() -> Iterator[None]:
+    """Textual paints on standard error, even a redirected one, and hangs for good once a write to it has failed."""
+    terminal = _Terminal(console.output().fileno(), "w", closefd=False)
+    original = sys.__stderr__
+    with io.TextIOWrapper(io.BufferedWriter(terminal), encoding="utf-8", errors="replace") as stream:
+        sys.__stderr__ = stream  # type: ignore[misc]
+        try:
+            yield
+        finally:
+            sys.__stderr__ = original  # type: ignore[misc]

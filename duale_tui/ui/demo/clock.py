@@ -5,8 +5,8 @@ import anyio
 from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.concurrency import Signal
 
-TICK_SECONDS = 0.04
-MOCK_SPEED = 0.6
+TICK_SECONDS = 0.05
+MOCK_SPEED = 0.55
 """The mock is slowed, to leave time to read a caption before its Task ends."""
 _SHORTEST_WAIT_SECONDS = 0.001
 

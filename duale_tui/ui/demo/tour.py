@@ -86,6 +86,9 @@ class Tour:
         await self._say("Task 1 is Stopped, and keeps what it had written. Task 2 goes on…", then=2, keep_keys=True)
         await self.watch(lambda: self._child.ended)
         await self._say("…and completes.", then=2.5)
+        await self._say("Closing a pane loses nothing: every Task stays in the list.", then=1)
+        for _ in range(2):
+            await self._press("pane.close", then=0.8)
 
     async def _open_timed_out_call(self) -> None:
         await self._say("The command palette has every action, and hard cases to rehearse.", then=1.5)

@@ -8,7 +8,7 @@ from duale_tui.sdk.state import Status
 from duale_tui.settings import Settings
 from duale_tui.ui.demo.app import DemoApp
 from duale_tui.ui.demo.bar import TourBar
-from duale_tui.ui.demo.clock import TourClock
+from duale_tui.ui.demo.clock import TICK_SECONDS, TourClock
 from duale_tui.ui.demo.tour import FOLLOW_UP, QUESTION
 from tests.clocks import eventually
 
@@ -33,7 +33,7 @@ async def test_the_tour_does_what_its_captions_say(tmp_path, size):
         dialogs = []
         pause = app.workspace.clock.pause
 
-        async def look_at_dialogs(seconds=0.04):
+        async def look_at_dialogs(seconds=TICK_SECONDS):
             if app.screen is not app.main and seconds > 1:
                 await eventually(lambda: app.tour.caption.text in rows(app)[-1])
                 dialogs.append("\n".join(rows(app)))

@@ -1,0 +1,100 @@
+"""Make the pictures in screenshots/ by pressing keys on the running app: python -m scripts.screenshots"""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import anyio
+
+from duale_tui.sdk.state import TaskState
+from duale_tui.ui.app import DualeApp
+from duale_tui.ui.demo.clock import MOCK_SPEED, TourClock
+from duale_tui.ui.demo.tour import FOLLOW_UP, QUESTION, Tour
+from duale_tui.ui.themes import LIGHT
+from scripts.camera import FOLDER, Camera, running, screen_of
+
+CELL_WIDTH = 14
+PAINT_SECONDS = 0.6
+
+
+class Sitting:
+    """One run of the app. The mock stands still for each picture."""
+
+    def __init__(self, app: DualeApp, clock: TourClock, camera: Camera) -> None:
+        self.app, self.tour, self._camera = app, Tour(app, clock), camera
+
+    async def press(self, *keys: str) -> None:
+        for key in keys:
+            await self.tour.keyboard.press(key)
+
+    async def stream_two_answers(self, characters: int) -> None:
+        parent = await self.tour.start_task(QUESTION)
+        branch = await self.tour.start_task(FOLLOW_UP)
+
+        def ready() -> bool:
+            return _written(parent, characters) and _written(branch, characters)
+
+        while not ready():
+            await self.tour.watch(ready)
+            await anyio.sleep(PAINT_SECONDS)  # a last word may be on its way
+
+    async def take(self, name: str, *, showing: str) -> None:
+        await anyio.sleep(PAINT_SECONDS)
+        while not any(showing in strip.text for strip in screen_of(self.app)):
+            await anyio.sleep(PAINT_SECONDS)
+        picture = self._camera.picture(screen_of(self.app), self.app.theme_variables["background"])
+        await anyio.to_thread.run_sync(lambda: picture.save(FOLDER / f"{name}.png", optimize=True))
+        print(f"{FOLDER.name}/{name}.png", file=self.app._original_stdout)
+
+
+def _written(state: TaskState, characters: int) -> bool:
+    """Whether there is that much of a preview, and it does not break off inside a bold phrase."""
+    assert not state.ended, "The Task ended before its picture was taken."
+    return len(text := state.preview.text) >= characters and text.count("**") % 2 == 0
+
+
+@asynccontextmanager
+async def sitting(camera: Camera, columns: int, rows: int) -> AsyncIterator[Sitting]:
+    clock = TourClock(pace=MOCK_SPEED)  # so that durations in the trace are the usual ones
+    async with running(DualeApp, (columns, rows), clock) as app:
+        yield Sitting(app, clock, camera)
+
+
+async def main() -> None:
+    camera = Camera(CELL_WIDTH)
+    FOLDER.mkdir(exist_ok=True)
+
+    async with sitting(camera, 150, 40) as it:
+        await it.stream_two_answers(560)
+        await it.take("side-by-side", showing="2 running")
+
+    async with sitting(camera, 80, 24) as it:
+        await it.stream_two_answers(300)
+        await it.take("80x24", showing="2 running")
+
+    async with sitting(camera, 120, 36) as it:
+        await it.stream_two_answers(300)
+        await it.press("ctrl+g", "1", "s")
+        await it.take("stop-dialog", showing="Stop Task 1?")
+        await it.press("enter", "2")
+        await it.tour.watch(lambda: not it.app.workspace.known.unended)
+        await it.press("g")
+        it.app.theme = LIGHT.name
+        await it.press("1", "g", "2")
+        await it.take("light", showing="Completed")
+
+    async with sitting(camera, 120, 36) as it:
+        reorder = await it.tour.play_scenario("tool-outcomes")
+        await it.tour.watch(lambda: reorder.ended)
+        await it.press("ctrl+g", "t")
+        await it.tour.select_timed_out_call()
+        await it.take("trace", showing="Timed out")
+
+    async with sitting(camera, 120, 32) as it:
+        audit = await it.tour.play_scenario("deadline-exceeded")
+        await it.tour.watch(lambda: audit.ended)
+        await it.press("ctrl+g")
+        await it.take("failure", showing="Failed")
+
+
+if __name__ == "__main__":
+    anyio.run(main)

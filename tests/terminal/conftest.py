@@ -1,0 +1,44 @@
+from contextlib import ExitStack, closing
+
+import pytest
+
+from tests.gateway.fixtures import start_gateway  # noqa: F401
+from tests.gateway.puppet import Puppet
+from tests.terminal.terminal import ENTER, Terminal
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """A function that opens the app, always on the same data, and waits for its first frame."""
+    with ExitStack() as stack:
+
+        def start(*arguments, **options):
+            terminal = stack.enter_context(closing(Terminal(*arguments, "--data-dir", tmp_path / "data", **options)))
+            terminal.see("f1 Help")
+            return terminal
+
+        yield start
+
+
+@pytest.fixture
+def puppet():
+    return Puppet()
+
+
+@pytest.fixture
+def gateway(start_gateway, puppet):  # noqa: F811
+    return start_gateway(backend=puppet)
+
+
+@pytest.fixture
+def submit(puppet):
+    """A function that types the rest of a draft, sends it, and returns its Task ID once it has a pane."""
+
+    def send(terminal, keys):
+        earlier = set(puppet.requests)
+        terminal.send(keys + ENTER)
+        [task_id] = terminal.until(lambda: set(puppet.requests) - earlier)
+        terminal.see(task_id[:8], "Running")
+        return task_id
+
+    return send

@@ -1,0 +1,84 @@
+"""Every way that the app can end other than by its quit key."""
+
+import signal
+
+import pytest
+
+from tests.gateway.puppet import completed, deltas
+from tests.terminal.records import outcomes, preferences
+from tests.terminal.terminal import ENTER, ctrl
+
+FAULTY_SEARCH = """
+from duale_tui.ui.main_screen import MainScreen
+def fail(self):
+    held = "local-" + "value"
+    raise RuntimeError("a fault")
+MainScreen.action_search = fail
+"""
+
+
+@pytest.fixture
+def running(launch):
+    """The app with a mock Task that will not end by itself."""
+
+    def start(**options):
+        terminal = launch("--pace", "1000", **options)
+        terminal.send("Summarize the supplier contract" + ENTER)
+        terminal.see("Main work")
+        return terminal
+
+    return start
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP], ids=lambda number: number.name)
+def test_a_signal_restores_the_terminal_and_stops_mock_tasks(running, tmp_path, number):
+    terminal = running()
+    assert "alternate screen" in terminal.left_changed
+    terminal.process.send_signal(number)
+    assert terminal.exit_status() == 0
+    assert terminal.left_changed == []
+    assert outcomes(tmp_path / "data") == ["stopped"]
+
+
+def test_closing_the_terminal_ends_the_app_and_stops_mock_tasks(running, tmp_path):
+    terminal = running()
+    # Repainting is under way as the terminal goes, so a write fails before the signal is handled.
+    terminal.send("an unfinished draft " * 10)
+    terminal.see("an unfinished")
+    terminal.hang_up()
+    assert terminal.exit_status() == 0
+    assert outcomes(tmp_path / "data") == ["stopped"]
+    assert not (tmp_path / "data" / "duale-tui.log").exists()
+
+
+def test_an_internal_error_names_the_log_and_shows_no_local_variables(running, tmp_path):
+    terminal = running(prelude=FAULTY_SEARCH)
+    terminal.send(ctrl("f"))
+    assert terminal.exit_status() == 1
+    assert terminal.left_changed == []
+
+    log = tmp_path / "data" / "duale-tui.log"
+    assert str(log).encode() in terminal.output
+    assert "RuntimeError: a fault" in log.read_text()
+    assert b"Traceback" not in terminal.output
+    assert b"local-value" not in terminal.output + log.read_bytes()
+    assert outcomes(tmp_path / "data") == ["stopped"]
+
+
+def test_after_a_kill_a_live_task_is_re_attached_and_the_draft_is_back(launch, gateway, puppet, submit, tmp_path):
+    terminal = launch(env=gateway.env)
+    task_id = submit(terminal, "Count the stock")
+    puppet.emit(task_id, *deltas("Before. "))
+    terminal.send("half a thought")
+    terminal.see("Before.")
+    terminal.until(lambda: "half a thought" in preferences(tmp_path / "data").get("draft", ""))
+    terminal.process.kill()
+    assert terminal.exit_status() == -signal.SIGKILL
+    puppet.emit(task_id, *deltas("Meanwhile. ", start=1))
+
+    terminal = launch(env=gateway.env)
+    terminal.see("1 Count the stock", "Running", "Before. Meanwhile.", "Branch from 1")
+    assert terminal.draft == ["half a thought"]
+    puppet.emit(task_id, completed("Forty boxes."))
+    terminal.see("Completed", "Forty boxes.")
+    assert len(gateway.seen("create")) == 1
