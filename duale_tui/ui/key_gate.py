@@ -36,9 +36,24 @@ class KeyGate:
 
     async def _release(self) -> None:
         self._settling = None
-        if self._held:
+        typed = False
+        while self._held and self._is_text(self._held[0]):
+            typed = True
+            await self._dispatch(self._held.popleft())
+        if typed:  # characters for a text field move no focus, so a run of them goes through together
+            self._settling = asyncio.create_task(self._settle_text())
+        elif self._held:
             await self._dispatch(self._held.popleft())
             self._settling = asyncio.create_task(self._settle())
+
+    def _is_text(self, event: events.Event) -> bool:
+        focused = self._app.focused
+        return isinstance(event, events.Key) and bool(focused and focused.check_consume_key(event.key, event.character))
+
+    async def _settle_text(self) -> None:
+        for node in self._path()[:1]:
+            await _drained(node)
+        self._app.call_later(self._release)
 
     async def _settle(self) -> None:
         # Once for the key to bubble, once for the intent that it posts, and again for as long as focus moves.

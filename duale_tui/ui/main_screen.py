@@ -39,6 +39,7 @@ IDLE_TICK_SECONDS = 1.0
 
 class MainScreen(Screen[None]):
     AUTO_FOCUS = "Composer"
+    VERTICAL_BREAKPOINTS = [(0, "-low"), (20, "-tall")]
     BINDINGS = [
         Binding("ctrl+n,n", "new_task", "New Task", id="new_task", tooltip="Start a new Task"),
         Binding("ctrl+g,escape", "panes", "Panes", id="panes", tooltip="Go to the panes"),
@@ -203,7 +204,7 @@ class MainScreen(Screen[None]):
 
     @on(TraceTree.DetailWanted)
     async def _open_detail(self, event: TraceTree.DetailWanted) -> None:
-        detail = span_detail(event.span, watching=event.watching, limit=FULL_CHARACTERS)
+        detail = span_detail(event.span, event.label, FULL_CHARACTERS)
         await self.app.push_screen(Choice(one_line(event.span.name), detail, wide=True))
 
     @on(AnswerView.LinkClicked)

@@ -76,7 +76,7 @@ class Stage(Vertical):
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="upper"):
-            yield TaskList(self._workspace.known).add_class("region")
+            yield TaskList(self._workspace.known, self._workspace.home).add_class("region")
             yield PaneDeck(self._workspace)
         yield TracePanel(self._workspace)
 

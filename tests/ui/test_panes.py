@@ -188,7 +188,8 @@ async def test_an_approval_takes_no_keystroke_and_needs_a_deliberate_yes(app):
         task = await user.send("Work")
         request = ApprovalRequest(task.task_id, "c", "refund", {"amount": 40}, user.clock.now() + timedelta(minutes=5))
         decision = asyncio.ensure_future(user.workspace.approvals.ask(request))
-        await user.sees("Approval needed: refund", "1 to approve")
+        task.call("c", "refund", amount=40)
+        await user.sees("Approval needed: refund", "1 to approve", "Needs approval")
         await user.press(*"a yes")
         assert user.draft == "a yes"
         await user.press("ctrl+g", "a")

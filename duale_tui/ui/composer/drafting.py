@@ -67,7 +67,7 @@ class Drafting:
         short = live and self.options.time_given(workspace.clock.now()) <= SHORT_DEADLINE
         warning = Content.styled("five minutes or less may leave no time for research" * short, TONE_STYLES["doubt"])
         show_border(composer, fitting([head, options, *inherits], width, Content(" · ")), warning)
-        placeholder = "Add an instruction that builds on that Task" if parent else "What should the Task do?"
+        placeholder = "What should the branch do?" if parent else "What should the Task do?"
         if composer.placeholder != placeholder:
             composer.placeholder = placeholder
 

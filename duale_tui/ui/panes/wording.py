@@ -1,6 +1,5 @@
 """What a pane says about its Task, apart from the answer. Nothing here claims more than the state knows."""
 
-import json
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
@@ -11,11 +10,12 @@ from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.sdk.text import clean, one_line
 from duale_tui.sdk.tools import ApprovalRequest
-from duale_tui.sdk.trace import Executor, ToolCall
+from duale_tui.sdk.trace import Executor, Span, ToolCall
 from duale_tui.sdk.wording import STATUS_LABELS, Tone, outcome_counts, stopwatch
 from duale_tui.ui.keys import Keys
 from duale_tui.ui.line import fitting
 from duale_tui.ui.themes import MUTED, TONE_STYLES, toned
+from duale_tui.ui.trace.detail import first_argument
 
 STOP_PATIENCE = timedelta(seconds=5)
 """How long a Stop may go unanswered before we offer to send it again."""
@@ -107,32 +107,28 @@ def activity(state: TaskState, now: datetime, sending: str) -> Content:
         return Content.styled("Waiting for a running Task to end. Its deadline does not move.", MUTED)
     if state.submission is not Submission.ACCEPTED:
         return Content.styled(one_line(sending) or "Waiting for the backend to accept it", MUTED)
-    lines: list[Content] = []
-    for span in reversed(state.trace.spans[-200:]):
-        if isinstance(span, ToolCall) and not span.children:
-            about = (
-                json.dumps(next(iter(span.arguments.values()), ""), ensure_ascii=False) if span.name != "todo" else ""
-            )
-        elif isinstance(span, Executor) and span.parent:
-            about = span.objective
-        else:
-            continue
-        busy = span.ended_at is None and (isinstance(span, Executor) or span.ours)
-        name = (one_line(span.name), "bold" if busy else "")
-        lines.append(
-            Content.assemble(
-                ("▸ " if busy else "· ", TONE_STYLES["active"] if busy else MUTED),
-                name,
-                ("  " + one_line(about.strip('"'), 100), MUTED),
-            )
-        )
-        if len(lines) == ACTIVITY_LINES:
-            break
-    if lines:
-        return Content("\n").join(reversed(lines))
-    is_branch = state.request is not None and state.request.parent_task_id is not None
-    waits = "\nA branch waits for its parent's first work." if is_branch and not state.trace.spans else ""
-    return Content.styled(f"Accepted. No work reported yet.{waits}", MUTED)
+    if not state.trace.spans:
+        is_branch = state.request is not None and state.request.parent_task_id is not None
+        waits = "\nA branch starts once its parent has some." if is_branch else ""
+        return Content.styled(f"Accepted. No work reported yet.{waits}", MUTED)
+    lines = [line for span in state.trace.spans[-4 * ACTIVITY_LINES :] if (line := _doing(span))]
+    if len(state.trace.open) == 1 and isinstance(main := next(iter(state.trace.open.values())), Executor):
+        lines.append(_step(main.name, "waiting for the model", busy=True))
+    return Content("\n").join(lines[-ACTIVITY_LINES:])
+
+
+def _doing(span: Span) -> Content | None:
+    match span:
+        case ToolCall(children=[]):
+            return _step(span.name, first_argument(span), busy=span.ours and span.ended_at is None)
+        case Executor(parent=Span()):
+            return _step(span.name, span.objective, busy=span.ended_at is None)
+    return None
+
+
+def _step(name: str, about: str, *, busy: bool) -> Content:
+    mark = ("▸ ", TONE_STYLES["active"]) if busy else ("· ", MUTED)
+    return Content.assemble(mark, (one_line(name), "bold" if busy else ""), (f"  {one_line(about, 100)}", MUTED))
 
 
 def footing(state: TaskState, width: int) -> Content:

@@ -9,6 +9,7 @@ from textual.message import Message
 
 from duale_tui.journal.entries import Entry
 from duale_tui.sdk.backend import capabilities_of
+from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.text import one_line
 from duale_tui.sdk.wording import STATUS_LABELS
@@ -37,9 +38,9 @@ class TaskList(RowView):
     class OlderWanted(Message):
         pass
 
-    def __init__(self, known: KnownTasks) -> None:
+    def __init__(self, known: KnownTasks, home: Origin) -> None:
         super().__init__()
-        self._known = known
+        self._known, self._home = known, home
         self._listed: list[Listed] = []
         self._folded: set[TaskId] = set()
         self._revision = -1
@@ -80,14 +81,16 @@ class TaskList(RowView):
         number = self._pane_numbers.get(entry.task_id)
         mark = f" {number}" if number else " •" if entry.unread else ""
         folded = f" +{listed.hidden}" if listed.hidden else ""
-        live = " live" if capabilities_of(entry.origin).costs_money and not listed.guides else ""
-        room = width - len(listed.guides) - 2 - len(folded + live + mark)
+        elsewhere = (
+            f" {entry.origin.backend}" if entry.origin.backend != self._home.backend and not listed.guides else ""
+        )
+        room = width - len(listed.guides) - 2 - len(folded + elsewhere + mark)
         return (
             (listed.guides, "faint"),
             (label.symbol + " ", label.tone),
             (fit(one_line(entry.title, 80), room), "strong" if entry.unread else "plain"),
             (folded, "quiet"),
-            (live, "doubt"),
+            (elsewhere, "doubt" if capabilities_of(entry.origin).costs_money else "quiet"),
             (mark, "quiet" if number else "active"),
         )
 

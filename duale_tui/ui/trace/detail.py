@@ -7,20 +7,19 @@ from textual.content import Content
 
 from duale_tui.sdk.text import clean, one_line
 from duale_tui.sdk.trace import Executor, ModelTurn, Span, ToolCall
-from duale_tui.sdk.wording import seconds_text, span_label, usage_text
+from duale_tui.sdk.wording import Label, seconds_text, span_label, usage_text
 from duale_tui.ui.themes import MUTED, TONE_STYLES, toned
 
 GLANCE_CHARACTERS = 600
 FULL_CHARACTERS = 30_000
 
 
-def span_detail(span: Span, *, watching: bool, limit: int) -> Content:
+def span_detail(span: Span, label: Label, limit: int) -> Content:
     """Each text is cut to `limit` characters."""
-    return Content("\n").join(_lines(span, watching, limit))
+    return Content("\n").join(_lines(span, label, limit))
 
 
-def _lines(span: Span, watching: bool, limit: int) -> Iterator[Content]:
-    label = span_label(span, watching=watching)
+def _lines(span: Span, label: Label, limit: int) -> Iterator[Content]:
     took = seconds_text(span.ended_at - span.started_at) if span.ended_at else ""
     if isinstance(span, ModelTurn):
         yield Content.styled(f"Took {took}", "bold")
@@ -36,7 +35,7 @@ def _lines(span: Span, watching: bool, limit: int) -> Iterator[Content]:
     match span:
         case Executor():
             if isinstance(span.parent, ToolCall) and span.parent.outcome and label.tone != "good":
-                yield _field("Its delegate call", span_label(span.parent, watching=watching).word, limit)
+                yield _field("Its delegate call", span_label(span.parent, watching=False).word, limit)
             if span.objective:
                 yield _field("Objective", span.objective, limit)
         case ModelTurn():
@@ -50,9 +49,15 @@ def _lines(span: Span, watching: bool, limit: int) -> Iterator[Content]:
         yield _field("Said" if isinstance(span, ModelTurn) else "Result", _readable(span.result, limit), limit)
 
 
+def first_argument(call: ToolCall) -> str:
+    """The first one that is text, which usually says what the call is about."""
+    return next((value for value in call.arguments.values() if isinstance(value, str)), "")
+
+
 def argument_lines(arguments: dict[str, object], limit: int) -> Iterator[Content]:
     for name, value in list(arguments.items())[:limit]:
-        yield _field(one_line(name), value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), limit)
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        yield _field(one_line(name), text, limit, name_style="$text-accent")
 
 
 def _readable(result: str, limit: int) -> str:
@@ -63,7 +68,7 @@ def _readable(result: str, limit: int) -> str:
         return result
 
 
-def _field(name: str, text: str, limit: int) -> Content:
+def _field(name: str, text: str, limit: int, name_style: str = MUTED) -> Content:
     rest = f" … {len(text) - limit:,} more characters" if len(text) > limit else ""
     body = clean(text[:limit]).strip().expandtabs(4)
-    return Content.assemble((f"{name}:", MUTED), "\n" if "\n" in body else " ", body, (rest, MUTED))
+    return Content.assemble((f"{name}:", name_style), "\n" if "\n" in body else " ", body, (rest, MUTED))

@@ -15,7 +15,7 @@ from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.text import one_line
 from duale_tui.sdk.trace import MAX_SPANS
-from duale_tui.sdk.wording import PARTIAL_TRACE, outcome_counts, seconds_text, usage_text
+from duale_tui.sdk.wording import PARTIAL_TRACE, counted, outcome_counts, seconds_text, usage_text
 from duale_tui.ui.keys import keys_of
 from duale_tui.ui.line import Line, fitting, show_border
 from duale_tui.ui.themes import MUTED, TONE_STYLES
@@ -61,6 +61,8 @@ class TracePanel(Horizontal):
 
     def draw(self, state: TaskState | None, pane_numbers: Mapping[TaskId, int]) -> None:
         tree = self.tree_view
+        waiting = self._workspace.approvals.pending
+        tree.unapproved = {each.tool_call_id for each in waiting if state and each.task_id == state.task_id}
         tree.draw(state, self._workspace.clock.now())
         title = "Trace"
         if state:
@@ -84,6 +86,8 @@ class TracePanel(Horizontal):
         parts = [Content.styled(text, TONE_STYLES[tone]) for text, tone in reversed(outcome_counts(state.trace))]
         if not state.trace.spans:
             parts.append(Content.styled("Nothing was reported." if state.ended else "Nothing reported yet.", MUTED))
+        elif not capabilities_of(state.origin).full_trace:
+            parts.append(Content.styled(f"{counted(len(state.trace.spans), 'Tool Call')} seen", MUTED))
         if state.trace.usage:
             parts.append(Content.styled(usage_text(state.trace.usage), MUTED))
         width = self.summary.size.width
@@ -106,10 +110,10 @@ class TracePanel(Horizontal):
     def _draw_glance(self) -> None:
         tree = self.tree_view
         span = tree.selected
-        seen = (span, span.ended_at, getattr(span, "usage", None), tree.watching) if span else ()
+        seen = (span, span.ended_at, getattr(span, "usage", None), tree.label(span)) if span else ()
         if seen != self._glanced and self.glance.display:
             self._glanced = seen
-            detail = span_detail(span, watching=tree.watching, limit=GLANCE_CHARACTERS) if span else Content()
+            detail = span_detail(span, tree.label(span), GLANCE_CHARACTERS) if span else Content()
             self.glance.update(detail, layout=False)
             show_border(self.glance, Content(one_line(span.name) if span else "Details"), Content())
 

@@ -11,12 +11,14 @@ from textual.message import Message
 from duale_tui.sdk.state import Status, TaskState
 from duale_tui.sdk.text import one_line
 from duale_tui.sdk.trace import Executor, ModelTurn, Span, ToolCall
-from duale_tui.sdk.wording import SPAN_RUNNING, seconds_text, span_label
+from duale_tui.sdk.wording import SPAN_RUNNING, Label, seconds_text, span_label
 from duale_tui.ui.row_view import Row, RowView, fit
 from duale_tui.ui.trace.bars import Axis
+from duale_tui.ui.trace.detail import first_argument
 from duale_tui.ui.trace.outline import Node, Outline
 
 _WATCHED = (Status.RUNNING, Status.STOP_REQUESTED, Status.PAST_DEADLINE)
+_UNAPPROVED = Label("○", "Needs approval", "doubt", "It does not run until you approve it.")
 _OUTCOME_WIDTH = len(" Outcome unknown")
 _DURATION_WIDTH = 7
 _MAX_DEPTH = 8
@@ -41,12 +43,13 @@ class TraceTree(RowView):
     @dataclass
     class DetailWanted(Message):
         span: Span
-        watching: bool
+        label: Label
 
     def __init__(self) -> None:
         super().__init__()
         self.filtered = False
         self.watching = False
+        self.unapproved: set[str] = set()
         self.axis: Axis | None = None
         self._state: TaskState | None = None
         self._outline: Outline | None = None
@@ -83,11 +86,14 @@ class TraceTree(RowView):
                     self.reveal_cursor()
         self.sync()
 
+    def label(self, span: Span) -> Label:
+        return _UNAPPROVED if span.span_id in self.unapproved else span_label(span, watching=self.watching)
+
     def row(self, index: int, width: int) -> Row:
         node = self._node(index)
         span = node.span
-        label = span_label(span, watching=self.watching)
-        end = span.ended_at or (self._now if label is SPAN_RUNNING else None)
+        label = self.label(span)
+        end = span.ended_at or (self._now if label in (SPAN_RUNNING, _UNAPPROVED) else None)
         duration = (seconds_text(end - span.started_at) if end else "").rjust(_DURATION_WIDTH) if width >= 50 else ""
         word = fit(f" {label.word}", _OUTCOME_WIDTH)
         rest = width - _OUTCOME_WIDTH - len(duration)
@@ -127,7 +133,7 @@ class TraceTree(RowView):
 
     def action_open(self) -> None:
         if span := self.selected:
-            self.post_message(self.DetailWanted(span, self.watching))
+            self.post_message(self.DetailWanted(span, self.label(span)))
 
     def action_fold(self) -> None:
         if self._outline and self.selected and not self.filtered:
@@ -163,7 +169,7 @@ def _aside(span: Span, room: int) -> str:
         case Executor(parent=Span()):
             text = span.objective
         case ToolCall():
-            text = next((value for value in span.arguments.values() if isinstance(value, str)), "")
+            text = first_argument(span)
         case ModelTurn() if len(span.requests) > 1:
             text = f"{len(span.requests)} requests"
     if isinstance(span, Executor) and span.usage:
