@@ -1,0 +1,75 @@
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from duale_tui.sdk.requests import TaskRequest
+
+
+@pytest.fixture
+def chain(cli):
+    cli("run", "Summarize the supplier contract.", "--task-id", "task-parent")
+    cli("run", "Which prices\ncan rise?\x1b[2J", "--task-id", "task-branch", "--continue", "task-p")
+
+
+def test_list_shows_the_newest_first_one_clean_line_each(cli, chain):
+    branch, parent = cli("list").out.splitlines()
+    assert branch.startswith("task-branch")
+    assert branch.endswith("↳task-par Which prices can rise?␛[2J")
+    assert "✓ Completed" in parent
+    fields = ("task_id", "parent_task_id", "backend", "instruction", "outcome")
+    assert [[task[field] for field in fields] for task in cli("list", "--json").lines] == [
+        ["task-branch", "task-parent", "mock", "Which prices\ncan rise?\x1b[2J", "completed"],
+        ["task-parent", None, "mock", "Summarize the supplier contract.", "completed"],
+    ]
+
+
+def test_search_looks_in_answers_and_has_no_syntax(cli, chain):
+    assert "task-parent" in cli("list", "--search", '"marrowfield (*').out
+    nothing = cli("list", "--search", "zebra")
+    assert (nothing.status, nothing.out, nothing.err) == (0, "", "No Task matches.\n")
+
+
+def test_a_prefix_has_to_be_unique(cli, chain):
+    ambiguous = cli("watch", "task-")
+    assert ambiguous.status == 2
+    assert all(task_id in ambiguous.err for task_id in ("task-parent", "task-branch"))
+    assert cli("watch", "task-b", "--json").lines[0]["task_id"] == "task-branch"
+
+
+def test_an_export_has_the_branches_and_forget_takes_the_chain(cli, chain):
+    assert "task-branch" in cli("export", "task-p").out
+    assert "task-branch" in str(json.loads(cli("export", "task-p", "--format", "json").out))
+    assert cli("forget", "task-b").out == "Forgot 2 Tasks on this machine.\n"
+    assert cli("list").err == "No Tasks yet.\n"
+
+
+def test_stopping_an_ended_task_says_how_it_ended(cli, chain):
+    ran = cli("stop", "task-p")
+    assert (ran.status, ran.out, ran.err) == (0, "", "Task task-parent has already ended: Completed.\n")
+
+
+def test_a_stop_that_is_refused_fails(cli, go_live):
+    go_live().faults.forbid("stop")
+    ran = cli("stop", "somebody-elses-task")
+    assert (ran.status, ran.out, "agent:stop_task" in ran.err) == (1, "", True)
+
+
+def test_another_programs_task_can_be_watched_and_forgotten(cli, go_live):
+    request = TaskRequest(instruction="Summarize the contract", deadline=datetime.now(UTC) + timedelta(hours=1))
+    go_live().submit(request)
+    watched = cli("watch", request.task_id, "--json")
+    assert (watched.status, watched.lines[0]["instruction"], watched.types[-1]) == (0, None, "task.completed")
+    assert "Nothing is erased on Duale AI." in cli("forget", request.task_id).out
+
+
+def test_watching_a_mistyped_id_sees_no_outcome_and_records_nothing(cli):
+    ran = cli("watch", "no-such-task-id")
+    assert (ran.status, ran.out, cli("list").out) == (4, "", "")
+    assert "Check its ID and backend" in ran.err
+
+
+def test_a_broken_tools_file_does_not_keep_tasks_from_being_read_or_stopped(cli, chain, monkeypatch):
+    monkeypatch.setenv("DUALE_TUI_TOOLS", "missing.py")
+    commands = [["list"], ["export", "task-p"], ["stop", "task-p"], ["forget", "task-p"]]
+    assert [cli(*command).status for command in commands] == [0] * 4

@@ -1,0 +1,48 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import duale_tui
+
+EXPORTED = """SDK AnswerMismatchError DualeError OutcomeNotSeenError Problem ProblemError RefusedError Response
+RoutingPolicy StorageError TaskFailedError TaskStoppedError ToolError UnconfirmedError UsageError ask create_sdk tool"""
+HEAVY = {"anyio", "pydantic", "httpx", "textual", "rich", "sqlite3", "cryptography", "jsonschema", "mcp"}
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
+
+
+def heavy_modules_after(code):
+    return HEAVY & set(python(f"import sys; {code}; print(*sys.modules)").splitlines()[-1].split())
+
+
+def test_the_exported_names_are_pinned_and_each_resolves():
+    assert [getattr(duale_tui, name).__name__ for name in duale_tui.__all__] == EXPORTED.split()
+    with pytest.raises(AttributeError):
+        duale_tui.open_backends  # noqa: B018
+
+
+def test_every_exported_error_is_in_one_tree():
+    errors = [getattr(duale_tui, name) for name in duale_tui.__all__ if name.endswith("Error")]
+    assert all(issubclass(error, duale_tui.DualeError) for error in errors)
+
+
+def test_importing_the_package_and_reading_arguments_load_nothing_heavy():
+    assert heavy_modules_after("import duale_tui.cli as cli; cli.parse_arguments(['list'])") == set()
+
+
+def test_a_headless_run_on_the_mock_loads_neither_the_screen_nor_the_network():
+    loaded = heavy_modules_after("from duale_tui.cli import main; assert main(['run', 'Notice', '--pace', '0']) == 0")
+    assert loaded & {"textual", "httpx", "cryptography", "mcp"} == set()
+
+
+def test_the_examples_in_the_manual_run(monkeypatch):
+    monkeypatch.setenv("DUALE_TUI_PACE", "0")
+    examples = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/sdk.md").read_text(), re.S)
+    branching, typed = map(python, examples)
+    assert "price-schedule.md" in branching
+    assert "Marrowfield" in typed
