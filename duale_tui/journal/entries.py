@@ -37,8 +37,8 @@ class Entry:
     """The earliest ancestor that the journal has heard of."""
     origin: Origin
     submitted_at: datetime
-    owner_id: str
-    """The process that sends it."""
+    owner_id: str | None
+    """The one process that may send it, or did; None if none has taken that on."""
     answer_format: str | None
     """Its own or the one inherited; `json` for a schema."""
     ending: Ending | None

@@ -27,6 +27,7 @@ def _task_json(task: StoredTask) -> dict[str, Any]:
     state = task.state
     return {
         **task.entry.as_json(),
+        "origin": task.entry.origin.model_dump(exclude_none=True),
         "instruction": task.request.instruction if task.request else None,
         "request": task.request.model_dump(mode="json", exclude_none=True) if task.request else None,
         "ended_at": _instant(state.ended_at),
@@ -91,8 +92,8 @@ def _task_markdown(task: StoredTask) -> Iterator[str]:
         yield "\n".join(f"> {line}".rstrip() for line in task.request.instruction.splitlines())
     if state.answer is not None:
         yield "## Answer"
-        prose = entry.answer_format in (None, "text", "markdown")
-        yield state.answer if prose else _fenced(state.answer, entry.answer_format or "")
+        language = state.answer_language(entry.answer_format)
+        yield state.answer if language in (None, "text") else _fenced(state.answer, language or "")
     elif state.preview:
         yield "## Preview (not an answer)"
         yield _fenced(state.preview.text, "markdown")

@@ -2,15 +2,18 @@
 
 import json
 import logging
-from collections.abc import AsyncIterator, Sequence
+import sqlite3
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import anyio
 
 from duale_tui.journal import reads, writes
-from duale_tui.journal.entries import Entry, select_entries
+from duale_tui.journal.entries import ENDINGS, Entry, select_entries
 from duale_tui.journal.schema import MIGRATIONS
 from duale_tui.journal.words import match_expression
 from duale_tui.sdk.concurrency import Signal, background_tasks
@@ -22,6 +25,8 @@ from duale_tui.sdk.requests import TaskId, TaskRequest
 from duale_tui.sdk.state import TaskState
 
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 BATCH_SECONDS = 0.2
 RETRY_SECONDS = 2.0
@@ -39,30 +44,51 @@ class Journal:
         self._noted = Signal()
         self._flushing = anyio.Lock()
 
-    async def add(self, state: TaskState, files: Sequence[Path] = ()) -> Entry:
-        """Record a Task durably, unless it is already there."""
-        return await self._database.write(
-            partial(writes.add_task, state=state, files=files, owner_id=self.owner.owner_id)
-        )
+    async def add(self, state: TaskState, files: Sequence[Path] = ()) -> Entry | None:
+        """Record a Task durably, and return its entry; None if it is already there. With a request it is claimed."""
+        return await self._database.write(partial(writes.add_task, state=state, files=files, owner=self.owner))
 
-    async def take_over(self, request: TaskRequest) -> None:
-        await self._database.write(partial(writes.take_over, request=request, owner_id=self.owner.owner_id))
+    async def claim(self, task_id: TaskId) -> bool:
+        """Become the one process that may send a Task or call it Not sent, unless another is or it was accepted."""
+        await self.flush()  # a Not sent that is still unwritten would end the new claim
+        return await self._database.write(partial(writes.claim, task_id=task_id, owner=self.owner))
+
+    async def disclaim(self, task_id: TaskId) -> None:
+        """Tell other processes not to wait for this one to send the Task."""
+        statement = "UPDATE tasks SET owner_id = NULL WHERE task_id = ? AND owner_id = ? AND NOT accepted"
+        with suppress(StorageError):  # the claim then ends with this process
+            await self._change(statement, task_id, self.owner.name)
+
+    async def is_claimed_elsewhere(self, task_id: TaskId) -> bool:
+        entries = await self._entries("WHERE task_id = ? AND owner_id != ?", task_id, self.owner.name)
+        return any(entry.owner_id and self.owner.sees_alive(entry.owner_id) for entry in entries)
+
+    async def amend(self, request: TaskRequest, submitted_at: datetime) -> None:
+        """Record durably a request that has gained its uploads or a new deadline."""
+        await self._database.write(partial(writes.amend, request=request, submitted_at=submitted_at))
 
     def note(self, envelope: Envelope) -> None:
         """Record an event with the next batch."""
         self._unwritten.append(envelope)
         self._noted.notify()
 
-    async def flush(self, *, durable: bool = True) -> None:
+    async def flush(self) -> None:
         """Write everything noted so far, or raise `StorageError` and keep it for the next try."""
+        earlier_fault = self.fault
         with anyio.CancelScope(shield=True):
             async with self._flushing:
+                # Those who queued behind a failure share it, or each in turn would wait out a locked file.
+                if self.fault and self.fault is not earlier_fault:
+                    raise StorageError(str(self.fault))
                 batch, self._unwritten = self._unwritten, []
                 if not batch:
                     return
-                job = partial(writes.add_events, batch=batch, writer_id=self.owner.owner_id)
+                # A backend can repeat its deltas and trace events after a power cut. The rest has to be on the disk.
+                durable = any(each.cursor is None or each.event.type in ENDINGS for each in batch)
                 try:
-                    await self._database.write(job, durable=durable or any(each.cursor is None for each in batch))
+                    await self._database.write(
+                        partial(writes.add_events, batch=batch, writer_id=self.owner.name), durable=durable
+                    )
                 except StorageError as error:
                     if len(batch) > MAX_UNWRITTEN:
                         batch = [each for each in batch if not isinstance(each.event, ContentDelta)]
@@ -73,10 +99,12 @@ class Journal:
                 self.fault = None
 
     async def load(self, task_id: TaskId) -> reads.StoredTask | None:
-        return await self._database.read(partial(reads.stored_task, task_id=task_id))
+        return await self._read(partial(reads.stored_task, task_id=task_id))
 
     async def starting_with(self, prefix: str) -> list[Entry]:
         """Return the first few Tasks whose ID starts with `prefix`, an exact match first."""
+        if not prefix.isascii():
+            return []
         return await self._entries("WHERE task_id BETWEEN ?1 AND ?1 || '~' ORDER BY task_id LIMIT 5", prefix)
 
     async def not_ended(self) -> list[Entry]:
@@ -114,6 +142,8 @@ class Journal:
 
     async def check(self) -> None:
         """Raise `StorageError` unless the whole file is sound and can be written."""
+        if self.owner.fault:
+            raise self.owner.fault
         if await self._database.write(lambda db: db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
             raise StorageError(f"{self._database.path} is damaged. Export what you need, then move it away.")
 
@@ -121,10 +151,18 @@ class Journal:
         return await self._database.read(reads.position)
 
     async def news(self, since: reads.Position) -> reads.News | None:
-        return await self._database.read(partial(reads.news, since=since, reader_id=self.owner.owner_id))
+        return await self._read(partial(reads.news, since=since, reader_id=self.owner.name))
 
     async def _entries(self, clause: str, *parameters: object, whole: bool = False) -> list[Entry]:
-        return await self._database.read(lambda db: select_entries(db, clause, *parameters, whole=whole))
+        return await self._read(lambda db: select_entries(db, clause, *parameters, whole=whole))
+
+    async def _read(self, query: Callable[[sqlite3.Connection], T]) -> T:
+        try:
+            return await self._database.read(query)
+        except ValueError as error:  # SQLite does not notice damage inside a value
+            raise StorageError(
+                f"Cannot read a Task in {self._database.path}: its record is damaged. The file was left as it is."
+            ) from error
 
     async def _change(self, statement: str, *parameters: object) -> None:
         await self._database.write(lambda db: db.execute(statement, parameters).close(), durable=False)
@@ -135,7 +173,7 @@ class Journal:
                 await self._noted.wait()
             await anyio.sleep(RETRY_SECONDS if self.fault else BATCH_SECONDS)
             with suppress(StorageError):  # it is kept in `fault`
-                await self.flush(durable=False)
+                await self.flush()
 
 
 @asynccontextmanager

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from duale_tui.journal.entries import Entry, select_entries
-from duale_tui.sdk.events import Envelope, parse_event
+from duale_tui.sdk.events import Envelope, Event, Notice, parse_event
 from duale_tui.sdk.requests import TaskId, TaskRequest
 from duale_tui.sdk.state import TaskState
 
@@ -77,11 +79,16 @@ def news(db: sqlite3.Connection, since: Position, reader_id: str) -> News | None
     )
     return News(
         now,
-        select_entries(db, "WHERE number > ? AND owner_id != ? ORDER BY number", since.task, reader_id),
+        select_entries(db, "WHERE number > ? AND owner_id IS NOT ? ORDER BY number", since.task, reader_id),
         [_envelope(row["task_id"], row) for row in observed],
         {row[0] for row in db.execute("SELECT task_id FROM tasks")} if now.erasures != since.erasures else None,
     )
 
 
 def _envelope(task_id: TaskId, row: sqlite3.Row) -> Envelope:
-    return Envelope(task_id, row["cursor"], datetime.fromisoformat(row["received_at"]), parse_event(row["data"]))
+    event: Event
+    try:
+        event = parse_event(row["data"])
+    except ValidationError:
+        event = Notice(message="One of this Task's events in the journal cannot be read, and is left out.")
+    return Envelope(task_id, row["cursor"], datetime.fromisoformat(row["received_at"]), event)

@@ -9,7 +9,8 @@ MIGRATIONS = [
         chain_id TEXT NOT NULL,
         origin TEXT NOT NULL,
         submitted_at TEXT NOT NULL,
-        owner_id TEXT NOT NULL,
+        owner_id TEXT,
+        accepted INTEGER NOT NULL DEFAULT 0,
         answer_format TEXT,
         ending TEXT CHECK (ending IN ('completed', 'failed', 'stopped', 'not_sent')),
         unread INTEGER NOT NULL DEFAULT 0,
@@ -35,8 +36,9 @@ MIGRATIONS = [
         UNIQUE (task, cursor)
     );
     CREATE INDEX events_observed ON events (id) WHERE cursor IS NULL;
-    CREATE UNIQUE INDEX events_ending_a_call ON events (task, json_extract(data, '$.span_id'))
-        WHERE cursor IS NULL AND type = 'trace.tool_call.ended';
+    -- What two watchers can both see without a cursor. The other local events are acts, and can be repeated.
+    CREATE UNIQUE INDEX events_seen_once ON events (task, data) WHERE cursor IS NULL
+        AND type NOT IN ('task.queued', 'task.sending', 'task.not_sent', 'stop.requested', 'stop.undelivered');
 
     CREATE VIRTUAL TABLE words USING fts5 (instruction, answer, tokenize = 'unicode61 remove_diacritics 2');
 

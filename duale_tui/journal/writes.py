@@ -3,20 +3,24 @@
 import json
 import sqlite3
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
+
+from pydantic import BaseModel
 
 from duale_tui.journal.entries import ENDINGS, Entry, select_entries
 from duale_tui.journal.words import indexed
 from duale_tui.sdk import events
 from duale_tui.sdk.events import Envelope
+from duale_tui.sdk.owners import Owner
 from duale_tui.sdk.requests import SchemaFormat, TaskId, TaskRequest
 from duale_tui.sdk.state import TaskState
 
 _NO_OUTCOME = "coalesce(ending, 'not_sent') = 'not_sent'"
 
 
-def add_task(db: sqlite3.Connection, state: TaskState, files: Sequence[Path], owner_id: str) -> Entry:
-    """Add a Task unless it is there. Either way, return its entry."""
+def add_task(db: sqlite3.Connection, state: TaskState, files: Sequence[Path], owner: Owner) -> Entry | None:
+    """Add a Task and return its entry, or None if it is already there."""
     request = state.request
     own_format = request.response_format if request else None
     instruction = request.instruction if request else ""
@@ -33,34 +37,44 @@ def add_task(db: sqlite3.Connection, state: TaskState, files: Sequence[Path], ow
         {
             "task_id": state.task_id,
             "parent": request.parent_task_id if request else None,
-            "origin": state.origin.model_dump_json(),
+            "origin": _stored(state.origin),
             "submitted_at": state.submitted_at.isoformat(),
-            "owner_id": owner_id,
+            "owner_id": owner.owner_id if request else None,
             "format": "json" if isinstance(own_format, SchemaFormat) else own_format,
             "instruction": instruction,
         },
     )
-    if added.rowcount:
-        number = added.lastrowid
-        db.execute("INSERT INTO words (rowid, instruction, answer) VALUES (?, ?, '')", (number, indexed(instruction)))
-        if request:
-            stored = request.model_dump_json(exclude_none=True), json.dumps([str(file) for file in files])
-            db.execute("INSERT INTO requests VALUES (?, ?, ?)", (number, *stored))
-    return select_entries(db, "WHERE task_id = ?", state.task_id)[0]
+    if not added.rowcount:
+        return None
+    (entry,) = select_entries(db, "WHERE task_id = ?", state.task_id)
+    db.execute("INSERT INTO words (rowid, instruction, answer) VALUES (?, ?, '')", (entry.number, indexed(instruction)))
+    if request:
+        names = json.dumps([str(file) for file in files])
+        db.execute("INSERT INTO requests VALUES (?, ?, ?)", (entry.number, _stored(request), names))
+    # Its branches may have come first, and taken it for the root.
+    db.execute("UPDATE tasks SET chain_id = ? WHERE chain_id = ?", (entry.chain_id, entry.task_id))
+    return entry
 
 
-def take_over(db: sqlite3.Connection, request: TaskRequest, owner_id: str) -> None:
-    """Record the request as it is about to be sent, and by whom."""
-    db.execute("UPDATE tasks SET owner_id = ? WHERE task_id = ?", (owner_id, request.task_id))
+def claim(db: sqlite3.Connection, task_id: TaskId, owner: Owner) -> bool:
+    row = db.execute("SELECT owner_id FROM tasks WHERE task_id = ? AND NOT accepted", (task_id,)).fetchone()
+    if row is None or (row[0] not in (None, owner.owner_id) and owner.sees_alive(row[0])):
+        return False
+    db.execute("UPDATE tasks SET owner_id = ? WHERE task_id = ?", (owner.owner_id, task_id))
+    return True
+
+
+def amend(db: sqlite3.Connection, request: TaskRequest, submitted_at: datetime) -> None:
+    db.execute("UPDATE tasks SET submitted_at = ? WHERE task_id = ?", (submitted_at.isoformat(), request.task_id))
     db.execute(
         "UPDATE requests SET request = ? WHERE task = (SELECT number FROM tasks WHERE task_id = ?)",
-        (request.model_dump_json(exclude_none=True), request.task_id),
+        (_stored(request), request.task_id),
     )
 
 
 def add_events(db: sqlite3.Connection, batch: Sequence[Envelope], writer_id: str) -> None:
     rows = [
-        (each.task_id, each.cursor, each.received_at.isoformat(), each.event.type, each.event.model_dump_json())
+        (each.task_id, each.cursor, each.received_at.isoformat(), each.event.type, _stored(each.event))
         for each in batch
     ]
     # One statement for the whole batch: with one for each row, this thread would queue for the GIL after every row.
@@ -72,22 +86,34 @@ def add_events(db: sqlite3.Connection, batch: Sequence[Envelope], writer_id: str
         FROM json_each(?) CROSS JOIN tasks ON task_id = json_extract(value, '$[0]')
         WHERE {_NO_OUTCOME} OR json_extract(value, '$[3]') = 'trace.tool_call.ended'
         """,
-        (writer_id, json.dumps(rows)),
+        (writer_id, json.dumps(rows, ensure_ascii=False)),
     )
     for envelope in batch:
         _update_entry(db, envelope.task_id, envelope.event)
 
 
+def _stored(record: BaseModel) -> str:
+    try:
+        return record.model_dump_json()
+    except ValueError:
+        # Half a surrogate pair, as from a file name that is not UTF-8. It must not cost the rest of the batch.
+        return json.dumps(record.model_dump(), ensure_ascii=False, default=str).encode(errors="replace").decode()
+
+
 def _update_entry(db: sqlite3.Connection, task_id: TaskId, event: events.Event) -> None:
+    def change(assignments: str, condition: str, *values: object) -> bool:
+        statement = f"UPDATE tasks SET {assignments} WHERE task_id = ? AND {condition}"
+        return db.execute(statement, (*values, task_id)).rowcount > 0
+
     if isinstance(event, events.TaskAccepted):
-        db.execute("UPDATE tasks SET origin = ? WHERE task_id = ?", (event.origin.model_dump_json(), task_id))
+        change("accepted = 1, ending = NULL, unread = 0, origin = ?", _NO_OUTCOME, _stored(event.origin))
     elif event.type in ("task.queued", "task.sending"):
-        db.execute(f"UPDATE tasks SET ending = NULL, unread = 0 WHERE task_id = ? AND {_NO_OUTCOME}", (task_id,))
+        change("ending = NULL, unread = 0", "NOT accepted")
+    elif event.type == "task.not_sent":
+        change("ending = 'not_sent', unread = 1, owner_id = NULL", "NOT accepted")
     elif ending := ENDINGS.get(event.type):
-        ended = db.execute(
-            f"UPDATE tasks SET ending = ?, unread = 1 WHERE task_id = ? AND {_NO_OUTCOME}", (ending, task_id)
-        )
-        if ended.rowcount and isinstance(event, events.TaskCompleted):
+        ended = change("accepted = 1, ending = ?, unread = 1", _NO_OUTCOME, ending)
+        if ended and isinstance(event, events.TaskCompleted):
             (number,) = db.execute("SELECT number FROM tasks WHERE task_id = ?", (task_id,)).fetchone()
             db.execute("UPDATE words SET answer = ? WHERE rowid = ?", (indexed(event.result.text), number))
             # The answer replaces the preview, whose rows take some forty times its space.

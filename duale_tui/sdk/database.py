@@ -3,8 +3,9 @@
 import fcntl
 import os
 import sqlite3
+import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,6 +26,7 @@ _ADVICE = {
     sqlite3.SQLITE_CORRUPT: "it is damaged. It was left as it is: move it away to start a new one.",
     sqlite3.SQLITE_NOTADB: "it is damaged, or not a database. It was left as it is: move it away to start a new one.",
 }
+_UNWRITABLE = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN}
 
 
 @contextmanager
@@ -38,18 +40,33 @@ def storage_faults(path: Path | None) -> Iterator[None]:
             f"Cannot use {error.filename or path}: {cause}. Put that right, or choose another --data-dir."
         ) from error
     except sqlite3.DatabaseError as error:
-        # The low byte is the primary code. Anything not listed is a fault in our SQL, and must not pass for the disk's.
-        if (advice := _ADVICE.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)) is None:
+        # Anything not listed is a fault in our SQL, and must not pass for the disk's.
+        if _primary_code(error) not in _ADVICE:
             raise
-        raise StorageError(f"Cannot use {path}: {advice}") from error
+        raise _fault(path, _primary_code(error)) from error
+
+
+def _primary_code(error: sqlite3.DatabaseError) -> int:
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
+
+
+def _fault(path: Path | None, code: int) -> StorageError:
+    return StorageError(f"Cannot use {path}: {_ADVICE[code]}")
 
 
 class Database:
     """Each job is a function of a connection, and runs in one transaction. Reads never wait for writes."""
 
-    def __init__(self, path: Path | None, writer: sqlite3.Connection, reader: sqlite3.Connection) -> None:
+    def __init__(
+        self,
+        path: Path | None,
+        version: int,
+        writer: sqlite3.Connection,
+        reader: sqlite3.Connection,
+        unwritable: StorageError | None = None,
+    ) -> None:
         self.path = path
-        self._writer, self._reader = writer, reader
+        self._version, self._writer, self._reader, self._unwritable = version, writer, reader, unwritable
         self._writing = anyio.CapacityLimiter(1)
         self._reading = self._writing if reader is writer else anyio.CapacityLimiter(1)
 
@@ -58,24 +75,32 @@ class Database:
 
     async def write(self, job: Callable[[sqlite3.Connection], T], *, durable: bool = True) -> T:
         """Every write survives the process being killed. A durable one survives a power cut too, and is slower."""
+        if self._unwritable:
+            raise StorageError(f"{self._unwritable} Then start duale-tui again.")
         opening = [f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}", "BEGIN IMMEDIATE"]
         return await anyio.to_thread.run_sync(self._transact, self._writer, opening, job, limiter=self._writing)
 
     async def erase(self, job: Callable[[sqlite3.Connection], T]) -> T:
-        """Write a deletion, and leave no copy of what it deleted in the write-ahead log."""
-
-        def empty_log() -> None:
-            with storage_faults(self.path):
-                self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").close()
-
+        """Write a deletion, and leave no copy of what it deleted. That rewrites the whole file."""
         result = await self.write(job)
-        await anyio.to_thread.run_sync(empty_log, limiter=self._writing)
+        await anyio.to_thread.run_sync(self._scrub, limiter=self._writing)
         return result
+
+    def _scrub(self) -> None:
+        with storage_faults(self.path):
+            # secure_delete misses the copies that rows leave behind when SQLite moves them between pages.
+            self._writer.execute("VACUUM")
+            if not _patiently(lambda: not self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]):
+                raise StorageError(
+                    f"What was erased is still in {self.path}-wal, as another program is reading that. "
+                    "Close that program, then run any duale-tui command."
+                )
 
     def _transact(self, db: sqlite3.Connection, opening: list[str], job: Callable[[sqlite3.Connection], T]) -> T:
         with storage_faults(self.path), db:
             for statement in opening:
                 db.execute(statement)
+            _format_of(db, self.path, self._version)  # a newer duale-tui may have migrated it meanwhile
             return job(db)
 
     async def _close(self) -> None:
@@ -85,11 +110,11 @@ class Database:
 
 @asynccontextmanager
 async def open_database(path: Path | None, migrations: Sequence[str]) -> AsyncIterator[Database]:
-    """Open `path`, or a database in memory if it is None.
+    """Open `path`, or a database in memory if it is None. A file that cannot be written can still be read.
 
     `migrations[n]` is the SQL that takes format n to format n + 1. A released one is never edited.
     """
-    database = Database(path, *await anyio.to_thread.run_sync(_open, path, migrations))
+    database = Database(path, len(migrations), *await anyio.to_thread.run_sync(_open, path, migrations))
     try:
         yield database
     finally:
@@ -100,49 +125,90 @@ async def open_database(path: Path | None, migrations: Sequence[str]) -> AsyncIt
 def _connect(path: Path | None) -> sqlite3.Connection:
     db = sqlite3.connect(path or ":memory:", timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False)
     db.row_factory = sqlite3.Row
-    db.execute("PRAGMA foreign_keys = ON")
     db.execute("PRAGMA secure_delete = ON")
     return db
 
 
-def _open(path: Path | None, migrations: Sequence[str]) -> tuple[sqlite3.Connection, sqlite3.Connection]:
+def _open(
+    path: Path | None, migrations: Sequence[str]
+) -> tuple[sqlite3.Connection, sqlite3.Connection, StorageError | None]:
     if path is None:
-        db = _connect(None)
-        db.executescript(";".join(migrations))
-        return db, db
+        db = _migrated(_connect(None), None, migrations)
+        return db, db, None
     with storage_faults(path), _alone_in(path.parent):
         if not path.exists():
             path.touch(mode=0o600)
-        db = _connect(path)
         try:
-            _migrate(db, path, migrations)
-            return db, _connect(path)
-        except BaseException:
-            db.close()
-            raise
+            return _migrated(_connect(path), path, migrations), _connect(path), None
+        except sqlite3.DatabaseError as error:
+            if _primary_code(error) not in _UNWRITABLE:
+                raise
+            copy = _migrated(_copy_in_memory(path), path, migrations)
+            return copy, copy, _fault(path, _primary_code(error))
+
+
+def _copy_in_memory(path: Path) -> sqlite3.Connection:
+    """SQLite needs a file of shared memory even to read. If it cannot make that, no other process has this one open."""
+    log = path.with_name(f"{path.name}-wal")
+    how = "mode=ro&vfs=unix-none" if log.exists() and log.stat().st_size else "immutable=1"
+    copy = _connect(None)
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?{how}", uri=True)) as stored:
+        stored.execute("PRAGMA locking_mode = EXCLUSIVE")  # which keeps the log's index in private memory
+        stored.backup(copy)
+    return copy
 
 
 @contextmanager
 def _alone_in(folder: Path) -> Iterator[None]:
     # SQLite does not wait for a lock when it switches to a write-ahead log, so two first starts would collide.
+    def lock() -> bool:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        # Whoever has the folder may itself be waiting for a locked file.
+        if not _patiently(lock, 4 * LOCK_WAIT_SECONDS):
+            raise _fault(folder, sqlite3.SQLITE_BUSY)
         yield
     finally:
         os.close(descriptor)
 
 
-def _migrate(db: sqlite3.Connection, path: Path, migrations: Sequence[str]) -> None:
-    (version,) = db.execute("PRAGMA user_version").fetchone()
-    if version > len(migrations):
+def _patiently(attempt: Callable[[], bool], seconds: float | None = None) -> bool:
+    limit = time.monotonic() + (seconds or LOCK_WAIT_SECONDS)
+    while not (worked := attempt()) and time.monotonic() < limit:
+        time.sleep(0.005)
+    return worked
+
+
+def _format_of(db: sqlite3.Connection, path: Path | None, newest: int) -> int:
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if version > newest:
         raise StorageError(
-            f"Cannot use {path}: it has format {version}, and this duale-tui reads up to {len(migrations)}. "
+            f"Cannot use {path}: it has format {version}, and this duale-tui reads up to {newest}. "
             "It was left as it is: upgrade duale-tui."
         )
-    if version == 0 and db.execute("SELECT 1 FROM sqlite_master").fetchone():
-        raise StorageError(f"Cannot use {path}: it is another program's database. It was left as it is: move it away.")
-    db.execute("PRAGMA journal_mode = WAL").close()
-    for number, script in enumerate(migrations[version:], version + 1):
-        db.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT")
+    return version
+
+
+def _migrated(db: sqlite3.Connection, path: Path | None, migrations: Sequence[str]) -> sqlite3.Connection:
+    try:
+        version = _format_of(db, path, len(migrations))
+        if version <= 0 and db.execute("SELECT 1 FROM sqlite_master").fetchone():
+            raise StorageError(
+                f"Cannot use {path}: it is another program's database. It was left as it is: move it away."
+            )
+        db.execute("PRAGMA journal_mode = WAL").close()
+        for number, script in enumerate(migrations[version:], version + 1):
+            db.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT")
+        # Only now, or a migration that rebuilds a table would delete every row that refers to it.
+        db.execute("PRAGMA foreign_keys = ON")
+    except BaseException:
+        db.close()
+        raise
+    return db

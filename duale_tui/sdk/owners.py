@@ -8,22 +8,32 @@ import fcntl
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from duale_tui.sdk.database import storage_faults
+from duale_tui.sdk.errors import StorageError
 
 
 @dataclass(frozen=True, slots=True)
 class Owner:
-    owner_id: str
+    name: str
     folder: Path | None
+    fault: StorageError | None = None
+    """Why it has no lock. It can then look at the work of others, but begin none."""
+
+    @property
+    def owner_id(self) -> str:
+        """Its name, to be stored with work that it begins. Without a lock, others would take that work for dead."""
+        if self.fault:
+            raise StorageError(str(self.fault))
+        return self.name
 
     def sees_alive(self, owner_id: str) -> bool:
         """Whether another owner in the same data folder, or this one, still holds its lock."""
-        if owner_id == self.owner_id or self.folder is None:
-            return owner_id == self.owner_id
+        if owner_id == self.name or self.folder is None:
+            return owner_id == self.name
         path = self.folder / owner_id
         with storage_faults(path):
             try:
@@ -46,16 +56,19 @@ def hold_owner_lock(data_dir: Path | None) -> Iterator[Owner]:
         yield Owner(owner_id, None)
         return
     path = data_dir / "owners" / owner_id
-    with storage_faults(path):
-        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.parent.mkdir(mode=0o700, exist_ok=True)
-        descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-    try:
-        yield Owner(owner_id, path.parent)
-    finally:
-        _discard(path)
-        os.close(descriptor)
+    with ExitStack() as held:
+        fault = None
+        try:
+            with storage_faults(path):
+                data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+                path.parent.mkdir(mode=0o700, exist_ok=True)
+                descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+                held.callback(os.close, descriptor)
+                held.callback(_discard, path)
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        except StorageError as error:
+            fault = error
+        yield Owner(owner_id, path.parent, fault)
 
 
 def _discard(path: Path) -> None:

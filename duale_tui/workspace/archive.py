@@ -1,7 +1,9 @@
 """Stored Tasks: find, page in, export and forget."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Literal, TypeAlias
 
 import anyio
@@ -9,10 +11,13 @@ import anyio
 from duale_tui.journal.entries import Entry
 from duale_tui.journal.export import as_json, as_markdown
 from duale_tui.journal.journal import Journal
-from duale_tui.sdk.backend import capabilities_of
+from duale_tui.journal.reads import StoredTask
+from duale_tui.sdk.backend import Backend, capabilities_of
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.errors import DualeError, StorageError, UsageError
+from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId
+from duale_tui.sdk.state import Submission
 from duale_tui.workspace.following import answer_due
 from duale_tui.workspace.jobs import Jobs
 from duale_tui.workspace.known import KnownTasks
@@ -25,6 +30,19 @@ NOT_ERASED_REMOTELY = "Nothing is erased on Duale AI."
 
 class StillRunningError(DualeError):
     """A chain cannot be forgotten while one of its Tasks may be running."""
+
+
+def descendants(task_id: TaskId, entries: Iterable[Entry]) -> list[TaskId]:
+    """Return a Task's branches and theirs, each after its parent."""
+    branches: dict[TaskId | None, list[TaskId]] = defaultdict(list)
+    for entry in entries:
+        if entry.task_id != task_id:  # chosen Task IDs can form a ring
+            branches[entry.parent_task_id].append(entry.task_id)
+    found, waiting = [], branches[task_id][::-1]
+    while waiting:
+        found.append(waiting.pop())
+        waiting += branches[found[-1]][::-1]
+    return found
 
 
 class Archive:
@@ -56,22 +74,20 @@ class Archive:
     async def settle(self) -> None:
         """Record what became of Tasks whose process has ended. That needs no network, and takes a moment."""
         for entry in await self._journal.not_ended():
-            if not capabilities_of(entry.origin).outlives_process and not self._journal.owner.sees_alive(
-                entry.owner_id
-            ):
-                self._jobs.attach(await self._known.load(entry.task_id))
-                while entry.task_id in self._jobs.running:
-                    await self._known.progressed.wait()
+            if entry.owner_id is None or self._journal.owner.sees_alive(entry.owner_id):
+                continue
+            with suppress(UsageError):  # it was forgotten meanwhile
+                state = await self._known.load(entry.task_id)
+                if state.submission is Submission.QUEUED or not capabilities_of(entry.origin).outlives_process:
+                    self._jobs.attach(state)
+                    await self._jobs.wait(entry.task_id)
 
     async def export(self, task_id: TaskId, export_format: ExportFormat) -> str:
         """Return the Task and all its descendants."""
         with suppress(StorageError):  # a full disk must not keep what is stored from being read
             await self._journal.flush()
-        family = [task_id]
-        for entry in await self._journal.chains_of([task_id]):
-            if entry.parent_task_id in family and entry.task_id != task_id:
-                family.append(entry.task_id)
-        tasks = [task for member in family if (task := await self._journal.load(member))]
+        members = [task_id, *descendants(task_id, await self._journal.chains_of([task_id]))]
+        tasks = [self._as_seen(task) for member in members if (task := await self._journal.load(member))]
         if not tasks:
             raise UsageError(f"Task {task_id} is no longer in the journal.")
         return await anyio.to_thread.run_sync(as_json if export_format == "json" else as_markdown, tasks)
@@ -93,10 +109,13 @@ class Archive:
         task_ids = [entry.task_id for entry in chain]
         # The journal goes last: while it has the chain, a forget that failed half-way can be repeated.
         for origin in {entry.origin for entry in chain}:
-            backend = await self._jobs.backend_at(origin)
+            backend = await self._eraser_for(origin)
             await backend.forget([entry.task_id for entry in chain if entry.origin == origin])
-        await self._journal.erase(task_ids)
-        self.let_go(task_ids)
+        try:
+            await self._journal.erase(task_ids)
+        finally:
+            if not await self._journal.chains_of(task_ids):  # it can fail once they are gone
+                self.let_go(task_ids)
         return chain
 
     def let_go(self, task_ids: Sequence[TaskId]) -> None:
@@ -104,3 +123,15 @@ class Archive:
             if job := self._jobs.running.get(task_id):
                 job.scope.cancel()
         self._known.drop(task_ids)
+
+    async def _eraser_for(self, origin: Origin) -> Backend:
+        try:
+            return await self._jobs.backend_at(origin)
+        except UsageError:
+            # Erasing needs no token or model: every backend of a data folder keeps what it holds in the same files.
+            return await self._jobs.backend_at(Origin(backend="mock", identity=origin.identity))
+
+    def _as_seen(self, task: StoredTask) -> StoredTask:
+        """While the journal cannot be written, an export is the only way to keep an outcome."""
+        held, entry = self._known.state(task.entry.task_id), self._known.entries.get(task.entry.task_id)
+        return replace(task, state=held, entry=entry) if held and entry and held.outcome else task

@@ -42,6 +42,8 @@ class Draft:
 
     def request(self, now: datetime) -> TaskRequest:
         """Return the request, or raise `UsageError` naming what is wrong."""
+        if self.task_id == self.parent_task_id:
+            raise UsageError("A Task cannot continue itself. Give the branch a Task ID of its own.")
         if len(self.files) > MAX_ATTACHMENTS:
             raise UsageError(f"There are {len(self.files)} attachments; the limit is {MAX_ATTACHMENTS}.")
         for file in self.files:

@@ -1,7 +1,6 @@
 """The Tasks that this process knows of. Every event passes through here, to the journal and then to Task state."""
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from weakref import WeakValueDictionary
 
 from duale_tui.journal.entries import ENDING_STATUS, ENDINGS, Entry
@@ -66,7 +65,7 @@ class KnownTasks:
             self.unended[state.task_id] = state
         if entry:
             self.enlist([entry])
-            self.entries[entry.task_id].ending = entry.ending
+            self._keep_in_step(state)
 
     def enlist(self, entries: Iterable[Entry]) -> None:
         if new := {entry.task_id: entry for entry in entries if entry.task_id not in self.entries}:
@@ -93,10 +92,11 @@ class KnownTasks:
         """Take in an event from a backend. An ending is recorded durably before anyone is shown it."""
         self._note(envelope)
         if envelope.event.type in ENDINGS:
-            self._unrecorded.append(state)
-            with suppress(StorageError):  # shown all the same, and held here until the journal has it
+            try:
                 await self._journal.flush()
                 self._unrecorded.clear()
+            except StorageError:  # shown all the same, and held here until the journal has it
+                self._unrecorded.append(state)
         self.apply(state, envelope)
 
     async def mark_not_sent(self, state: TaskState, problem: Problem) -> None:
@@ -123,12 +123,12 @@ class KnownTasks:
     def _keep_in_step(self, state: TaskState) -> None:
         if state.ended:
             self.unended.pop(state.task_id, None)
-        else:
+        elif state.task_id in self._held:  # and not forgotten meanwhile
             self.unended[state.task_id] = state
         if entry := self.entries.get(state.task_id):
             ending = ENDINGS[state.outcome.type] if state.outcome else "not_sent" if state.ended else None
             if ending != entry.ending:
                 entry.ending, entry.unread = ending, ending is not None
                 (self._unread.add if entry.unread else self._unread.discard)(entry.task_id)
-            entry.origin = state.origin
+            entry.origin, entry.submitted_at = state.origin, state.submitted_at
         self.progressed.notify()

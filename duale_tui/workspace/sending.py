@@ -1,8 +1,8 @@
 """Getting one request to its backend: the queue, the parent's acceptance, uploads, then the submission."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from datetime import datetime
 from pathlib import Path
 from typing import TypeAlias
 
@@ -19,6 +19,7 @@ from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import TaskRequest
 from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.workspace.known import KnownTasks
+from duale_tui.workspace.neighbours import Neighbours
 
 OpenBackend: TypeAlias = Callable[[Origin], Awaitable[Backend]]
 
@@ -28,6 +29,12 @@ def unsent(code: str, detail: str, advice: str = "Send it again when you want it
 
 
 WITHDRAWN = unsent("WITHDRAWN", "It was withdrawn before it was sent.")
+_DEADLINE_PASSED = unsent(
+    "DEADLINE_PASSED", "Its deadline passed while it was queued.", "Give it a later deadline, or raise max_running."
+)
+_PARENT_NOT_ACCEPTED = unsent(
+    "PARENT_NOT_ACCEPTED", "Its parent is not known to have been accepted.", "Send the parent again, then this branch."
+)
 
 
 @dataclass(eq=False)
@@ -40,37 +47,44 @@ class Job:
     withdrawal: anyio.CancelScope | None = None
     """Set for as long as nothing has been sent."""
     sends: bool = False
-    accepted_at: datetime | None = None
     activity: str = ""
 
 
 class Sender:
     def __init__(
-        self, known: KnownTasks, journal: Journal, open_backend: OpenBackend, clock: Clock, max_running: int
+        self,
+        known: KnownTasks,
+        journal: Journal,
+        neighbours: Neighbours,
+        open_backend: OpenBackend,
+        clock: Clock,
+        max_running: int,
     ) -> None:
-        self._known, self._journal, self._open_backend, self._clock = known, journal, open_backend, clock
+        self._known, self._journal, self._neighbours = known, journal, neighbours
+        self._open_backend, self._clock = open_backend, clock
         self._places = anyio.CapacityLimiter(max_running)
 
     async def send(self, job: Job, request: TaskRequest, files: Sequence[Path]) -> bool:
-        """Return whether the Task was accepted; its state says why not. Call `release` when done with the Task."""
+        """Return whether a claimed Task was accepted; its state says why not. Call `release` when done with it."""
         state = job.state
         # After an earlier try that may have arrived, no refusal of this one proves that there is no Task.
         may_have_arrived = job.withdrawal is None
         try:
             with job.withdrawal or anyio.CancelScope() as preparing:
                 if not may_have_arrived:
-                    await self._take_place(job, request)
+                    await self._wait_turn(job, request)
                 self._known.observe(state, TaskSending())
                 job.backend = backend = await self._open_backend(state.origin)
-                await self._wait_for_parent(job, request)
-                request = await self._upload(job, backend, request, files)
-                await self._journal.take_over(request)
+                state.request = request = await self._upload(job, backend, request, files)
+                # Write, then read, as a process that stops it does: one of the two is then sure to see the other.
                 await self._journal.flush()
+                await self._neighbours.catch_up()
             if preparing.cancel_called:
                 raise RefusedError(WITHDRAWN)
-            state.request, job.withdrawal = request, None
+            job.withdrawal = None
             await backend.submit(request)
         except DualeError as error:
+            job.withdrawal = None
             if may_have_arrived or isinstance(error, UnconfirmedError):
                 detail = f"Its acceptance was not seen, so it may be running. {error}"
                 self._known.observe(state, ConnectionChanged(state="given_up", detail=detail))
@@ -79,7 +93,6 @@ class Sender:
             return False
         finally:
             job.withdrawal, job.activity = None, ""
-        job.accepted_at = self._clock.now()
         self._known.observe(state, TaskAccepted(origin=backend.origin))
         return True
 
@@ -87,33 +100,50 @@ class Sender:
         if job in self._places.statistics().borrowers:
             self._places.release_on_behalf_of(job)
 
-    async def _take_place(self, job: Job, request: TaskRequest) -> None:
-        try:
-            self._places.acquire_on_behalf_of_nowait(job)
-            return
-        except anyio.WouldBlock:
-            self._known.observe(job.state, TaskQueued())
-
-        async def expire() -> None:
-            await self._clock.sleep_until(request.deadline)
-            detail = "Its deadline passed while it was queued."
-            raise RefusedError(unsent("DEADLINE_PASSED", detail, "Give it a later deadline, or raise max_running."))
-
-        async with background_tasks() as waiting:
-            waiting.start_soon(expire)
-            await self._places.acquire_on_behalf_of(job)
-
-    async def _wait_for_parent(self, job: Job, request: TaskRequest) -> None:
+    async def _wait_turn(self, job: Job, request: TaskRequest) -> None:
+        await self._take_place(job, request)
         if request.parent_task_id not in self._known.entries:
             return  # there is none, or only the backend can tell
         parent = await self._known.load(request.parent_task_id)
-        while parent.submission is not Submission.ACCEPTED:
-            if parent.status(self._clock.now()) in (Status.NOT_SENT, Status.OUTCOME_NOT_SEEN):
-                detail = "Its parent is not known to have been accepted."
-                raise RefusedError(unsent("PARENT_NOT_ACCEPTED", detail, "Send the parent again, then this branch."))
-            self._report(job, "Waiting for the parent to be accepted")
-            await self._known.progressed.wait()
+        if parent.submission is Submission.QUEUED:
+            # It may be behind this Task, and waiting for the very place that this one has.
+            self.release(job)
+            self._known.observe(job.state, TaskQueued())
+            await self._wait_for_acceptance(parent, job, request)
+            await self._take_place(job, request)
+        elif parent.submission is not Submission.ACCEPTED:
+            await self._wait_for_acceptance(parent, job, request)
+
+    async def _take_place(self, job: Job, request: TaskRequest) -> None:
+        try:
+            self._places.acquire_on_behalf_of_nowait(job)
+        except anyio.WouldBlock:
+            self._known.observe(job.state, TaskQueued())
+            async with self._before_deadline(request):
+                await self._places.acquire_on_behalf_of(job)
+
+    async def _wait_for_acceptance(self, parent: TaskState, job: Job, request: TaskRequest) -> None:
+        self._report(job, "Waiting for the parent to be accepted")
+        async with self._before_deadline(request):
+            while parent.submission is not Submission.ACCEPTED:
+                if parent.status(self._clock.now()) in (Status.NOT_SENT, Status.OUTCOME_NOT_SEEN):
+                    raise RefusedError(_PARENT_NOT_ACCEPTED)
+                await self._known.progressed.wait()
         self._report(job, "")
+
+    @asynccontextmanager
+    async def _before_deadline(self, request: TaskRequest) -> AsyncIterator[None]:
+        async def expire() -> None:
+            await self._clock.sleep_until(request.deadline)
+            expired.set()  # the wall clock may yet be set back
+            group.cancel_scope.cancel()
+
+        expired = anyio.Event()
+        async with background_tasks() as group:
+            group.start_soon(expire)
+            yield
+        if expired.is_set() or self._clock.now() >= request.deadline:
+            raise RefusedError(_DEADLINE_PASSED)
 
     async def _upload(self, job: Job, backend: Backend, request: TaskRequest, files: Sequence[Path]) -> TaskRequest:
         if not files or request.attachments:
@@ -125,7 +155,9 @@ class Sender:
         except UnconfirmedError as error:  # whatever became of the file, the Task itself has not left
             raise RefusedError(error.problem) from error
         self._report(job, "")
-        return request.model_copy(update={"attachments": uploaded})
+        request = request.model_copy(update={"attachments": uploaded})
+        await self._journal.amend(request, job.state.submitted_at)
+        return request
 
     def _report(self, job: Job, activity: str) -> None:
         job.activity = activity

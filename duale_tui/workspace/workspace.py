@@ -9,24 +9,24 @@ from anyio.abc import TaskGroup
 
 from duale_tui.journal.entries import Entry
 from duale_tui.journal.journal import Journal
-from duale_tui.journal.reads import News, Position
+from duale_tui.journal.reads import Position, StoredTask
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import StorageError, UsageError
-from duale_tui.sdk.events import Notice, StopRequested
+from duale_tui.sdk.events import Notice, TaskSending
 from duale_tui.sdk.origin import Origin
-from duale_tui.sdk.requests import TaskRequest, check_stop_reason
-from duale_tui.sdk.state import Submission, TaskState
+from duale_tui.sdk.requests import TaskId, TaskRequest, check_stop_reason
+from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.workspace.approvals import Approvals
-from duale_tui.workspace.archive import Archive
+from duale_tui.workspace.archive import Archive, descendants
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.jobs import Jobs
 from duale_tui.workspace.known import KnownTasks
+from duale_tui.workspace.neighbours import POLL_SECONDS, Neighbours
 from duale_tui.workspace.sending import OpenBackend
 
 DEFAULT_STOP_REASON = "Stopped by the user"
-JOURNAL_POLL_SECONDS = 0.5
 SHORT_DEADLINE = timedelta(minutes=5)
 SHORT_DEADLINE_WARNING = "With five minutes or less, Duale AI may leave no time for research before it writes."
 WIND_DOWN_SECONDS = 3.0
@@ -42,6 +42,7 @@ class Workspace:
         group: TaskGroup,
         max_running: int,
         approvals: Approvals,
+        position: Position,
     ) -> None:
         self.home = home
         """Where new Tasks run."""
@@ -49,56 +50,91 @@ class Workspace:
         self.known = KnownTasks(journal, clock)
         self.approvals = approvals
         approvals.on_change.append(self.known.changed)
-        self.jobs = Jobs(self.known, journal, open_backend, clock, group, max_running)
+        self._neighbours = Neighbours(self.known, journal, position)
+        self.jobs = Jobs(self.known, journal, self._neighbours, open_backend, clock, group, max_running)
         self.archive = Archive(self.known, journal, self.jobs, clock)
+        self._neighbours.on_forgotten.append(self.archive.let_go)
         self._group = group
         self._follows_everything = False
+        self._trying_again = anyio.Lock()
 
     async def start(self, draft: Draft) -> TaskState:
         """Record a Task durably, then send it in the background. On an error nothing was recorded or sent."""
         now = self.clock.now()
         request = draft.request(now)
-        parent = self.known.entries.get(draft.parent_task_id or "")
-        if parent and parent.ending == "not_sent":
-            raise UsageError("That Task was never sent, so there is nothing to branch from. Start a new Task.")
-        if parent:
-            self.jobs.attach(await self.known.load(parent.task_id))
-        origin = draft.origin or (parent.origin if parent else self.home)
-        state = TaskState(request.task_id, origin, now, request)
-        entry = await self.journal.add(state, draft.files)
-        if entry.submitted_at != now or entry.owner_id != self.journal.owner.owner_id:
-            return await self._start_again(entry, request)
+        state = TaskState(request.task_id, await self._origin_for(draft), now, request)
+        if (entry := await self.journal.add(state, draft.files)) is None:
+            return await self._start_again(request)
         self.known.admit(state, entry)
-        if capabilities_of(origin).outlives_process and request.deadline - now <= SHORT_DEADLINE:
+        if capabilities_of(state.origin).outlives_process and request.deadline - now <= SHORT_DEADLINE:
             self.known.observe(state, Notice(message=SHORT_DEADLINE_WARNING))
         self.jobs.send(state, request, draft.files, may_have_arrived=False)
         return state
 
-    async def _start_again(self, entry: Entry, request: TaskRequest) -> TaskState:
+    async def _origin_for(self, draft: Draft) -> Origin:
+        if draft.parent_task_id and draft.parent_task_id not in self.known.entries:
+            await self.archive.list_chains([draft.parent_task_id])
+        if draft.parent_task_id not in self.known.entries:
+            return draft.origin or self.home
+        parent = await self.known.load(draft.parent_task_id)
+        if parent.submission is Submission.NOT_SENT:
+            raise UsageError("That Task was never sent, so there is nothing to branch from. Start a new Task.")
+        origin = draft.origin or parent.origin
+        if (origin.backend, origin.endpoint) != (parent.origin.backend, parent.origin.endpoint):
+            raise UsageError(f"Task {parent.task_id} belongs to {parent.origin}, and can only be continued there.")
+        if parent.submission is not Submission.ACCEPTED:
+            self.jobs.attach(parent)  # the branch will wait for its acceptance
+        return origin
+
+    async def _start_again(self, request: TaskRequest) -> TaskState:
         """Repeating a Task ID starts no second Task."""
-        state = await self.known.load(entry.task_id)
-        if not state.request or (state.request.instruction, entry.parent_task_id) != (
-            request.instruction,
-            request.parent_task_id,
-        ):
-            raise UsageError(f"Task {entry.task_id} already exists with another request. Choose another Task ID.")
+        await self.archive.list_chains([request.task_id])
+        state = await self.known.load(request.task_id)
+        first = state.request
+        if not first or (first.instruction, first.parent_task_id) != (request.instruction, request.parent_task_id):
+            raise UsageError(f"Task {state.task_id} already exists with another request. Choose another Task ID.")
         await self.try_again(state)
         return state
 
     async def try_again(self, state: TaskState) -> None:
         """Follow a Task again, or, if it is not known to have arrived, send it again under the same ID."""
-        stored = await self.journal.load(state.task_id)
-        if state.task_id in self.jobs.running or state.outcome:
-            return
-        now, request = self.clock.now(), state.request
-        if stored and request and state.submission is Submission.NOT_SENT:
-            if request.deadline <= now:  # no backend has it, so it can have as long as it was first given
-                request = request.model_copy(update={"deadline": now + (request.deadline - state.submitted_at)})
-            self.jobs.send(state, request, stored.files, may_have_arrived=False)
-        elif stored and request and state.submission is Submission.SENDING and request.deadline > now:
-            self.jobs.send(state, request, stored.files, may_have_arrived=True)
-        else:
+        async with self._trying_again:
+            job = self.jobs.running.get(state.task_id)
+            if job and (state.ended or state.status(self.clock.now()) is Status.OUTCOME_NOT_SEEN):
+                await self.jobs.wait(state.task_id)  # it is just finishing
+            if state.task_id in self.jobs.running or state.outcome:
+                return
+            unsent = state.request is not None and state.submission is not Submission.ACCEPTED
+            claimed = unsent and await self.journal.claim(state.task_id)
+            await self._neighbours.catch_up()
+            stored = await self.journal.load(state.task_id)
+            if claimed and stored and await self._send_again(state, stored):
+                return
+            if claimed:
+                await self.journal.disclaim(state.task_id)
+            if stored and stored.state.outcome:  # another process saw it
+                for envelope in stored.envelopes:
+                    self.known.apply(state, envelope)
             self.jobs.attach(state)
+
+    async def _send_again(self, state: TaskState, stored: StoredTask) -> bool:
+        now, request, submitted_at = self.clock.now(), stored.request, stored.entry.submitted_at
+        may_have_arrived = state.submission not in (Submission.NOT_SENT, Submission.QUEUED)
+        if request is None or (may_have_arrived and request.deadline <= now):
+            return False
+        if request.deadline <= now:  # no backend has it, so it can have as long as it was first given
+            request, submitted_at = (
+                request.model_copy(update={"deadline": now + (request.deadline - submitted_at)}),
+                now,
+            )
+            await self.journal.amend(request, submitted_at)
+        if job := self.jobs.running.get(state.task_id):  # attached meanwhile, for news of its last sender
+            job.scope.cancel()
+            await self.jobs.wait(state.task_id)
+        state.request, state.submitted_at = request, submitted_at
+        self.known.observe(state, TaskSending())
+        self.jobs.send(state, request, stored.files, may_have_arrived=may_have_arrived)
+        return True
 
     async def stop(self, state: TaskState, reason: str = "") -> None:
         """Request a Stop for this Task alone, or withdraw it if it has not been sent."""
@@ -107,19 +143,14 @@ class Workspace:
 
     async def wait(self, state: TaskState) -> None:
         """Wait until the Task has ended, or following it was given up."""
-        while state.task_id in self.jobs.running:
-            await self.known.progressed.wait()
+        await self.jobs.wait(state.task_id)
 
     async def reopen(self) -> list[TaskState]:
         """List the newest Tasks, and follow all that have no outcome, from now on those of other processes too."""
         self._follows_everything = True
         await self.archive.list_older()
-        unended = await self.journal.not_ended()
-        await self.archive.list_chains([entry.task_id for entry in unended])
-        states = [await self.known.load(entry.task_id) for entry in unended]
-        for state in states:
-            self.jobs.attach(state)
-        return states
+        # A process that was killed may have recorded a Stop and never delivered it.
+        return await self._follow([entry.task_id for entry in await self.journal.not_ended()], repeat_stop=True)
 
     async def draft_like(self, state: TaskState) -> Draft:
         """Return a draft for a new Task with the same request, and as long to run."""
@@ -148,17 +179,8 @@ class Workspace:
 
     def running_branches(self, state: TaskState) -> list[TaskState]:
         """Return the descendants that have not ended."""
-
-        def descends(entry: Entry | None) -> bool:
-            seen = set()
-            while entry and entry.parent_task_id and entry.task_id not in seen:
-                if entry.parent_task_id == state.task_id:
-                    return True
-                seen.add(entry.task_id)
-                entry = self.known.entries.get(entry.parent_task_id)
-            return False
-
-        return [other for task_id, other in self.known.unended.items() if descends(self.known.entries.get(task_id))]
+        branches = descendants(state.task_id, self.known.entries.values())
+        return [self.known.unended[task_id] for task_id in branches if task_id in self.known.unended]
 
     def ending_with_this_process(self) -> list[TaskState]:
         """Return the Tasks that quitting stops or withdraws."""
@@ -184,38 +206,30 @@ class Workspace:
             for state in states:
                 await self.wait(state)
 
-    async def _watch_other_processes(self, position: Position) -> None:
-        while True:
-            await anyio.sleep(JOURNAL_POLL_SECONDS)
-            with suppress(StorageError, UsageError):  # a locked journal, or a Task forgotten meanwhile: look again
-                if news := await self.journal.news(position):
-                    await self._take_in(news)
-                    position = news.position
+    async def _follow(self, task_ids: list[TaskId], *, repeat_stop: bool = False) -> list[TaskState]:
+        await self.archive.list_chains(task_ids)
+        states = []
+        for task_id in task_ids:
+            with suppress(UsageError, StorageError):  # forgotten meanwhile, or damaged: opening it will say which
+                states.append(await self.known.load(task_id))
+                self.jobs.attach(states[-1], repeat_stop=repeat_stop)
+        return states
 
-    async def _take_in(self, news: News) -> None:
-        if news.remaining is not None:
-            last = news.position.task
-            gone = [
-                e.task_id for e in self.known.entries.values() if e.number <= last and e.task_id not in news.remaining
-            ]
-            self.archive.let_go(gone)
-        for envelope in news.observations:
-            if state := self.known.state(envelope.task_id):
-                self.known.apply(state, envelope)
-                if isinstance(envelope.event, StopRequested):
-                    self.jobs.stop_requested_elsewhere(state)
-        if self._follows_everything:
-            await self.archive.list_chains([entry.task_id for entry in news.entries])
-            sent = [each.task_id for each in news.observations if each.event.type == "task.accepted"]
-            for task_id in [*(entry.task_id for entry in news.entries), *sent]:
-                self.jobs.attach(await self.known.load(task_id))
+    async def _watch_other_processes(self) -> None:
+        while True:
+            await anyio.sleep(POLL_SECONDS)
+            await self._neighbours.catch_up()
+            if (submitted := self._neighbours.take_submitted()) and self._follows_everything:
+                with suppress(StorageError):  # they are listed at the next start
+                    await self._follow(submitted)
 
 
 @asynccontextmanager
 async def open_workspace(
     journal: Journal, open_backend: OpenBackend, *, home: Origin, clock: Clock, max_running: int, approvals: Approvals
 ) -> AsyncIterator[Workspace]:
+    position = await journal.position()
     async with background_tasks() as group:
-        workspace = Workspace(journal, open_backend, home, clock, group, max_running, approvals)
-        group.start_soon(workspace._watch_other_processes, await journal.position())
+        workspace = Workspace(journal, open_backend, home, clock, group, max_running, approvals, position)
+        group.start_soon(workspace._watch_other_processes)
         yield workspace

@@ -1,0 +1,68 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from duale_tui.journal.journal import open_journal
+from tests.gateway.faults import PROVENANCE_MARK
+from tests.journal.records import completed, record
+
+TASKS = {
+    "contract": ("Summarize the supplier's contract (v2.1)", "Notice is NOT 30-day." + PROVENANCE_MARK),
+    "french": ("Résiliation du marché", "Un pre\u0301avis suffit."),
+    "chinese": ("总结供应商合同", "終了条項について"),
+    "korean": ("계약을 요약해 주세요", "สัญญาจะสิ้นสุด"),
+    "hindi": ("अनुबंध का सारांश", "Договор расторгнут"),
+}
+
+
+@pytest.fixture(scope="module")
+async def searchable():
+    async with open_journal(None) as journal:
+        for name, (instruction, answer) in TASKS.items():
+            await record(journal, instruction, completed(answer), task_id=name.ljust(10, "_"))
+        yield journal
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("SUPPLIER notice", "contract"),
+        ('"contract" (v2.1', "contract"),
+        ("supplier’s 30–day!", "contract"),
+        ("NOT notice*", "contract"),
+        ("contract ❤️", "contract"),
+        ("resiliation préavis", "french"),
+        ("marche\u0301", "french"),
+        ("合同", "chinese"),
+        ("条項", "chinese"),
+        ("계약", "korean"),
+        ("สิ้นสุด", "korean"),
+        ("सारांश ДОГОВОР", "hindi"),
+        ("同合", None),
+        ("supplier OR marché", None),
+        ("answer:notice", None),
+        ("suppl", None),
+        ("*", None),
+        ("", None),
+    ],
+)
+async def test_search_matches_every_word_and_ignores_punctuation_case_and_accents(searchable, text, found):
+    assert [entry.task_id.rstrip("_") for entry in await searchable.search(text)] == ([found] if found else [])
+
+
+async def test_an_unfinished_last_word_is_a_prefix(searchable):
+    assert len(await searchable.search("contract suppl", unfinished=True)) == 1
+
+
+async def test_the_newest_match_comes_first(journal):
+    for number in range(3):
+        await record(journal, f"Prices {number}")
+    assert [entry.instruction for entry in await journal.search("prices", 2)] == ["Prices 2", "Prices 1"]
+
+
+@settings(max_examples=60)
+@given(
+    st.text(st.sampled_from("\"'*^:(){}+-, \0\udce9\ufeff\u0301") | st.characters(max_codepoint=0x3100)), st.booleans()
+)
+async def test_no_input_is_a_syntax_error(searchable, text, unfinished):
+    assert len(await searchable.search(text, unfinished=unfinished)) <= len(TASKS)
