@@ -43,6 +43,7 @@ BENCHMARKS = {
     "idle": resting.idle,
     "sitting": resting.sitting,
     "archive": stored.archive,
+    "journal": script("journal", "Start-up, paging, search and forgetting in the journal alone"),
     "library": script("library", "Index 2,000 documents, and reopen the index"),
     "streams": script("streams", "150 live streams at once, and a Stop among them"),
     "harness-streams": script("harness_streams", "What the harness costs with 104 Tasks streaming"),

@@ -5,7 +5,7 @@
 With `load`, every backend is a `LoadBackend`. ORDERS is a named pipe. Each line in it is carried out, and answered
 with a census on the terminal:
 
-    start INSTRUCTION   start a Task without giving it a pane
+    start A|B|...       start a Task with each of these instructions, without giving it a pane
     rearm               forget the Stops that were requested, so that one Task can be given its first Stop many times
     collect             collect garbage
     census              nothing more
@@ -30,8 +30,8 @@ async def obey(workspace, path):
         await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(orders), pipe)
         async for line in orders:
             match line.decode().strip().split(maxsplit=1):
-                case ["start", instruction]:
-                    await workspace.start(Draft(instruction))
+                case ["start", instructions]:
+                    await asyncio.gather(*(workspace.start(Draft(each)) for each in instructions.split("|")))
                 case ["rearm"]:
                     for task_id in known.unended:
                         known.unended[task_id].stop_requested_at = None

@@ -12,7 +12,7 @@ from tests.benchmarks.terminal import PATIENCE_SECONDS, NotPaintedError
 
 STARTS = 7
 SITTING_TASKS = 1_000
-TASKS_AT_ONCE = 10
+TASKS_AT_ONCE = 20
 INSTRUCTIONS = ("Summarize the supplier contract", "Which prices can rise?", "List the termination clauses")
 
 
@@ -55,13 +55,14 @@ def idle(bench):
 
 
 def sitting(bench):
-    """1,000 Tasks sent from the composer and run to their end by the mock, at pace 0"""
+    """1,000 Tasks run to their end by the mock at pace 0, one in twenty sent from the composer and given a pane"""
     sizes = {}
     with bench.launched("harness", env={"DUALE_TUI_PACE": "0"}) as (terminal, order):
-        for sent in range(1, SITTING_TASKS + 1):
-            send(terminal, f"{INSTRUCTIONS[sent % len(INSTRUCTIONS)]} ({sent})")
-            if sent % TASKS_AT_ONCE == 0:
-                census = _all_ended(terminal, order, sent)
+        for sent in range(TASKS_AT_ONCE, SITTING_TASKS + 1, TASKS_AT_ONCE):
+            typed, *others = (f"{INSTRUCTIONS[n % len(INSTRUCTIONS)]} ({n})" for n in range(sent - TASKS_AT_ONCE, sent))
+            send(terminal, typed)
+            order(f"start {'|'.join(others)}")
+            census = _all_ended(terminal, order, sent)
             if sent % 100 == 0:
                 sizes[sent], seconds = terminal.megabytes(), monotonic() - terminal.started_at
                 note(f"{sent:5,} Tasks in {seconds:3.0f} s: RSS {sizes[sent]:.0f} MB, {census.held} in memory")

@@ -4,9 +4,7 @@ from datetime import UTC, datetime
 
 import anyio
 
-from duale_tui.journal import writes
-from duale_tui.journal.schema import MIGRATIONS
-from duale_tui.sdk.database import open_database
+from duale_tui.journal.journal import open_journal
 from duale_tui.sdk.events import Answer, Envelope, TaskAccepted, TaskCompleted
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskRequest
@@ -89,24 +87,17 @@ def _title(number):
 
 
 def _journal_of(bench, answers):
-    """Return a data folder with a completed Task for each answer, written in one transaction."""
+    """Return a data folder with a completed Task for each answer."""
     data_dir, now, origin = bench.folder(), datetime.now(UTC), Origin(backend="mock", identity="default")
 
-    def fill(db):
-        for number, answer in enumerate(answers):
-            request = TaskRequest(instruction=_title(number), deadline=now)
-            writes.add_task(db, TaskState(request.task_id, origin, now, request), [], "earlier")
-            events = {
-                None: TaskAccepted(origin=origin),
-                "1": TaskCompleted(timestamp=now, result=Answer(completion=answer)),
-            }
-            writes.add_events(
-                db, [Envelope(request.task_id, at, now, event) for at, event in events.items()], "earlier"
-            )
+    async def fill():
+        async with open_journal(data_dir) as journal:
+            for number, answer in enumerate(answers):
+                request = TaskRequest(instruction=_title(number), deadline=now)
+                outcome = TaskCompleted(timestamp=now, result=Answer(completion=answer))
+                await journal.add(TaskState(request.task_id, origin, now, request))
+                journal.note(Envelope(request.task_id, None, now, TaskAccepted(origin=origin)))
+                journal.note(Envelope(request.task_id, "1", now, outcome))
 
-    async def write():
-        async with open_database(data_dir / "journal.db", MIGRATIONS) as database:
-            await database.write(fill)
-
-    anyio.run(write)
+    anyio.run(fill)
     return data_dir

@@ -63,7 +63,8 @@ def stop(bench):
             pressed_at = terminal.press(ENTER)
             waits.append((terminal.wait_for("Stop requested") - pressed_at) * 1000)
             order("rearm")
-            terminal.pause(0.1)
+            terminal.wait_for(f"{BACKGROUND_TASKS + 4} running")  # or the old words could pass for the next Stop's
+            terminal.pause(0.05)
         note(f"Stop requested: {spread(waits)}")
         note(f"opening the dialog: {spread(openings)}")
         note(meter())

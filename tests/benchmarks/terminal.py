@@ -48,11 +48,12 @@ class Terminal:
         self.process, self.started_at = process, started_at
         self._fd = fd
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        self._unfinished = self._recent = ""
+        self._unfinished = self._unmatched = self._recent = ""
+        self._read_at = started_at
 
     def press(self, keys):
-        """Return when they were sent. It does not wait for the program."""
-        sent_at = monotonic()
+        """Return when they were sent. It does not wait, and nothing read before them can pass for their effect."""
+        self._unmatched, sent_at = "", monotonic()
         os.write(self._fd, keys.encode())
         return sent_at
 
@@ -60,7 +61,7 @@ class Terminal:
         return self.press(f"\x1b[200~{text}\x1b[201~")
 
     def resize(self, columns, rows):
-        resized_at = monotonic()
+        self._unmatched, resized_at = "", monotonic()
         termios.tcsetwinsize(self._fd, (rows, columns))
         self.process.send_signal(signal.SIGWINCH)
         return resized_at
@@ -68,12 +69,15 @@ class Terminal:
     def sightings(self, pattern, seconds):
         """Read for this long, and yield each match that is painted with the time at which it was read."""
         pattern, until = re.compile(pattern), monotonic() + seconds
-        while (left := until - monotonic()) > 0 and select.select([self._fd], [], [], left)[0]:
-            before, read_at = self._recent[-_OVERLAP:], monotonic()
-            text = before + self._read()
-            for match in pattern.finditer(text):
-                if match.end() > len(before):
-                    yield match, read_at
+        while True:
+            while match := pattern.search(self._unmatched):
+                self._unmatched = self._unmatched[match.end() :]
+                yield match, self._read_at
+            self._unmatched = self._unmatched[-_OVERLAP:]
+            if (left := until - monotonic()) <= 0 or not select.select([self._fd], [], [], left)[0]:
+                return
+            self._read_at = monotonic()
+            self._unmatched += self._read()
 
     def pause(self, seconds):
         """Keep reading meanwhile, since a program blocks on a terminal that is full."""
@@ -144,11 +148,13 @@ def open_terminal(command, env, *, wrapped=False, gently=False):
             while wrapped and started.poll() is None and not process.children():
                 select.select([], [], [], 0.005)
             terminal = Terminal(ours, next(iter(process.children()), process) if wrapped else process, started_at)
-            yield terminal
-            if gently:
-                with suppress(NotPaintedError, psutil.NoSuchProcess):
-                    terminal.process.terminate()
-                    terminal.pause(PATIENCE_SECONDS)
+            try:
+                yield terminal
+            finally:
+                if gently:
+                    with suppress(NotPaintedError, psutil.NoSuchProcess):
+                        terminal.process.terminate()
+                        terminal.pause(PATIENCE_SECONDS)
         finally:
             with suppress(ProcessLookupError, PermissionError):  # it has already ended
                 os.killpg(started.pid, signal.SIGKILL)
