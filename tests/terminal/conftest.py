@@ -2,8 +2,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from tests.gateway.fixtures import start_gateway  # noqa: F401
-from tests.gateway.puppet import Puppet
+from tests.live.conftest import gateway, puppet, start_gateway  # noqa: F401
 from tests.terminal.terminal import ENTER, Terminal
 
 
@@ -21,17 +20,7 @@ def launch(tmp_path):
 
 
 @pytest.fixture
-def puppet():
-    return Puppet()
-
-
-@pytest.fixture
-def gateway(start_gateway, puppet):  # noqa: F811
-    return start_gateway(backend=puppet)
-
-
-@pytest.fixture
-def submit(puppet):
+def submit(puppet):  # noqa: F811
     """A function that types the rest of a draft, sends it, and returns its Task ID once it has a pane."""
 
     def send(terminal, keys):

@@ -48,7 +48,7 @@ def test_closing_the_terminal_ends_the_app_and_stops_mock_tasks(running, tmp_pat
     terminal.hang_up()
     assert terminal.exit_status() == 0
     assert outcomes(tmp_path / "data") == ["stopped"]
-    assert not (tmp_path / "data" / "duale-tui.log").exists()
+    assert [log.read_text() for log in (tmp_path / "data").glob("duale-tui.log")] == []
 
 
 def test_an_internal_error_names_the_log_and_shows_no_local_variables(running, tmp_path):

@@ -8,7 +8,7 @@ from duale_tui.sdk.concurrency import Signal
 TICK_SECONDS = 0.05
 MOCK_SPEED = 0.55
 """The mock is slowed, to leave time to read a caption before its Task ends."""
-_SHORTEST_WAIT_SECONDS = 0.001
+_LEAST_SECONDS = 0.001
 
 
 class TourClock(SystemClock):
@@ -21,6 +21,7 @@ class TourClock(SystemClock):
     def __init__(self, pace: float) -> None:
         self._pace = pace
         self._passed = 0.0
+        self._ticked_at = 0.0
         self._released = False
         self._moved = Signal()
 
@@ -33,7 +34,9 @@ class TourClock(SystemClock):
     async def pause(self, seconds: float = TICK_SECONDS) -> None:
         """Wait for as long as the pace says, and let the mock work meanwhile."""
         for _ in range(round(seconds / TICK_SECONDS)):
-            await anyio.sleep(max(TICK_SECONDS * self._pace, _SHORTEST_WAIT_SECONDS))
+            # Counted from the tick before, so that the time spent painting does not lengthen the tour.
+            self._ticked_at = max(self._ticked_at + TICK_SECONDS * self._pace, anyio.current_time() + _LEAST_SECONDS)
+            await anyio.sleep_until(self._ticked_at)
             self._passed += TICK_SECONDS * MOCK_SPEED
             self._moved.notify()
 

@@ -60,14 +60,14 @@ class Tour:
             await self._clock.pause()
 
     async def _ask(self) -> None:
-        await self._say("Type an instruction. This mock quotes four sample documents, offline.", then=2)
+        await self._say("Type an instruction. This mock quotes four sample documents, offline.", then=1.5)
         self._parent = await self.start_task(QUESTION)
         await self._say("It runs as a Task, in its own pane. The keyboard stays yours.", then=2)
 
     async def _branch(self) -> None:
         await self._say("There is no need to wait: a second instruction branches from the first.", then=1)
         self._child = await self.start_task(FOLLOW_UP)
-        await self._say("The branch inherits its parent's work so far, and both run side by side.", then=4)
+        await self._say("The branch inherits its parent's work so far, and both run side by side.", then=3.5)
 
     async def _read_trace(self) -> None:
         await self._say("Every Executor, model turn and Tool Call, with its outcome and its time.", then=1)
@@ -85,7 +85,7 @@ class Tour:
         await until(lambda: self._parent.ended)
         await self._say("Task 1 is Stopped, and keeps what it had written. Task 2 goes on…", then=2, keep_keys=True)
         await self.watch(lambda: self._child.ended)
-        await self._say("…and completes.", then=2.5)
+        await self._say("…and completes.", then=1.5)
         await self._say("Closing a pane loses nothing: every Task stays in the list.", then=1)
         for _ in range(2):
             await self._press("pane.close", then=0.8)
@@ -99,8 +99,8 @@ class Tour:
         await self._say("The Task completed all the same. The trace tells what became of each call.", then=2)
         await self.select_timed_out_call()
         await self._press("trace.open")
-        await self._say("Timed out is not Failed: the email may have been sent.", then=5, keep_keys=True)
-        await self._press("dialog.close", then=1)
+        await self._say("Timed out is not Failed: the email may have been sent.", then=4, keep_keys=True)
+        await self._press("dialog.close", then=0.5)
 
     async def _submit(self) -> TaskState:
         """Press Enter, and return the new Task once it runs in its pane."""
