@@ -63,7 +63,7 @@ def sitting(bench):
             send(terminal, typed)
             order(f"start {'|'.join(others)}")
             census = _all_ended(terminal, order, sent)
-            if sent % 100 == 0:
+            if sent % (SITTING_TASKS // 10) == 0:
                 sizes[sent], seconds = terminal.megabytes(), monotonic() - terminal.started_at
                 note(f"{sent:5,} Tasks in {seconds:3.0f} s: RSS {sizes[sent]:.0f} MB, {census.held} in memory")
         terminal.pause(1)
