@@ -38,8 +38,8 @@ def output() -> TextIO:
 def stray_prints_diverted() -> Iterator[None]:
     """Send what a user's Tool prints to standard error, so that it cannot spoil an answer or a line of JSON."""
     with ExitStack() as undo:
-        results = sys.stdout
-        if results is sys.__stdout__ and not results.isatty():
+        results: TextIO = sys.stdout
+        if sys.stdout is sys.__stdout__ and not results.isatty():
             # A program that the Tool starts writes to the descriptor, and knows nothing of sys.stdout.
             results.flush()
             descriptor = results.fileno()

@@ -1,6 +1,7 @@
 """`duale-tui run`."""
 
 import io
+import signal
 import sys
 from argparse import Namespace
 from dataclasses import replace
@@ -86,12 +87,16 @@ async def _continuing(draft: Draft, prefix: str, workspace: Workspace, settings:
 
 
 def _read_instruction() -> str:
-    if sys.stdin.isatty():
-        console.remark("Type the instruction, then Ctrl+D on a line of its own.")
+    # asyncio answers Ctrl+C by cancelling its task, which a blocked read would never notice.
+    asyncio_handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
+        if sys.stdin.isatty():
+            console.remark("Type the instruction, then Ctrl+D on a line of its own.")
         text = io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig").read(2 * MAX_INSTRUCTION)
     except UnicodeDecodeError:
         raise UsageError("Standard input is not UTF-8 text. Save the instruction as UTF-8.") from None
+    finally:
+        signal.signal(signal.SIGINT, asyncio_handler)
     if len(text) == 2 * MAX_INSTRUCTION:
         raise UsageError(f"The instruction is too long; the limit is {MAX_INSTRUCTION:,} characters.")
     return text.strip()

@@ -87,11 +87,21 @@ def test_leaving_detach_before_the_acceptance_gives_the_id(spawn, go_live):
     assert (process.returncode, out, f"duale-tui watch {task_id}" in err) == (4, "", True)
 
 
-def test_under_nohup_a_hang_up_does_nothing(spawn):
+def test_one_ctrl_c_leaves_while_the_instruction_is_being_typed(spawn):
+    keyboard, terminal = pty.openpty()
+    process = spawn("run", "-", stdin=terminal)
+    assert "Ctrl+D" in process.stderr.readline()
+    process.send_signal(signal.SIGINT)
+    assert (process.wait(), process.stderr.read()) == (130, "")
+    os.close(keyboard)
+    os.close(terminal)
+
+
+def test_under_nohup_a_hang_up_does_nothing(spawn, cli):
     process = spawn("run", "Summarize the contract", "--json", "--pace", 1000, under=["nohup"])
-    read_until(process, "task.submitted")
+    task_id = read_until(process, "task.submitted")["task_id"]
     process.send_signal(signal.SIGHUP)
-    assert spawn("stop", json.loads(spawn("list", "--json").stdout.read())["task_id"], "--reason", "Mine").wait() == 0
+    cli("stop", task_id, "--reason", "Mine")
     assert read_until(process, "task.stopped")["reason"] == "Mine"
 
 

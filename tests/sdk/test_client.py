@@ -76,10 +76,11 @@ async def test_a_stop_ends_its_own_task_alone_and_closing_claims_no_outcome():
 
 
 async def test_a_failure_leaves_the_block_as_our_error(live):
-    live.scenario = "deadline-exceeded"
+    problem = {"title": "Late", "status": 504, "detail": "Too late.", "error_code": "TASK_DEADLINE_EXCEEDED"}
+    live.faults.insert("task.error", {"type": "task.error", "timestamp": "2030-01-07T09:00:00Z", "data": problem})
     with pytest.raises(duale_tui.TaskFailedError) as failed:
         async with create_sdk() as sdk:
-            await (await ask("Audit", deadline="2s", sdk=sdk)).model()
+            await (await ask("Audit", deadline="10m", sdk=sdk)).model()
     assert failed.value.problem.error_code == "TASK_DEADLINE_EXCEEDED"
 
 
