@@ -51,13 +51,13 @@ def type_for(terminal, seconds):
                 # A key that was cleared from the draft before any frame showed it is answered by a later one.
                 answered = sent[len(waits) : ord(match[0]) - ord(_FIRST_KEY) + 1]
                 waits.extend((read_at - sent_at) * 1000 for sent_at in answered)
-            elif (age := stamp_age(match, read_at)) <= (read_at - began) * 1000:
-                delta_waits.setdefault(match[0], age)
+            elif match[0] not in earlier_stamps:
+                delta_waits.setdefault(match[0], stamp_age(match, read_at))
 
     terminal.pause(1)  # for the last of the setting up to reach the journal
     meter = terminal.meter()
-    terminal.pause(WATCH_SECONDS)
-    cost_without_keys, meter, began = meter(), terminal.meter(), monotonic()
+    earlier_stamps = {match[0] for match, _ in terminal.sightings(STAMP, WATCH_SECONDS)}
+    cost_without_keys, meter = meter(), terminal.meter()
     for turn in count(1):
         if turn % (KEYS_PER_DRAFT + 1):
             sent.append(terminal.press(chr(ord(_FIRST_KEY) + len(sent))))
