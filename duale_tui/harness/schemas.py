@@ -20,7 +20,7 @@ class UnusableSchemaError(Exception):
     """Says what is wrong with the schema itself."""
 
 
-def mismatch(schema: dict[str, Any], value: object) -> str | None:
+def mismatch(schema: dict[str, Any], value: Any) -> str | None:
     """Return how `value` breaks `schema`, if it does. Raise `UnusableSchemaError` if that cannot be told."""
     from jsonschema.exceptions import best_match
     from referencing.exceptions import Unresolvable

@@ -88,7 +88,7 @@ class Recall:
 
 
 def _search_history(stretches: Sequence[Stretch], words: Sequence[str]) -> list[dict[str, str]]:
-    scored = []
+    scored: list[tuple[int, int, str, str, str]] = []
     for stretch in stretches:
         for reference, entry in stretch.referenced():
             # The instruction in hand and Recall's own results would match every query that came from them.
