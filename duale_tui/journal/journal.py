@@ -125,7 +125,8 @@ class Journal:
         """Return the Tasks whose instruction or answer has every word of `query`, newest first."""
         if (expression := match_expression(query, unfinished=unfinished)) is None:
             return []
-        clause = "WHERE number IN (SELECT rowid FROM words WHERE words MATCH ?) ORDER BY number DESC LIMIT ?"
+        matches = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY rowid DESC LIMIT ?"
+        clause = f"WHERE number IN ({matches}) ORDER BY number DESC"
         return await self._entries(clause, expression, limit, whole=whole)
 
     async def mark_read(self, task_id: TaskId) -> None:

@@ -40,7 +40,10 @@ MIGRATIONS = [
     CREATE UNIQUE INDEX events_seen_once ON events (task, data) WHERE cursor IS NULL
         AND type NOT IN ('task.queued', 'task.sending', 'task.not_sent', 'stop.requested', 'stop.undelivered');
 
-    CREATE VIRTUAL TABLE words USING fts5 (instruction, answer, tokenize = 'unicode61 remove_diacritics 2');
+    -- Short prefixes have their own index, as each begins too many words to merge while someone types.
+    CREATE VIRTUAL TABLE words USING fts5 (
+        instruction, answer, tokenize = 'unicode61 remove_diacritics 2', prefix = '1 2'
+    );
 
     CREATE TABLE preferences (name TEXT PRIMARY KEY, value TEXT NOT NULL)
     """

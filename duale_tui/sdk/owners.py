@@ -62,13 +62,20 @@ def hold_owner_lock(data_dir: Path | None) -> Iterator[Owner]:
             with storage_faults(path):
                 data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
                 path.parent.mkdir(mode=0o700, exist_ok=True)
-                descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+                # It gets its name only once it is locked, so that nobody sweeps it up as a dead owner's.
+                unnamed = path.with_suffix(".new")
+                descriptor = os.open(unnamed, os.O_CREAT | os.O_RDWR, 0o600)
                 held.callback(os.close, descriptor)
-                held.callback(_discard, path)
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
+                held.callback(_discard, unnamed.rename(path))
         except StorageError as error:
             fault = error
-        yield Owner(owner_id, path.parent, fault)
+        owner = Owner(owner_id, path.parent, fault)
+        with suppress(OSError, StorageError):
+            for other in path.parent.iterdir():
+                if not other.suffix:
+                    owner.sees_alive(other.name)  # which discards the file of one who was killed
+        yield owner
 
 
 def _discard(path: Path) -> None:

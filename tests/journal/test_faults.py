@@ -60,7 +60,8 @@ async def test_a_locked_journal_can_be_read_and_takes_its_events_once_it_is_free
         note(journal, state, completed())
         with pytest.raises(StorageError, match="another program has it locked"):
             await journal.flush()
-        assert (await journal.load(state.task_id)).entry.ending is None
+        async with open_journal(tmp_path) as latecomer:
+            assert (await latecomer.load(state.task_id)).entry.ending is None
     await eventually(lambda: journal.fault is None)
     assert (await journal.load(state.task_id)).state.answer == "Done."
 

@@ -1,4 +1,4 @@
-"""fixtures/format-1.db was written by the first release. It is never regenerated, and format-1.json is what it holds."""
+"""fixtures/format-1.db is never regenerated, and format-1.json is what it holds."""
 
 import json
 import shutil

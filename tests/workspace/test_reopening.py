@@ -2,9 +2,12 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from duale_tui.cli.session import open_session
 from duale_tui.sdk.errors import UnconfirmedError
 from duale_tui.sdk.state import TaskState
+from duale_tui.settings import load_settings
 from duale_tui.workspace import archive
+from duale_tui.workspace.drafts import Draft
 from tests.clocks import eventually
 from tests.gateway.puppet import deltas
 from tests.journal.records import LIVE, MOCK, completed, query, record, stored_types
@@ -38,6 +41,20 @@ async def test_a_live_task_is_re_attached_from_its_cursor(service):
         await eventually(lambda: state.preview.text == "One two three")
         assert service.status(state) == "Running"
     assert (service.followed[-1], len(service.submitted)) == ((state.task_id, "2"), 1)
+
+
+@pytest.mark.parametrize("winds_down", [True, False])
+async def test_a_mock_task_is_found_stopped_after_its_process_has_quit(tmp_path, winds_down):
+    settings = load_settings({"backend": "mock", "data_dir": str(tmp_path), "pace": 100})
+    async with open_session(settings) as workspace:
+        state = await workspace.start(Draft("Summarize the supplier contract"))
+        await eventually(lambda: state.trace.roots)
+        assert workspace.ending_with_this_process() == [state]
+        if winds_down:
+            await workspace.wind_down()
+    async with open_session(settings) as workspace:
+        await workspace.archive.settle()
+        assert [entry.ending for entry in await workspace.journal.newest()] == ["stopped"]
 
 
 async def test_a_stop_that_a_dead_process_recorded_is_delivered_again(service):

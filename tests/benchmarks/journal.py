@@ -1,0 +1,58 @@
+"""Start-up, paging, search and forgetting with 10,000 stored Tasks: `python -m tests.benchmarks.journal`."""
+
+import random
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import anyio
+
+from duale_tui.journal.journal import open_journal
+from tests.journal.records import completed, note, task
+from tests.workspace.service import Service
+
+TASKS = 10_000
+WORDS = ["".join(random.Random(number).choices("etaoinshrdlcumwfgypb", k=3 + number % 7)) for number in range(20_000)]
+
+
+@contextmanager
+def timed(label):
+    began, cpu = time.perf_counter(), time.process_time()
+    yield
+    elapsed, used = time.perf_counter() - began, time.process_time() - cpu
+    print(f"{label:50} {elapsed * 1000:7.1f} ms, {used * 1000:7.1f} ms of CPU")
+
+
+async def fill(data_dir):
+    chance, parent = random.Random(1), None
+    async with open_journal(data_dir) as journal:
+        for number in range(TASKS):
+            instruction = "Summarize the contract " + " ".join(chance.choices(WORDS, k=8))
+            parent = task(instruction, parent_task_id=parent.task_id if number % 4 else None)
+            await journal.add(parent)
+            note(journal, parent, completed("The notice period " + " ".join(chance.choices(WORDS, k=300))))
+
+
+async def measure(data_dir):
+    await fill(data_dir)
+    print(f"{TASKS:,} Tasks take {(data_dir / 'journal.db').stat().st_size / 1e6:.0f} MB")
+    async with Service(data_dir).workspace() as workspace:
+        with timed("Reopen"):
+            await workspace.reopen()
+        print(f"It listed {len(workspace.known.entries)} Tasks")
+        with timed("List the next page"):
+            await workspace.archive.list_older()
+        for query in (WORDS[77], "contract notice", "absent"):
+            with timed(f"Search for {query!r}, every match"):
+                await workspace.journal.search(query)
+        for query in ("contract noti", "sta", "t"):
+            with timed(f"Search while typing {query!r}, 200 matches"):
+                await workspace.journal.search(query, 200, unfinished=True)
+        with timed("Forget a chain"):
+            await workspace.archive.forget(next(iter(workspace.known.entries)))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        anyio.run(measure, Path(folder))
