@@ -71,21 +71,22 @@ def select_entries(db: sqlite3.Connection, clause: str, *parameters: object, who
         f" unread, {instruction} FROM tasks {clause}",
         parameters,
     )
+    # The columns are in the order of the fields. Naming each would double the time that a long list takes.
     return [
         Entry(
-            number=row["number"],
-            task_id=row["task_id"],
-            parent_task_id=row["parent_task_id"],
-            chain_id=row["chain_id"],
-            origin=_origin(row["origin"]),
-            submitted_at=datetime.fromisoformat(row["submitted_at"]),
-            owner_id=row["owner_id"],
-            answer_format=row["answer_format"],
-            ending=row["ending"],
-            unread=bool(row["unread"]),
-            instruction=row[-1],
+            number,
+            task_id,
+            parent,
+            chain,
+            _origin(origin),
+            datetime.fromisoformat(at),
+            owner,
+            form,
+            end,
+            bool(unread),
+            text,
         )
-        for row in rows
+        for number, task_id, parent, chain, origin, at, owner, form, end, unread, text in rows
     ]
 
 

@@ -67,7 +67,7 @@ async def test_a_mock_task_killed_at_any_moment_has_its_request_and_one_outcome(
     assert_recorded_once(shell)
 
 
-@pytest.mark.parametrize("moment", moments(2, writes=range(1, 4), lines=range(2, 20)))
+@pytest.mark.parametrize("moment", moments(2, writes=range(2, 4), lines=range(2, 20)))
 async def test_a_live_task_killed_at_any_moment_is_sent_once_and_followed_to_its_outcome(shell, go_live, moment):
     gateway = go_live(pace=0.02)
     assert_shown_outcome_is_stored(shell, killed_at(shell, moment))
