@@ -79,6 +79,16 @@ _Strings = Annotated[tuple[str, ...], Strict(False)]
 _Secret = Annotated[SecretStr, Strict(False)]
 
 
+def _undotted(table: object) -> object:
+    """TOML reads `task.stop = "x"` as a table within a table, and nobody means that in a keymap."""
+    if not isinstance(table, dict):
+        return table
+    flat: dict[str, object] = {}
+    for name, value in table.items():
+        flat |= {f"{name}.{inner}": keys for inner, keys in value.items()} if isinstance(value, dict) else {name: value}
+    return flat
+
+
 class _Table(BaseModel):
     """A field's description says what is allowed, where its type alone does not."""
 
@@ -127,7 +137,7 @@ class Settings(_Table):
     endpoint: _Address = "https://api.beta.duale.ai"
     tenant_id: str | None = None
     agent_id: str | None = None
-    keys: dict[str, str] = Field(default_factory=dict)
+    keys: Annotated[dict[str, str], BeforeValidator(_undotted)] = Field(default_factory=dict)
     grants: dict[str, GrantSettings] = Field(default_factory=dict)
     mcp: dict[str, McpSettings] = Field(default_factory=dict)
 

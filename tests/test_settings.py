@@ -139,3 +139,8 @@ def test_the_manual_has_every_key_and_its_example_loads():
     assert {key for key in keys if not re.search(rf"`\[?{key}[`.\]]", manual)} == set()
     configure(re.search(r"```toml\n(.*?)```", manual, re.S)[1])
     assert load_settings({}).mcp["time"].args == ("mcp-server-time",)
+
+
+def test_a_binding_id_needs_no_quotes():
+    configure('[keys]\ntask.stop = "S"\n"pane.1" = "f5"\nquit = "f10"')
+    assert load_settings({}).keys == {"task.stop": "S", "pane.1": "f5", "quit": "f10"}

@@ -20,7 +20,7 @@ os.environ.setdefault("TEXTUAL_FPS", "240")
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
 from duale_tui.cli.logs import log_path
-from duale_tui.cli.session import default_deadline, open_session
+from duale_tui.cli.session import default_deadline, open_session, remark_on_idle_flags
 from duale_tui.connect import check_usable, home_origin
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import background_tasks
@@ -36,6 +36,7 @@ async def open_app(_: Namespace, settings: Settings) -> Exit:
 async def run_app(kind: type[DualeApp], settings: Settings, *, log: Path, clock: Clock | None = None) -> Exit:
     default_deadline(settings)
     check_usable(home_origin(settings), settings)
+    remark_on_idle_flags(home_origin(settings), settings)
     async with open_session(settings, attended=True, clock=clock) as workspace:
         app = kind(workspace, settings, await workspace.journal.preferences())
         if not (sys.stdin.isatty() and console.output().isatty()):

@@ -144,7 +144,7 @@ class TaskState:
                 self.stop_requested_at = None
             case events.TaskAccepted() if not accepted or event.origin != self.origin:
                 self.submission, self.refusal, self.origin = Submission.ACCEPTED, None, event.origin
-            case events.StopRequested() if at != self.stop_requested_at:
+            case events.StopRequested() if at != self.stop_requested_at and not self.ended:
                 self.stop_requested_at, self.stop_reason, self.stop_problem = at, event.reason, None
             case events.StopUndelivered() if event.problem != self.stop_problem:
                 self.stop_requested_at, self.stop_problem = None, event.problem

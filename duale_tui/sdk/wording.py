@@ -88,8 +88,9 @@ def span_label(span: Span, *, watching: bool) -> Label:
 
 
 def outcome_counts(trace: Trace) -> list[tuple[str, Tone]]:
-    """Return "3 Succeeded" and the like, for each outcome that occurred."""
-    counts = ((trace.outcomes[outcome], label) for outcome, label in OUTCOME_LABELS.items())
+    """Return "3 Succeeded" and the like, for each outcome that occurred, the most worrying first."""
+    order = ToolCallOutcome.UNKNOWN, ToolCallOutcome.FAILED, ToolCallOutcome.BLOCKED, ToolCallOutcome.SUCCEEDED
+    counts = ((trace.outcomes[outcome], OUTCOME_LABELS[outcome]) for outcome in order)
     return [(f"{label.symbol} {count:,} {label.word}", label.tone) for count, label in counts if count]
 
 

@@ -1,22 +1,21 @@
 """The Textual app. It wires the screen to a workspace, and owns what belongs to the terminal as a whole."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
 from textual import events
-from textual.app import App, SystemCommand
+from textual.app import App
 from textual.dom import DOMNode
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
-from textual.theme import Theme
 
 from duale_tui.sdk.scenarios import SCENARIOS
 from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.text import clean
 from duale_tui.settings import Settings
-from duale_tui.ui.commands import binding_commands
+from duale_tui.ui.commands import Command, binding_commands
 from duale_tui.ui.composer.composer import Composer
 from duale_tui.ui.dialogs.dialog import Dialog
 from duale_tui.ui.key_gate import KeyGate
@@ -46,9 +45,9 @@ class DualeApp(App[list[TaskState]], inherit_bindings=False):
 
     TITLE = "duale-tui"
     CSS_PATH = "app.tcss"
+    ENABLE_COMMAND_PALETTE = False
 
     def __init__(self, workspace: Workspace, settings: Settings, preferences: Mapping[str, str]) -> None:
-        self.COMMAND_PALETTE_BINDING = settings.keys.get("commands", "ctrl+p").split(",")[0]  # type: ignore[misc]
         super().__init__()
         self.workspace = workspace
         self.keys = Keys(KEY_CONTEXTS, settings)
@@ -62,14 +61,12 @@ class DualeApp(App[list[TaskState]], inherit_bindings=False):
             raise settings.fault("theme", f"should be one of {', '.join(sorted(self.available_themes))}.")
         remembered = preferences.get("theme")
         self.theme = settings.theme or (remembered if remembered in self.available_themes else None) or DARK.name
-        self._first_theme: str | None = self.theme
 
     def get_default_screen(self) -> Screen[Any]:
         return self.main
 
     def on_mount(self) -> None:
         self.set_keymap(self.keys.remapped)
-        self.theme_changed_signal.subscribe(self, self._remember_theme)
         self._write(_SAVE_TITLE)
         self.watch(self, "title", lambda title: self._write(f"\x1b]2;{title}\x07"))
 
@@ -91,18 +88,23 @@ class DualeApp(App[list[TaskState]], inherit_bindings=False):
         """Any toast may hold outside text, so none is markup, whatever the caller asks."""
         super().notify(clean(message), title=clean(title), severity=severity, timeout=timeout, markup=False)
 
-    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        if screen is not self.main:
-            return
-        yield from binding_commands(screen)
-        yield SystemCommand("Change the theme", "The choice is remembered", self.action_change_theme)
-        yield SystemCommand("Switch between light and dark", "The choice is remembered", self._switch_brightness)
+    def commands(self) -> Iterator[Command]:
+        yield from binding_commands(self.main)
         for name, card in SCENARIOS.items():
-            yield SystemCommand(f"Scenario: {name}", card.description, partial(self._play, name))
+            yield Command(f"Scenario: {name}", partial(self._play, name), remark=card.description)
+        opposite = LIGHT if self.current_theme.dark else DARK
+        yield Command("Switch between light and dark", partial(self._choose_theme, opposite.name))
+        for name, theme in sorted(self.available_themes.items()):
+            yield Command(f"Theme: {name}", partial(self._choose_theme, name), remark="dark" if theme.dark else "light")
 
-    def action_command_palette(self) -> None:
-        if self.screen is self.main:
-            super().action_command_palette()
+    async def action_palette(self) -> None:
+        from duale_tui.ui.dialogs.palette import Palette
+
+        def run(command: Command | None) -> None:
+            if command:
+                self.call_later(command.run)  # by then the palette has closed, and focus is back
+
+        await self.push_screen(Palette([*self.commands()]), run)
 
     def action_help_quit(self) -> None:
         self.notify(f"Nothing was stopped. To quit, press {self.keys['quit']}.")
@@ -121,16 +123,12 @@ class DualeApp(App[list[TaskState]], inherit_bindings=False):
         if answer:
             self.exit(live_tasks(self.workspace) if answer == "stop" else [])
 
-    def _play(self, scenario: str) -> None:
-        self.main.actions.run(self.main.actions.start(Draft("").playing(scenario, self.workspace.home)))
+    async def _play(self, scenario: str) -> None:
+        self.main.actions.run(partial(self.main.actions.start, Draft("").playing(scenario, self.workspace.home)))
 
-    def _switch_brightness(self) -> None:
-        self.theme = LIGHT.name if self.current_theme.dark else DARK.name
-
-    def _remember_theme(self, theme: Theme) -> None:
-        if theme.name != self._first_theme:
-            self._first_theme = None
-            self.main.actions.run(self.workspace.journal.remember("theme", theme.name))
+    async def _choose_theme(self, name: str) -> None:
+        self.theme = name
+        self.main.actions.run(partial(self.workspace.journal.remember, "theme", name))
 
     def _write(self, control: str) -> None:
         if self._driver:

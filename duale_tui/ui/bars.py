@@ -71,7 +71,7 @@ class Footer(Line):
         keys = keys_of(self.app)
         labels = {"composer.send": send_label}
         # The way to help and to every other command keeps its place, however narrow the terminal.
-        own, always = getattr(self.screen.focused, "HINTS", ()), ("commands", "help")
+        own, always = getattr(self.screen.focused, "hints", ()), ("commands", "help")
         hints = {
             name: Content.assemble(
                 (keys[name].replace("ctrl+", "^"), "bold $text-primary"), " ", labels.get(name) or keys.label(name)

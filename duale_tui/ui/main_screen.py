@@ -47,7 +47,7 @@ class MainScreen(Screen[None]):
         Binding("ctrl+f,slash", "search", "Search", id="search", tooltip="Search instructions and answers"),
         Binding("tab", "app.focus_next", "Next region", id="next_region"),
         Binding("shift+tab", "app.focus_previous", "Previous region", id="previous_region"),
-        Binding("ctrl+p", "app.command_palette", "Commands", id="commands", tooltip="Open the command palette"),
+        Binding("ctrl+p", "app.palette", "Commands", id="commands", tooltip="Open the command palette"),
         Binding("f1,question_mark", "help", "Help", id="help", tooltip="Help for the focused region"),
         Binding("ctrl+q", "app.quit", "Quit", id="quit"),
         Binding("ctrl+c,super+c", "copy_text"),
@@ -85,7 +85,7 @@ class MainScreen(Screen[None]):
         workspace.known.on_event.append(self._hear)
         await self.drafting.reopen(self._saved_draft)
         await self.stage.refit()
-        self.call_after_refresh(lambda: self.actions.run(self._reopen()))
+        self.call_after_refresh(self.actions.run, self._reopen)
 
     async def on_unmount(self) -> None:
         self._workspace.known.on_change.remove(self._frames.request)
@@ -109,10 +109,10 @@ class MainScreen(Screen[None]):
         if not self.is_running or not self.composer.is_running:
             return
         workspace, numbers = self._workspace, self.stage.deck.arrangement.numbers
-        self.stage.draw()
         for task_id, pane in self.stage.deck.panes.items():
             if pane.entry.unread and self.stage.is_showing(task_id):
                 workspace.mark_read(pane.entry)
+        self.stage.draw()
         if self.stage.deck.panes.keys() - workspace.known.entries.keys():  # another process forgot it
             self.call_later(self.stage.refit)
         self.drafting.draw(numbers)
@@ -152,7 +152,7 @@ class MainScreen(Screen[None]):
         self._saves.request_within(SAVE_SECONDS)
 
     def _save_draft(self) -> None:
-        self.run_worker(self.drafting.save())
+        self.actions.run(self.drafting.save)
 
     @on(Wanted)
     async def _carry_out(self, event: Wanted) -> None:

@@ -1,14 +1,15 @@
 """Carries out what a user wants done with a Task, asking first where that matters."""
 
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import anyio
 from textual.content import Content
 from textual.screen import Screen
+from textual.worker import WorkType
 
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import DualeError, UsageError
@@ -56,7 +57,7 @@ class TaskActions:
         workspace = self._workspace
         status = state.status(workspace.clock.now())
         if status is Status.OUTCOME_NOT_SEEN and not (state.request and state.submission is Submission.SENDING):
-            self.run(workspace.try_again(state))
+            self.run(partial(workspace.try_again, state))
         elif status in (Status.NOT_SENT, Status.OUTCOME_NOT_SEEN):
             text = self._subject(state) + "\nIt keeps its Task ID, so it cannot run twice."
             dialog = Choice("Send it again?", text, Answer("send", "Send"), focus="send")
@@ -122,19 +123,21 @@ class TaskActions:
         )
         await self._ask(Choice("Forget this chain?", text, Answer("forget", "Forget", "error")), erase)
 
-    def run(self, work: Awaitable[object]) -> None:
+    def run(self, work: Callable[[], Awaitable[object]]) -> None:
         """Do something in the background, and show an error of ours as a toast."""
 
         async def reporting() -> None:
             try:
-                await work
+                await work()
             except DualeError as error:
                 self._screen.notify(str(error), severity="error", timeout=10)
 
-        self._screen.run_worker(reporting())
+        self._screen.run_worker(cast(WorkType[None], reporting))
 
-    async def _ask(self, dialog: Dialog[T], then: Callable[[T], Coroutine[Any, Any, object]]) -> None:
-        await self._screen.app.push_screen(dialog, lambda answer: None if answer is None else self.run(then(answer)))
+    async def _ask(self, dialog: Dialog[T], then: Callable[[T], Awaitable[object]]) -> None:
+        await self._screen.app.push_screen(
+            dialog, lambda answer: None if answer is None else self.run(partial(then, answer))
+        )
 
     async def _decide(self, request: ApprovalRequest, answer: str) -> None:
         if not self._workspace.approvals.decide(request, answer == "approve"):

@@ -10,7 +10,7 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 
 from duale_tui.cli import main
-from tests.gateway.fixtures import start_gateway  # noqa: F401
+from tests.gateway.fixtures import go_live, start_gateway  # noqa: F401
 from tests.harness.chat.server import model_server
 
 
@@ -69,19 +69,6 @@ def spawn():
             return process
 
         yield start
-
-
-@pytest.fixture
-def go_live(start_gateway, monkeypatch):  # noqa: F811
-    """Start a gateway, and make it the default backend."""
-
-    def start(**options):
-        gateway = start_gateway(**options)
-        for name, value in gateway.env.items():
-            monkeypatch.setenv(name, value)
-        return gateway
-
-    return start
 
 
 @pytest.fixture

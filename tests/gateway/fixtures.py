@@ -21,3 +21,16 @@ def start_gateway(monkeypatch):
 @pytest.fixture
 def gateway(start_gateway):
     return start_gateway()
+
+
+@pytest.fixture
+def go_live(start_gateway, monkeypatch):
+    """A function that starts a gateway and makes it the default backend, here and in every process started."""
+
+    def start(**options):
+        gateway = start_gateway(**options)
+        for name, value in gateway.env.items():
+            monkeypatch.setenv(name, value)
+        return gateway
+
+    return start

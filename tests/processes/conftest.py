@@ -1,6 +1,6 @@
 import pytest
 
-from tests.gateway.fixtures import start_gateway  # noqa: F401
+from tests.gateway.fixtures import go_live, start_gateway  # noqa: F401
 from tests.processes.shell import Shell
 
 
@@ -10,16 +10,3 @@ def shell(tmp_path):
     yield shell
     for command in shell.commands:
         command.kill()
-
-
-@pytest.fixture
-def go_live(start_gateway, monkeypatch):  # noqa: F811
-    """A function that starts a gateway and makes it the default backend, here and in every process started."""
-
-    def start(**options):
-        gateway = start_gateway(**options)
-        for name, value in gateway.env.items():
-            monkeypatch.setenv(name, value)
-        return gateway
-
-    return start

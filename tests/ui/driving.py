@@ -178,9 +178,7 @@ class User:
         return await self.send(instruction)
 
     async def command(self, name):
-        await self.press("ctrl+p", *name)
-        await eventually(lambda: self.screen.count(name) >= 2)
-        await self.press("enter")
+        await self.press("ctrl+p", *name, "enter")
 
     async def sees(self, *texts, without=()):
         def shown():

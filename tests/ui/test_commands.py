@@ -22,9 +22,9 @@ async def test_every_action_in_the_palette_runs_with_and_without_a_task(app, mon
     monkeypatch.setenv("VISUAL", "true")
     async with app() as user:
         for _ in range(2):
-            for command in list(user.app.get_system_commands(user.app.main)):
-                if not command.title.startswith(("Quit", "Scenario")):
-                    user.app.call_later(command.callback)
+            for command in list(user.app.commands()):
+                if not command.title.startswith(("Quit", "Scenario", "Theme")):
+                    user.app.call_later(command.run)
                     await user.press("escape")
                     await eventually(lambda: user.app.screen is user.app.main)
             await user.start("Work")
@@ -58,7 +58,7 @@ async def test_a_remapped_key_works_in_place_of_the_old_one_and_is_advertised(ap
         await user.press("escape", "ctrl+p")
         assert user.app.screen is user.app.main
         await user.press("f3")
-        await user.sees("Search for commands")
+        await user.sees("Type to find a command")
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ async def test_a_pane_shows_activity_then_a_preview_then_the_answer(app):
         task.executor("main", "Main work")
         task.call("c", "library_search", query="notice period")
         user.clock.advance(seconds=12)
-        await user.sees("Running 0:12 · 29:48 left", "▸ library_search  notice period")
+        await user.sees("Running 0:12 · 29:48 left", "● library_search  notice period")
         task.write("A first ", "guess")
         await user.sees("A first guess", "preview")
         task.complete("The real answer\ufeff\ufe00\U000e0101")

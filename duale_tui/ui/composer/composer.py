@@ -26,7 +26,7 @@ class Composer(TextArea):
         "The border says what Enter will do: start a Task, or branch from one. A branch inherits its parent's work, "
         "but not its answer. ↑ on the first line brings back earlier instructions."
     )
-    HINTS = ("composer.send", "new_task", "panes", "composer.options", "composer.attach", "composer.newline")
+    hints = ("composer.send", "new_task", "panes", "composer.options", "composer.attach", "composer.newline")
     DEFAULT_CSS = """
     Composer, Composer:focus { height: 3; padding: 0 1; background: $background; scrollbar-size-vertical: 1; }
     """

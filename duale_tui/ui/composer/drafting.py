@@ -61,7 +61,7 @@ class Drafting:
         if live:
             head += Content.styled(" live", f"bold {TONE_STYLES['doubt']}")
         options = Content(" · ".join(self.options.summary()))
-        if parent and (room := min(32, width - head.cell_length - options.cell_length - 6)) >= 8:
+        if parent and (room := min(max(32, width // 3), width - head.cell_length - options.cell_length - 6)) >= 8:
             head += Content(f" “{one_line(parent.title, room)}”")
         inherits = [Content("inherits its work, not its answer")] if parent else []
         short = live and self.options.time_given(workspace.clock.now()) <= SHORT_DEADLINE

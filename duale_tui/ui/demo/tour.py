@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-from textual.command import Command, CommandList
-
 from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.trace import ToolCall
 from duale_tui.ui.app import DualeApp
@@ -43,7 +41,6 @@ class Tour:
     async def play_scenario(self, name: str) -> TaskState:
         await self._press("commands", then=0.8)
         await self.keyboard.type(name)
-        await until(lambda: self._offered_command() == f"Scenario: {name}")
         await self._clock.pause(1.5)
         return await self._submit()
 
@@ -111,10 +108,6 @@ class Tour:
         state = deck.current.state
         await until(lambda: state.trace.spans or state.ended)
         return state
-
-    def _offered_command(self) -> str | None:
-        options = [each.highlighted_option for each in self._app.screen.query(CommandList)]
-        return next((option.hit.text for option in options if isinstance(option, Command)), None)
 
     async def _say(self, text: str, *, then: float, keep_keys: bool = False) -> None:
         self.caption.text = text

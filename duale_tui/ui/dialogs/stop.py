@@ -8,7 +8,6 @@ from textual.content import Content
 from textual.widgets import Checkbox, Input, Static
 
 from duale_tui.sdk.requests import MAX_STOP_REASON
-from duale_tui.sdk.wording import counted
 from duale_tui.ui.dialogs.dialog import Answer, Dialog
 from duale_tui.ui.themes import MUTED
 
@@ -22,9 +21,11 @@ class StopOrder:
 class Tick(Checkbox):
     """Textual draws an X whether a box is on or off, and tells them apart by colour alone."""
 
+    BUTTON_LEFT = BUTTON_RIGHT = ""
+
     @property
     def BUTTON_INNER(self) -> str:  # type: ignore[override]  # noqa: N802
-        return "✓" if self.value else " "
+        return "[x]" if self.value else "[ ]"
 
 
 class StopDialog(Dialog[StopOrder]):
@@ -34,6 +35,7 @@ class StopDialog(Dialog[StopOrder]):
         #frame { border: round $error; }
         #reason, #branch-note { margin-top: 1; }
         Checkbox { background: transparent; padding: 0; }
+        Checkbox > .toggle--button { color: $foreground; background: transparent; }
         &.-cramped #reason, &.-cramped #branch-note { margin-top: 0; }
     }
     """
@@ -51,10 +53,11 @@ class StopDialog(Dialog[StopOrder]):
         yield Static(Content.assemble(self._subject, "\n", (effect, MUTED)))
         yield Input(placeholder="Reason (optional)", id="reason", max_length=MAX_STOP_REASON, compact=True)
         if self._running_branches:
-            branches = counted(self._running_branches, "running branch", "running branches")
+            alone = self._running_branches == 1
+            branches = "running branch" if alone else f"{self._running_branches} running branches"
             fate = "will go on" if self._sent else "cannot be sent without it"
             yield Static(f"Its {branches} {fate}.", id="branch-note")
-            yield Tick("Send each its own Stop too", compact=True)
+            yield Tick("Send the branch a Stop too" if alone else "Send each its own Stop too", compact=True)
 
     @on(Input.Submitted)
     def _reason_given(self) -> None:

@@ -25,7 +25,6 @@ _BORDER_LABEL_MARGIN = 6
 class TaskPane(Vertical, can_focus=True):
     REGION = "Pane"
     HELP = "One Task. Streamed text is a preview until the Task completes. Drag to select text, and ctrl+c copies it."
-    HINTS = ("task.branch", "task.stop", "new_task", "trace", "task.quote", "task.copy", "zoom", "pane.close")
     DEFAULT_CSS = """
     TaskPane {
         width: 1fr;
@@ -36,11 +35,12 @@ class TaskPane(Vertical, can_focus=True):
         #review, #again { color: $text-warning; margin-right: 1; }
         #instruction { max-height: 3; padding: 0 1; color: $foreground 65%; text-style: italic; }
         #notes-box { height: auto; max-height: 50%; margin: 1 1 0 1; scrollbar-size-vertical: 1; }
-        &.-no-text #notes-box { max-height: 1fr; }
+        #notes-box { border-bottom: dashed $foreground 25%; }
+        &.-no-text #notes-box { max-height: 1fr; border: none; }
         #activity { height: 1fr; padding: 1 1 0 1; text-wrap: nowrap; text-overflow: ellipsis; }
         AnswerView { margin-top: 1; }
         &.-short AnswerView { margin: 0; }
-        &.-short #notes-box { margin: 0 1; }
+        &.-short #notes-box { margin: 0 1; border: none; }
     }
     """
     BINDINGS = [
@@ -69,6 +69,15 @@ class TaskPane(Vertical, can_focus=True):
         self._fed: object = None
         """Which text the answer view holds."""
         self._fed_deltas = 0
+
+    @property
+    def hints(self) -> tuple[str, ...]:
+        rest = "new_task", "trace", "task.copy", "zoom", "pane.close"
+        return (
+            ("task.branch", "task.quote", *rest, "task.again")
+            if self.state.ended
+            else ("task.branch", "task.stop", *rest)
+        )
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="top"):

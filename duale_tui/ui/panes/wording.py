@@ -11,7 +11,7 @@ from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.sdk.text import clean, one_line
 from duale_tui.sdk.tools import ApprovalRequest
 from duale_tui.sdk.trace import Executor, Span, ToolCall
-from duale_tui.sdk.wording import STATUS_LABELS, Tone, outcome_counts, stopwatch
+from duale_tui.sdk.wording import SPAN_RUNNING, STATUS_LABELS, Tone, outcome_counts, span_label, stopwatch
 from duale_tui.ui.keys import Keys
 from duale_tui.ui.line import fitting
 from duale_tui.ui.themes import MUTED, TONE_STYLES, toned
@@ -113,28 +113,28 @@ def activity(state: TaskState, now: datetime, sending: str) -> Content:
         return Content.styled(f"Accepted. No work reported yet.{waits}", MUTED)
     lines = [line for span in state.trace.spans[-4 * ACTIVITY_LINES :] if (line := _doing(span))]
     if len(state.trace.open) == 1 and isinstance(main := next(iter(state.trace.open.values())), Executor):
-        lines.append(_step(main.name, "waiting for the model", busy=True))
+        lines.append(_step(main, "waiting for the model"))
     return Content("\n").join(lines[-ACTIVITY_LINES:])
 
 
 def _doing(span: Span) -> Content | None:
     match span:
         case ToolCall(children=[]):
-            return _step(span.name, first_argument(span), busy=span.ours and span.ended_at is None)
+            return _step(span, first_argument(span))
         case Executor(parent=Span()):
-            return _step(span.name, span.objective, busy=span.ended_at is None)
+            return _step(span, span.objective)
     return None
 
 
-def _step(name: str, about: str, *, busy: bool) -> Content:
-    mark = ("▸ ", TONE_STYLES["active"]) if busy else ("· ", MUTED)
-    return Content.assemble(mark, (one_line(name), "bold" if busy else ""), (f"  {one_line(about, 100)}", MUTED))
+def _step(span: Span, about: str) -> Content:
+    label = span_label(span, watching=True)
+    name = one_line(span.name), "bold" if label is SPAN_RUNNING else ""
+    return Content.assemble((f"{label.symbol} ", TONE_STYLES[label.tone]), name, (f"  {one_line(about, 100)}", MUTED))
 
 
 def footing(state: TaskState, width: int) -> Content:
     """Says what the text above it is, and draws the eye to calls that did not succeed."""
     parts = [Content.styled(text, TONE_STYLES[tone]) for text, tone in outcome_counts(state.trace) if tone != "good"]
-    parts.sort(key=lambda part: not part.plain.startswith("?"))
     if state.preview:
         parts.insert(0, Content.styled("preview, not an answer" if state.ended else "preview", TONE_STYLES["doubt"]))
     if state.origin.backend != "mock":

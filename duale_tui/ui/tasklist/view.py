@@ -25,7 +25,7 @@ PAGE_IN_MARGIN = 50
 class TaskList(RowView):
     REGION = "Task list"
     HELP = "Every Task, newest chain first, with its branches beneath it. A number is its pane; • is an unread outcome."
-    HINTS = ("list.open", "task.branch", "task.stop", "new_task", "search", "task.forget")
+    hints = ("list.open", "task.branch", "task.stop", "new_task", "search", "task.forget")
     BINDINGS = [
         Binding("enter", "open", "Open", id="list.open", tooltip="Open this row in a pane"),
         Binding("space", "fold", "Fold", id="list.fold", tooltip="Fold or unfold this row's branches"),

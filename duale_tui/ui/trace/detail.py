@@ -26,10 +26,11 @@ def _lines(span: Span, label: Label, limit: int) -> Iterator[Content]:
     else:
         joiner = " in " if label.tone == "good" else " after "
         yield toned(label) + Content.styled(joiner + took if took else "", MUTED)
-    if label.meaning and label.tone != "good":
+    if label.meaning and not span.result:
         yield Content(label.meaning)
-    if label.next_step:
-        yield _field("Next step", label.next_step, limit)
+    next_step = [_field("Next step", label.next_step, limit)] if label.next_step else []
+    if label.tone != "good":  # then it matters more than a long result, which could push it out of view
+        yield from next_step
     if isinstance(span, Executor | ModelTurn) and span.usage:
         yield _field("Usage", usage_text(span.usage), limit)
     match span:
@@ -47,6 +48,8 @@ def _lines(span: Span, label: Label, limit: int) -> Iterator[Content]:
             yield from argument_lines(span.arguments, limit)
     if span.result:
         yield _field("Said" if isinstance(span, ModelTurn) else "Result", _readable(span.result, limit), limit)
+    if label.tone == "good":
+        yield from next_step
 
 
 def first_argument(call: ToolCall) -> str:
@@ -56,8 +59,14 @@ def first_argument(call: ToolCall) -> str:
 
 def argument_lines(arguments: dict[str, object], limit: int) -> Iterator[Content]:
     for name, value in list(arguments.items())[:limit]:
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        text = value if isinstance(value, str) else _as_text(value)
         yield _field(one_line(name), text, limit, name_style="$text-accent")
+
+
+def _as_text(value: object) -> str:
+    """JSON, with a line for each object of a list."""
+    items = value if isinstance(value, list) and value and isinstance(value[0], dict) else [value]
+    return "\n".join(json.dumps(item, ensure_ascii=False) for item in items)
 
 
 def _readable(result: str, limit: int) -> str:

@@ -83,7 +83,7 @@ class TracePanel(Horizontal):
         self._link_width = 0
         if state is None:
             return Content.styled("A Task's Executors and Tool Calls appear here as they run.", MUTED)
-        parts = [Content.styled(text, TONE_STYLES[tone]) for text, tone in reversed(outcome_counts(state.trace))]
+        parts = [Content.styled(text, TONE_STYLES[tone]) for text, tone in outcome_counts(state.trace)]
         if not state.trace.spans:
             parts.append(Content.styled("Nothing was reported." if state.ended else "Nothing reported yet.", MUTED))
         elif not capabilities_of(state.origin).full_trace:

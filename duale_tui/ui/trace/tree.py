@@ -30,7 +30,7 @@ class TraceTree(RowView):
         "What the Task reported doing: Executors nested as delegated, model turns and Tool Calls. Writing the final "
         "answer is not traced. Only the Task Outcome says whether the request completed."
     )
-    HINTS = ("trace.open", "trace.fold", "trace.filter", "task.stop", "zoom", "panes")
+    hints = ("trace.open", "trace.fold", "trace.filter", "task.stop", "zoom", "panes")
     BINDINGS = [
         Binding("enter", "open", "Details", id="trace.open", tooltip="Open this row's arguments and result"),
         Binding("space", "fold", "Fold", id="trace.fold", tooltip="Fold or unfold this Executor"),

@@ -52,7 +52,7 @@ async def test_the_tour_does_what_its_captions_say(tmp_path, size):
         assert known.status(reorder) is Status.COMPLETED
 
         stop, palette, call = dialogs
-        assert "Its 1 running branch will go on." in stop
+        assert "Its running branch will go on." in stop
         assert "Scenario: tool-outcomes" in palette
         assert "email_supplier" in call
         assert "Reorder of bearing 6204" in call
