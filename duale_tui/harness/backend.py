@@ -1,7 +1,7 @@
 """The harness as a Backend."""
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -26,7 +26,7 @@ from duale_tui.sdk.backend import Deliver, Finding, Progress, capabilities_of
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.database import open_database
-from duale_tui.sdk.errors import RefusedError, StorageError
+from duale_tui.sdk.errors import RefusedError
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.owners import hold_owner_lock
 from duale_tui.sdk.requests import Attachment, SchemaFormat, TaskId, TaskRequest, check_stop_reason
@@ -61,7 +61,6 @@ class Harness:
         if isinstance(request.response_format, SchemaFormat):
             await self._site.compute(partial(check_schema, request.response_format))
         with problems.refused_if_not_stored():
-            await retention.remove_expired(self._site)
             await self._runner.start(request, setup)
 
     async def follow(self, task_id: TaskId, deliver: Deliver, *, after: str | None = None, until: datetime) -> None:
@@ -115,8 +114,7 @@ async def open_harness(
         owner = stack.enter_context(hold_owner_lock(data_dir))
         attachments = stack.enter_context(open_attachment_folder(data_dir))
         site = Site(origin.identity or DEFAULT_IDENTITY, clock, Alarms(clock), database, owner, library, attachments)
-        with suppress(StorageError):  # on a full disk Tasks can still be read, and the next submission reports it
-            await retention.remove_expired(site)
+        stack.push_async_callback(retention.remove_expired, site)  # at the end, where no Task waits for it
         recorder = Recorder(database)
         # Ending the group stops the Tasks. Their outcomes are then stored, while the owner's lock is still held.
         stack.push_async_callback(recorder.flush)
@@ -126,6 +124,7 @@ async def open_harness(
         group.start_soon(recorder.pass_on_deltas)
         group.start_soon(recorder.store_batches)
         group.start_soon(runner.collect_mail)
+        group.start_soon(retention.remove_expired_when_idle, site, recorder.logs)
         try:
             yield Harness(origin, site, Setup(model, [library, *tool_sources]), recorder, runner, pace)
         finally:

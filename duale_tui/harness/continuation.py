@@ -1,5 +1,6 @@
 """Starting a branch: waiting for its parent, and taking a share of that history as it then stands."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from sqlite3 import Connection
@@ -27,7 +28,7 @@ async def inherit(site: Site, request: TaskRequest, *, start_by: datetime, known
     if (parent_id := request.parent_task_id) is None:
         return Inheritance([], AnswerStyle.of(request))
     await _wait_for_parent(site, parent_id, start_by, min(known_by, start_by))
-    return await site.database.write(lambda db: _share(db, request, parent_id, site.clock.now()), durable=False)
+    return await site.database.write(lambda db: _share(db, site, request, parent_id), durable=False)
 
 
 async def _wait_for_parent(site: Site, parent_id: TaskId, start_by: datetime, known_by: datetime) -> None:
@@ -49,24 +50,25 @@ def _check_age(parent: StoredTask, now: datetime) -> None:
         raise ProblemError(problems.continuation_unavailable(spent=True))
 
 
-def _share(db: Connection, request: TaskRequest, parent_id: TaskId, now: datetime) -> Inheritance:
-    parent = ancestor = _needed(db, parent_id)
-    _check_age(parent, now)
-    stretches = [Stretch(parent_id, parent.submitted_at, tasks.read_history(db, parent_id))]
+def _share(db: Connection, site: Site, request: TaskRequest, parent_id: TaskId) -> Inheritance:
+    if (parent := tasks.find(db, parent_id, site.identity)) is None:
+        raise ProblemError(problems.continuation_unavailable(spent=False))
+    _check_age(parent, site.clock.now())
+    latest = Stretch(parent_id, parent.submitted_at, tasks.read_history(db, parent_id))
+    stretches = [latest, *_inherited_by(db, parent)]
     style = AnswerStyle.of(request).inheriting(tasks.answer_style(db, parent_id))
-    tasks.attach_to_parent(db, request.task_id, parent, len(stretches[0].entries), style)
-    # A branch that ended while it waited for its own parent shares nothing, so the chain ends there.
-    while ancestor.parent_task_id and (shared := ancestor.inherited):
-        ancestor = _needed(db, ancestor.parent_task_id)
-        if ancestor.expired:
-            break
-        stretches.append(
-            Stretch(ancestor.task_id, ancestor.submitted_at, tasks.read_history(db, ancestor.task_id, shared))
-        )
+    tasks.attach_to_parent(db, request.task_id, parent, len(latest.entries), style)
     return Inheritance(stretches[::-1], style)
 
 
-def _needed(db: Connection, task_id: TaskId) -> StoredTask:
-    if task := tasks.find(db, task_id):
-        return task
-    raise ProblemError(problems.continuation_unavailable(spent=False))
+def _inherited_by(db: Connection, task: StoredTask) -> Iterator[Stretch]:
+    """Newest first. A branch that ended while it waited for its own parent shares nothing, so the chain ends there."""
+    while task.parent_task_id and task.inherited:
+        ancestor = tasks.find(db, task.parent_task_id, task.identity)
+        # An erased Task's ID is free again, and whichever Task has it now belongs to another chain.
+        if ancestor is None or ancestor.chain_started_at != task.chain_started_at:
+            raise ProblemError(problems.continuation_unavailable(spent=False))
+        if ancestor.expired:
+            return
+        yield Stretch(ancestor.task_id, ancestor.submitted_at, tasks.read_history(db, ancestor.task_id, task.inherited))
+        task = ancestor

@@ -1,22 +1,47 @@
 """Erasing Tasks from this machine, when they expire or when the user asks."""
 
-from collections.abc import Callable, Sequence
+import logging
+from collections.abc import Callable, Sequence, Sized
+from datetime import datetime
 from sqlite3 import Connection
 
+import anyio
+
+from duale_tui.harness.limits import REMOVAL_DELAY
 from duale_tui.harness.site import Site
 from duale_tui.harness.store import removal, tasks
-from duale_tui.sdk.errors import UsageError
+from duale_tui.sdk.errors import StorageError, UsageError
 from duale_tui.sdk.requests import TaskId
+
+SWEEP_SECONDS = 600.0
+
+logger = logging.getLogger(__name__)
+
+
+async def remove_expired_when_idle(site: Site, running: Sized) -> None:
+    while True:
+        await anyio.sleep(SWEEP_SECONDS)
+        if not running:
+            await remove_expired(site)
 
 
 async def remove_expired(site: Site) -> None:
-    """Remove the content of every identity's expired Tasks. One that is still running keeps its own."""
+    """Remove the content of every identity's expired Tasks. One that is still running keeps its own.
 
-    def expired(db: Connection) -> list[TaskId]:
-        due = removal.due_to_expire(db, site.clock.now())
+    Erasing rewrites the whole store. So all that has expired goes together, once any of it has waited a day, and no
+    process finds anything to do for a day after that. Branches and Recall go by the clock, and do not wait for this.
+    """
+
+    def expired(db: Connection, now: datetime) -> list[TaskId]:
+        due = removal.due_to_expire(db, now)
         return [task_id for task_id in due if not ((task := tasks.find(db, task_id)) and site.is_running(task))]
 
-    await _erase(site, await site.database.read(expired), removal.expire)
+    now = site.clock.now()
+    try:
+        task_ids = await site.database.read(lambda db: expired(db, now) if expired(db, now - REMOVAL_DELAY) else [])
+        await _erase(site, task_ids, removal.expire)
+    except StorageError as error:
+        logger.warning("Expired Tasks could not be erased. %s", error)
 
 
 async def forget(site: Site, task_ids: Sequence[TaskId]) -> None:
