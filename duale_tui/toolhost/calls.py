@@ -3,19 +3,20 @@
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import anyio
 from anyio.abc import TaskGroup
 
 from duale_tui.sdk.clock import Clock
-from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.events import ToolUse
+from duale_tui.sdk.refusals import DECLINED, NOBODY_TO_ASK, NOT_APPROVED_IN_TIME, blocked
 from duale_tui.sdk.requests import TaskId
+from duale_tui.sdk.timeouts import move_on_at
 from duale_tui.sdk.tools import ApprovalRequest, Approver, ToolResult
 from duale_tui.toolhost.claims import CUT_SHORT, CallKey, Claims, Ending
-from duale_tui.toolhost.execution import blocked, execute, prepare
+from duale_tui.toolhost.execution import execute, prepare
 from duale_tui.toolhost.tools import SdkTool
 
 POLL_SECONDS = 0.1
@@ -24,7 +25,6 @@ APPROVAL_MARGIN = timedelta(seconds=1)
 """An approval is withdrawn this long before the result is due, so that the backend learns that nothing ran."""
 
 _STOPPED = "a Stop was requested for its Task."
-_LATE = "it was not approved in time."
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +35,7 @@ class _Run:
     """What is true if the call is cut short now."""
     ended: anyio.Event = field(default_factory=anyio.Event)
     ending: Ending | None = None
+    task_ended: bool = False
 
 
 class Calls:
@@ -43,11 +44,17 @@ class Calls:
     ) -> None:
         self._tools, self._claims, self._group, self._clock, self._approve = tools, claims, group, clock, approve
         self._runs: dict[CallKey, _Run] = {}
-        self._halted: dict[TaskId, str] = {}
+        self._stopped: set[TaskId] = set()
 
-    def halt(self, task_id: TaskId, reason: str = _STOPPED) -> None:
+    def note_stop(self, task_id: TaskId) -> None:
         """Begin no further call of this Task here. Those under way go on."""
-        self._halted.setdefault(task_id, reason)
+        self._stopped.add(task_id)
+
+    def note_outcome(self, task_id: TaskId) -> None:
+        """Begin no call of this Task that is still waiting. No new one can follow, so nothing of the Task is kept."""
+        self._stopped.discard(task_id)
+        for key, run in self._runs.items():
+            run.task_ended |= key.task_id == task_id
 
     async def take(self, task_id: TaskId, use: ToolUse) -> bool:
         """Start the call if it is ours and nobody has it. Return whether anyone on this data folder has it now."""
@@ -94,39 +101,38 @@ class Calls:
 
     async def _admit(self, tool: SdkTool, request: ApprovalRequest) -> Callable[[], object] | ToolResult:
         """Return the call, ready to run, or the result that says why it may not."""
-        if reason := await self._why_halted(request.task_id):
+        if reason := await self._why_halted(request):
             return blocked(reason)
         call = prepare(tool, request.arguments)
         if tool.confirm and not isinstance(call, ToolResult) and (reason := await self._why_not_approved(request)):
             return blocked(reason)
         return call
 
-    async def _why_halted(self, task_id: TaskId) -> str | None:
+    async def _why_halted(self, request: ApprovalRequest) -> str | None:
         try:
-            if await self._claims.is_stopped(task_id):
+            if await self._claims.is_stopped(request.task_id):
                 return _STOPPED
         except StorageError as error:
             log.warning("Cannot look for a Stop. %s", error)
             return "the application cannot tell whether a Stop was requested."
-        return self._halted.get(task_id)
+        if request.task_id in self._stopped:
+            return _STOPPED
+        return "its Task had ended." if self._runs[CallKey(request.task_id, request.tool_call_id)].task_ended else None
 
     async def _why_not_approved(self, request: ApprovalRequest) -> str | None:
         if self._approve is None:
-            return "it needs a person's approval, and this run has nobody to ask. Run the Task in the app."
-        refusal: str | None = _LATE
-        async with background_tasks() as group:
-
-            async def withdraw_at(instant: datetime) -> None:
-                await self._clock.sleep_until(instant)
-                group.cancel_scope.cancel()
+            return NOBODY_TO_ASK
+        refusal: str | None = NOT_APPROVED_IN_TIME
+        async with move_on_at(request.due - APPROVAL_MARGIN, self._clock) as group:
 
             async def withdraw_when_halted() -> None:
-                while not await self._why_halted(request.task_id):
+                while not await self._why_halted(request):
                     await anyio.sleep(POLL_SECONDS)
                 group.cancel_scope.cancel()
 
-            group.start_soon(withdraw_at, request.due - APPROVAL_MARGIN)
             group.start_soon(withdraw_when_halted)
-            refusal = None if await self._approve(request) else "the user declined it. Do not ask again."
+            refusal = None if await self._approve(request) else DECLINED
         # A Stop or the time-out may have come in the same moment as the approval.
-        return await self._why_halted(request.task_id) or (_LATE if self._clock.now() >= request.due else refusal)
+        return await self._why_halted(request) or (
+            NOT_APPROVED_IN_TIME if self._clock.now() >= request.due else refusal
+        )

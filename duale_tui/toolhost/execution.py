@@ -16,10 +16,11 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 
 from duale_tui.sdk.clock import Clock
-from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import ToolError
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.record import first_fault
+from duale_tui.sdk.refusals import blocked
+from duale_tui.sdk.timeouts import move_on_at
 from duale_tui.sdk.tools import ToolResult
 from duale_tui.toolhost.tools import SdkTool
 
@@ -30,10 +31,6 @@ log = logging.getLogger(__name__)
 
 # A thread that outlives its time-out keeps its place, so this also bounds what hung Tools can pile up.
 _places = threading.BoundedSemaphore(MAX_THREADS)
-
-
-def blocked(reason: str) -> ToolResult:
-    return ToolResult(outcome=ToolCallOutcome.BLOCKED, output=f"The call was not run: {reason}")
 
 
 def _failed(message: str) -> ToolResult:
@@ -51,13 +48,7 @@ def prepare(tool: SdkTool, arguments: dict[str, Any]) -> Callable[[], object] | 
 
 
 async def execute(name: str, call: Callable[[], object], *, due: datetime, clock: Clock) -> ToolResult:
-    async with background_tasks() as group:
-
-        async def time_out() -> None:
-            await clock.sleep_until(due)
-            group.cancel_scope.cancel()
-
-        group.start_soon(time_out)
+    async with move_on_at(due, clock):
         begun = _begin(name, call) if inspect.iscoroutinefunction(call) else await _begin_in_thread(name, call)
         return begun if isinstance(begun, ToolResult) else await _finish(name, begun)
     return ToolResult(

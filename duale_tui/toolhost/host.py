@@ -88,7 +88,7 @@ class _ServedBackend:
                 await self._take(envelope, event, reporter)
                 return
             if isinstance(event, Outcome):
-                host.calls.halt(task_id, "its Task had ended.")
+                host.calls.note_outcome(task_id)
             await deliver(envelope)
 
         if self._unpublished:
@@ -97,7 +97,7 @@ class _ServedBackend:
         await self._backend.follow(task_id, intercept, after=after, until=until)
 
     async def stop(self, task_id: TaskId, reason: str) -> None:
-        self._host.calls.halt(task_id)
+        self._host.calls.note_stop(task_id)
         await self._give_head_start(partial(self._host.claims.record_stop, task_id))
         await self._backend.stop(task_id, reason)
 

@@ -1,6 +1,8 @@
+import gc
 import sqlite3
 import subprocess
 import sys
+import weakref
 from contextlib import closing
 
 import anyio
@@ -212,3 +214,23 @@ async def test_forgetting_a_task_erases_its_results(backend, pay, tmp_path):
     assert b"Paid 98765" not in stored()
     assert TASK.encode() not in stored()
     assert backend.requests[-1] == "forget"
+
+
+async def test_nothing_of_an_ended_task_is_held_in_memory(backend, pay):
+    class TaskId(str):
+        """Unlike a plain string, it can be referred to weakly."""
+
+    async def deliver(envelope):
+        pass
+
+    task_id = TaskId(TASK)
+    held = weakref.ref(task_id)
+    backend.call("pay", amount=5)
+    backend.end()
+    async with open_tool_host([pay], data_dir=None, clock=backend.clock, approve=None) as host:
+        served = host.serve(backend)
+        await served.stop(task_id, "Enough")
+        await served.follow(task_id, deliver, until=backend.clock.now())
+        del task_id
+        await backend.answer()
+        assert await eventually(lambda: gc.collect() >= 0 and held() is None)

@@ -64,6 +64,8 @@ class Indexer:
                     self.fault = None
                 except StorageError as error:
                     self.fault = str(error)
+                except OSError as error:  # such as no room for the process that reads PDF files
+                    self.fault = f"The Library cannot be indexed: {error.strerror}. The next Task tries again."
                 self.progress = None
                 self.passes_ended += 1
                 self._changed.notify()

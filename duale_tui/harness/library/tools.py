@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
+from datetime import timedelta
 from difflib import get_close_matches
 from functools import partial
 from typing import Any, TypeAlias
@@ -21,9 +22,9 @@ from duale_tui.harness.library.reader import open_reader
 from duale_tui.harness.library.words import name_words
 from duale_tui.harness.tools.tool import AttachedFile, Invocation, Tool
 from duale_tui.sdk.clock import Clock
-from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import StorageError, ToolError
 from duale_tui.sdk.events import ToolCallOutcome
+from duale_tui.sdk.timeouts import move_on_at
 from duale_tui.sdk.tools import ToolResult
 
 INDEXING_WAIT_SECONDS = 60
@@ -154,17 +155,12 @@ class LibraryTools:
             self._has_refreshed = True
             self._indexer.refresh()
         if self._indexer.is_busy and not self._has_waited:
-            async with background_tasks() as tasks:
-                tasks.start_soon(self._give_up_waiting, tasks.cancel_scope)
+            async with move_on_at(self._clock.now() + timedelta(seconds=INDEXING_WAIT_SECONDS), self._clock):
                 await self._indexer.settled()
             self._has_waited = True
         if self._indexer.fault or self._indexer.index is None:
             raise ToolError(self._indexer.fault or "The Library's index is not open yet. Try again.")
         return self._indexer.index
-
-    async def _give_up_waiting(self, waiting: anyio.CancelScope) -> None:
-        await self._clock.sleep(INDEXING_WAIT_SECONDS)
-        waiting.cancel()
 
     def _caveat(self) -> dict[str, str]:
         if progress := self._indexer.progress:

@@ -179,6 +179,11 @@ async def test_a_server_gets_its_own_secrets_and_none_of_ours(monkeypatch):
     assert SECRET not in repr(connection)
 
 
+def test_a_key_in_a_url_is_a_secret_too():
+    connection = Connection("crm", url=f"http://127.0.0.1:1/mcp?region=europe-west&api_key={SECRET}")
+    assert connection.without_secrets(f"No access to {connection.url}").endswith("europe-west&api_key=[secret]")
+
+
 async def test_a_disabled_connection_is_blocked_without_being_started(tmp_path):
     async with offered(unruly(enabled=False), log_dir=tmp_path) as offer:
         assert (await offer.call("unruly__disabled")).outcome == "blocked"

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from urllib.parse import parse_qsl
 
 from duale_tui.sdk.errors import UsageError
 
@@ -56,7 +57,8 @@ class Connection:
 
     def without_secrets(self, text: str) -> str:
         """Return what the server said, without any credential of this Connection that it repeats."""
-        values = [value for name, value in [*self.env.items(), *self.headers.items()] if _SECRET_NAME.search(name)]
+        named = [*self.env.items(), *self.headers.items(), *parse_qsl((self.url or "").partition("?")[2])]
+        values = [value for name, value in named if _SECRET_NAME.search(name)]
         # The last word too, for the token of "Bearer token".
         for secret in [*values, *(value.rpartition(" ")[2] for value in values)]:
             if len(secret) >= _SHORTEST_SECRET:

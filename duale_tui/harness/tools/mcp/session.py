@@ -19,7 +19,6 @@ from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
 
 MAX_TOOLS = 500
-MAX_RESULT_CHARACTERS = 1_000_000
 CONNECT_SECONDS = 10.0
 
 
@@ -52,10 +51,7 @@ class Session:
         return self._result(ToolCallOutcome.FAILED if result.is_error else ToolCallOutcome.SUCCEEDED, _text(result))
 
     def _result(self, outcome: ToolCallOutcome, text: str, *, timed_out: bool = False) -> ToolResult:
-        text = self._connection.without_secrets(text)
-        if len(text) > MAX_RESULT_CHARACTERS:
-            text = f"{text[:MAX_RESULT_CHARACTERS]}\n[Cut at {MAX_RESULT_CHARACTERS:,} of {len(text):,} characters]"
-        return ToolResult(outcome=outcome, output=text, timed_out=timed_out)
+        return ToolResult(outcome=outcome, output=self._connection.without_secrets(text), timed_out=timed_out)
 
 
 @asynccontextmanager

@@ -16,6 +16,7 @@ from duale_tui.harness.tools.tool import Invocation, Tool, ToolSource
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.events import ToolCallOutcome
+from duale_tui.sdk.refusals import DECLINED, NOBODY_TO_ASK, NOT_APPROVED_IN_TIME, blocked
 from duale_tui.sdk.tools import ApprovalRequest, Approver, ToolDefinition, ToolResult
 
 APPROVAL_SECONDS = 300.0
@@ -79,7 +80,7 @@ class _McpTools:
         async def run(call: Invocation) -> ToolResult:
             request = ApprovalRequest(call.task_id, call.tool_call_id, name, call.arguments, call.due)
             if connection.confirm and (reason := await self._why_not_approved(request)):
-                return await _refuse(reason, call)
+                return blocked(reason)
             try:
                 return await link.call(offered.name, call.arguments)
             except UnavailableError as error:
@@ -89,10 +90,10 @@ class _McpTools:
 
     async def _why_not_approved(self, request: ApprovalRequest) -> str | None:
         if self.approve is None:
-            return "it needs a person's approval, and this run has nobody to ask. Run the Task in the app."
+            return NOBODY_TO_ASK
         with anyio.move_on_after(APPROVAL_SECONDS):
-            return None if await self.approve(request) else "the user declined it. Do not ask again."
-        return "it was not approved in time."
+            return None if await self.approve(request) else DECLINED
+        return NOT_APPROVED_IN_TIME
 
 
 def _public_name(connection: str, tool: str) -> str:
@@ -109,7 +110,7 @@ def _stand_in(name: str, description: str) -> ToolDefinition:
 
 
 async def _refuse(reason: str, _call: Invocation) -> ToolResult:
-    return ToolResult(outcome=ToolCallOutcome.BLOCKED, output=f"The call was not run: {reason}")
+    return blocked(reason)
 
 
 async def _explain(link: Link, _call: Invocation) -> ToolResult:
