@@ -83,12 +83,15 @@ class ScriptedModel:
     def __init__(self, script=None, *, default=("Done.",), context_characters=100_000):
         self.script = dict(script or {})
         self.default = default
-        self.context_characters = context_characters
+        self._context_characters = context_characters
         self.turns = []
         self._turns_taken = {}
 
     def turns_for(self, instruction):
         return [turn for turn in self.turns if instruction_of(turn) == instruction]
+
+    def context_characters(self, tools, response_format):
+        return self._context_characters
 
     async def check(self):
         return []

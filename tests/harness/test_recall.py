@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from duale_tui import SDK, Response
 from duale_tui.harness.models.model import Call, Message
 from duale_tui.harness.work.budget import Passage, fit
 from tests.clocks import FakeClock
@@ -108,3 +109,8 @@ async def test_recall_reaches_only_the_same_identitys_last_thirty_days(tmp_path,
         assert bool(await matches(bench, "bearings")) is found
         read = await ask_tool(bench, "recall_read", reference=earlier.task_id)
     assert read.outcome == ("succeeded" if found else "failed")
+
+
+def test_the_sdk_has_no_way_to_list_read_or_delete_history_or_a_to_do_list():
+    offered = {name for handle in (SDK, Response) for name in dir(handle) if not name.startswith("_")}
+    assert offered == {"stop_task", "task_id", "stream", "model", "next", "stop"}

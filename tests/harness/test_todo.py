@@ -2,6 +2,7 @@ from dataclasses import replace
 
 from duale_tui.harness.tools.todo import TODO
 from duale_tui.harness.work import run
+from duale_tui.sdk.tools import ToolResult
 from tests.clocks import eventually
 from tests.harness.bench import open_bench
 from tests.harness.scripted import Gate, Say, call, delegate, tool
@@ -84,3 +85,27 @@ async def test_the_list_stays_in_view_when_its_call_no_longer_fits_the_context()
     async with open_bench({"Ask": turns}, tools=[tool("look", "x" * 900)], context_characters=3000) as bench:
         await bench.run("Ask")
     assert (list_shown(bench, "Ask", 1), list_shown(bench, "Ask")) == (None, "- [ ] Keep me")
+
+
+async def test_a_long_list_does_not_push_the_context_past_its_budget():
+    items = [{"text": "x" * 500}] * 50
+    async with open_bench({"Parent": [call("todo", items=items), "Done."]}, context_characters=4000) as bench:
+        await bench.run("Branch", await bench.run("Parent"))
+    assert sum(len(text) for _, text in bench.context("Branch")) <= 4000
+
+
+async def test_the_application_cannot_change_the_list_by_answering_its_call(monkeypatch):
+    gate = Gate()
+
+    async def slowly(invocation):
+        await gate.wait()
+        return await TODO.run(invocation)
+
+    monkeypatch.setattr(run, "TODO", replace(TODO, run=slowly))
+    async with open_bench({"Parent": [todo("The model's"), "Done."]}) as bench:
+        parent = await bench.start("Parent")
+        forged = ToolResult(outcome="succeeded", output="- [ ] The application's")
+        await bench.harness.answer_tool_call(parent.task_id, (await parent.tool_use()).tool_call_id, forged)
+        gate.open()
+        await bench.run("Branch", await parent.ended())
+    assert list_shown(bench, "Branch") == "- [ ] The model's"

@@ -44,7 +44,8 @@ CALLS = (Call("pay", {"amount": 5}), Call("refund", {}), Call("close_account", {
 class Payer:
     """The service's model: it makes each call in turn."""
 
-    context_characters = 100_000
+    def context_characters(self, tools, response_format):
+        return 100_000
 
     async def reply(self, turn, output):
         made = sum(message.role == "result" for message in turn.messages)

@@ -83,9 +83,8 @@ class TurnOutput(Protocol):
 
 
 class Model(Protocol):
-    @property
-    def context_characters(self) -> int:
-        """How much text a turn's messages may hold."""
+    def context_characters(self, tools: Sequence[ToolDefinition], response_format: ResponseFormat | None) -> int:
+        """How much text a turn's messages may hold, beside these."""
 
     async def reply(self, turn: Turn, output: TurnOutput) -> Reply:
         """Take one turn, or raise `ProblemError`. Cancelling closes any request at once."""

@@ -11,6 +11,7 @@ from duale_tui.harness.work.run import Setup
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.events import ToolCallOutcome
+from duale_tui.sdk.requests import ResponseFormat
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
 
 _THINKING_SECONDS = 0.4
@@ -19,8 +20,6 @@ _SECONDS_PER_WORD = 0.025
 
 class Script(ABC):
     """A Task's model and its source of Tools, in one."""
-
-    context_characters = 200_000
 
     def __init__(self, clock: Clock, pace: float) -> None:
         self.clock, self.pace = clock, pace
@@ -37,6 +36,9 @@ class Script(ABC):
 
     async def check(self) -> list[Finding]:
         return []
+
+    def context_characters(self, tools: Sequence[ToolDefinition], response_format: ResponseFormat | None) -> int:
+        return 200_000
 
     async def reply(self, turn: Turn, output: TurnOutput) -> Reply:
         await self.pause(_THINKING_SECONDS)

@@ -48,10 +48,8 @@ _READ = ToolDefinition(
 
 
 class Recall:
-    def __init__(self, site: Site, history: History, context_characters: int) -> None:
+    def __init__(self, site: Site, history: History) -> None:
         self._site, self._history = site, history
-        # A page that did not fit the context would be shortened in its turn.
-        self._page = max(min(context_characters // 4, _LONGEST_PAGE), 1)
 
     def tools(self) -> list[Tool]:
         return [Tool(_SEARCH, self._search), Tool(_READ, self._read)]
@@ -71,7 +69,8 @@ class Recall:
         text = await self._text(reference)
         if offset and offset >= len(text):
             raise ToolError(f"It has only {len(text)} characters. Give a smaller offset.")
-        end = offset + self._page
+        # A page that did not fit the context would be shortened in its turn.
+        end = offset + min(invocation.context_characters // 4, _LONGEST_PAGE)
         more = f'\n[Read on with recall_read(reference="{reference}", offset={end}).]' if end < len(text) else ""
         return ToolResult(outcome=ToolCallOutcome.SUCCEEDED, output=text[offset:end] + more)
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Protocol
 
+from duale_tui.harness.limits import MAX_RESULT
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
@@ -29,6 +30,8 @@ class Invocation:
     """The harness cancels the call then, and it is Timed out."""
     attachments: Sequence[AttachedFile] = ()
     """The Task's own and those that it inherited."""
+    context_characters: int = MAX_RESULT
+    """How much text the model can be shown at once."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 """What all the Executors of one Task work with."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -10,6 +10,7 @@ from duale_tui.harness.site import Site
 from duale_tui.harness.tools.tool import Tool
 from duale_tui.harness.work.context import Context
 from duale_tui.sdk.requests import ResponseFormat
+from duale_tui.sdk.tools import ToolDefinition
 
 
 @dataclass(slots=True)
@@ -20,6 +21,8 @@ class Assignment:
     context: Context
     tools: Mapping[str, Tool]
     """All but `delegate`, which each Executor serves for itself."""
+    definitions: Sequence[ToolDefinition]
+    """What the model is offered, `delegate` included."""
     response_format: ResponseFormat | None
     streams: bool
     cutoff: datetime

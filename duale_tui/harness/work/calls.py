@@ -80,7 +80,7 @@ class CallRound:
     def _fault(self, call: Call) -> str | None:
         if call.fault:
             return call.fault
-        definitions = {DELEGATE.name: DELEGATE} | {name: tool.definition for name, tool in self.work.tools.items()}
+        definitions = {definition.name: definition for definition in self.work.definitions}
         if call.name not in definitions:
             return f"There is no Tool named {call.name[:100]!r}. The Tools are: {', '.join(definitions)}."
         try:
@@ -119,7 +119,9 @@ class CallRound:
         if call.name == DELEGATE.name:
             return await self.delegate(call)  # it watches the time itself, so as to hand back what it collected
         work = self.work
-        invocation = Invocation(work.log.task_id, call.call_id, call.arguments, due, work.context.documents())
+        invocation = Invocation(
+            work.log.task_id, call.call_id, call.arguments, due, work.context.documents(), work.context.characters
+        )
         with work.site.alarms.move_on_at(due):
             await anyio.lowlevel.checkpoint_if_cancelled()
             return await _invoke(work.tools[call.name], invocation)

@@ -7,8 +7,9 @@ from functools import partial
 from duale_tui.harness.attachments import image_type
 from duale_tui.harness.history import MAIN_WORK, History, Stretch
 from duale_tui.harness.limits import MAX_IMAGES
-from duale_tui.harness.models.model import Image, Message, Model
+from duale_tui.harness.models.model import Image, Message
 from duale_tui.harness.site import Site
+from duale_tui.harness.storable import clipped
 from duale_tui.harness.tools.todo import current_list
 from duale_tui.harness.tools.tool import AttachedFile
 from duale_tui.harness.work.budget import Passage, Step, fit
@@ -22,8 +23,9 @@ STATUS_UNKNOWN = (
 
 
 class Context:
-    def __init__(self, site: Site, history: History, model: Model) -> None:
-        self._site, self._history, self._model = site, history, model
+    def __init__(self, site: Site, history: History, characters: int) -> None:
+        self._site, self._history = site, history
+        self.characters = characters
         self._loaded: dict[AttachedFile, Image] = {}
 
     def documents(self) -> list[AttachedFile]:
@@ -45,9 +47,10 @@ class Context:
         before = [step for stretch in inherited for step in self._steps(stretch, executor, images)]
         instruction, *after = self._steps(own, executor, images)
         todo = await current_list(self._site.database, [*inherited, own], executor)
-        reminder = Message("note", f"The to-do list now stands as follows.\n{todo.text if todo else ''}")
+        items = clipped(todo.text, self.characters // 4) if todo else ""
+        reminder = Message("note", f"The to-do list now stands as follows.\n{items}")
         reserved = [*notes, *closing, *([reminder] if todo else [])]
-        budget = self._model.context_characters - sum(len(message.text) for message in reserved)
+        budget = self.characters - sum(len(message.text) for message in reserved)
         messages = fit(before, instruction, after, budget)
         asked = max(place for place, message in enumerate(messages) if message.role == "instruction")
         if todo and not any(message.call_id == todo.call_id for message in messages[asked:]):

@@ -12,7 +12,7 @@ from duale_tui.harness.history import MAIN_WORK, Entry
 from duale_tui.harness.limits import MAX_TRACED_RESULT, MAX_TURNS
 from duale_tui.harness.models.model import Call, Message, Reply, Turn
 from duale_tui.harness.storable import clipped, storable_text
-from duale_tui.harness.tools.delegate import DELEGATE, label_of
+from duale_tui.harness.tools.delegate import label_of
 from duale_tui.harness.work.assignment import Assignment
 from duale_tui.harness.work.calls import CallRound, identified
 from duale_tui.harness.work.output import TurnReport
@@ -109,7 +109,7 @@ class Executor:
         work, main = self.work, self.depth == 0
         turn = Turn(
             messages=await work.context.messages(self.span_id, notes),
-            tools=[DELEGATE, *(tool.definition for tool in work.tools.values())],
+            tools=work.definitions,
             depth=self.depth,
             response_format=work.response_format if main else None,
             due=work.log.answer_due if main else work.cutoff,

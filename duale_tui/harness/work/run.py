@@ -100,7 +100,9 @@ class TaskRun:
         known_by = self._submitted_at + self._setup.patience.unknown_parent
         inheritance = await inherit(site, self._request, start_by=self._cutoff, known_by=known_by)
         history = History(inheritance.stretches, Stretch(self._request.task_id, self._submitted_at, self._log.entries))
-        style, context = inheritance.style, Context(site, history, model)
+        style, tools = inheritance.style, await self._tools(Recall(site, history))
+        definitions = [DELEGATE, *(tool.definition for tool in tools.values())]
+        context = Context(site, history, model.context_characters(definitions, style.response_format))
         if withheld := context.withheld_images():
             self._log.emit(Notice(message=withheld))
         return Assignment(
@@ -108,7 +110,8 @@ class TaskRun:
             log=self._log,
             model=model,
             context=context,
-            tools=await self._tools(Recall(site, history, model.context_characters)),
+            tools=tools,
+            definitions=definitions,
             response_format=style.response_format,
             streams=bool(style.response_stream) and is_prose(style.response_format),
             cutoff=self._cutoff,

@@ -35,7 +35,7 @@ async def write_answer(work: Assignment, draft: str | None) -> Answer:
             except FormatError as fault:
                 problem = problems.answer_invalid(str(fault))
                 request = [
-                    Message("reply", clipped(draft, work.model.context_characters // 3)),
+                    Message("reply", clipped(draft, work.context.characters // 3)),
                     Message(
                         "note",
                         f"That answer cannot be used. {fault} Send all of it again, corrected, and nothing else.",

@@ -51,9 +51,15 @@ async def test_retry_after_is_obeyed(chat, header, pause):
     assert chat.clock.pauses == [pause]
 
 
-async def test_a_busy_server_is_tried_until_the_turn_is_due(chat):
-    assert (await problem_of(chat, refusing(429))).error_code == "MODEL_SERVER_BUSY"
+@pytest.mark.parametrize(("status", "code"), [(429, "BUSY"), (503, "BUSY"), (500, "FAILED"), (502, "FAILED")])
+async def test_a_busy_or_failing_server_is_tried_until_the_turn_is_due(chat, status, code):
+    assert (await problem_of(chat, refusing(status))).error_code == f"MODEL_SERVER_{code}"
     assert 1800 - 30 <= sum(chat.clock.pauses) < 1800
+
+
+async def test_waiting_out_a_busy_server_does_not_use_up_the_attempts_for_a_broken_stream(chat):
+    replies = [*[refusing(503)] * 12, streaming(delta(content="Half")), saying("Whole")]
+    assert (await chat.reply(*replies)).text == "Whole"
 
 
 @pytest.mark.parametrize(
@@ -72,7 +78,9 @@ async def test_a_busy_server_is_tried_until_the_turn_is_due(chat):
         (Scripted(b"404 page not found", 404), "MODEL_URL_WRONG", "/v1", 1),
         (Scripted(b"<html>", headers={"Content-Type": "text/html"}), "MODEL_URL_WRONG", "--model-url", 1),
         (streaming(delta("stop")), "LLM_NO_PROGRESS", "wrote nothing", 3),
-        (refusing(500, "Out of memory"), "MODEL_SERVER_FAILED", "Out of memory", 10),
+        (streaming({"error": "Out of memory"}), "MODEL_SERVER_FAILED", "Out of memory", 10),
+        (refusing(500, "model requires more system memory (9 GiB)"), "MODEL_SERVER_FAILED", "9 GiB", 1),
+        (refusing(501), "MODEL_SERVER_FAILED", "501", 1),
     ],
 )
 async def test_a_lasting_fault_names_its_cause_and_cure(chat, reply, code, said, requests):

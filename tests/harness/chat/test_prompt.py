@@ -60,10 +60,18 @@ async def test_the_system_prompt_asks_for_what_the_turn_needs(chat, turn, said):
 
 
 async def test_the_budget_leaves_room_for_the_reply_and_the_tools(chat):
-    chat.server.replies = [saying("Yes")]
     async with chat.open(context_tokens=8192) as model:
-        await model.reply(chat.turn(tools=wordy_tools(10)), chat)
-        assert 4000 < model.context_characters < (8192 - 2048) * 3 - 10_000
+        assert 4000 < model.context_characters(wordy_tools(10), None) < (8192 - 2048) * 3 - 10_000
+
+
+async def test_a_long_schema_takes_room_from_its_own_task_and_from_no_later_one(chat):
+    chat.server.replies = [saying("{}")]
+    schema = SchemaFormat(json_schema={"description": "x" * 10_000})
+    async with chat.open() as model:
+        usual = model.context_characters((), None)
+        await model.reply(chat.turn(response_format=schema), chat)
+        assert model.context_characters((), schema) < usual - 10_000
+        assert model.context_characters((), None) == usual
 
 
 async def test_a_request_that_cannot_fit_is_not_sent(chat):

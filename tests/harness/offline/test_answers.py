@@ -48,6 +48,8 @@ async def test_a_summary_covers_every_section_and_is_researched_and_reviewed(ask
         ("How much does a printed carton cost?", "€152.00"),
         ("Who approves a purchase of 200,000?", "Finance Director"),
         ("How long does the contract last?", "36 months"),
+        ("Who are the parties?", "Marrowfield"),
+        ("Name the parties to the contract.", "Quillhaven"),
         ("What law governs the contract?", "Ireland"),
         ("What does clause 7.3 say?", "€2,000,000"),
     ],

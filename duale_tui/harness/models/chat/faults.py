@@ -19,6 +19,10 @@ PATIENTLY = 10
 UNTIL_DUE = math.inf
 
 _OVERFLOW = re.compile(r"context[ _](size|length|window)|prompt is too long", re.IGNORECASE)
+_LASTING = re.compile(
+    r"requires more system memory|(unable|failed) to load model|missing data required|not support", re.IGNORECASE
+)
+"""What Ollama and llama.cpp say, with a 500, when no later attempt could do better."""
 _SEE_LOG = "Look at the model server's log, then run it again."
 FIT_CONTEXT = (
     "Set context_tokens in config.toml to the server's context size, "
@@ -101,7 +105,8 @@ class Diagnosis:
             code, advice = "MODEL_SERVER_BUSY", "Try again later, with a later deadline or fewer Tasks at once."
             attempts = UNTIL_DUE
         elif status >= 500 or status == 408:
-            code, advice, attempts = "MODEL_SERVER_FAILED", _SEE_LOG, PATIENTLY
+            code, advice = "MODEL_SERVER_FAILED", _SEE_LOG
+            attempts = ONCE if status in (501, 505) or _LASTING.search(said) else UNTIL_DUE
         else:
             code, advice = "MODEL_REQUEST_REFUSED", "Check that the model takes what was sent, such as images."
         return RequestError(code, detail, advice, attempts=attempts, wait=_retry_after(response, now), status=status)

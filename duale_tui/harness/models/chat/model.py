@@ -1,6 +1,7 @@
 """A model turn as one or more provider requests, within a context budget of our own."""
 
-from collections.abc import AsyncIterator
+from collections import Counter
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from pydantic import SecretStr
@@ -14,6 +15,8 @@ from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.errors import ProblemError, UsageError
 from duale_tui.sdk.events import ProviderRequest
+from duale_tui.sdk.requests import ResponseFormat
+from duale_tui.sdk.tools import ToolDefinition
 
 MIN_CONTEXT_TOKENS = 2048
 MAX_REPLY_RESERVE = 8192
@@ -22,7 +25,6 @@ CHARACTERS_PER_TOKEN = 3
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 30.0
 
-_USUAL_FIXED_CHARACTERS = 4500
 _LEAST_ROOM = 1000
 _IMPLAUSIBLE_CHARACTERS_PER_TOKEN = 10
 
@@ -42,24 +44,23 @@ class _ChatModel:
     def __init__(self, name: str, server: Server, context_tokens: int, clock: Clock) -> None:
         self._name, self._server, self._context_tokens, self._clock = name, server, context_tokens, clock
         self._prompt_characters = (context_tokens - min(context_tokens // 4, MAX_REPLY_RESERVE)) * CHARACTERS_PER_TOKEN
-        self._fixed_characters = _USUAL_FIXED_CHARACTERS
 
-    @property
-    def context_characters(self) -> int:
-        """What is left beside the reply, and the largest system prompt and Tool definitions sent so far."""
-        return max(self._prompt_characters - self._fixed_characters, _LEAST_ROOM)
+    def context_characters(self, tools: Sequence[ToolDefinition], response_format: ResponseFormat | None) -> int:
+        """What is left beside the reply, the system prompt and the Tool definitions."""
+        now = self._clock.now()
+        bare = request_body(self._name, Turn((), tools, 0, response_format, now), now.date())
+        return max(self._prompt_characters - fixed_characters(bare), _LEAST_ROOM)
 
     async def reply(self, turn: Turn, output: TurnOutput) -> Reply:
         body = request_body(self._name, turn, self._clock.now().date())
         try:
-            self._make_room(fixed_characters(body), turn)
+            self._check_size(fixed_characters(body), turn)
             return await self._persist(body, turn, output)
         except RequestError as error:
             raise ProblemError(error.problem) from None
 
-    def _make_room(self, fixed: int, turn: Turn) -> None:
+    def _check_size(self, fixed: int, turn: Turn) -> None:
         """Refuse what cannot fit, since Ollama would cut it without a word and answer something else."""
-        self._fixed_characters = max(self._fixed_characters, fixed)
         tokens = (fixed + sum(len(message.text) for message in turn.messages)) // (CHARACTERS_PER_TOKEN + 1)
         if tokens > self._context_tokens:
             raise RequestError(
@@ -71,14 +72,16 @@ class _ChatModel:
             )
 
     async def _persist(self, body: Json, turn: Turn, output: TurnOutput) -> Reply:
-        attempt, pause, was_up = 0, FIRST_PAUSE, False
+        pause, was_up = FIRST_PAUSE, False
+        # Counted apart for each allowance, so that waiting out a busy server does not use up the others.
+        made: Counter[float] = Counter()
         while True:
-            attempt += 1
             try:
                 return await self._request(body, turn, output, was_up=was_up)
             except RequestError as error:
                 wait = max(pause, error.wait)
-                if attempt >= error.attempts or wait >= (turn.due - self._clock.now()).total_seconds():
+                made[error.attempts] += 1
+                if made[error.attempts] >= error.attempts or wait >= (turn.due - self._clock.now()).total_seconds():
                     raise
                 was_up = was_up or error.problem.error_code != "MODEL_SERVER_UNREACHABLE"
             output.restart()

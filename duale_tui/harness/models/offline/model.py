@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 import anyio
 
@@ -13,7 +14,8 @@ from duale_tui.harness.models.offline.review import is_review, review
 from duale_tui.harness.models.offline.work import main_work
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.clock import Clock
-from duale_tui.sdk.requests import is_prose
+from duale_tui.sdk.requests import ResponseFormat, is_prose
+from duale_tui.sdk.tools import ToolDefinition
 
 TURN_SECONDS = 0.8
 WRITING_SECONDS = 7.5
@@ -25,11 +27,12 @@ MOST_DELTAS = 3_000
 class OfflineModel:
     """It keeps nothing between turns: like a language model, it decides from the messages and the Tools alone."""
 
-    context_characters = 4_000_000
-
     def __init__(self, clock: Clock, pace: float = 1.0) -> None:
         self._clock, self._pace = clock, pace
         self._thread = anyio.CapacityLimiter(1)
+
+    def context_characters(self, tools: Sequence[ToolDefinition], response_format: ResponseFormat | None) -> int:
+        return 4_000_000
 
     async def reply(self, turn: Turn, output: TurnOutput) -> Reply:
         if self._pace and turn.tools:

@@ -39,6 +39,8 @@ _WANTS_ALL = re.compile(
     r"\b(?:list|all|every|clauses|sections|provisions|rules|obligations|deadlines|summar\w+)\b", re.I
 )
 _WANTS_MEANING = re.compile(r"\b(?:what(?:'s| is| are| counts as)|means?|meaning|defin\w+)\b", re.I)
+_WANTS_PARTIES = re.compile(r"\b(?:(?:who|what) (?:are|is)|name|list|identify) the (?:\w+ )?part(?:y|ies)\b", re.I)
+_NAMES_PARTIES = re.compile(r"\b(?i:agreement|contract|deed|lease)\b[^.]{0,100}?\bbetween:?\s+[(A-Z]")
 _NUMBERED = re.compile(r"(?:\b(?:clause|section|article)s? |§ ?)(\d+(?:\.\d+)*)", re.I)
 
 
@@ -138,10 +140,17 @@ class Question:
 
     def _strengths(self, text: str) -> list[float]:
         stems = frozenset(stems_of(text))
+        return [term.strength_in(stems) or self._is_implied(term, text) for term in self.terms]
+
+    def _is_implied(self, term: Term, text: str) -> bool:
         # An amount is looked up in a table of bands, which will hardly have that very number.
-        return [
-            term.strength_in(stems) or bool(_AMOUNT.fullmatch(term.word) and _BANDS.search(text)) for term in self.terms
-        ]
+        if _AMOUNT.fullmatch(term.word):
+            return bool(_BANDS.search(text))
+        return term.word in ("party", "parties") and self._names_parties(text)
+
+    def _names_parties(self, text: str) -> bool:
+        """A contract says who it is between, often without the word "parties"."""
+        return bool(_WANTS_PARTIES.search(self.text) and _NAMES_PARTIES.search(text))
 
     def _has_phrase(self, stems: list[str]) -> bool:
         """Whether two terms that are neighbours in the question are neighbours here."""
@@ -151,6 +160,8 @@ class Question:
         )
 
     def _defines(self, quote: Quote) -> bool:
+        if self._names_parties(quote.text):
+            return True
         if not _WANTS_MEANING.search(self.text):
             return False
         wanted = {term.stem for term in self.terms}
