@@ -112,7 +112,9 @@ class Backends:
         folder = Path(origin.library) if origin.library else None
         async with AsyncExitStack() as parts:
             library = await parts.enter_async_context(
-                open_library(folder, data_dir=settings.data_dir, grants=Grants(grants.allow, grants.deny))
+                open_library(
+                    folder, data_dir=settings.data_dir, grants=Grants(grants.allow, grants.deny), clock=self._clock
+                )
             )
             if self._index_at_once:
                 library.start_indexing()

@@ -1,5 +1,6 @@
 """Runs the chosen command, and turns whatever goes wrong into one line and an exit status."""
 
+import gc
 import logging
 from argparse import Namespace
 from importlib import import_module
@@ -41,7 +42,9 @@ def dispatch(arguments: Namespace) -> int:
     module, name = _COMMANDS[arguments.command]
     try:
         with console.stray_prints_diverted():
-            status: Exit = anyio.run(getattr(import_module(f"duale_tui.cli.{module}"), name), arguments, settings)
+            command = getattr(import_module(f"duale_tui.cli.{module}"), name)
+            gc.enable()
+            status: Exit = anyio.run(command, arguments, settings)
     except (UsageError, SettingsError) as error:
         console.complain(error)
         return Exit.USAGE

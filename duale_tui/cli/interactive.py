@@ -34,6 +34,7 @@ async def open_app(_: Namespace, settings: Settings) -> Exit:
 
 
 async def run_app(kind: type[DualeApp], settings: Settings, *, log: Path, clock: Clock | None = None) -> Exit:
+    _tune_for_latency()
     default_deadline(settings)
     check_usable(home_origin(settings), settings)
     remark_on_idle_flags(home_origin(settings), settings)
@@ -41,9 +42,6 @@ async def run_app(kind: type[DualeApp], settings: Settings, *, log: Path, clock:
         app = kind(workspace, settings, await workspace.journal.preferences())
         if not (sys.stdin.isatty() and console.output().isatty()):
             raise UsageError("The app needs a terminal. In a script or a pipe, use duale-tui run.")
-        # What start-up made lives as long as the app. Not searching it for cycles keeps collections short.
-        gc.freeze()
-        gc.set_threshold(20_000)
         with (
             _painting_on_the_terminal(),
             anyio.open_signal_receiver(signal.SIGTERM, signal.SIGHUP, signal.SIGINT) as signals,
@@ -66,6 +64,15 @@ async def run_app(kind: type[DualeApp], settings: Settings, *, log: Path, clock:
         console.complain(f"Internal error. Your Tasks are in the journal, and the details in {log}.")
         return Exit.FAILED
     return Exit.OK
+
+
+def _tune_for_latency() -> None:
+    # What the imports made lives as long as the app, so it is not searched for cycles. The young generations are kept
+    # small enough to search in a few milliseconds, and the oldest, which takes a hundred, is searched rarely.
+    gc.freeze()
+    gc.set_threshold(1000, 2, 200)
+    # Keys are read, and the screen is written, by threads that wait this long for a busy event loop.
+    sys.setswitchinterval(0.001)
 
 
 class _Terminal(io.FileIO):

@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 from pydantic import BaseModel
+from pydantic_core import to_json
 
 from duale_tui.journal.entries import ENDINGS, Entry, select_entries
 from duale_tui.journal.words import indexed
@@ -73,23 +74,25 @@ def amend(db: sqlite3.Connection, request: TaskRequest, submitted_at: datetime) 
 
 
 def add_events(db: sqlite3.Connection, batch: Sequence[Envelope], writer_id: str) -> None:
-    rows = [
-        (each.task_id, each.cursor, each.received_at.isoformat(), each.event.type, _stored(each.event))
-        for each in batch
-    ]
+    rows = [(each.task_id, each.cursor, each.received_at, each.event) for each in batch]
+    try:
+        encoded = to_json(rows, inf_nan_mode="null").decode()
+    except ValueError:
+        encoded = "[" + ",".join(f"{to_json(row[:3]).decode()[:-1]},{_stored(row[3])}]" for row in rows) + "]"
     # One statement for the whole batch: with one for each row, this thread would queue for the GIL after every row.
     db.execute(
         f"""
         INSERT OR IGNORE INTO events (task, cursor, writer_id, received_at, type, data)
         SELECT number, json_extract(value, '$[1]'), iif(json_extract(value, '$[1]') IS NULL, ?, NULL),
-            json_extract(value, '$[2]'), json_extract(value, '$[3]'), json_extract(value, '$[4]')
+            json_extract(value, '$[2]'), json_extract(value, '$[3].type'), json_extract(value, '$[3]')
         FROM json_each(?) CROSS JOIN tasks ON task_id = json_extract(value, '$[0]')
-        WHERE {_NO_OUTCOME} OR json_extract(value, '$[3]') = 'trace.tool_call.ended'
+        WHERE {_NO_OUTCOME} OR json_extract(value, '$[3].type') = 'trace.tool_call.ended'
         """,
-        (writer_id, json.dumps(rows, ensure_ascii=False)),
+        (writer_id, encoded),
     )
     for envelope in batch:
-        _update_entry(db, envelope.task_id, envelope.event)
+        if envelope.event.type.startswith("task."):
+            _update_entry(db, envelope.task_id, envelope.event)
 
 
 def _stored(record: BaseModel) -> str:

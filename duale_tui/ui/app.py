@@ -18,6 +18,7 @@ from duale_tui.settings import Settings
 from duale_tui.ui.commands import Command, binding_commands
 from duale_tui.ui.composer.composer import Composer
 from duale_tui.ui.dialogs.dialog import Dialog
+from duale_tui.ui.faults import in_background
 from duale_tui.ui.key_gate import KeyGate
 from duale_tui.ui.keys import Keys
 from duale_tui.ui.main_screen import MainScreen
@@ -52,7 +53,7 @@ class DualeApp(App[list[TaskState]], inherit_bindings=False):
         self.workspace = workspace
         self.keys = Keys(KEY_CONTEXTS, settings)
         self.gate = KeyGate(self, super().on_event)
-        self.main = MainScreen(workspace, settings, preferences.get("draft"))
+        self.main = MainScreen(workspace, settings, preferences)
         self.crashed = False
         self.animation_level = "none"
         for theme in (DARK, LIGHT):
@@ -72,6 +73,8 @@ class DualeApp(App[list[TaskState]], inherit_bindings=False):
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
+            if isinstance(event, events.Key):
+                self.main.make_way_for(event)
             await self.gate.admit(event)
         else:
             await super().on_event(event)
@@ -112,8 +115,8 @@ class DualeApp(App[list[TaskState]], inherit_bindings=False):
     async def action_quit(self) -> None:
         if (dialog := quit_dialog(self.workspace)) is None:
             self.exit([])
-        else:
-            await self.push_screen(dialog, self._quit_answered)
+        elif not self.screen.has_class("-quit"):
+            await self.push_screen(dialog.add_class("-quit"), self._quit_answered)
 
     def exit(self, result: list[TaskState] | None = None, return_code: int = 0, message: Any = None) -> None:
         self._write(_RESTORE_TITLE)
@@ -124,11 +127,11 @@ class DualeApp(App[list[TaskState]], inherit_bindings=False):
             self.exit(live_tasks(self.workspace) if answer == "stop" else [])
 
     async def _play(self, scenario: str) -> None:
-        self.main.actions.run(partial(self.main.actions.start, Draft("").playing(scenario, self.workspace.home)))
+        in_background(self.main, partial(self.main.actions.start, Draft("").playing(scenario, self.workspace.home)))
 
     async def _choose_theme(self, name: str) -> None:
         self.theme = name
-        self.main.actions.run(partial(self.workspace.journal.remember, "theme", name))
+        in_background(self.main, partial(self.workspace.journal.remember, "theme", name))
 
     def _write(self, control: str) -> None:
         if self._driver:

@@ -11,8 +11,6 @@ from textual.screen import Screen
 
 from duale_tui.ui.keys import keys_of, named_bindings
 
-_ALWAYS_OFFERED = "Stage", "Composer", "TraceTree"
-
 
 @dataclass(frozen=True, slots=True)
 class Command:
@@ -23,18 +21,20 @@ class Command:
 
 
 def _bound(screen: Screen[Any]) -> dict[str, tuple[DOMNode, Binding]]:
-    nodes: list[DOMNode] = [*map(screen.query_one, _ALWAYS_OFFERED), screen, *filter(None, [screen.focused])]
+    regions = [*screen.query("Stage, Composer"), *(tree for tree in screen.query("TraceTree") if tree.region)]
+    nodes: list[DOMNode] = [*regions, screen, *filter(None, [screen.focused])]
     return {binding.id or "": (node, binding) for node in nodes for binding in named_bindings(type(node))}
 
 
 async def run_binding(screen: Screen[Any], binding_id: str) -> None:
-    node, binding = _bound(screen)[binding_id]
-    await screen.app.run_action(binding.action, node)
+    """Run it on what is there now: the pane that offered it may have gone."""
+    if bound := _bound(screen).get(binding_id):
+        await screen.app.run_action(bound[1].action, bound[0])
 
 
 def binding_commands(screen: Screen[Any]) -> Iterator[Command]:
     keys = keys_of(screen.app)
     for name, (node, binding) in _bound(screen).items():
         if name != "commands" and (node is screen.focused or not name.startswith("rows.")):
-            run = partial(screen.app.run_action, binding.action, node)
+            run = partial(run_binding, screen, name)
             yield Command(binding.tooltip or binding.description, run, "  ".join(keys.all_for(name)))

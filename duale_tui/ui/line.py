@@ -3,6 +3,9 @@
 from textual.content import Content
 from textual.widget import Widget
 
+BORDER_LABEL_MARGIN = 6
+"""The cells of a border that a label cannot use."""
+
 
 class Line(Widget):
     DEFAULT_CSS = "Line { height: 1; text-wrap: nowrap; text-overflow: ellipsis; }"

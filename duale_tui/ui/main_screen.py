@@ -1,28 +1,30 @@
 """The one screen: it lays the regions out, draws them on the frame clock, and routes their intents."""
 
+from collections.abc import Mapping
+from functools import partial
+
 import anyio
 from textual import events, getters, on
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.content import Content
-from textual.screen import Screen
 from textual.widgets import Static, TextArea
 
 from duale_tui.sdk.backend import Backend
-from duale_tui.sdk.errors import DualeError
-from duale_tui.sdk.events import Envelope, StopRequested, TaskNotSent
-from duale_tui.sdk.requests import TaskId
-from duale_tui.sdk.state import TaskState
+from duale_tui.sdk.events import ContentDelta, Envelope, TaskNotSent, ToolUse, TraceEvent
 from duale_tui.sdk.text import clean, one_line
 from duale_tui.settings import Settings
 from duale_tui.ui.announcer import Announcer
 from duale_tui.ui.bars import Footer, Header
 from duale_tui.ui.composer.composer import Composer
-from duale_tui.ui.composer.drafting import SAVE_SECONDS, Drafting
-from duale_tui.ui.composer.editor import edited
+from duale_tui.ui.composer.drafting import Drafting
+from duale_tui.ui.composer.keeping import PREFERENCE, DraftKeeper
+from duale_tui.ui.composer.options import Options
+from duale_tui.ui.compositor import LeanScreen
 from duale_tui.ui.dialogs.dialog import Answer, Choice
 from duale_tui.ui.dialogs.help import help_dialog
-from duale_tui.ui.frame_clock import FrameClock
+from duale_tui.ui.faults import faults_as_toasts, in_background
+from duale_tui.ui.frame_clock import FRAME_SECONDS, FrameClock
 from duale_tui.ui.intents import Intent, Wanted
 from duale_tui.ui.markdown.view import AnswerView, preload
 from duale_tui.ui.panes.arrangement import MAX_PANES
@@ -35,9 +37,14 @@ from duale_tui.workspace.workspace import Workspace
 
 TICK_SECONDS = 0.25
 IDLE_TICK_SECONDS = 1.0
+CROWD = 16
+"""With more Tasks running than this, their events need a share of the time, and frames come less often."""
+CROWDED_FRAME_SECONDS = 0.09
+CHARACTER_SECONDS, COMMAND_SECONDS = 0.01, 0.04
+"""About how long each takes from arriving to being painted, when no frame gets in its way."""
 
 
-class MainScreen(Screen[None]):
+class MainScreen(LeanScreen[None]):
     AUTO_FOCUS = "Composer"
     VERTICAL_BREAKPOINTS = [(0, "-low"), (20, "-tall")]
     BINDINGS = [
@@ -59,13 +66,14 @@ class MainScreen(Screen[None]):
     footer = getters.query_one(Footer)
     journal_fault = getters.query_one("#journal-fault", Static)
 
-    def __init__(self, workspace: Workspace, settings: Settings, saved_draft: str | None) -> None:
+    def __init__(self, workspace: Workspace, settings: Settings, preferences: Mapping[str, str]) -> None:
         super().__init__()
-        self._workspace, self._settings, self._saved_draft = workspace, settings, saved_draft
+        self._workspace, self._settings, self._preferences = workspace, settings, preferences
         self._backend: Backend | None = None
+        self._tick = TICK_SECONDS
         self._typing = TypingGuard()
-        self._frames = FrameClock(lambda: self.call_next(self.draw))
-        self._saves = FrameClock(lambda: self.call_next(self._save_draft))
+        self._frames = FrameClock(partial(self.call_next, self.draw))
+        self._text_frames = FrameClock(partial(self.call_next, self._draw_text))
 
     def compose(self) -> ComposeResult:
         yield Header()
@@ -77,60 +85,85 @@ class MainScreen(Screen[None]):
 
     async def on_mount(self) -> None:
         workspace = self._workspace
+        self._arrangement = self.stage.deck.arrangement
         self.actions = TaskActions(workspace, self, self.stage)
-        fault_line = self.query_one("#draft-fault", Static)
-        self.drafting = Drafting(workspace, self.composer, fault_line, self._settings.deadline, self._show)
+        self.drafting = Drafting(
+            workspace,
+            self.composer,
+            self.query_one("#draft-fault", Static),
+            Options(deadline=self._settings.deadline),
+            DraftKeeper(workspace.journal, self._preferences.get(PREFERENCE)),
+            self.stage.bring,
+        )
         self._announcer = Announcer(self.app, workspace, self.stage.is_showing, bell=self._settings.bell)
         workspace.known.on_change.append(self._frames.request)
         workspace.known.on_event.append(self._hear)
-        await self.drafting.reopen(self._saved_draft)
+        await self.drafting.reopen()
         await self.stage.refit()
-        self.call_after_refresh(self.actions.run, self._reopen)
+        self.call_after_refresh(in_background, self, self._reopen)
 
     async def on_unmount(self) -> None:
         self._workspace.known.on_change.remove(self._frames.request)
         self._workspace.known.on_event.remove(self._hear)
         self._frames.stop()
-        self._saves.stop()
-        await self.drafting.save()
+        self._text_frames.stop()
+        await self.drafting.close()
 
     async def _reopen(self) -> None:
         unended = await self._workspace.reopen()
-        for task_id in filter(None, [*(state.task_id for state in unended[-MAX_PANES:]), self.drafting.target]):
-            await self._show(task_id)
+        for task_id in [*(state.task_id for state in unended[-MAX_PANES:]), self.drafting.target]:
+            if task_id and task_id in self._workspace.known.entries:
+                await self.stage.bring(task_id)
         await anyio.to_thread.run_sync(preload)
         self._backend = await self._workspace.open_backend(self._workspace.home)
         self._frames.request()
 
-    async def _show(self, task_id: TaskId) -> None:
-        await self.stage.open(task_id, focus=self.stage.deck.has_focus_within)
-
     def draw(self) -> None:
         if not self.is_running or not self.composer.is_running:
             return
-        workspace, numbers = self._workspace, self.stage.deck.arrangement.numbers
+        workspace, numbers = self._workspace, self._arrangement.numbers
         for task_id, pane in self.stage.deck.panes.items():
-            if pane.entry.unread and self.stage.is_showing(task_id):
+            if pane.entry.unread and self.app.app_focus and self.stage.is_showing(task_id):
                 workspace.mark_read(pane.entry)
         self.stage.draw()
         if self.stage.deck.panes.keys() - workspace.known.entries.keys():  # another process forgot it
             self.call_later(self.stage.refit)
-        self.drafting.draw(numbers)
         self.header.draw(workspace, self._backend)
-        self.footer.draw(self.drafting.action_label(numbers))
+        self.footer.draw(self.drafting.draw(numbers))
         self._announcer.announce()
         if (fault := workspace.journal.fault) or self.journal_fault.display:
             self.journal_fault.display = bool(fault)
             if self.journal_fault.content != (text := clean(f"Not being recorded. {fault}")):
                 self.journal_fault.update(text)
-        self._frames.request_within(TICK_SECONDS if workspace.jobs.running else IDLE_TICK_SECONDS)
+        if workspace.known.unended:
+            self._text_frames.request()
+        crowded = len(workspace.jobs.running) > CROWD
+        self._text_frames.period = CROWDED_FRAME_SECONDS if crowded else FRAME_SECONDS
+        self._tick = 2 * TICK_SECONDS if crowded else TICK_SECONDS
+        self._frames.request_within(self._tick if workspace.jobs.running else IDLE_TICK_SECONDS)
+
+    def make_way_for(self, key: events.Key) -> None:
+        for clock in (self._frames, self._text_frames):
+            clock.postpone(CHARACTER_SECONDS if key.is_printable else COMMAND_SECONDS)
+
+    def _draw_text(self) -> None:
+        for task_id, pane in self.stage.deck.panes.items():
+            if pane.is_running and self.stage.is_showing(task_id):
+                pane.draw_text()
 
     def _hear(self, envelope: Envelope) -> None:
-        self._announcer.hear(envelope)
-        if isinstance(envelope.event, StopRequested):
-            self._frames.request_within(0)
-        elif isinstance(envelope.event, TaskNotSent) and (state := self._workspace.known.state(envelope.task_id)):
-            self.call_next(self.drafting.not_sent, state)
+        """Each event asks for only as much drawing as it needs. The trace keeps up on the tick."""
+        event = envelope.event
+        if isinstance(event, ContentDelta):
+            if envelope.task_id in self._arrangement.numbers:
+                self._text_frames.request()
+        elif isinstance(event, TraceEvent | ToolUse):
+            self._frames.request_within(self._tick)
+        else:
+            self._announcer.hear(envelope)
+            self._frames.request()
+            if isinstance(event, TaskNotSent) and (state := self._workspace.known.state(envelope.task_id)):
+                self.call_next(self.drafting.not_sent, state)
 
     async def on_resize(self) -> None:
         await self.stage.refit()
@@ -147,60 +180,26 @@ class MainScreen(Screen[None]):
         self.draw()
 
     @on(TextArea.Changed)
-    def _draft_changed(self) -> None:
+    def _draft_changed(self, event: TextArea.Changed) -> None:
+        event.stop()
         self.drafting.edited()
-        self._saves.request_within(SAVE_SECONDS)
-
-    def _save_draft(self) -> None:
-        self.actions.run(self.drafting.save)
 
     @on(Wanted)
     async def _carry_out(self, event: Wanted) -> None:
-        try:
+        with faults_as_toasts(self):
             match event.intent:
                 case Intent.BRANCH:
                     self.drafting.aim(event.state.task_id)
                 case Intent.QUOTE:
-                    self._quote(event.state)
+                    self.drafting.quote(event.state)
                 case Intent.RESTORE:
-                    self.drafting.restore(event.state)
+                    await self.drafting.restore(event.state)
                 case intent:
-                    await getattr(self.actions, intent)(event.state)
-        except DualeError as error:
-            self.notify(str(error), severity="error", timeout=10)
-
-    def _quote(self, state: TaskState) -> None:
-        if text := self.get_selected_text() or state.answer:
-            self.clear_selection()
-            self.drafting.aim(state.task_id, "".join(f"> {line}\n" for line in clean(text).splitlines()) + "\n")
-        else:
-            self.notify("It has no answer to quote. Select part of the preview to quote that.")
+                    await self.actions.carry_out(intent, event.state)
 
     @on(Composer.Wanted)
     async def _serve_composer(self, event: Composer.Wanted) -> None:
-        # These dialogs are imported when first opened: their widgets would add to every start-up.
-        drafting = self.drafting
-        try:
-            match event.what:
-                case "send":
-                    await drafting.send()
-                case "earlier" | "later":
-                    await drafting.recall(1 if event.what == "earlier" else -1)
-                case "options":
-                    from duale_tui.ui.dialogs.options import OptionsDialog
-
-                    await self.app.push_screen(
-                        OptionsDialog(drafting.options, self._workspace.clock), drafting.set_options
-                    )
-                case "attach":
-                    from duale_tui.ui.dialogs.picker import FilePicker
-
-                    await self.app.push_screen(FilePicker(), drafting.attach)
-                case "editor":
-                    self.composer.put(await edited(self.app, self.composer.text))
-        except DualeError as error:
-            drafting.complain(str(error))
-        self.draw()
+        await self.drafting.serve(event.errand)
 
     @on(TraceTree.DetailWanted)
     async def _open_detail(self, event: TraceTree.DetailWanted) -> None:
@@ -222,13 +221,7 @@ class MainScreen(Screen[None]):
         await self.stage.toggle_list()
 
     async def action_search(self) -> None:
-        from duale_tui.ui.dialogs.picker import TaskSearch
-
-        async def open_found(task_id: TaskId | None) -> None:
-            if task_id and await self._workspace.archive.find(task_id):
-                await self.stage.open(task_id, focus=True)
-
-        await self.app.push_screen(TaskSearch(self._workspace), open_found)
+        await self.actions.search()
 
     async def action_help(self) -> None:
         await self.app.push_screen(help_dialog(self.focused or self.composer, self.stage))

@@ -6,11 +6,18 @@ from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.wording import counted
 from duale_tui.ui.dialogs.dialog import Answer, Choice
+from duale_tui.workspace.following import answer_due
 from duale_tui.workspace.workspace import Workspace
 
 
 def live_tasks(workspace: Workspace) -> list[TaskState]:
-    return [state for state in workspace.outliving_this_process() if capabilities_of(state.origin).outlives_process]
+    """Return those that may be running on Duale AI, whether or not their events are arriving."""
+    ending, now = workspace.ending_with_this_process(), workspace.clock.now()
+    return [
+        state
+        for state in workspace.known.unended.values()
+        if capabilities_of(state.origin).outlives_process and state not in ending and now < answer_due(state)
+    ]
 
 
 def quit_dialog(workspace: Workspace) -> Choice | None:

@@ -61,6 +61,7 @@ class RowView(Widget, can_focus=True):
         self.cursor = 0
         self.top = 0
         self._drawn: list[tuple[Row, bool]] = []
+        self._strips: dict[tuple[Row, bool], Strip] = {}
         self._looks: dict[tuple[str, bool], Style] = {}
 
     @property
@@ -96,6 +97,7 @@ class RowView(Widget, can_focus=True):
         before, self._drawn = self._drawn, drawn
         changed = [y for y in range(max(len(before), len(drawn))) if before[y : y + 1] != drawn[y : y + 1]]
         if changed:
+            self._strips = {row: self._strips[row] for row in drawn if row in self._strips}
             self.refresh(*(Region(0, y, width, 1) for y in changed))
 
     def reveal_cursor(self) -> None:
@@ -150,13 +152,24 @@ class RowView(Widget, can_focus=True):
     def notify_style_update(self) -> None:
         super().notify_style_update()
         self._looks.clear()
+        self._strips.clear()
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        if self.styles.gutter.width or crop.width != self.size.width:
+            return super().render_lines(crop)
+        # With no border to add, Textual's own cache is skipped: a row then keeps its strip while the list scrolls.
+        strips, background = [*map(self.render_line, crop.line_range)], self.background_colors[1]
+        for line_filter in self.get_line_filters():
+            strips = [strip.apply_filter(line_filter, background) for strip in strips]
+        return strips
 
     def render_line(self, y: int) -> Strip:
-        if y >= len(self._drawn):
-            return Strip.blank(self.size.width, self._look("plain", False))
-        row, at_cursor = self._drawn[y]
-        strip = Strip([Segment(text, self._look(look, at_cursor)) for text, look in row if text])
-        return strip.adjust_cell_length(self.size.width, self._look("plain", at_cursor))
+        row, at_cursor = drawn = self._drawn[y] if y < len(self._drawn) else ((), False)
+        strip = self._strips.get(drawn)
+        if strip is None or strip.cell_length != self.size.width:
+            strip = Strip([Segment(text, self._look(look, at_cursor)) for text, look in row if text])
+            strip = self._strips[drawn] = strip.adjust_cell_length(self.size.width, self._look("plain", at_cursor))
+        return strip
 
     def _look(self, look: str, at_cursor: bool) -> Style:
         if (style := self._looks.get((look, at_cursor))) is None:

@@ -1,13 +1,15 @@
 """The Task list, the panes and the trace: what is shown at this size, where focus goes, and the keys they share."""
 
+from typing import Literal, TypeAlias
+
 from textual import events, getters, on
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.widget import Widget
 
-from duale_tui.sdk.errors import DualeError
 from duale_tui.sdk.requests import TaskId
+from duale_tui.ui.faults import faults_as_toasts, in_background
 from duale_tui.ui.intents import Intent, Wanted
 from duale_tui.ui.panes.arrangement import MAX_PANES, MIN_PANE_WIDTH
 from duale_tui.ui.panes.deck import PaneDeck
@@ -21,6 +23,9 @@ LIST_FROM_WIDTH = 108
 TRACE_FROM_HEIGHT = 30
 SHARED_FROM_HEIGHT = 20
 """Below this, the trace and the panes take turns."""
+
+
+_Region: TypeAlias = Literal["list", "panes", "trace"]
 
 
 class Stage(Vertical):
@@ -71,7 +76,7 @@ class Stage(Vertical):
         self._trace_wanted: bool | None = None
         """None leaves it to the size of the terminal."""
         self._zoomed = False
-        self._front = "panes"
+        self._front: _Region = "panes"
         """The region that fills the stage when they cannot share it."""
 
     def compose(self) -> ComposeResult:
@@ -97,6 +102,16 @@ class Stage(Vertical):
         self.deck.arrangement.open(task_id)
         self.task_list.select(task_id)
         await self._go("panes" if focus else None)
+
+    async def bring(self, task_id: TaskId) -> None:
+        """Give a Task a pane. It becomes current only if that cannot change what the user's next key acts on."""
+        current = self.deck.arrangement.current
+        if current and self.has_focus_within:
+            self.deck.arrangement.open(task_id)
+            self.deck.arrangement.current = current
+            await self.refit()
+        else:
+            await self.open(task_id, focus=False)
 
     async def leave_for_pane(self, task_id: TaskId | None) -> None:
         """Leave the composer for the pane it aims at, or any other region for the current pane."""
@@ -128,7 +143,7 @@ class Stage(Vertical):
         self.call_after_refresh(self._workspace.known.changed)
         self.draw()
 
-    async def _go(self, region: str | None) -> None:
+    async def _go(self, region: _Region | None) -> None:
         """Rearrange, and move focus to a region unless it is None."""
         self._front = region or self._front
         await self.refit()
@@ -145,16 +160,16 @@ class Stage(Vertical):
             return
         if isinstance(event.widget, TaskPane) and event.widget is not self.deck.current:
             await self.open(event.widget.state.task_id, focus=True)
-        self._front = {TaskList: "list", TraceTree: "trace"}.get(type(event.widget), "panes")
+        self._front = "list" if event.widget is self.task_list else "trace" if self.trace.has_focus_within else "panes"
 
     @on(TaskList.OpenWanted)
     async def _open_row(self, event: TaskList.OpenWanted) -> None:
         await self.open(event.task_id, focus=True)
 
     @on(TaskList.OlderWanted)
-    async def _list_older(self) -> None:
-        if self._workspace.archive.has_older:
-            await self._workspace.archive.list_older()
+    def _list_older(self) -> None:
+        if self._workspace.archive.has_older and not any(worker.node is self for worker in self.workers):
+            in_background(self, self._workspace.archive.list_older)
 
     @on(TraceTree.Changed)
     def _trace_changed(self) -> None:
@@ -173,10 +188,8 @@ class Stage(Vertical):
         if task_id is None:
             self.notify("Open a Task first.")
             return
-        try:
+        with faults_as_toasts(self):
             self.screen.post_message(Wanted(Intent(intent), await self._workspace.known.load(task_id)))
-        except DualeError as error:
-            self.notify(str(error), severity="error")
 
     @on(TracePanel.ParentWanted)
     async def action_parent(self) -> None:

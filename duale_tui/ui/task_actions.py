@@ -4,22 +4,23 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import anyio
 from textual.content import Content
 from textual.screen import Screen
-from textual.worker import WorkType
 
 from duale_tui.sdk.backend import capabilities_of
-from duale_tui.sdk.errors import DualeError, UsageError
+from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.sdk.text import clean, one_line
 from duale_tui.sdk.tools import ApprovalRequest
 from duale_tui.sdk.wording import counted
 from duale_tui.ui.dialogs.dialog import Answer, Choice, Dialog
-from duale_tui.ui.dialogs.stop import StopDialog, StopOrder
+from duale_tui.ui.dialogs.stop import StopDialog
+from duale_tui.ui.faults import faults_as_toasts, in_background
+from duale_tui.ui.intents import Intent
 from duale_tui.ui.stage import Stage
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.ui.trace.detail import FULL_CHARACTERS, argument_lines
@@ -34,6 +35,28 @@ class TaskActions:
     def __init__(self, workspace: Workspace, screen: Screen[Any], stage: Stage) -> None:
         self._workspace, self._screen, self._stage = workspace, screen, stage
 
+    async def carry_out(self, intent: Intent, state: TaskState) -> None:
+        actions = {
+            Intent.STOP: self.stop,
+            Intent.AGAIN: self.again,
+            Intent.APPROVE: self.approve,
+            Intent.COPY_ANSWER: self.copy_answer,
+            Intent.COPY_ID: self.copy_id,
+            Intent.EXPORT: self.export,
+            Intent.FORGET: self.forget,
+        }
+        await actions[intent](state)
+
+    async def search(self) -> None:
+        from duale_tui.ui.dialogs.picker import TaskSearch
+
+        async def open_found(task_id: TaskId | None) -> None:
+            with faults_as_toasts(self._screen):
+                if task_id and await self._workspace.archive.find(task_id):
+                    await self._stage.open(task_id, focus=True)
+
+        await self._screen.app.push_screen(TaskSearch(self._workspace), open_found)
+
     async def stop(self, state: TaskState) -> None:
         workspace = self._workspace
         if state.ended:
@@ -43,21 +66,22 @@ class TaskActions:
             return
         branches = workspace.running_branches(state)
 
-        async def request(order: StopOrder) -> None:
-            async with anyio.create_task_group() as stops:
-                for each in [state, *(branches if order.branches_too else ())]:
-                    stops.start_soon(workspace.stop, each, one_line(order.reason, 500))
+        def request(reason: str, branches_too: bool) -> None:
+            for each in [state, *(branches if branches_too else ())]:
+                workspace.jobs.stop_soon(each, reason)
+            self._stage.deck.draw()  # so that the repaint as the dialog closes already says so
 
         number = self._stage.deck.arrangement.numbers.get(state.task_id)
         sent = state.submission is not Submission.QUEUED
         title = f"Stop Task {number}?" if number else "Stop this Task?"
-        await self._ask(StopDialog(title, self._subject(state), sent=sent, running_branches=len(branches)), request)
+        dialog = StopDialog(title, self._subject(state), request, sent=sent, running_branches=len(branches))
+        await self._screen.app.push_screen(dialog)
 
     async def again(self, state: TaskState) -> None:
         workspace = self._workspace
         status = state.status(workspace.clock.now())
         if status is Status.OUTCOME_NOT_SEEN and not (state.request and state.submission is Submission.SENDING):
-            self.run(partial(workspace.try_again, state))
+            in_background(self._screen, partial(workspace.try_again, state))
         elif status in (Status.NOT_SENT, Status.OUTCOME_NOT_SEEN):
             text = self._subject(state) + "\nIt keeps its Task ID, so it cannot run twice."
             dialog = Choice("Send it again?", text, Answer("send", "Send"), focus="send")
@@ -68,7 +92,8 @@ class TaskActions:
             await self._ask(dialog, lambda _: self._rerun(state))
 
     async def start(self, draft: Draft) -> None:
-        await self._stage.open((await self._workspace.start(draft)).task_id, focus=self._stage.has_focus_within)
+        state = await self._workspace.start(draft)
+        await self._stage.open(state.task_id, focus=self._stage.has_focus_within)
 
     async def approve(self, state: TaskState) -> None:
         if (request := self._workspace.approvals.first_for(state.task_id)) is None:
@@ -123,20 +148,9 @@ class TaskActions:
         )
         await self._ask(Choice("Forget this chain?", text, Answer("forget", "Forget", "error")), erase)
 
-    def run(self, work: Callable[[], Awaitable[object]]) -> None:
-        """Do something in the background, and show an error of ours as a toast."""
-
-        async def reporting() -> None:
-            try:
-                await work()
-            except DualeError as error:
-                self._screen.notify(str(error), severity="error", timeout=10)
-
-        self._screen.run_worker(cast(WorkType[None], reporting))
-
     async def _ask(self, dialog: Dialog[T], then: Callable[[T], Awaitable[object]]) -> None:
         await self._screen.app.push_screen(
-            dialog, lambda answer: None if answer is None else self.run(partial(then, answer))
+            dialog, lambda answer: None if answer is None else in_background(self._screen, partial(then, answer))
         )
 
     async def _decide(self, request: ApprovalRequest, answer: str) -> None:

@@ -15,7 +15,7 @@ from duale_tui.sdk.errors import DualeError, ProblemError, StorageError
 from duale_tui.sdk.events import ConnectionChanged, StopRequested, StopUndelivered
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.problems import Problem
-from duale_tui.sdk.requests import TaskId, TaskRequest
+from duale_tui.sdk.requests import TaskId, TaskRequest, check_stop_reason
 from duale_tui.sdk.state import Submission, TaskState
 from duale_tui.workspace.following import Follower
 from duale_tui.workspace.known import KnownTasks
@@ -23,6 +23,8 @@ from duale_tui.workspace.neighbours import Neighbours
 from duale_tui.workspace.sending import Job, OpenBackend, Sender
 
 logger = logging.getLogger(__name__)
+
+DEFAULT_STOP_REASON = "Stopped by the user"
 
 
 class Jobs:
@@ -72,9 +74,22 @@ class Jobs:
 
     async def stop(self, state: TaskState, reason: str) -> None:
         """Request a Stop. If it cannot be delivered, the Task's state says why."""
-        if self._withdraw(state.task_id):
-            return
-        self._known.observe(state, StopRequested(reason=reason))
+        if self._mark_stop(state, reason):
+            await self._carry_stop(state)
+
+    def stop_soon(self, state: TaskState, reason: str) -> None:
+        """As `stop`, but the request is in the Task's state on return, and is delivered in the background."""
+        if self._mark_stop(state, reason):
+            self._group.start_soon(self._carry_stop, state)
+
+    def _mark_stop(self, state: TaskState, reason: str) -> bool:
+        """Return whether there is a Stop to deliver: a Task that has not been sent is simply withdrawn."""
+        if state.ended or self._withdraw(state.task_id):
+            return False
+        self._known.observe(state, StopRequested(reason=check_stop_reason(reason.strip() or DEFAULT_STOP_REASON)))
+        return True
+
+    async def _carry_stop(self, state: TaskState) -> None:
         if state.submission is not Submission.ACCEPTED and state.request and not self._is_sent_from_here(state):
             # The process that holds it reads the journal just before it sends, and again once the Task is accepted.
             try:

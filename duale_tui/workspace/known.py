@@ -22,7 +22,7 @@ class KnownTasks:
         self.unended: dict[TaskId, TaskState] = {}
         self.on_event: list[Callable[[Envelope], None]] = []
         self.on_change: list[Callable[[], None]] = []
-        """Called after an event, and after any other change that a screen would show."""
+        """Called after any change that a screen would show, other than an event."""
         self.progressed = Signal()
         """For those who wait on a Task's status; deltas do not wake them."""
         self._journal, self._clock = journal, clock
@@ -109,7 +109,6 @@ class KnownTasks:
             self._keep_in_step(state)
         for listener in self.on_event:
             listener(envelope)
-        self.changed()
 
     def changed(self) -> None:
         for listener in self.on_change:

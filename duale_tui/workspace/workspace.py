@@ -16,7 +16,7 @@ from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import StorageError, UsageError
 from duale_tui.sdk.events import Notice, TaskSending
 from duale_tui.sdk.origin import Origin
-from duale_tui.sdk.requests import TaskId, TaskRequest, check_stop_reason
+from duale_tui.sdk.requests import TaskId, TaskRequest
 from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.workspace.approvals import Approvals
 from duale_tui.workspace.archive import Archive, descendants
@@ -26,7 +26,6 @@ from duale_tui.workspace.known import KnownTasks
 from duale_tui.workspace.neighbours import POLL_SECONDS, Neighbours
 from duale_tui.workspace.sending import OpenBackend
 
-DEFAULT_STOP_REASON = "Stopped by the user"
 SHORT_DEADLINE = timedelta(minutes=5)
 SHORT_DEADLINE_WARNING = "With five minutes or less, Duale AI may leave no time for research before it writes."
 WIND_DOWN_SECONDS = 3.0
@@ -138,8 +137,7 @@ class Workspace:
 
     async def stop(self, state: TaskState, reason: str = "") -> None:
         """Request a Stop for this Task alone, or withdraw it if it has not been sent."""
-        if not state.ended:
-            await self.jobs.stop(state, check_stop_reason(reason.strip() or DEFAULT_STOP_REASON))
+        await self.jobs.stop(state, reason)
 
     async def wait(self, state: TaskState) -> None:
         """Wait until the Task has ended, or following it was given up."""
@@ -190,11 +188,6 @@ class Workspace:
             if job.sends and not job.state.ended
             if job.withdrawal or not capabilities_of(job.state.origin).outlives_process
         ]
-
-    def outliving_this_process(self) -> list[TaskState]:
-        """Return the Tasks being followed that go on after quitting."""
-        ending = self.ending_with_this_process()
-        return [job.state for job in self.jobs.running.values() if not job.state.ended and job.state not in ending]
 
     async def wind_down(self, also: Iterable[TaskState] = ()) -> None:
         """Stop the Tasks that cannot outlive this process, and `also` these; wait a moment for their outcomes."""

@@ -17,7 +17,8 @@ FIRST_FRAME = ("duale-tui  ", "What should the Task do?")
 """The header and the composer."""
 ENTER, NEW_TASK, GO_TO_PANES, GO_TO_LIST, SEARCH, CLEAR_LINE = "\r", "\x0e", "\x07", "\x0c", "\x06", "\x15"
 
-_NOT_INHERITED = ("DUALE", "TEXTUAL", "NO_COLOR", "COLUMNS", "LINES")
+_NOT_INHERITED = ("DUALE", "TEXTUAL", "NO_COLOR", "COLUMNS", "LINES", "PYTHONDONTWRITEBYTECODE")
+"""Without the last, a checkout is compiled at every start, as no installed package is."""
 _PY_SPY_FORMATS = {".svg": "flamegraph", ".json": "speedscope"}
 
 
@@ -52,7 +53,7 @@ class Bench:
         print(f"  profile: {file}", flush=True)
         if not self._py_spy:
             return [sys.executable, "-m", "cProfile", "-o", str(file), *program]
-        options = ["--nonblocking", "--format", _PY_SPY_FORMATS.get(file.suffix, "raw"), "--output", str(file)]
+        options = ["--nonblocking", "--gil", "--rate", "250", "--format", _PY_SPY_FORMATS.get(file.suffix, "raw"), "--output", str(file)]
         return [self._py_spy, "record", *options, "--", sys.executable, *program]
 
     def reference(self, module, *arguments):

@@ -93,7 +93,7 @@ async def test_a_branch_leaves_its_place_to_a_parent_that_is_queued_behind_it(se
 async def test_quitting_withdraws_the_queue_and_leaves_live_tasks_running(service, narrow):
     running = await service.started(narrow, "First")
     queued = await service.started(narrow, "Second", "Queued")
-    assert (narrow.outliving_this_process(), narrow.ending_with_this_process()) == ([running], [queued])
+    assert narrow.ending_with_this_process() == [queued]
     await narrow.wind_down()
     await service.reaches(queued, "Not sent")
     assert (service.status(running), service.stops) == ("Running", [])

@@ -1,6 +1,7 @@
 """The text area for instructions."""
 
 from dataclasses import dataclass
+from enum import StrEnum, auto
 
 from textual import events
 from textual.binding import Binding
@@ -13,6 +14,15 @@ from duale_tui.sdk.text import clean
 MAX_PASTE = 5 * MAX_INSTRUCTION
 """Enough to paste too much and trim it."""
 MAX_ROWS = 8
+
+
+class Errand(StrEnum):
+    SEND = auto()
+    EARLIER = auto()
+    LATER = auto()
+    OPTIONS = auto()
+    ATTACH = auto()
+    EDITOR = auto()
 
 
 def as_typed(text: str) -> str:
@@ -46,13 +56,13 @@ class Composer(TextArea):
 
     @dataclass
     class Wanted(Message):
-        what: str
-        """`send`, `options`, `attach`, `editor`, `earlier` or `later`."""
+        errand: Errand
 
     def __init__(self) -> None:
         super().__init__(highlight_cursor_line=False, classes="region")
         self.cursor_blink = False  # it would repaint twice a second, for ever
         self.match_cursor_bracket = False
+        self.disable_messages(self.SelectionChanged)
 
     def put(self, text: str) -> None:
         """Replace the text in a way that ctrl+z undoes."""
@@ -61,23 +71,23 @@ class Composer(TextArea):
         self.move_cursor(self.document.end)
 
     def action_send(self) -> None:
-        self.action_want("send")
+        self.action_want(Errand.SEND)
 
-    def action_want(self, what: str) -> None:
-        self.post_message(self.Wanted(what))
+    def action_want(self, errand: str) -> None:
+        self.post_message(self.Wanted(Errand(errand)))
 
     def action_newline(self) -> None:
         self.replace("\n", *self.selection, maintain_selection_offset=False)
 
     def action_cursor_up(self, select: bool = False) -> None:
         if not select and self.navigator.is_first_wrapped_line(self.cursor_location):
-            self.action_want("earlier")
+            self.action_want(Errand.EARLIER)
         else:
             super().action_cursor_up(select)
 
     def action_cursor_down(self, select: bool = False) -> None:
         if not select and self.navigator.is_last_wrapped_line(self.cursor_location):
-            self.action_want("later")
+            self.action_want(Errand.LATER)
         else:
             super().action_cursor_down(select)
 
@@ -92,7 +102,7 @@ class Composer(TextArea):
 
     def on_click(self, event: events.Click) -> None:
         if event.y == 0 and event.get_content_offset(self) is None:  # the border, which names the options
-            self.action_want("options")
+            self.action_want(Errand.OPTIONS)
 
     def on_text_area_changed(self) -> None:
         self._fit()

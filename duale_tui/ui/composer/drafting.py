@@ -1,28 +1,30 @@
-"""The draft: its target and options, sending it, and keeping it when the app closes or a send is refused."""
+"""The draft: its target and options, sending it, and getting it back when a send is refused."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from pydantic import ValidationError
 from textual.content import Content
 from textual.widgets import Static
 
-from duale_tui.sdk.backend import capabilities_of
-from duale_tui.sdk.errors import DualeError, StorageError
+from duale_tui.sdk.errors import DualeError, UsageError
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import TaskState
-from duale_tui.sdk.text import clean, one_line
-from duale_tui.ui.composer.composer import Composer
+from duale_tui.sdk.text import clean
+from duale_tui.ui.composer.border import draw_border, send_label
+from duale_tui.ui.composer.composer import Composer, Errand
 from duale_tui.ui.composer.history import History
-from duale_tui.ui.composer.options import Options, SavedDraft
-from duale_tui.ui.line import fitting, show_border
-from duale_tui.ui.themes import TONE_STYLES
+from duale_tui.ui.composer.keeping import DraftKeeper, SavedDraft
+from duale_tui.ui.composer.options import Options
+from duale_tui.ui.faults import faults_as_toasts, in_background
+from duale_tui.ui.frame_clock import FrameClock
 from duale_tui.workspace.drafts import Draft
-from duale_tui.workspace.workspace import SHORT_DEADLINE, Workspace
+from duale_tui.workspace.sending import WITHDRAWN
+from duale_tui.workspace.workspace import Workspace
 
-SAVE_SECONDS = 0.3
+SAVE_SECONDS = 0.5
 SEND_GRACE_SECONDS = 0.1
 """How long the next key waits for a sent Task to get its pane. A slow disk must not hold keys up for longer."""
 
@@ -33,43 +35,43 @@ class Drafting:
         workspace: Workspace,
         composer: Composer,
         fault_line: Static,
-        deadline: str,
+        options: Options,
+        keeper: DraftKeeper,
         show: Callable[[TaskId], Awaitable[None]],
     ) -> None:
         self.target: TaskId | None = None
-        self.options = Options(deadline=deadline)
-        self._workspace, self._composer, self._fault_line, self._show = workspace, composer, fault_line, show
+        self.options = options
+        self._workspace, self._composer, self._fault_line = workspace, composer, fault_line
+        self._keeper, self._show = keeper, show
         self._history = History(workspace.journal)
+        self._saves = FrameClock(partial(composer.call_next, in_background, composer, self._save))
         self._sending = asyncio.Lock()
         self._unrecorded: list[Draft] = []
         self._faulty_text: str | None = None
-        self._saved: SavedDraft | None = None
 
-    def action_label(self, pane_numbers: Mapping[TaskId, int]) -> str:
-        if self.target is None:
-            return "Start Task"
-        return f"Branch from {pane_numbers.get(self.target, self.target[:8])}"
+    async def reopen(self) -> None:
+        if (draft := self._keeper.saved) and draft.text:
+            self._composer.put(draft.text)
+            self.target, self.options = draft.target, draft.options
+            with faults_as_toasts(self._composer):
+                await self._workspace.archive.list_chains([draft.target] if draft.target else [])
 
-    def draw(self, pane_numbers: Mapping[TaskId, int]) -> None:
-        workspace, composer = self._workspace, self._composer
-        parent = workspace.known.entries.get(self.target or "")
-        if parent is None and not self._unrecorded:
+    async def close(self) -> None:
+        self._saves.stop()
+        await self._save(closing=True)
+
+    def draw(self, pane_numbers: Mapping[TaskId, int]) -> str:
+        """Return what Enter will do."""
+        if self.target not in self._workspace.known.entries and not (self._unrecorded or self._composer.text):
             self.target = None  # it was forgotten
-        width = composer.outer_size.width - 6
-        head = Content.styled(self.action_label(pane_numbers), "bold")
-        live = capabilities_of(parent.origin if parent else workspace.home).costs_money
-        if live:
-            head += Content.styled(" live", f"bold {TONE_STYLES['doubt']}")
-        options = Content(" · ".join(self.options.summary()))
-        if parent and (room := min(max(32, width // 3), width - head.cell_length - options.cell_length - 6)) >= 8:
-            head += Content(f" “{one_line(parent.title, room)}”")
-        inherits = [Content("inherits its work, not its answer")] if parent else []
-        short = live and self.options.time_given(workspace.clock.now()) <= SHORT_DEADLINE
-        warning = Content.styled("five minutes or less may leave no time for research" * short, TONE_STYLES["doubt"])
-        show_border(composer, fitting([head, options, *inherits], width, Content(" · ")), warning)
-        placeholder = "What should the branch do?" if parent else "What should the Task do?"
-        if composer.placeholder != placeholder:
-            composer.placeholder = placeholder
+        label = send_label(self.target, pane_numbers)
+        draw_border(self._composer, self._workspace, label, self.target, self.options)
+        return label
+
+    def edited(self) -> None:
+        if self._faulty_text not in (None, self._composer.text):
+            self._complain(None)
+        self._saves.request_within(SAVE_SECONDS)
 
     def aim(self, target: TaskId | None, addition: str = "") -> None:
         """Change the target and go to the composer. The text is kept, with `addition` after it."""
@@ -78,91 +80,117 @@ class Drafting:
             kept = self._composer.text.rstrip()
             self._composer.put(f"{kept}\n\n{addition}" if kept else addition)
         self._composer.screen.set_focus(self._composer)
-        self._workspace.known.changed()
+        self._changed()
 
-    def restore(self, state: TaskState) -> None:
-        """Bring back an instruction. A draft under way keeps its target; an empty composer takes the Task's parent."""
-        if state.request:
-            self.aim(
-                self.target if self._composer.text.strip() else state.request.parent_task_id, state.request.instruction
-            )
+    def quote(self, state: TaskState) -> None:
+        screen = self._composer.screen
+        if not (text := screen.get_selected_text() or state.answer):
+            raise UsageError("It has no answer to quote. Select part of the preview to quote that.")
+        screen.clear_selection()
+        self.aim(state.task_id, "".join(f"> {line}\n" for line in clean(text).splitlines()) + "\n")
 
-    def not_sent(self, state: TaskState) -> None:
-        if self.target == state.task_id and state.request:
-            self.target = state.request.parent_task_id
-            if not self._composer.text and state.refusal and state.refusal.error_code != "WITHDRAWN":
-                self._composer.put(state.request.instruction)
+    async def restore(self, state: TaskState) -> None:
+        """Bring back a request. A draft under way keeps its target and options, and gains only the instruction."""
+        earlier = await self._workspace.draft_like(state)
+        if self._composer.text.strip():
+            self.aim(self.target, earlier.instruction)
+        else:
+            self._take_back(earlier)
+            self.aim(self.target)
 
-    def set_options(self, options: Options | None) -> None:
-        self.options = options or self.options
-        self.complain(None)
-        self._workspace.known.changed()
+    async def not_sent(self, state: TaskState) -> None:
+        with suppress(DualeError):  # its pane still has it
+            earlier = await self._workspace.draft_like(state)
+            if self.target == state.task_id and not self._composer.text:
+                if state.refusal == WITHDRAWN:
+                    self.target = earlier.parent_task_id
+                else:
+                    self._take_back(earlier)
+                self._changed()
 
-    def attach(self, file: Path | None) -> None:
-        if file:
-            self.set_options(
-                self.options.model_copy(update={"files": tuple(dict.fromkeys([*self.options.files, file]))})
-            )
-
-    async def recall(self, back: int) -> None:
-        if (text := await self._history.step(self._composer.text, back)) is not None:
-            self._composer.put(text)
-
-    async def send(self) -> None:
-        options, text = self.options, self._composer.text
+    async def serve(self, errand: Errand) -> None:
+        # The dialogs and the editor are imported when first wanted: they would add to every start-up.
+        app, composer = self._composer.app, self._composer
         try:
-            draft = options.draft(text.strip(), self.target)
-            draft.request(self._workspace.clock.now())
+            match errand:
+                case Errand.SEND:
+                    await self._send()
+                case Errand.EARLIER | Errand.LATER:
+                    if (
+                        text := await self._history.step(composer.text, 1 if errand is Errand.EARLIER else -1)
+                    ) is not None:
+                        composer.put(text)
+                case Errand.OPTIONS:
+                    from duale_tui.ui.dialogs.options import OptionsDialog
+
+                    await app.push_screen(OptionsDialog(self.options, self._workspace.clock), self._set_options)
+                case Errand.ATTACH:
+                    from duale_tui.ui.dialogs.picker import FilePicker
+
+                    await app.push_screen(FilePicker(), self._attach)
+                case Errand.EDITOR:
+                    from duale_tui.ui.composer.editor import edited
+
+                    composer.put(await edited(app, composer.text))
         except DualeError as error:
-            self.complain(str(error))
-            return
-        self._composer.put("")
-        self._history.reset()
+            self._complain(str(error))
+
+    async def _send(self) -> None:
+        options = self.options
+        draft = options.draft(self._composer.text.strip(), self.target)
+        draft.request(self._workspace.clock.now())
+        self._composer.put(self._history.reset())
         self.target, self.options = draft.task_id, Options(deadline=options.deadline)
         self._unrecorded.append(draft)
-        recording = self._composer.run_worker(self._record(draft, text, options))
-        await asyncio.wait([asyncio.ensure_future(recording.wait())], timeout=SEND_GRACE_SECONDS)
+        self._changed()
+        recorded = asyncio.Event()
+        in_background(self._composer, partial(self._record, draft, options, recorded))
+        with suppress(TimeoutError):
+            await asyncio.wait_for(recorded.wait(), SEND_GRACE_SECONDS)
 
-    async def _record(self, draft: Draft, text: str, options: Options) -> None:
+    async def _record(self, draft: Draft, options: Options, recorded: asyncio.Event) -> None:
         async with self._sending:
             try:
                 if draft.parent_task_id and draft.parent_task_id not in self._workspace.known.entries:
-                    raise DualeError("The Task that this branches from was not recorded.")
+                    raise UsageError("The Task that this branches from is not in the journal. Start a new Task.")
                 await self._workspace.start(draft)
             except DualeError as error:
                 self.target, self.options = draft.parent_task_id, options
-                self._composer.put("\n\n".join(filter(None, [text, self._composer.text])))
-                self.complain(f"Not sent. {error}")
+                self._composer.put("\n\n".join(filter(None, [draft.instruction, self._composer.text])))
+                self._complain(f"Not sent. {error}")
                 self._unrecorded.remove(draft)
-                return
-            self._unrecorded.remove(draft)
-            await self._show(draft.task_id)
-        await self.save()
+            else:
+                self._unrecorded.remove(draft)
+                await self._show(draft.task_id)
+            recorded.set()
+        await self._save()
 
-    def complain(self, fault: str | None) -> None:
+    def _take_back(self, earlier: Draft) -> None:
+        self.target, self.options = earlier.parent_task_id, Options.like(earlier, self.options.deadline)
+        self._composer.put(earlier.instruction)
+
+    def _set_options(self, options: Options | None) -> None:
+        self.options = options or self.options
+        self._complain(None)
+        self._changed()
+
+    def _attach(self, file: Path | None) -> None:
+        if file:
+            files = tuple(dict.fromkeys([*self.options.files, file]))
+            self._set_options(self.options.model_copy(update={"files": files}))
+
+    def _complain(self, fault: str | None) -> None:
         self._faulty_text = self._composer.text if fault else None
         self._fault_line.display = bool(fault)
         self._fault_line.update(Content(clean(fault or "")))
 
-    def edited(self) -> None:
-        if self._faulty_text not in (None, self._composer.text):
-            self.complain(None)
+    def _changed(self) -> None:
+        self._saves.request_within(SAVE_SECONDS)
+        self._workspace.known.changed()
 
-    async def reopen(self, saved: str | None) -> None:
-        with suppress(ValidationError):
-            self._saved = draft = SavedDraft.model_validate_json(saved or "")
-            if draft.text and not self._composer.text:
-                self._composer.put(draft.text)
-                self.target, self.options = draft.target, draft.options
-                await self._workspace.archive.list_chains([draft.target] if draft.target else [])
-
-    async def save(self) -> None:
-        # An instruction on its way to the journal is still part of the draft.
-        text = "\n\n".join(filter(None, [*(draft.instruction for draft in self._unrecorded), self._composer.text]))
+    async def _save(self, *, closing: bool = False) -> None:
+        # An instruction on its way to the journal is still part of the draft, and one merely recalled is not.
+        parts = [*(draft.instruction for draft in self._unrecorded), self._history.set_aside or self._composer.text]
         target = self._unrecorded[0].parent_task_id if self._unrecorded else self.target
-        draft = SavedDraft(text=text, target=target, options=self.options)
-        # An empty composer writes only to clear its own text, so that it leaves another window's draft alone.
-        if draft != self._saved and (text or (self._saved and self._saved.text)):
-            with suppress(StorageError):  # it is tried again at the next change
-                await self._workspace.journal.remember("draft", draft.model_dump_json())
-                self._saved = draft
+        draft = SavedDraft(text="\n\n".join(filter(None, parts)), target=target, options=self.options)
+        await self._keeper.keep(draft, closing=closing)

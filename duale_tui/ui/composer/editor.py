@@ -3,7 +3,6 @@
 import os
 import shlex
 import tempfile
-from pathlib import Path
 from typing import Any
 
 import anyio
@@ -15,21 +14,22 @@ from duale_tui.sdk.errors import UsageError
 async def edited(app: App[Any], text: str) -> str:
     """Hand the terminal to $VISUAL or $EDITOR. Tasks go on meanwhile. On `UsageError` the draft stays as it was."""
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
-    with tempfile.TemporaryDirectory(prefix="duale-tui-") as folder:
-        file = anyio.Path(Path(folder, "instruction.md"))
-        await file.write_text(text, encoding="utf-8")
-        try:
+    try:
+        with tempfile.TemporaryDirectory(prefix="duale-tui-") as folder:
+            file = anyio.Path(folder, "instruction.md")
+            await file.write_text(text, encoding="utf-8")
             # The batch holds back painting, which would land on top of the editor.
             with app.batch_update(), app.suspend():
                 fault = await _run(editor, str(file))
-        except SuspendNotSupported:
-            fault = "This terminal cannot be handed to an editor."
-        if fault:
-            raise UsageError(f"{fault} The draft is unchanged.")
-        try:
-            return (await file.read_text(encoding="utf-8-sig")).removesuffix("\n")
-        except (OSError, UnicodeDecodeError):
-            raise UsageError("The editor left no UTF-8 text. The draft is unchanged.") from None
+            if not fault:
+                return (await file.read_text(encoding="utf-8-sig")).removesuffix("\n")
+    except SuspendNotSupported:
+        fault = "This terminal cannot be handed to an editor."
+    except UnicodeDecodeError:
+        fault = "The editor did not save UTF-8 text."
+    except OSError as error:
+        fault = f"Cannot use a temporary file: {error.strerror}."
+    raise UsageError(f"{fault} The draft is unchanged.")
 
 
 async def _run(editor: str, file: str) -> str | None:

@@ -12,8 +12,15 @@ class History:
         """The draft being written, then earlier instructions from the newest. Edits to any are kept until a send."""
         self._at = 0
 
-    def reset(self) -> None:
-        self._texts, self._at = [], 0
+    @property
+    def set_aside(self) -> str:
+        """The draft that was being written, while an earlier instruction is in its place."""
+        return self._texts[0] if self._at else ""
+
+    def reset(self) -> str:
+        """Start again from the newest, and return what was set aside."""
+        set_aside, self._texts, self._at = self.set_aside, [], 0
+        return set_aside
 
     async def step(self, current: str, back: int) -> str | None:
         """Return the text `back` steps away, or None past either end."""

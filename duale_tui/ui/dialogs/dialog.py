@@ -13,6 +13,8 @@ from textual.screen import ModalScreen
 from textual.widgets import Button, Static
 from textual.widgets.button import ButtonVariant
 
+from duale_tui.ui.compositor import LeanScreen
+
 T = TypeVar("T")
 
 
@@ -23,7 +25,7 @@ class Answer:
     variant: ButtonVariant = "primary"
 
 
-class Dialog(ModalScreen[T | None]):
+class Dialog(LeanScreen[T | None], ModalScreen[T | None]):
     """Dismissed with None when it is cancelled."""
 
     DEFAULT_CSS = """
@@ -50,6 +52,7 @@ class Dialog(ModalScreen[T | None]):
     """
     BINDINGS = [
         Binding("escape,ctrl+g", "cancel", "Close a dialog", id="dialog.close"),
+        Binding("ctrl+q", "app.quit", "Quit", id="quit"),
         Binding("left", "app.focus_previous"),
         Binding("right", "app.focus_next"),
         Binding("up,k", "scroll_body(-1)"),
@@ -60,6 +63,7 @@ class Dialog(ModalScreen[T | None]):
 
     def __init__(self, title: str, answers: Sequence[Answer] = (), *, cancel: str = "Cancel") -> None:
         super().__init__()
+        self.set_class(self.app.size.height < 20 or self.app.size.width < 60, "-cramped", update=False)
         self._heading, self._answers, self._cancel = title, answers, cancel
 
     def body(self) -> ComposeResult:
@@ -69,7 +73,6 @@ class Dialog(ModalScreen[T | None]):
         raise NotImplementedError
 
     def compose(self) -> ComposeResult:
-        self.set_class(self.app.size.height < 20 or self.app.size.width < 60, "-cramped")
         with Vertical(id="frame") as frame:
             frame.border_title = Content(self._heading)
             with VerticalScroll(id="body", can_focus=False):

@@ -18,6 +18,7 @@ from duale_tui.sdk.requests import NamedFormat, RoutingPolicy
 from duale_tui.sdk.text import clean, one_line
 from duale_tui.ui.composer.options import Options
 from duale_tui.ui.dialogs.dialog import Answer, Dialog
+from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.dialogs.picker import FilePicker
 
 _ROUTING = {
@@ -92,6 +93,7 @@ class OptionsDialog(Dialog[Options]):
                 deadline=typed["deadline"],
                 answer_format=chosen["format"],
                 schema_file=typed["schema"],
+                earlier_schema=self._options.earlier_schema,
                 priority=chosen["priority"],
                 routing=RoutingPolicy.model_validate(routing) if routing else None,
                 files=self._files,
@@ -118,7 +120,7 @@ def _field(name: str, *controls: Widget) -> Horizontal:
 
 
 def _text(name: str, value: str, hint: str) -> Input:
-    return Input(clean(value), placeholder=hint, id=name, compact=True)
+    return Field(clean(value), hint=hint, id=name)
 
 
 def _choice(name: str, options: list[tuple[str, str]], value: str) -> Select[str]:

@@ -16,6 +16,7 @@ from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.text import clean, one_line
 from duale_tui.sdk.wording import STATUS_LABELS
 from duale_tui.ui.dialogs.dialog import Dialog
+from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.workspace.workspace import Workspace
 
@@ -55,7 +56,7 @@ class Picker(Dialog[T]):
         self.dismiss(value)
 
     def body(self) -> ComposeResult:
-        yield Input(placeholder=self._placeholder, compact=True, select_on_focus=False)
+        yield Field(hint=self._placeholder)
         listing = OptionList(compact=True)
         listing.can_focus = False
         yield listing
@@ -115,8 +116,10 @@ class FilePicker(Picker[Path]):
         return await anyio.to_thread.run_sync(_files_matching, text)
 
     def chosen(self, value: Path) -> None:
-        if value.is_dir():
-            self.field.value = clean(os.path.join(value, ""))  # noqa: PTH118 - for the trailing separator
+        if clean(str(value)) != str(value):
+            self.remark.update("That name is not plain UTF-8 text. Rename it to attach it.")
+        elif value.is_dir():
+            self.field.value = os.path.join(value, "")  # noqa: PTH118 - for the trailing separator
             self.field.cursor_position = len(self.field.value)
         else:
             self.dismiss(value)
@@ -125,10 +128,10 @@ class FilePicker(Picker[Path]):
 def _files_matching(text: str) -> list[tuple[Content, Path]]:
     # A terminal quotes the path of a file that is dropped on it.
     typed_folder, name = os.path.split(os.path.expanduser(text.strip().strip("'\"")))  # noqa: PTH111
-    folder = Path(typed_folder).resolve()
+    folder = Path(os.path.realpath(typed_folder))
     with os.scandir(folder) as listing:
         found = [
-            (item.name != name, not item.is_dir(), item.name)
+            (item.name != name, not (folder / item.name).is_dir(), item.name)
             for item in listing
             if name.casefold() in item.name.casefold() and (name or not item.name.startswith("."))
         ]

@@ -1,6 +1,6 @@
 """Confirming a Stop."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 
 from textual import on
 from textual.app import ComposeResult
@@ -9,13 +9,8 @@ from textual.widgets import Checkbox, Input, Static
 
 from duale_tui.sdk.requests import MAX_STOP_REASON
 from duale_tui.ui.dialogs.dialog import Answer, Dialog
+from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.themes import MUTED
-
-
-@dataclass(frozen=True, slots=True)
-class StopOrder:
-    reason: str
-    branches_too: bool
 
 
 class Tick(Checkbox):
@@ -28,7 +23,7 @@ class Tick(Checkbox):
         return "[x]" if self.value else "[ ]"
 
 
-class StopDialog(Dialog[StopOrder]):
+class StopDialog(Dialog[None]):
     AUTO_FOCUS = "#stop"
     DEFAULT_CSS = """
     StopDialog {
@@ -40,8 +35,12 @@ class StopDialog(Dialog[StopOrder]):
     }
     """
 
-    def __init__(self, title: str, subject: Content, *, sent: bool, running_branches: int) -> None:
+    def __init__(
+        self, title: str, subject: Content, confirmed: Callable[[str, bool], None], *, sent: bool, running_branches: int
+    ) -> None:
         super().__init__(title, [Answer("stop", "Stop", "error")])
+        self._confirmed = confirmed
+        """Takes the reason, and whether the branches are stopped too."""
         self._subject, self._sent, self._running_branches = subject, sent, running_branches
 
     def body(self) -> ComposeResult:
@@ -51,7 +50,7 @@ class StopDialog(Dialog[StopOrder]):
             else "It has not been sent, so it is withdrawn and nothing is sent."
         )
         yield Static(Content.assemble(self._subject, "\n", (effect, MUTED)))
-        yield Input(placeholder="Reason (optional)", id="reason", max_length=MAX_STOP_REASON, compact=True)
+        yield Field(hint="Reason (optional)", id="reason", limit=MAX_STOP_REASON)
         if self._running_branches:
             alone = self._running_branches == 1
             branches = "running branch" if alone else f"{self._running_branches} running branches"
@@ -64,4 +63,5 @@ class StopDialog(Dialog[StopOrder]):
         self.answered("stop")
 
     def answered(self, answer_id: str) -> None:
-        self.dismiss(StopOrder(self.query_one(Input).value, any(box.value for box in self.query(Checkbox))))
+        self._confirmed(self.query_one(Input).value, any(box.value for box in self.query(Checkbox)))
+        self.dismiss()

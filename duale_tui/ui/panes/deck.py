@@ -8,8 +8,8 @@ from textual.containers import Horizontal, Vertical
 from textual.widget import Widget
 from textual.widgets import Static
 
-from duale_tui.sdk.errors import DualeError
 from duale_tui.sdk.requests import TaskId
+from duale_tui.ui.faults import faults_as_toasts
 from duale_tui.ui.keys import keys_of
 from duale_tui.ui.panes.arrangement import Arrangement
 from duale_tui.ui.panes.pane import TaskPane
@@ -76,11 +76,11 @@ class PaneDeck(Horizontal):
 
     async def _add(self, task_id: TaskId) -> None:
         known = self._workspace.known
-        try:
+        state = None
+        with faults_as_toasts(self):
             state = await known.load(task_id)
-        except DualeError as error:
+        if state is None or task_id not in known.entries:
             self.arrangement.close(task_id)
-            self.notify(str(error), severity="error")
             return
         pane = TaskPane(self._workspace, known.entries[task_id], state)
         pane.display = False

@@ -14,12 +14,10 @@ from duale_tui.sdk.state import Status, TaskState
 from duale_tui.sdk.text import one_line
 from duale_tui.ui.intents import Intent, Wanted
 from duale_tui.ui.keys import keys_of
-from duale_tui.ui.line import Line, show_border
+from duale_tui.ui.line import BORDER_LABEL_MARGIN, Line, show_border
 from duale_tui.ui.markdown.view import AnswerView
 from duale_tui.ui.panes import wording
 from duale_tui.workspace.workspace import Workspace
-
-_BORDER_LABEL_MARGIN = 6
 
 
 class TaskPane(Vertical, can_focus=True):
@@ -95,9 +93,9 @@ class TaskPane(Vertical, can_focus=True):
     def draw(self, label: str, now: datetime) -> None:
         """`label` leads the title: the pane's number, its parent's, and whether it is pinned."""
         state, workspace = self.state, self._workspace
-        room = max(0, self.outer_size.width - _BORDER_LABEL_MARGIN)
+        room = max(0, self.outer_size.width - BORDER_LABEL_MARGIN)
         title = Content.assemble((label, "bold"), " ", one_line(self.entry.title, 300))
-        show_border(self, title.truncate(room, ellipsis=True), wording.footing(state, room))
+        show_border(self, title.truncate(room, ellipsis=True), wording.footing(state, workspace.home, room))
         self.set_class(short := self.outer_size.height < 12, "-short")
         _show(
             self.instruction, Content(one_line(self.entry.title, 300) if title.cell_length > room and not short else "")
@@ -113,13 +111,20 @@ class TaskPane(Vertical, can_focus=True):
         self.answer.display = has_text = self._feed()
         self.activity.display = not has_text
         self.set_class(not has_text, "-no-text")
-        if has_text:
+        if has_text and state.ended:  # until then the text has its own, faster clock
             self.answer.sync()
-        else:
+        elif not has_text:
             job = workspace.jobs.running.get(state.task_id)
             doing = wording.activity(state, now, job.activity if job else "")
             if not _same(self.activity, doing):
                 self.activity.update(doing, layout=False)
+
+    def draw_text(self) -> None:
+        """The part of `draw` that a delta calls for."""
+        if self.answer.display and self._feed():
+            self.answer.sync()
+        else:
+            self._workspace.known.changed()
 
     def _feed(self) -> bool:
         """Give the answer view whatever text it lacks, and return whether there is any."""
@@ -148,20 +153,25 @@ class TaskPane(Vertical, can_focus=True):
         intent = {"stop": Intent.STOP, "review": Intent.APPROVE, "again": Intent.AGAIN}[event.button.id or ""]
         self.post_message(Wanted(intent, self.state))
 
+    def focus_on_click(self) -> bool:
+        # Focus can rearrange the panes, and would move another Task's button under the mouse before it is released.
+        return not isinstance(self.screen.get_widget_at(*self.app.mouse_position)[0], Button)
+
     def action_scroll_rows(self, rows: int) -> None:
-        if self.answer.display:
-            self.answer.scroll_rows(rows)
-        else:
-            self.notes_box.scroll_relative(y=rows, animate=False)
+        self.answer.scroll_rows(rows)
+        self.notes_box.scroll_relative(y=rows, animate=False)
 
     def action_scroll_pages(self, pages: int) -> None:
         self.answer.scroll_pages(pages)
+        self.notes_box.scroll_relative(y=pages * self.notes_box.size.height, animate=False)
 
     def action_top(self) -> None:
         self.answer.go_top()
+        self.notes_box.scroll_home(animate=False)
 
     def action_end(self) -> None:
         self.answer.go_end()
+        self.notes_box.scroll_end(animate=False)
 
 
 def _same(widget: Static, content: Content) -> bool:

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from textual.content import Content
 
 from duale_tui.sdk.events import TaskStopped
+from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.sdk.text import clean, one_line
@@ -109,7 +110,7 @@ def activity(state: TaskState, now: datetime, sending: str) -> Content:
         return Content.styled(one_line(sending) or "Waiting for the backend to accept it", MUTED)
     if not state.trace.spans:
         is_branch = state.request is not None and state.request.parent_task_id is not None
-        waits = "\nA branch starts once its parent has some." if is_branch else ""
+        waits = "\nA branch waits for its parent's first step." if is_branch else ""
         return Content.styled(f"Accepted. No work reported yet.{waits}", MUTED)
     lines = [line for span in state.trace.spans[-4 * ACTIVITY_LINES :] if (line := _doing(span))]
     if len(state.trace.open) == 1 and isinstance(main := next(iter(state.trace.open.values())), Executor):
@@ -132,11 +133,11 @@ def _step(span: Span, about: str) -> Content:
     return Content.assemble((f"{label.symbol} ", TONE_STYLES[label.tone]), name, (f"  {one_line(about, 100)}", MUTED))
 
 
-def footing(state: TaskState, width: int) -> Content:
+def footing(state: TaskState, home: Origin, width: int) -> Content:
     """Says what the text above it is, and draws the eye to calls that did not succeed."""
     parts = [Content.styled(text, TONE_STYLES[tone]) for text, tone in outcome_counts(state.trace) if tone != "good"]
     if state.preview:
         parts.insert(0, Content.styled("preview, not an answer" if state.ended else "preview", TONE_STYLES["doubt"]))
-    if state.origin.backend != "mock":
+    if state.origin.backend != home.backend:
         parts.append(Content(state.origin.backend))
     return fitting([*parts, Content(state.task_id[:8])], width, Content(" · "))

@@ -1,5 +1,6 @@
 """A trace as a flat list of visible rows, with its folds and cursor. A change touches only the rows above it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from duale_tui.sdk.trace import Executor, Span, ToolCall, Trace
@@ -19,6 +20,13 @@ class Node:
     """How many rows it and its unfolded descendants take."""
 
 
+def _from(node: Node, siblings: list[Node]) -> Iterator[Node]:
+    for sibling in reversed(siblings):
+        yield sibling
+        if sibling is node:
+            return
+
+
 class Outline:
     """A `delegate` call and the Executor that it started share one row, which shows the Executor."""
 
@@ -28,6 +36,7 @@ class Outline:
         self.top = 0
         self.following = True
         self._trace = trace
+        self._total = 0
         self._roots: list[Node] = []
         self._nodes: dict[Span, Node] = {}
 
@@ -42,6 +51,13 @@ class Outline:
     def toggle(self, node: Node) -> None:
         node.folded = not node.folded
         self._flatten()
+
+    def index(self, node: Node) -> int:
+        """Return a visible node's row, from the sizes of the subtrees after it rather than by a search."""
+        if node.parent is None:
+            return self._total - sum(each.rows for each in _from(node, self._roots))
+        end = self.index(node.parent) + node.parent.rows
+        return end - sum(each.rows for each in _from(node, node.parent.children))
 
     def _add(self, span: Span) -> Node | None:
         parent = self._nodes.get(span.parent) if span.parent else None
@@ -59,7 +75,8 @@ class Outline:
             ancestor = ancestor.parent
         if ancestor:
             return  # it is inside a fold
-        at = self.rows.index(node.parent) + node.parent.rows - 1 if node.parent else len(self.rows)
+        self._total += 1
+        at = self.index(node)
         if self.rows:
             self.cursor += at <= self.cursor
             self.top += at < self.top
@@ -76,6 +93,7 @@ class Outline:
         for node in reversed(self.rows):
             if node.parent:
                 node.parent.rows += node.rows
+        self._total = len(self.rows)
         if at_cursor in self.rows:
             moved = self.rows.index(at_cursor) - self.cursor
             self.cursor, self.top = self.cursor + moved, self.top + moved

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import timedelta
+from time import monotonic
 
 from textual import events, getters, on
 from textual.app import ComposeResult
@@ -24,6 +25,7 @@ from duale_tui.ui.trace.tree import TraceTree
 from duale_tui.workspace.workspace import Workspace
 
 DETAIL_FROM_WIDTH = 110
+GLANCE_SECONDS = 1.0
 
 
 class TracePanel(Horizontal):
@@ -51,6 +53,8 @@ class TracePanel(Horizontal):
         self._workspace = workspace
         self._link_width = 0
         self._glanced: object = None
+        self._glanced_at = 0.0
+        self._state_id: TaskId | None = None
 
     def compose(self) -> ComposeResult:
         with Vertical(id="tree-frame", classes="region"):
@@ -61,6 +65,8 @@ class TracePanel(Horizontal):
 
     def draw(self, state: TaskState | None, pane_numbers: Mapping[TaskId, int]) -> None:
         tree = self.tree_view
+        if self._state_id != (state_id := state.task_id if state else None):
+            self._state_id, self._glanced_at = state_id, 0.0
         waiting = self._workspace.approvals.pending
         tree.unapproved = {each.tool_call_id for each in waiting if state and each.task_id == state.task_id}
         tree.draw(state, self._workspace.clock.now())
@@ -111,8 +117,10 @@ class TracePanel(Horizontal):
         tree = self.tree_view
         span = tree.selected
         seen = (span, span.ended_at, getattr(span, "usage", None), tree.label(span)) if span else ()
-        if seen != self._glanced and self.glance.display:
-            self._glanced = seen
+        # While the cursor follows a busy trace, a new detail for each frame would be unreadable, and is costly.
+        hurried = tree.following and tree.watching and span and monotonic() - self._glanced_at < GLANCE_SECONDS
+        if seen != self._glanced and self.glance.display and not hurried:
+            self._glanced, self._glanced_at = seen, monotonic()
             detail = span_detail(span, tree.label(span), GLANCE_CHARACTERS) if span else Content()
             self.glance.update(detail, layout=False)
             show_border(self.glance, Content(one_line(span.name) if span else "Details"), Content())

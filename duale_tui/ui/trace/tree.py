@@ -63,6 +63,10 @@ class TraceTree(RowView):
         return len(self._state.trace.unsuccessful if self.filtered else self._outline.rows)
 
     @property
+    def following(self) -> bool:
+        return bool(self._outline and self._outline.following and not self.filtered)
+
+    @property
     def selected(self) -> Span | None:
         return self._node(self.cursor).span if self.cursor < self.row_count else None
 
@@ -139,7 +143,7 @@ class TraceTree(RowView):
         if self._outline and self.selected and not self.filtered:
             node = self._node(self.cursor)
             if holder := node if node.children else node.parent:
-                self.cursor = self._outline.rows.index(holder)
+                self.cursor = self._outline.index(holder)
                 self._remember_place()
                 self._outline.toggle(holder)
                 self.move_to(self._outline.cursor)

@@ -1,0 +1,140 @@
+"""A screen that repaints only the cells that changed, from only the widget that shows in them.
+
+For every repaint, however small, Textual renders each widget that overlaps the changed area, hidden ones and container
+backgrounds included, and cuts them all at every edge. Behind a dialog it renders the whole screen again. With four
+answers streaming that was a third of a core. This leans on the compositor's internals, and a test compares what it
+paints with Textual's own picture.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, TypeAlias, TypeVar
+
+from rich.console import Console, RenderableType
+from rich.segment import Segment
+from rich.style import Style
+from textual._compositor import Compositor, CompositorUpdate
+from textual.color import Color
+from textual.filter import LineFilter
+from textual.geometry import Region
+from textual.renderables.background_screen import BackgroundScreen
+from textual.screen import Screen
+from textual.strip import Strip
+from textual.widget import Widget
+
+T = TypeVar("T")
+Span: TypeAlias = tuple[int, int, int]
+"""A row, and the columns from and before."""
+Patch: TypeAlias = tuple[int, int, Strip]
+"""A row, a column, and what to paint there."""
+
+
+@dataclass
+class Patches(CompositorUpdate):
+    patches: list[Patch]
+
+    def render_segments(self, console: Console) -> str:
+        return "".join([f"\x1b[{y + 1};{x + 1}H{strip.render(console)}" for y, x, strip in self.patches])
+
+    def __rich__(self) -> str:
+        return ""
+
+
+class _Veil(LineFilter):
+    """Dims what is behind a dialog. As a filter, its result is cached with each strip."""
+
+    def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
+        return [Segment(text, _veiled(style, background)) for text, style, _ in segments]
+
+
+@lru_cache(maxsize=1024)
+def _veiled(style: Style | None, colour: Color) -> Style | None:
+    return next(iter(BackgroundScreen.process_segments([Segment("", style)], colour))).style
+
+
+_VEIL = _Veil()
+
+
+class LeanCompositor(Compositor):
+    def __init__(self) -> None:
+        super().__init__()
+        self._mapped: object = None
+        self._rows: dict[int, list[tuple[int, int, Widget]]] = {}
+
+    def render_update(
+        self, full: bool = False, screen_stack: list[Screen[Any]] | None = None, simplify: bool = False
+    ) -> RenderableType | None:
+        if full:  # a screenshot
+            return super().render_update(full, screen_stack, simplify)
+        dirty, self._dirty_regions = self._dirty_regions, set()
+        spans = self._regions_to_spans(region.intersection(self.size.region) for region in dirty)
+        patches = self.paint(spans, screen_stack or [])
+        return Patches(sorted(patches, key=lambda patch: patch[:2])) if patches else None
+
+    def paint(self, spans: Iterable[Span], behind: Sequence[Screen[Any]], *, exactly: bool = False) -> list[Patch]:
+        """Unless `exactly`, a widget's whole run is painted, so that no wide character is cut in half."""
+        wanted: dict[Widget, dict[Span, None]] = defaultdict(dict)
+        for y, left, right in spans:
+            for start, end, widget in self._runs(y):
+                if start < right and left < end:
+                    clipped = exactly or (widget is self.root and behind)
+                    wanted[widget][(y, max(start, left), min(end, right)) if clipped else (y, start, end)] = None
+        patches = []
+        for widget, runs in wanted.items():
+            if widget is self.root and behind and (veil := widget.styles.background).a < 1:
+                patches += _through(veil, runs, behind)
+                continue
+            region, rows = self.visible_widgets[widget][0], [y for y, _, _ in runs]
+            top = min(rows)
+            strips = widget.render_lines(Region(0, top - region.y, region.width, max(rows) - top + 1))
+            patches += [(y, x, strips[y - top].crop(x - region.x, end - region.x)) for y, x, end in runs]
+        return patches
+
+    def _runs(self, y: int) -> list[tuple[int, int, Widget]]:
+        """Return the stretches of a row, each with the widget in front there."""
+        if self._mapped is not self.visible_widgets:  # Textual makes a new one after each layout
+            self._mapped, self._rows = self.visible_widgets, {}
+            gaps = {row: [(0, self.size.width)] for row in range(self.size.height)}
+            for widget, (region, clip) in self.visible_widgets.items():
+                shown = region.intersection(clip)
+                for row in shown.line_range:
+                    if gaps.get(row):
+                        gaps[row] = self._fill(row, gaps[row], shown.x, shown.right, widget)
+        return self._rows.get(y, [])
+
+    def _fill(
+        self, y: int, gaps: list[tuple[int, int]], left: int, right: int, widget: Widget
+    ) -> list[tuple[int, int]]:
+        remaining = []
+        for start, end in gaps:
+            if max(start, left) < min(end, right):
+                self._rows.setdefault(y, []).append((max(start, left), min(end, right), widget))
+                remaining += [gap for gap in ((start, left), (right, end)) if gap[0] < gap[1]]
+            else:
+                remaining.append((start, end))
+        return remaining
+
+
+def _through(veil: Color, spans: Iterable[Span], behind: Sequence[Screen[Any]]) -> list[Patch]:
+    compositor = behind[-1]._compositor
+    assert isinstance(compositor, LeanCompositor)
+    return [
+        (y, x, strip.apply_filter(_VEIL, veil)) for y, x, strip in compositor.paint(spans, behind[:-1], exactly=True)
+    ]
+
+
+class LeanScreen(Screen[T]):
+    def __init__(self) -> None:
+        super().__init__()
+        self._compositor = LeanCompositor()
+
+    def _compositor_refresh(self) -> None:
+        if self.is_active or not self.is_current:
+            super()._compositor_refresh()
+        elif dirty := self._compositor._dirty_regions:
+            # Behind a dialog, Textual would also mark this screen itself as changed, and so repaint it without end.
+            self.app.screen.refresh(*dirty)
+            dirty.clear()
+            self._dirty_widgets.clear()
