@@ -43,6 +43,7 @@ def dispatch(arguments: Namespace) -> int:
     try:
         with console.stray_prints_diverted():
             command = getattr(import_module(f"duale_tui.cli.{module}"), name)
+            gc.freeze()  # what the imports made lasts as long as the process
             gc.enable()
             status: Exit = anyio.run(command, arguments, settings)
     except (UsageError, SettingsError) as error:

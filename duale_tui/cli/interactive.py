@@ -67,9 +67,8 @@ async def run_app(kind: type[DualeApp], settings: Settings, *, log: Path, clock:
 
 
 def _tune_for_latency() -> None:
-    # What the imports made lives as long as the app, so it is not searched for cycles. The young generations are kept
-    # small enough to search in a few milliseconds, and the oldest, which takes a hundred, is searched rarely.
-    gc.freeze()
+    # The young generations are kept small enough to search in a few milliseconds, and the oldest, which takes a
+    # hundred, is searched rarely.
     gc.set_threshold(1000, 2, 200)
     # Keys are read, and the screen is written, by threads that wait this long for a busy event loop.
     sys.setswitchinterval(0.001)

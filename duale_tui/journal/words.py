@@ -9,11 +9,11 @@ MAX_QUERY_WORDS = 64
 
 # Thai, Lao, Chinese and Japanese put no spaces between words, and Korean none before a particle. So each character
 # is indexed as a word, and a query asks for them in a row.
-_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3\U00020000-\U0003ffff]")
+_UNSPACED = "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3\U00020000-\U0003ffff]"
 
 
 def indexed(text: str) -> str:
-    return _UNSPACED.sub(r" \g<0> ", unicodedata.normalize("NFC", clean(text)))
+    return re.sub(_UNSPACED, r" \g<0> ", unicodedata.normalize("NFC", clean(text)))
 
 
 def match_expression(query: str, *, unfinished: bool) -> str | None:

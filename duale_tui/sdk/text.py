@@ -21,7 +21,7 @@ _REPLACEMENTS: dict[int, str] = {
     0x0D: "",
     0x7F: "␡",
 }
-_UNSAFE = re.compile("[" + "".join(map(chr, _REPLACEMENTS)) + "]")
+_UNSAFE = re.compile("[" + "".join(chr(code) for code in _REPLACEMENTS if code < 0xD800) + "\ud800-\udfff]")
 
 
 def clean(text: str) -> str:

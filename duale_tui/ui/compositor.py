@@ -15,6 +15,7 @@ from typing import Any, TypeAlias, TypeVar
 from rich.console import Console, RenderableType
 from rich.segment import Segment
 from rich.style import Style
+from textual import events
 from textual._compositor import Compositor, CompositorUpdate
 from textual.color import Color
 from textual.filter import LineFilter
@@ -129,6 +130,9 @@ class LeanScreen(Screen[T]):
     def __init__(self) -> None:
         super().__init__()
         self._compositor = LeanCompositor()
+
+    def on_screen_resume(self, event: events.ScreenResume) -> None:
+        event.refresh_styles = False  # every widget was styled as it was mounted, and is again when the theme changes
 
     def _compositor_refresh(self) -> None:
         if self.is_active or not self.is_current:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from importlib import import_module
 
 import anyio
 from textual import events, getters, on
@@ -36,7 +37,7 @@ from duale_tui.ui.typing_guard import TypingGuard
 from duale_tui.workspace.workspace import Workspace
 
 TICK_SECONDS = 0.25
-IDLE_TICK_SECONDS = 1.0
+IDLE_TICK_SECONDS = 2.0
 CROWD = 16
 """With more Tasks running than this, their events need a share of the time, and frames come less often."""
 CROWDED_FRAME_SECONDS = 0.09
@@ -44,9 +45,14 @@ CHARACTER_SECONDS, COMMAND_SECONDS = 0.01, 0.04
 """About how long each takes from arriving to being painted, when no frame gets in its way."""
 
 
+def _load_ahead() -> None:
+    """Import what the first frame does without, and the first answer or Stop should not wait for."""
+    preload()
+    import_module("duale_tui.ui.dialogs.stop")
+
+
 class MainScreen(LeanScreen[None]):
     AUTO_FOCUS = "Composer"
-    VERTICAL_BREAKPOINTS = [(0, "-low"), (20, "-tall")]
     BINDINGS = [
         Binding("ctrl+n,n", "new_task", "New Task", id="new_task", tooltip="Start a new Task"),
         Binding("ctrl+g,escape", "panes", "Panes", id="panes", tooltip="Go to the panes"),
@@ -91,7 +97,7 @@ class MainScreen(LeanScreen[None]):
             workspace,
             self.composer,
             self.query_one("#draft-fault", Static),
-            Options(deadline=self._settings.deadline),
+            Options.model_construct(deadline=self._settings.deadline),
             DraftKeeper(workspace.journal, self._preferences.get(PREFERENCE)),
             self.stage.bring,
         )
@@ -114,12 +120,12 @@ class MainScreen(LeanScreen[None]):
         for task_id in [*(state.task_id for state in unended[-MAX_PANES:]), self.drafting.target]:
             if task_id and task_id in self._workspace.known.entries:
                 await self.stage.bring(task_id)
-        await anyio.to_thread.run_sync(preload)
+        await anyio.to_thread.run_sync(_load_ahead)
         self._backend = await self._workspace.open_backend(self._workspace.home)
         self._frames.request()
 
     def draw(self) -> None:
-        if not self.is_running or not self.composer.is_running:
+        if not self.app.is_running:  # its widgets are being taken down
             return
         workspace, numbers = self._workspace, self._arrangement.numbers
         for task_id, pane in self.stage.deck.panes.items():
@@ -147,9 +153,10 @@ class MainScreen(LeanScreen[None]):
             clock.postpone(CHARACTER_SECONDS if key.is_printable else COMMAND_SECONDS)
 
     def _draw_text(self) -> None:
-        for task_id, pane in self.stage.deck.panes.items():
-            if pane.is_running and self.stage.is_showing(task_id):
-                pane.draw_text()
+        if self.app.is_running:
+            for task_id, pane in self.stage.deck.panes.items():
+                if self.stage.is_showing(task_id):
+                    pane.draw_text()
 
     def _hear(self, envelope: Envelope) -> None:
         """Each event asks for only as much drawing as it needs. The trace keeps up on the tick."""
@@ -166,6 +173,7 @@ class MainScreen(LeanScreen[None]):
                 self.call_next(self.drafting.not_sent, state)
 
     async def on_resize(self) -> None:
+        self.set_class(self.app.size.height < 20, "-low")
         await self.stage.refit()
 
     def on_key(self, event: events.Key) -> None:

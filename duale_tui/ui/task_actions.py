@@ -18,7 +18,6 @@ from duale_tui.sdk.text import clean, one_line
 from duale_tui.sdk.tools import ApprovalRequest
 from duale_tui.sdk.wording import counted
 from duale_tui.ui.dialogs.dialog import Answer, Choice, Dialog
-from duale_tui.ui.dialogs.stop import StopDialog
 from duale_tui.ui.faults import faults_as_toasts, in_background
 from duale_tui.ui.intents import Intent
 from duale_tui.ui.stage import Stage
@@ -58,6 +57,8 @@ class TaskActions:
         await self._screen.app.push_screen(TaskSearch(self._workspace), open_found)
 
     async def stop(self, state: TaskState) -> None:
+        from duale_tui.ui.dialogs.stop import StopDialog
+
         workspace = self._workspace
         if state.ended:
             # A dialog rather than a toast, so that the rest of a sentence typed by mistake lands in it.

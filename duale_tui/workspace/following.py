@@ -24,8 +24,13 @@ FOREIGN_LOOK_UP = timedelta(minutes=2)
 """Longer for another program's Task: it cannot be sent again from here, and may be silent while its model thinks."""
 
 _NEVER_SENT = unsent("PROCESS_ENDED", "The process that held it ended before sending it.")
-_LOOKING_UP = ConnectionChanged(state="reconnecting", detail="Its acceptance was never seen, so it is being looked up.")
-_SILENT = Notice(message="Nothing was heard at first. The Task may be at work in silence, or its ID may be wrong.")
+# Not validated, since building their validators would add to every start-up.
+_LOOKING_UP = ConnectionChanged.model_construct(
+    state="reconnecting", detail="Its acceptance was never seen, so it is being looked up."
+)
+_SILENT = Notice.model_construct(
+    message="Nothing was heard at first. The Task may be at work in silence, or its ID may be wrong."
+)
 
 
 def answer_due(state: TaskState) -> datetime:

@@ -25,7 +25,8 @@ OpenBackend: TypeAlias = Callable[[Origin], Awaitable[Backend]]
 
 
 def unsent(code: str, detail: str, advice: str = "Send it again when you want it to run.") -> Problem:
-    return Problem(title="Not sent", status=400, error_code=code, detail=detail, advice=advice)
+    # Not validated, since building the validator for these constants would add to every start-up.
+    return Problem.model_construct(title="Not sent", status=400, error_code=code, detail=detail, advice=advice)
 
 
 WITHDRAWN = unsent("WITHDRAWN", "It was withdrawn before it was sent.")

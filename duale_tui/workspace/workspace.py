@@ -210,7 +210,7 @@ class Workspace:
 
     async def _watch_other_processes(self) -> None:
         while True:
-            await anyio.sleep(POLL_SECONDS)
+            await anyio.sleep(POLL_SECONDS if self.jobs.running else 3 * POLL_SECONDS)
             await self._neighbours.catch_up()
             if (submitted := self._neighbours.take_submitted()) and self._follows_everything:
                 with suppress(StorageError):  # they are listed at the next start

@@ -53,7 +53,16 @@ class Bench:
         print(f"  profile: {file}", flush=True)
         if not self._py_spy:
             return [sys.executable, "-m", "cProfile", "-o", str(file), *program]
-        options = ["--nonblocking", "--gil", "--rate", "250", "--format", _PY_SPY_FORMATS.get(file.suffix, "raw"), "--output", str(file)]
+        options = [
+            "--nonblocking",
+            "--gil",
+            "--rate",
+            "250",
+            "--format",
+            _PY_SPY_FORMATS.get(file.suffix, "raw"),
+            "--output",
+            str(file),
+        ]
         return [self._py_spy, "record", *options, "--", sys.executable, *program]
 
     def reference(self, module, *arguments):

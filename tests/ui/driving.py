@@ -5,6 +5,7 @@ from collections import defaultdict
 from contextlib import asynccontextmanager
 
 from textual import events
+from textual._context import visible_screen_stack
 from textual.keys import _character_to_key
 
 from duale_tui.journal.journal import open_journal
@@ -138,6 +139,7 @@ class User:
 
     @property
     def screen(self):
+        visible_screen_stack.set(self.app._background_screens)
         return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
 
     @property

@@ -83,9 +83,9 @@ async def test_one_change_in_a_large_trace_draws_only_the_rows_in_view(app, monk
             task.call(f"c{number}", f"tool{number}")
         await user.sees("tool2999")
         tree, drawn, painted = user.app.main.stage.trace.tree_view, set(), set()
-        row, render_line = tree.row, tree.render_line
+        row, refresh = tree.row, tree.refresh
         monkeypatch.setattr(tree, "row", lambda index, width: drawn.add(index) or row(index, width))
-        monkeypatch.setattr(tree, "render_line", lambda y: painted.add(y) or render_line(y))
+        monkeypatch.setattr(tree, "refresh", lambda *regions: painted.update(regions) or refresh(*regions))
         task.end("c2995", "failed")
         await user.sees("✗ tool2995")
         assert (len(drawn), len(painted)) == (tree.size.height, 1)

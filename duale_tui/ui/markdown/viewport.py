@@ -10,7 +10,7 @@ from duale_tui.ui.markdown.runs import Row, start_of
 
 _SPARE_LAYOUTS = 64
 _ENDING_SIZE = 16_000
-_SCANNED_PER_UPDATE = 64_000
+_SCANNED_PER_UPDATE = 32_000
 
 
 class Position(NamedTuple):
@@ -41,7 +41,7 @@ class Viewport:
     @property
     def is_catching_up(self) -> bool:
         """Whether `update` has more to scan, even if no more text comes."""
-        return self._whole is not None
+        return self._whole is not None or self.document.is_behind
 
     def append(self, text: str) -> None:
         self.document.append(text)
@@ -108,11 +108,14 @@ class Viewport:
                 self._take_whole()
         elif self.following and (ending := self.document.ending(_ENDING_SIZE)) is not None:
             self._whole, self.document = self.document, ending
-        self.document.scan()
+        if not self.following and self._held == _TOP:  # the first page needs only the start
+            self.document.scan(_SCANNED_PER_UPDATE)
+        else:
+            self.document.scan()
 
     def _catch_up(self) -> None:
-        if self._whole is not None:
-            self._whole.scan()
+        if self.is_catching_up:
+            (self.document if self._whole is None else self._whole).scan()
             self.update(self.width, self.height)
 
     def _take_whole(self) -> None:

@@ -71,7 +71,9 @@ class PaneDeck(Horizontal):
                 self.sort_children(key=lambda child: places.get(child, -1))
             for pane in self.panes.values():
                 pane.display = not zoomed or pane is self.current
-                pane.set_class(pane is self.current, "-current")
+                if pane.has_class("-current") != (pane is self.current):
+                    # Only its own border changes, and restyling everything in it would take ten times as long.
+                    self.app.stylesheet.apply(pane.set_class(pane is self.current, "-current", update=False))
             self.empty.display = not self.panes
 
     async def _add(self, task_id: TaskId) -> None:

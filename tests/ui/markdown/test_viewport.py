@@ -138,3 +138,15 @@ def test_a_link_already_drawn_gains_its_address_when_the_definition_arrives_and_
     assert lines(viewport)[0] == "See a (https://x.example)."
     viewport.replace("See [a].\n\n", None)
     assert lines(viewport) == ["See [a]."]
+
+
+def test_a_long_answer_read_from_its_start_is_scanned_a_part_at_a_time():
+    viewport = Viewport()
+    viewport.replace("".join(f"Paragraph {number}\n\n" for number in range(20_000)), None)
+    viewport.jump(0)
+    viewport.update(40, 10)
+    assert viewport.shown[0][0] == (0, 0)
+    assert viewport.is_catching_up
+    assert len(viewport.document) < 5_000
+    viewport.scroll(1)
+    assert len(viewport.document) == 20_000

@@ -1,0 +1,69 @@
+"""What is really written to the terminal, repaint by repaint, against Textual's own picture of the whole screen."""
+
+import pyte
+from rich.console import Console
+
+from duale_tui.ui.compositor import Patches
+from duale_tui.ui.markdown.view import AnswerView
+from duale_tui.ui.tasklist.view import TaskList
+from tests.clocks import eventually
+from tests.ui.test_trace import with_every_outcome
+
+SIZE = (120, 36)
+
+
+def attach_terminal(user, monkeypatch):
+    terminal = pyte.Screen(*SIZE)
+    stream, console = pyte.Stream(terminal), Console(color_system="truecolor")
+
+    def display(_, update):
+        if isinstance(update, Patches):
+            stream.feed(update.render_segments(console))
+
+    monkeypatch.setattr(user.app, "_display", display)
+    user.app.main.refresh()
+    return terminal
+
+
+async def test_the_repaints_add_up_to_the_whole_screen(app, monkeypatch):
+    async with app(size=SIZE) as user:
+        terminal = attach_terminal(user, monkeypatch)
+
+        async def terminal_shows(*texts, without=()):
+            await user.sees(*texts, without=without)
+            await eventually(lambda: terminal.display == user.screen.splitlines(), seconds=15)
+
+        task = await user.send("契約 work")
+        with_every_outcome(task)
+        task.write("Some **text** 契約\n\n" * 20)
+        await terminal_shows("Some text", "slow_tool")
+        await user.press("ctrl+g", "s")
+        task.write("Behind the dialog")
+        await terminal_shows("Stop Task 1?")
+        task.write("\n\nMore" * 30)
+        await terminal_shows("More", without=["Some text"])
+        await user.press("escape", "Y")
+        await terminal_shows("for its clipboard", without=["Stop Task 1?"])
+        await user.press("+")
+        await terminal_shows(without=["Trace of"])
+
+
+async def test_a_delta_repaints_only_its_own_answer(app, monkeypatch):
+    async with app(size=SIZE) as user:
+        first, second = await user.send("One"), await user.send("Two")
+        first.write("first")
+        second.write("second")
+        terminal = attach_terminal(user, monkeypatch)
+        await eventually(lambda: "first" in (text := "".join(terminal.display)) and text.count("preview") == 2)
+        await user.pilot.pause()
+        rendered = set()
+        for kind in (AnswerView, TaskList):
+
+            def counting(widget, crop, original=kind.render_lines):
+                rendered.add(widget)
+                return original(widget, crop)
+
+            monkeypatch.setattr(kind, "render_lines", counting)
+        second.write(" more")
+        await eventually(lambda: "second more" in "".join(terminal.display))
+        assert rendered == {user.app.main.stage.deck.panes[second.task_id].answer}
