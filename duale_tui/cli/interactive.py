@@ -1,7 +1,6 @@
 """Opening the app: the workspace lives around it, so Tasks are wound down after the terminal is given back."""
 
 import errno
-import gc
 import io
 import os
 import signal
@@ -19,6 +18,7 @@ os.environ.setdefault("TEXTUAL_FPS", "240")
 
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
+from duale_tui.cli.latency import collect_when_quiet, tune_for_latency
 from duale_tui.cli.logs import log_path
 from duale_tui.cli.session import default_deadline, open_session, remark_on_idle_flags
 from duale_tui.connect import check_usable, home_origin
@@ -34,7 +34,7 @@ async def open_app(_: Namespace, settings: Settings) -> Exit:
 
 
 async def run_app(kind: type[DualeApp], settings: Settings, *, log: Path, clock: Clock | None = None) -> Exit:
-    _tune_for_latency()
+    tune_for_latency()
     default_deadline(settings)
     check_usable(home_origin(settings), settings)
     remark_on_idle_flags(home_origin(settings), settings)
@@ -54,6 +54,7 @@ async def run_app(kind: type[DualeApp], settings: Settings, *, log: Path, clock:
 
             async with background_tasks() as group:
                 group.start_soon(leave_on_signal)
+                group.start_soon(collect_when_quiet, lambda: app.gate.admitted)
                 to_stop = await app.run_async() or []
         await workspace.wind_down(to_stop)
         for state in to_stop:
@@ -64,14 +65,6 @@ async def run_app(kind: type[DualeApp], settings: Settings, *, log: Path, clock:
         console.complain(f"Internal error. Your Tasks are in the journal, and the details in {log}.")
         return Exit.FAILED
     return Exit.OK
-
-
-def _tune_for_latency() -> None:
-    # The young generations are kept small enough to search in a few milliseconds, and the oldest, which takes a
-    # hundred, is searched rarely.
-    gc.set_threshold(1000, 2, 200)
-    # Keys are read, and the screen is written, by threads that wait this long for a busy event loop.
-    sys.setswitchinterval(0.001)
 
 
 class _Terminal(io.FileIO):

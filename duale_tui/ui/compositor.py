@@ -17,6 +17,7 @@ from rich.segment import Segment
 from rich.style import Style
 from textual import events
 from textual._compositor import Compositor, CompositorUpdate
+from textual._styles_cache import StylesCache
 from textual.color import Color
 from textual.filter import LineFilter
 from textual.geometry import Region
@@ -97,6 +98,8 @@ class LeanCompositor(Compositor):
         """Return the stretches of a row, each with the widget in front there."""
         if self._mapped is not self.visible_widgets:  # Textual makes a new one after each layout
             self._mapped, self._rows = self.visible_widgets, {}
+            # This cache is keyed by widget, and would keep the painted lines of hundreds of closed panes and dialogs.
+            StylesCache.get_inner_outer.cache_clear()
             gaps = {row: [(0, self.size.width)] for row in range(self.size.height)}
             for widget, (region, clip) in self.visible_widgets.items():
                 shown = region.intersection(clip)

@@ -22,6 +22,7 @@ PATIENCE_SECONDS = 2.0
 class KeyGate:
     def __init__(self, app: App[Any], dispatch: Callable[[events.Event], Awaitable[None]]) -> None:
         self._app, self._dispatch = app, dispatch
+        self.admitted = 0
         self._held: deque[events.Event] = deque()
         self._settling: asyncio.Task[None] | None = None
 
@@ -30,6 +31,7 @@ class KeyGate:
         return self._settling is None
 
     async def admit(self, event: events.Event) -> None:
+        self.admitted += 1
         self._held.append(event)
         if self.idle:
             await self._release()

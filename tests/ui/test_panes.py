@@ -178,8 +178,7 @@ async def test_an_ended_task_that_leaves_the_screen_is_not_held(app):
         first = await user.send("First")
         first.complete("Done.")
         await user.sees("Completed")
-        for _ in range(6):  # Textual's layout caches keep the last few panes
-            await user.start("Later")
+        await user.start("Second")
         await eventually(lambda: gc.collect() >= 0 and user.workspace.known.state(first.task_id) is None, seconds=10)
 
 

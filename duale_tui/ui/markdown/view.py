@@ -117,6 +117,11 @@ class AnswerView(Widget, can_focus=False):
     def on_mount(self) -> None:
         self.app.theme_changed_signal.subscribe(self, lambda _: self.sync())
 
+    def on_unmount(self) -> None:
+        # The signal would keep this view, and Textual's layout caches keep the last few for a while.
+        self.app.theme_changed_signal.unsubscribe(self)
+        self._viewport, self._drawn, self._strips = Viewport(), [], {}
+
     def on_resize(self) -> None:
         self.sync()
 

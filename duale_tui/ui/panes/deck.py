@@ -62,7 +62,7 @@ class PaneDeck(Horizontal):
             numbers = self.arrangement.numbers
             for task_id in [task_id for task_id in self.panes if task_id not in numbers]:
                 pane = self.panes.pop(task_id)
-                if pane.has_focus and self.current:
+                if pane.has_focus:
                     self.screen.set_focus(self.current)
                 pane.remove()
             if list(self.panes) != list(numbers):

@@ -153,6 +153,9 @@ class TaskPane(Vertical, can_focus=True):
         intent = {"stop": Intent.STOP, "review": Intent.APPROVE, "again": Intent.AGAIN}[event.button.id or ""]
         self.post_message(Wanted(intent, self.state))
 
+    def on_unmount(self) -> None:
+        del self.state  # Textual's layout caches keep the last few panes, which must not keep their Tasks
+
     def focus_on_click(self) -> bool:
         # Focus can rearrange the panes, and would move another Task's button under the mouse before it is released.
         return not isinstance(self.screen.get_widget_at(*self.app.mouse_position)[0], Button)
