@@ -14,6 +14,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115 - it lasts as long as the process
     arguments = parse_arguments(argv)
+    # Looking for pydantic's plugins reads every installed package, and one that was found would be shown the token.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     try:
         # Imports leave next to no garbage, and looking for it among them takes a fifth of start-up.
         gc.disable()

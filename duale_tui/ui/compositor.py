@@ -133,11 +133,22 @@ class LeanScreen(Screen[T]):
     def __init__(self) -> None:
         super().__init__()
         self._compositor = LeanCompositor()
+        self._opening = False
 
     def on_screen_resume(self, event: events.ScreenResume) -> None:
         event.refresh_styles = False  # every widget was styled as it was mounted, and is again when the theme changes
+        if self.is_modal:
+            # Textual paints a dialog whole after each step of opening it. Once, at the end, is enough.
+            self._opening = True
+            self.call_later(self._opened)
+
+    def _opened(self) -> None:
+        self._opening = False
+        self.refresh()
 
     def _compositor_refresh(self) -> None:
+        if self._opening:
+            return
         if self.is_active or not self.is_current:
             super()._compositor_refresh()
         elif dirty := self._compositor._dirty_regions:

@@ -143,10 +143,17 @@ class MainScreen(LeanScreen[None]):
                 self.journal_fault.update(text)
         if workspace.known.unended:
             self._text_frames.request()
-        crowded = len(workspace.jobs.running) > CROWD
-        self._text_frames.period = CROWDED_FRAME_SECONDS if crowded else FRAME_SECONDS
-        self._tick = 2 * TICK_SECONDS if crowded else TICK_SECONDS
+        self._set_pace()
         self._frames.request_within(self._tick if workspace.jobs.running else IDLE_TICK_SECONDS)
+
+    @on(events.ScreenSuspend)
+    @on(events.ScreenResume)
+    def _set_pace(self) -> None:
+        """Behind a dialog, text is dimmed and moves only on the tick, which leaves the time to the dialog's keys."""
+        crowded = len(self._workspace.jobs.running) > CROWD
+        self._tick = 2 * TICK_SECONDS if crowded else TICK_SECONDS
+        period = CROWDED_FRAME_SECONDS if crowded else FRAME_SECONDS
+        self._text_frames.period = period if self.is_active else self._tick
 
     def make_way_for(self, key: events.Key) -> None:
         for clock in (self._frames, self._text_frames):

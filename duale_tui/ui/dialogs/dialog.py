@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from textual import events, on
+from textual.actions import SkipAction
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical, VerticalScroll
@@ -53,6 +54,7 @@ class Dialog(LeanScreen[T | None], ModalScreen[T | None]):
     BINDINGS = [
         Binding("escape,ctrl+g", "cancel", "Close a dialog", id="dialog.close"),
         Binding("ctrl+q", "app.quit", "Quit", id="quit"),
+        Binding("enter", "answer", priority=True),
         Binding("left", "app.focus_previous"),
         Binding("right", "app.focus_next"),
         Binding("up,k", "scroll_body(-1)"),
@@ -86,10 +88,19 @@ class Dialog(LeanScreen[T | None], ModalScreen[T | None]):
     @on(Button.Pressed, "#answers Button")
     def _pressed(self, event: Button.Pressed) -> None:
         event.stop()
-        if event.button.id == "cancel":
+        self._give(event.button)
+
+    def action_answer(self) -> None:
+        """Enter, taken before it is sent to the button and bubbles back: under load that is most of a Stop's delay."""
+        if not (isinstance(self.focused, Button) and self.focused.parent is self.query_one("#answers")):
+            raise SkipAction
+        self._give(self.focused)
+
+    def _give(self, button: Button) -> None:
+        if button.id == "cancel":
             self.action_cancel()
         elif self.is_active:
-            self.answered(event.button.id or "")
+            self.answered(button.id or "")
 
     @on(events.Key)
     @on(events.Paste)
