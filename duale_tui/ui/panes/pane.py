@@ -32,13 +32,13 @@ class TaskPane(Vertical, can_focus=True):
         #stop { color: $text-error; }
         #review, #again { color: $text-warning; margin-right: 1; }
         #instruction { max-height: 3; padding: 0 1; color: $foreground 65%; text-style: italic; }
-        #notes-box { height: auto; max-height: 50%; margin: 1 1 0 1; scrollbar-size-vertical: 1; }
-        #notes-box { border-bottom: dashed $foreground 25%; }
+        #notes-box { height: auto; max-height: 50%; margin-top: 1; padding: 0 1; scrollbar-size-vertical: 1; }
+        #notes-box { border-bottom: solid $foreground 15%; }
         &.-no-text #notes-box { max-height: 1fr; border: none; }
         #activity { height: 1fr; padding: 1 1 0 1; text-wrap: nowrap; text-overflow: ellipsis; }
         AnswerView { margin-top: 1; }
         &.-short AnswerView { margin: 0; }
-        &.-short #notes-box { margin: 0 1; border: none; }
+        &.-short #notes-box { margin: 0; border: none; }
     }
     """
     BINDINGS = [
