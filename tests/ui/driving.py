@@ -193,11 +193,21 @@ class User:
             raise AssertionError(f"Expected {texts} without {without} in:\n{self.screen}") from None
 
     async def click(self, text, *, last=False):
+        x, y = await self._find(text, last=last)
+        await self._mouse(y, (events.MouseDown, x), (events.MouseUp, x))
+
+    async def select(self, text):
+        x, y = await self._find(text, last=False)
+        end = x + len(text) - 1
+        await self._mouse(y, (events.MouseDown, x), (events.MouseMove, end), (events.MouseUp, end))
+
+    async def _find(self, text, *, last):
         await self.sees(text)
-        rows = self.screen.splitlines()
-        y = next(y for y, row in enumerate(rows) if text in row)
-        x = rows[y].rindex(text) if last else rows[y].index(text)
-        for kind in (events.MouseDown, events.MouseUp):
+        y, row = next((y, row) for y, row in enumerate(self.screen.splitlines()) if text in row)
+        return row.rindex(text) if last else row.index(text), y
+
+    async def _mouse(self, y, *steps):
+        for kind, x in steps:
             self.app.post_message(kind(None, x, y, 0, 0, 1, False, False, False))
         await self.pilot.pause()
 

@@ -101,3 +101,13 @@ async def test_a_task_left_running_is_shown_in_a_pane_on_reopening(app):
         user.backend.feeds[task.task_id].complete("All done")
         await user.sees("Completed", "All done")
         assert user.backend.requests == []
+
+
+async def test_a_selection_is_copied_and_quoted(app):
+    async with app() as user:
+        (await user.send("Work")).write("Keep **these words** and drop the rest")
+        await user.select("these words")
+        await user.press("ctrl+c")
+        assert user.app.clipboard == "these words"
+        await user.press(">")
+        assert user.draft == "> these words\n\n"
