@@ -62,7 +62,8 @@ _VEIL = _Veil()
 class LeanCompositor(Compositor):
     def __init__(self) -> None:
         super().__init__()
-        self._mapped: object = None
+        self._mapped: dict[Widget, tuple[Region, Region]] = {}
+        """The layout that `_rows` was made from. Rendering one widget can make Textual lay the others out afresh."""
         self._rows: dict[int, list[tuple[int, int, Widget]]] = {}
 
     def render_update(
@@ -88,7 +89,7 @@ class LeanCompositor(Compositor):
             if widget is self.root and behind and (veil := widget.styles.background).a < 1:
                 patches += _through(veil, runs, behind)
                 continue
-            region, rows = self.visible_widgets[widget][0], [y for y, _, _ in runs]
+            region, rows = self._mapped[widget][0], [y for y, _, _ in runs]
             top = min(rows)
             strips = widget.render_lines(Region(0, top - region.y, region.width, max(rows) - top + 1))
             patches += [(y, x, strips[y - top].crop(x - region.x, end - region.x)) for y, x, end in runs]

@@ -192,6 +192,14 @@ class User:
         except TimeoutError:
             raise AssertionError(f"Expected {texts} without {without} in:\n{self.screen}") from None
 
+    async def settles(self):
+        """Draw until nothing moves: labels are fitted to sizes that the frame before laid out."""
+        seen = []
+        while len(seen) < 4 or len(set(seen[-4:])) > 1:
+            self.app.main.draw()
+            await self.pilot.pause()
+            seen.append(self.screen)
+
     async def click(self, text, *, last=False):
         x, y = await self._find(text, last=last)
         await self._mouse(y, (events.MouseDown, x), (events.MouseUp, x))

@@ -55,7 +55,8 @@ async def test_a_delta_repaints_only_its_own_answer(app, monkeypatch):
         second.write("second")
         terminal = attach_terminal(user, monkeypatch)
         await eventually(lambda: "first" in (text := "".join(terminal.display)) and text.count("preview") == 2)
-        await user.pilot.pause()
+        await user.settles()
+        await eventually(lambda: terminal.display == user.screen.splitlines())
         rendered = set()
         for kind in (AnswerView, TaskList):
 
@@ -67,3 +68,19 @@ async def test_a_delta_repaints_only_its_own_answer(app, monkeypatch):
         second.write(" more")
         await eventually(lambda: "second more" in "".join(terminal.display))
         assert rendered == {user.app.main.stage.deck.panes[second.task_id].answer}
+
+
+async def test_a_layout_that_changes_in_the_middle_of_a_repaint_does_not_break_it(app, monkeypatch):
+    async with app(size=SIZE) as user:
+        main = user.app.main
+        compositor, render_lines = main._compositor, main.header.render_lines
+
+        def render_and_lose_the_footer(crop):
+            compositor._visible_widgets = {
+                w: at for w, at in compositor.visible_widgets.items() if w is not main.footer
+            }
+            return render_lines(crop)
+
+        monkeypatch.setattr(main.header, "render_lines", render_and_lose_the_footer)
+        patches = compositor.paint([(0, 0, SIZE[0]), (SIZE[1] - 1, 0, SIZE[0])], [])
+        assert [y for y, _, _ in patches] == [0, SIZE[1] - 1]

@@ -39,13 +39,9 @@ def picture(snapshot, monkeypatch):
     monkeypatch.setattr(requests, "uuid", ids)
 
     async def compare(user):
-        # Labels are fitted to sizes that the frame before laid out, so draw until nothing moves.
-        taken = [None]
-        while len(taken) < 4 or len(set(taken[-3:])) > 1:
-            user.app.main.draw()
-            await user.pilot.pause()
-            taken.append(re.sub(r"terminal-\d+", "terminal", user.app.export_screenshot(simplify=True)))
-        assert taken[-1] == snapshot(extension_class=Svg)
+        await user.settles()
+        svg = re.sub(r"terminal-\d+", "terminal", user.app.export_screenshot(simplify=True))
+        assert svg == snapshot(extension_class=Svg)
 
     return compare
 

@@ -36,7 +36,7 @@ def preload() -> None:
 
 
 class AnswerView(Widget, can_focus=False):
-    """Streaming Markdown. `append`, `replace` and `clear` only take in text; `sync` shows it."""
+    """Streaming Markdown. `append` and `replace` only take in text; `sync` shows it."""
 
     DEFAULT_CSS = "AnswerView { width: 1fr; height: 1fr; }"
 
@@ -70,12 +70,6 @@ class AnswerView(Widget, can_focus=False):
     def replace(self, text: str, *, language: str | None = None) -> None:
         """Take the whole text afresh, keeping the reader's place. With a `language` it is code, not Markdown."""
         self._viewport.replace(text, language)
-
-    def clear(self) -> None:
-        """Forget the text, the reader's place and any selection, to show another answer."""
-        self._viewport = Viewport()
-        if self.is_mounted and self.is_attached and self.text_selection is not None:
-            self.screen.clear_selection()
 
     def sync(self) -> None:
         """Lay out what is in view, and repaint the rows that changed."""

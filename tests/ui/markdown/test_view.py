@@ -149,17 +149,6 @@ async def test_text_taken_while_hidden_is_there_when_shown():
         assert lines(view)[0] == " one two"
 
 
-async def test_clearing_forgets_the_text_the_place_and_the_selection():
-    async with showing(ITEMS) as (view, pilot):
-        view.go_top()
-        await drag(pilot, (3, 1), (6, 2))
-        view.clear()
-        view.append("Another")
-        view.sync()
-        assert (lines(view), view.following) == ([" Another", *[""] * 9], True)
-        assert view.screen.get_selected_text() is None
-
-
 async def test_only_rows_that_changed_are_repainted():
     async with showing("one\n\ntwo") as (view, _):
         with patch.object(view, "refresh") as refresh:
