@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from duale_tui.cli import console
 from duale_tui.cli.attending import Attendant, leaving_signals
 from duale_tui.cli.console import Exit
-from duale_tui.cli.session import check_flags_agree, find, no_such_task, open_session, without_tools
+from duale_tui.cli.session import check_flags_agree, no_such_task, open_session, without_tools
 from duale_tui.connect import check_usable
 from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.events import Envelope
@@ -50,7 +50,7 @@ async def _open_task(prefix: str, settings: Settings) -> AsyncIterator[tuple[Wor
     async with AsyncExitStack() as session:
         try:
             workspace = await session.enter_async_context(open_session(settings))
-            entry = await find(workspace, prefix)
+            entry = await workspace.archive.find(prefix)
             stored = await workspace.journal.load(entry.task_id) if entry else None
         except StorageError as error:
             if not is_task_id(prefix):

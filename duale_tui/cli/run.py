@@ -16,7 +16,6 @@ from duale_tui.cli.console import Exit
 from duale_tui.cli.session import (
     check_flags_agree,
     default_deadline,
-    find,
     no_such_task,
     open_session,
     remark_on_idle_flags,
@@ -75,7 +74,7 @@ def _draft(arguments: Namespace, settings: Settings) -> Draft:
 
 
 async def _continuing(draft: Draft, prefix: str, workspace: Workspace, settings: Settings) -> Draft:
-    parent = await find(workspace, prefix)
+    parent = await workspace.archive.find(prefix)
     if parent is None:
         if not is_task_id(prefix):
             raise no_such_task(prefix)

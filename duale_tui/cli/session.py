@@ -49,13 +49,8 @@ def without_tools(settings: Settings) -> Settings:
     return settings.model_copy(update={"tools": None})
 
 
-async def find(workspace: Workspace, prefix: str) -> Entry | None:
-    # A shell can pass bytes that are not text, and that SQLite would refuse.
-    return await workspace.archive.find(prefix) if prefix.isascii() else None
-
-
 async def find_known(workspace: Workspace, prefix: str) -> Entry:
-    if entry := await find(workspace, prefix):
+    if entry := await workspace.archive.find(prefix):
         return entry
     raise no_such_task(prefix)
 
