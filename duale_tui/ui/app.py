@@ -1,15 +1,15 @@
 """The Textual app. It wires the screen to a workspace, and owns what belongs to the terminal as a whole."""
 
-import logging
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
 from textual import events
-from textual.app import App
 from textual.dom import DOMNode
 from textual.notifications import SeverityLevel
+from textual.reactive import Reactive
 from textual.screen import Screen
+from textual.theme import Theme
 
 from duale_tui.sdk.scenarios import SCENARIOS
 from duale_tui.sdk.state import TaskState
@@ -19,6 +19,7 @@ from duale_tui.ui.commands import Command, binding_commands
 from duale_tui.ui.composer.composer import Composer
 from duale_tui.ui.dialogs.dialog import Dialog
 from duale_tui.ui.faults import in_background
+from duale_tui.ui.internals.app import TerminalApp
 from duale_tui.ui.key_gate import KeyGate
 from duale_tui.ui.keys import Keys
 from duale_tui.ui.main_screen import MainScreen
@@ -31,8 +32,6 @@ from duale_tui.ui.trace.tree import TraceTree
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.workspace import Workspace
 
-logger = logging.getLogger(__name__)
-
 KEY_CONTEXTS: tuple[tuple[type[DOMNode], ...], ...] = (
     (MainScreen, Composer),
     *((MainScreen, Stage, region) for region in (TaskPane, TaskList, TraceTree)),
@@ -41,12 +40,14 @@ KEY_CONTEXTS: tuple[tuple[type[DOMNode], ...], ...] = (
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
 
 
-class DualeApp(App[list[TaskState]], inherit_bindings=False):
+class DualeApp(TerminalApp[list[TaskState]]):
     """It exits with the live Tasks that the user wants stopped."""
 
     TITLE = "duale-tui"
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
+
+    theme = Reactive(DARK.name)  # starting in Textual's own would have every stylesheet parsed twice
 
     def __init__(self, workspace: Workspace, settings: Settings, preferences: Mapping[str, str]) -> None:
         super().__init__()
@@ -54,22 +55,23 @@ class DualeApp(App[list[TaskState]], inherit_bindings=False):
         self.keys = Keys(KEY_CONTEXTS, settings)
         self.gate = KeyGate(self, super().on_event)
         self.main = MainScreen(workspace, settings, preferences)
-        self.crashed = False
         self.animation_level = "none"
-        for theme in (DARK, LIGHT):
-            self.register_theme(theme)
         if settings.theme and settings.theme not in self.available_themes:
             raise settings.fault("theme", f"should be one of {', '.join(sorted(self.available_themes))}.")
         remembered = preferences.get("theme")
         self.theme = settings.theme or (remembered if remembered in self.available_themes else None) or DARK.name
+
+    @property
+    def available_themes(self) -> dict[str, Theme]:
+        return super().available_themes | {theme.name: theme for theme in (DARK, LIGHT)}
 
     def get_default_screen(self) -> Screen[Any]:
         return self.main
 
     def on_mount(self) -> None:
         self.set_keymap(self.keys.remapped)
-        self._write(_SAVE_TITLE)
-        self.watch(self, "title", lambda title: self._write(f"\x1b]2;{title}\x07"))
+        self.write_control(_SAVE_TITLE)
+        self.watch(self, "title", lambda title: self.write_control(f"\x1b]2;{title}\x07"))
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
@@ -119,7 +121,7 @@ class DualeApp(App[list[TaskState]], inherit_bindings=False):
             await self.push_screen(dialog.add_class("-quit"), self._quit_answered)
 
     def exit(self, result: list[TaskState] | None = None, return_code: int = 0, message: Any = None) -> None:
-        self._write(_RESTORE_TITLE)
+        self.write_control(_RESTORE_TITLE)
         super().exit(result, return_code, message)
 
     def _quit_answered(self, answer: str | None) -> None:
@@ -132,14 +134,3 @@ class DualeApp(App[list[TaskState]], inherit_bindings=False):
     async def _choose_theme(self, name: str) -> None:
         self.theme = name
         in_background(self.main, partial(self.workspace.journal.remember, "theme", name))
-
-    def _write(self, control: str) -> None:
-        if self._driver:
-            self._driver.write(control)
-
-    def _handle_exception(self, error: Exception) -> None:
-        # Textual would print the traceback with every frame's local variables, where a token could be.
-        logger.error("Internal error in the app", exc_info=getattr(error, "error", error))
-        self.crashed = True
-        super()._handle_exception(error)
-        self._exit_renderables.clear()

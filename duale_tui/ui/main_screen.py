@@ -21,12 +21,12 @@ from duale_tui.ui.composer.composer import Composer
 from duale_tui.ui.composer.drafting import Drafting
 from duale_tui.ui.composer.keeping import PREFERENCE, DraftKeeper
 from duale_tui.ui.composer.options import Options
-from duale_tui.ui.compositor import LeanScreen
 from duale_tui.ui.dialogs.dialog import Answer, Choice
 from duale_tui.ui.dialogs.help import help_dialog
 from duale_tui.ui.faults import faults_as_toasts, in_background
 from duale_tui.ui.frame_clock import FRAME_SECONDS, FrameClock
 from duale_tui.ui.intents import Intent, Wanted
+from duale_tui.ui.internals.screen import LeanScreen
 from duale_tui.ui.markdown.view import AnswerView, preload
 from duale_tui.ui.panes.arrangement import MAX_PANES
 from duale_tui.ui.stage import Stage

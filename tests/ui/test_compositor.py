@@ -3,7 +3,7 @@
 import pyte
 from rich.console import Console
 
-from duale_tui.ui.compositor import Patches
+from duale_tui.ui.internals.compositor import Patches
 from duale_tui.ui.markdown.view import AnswerView
 from duale_tui.ui.tasklist.view import TaskList
 from tests.clocks import eventually
@@ -21,7 +21,7 @@ def attach_terminal(user, monkeypatch):
             stream.feed(update.render_segments(console))
 
     monkeypatch.setattr(user.app, "_display", display)
-    user.app.main.refresh()
+    user.app.main.repaint()
     return terminal
 
 

@@ -14,7 +14,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Button, Static
 from textual.widgets.button import ButtonVariant
 
-from duale_tui.ui.compositor import LeanScreen
+from duale_tui.ui.internals.screen import LeanScreen
 
 T = TypeVar("T")
 

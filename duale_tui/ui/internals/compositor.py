@@ -1,4 +1,4 @@
-"""A screen that repaints only the cells that changed, from only the widget that shows in them.
+"""Repaints only the cells that changed, from only the widget that shows in them.
 
 For every repaint, however small, Textual renders each widget that overlaps the changed area, hidden ones and container
 backgrounds included, and cuts them all at every edge. Behind a dialog it renders the whole screen again. With four
@@ -10,12 +10,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 from rich.console import Console, RenderableType
 from rich.segment import Segment
 from rich.style import Style
-from textual import events
 from textual._compositor import Compositor, CompositorUpdate
 from textual._styles_cache import StylesCache
 from textual.color import Color
@@ -26,7 +25,6 @@ from textual.screen import Screen
 from textual.strip import Strip
 from textual.widget import Widget
 
-T = TypeVar("T")
 Span: TypeAlias = tuple[int, int, int]
 """A row, and the columns from and before."""
 Patch: TypeAlias = tuple[int, int, Strip]
@@ -128,32 +126,3 @@ def _through(veil: Color, spans: Iterable[Span], behind: Sequence[Screen[Any]]) 
     return [
         (y, x, strip.apply_filter(_VEIL, veil)) for y, x, strip in compositor.paint(spans, behind[:-1], exactly=True)
     ]
-
-
-class LeanScreen(Screen[T]):
-    def __init__(self) -> None:
-        super().__init__()
-        self._compositor = LeanCompositor()
-        self._opening = False
-
-    def on_screen_resume(self, event: events.ScreenResume) -> None:
-        event.refresh_styles = False  # every widget was styled as it was mounted, and is again when the theme changes
-        if self.is_modal:
-            # Textual paints a dialog whole after each step of opening it. Once, at the end, is enough.
-            self._opening = True
-            self.call_later(self._opened)
-
-    def _opened(self) -> None:
-        self._opening = False
-        self.refresh()
-
-    def _compositor_refresh(self) -> None:
-        if self._opening:
-            return
-        if self.is_active or not self.is_current:
-            super()._compositor_refresh()
-        elif dirty := self._compositor._dirty_regions:
-            # Behind a dialog, Textual would also mark this screen itself as changed, and so repaint it without end.
-            self.app.screen.refresh(*dirty)
-            dirty.clear()
-            self._dirty_widgets.clear()
