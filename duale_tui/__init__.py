@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from duale_tui.connect import create_sdk, tool
+    from duale_tui.connect import create_sdk
     from duale_tui.sdk.client import SDK, Response, ask
     from duale_tui.sdk.errors import (
         AnswerMismatchError,
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     )
     from duale_tui.sdk.problems import Problem
     from duale_tui.sdk.requests import RoutingPolicy
+    from duale_tui.toolhost.tools import tool
 
 __all__ = [
     "SDK",
@@ -43,7 +44,7 @@ __all__ = [
     "tool",
 ]
 
-_HOMES = ("sdk.errors", "sdk.problems", "sdk.requests", "sdk.client", "connect")
+_HOMES = ("sdk.errors", "sdk.problems", "sdk.requests", "sdk.client", "toolhost.tools", "connect")
 
 
 def __getattr__(name: str) -> object:

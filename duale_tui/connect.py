@@ -9,20 +9,18 @@ from typing import TYPE_CHECKING
 import anyio
 
 from duale_tui.sdk.backend import Backend
-from duale_tui.sdk.client import SDK, open_sdk
 from duale_tui.sdk.clock import Clock, SystemClock
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.keeper import Keeper, open_keeper
 from duale_tui.sdk.origin import BackendName, Origin
 from duale_tui.sdk.tools import Approver
 from duale_tui.settings import GrantSettings, Settings, SettingsError, load_settings
-from duale_tui.toolhost.tools import SdkTool, load_tools, tool
 
 if TYPE_CHECKING:
     from duale_tui.harness.models.model import Model
     from duale_tui.harness.tools.tool import ToolSource
-
-__all__ = ["Backends", "check_usable", "create_sdk", "home_origin", "open_backends", "tool"]
+    from duale_tui.sdk.client import SDK
+    from duale_tui.toolhost.tools import SdkTool
 
 
 def home_origin(settings: Settings) -> Origin:
@@ -56,7 +54,7 @@ class Backends:
         settings: Settings,
         keeper: Keeper,
         clock: Clock,
-        tools: Sequence[SdkTool],
+        tools: Sequence["SdkTool"],
         approve: Approver | None,
         index_at_once: bool,
     ) -> None:
@@ -177,11 +175,14 @@ async def open_backends(
     settings: Settings,
     clock: Clock,
     *,
-    tools: Sequence[SdkTool] = (),
+    tools: Sequence["SdkTool"] = (),
     approve: Approver | None = None,
     index_at_once: bool = False,
 ) -> AsyncIterator[Backends]:
-    tools = [*tools, *(load_tools(settings.tools) if settings.tools else ())]
+    if settings.tools:
+        from duale_tui.toolhost.tools import load_tools
+
+        tools = [*tools, *load_tools(settings.tools)]
     async with open_keeper() as keeper:
         yield Backends(settings, keeper, clock, tools, approve, index_at_once)
 
@@ -196,9 +197,11 @@ async def create_sdk(
     model: str | None = None,
     model_url: str | None = None,
     pace: float | None = None,
-    tools: Sequence[SdkTool] = (),
-) -> AsyncIterator[SDK]:
+    tools: Sequence["SdkTool"] = (),
+) -> AsyncIterator["SDK"]:
     """Open the SDK. Arguments act as the flags of the same names do, over the environment and config.toml."""
+    from duale_tui.sdk.client import open_sdk
+
     flags = {
         "backend": backend,
         "data_dir": data_dir,

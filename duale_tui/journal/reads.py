@@ -2,9 +2,9 @@
 
 import json
 import sqlite3
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
@@ -14,8 +14,7 @@ from duale_tui.sdk.requests import TaskId, TaskRequest
 from duale_tui.sdk.state import TaskState
 
 
-@dataclass(frozen=True, slots=True)
-class StoredTask:
+class StoredTask(NamedTuple):
     entry: Entry
     request: TaskRequest | None
     files: list[Path]
@@ -24,8 +23,7 @@ class StoredTask:
     state: TaskState
 
 
-@dataclass(frozen=True, slots=True)
-class Position:
+class Position(NamedTuple):
     """How far a reader has caught up with other processes."""
 
     task: int
@@ -33,8 +31,7 @@ class Position:
     erasures: int
 
 
-@dataclass(frozen=True, slots=True)
-class News:
+class News(NamedTuple):
     position: Position
     entries: list[Entry]
     observations: list[Envelope]

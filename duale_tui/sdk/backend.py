@@ -1,10 +1,9 @@
 """The one seam between this package and whatever runs Tasks."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 from duale_tui.sdk.events import Envelope
 from duale_tui.sdk.origin import Origin
@@ -16,8 +15,7 @@ Progress: TypeAlias = Callable[[str], None]
 """Takes a short line such as "Uploading plan.pdf, 40%"."""
 
 
-@dataclass(frozen=True, slots=True)
-class Capabilities:
+class Capabilities(NamedTuple):
     """What a backend can do, so that nothing above it tests its name."""
 
     full_trace: bool
@@ -39,8 +37,7 @@ _CAPABILITIES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
+class Finding(NamedTuple):
     """One line of a health check."""
 
     subject: str

@@ -9,15 +9,14 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from duale_tui.sdk.database import storage_faults
 from duale_tui.sdk.errors import StorageError
 
 
-@dataclass(frozen=True, slots=True)
-class Owner:
+class Owner(NamedTuple):
     name: str
     folder: Path | None
     fault: StorageError | None = None

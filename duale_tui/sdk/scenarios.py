@@ -1,11 +1,10 @@
 """The hard cases that can be rehearsed, and what a request for each should hold."""
 
-from dataclasses import dataclass
 from datetime import timedelta
+from typing import NamedTuple
 
 
-@dataclass(frozen=True, slots=True)
-class ScenarioCard:
+class ScenarioCard(NamedTuple):
     instruction: str
     description: str
     deadline: timedelta | None = None

@@ -1,9 +1,8 @@
 """What a backend and the application say to each other about the application's own Tools."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.record import Record
@@ -27,8 +26,7 @@ class ToolResult(Record):
     timed_out: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class ApprovalRequest:
+class ApprovalRequest(NamedTuple):
     task_id: TaskId
     tool_call_id: str
     name: str

@@ -1,8 +1,7 @@
 """The words and one-cell symbols for statuses and outcomes, shared by the screen, exports and headless output."""
 
-from dataclasses import dataclass
 from datetime import timedelta
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from duale_tui.sdk.events import ExecutorEnding, ToolCallOutcome, Usage
 from duale_tui.sdk.state import Status
@@ -13,8 +12,7 @@ Tone: TypeAlias = Literal["active", "good", "bad", "doubt", "quiet"]
 PARTIAL_TRACE = "Duale AI reports only which Tools were called. Executors and other outcomes are only in the Dashboard."
 
 
-@dataclass(frozen=True, slots=True)
-class Label:
+class Label(NamedTuple):
     symbol: str
     word: str
     tone: Tone

@@ -1,11 +1,10 @@
 """The Textual app. It wires the screen to a workspace, and owns what belongs to the terminal as a whole."""
 
 from collections.abc import Iterator, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from textual import events
-from textual.dom import DOMNode
 from textual.notifications import SeverityLevel
 from textual.reactive import Reactive
 from textual.screen import Screen
@@ -16,27 +15,15 @@ from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.text import clean
 from duale_tui.settings import Settings
 from duale_tui.ui.commands import Command, binding_commands
-from duale_tui.ui.composer.composer import Composer
-from duale_tui.ui.dialogs.dialog import Dialog
 from duale_tui.ui.faults import in_background
 from duale_tui.ui.internals.app import TerminalApp
 from duale_tui.ui.key_gate import KeyGate
 from duale_tui.ui.keys import Keys
 from duale_tui.ui.main_screen import MainScreen
-from duale_tui.ui.panes.pane import TaskPane
-from duale_tui.ui.quitting import live_tasks, quit_dialog
-from duale_tui.ui.stage import Stage
-from duale_tui.ui.tasklist.view import TaskList
 from duale_tui.ui.themes import DARK, LIGHT
-from duale_tui.ui.trace.tree import TraceTree
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.workspace import Workspace
 
-KEY_CONTEXTS: tuple[tuple[type[DOMNode], ...], ...] = (
-    (MainScreen, Composer),
-    *((MainScreen, Stage, region) for region in (TaskPane, TaskList, TraceTree)),
-    (Dialog,),
-)
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
 
 
@@ -52,7 +39,8 @@ class DualeApp(TerminalApp[list[TaskState]]):
     def __init__(self, workspace: Workspace, settings: Settings, preferences: Mapping[str, str]) -> None:
         super().__init__()
         self.workspace = workspace
-        self.keys = Keys(KEY_CONTEXTS, settings)
+        self._settings = settings
+        self._remapped = self.keys.remapped if settings.keys else {}
         self.gate = KeyGate(self, super().on_event)
         self.main = MainScreen(workspace, settings, preferences)
         self.animation_level = "none"
@@ -60,6 +48,13 @@ class DualeApp(TerminalApp[list[TaskState]]):
             raise settings.fault("theme", f"should be one of {', '.join(sorted(self.available_themes))}.")
         remembered = preferences.get("theme")
         self.theme = settings.theme or (remembered if remembered in self.available_themes else None) or DARK.name
+
+    @cached_property
+    def keys(self) -> Keys:
+        """It imports every region, which the first frame does without unless there are keys to check."""
+        from duale_tui.ui.key_contexts import KEY_CONTEXTS
+
+        return Keys(KEY_CONTEXTS, self._settings)
 
     @property
     def available_themes(self) -> dict[str, Theme]:
@@ -69,14 +64,14 @@ class DualeApp(TerminalApp[list[TaskState]]):
         return self.main
 
     def on_mount(self) -> None:
-        self.set_keymap(self.keys.remapped)
+        self.set_keymap(self._remapped)
         self.write_control(_SAVE_TITLE)
         self.watch(self, "title", lambda title: self.write_control(f"\x1b]2;{title}\x07"))
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
             if isinstance(event, events.Key):
-                self.main.make_way_for(event)
+                self.main.pacing.make_way_for(event)
             await self.gate.admit(event)
         else:
             await super().on_event(event)
@@ -115,18 +110,20 @@ class DualeApp(TerminalApp[list[TaskState]]):
         self.notify(f"Nothing was stopped. To quit, press {self.keys['quit']}.")
 
     async def action_quit(self) -> None:
+        from duale_tui.ui.quitting import live_tasks, quit_dialog
+
+        def leave(answer: str | None) -> None:
+            if answer:
+                self.exit(live_tasks(self.workspace) if answer == "stop" else [])
+
         if (dialog := quit_dialog(self.workspace)) is None:
             self.exit([])
         elif not self.screen.has_class("-quit"):
-            await self.push_screen(dialog.add_class("-quit"), self._quit_answered)
+            await self.push_screen(dialog.add_class("-quit"), leave)
 
     def exit(self, result: list[TaskState] | None = None, return_code: int = 0, message: Any = None) -> None:
         self.write_control(_RESTORE_TITLE)
         super().exit(result, return_code, message)
-
-    def _quit_answered(self, answer: str | None) -> None:
-        if answer:
-            self.exit(live_tasks(self.workspace) if answer == "stop" else [])
 
     async def _play(self, scenario: str) -> None:
         in_background(self.main, partial(self.main.actions.start, Draft("").playing(scenario, self.workspace.home)))

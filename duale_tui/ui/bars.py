@@ -27,7 +27,7 @@ _GAP = 3
 
 
 class Header(Line):
-    DEFAULT_CSS = "Header { padding: 0 1; background: $surface; }"
+    DEFAULT_CSS = "Header { dock: top; padding: 0 1; background: $surface; }"
 
     def draw(self, workspace: Workspace, backend: Backend | None) -> None:
         origin = backend.origin if backend else workspace.home

@@ -1,9 +1,8 @@
 """Actions by name. They are made from the bindings, so every one is in the palette under its present key."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from textual.binding import Binding
 from textual.dom import DOMNode
@@ -12,8 +11,7 @@ from textual.screen import Screen
 from duale_tui.ui.keys import keys_of, named_bindings
 
 
-@dataclass(frozen=True, slots=True)
-class Command:
+class Command(NamedTuple):
     title: str
     run: Callable[[], Awaitable[object]]
     keys: str = ""

@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from functools import partial
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 import anyio
 from textual import events, getters, on
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.content import Content
 from textual.widgets import Static, TextArea
 
 from duale_tui.sdk.backend import Backend
-from duale_tui.sdk.events import ContentDelta, Envelope, TaskNotSent, ToolUse, TraceEvent
-from duale_tui.sdk.text import clean, one_line
+from duale_tui.sdk.events import Envelope, TaskNotSent
+from duale_tui.sdk.text import clean
 from duale_tui.settings import Settings
 from duale_tui.ui.announcer import Announcer
 from duale_tui.ui.bars import Footer, Header
@@ -21,33 +21,21 @@ from duale_tui.ui.composer.composer import Composer
 from duale_tui.ui.composer.drafting import Drafting
 from duale_tui.ui.composer.keeping import PREFERENCE, DraftKeeper
 from duale_tui.ui.composer.options import Options
-from duale_tui.ui.dialogs.dialog import Answer, Choice
-from duale_tui.ui.dialogs.help import help_dialog
 from duale_tui.ui.faults import faults_as_toasts, in_background
-from duale_tui.ui.frame_clock import FRAME_SECONDS, FrameClock
 from duale_tui.ui.intents import Intent, Wanted
 from duale_tui.ui.internals.screen import LeanScreen
-from duale_tui.ui.markdown.view import AnswerView, preload
+from duale_tui.ui.pacing import Pacing
 from duale_tui.ui.panes.arrangement import MAX_PANES
-from duale_tui.ui.stage import Stage
-from duale_tui.ui.task_actions import TaskActions
-from duale_tui.ui.trace.detail import FULL_CHARACTERS, span_detail
-from duale_tui.ui.trace.tree import TraceTree
 from duale_tui.ui.typing_guard import TypingGuard
 from duale_tui.workspace.workspace import Workspace
 
-TICK_SECONDS = 0.25
-IDLE_TICK_SECONDS = 2.0
-CROWD = 16
-"""With more Tasks running than this, their events need a share of the time, and frames come less often."""
-CROWDED_FRAME_SECONDS = 0.09
-CHARACTER_SECONDS, COMMAND_SECONDS = 0.01, 0.04
-"""About how long each takes from arriving to being painted, when no frame gets in its way."""
+if TYPE_CHECKING:
+    from duale_tui.ui.stage import Stage
 
 
 def _load_ahead() -> None:
     """Import what the first frame does without, and the first answer or Stop should not wait for."""
-    preload()
+    import_module("duale_tui.ui.markdown.view").preload()
     import_module("duale_tui.ui.dialogs.stop")
 
 
@@ -66,8 +54,8 @@ class MainScreen(LeanScreen[None]):
         Binding("ctrl+c,super+c", "copy_text"),
     ]
 
+    stage: "Stage"
     header = getters.query_one(Header)
-    stage = getters.query_one(Stage)
     composer = getters.query_one(Composer)
     footer = getters.query_one(Footer)
     journal_fault = getters.query_one("#journal-fault", Static)
@@ -76,43 +64,52 @@ class MainScreen(LeanScreen[None]):
         super().__init__()
         self._workspace, self._settings, self._preferences = workspace, settings, preferences
         self._backend: Backend | None = None
-        self._tick = TICK_SECONDS
         self._typing = TypingGuard()
-        self._frames = FrameClock(partial(self.call_next, self.draw))
-        self._text_frames = FrameClock(partial(self.call_next, self._draw_text))
+        self.pacing = Pacing(workspace, partial(self.call_next, self.draw), partial(self.call_next, self._draw_text))
 
     def compose(self) -> ComposeResult:
         yield Header()
         yield Static(id="journal-fault", classes="fault", markup=False)
-        yield Stage(self._workspace)
         yield Composer()
         yield Static(id="draft-fault", classes="fault", markup=False)
         yield Footer()
 
     async def on_mount(self) -> None:
         workspace = self._workspace
-        self._arrangement = self.stage.deck.arrangement
-        self.actions = TaskActions(workspace, self, self.stage)
         self.drafting = Drafting(
             workspace,
             self.composer,
             self.query_one("#draft-fault", Static),
             Options.model_construct(deadline=self._settings.deadline),
             DraftKeeper(workspace.journal, self._preferences.get(PREFERENCE)),
-            self.stage.bring,
+            lambda task_id: self.stage.bring(task_id),
         )
-        self._announcer = Announcer(self.app, workspace, self.stage.is_showing, bell=self._settings.bell)
-        workspace.known.on_change.append(self._frames.request)
-        workspace.known.on_event.append(self._hear)
         await self.drafting.reopen()
-        await self.stage.refit()
+        with self.first_frame():
+            self.header.draw(workspace, self._backend)
+            self.drafting.draw({})
+        await self._set_the_stage()
         self.call_after_refresh(in_background, self, self._reopen)
 
+    async def _set_the_stage(self) -> None:
+        """Its modules and widgets would hold up the first frame. No other message is handled until they are there."""
+        from duale_tui.ui.stage import Stage
+        from duale_tui.ui.task_actions import TaskActions
+
+        workspace = self._workspace
+        self.stage = Stage(workspace)
+        await self.mount(self.stage, before=self.composer)
+        self._arrangement = self.stage.deck.arrangement
+        self.actions = TaskActions(workspace, self, self.stage)
+        self._announcer = Announcer(self.app, workspace, self.stage.is_showing, bell=self._settings.bell)
+        workspace.known.on_change.append(self.pacing.changed)
+        workspace.known.on_event.append(self._hear)
+        await self.stage.refit()
+
     async def on_unmount(self) -> None:
-        self._workspace.known.on_change.remove(self._frames.request)
+        self._workspace.known.on_change.remove(self.pacing.changed)
         self._workspace.known.on_event.remove(self._hear)
-        self._frames.stop()
-        self._text_frames.stop()
+        self.pacing.stop()
         await self.drafting.close()
 
     async def _reopen(self) -> None:
@@ -122,7 +119,7 @@ class MainScreen(LeanScreen[None]):
                 await self.stage.bring(task_id)
         await anyio.to_thread.run_sync(_load_ahead)
         self._backend = await self._workspace.open_backend(self._workspace.home)
-        self._frames.request()
+        self.pacing.changed()
 
     def draw(self) -> None:
         if not self.app.is_running:  # its widgets are being taken down
@@ -141,23 +138,12 @@ class MainScreen(LeanScreen[None]):
             self.journal_fault.display = bool(fault)
             if self.journal_fault.content != (text := clean(f"Not being recorded. {fault}")):
                 self.journal_fault.update(text)
-        if workspace.known.unended:
-            self._text_frames.request()
-        self._set_pace()
-        self._frames.request_within(self._tick if workspace.jobs.running else IDLE_TICK_SECONDS)
+        self._go_on()
 
     @on(events.ScreenSuspend)
     @on(events.ScreenResume)
-    def _set_pace(self) -> None:
-        """Behind a dialog, text is dimmed and moves only on the tick, which leaves the time to the dialog's keys."""
-        crowded = len(self._workspace.jobs.running) > CROWD
-        self._tick = 2 * TICK_SECONDS if crowded else TICK_SECONDS
-        period = CROWDED_FRAME_SECONDS if crowded else FRAME_SECONDS
-        self._text_frames.period = period if self.is_active else self._tick
-
-    def make_way_for(self, key: events.Key) -> None:
-        for clock in (self._frames, self._text_frames):
-            clock.postpone(CHARACTER_SECONDS if key.is_printable else COMMAND_SECONDS)
+    def _go_on(self) -> None:
+        self.pacing.go_on(behind_a_dialog=not self.is_active)
 
     def _draw_text(self) -> None:
         if self.app.is_running:
@@ -166,18 +152,10 @@ class MainScreen(LeanScreen[None]):
                     pane.draw_text()
 
     def _hear(self, envelope: Envelope) -> None:
-        """Each event asks for only as much drawing as it needs. The trace keeps up on the tick."""
-        event = envelope.event
-        if isinstance(event, ContentDelta):
-            if envelope.task_id in self._arrangement.numbers:
-                self._text_frames.request()
-        elif isinstance(event, TraceEvent | ToolUse):
-            self._frames.request_within(self._tick)
-        else:
-            self._announcer.hear(envelope)
-            self._frames.request()
-            if isinstance(event, TaskNotSent) and (state := self._workspace.known.state(envelope.task_id)):
-                self.call_next(self.drafting.not_sent, state)
+        self.pacing.hear(envelope.event, in_a_pane=envelope.task_id in self._arrangement.numbers)
+        self._announcer.hear(envelope)
+        if isinstance(envelope.event, TaskNotSent) and (state := self._workspace.known.state(envelope.task_id)):
+            self.call_next(self.drafting.not_sent, state)
 
     async def on_resize(self) -> None:
         self.set_class(self.app.size.height < 20, "-low")
@@ -216,16 +194,6 @@ class MainScreen(LeanScreen[None]):
     async def _serve_composer(self, event: Composer.Wanted) -> None:
         await self.drafting.serve(event.errand)
 
-    @on(TraceTree.DetailWanted)
-    async def _open_detail(self, event: TraceTree.DetailWanted) -> None:
-        detail = span_detail(event.span, event.label, FULL_CHARACTERS)
-        await self.app.push_screen(Choice(one_line(event.span.name), detail, wide=True))
-
-    @on(AnswerView.LinkClicked)
-    async def _offer_link(self, event: AnswerView.LinkClicked) -> None:
-        dialog = Choice("Open this address?", Content(clean(event.url)), Answer("open", "Open in the browser"))
-        await self.app.push_screen(dialog, lambda answer: self.app.open_url(event.url) if answer else None)
-
     def action_new_task(self) -> None:
         self.drafting.aim(None)
 
@@ -239,6 +207,8 @@ class MainScreen(LeanScreen[None]):
         await self.actions.search()
 
     async def action_help(self) -> None:
+        from duale_tui.ui.dialogs.help import help_dialog
+
         await self.app.push_screen(help_dialog(self.focused or self.composer, self.stage))
 
     def action_copy_text(self) -> None:

@@ -6,15 +6,20 @@ from textual import events, getters, on
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
+from textual.content import Content
 from textual.widget import Widget
 
 from duale_tui.sdk.requests import TaskId
+from duale_tui.sdk.text import clean, one_line
+from duale_tui.ui.dialogs.dialog import Answer, Choice
 from duale_tui.ui.faults import faults_as_toasts, in_background
 from duale_tui.ui.intents import Intent, Wanted
+from duale_tui.ui.markdown.view import AnswerView
 from duale_tui.ui.panes.arrangement import MAX_PANES, MIN_PANE_WIDTH
 from duale_tui.ui.panes.deck import PaneDeck
 from duale_tui.ui.panes.pane import TaskPane
 from duale_tui.ui.tasklist.view import TaskList
+from duale_tui.ui.trace.detail import FULL_CHARACTERS, span_detail
 from duale_tui.ui.trace.panel import TracePanel
 from duale_tui.ui.trace.tree import TraceTree
 from duale_tui.workspace.workspace import Workspace
@@ -174,6 +179,16 @@ class Stage(Vertical):
     @on(TraceTree.Changed)
     def _trace_changed(self) -> None:
         self.draw()
+
+    @on(TraceTree.DetailWanted)
+    async def _open_detail(self, event: TraceTree.DetailWanted) -> None:
+        detail = span_detail(event.span, event.label, FULL_CHARACTERS)
+        await self.app.push_screen(Choice(one_line(event.span.name), detail, wide=True))
+
+    @on(AnswerView.LinkClicked)
+    async def _offer_link(self, event: AnswerView.LinkClicked) -> None:
+        dialog = Choice("Open this address?", Content(clean(event.url)), Answer("open", "Open in the browser"))
+        await self.app.push_screen(dialog, lambda answer: self.app.open_url(event.url) if answer else None)
 
     def _subject(self) -> TaskId | None:
         """The Task that a key is about: the list's row while the list has focus, and otherwise the current pane's."""

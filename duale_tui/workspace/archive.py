@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Literal, TypeAlias
 
 import anyio
@@ -134,4 +133,4 @@ class Archive:
     def _as_seen(self, task: StoredTask) -> StoredTask:
         """While the journal cannot be written, an export is the only way to keep an outcome."""
         held, entry = self._known.state(task.entry.task_id), self._known.entries.get(task.entry.task_id)
-        return replace(task, state=held, entry=entry) if held and entry and held.outcome else task
+        return task._replace(state=held, entry=entry) if held and entry and held.outcome else task

@@ -10,7 +10,8 @@ from tests.benchmarks.bench import FIRST_FRAME, send
 from tests.benchmarks.figures import at_least, at_most, note
 from tests.benchmarks.terminal import PATIENCE_SECONDS, NotPaintedError
 
-STARTS = 7
+STARTS = 15
+WHOLE_SCREEN = ("Tasks ", "Start a Task, branch", "Trace ", "Commands")
 SITTING_TASKS = 1_000
 TASKS_AT_ONCE = 20
 INSTRUCTIONS = ("Summarize the supplier contract", "Which prices can rise?", "List the termination clauses")
@@ -18,16 +19,20 @@ INSTRUCTIONS = ("Summarize the supplier contract", "Which prices can rise?", "Li
 
 def first_frame(bench):
     """From starting the process until the header and the composer are painted"""
-    ours, empty, data_dir = [], [], bench.folder()
+    ours, whole, empty, data_dir = [], [], [], bench.folder()
     for _ in range(1 + STARTS):
         with bench.app(data_dir=data_dir) as terminal:
             ours.append((terminal.wait_for(*FIRST_FRAME) - terminal.started_at) * 1000)
+            whole.append((terminal.wait_for(*WHOLE_SCREEN) - terminal.started_at) * 1000)
         with bench.reference("empty_app") as terminal:
             empty.append((terminal.wait_for("An empty app") - terminal.started_at) * 1000)
     middle, floor = statistics.median(ours[1:]), statistics.median(empty[1:])
     note(f"median of {STARTS}: duale-tui {middle:.0f} ms, an empty Textual app {floor:.0f} ms")
+    note(f"with the Task list, the welcome, the trace and the footer: {statistics.median(whole[1:]):.0f} ms")
     note(f"the very first start, which makes the journal: {ours[0]:.0f} ms")
-    yield at_most("against the empty app", middle / floor, 1.75, " times")
+    # Each start is compared with the one next to it, since a shared machine's speed drifts within seconds.
+    ratios = [each / its_floor for each, its_floor in zip(ours[1:], empty[1:], strict=True)]
+    yield at_most("against the empty app", statistics.median(ratios), 1.75, " times")
 
 
 def help_text(bench):

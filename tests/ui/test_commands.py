@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from duale_tui.settings import Settings, SettingsError
-from duale_tui.ui.app import KEY_CONTEXTS
+from duale_tui.ui.key_contexts import KEY_CONTEXTS
 from duale_tui.ui.keys import Keys
 from tests.clocks import eventually
 

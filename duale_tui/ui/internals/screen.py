@@ -1,8 +1,10 @@
 """The base of every screen. It decides when to paint, and its compositor decides what."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
-from textual import events
+from textual import events, on
 from textual.geometry import Region, Size
 from textual.screen import Screen
 
@@ -28,14 +30,25 @@ class LeanScreen(Screen[T]):
     def repaint(self) -> None:
         super().refresh()
 
+    @contextmanager
+    def first_frame(self) -> Iterator[None]:
+        """Lay out what is mounted so far, and paint it once the caller has filled it in."""
+        self._is_mounted = True  # Textual says so only after `on_mount`, and lays out nothing before
+        self._refresh_layout(self.app.size)
+        yield
+        self._paint_whole()
+        self._opening = True
+
     def notify_style_update(self) -> None:
         super().notify_style_update()
         self.repaint()
 
-    def on_mount(self) -> None:
+    @on(events.Mount)
+    def _watch_the_terminal(self) -> None:
         self.app.app_resume_signal.subscribe(self, lambda _: self.repaint())
 
-    def on_unmount(self) -> None:
+    @on(events.Unmount)
+    def _stop_watching(self) -> None:
         self.app.app_resume_signal.unsubscribe(self)
 
     def on_screen_resume(self, event: events.ScreenResume) -> None:
