@@ -37,7 +37,7 @@ def fitting(parts: list[Content], width: int, separator: Content) -> Content:
 
 def show_border(widget: Widget, title: Content, subtitle: Content) -> None:
     """Set a widget's border labels, unless they are the same: each change repaints the whole widget."""
-    if widget.border_title != (title.markup or None):
+    if (widget.border_title or "") != title.markup:
         widget.border_title = title
-    if widget.border_subtitle != (subtitle.markup or None):
+    if (widget.border_subtitle or "") != subtitle.markup:
         widget.border_subtitle = subtitle
