@@ -9,6 +9,7 @@ import anyio
 
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
+from duale_tui.cli.latency import new_event_loop
 from duale_tui.cli.logs import log_path, start_logging
 from duale_tui.sdk.errors import DualeError, UsageError
 from duale_tui.settings import SettingsError, load_settings
@@ -45,7 +46,7 @@ def dispatch(arguments: Namespace) -> int:
             command = getattr(import_module(f"duale_tui.cli.{module}"), name)
             gc.freeze()  # what the imports made lasts as long as the process
             gc.enable()
-            status: Exit = anyio.run(command, arguments, settings)
+            status: Exit = anyio.run(command, arguments, settings, backend_options={"loop_factory": new_event_loop})
     except (UsageError, SettingsError) as error:
         console.complain(error)
         return Exit.USAGE

@@ -74,11 +74,10 @@ def amend(db: sqlite3.Connection, request: TaskRequest, submitted_at: datetime) 
 
 
 def add_events(db: sqlite3.Connection, batch: Sequence[Envelope], writer_id: str) -> None:
-    rows = [(each.task_id, each.cursor, each.received_at, each.event) for each in batch]
     try:
-        encoded = to_json(rows, inf_nan_mode="null").decode()
+        encoded = to_json(batch, inf_nan_mode="null").decode()
     except ValueError:
-        encoded = "[" + ",".join(f"{to_json(row[:3]).decode()[:-1]},{_stored(row[3])}]" for row in rows) + "]"
+        encoded = "[" + ",".join(f"{to_json(row[:3]).decode()[:-1]},{_stored(row.event)}]" for row in batch) + "]"
     # One statement for the whole batch: with one for each row, this thread would queue for the GIL after every row.
     db.execute(
         f"""

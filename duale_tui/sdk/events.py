@@ -5,11 +5,10 @@ Local events are this application's own observations.
 """
 
 import json
-from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from functools import cache
-from typing import Annotated, Any, Literal, TypeAlias, get_args
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, get_args
 
 from pydantic import AwareDatetime, Field, TypeAdapter
 
@@ -210,8 +209,7 @@ Event: TypeAlias = WireEvent | TraceEvent | LocalEvent
 WIRE_EVENT_TYPES = frozenset(kind.model_fields["type"].default for kind in get_args(WireEvent))
 
 
-@dataclass(frozen=True, slots=True)
-class Envelope:
+class Envelope(NamedTuple):
     task_id: TaskId
     cursor: str | None
     """The backend's opaque position after this event; None for an event that is not in the backend's stream."""

@@ -34,6 +34,9 @@ class Preview:
 
     def add(self, generation: int, sequence: int, delta: str) -> bool:
         """Take in a delta, and return whether it was new."""
+        if generation == self.generation and sequence == len(self.settled) and not self._early:  # nearly every one
+            self.settled.append(delta)
+            return True
         self.reset(generation)
         if generation < self.generation or sequence < len(self.settled) or sequence in self._early:
             return False

@@ -24,6 +24,7 @@ class KeyGate:
         self._app, self._dispatch = app, dispatch
         self.admitted = 0
         self._held: deque[events.Event] = deque()
+        self._typed = False
         self._settling: asyncio.Task[None] | None = None
 
     @property
@@ -38,12 +39,12 @@ class KeyGate:
 
     async def _release(self) -> None:
         self._settling = None
-        typed = False
+        # Characters for a text field move no focus, so only a key of another kind has to wait for them.
         while self._held and self._is_text(self._held[0]):
-            typed = True
+            self._typed = True
             await self._dispatch(self._held.popleft())
-        if typed:  # characters for a text field move no focus, so a run of them goes through together
-            self._settling = asyncio.create_task(self._settle_text())
+        if self._held and self._typed:
+            self._typed, self._settling = False, asyncio.create_task(self._settle_text())
         elif self._held:
             await self._dispatch(self._held.popleft())
             self._settling = asyncio.create_task(self._settle())

@@ -12,7 +12,7 @@ from textual.binding import Binding
 from textual.widgets import Static, TextArea
 
 from duale_tui.sdk.backend import Backend
-from duale_tui.sdk.events import Envelope, TaskNotSent
+from duale_tui.sdk.events import ContentDelta, Envelope, TaskNotSent
 from duale_tui.sdk.text import clean
 from duale_tui.settings import Settings
 from duale_tui.ui.announcer import Announcer
@@ -152,7 +152,11 @@ class MainScreen(LeanScreen[None]):
                     pane.draw_text()
 
     def _hear(self, envelope: Envelope) -> None:
-        self.pacing.hear(envelope.event, in_a_pane=envelope.task_id in self._arrangement.numbers)
+        if isinstance(envelope.event, ContentDelta):
+            if envelope.task_id in self._arrangement.numbers:
+                self.pacing.text_arrived()
+            return
+        self.pacing.hear(envelope.event)
         self._announcer.hear(envelope)
         if isinstance(envelope.event, TaskNotSent) and (state := self._workspace.known.state(envelope.task_id)):
             self.call_next(self.drafting.not_sent, state)

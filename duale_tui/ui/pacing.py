@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from textual import events
 
-from duale_tui.sdk.events import ContentDelta, Event, ToolUse, TraceEvent
+from duale_tui.sdk.events import Event, ToolUse, TraceEvent
 from duale_tui.ui.frame_clock import FRAME_SECONDS, FrameClock
 from duale_tui.workspace.workspace import Workspace
 
@@ -26,12 +26,11 @@ class Pacing:
     def changed(self) -> None:
         self._frames.request()
 
-    def hear(self, event: Event, *, in_a_pane: bool) -> None:
-        """Each event asks for only as much drawing as it needs. The trace keeps up on the tick."""
-        if isinstance(event, ContentDelta):
-            if in_a_pane:
-                self._text_frames.request()
-        elif isinstance(event, TraceEvent | ToolUse):
+    def text_arrived(self) -> None:
+        self._text_frames.request()
+
+    def hear(self, event: Event) -> None:
+        if isinstance(event, TraceEvent | ToolUse):  # the trace keeps up on the tick
             self._frames.request_within(self._tick)
         else:
             self._frames.request()

@@ -1,7 +1,6 @@
 """Reading one Task's events to its outcome, whoever sent it and however long ago."""
 
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -103,7 +102,7 @@ class Follower:
             if envelope.cursor is not None or event.type in WIRE_EVENT_TYPES:
                 await self._found(state, backend)
             elif isinstance(event, ConnectionChanged) and event.state == "connected" and state.request:
-                envelope = replace(envelope, event=_LOOKING_UP)  # an open stream does not prove that there is a Task
+                envelope = envelope._replace(event=_LOOKING_UP)  # an open stream does not prove that there is a Task
         await self._known.deliver(state, envelope)
 
     async def _found(self, state: TaskState, backend: Backend) -> None:

@@ -44,6 +44,16 @@ async def test_the_repaints_add_up_to_the_whole_screen(app, monkeypatch):
         await terminal_shows("More", without=["Some text"])
         await user.press("escape", "Y")
         await terminal_shows("for its clipboard", without=["Stop Task 1?"])
+        await user.press("f1")
+        await terminal_shows("Help: Pane")
+        await user.press("ctrl+q")
+        task.write("\n\nBehind two")
+        await terminal_shows("Quit?")
+        await user.press("escape", "escape")
+        await terminal_shows("Behind two", without=["Help: Pane"])
+        dark = terminal.buffer[SIZE[1] // 2][SIZE[0] // 2].bg
+        await user.command("Switch between")
+        await eventually(lambda: dark not in {cell.bg for row in terminal.buffer.values() for cell in row.values()})
         await user.press("+")
         await terminal_shows(without=["Trace of"])
 
@@ -68,6 +78,49 @@ async def test_a_delta_repaints_only_its_own_answer(app, monkeypatch):
         second.write(" more")
         await eventually(lambda: "second more" in "".join(terminal.display))
         assert rendered == {user.app.main.stage.deck.panes[second.task_id].answer}
+
+
+def record_paints(user, monkeypatch):
+    """Return a list that gains, for each repaint, the rows that it touches."""
+    paints = []
+
+    def display(_, update):
+        if isinstance(update, Patches):
+            paints.append({y for y, _, _ in update.patches})
+
+    monkeypatch.setattr(user.app, "_display", display)
+    return paints
+
+
+async def test_a_frame_with_no_news_paints_nothing_and_a_character_one_row(app, monkeypatch):
+    async with app(size=SIZE) as user:
+        task = await user.send("One")
+        with_every_outcome(task)
+        task.write("first")
+        await user.press("a")
+        await user.sees("first", "slow_tool")
+        await user.settles()
+        paints = record_paints(user, monkeypatch)
+
+        await user.settles()
+        assert paints == []
+
+        await user.press("b")
+        await user.settles()
+        assert set().union(*paints) == {user.app.main.composer.content_region.y}
+
+
+async def test_a_dialog_is_painted_whole_once_and_so_is_the_screen_after_it(app, monkeypatch):
+    async with app(size=SIZE) as user:
+        await user.send("One")
+        await user.press("ctrl+g")
+        await user.settles()
+        paints = record_paints(user, monkeypatch)
+
+        for whole_paints, key in enumerate(["s", "escape"], 1):
+            await user.press(key)
+            await user.settles()
+            assert [len(rows) for rows in paints].count(SIZE[1]) == whole_paints
 
 
 async def test_a_layout_that_changes_in_the_middle_of_a_repaint_does_not_break_it(app, monkeypatch):

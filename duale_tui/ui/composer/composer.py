@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass
 from enum import StrEnum, auto
+from typing import Self
 
+from rich.style import Style
 from textual import events
 from textual.binding import Binding
+from textual.geometry import Region
 from textual.message import Message
 from textual.widgets import TextArea
+from textual.widgets.text_area import Edit, EditResult
 
 from duale_tui.sdk.requests import MAX_INSTRUCTION
 from duale_tui.sdk.text import clean
@@ -59,10 +63,34 @@ class Composer(TextArea):
         errand: Errand
 
     def __init__(self) -> None:
+        self._looks: dict[tuple[tuple[str, ...], bool], Style] = {}
+        self._editing = False
         super().__init__(highlight_cursor_line=False, classes="region")
         self.cursor_blink = False  # it would repaint twice a second, for ever
         self.match_cursor_bracket = False
         self.disable_messages(self.SelectionChanged)
+
+    def get_component_rich_style(self, *names: str, partial: bool = False, default: Style | None = None) -> Style:
+        # TextArea would work all its styles out again for each key, which is a third of what the key costs.
+        if (key := (names, partial)) not in self._looks:
+            self._looks[key] = super().get_component_rich_style(*names, partial=partial, default=default)
+        return self._looks[key]
+
+    def edit(self, edit: Edit) -> EditResult:
+        self._editing = True
+        try:
+            return super().edit(edit)
+        finally:
+            self._editing = False
+
+    def refresh(self, *regions: Region, repaint: bool = True, layout: bool = False, recompose: bool = False) -> Self:
+        if self._editing and not regions:  # and not the border with its labels, which is another third
+            regions = (self.size.region,)
+        return super().refresh(*regions, repaint=repaint, layout=layout, recompose=recompose)
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._looks.clear()
 
     def put(self, text: str) -> None:
         """Replace the text in a way that ctrl+z undoes."""

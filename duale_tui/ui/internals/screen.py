@@ -58,6 +58,11 @@ class LeanScreen(Screen[T]):
         else:
             self._paint_whole()
 
+    def on_idle(self) -> None:
+        # Textual would wait for its timer. That is worth it only for a layout, which more changes tend to follow.
+        if self._dirty_widgets and not self._layout_required:
+            self._on_timer_update()
+
     def _paint_whole(self) -> None:
         self._opening = False
         self._compositor._dirty_regions.add(self._compositor.size.region)

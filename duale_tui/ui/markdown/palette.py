@@ -1,17 +1,21 @@
 """How each role looks in a theme. Whatever colour tells apart, weight or a drawn mark tells apart too."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from rich.segment import Segment
 from rich.style import Style
 from textual.color import Color
+from textual.filter import LineFilter
 from textual.style import Style as TextualStyle
 
 from duale_tui.ui.markdown.runs import TAB, Roles
 
 
 class Palette:
-    def __init__(self, variables: Mapping[str, str], background: Color, *, no_color: bool) -> None:
-        self.background = background
+    def __init__(
+        self, variables: Mapping[str, str], background: Color, filters: Sequence[LineFilter], *, no_color: bool
+    ) -> None:
+        self._background, self._filters = background, filters
         foreground = _color(variables["foreground"])
         # The terminal's own colours are unknown to us, so they cannot be blended.
         blends = foreground.ansi is None and background.ansi is None
@@ -71,8 +75,12 @@ class Palette:
         self._styles: dict[Roles, Style] = {}
 
     def style(self, roles: Roles) -> Style:
+        """Return it as the app's line filters leave it, so that no row has to go through them."""
         if roles not in self._styles:
-            self._styles[roles] = Style.chain(self._base, *[self._roles[role] for role in roles])
+            sample = [Segment(" ", Style.chain(self._base, *[self._roles[role] for role in roles]))]
+            for line_filter in self._filters:
+                sample = line_filter.apply(sample, self._background)
+            self._styles[roles] = sample[0].style or Style()
         return self._styles[roles]
 
 

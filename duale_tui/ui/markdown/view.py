@@ -216,15 +216,12 @@ class AnswerView(Widget, can_focus=False):
         width = self._drawn_size.width
         segments = [Segment(run.text, palette.style(run.roles)) for run in (_MARGIN, *row) if run.text]
         segments = Segment.adjust_line_length(segments, width - 1, palette.style(()))
-        strip = Strip(Segment.simplify([*segments, Segment(edge.text, palette.style(edge.roles))]), width)
-        for line_filter in self.get_line_filters():
-            strip = strip.apply_filter(line_filter, palette.background)
-        return strip
+        return Strip(Segment.simplify([*segments, Segment(edge.text, palette.style(edge.roles))]), width)
 
     def _current_palette(self) -> Palette:
         variables, background = self.app.theme_variables, self.background_colors[1]
         if self._palette is None or self._look != (variables, background):
             self._look = (variables, background)
-            self._palette = Palette(variables, background, no_color=self.app.no_color)
+            self._palette = Palette(variables, background, self.get_line_filters(), no_color=self.app.no_color)
             self._strips = {}
         return self._palette
