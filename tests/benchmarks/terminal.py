@@ -37,10 +37,13 @@ class Cost:
     """Percent of one core, over all threads."""
     starved: float
     """Percent of the time that the main thread was ready to run and had no core. Only Linux tells."""
+    stolen: float
+    """Percent of one core that a virtual machine's host gave to others. Past a few, the run says little."""
     megabytes: float
 
     def __str__(self):
-        return f"CPU {self.cpu:.1f}%, RSS {self.megabytes:.0f} MB, starved of a core {self.starved:.0f}% of the time"
+        waits = f"starved of a core {self.starved:.0f}%, stolen by the host {self.stolen:.0f}%"
+        return f"CPU {self.cpu:.1f}%, RSS {self.megabytes:.0f} MB, {waits}"
 
 
 class Terminal:
@@ -98,13 +101,13 @@ class Terminal:
 
     def meter(self):
         """Return a function that gives the `Cost` from now until it is called."""
-        began, cpu, starved = monotonic(), self._cpu_seconds(), self._starved_seconds()
+        clocks = (self._cpu_seconds, self._starved_seconds, _stolen_seconds)
+        began, before = monotonic(), [clock() for clock in clocks]
 
         def cost():
             percent = 100 / (monotonic() - began)
-            return Cost(
-                (self._cpu_seconds() - cpu) * percent, (self._starved_seconds() - starved) * percent, self.megabytes()
-            )
+            shares = ((clock() - start) * percent for clock, start in zip(clocks, before, strict=True))
+            return Cost(*shares, self.megabytes())
 
         return cost
 
@@ -131,6 +134,10 @@ class Terminal:
 
     def _last_words(self):
         return "It last painted: " + " ".join(re.sub("[\u2500-\u259f\x1b\x07]", " ", self._recent).split())[-1500:]
+
+
+def _stolen_seconds():
+    return getattr(psutil.cpu_times(), "steal", 0)
 
 
 @contextmanager

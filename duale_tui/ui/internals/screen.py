@@ -69,9 +69,8 @@ class LeanScreen(Screen[T]):
         self._compositor_refresh()
 
     def _screen_resized(self, size: Size) -> None:
-        # A screen's first layout announces itself as a resize, to that screen and to all behind it.
-        if not (size == self._compositor.size and self._front._opening):
-            self._compositor._dirty_regions.add(size.region)
+        # A layout at a new size announces itself as another resize, to its screen and to all behind it.
+        if size != self._compositor.size:
             super()._screen_resized(size)
 
     def _compositor_refresh(self) -> None:

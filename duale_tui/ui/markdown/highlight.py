@@ -1,7 +1,8 @@
 """Code as runs, by Pygments."""
 
 import re
-from functools import cache
+from collections.abc import Sequence
+from functools import cache, lru_cache
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -33,7 +34,8 @@ _ROLES: dict[tuple[str, ...], str] = {
 }
 
 
-def code_runs(code: str, info: str, roles: Roles = ()) -> list[Run]:
+@lru_cache(maxsize=64)  # what four panes show, so that a new width only wraps it again
+def code_runs(code: str, info: str, roles: Roles = ()) -> Sequence[Run]:
     """Return `code` highlighted as the language that `info` starts with, or plain if that is unknown."""
     language = _LANGUAGE.findall(info.lower())[0]
     language = _NICKNAMES.get(language, language)

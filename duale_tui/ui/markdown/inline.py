@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 from duale_tui.sdk.text import clean
@@ -27,9 +27,14 @@ def inline_runs(source: str, references: Mapping[str, str], roles: Roles = ()) -
         return [Run(source, roles)]
     from markdown_it.common.utils import normalizeReference
 
-    parser = _parser(linkify="://" in source)
     labels = map(normalizeReference, _LABEL.findall(source))
-    used = {key: {"href": parser.normalizeLink(references[key]), "title": ""} for key in labels if key in references}
+    return [*_parsed(source, tuple((label, references[label]) for label in labels if label in references), roles)]
+
+
+@lru_cache(maxsize=512)  # what four panes show, so that a new width only wraps it again
+def _parsed(source: str, references: tuple[tuple[str, str], ...], roles: Roles) -> Sequence[Run]:
+    parser = _parser(linkify="://" in source)
+    used = {label: {"href": parser.normalizeLink(address), "title": ""} for label, address in references}
     return token_runs(parser.parseInline(source, {"references": used})[0].children or [], roles)
 
 

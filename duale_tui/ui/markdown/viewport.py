@@ -10,7 +10,7 @@ from duale_tui.ui.markdown.runs import Row, start_of
 
 _SPARE_LAYOUTS = 64
 _ENDING_SIZE = 16_000
-_SCANNED_PER_UPDATE = 32_000
+_SCANNED_PER_UPDATE = 16_000
 
 
 class Position(NamedTuple):

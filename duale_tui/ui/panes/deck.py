@@ -5,6 +5,7 @@ import asyncio
 from textual import getters
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
+from textual.geometry import Size
 from textual.widget import Widget
 from textual.widgets import Static
 
@@ -72,8 +73,7 @@ class PaneDeck(Horizontal):
             for pane in self.panes.values():
                 pane.display = not zoomed or pane is self.current
                 if pane.has_class("-current") != (pane is self.current):
-                    # Only its own border changes, and restyling everything in it would take ten times as long.
-                    self.app.stylesheet.apply(pane.set_class(pane is self.current, "-current", update=False))
+                    pane.set_class(pane is self.current, "-current", update=False).restyle_border()
             self.empty.display = not self.panes
 
     async def _add(self, task_id: TaskId) -> None:
@@ -91,9 +91,11 @@ class PaneDeck(Horizontal):
 
     def draw(self) -> None:
         now, numbers = self._workspace.clock.now(), self.arrangement.numbers
+        # Not each pane's own size, which lags a layout behind when one has just been opened or closed.
+        size = Size(self.size.width // max(1, sum(pane.display for pane in self.panes.values())), self.size.height)
         for task_id, pane in self.panes.items():
             if pane.display and task_id in numbers:
                 parent_id = pane.entry.parent_task_id
                 lineage = f" ↳{numbers.get(parent_id, '')}" if parent_id else ""
                 pin = " pinned ·" if task_id in self.arrangement.pinned else ""
-                pane.draw(f"{numbers[task_id]}{lineage}{pin}", now)
+                pane.draw(f"{numbers[task_id]}{lineage}{pin}", now, size)

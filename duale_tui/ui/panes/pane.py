@@ -7,6 +7,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.content import Content
+from textual.geometry import Size
 from textual.widgets import Button, Static
 
 from duale_tui.journal.entries import Entry
@@ -90,13 +91,13 @@ class TaskPane(Vertical, can_focus=True):
         yield Static(id="activity", markup=False)
         yield AnswerView()
 
-    def draw(self, label: str, now: datetime) -> None:
+    def draw(self, label: str, now: datetime, size: Size) -> None:
         """`label` leads the title: the pane's number, its parent's, and whether it is pinned."""
         state, workspace = self.state, self._workspace
-        room = max(0, self.outer_size.width - BORDER_LABEL_MARGIN)
+        room = max(0, size.width - BORDER_LABEL_MARGIN)
         title = Content.assemble((label, "bold"), " ", one_line(self.entry.title, 300))
         show_border(self, title.truncate(room, ellipsis=True), wording.footing(state, workspace.home, room))
-        self.set_class(short := self.outer_size.height < 12, "-short")
+        self.set_class(short := size.height < 12, "-short")
         _show(
             self.instruction, Content(one_line(self.entry.title, 300) if title.cell_length > room and not short else "")
         )
@@ -155,6 +156,13 @@ class TaskPane(Vertical, can_focus=True):
 
     def on_unmount(self) -> None:
         del self.state  # Textual's layout caches keep the last few panes, which must not keep their Tasks
+
+    def watch_has_focus(self, _has_focus: bool) -> None:
+        self.restyle_border()
+
+    def restyle_border(self) -> None:
+        """Textual would restyle everything in the pane, which takes ten times as long."""
+        self.app.stylesheet.apply(self)
 
     def focus_on_click(self) -> bool:
         # Focus can rearrange the panes, and would move another Task's button under the mouse before it is released.
