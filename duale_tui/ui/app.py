@@ -56,7 +56,7 @@ class DualeApp(TerminalApp[list[TaskState]]):
 
         return Keys(KEY_CONTEXTS, self._settings)
 
-    @property
+    @cached_property
     def available_themes(self) -> dict[str, Theme]:
         return super().available_themes | {theme.name: theme for theme in (DARK, LIGHT)}
 
