@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 import anyio
 import anyio.lowlevel
 
-_FRAME_SECONDS = 0.02
+_GATHER_SECONDS = 0.01
 _BUFFERED_SECONDS = 0.001
 _BLOCKS_PER_TURN = 8
 
@@ -30,13 +30,14 @@ class Stagger:
 
 async def paced(blocks: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
     """Pass on a stream's blocks at a rhythm set by how long each was waited for."""
-    asked, count = anyio.current_time(), 0
+    asked, count, rested = anyio.current_time(), 0, False
     async for block in blocks:
         waited, count = anyio.current_time() - asked, count + 1
         yield block
-        if _BUFFERED_SECONDS < waited < _FRAME_SECONDS:
+        # The first block after a rest comes from the socket too, but with all that gathered right behind it.
+        if rested := not rested and _BUFFERED_SECONDS < waited < _GATHER_SECONDS:
             # Waking for a socket costs more than reading a delta, and no screen shows them this fast: let some gather.
-            await anyio.sleep(_FRAME_SECONDS)
+            await anyio.sleep(_GATHER_SECONDS)
         elif count % _BLOCKS_PER_TURN == 0:
             # A replay is read from buffers, so nothing else in it would let the event loop turn.
             await anyio.lowlevel.checkpoint()

@@ -53,3 +53,21 @@ async def test_only_a_fast_live_stream_is_left_to_gather(monkeypatch, gap, gathe
     monkeypatch.setattr(anyio, "sleep", note)
     assert [block async for block in paced(stream())] == [b"block"]
     assert bool(pauses) == gathers
+
+
+async def test_what_has_gathered_is_passed_on_before_the_next_pause(monkeypatch):
+    now, steps = [0.0], []
+
+    async def note(_):
+        steps.append("pause")
+
+    async def stream():
+        for wait in (0.005, 0.002, 0, 0, 0.005):
+            now[0] += wait
+            yield b"block"
+
+    monkeypatch.setattr(anyio, "current_time", lambda: now[0])
+    monkeypatch.setattr(anyio, "sleep", note)
+    async for block in paced(stream()):
+        steps.append(block.decode())
+    assert steps == ["block", "pause", "block", "block", "block", "block", "pause"]
