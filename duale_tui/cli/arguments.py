@@ -1,6 +1,7 @@
 """The command line's grammar. It imports nothing heavy."""
 
 import argparse
+import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -35,6 +36,8 @@ def _settings_flags() -> _Parser:
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    if not (sys.argv[1:] if argv is None else argv):  # the app's first frame need not wait for the grammar
+        return argparse.Namespace(command=None, version=False)
     shared = [_settings_flags()]
     parser = _Parser(
         prog="duale-tui",

@@ -10,7 +10,7 @@ import anyio
 
 QUIET_SECONDS = 3.0
 LEAST_SLEEP_SECONDS = 0.005
-_YOUNG_COLLECTIONS_PER_FULL = 200
+_YOUNG_COLLECTIONS_PER_FULL = 120
 
 
 class _Unhurried(selectors.DefaultSelector):
