@@ -2,6 +2,7 @@ import asyncio
 import gc
 from datetime import timedelta
 
+import pytest
 from rich.cells import cell_len
 
 from duale_tui.sdk.errors import OutcomeNotSeenError
@@ -198,3 +199,12 @@ async def test_an_approval_takes_no_keystroke_and_needs_a_deliberate_yes(app):
         await user.press("a", "left", "enter")
         assert await decision is True
         await user.sees(without=["Approval needed"])
+
+
+@pytest.mark.parametrize("width", [121, 182])
+async def test_a_long_title_fills_its_border_when_the_panes_differ_in_width(app, width):
+    async with app(size=(width, 28)) as user:
+        for letter in "abc":
+            await user.start(letter * 200)
+        await user.settles()
+        assert user.screen.splitlines()[1].count("… ─╮") == len(user.app.main.stage.deck.panes) > 1

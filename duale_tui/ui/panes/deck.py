@@ -91,11 +91,13 @@ class PaneDeck(Horizontal):
 
     def draw(self) -> None:
         now, numbers = self._workspace.clock.now(), self.arrangement.numbers
-        # Not each pane's own size, which lags a layout behind when one has just been opened or closed.
-        size = Size(self.size.width // max(1, sum(pane.display for pane in self.panes.values())), self.size.height)
-        for task_id, pane in self.panes.items():
-            if pane.display and task_id in numbers:
-                parent_id = pane.entry.parent_task_id
-                lineage = f" ↳{numbers.get(parent_id, '')}" if parent_id else ""
-                pin = " pinned ·" if task_id in self.arrangement.pinned else ""
-                pane.draw(f"{numbers[task_id]}{lineage}{pin}", now, size)
+        shown = [task_id for task_id, pane in self.panes.items() if pane.display and task_id in numbers]
+        width, height = self.size
+        for place, task_id in enumerate(shown):
+            pane = self.panes[task_id]
+            parent_id = pane.entry.parent_task_id
+            lineage = f" ↳{numbers.get(parent_id, '')}" if parent_id else ""
+            pin = " pinned ·" if task_id in self.arrangement.pinned else ""
+            # Not the pane's own size, which lags a layout behind when another has just been opened or closed.
+            share = width * (place + 1) // len(shown) - width * place // len(shown)
+            pane.draw(f"{numbers[task_id]}{lineage}{pin}", now, Size(share, height))
