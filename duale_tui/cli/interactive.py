@@ -50,6 +50,7 @@ async def run_app(kind: type[DualeApp], settings: Settings, *, log: Path, clock:
             async def leave_on_signal() -> None:
                 async for number in signals:
                     if number != signal.SIGINT:  # Ctrl+C is a key in the app, and a signal only inside $EDITOR
+                        await app.main.ready.wait()  # a screen cannot be taken down while it is being put up
                         app.exit([])
 
             async with background_tasks() as group:

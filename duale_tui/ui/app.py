@@ -17,6 +17,7 @@ from duale_tui.settings import Settings
 from duale_tui.ui.commands import Command, binding_commands
 from duale_tui.ui.faults import in_background
 from duale_tui.ui.internals.app import TerminalApp
+from duale_tui.ui.internals.screen import LeanScreen
 from duale_tui.ui.key_gate import KeyGate
 from duale_tui.ui.keys import Keys
 from duale_tui.ui.main_screen import MainScreen
@@ -41,8 +42,8 @@ class DualeApp(TerminalApp[list[TaskState]]):
         self.workspace = workspace
         self._settings = settings
         self._remapped = self.keys.remapped if settings.keys else {}
-        self.gate = KeyGate(self, super().on_event)
         self.main = MainScreen(workspace, settings, preferences)
+        self.gate = KeyGate(self, super().on_event, self.main.ready)
         self.animation_level = "none"
         if settings.theme and settings.theme not in self.available_themes:
             raise settings.fault("theme", f"should be one of {', '.join(sorted(self.available_themes))}.")
@@ -67,6 +68,11 @@ class DualeApp(TerminalApp[list[TaskState]]):
         self.set_keymap(self._remapped)
         self.write_control(_SAVE_TITLE)
         self.watch(self, "title", lambda title: self.write_control(f"\x1b]2;{title}\x07"))
+
+    def on_resize(self, event: events.Resize) -> None:
+        # Textual merges resizes. When they end at the size that they began with, only the terminal has lost its cells.
+        if self.main.ready.is_set() and isinstance(self.screen, LeanScreen) and event.size == self.screen.outer_size:
+            self.screen.repaint()
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:

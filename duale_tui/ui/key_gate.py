@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
+import anyio
 from textual import events
 from textual.app import App
 from textual.message_pump import MessagePump
@@ -20,8 +21,9 @@ PATIENCE_SECONDS = 2.0
 
 
 class KeyGate:
-    def __init__(self, app: App[Any], dispatch: Callable[[events.Event], Awaitable[None]]) -> None:
-        self._app, self._dispatch = app, dispatch
+    def __init__(self, app: App[Any], dispatch: Callable[[events.Event], Awaitable[None]], ready: anyio.Event) -> None:
+        """Keys that come before the screen is `ready` are kept for it."""
+        self._app, self._dispatch, self._ready = app, dispatch, ready
         self.admitted = 0
         self._held: deque[events.Event] = deque()
         self._typed = False
@@ -34,8 +36,10 @@ class KeyGate:
     async def admit(self, event: events.Event) -> None:
         self.admitted += 1
         self._held.append(event)
-        if self.idle:
+        if self.idle and self._ready.is_set():
             await self._release()
+        elif self.idle:
+            self._settling = asyncio.create_task(self._await_screen())
 
     async def _release(self) -> None:
         self._settling = None
@@ -52,6 +56,10 @@ class KeyGate:
     def _is_text(self, event: events.Event) -> bool:
         focused = self._app.focused
         return isinstance(event, events.Key) and bool(focused and focused.check_consume_key(event.key, event.character))
+
+    async def _await_screen(self) -> None:
+        await self._ready.wait()
+        self._app.call_later(self._release)
 
     async def _settle_text(self) -> None:
         for node in self._path()[:1]:

@@ -64,6 +64,8 @@ class MainScreen(LeanScreen[None]):
         super().__init__()
         self._workspace, self._settings, self._preferences = workspace, settings, preferences
         self._backend: Backend | None = None
+        self.ready = anyio.Event()
+        """Set once every region is there."""
         self._typing = TypingGuard()
         self.pacing = Pacing(workspace, partial(self.call_next, self.draw), partial(self.call_next, self._draw_text))
 
@@ -89,6 +91,7 @@ class MainScreen(LeanScreen[None]):
             self.header.draw(workspace, self._backend)
             self.drafting.draw({})
         await self._set_the_stage()
+        self.ready.set()
         self.call_after_refresh(in_background, self, self._reopen)
 
     async def _set_the_stage(self) -> None:

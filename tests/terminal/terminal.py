@@ -91,6 +91,10 @@ class Terminal:
             self._read(0.02)
         return value
 
+    def read_for_a_moment(self):
+        """Give the app time to make a mistake. No test needs it in order to pass."""
+        self._read(0.2)
+
     def see(self, *texts):
         self.until(lambda: all(text in self.text for text in texts))
 

@@ -2,6 +2,8 @@
 
 import pyte
 from rich.console import Console
+from textual import events
+from textual.geometry import Size
 
 from duale_tui.ui.internals.compositor import Patches
 from duale_tui.ui.markdown.view import AnswerView
@@ -121,6 +123,15 @@ async def test_a_dialog_is_painted_whole_once_and_so_is_the_screen_after_it(app,
             await user.press(key)
             await user.settles()
             assert [len(rows) for rows in paints].count(SIZE[1]) == whole_paints
+
+
+async def test_resizes_that_end_where_they_began_repaint_everything(app, monkeypatch):
+    async with app(size=SIZE) as user:
+        await user.settles()
+        paints = record_paints(user, monkeypatch)
+        for size in (Size(100, 30), Size(*SIZE)):
+            user.app.post_message(events.Resize(size, size))
+        await eventually(lambda: SIZE[1] in map(len, paints))
 
 
 async def test_a_layout_that_changes_in_the_middle_of_a_repaint_does_not_break_it(app, monkeypatch):
