@@ -9,7 +9,7 @@ from collections.abc import Callable
 import anyio
 
 QUIET_SECONDS = 3.0
-LEAST_SLEEP_SECONDS = 0.005
+LEAST_SLEEP_SECONDS = 0.007
 _YOUNG_COLLECTIONS_PER_FULL = 120
 
 
@@ -30,7 +30,7 @@ def new_event_loop() -> asyncio.AbstractEventLoop:
 def tune_for_latency() -> None:
     # The young generations are kept small enough to search in a few milliseconds. A full collection takes hundreds,
     # so it waits for `collect_when_quiet`, and happens by itself only if the keyboard never rests.
-    gc.set_threshold(2500, 1, 10 * _YOUNG_COLLECTIONS_PER_FULL)
+    gc.set_threshold(2500, 1, 3 * _YOUNG_COLLECTIONS_PER_FULL)
     # Keys are read, and the screen is written, by threads that wait this long for a busy event loop.
     sys.setswitchinterval(0.001)
 

@@ -218,10 +218,10 @@ class Envelope(NamedTuple):
 
 
 @cache
-def _events() -> TypeAdapter[Event]:
+def event_reader() -> TypeAdapter[Event]:
     return TypeAdapter(Annotated[Event, Field(discriminator="type")])
 
 
 def parse_event(data: str | bytes) -> Event:
     """Read an event from JSON, or raise pydantic's `ValidationError`."""
-    return _events().validate_json(data)
+    return event_reader().validate_json(data)

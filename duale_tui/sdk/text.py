@@ -26,7 +26,7 @@ _UNSAFE = re.compile("[" + "".join(chr(code) for code in _REPLACEMENTS if code <
 
 def clean(text: str) -> str:
     """Return `text` with nothing that a terminal would act on, and no provenance mark. Tabs and newlines stay."""
-    return _UNSAFE.sub(lambda match: _REPLACEMENTS[ord(match[0])], _MARK.sub("", text))
+    return _UNSAFE.sub(lambda match: _REPLACEMENTS[ord(match[0])], _MARK.sub("", text) if "\ufeff" in text else text)
 
 
 def one_line(text: str, limit: int = 200) -> str:
@@ -46,5 +46,5 @@ class StreamCleaner:
     def feed(self, piece: str) -> str:
         if self._in_mark:
             piece = "\ufeff" + piece
-        self._in_mark = _ENDS_IN_MARK.search(piece) is not None
+        self._in_mark = "\ufeff" in piece and _ENDS_IN_MARK.search(piece) is not None
         return clean(piece)

@@ -12,7 +12,7 @@ from textual.binding import Binding
 from textual.widgets import Static, TextArea
 
 from duale_tui.sdk.backend import Backend
-from duale_tui.sdk.events import ContentDelta, Envelope, TaskNotSent
+from duale_tui.sdk.events import ContentDelta, Envelope, TaskNotSent, event_reader
 from duale_tui.sdk.text import clean
 from duale_tui.settings import Settings
 from duale_tui.ui.announcer import Announcer
@@ -34,7 +34,8 @@ if TYPE_CHECKING:
 
 
 def _load_ahead() -> None:
-    """Import what the first frame does without, and the first answer or Stop should not wait for."""
+    """Load what the first frame does without, and the first answer or Stop should not wait for."""
+    event_reader()
     import_module("duale_tui.ui.markdown.view").preload()
     import_module("duale_tui.ui.dialogs.stop")
 

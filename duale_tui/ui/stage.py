@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-from textual import events, getters, on
+from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
@@ -69,13 +69,11 @@ class Stage(Vertical):
         Binding("t", "trace", "Trace", id="trace", tooltip="Go to the trace, or fold it away"),
     ]
 
-    upper = getters.query_one("#upper", Horizontal)
-    task_list = getters.query_one(TaskList)
-    deck = getters.query_one(PaneDeck)
-    trace = getters.query_one(TracePanel)
-
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
+        self.task_list = TaskList(workspace.known, workspace.home).add_class("region")
+        self.deck, self.trace = PaneDeck(workspace), TracePanel(workspace)
+        self.upper = Horizontal(self.task_list, self.deck, id="upper")
         self._workspace = workspace
         self._list_wanted: bool | None = None
         self._trace_wanted: bool | None = None
@@ -85,10 +83,8 @@ class Stage(Vertical):
         """The region that fills the stage when they cannot share it."""
 
     def compose(self) -> ComposeResult:
-        with Horizontal(id="upper"):
-            yield TaskList(self._workspace.known, self._workspace.home).add_class("region")
-            yield PaneDeck(self._workspace)
-        yield TracePanel(self._workspace)
+        yield self.upper
+        yield self.trace
 
     def is_showing(self, task_id: TaskId) -> bool:
         pane = self.deck.panes.get(task_id)

@@ -51,7 +51,6 @@ class AnswerView(Widget, can_focus=False):
         self.auto_links = False
         self._viewport = Viewport()
         self._palette: Palette | None = None
-        self._look: object = None
         self._drawn_size = Size(0, 0)
         self._drawn: list[Strip] = []
         self._strips: dict[tuple[Row, bool], Strip] = {}
@@ -115,6 +114,10 @@ class AnswerView(Widget, can_focus=False):
         # The signal would keep this view, and Textual's layout caches keep the last few for a while.
         self.app.theme_changed_signal.unsubscribe(self)
         self._viewport, self._drawn, self._strips = Viewport(), [], {}
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._palette = None
 
     def on_resize(self) -> None:
         self.sync()
@@ -219,9 +222,8 @@ class AnswerView(Widget, can_focus=False):
         return Strip(Segment.simplify([*segments, Segment(edge.text, palette.style(edge.roles))]), width)
 
     def _current_palette(self) -> Palette:
-        variables, background = self.app.theme_variables, self.background_colors[1]
-        if self._palette is None or self._look != (variables, background):
-            self._look = (variables, background)
+        if self._palette is None:
+            variables, background = self.app.theme_variables, self.background_colors[1]
             self._palette = Palette(variables, background, self.get_line_filters(), no_color=self.app.no_color)
             self._strips = {}
         return self._palette

@@ -59,11 +59,11 @@ class TaskPane(Vertical, can_focus=True):
     notes_box = getters.query_one("#notes-box", VerticalScroll)
     notes = getters.query_one("#notes", Static)
     activity = getters.query_one("#activity", Static)
-    answer = getters.query_one(AnswerView)
 
     def __init__(self, workspace: Workspace, entry: Entry, state: TaskState) -> None:
         super().__init__(classes="region")
         self.entry, self.state = entry, state
+        self.answer = AnswerView()
         self._workspace = workspace
         self._fed: object = None
         """Which text the answer view holds."""
@@ -89,7 +89,7 @@ class TaskPane(Vertical, can_focus=True):
         with VerticalScroll(id="notes-box", can_focus=False):
             yield Static(id="notes", markup=False)
         yield Static(id="activity", markup=False)
-        yield AnswerView()
+        yield self.answer
 
     def draw(self, label: str, now: datetime, size: Size) -> None:
         """`label` leads the title: the pane's number, its parent's, and whether it is pinned."""
