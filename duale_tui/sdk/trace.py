@@ -1,5 +1,6 @@
 """A Task's trace as a tree of spans, built only from what was reported."""
 
+import weakref
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -22,15 +23,20 @@ from duale_tui.sdk.events import (
 MAX_SPANS = 100_000
 
 
-@dataclass(eq=False, slots=True, kw_only=True)
+@dataclass(eq=False, slots=True, kw_only=True, weakref_slot=True)
 class Span:
     span_id: str
     name: str
     started_at: datetime
     ended_at: datetime | None = None
     result: str = ""
-    parent: "Span | None" = None
     children: "list[Span]" = field(default_factory=list)
+    parent_ref: "weakref.ref[Span] | None" = None
+    """Weak, so that a trace is freed with its Task, and does not wait for a full garbage collection."""
+
+    @property
+    def parent(self) -> "Span | None":
+        return self.parent_ref() if self.parent_ref else None
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -109,8 +115,9 @@ class Trace:
         if len(self.spans) >= MAX_SPANS:
             self.truncated = True
             return False
-        span.parent = self._by_id.get(parent_span_id) if parent_span_id else None
-        (span.parent.children if span.parent else self.roots).append(span)
+        if parent := self._by_id.get(parent_span_id) if parent_span_id else None:
+            span.parent_ref = weakref.ref(parent)
+        (parent.children if parent else self.roots).append(span)
         self.spans.append(span)
         self._by_id[span.span_id] = span
         if span.ended_at is None:

@@ -1,3 +1,4 @@
+import weakref
 from datetime import timedelta
 
 import pytest
@@ -116,3 +117,11 @@ def test_a_label_claims_only_what_was_reported(history, watching, word):
 )
 def test_durations_are_worded_at_each_scale(seconds, watch, text):
     assert (stopwatch(timedelta(seconds=seconds)), seconds_text(timedelta(seconds=seconds))) == (watch, text)
+
+
+def test_a_trace_is_freed_without_a_garbage_collection():
+    trace = trace_of(executor("main"), call("search"))
+    assert trace.span("search").parent is trace.span("main")
+    spans = [weakref.ref(span) for span in trace.spans]
+    del trace
+    assert [span() for span in spans] == [None, None]
