@@ -18,7 +18,7 @@ os.environ.setdefault("TEXTUAL_FPS", "240")
 
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
-from duale_tui.cli.latency import collect_when_quiet, tune_for_latency
+from duale_tui.cli.latency import collect_when_quiet, share_one_heap, tune_for_latency
 from duale_tui.cli.logs import log_path
 from duale_tui.cli.session import default_deadline, open_session, remark_on_idle_flags
 from duale_tui.connect import check_usable, home_origin
@@ -35,6 +35,7 @@ async def open_app(_: Namespace, settings: Settings) -> Exit:
 
 async def run_app(kind: type[DualeApp], settings: Settings, *, log: Path, clock: Clock | None = None) -> Exit:
     tune_for_latency()
+    share_one_heap()
     default_deadline(settings)
     check_usable(home_origin(settings), settings)
     remark_on_idle_flags(home_origin(settings), settings)
