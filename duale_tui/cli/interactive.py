@@ -18,8 +18,9 @@ os.environ.setdefault("TEXTUAL_FPS", "240")
 
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
-from duale_tui.cli.latency import collect_when_quiet, share_one_heap, tune_for_latency
+from duale_tui.cli.latency import tune_for_latency
 from duale_tui.cli.logs import log_path
+from duale_tui.cli.memory import collect_when_quiet, share_one_heap
 from duale_tui.cli.session import default_deadline, open_session, remark_on_idle_flags
 from duale_tui.connect import check_usable, home_origin
 from duale_tui.sdk.clock import Clock
