@@ -74,7 +74,7 @@ def amend(db: sqlite3.Connection, request: TaskRequest, submitted_at: datetime) 
 
 
 def add_events(db: sqlite3.Connection, batch: Sequence[Envelope], writer_id: str) -> None:
-    try:
+    try:  # each envelope becomes an array, and the statement reads its fields by their places
         encoded = to_json(batch, inf_nan_mode="null").decode()
     except ValueError:
         encoded = "[" + ",".join(f"{to_json(row[:3]).decode()[:-1]},{_stored(row.event)}]" for row in batch) + "]"

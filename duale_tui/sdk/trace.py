@@ -115,8 +115,8 @@ class Trace:
         if len(self.spans) >= MAX_SPANS:
             self.truncated = True
             return False
-        if parent := self._by_id.get(parent_span_id) if parent_span_id else None:
-            span.parent_ref = weakref.ref(parent)
+        parent = self._by_id.get(parent_span_id) if parent_span_id else None
+        span.parent_ref = weakref.ref(parent) if parent else None
         (parent.children if parent else self.roots).append(span)
         self.spans.append(span)
         self._by_id[span.span_id] = span

@@ -41,9 +41,9 @@ class Pacing:
         self._tick = 2 * TICK_SECONDS if running > CROWD else TICK_SECONDS
         period = CROWDED_FRAME_SECONDS if running > CROWD else FRAME_SECONDS
         self._text_frames.period = self._tick if behind_a_dialog else period
-        if behind_a_dialog and self._workspace.known.unended:
-            self._text_frames.stop()  # one that was asked for at the quicker pace
         if self._workspace.known.unended:
+            if behind_a_dialog:
+                self._text_frames.stop()  # one that was asked for at the quicker pace
             self._text_frames.request()
         self._frames.request_within(self._tick if running else IDLE_TICK_SECONDS)
 

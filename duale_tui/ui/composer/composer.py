@@ -71,7 +71,7 @@ class Composer(TextArea):
         self.disable_messages(self.SelectionChanged)
 
     def get_component_rich_style(self, *names: str, partial: bool = False, default: Style | None = None) -> Style:
-        # TextArea would work all its styles out again for each key, which is a third of what the key costs.
+        # TextArea would work all its styles out again for each key.
         if (key := (names, partial)) not in self._looks:
             self._looks[key] = super().get_component_rich_style(*names, partial=partial, default=default)
         return self._looks[key]
@@ -84,7 +84,7 @@ class Composer(TextArea):
             self._editing = False
 
     def refresh(self, *regions: Region, repaint: bool = True, layout: bool = False, recompose: bool = False) -> Self:
-        if self._editing and not regions:  # and not the border with its labels, which is another third
+        if self._editing and not regions:  # an edit leaves the border and its labels as they are
             regions = (self.size.region,)
         return super().refresh(*regions, repaint=repaint, layout=layout, recompose=recompose)
 
