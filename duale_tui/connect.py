@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from duale_tui.pool import ResourcePool, open_pool
 from duale_tui.sdk.backend import Backend
 from duale_tui.sdk.clock import Clock, SystemClock
 from duale_tui.sdk.errors import UsageError
-from duale_tui.sdk.keeper import Keeper, open_keeper
 from duale_tui.sdk.origin import BackendName, Origin
 from duale_tui.sdk.tools import Approver
 from duale_tui.settings import GrantSettings, Settings, SettingsError, load_settings
@@ -52,17 +52,17 @@ class Backends:
     def __init__(
         self,
         settings: Settings,
-        keeper: Keeper,
+        pool: ResourcePool,
         clock: Clock,
         tools: Sequence["SdkTool"],
         approve: Approver | None,
         index_at_once: bool,
     ) -> None:
-        self._settings, self._keeper, self._clock = settings, keeper, clock
+        self._settings, self._pool, self._clock = settings, pool, clock
         self._tools, self._approve, self._index_at_once = tools, approve, index_at_once
 
     async def open(self, origin: Origin) -> Backend:
-        return await self._keeper.get(origin, lambda: self._served(origin))
+        return await self._pool.get(origin, lambda: self._served(origin))
 
     @asynccontextmanager
     async def _served(self, origin: Origin) -> AsyncIterator[Backend]:
@@ -86,7 +86,7 @@ class Backends:
         settings = self._settings
         token, endpoint = settings.token, origin.endpoint or settings.endpoint
         assert token is not None
-        live = await self._keeper.get(
+        live = await self._pool.get(
             ("live", endpoint),
             lambda: open_live(
                 token=token,
@@ -100,10 +100,10 @@ class Backends:
 
     @asynccontextmanager
     async def _harness(self, origin: Origin) -> AsyncIterator[Backend]:
-        await _import("harness.backend", "harness.library.library")
+        await _import("harness.backend", "library.library")
         from duale_tui.harness.backend import open_harness
-        from duale_tui.harness.library.grants import Grants
-        from duale_tui.harness.library.library import open_library
+        from duale_tui.library.grants import Grants
+        from duale_tui.library.library import open_library
 
         settings = self._settings
         grants = settings.grants.get(origin.identity or "", GrantSettings())
@@ -161,7 +161,7 @@ class Backends:
             for name, server in self._settings.mcp.items()
         ]
         log_dir = self._settings.data_dir
-        return [await self._keeper.get("mcp", lambda: open_mcp(connections, log_dir=log_dir, approve=self._approve))]
+        return [await self._pool.get("mcp", lambda: open_mcp(connections, log_dir=log_dir, approve=self._approve))]
 
 
 async def _import(*modules: str) -> None:
@@ -183,8 +183,8 @@ async def open_backends(
         from duale_tui.toolhost.tools import load_tools
 
         tools = [*tools, *load_tools(settings.tools)]
-    async with open_keeper() as keeper:
-        yield Backends(settings, keeper, clock, tools, approve, index_at_once)
+    async with open_pool() as pool:
+        yield Backends(settings, pool, clock, tools, approve, index_at_once)
 
 
 @asynccontextmanager

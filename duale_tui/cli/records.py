@@ -8,8 +8,8 @@ from duale_tui.cli.session import find_known, open_session, without_tools
 from duale_tui.journal.entries import ENDING_STATUS, Entry
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.text import one_line
-from duale_tui.sdk.wording import STATUS_LABELS, counted
 from duale_tui.settings import Settings
+from duale_tui.wording import STATUS_LABELS, counted
 from duale_tui.workspace.archive import NOT_ERASED_REMOTELY
 
 _UUID_LENGTH = 36
@@ -56,6 +56,6 @@ async def forget(arguments: Namespace, settings: Settings) -> Exit:
         await workspace.archive.settle()
         chain = await workspace.archive.forget(entry.task_id)
     console.line(f"Forgot {counted(len(chain), 'Task')} on this machine.")
-    if any(capabilities_of(member.origin).outlives_process for member in chain):
+    if any(capabilities_of(member.origin).runs_remotely for member in chain):
         console.line(NOT_ERASED_REMOTELY)
     return Exit.OK

@@ -11,7 +11,7 @@ from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.events import Event
 from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.text import StreamCleaner, one_line
-from duale_tui.sdk.wording import outcome_counts, seconds_text, span_label
+from duale_tui.wording import outcome_counts, seconds_text, span_label
 
 
 class Report(Protocol):

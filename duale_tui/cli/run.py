@@ -40,7 +40,7 @@ async def run(arguments: Namespace, settings: Settings) -> Exit:
         if arguments.task_id and (repeated := await workspace.journal.load(draft.task_id)):
             origin = check_flags_agree(repeated.entry, settings)
         check_usable(origin, settings)
-        if arguments.detach and not capabilities_of(origin).outlives_process:
+        if arguments.detach and not capabilities_of(origin).runs_remotely:
             raise UsageError(f"--detach needs the live backend: a {origin.backend} Task ends with its process.")
         draft.request(workspace.clock.now())
         await workspace.open_backend(origin)  # so that a wrong setting is refused before anything is recorded

@@ -15,9 +15,9 @@ from duale_tui.harness import problems
 from duale_tui.harness.limits import MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, MAX_IMAGE_BYTES, MAX_IMAGES
 from duale_tui.harness.storable import storable_text
 from duale_tui.harness.tools.tool import AttachedFile
-from duale_tui.sdk.database import storage_faults
 from duale_tui.sdk.errors import RefusedError, UsageError
 from duale_tui.sdk.requests import TaskId, TaskRequest, check_task_id, is_task_id
+from duale_tui.storage.database import storage_faults
 
 _IMAGE_TYPES = {
     ".png": "image/png",

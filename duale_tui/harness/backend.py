@@ -25,15 +25,15 @@ from duale_tui.harness.work.run import Setup
 from duale_tui.sdk.backend import Deliver, Finding, Progress, capabilities_of
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import background_tasks
-from duale_tui.sdk.database import open_database
 from duale_tui.sdk.errors import RefusedError
 from duale_tui.sdk.origin import Origin
-from duale_tui.sdk.owners import hold_owner_lock
 from duale_tui.sdk.requests import Attachment, SchemaFormat, TaskId, TaskRequest, check_stop_reason
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
+from duale_tui.storage.database import open_database
+from duale_tui.storage.owners import hold_owner_lock
 
 if TYPE_CHECKING:
-    from duale_tui.harness.library.library import Library
+    from duale_tui.library.library import Library
 
 DEFAULT_IDENTITY = "default"
 

@@ -17,10 +17,10 @@ from duale_tui.harness.log import TaskLog
 from duale_tui.harness.store import events as stored_events
 from duale_tui.harness.store import tasks
 from duale_tui.sdk.concurrency import Signal
-from duale_tui.sdk.database import Database
 from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.events import Event
 from duale_tui.sdk.requests import TaskId
+from duale_tui.storage.database import Database
 
 _BEAT_SECONDS = 0.03
 _CROWD = 40

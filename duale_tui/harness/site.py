@@ -11,11 +11,11 @@ from duale_tui.harness.attachments import AttachmentFolder
 from duale_tui.harness.store import events
 from duale_tui.harness.store.tasks import StoredTask
 from duale_tui.sdk.clock import Clock
-from duale_tui.sdk.database import Database
-from duale_tui.sdk.owners import Owner
+from duale_tui.storage.database import Database
+from duale_tui.storage.owners import Owner
 
 if TYPE_CHECKING:
-    from duale_tui.harness.library.library import Library
+    from duale_tui.library.library import Library
 
 T = TypeVar("T")
 

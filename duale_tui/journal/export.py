@@ -12,7 +12,7 @@ from duale_tui.sdk.events import TaskStopped
 from duale_tui.sdk.state import Status
 from duale_tui.sdk.text import one_line
 from duale_tui.sdk.trace import Executor, ModelTurn, Span, ToolCall
-from duale_tui.sdk.wording import PARTIAL_TRACE, seconds_text, span_label, usage_text
+from duale_tui.wording import PARTIAL_TRACE, seconds_text, span_label, usage_text
 
 EXPORT_FORMAT = 1
 

@@ -17,12 +17,12 @@ from duale_tui.journal.entries import ENDINGS, Entry, select_entries
 from duale_tui.journal.schema import MIGRATIONS
 from duale_tui.journal.words import match_expression
 from duale_tui.sdk.concurrency import Signal, background_tasks
-from duale_tui.sdk.database import Database, open_database
 from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.events import ContentDelta, Envelope
-from duale_tui.sdk.owners import Owner, hold_owner_lock
 from duale_tui.sdk.requests import TaskId, TaskRequest
 from duale_tui.sdk.state import TaskState
+from duale_tui.storage.database import Database, open_database
+from duale_tui.storage.owners import Owner, hold_owner_lock
 
 logger = logging.getLogger(__name__)
 

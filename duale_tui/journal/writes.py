@@ -13,9 +13,9 @@ from duale_tui.journal.entries import ENDINGS, Entry, select_entries
 from duale_tui.journal.words import indexed
 from duale_tui.sdk import events
 from duale_tui.sdk.events import Envelope
-from duale_tui.sdk.owners import Owner
 from duale_tui.sdk.requests import SchemaFormat, TaskId, TaskRequest
 from duale_tui.sdk.state import TaskState
+from duale_tui.storage.owners import Owner
 
 _NO_OUTCOME = "coalesce(ending, 'not_sent') = 'not_sent'"
 

@@ -19,7 +19,11 @@ class Capabilities(NamedTuple):
     """What a backend can do, so that nothing above it tests its name."""
 
     full_trace: bool
-    outlives_process: bool
+    """Whether it reports Executors, model turns and the outcome of every Tool Call."""
+    runs_remotely: bool
+    """Whether a service runs its Tasks and keeps their history, whatever happens on this machine."""
+    has_library: bool
+    """Whether its Tasks read a folder on this machine, and report the passages that they retrieve."""
     scenarios: bool = False
     language_model: bool = True
     costs_money: bool = False
@@ -31,9 +35,9 @@ def capabilities_of(origin: Origin) -> Capabilities:
 
 
 _CAPABILITIES = {
-    "mock": Capabilities(full_trace=True, outlives_process=False, scenarios=True, language_model=False),
-    "local": Capabilities(full_trace=True, outlives_process=False),
-    "live": Capabilities(full_trace=False, outlives_process=True, costs_money=True),
+    "mock": Capabilities(full_trace=True, runs_remotely=False, has_library=True, scenarios=True, language_model=False),
+    "local": Capabilities(full_trace=True, runs_remotely=False, has_library=True),
+    "live": Capabilities(full_trace=False, runs_remotely=True, has_library=False, costs_money=True),
 }
 
 
@@ -43,6 +47,8 @@ class Finding(NamedTuple):
     subject: str
     ok: bool
     detail: str
+    warning: bool = False
+    """Tasks can run, but the user should know of this, as of a file that was skipped."""
 
 
 class Backend(Protocol):

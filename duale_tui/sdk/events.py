@@ -1,7 +1,7 @@
-"""Everything that can be learned about a Task, in three families.
+"""Everything that can be learned about a Task, in four families.
 
 Wire events have Duale AI's names and fields. Trace events say what ran, and come from the harness or the Tool host.
-Local events are this application's own observations.
+Harness events tell what else only the harness knows. Local events are this application's own observations.
 """
 
 import json
@@ -103,6 +103,32 @@ class ProviderRequest(Record):
     error: str | None = None
 
 
+class Source(Record):
+    """A stretch of a document that a Library Tool returned."""
+
+    document: str
+    """Its name in the Task's Library, such as `contracts/acme.docx` or `attachments/plan.pdf`."""
+    place: str = ""
+    """How to cite it: its clause or heading, or else its page or lines."""
+    start: int
+    end: int
+    """Offsets into the text that was read from the document."""
+    version: str
+    """A digest of that text, to tell whether the document has changed since."""
+    excerpt: str = ""
+    """Its first words."""
+    file: str | None = None
+    """The file that was read; for an attachment, the harness's copy."""
+
+
+class Quotation(Record):
+    """Words that an answer puts in quotation marks. Finding them does not make the answer right."""
+
+    text: str
+    source: Source | None = None
+    """Exactly where they stand; None if they were not found."""
+
+
 class ExecutorStarted(Record):
     type: Literal["trace.executor.started"] = "trace.executor.started"
     timestamp: AwareDatetime
@@ -132,6 +158,7 @@ class ModelTurnEnded(Record):
     number: int
     text: str = ""
     requests: list[ProviderRequest] = Field(default_factory=list)
+    reasoning: str = ""
 
 
 class ToolCallStarted(Record):
@@ -142,6 +169,33 @@ class ToolCallStarted(Record):
     parent_span_id: str
     name: str
     input: dict[str, Any]
+    by_application: bool = False
+    """Whether the application made the call for the model, as it does the first search of the Library."""
+
+
+class ToolCallProgressed(Record):
+    type: Literal["trace.tool_call.progress"] = "trace.tool_call.progress"
+    timestamp: AwareDatetime
+    span_id: str
+    message: str
+
+
+class ToolCallRaised(Record):
+    """An SDK Tool raised an exception. The traceback is for the user, and never reaches the model."""
+
+    type: Literal["trace.tool_call.raised"] = "trace.tool_call.raised"
+    timestamp: AwareDatetime
+    span_id: str
+    traceback: str
+
+
+class ToolResultShortened(Record):
+    """A model was shown less of a Tool Result than the trace holds."""
+
+    type: Literal["trace.tool_call.shortened"] = "trace.tool_call.shortened"
+    timestamp: AwareDatetime
+    span_id: str
+    characters_shown: int
 
 
 class ToolCallEnded(Record):
@@ -151,6 +205,54 @@ class ToolCallEnded(Record):
     outcome: ToolCallOutcome
     timed_out: bool = False
     result: str = ""
+    sources: tuple[Source, ...] = ()
+
+
+class SourcesInherited(Record):
+    """What the work that a continuation inherits had retrieved."""
+
+    type: Literal["sources.inherited"] = "sources.inherited"
+    sources: tuple[Source, ...]
+
+
+class ReasoningDelta(Record):
+    """Part of what the model thinks before it replies. Each model turn of the main work is a new generation."""
+
+    type: Literal["content.reasoning"] = "content.reasoning"
+    delta: str
+    generation: int
+    sequence: int
+
+
+class ModelRetrying(Record):
+    """A request to the model server failed, and will be made again."""
+
+    type: Literal["model.retrying"] = "model.retrying"
+    timestamp: AwareDatetime
+    reason: str
+    attempt: int
+    """The number of the attempt to come."""
+    retry_at: AwareDatetime
+
+
+class AnswerTurnEnded(Record):
+    """A model turn that wrote the final answer, or tried to. It is no part of the trace, but it spent tokens."""
+
+    type: Literal["answer.turn"] = "answer.turn"
+    timestamp: AwareDatetime
+    turn_id: str
+    started_at: AwareDatetime
+    requests: list[ProviderRequest] = Field(default_factory=list)
+    reasoning: str = ""
+
+
+class QuotationsChecked(Record):
+    """The quotations of the answer that follows, each looked for in the documents that the Task may read."""
+
+    type: Literal["answer.quotations"] = "answer.quotations"
+    quotations: tuple[Quotation, ...]
+    caveat: str = ""
+    """Why one that was not found may be there all the same, such as files that could not be read."""
 
 
 class TaskQueued(Record):
@@ -200,11 +302,17 @@ class Notice(Record):
 
 Outcome: TypeAlias = TaskCompleted | TaskFailed | TaskStopped
 WireEvent: TypeAlias = ContentDelta | ContentReset | ToolUse | Outcome
-TraceEvent: TypeAlias = ExecutorStarted | ExecutorEnded | ModelTurnEnded | ToolCallStarted | ToolCallEnded
+ToolCallDetail: TypeAlias = ToolCallProgressed | ToolCallRaised | ToolResultShortened
+TraceEvent: TypeAlias = (
+    ExecutorStarted | ExecutorEnded | ModelTurnEnded | ToolCallStarted | ToolCallEnded | ToolCallDetail
+)
+HarnessEvent: TypeAlias = SourcesInherited | ReasoningDelta | ModelRetrying | AnswerTurnEnded | QuotationsChecked
 LocalEvent: TypeAlias = (
     TaskQueued | TaskSending | TaskAccepted | TaskNotSent | StopRequested | StopUndelivered | ConnectionChanged | Notice
 )
-Event: TypeAlias = WireEvent | TraceEvent | LocalEvent
+Event: TypeAlias = WireEvent | TraceEvent | HarnessEvent | LocalEvent
+Delta: TypeAlias = ContentDelta | ReasoningDelta
+"""These come by the hundred each second, and change no status."""
 
 WIRE_EVENT_TYPES = frozenset(kind.model_fields["type"].default for kind in get_args(WireEvent))
 

@@ -126,6 +126,8 @@ class TaskRequest(_Closed):
     attachments: list[Attachment] | None = None
     scenario: str | None = None
     """A scripted hard case, for a backend that has them. It is not a wire field."""
+    attachments_only: bool | None = None
+    """Hides the Library's folder and earlier Tasks from it, and from its branches. It is not a wire field."""
 
     @property
     def answer_due(self) -> datetime:

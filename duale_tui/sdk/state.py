@@ -23,7 +23,7 @@ from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.preview import Preview
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import TaskId, TaskRequest
-from duale_tui.sdk.trace import Trace
+from duale_tui.sdk.trace import Trace, total_usage
 
 MAX_NOTICES = 20
 
@@ -71,7 +71,14 @@ class TaskState:
     """None while there is no trouble."""
     notices: list[str] = field(default_factory=list)
     preview: Preview = field(default_factory=Preview)
+    reasoning: Preview = field(default_factory=Preview)
+    """The latest model turn's, as it streams. Once that turn has ended, the turn itself holds it."""
+    retry: events.ModelRetrying | None = None
+    """Set from a failed request to the model until the model is next heard from."""
     trace: Trace = field(default_factory=Trace)
+    answer_turns: list[events.AnswerTurnEnded] = field(default_factory=list)
+    inherited_sources: tuple[events.Source, ...] = ()
+    quotations: events.QuotationsChecked | None = None
     cursor: str | None = None
 
     @property
@@ -87,6 +94,18 @@ class TaskState:
     def answer(self) -> str | None:
         """The completed answer as text, exactly as it came."""
         return self.outcome.result.text if isinstance(self.outcome, events.TaskCompleted) else None
+
+    @property
+    def usage(self) -> events.Usage | None:
+        """All that it spent. The trace's own figure leaves out the final answer, as the Dashboard does."""
+        spent = (request.usage for turn in self.answer_turns for request in turn.requests)
+        return total_usage(self.trace.usage, *spent)
+
+    @property
+    def sources(self) -> list[events.Source]:
+        """The passages that it retrieved, then those that it inherited, each once."""
+        retrieved = (*self.trace.sources, *self.inherited_sources)
+        return list({(each.document, each.version, each.start, each.end): each for each in retrieved}.values())
 
     def answer_language(self, answer_format: str | None) -> str | None:
         """Return the language to show the text as, given the format asked for; None means Markdown."""
@@ -114,23 +133,48 @@ class TaskState:
         event = envelope.event
         if self.outcome:
             # A Tool of ours can end after its Task. That is news about the call, and leaves the outcome as it is.
-            return isinstance(event, events.ToolCallEnded) and self.trace.apply(event)
+            return isinstance(event, events.ToolCallEnded | events.ToolCallRaised) and self.trace.apply(event)
         if envelope.cursor is not None:
             # Any event from the backend proves that it has the Task.
             self.cursor, self.submission, self.refusal = envelope.cursor, Submission.ACCEPTED, None
         match event:
             case events.ContentDelta():
+                self.retry = None
                 return self.preview.add(event.generation, event.sequence, event.delta)
             case events.ContentReset():
                 return self.preview.reset(event.generation)
             case events.TaskCompleted() | events.TaskFailed() | events.TaskStopped():
-                self.outcome, self.ended_at = event, event.timestamp
+                self.outcome, self.ended_at, self.retry = event, event.timestamp, None
                 if isinstance(event, events.TaskCompleted):
-                    self.preview = Preview()
+                    self.preview, self.reasoning = Preview(), Preview()
+                else:
+                    self.quotations = None  # they were those of an answer that was never given
                 return True
+            case events.ModelTurnEnded():
+                self.retry = None
+        if isinstance(event, events.HarnessEvent):
+            return self._hear_from_harness(event)
         if isinstance(event, events.LocalEvent):
             return self._observe(event, envelope.received_at)
         return self.trace.apply(event)
+
+    def _hear_from_harness(self, event: events.HarnessEvent) -> bool:
+        match event:
+            case events.ReasoningDelta():
+                self.retry = None
+                return self.reasoning.add(event.generation, event.sequence, event.delta)
+            case events.ModelRetrying() if event != self.retry:
+                self.retry = event
+            case events.AnswerTurnEnded() if all(turn.turn_id != event.turn_id for turn in self.answer_turns):
+                self.answer_turns.append(event)
+                self.retry = None
+            case events.SourcesInherited() if event.sources != self.inherited_sources:
+                self.inherited_sources = event.sources
+            case events.QuotationsChecked() if event != self.quotations:
+                self.quotations = event
+            case _:
+                return False
+        return True
 
     def _observe(self, event: events.LocalEvent, at: datetime) -> bool:
         accepted = self.submission is Submission.ACCEPTED

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from datetime import datetime
 from typing import Any, NamedTuple, TypeAlias
 
-from duale_tui.sdk.events import ToolCallOutcome
+from duale_tui.sdk.events import Source, ToolCallOutcome
 from duale_tui.sdk.record import Record
 from duale_tui.sdk.requests import TaskId
 
@@ -24,6 +24,10 @@ class ToolResult(Record):
     output: str | dict[str, Any]
     """What the model reads: the result if the call succeeded, and otherwise why not."""
     timed_out: bool = False
+    sources: tuple[Source, ...] = ()
+    """The passages of Library documents that `output` holds."""
+    notice: str | None = None
+    """What the user should be told, such as that some files could not be read."""
 
 
 class ApprovalRequest(NamedTuple):
@@ -36,3 +40,12 @@ class ApprovalRequest(NamedTuple):
 
 Approver: TypeAlias = Callable[[ApprovalRequest], Awaitable[bool]]
 """Asks a person whether a Tool Call may run. It is cancelled when the answer is no longer wanted."""
+
+# What the model reads when an SDK or MCP Tool Call is not run.
+NOBODY_TO_ASK = "it needs a person's approval, and this run has nobody to ask. Run the Task in the app."
+DECLINED = "the user declined it. Do not ask again."
+NOT_APPROVED_IN_TIME = "it was not approved in time."
+
+
+def blocked(reason: str) -> ToolResult:
+    return ToolResult(outcome=ToolCallOutcome.BLOCKED, output=f"The call was not run: {reason}")

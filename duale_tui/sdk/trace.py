@@ -12,9 +12,14 @@ from duale_tui.sdk.events import (
     ExecutorStarted,
     ModelTurnEnded,
     ProviderRequest,
+    Source,
+    ToolCallDetail,
     ToolCallEnded,
     ToolCallOutcome,
+    ToolCallProgressed,
+    ToolCallRaised,
     ToolCallStarted,
+    ToolResultShortened,
     ToolUse,
     TraceEvent,
     Usage,
@@ -53,6 +58,7 @@ class Executor(Span):
 class ModelTurn(Span):
     requests: list[ProviderRequest]
     usage: Usage | None
+    reasoning: str = ""
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -62,9 +68,16 @@ class ToolCall(Span):
     timed_out: bool = False
     ours: bool = True
     """Whether its outcome will be reported. The live wire reports none for calls that the service runs."""
+    by_application: bool = False
+    progress: str = ""
+    traceback: str = ""
+    characters_shown: int | None = None
+    """How much of its result a model was last shown, if that was not all."""
+    sources: tuple[Source, ...] = ()
 
 
-def _total(*usages: Usage | None) -> Usage | None:
+def total_usage(*usages: Usage | None) -> Usage | None:
+    """Return the sum of those that were reported, or None if none was."""
     reported = [usage for usage in usages if usage is not None]
     return sum(reported[1:], reported[0]) if reported else None
 
@@ -78,6 +91,8 @@ class Trace:
         self.outcomes: Counter[ToolCallOutcome] = Counter()
         self.unsuccessful: list[ToolCall] = []
         """The calls that ended without succeeding, in the order that they ended."""
+        self.sources: list[Source] = []
+        """What its calls retrieved, in the order that they ended."""
         self.usage: Usage | None = None
         self.last_reported_at: datetime | None = None
         self.truncated = False
@@ -99,7 +114,11 @@ class Trace:
                 return self._add(executor, event.parent_span_id)
             case ToolCallStarted():
                 call = ToolCall(
-                    span_id=event.span_id, name=event.name, started_at=event.timestamp, arguments=event.input
+                    span_id=event.span_id,
+                    name=event.name,
+                    started_at=event.timestamp,
+                    arguments=event.input,
+                    by_application=event.by_application,
                 )
                 return self._add(call, event.parent_span_id)
             case ToolUse():
@@ -108,6 +127,8 @@ class Trace:
                 return self._add_turn(event)
             case ExecutorEnded() | ToolCallEnded():
                 return self._end(event)
+            case _:
+                return self._add_detail(event)
 
     def _add(self, span: Span, parent_span_id: str | None) -> bool:
         if span.span_id in self._by_id:
@@ -148,21 +169,37 @@ class Trace:
             ended_at=event.timestamp,
             result=event.text,
             requests=event.requests,
-            usage=_total(*(request.usage for request in event.requests)),
+            reasoning=event.reasoning,
+            usage=total_usage(*(request.usage for request in event.requests)),
         )
         if not self._add(turn, event.parent_span_id):
             return False
-        self.usage = _total(self.usage, turn.usage)
+        self.usage = total_usage(self.usage, turn.usage)
         if isinstance(turn.parent, Executor):
-            turn.parent.usage = _total(turn.parent.usage, turn.usage)
+            turn.parent.usage = total_usage(turn.parent.usage, turn.usage)
+        return True
+
+    def _add_detail(self, event: ToolCallDetail) -> bool:
+        if not isinstance(call := self._by_id.get(event.span_id), ToolCall):
+            return False
+        match event:
+            case ToolCallProgressed() if event.message != call.progress:
+                call.progress = event.message
+            case ToolCallRaised() if event.traceback != call.traceback:
+                call.traceback = event.traceback
+            case ToolResultShortened() if event.characters_shown != call.characters_shown:
+                call.characters_shown = event.characters_shown
+            case _:
+                return False
         return True
 
     def _end(self, event: ExecutorEnded | ToolCallEnded) -> bool:
         match self.open.get(event.span_id), event:
             case Executor() as span, ExecutorEnded(ending=ending):
                 span.ending = ending
-            case ToolCall() as span, ToolCallEnded(outcome=outcome, timed_out=timed_out):
-                span.outcome, span.timed_out = outcome, timed_out
+            case ToolCall() as span, ToolCallEnded(outcome=outcome, timed_out=timed_out, sources=sources):
+                span.outcome, span.timed_out, span.sources = outcome, timed_out, sources
+                self.sources += sources
                 self.outcomes[outcome] += 1
                 if outcome is not ToolCallOutcome.SUCCEEDED:
                     self.unsuccessful.append(span)

@@ -8,13 +8,19 @@ from datetime import timedelta
 import anyio
 from anyio.abc import TaskGroup
 
-from duale_tui.sdk.clock import Clock
+from duale_tui.sdk.clock import Clock, move_on_at
 from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.events import ToolUse
-from duale_tui.sdk.refusals import DECLINED, NOBODY_TO_ASK, NOT_APPROVED_IN_TIME, blocked
 from duale_tui.sdk.requests import TaskId
-from duale_tui.sdk.timeouts import move_on_at
-from duale_tui.sdk.tools import ApprovalRequest, Approver, ToolResult
+from duale_tui.sdk.tools import (
+    DECLINED,
+    NOBODY_TO_ASK,
+    NOT_APPROVED_IN_TIME,
+    ApprovalRequest,
+    Approver,
+    ToolResult,
+    blocked,
+)
 from duale_tui.toolhost.claims import CUT_SHORT, CallKey, Claims, Ending
 from duale_tui.toolhost.execution import execute, prepare
 from duale_tui.toolhost.tools import SdkTool

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import anyio
 
 from duale_tui.sdk.clock import Clock
-from duale_tui.sdk.database import Database, open_database, storage_faults
 from duale_tui.sdk.events import ToolCallOutcome
-from duale_tui.sdk.owners import Owner, hold_owner_lock
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.tools import ToolResult
+from duale_tui.storage.database import Database, open_database, storage_faults
+from duale_tui.storage.owners import Owner, hold_owner_lock
 
 _MIGRATIONS = [
     """

@@ -15,13 +15,11 @@ import anyio.lowlevel
 from pydantic import ValidationError
 from pydantic_core import to_json
 
-from duale_tui.sdk.clock import Clock
+from duale_tui.sdk.clock import Clock, move_on_at
 from duale_tui.sdk.errors import ToolError
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.record import first_fault
-from duale_tui.sdk.refusals import blocked
-from duale_tui.sdk.timeouts import move_on_at
-from duale_tui.sdk.tools import ToolResult
+from duale_tui.sdk.tools import ToolResult, blocked
 from duale_tui.toolhost.tools import SdkTool
 
 MAX_RESULT_BYTES = 1_000_000

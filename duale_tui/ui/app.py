@@ -10,7 +10,6 @@ from textual.reactive import Reactive
 from textual.screen import Screen
 from textual.theme import Theme
 
-from duale_tui.sdk.scenarios import SCENARIOS
 from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.text import clean
 from duale_tui.settings import Settings
@@ -23,6 +22,7 @@ from duale_tui.ui.keys import Keys
 from duale_tui.ui.main_screen import MainScreen
 from duale_tui.ui.themes import DARK, LIGHT
 from duale_tui.workspace.drafts import Draft
+from duale_tui.workspace.scenarios import SCENARIOS
 from duale_tui.workspace.workspace import Workspace
 
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"

@@ -4,8 +4,8 @@ from textual.content import Content
 
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.state import TaskState
-from duale_tui.sdk.wording import counted
 from duale_tui.ui.dialogs.dialog import Answer, Choice
+from duale_tui.wording import counted
 from duale_tui.workspace.following import answer_due
 from duale_tui.workspace.workspace import Workspace
 
@@ -16,7 +16,7 @@ def live_tasks(workspace: Workspace) -> list[TaskState]:
     return [
         state
         for state in workspace.known.unended.values()
-        if capabilities_of(state.origin).outlives_process and state not in ending and now < answer_due(state)
+        if capabilities_of(state.origin).runs_remotely and state not in ending and now < answer_due(state)
     ]
 
 

@@ -16,13 +16,13 @@ from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.sdk.text import clean, one_line
 from duale_tui.sdk.tools import ApprovalRequest
-from duale_tui.sdk.wording import counted
 from duale_tui.ui.dialogs.dialog import Answer, Choice, Dialog
 from duale_tui.ui.faults import faults_as_toasts, in_background
 from duale_tui.ui.intents import Intent
 from duale_tui.ui.stage import Stage
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.ui.trace.detail import FULL_CHARACTERS, argument_lines
+from duale_tui.wording import counted
 from duale_tui.workspace.archive import NOT_ERASED_REMOTELY
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.workspace import Workspace
@@ -141,7 +141,7 @@ class TaskActions:
             await self._stage.refit()
             self._screen.notify(f"Forgot {counted(len(erased), 'Task')}.")
 
-        live = any(capabilities_of(entry.origin).outlives_process for entry in chain)
+        live = any(capabilities_of(entry.origin).runs_remotely for entry in chain)
         text = Content.assemble(
             self._subject(state),
             f"\nThis erases its whole chain, {counted(len(chain), 'Task')}, from this machine. It cannot be undone.",

@@ -3,7 +3,7 @@
 from textual.content import Content
 from textual.theme import Theme
 
-from duale_tui.sdk.wording import Label, Tone
+from duale_tui.wording import Label, Tone
 
 DARK = Theme(
     name="duale-dark",

@@ -77,7 +77,7 @@ class Archive:
                 continue
             with suppress(UsageError):  # it was forgotten meanwhile
                 state = await self._known.load(entry.task_id)
-                if state.submission is Submission.QUEUED or not capabilities_of(entry.origin).outlives_process:
+                if state.submission is Submission.QUEUED or not capabilities_of(entry.origin).runs_remotely:
                     self._jobs.attach(state)
                     await self._jobs.wait(entry.task_id)
 

@@ -19,7 +19,7 @@ from duale_tui.sdk.requests import (
     build_request,
     new_task_id,
 )
-from duale_tui.sdk.scenarios import SCENARIOS
+from duale_tui.workspace.scenarios import SCENARIOS
 
 MAX_ATTACHMENTS = 50
 MAX_SCHEMA_BYTES = 1_000_000

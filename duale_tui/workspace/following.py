@@ -69,7 +69,7 @@ class Follower:
 
     async def _look_up(self, state: TaskState, backend: Backend) -> bool:
         """Return whether to go on following a Task whose acceptance was not seen; False if it never arrived."""
-        remote = capabilities_of(state.origin).outlives_process
+        remote = capabilities_of(state.origin).runs_remotely
         if remote and state.request:
             self._known.observe(state, _LOOKING_UP)
         try:

@@ -66,7 +66,7 @@ class Jobs:
 
         if state.ended or state.task_id in self.running:
             return
-        if capabilities_of(state.origin).outlives_process and state.submission is Submission.ACCEPTED:
+        if capabilities_of(state.origin).runs_remotely and state.submission is Submission.ACCEPTED:
             self._known.observe(state, ConnectionChanged(state="reconnecting", detail="Re-attaching to its events."))
         else:
             self._known.observe(state, ConnectionChanged(state="connected"))

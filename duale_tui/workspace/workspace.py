@@ -65,7 +65,7 @@ class Workspace:
         if (entry := await self.journal.add(state, draft.files)) is None:
             return await self._start_again(request)
         self.known.admit(state, entry)
-        if capabilities_of(state.origin).outlives_process and request.deadline - now <= SHORT_DEADLINE:
+        if capabilities_of(state.origin).runs_remotely and request.deadline - now <= SHORT_DEADLINE:
             self.known.observe(state, Notice(message=SHORT_DEADLINE_WARNING))
         self.jobs.send(state, request, draft.files, may_have_arrived=False)
         return state
@@ -186,7 +186,7 @@ class Workspace:
             job.state
             for job in self.jobs.running.values()
             if job.sends and not job.state.ended
-            if job.withdrawal or not capabilities_of(job.state.origin).outlives_process
+            if job.withdrawal or not capabilities_of(job.state.origin).runs_remotely
         ]
 
     async def wind_down(self, also: Iterable[TaskState] = ()) -> None:

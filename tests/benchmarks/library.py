@@ -9,9 +9,9 @@ from tempfile import TemporaryDirectory
 
 import anyio
 
-from duale_tui.harness.library.library import open_library
+from duale_tui.library.library import open_library
 from tests.benchmarks.figures import at_most, note
-from tests.harness.library.files import call, pdf, word_document, write
+from tests.library.files import call, pdf, word_document, write
 
 DOCUMENTS = 2_000
 SECTIONS = 14

@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from duale_tui.sdk.scenarios import SCENARIOS
+from duale_tui.workspace.scenarios import SCENARIOS
 from tests.gateway.faults import PROVENANCE_MARK
 from tests.gateway.puppet import Puppet, completed, deltas
 from tests.harness.chat.server import refusing, saying

@@ -3,8 +3,8 @@
 from contextlib import asynccontextmanager
 
 from duale_tui.harness.backend import open_harness
-from duale_tui.harness.library.library import open_library
 from duale_tui.harness.models.offline import OfflineModel
+from duale_tui.library.library import open_library
 from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.origin import Origin
 

@@ -7,7 +7,7 @@ from duale_tui.sdk.errors import RefusedError
 from duale_tui.sdk.events import ContentDelta, ContentReset
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import new_task_id
-from duale_tui.sdk.scenarios import SCENARIOS
+from duale_tui.workspace.scenarios import SCENARIOS
 from tests.clocks import START, eventually
 from tests.harness.bench import open_bench
 from tests.harness.scripted import ScriptedLibrary

@@ -11,11 +11,11 @@ import pytest
 
 from duale_tui.harness.limits import POLL_SECONDS
 from duale_tui.harness.work.context import STATUS_UNKNOWN
-from duale_tui.sdk.database import Database
 from duale_tui.sdk.errors import OutcomeNotSeenError, RefusedError, StorageError
 from duale_tui.sdk.events import Notice, Outcome, ToolCallEnded, ToolCallStarted, parse_event
 from duale_tui.sdk.requests import new_task_id
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
+from duale_tui.storage.database import Database
 from tests.clocks import eventually
 from tests.harness.bench import open_bench, query
 from tests.harness.scripted import Gate, Say, call, tool

@@ -6,8 +6,8 @@ import anyio
 import pytest
 
 from duale_tui.journal.journal import open_journal
-from duale_tui.sdk import database
 from duale_tui.sdk.errors import StorageError
+from duale_tui.storage import database
 from tests.clocks import eventually
 from tests.journal.records import completed, note, query, record, task
 

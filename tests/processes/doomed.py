@@ -14,7 +14,7 @@ from collections import Counter
 from contextlib import contextmanager
 
 from duale_tui.cli import console, main
-from duale_tui.sdk.database import Database
+from duale_tui.storage.database import Database
 from duale_tui.toolhost.host import _ServedBackend
 
 FATAL = sys.argv.pop(1)

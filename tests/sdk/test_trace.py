@@ -6,7 +6,7 @@ import pytest
 from duale_tui.sdk import events
 from duale_tui.sdk import trace as trace_module
 from duale_tui.sdk.trace import Trace
-from duale_tui.sdk.wording import outcome_counts, seconds_text, span_label, stopwatch
+from duale_tui.wording import outcome_counts, seconds_text, span_label, stopwatch
 from tests.clocks import START
 
 LATER = START + timedelta(seconds=2)

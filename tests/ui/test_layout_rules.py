@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from duale_tui.sdk.events import ToolCallStarted
 from duale_tui.sdk.trace import Trace
-from duale_tui.sdk.wording import OUTCOME_LABELS, STATUS_LABELS, TIMED_OUT
 from duale_tui.ui.panes.arrangement import Arrangement
 from duale_tui.ui.tasklist.lineage import lineage
 from duale_tui.ui.trace.bars import Axis
 from duale_tui.ui.trace.outline import Outline
+from duale_tui.wording import OUTCOME_LABELS, STATUS_LABELS, TIMED_OUT
 from tests.clocks import START
 
 

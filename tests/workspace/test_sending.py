@@ -16,7 +16,7 @@ from tests.workspace.service import problem
 
 @pytest.fixture
 def locked(tmp_path, monkeypatch):
-    monkeypatch.setattr("duale_tui.sdk.database.LOCK_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr("duale_tui.storage.database.LOCK_WAIT_SECONDS", 0.05)
 
     @contextmanager
     def lock():

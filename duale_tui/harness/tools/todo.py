@@ -9,9 +9,9 @@ from functools import partial
 from duale_tui.harness.history import Entry, Stretch
 from duale_tui.harness.store import tasks
 from duale_tui.harness.tools.tool import Invocation, Tool
-from duale_tui.sdk.database import Database
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
+from duale_tui.storage.database import Database
 
 
 async def _replace_list(invocation: Invocation) -> ToolResult:

@@ -13,8 +13,8 @@ from duale_tui.harness.storable import clipped
 from duale_tui.harness.tools.todo import current_list
 from duale_tui.harness.tools.tool import AttachedFile
 from duale_tui.harness.work.budget import Passage, Step, fit
-from duale_tui.sdk.database import storage_faults
 from duale_tui.sdk.events import ToolCallOutcome
+from duale_tui.storage.database import storage_faults
 
 STATUS_UNKNOWN = (
     "Status unknown: this call had not reported when this Task branched off. It may have taken effect, or may yet. "

@@ -7,7 +7,7 @@ from pathlib import Path
 from duale_tui.sdk.deadlines import deadline_instant, parse_deadline
 from duale_tui.sdk.record import Record
 from duale_tui.sdk.requests import NamedFormat, Priority, RoutingPolicy, SchemaFormat, TaskId
-from duale_tui.sdk.wording import counted
+from duale_tui.wording import counted
 from duale_tui.workspace.drafts import Draft, read_schema
 
 

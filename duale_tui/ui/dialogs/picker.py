@@ -14,10 +14,10 @@ from textual.widgets import Input, OptionList, Static
 from duale_tui.sdk.errors import DualeError
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.text import clean, one_line
-from duale_tui.sdk.wording import STATUS_LABELS
 from duale_tui.ui.dialogs.dialog import Dialog
 from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.themes import MUTED, TONE_STYLES
+from duale_tui.wording import STATUS_LABELS
 from duale_tui.workspace.workspace import Workspace
 
 T = TypeVar("T")

@@ -10,8 +10,10 @@ from duale_tui.ui.themes import MUTED, TONE_STYLES
 
 def welcome(home: Origin, keys: Keys, *, short: bool) -> Content:
     can = capabilities_of(home)
-    on_sample = can.full_trace and home.library is None
-    first = "Summarize the supplier contract." if on_sample else "a question" + " about your documents" * can.full_trace
+    on_sample = can.has_library and home.library is None
+    first = (
+        "Summarize the supplier contract." if on_sample else "a question" + " about your documents" * can.has_library
+    )
     second = "List only the termination clauses." if on_sample else "a follow-up"
     if can.costs_money:
         caveat = Content.styled(

@@ -12,11 +12,11 @@ from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.sdk.text import clean, one_line
 from duale_tui.sdk.tools import ApprovalRequest
 from duale_tui.sdk.trace import Executor, Span, ToolCall
-from duale_tui.sdk.wording import SPAN_RUNNING, STATUS_LABELS, Tone, outcome_counts, span_label, stopwatch
 from duale_tui.ui.keys import Keys
 from duale_tui.ui.line import fitting
 from duale_tui.ui.themes import MUTED, TONE_STYLES, toned
 from duale_tui.ui.trace.detail import first_argument
+from duale_tui.wording import SPAN_RUNNING, STATUS_LABELS, Tone, outcome_counts, span_label, stopwatch
 
 STOP_PATIENCE = timedelta(seconds=5)
 """How long a Stop may go unanswered before we offer to send it again."""

@@ -12,11 +12,11 @@ from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.text import one_line
-from duale_tui.sdk.wording import STATUS_LABELS
 from duale_tui.ui.line import show_border
 from duale_tui.ui.row_view import Row, RowView, fit
 from duale_tui.ui.tasklist.lineage import Listed, lineage
 from duale_tui.ui.themes import toned
+from duale_tui.wording import STATUS_LABELS
 from duale_tui.workspace.known import KnownTasks
 
 PAGE_IN_MARGIN = 50

@@ -7,8 +7,8 @@ from textual.content import Content
 
 from duale_tui.sdk.text import clean, one_line
 from duale_tui.sdk.trace import Executor, ModelTurn, Span, ToolCall
-from duale_tui.sdk.wording import Label, seconds_text, span_label, usage_text
 from duale_tui.ui.themes import MUTED, TONE_STYLES, toned
+from duale_tui.wording import Label, seconds_text, span_label, usage_text
 
 GLANCE_CHARACTERS = 600
 FULL_CHARACTERS = 30_000

@@ -16,12 +16,12 @@ from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.text import one_line
 from duale_tui.sdk.trace import MAX_SPANS
-from duale_tui.sdk.wording import PARTIAL_TRACE, counted, outcome_counts, seconds_text, usage_text
 from duale_tui.ui.keys import keys_of
 from duale_tui.ui.line import Line, fitting, show_border
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.ui.trace.detail import GLANCE_CHARACTERS, span_detail
 from duale_tui.ui.trace.tree import TraceTree
+from duale_tui.wording import PARTIAL_TRACE, counted, outcome_counts, seconds_text, usage_text
 from duale_tui.workspace.workspace import Workspace
 
 DETAIL_FROM_WIDTH = 110

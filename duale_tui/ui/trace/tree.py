@@ -11,11 +11,11 @@ from textual.message import Message
 from duale_tui.sdk.state import Status, TaskState
 from duale_tui.sdk.text import one_line
 from duale_tui.sdk.trace import Executor, ModelTurn, Span, ToolCall
-from duale_tui.sdk.wording import SPAN_RUNNING, Label, seconds_text, span_label
 from duale_tui.ui.row_view import Row, RowView, fit
 from duale_tui.ui.trace.bars import Axis
 from duale_tui.ui.trace.detail import first_argument
 from duale_tui.ui.trace.outline import Node, Outline
+from duale_tui.wording import SPAN_RUNNING, Label, seconds_text, span_label
 
 _WATCHED = (Status.RUNNING, Status.STOP_REQUESTED, Status.PAST_DEADLINE)
 _UNAPPROVED = Label("○", "Needs approval", "doubt", "It does not run until you approve it.")

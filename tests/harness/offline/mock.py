@@ -4,8 +4,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from duale_tui.harness.backend import open_harness
-from duale_tui.harness.library.library import open_library
 from duale_tui.harness.models.offline import OfflineModel
+from duale_tui.library.library import open_library
 from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.events import ExecutorStarted, ToolCallStarted
 from duale_tui.sdk.origin import Origin

@@ -2,10 +2,10 @@ import re
 
 import pytest
 
-from duale_tui.harness.library.grants import Grants
 from duale_tui.harness.models.offline.plain import as_text
-from tests.harness.library.files import write
+from duale_tui.library.grants import Grants
 from tests.harness.offline.mock import open_mock
+from tests.library.files import write
 
 SUMMARY = "Summarize the supplier contract."
 

@@ -7,8 +7,8 @@ import yaml
 from pydantic import BaseModel
 
 from duale_tui.sdk.requests import SchemaFormat
-from tests.harness.library.files import write
 from tests.harness.offline.mock import open_mock
+from tests.library.files import write
 
 SENTENCE = 'The "fee" is <b>5</b> & due, in 30 days.'
 

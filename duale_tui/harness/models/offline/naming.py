@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise, takewhile
 from pathlib import PurePosixPath
 
-from duale_tui.harness.library.words import name_words
 from duale_tui.harness.models.offline.terms import stem
+from duale_tui.library.words import name_words
 
 MOST_ALIKE = 3
 

@@ -5,8 +5,6 @@ import re
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from duale_tui.harness.library.passages import HEADING_SEPARATOR, LIST_ITEM, frame_of, is_prose
-from duale_tui.harness.library.words import FUNCTION_WORDS, words_of
 from duale_tui.harness.models.offline.quotes import (
     DURATION,
     GAP,
@@ -18,6 +16,8 @@ from duale_tui.harness.models.offline.quotes import (
     split_label,
 )
 from duale_tui.harness.models.offline.terms import Term, stem, stems_of, subject_words, terms_of
+from duale_tui.library.passages import HEADING_SEPARATOR, LIST_ITEM, frame_of, is_prose
+from duale_tui.library.words import FUNCTION_WORDS, words_of
 
 MOST_PASSAGES = 4
 MOST_LISTED = 15

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass, replace
 
-from duale_tui.harness.library.words import name_words
 from duale_tui.harness.models.model import Message
 from duale_tui.harness.models.offline.context import Context, Exchange
 from duale_tui.harness.models.offline.naming import described_by, name_stems, named_in
@@ -11,6 +10,7 @@ from duale_tui.harness.models.offline.quotes import matches_in
 from duale_tui.harness.models.offline.relevance import NEARLY_AS_GOOD, Question
 from duale_tui.harness.models.offline.research import researched_document
 from duale_tui.harness.models.offline.terms import stem, subject_words
+from duale_tui.library.words import name_words
 
 LONGEST_QUESTION = 1_000
 MOST_DOCUMENTS = 4

@@ -2,8 +2,6 @@
 
 import re
 
-from duale_tui.harness.library.definitions import LONGEST_READ
-from duale_tui.harness.library.passages import is_prose
 from duale_tui.harness.models.model import Call, Reply
 from duale_tui.harness.models.offline.context import Context
 from duale_tui.harness.models.offline.markdown import code, escaped
@@ -19,6 +17,8 @@ from duale_tui.harness.models.offline.quotes import (
 from duale_tui.harness.models.offline.relevance import MOST_LISTED, Question
 from duale_tui.harness.models.offline.summary import summarize
 from duale_tui.harness.models.offline.terms import query_for, subject_words
+from duale_tui.harness.tools.library_definitions import LONGEST_READ
+from duale_tui.library.passages import is_prose
 
 NAME = "Document research"
 MOST_PARTS = 5

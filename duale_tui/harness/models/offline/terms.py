@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
-from duale_tui.harness.library.words import content_words, words_of
+from duale_tui.library.words import content_words, words_of
 
 MOST_TERMS = 16
 

@@ -16,8 +16,16 @@ from duale_tui.harness.tools.tool import Invocation, Tool, ToolSource
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.events import ToolCallOutcome
-from duale_tui.sdk.refusals import DECLINED, NOBODY_TO_ASK, NOT_APPROVED_IN_TIME, blocked
-from duale_tui.sdk.tools import ApprovalRequest, Approver, ToolDefinition, ToolResult
+from duale_tui.sdk.tools import (
+    DECLINED,
+    NOBODY_TO_ASK,
+    NOT_APPROVED_IN_TIME,
+    ApprovalRequest,
+    Approver,
+    ToolDefinition,
+    ToolResult,
+    blocked,
+)
 
 APPROVAL_SECONDS = 300.0
 _EXPLAIN_SECONDS = 10.0

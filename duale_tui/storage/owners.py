@@ -12,8 +12,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from duale_tui.sdk.database import storage_faults
 from duale_tui.sdk.errors import StorageError
+from duale_tui.storage.database import storage_faults
 
 
 class Owner(NamedTuple):

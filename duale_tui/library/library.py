@@ -4,12 +4,12 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from duale_tui.harness.library.attachments import Attachments
-from duale_tui.harness.library.formats import UnreadableError
-from duale_tui.harness.library.grants import Grants
-from duale_tui.harness.library.indexer import Indexer
-from duale_tui.harness.library.tools import LibraryTools
+from duale_tui.harness.tools.library import LibraryTools
 from duale_tui.harness.tools.tool import Tool
+from duale_tui.library.attachments import Attachments
+from duale_tui.library.formats import UnreadableError
+from duale_tui.library.grants import Grants
+from duale_tui.library.indexer import Indexer
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.clock import Clock, SystemClock
 from duale_tui.sdk.concurrency import background_tasks

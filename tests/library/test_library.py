@@ -4,13 +4,13 @@ import sqlite3
 import anyio
 import pytest
 
-from duale_tui.harness.library import folder as folder_module
-from duale_tui.harness.library.library import open_library
-from duale_tui.harness.library.reader import Reader
-from duale_tui.harness.library.tools import INDEXING_WAIT_SECONDS
+from duale_tui.harness.tools.library import INDEXING_WAIT_SECONDS
+from duale_tui.library import folder as folder_module
+from duale_tui.library.library import open_library
+from duale_tui.library.reader import Reader
 from duale_tui.sdk.errors import UsageError
 from tests.clocks import FakeClock, eventually
-from tests.harness.library.files import call, found, listed, write
+from tests.library.files import call, found, listed, write
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from unicodedata import normalize
 
-from duale_tui.harness.library.passages import CLAUSE
-from duale_tui.harness.library.plain import plain_to_markdown
+from duale_tui.library.passages import CLAUSE
+from duale_tui.library.plain import plain_to_markdown
 
 MEGABYTE = 1_000_000
 LARGEST_TEXT = 10 * MEGABYTE

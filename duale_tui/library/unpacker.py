@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from duale_tui.harness.library.formats import UnreadableError, read_markdown
+from duale_tui.library.formats import UnreadableError, read_markdown
 
 
 def main() -> None:

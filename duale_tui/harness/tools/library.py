@@ -10,21 +10,20 @@ from typing import Any, TypeAlias
 
 import anyio
 
-from duale_tui.harness.library import definitions
-from duale_tui.harness.library.attachments import Attachments
-from duale_tui.harness.library.folder import name_within, stamp_of
-from duale_tui.harness.library.formats import UnreadableError
-from duale_tui.harness.library.grants import Grants
-from duale_tui.harness.library.index import Entry, Index, Match, open_index
-from duale_tui.harness.library.indexer import Indexer
-from duale_tui.harness.library.passages import markdown_of, passages_of, title_of
-from duale_tui.harness.library.reader import open_reader
-from duale_tui.harness.library.words import name_words
+from duale_tui.harness.tools import library_definitions as definitions
 from duale_tui.harness.tools.tool import AttachedFile, Invocation, Tool
-from duale_tui.sdk.clock import Clock
+from duale_tui.library.attachments import Attachments
+from duale_tui.library.folder import name_within, stamp_of
+from duale_tui.library.formats import UnreadableError
+from duale_tui.library.grants import Grants
+from duale_tui.library.index import Entry, Index, Match, open_index
+from duale_tui.library.indexer import Indexer
+from duale_tui.library.passages import markdown_of, passages_of, title_of
+from duale_tui.library.reader import open_reader
+from duale_tui.library.words import name_words
+from duale_tui.sdk.clock import Clock, move_on_at
 from duale_tui.sdk.errors import StorageError, ToolError
 from duale_tui.sdk.events import ToolCallOutcome
-from duale_tui.sdk.timeouts import move_on_at
 from duale_tui.sdk.tools import ToolResult
 
 INDEXING_WAIT_SECONDS = 60

@@ -12,7 +12,7 @@ from duale_tui.sdk.concurrency import background_tasks
 T = TypeVar("T")
 
 
-class _Kept:
+class _Resource:
     def __init__(self) -> None:
         self.value: Any = None
         self.error: Exception | None = None
@@ -23,42 +23,44 @@ class _Kept:
         await self.closed.wait()
 
 
-class Keeper:
+class ResourcePool:
     """Each is entered and left in a task of its own, as anything that holds a task group must be."""
 
     def __init__(self, group: TaskGroup, exits: AsyncExitStack) -> None:
         self._group, self._exits = group, exits
-        self._kept: dict[Hashable, _Kept] = {}
+        self._resources: dict[Hashable, _Resource] = {}
 
     async def get(self, key: Hashable, opener: Callable[[], AbstractAsyncContextManager[T]]) -> T:
         """Return what is kept under `key`, opening it if need be. After a failure the next call tries again."""
-        if (kept := self._kept.get(key)) is None:
-            kept = self._kept[key] = _Kept()
-            self._group.start_soon(self._hold, key, kept, opener)
-        await kept.opened.wait()
-        if kept.error:
-            raise kept.error
-        value: T = kept.value
+        if (resource := self._resources.get(key)) is None:
+            resource = self._resources[key] = _Resource()
+            self._group.start_soon(self._hold, key, resource, opener)
+        await resource.opened.wait()
+        if resource.error:
+            raise resource.error
+        value: T = resource.value
         return value
 
-    async def _hold(self, key: Hashable, kept: _Kept, opener: Callable[[], AbstractAsyncContextManager[Any]]) -> None:
+    async def _hold(
+        self, key: Hashable, resource: _Resource, opener: Callable[[], AbstractAsyncContextManager[Any]]
+    ) -> None:
         try:
-            async with opener() as kept.value:
-                self._exits.push_async_callback(kept.close)
-                kept.opened.set()
-                await kept.closing.wait()
+            async with opener() as resource.value:
+                self._exits.push_async_callback(resource.close)
+                resource.opened.set()
+                await resource.closing.wait()
         except Exception as error:
-            if kept.opened.is_set():
+            if resource.opened.is_set():
                 raise
-            kept.error = error
-            del self._kept[key]
+            resource.error = error
+            del self._resources[key]
         finally:
-            kept.opened.set()
-            kept.closed.set()
+            resource.opened.set()
+            resource.closed.set()
 
 
 @asynccontextmanager
-async def open_keeper() -> AsyncIterator[Keeper]:
+async def open_pool() -> AsyncIterator[ResourcePool]:
     """What was opened last is closed first, so each can rely on what it was built from."""
     async with background_tasks() as group, AsyncExitStack() as exits:
-        yield Keeper(group, exits)
+        yield ResourcePool(group, exits)

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from duale_tui.harness.library import reader
-from duale_tui.harness.library.formats import LARGEST_TEXT, UnreadableError, read_markdown
-from duale_tui.harness.library.library import SAMPLE, open_library
-from duale_tui.harness.library.passages import LONGEST_PASSAGE, Passage, passages_of, title_of
-from duale_tui.harness.library.plain import plain_to_markdown
-from tests.harness.library.files import call, found, pdf, word_document, write
+from duale_tui.library import reader
+from duale_tui.library.formats import LARGEST_TEXT, UnreadableError, read_markdown
+from duale_tui.library.library import SAMPLE, open_library
+from duale_tui.library.passages import LONGEST_PASSAGE, Passage, passages_of, title_of
+from duale_tui.library.plain import plain_to_markdown
+from tests.library.files import call, found, pdf, word_document, write
 
 TYPED = """\
             Garden Rules

@@ -2,11 +2,11 @@ import re
 
 import pytest
 
-from duale_tui.harness.library.grants import Grants
-from duale_tui.harness.library.library import SAMPLE, open_library
 from duale_tui.harness.tools.tool import AttachedFile
+from duale_tui.library.grants import Grants
+from duale_tui.library.library import SAMPLE, open_library
 from duale_tui.sdk.errors import UsageError
-from tests.harness.library.files import call, found, listed, write
+from tests.library.files import call, found, listed, write
 
 
 @pytest.fixture

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import anyio
 
-from duale_tui.harness.library.folder import list_folder
-from duale_tui.harness.library.formats import UnreadableError
-from duale_tui.harness.library.grants import Grants
-from duale_tui.harness.library.index import Entry, Index, Source, open_index
-from duale_tui.harness.library.reader import open_reader
+from duale_tui.library.folder import list_folder
+from duale_tui.library.formats import UnreadableError
+from duale_tui.library.grants import Grants
+from duale_tui.library.index import Entry, Index, Source, open_index
+from duale_tui.library.reader import open_reader
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import StorageError
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import anyio
 
-from duale_tui.harness.library.folder import stamp_of
-from duale_tui.harness.library.formats import UnreadableError
-from duale_tui.harness.library.index import Source
-from duale_tui.harness.library.reader import open_reader
 from duale_tui.harness.tools.tool import AttachedFile
+from duale_tui.library.folder import stamp_of
+from duale_tui.library.formats import UnreadableError
+from duale_tui.library.index import Source
+from duale_tui.library.reader import open_reader
 
 REMEMBERED_FILES = 32
 

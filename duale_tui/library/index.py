@@ -8,9 +8,9 @@ from dataclasses import astuple, dataclass
 from itertools import islice
 from pathlib import Path
 
-from duale_tui.harness.library.passages import passages_of, title_of
-from duale_tui.harness.library.words import content_words
-from duale_tui.sdk.database import Database, open_database
+from duale_tui.library.passages import passages_of, title_of
+from duale_tui.library.words import content_words
+from duale_tui.storage.database import Database, open_database
 
 LONGEST_EXCERPT = 700
 MOST_QUERY_WORDS = 64

@@ -11,7 +11,7 @@ import anyio
 from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from duale_tui.harness.library.formats import LARGEST_TEXT, UnreadableError, is_packed, read_markdown
+from duale_tui.library.formats import LARGEST_TEXT, UnreadableError, is_packed, read_markdown
 
 SECONDS_PER_FILE = 120
 

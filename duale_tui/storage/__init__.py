@@ -1,0 +1,1 @@
+"""The SQLite file and the owner lock that every store uses."""
