@@ -4,7 +4,7 @@ import sqlite3
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId
@@ -45,10 +45,14 @@ class Entry:
     unread: bool
     instruction: str
     """Cut to `TITLE_LENGTH`, unless it was read whole. Empty for a Task that another program started."""
+    is_reply: bool = False
+    name: str | None = None
+    """What the user renamed it to."""
+    starred: bool = False
 
     @property
     def title(self) -> str:
-        return self.instruction or f"Task {self.task_id} (started elsewhere)"
+        return self.name or self.instruction or f"Task {self.task_id} (started elsewhere)"
 
     def as_json(self) -> dict[str, object]:
         """The fields that `list --json` prints and an export repeats."""
@@ -62,6 +66,16 @@ class Entry:
             "outcome": None if self.ending == "not_sent" else self.ending,
             "not_sent": self.ending == "not_sent",
         }
+
+
+class Match(NamedTuple):
+    """A Task that a search found."""
+
+    entry: Entry
+    excerpt: str = ""
+    """One line of its title, instruction or answer, round the matching words."""
+    marks: tuple[tuple[int, int], ...] = ()
+    """Where in the excerpt each matching word starts and ends."""
 
 
 def select_entries(db: sqlite3.Connection, clause: str, *parameters: object, whole: bool = False) -> list[Entry]:

@@ -39,6 +39,8 @@ class Draft:
     origin: Origin | None = None
     """None means the parent's, or else the workspace's own."""
     task_id: TaskId = field(default_factory=new_task_id)
+    reply: bool = False
+    """Whether to carry the parent's answer along with the instruction. The parent must have Completed."""
 
     def request(self, now: datetime) -> TaskRequest:
         """Return the request, or raise `UsageError` naming what is wrong."""

@@ -1,26 +1,28 @@
 """What a user can do with Tasks."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 
 import anyio
 from anyio.abc import TaskGroup
 
-from duale_tui.journal.entries import Entry
+from duale_tui.journal.entries import Entry, Match
 from duale_tui.journal.journal import Journal
 from duale_tui.journal.reads import Position, StoredTask
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import StorageError, UsageError
-from duale_tui.sdk.events import Notice, TaskSending
+from duale_tui.sdk.events import Envelope, Notice, TaskSending
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId, TaskRequest
 from duale_tui.sdk.state import Status, Submission, TaskState
+from duale_tui.sdk.tools import ApprovalRequest
 from duale_tui.workspace.approvals import Approvals
-from duale_tui.workspace.archive import Archive, descendants
+from duale_tui.workspace.archive import Archive, ExportFormat, descendants
 from duale_tui.workspace.drafts import Draft
+from duale_tui.workspace.following import answer_due
 from duale_tui.workspace.jobs import Jobs
 from duale_tui.workspace.known import KnownTasks
 from duale_tui.workspace.neighbours import POLL_SECONDS, Neighbours
@@ -56,6 +58,142 @@ class Workspace:
         self._group = group
         self._follows_everything = False
         self._trying_again = anyio.Lock()
+
+    @property
+    def entries(self) -> Mapping[TaskId, Entry]:
+        """The rows of the Task list that have been read so far."""
+        return self.known.entries
+
+    @property
+    def revision(self) -> int:
+        """Goes up whenever `entries` gains or loses a Task."""
+        return self.known.revision
+
+    @property
+    def unended(self) -> Mapping[TaskId, TaskState]:
+        return self.known.unended
+
+    @property
+    def unread(self) -> int:
+        return self.known.unread
+
+    @property
+    def has_older(self) -> bool:
+        return self.archive.has_older
+
+    @property
+    def followed_count(self) -> int:
+        return len(self.jobs.running)
+
+    @property
+    def journal_fault(self) -> StorageError | None:
+        return self.journal.fault
+
+    @property
+    def pending_approvals(self) -> Sequence[ApprovalRequest]:
+        return self.approvals.pending
+
+    def subscribe(
+        self, on_change: Callable[[], None] | None = None, on_event: Callable[[Envelope], None] | None = None
+    ) -> Callable[[], None]:
+        """Call the listeners from now on, and return the function that ends that."""
+        self.known.on_change += [on_change] if on_change else []
+        self.known.on_event += [on_event] if on_event else []
+
+        def unsubscribe() -> None:
+            if on_change:
+                self.known.on_change.remove(on_change)
+            if on_event:
+                self.known.on_event.remove(on_event)
+
+        return unsubscribe
+
+    def notify_changed(self) -> None:
+        self.known.changed()
+
+    def status(self, entry: Entry) -> Status:
+        return self.known.status(entry)
+
+    def state(self, task_id: TaskId) -> TaskState | None:
+        return self.known.state(task_id)
+
+    async def load(self, task_id: TaskId) -> TaskState:
+        return await self.known.load(task_id)
+
+    async def stored(self, task_id: TaskId) -> StoredTask | None:
+        return await self.journal.load(task_id)
+
+    async def open_task(self, task_id: TaskId) -> tuple[TaskState, list[Envelope]]:
+        """Return a Task and its events so far. One that the journal lacks is taken for another program's, at home."""
+        stored = await self.journal.load(task_id)
+        state = stored.state if stored else TaskState(task_id, self.home, self.clock.now())
+        self.known.admit(state, stored.entry if stored else None)
+        return state, stored.envelopes if stored else []
+
+    def follow(self, state: TaskState) -> None:
+        self.jobs.attach(state)
+
+    def activity(self, state: TaskState) -> str:
+        job = self.jobs.running.get(state.task_id)
+        return job.activity if job else ""
+
+    def is_unsent(self, state: TaskState) -> bool:
+        job = self.jobs.running.get(state.task_id)
+        return job is not None and job.withdrawal is not None
+
+    def running_remotely(self) -> list[TaskState]:
+        """Return the Tasks that may be running on Duale AI, whether or not their events are arriving."""
+        ending, now = self.ending_with_this_process(), self.clock.now()
+        return [
+            state
+            for state in self.unended.values()
+            if capabilities_of(state.origin).runs_remotely and state not in ending and now < answer_due(state)
+        ]
+
+    def stop_soon(self, state: TaskState, reason: str = "") -> None:
+        self.jobs.stop_soon(state, reason)
+
+    async def wait_until_sent(self, state: TaskState) -> None:
+        while state.submission is not Submission.ACCEPTED and state.task_id in self.jobs.running:
+            await self.known.progressed.wait()
+
+    def approval_for(self, task_id: TaskId) -> ApprovalRequest | None:
+        return self.approvals.first_for(task_id)
+
+    async def decide(self, request: ApprovalRequest, approved: bool) -> bool:
+        return self.approvals.decide(request, approved)
+
+    async def find(self, prefix: str) -> Entry | None:
+        return await self.archive.find(prefix)
+
+    async def list_older(self) -> None:
+        await self.archive.list_older()
+
+    async def newest(self, limit: int = -1, *, whole: bool = False) -> list[Entry]:
+        return await self.journal.newest(limit, whole=whole)
+
+    async def search(
+        self, query: str, limit: int = -1, *, unfinished: bool = False, whole: bool = False
+    ) -> list[Match]:
+        return [Match(entry) for entry in await self.journal.search(query, limit, unfinished=unfinished, whole=whole)]
+
+    async def settle(self) -> None:
+        await self.archive.settle()
+
+    async def export(self, task_id: TaskId, export_format: ExportFormat) -> str:
+        return await self.archive.export(task_id, export_format)
+
+    async def forgettable_chain(self, task_id: TaskId) -> list[Entry]:
+        return await self.archive.forgettable_chain(task_id)
+
+    async def forget(self, task_id: TaskId) -> list[Entry]:
+        return await self.archive.forget(task_id)
+
+    async def preferences(self) -> dict[str, str]:
+        return await self.journal.preferences()
+
+    async def remember(self, name: str, value: str) -> None:
+        await self.journal.remember(name, value)
 
     async def start(self, draft: Draft) -> TaskState:
         """Record a Task durably, then send it in the background. On an error nothing was recorded or sent."""
