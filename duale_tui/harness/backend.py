@@ -107,6 +107,8 @@ async def open_harness(
     tool_sources: Sequence[ToolSource] = (),
     clock: Clock,
     pace: float = 1.0,
+    search_first: bool = False,
+    token_limit: int | None = None,
 ) -> AsyncIterator[Harness]:
     """Run Tasks until the block ends, which stops those still running. With no data folder, nothing is kept."""
     async with AsyncExitStack() as stack:
@@ -126,6 +128,13 @@ async def open_harness(
         group.start_soon(runner.collect_mail)
         group.start_soon(retention.remove_expired_when_idle, site, recorder.logs)
         try:
-            yield Harness(origin, site, Setup(model, [library, *tool_sources]), recorder, runner, pace)
+            yield Harness(
+                origin,
+                site,
+                Setup(model, [library, *tool_sources], search_first=search_first, token_limit=token_limit),
+                recorder,
+                runner,
+                pace,
+            )
         finally:
             runner.closed = True

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Literal
 
 from duale_tui.harness.limits import RETENTION
-from duale_tui.harness.models.model import Call
+from duale_tui.harness.models.model import Call, ProviderFields
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.record import Record
 from duale_tui.sdk.requests import TaskId
@@ -28,6 +28,7 @@ class Entry(Record):
     outcome: ToolCallOutcome | None = None
     attachments: tuple[str, ...] = ()
     """The names of the files that came with an instruction."""
+    provider: ProviderFields | None = None
 
     @property
     def full_text(self) -> str:

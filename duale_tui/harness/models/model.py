@@ -1,7 +1,7 @@
 """What the harness asks of a model. The offline model, a language model and a scenario's script all answer to it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Protocol
 
@@ -19,6 +19,21 @@ class Image:
 
 
 @dataclass(frozen=True, slots=True)
+class ProviderFields:
+    """What a server attached to a reply or a call, and wants back in later requests.
+
+    The harness stores it with the history and never reads it. A branch may run on another model, so a model sends back
+    only what has its own `model` and `server`.
+    """
+
+    model: str
+    server: str
+    fields: dict[str, Any] = field(default_factory=dict)
+    call_id: str | None = None
+    """The server's own ID for a call."""
+
+
+@dataclass(frozen=True, slots=True)
 class Call:
     """A Tool Call that a model wants. The harness replaces `call_id` with one that is unique in the chain."""
 
@@ -27,6 +42,9 @@ class Call:
     call_id: str = ""
     fault: str | None = None
     """Why the call cannot run, such as arguments that were not JSON. It then ends as Failed, with this reply."""
+    provider: ProviderFields | None = None
+    by_application: bool = False
+    """Whether the application made it for the model, as it does the first search of the Library."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +63,8 @@ class Message:
     images: tuple[Image, ...] = ()
     attachments: tuple[str, ...] = ()
     """The Library documents that came with an instruction."""
+    provider: ProviderFields | None = None
+    """Of a reply."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,12 +73,16 @@ class Turn:
 
     messages: Sequence[Message]
     tools: Sequence[ToolDefinition]
-    """Empty when the work was cut short, and only the answer is left to write."""
+    """Those that it may call: none when only the answer is left to write."""
     depth: int
     """0 for the main work, and one more for each delegation."""
     response_format: ResponseFormat | None
     due: datetime
     """The harness cancels the turn then, so a retry that would wait longer is pointless."""
+    library: str = ""
+    """A few sentences on what the Library holds. They are the same for every turn of a Task."""
+    withheld_tools: Sequence[ToolDefinition] = ()
+    """When `tools` is empty, those that were on offer. Some servers refuse earlier calls of Tools that are not listed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +91,7 @@ class Reply:
 
     text: str = ""
     calls: tuple[Call, ...] = ()
+    provider: ProviderFields | None = None
 
 
 class TurnOutput(Protocol):
@@ -75,11 +100,23 @@ class TurnOutput(Protocol):
     def write(self, text: str) -> None:
         """Add to the preview."""
 
-    def restart(self) -> None:
-        """Discard what this turn has written, as before a retry."""
+    def think(self, text: str) -> None:
+        """Add to the reasoning, which is never part of the reply."""
 
-    def record(self, request: ProviderRequest) -> None:
-        """Report one provider request, whether it worked or not."""
+    def restart(self) -> None:
+        """Discard what this turn has written and thought, as before a retry."""
+
+    def retrying(self, reason: str, attempt: int, retry_at: datetime) -> None:
+        """Report that a request failed, and that attempt number `attempt` will be made at `retry_at`."""
+
+    def record(
+        self, request: ProviderRequest, sent: dict[str, Any] | None = None, received: dict[str, Any] | None = None
+    ) -> None:
+        """Report one provider request, whether it worked or not.
+
+        `sent` is its JSON body, and `received` is as much of the model's message as came. The turn's last pair is
+        stored for the user to read, so neither may hold a key or be changed afterwards.
+        """
 
 
 class Model(Protocol):

@@ -32,6 +32,10 @@ class Invocation:
     """The Task's own and those that it inherited."""
     context_characters: int = MAX_RESULT
     """How much text the model can be shown at once."""
+    attachments_only: bool = False
+    """Whether the Library's folder and earlier Tasks are hidden from this Task."""
+    progress: Callable[[str], None] = lambda _: None
+    """Shows a short line in the trace while the call runs. Of lines that come in quick succession, the last is shown."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,7 +33,8 @@ def identified(call: Call) -> Call:
     """Return the call as it goes on record."""
     if nests_too_deeply(call.arguments):
         call = replace(call, arguments={}, fault=f"The arguments nest more than {limits.MAX_NESTING} levels deep.")
-    return Call(storable_text(call.name), storable_object(call.arguments), f"call_{secrets.token_hex(6)}", call.fault)
+    name, arguments = storable_text(call.name), storable_object(call.arguments)
+    return replace(call, name=name, arguments=arguments, call_id=f"call_{secrets.token_hex(6)}")
 
 
 @dataclass(frozen=True, slots=True)

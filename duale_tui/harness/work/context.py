@@ -78,7 +78,7 @@ class Context:
                     results.get(call.call_id) or Passage(replace(unknown, call_id=call.call_id), reference)
                     for call in entry.calls
                 )
-                yield [Passage(Message("reply", entry.text, entry.calls), reference), *answers]
+                yield [Passage(Message("reply", entry.text, entry.calls, provider=entry.provider), reference), *answers]
 
     def _attached(self) -> list[AttachedFile]:
         """Oldest first. A file replaces an inherited one of the same name."""

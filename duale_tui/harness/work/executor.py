@@ -100,7 +100,9 @@ class Executor:
             round_ = CallRound(self.work, self.span_id, self.depth, number, self._delegate)
             faults = await round_.faults_in(calls)
             self._trace_turn(number, started_at, report, text)
-            self.work.log.record(Entry(role="reply", executor=self.span_id, text=text, calls=calls))
+            self.work.log.record(
+                Entry(role="reply", executor=self.span_id, text=text, calls=calls, provider=reply.provider)
+            )
             progress.note(calls, await round_.run(calls, faults))
         return None
 

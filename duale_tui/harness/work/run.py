@@ -44,6 +44,8 @@ class Setup:
     sdk_tools: Sequence[ToolDefinition] = ()
     patience: Patience = field(default_factory=Patience)
     loses_stops: bool = False
+    search_first: bool = False
+    token_limit: int | None = None
 
 
 class TaskRun:

@@ -48,7 +48,14 @@ async def write_answer(work: Assignment, draft: str | None) -> Answer:
 
 
 async def _ask(work: Assignment, request: list[Message]) -> str:
-    turn = Turn(await work.context.messages(MAIN_WORK, request), (), 0, work.response_format, work.log.answer_due)
+    turn = Turn(
+        await work.context.messages(MAIN_WORK, request),
+        (),
+        0,
+        work.response_format,
+        work.log.answer_due,
+        withheld_tools=work.definitions,
+    )
     await anyio.lowlevel.checkpoint()
     report = TurnReport(work.log if work.streams else None)
     report.restart()
