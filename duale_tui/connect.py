@@ -25,14 +25,7 @@ if TYPE_CHECKING:
 
 def home_origin(settings: Settings) -> Origin:
     """Return where new Tasks run."""
-    if settings.backend == "live":
-        return Origin(backend="live", endpoint=settings.endpoint)
-    library = str(settings.library) if settings.library else None
-    if settings.backend == "mock":
-        return Origin(backend="mock", identity=settings.identity, library=library)
-    return Origin(
-        backend="local", identity=settings.identity, library=library, endpoint=settings.model_url, model=settings.model
-    )
+    return settings.origin()
 
 
 def check_usable(origin: Origin, settings: Settings) -> None:

@@ -1,8 +1,14 @@
-"""Flags, the environment and config.toml as one typed value. Flags beat the environment, which beats the file."""
+"""Flags, the environment, config.toml and its profiles as one typed value.
 
+Flags beat the environment, which beats the file.
+"""
+
+import json
 import os
+import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -20,7 +26,12 @@ from pydantic import (
     model_validator,
 )
 
+from duale_tui.sdk.deadlines import Deadline, deadline_instant, parse_deadline
+from duale_tui.sdk.errors import UsageError
+from duale_tui.sdk.origin import BackendName, Budget, Origin, Prices
+
 MAX_CONFIG_CHARACTERS = 1_000_000
+PROFILE_SETTINGS = ("backend", "model", "model_url", "library", "identity", "context_tokens")
 
 _VENDOR_VARIABLES = {
     "token": "DUALEAI_TOKEN",
@@ -28,9 +39,11 @@ _VENDOR_VARIABLES = {
     "tenant_id": "DUALEAI_TENANT_ID",
     "agent_id": "DUALEAI_AGENT_ID",
 }
-_TABLES = ("keys", "grants", "mcp")
+_TABLES = ("keys", "grants", "mcp", "profiles")
 _SECRETS = ("token", "model_key")
 _PATHS = ("data_dir", "library", "tools")
+_OUR_REQUEST_FIELDS = ("model", "messages", "tools", "stream")
+_VARIABLE_NAME = r"^[A-Za-z_][A-Za-z0-9_]*$"
 _KINDS = {
     "bool_type": "true or false",
     "bool_parsing": "true or false",
@@ -58,6 +71,38 @@ def _address(url: str) -> str:
     return url.rstrip("/")
 
 
+def _model_address(url: str) -> str:
+    """Azure's deployments need `?api-version=`, which is the one query known to hold no secret."""
+    address, mark, query = url.partition("?")
+    if re.fullmatch(r"api-version=[A-Za-z0-9.-]{1,40}", query):
+        return _address(address) + mark + query
+    return _address(url)
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)  # unlike codecs.lookup, this refuses codecs that are not for text, such as "zip"
+    except LookupError:
+        raise ValueError("is not a text encoding") from None
+    return name
+
+
+def _request_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    if ours := [name for name in _OUR_REQUEST_FIELDS if name in fields]:
+        raise ValueError(f"cannot set {ours[0]}, which the application fills in")
+    try:
+        json.dumps(fields, allow_nan=False)
+    except (TypeError, ValueError):
+        raise ValueError("should hold only what JSON can, so no dates, inf or nan") from None
+    return fields
+
+
+def _confirmation(value: object) -> object:
+    if not isinstance(value, bool) and value != "changes":  # a union would also take 1 for true
+        raise ValueError("is not a choice")
+    return value
+
+
 def _absolute(path: str | Path) -> Path:
     # Path's own methods raise for an unknown user and for a loop of links.
     return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
@@ -74,6 +119,10 @@ def _path(value: object) -> Path:
 
 
 _Address = Annotated[str, AfterValidator(_address)]
+_ModelAddress = Annotated[str, AfterValidator(_model_address)]
+_Identity = Annotated[str, Field(min_length=1, max_length=128)]
+_ContextTokens = Annotated[int, Field(ge=2048, le=10_000_000)]
+_Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _Path = Annotated[Path, BeforeValidator(_path)]
 _Strings = Annotated[tuple[str, ...], Strict(False)]
 _Secret = Annotated[SecretStr, Strict(False)]
@@ -107,7 +156,9 @@ class McpSettings(_Table):
     url: str | None = Field(None, repr=False)
     headers: dict[str, str] = Field(default_factory=dict, repr=False)
     enabled: bool = True
-    confirm: bool = False
+    confirm: Annotated[bool | Literal["changes"], BeforeValidator(_confirmation)] = Field(
+        False, description='true, false or "changes"'
+    )
     deny: _Strings = ()
     timeout: float = Field(60, gt=0, le=3600, description="a number of seconds above 0, up to 3600")
 
@@ -118,15 +169,51 @@ class McpSettings(_Table):
         return self
 
 
-class Settings(_Table):
-    backend: Literal["mock", "local", "live"] = Field("mock", description="mock, local or live")
-    data_dir: _Path = Field(default_factory=lambda: platformdirs.user_data_path("duale-tui"))
-    library: _Path | None = None
-    identity: str = Field("default", min_length=1, max_length=128, description="text of 1 to 128 characters")
+class Profile(_Table):
+    """A named choice of model and Library. What it leaves out comes from the other settings."""
+
+    backend: BackendName | None = Field(None, description="mock, local or live")
     model: str | None = None
-    model_url: _Address = "http://127.0.0.1:11434/v1"
+    model_url: _ModelAddress | None = None
+    library: _Path | None = None
+    identity: _Identity | None = Field(None, description="text of 1 to 128 characters")
+    context_tokens: _ContextTokens | None = Field(None, description="a whole number from 2048 to 10000000")
+    key_variable: str | None = Field(
+        None, pattern=_VARIABLE_NAME, repr=False, description="the name of an environment variable, not the key itself"
+    )
+    extra_body: Annotated[dict[str, Any], AfterValidator(_request_fields)] = Field(default_factory=dict, repr=False)
+    input_price: _Price | None = Field(None, description="the price of a million input tokens, 0 or more")
+    output_price: _Price | None = Field(None, description="the price of a million output tokens, 0 or more")
+    currency: str = Field("USD", min_length=1, max_length=8, description='a code or sign, such as "EUR"')
+    token_limit: int | None = Field(None, ge=1, description="a whole number above 0")
+
+    @model_validator(mode="after")
+    def _both_prices(self) -> Self:
+        if (self.input_price is None) != (self.output_price is None):
+            raise ValueError("should have both input_price and output_price, or neither")
+        return self
+
+    @property
+    def overrides(self) -> dict[str, Any]:
+        """The settings that this profile replaces."""
+        given = {name: value for name in PROFILE_SETTINGS if (value := getattr(self, name)) is not None}
+        return {"backend": "local"} | given if self.model or self.model_url else given
+
+
+class Settings(_Table):
+    backend: BackendName = Field("mock", description="mock, local or live")
+    data_dir: _Path = Field(default_factory=lambda: platformdirs.user_data_path("duale-tui"))
+    profile: str | None = None
+    library: _Path | None = None
+    identity: _Identity = Field("default", description="text of 1 to 128 characters")
+    model: str | None = None
+    model_url: _ModelAddress = "http://127.0.0.1:11434/v1"
     model_key: _Secret | None = None
-    context_tokens: int = Field(8192, ge=2048, le=10_000_000, description="a whole number from 2048 to 10000000")
+    context_tokens: _ContextTokens = Field(8192, description="a whole number from 2048 to 10000000")
+    search_first: bool = True
+    text_encoding: Annotated[str, AfterValidator(_encoding)] = Field(
+        "cp1252", description='the name of a text encoding, such as "cp1252" or "shift_jis"'
+    )
     tools: _Path | None = None
     pace: float = Field(1, ge=0, le=1000, description="a number from 0 to 1000")
     deadline: str = Field("30m", description='a duration in quotes, such as "30m"')
@@ -140,9 +227,12 @@ class Settings(_Table):
     keys: Annotated[dict[str, str], BeforeValidator(_undotted)] = Field(default_factory=dict)
     grants: dict[str, GrantSettings] = Field(default_factory=dict)
     mcp: dict[str, McpSettings] = Field(default_factory=dict)
+    profiles: dict[str, Profile] = Field(default_factory=dict)
 
     sources: dict[str, str] = Field(default_factory=dict)
     """Where each value that is not a default came from, for messages."""
+    base: "Settings | None" = Field(None, repr=False)
+    """These settings as they were before a profile was applied."""
 
     def from_flag(self, name: str) -> bool:
         return self.sources.get(name, "").startswith("--")
@@ -150,8 +240,65 @@ class Settings(_Table):
     def fault(self, name: str, complaint: str) -> SettingsError:
         return SettingsError(f"{self.sources.get(name, name)}: {complaint}")
 
+    def with_profile(self, name: str | None, keep: Collection[str] = ()) -> "Settings":
+        """Return the settings under another profile, or under none. The profile replaces all but `keep`."""
+        base = self.base or self
+        if name is None:
+            return base.model_copy(update={"profile": None, "profiles": self.profiles})
+        if name not in self.profiles:
+            known = f"Choose from: {', '.join(self.profiles)}." if self.profiles else "It has none."
+            raise self.fault("profile", f"{config_path()} has no profile {name[:60]!r}. {known}")
+        values = {key: value for key, value in self.profiles[name].overrides.items() if key not in keep}
+        sources = base.sources | {key: f"{config_path()}: profiles.{name}.{key}" for key in values}
+        return base.model_copy(
+            update=values | {"profile": name, "profiles": self.profiles, "sources": sources, "base": base}
+        )
 
-_FILE_KEYS = [name for name in Settings.model_fields if name not in (*_SECRETS, "sources")]
+    def origin(self) -> Origin:
+        """Return where new Tasks run."""
+        if self.backend == "live":
+            return Origin(backend="live", endpoint=self.endpoint, profile=self.profile)
+        local = self.backend == "local"
+        return Origin(
+            backend=self.backend,
+            identity=self.identity,
+            endpoint=self.model_url if local else None,
+            model=self.model if local else None,
+            library=str(self.library) if self.library else None,
+            profile=self.profile,
+        )
+
+    def budget(self, origin: Origin) -> Budget:
+        """Return the prices and the token limit that the origin's profile gives now."""
+        if (profile := self.profiles.get(origin.profile or "")) is None:
+            return Budget()
+        # Prices are those of one model on one server, and a flag or the picker may have chosen another.
+        priced = profile.model in (None, origin.model) and profile.model_url in (None, origin.endpoint)
+        if not priced or origin.backend == "mock" or profile.input_price is None or profile.output_price is None:
+            return Budget(None, profile.token_limit)
+        return Budget(Prices(profile.input_price, profile.output_price, profile.currency), profile.token_limit)
+
+    def default_deadline(self, now: datetime) -> Deadline:
+        """Return the deadline of a Task that is given none, or raise `SettingsError` if it cannot be used `now`."""
+        try:
+            deadline_instant(deadline := parse_deadline(self.deadline), now)
+        except UsageError as error:
+            raise self.fault("deadline", str(error)) from None
+        return deadline
+
+    def secrets(self) -> list[str]:
+        """Return every key and token that these settings name, longest first, for redaction."""
+        named = [key_in(profile.key_variable) for profile in self.profiles.values()]
+        found = {key.get_secret_value() for key in (self.token, self.model_key, *named) if key}
+        return sorted(found, key=len, reverse=True)
+
+
+_FILE_KEYS = [name for name in Settings.model_fields if name not in (*_SECRETS, "sources", "base")]
+
+
+def key_in(variable: str | None) -> SecretStr | None:
+    value = os.environ.get(variable, "").strip() if variable else ""
+    return SecretStr(value) if value else None
 
 
 def config_path() -> Path:
@@ -160,21 +307,38 @@ def config_path() -> Path:
 
 
 def load_settings(flags: Mapping[str, object]) -> Settings:
-    """Merge the three sources. A flag that is None was not given."""
+    """Merge the three sources and the chosen profile. A flag that is None was not given."""
     path = config_path()
     values = _read_file(path)
     sources = {name: f"{path}: {name}" for name in values}
     # TOML has types, so `pace = true` is a mistake. Flags and variables are all text, and have to be converted.
     _validate(values, sources, strict=None)
+    from_variable, from_flag = set(), set()
     for name in (*_SECRETS, *_FILE_KEYS):
         variable = _variable(name)
         if name not in _TABLES and (value := os.environ.get(variable, "").strip()):
             values[name], sources[name] = value, variable
+            from_variable.add(name)
         if flags.get(name) is not None:
             values[name], sources[name] = flags[name], "--" + name.replace("_", "-")
+            from_flag.add(name)
     if "token" in values:
         values.setdefault("backend", "live")
-    return _validate(values, sources, strict=False)
+    settings = _validate(values, sources, strict=False)
+    _check_deadline(settings)
+    # A profile ranks just below the source that chose it, so a variable left in the shell cannot undo --profile.
+    keep = from_flag if "profile" in from_flag else from_flag | from_variable
+    return settings.with_profile(settings.profile or None, keep)
+
+
+def _check_deadline(settings: Settings) -> None:
+    """Refuse a deadline that could never be used. A time that has passed matters only when a Task is started."""
+    try:
+        deadline = parse_deadline(settings.deadline)
+    except UsageError as error:
+        raise settings.fault("deadline", str(error)) from None
+    if not isinstance(deadline, datetime) or deadline.tzinfo is None:
+        settings.default_deadline(datetime.fromtimestamp(0, UTC))
 
 
 def _validate(values: dict[str, Any], sources: dict[str, str], *, strict: bool | None) -> Settings:
@@ -203,21 +367,29 @@ def _read_file(path: Path) -> dict[str, Any]:
         raise SettingsError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
         raise SettingsError(f"{path} is not valid TOML: {error}.") from None
-    for name, value in values.items():
+    for name in values:
         if name in _SECRETS:
             raise SettingsError(f"{path}: {name} is a secret and is not read from a file. Set {_variable(name)}.")
         if name not in _FILE_KEYS:
             raise SettingsError(f"{path}: {name} is not a setting. Allowed: {', '.join(_FILE_KEYS)}.")
-        if name in _PATHS and isinstance(value, str) and value and not value.startswith("~"):
-            values[name] = path.parent / value
+    profiles = values.get("profiles")
+    for table in (values, *(profiles.values() if isinstance(profiles, dict) else ())):
+        _resolve_paths(table, path.parent)
     return values
+
+
+def _resolve_paths(table: object, folder: Path) -> None:
+    if isinstance(table, dict):
+        for name in _PATHS:
+            if isinstance(value := table.get(name), str) and value and not value.startswith("~"):
+                table[name] = folder / value
 
 
 def _complaint(error: ValidationError, sources: dict[str, str]) -> str:
     fault = error.errors()[0]
     name, *inner = map(str, fault["loc"])
     where = ".".join([sources[name], *inner])
-    tables: dict[str, type[_Table]] = {"mcp": McpSettings, "grants": GrantSettings}
+    tables: dict[str, type[_Table]] = {"mcp": McpSettings, "grants": GrantSettings, "profiles": Profile}
     fields, key = (
         (tables[name].model_fields, inner[1]) if name in tables and inner[1:] else (Settings.model_fields, name)
     )

@@ -93,7 +93,7 @@ def test_a_file_that_was_named_has_to_exist(monkeypatch):
         ("grants.me.block = []", "grants.me.block is not a setting. Allowed: allow, deny."),
         ("[mcp.time]", "mcp.time should have either command or url."),
         ("mcp.time = {command = 'x', cwd = 'y'}", "mcp.time.cwd is not a setting. Allowed: command, args, "),
-        ("mcp.time = {command = 'x', confirm = 'no'}", "mcp.time.confirm should be true or false."),
+        ("mcp.time = {command = 'x', confirm = 'no'}", "mcp.time.confirm should be true, false or"),
         ("mcp.time = {command = 'x', args = [1]}", "mcp.time.args.0 should be text, in quotes."),
         ("mcp.time = {command = 'x', timeout = 0}", "mcp.time.timeout should be a number of seconds"),
     ],
@@ -135,7 +135,7 @@ def test_secrets_are_in_no_repr_and_no_complaint(monkeypatch):
 
 def test_the_manual_has_every_key_and_its_example_loads():
     manual = MANUAL.read_text()
-    keys = {*Settings.model_fields, *McpSettings.model_fields} - {"sources", "token", "model_key"}
+    keys = {*Settings.model_fields, *McpSettings.model_fields} - {"sources", "base", "token", "model_key"}
     assert {key for key in keys if not re.search(rf"`\[?{key}[`.\]]", manual)} == set()
     configure(re.search(r"```toml\n(.*?)```", manual, re.S)[1])
     assert load_settings({}).mcp["time"].args == ("mcp-server-time",)
