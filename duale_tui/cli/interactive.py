@@ -28,6 +28,7 @@ from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import UsageError
 from duale_tui.settings import Settings
 from duale_tui.ui.app import DualeApp
+from duale_tui.ui.quitting import Quit
 
 
 async def open_app(_: Namespace, settings: Settings) -> Exit:
@@ -53,12 +54,12 @@ async def run_app(kind: type[DualeApp], settings: Settings, *, log: Path, clock:
                 async for number in signals:
                     if number != signal.SIGINT:  # Ctrl+C is a key in the app, and a signal only inside $EDITOR
                         await app.main.ready.wait()  # a screen cannot be taken down while it is being put up
-                        app.exit([])
+                        app.exit()
 
             async with background_tasks() as group:
                 group.start_soon(leave_on_signal)
                 group.start_soon(collect_when_quiet, lambda: app.gate.admitted)
-                to_stop = await app.run_async() or []
+                to_stop = workspace.running_remotely() if await app.run_async() is Quit.STOP else []
         await workspace.wind_down(to_stop)
         for state in to_stop:
             if not state.ended:

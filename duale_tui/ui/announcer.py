@@ -36,7 +36,7 @@ class Announcer:
         workspace, keys = self._workspace, keys_of(self._app)
         ended, self._ended = self._ended, []
         ring = bool(ended) and not self._app.app_focus
-        for entry in filter(None, map(workspace.known.entries.get, ended)):
+        for entry in filter(None, map(workspace.entries.get, ended)):
             if entry.ending and not self._is_showing(entry.task_id) and self._may_toast():
                 label, ring = STATUS_LABELS[ENDING_STATUS[entry.ending]], True
                 message = f"{one_line(entry.title, 80)}\n{keys['unread']} in a pane opens it."
@@ -47,7 +47,7 @@ class Announcer:
                     timeout=TOAST_SECONDS,
                 )
 
-        waiting = {(request.task_id, request.tool_call_id): request for request in workspace.approvals.pending}
+        waiting = {(request.task_id, request.tool_call_id): request for request in workspace.pending_approvals}
         for key in waiting.keys() - self._announced_calls:
             ring = True
             if not self._is_showing(key[0]):
@@ -58,9 +58,7 @@ class Announcer:
         if ring and self._bell:
             self._app.bell()
         news = [
-            f"{count} {word}"
-            for count, word in ((len(waiting), "to approve"), (workspace.known.unread, "unread"))
-            if count
+            f"{count} {word}" for count, word in ((len(waiting), "to approve"), (workspace.unread, "unread")) if count
         ]
         self._app.title = f"({', '.join(news)}) duale-tui" if news else "duale-tui"
 

@@ -10,7 +10,6 @@ from textual.reactive import Reactive
 from textual.screen import Screen
 from textual.theme import Theme
 
-from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.text import clean
 from duale_tui.settings import Settings
 from duale_tui.ui.commands import Command, binding_commands
@@ -20,6 +19,7 @@ from duale_tui.ui.internals.screen import LeanScreen
 from duale_tui.ui.key_gate import KeyGate
 from duale_tui.ui.keys import Keys
 from duale_tui.ui.main_screen import MainScreen
+from duale_tui.ui.quitting import Quit, quit_dialog
 from duale_tui.ui.themes import DARK, LIGHT
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.scenarios import SCENARIOS
@@ -28,12 +28,14 @@ from duale_tui.workspace.workspace import Workspace
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
 
 
-class DualeApp(TerminalApp[list[TaskState]]):
-    """It exits with the live Tasks that the user wants stopped."""
+class DualeApp(TerminalApp[Quit]):
+    """It exits with what the user chose for the running Tasks, or None if they were not asked."""
 
     TITLE = "duale-tui"
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
+    CAN_STAY = True
+    """Whether the process can go on with its Tasks after the app has closed."""
 
     theme = Reactive(DARK.name)  # starting in Textual's own would have every stylesheet parsed twice
 
@@ -52,7 +54,7 @@ class DualeApp(TerminalApp[list[TaskState]]):
 
     @cached_property
     def keys(self) -> Keys:
-        """It imports every region, which the first frame does without unless there are keys to check."""
+        """Made on first use, since it imports the other screens for their bindings."""
         from duale_tui.ui.key_contexts import KEY_CONTEXTS
 
         return Keys(KEY_CONTEXTS, self._settings)
@@ -116,18 +118,16 @@ class DualeApp(TerminalApp[list[TaskState]]):
         self.notify(f"Nothing was stopped. To quit, press {self.keys['quit']}.")
 
     async def action_quit(self) -> None:
-        from duale_tui.ui.quitting import live_tasks, quit_dialog
-
         def leave(answer: str | None) -> None:
             if answer:
-                self.exit(live_tasks(self.workspace) if answer == "stop" else [])
+                self.exit(Quit(answer))
 
-        if (dialog := quit_dialog(self.workspace)) is None:
-            self.exit([])
+        if (dialog := quit_dialog(self.workspace, can_stay=self.CAN_STAY)) is None:
+            self.exit()
         elif not self.screen.has_class("-quit"):
             await self.push_screen(dialog.add_class("-quit"), leave)
 
-    def exit(self, result: list[TaskState] | None = None, return_code: int = 0, message: Any = None) -> None:
+    def exit(self, result: Quit | None = None, return_code: int = 0, message: Any = None) -> None:
         self.write_control(_RESTORE_TITLE)
         super().exit(result, return_code, message)
 
@@ -136,4 +136,4 @@ class DualeApp(TerminalApp[list[TaskState]]):
 
     async def _choose_theme(self, name: str) -> None:
         self.theme = name
-        in_background(self.main, partial(self.workspace.journal.remember, "theme", name))
+        in_background(self.main, partial(self.workspace.remember, "theme", name))

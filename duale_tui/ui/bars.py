@@ -51,10 +51,10 @@ class Header(Line):
 
     def _counts(self, workspace: Workspace) -> list[Content]:
         now = workspace.clock.now()
-        statuses = Counter(_COUNTED_AS[state.status(now)] for state in workspace.known.unended.values())
-        counts = [(len(workspace.approvals.pending), "to approve", "bold " + TONE_STYLES["doubt"])]
+        statuses = Counter(_COUNTED_AS[state.status(now)] for state in workspace.unended.values())
+        counts = [(len(workspace.pending_approvals), "to approve", "bold " + TONE_STYLES["doubt"])]
         counts += [(statuses[word], word, TONE_STYLES["active"]) for word in dict.fromkeys(_COUNTED_AS.values())]
-        counts.append((workspace.known.unread, "unread", MUTED))
+        counts.append((workspace.unread, "unread", MUTED))
         return [Content.styled(f"{count:,} {word}", style) for count, word, style in counts if count] or [Content()]
 
 

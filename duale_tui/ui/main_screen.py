@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING
 
 import anyio
 from textual import events, getters, on
@@ -26,15 +25,14 @@ from duale_tui.ui.intents import Intent, Wanted
 from duale_tui.ui.internals.screen import LeanScreen
 from duale_tui.ui.pacing import Pacing
 from duale_tui.ui.panes.arrangement import MAX_PANES
+from duale_tui.ui.stage import Stage
+from duale_tui.ui.task_actions import TaskActions
 from duale_tui.ui.typing_guard import TypingGuard
 from duale_tui.workspace.workspace import Workspace
 
-if TYPE_CHECKING:
-    from duale_tui.ui.stage import Stage
-
 
 def _load_ahead() -> None:
-    """Load what the first frame does without, and the first answer or Stop should not wait for."""
+    """Load in a thread what the first answer or Stop would otherwise wait for."""
     event_reader()
     import_module("duale_tui.ui.markdown.view").preload()
     import_module("duale_tui.ui.dialogs.stop")
@@ -55,7 +53,6 @@ class MainScreen(LeanScreen[None]):
         Binding("ctrl+c,super+c", "copy_text"),
     ]
 
-    stage: "Stage"
     header = getters.query_one(Header)
     composer = getters.query_one(Composer)
     footer = getters.query_one(Footer)
@@ -66,13 +63,15 @@ class MainScreen(LeanScreen[None]):
         self._workspace, self._settings, self._preferences = workspace, settings, preferences
         self._backend: Backend | None = None
         self.ready = anyio.Event()
-        """Set once every region is there."""
+        """Set once it can take keys, or be closed."""
+        self.stage = Stage(workspace)
         self._typing = TypingGuard()
         self.pacing = Pacing(workspace, partial(self.call_next, self.draw), partial(self.call_next, self._draw_text))
 
     def compose(self) -> ComposeResult:
         yield Header()
         yield Static(id="journal-fault", classes="fault", markup=False)
+        yield self.stage
         yield Composer()
         yield Static(id="draft-fault", classes="fault", markup=False)
         yield Footer()
@@ -83,43 +82,28 @@ class MainScreen(LeanScreen[None]):
             workspace,
             self.composer,
             self.query_one("#draft-fault", Static),
-            Options.model_construct(deadline=self._settings.deadline),
+            Options(deadline=self._settings.deadline),
             DraftKeeper(workspace.journal, self._preferences.get(PREFERENCE)),
             lambda task_id: self.stage.bring(task_id),
         )
-        await self.drafting.reopen()
-        with self.first_frame():
-            self.header.draw(workspace, self._backend)
-            self.drafting.draw({})
-        await self._set_the_stage()
-        self.ready.set()
-        self.call_after_refresh(in_background, self, self._reopen)
-
-    async def _set_the_stage(self) -> None:
-        """Its modules and widgets would hold up the first frame. No other message is handled until they are there."""
-        from duale_tui.ui.stage import Stage
-        from duale_tui.ui.task_actions import TaskActions
-
-        workspace = self._workspace
-        self.stage = Stage(workspace)
-        await self.mount(self.stage, before=self.composer)
         self._arrangement = self.stage.deck.arrangement
         self.actions = TaskActions(workspace, self, self.stage)
         self._announcer = Announcer(self.app, workspace, self.stage.is_showing, bell=self._settings.bell)
-        workspace.known.on_change.append(self.pacing.changed)
-        workspace.known.on_event.append(self._hear)
+        self._unsubscribe = workspace.subscribe(self.pacing.changed, self._hear)
+        await self.drafting.reopen()
         await self.stage.refit()
+        self.ready.set()
+        self.call_after_refresh(in_background, self, self._reopen)
 
     async def on_unmount(self) -> None:
-        self._workspace.known.on_change.remove(self.pacing.changed)
-        self._workspace.known.on_event.remove(self._hear)
+        self._unsubscribe()
         self.pacing.stop()
         await self.drafting.close()
 
     async def _reopen(self) -> None:
         unended = await self._workspace.reopen()
         for task_id in [*(state.task_id for state in unended[-MAX_PANES:]), self.drafting.target]:
-            if task_id and task_id in self._workspace.known.entries:
+            if task_id and task_id in self._workspace.entries:
                 await self.stage.bring(task_id)
         await anyio.to_thread.run_sync(_load_ahead)
         self._backend = await self._workspace.open_backend(self._workspace.home)
@@ -133,12 +117,12 @@ class MainScreen(LeanScreen[None]):
             if pane.entry.unread and self.app.app_focus and self.stage.is_showing(task_id):
                 workspace.mark_read(pane.entry)
         self.stage.draw()
-        if self.stage.deck.panes.keys() - workspace.known.entries.keys():  # another process forgot it
+        if self.stage.deck.panes.keys() - workspace.entries.keys():  # another process forgot it
             self.call_later(self.stage.refit)
         self.header.draw(workspace, self._backend)
         self.footer.draw(self.drafting.draw(numbers))
         self._announcer.announce()
-        if (fault := workspace.journal.fault) or self.journal_fault.display:
+        if (fault := workspace.journal_fault) or self.journal_fault.display:
             self.journal_fault.display = bool(fault)
             if self.journal_fault.content != (text := clean(f"Not being recorded. {fault}")):
                 self.journal_fault.update(text)
@@ -162,7 +146,7 @@ class MainScreen(LeanScreen[None]):
             return
         self.pacing.hear(envelope.event)
         self._announcer.hear(envelope)
-        if isinstance(envelope.event, TaskNotSent) and (state := self._workspace.known.state(envelope.task_id)):
+        if isinstance(envelope.event, TaskNotSent) and (state := self._workspace.state(envelope.task_id)):
             self.call_next(self.drafting.not_sent, state)
 
     async def on_resize(self) -> None:

@@ -1,13 +1,14 @@
 """How soon the screen is drawn after each kind of change: streamed text quickly, and the rest on a slower tick."""
 
+import asyncio
 from collections.abc import Callable
 
 from textual import events
 
 from duale_tui.sdk.events import Event, ToolUse, TraceEvent
-from duale_tui.ui.frame_clock import FRAME_SECONDS, FrameClock
 from duale_tui.workspace.workspace import Workspace
 
+FRAME_SECONDS = 1 / 15
 TICK_SECONDS = 0.25
 IDLE_TICK_SECONDS = 2.0
 CROWD = 16
@@ -15,6 +16,46 @@ CROWD = 16
 CROWDED_FRAME_SECONDS = 0.09
 CHARACTER_SECONDS, COMMAND_SECONDS = 0.01, 0.04
 """About how long each takes from arriving to being painted, when no frame gets in its way."""
+
+
+class FrameClock:
+    """Calls `draw` at most once a period, and only when asked to."""
+
+    def __init__(self, draw: Callable[[], object]) -> None:
+        self.period = FRAME_SECONDS
+        self._draw = draw
+        self._loop = asyncio.get_running_loop()
+        self._last = 0.0
+        self._armed: asyncio.TimerHandle | None = None
+        self._due = 0.0
+        self._postponed = False
+
+    def request(self) -> None:
+        """Draw as soon as the frame rate allows."""
+        self._arm(self._last + self.period)
+
+    def request_within(self, seconds: float) -> None:
+        self._arm(self._loop.time() + seconds)
+
+    def postpone(self, seconds: float) -> None:
+        """Put off a frame that is about to be drawn, but only once, so that a held key cannot keep it off for ever."""
+        if self._armed and not self._postponed and self._due < (later := self._loop.time() + seconds):
+            self._armed.cancel()
+            self._armed, self._postponed = self._loop.call_at(later, self._fire), True
+
+    def stop(self) -> None:
+        if self._armed:
+            self._armed.cancel()
+        self._armed = None
+
+    def _arm(self, due: float) -> None:
+        if self._armed is None or due < self._due:
+            self.stop()
+            self._due, self._armed = due, self._loop.call_at(due, self._fire)
+
+    def _fire(self) -> None:
+        self._armed, self._last, self._postponed = None, self._loop.time(), False
+        self._draw()
 
 
 class Pacing:
@@ -37,11 +78,11 @@ class Pacing:
 
     def go_on(self, *, behind_a_dialog: bool) -> None:
         """Ask for the next frames. Behind a dialog text moves only on the tick, which leaves the time to its keys."""
-        running = len(self._workspace.jobs.running)
+        running = self._workspace.followed_count
         self._tick = 2 * TICK_SECONDS if running > CROWD else TICK_SECONDS
         period = CROWDED_FRAME_SECONDS if running > CROWD else FRAME_SECONDS
         self._text_frames.period = self._tick if behind_a_dialog else period
-        if self._workspace.known.unended:
+        if self._workspace.unended:
             if behind_a_dialog:
                 self._text_frames.stop()  # one that was asked for at the quicker pace
             self._text_frames.request()

@@ -71,7 +71,7 @@ class Stage(Vertical):
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
-        self.task_list = TaskList(workspace.known, workspace.home).add_class("region")
+        self.task_list = TaskList(workspace).add_class("region")
         self.deck, self.trace = PaneDeck(workspace), TracePanel(workspace)
         self.upper = Horizontal(self.task_list, self.deck, id="upper")
         self._workspace = workspace
@@ -118,14 +118,14 @@ class Stage(Vertical):
         """Leave the composer for the pane it aims at, or any other region for the current pane."""
         if self.deck.has_focus_within:
             self._zoomed = False
-        if task_id in self._workspace.known.entries and task_id:
+        if task_id in self._workspace.entries and task_id:
             await self.open(task_id, focus=True)
         else:
             await self._go("panes")
 
     async def refit(self) -> None:
         """Show what fits."""
-        for task_id in [task_id for task_id in self.deck.panes if task_id not in self._workspace.known.entries]:
+        for task_id in [task_id for task_id in self.deck.panes if task_id not in self._workspace.entries]:
             self.deck.arrangement.close(task_id)
         width, height = self.app.size
         list_width = max(26, min(40, width // 5))
@@ -141,14 +141,14 @@ class Stage(Vertical):
         self.task_list.display = list_alone or (with_list and not self._zoomed)
         self.task_list.styles.width = "1fr" if list_alone else list_width
         await self.deck.refit(width - list_width * with_list, zoomed=self._zoomed)
-        self.call_after_refresh(self._workspace.known.changed)
+        self.call_after_refresh(self._workspace.notify_changed)
         self.draw()
 
     async def _go(self, region: _Region | None) -> None:
         """Rearrange, and move focus to a region unless it is None."""
         self._front = region or self._front
         await self.refit()
-        if region == "panes" and self.deck.current is None and self._workspace.known.entries:
+        if region == "panes" and self.deck.current is None and self._workspace.entries:
             region = self._front = "list"
             await self.refit()
         targets: dict[str | None, Widget | None] = {"list": self.task_list, "trace": self.trace.tree_view}
@@ -169,8 +169,8 @@ class Stage(Vertical):
 
     @on(TaskList.OlderWanted)
     def _list_older(self) -> None:
-        if self._workspace.archive.has_older and not any(worker.node is self for worker in self.workers):
-            in_background(self, self._workspace.archive.list_older)
+        if self._workspace.has_older and not any(worker.node is self for worker in self.workers):
+            in_background(self, self._workspace.list_older)
 
     @on(TraceTree.Changed)
     def _trace_changed(self) -> None:
@@ -193,14 +193,14 @@ class Stage(Vertical):
         return self.deck.arrangement.current
 
     async def action_want(self, intent: str) -> None:
-        task_id, waiting = self._subject(), self._workspace.approvals
-        if intent == Intent.APPROVE and waiting.pending and not waiting.first_for(task_id or ""):
-            await self.open(task_id := waiting.pending[0].task_id, focus=True)
+        task_id, waiting = self._subject(), self._workspace.pending_approvals
+        if intent == Intent.APPROVE and waiting and not self._workspace.approval_for(task_id or ""):
+            await self.open(task_id := waiting[0].task_id, focus=True)
         if task_id is None:
             self.notify("Open a Task first.")
             return
         with faults_as_toasts(self):
-            self.screen.post_message(Wanted(Intent(intent), await self._workspace.known.load(task_id)))
+            self.screen.post_message(Wanted(Intent(intent), await self._workspace.load(task_id)))
 
     @on(TracePanel.ParentWanted)
     async def action_parent(self) -> None:
@@ -210,7 +210,7 @@ class Stage(Vertical):
             self.notify("This Task has no parent in the journal.")
 
     async def action_unread(self) -> None:
-        unread = [entry for entry in self._workspace.known.entries.values() if entry.unread]
+        unread = [entry for entry in self._workspace.entries.values() if entry.unread]
         if unread:
             await self.open(max(unread, key=lambda entry: entry.number).task_id, focus=True)
         else:

@@ -47,11 +47,11 @@ class TaskActions:
         await actions[intent](state)
 
     async def search(self) -> None:
-        from duale_tui.ui.dialogs.picker import TaskSearch
+        from duale_tui.ui.dialogs.search import TaskSearch
 
         async def open_found(task_id: TaskId | None) -> None:
             with faults_as_toasts(self._screen):
-                if task_id and await self._workspace.archive.find(task_id):
+                if task_id and await self._workspace.find(task_id):
                     await self._stage.open(task_id, focus=True)
 
         await self._screen.app.push_screen(TaskSearch(self._workspace), open_found)
@@ -69,7 +69,7 @@ class TaskActions:
 
         def request(reason: str, branches_too: bool) -> None:
             for each in [state, *(branches if branches_too else ())]:
-                workspace.jobs.stop_soon(each, reason)
+                workspace.stop_soon(each, reason)
             self._stage.deck.draw()  # so that the repaint as the dialog closes already says so
 
         number = self._stage.deck.arrangement.numbers.get(state.task_id)
@@ -97,7 +97,7 @@ class TaskActions:
         await self._stage.open(state.task_id, focus=self._stage.has_focus_within)
 
     async def approve(self, state: TaskState) -> None:
-        if (request := self._workspace.approvals.first_for(state.task_id)) is None:
+        if (request := self._workspace.approval_for(state.task_id)) is None:
             await self._screen.app.push_screen(Choice("Nothing to approve", Content("No Tool Call is waiting.")))
             return
         due = Content.styled(f"Unless approved by {request.due.astimezone():%H:%M:%S}, it is not run.", MUTED)
@@ -126,7 +126,7 @@ class TaskActions:
 
     async def export(self, state: TaskState) -> None:
         async def write(suffix: str) -> None:
-            text = await self._workspace.archive.export(state.task_id, "json" if suffix == "json" else "md")
+            text = await self._workspace.export(state.task_id, "json" if suffix == "json" else "md")
             path = await anyio.to_thread.run_sync(_write_new_file, state.task_id, suffix, text)
             self._screen.notify(f"Exported to {path}")
 
@@ -134,10 +134,10 @@ class TaskActions:
         await self._ask(Choice("Export", text, Answer("md", "Markdown"), Answer("json", "JSON"), focus="md"), write)
 
     async def forget(self, state: TaskState) -> None:
-        chain = await self._workspace.archive.forgettable_chain(state.task_id)
+        chain = await self._workspace.forgettable_chain(state.task_id)
 
         async def erase(_: str) -> None:
-            erased = await self._workspace.archive.forget(state.task_id)
+            erased = await self._workspace.forget(state.task_id)
             await self._stage.refit()
             self._screen.notify(f"Forgot {counted(len(erased), 'Task')}.")
 
@@ -155,14 +155,14 @@ class TaskActions:
         )
 
     async def _decide(self, request: ApprovalRequest, answer: str) -> None:
-        if not self._workspace.approvals.decide(request, answer == "approve"):
+        if not await self._workspace.decide(request, answer == "approve"):
             raise UsageError(f"{request.name} was no longer waiting, so it was not run.")
 
     async def _rerun(self, state: TaskState) -> None:
         await self.start(await self._workspace.draft_like(state))
 
     def _subject(self, state: TaskState) -> Content:
-        entry = self._workspace.known.entries.get(state.task_id)
+        entry = self._workspace.entries.get(state.task_id)
         title = one_line(entry.title if entry else "", 140)
         return Content.assemble(
             (title, "bold"), "\n", (clean(f"{state.task_id} · {state.origin.backend}"), MUTED), "\n"

@@ -180,7 +180,7 @@ async def test_an_ended_task_that_leaves_the_screen_is_not_held(app):
         first.complete("Done.")
         await user.sees("Completed")
         await user.start("Second")
-        await eventually(lambda: gc.collect() >= 0 and user.workspace.known.state(first.task_id) is None, seconds=10)
+        await eventually(lambda: gc.collect() >= 0 and user.workspace.state(first.task_id) is None, seconds=10)
 
 
 async def test_an_approval_takes_no_keystroke_and_needs_a_deliberate_yes(app):

@@ -84,7 +84,7 @@ async def test_the_list_starts_with_the_newest_and_pages_in_the_rest(app):
         await user.workspace.journal._change("UPDATE tasks SET ending = 'stopped'")
     async with app() as user:
         await user.sees(f"Task {PAGE_SIZE + 19}.")
-        assert len(user.workspace.known.entries) == PAGE_SIZE
+        assert len(user.workspace.entries) == PAGE_SIZE
         await user.press("ctrl+l", "G")
         await eventually(lambda: user.app.main.stage.task_list.row_count == PAGE_SIZE + 20)
         await user.press("G")

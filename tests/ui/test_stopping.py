@@ -1,8 +1,9 @@
 import pytest
 
 from duale_tui.sdk.errors import RefusedError
+from duale_tui.ui.quitting import Quit
 from tests.clocks import eventually
-from tests.ui.driving import LIVE, problem
+from tests.ui.driving import LIVE, MOCK, problem
 
 
 async def test_stopping_a_parent_leaves_its_branches_to_complete(app):
@@ -106,19 +107,20 @@ async def test_quitting_with_a_task_running_asks_first_and_ctrl_c_does_not_quit(
         await user.press("ctrl+c")
         await user.sees("To quit, press ctrl+q")
         await user.press("ctrl+q", "ctrl+q")
-        await user.sees("1 Task running in this process will be stopped")
+        await user.sees("1 Task running on this machine")
         await user.press("escape")
         assert (user.app.screen, user.app.return_value) == (user.app.main, None)
         await user.press("ctrl+q", "enter")
-        await eventually(lambda: user.app.return_value == [])
+        await eventually(lambda: user.app.return_value is Quit.LEAVE)
 
 
-@pytest.mark.parametrize(("keys", "stopped"), [(["enter"], 0), (["tab", "enter"], 1)])
-async def test_live_tasks_can_be_left_or_stopped_on_quitting(app, keys, stopped):
-    async with app(origin=LIVE) as user:
+@pytest.mark.parametrize(("keys", "choice"), [(["enter"], Quit.LEAVE), (["tab", "enter"], Quit.STOP)])
+@pytest.mark.parametrize(("origin", "told"), [(LIVE, "on Duale AI will go on"), (MOCK, "running on this machine")])
+async def test_tasks_can_be_left_or_stopped_on_quitting(app, keys, choice, origin, told):
+    async with app(origin=origin) as user:
         await user.send("Work")
         await user.press("ctrl+q")
-        await user.sees("on Duale AI will go on")
+        await user.sees(told)
         await user.press(*keys)
         await eventually(lambda: user.app.return_value is not None)
-        assert len(user.app.return_value) == stopped
+        assert user.app.return_value is choice

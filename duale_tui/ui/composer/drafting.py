@@ -19,7 +19,7 @@ from duale_tui.ui.composer.history import History
 from duale_tui.ui.composer.keeping import DraftKeeper, SavedDraft
 from duale_tui.ui.composer.options import Options
 from duale_tui.ui.faults import faults_as_toasts, in_background
-from duale_tui.ui.frame_clock import FrameClock
+from duale_tui.ui.pacing import FrameClock
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.sending import WITHDRAWN
 from duale_tui.workspace.workspace import Workspace

@@ -17,6 +17,7 @@ from duale_tui.workspace.workspace import Workspace
 class DemoApp(DualeApp):
     # Textual would look for the stylesheet beside this file.
     CSS_PATH = f"../{DualeApp.CSS_PATH}"
+    CAN_STAY = False
 
     def __init__(self, workspace: Workspace, settings: Settings, preferences: Mapping[str, str]) -> None:
         super().__init__(workspace, settings, preferences)

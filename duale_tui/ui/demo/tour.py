@@ -101,7 +101,7 @@ class Tour:
 
     async def _submit(self) -> TaskState:
         """Press Enter, and return the new Task once it runs in its pane."""
-        deck, known = self._app.main.stage.deck, set(self._app.workspace.known.entries)
+        deck, known = self._app.main.stage.deck, set(self._app.workspace.entries)
         await self._press_key("enter")
         await until(lambda: deck.current and deck.current.state.task_id not in known)
         assert deck.current is not None

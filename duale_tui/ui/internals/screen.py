@@ -1,7 +1,5 @@
 """The base of every screen. It decides when to paint, and its compositor decides what."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
 from textual import events, on
@@ -29,15 +27,6 @@ class LeanScreen(Screen[T]):
 
     def repaint(self) -> None:
         super().refresh()
-
-    @contextmanager
-    def first_frame(self) -> Iterator[None]:
-        """Lay out what is mounted so far, and paint it once the caller has filled it in."""
-        self._is_mounted = True  # Textual says so only after `on_mount`, and lays out nothing before
-        self._refresh_layout(self.app.size)
-        yield
-        self._paint_whole()
-        self._opening = True
 
     def notify_style_update(self) -> None:
         super().notify_style_update()

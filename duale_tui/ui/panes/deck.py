@@ -49,7 +49,7 @@ class PaneDeck(Horizontal):
         self.welcome.update(welcome(self._workspace.home, keys_of(self.app), short=self.size.height < 11))
 
     def parent_of(self, task_id: TaskId) -> TaskId | None:
-        entries = self._workspace.known.entries
+        entries = self._workspace.entries
         parent_id = entries[task_id].parent_task_id if task_id in entries else None
         return parent_id if parent_id in entries else None
 
@@ -77,14 +77,13 @@ class PaneDeck(Horizontal):
             self.empty.display = not self.panes
 
     async def _add(self, task_id: TaskId) -> None:
-        known = self._workspace.known
         state = None
         with faults_as_toasts(self):
-            state = await known.load(task_id)
-        if state is None or task_id not in known.entries:
+            state = await self._workspace.load(task_id)
+        if state is None or task_id not in self._workspace.entries:
             self.arrangement.close(task_id)
             return
-        pane = TaskPane(self._workspace, known.entries[task_id], state)
+        pane = TaskPane(self._workspace, self._workspace.entries[task_id], state)
         pane.display = False
         await self.mount(pane)
         self.panes[task_id] = pane

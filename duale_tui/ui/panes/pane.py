@@ -102,7 +102,7 @@ class TaskPane(Vertical, can_focus=True):
             self.instruction, Content(one_line(self.entry.title, 300) if title.cell_length > room and not short else "")
         )
 
-        approval = workspace.approvals.first_for(state.task_id)
+        approval = workspace.approval_for(state.task_id)
         self.stop_button.display = not state.ended
         self.review_button.display = approval is not None
         self.again_button.display = state.status(now) in (Status.NOT_SENT, Status.OUTCOME_NOT_SEEN)
@@ -115,8 +115,7 @@ class TaskPane(Vertical, can_focus=True):
         if has_text and state.ended:  # until then the text has its own, faster clock
             self.answer.sync()
         elif not has_text:
-            job = workspace.jobs.running.get(state.task_id)
-            doing = wording.activity(state, now, job.activity if job else "")
+            doing = wording.activity(state, now, workspace.activity(state))
             if not _same(self.activity, doing):
                 self.activity.update(doing, layout=False)
 
@@ -125,7 +124,7 @@ class TaskPane(Vertical, can_focus=True):
         if self.answer.display and self._feed():
             self.answer.sync()
         else:
-            self._workspace.known.changed()
+            self._workspace.notify_changed()
 
     def _feed(self) -> bool:
         """Give the answer view whatever text it lacks, and return whether there is any."""

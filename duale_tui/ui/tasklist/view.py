@@ -9,7 +9,6 @@ from textual.message import Message
 
 from duale_tui.journal.entries import Entry
 from duale_tui.sdk.backend import capabilities_of
-from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.text import one_line
 from duale_tui.ui.line import show_border
@@ -17,7 +16,7 @@ from duale_tui.ui.row_view import Row, RowView, fit
 from duale_tui.ui.tasklist.lineage import Listed, lineage
 from duale_tui.ui.themes import toned
 from duale_tui.wording import STATUS_LABELS
-from duale_tui.workspace.known import KnownTasks
+from duale_tui.workspace.workspace import Workspace
 
 PAGE_IN_MARGIN = 50
 
@@ -38,9 +37,9 @@ class TaskList(RowView):
     class OlderWanted(Message):
         pass
 
-    def __init__(self, known: KnownTasks, home: Origin) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         super().__init__()
-        self._known, self._home = known, home
+        self._workspace = workspace
         self._listed: list[Listed] = []
         self._folded: set[TaskId] = set()
         self._revision = -1
@@ -56,12 +55,12 @@ class TaskList(RowView):
 
     def draw(self, pane_numbers: Mapping[TaskId, int]) -> None:
         self._pane_numbers = pane_numbers
-        if self._revision != self._known.revision:
+        if self._revision != self._workspace.revision:
             self._relist()
         self.sync()
 
     def select(self, task_id: TaskId) -> None:
-        if self._revision != self._known.revision:
+        if self._revision != self._workspace.revision:
             self._relist()
         if (index := self._index_of(task_id)) is not None:
             self.cursor = index
@@ -71,18 +70,24 @@ class TaskList(RowView):
         super().sync()
         # A row has room only for its status's symbol, so the word is here.
         entry = self.selected if self.has_focus else None
-        word = toned(STATUS_LABELS[self._known.status(entry)]) if entry else Content("" if self._listed else "none yet")
+        word = (
+            toned(STATUS_LABELS[self._workspace.status(entry)])
+            if entry
+            else Content("" if self._listed else "none yet")
+        )
         show_border(self, Content("Tasks"), word)
 
     def row(self, index: int, width: int) -> Row:
         listed = self._listed[index]
         entry = listed.entry
-        label = STATUS_LABELS[self._known.status(entry)]
+        label = STATUS_LABELS[self._workspace.status(entry)]
         number = self._pane_numbers.get(entry.task_id)
         mark = f" {number}" if number else " •" if entry.unread else ""
         folded = f" +{listed.hidden}" if listed.hidden else ""
         elsewhere = (
-            f" {entry.origin.backend}" if entry.origin.backend != self._home.backend and not listed.guides else ""
+            f" {entry.origin.backend}"
+            if entry.origin.backend != self._workspace.home.backend and not listed.guides
+            else ""
         )
         room = width - len(listed.guides) - 2 - len(folded + elsewhere + mark)
         return (
@@ -113,7 +118,7 @@ class TaskList(RowView):
 
     def _relist(self) -> None:
         selected, was_at = self.selected, self.cursor
-        self._revision, self._listed = self._known.revision, lineage(self._known.entries, self._folded)
+        self._revision, self._listed = self._workspace.revision, lineage(self._workspace.entries, self._folded)
         # The cursor stays on its Task, so that a key never acts on a row that has just slid under it.
         if selected and (index := self._index_of(selected.task_id)) is not None:
             self.cursor = index

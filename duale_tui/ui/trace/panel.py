@@ -67,7 +67,7 @@ class TracePanel(Horizontal):
         tree = self.tree_view
         if self._state_id != (state_id := state.task_id if state else None):
             self._state_id, self._glanced_at = state_id, 0.0
-        waiting = self._workspace.approvals.pending
+        waiting = self._workspace.pending_approvals
         tree.unapproved = {each.tool_call_id for each in waiting if state and each.task_id == state.task_id}
         tree.draw(state, self._workspace.clock.now())
         title = "Trace"
@@ -98,7 +98,7 @@ class TracePanel(Horizontal):
             parts.append(Content.styled(usage_text(state.trace.usage), MUTED))
         width = self.summary.size.width
         counts = fitting(parts, width, Content("   ")) if parts else Content()
-        parent = self._workspace.known.entries.get((state.request and state.request.parent_task_id) or "")
+        parent = self._workspace.entries.get((state.request and state.request.parent_task_id) or "")
         room = min(40, width - counts.cell_length - 16)
         if parent is None or room < 8:
             return counts
