@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from duale_tui.cli import console
-from duale_tui.cli.attending import Attendant, leaving_signals
+from duale_tui.cli.watching import HeadlessWatcher, leaving_signals
 from duale_tui.cli.console import Exit
 from duale_tui.cli.session import check_flags_agree, no_such_task, open_session, without_tools
 from duale_tui.connect import check_usable
@@ -20,15 +20,15 @@ from duale_tui.workspace.workspace import Workspace
 async def watch(arguments: Namespace, settings: Settings) -> Exit:
     async with _open_task(arguments.id, settings) as (workspace, state, earlier):
         with leaving_signals() as signals:
-            workspace.jobs.attach(state)
-            attendant = Attendant(workspace, state, as_json=arguments.json)
+            workspace.follow(state)
+            watcher = HeadlessWatcher(workspace, state, as_json=arguments.json)
             replayed = earlier if arguments.json or not state.ended else ()
-            return await attendant.attend(signals, stops=False, earlier=replayed)
+            return await watcher.watch(signals, stops=False, earlier=replayed)
 
 
 async def stop(arguments: Namespace, settings: Settings) -> Exit:
     async with _open_task(arguments.id, without_tools(settings)) as (workspace, state, _):
-        await workspace.archive.settle()
+        await workspace.settle()
         if state.ended:
             console.remark(f"Task {state.task_id} has already ended: {state.status(workspace.clock.now())}.")
             return Exit.OK
@@ -37,7 +37,7 @@ async def stop(arguments: Namespace, settings: Settings) -> Exit:
             console.complain(f"The Stop was not confirmed. {state.stop_problem}")
             return Exit.FAILED
         console.line(f"Stop requested for {state.task_id}.")
-        if state.task_id not in workspace.known.entries:
+        if state.task_id not in workspace.entries:
             console.remark(f"It is not in the journal, so the Stop went to {state.origin}, which accepts any ID.")
         elif state.submission is Submission.QUEUED:
             console.remark("It is queued in another process, which will withdraw it.")
@@ -50,22 +50,19 @@ async def _open_task(prefix: str, settings: Settings) -> AsyncIterator[tuple[Wor
     async with AsyncExitStack() as session:
         try:
             workspace = await session.enter_async_context(open_session(settings))
-            entry = await workspace.archive.find(prefix)
-            stored = await workspace.journal.load(entry.task_id) if entry else None
+            entry = await workspace.find(prefix)
+            if entry is None and not is_task_id(prefix):
+                raise no_such_task(prefix)
+            state, earlier = await workspace.open_task(entry.task_id if entry else prefix)
         except StorageError as error:
             if not is_task_id(prefix):
                 raise StorageError(f"{error} Without the journal, give the whole Task ID.") from error
             console.complain(f"{error} Going on without the journal, on the {settings.backend} backend.")
             await session.aclose()
-            workspace, stored = await session.enter_async_context(open_session(settings, recorded=False)), None
-        if stored:
-            check_flags_agree(stored.entry, settings)
-            state = stored.state
-        elif is_task_id(prefix):
-            state = TaskState(prefix, workspace.home, workspace.clock.now())
-        else:
-            raise no_such_task(prefix)
+            workspace, entry = await session.enter_async_context(open_session(settings, recorded=False)), None
+            state, earlier = await workspace.open_task(prefix)
+        if entry:
+            check_flags_agree(entry, settings)
         if not state.ended:
             check_usable(state.origin.model_copy(update={"library": None}), settings)
-        workspace.known.admit(state, stored.entry if stored else None)
-        yield workspace, state, stored.envelopes if stored else []
+        yield workspace, state, earlier

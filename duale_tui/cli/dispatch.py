@@ -2,19 +2,23 @@
 
 import gc
 import logging
+import resource
 from argparse import Namespace
+from contextlib import suppress
 from importlib import import_module
 
 import anyio
 
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
-from duale_tui.cli.latency import new_event_loop
 from duale_tui.cli.logs import log_path, start_logging
 from duale_tui.sdk.errors import DualeError, UsageError
 from duale_tui.settings import SettingsError, load_settings
 
 logger = logging.getLogger(__name__)
+
+OPEN_FILES = 10_240
+"""The most that macOS allows."""
 
 # Each command's module is imported only if it is chosen: the headless ones never load Textual.
 _COMMANDS = {
@@ -40,13 +44,20 @@ def dispatch(arguments: Namespace) -> int:
         console.complain(error)
         return Exit.USAGE
     start_logging(settings)
+    _raise_open_file_limit()
     module, name = _COMMANDS[arguments.command]
+    loop_options = {}
+    if arguments.command in (None, "demo"):
+        from duale_tui.cli import tuning
+
+        tuning.tune_process()
+        loop_options["loop_factory"] = tuning.new_event_loop
     try:
         with console.stray_prints_diverted():
             command = getattr(import_module(f"duale_tui.cli.{module}"), name)
             gc.freeze()  # what the imports made lasts as long as the process
             gc.enable()
-            status: Exit = anyio.run(command, arguments, settings, backend_options={"loop_factory": new_event_loop})
+            status: Exit = anyio.run(command, arguments, settings, backend_options=loop_options)
     except (UsageError, SettingsError) as error:
         console.complain(error)
         return Exit.USAGE
@@ -58,3 +69,12 @@ def dispatch(arguments: Namespace) -> int:
         console.complain(f"Internal error ({type(error).__name__}). The details are in {log_path(settings)}.")
         return Exit.FAILED
     return status
+
+
+def _raise_open_file_limit() -> None:
+    """Each live Task that is followed holds a connection, and macOS starts a process with room for 256."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        with suppress(ValueError, OSError):  # a connection that then fails names the limit
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -2,7 +2,6 @@
 
 import errno
 import io
-import os
 import signal
 import sys
 from argparse import Namespace
@@ -13,14 +12,10 @@ from typing import Any
 
 import anyio
 
-# Textual reads this on import. It waits up to a frame before painting, and our own frame clock already sets the pace.
-os.environ.setdefault("TEXTUAL_FPS", "240")
-
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
-from duale_tui.cli.latency import tune_for_latency
 from duale_tui.cli.logs import log_path
-from duale_tui.cli.memory import collect_when_quiet, share_one_heap
+from duale_tui.cli.tuning import collect_when_quiet
 from duale_tui.cli.session import default_deadline, open_session, remark_on_idle_flags
 from duale_tui.connect import check_usable, home_origin
 from duale_tui.sdk.clock import Clock
@@ -36,13 +31,11 @@ async def open_app(_: Namespace, settings: Settings) -> Exit:
 
 
 async def run_app(kind: type[DualeApp], settings: Settings, *, log: Path, clock: Clock | None = None) -> Exit:
-    tune_for_latency()
-    share_one_heap()
     default_deadline(settings)
     check_usable(home_origin(settings), settings)
     remark_on_idle_flags(home_origin(settings), settings)
     async with open_session(settings, attended=True, clock=clock) as workspace:
-        app = kind(workspace, settings, await workspace.journal.preferences())
+        app = kind(workspace, settings, await workspace.preferences())
         if not (sys.stdin.isatty() and console.output().isatty()):
             raise UsageError("The app needs a terminal. In a script or a pipe, use duale-tui run.")
         with (

@@ -17,11 +17,11 @@ _UUID_LENGTH = 36
 
 async def list_tasks(arguments: Namespace, settings: Settings) -> Exit:
     async with open_session(without_tools(settings)) as workspace:
-        await workspace.archive.settle()
+        await workspace.settle()
         if arguments.search is None:
-            entries = await workspace.journal.newest(whole=arguments.json)
+            entries = await workspace.newest(whole=arguments.json)
         else:
-            entries = await workspace.journal.search(arguments.search, whole=arguments.json)
+            entries = [match.entry for match in await workspace.search(arguments.search, whole=arguments.json)]
     id_width = max((len(entry.task_id) for entry in entries), default=0)
     for entry in entries:
         if arguments.json:
@@ -45,16 +45,16 @@ def _row(entry: Entry, id_width: int) -> str:
 async def export(arguments: Namespace, settings: Settings) -> Exit:
     async with open_session(without_tools(settings)) as workspace:
         entry = await find_known(workspace, arguments.id)
-        await workspace.archive.settle()
-        console.result(await workspace.archive.export(entry.task_id, arguments.format))
+        await workspace.settle()
+        console.result(await workspace.export(entry.task_id, arguments.format))
     return Exit.OK
 
 
 async def forget(arguments: Namespace, settings: Settings) -> Exit:
     async with open_session(without_tools(settings)) as workspace:
         entry = await find_known(workspace, arguments.id)
-        await workspace.archive.settle()
-        chain = await workspace.archive.forget(entry.task_id)
+        await workspace.settle()
+        chain = await workspace.forget(entry.task_id)
     console.line(f"Forgot {counted(len(chain), 'Task')} on this machine.")
     if any(capabilities_of(member.origin).runs_remotely for member in chain):
         console.line(NOT_ERASED_REMOTELY)

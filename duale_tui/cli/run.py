@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from duale_tui.cli import console
-from duale_tui.cli.attending import Attendant, leaving_signals
+from duale_tui.cli.watching import HeadlessWatcher, leaving_signals
 from duale_tui.cli.console import Exit
 from duale_tui.cli.session import (
     check_flags_agree,
@@ -37,7 +37,7 @@ async def run(arguments: Namespace, settings: Settings) -> Exit:
         if arguments.parent is not None:
             draft = await _continuing(draft, arguments.parent, workspace, settings)
         origin = draft.origin or workspace.home
-        if arguments.task_id and (repeated := await workspace.journal.load(draft.task_id)):
+        if arguments.task_id and (repeated := await workspace.stored(draft.task_id)):
             origin = check_flags_agree(repeated.entry, settings)
         check_usable(origin, settings)
         if arguments.detach and not capabilities_of(origin).runs_remotely:
@@ -46,8 +46,8 @@ async def run(arguments: Namespace, settings: Settings) -> Exit:
         await workspace.open_backend(origin)  # so that a wrong setting is refused before anything is recorded
         remark_on_idle_flags(origin, settings)
         with leaving_signals() as signals:
-            attendant = Attendant(workspace, await workspace.start(draft), as_json=arguments.json)
-            return await (attendant.detach(signals) if arguments.detach else attendant.attend(signals, stops=True))
+            watcher = HeadlessWatcher(workspace, await workspace.start(draft), as_json=arguments.json)
+            return await (watcher.detach(signals) if arguments.detach else watcher.watch(signals, stops=True))
 
 
 def _draft(arguments: Namespace, settings: Settings) -> Draft:
@@ -74,7 +74,7 @@ def _draft(arguments: Namespace, settings: Settings) -> Draft:
 
 
 async def _continuing(draft: Draft, prefix: str, workspace: Workspace, settings: Settings) -> Draft:
-    parent = await workspace.archive.find(prefix)
+    parent = await workspace.find(prefix)
     if parent is None:
         if not is_task_id(prefix):
             raise no_such_task(prefix)

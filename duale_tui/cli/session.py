@@ -50,7 +50,7 @@ def without_tools(settings: Settings) -> Settings:
 
 
 async def find_known(workspace: Workspace, prefix: str) -> Entry:
-    if entry := await workspace.archive.find(prefix):
+    if entry := await workspace.find(prefix):
         return entry
     raise no_such_task(prefix)
 

@@ -1,4 +1,4 @@
-"""Staying with one Task until its outcome, or until the user leaves."""
+"""Following one Task without the app, until its outcome or until the user leaves."""
 
 import signal
 from collections.abc import AsyncIterator, Sequence
@@ -30,7 +30,7 @@ def leaving_signals() -> AbstractContextManager[AsyncIterator[signal.Signals]]:
     return anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, *hang_up)
 
 
-class Attendant:
+class HeadlessWatcher:
     def __init__(self, workspace: Workspace, state: TaskState, *, as_json: bool) -> None:
         self._workspace, self._state = workspace, state
         self._as_json = as_json
@@ -39,12 +39,12 @@ class Attendant:
         self._begun = False
         self._output_fault: OutputError | None = None
 
-    async def attend(self, signals: AsyncIterator[int], *, stops: bool, earlier: Sequence[Envelope] = ()) -> Exit:
+    async def watch(self, signals: AsyncIterator[int], *, stops: bool, earlier: Sequence[Envelope] = ()) -> Exit:
         """Report the Task to its end. If `stops`, the first Ctrl+C requests a Stop rather than leaving."""
         workspace, state = self._workspace, self._state
         for envelope in earlier:
             self._tell(envelope)
-        workspace.known.on_event.append(self._on_event)
+        unsubscribe = workspace.subscribe(on_event=self._on_event)
         async with background_tasks() as group:
 
             async def react() -> None:
@@ -62,7 +62,7 @@ class Attendant:
             group.start_soon(react)
             group.start_soon(self._announce_if_slow)
             await workspace.wait(state)
-        workspace.known.on_event.remove(self._on_event)
+        unsubscribe()
         return self.conclude()
 
     async def detach(self, signals: AsyncIterator[int]) -> Exit:
@@ -76,8 +76,7 @@ class Attendant:
                 group.cancel_scope.cancel()
 
             group.start_soon(leave)
-            while state.submission is not Submission.ACCEPTED and state.task_id in workspace.jobs.running:
-                await workspace.known.progressed.wait()
+            await workspace.wait_until_sent(state)
         if state.submission is not Submission.ACCEPTED:
             return self.conclude()
         if self._as_json:
