@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
+from duale_tui.markdown import answer_parser
 from duale_tui.sdk.text import clean
 from duale_tui.ui.markdown.runs import Roles, Run, text_of
 
@@ -78,12 +79,4 @@ def _link(label: list[Run], token: "Token", roles: Roles) -> Iterator[Run]:
 
 @cache
 def _parser(*, linkify: bool) -> "MarkdownIt":
-    from markdown_it import MarkdownIt
-
-    parser = MarkdownIt("gfm-like", {"html": False, "linkify": linkify, "maxNesting": MAX_BRACKET_NESTING})
-    # Show a bare address as typed: decoding it could produce look-alike letters.
-    parser.normalizeLinkText = lambda link: link  # type: ignore[method-assign]
-    if linkify and parser.linkify:
-        # Otherwise README.md is a site in Moldova.
-        parser.linkify.set({"fuzzy_link": False, "fuzzy_email": False})
-    return parser
+    return answer_parser(linkify=linkify, max_nesting=MAX_BRACKET_NESTING)

@@ -14,7 +14,9 @@ _BULLETS = "•◦▪"
 _UNDERLINES = {1: "━", 2: "─"}
 _LEAST_TEXT_WIDTH = 12
 _CHECKBOX = re.compile(r"\[([ xX])\] +(?=\S)")
-_LINE_OF_HTML = re.compile(r"<[/!?]?[A-Za-z-][\w-]*(?:[ />].*)?(?<=>) *\n")
+_LINE_OF_HTML = re.compile(r"<[/!?]?([A-Za-z-][\w-]*)(?:[ />].*)?(?<=>) *\n")
+_TAGS_ROUND_PROSE = ("details", "summary", "center", "div", "p", "span", "br", "b", "strong", "i", "em")
+"""A paragraph that starts with a line of any other HTML is source code, and keeps its lines."""
 
 
 def lay_out(document: Document, index: int, width: int) -> list[Row]:
@@ -84,7 +86,7 @@ def _prose(piece: Piece, references: Mapping[str, str]) -> list[Run]:
     if piece.kind is Kind.DEFINITION:
         return inline_runs(piece.text, {}, ("muted",))
     roles = ("quote",) if QUOTE in piece.path else ()
-    if _LINE_OF_HTML.match(piece.text):
+    if (source := _LINE_OF_HTML.match(piece.text)) and source[1].lower() not in _TAGS_ROUND_PROSE:
         return [Run(piece.text, roles)]
     box = _checkbox(piece)
     return inline_runs(piece.text[box.end() :] if box else piece.text, references, roles)

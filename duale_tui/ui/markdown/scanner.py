@@ -9,6 +9,7 @@ import sys
 from copy import copy
 from functools import lru_cache
 
+from duale_tui.markdown import OpenFormula, open_formula
 from duale_tui.ui.markdown.columns import Columns
 from duale_tui.ui.markdown.pieces import (
     GAP,
@@ -58,6 +59,7 @@ class Scanner:
         self._info = language or ""
         self._fence = ""
         self._fence_indent = 0
+        self._formula: OpenFormula | None = None
 
     def fork(self) -> "Scanner":
         """Return a scanner that goes on from here, with no pieces yet."""
@@ -84,6 +86,12 @@ class Scanner:
                 self._close()
             else:
                 self._grow(_from_column(raw, at + min(indent, self._fence_indent)))
+            return
+        if self._formula and inside and (body or self._formula.stands_alone):
+            closer = self._formula.closer
+            self._grow(_from_column(raw, at))
+            if closer in body:
+                self._close()
             return
         if not body:
             self._blank(kept)
@@ -160,7 +168,13 @@ class Scanner:
         if indent < 4 and body[0] in _OPENS_BLOCK and self._open_marked_block(body, indent, kept):
             return
         inside = kept == len(self._path)
-        if self._kind is Kind.PARAGRAPH:
+        if indent < 4 and self._kind is not Kind.TABLE_ROW and (formula := open_formula(body)):
+            if lead := body[: formula.start].rstrip():
+                self._block(" " * (at + indent) + lead, lead, at, indent, kept)
+            self._begin(kept, Kind.VERBATIM, apart=self._kind is not Kind.PARAGRAPH)
+            self._grow(body[formula.start :])
+            self._formula = formula
+        elif self._kind is Kind.PARAGRAPH:
             self._grow(_from_column(raw, at))
         elif indent >= 4:
             if not (inside and self._kind is Kind.CODE):
@@ -244,7 +258,7 @@ class Scanner:
     def _close(self) -> None:
         if self._kind is not None and (self._text is not None or self._fence):
             self._emit(self._kind, self._text or "")
-        self._kind = self._text = None
+        self._kind = self._text = self._formula = None
         self._fence = self._info = ""
 
     def _grow(self, more: str, joint: str = "\n") -> None:

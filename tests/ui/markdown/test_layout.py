@@ -99,7 +99,6 @@ def test_a_structured_answer_is_code_rather_than_markdown():
         "[/INST] x [/ [id=7,state=CLOSED]",
         "a <script>b</script> <!-- c -->",
         "<ul>\n  <li>*a*</li>\n</ul>",
-        "[^1]: Note",
     ],
 )
 def test_html_and_brackets_show_as_typed(text):

@@ -4,12 +4,11 @@ A block is the containers around it, each with whether it begins there; what it 
 emphasis. Spaces count only in code, since wrapping takes the others.
 """
 
-from markdown_it import MarkdownIt
-
+from duale_tui.markdown import answer_parser
 from duale_tui.ui.markdown.layout import copied_text, lay_out
 from duale_tui.ui.markdown.pieces import Kind
 
-PARSER = MarkdownIt("gfm-like", {"html": False, "linkify": False, "maxNesting": 100})
+PARSER = answer_parser(linkify=False, max_nesting=100)
 EMPHASIS = {"strong", "em", "s", "code", "link"}
 
 
