@@ -3,13 +3,16 @@
 from datetime import timedelta
 from typing import Literal, NamedTuple, TypeAlias
 
-from duale_tui.sdk.events import ExecutorEnding, ToolCallOutcome, Usage
+from duale_tui.sdk.events import ExecutorEnding, Quotation, Source, ToolCallOutcome, Usage
 from duale_tui.sdk.state import Status
 from duale_tui.sdk.trace import Executor, Span, ToolCall, Trace
 
 Tone: TypeAlias = Literal["active", "good", "bad", "doubt", "quiet"]
 
 PARTIAL_TRACE = "Duale AI reports only which Tools were called. Executors and other outcomes are only in the Dashboard."
+NOT_ERASED_REMOTELY = "Nothing is erased on Duale AI."
+NO_SOURCES_ON_THE_WIRE = "Duale AI's wire reports no sources."
+QUOTATIONS_MEAN = "Only the quoted words were looked for. Finding them does not make the answer right."
 
 
 class Label(NamedTuple):
@@ -90,6 +93,14 @@ def outcome_counts(trace: Trace) -> list[tuple[str, Tone]]:
     order = ToolCallOutcome.UNKNOWN, ToolCallOutcome.FAILED, ToolCallOutcome.BLOCKED, ToolCallOutcome.SUCCEEDED
     counts = ((trace.outcomes[outcome], OUTCOME_LABELS[outcome]) for outcome in order)
     return [(f"{label.symbol} {count:,} {label.word}", label.tone) for count, label in counts if count]
+
+
+def citation(source: Source) -> str:
+    return f"{source.document}, {source.place}" if source.place else source.document
+
+
+def quotation_mark(quotation: Quotation) -> str:
+    return f"found in {citation(quotation.source)}" if quotation.source else "not found in the Library"
 
 
 def usage_text(usage: Usage) -> str:

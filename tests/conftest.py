@@ -4,6 +4,8 @@ import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+# With --hypothesis-profile=long, the property tests look for new faults, for minutes.
+settings.register_profile("long", max_examples=20_000, derandomize=False, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
@@ -16,7 +18,7 @@ def anyio_backend():
 def isolated_environment(tmp_path_factory, monkeypatch):
     """Keep every test away from the developer's token, settings, data and proxy, and from the default endpoints."""
     for name in list(os.environ):
-        if name.startswith(("DUALE", "TEXTUAL")) or name.upper().endswith("_PROXY") or name == "NO_COLOR":
+        if name.startswith(("DUALE", "TEXTUAL", "OTEL")) or name.upper().endswith("_PROXY") or name == "NO_COLOR":
             monkeypatch.delenv(name)
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HOME", str(home))

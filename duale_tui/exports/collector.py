@@ -1,0 +1,89 @@
+"""Posting OTLP/JSON to the collector that the standard OTEL_EXPORTER_OTLP_* variables name."""
+
+import gzip
+import os
+import re
+import ssl
+from contextlib import suppress
+
+import httpx
+
+from duale_tui.exports.otlp import pairs
+from duale_tui.sdk.errors import DualeError, UsageError
+from duale_tui.sdk.text import one_line
+
+_PREFIX = "OTEL_EXPORTER_OTLP_"
+_ADVICE = {
+    401: f"Check {_PREFIX}HEADERS.",
+    403: f"Check {_PREFIX}HEADERS.",
+    404: f"Check {_PREFIX}ENDPOINT.",
+    413: "Export a single branch, or leave out --content.",
+    415: "It does not take OTLP/JSON. Put an OpenTelemetry Collector in front of it.",
+}
+
+
+class CollectorError(DualeError):
+    """The collector did not take all of the spans."""
+
+
+async def send(otlp: str) -> str:
+    """Return the host that took it. The rest of an address, like a header, may hold a secret."""
+    if _setting("PROTOCOL") == "grpc":
+        raise UsageError(f"{_PREFIX}PROTOCOL is grpc, and duale-tui sends over HTTP. Name the HTTP port, often 4318.")
+    url, headers, body = _address(), _headers(), otlp.encode(errors="replace")
+    host = url.netloc.decode()
+    if _setting("COMPRESSION") == "gzip":
+        body, headers["Content-Encoding"] = gzip.compress(body), "gzip"
+    try:
+        async with _client() as client:
+            reply = await client.post(url, content=body, headers=headers)
+    except httpx.HTTPError as error:
+        raise CollectorError(
+            f"No reply from a collector at {host} ({type(error).__name__}). Check that {_PREFIX}ENDPOINT names "
+            "its HTTP port, often 4318."
+        ) from None
+    if not reply.is_success:
+        advice = _ADVICE.get(reply.status_code, "Try again later.")
+        raise CollectorError(f"The collector at {host} refused the spans ({reply.status_code}). {advice}")
+    with suppress(ValueError, LookupError, TypeError):  # most collectors reply with nothing, or with {}
+        partial = reply.json()["partialSuccess"]
+        if rejected := int(partial["rejectedSpans"]):
+            reason = one_line(str(partial.get("errorMessage", "")))
+            raise CollectorError(f"The collector at {host} rejected {rejected:,} of the spans. {reason}".strip())
+    return host
+
+
+def _setting(name: str) -> str:
+    return (os.environ.get(f"{_PREFIX}TRACES_{name}") or os.environ.get(_PREFIX + name, "")).strip()
+
+
+def _address() -> httpx.URL:
+    whole = os.environ.get(f"{_PREFIX}TRACES_ENDPOINT", "").strip()
+    with suppress(httpx.InvalidURL):
+        url = httpx.URL(whole or _setting("ENDPOINT") or "http://localhost:4318")
+        if url.scheme in ("http", "https") and url.host:
+            return url if whole else url.copy_with(path=url.path.rstrip("/") + "/v1/traces")
+    raise UsageError(f"{_PREFIX}{'TRACES_' if whole else ''}ENDPOINT should be an http:// or https:// address.")
+
+
+def _headers() -> dict[str, str]:
+    headers = pairs(_setting("HEADERS"))
+    if not all(re.fullmatch(r"[\w.-]+:[ -~]*", f"{name}:{value}", re.ASCII) for name, value in headers.items()):
+        raise UsageError(f"{_PREFIX}HEADERS should be name=value pairs in printable ASCII, with commas between.")
+    return headers | {"Content-Type": "application/json"}
+
+
+def _client() -> httpx.AsyncClient:
+    if not (milliseconds := _setting("TIMEOUT") or "10000").isdecimal():
+        raise UsageError(f"{_PREFIX}TIMEOUT should be a whole number of milliseconds.")
+    try:
+        authority = _setting("CERTIFICATE")
+        context = ssl.create_default_context(cafile=authority) if authority else httpx.create_ssl_context()
+        if certificate := _setting("CLIENT_CERTIFICATE"):
+            context.load_cert_chain(certificate, _setting("CLIENT_KEY") or None)
+    except OSError as error:
+        raise UsageError(f"Cannot use a certificate that an {_PREFIX}* variable names: {error.strerror}.") from None
+    try:
+        return httpx.AsyncClient(verify=context, timeout=int(milliseconds) / 1000 or None)
+    except (ValueError, httpx.InvalidURL):  # its words would repeat the proxy's password
+        raise UsageError("A proxy variable cannot be used. Check HTTPS_PROXY, HTTP_PROXY and ALL_PROXY.") from None

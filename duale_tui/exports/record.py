@@ -1,0 +1,143 @@
+"""A Task with its branches, outcomes and traces, as JSON or Markdown. Answers are kept exactly as they came."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from duale_tui.exports.embedding import bullets, code, exact, fenced, plain, quoted
+from duale_tui.exports.evidence import evidence
+from duale_tui.journal.reads import StoredTask
+from duale_tui.sdk.backend import capabilities_of
+from duale_tui.sdk.events import Source, TaskStopped
+from duale_tui.sdk.replies import read_reply
+from duale_tui.sdk.state import Status, TaskState
+from duale_tui.sdk.trace import Executor, ModelTurn, Span, ToolCall
+from duale_tui.wording import PARTIAL_TRACE, seconds_text, span_label, usage_text
+
+EXPORT_FORMAT = 1
+
+_HEADINGS = re.compile(
+    r"(Task|Branch) [\w-]{10,}$|(Instruction|Answer|Preview \(.*|Quotations|Sources retrieved|Trace)$", re.IGNORECASE
+)
+_ORIGIN_FIELDS = {"backend", "identity", "endpoint", "model", "library", "profile"}
+
+
+def as_json(tasks: Sequence[StoredTask]) -> str:
+    """The first Task is the one that was asked for; `parent_task_id` links its branches."""
+    document = {"format": EXPORT_FORMAT, "task_id": tasks[0].entry.task_id, "tasks": [*map(_task_json, tasks)]}
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+
+
+def _task_json(task: StoredTask) -> dict[str, Any]:
+    state = task.state
+    return {
+        **task.entry.as_json(),
+        "origin": task.entry.origin.model_dump(include=_ORIGIN_FIELDS, exclude_none=True),
+        "instruction": read_reply(task.request.instruction).words if task.request else None,
+        "request": task.request.model_dump(mode="json", exclude_none=True) if task.request else None,
+        "ended_at": _instant(state.ended_at),
+        "answer": state.answer,
+        "problem": state.problem.model_dump(exclude_none=True) if state.problem else None,
+        "stop_reason": state.outcome.reason if isinstance(state.outcome, TaskStopped) else None,
+        "preview": state.preview.text or None,
+        "notices": state.notices,
+        "trace_is_complete": capabilities_of(state.origin).full_trace and not state.trace.truncated,
+        "trace": [*map(_span_json, state.trace.roots)],
+        **{name: value for name, value in _optional_json(state).items() if value},
+    }
+
+
+def _optional_json(state: TaskState) -> dict[str, Any]:
+    checked = state.quotations
+    return {
+        "sources": [*map(_source_json, state.sources)],
+        "quotations": [
+            {"text": each.text, "found_in": _source_json(each.source) if each.source else None}
+            for each in (checked.quotations if checked else ())
+        ],
+        "quotations_caveat": checked and checked.caveat,
+        "usage": state.usage.model_dump() if state.usage and state.answer_turns else None,
+    }
+
+
+def _source_json(source: Source) -> dict[str, Any]:
+    return source.model_dump(include={"document", "place", "start", "end", "version", "excerpt"})
+
+
+def _span_json(span: Span) -> dict[str, Any]:
+    details: dict[str, Any] = {}
+    match span:
+        case Executor():
+            details = {"kind": "executor", "objective": span.objective, "ending": span.ending}
+        case ModelTurn():
+            details = {"kind": "model_turn", "requests": [request.model_dump() for request in span.requests]}
+        case ToolCall():
+            details = {
+                "kind": "tool_call",
+                "input": span.arguments,
+                "outcome": span.outcome,
+                "timed_out": span.timed_out,
+                **({"by_application": True} if span.by_application else {}),
+            }
+    return {
+        "span_id": span.span_id,
+        "name": span.name,
+        **details,
+        "started_at": _instant(span.started_at),
+        "ended_at": _instant(span.ended_at),
+        "result": span.result,
+        "children": [*map(_span_json, span.children)],
+    }
+
+
+def _instant(instant: datetime | None) -> str | None:
+    return instant.isoformat() if instant else None
+
+
+def as_markdown(tasks: Sequence[StoredTask]) -> str:
+    return "\n\n---\n\n".join("\n\n".join(_task_markdown(task)) for task in tasks) + "\n"
+
+
+def _task_markdown(task: StoredTask) -> Iterator[str]:
+    entry, state = task.entry, task.state
+    yield f"# {'Branch' if entry.parent_task_id else 'Task'} {entry.task_id}"
+    facts = {
+        "Continues": entry.parent_task_id,
+        "Backend": plain(str(entry.origin)),
+        "Submitted": entry.submitted_at.isoformat(timespec="seconds"),
+        "Outcome": state.status(entry.submitted_at) if state.ended else Status.OUTCOME_NOT_SEEN,
+        "Stop reason": code(state.outcome.reason) if isinstance(state.outcome, TaskStopped) else None,
+        "Problem": code(str(state.problem)) if state.problem else None,
+        "Usage": usage_text(state.trace.usage) if state.trace.usage else None,
+        "Usage with the answer": usage_text(state.usage) if state.usage and state.answer_turns else None,
+    }
+    yield "\n".join(f"- {name}: {value}" for name, value in facts.items() if value)
+    if task.request:
+        yield "## Instruction"
+        yield quoted(read_reply(task.request.instruction).words)
+    if state.answer is not None:
+        yield "## Answer"
+        language = state.answer_language(entry.answer_format)
+        yield exact(state.answer, _HEADINGS) if language in (None, "text") else fenced(state.answer, language or "")
+    elif state.preview:
+        yield "## Preview (not an answer)"
+        yield fenced(state.preview.text, "markdown")
+    for title, items, remark in evidence(state):
+        yield from filter(None, [f"## {title}", bullets(items), plain(remark)])
+    if state.trace.roots:
+        yield "## Trace"
+        if not capabilities_of(state.origin).full_trace:
+            yield PARTIAL_TRACE
+        yield "\n".join(line for root in state.trace.roots for line in _span_markdown(root, ""))
+
+
+def _span_markdown(span: Span, indent: str) -> Iterator[str]:
+    arguments = code(json.dumps(span.arguments, ensure_ascii=False)) if isinstance(span, ToolCall) else ""
+    took = seconds_text(span.ended_at - span.started_at) if span.ended_at else ""
+    maker = "made by the application" if isinstance(span, ToolCall) and span.by_application else ""
+    parts = [code(span.name), maker, span_label(span, watching=False).word, took, arguments]
+    yield f"{indent}- " + " · ".join(filter(None, parts))
+    for child in span.children:
+        yield from _span_markdown(child, indent + "  ")

@@ -1,0 +1,30 @@
+"""Stored Tasks to export, made without a journal."""
+
+from duale_tui.journal.entries import Entry
+from duale_tui.journal.reads import StoredTask
+from duale_tui.sdk.events import Envelope, Source
+from duale_tui.sdk.replies import read_reply
+from tests.clocks import START
+from tests.journal.records import task
+
+CLAUSE = Source(document="acme.docx", place="3.3", start=0, end=9, version="v1", file="/home/someone/acme.docx")
+
+
+def stored(instruction, *events, **fields):
+    state = task(instruction, **fields)
+    for number, event in enumerate(events):
+        state.apply(Envelope(state.task_id, str(number), START, event))
+    entry = Entry(
+        number=1,
+        task_id=state.task_id,
+        parent_task_id=state.request.parent_task_id,
+        chain_id=state.request.parent_task_id or state.task_id,
+        origin=state.origin,
+        submitted_at=START,
+        owner_id=None,
+        answer_format=None,
+        ending="completed" if state.answer is not None else None,
+        unread=False,
+        instruction=read_reply(instruction).words,
+    )
+    return StoredTask(entry, state.request, [], [], state)
