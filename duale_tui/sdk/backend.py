@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from duale_tui.sdk.events import Envelope
 from duale_tui.sdk.origin import Origin
@@ -49,6 +49,18 @@ class Finding(NamedTuple):
     detail: str
     warning: bool = False
     """Tasks can run, but the user should know of this, as of a file that was skipped."""
+
+
+class ModelExchange(NamedTuple):
+    """The last request of a model turn, and the reply to it."""
+
+    request: dict[str, Any]
+    """The JSON body as it was sent, less the data of images. A shortened message says so in its own text.
+
+    The mock sends nothing, so there it holds the `messages` and `tools` that the offline model was given.
+    """
+    reply: dict[str, Any] | None
+    """The model's message, with any reasoning. None if none came."""
 
 
 class Backend(Protocol):

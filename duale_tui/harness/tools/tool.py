@@ -35,7 +35,7 @@ class Invocation:
     attachments_only: bool = False
     """Whether the Library's folder and earlier Tasks are hidden from this Task."""
     progress: Callable[[str], None] = lambda _: None
-    """Shows a short line in the trace while the call runs. Of lines that come in quick succession, the last is shown."""
+    """Shows a short line in the trace while the call runs. Of lines in quick succession, the last is shown."""
 
 
 @dataclass(frozen=True, slots=True)
