@@ -11,6 +11,8 @@ from unicodedata import normalize
 
 MEGABYTE = 1_000_000
 MOST_CHARACTERS = 20 * MEGABYTE
+DEEPEST_NESTING = 200
+TOO_DEEP = f"it is nested more than {DEEPEST_NESTING} levels deep"
 TOO_MUCH_TEXT = f"it holds more than {MOST_CHARACTERS // MEGABYTE} MB of text"
 
 _LOOKS_LIKE_MARKUP = re.compile(r"#{1,6}(?: |$)|```|~~~|\||>|[-=*_]{3,}$")
@@ -80,11 +82,32 @@ class Document:
         return [match.start() for match in re.finditer("\n", self.text)]
 
 
+class Paragraph(NamedTuple):
+    text: str
+    level: int = 0
+    """Its level as a heading, or 0 if the file does not call it one."""
+    marker: str = ""
+    """Its bullet or number, with any indentation before it."""
+
+
+class Table(NamedTuple):
+    rows: "list[list[list[Block]]]"
+
+
+class Listing(NamedTuple):
+    """Text whose lines and spaces matter, such as code."""
+
+    text: str
+
+
+Block = Paragraph | Table | Listing
+
+
 class Builder:
     """Writes a document block by block. A paragraph is one line, and a blank line parts two blocks."""
 
-    def __init__(self) -> None:
-        self.title = ""
+    def __init__(self, title: str = "") -> None:
+        self.title = title
         self.unread: list[str] = []
         self._pieces: list[str] = []
         self._anchors: list[Anchor] = []
@@ -93,31 +116,32 @@ class Builder:
 
     def anchor(self, unit: Unit, label: object) -> None:
         """Say where the text that comes next is."""
-        self._place = unit, str(label)
+        self._place = unit, one_line(str(label))
+
+    def add(self, blocks: Iterable[Block]) -> None:
+        for block in blocks:
+            if isinstance(block, Paragraph):
+                self._add_paragraph(block)
+            elif isinstance(block, Listing):
+                self.write(fenced(normalize("NFC", _INVISIBLE.sub("", block.text))))
+            elif _is_for_layout(block):
+                self.add(inner for row in block.rows for cell in row for inner in cell)
+            else:
+                self.write(table([flattened(cell) for cell in row] for row in block.rows))
+
+    def add_headers_and_footers(self, blocks: Iterable[Block]) -> None:
+        """Add each one once, at the end, where it interrupts no sentence and is under no clause."""
+        if texts := dict.fromkeys(text for block in blocks if (text := flattened([block]))):
+            self.anchor(Unit.PART, "")
+            self.heading(1, "Headers and footers")
+            self.write(escaped(" · ".join(texts)))
 
     def heading(self, level: int, text: str) -> None:
         if text := one_line(text):
-            self.block(f"{'#' * min(level, 6)} {text}")
+            self.write(f"{'#' * min(level, 6)} {text}")
 
-    def paragraph(self, text: str) -> None:
-        self.block(escaped(one_line(text)))
-
-    def continue_paragraph(self, text: str) -> None:
-        """Add to the last paragraph, which may have begun at another anchor."""
-        self._write(" ", one_line(text))
-
-    def table(self, rows: Iterable[Sequence[str]]) -> None:
-        self.block(table(rows))
-
-    def block(self, markdown: str) -> None:
-        self._write("\n\n", normalize("NFC", markdown))
-
-    def build(self) -> Document:
-        unread = tuple(dict.fromkeys(self.unread))
-        return Document("".join(self._pieces), tuple(self._anchors), unread, one_line(self.title))
-
-    def _write(self, separator: str, text: str) -> None:
-        if not text:
+    def write(self, markdown: str, separator: str = "\n\n") -> None:
+        if not markdown:
             return
         if self._pieces:
             self._pieces.append(separator)
@@ -125,10 +149,56 @@ class Builder:
         if self._place:
             self._anchors.append(Anchor(self._length, *self._place))
             self._place = None
-        self._pieces.append(text)
-        self._length += len(text)
+        self._pieces.append(markdown)
+        self._length += len(markdown)
         if self._length > MOST_CHARACTERS:
             raise UnreadableError(TOO_MUCH_TEXT)
+
+    def build(self) -> Document:
+        unread = tuple(dict.fromkeys(self.unread))
+        return Document("".join(self._pieces), tuple(self._anchors), unread, one_line(self.title))
+
+    def _add_paragraph(self, paragraph: Paragraph) -> None:
+        text = one_line(paragraph.text)
+        if paragraph.level and text and not _is_running_text(text):
+            self.heading(paragraph.level, f"{paragraph.marker} {text}")
+        elif paragraph.marker and (text or paragraph.marker.strip() != "-"):
+            self.write(escaped(f"{paragraph.marker} {text}".rstrip()))
+        else:
+            self.write(escaped(text))
+
+
+def _is_running_text(text: str) -> bool:
+    """Contracts put whole clauses in heading styles, to have them numbered."""
+    return len(text) > 150 or (text.endswith((".", ";", ",")) and len(text.split()) > 8)
+
+
+def _is_for_layout(block: Table) -> bool:
+    """Whether the table only arranges the page: it has one column, or a cell with a page's worth of paragraphs."""
+    return all(len(row) < 2 for row in block.rows) or any(
+        len(cell) > 1 and sum(len(inner.text) for inner in cell if isinstance(inner, Paragraph)) > 2_000
+        for row in block.rows
+        for cell in row
+    )
+
+
+def flattened(blocks: Iterable[Block]) -> str:
+    """Return the blocks on one line, as a table's cell or a note needs them."""
+    texts = []
+    for block in blocks:
+        if isinstance(block, Paragraph):
+            texts.append(f"{block.marker} {block.text}")
+        elif isinstance(block, Listing):
+            texts.append(block.text)
+        else:
+            rows = (" / ".join(filter(None, map(flattened, row))) for row in block.rows)
+            texts.append("; ".join(filter(None, rows)))
+    return one_line(" ".join(texts))
+
+
+def whole_number(text: str | None, default: int = 0, most: int = 100_000) -> int:
+    """Return a count that a file gives, or `default` if it is missing or makes no sense."""
+    return min(int(text), most) if text and text.isdecimal() and len(text) < 10 else default
 
 
 def one_line(text: str) -> str:

@@ -1,10 +1,11 @@
 """Reading files without holding up the event loop, and without trusting them."""
 
 import json
+import resource
 import subprocess
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,12 @@ import anyio
 from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from duale_tui.library.readers.document import MOST_CHARACTERS, Document, UnreadableError
-from duale_tui.library.readers.formats import needs_process, read_file
+from duale_tui.library.readers.document import MEGABYTE, MOST_CHARACTERS, Document, UnreadableError
+from duale_tui.library.readers.formats import is_parsed, read_file
 from duale_tui.library.readers.text import DEFAULT_ENCODING
 
 SECONDS_PER_FILE = 120
+MOST_MEMORY = 2_000 * MEGABYTE
 
 
 class Reader:
@@ -34,7 +36,7 @@ class Reader:
 
     async def read(self, path: Path) -> Document:
         """Return the file's document, or raise `UnreadableError`."""
-        if not needs_process(path.name):
+        if not is_parsed(path.name):
             return await anyio.to_thread.run_sync(read_file, path, self._text_encoding, limiter=self._thread)
         async with self._turn:
             reply = None
@@ -44,7 +46,7 @@ class Reader:
             except TimeoutError:
                 raise UnreadableError(f"reading it took more than {SECONDS_PER_FILE} seconds") from None
             except (anyio.IncompleteRead, anyio.BrokenResourceError):
-                raise UnreadableError("its reader crashed, so it may be damaged") from None
+                raise UnreadableError("its reader crashed, so it may be damaged or too large") from None
             finally:
                 if reply is None:  # Also when cancelled: a late reply would be taken for the next file's.
                     await self.close()
@@ -73,6 +75,13 @@ class Reader:
         line = await BufferedByteReceiveStream(self._child.stdout).receive_until(b"\n", 25 * MOST_CHARACTERS)
         reply: dict[str, Any] = json.loads(line)
         return reply
+
+
+def limit_memory() -> None:
+    """Call this in a child process, so that a file which asks for all memory ends only that process."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(ValueError):  # macOS has no such limit, and elsewhere a lower one may be in force.
+        resource.setrlimit(resource.RLIMIT_AS, (MOST_MEMORY, MOST_MEMORY))
 
 
 @asynccontextmanager

@@ -1,5 +1,7 @@
 """Files that are text already. Each keeps its lines, so that a passage can be cited by them."""
 
+import html
+import json
 import re
 from unicodedata import normalize
 
@@ -7,6 +9,19 @@ from duale_tui.library.readers.document import Anchor, Document, Unit, Unreadabl
 
 DEFAULT_ENCODING = "cp1252"
 
+_TAGS = """a abbr b big blockquote br center cite code dd del details div dl dt em figcaption figure font h1 h2 h3 h4 h5
+h6 hr i img ins kbd li mark ol p picture pre s small span strong sub summary sup table tbody td tfoot th thead tr tt u
+ul"""
+_SPACED_TAGS = ("br", "dd", "div", "dt", "li", "p", "summary", "tr")
+# Code is matched so that it is passed over. Only HTML's own tags are matched, so "<your name>" stays.
+_HTML_IN_MARKDOWN = re.compile(
+    r"(?P<code>^[ \t]*+(?P<fence>`{3,}+(?![^\n]*`)|~{3,}+).*?(?:\n[ \t]*+(?P=fence)|\Z)|`[^`\n]{1,500}+`)"
+    r"|<!--(?:(?!<!--).)*?-->|<(?P<hidden>script|style)\b(?:(?!<(?P=hidden)).)*?</(?P=hidden)>"
+    rf"|<(?P<end>/?)(?P<tag>{'|'.join(_TAGS.split())})(?:\s++(?:open|[\w:-]++=[^<>]*+))?\s*+/?>"
+    r"|(?P<entity>&#?\w{2,8};)",
+    re.DOTALL | re.IGNORECASE | re.MULTILINE,
+)
+_JSON_ESCAPES = re.compile(r"\\\\|(?:\\u(?!00[0-9])(?!202[89])[0-9a-fA-F]{4})+")
 _LINE_END = re.compile("\r\n?")
 # Python splits lines at these too, and editors do not.
 _OTHER_SEPARATORS = re.compile("[\x0b\x0c\x1c-\x1e\x85\u2028\u2029]")
@@ -27,10 +42,52 @@ def read_plain(data: bytes, encoding: str) -> Document:
 
 
 def read_markdown(data: bytes, encoding: str) -> Document:
-    return Document(decoded(data, encoding), (Anchor(0, Unit.LINE, "1"),))
+    text = decoded(data, encoding)
+    if "<" in text or "&" in text:
+        text = normalize("NFC", _HTML_IN_MARKDOWN.sub(_without_html, text))
+    return Document(text, (Anchor(0, Unit.LINE, "1"),))
+
+
+def _without_html(match: re.Match[str]) -> str:
+    """Return what a piece of HTML shows, with as many line ends as it had."""
+    if match["code"]:
+        return match[0]
+    if match["entity"]:
+        return character if (character := html.unescape(match[0])).isprintable() else " "
+    tag, shown = (match["tag"] or "").lower(), ""
+    starts_line = not match.string[max(0, match.start() - 4) : match.start()].rpartition("\n")[2].strip()
+    if tag == "img" and (alt := re.search(r"""\balt=(["'])([^\n]*?)\1""", match[0])):
+        shown = alt[2]
+    elif tag in ("del", "s"):
+        shown = "~~"
+    elif tag == "sup" and not match["end"]:
+        shown = "^"
+    elif tag in ("td", "th") and match["end"]:
+        shown = " | "
+    elif starts_line and not match["end"] and (tag == "li" or tag[1:].isdigit()):
+        shown = "- " if tag == "li" else "#" * int(tag[1]) + " "
+    elif not starts_line and tag in _SPACED_TAGS:
+        shown = " "
+    return shown + "\n" * match[0].count("\n")
 
 
 def read_listing(data: bytes, encoding: str, language: str = "") -> Document:
-    """Read source code, JSON or CSV exactly as it was typed, so that no delimiter, number or date can be misread."""
-    text = fenced(decoded(data, encoding).rstrip("\n"), language)
-    return Document(text, (Anchor(0, Unit.LINE, "1"), Anchor(text.find("\n") + 1, Unit.LINE, "1")))
+    """Read source code or CSV exactly as it was typed, so that no delimiter, number or date can be misread."""
+    return _listing(decoded(data, encoding), language)
+
+
+def read_json(data: bytes, encoding: str) -> Document:
+    """Many programs write "é" as an escape, which no search would find."""
+    return _listing(normalize("NFC", _JSON_ESCAPES.sub(_unescaped, decoded(data, encoding))), "json")
+
+
+def _unescaped(escapes: re.Match[str]) -> str:
+    characters: str = json.loads(f'"{escapes[0]}"')
+    return characters if characters != "\\" and characters.isprintable() else escapes[0]
+
+
+def _listing(source: str, language: str) -> Document:
+    text = fenced(source.rstrip("\n"), language)
+    # The fence is no line of the file, so counting starts again below it, and stops before the closing one.
+    last = Anchor(text.rfind("\n") + 1, Unit.LINE, str(text.count("\n") - 1))
+    return Document(text, (Anchor(0, Unit.LINE, "1"), Anchor(text.find("\n") + 1, Unit.LINE, "1"), last))
