@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from duale_tui.cli import console
-from duale_tui.cli.watching import HeadlessWatcher, leaving_signals
 from duale_tui.cli.console import Exit
 from duale_tui.cli.session import check_flags_agree, no_such_task, open_session, without_tools
+from duale_tui.cli.watching import HeadlessWatcher, leaving_signals
 from duale_tui.connect import check_usable
 from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.events import Envelope

@@ -15,8 +15,8 @@ import anyio
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
 from duale_tui.cli.logs import log_path
-from duale_tui.cli.tuning import collect_when_quiet
 from duale_tui.cli.session import default_deadline, open_session, remark_on_idle_flags
+from duale_tui.cli.tuning import collect_when_quiet
 from duale_tui.connect import check_usable, home_origin
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import background_tasks

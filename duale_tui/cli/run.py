@@ -11,7 +11,6 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from duale_tui.cli import console
-from duale_tui.cli.watching import HeadlessWatcher, leaving_signals
 from duale_tui.cli.console import Exit
 from duale_tui.cli.session import (
     check_flags_agree,
@@ -20,6 +19,7 @@ from duale_tui.cli.session import (
     open_session,
     remark_on_idle_flags,
 )
+from duale_tui.cli.watching import HeadlessWatcher, leaving_signals
 from duale_tui.connect import check_usable, home_origin
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.deadlines import parse_deadline
