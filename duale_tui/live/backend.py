@@ -13,21 +13,21 @@ from hpke_http import TransportError
 from hpke_http.middleware.httpx import DiscoveredEndpoint
 from pydantic import SecretStr
 
+from duale_tui.live.attempts import PATIENCE_SECONDS, own_problem, retry
 from duale_tui.live.bodies import task_body, tool_result_body
 from duale_tui.live.credentials import Credentials
 from duale_tui.live.doctor import examine
-from duale_tui.live.following import Follower
+from duale_tui.live.following import StreamFollower
 from duale_tui.live.hosting import Hosting
+from duale_tui.live.libraries import LiveLibraries
 from duale_tui.live.network import Network
 from duale_tui.live.pacing import Stagger
-from duale_tui.live.retries import PATIENCE_SECONDS, persist
 from duale_tui.live.session import Call, Session
-from duale_tui.live.trouble import own_problem
-from duale_tui.live.uploads import Upload
 from duale_tui.sdk.backend import Deliver, Finding, Progress
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import RefusedError, UsageError
+from duale_tui.sdk.events import Envelope, ToolUse
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import Attachment, TaskId, TaskRequest, check_stop_reason, check_task_id
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
@@ -40,6 +40,7 @@ _TASKS = "/v1/hpke/tasks"
 class LiveBackend:
     def __init__(self, session: Session, hosting: Hosting, stagger: Stagger) -> None:
         self._session, self._hosting, self._stagger = session, hosting, stagger
+        self.libraries = LiveLibraries(session)
 
     def as_identity(self, identity: str | None) -> "LiveBackend":
         """The same connection, refusing every request if the token turns out to be another identity's."""
@@ -62,13 +63,20 @@ class LiveBackend:
         if request.scenario is not None:
             detail, advice = "Duale AI runs no scenarios.", "Use --backend mock."
             raise RefusedError(own_problem("VALIDATION_ERROR", detail, advice, status=400))
-        permission = "agent:create_task"
+        permission = "agent:create_task, and agent:read_task on the new Task"
         if request.parent_task_id:
             permission = "agent:continue_task on the parent, and agent:read_task on both Tasks"
         await self._send(Call("POST", _TASKS, permission, task_body(request)))
 
     async def follow(self, task_id: TaskId, deliver: Deliver, *, after: str | None = None, until: datetime) -> None:
-        await Follower(self._session, self._stagger, check_task_id(task_id), deliver, after, until).run()
+        async def deliver_on_our_clock(envelope: Envelope) -> None:
+            if isinstance(use := envelope.event, ToolUse) and use.deadline_at:
+                due = self._hosting.on_our_clock(use.deadline_at)
+                envelope = envelope._replace(event=use.model_copy(update={"deadline_at": due}))
+            await deliver(envelope)
+
+        checked = check_task_id(task_id)
+        await StreamFollower(self._session, self._stagger, checked, deliver_on_our_clock, after, until).run()
 
     async def stop(self, task_id: TaskId, reason: str) -> None:
         body = {"reason": check_stop_reason(reason)}
@@ -76,21 +84,21 @@ class LiveBackend:
 
     async def publish_tools(self, tools: Sequence[ToolDefinition]) -> None:
         if tools:
-            await persist(self._session.token, self._session.clock)  # hosting is shared, and knows no identity
+            await retry(self._session.token, self._session.clock)  # hosting is shared, and knows no identity
         await self._hosting.publish(tools)
 
     async def answer_tool_call(self, task_id: TaskId, tool_call_id: str, result: ToolResult) -> None:
-        call = Call("POST", _TASKS, None, tool_result_body(task_id, tool_call_id, result))
+        call = Call("POST", _TASKS, "agent:continue_task", tool_result_body(task_id, tool_call_id, result))
         await self._send(call, TOOL_RESULT_PATIENCE_SECONDS)
 
     async def upload(self, task_id: TaskId, file: Path, progress: Progress) -> Attachment:
-        return await Upload(self._session, file, progress).attach_to(check_task_id(task_id))
+        return await self.libraries.attach(check_task_id(task_id), file, progress)
 
     async def forget(self, task_ids: Sequence[TaskId]) -> None:
         """This backend keeps nothing on this machine, and the wire has no way to erase a Task."""
 
     async def _send(self, call: Call, patience: float = PATIENCE_SECONDS) -> None:
-        await persist(partial(self._session.send, call), self._session.clock, patience)
+        await retry(partial(self._session.send, call), self._session.clock, patience)
 
 
 @asynccontextmanager

@@ -18,7 +18,7 @@ MAX_TOOL_ERROR = 2048
 def task_body(request: TaskRequest) -> dict[str, Any]:
     return {
         "type": "continue" if request.parent_task_id else "create",
-        **portable(request.model_dump(exclude_none=True)),
+        **portable(request.model_dump(exclude_none=True, exclude={"scenario", "attachments_only"})),
         "deadline": request.deadline.astimezone(UTC).isoformat(),
     }
 
@@ -62,6 +62,8 @@ def portable(value: Any) -> Any:
             return [portable(item) for item in value]
         case float() if not math.isfinite(value):
             return None
+        case float() if value == 0:
+            return 0.0  # the vendor hashes -0.0 as 0.0
     return value
 
 

@@ -7,18 +7,29 @@ from datetime import timedelta
 from typing import Generic, TypeVar
 
 import anyio
+import httpx
 from anyio.abc import TaskGroup
 from hpke_http.middleware import KeyLease
 from hpke_http.middleware.httpx import DiscoveredEndpoint
 from pydantic import SecretStr
 
+from duale_tui.live.attempts import (
+    CONNECTION_ERRORS,
+    OLDER_WIRE,
+    AttemptError,
+    MissingRouteError,
+    connection_failure,
+    own_problem,
+)
 from duale_tui.live.network import REQUEST_TIMEOUT, Network
 from duale_tui.live.tokens import PlatformToken, issue_token
-from duale_tui.live.trouble import CONNECTION_ERRORS, TroubleError, connection_trouble
 from duale_tui.sdk.clock import Clock
 
 T = TypeVar("T")
 
+BRIDGE = "/http-bridge/v1/hpke"
+LIBRARIES = "/libraries/v1/hpke"
+_OLDER_KEY_ROUTES = ("/.well-known/hpke-keys", "/http-bridge/.well-known/hpke-keys")
 REISSUE_INTERVAL = timedelta(minutes=1)
 """The least time between two tokens that are asked for because one was refused, or because a renewal failed."""
 
@@ -29,7 +40,7 @@ class _SharedFetch(Generic[T]):
     def __init__(self) -> None:
         self._lock = anyio.Lock()
         self._attempts = 0
-        self._result: T | TroubleError
+        self._result: T | AttemptError
 
     async def run(self, fetch: Callable[[], Awaitable[T]]) -> T:
         attempts = self._attempts
@@ -37,12 +48,12 @@ class _SharedFetch(Generic[T]):
             if attempts == self._attempts:
                 try:
                     self._result = await fetch()
-                except TroubleError as trouble:
-                    self._result = trouble
+                except AttemptError as failure:
+                    self._result = failure
                 self._attempts += 1
-            if isinstance(self._result, TroubleError):
+            if isinstance(self._result, AttemptError):
                 # Whatever became of this fetch, the request that needed it was never sent.
-                raise TroubleError(self._result.problem, retry=self._result.retry)
+                raise AttemptError(self._result.problem, retryable=self._result.retryable)
             return self._result
 
 
@@ -83,11 +94,14 @@ class Credentials:
             self._held_was_refused = True
 
     async def _renew(self) -> None:
-        with suppress(TroubleError):  # the held token still works; if it runs out, its callers hear why
+        with suppress(AttemptError):  # the held token still works; if it runs out, its callers hear why
             await self.new_token()
 
     async def _issue(self) -> PlatformToken:
-        self.held = await issue_token(self._network, self.endpoint, self._api_token, self._clock)
+        try:
+            self.held = await issue_token(self._network, self.endpoint, self._api_token, self._clock)
+        except MissingRouteError as failure:
+            raise await self._older_wire() or failure from None
         if self._held_was_refused:
             self._held_was_refused, self._next_reissue = False, self._clock.now() + REISSUE_INTERVAL
         return self.held
@@ -98,5 +112,18 @@ class Credentials:
             async with source:
                 self._keys[tunnel] = key = await source.get_key()
         except CONNECTION_ERRORS as error:
-            raise connection_trouble(error, self.host) from None
+            failure = connection_failure(error, self.host)
+            raise (isinstance(failure, MissingRouteError) and await self._older_wire()) or failure from None
         return key
+
+    async def _older_wire(self) -> AttemptError | None:
+        """Return the failure to report if the endpoint offers its keys where the vendor's release 0.1.0 looks."""
+        for route in _OLDER_KEY_ROUTES:
+            with suppress(AttemptError):  # the 404 that led here is then reported as it is
+                response = await self._network.send(httpx.Request("GET", self.endpoint + route))
+                # A web site may answer every address with its home page.
+                if response.is_success and "html" not in response.headers.get("content-type", ""):
+                    detail = f"{self.host} speaks Duale AI's older wire (SDK 0.1.0), and duale-tui only the newer one."
+                    advice = "Set DUALEAI_ENDPOINT to a host that has the newer wire, or unset it for the default."
+                    return AttemptError(own_problem(OLDER_WIRE, detail, advice))
+        return None

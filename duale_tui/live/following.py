@@ -9,11 +9,10 @@ from datetime import datetime
 
 import anyio
 
+from duale_tui.live.attempts import AttemptError, Backoff, connection_lost
 from duale_tui.live.blocks import Block, read_block
 from duale_tui.live.pacing import Stagger
-from duale_tui.live.retries import Backoff
 from duale_tui.live.session import Session
-from duale_tui.live.trouble import TroubleError, connection_lost
 from duale_tui.sdk.backend import Deliver
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import OutcomeNotSeenError, RefusedError
@@ -31,7 +30,7 @@ OVERSLEPT_SECONDS = 10.0
 """Giving up this much later than planned suggests that the machine was suspended."""
 
 
-class Follower:
+class StreamFollower:
     def __init__(
         self, session: Session, stagger: Stagger, task_id: TaskId, deliver: Deliver, after: str | None, until: datetime
     ) -> None:
@@ -60,13 +59,13 @@ class Follower:
         self._backoff.reset()
         async with background_tasks() as group:
             group.start_soon(self._end_waiting, group.cancel_scope)
-            while trouble := await self._read_stream():
+            while failure := await self._read_stream():
                 if self._outcome_unreadable:
                     raise OutcomeNotSeenError("The Task has ended, but its outcome cannot be read. See the Dashboard.")
-                if not trouble.retry:
-                    raise RefusedError(trouble.problem)
-                await self._report(one_line(trouble.problem.detail, 120))
-                if wait := self._backoff.after(trouble):
+                if not failure.retryable:
+                    raise RefusedError(failure.problem)
+                await self._report(one_line(failure.problem.detail, 120))
+                if wait := self._backoff.after(failure):
                     await self._clock.sleep(max(min(wait, self._seconds_left()), 0))
                     if self._seconds_left() <= 0:
                         return
@@ -77,7 +76,7 @@ class Follower:
             await anyio.sleep(0.05)
         scope.cancel()
 
-    async def _read_stream(self) -> TroubleError | None:
+    async def _read_stream(self) -> AttemptError | None:
         """Read one connection to its end, and return why it ended before the outcome."""
         self._busy_until = math.inf
         await self._stagger.wait_turn()
@@ -93,8 +92,8 @@ class Follower:
                     if self._outcome_seen:
                         return None
             return connection_lost("The stream ended before the outcome.")
-        except TroubleError as trouble:
-            return trouble
+        except AttemptError as failure:
+            return failure
         finally:
             if anyio.current_time() - opened > STEADY_SECONDS:
                 self._backoff.reset()

@@ -1,28 +1,37 @@
-"""Keeping the application's Tools on offer: registration, heartbeats, and a last word at exit."""
+"""Keeping the application's Tools on offer: registration, heartbeats, and deregistration at exit."""
 
 import random
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import timedelta
-from functools import partial
+from datetime import datetime, timedelta
 from importlib.metadata import version
 from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
+from pydantic import AwareDatetime, ValidationError
 
+from duale_tui.live.attempts import retry
 from duale_tui.live.bodies import config_hash, manifest
-from duale_tui.live.retries import persist
 from duale_tui.live.session import Call, Session
 from duale_tui.sdk.errors import ProblemError
 from duale_tui.sdk.problems import Problem
+from duale_tui.sdk.record import Record
 from duale_tui.sdk.tools import ToolDefinition
 
 HEARTBEAT_SECONDS = (45, 75)
 REGISTRATION_SECONDS = (540, 585)
 """A registration goes out with the first heartbeat after this, which makes it every 600 ± 60 s."""
 FAREWELL_SECONDS = 3.0
+LONGEST_ROUND_TRIP = timedelta(seconds=2)
+"""A heartbeat that took longer says too little about the service's clock."""
+_DATE_HEADER_ERROR = timedelta(seconds=2)
+
+
+class _HeartbeatReply(Record):
+    server_received_at: AwareDatetime
+    server_sent_at: AwareDatetime
 
 
 class Hosting:
@@ -35,6 +44,15 @@ class Hosting:
         self._registration_due = self._clock.now()
         self._announcing = anyio.Lock()
         self._heartbeats: anyio.CancelScope | None = None
+        self._server_ahead: timedelta | None = None
+
+    def on_our_clock(self, instant: datetime) -> datetime:
+        """Return what this machine's clock will show when the service's shows `instant`."""
+        if self._server_ahead is not None:
+            return instant - self._server_ahead
+        # A call can arrive before the first heartbeat has been answered.
+        token = self._session.credentials.held
+        return instant - token.server_ahead if token and abs(token.server_ahead) > _DATE_HEADER_ERROR else instant
 
     async def publish(self, tools: Sequence[ToolDefinition]) -> None:
         entries = manifest(tools)
@@ -87,13 +105,26 @@ class Hosting:
             "config_hash": config_hash(entries),
             "heartbeat_publication_id": str(uuid.uuid4()),
         }
-        await self._announce("heartbeat", "agent:heartbeat", fields)
+        sent, body = await self._announce("heartbeat", "agent:heartbeat", fields)
+        round_trip = self._clock.now() - sent
+        with suppress(ValidationError):  # the heartbeat was accepted all the same
+            reply = _HeartbeatReply.model_validate_json(body)
+            theirs = reply.server_received_at + (reply.server_sent_at - reply.server_received_at) / 2
+            ahead = theirs - (sent + round_trip / 2)
+            if timedelta(0) <= round_trip <= LONGEST_ROUND_TRIP:
+                # A smaller difference may only mean that one way was slower than the other.
+                self._server_ahead = ahead if abs(ahead) > round_trip / 2 else timedelta(0)
 
-    async def _announce(self, message: str, permission: str, fields: dict[str, Any]) -> None:
-        agent_id = await persist(self._session.agent_id, self._clock)
+    async def _announce(self, message: str, permission: str, fields: dict[str, Any]) -> tuple[datetime, bytes]:
+        """Return when the attempt that worked began, and its reply."""
+        agent_id = await retry(self._session.agent_id, self._clock)
         body = {"agent_id": agent_id, "process_id": self._process_id, "time": self._clock.now().isoformat(), **fields}
         call = Call("POST", f"/v1/hpke/agent/{message}", permission, body)
-        await persist(partial(self._session.send, call), self._clock)
+
+        async def attempt() -> tuple[datetime, bytes]:
+            return self._clock.now(), await self._session.send(call)
+
+        return await retry(attempt, self._clock)
 
 
 def _some(seconds: tuple[int, int]) -> timedelta:

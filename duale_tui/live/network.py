@@ -8,11 +8,12 @@ from email.utils import parsedate_to_datetime
 import anyio
 import httpx
 
-from duale_tui.live.trouble import (
+from duale_tui.live.attempts import (
     CONNECTION_ERRORS,
     UNTRUSTED_CERTIFICATE,
-    TroubleError,
-    connection_trouble,
+    AttemptError,
+    connection_failure,
+    out_of_files,
     own_problem,
     unreadable_reply,
 )
@@ -52,7 +53,7 @@ class Network(httpx.AsyncBaseTransport):
                         raise unreadable_reply("of a size that Duale AI sends")
             return httpx.Response(response.status_code, headers=response.headers, content=bytes(body))
         except CONNECTION_ERRORS as error:
-            raise connection_trouble(error, request.url.netloc.decode()) from None
+            raise connection_failure(error, request.url.netloc.decode()) from None
 
     async def close(self) -> None:
         with anyio.CancelScope(shield=True):
@@ -72,8 +73,10 @@ def _route(host: str) -> httpx.AsyncHTTPTransport:
     try:
         certificates = httpx.create_ssl_context()
     except OSError as error:
+        if failure := out_of_files(error):
+            raise failure from None
         detail = f"The certificates that SSL_CERT_FILE names cannot be read: {error.strerror}."
-        raise TroubleError(own_problem(UNTRUSTED_CERTIFICATE, detail, "Point it at a PEM file, or unset it.")) from None
+        raise AttemptError(own_problem(UNTRUSTED_CERTIFICATE, detail, "Point it at a PEM file, or unset it.")) from None
     proxies = {} if urllib.request.proxy_bypass(host) else urllib.request.getproxies()
     if (proxy := proxies.get("https") or proxies.get("all")) and "://" not in proxy:
         proxy = f"http://{proxy}"
@@ -82,4 +85,4 @@ def _route(host: str) -> httpx.AsyncHTTPTransport:
     except (ValueError, ImportError, httpx.InvalidURL):
         # The address is not repeated, since it may hold a password.
         advice = "Set HTTPS_PROXY to http://HOST:PORT. A SOCKS proxy needs the socksio package."
-        raise TroubleError(own_problem("BAD_PROXY", "The proxy setting cannot be used.", advice)) from None
+        raise AttemptError(own_problem("BAD_PROXY", "The proxy setting cannot be used.", advice)) from None

@@ -1,34 +1,39 @@
-"""One attempt at a request through the encrypted tunnel. Failure is always a `TroubleError`."""
+"""Requests through the encrypted tunnels. An attempt that fails raises `AttemptError`."""
 
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
+from urllib.parse import quote, urlencode
 
 import httpx
 from hpke_http import Limits
 from hpke_http.middleware import PinnedKey
 from hpke_http.middleware.httpx import HPKEAsyncClient, HPKEStreamResponse
+from pydantic import ValidationError
 
-from duale_tui.live.credentials import Credentials
-from duale_tui.live.network import REQUEST_TIMEOUT, Network
-from duale_tui.live.pacing import paced
-from duale_tui.live.tokens import PlatformToken
-from duale_tui.live.trouble import (
+from duale_tui.live.attempts import (
     CONNECTION_ERRORS,
     TUNNEL_REFUSED,
     WRONG_IDENTITY,
-    TroubleError,
+    AttemptError,
+    connection_failure,
     connection_lost,
-    connection_trouble,
     own_problem,
     refusal,
+    retry,
+    unreadable_reply,
 )
+from duale_tui.live.credentials import BRIDGE, LIBRARIES, Credentials
+from duale_tui.live.network import REQUEST_TIMEOUT, Network
+from duale_tui.live.pacing import paced
+from duale_tui.live.tokens import PlatformToken
 from duale_tui.sdk.clock import Clock
+from duale_tui.sdk.record import Record
 from duale_tui.sdk.requests import TaskId
 
-BRIDGE = "/http-bridge/v1/hpke"
-LIBRARIES = "/libraries/v1/hpke"
+R = TypeVar("R", bound=Record)
+
 STREAM_TIMEOUT = httpx.Timeout(10, read=60)
 # The most that hpke-http allows. A block that it refused would hide its cursor, and be replayed for ever.
 _LIMITS = Limits(max_body_len=64 << 20)
@@ -38,7 +43,7 @@ _LIMITS = Limits(max_body_len=64 << 20)
 class Call:
     method: str
     path: str
-    permission: str | None
+    permission: str
     """What to ask an administrator for after a 403."""
     body: dict[str, Any] | None = None
     tunnel: str = BRIDGE
@@ -59,7 +64,7 @@ class Session:
         if self.identity not in (None, token.identity):
             detail = f"This Task belongs to {self.identity}, and DUALEAI_TOKEN is {token.identity}'s."
             advice = f"Set DUALEAI_TOKEN to a token of {self.identity}."
-            raise TroubleError(own_problem(WRONG_IDENTITY, detail, advice, status=403))
+            raise AttemptError(own_problem(WRONG_IDENTITY, detail, advice, status=403))
         return token
 
     async def tenant_id(self) -> str:
@@ -71,13 +76,39 @@ class Session:
         kind, _, name = (await self.token()).identity.partition(":")
         if kind != "agent":
             detail = "Tools and attachments need an Agent Identity, and the token is a person's."
-            raise TroubleError(own_problem("NO_AGENT_ID", detail, "Set DUALEAI_AGENT_ID.", status=400))
+            raise AttemptError(own_problem("NO_AGENT_ID", detail, "Set DUALEAI_AGENT_ID.", status=400))
         return name
 
     async def send(self, call: Call) -> bytes:
         """Return the body of a successful reply."""
         async with AsyncExitStack() as stack:
             return await self._body(call, await self._open(stack, call, {}, REQUEST_TIMEOUT))
+
+    async def library_request(
+        self,
+        reply: type[R],
+        method: str,
+        route: Sequence[str],
+        permission: str,
+        body: dict[str, Any] | None = None,
+        query: Mapping[str, object] | None = None,
+    ) -> R:
+        """Make a request of the Library service, with retries. `route` is the path below the Tenant, in parts."""
+
+        async def attempt() -> R:
+            path = "/v1/hpke/tenants/" + "/".join(quote(part, safe="") for part in (await self.tenant_id(), *route))
+            call = Call(method, f"{path}?{urlencode(query)}" if query else path, permission, body, LIBRARIES)
+            try:
+                return reply.model_validate_json(await self.send(call) or b"{}")
+            except ValidationError:
+                raise unreadable_reply("what the Library service sends") from None
+            except AttemptError as failure:
+                if failure.problem.status == 404:  # the usual advice for it is about Task IDs
+                    advice = "It may have been deleted: see duale-tui library list. Check DUALEAI_TENANT_ID too."
+                    failure.problem = failure.problem.model_copy(update={"advice": advice})
+                raise
+
+        return await retry(attempt, self.clock)
 
     @asynccontextmanager
     async def event_stream(self, task_id: TaskId, after: str | None) -> AsyncIterator[AsyncIterator[bytes]]:
@@ -111,16 +142,16 @@ class Session:
             request = client.stream(call.method, endpoint + call.path, json=call.body, headers=headers, timeout=limits)
             return await stack.enter_async_context(request)
         except CONNECTION_ERRORS as error:
-            trouble = connection_trouble(error, self.credentials.host)
-        if trouble.problem.error_code == TUNNEL_REFUSED:
+            failure = connection_failure(error, self.credentials.host)
+        if failure.problem.error_code == TUNNEL_REFUSED:
             self.credentials.refused(token, call.tunnel, key)
-        raise trouble
+        raise failure
 
     async def _body(self, call: Call, response: HPKEStreamResponse) -> bytes:
         try:
             body = await response.read()
         except CONNECTION_ERRORS as error:
-            raise connection_trouble(error, self.credentials.host) from None
+            raise connection_failure(error, self.credentials.host) from None
         if not httpx.codes.is_success(response.status_code):
             raise refusal(response.status_code, body, call.permission)
         return body
@@ -130,4 +161,4 @@ class Session:
             async for block in paced(response.iter_sse()):
                 yield block
         except CONNECTION_ERRORS as error:
-            raise connection_trouble(error, self.credentials.host) from None
+            raise connection_failure(error, self.credentials.host) from None

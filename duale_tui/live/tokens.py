@@ -1,7 +1,7 @@
 """The platform token: a short-lived key for the tunnel, agreed with the service under the API token."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import httpx
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
@@ -9,8 +9,8 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from pydantic import AwareDatetime, Field, SecretBytes, SecretStr
 
+from duale_tui.live.attempts import AttemptError, MissingRouteError, refusal, unreadable_reply
 from duale_tui.live.network import Network, server_time
-from duale_tui.live.trouble import TroubleError, refusal, unreadable_reply
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.record import Record
 
@@ -24,6 +24,8 @@ class PlatformToken:
     tenant_id: str
     renew_at: datetime
     expires_at: datetime
+    server_ahead: timedelta
+    """How far the service's clock was ahead of ours, to within a second or two."""
 
 
 class _Issued(Record):
@@ -59,17 +61,19 @@ async def issue_token(network: Network, endpoint: str, api_token: SecretStr, clo
         raise unreadable_reply("a platform token") from None
     now = clock.now()
     # Measured on the service's clock, so that ours being wrong does not make a new token look spent.
-    lifetime = issued.valid_until - (server_time(response) or now)
-    return PlatformToken(psk, psk_id, issued.identity, issued.tenant_id, now + lifetime * 0.75, now + lifetime)
+    theirs = server_time(response) or now
+    lifetime = issued.valid_until - theirs
+    renew_at, expires_at = now + lifetime * 0.75, now + lifetime
+    return PlatformToken(psk, psk_id, issued.identity, issued.tenant_id, renew_at, expires_at, theirs - now)
 
 
-def _refused(response: httpx.Response) -> TroubleError:
-    trouble = refusal(response.status_code, response.content)
-    if trouble.problem.status == 401:
-        detail = f"DUALEAI_TOKEN was refused (401). {trouble.problem.detail}"
+def _refused(response: httpx.Response) -> AttemptError:
+    failure = refusal(response.status_code, response.content, "agent:mint_token")
+    if failure.problem.status == 401:
+        detail = f"DUALEAI_TOKEN was refused (401). {failure.problem.detail}"
         advice = "Check that the token is whole and not revoked, and that it belongs to DUALEAI_ENDPOINT."
-        trouble.problem = trouble.problem.model_copy(update={"detail": detail, "advice": advice})
-    elif trouble.problem.status == 404:
+        failure.problem = failure.problem.model_copy(update={"detail": detail, "advice": advice})
+    elif failure.problem.status == 404:
         # A 404 that reached a caller would be read as "no such Task".
-        return unreadable_reply("a platform token")
-    return trouble
+        return MissingRouteError(unreadable_reply("a platform token").problem)
+    return failure

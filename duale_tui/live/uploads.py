@@ -1,4 +1,4 @@
-"""One attachment: put into the Task's own Library, part by part, and waited for until it can be read."""
+"""One file on its way into a Library: sent part by part, and waited for until Duale AI has read it."""
 
 import hashlib
 import stat
@@ -7,34 +7,44 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import quote
 
 import anyio
 import httpx
-from pydantic import Field, SecretStr, ValidationError
+from pydantic import Field, SecretStr
 
-from duale_tui.live.bodies import portable
-from duale_tui.live.retries import persist
-from duale_tui.live.session import LIBRARIES, Call, Session
-from duale_tui.live.trouble import TroubleError, own_problem, unreadable_reply
-from duale_tui.sdk.backend import Progress
-from duale_tui.sdk.errors import ProblemError, RefusedError, UsageError
-from duale_tui.sdk.problems import Problem
+from duale_tui.live.attempts import AttemptError, own_problem, retry, unreadable_reply
+from duale_tui.live.session import Session
+from duale_tui.sdk.errors import RefusedError, UsageError
+from duale_tui.sdk.libraries import FileProgress, RemoteDocument, UploadStep
 from duale_tui.sdk.record import Record
-from duale_tui.sdk.requests import Attachment, TaskId
 
 T = TypeVar("T")
-R = TypeVar("R", bound=Record)
 
-MAX_ATTACHMENT_BYTES = 1 << 30
+MAX_FILE_BYTES = 1 << 30
+MAX_FILENAME = 500
 INGESTION_PATIENCE = timedelta(minutes=30)
 PART_PATIENCE_SECONDS = 300.0
 _PART_TIMEOUT = httpx.Timeout(60, connect=10)
 _CHUNK_BYTES = 256 << 10
 
-
-class _Library(Record):
-    id: str
+FAULTS_OF_THE_FILE = {
+    "FORMAT_UNSUPPORTED": "Save it in another format, such as PDF or plain text, and upload that.",
+    "CORRUPT_DOCUMENT": "Check that it opens, save a fresh copy, and upload that.",
+    "DOCUMENT_TOO_LARGE": "Split it into smaller files, and upload those.",
+    "ENCRYPTED_DOCUMENT": "Save a copy without the password, and upload that.",
+    "EXTRACTION_FAILED": "Export it again with text that can be selected, and upload that.",
+    "MALWARE_DETECTED": "Do not open or upload it. Have it checked, and get a clean copy.",
+}
+"""The next step for each ingestion failure that the same bytes would meet again."""
+_NEXT_STEPS = FAULTS_OF_THE_FILE | {
+    "EXPIRED_UPLOAD": "The upload lapsed before it was read. Upload it again.",
+    "HASH_MISMATCH": "Other bytes arrived than were announced. Close whatever writes to the file, and upload it again.",
+    "SIZE_MISMATCH": "Another size arrived than was announced. Let the file finish saving, and upload it again.",
+    "DOCUMENT_PROCESSING_FAILED": "Upload it again. If that fails too, report it to Duale AI.",
+    "PROCESSING_TIMEOUT": "Reading it took too long. Split or simplify it, or upload it again later.",
+    "LIBRARY_DELETED": "Choose another Library, and upload it there.",
+    "LIBRARY_ACCESS_REVOKED": "Ask an administrator to restore library:write on this Library, then upload it again.",
+}
 
 
 class _Part(Record):
@@ -50,56 +60,72 @@ class _Plan(Record):
     parts: list[_Part]
 
 
-class _Document(Record):
-    document_id: str
-    status: str
-    progress_pct: int | None = None
-    failure: Problem | None = None
+def with_next_step(document: RemoteDocument) -> RemoteDocument:
+    """Return the document with a `failure` exactly if it has failed, and with our own advice in that."""
+    if document.status != "failed":
+        return document.model_copy(update={"failure": None})
+    problem = document.failure or own_problem("INGESTION_FAILED", "Duale AI gave no reason.", "")
+    advice = _NEXT_STEPS.get(problem.error_code, "Check that the file opens, and upload it again.")
+    return document.model_copy(update={"failure": problem.model_copy(update={"advice": advice})})
 
 
 class Upload:
-    def __init__(self, session: Session, file: Path, progress: Progress) -> None:
-        self._session, self._clock, self._file, self._progress = session, session.clock, file, progress
-        self._name: str = portable(file.name)
+    def __init__(self, session: Session, file: Path, name: str, report: Callable[[FileProgress], None]) -> None:
+        self.name, self.size, self.digest = name, 0, ""
+        self._session, self._clock, self._file, self._on_progress = session, session.clock, file, report
         self._thread = anyio.CapacityLimiter(1)
-        self._last_report = ""
+        self._progress: FileProgress | None = None
 
-    async def attach_to(self, task_id: TaskId) -> Attachment:
-        self._report("Uploading", 0)
-        size, digest = await self._on_disk(self._measure)
-        try:
-            document = await self._store(task_id, size, digest)
-        except ProblemError as error:
-            # Even if a reply was lost, the Task itself was certainly not sent.
-            detail = f"{self._name} was not attached. {error.problem.detail}"
-            raise RefusedError(error.problem.model_copy(update={"detail": detail})) from None
-        return Attachment(key=document.document_id, filename=self._name, description="")
+    async def measure(self) -> None:
+        """Set `size` and `digest`, or raise `UsageError` for a file that the service would refuse."""
+        self.size, self.digest = await self._on_disk(self._measure)
 
-    async def _store(self, task_id: TaskId, size: int, digest: str) -> _Document:
-        tenant = "/v1/hpke/tenants/" + quote(await persist(self._session.tenant_id, self._clock), safe="")
-        agent_id = await persist(self._session.agent_id, self._clock)
-        library = await self._ask(_Library, tenant, "library:write", {"path": f"agent/{agent_id}/task/{task_id}"})
-        plan = await self._ask(_Plan, f"{tenant}/document-uploads", "library:upload", {"size_bytes": size})
+    async def send(self, library_id: str, tags: dict[str, str] | None = None) -> RemoteDocument:
+        self._report(UploadStep.UPLOADING, 0)
+        plan = await self._session.library_request(
+            _Plan, "POST", ["document-uploads"], "library:upload on the Tenant", {"size_bytes": self.size}
+        )
         parts = []
         for part in sorted(plan.parts, key=lambda part: part.part_number):
-            etag = await persist(partial(self._put, part, size), self._clock, PART_PATIENCE_SECONDS)
+            etag = await retry(partial(self._put, part), self._clock, PART_PATIENCE_SECONDS)
             parts.append({"part_number": part.part_number, "etag": etag})
-        documents = f"{tenant}/{quote(library.id, safe='')}/documents"
-        body = {"upload_id": plan.upload_id, "filename": self._name, "content_sha256": digest, "size_bytes": size}
-        document = await self._ask(_Document, documents, "library:write", body | {"parts": parts})
-        return await self._ingested(document, f"{documents}/{quote(document.document_id, safe='')}")
+        body: dict[str, Any] = {
+            "upload_id": plan.upload_id,
+            "filename": self.name,
+            "content_sha256": self.digest,
+            "size_bytes": self.size,
+            "parts": parts,
+        } | ({"tags": tags} if tags else {})
+        return await self._session.library_request(
+            RemoteDocument, "POST", [library_id, "documents"], "library:write", body
+        )
 
-    async def _put(self, part: _Part, size: int) -> str:
+    async def wait_until_read(self, library_id: str, document: RemoteDocument) -> None:
+        """Return once the document is ready, or raise `RefusedError` with why it failed."""
+        give_up, wait = self._clock.now() + INGESTION_PATIENCE, 0.0
+        route = [library_id, "documents", document.document_id]
+        while not document.is_settled:
+            self._report(UploadStep.INGESTING, document.progress_pct)
+            if self._clock.now() >= give_up:
+                detail = f"Duale AI had not read it after {INGESTION_PATIENCE.seconds // 60} minutes."
+                raise RefusedError(own_problem("INGESTION_TOO_SLOW", detail, "Try again later, or split the file."))
+            await self._clock.sleep(wait)
+            wait = min(wait * 2 or 0.1, 2)
+            document = await self._session.library_request(RemoteDocument, "GET", route, "library:read")
+        if problem := with_next_step(document).failure:
+            raise RefusedError(problem)
+
+    async def _put(self, part: _Part) -> str:
         try:
             request = httpx.Request(
                 "PUT",
                 part.upload_url.get_secret_value(),
                 headers={"Content-Length": str(part.length)},
-                content=self._chunks(part, size),
+                content=self._chunks(part),
             )
         except httpx.InvalidURL:
             raise unreadable_reply("a plan for an upload") from None
-        if request.url.scheme != "https" or part.offset + part.length > size:
+        if request.url.scheme != "https" or part.offset + part.length > self.size:
             raise unreadable_reply("a plan for uploading this file over HTTPS")
         response = await self._session.network.send(request, _PART_TIMEOUT)
         if response.is_success and (etag := response.headers.get("etag")):
@@ -108,62 +134,37 @@ class Upload:
         status = response.status_code
         why = "its address may have expired" if status == 403 else "it gave no receipt"
         detail = f"The file store answered HTTP {status} to part {part.part_number}: {why}."
-        problem = own_problem("UPLOAD_FAILED", detail, "Send the Task again.")
-        raise TroubleError(problem, retry=status >= 500 or status in (408, 429))
+        problem = own_problem("UPLOAD_FAILED", detail, "Try again.")
+        raise AttemptError(problem, retryable=status >= 500 or status in (408, 429))
 
-    async def _chunks(self, part: _Part, size: int) -> AsyncIterator[bytes]:
+    async def _chunks(self, part: _Part) -> AsyncIterator[bytes]:
         end = part.offset + part.length
         for offset in range(part.offset, end, _CHUNK_BYTES):
             length = min(_CHUNK_BYTES, end - offset)
             yield await self._on_disk(partial(self._read, offset, length))
-            self._report("Uploading", (offset + length) * 100 // size)
+            self._report(UploadStep.UPLOADING, (offset + length) * 100 // self.size)
 
-    async def _ingested(self, document: _Document, path: str) -> _Document:
-        give_up, wait = self._clock.now() + INGESTION_PATIENCE, 0.0
-        while document.status not in ("ready", "failed"):
-            self._report("Ingesting", document.progress_pct)
-            if self._clock.now() >= give_up:
-                detail = f"Duale AI had not read it after {INGESTION_PATIENCE.seconds // 60} minutes."
-                raise RefusedError(own_problem("INGESTION_TOO_SLOW", detail, "Try again later, or split the file."))
-            await self._clock.sleep(wait)
-            wait = min(wait * 2 or 0.1, 2)
-            document = await self._ask(_Document, path, "library:read")
-        if document.status == "failed":
-            advice = "Correct the file or attach another, and send the Task again."
-            problem = document.failure or own_problem("INGESTION_FAILED", "Duale AI gave no reason.", advice)
-            raise RefusedError(problem.model_copy(update={"advice": advice}))
-        return document
-
-    async def _ask(self, reply: type[R], path: str, permission: str, body: dict[str, Any] | None = None) -> R:
-        async def attempt() -> R:
-            call = Call("POST" if body else "GET", path, permission, body, LIBRARIES)
-            try:
-                return reply.model_validate_json(await self._session.send(call))
-            except ValidationError:
-                raise unreadable_reply("what the Library service sends") from None
-
-        return await persist(attempt, self._clock)
-
-    def _report(self, step: str, percent: int | None) -> None:
-        line = f"{step} {self._name}" + ("" if percent is None else f", {percent}%")
-        if line != self._last_report:
-            self._last_report = line
-            self._progress(line)
+    def _report(self, step: UploadStep, percent: int | None) -> None:
+        if (progress := FileProgress(self.name, step, percent)) != self._progress:
+            self._progress = progress
+            self._on_progress(progress)
 
     async def _on_disk(self, job: Callable[[], T]) -> T:
         try:
             return await anyio.to_thread.run_sync(job, limiter=self._thread, abandon_on_cancel=True)
         except OSError as error:
-            raise UsageError(f"Cannot attach {self._file}: {error.strerror}. Check the path.") from None
+            raise UsageError(f"Cannot upload {self._file}: {error.strerror}.") from None
 
     def _measure(self) -> tuple[int, str]:
         found = self._file.stat()
         if not stat.S_ISREG(found.st_mode):
-            raise UsageError(f"Cannot attach {self._file}: it is not a file. Name one file.")
+            raise UsageError(f"Cannot upload {self._file}: it is not a file.")
         if not found.st_size:
-            raise UsageError(f"Cannot attach {self._file}: it is empty.")
-        if found.st_size > MAX_ATTACHMENT_BYTES:
-            raise UsageError(f"Cannot attach {self._file}: it is over {MAX_ATTACHMENT_BYTES >> 30} GiB. Split it.")
+            raise UsageError(f"Cannot upload {self._file}: it is empty.")
+        if found.st_size > MAX_FILE_BYTES:
+            raise UsageError(f"Cannot upload {self._file}: it is over {MAX_FILE_BYTES >> 30} GiB. Split it.")
+        if len(self.name) > MAX_FILENAME:
+            raise UsageError(f"Cannot upload {self._file}: its name is over {MAX_FILENAME} characters. Shorten it.")
         with self._file.open("rb") as content:
             return found.st_size, hashlib.file_digest(content, "sha256").hexdigest()
 
@@ -171,5 +172,5 @@ class Upload:
         with self._file.open("rb") as content:
             content.seek(offset)
             if len(chunk := content.read(length)) < length:
-                raise UsageError(f"Cannot attach {self._file}: it changed during the upload. Send the Task again.")
+                raise UsageError(f"Cannot upload {self._file}: it changed during the upload. Try again.")
             return chunk

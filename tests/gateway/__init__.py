@@ -23,8 +23,9 @@ is a Backend whose events the test supplies, from any thread.
     gateway.cut_streams(kind), .go_offline(), .come_back(), .revoke_platform_tokens(), .replace_key()
 
 Operations are token, key, create, continue, stream, stop, tool_results, registration, heartbeat, deregistration,
-library, upload, part, document and poll. Request bodies are checked against schemas.py, which shares nothing with
-the client. Trace events are hidden, as the service has none.
+library (which creates one), list_libraries, read_library, patch_library, delete_library, upload, part, document (which
+adds one), list_documents, poll and delete_document. Request bodies are checked against schemas.py, which shares nothing
+with the client. Trace events are hidden, as the service has none.
 
 `python -m tests.gateway` serves until it is killed, and prints its variables as `export` lines.
 """

@@ -14,10 +14,10 @@ from tests.gateway.streams import EventLog, Stream
 
 
 class Bridge:
-    def __init__(self, desk, backend, libraries, group):
+    def __init__(self, recorder, backend, libraries, group):
         self.scenario = None
         self.open_streams = set()
-        self._desk, self._backend, self._libraries, self._group = desk, backend, libraries, group
+        self._recorder, self._backend, self._libraries, self._group = recorder, backend, libraries, group
         self._logs = {}
         self._registered = {}
         posts = [
@@ -27,13 +27,15 @@ class Bridge:
             ("agent/heartbeat", "heartbeat", self._beat),
             ("agent/deregistration", "deregistration", self._deregister),
         ]
-        routes = [Route(f"/v1/hpke/{path}", desk.route(name, handle), methods=["POST"]) for path, name, handle in posts]
-        self.app = desk.app([*routes, Route("/v1/hpke/tasks/{task_id}", desk.route("stream", self._stream))])
+        routes = [
+            Route(f"/v1/hpke/{path}", recorder.route(name, handle), methods=["POST"]) for path, name, handle in posts
+        ]
+        self.app = recorder.app([*routes, Route("/v1/hpke/tasks/{task_id}", recorder.route("stream", self._stream))])
 
     async def submit(self, request):
         await self._backend.submit(request)
         if request.task_id not in self._logs:
-            self._logs[request.task_id] = log = EventLog(self._desk.faults)
+            self._logs[request.task_id] = log = EventLog(self._recorder.faults)
             self._group.start_soon(self._record, request, log)
 
     async def _record(self, request, log):
@@ -54,7 +56,7 @@ class Bridge:
         return Response(status_code=202)
 
     async def _stream(self, request, _body):
-        faults, cursor = self._desk.faults, request.headers.get("last-event-id")
+        faults, cursor = self._recorder.faults, request.headers.get("last-event-id")
         if request.headers.get("accept") != "text/event-stream":
             raise ProblemReply(406, "VALIDATION_ERROR", "Only an event stream is offered.")
         if cursor is not None and not re.fullmatch("[1-9][0-9]*:1", cursor):
@@ -64,11 +66,11 @@ class Bridge:
                 raise ProblemReply(404, "NOT_FOUND", "There is no such Task.")
             log = EventLog(faults)
         position = int(cursor.partition(":")[0]) if cursor and not faults.ignore_cursor else 0
-        return Stream(self._desk, log, position, self.open_streams)
+        return Stream(self._recorder, log, position, self.open_streams)
 
     async def _stop(self, request, body):
         task_id = request.path_params["task_id"]
-        if not self._desk.faults.ignore_stops:
+        if not self._recorder.faults.ignore_stops:
             await self._backend.stop(task_id, body["reason"])
         return JSONResponse({"task_id": task_id, "accepted_at": datetime.now(UTC).isoformat()}, 202)
 
@@ -81,7 +83,7 @@ class Bridge:
     async def _beat(self, _request, body):
         if self._registered.get(body["process_id"]) != body["config_hash"]:
             raise ProblemReply(422, "VALIDATION_ERROR", "This process has not registered these Tools.")
-        now = datetime.now(UTC).isoformat()
+        now = self._recorder.faults.on_server_clock().isoformat()
         return JSONResponse({"server_received_at": now, "server_sent_at": now, "client_sent_at": body["time"]}, 202)
 
     async def _deregister(self, _request, body):

@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 ALWAYS = math.inf
@@ -44,11 +45,16 @@ class Faults:
     silent_on_unknown_task: bool = False
     """Answer with heartbeats for ever, and not with a 404."""
     client_ahead_seconds: float = 0
-    """Behave as if the client's clock were this far ahead; negative for behind."""
+    """Behave as if the client's clock were this far ahead; negative for behind. Tool deadlines are shifted too."""
+    older_wire: bool = False
+    """Have none of today's routes, and offer keys where the vendor's release 0.1.0 looks."""
     ingestion_failure: dict | None = None
     """Fail each document with these Problem Details; `{}` for a failure with no reason."""
     insertions: list = field(default_factory=list)
     _orders: list = field(default_factory=list)
+
+    def on_server_clock(self, instant=None):
+        return (instant or datetime.now(UTC)) - timedelta(seconds=self.client_ahead_seconds)
 
     def refuse(self, operation, status, code, *, times=1, **fields):
         """Answer with Problem Details: `refuse("create", 429, "RATE_LIMIT_EXCEEDED", retry_after_seconds=7)`."""

@@ -1,7 +1,7 @@
 """What is reachable over plain TLS: token issuance, the two tunnels and the file store. Nothing else is."""
 
 import secrets
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from email.utils import format_datetime
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
@@ -12,8 +12,8 @@ from hpke_http.middleware.fastapi import HPKEMiddleware
 from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.routing import Route
 
-from tests.gateway.desk import Seen
 from tests.gateway.faults import ProblemReply
+from tests.gateway.recorder import Seen
 
 TOKEN_PATH = "/profile/v1/raw/platform-token"
 TENANT = "tenant-a"
@@ -21,16 +21,18 @@ TOKEN_LIFETIME = timedelta(hours=1)
 
 
 class Front:
-    def __init__(self, desk, bridge, libraries):
+    def __init__(self, recorder, bridge, libraries):
         self.api_token = f"dualeai_{secrets.token_urlsafe(24)}"
         self.identity = "agent:reviewer"
         self.secrets = [self.api_token]
         """Every API token, PSK and PSK id so far, as text."""
         self.psks = {}
-        self._desk = desk
+        self._recorder = recorder
         self._replays = set()
         self._inner = {"/http-bridge/v1/hpke": bridge.app, "/libraries/v1/hpke": libraries.app}
-        self._plain = desk.app([Route(TOKEN_PATH, desk.route("token", self._issue), methods=["POST"]), libraries.store])
+        self._plain = recorder.app(
+            [Route(TOKEN_PATH, recorder.route("token", self._issue), methods=["POST"]), libraries.store]
+        )
         self.replace_key()
 
     def replace_key(self):
@@ -51,7 +53,7 @@ class Front:
     async def __call__(self, scope, receive, send):
         async def send_with_date(message):
             if message["type"] == "http.response.start":
-                date = format_datetime(self._now(), usegmt=True).encode()
+                date = format_datetime(self._recorder.faults.on_server_clock(), usegmt=True).encode()
                 message = message | {"headers": [*message["headers"], (b"date", date)]}
             await send(message)
 
@@ -62,10 +64,15 @@ class Front:
                 raise
 
     def _choose(self, scope):
-        faults, path = self._desk.faults, scope["path"]
+        faults, path = self._recorder.faults, scope["path"]
+        if faults.older_wire:
+            has_keys = path == "/.well-known/hpke-keys"
+            return JSONResponse({"version": 1, "keys": []}) if has_keys else PlainTextResponse("Not Found", 404)
         if path in self._tunnels:
             operation = "key" if scope["method"] == "GET" else "tunnel"
-            self._desk.seen.append(Seen(operation, path, {k.decode(): v.decode() for k, v in scope["headers"]}, None))
+            self._recorder.seen.append(
+                Seen(operation, path, {k.decode(): v.decode() for k, v in scope["headers"]}, None)
+            )
         else:
             operation = "token" if path == TOKEN_PATH else "part"
         if status := faults.take("bare", operation):
@@ -73,9 +80,6 @@ class Front:
         if operation == "tunnel" and not -330 <= faults.client_ahead_seconds <= 30:
             return PlainTextResponse("protected request time rejected", 409)
         return self._tunnels.get(path, self._plain)
-
-    def _now(self):
-        return datetime.now(UTC) - timedelta(seconds=self._desk.faults.client_ahead_seconds)
 
     def _admit(self, replay_id, _until, _scope):
         fresh = replay_id not in self._replays
@@ -98,6 +102,6 @@ class Front:
             "identity": self.identity,
             "tenant_id": TENANT,
             "assurance_level": "aal2",
-            "valid_until": (self._now() + TOKEN_LIFETIME).isoformat(),
+            "valid_until": (self._recorder.faults.on_server_clock() + TOKEN_LIFETIME).isoformat(),
         }
         return JSONResponse(issued, 201)

@@ -21,6 +21,10 @@ def _like(pattern):
     return {"type": "string", "pattern": f"^(?:{pattern})\\Z"}
 
 
+def _or_null(schema):
+    return {"anyOf": [schema, {"type": "null"}]}
+
+
 def _list(items, least=0):
     return {"type": "array", "items": items, "minItems": least}
 
@@ -34,15 +38,14 @@ _SHARES = ["target_accuracy", "target_permissiveness", "cost_sensitivity", "spee
 _CAPABILITIES = "problem_solving|math|code|agentic|long_context|finance|cyber_defensive|cyber_offensive|medical|legal"
 _ROUTING = _object(
     {},
-    dict.fromkeys(_SHARES, {"type": "number", "minimum": 0, "maximum": 1})  # noqa: RUF024
+    dict.fromkeys(_SHARES, _or_null({"type": "number", "minimum": 0, "maximum": 1}))
     | dict.fromkeys(["required_capabilities", "preferred_capabilities"], _list(_like(_CAPABILITIES))),
 )
 _TASK = {"task_id": _TASK_ID, "instruction": _text(1, 100_000), "deadline": _TIME, "routing_policy": _ROUTING}
+_SCHEMA_FORMAT = _object({"json_schema": {"type": "object"}}, {"description": _or_null(_text(0, 500))})
 _TASK_OPTIONS = {
     "priority": _like("standard|fast"),
-    "response_format": {
-        "oneOf": [_like("text|markdown|json|html|xml|yaml|csv"), _object({"json_schema": {"type": "object"}})]
-    },
+    "response_format": _or_null({"oneOf": [_like("text|markdown|json|html|xml|yaml|csv"), _SCHEMA_FORMAT]}),
     "response_stream": {"type": "boolean"},
     "attachments": _list(_object({"key": _text(1, 128), "filename": _text(1, 500), "description": _text(0, 500)})),
 }
@@ -69,10 +72,12 @@ _TOOL = _object(
 )
 _ENTRY = _object({"tool": _TOOL, "timeout_seconds": {"type": "number", "exclusiveMinimum": 0, "maximum": 3600}})
 _PROCESS = {"agent_id": _like("[a-zA-Z][a-zA-Z0-9_-]{2,49}"), "process_id": _UUID, "time": _TIME}
-_RECEIPT = _object({"part_number": _COUNT, "etag": _text(1)})
+_RECEIPT = _object({"part_number": _COUNT | {"maximum": 10_000}, "etag": _text(1)})
+_LIBRARY_PATH = _like("[^{}*]{1,300}")
+_TAGS = {"type": "object", "additionalProperties": {"type": ["string", "number", "boolean"]}}
 
 SCHEMAS = {
-    "token": _object({"client_public_key": _HEX_64}, {"tenant_id": _text(1)}),
+    "token": _object({"client_public_key": _HEX_64}, {"tenant_id": _or_null(_text(1))}),
     "create": _object({"type": {"const": "create"}, **_TASK}, _TASK_OPTIONS),
     "continue": _object({"type": {"const": "continue"}, "parent_task_id": _TASK_ID, **_TASK}, _TASK_OPTIONS),
     "tool_results": _object(
@@ -81,7 +86,7 @@ SCHEMAS = {
     "stop": _object({"reason": _text(1, 500)}),
     "registration": _object(
         _PROCESS
-        | {"tools": _list(_ENTRY), "config_hash": _HEX_64, "manifest_publication_id": _UUID}
+        | {"tools": _list(_ENTRY) | {"maxItems": 4096}, "config_hash": _HEX_64, "manifest_publication_id": _UUID}
         | {"sdk_version": _text(1, 100)}
     ),
     "heartbeat": _object(
@@ -89,12 +94,13 @@ SCHEMAS = {
         | {"status": _like("healthy|degraded|unhealthy"), "config_hash": _HEX_64, "heartbeat_publication_id": _UUID}
     ),
     "deregistration": _object(_PROCESS | {"reason": _text(1, 100), "deregistration_publication_id": _UUID}),
-    "library": _object({"path": _like("[^{}*]{1,300}")}),
+    "library": _object({"path": _LIBRARY_PATH}),
+    "patch_library": _object({}, {"path": _LIBRARY_PATH, "tags": _TAGS}) | {"minProperties": 1},
     "upload": _object({"size_bytes": _COUNT}),
     "document": _object(
         {"upload_id": _UUID, "filename": _text(1, 500), "content_sha256": _HEX_64, "size_bytes": _COUNT}
         | {"parts": _list(_RECEIPT, 1)},
-        {"description": _text(0, 500), "tags": {"type": "object"}},
+        {"description": _or_null(_text(0, 500)), "tags": _TAGS},
     ),
 }
 
@@ -111,6 +117,8 @@ def check(operation, body):
 def _beyond_the_schema(operation, body):
     if "\\u0000" in json.dumps(body).replace("\\\\", ""):
         yield "Text may not hold NUL."
+    if len(json.dumps(body.get("tags", {}), separators=(",", ":"), ensure_ascii=False).encode()) > 4096:
+        yield "Tags may take 4 KiB."
     if operation == "continue" and body["task_id"] == body["parent_task_id"]:
         yield "A Task cannot continue itself."
     if operation == "registration":

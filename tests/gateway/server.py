@@ -12,23 +12,23 @@ from duale_tui.live.backend import open_live
 from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.concurrency import background_tasks
 from tests.gateway.bridge import Bridge
-from tests.gateway.desk import Desk
 from tests.gateway.front import Front
 from tests.gateway.harness import open_plain_harness
 from tests.gateway.libraries import Libraries
 from tests.gateway.listener import Listener
+from tests.gateway.recorder import RequestRecorder
 
 
 class Gateway:
-    def __init__(self, portal, desk, front, bridge, libraries):
-        self._desk, self._front, self._bridge, self._libraries = desk, front, bridge, libraries
+    def __init__(self, portal, recorder, front, bridge, libraries):
+        self._recorder, self._front, self._bridge, self._libraries = recorder, front, bridge, libraries
         self.call = portal.call
-        self.faults = desk.faults
-        self.endpoint = desk.listener.url
+        self.faults = recorder.faults
+        self.endpoint = recorder.listener.url
         self.env = {
             "DUALEAI_TOKEN": front.api_token,
             "DUALEAI_ENDPOINT": self.endpoint,
-            "SSL_CERT_FILE": str(desk.listener.ca_file),
+            "SSL_CERT_FILE": str(recorder.listener.ca_file),
         }
 
     @property
@@ -61,7 +61,7 @@ class Gateway:
         return open_live(**defaults | options)
 
     def seen(self, operation):
-        return [request for request in self._desk.seen if request.operation == operation]
+        return [request for request in self._recorder.seen if request.operation == operation]
 
     def submit(self, request):
         self.call(self._bridge.submit, request)
@@ -71,10 +71,10 @@ class Gateway:
 
     def go_offline(self):
         """Drop every connection and refuse new ones. Tasks go on."""
-        self.call(self._desk.listener.stop)
+        self.call(self._recorder.listener.stop)
 
     def come_back(self):
-        self.call(self._desk.listener.start, self._front)
+        self.call(self._recorder.listener.start, self._front)
 
     def revoke_platform_tokens(self):
         self._front.psks.clear()
@@ -90,28 +90,28 @@ def serve_gateway(*, model=None, backend=None, pace=0):
         closing(Listener(Path(name))) as listener,
         start_blocking_portal(name="gateway") as portal,
     ):
-        folder, desk = Path(name), Desk(listener)
+        folder, recorder = Path(name), RequestRecorder(listener)
 
         def open_backend():
             if backend is None:
                 return open_plain_harness(folder / "data", model, pace)
             return backend() if callable(backend) else nullcontext(backend)
 
-        with portal.wrap_async_context_manager(_serve(portal, desk, open_backend, folder)) as gateway:
+        with portal.wrap_async_context_manager(_serve(portal, recorder, open_backend, folder)) as gateway:
             yield gateway
-    if desk.crashes:
-        raise desk.crashes[0]
+    if recorder.crashes:
+        raise recorder.crashes[0]
 
 
 @asynccontextmanager
-async def _serve(portal, desk, open_backend, folder):
+async def _serve(portal, recorder, open_backend, folder):
     async with open_backend() as backend, background_tasks() as group:
-        libraries = Libraries(desk, backend, folder)
-        bridge = Bridge(desk, backend, libraries, group)
-        front = Front(desk, bridge, libraries)
-        await desk.listener.start(front)
+        libraries = Libraries(recorder, backend, folder)
+        bridge = Bridge(recorder, backend, libraries, group)
+        front = Front(recorder, bridge, libraries)
+        await recorder.listener.start(front)
         try:
-            yield Gateway(portal, desk, front, bridge, libraries)
+            yield Gateway(portal, recorder, front, bridge, libraries)
         finally:
             with anyio.CancelScope(shield=True):
-                await desk.listener.stop()
+                await recorder.listener.stop()

@@ -7,8 +7,8 @@ import anyio
 
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.events import WIRE_EVENT_TYPES
-from tests.gateway.desk import wire_problem
 from tests.gateway.faults import PROVENANCE_MARK
+from tests.gateway.recorder import wire_problem
 
 HEARTBEAT_SECONDS = 0.5
 
@@ -31,6 +31,8 @@ class EventLog:
         if event.type not in WIRE_EVENT_TYPES:
             return
         data = event.model_dump(mode="json")
+        if event.type == "tool.use" and event.deadline_at:
+            data["deadline_at"] = faults.on_server_clock(event.deadline_at).isoformat()
         if event.type == "task.error":
             data["data"] = wire_problem(event.data)
         if event.type == "task.completed" and faults.mark_answers and event.result.completion:
@@ -66,9 +68,9 @@ class EventLog:
 class Stream:
     """An ASGI response."""
 
-    def __init__(self, desk, log, position, open_streams):
-        self._desk, self._log, self._position, self._open_streams = desk, log, position, open_streams
-        self._cut, after = desk.faults.take("cut", "stream") or ("end", math.inf)
+    def __init__(self, recorder, log, position, open_streams):
+        self._recorder, self._log, self._position, self._open_streams = recorder, log, position, open_streams
+        self._cut, after = recorder.faults.take("cut", "stream") or ("end", math.inf)
         self._last = position + after
 
     def cut(self, kind):
@@ -87,7 +89,7 @@ class Stream:
         if kind == "end":
             await send({"type": "http.response.body", "body": b""})
         elif kind == "reset":
-            self._desk.listener.drop(scope["client"])
+            self._recorder.listener.drop(scope["client"])
         # Returning with the body unfinished makes the tunnel end the outer reply without its last record.
 
     async def _next_block(self):

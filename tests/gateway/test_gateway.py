@@ -47,6 +47,19 @@ def test_a_body_that_the_vendors_schema_forbids_is_refused(body):
         check("create", body)
 
 
+@pytest.mark.parametrize(
+    ("operation", "body"),
+    [
+        ("token", {"client_public_key": "0" * 64, "tenant_id": None}),
+        ("create", CREATE | {"response_format": None}),
+        ("create", CREATE | {"routing_policy": {"target_accuracy": None}}),
+        ("create", CREATE | {"response_format": {"json_schema": {}, "description": "A verdict"}}),
+    ],
+)
+def test_a_body_that_the_vendors_client_sends_is_accepted(operation, body):
+    assert check(operation, body) is None
+
+
 def test_inner_routes_do_not_exist_outside_the_tunnel():
     with serve_gateway(backend=(puppet := Puppet())) as gateway:
         trust = ssl.create_default_context(cafile=gateway.env["SSL_CERT_FILE"])

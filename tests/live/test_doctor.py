@@ -1,6 +1,7 @@
 import pytest
 
 from duale_tui.live import doctor
+from duale_tui.sdk.errors import RefusedError
 
 
 async def failures(live):
@@ -64,3 +65,16 @@ async def test_a_service_that_is_silent_about_unknown_tasks_is_healthy(live, gat
     monkeypatch.setattr(doctor, "PROBE_SECONDS", 0.5)
     gateway.faults.silent_on_unknown_task = True
     assert await failures(live) == {}
+
+
+@pytest.mark.parametrize(("operation", "permission"), [("token", "agent:mint_token"), ("stream", "agent:read_task")])
+async def test_a_refused_permission_is_a_failure_and_is_named(live, gateway, operation, permission):
+    gateway.faults.forbid(operation)
+    assert permission in (await failures(live))["Token"]
+
+
+async def test_the_older_wire_is_told_apart_by_the_check_and_by_a_request(live, gateway):
+    gateway.faults.older_wire = True
+    assert "older wire" in (await failures(live))["Endpoint"]
+    with pytest.raises(RefusedError, match="older wire"):
+        await live.stop("some-task-id", "Enough")

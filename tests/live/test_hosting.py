@@ -1,14 +1,16 @@
 import math
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 import pytest
 
 from duale_tui.live.bodies import config_hash, manifest
 from duale_tui.sdk.errors import RefusedError
-from duale_tui.sdk.events import ToolCallOutcome
+from duale_tui.sdk.events import ToolCallOutcome, ToolUse
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
 from tests.clocks import eventually
+from tests.gateway.puppet import completed
+from tests.live.driving import follow, start
 
 PARAMETERS = {
     "type": "object",
@@ -121,3 +123,20 @@ async def test_every_result_is_made_to_fit_the_wire(live, puppet, outcome, outpu
     await live.answer_tool_call(TASK, "c1", ToolResult(outcome=outcome, output=output))
     arrived = puppet.results[TASK, "c1"]
     assert (arrived.outcome, arrived.output) == ("succeeded" if outcome == "succeeded" else "failed", sent)
+
+
+@pytest.mark.parametrize(("ahead", "heartbeat"), [(25, True), (-300, True), (25, False)])
+async def test_a_tool_deadline_is_read_on_the_servers_clock(gateway, puppet, ahead, heartbeat):
+    gateway.faults.client_ahead_seconds = ahead
+    due = datetime.now(UTC) + timedelta(seconds=10)
+    puppet.emit(TASK, ToolUse(timestamp=due, tool_call_id="call", name="echo", input={}, deadline_at=due), completed())
+    async with gateway.connect() as live:
+        await live.publish_tools([ECHO] if heartbeat else [])
+        use, _ = (await follow(live, await start(live, task_id=TASK))).events
+    assert abs(use.deadline_at - due) < timedelta(seconds=5)
+
+
+async def test_refused_tool_results_name_their_permission(live, gateway):
+    gateway.faults.refuse("tool_results", 403, "SOME_NEW_CODE")
+    with pytest.raises(RefusedError, match="agent:continue_task"):
+        await live.answer_tool_call(TASK, "call", ToolResult(outcome=ToolCallOutcome.SUCCEEDED, output="Done"))

@@ -1,4 +1,5 @@
 import asyncio
+import resource
 from contextlib import suppress
 from types import SimpleNamespace
 
@@ -6,7 +7,7 @@ import pytest
 from pydantic import SecretStr
 
 from duale_tui.live.backend import open_live
-from duale_tui.sdk.errors import RefusedError, UsageError
+from duale_tui.sdk.errors import ProblemError, RefusedError, UsageError
 from tests.gateway.puppet import completed
 from tests.live.driving import follow, start
 
@@ -124,3 +125,16 @@ async def test_a_malformed_setting_is_named_and_not_repeated(clock, setting, val
 async def test_one_endpoint_has_one_spelling(clock):
     async with open_live(token=SecretStr("dualeai_fine\n"), endpoint="HTTPS://LocalHost:1/", clock=clock) as live:
         assert live.origin.endpoint == "https://localhost:1"
+
+
+async def test_the_limit_on_open_files_is_named(live, gateway):
+    await start(live)
+    gateway.go_offline()
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (3, hard))
+    try:
+        with pytest.raises(ProblemError) as refused:
+            await start(live)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    assert "limit of 3 open files" in str(refused.value)

@@ -93,7 +93,7 @@ async def test_an_unusable_file_is_refused_before_anything_is_sent(live, gateway
     (tmp_path / "empty").touch()
     os.mkfifo(tmp_path / "pipe")
     (tmp_path / "huge").touch()
-    os.truncate(tmp_path / "huge", uploads.MAX_ATTACHMENT_BYTES + 1)
+    os.truncate(tmp_path / "huge", uploads.MAX_FILE_BYTES + 1)
     with pytest.raises(UsageError, match=cause):
         await live.upload(TASK, tmp_path / name, print)
     assert gateway.seen("token") == []

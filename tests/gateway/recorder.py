@@ -20,7 +20,7 @@ class Seen:
     body: dict | None
 
 
-class Desk:
+class RequestRecorder:
     def __init__(self, listener):
         self.faults = Faults()
         self.seen = []
@@ -32,7 +32,7 @@ class Desk:
         """Make an endpoint of `handle(request, body)`. With no operation, the body's `type` names it."""
 
         async def endpoint(request):
-            body = await _json(request) if request.method == "POST" else None
+            body = await _json(request) if request.method in ("POST", "PATCH") else None
             name = operation or body.get("type")
             if not operation and name not in ("create", "continue", "tool_results"):
                 raise ProblemReply(422, "VALIDATION_ERROR", "The type is not known.")

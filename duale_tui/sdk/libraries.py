@@ -1,0 +1,95 @@
+"""Libraries on Duale AI, which give live Tasks a lasting set of documents. The fields are those of the wire."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, Protocol
+
+from pydantic import AwareDatetime, Field
+
+from duale_tui.sdk.problems import Problem
+from duale_tui.sdk.record import Record
+
+RESTORABLE = "Duale AI can restore a deleted document for 30 days; this application cannot."
+
+
+class RemoteLibrary(Record):
+    id: str
+    path: str
+    """Grants name it, but two Libraries can have the same one."""
+    tags: dict[str, Any] = Field(default_factory=dict)
+    created_at: AwareDatetime | None = None
+    updated_at: AwareDatetime | None = None
+    deleted_at: AwareDatetime | None = None
+
+
+class RemoteDocument(Record):
+    document_id: str
+    status: str
+    """`queued`, `processing`, `ready` or `failed`."""
+    filename: str = ""
+    description: str | None = None
+    size_bytes: int | None = None
+    page_count: int | None = None
+    created_at: AwareDatetime | None = None
+    deleted_at: AwareDatetime | None = None
+    progress_pct: int | None = None
+    failure: Problem | None = None
+    """Set, with its next step, whenever the status is `failed`."""
+    tags: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def is_settled(self) -> bool:
+        return self.status in ("ready", "failed")
+
+
+class UploadStep(StrEnum):
+    WAITING = "Waiting"
+    UPLOADING = "Uploading"
+    INGESTING = "Ingesting"
+    ADDED = "Added"
+    REPLACED = "Replaced"
+    UNCHANGED = "Unchanged"
+    SKIPPED = "Skipped"
+    FAILED = "Failed"
+
+
+@dataclass(frozen=True, slots=True)
+class FileProgress:
+    """How far one file has come on its way into a Library."""
+
+    name: str
+    step: UploadStep
+    percent: int | None = None
+    note: str = ""
+
+    @property
+    def is_final(self) -> bool:
+        return self.step not in (UploadStep.WAITING, UploadStep.UPLOADING, UploadStep.INGESTING)
+
+    def __str__(self) -> str:
+        return f"{self.step} {self.name}" + ("" if self.percent is None else f", {self.percent}%")
+
+
+class RemoteLibraries(Protocol):
+    """A request that fails raises `ProblemError`. A name or a file that cannot be used raises `UsageError`."""
+
+    async def libraries(self) -> list[RemoteLibrary]:
+        """Return those that the token may see, newest first, with those that hold one Task's attachments last."""
+
+    async def find(self, name: str) -> RemoteLibrary:
+        """Return the one Library that has this path or ID."""
+
+    async def documents(self, library: RemoteLibrary) -> list[RemoteDocument]:
+        """Return all its documents, by name."""
+
+    async def add(self, name: str, sources: Sequence[Path], report: Callable[[FileProgress], None]) -> RemoteLibrary:
+        """Upload what is new or changed in these files and folders, to the Library with this path or ID.
+
+        The Library is made if there is none. A file that fails is reported, and the others go on.
+        """
+
+    async def delete(self, library: RemoteLibrary) -> None: ...
+
+    async def delete_document(self, library: RemoteLibrary, document: RemoteDocument) -> None: ...
