@@ -93,8 +93,9 @@ class Backends:
 
     @asynccontextmanager
     async def _harness(self, origin: Origin) -> AsyncIterator[Backend]:
-        await _import("harness.backend", "library.library")
+        await _import("harness.backend", "harness.tools.library")
         from duale_tui.harness.backend import open_harness
+        from duale_tui.harness.tools.library import LibraryTools
         from duale_tui.library.grants import Grants
         from duale_tui.library.library import open_library
 
@@ -104,7 +105,10 @@ class Backends:
         async with AsyncExitStack() as parts:
             library = await parts.enter_async_context(
                 open_library(
-                    folder, data_dir=settings.data_dir, grants=Grants(grants.allow, grants.deny), clock=self._clock
+                    folder,
+                    data_dir=settings.data_dir,
+                    grants=Grants(grants.allow, grants.deny),
+                    text_encoding=settings.text_encoding,
                 )
             )
             if self._index_at_once:
@@ -114,7 +118,7 @@ class Backends:
                     origin=origin,
                     data_dir=settings.data_dir,
                     model=await self._model(origin, parts),
-                    library=library,
+                    library=LibraryTools(library, self._clock),
                     tool_sources=await self._mcp(),
                     clock=self._clock,
                     pace=settings.pace,

@@ -33,7 +33,7 @@ from duale_tui.storage.database import open_database
 from duale_tui.storage.owners import hold_owner_lock
 
 if TYPE_CHECKING:
-    from duale_tui.library.library import Library
+    from duale_tui.harness.tools.library import LibraryTools
 
 DEFAULT_IDENTITY = "default"
 
@@ -103,7 +103,7 @@ async def open_harness(
     origin: Origin,
     data_dir: Path | None,
     model: Model,
-    library: "Library",
+    library: "LibraryTools",
     tool_sources: Sequence[ToolSource] = (),
     clock: Clock,
     pace: float = 1.0,

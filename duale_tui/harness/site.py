@@ -15,7 +15,7 @@ from duale_tui.storage.database import Database
 from duale_tui.storage.owners import Owner
 
 if TYPE_CHECKING:
-    from duale_tui.library.library import Library
+    from duale_tui.harness.tools.library import LibraryTools
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ class Site:
     alarms: Alarms
     database: Database
     owner: Owner
-    library: "Library"
+    library: "LibraryTools"
     attachments: AttachmentFolder
     _threads: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(2))
 

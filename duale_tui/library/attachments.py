@@ -1,44 +1,62 @@
 """Attached files as documents. They are read from the Task's own copies, and never enter the folder's index."""
 
-from collections.abc import Iterable
+import hashlib
+from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
 
-from duale_tui.harness.tools.tool import AttachedFile
 from duale_tui.library.folder import stamp_of
-from duale_tui.library.formats import UnreadableError
-from duale_tui.library.index import Source
-from duale_tui.library.reader import open_reader
+from duale_tui.library.passages import DocumentText
+from duale_tui.library.readers import Document, Reader, UnreadableError
 
+PREFIX = "attachments/"
 REMEMBERED_FILES = 32
+REMEMBERED_CHARACTERS = 20_000_000
+LARGEST_COMPARED = 100_000_000
 
 
-class Attachments:
-    def __init__(self) -> None:
-        # A long PDF takes seconds to read, and every Tool Call of its Task needs it.
-        self._recent: dict[tuple[Path, str], str] = {}
+@dataclass(frozen=True, slots=True)
+class AttachedFile:
+    document: str
+    """Its name in the Task's Library, such as `attachments/plan.pdf`."""
+    path: Path
+    """The harness's own copy, which keeps the file's suffix."""
+
+
+class RecentFiles:
+    """Reads files, and remembers the last few: a long PDF takes seconds, and every Tool Call of its Task needs it."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._by_path: dict[tuple[str, Path, str], DocumentText] = {}
+        self._by_bytes: dict[str, Document] = {}
         self._thread = anyio.CapacityLimiter(1)
 
-    async def markdown(self, path: Path) -> str:
-        """Return the file as Markdown, or raise `UnreadableError`."""
+    async def read(self, name: str, path: Path) -> DocumentText:
+        """Return the file as the document `name`, or raise `UnreadableError`."""
         try:
-            key = path, stamp_of(await anyio.to_thread.run_sync(path.stat, limiter=self._thread))
+            key = name, path, stamp_of(await anyio.to_thread.run_sync(path.stat, limiter=self._thread))
+            if (document := self._by_path.pop(key, None)) is None:
+                # Each Task has its own copy of a file, so only the bytes show that it has been read before.
+                digest = await anyio.to_thread.run_sync(_digest, path, limiter=self._thread)
+                content = self._by_bytes.get(digest) or await self._reader.read(path)
+                self._by_bytes[digest] = content
+                document = DocumentText(name, path, content)
         except OSError as error:
             raise UnreadableError(f"it cannot be opened ({error.strerror})") from error
-        if (markdown := self._recent.pop(key, None)) is None:
-            async with open_reader() as reader:
-                markdown = await reader.read(path)
-        self._recent[key] = markdown
-        if len(self._recent) > REMEMBERED_FILES:
-            del self._recent[next(iter(self._recent))]
-        return markdown
+        self._by_path[key] = document
+        for recent in (self._by_path, self._by_bytes):
+            while len(recent) > REMEMBERED_FILES or (
+                len(recent) > 1 and sum(len(each.text) for each in recent.values()) > REMEMBERED_CHARACTERS
+            ):
+                recent.pop(next(iter(recent)))  # type: ignore[call-overload]
+        return document
 
-    async def sources(self, files: Iterable[AttachedFile]) -> list[Source]:
-        sources = []
-        for file in files:
-            try:
-                sources.append(Source(file.document, "", await self.markdown(file.path)))
-            except UnreadableError as error:
-                sources.append(Source(file.document, "", fault=str(error)))
-        return sources
+
+def _digest(path: Path) -> str:
+    status = path.stat()
+    if not path.is_file() or status.st_size > LARGEST_COMPARED:  # The reader refuses it, without waiting on a pipe.
+        return f"{path}:{stamp_of(status)}"
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() + path.suffix

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from duale_tui.library.formats import UNSUPPORTED, is_supported
+from duale_tui.library.readers import UNSUPPORTED, is_supported
 
 MOST_FILES = 100_000
 

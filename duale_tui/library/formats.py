@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from unicodedata import normalize
 
-from duale_tui.library.passages import CLAUSE
+from duale_tui.library.blocks import CLAUSE
 from duale_tui.library.plain import plain_to_markdown
 
 MEGABYTE = 1_000_000

@@ -1,23 +1,36 @@
 """Documents and their passages in SQLite, searched with FTS5."""
 
+import json
 import re
 import sqlite3
-from collections.abc import AsyncIterator, Collection, Sequence
-from contextlib import asynccontextmanager
-from dataclasses import astuple, dataclass
-from itertools import islice
+from collections import Counter
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
+from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from duale_tui.library.passages import passages_of, title_of
-from duale_tui.library.words import content_words
+from duale_tui.library.passages import DocumentText, excerpt_of, place_of
+from duale_tui.library.readers import Document
+from duale_tui.library.words import CJK, Number, clauses_named, content_words, name_words, searchable, words_of
+from duale_tui.sdk.events import Source
 from duale_tui.storage.database import Database, open_database
 
-LONGEST_EXCERPT = 700
-MOST_QUERY_WORDS = 64
+LONGEST_QUERY = 4_000
+MOST_QUERY_WORDS = 96
 
 # A passage's rowid is its document's id followed by its own position, so a document is one range of rowids.
 _POSITION_BITS = 24
 
+_SCHEMA = """
+    CREATE TABLE documents (
+        id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, stamp TEXT NOT NULL, title TEXT NOT NULL,
+        characters INTEGER NOT NULL, unread TEXT NOT NULL, fault TEXT, version TEXT NOT NULL, content TEXT NOT NULL
+    );
+    CREATE VIRTUAL TABLE passages USING fts5(
+        document, heading, words, clauses, passage UNINDEXED, tokenize = 'porter unicode61 remove_diacritics 2'
+    )
+"""
 _MIGRATIONS = [
     """
     CREATE TABLE documents (
@@ -27,126 +40,210 @@ _MIGRATIONS = [
     CREATE VIRTUAL TABLE passages USING fts5(
         document, heading, text, tokenize = 'porter unicode61 remove_diacritics 2'
     )
-    """
+    """,
+    # Format 1 lacks text that its readers dropped, so every file is read again.
+    f"DROP TABLE documents; DROP TABLE passages; {_SCHEMA}",
 ]
 
 
-@dataclass(frozen=True, slots=True)
-class Source:
-    """A file as it was read: its Markdown, or the reason that there is none."""
+class Reading(NamedTuple):
+    """A file as it was read: its document, or the reason that there is none."""
 
-    name: str
     stamp: str
-    markdown: str = ""
+    document: DocumentText
     fault: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
     name: str
-    stamp: str
     title: str
     characters: int
-    fault: str | None
+    unread: tuple[str, ...] = ()
+    """What is missing from its text, and why."""
+    stamp: str = ""
+    fault: str | None = None
+
+    @classmethod
+    def of(cls, document: DocumentText, stamp: str = "", fault: str | None = None) -> "Entry":
+        return cls(document.name, document.title, len(document.text), document.unread, stamp, fault)
 
 
 @dataclass(frozen=True, slots=True)
 class Match:
-    document: str
-    heading: str
-    excerpt: str
+    source: Source
+    text: str
+    """The whole passage, after the header of the table that it continues."""
+    heading: str = ""
+    location: str = ""
 
 
 class Index:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, root: Path) -> None:
+        self._database, self._root = database, root
 
     async def entries(self) -> dict[str, Entry]:
-        query = "SELECT name, stamp, title, characters, fault FROM documents ORDER BY name"
-        return await self._database.read(lambda db: {row["name"]: Entry(*row) for row in db.execute(query)})
+        def read(db: sqlite3.Connection) -> dict[str, Entry]:
+            rows = db.execute("SELECT name, title, characters, unread, stamp, fault FROM documents")
+            return {row[0]: Entry(row[0], row[1], row[2], tuple(json.loads(row[3])), row[4], row[5]) for row in rows}
 
-    async def markdown(self, name: str, stamp: str) -> str | None:
-        """Return the document's text, if it was indexed as the file is now."""
-        query = "SELECT markdown FROM documents WHERE name = ? AND stamp = ? AND fault IS NULL"
-        row = await self._database.read(lambda db: db.execute(query, (name, stamp)).fetchone())
-        return row["markdown"] if row else None
+        return await self._database.read(read)
 
-    async def store(self, sources: Sequence[Source]) -> list[Entry]:
-        return await self._database.write(lambda db: _store(db, sources), durable=False)
+    async def document(self, name: str, stamp: str) -> DocumentText | None:
+        """Return the document, if it was indexed from the file as it is now."""
+
+        def read(db: sqlite3.Connection) -> DocumentText | None:
+            query = "SELECT content FROM documents WHERE name = ? AND stamp = ? AND fault IS NULL"
+            row = db.execute(query, (name, stamp)).fetchone()
+            return DocumentText(name, self._root / name, Document.from_json(json.loads(row[0]))) if row else None
+
+        return await self._database.read(read)
+
+    async def store(self, readings: Sequence[Reading]) -> list[Entry]:
+        return await self._database.write(lambda db: _store(db, readings), durable=False)
 
     async def remove(self, names: Collection[str]) -> None:
         await self._database.write(lambda db: _remove(db, names), durable=False)
 
-    async def search(self, query: str, among: Collection[str], limit: int, per_document: int) -> list[Match]:
-        """Return the best passages that have any word of `query`, from the documents named in `among`."""
-        # Only runs of letters and digits get through, each in quotes, so nothing in a query is FTS5 syntax.
-        words = content_words(query) or re.findall(r"[^\W_]+", query)
-        if not words:
-            return []
-        expression = " OR ".join(f'"{word}"' for word in words[:MOST_QUERY_WORDS])
-        return await self._database.read(lambda db: _search(db, expression, among, limit, per_document))
+    async def search(self, query: str, among: Collection[str], limit: int) -> list[Match]:
+        """Return the best passages of the documents in `among`: the clauses that `query` numbers, then by its words."""
+
+        def search(db: sqlite3.Connection) -> list[Match]:
+            return [_match(db, rowid, self._root) for rowid in _best(db, query, among, limit)]
+
+        return await self._database.read(search)
 
 
 @asynccontextmanager
-async def open_index(path: Path | None) -> AsyncIterator[Index]:
+async def open_index(path: Path | None, root: Path) -> AsyncIterator[Index]:
     async with open_database(path, _MIGRATIONS) as database:
-        yield Index(database)
+        yield Index(database, root)
 
 
-def _store(db: sqlite3.Connection, sources: Sequence[Source]) -> list[Entry]:
-    _remove(db, [source.name for source in sources])
-    entries = [
-        Entry(each.name, each.stamp, title_of(each.markdown), len(each.markdown), each.fault) for each in sources
-    ]
-    rows = []
-    for source, entry in zip(sources, entries, strict=True):
+def search_documents(documents: Sequence[DocumentText], query: str, limit: int) -> list[Match]:
+    """Search documents that are in no index, ranking them as an index would."""
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.executescript(_SCHEMA)
+        for number, each in enumerate(documents):
+            db.execute(
+                "INSERT INTO documents VALUES (?, ?, '', ?, 0, '', NULL, '', '')", (number, each.name, each.title)
+            )
+        _add_passages(db, enumerate(documents), keep_text=False)
+        rowids = _best(db, query, {document.name for document in documents}, limit)
+    matches = []
+    for rowid in rowids:
+        document = documents[rowid >> _POSITION_BITS]
+        passage = document.passages[rowid % (1 << _POSITION_BITS)]
+        source = document.source(passage.start, passage.end, passage.place)
+        text = passage.header + document.text[passage.start : passage.end]
+        matches.append(Match(source, text, passage.heading, passage.location))
+    return matches
+
+
+def _store(db: sqlite3.Connection, readings: Sequence[Reading]) -> list[Entry]:
+    _remove(db, [reading.document.name for reading in readings])
+    numbered = []
+    for stamp, document, fault in readings:
+        described = document.name, stamp, document.title, len(document.text), _json(document.unread), fault
         inserted = db.execute(
-            "INSERT INTO documents VALUES (NULL, ?, ?, ?, ?, ?, ?)", (*astuple(entry), source.markdown)
+            "INSERT INTO documents VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (*described, document.version, _json(document.content.to_json())),
         )
         assert inserted.lastrowid
-        numbered = enumerate(passages_of(source.markdown), inserted.lastrowid << _POSITION_BITS)
-        rows += [(rowid, f"{entry.name} {entry.title}", passage.heading, passage.text) for rowid, passage in numbered]
+        numbered.append((inserted.lastrowid, document))
+    _add_passages(db, numbered, keep_text=True)
+    return [Entry.of(document, stamp, fault) for stamp, document, fault in readings]
+
+
+def _add_passages(db: sqlite3.Connection, documents: Iterable[tuple[int, DocumentText]], *, keep_text: bool) -> None:
+    rows = []
+    for document_id, document in documents:
+        name = searchable(f"{document.name} {document.title}")
+        for rowid, each in enumerate(document.passages, document_id << _POSITION_BITS):
+            text = document.text[each.start : each.end]
+            clauses = " ".join(_clause_word(each.number[: n + 1]) for n in range(len(each.number)))
+            kept = _json([each.start, each.end, each.heading, each.location, each.header, text]) if keep_text else ""
+            rows.append((rowid, name, searchable(each.heading), searchable(each.header + text), clauses, kept))
     # All in one go: other statements in between make FTS5 write, and later merge, a segment for each document.
-    db.executemany("INSERT INTO passages (rowid, document, heading, text) VALUES (?, ?, ?, ?)", rows)
-    return entries
+    db.executemany(
+        "INSERT INTO passages (rowid, document, heading, words, clauses, passage) VALUES (?, ?, ?, ?, ?, ?)", rows
+    )
 
 
 def _remove(db: sqlite3.Connection, names: Collection[str]) -> None:
     for name in names:
         if row := db.execute("SELECT id FROM documents WHERE name = ?", (name,)).fetchone():
-            db.execute("DELETE FROM documents WHERE id = ?", (row["id"],))
-            db.execute("DELETE FROM passages WHERE rowid BETWEEN ? AND ?", _rowids(row["id"], row["id"]))
+            db.execute("DELETE FROM documents WHERE id = ?", (row[0],))
+            db.execute("DELETE FROM passages WHERE rowid BETWEEN ? AND ?", _rowids(row[0], row[0]))
+
+
+def _best(db: sqlite3.Connection, query: str, among: Collection[str], limit: int) -> list[int]:
+    names = {
+        row[0]: f"{row[1]} {row[2]}" for row in db.execute("SELECT id, name, title FROM documents") if row[1] in among
+    }
+    if not names:
+        return []
+    if len(query) > LONGEST_QUERY:  # People put the question before what they paste, or after it.
+        query = f"{query[: LONGEST_QUERY // 2]} {query[-LONGEST_QUERY // 2 :]}"
+    numbers, rest = clauses_named(query)
+    best = _numbered(db, numbers, rest, names)[:limit] if numbers else []
+    if not (expression := _any_word_of(query)):
+        return best
+    statement = "SELECT rowid FROM passages(?) WHERE rowid BETWEEN ? AND ? ORDER BY bm25(passages, 1, 2, 1, 0), rowid"
+    # One long document must not crowd out the others, so what is past its share only fills the places left over.
+    share = limit if len(names) == 1 else max(1, limit * 5 // 8)
+    taken: Counter[int] = Counter()
+    spare: list[int] = []
+    with closing(db.execute(statement, (expression, *_rowids(min(names), max(names))))) as ranked:
+        for (rowid,) in ranked:
+            if len(best) >= limit:
+                break
+            if (document_id := rowid >> _POSITION_BITS) in names and rowid not in best:
+                taken[document_id] += 1
+                (best if taken[document_id] <= share else spare).append(rowid)
+    return [*best, *spare][:limit]
+
+
+def _numbered(db: sqlite3.Connection, numbers: list[Number], rest: str, names: dict[int, str]) -> list[int]:
+    """Return the passages of those clauses in order, from the documents whose names share most words with `rest`."""
+    expression = f"clauses: ({' OR '.join(map(_clause_word, numbers))})"
+    rowids = [row[0] for row in db.execute("SELECT rowid FROM passages(?)", (expression,))]
+    said = set(name_words(rest))
+    found = {rowid >> _POSITION_BITS for rowid in rowids} & names.keys()
+    shared = {document_id: len(said & set(name_words(names[document_id]))) for document_id in found}
+    most = max(shared.values(), default=0)
+    chosen = (rowid for rowid in rowids if shared.get(rowid >> _POSITION_BITS) == most)
+    return sorted(chosen, key=lambda rowid: (names[rowid >> _POSITION_BITS], rowid))
+
+
+def _any_word_of(query: str) -> str:
+    words = content_words(query) or list(dict.fromkeys(words_of(query)))
+    if len(words) > MOST_QUERY_WORDS:
+        words = [*words[: MOST_QUERY_WORDS // 2], *words[-MOST_QUERY_WORDS // 2 :]]
+    # Only runs of letters and digits get here, and each is put in quotes, so nothing in a query is FTS5 syntax.
+    return " OR ".join(f'"{word}"*' if re.fullmatch(f"[{CJK}]", word) else f'"{word}"' for word in words)
+
+
+def _match(db: sqlite3.Connection, rowid: int, root: Path) -> Match:
+    name, version = db.execute(
+        "SELECT name, version FROM documents WHERE id = ?", (rowid >> _POSITION_BITS,)
+    ).fetchone()
+    (passage,) = db.execute("SELECT passage FROM passages WHERE rowid = ?", (rowid,)).fetchone()
+    start, end, heading, location, header, text = json.loads(passage)
+    place, file = place_of(heading, location), str(root / name)
+    source = Source(
+        document=name, place=place, start=start, end=end, version=version, excerpt=excerpt_of(text), file=file
+    )
+    return Match(source, header + text, heading, location)
+
+
+def _clause_word(number: Number) -> str:
+    return "clause" + "x".join(map(str, number))
 
 
 def _rowids(first_document: int, last_document: int) -> tuple[int, int]:
     return first_document << _POSITION_BITS, ((last_document + 1) << _POSITION_BITS) - 1
 
 
-def _search(
-    db: sqlite3.Connection, expression: str, among: Collection[str], limit: int, per_document: int
-) -> list[Match]:
-    names = {row["id"]: row["name"] for row in db.execute("SELECT id, name FROM documents") if row["name"] in among}
-    if not names:
-        return []
-    ranked = db.execute(
-        "SELECT rowid FROM passages(?) WHERE rowid BETWEEN ? AND ? ORDER BY bm25(passages, 1, 3, 1), rowid",
-        (expression, *_rowids(min(names), max(names))),
-    )
-    room = dict.fromkeys(names, per_document)
-
-    def has_room(rowid: int) -> bool:
-        document_id = rowid >> _POSITION_BITS
-        room[document_id] = room.get(document_id, 0) - 1
-        return room[document_id] >= 0
-
-    best = list(islice((rowid for (rowid,) in ranked if has_room(rowid)), limit))
-    ranked.close()
-    matches = []
-    for rowid in best:
-        heading, text, snippet = db.execute(
-            "SELECT heading, text, snippet(passages, 2, '', '', ' … ', 64) FROM passages(?) WHERE rowid = ?",
-            (expression, rowid),
-        ).fetchone()
-        excerpt = text if len(text) <= LONGEST_EXCERPT else snippet.strip()
-        matches.append(Match(names[rowid >> _POSITION_BITS], heading, excerpt))
-    return matches
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

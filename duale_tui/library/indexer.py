@@ -7,11 +7,11 @@ from pathlib import Path
 
 import anyio
 
-from duale_tui.library.folder import list_folder
-from duale_tui.library.formats import UnreadableError
+from duale_tui.library.folder import list_folder, stamp_of
 from duale_tui.library.grants import Grants
-from duale_tui.library.index import Entry, Index, Source, open_index
-from duale_tui.library.reader import open_reader
+from duale_tui.library.index import Entry, Index, Reading, open_index
+from duale_tui.library.passages import DocumentText
+from duale_tui.library.readers import Document, UnreadableError, open_reader
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import StorageError
 
@@ -23,7 +23,7 @@ BATCH_FILES = 50
 class Indexer:
     """It touches neither the folder nor the index until a pass is asked for, and never opens a denied file."""
 
-    def __init__(self, root: Path, data_dir: Path | None, grants: Grants) -> None:
+    def __init__(self, root: Path, data_dir: Path | None, grants: Grants, text_encoding: str) -> None:
         self.root = root
         self.index: Index | None = None
         self.documents: dict[str, Entry] = {}
@@ -32,8 +32,9 @@ class Indexer:
         """Files done and files in all, while some are being read."""
         self.fault: str | None = None
         self.passes_ended = 0
+        self.revision = 0
         self._passes_begun = self._passes_wanted = 0
-        self._data_dir, self._grants = data_dir, grants
+        self._data_dir, self._grants, self._text_encoding = data_dir, grants, text_encoding
         self._changed = Signal()
         self._thread = anyio.CapacityLimiter(1)
 
@@ -44,7 +45,20 @@ class Indexer:
     def refresh(self) -> None:
         """Ask for a pass that sees the folder as it is from now on."""
         self._passes_wanted = self._passes_begun + 1
-        self._changed.notify()
+        self._notify()
+
+    async def changed(self) -> None:
+        await self._changed.wait()
+
+    async def indexed(self, name: str) -> DocumentText | None:
+        """Return the index's copy of a document, if the file has not changed since."""
+        if self.index is None:
+            return None
+        try:
+            status = await anyio.to_thread.run_sync((self.root / name).stat, limiter=self._thread)
+        except OSError:
+            return None
+        return await self.index.document(name, self._with_encoding(stamp_of(status)))
 
     async def settled(self) -> None:
         """Wait for the passes asked for so far."""
@@ -59,7 +73,9 @@ class Indexer:
                     await self._changed.wait()
                 self._passes_begun += 1
                 try:
-                    self.index = self.index or await stack.enter_async_context(open_index(self._index_path()))
+                    self.index = self.index or await stack.enter_async_context(
+                        open_index(self._index_path(), self.root)
+                    )
                     await self._update(self.index)
                     self.fault = None
                 except StorageError as error:
@@ -68,7 +84,15 @@ class Indexer:
                     self.fault = f"The Library cannot be indexed: {error.strerror}. The next Task tries again."
                 self.progress = None
                 self.passes_ended += 1
-                self._changed.notify()
+                self._notify()
+
+    def _notify(self) -> None:
+        self.revision += 1
+        self._changed.notify()
+
+    def _with_encoding(self, stamp: str) -> str:
+        # The same bytes are other text under another encoding.
+        return f"{stamp}:{self._text_encoding}"
 
     def _index_path(self) -> Path | None:
         digest = hashlib.sha256(os.fsencode(self.root)).hexdigest()[:16]
@@ -83,16 +107,20 @@ class Indexer:
         self.documents, self.skipped = {}, skipped
         self._take(list(current.values()))
         changed = sorted(stamps.keys() - current.keys())
-        batch: list[Source] = []
-        async with open_reader() as reader:
+        batch: list[Reading] = []
+        async with open_reader(self._text_encoding) as reader:
             for done, name in enumerate(changed, len(current)):
                 self.progress = done, len(stamps)
+                self._notify()
                 try:
-                    batch.append(Source(name, stamps[name], await reader.read(self.root / name)))
+                    content, fault = await reader.read(self.root / name), None
                 except UnreadableError as error:
-                    batch.append(Source(name, stamps[name], fault=str(error)))
-                is_full = len(batch) >= BATCH_FILES or sum(len(each.markdown) for each in batch) >= BATCH_CHARACTERS
-                if is_full or name == changed[-1]:
+                    content, fault = Document(""), str(error)
+                batch.append(Reading(stamps[name], DocumentText(name, self.root / name, content), fault))
+                characters = sum(len(each.document.text) for each in batch)
+                if len(batch) >= BATCH_FILES or characters >= BATCH_CHARACTERS or name == changed[-1]:
+                    # Cut first, or the write lock would be held against other processes all the while.
+                    await anyio.to_thread.run_sync(_cut_into_passages, batch, limiter=self._thread)
                     self._take(await index.store(batch))
                     batch = []
 
@@ -103,9 +131,14 @@ class Indexer:
             {name: value for name, value in files.items() if self._grants.permits(name)}
             for files in (listing.stamps, listing.skipped)
         )
+        stamps = {name: self._with_encoding(stamp) for name, stamp in stamps.items()}
         # Denied documents stay in the index, which other identities share.
         return stamps, skipped, entries.keys() - listing.stamps.keys()
 
     def _take(self, entries: list[Entry]) -> None:
         self.documents |= {entry.name: entry for entry in entries if entry.fault is None}
         self.skipped |= {entry.name: entry.fault for entry in entries if entry.fault is not None}
+
+
+def _cut_into_passages(batch: list[Reading]) -> int:
+    return sum(len(reading.document.passages) for reading in batch)

@@ -1,153 +1,207 @@
-"""A document's Markdown, cut into the passages that are searched and quoted.
+"""A document's text, cut into the passages that are searched and cited. Together they hold all of it."""
 
-This reads lines and builds no tree: a full Markdown parser is some twenty times too slow for a large Library.
-"""
-
+import hashlib
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
 
-LONGEST_PASSAGE = 2_400
+from duale_tui.library.outline import Section, Span, fences_of, page_furniture, sections_of, title_of
+from duale_tui.library.readers import Document
+from duale_tui.library.wordfinder import WordFinder
+from duale_tui.library.words import Number
+from duale_tui.sdk.events import Source
+
+LONGEST_PASSAGE = 1_500
+SHORTEST_PARAGRAPH = 120
+"""A shorter one means little alone, and shares a passage with the next."""
+EXCERPT_LENGTH = 160
 HEADING_SEPARATOR = " › "
 
-LIST_ITEM = re.compile(r"\s*(?:[-*+•]|\(?(?:\d{1,2}|[a-z]|[ivx]{1,4})\)|(?:\d{1,3}|[a-z])\.)\s")
-CLAUSE = re.compile(r"\s*\**\d{1,3}(?:\.\d{1,3})+\.?\**\s+[\"“*A-Z]")
-_HEADING = re.compile(r" {0,3}(#{1,6})\s+(\S.*)")
-_UNDERLINE = re.compile(r" {0,3}(?:={3,}|-{3,}|\*{3,})\s*")
-_FENCE = re.compile(r"\s*(`{3,}+(?!.*`)|~{3,})")
-_FRONT_MATTER = re.compile(r"---\n(?:[\w-]+:.*\n)(?:.*\n){0,50}?---\n")
+_PARAGRAPH_BREAK = re.compile(r"\n[ \t]*\n\s*")
+_CONTINUATION = re.compile(r"[-*+•●]\s|\(?(?:\d{1,2}|[a-z]|[ivx]{1,4})[.)]\s|[a-z]|\[\^")
+_TABLE = re.compile(r"^(\|.*\n\|[ :|-]+\n)(?:\|.*\n?)*+", re.M)
+_CUTS = [
+    re.compile(pattern)
+    for pattern in (r"(?<=[.!?。])\s*\n\s*\n", r"(?<=[\w)\"”]{2}[.!?])\s+(?=[^a-z\d])|[。！？]", r";\s", r"\n", r"\s")
+]
+"""Where to cut a long stretch of prose, best first."""
 
 
-@dataclass(frozen=True, slots=True)
-class Passage:
+class Passage(NamedTuple):
+    start: int
+    end: int
     heading: str
-    """The headings above it, outermost first. The title counts only for text that is under no other."""
-    text: str
-    """A table, a fenced block, or prose with one line for each paragraph or list item."""
+    """The clause or heading that it sits under, after those above that. It is empty where that is not known."""
+    location: str
+    """Its page, sheet or slide; or its lines, if it has no heading."""
+    number: Number = ()
+    header: str = ""
+    """The header of the table that it continues."""
+
+    @property
+    def place(self) -> str:
+        return place_of(self.heading, self.location)
 
 
-@dataclass(frozen=True, slots=True)
-class _Heading:
-    level: int
-    text: str
+@dataclass(frozen=True)
+class DocumentText:
+    """A document of the Library, as it was read. Its properties take time at first use: ask off the event loop."""
+
+    name: str
+    file: Path
+    content: Document
+
+    @property
+    def text(self) -> str:
+        return self.content.text
+
+    @property
+    def unread(self) -> tuple[str, ...]:
+        return self.content.unread
+
+    @cached_property
+    def title(self) -> str:
+        return title_of(self.content)
+
+    @cached_property
+    def version(self) -> str:
+        return hashlib.sha256(self.text.encode(errors="replace")).hexdigest()[:16]
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        return sections_of(self.content)
+
+    @cached_property
+    def passages(self) -> list[Passage]:
+        tables = _Tables(self.content)
+        passages = []
+        for section, start, end in _with_their_headings(self.sections, self.text):
+            heading = HEADING_SEPARATOR.join(section.headings)
+            for first, last in _spans(self.text, start, end, tables, is_clause=bool(section.number)):
+                location = self._location(heading, first, last)
+                passages.append(Passage(first, last, heading, location, section.number, tables.header_above(first)))
+        return passages
+
+    def place_at(self, start: int, end: int | None = None) -> str:
+        """Say how to cite the text at `start`, or all from there to `end`."""
+        end = max(end or 0, start + 1)
+        first, last = (bisect_right(self.sections, at, key=lambda each: each.start) for at in (start, end - 1))
+        shared = self.sections[last - 1].headings
+        for section in self.sections[first - 1 : last]:
+            while shared != section.headings[: len(shared)]:
+                shared = shared[:-1]
+        heading = HEADING_SEPARATOR.join(shared)
+        return place_of(heading, self._location(heading, start, end))
+
+    def source(self, start: int, end: int, place: str | None = None) -> Source:
+        return Source(
+            document=self.name,
+            place=self.place_at(start, end) if place is None else place,
+            start=start,
+            end=end,
+            version=self.version,
+            excerpt=excerpt_of(self.text[start : min(end, start + 4 * EXCERPT_LENGTH)]),
+            file=str(self.file),
+        )
+
+    def find(self, words: str, within: Span | None = None) -> Span | None:
+        """Return where exactly these words first stand, whatever their spacing, case, punctuation and emphasis."""
+        if within:
+            return WordFinder(self.text, *within).find(words)
+        return self._finder.find(words) or self._finder_across_pages.find(words)
+
+    @cached_property
+    def _finder(self) -> WordFinder:
+        return WordFinder(self.text, 0, len(self.text))
+
+    @cached_property
+    def _finder_across_pages(self) -> WordFinder:
+        furniture = page_furniture(self.text) if self.content.is_plain else []
+        return WordFinder(self.text, 0, len(self.text), furniture) if furniture else self._finder
+
+    def _location(self, heading: str, start: int, end: int) -> str:
+        location = self.content.place(start, end)
+        return "" if heading and (location.startswith("line") or location == f"sheet {heading}") else location
 
 
-def title_of(markdown: str) -> str:
-    first = next(_blocks(markdown[:4_000]), None)
-    return first.text if isinstance(first, _Heading) and first.level == 1 else ""
+def place_of(heading: str, location: str) -> str:
+    return ", ".join(filter(None, [heading, location]))
 
 
-def passages_of(markdown: str) -> list[Passage]:
-    title = title_of(markdown)
-    above: list[_Heading] = []
-    heading = ""
-    passages: list[Passage] = []
-    for block in _blocks(markdown):
-        if isinstance(block, _Heading):
-            above = [*(each for each in above if each.level < block.level), block]
-            heading = HEADING_SEPARATOR.join(each.text for each in above if each != _Heading(1, title)) or title
-            continue
-        for text in _pieces(block):
-            if passages and passages[-1].heading == heading and _continues(passages[-1].text, text):
-                text = f"{passages.pop().text}\n{text}"
-            passages.append(Passage(heading, text))
-    return passages
+def excerpt_of(text: str) -> str:
+    words = " ".join(re.sub(r"\*\*|(?<!\S)#+(?= )|```\w*", "", text).split())
+    return words if len(words) <= EXCERPT_LENGTH else words[:EXCERPT_LENGTH].rsplit(" ", 1)[0]
 
 
-def markdown_of(passages: list[Passage]) -> str:
-    """Return Markdown that `passages_of` reads back under the same headings."""
-    blocks, heading = [], ""
-    for passage in passages:
-        if passage.heading != heading:
-            heading = passage.heading
-            blocks.append(f"## {heading}")
-        blocks.append(passage.text)
-    return "\n\n".join(blocks)
+class _Tables:
+    """The tables and listings of a document. They are cut only between rows."""
+
+    def __init__(self, document: Document) -> None:
+        text = document.text
+        self._blocks = []
+        for start, end in fences_of(document):
+            opening, header, *_ = *text[start : start + LONGEST_PASSAGE].split("\n", 2), ""
+            self._blocks.append((start, end, f"{header}\n" if opening.endswith(("csv", "tsv")) else ""))
+        if "\n|" in text:
+            self._blocks += [(*table.span(), table[1]) for table in _TABLE.finditer(text)]
+        self._blocks.sort()
+
+    def holds(self, offset: int) -> bool:
+        return self._around(offset) is not None
+
+    def header_above(self, offset: int) -> str:
+        header = self._around(offset) or ""
+        # Repeating a very long header would multiply the document's size.
+        return header if len(header) < LONGEST_PASSAGE * 2 // 3 else ""
+
+    def _around(self, offset: int) -> str | None:
+        index = bisect_right(self._blocks, offset - 1, key=lambda block: block[0])
+        return self._blocks[index - 1][2] if index and offset < self._blocks[index - 1][1] else None
 
 
-def is_prose(text: str) -> bool:
-    return not text.startswith(("|", "```", "~~~"))
-
-
-def frame_of(lines: list[str]) -> tuple[list[str], list[str], list[str]]:
-    """Split a table or a fenced block into what opens it, its rows and what closes it."""
-    if lines[0].startswith("|"):
-        return lines[:2], lines[2:], []
-    opening = 2 if lines[0].endswith("csv") and len(lines) > 2 else 1
-    return lines[:opening], lines[opening:-1], lines[-1:]
-
-
-def _blocks(markdown: str) -> Iterator[_Heading | list[str]]:
-    if front_matter := _FRONT_MATTER.match(markdown):
-        markdown = markdown[front_matter.end() :]
-    block: list[str] = []
-    fence = ""
-    for line in [*markdown.splitlines(), ""]:
-        if fence:
-            block.append(line)
-            if line.strip().startswith(fence):
-                yield block
-                block, fence = [], ""
-        elif _UNDERLINE.fullmatch(line) and len(block) == 1:
-            yield _Heading(1 if "=" in line else 2, block.pop().strip()[:200])
-        elif (heading := _HEADING.match(line)) or _FENCE.match(line) or _UNDERLINE.fullmatch(line) or not line.strip():
-            if block:
-                yield block
-            block = []
-            if heading:
-                yield _Heading(len(heading[1]), heading[2].removesuffix(f" {heading[1]}").strip(" *")[:200])
-            elif opening := _FENCE.match(line):
-                block, fence = [line.strip()], opening[1]
-        else:
-            if block and (CLAUSE.match(line) or line.startswith("|") != block[-1].startswith("|")):
-                yield block
-                block = []
-            block.append(line)
-    if block:
-        yield [*block, fence]
-
-
-def _pieces(lines: list[str]) -> Iterator[str]:
-    """Yield a block as one passage, or as several if it is long. Each part of a table keeps the header."""
-    opening, rows, closing = ([], _unwrapped(lines), []) if is_prose(lines[0]) else frame_of(lines)
-    if sum(map(len, opening)) > LONGEST_PASSAGE:  # Repeating so long a header would multiply the document's size.
-        opening, rows = opening[:1] if closing else [], [*opening[bool(closing) :], *rows]
-    piece: list[str] = []
-    size = 0
-    for row in (part for whole in rows for part in _wrapped(whole)):
-        if piece and size + len(row) > LONGEST_PASSAGE:
-            yield "\n".join([*opening, *piece, *closing])
-            piece, size = [], 0
-        piece.append(row)
-        size += len(row) + 1
-    if text := "\n".join([*opening, *piece, *closing]):
-        yield text
-
-
-def _wrapped(line: str) -> Iterator[str]:
+def _with_their_headings(sections: list[Section], text: str) -> Iterator[tuple[Section, int, int]]:
+    """Yield each section's span. A heading with no text of its own opens the span of the first section under it."""
     start = 0
-    while len(line) - start > LONGEST_PASSAGE:
-        limit = start + LONGEST_PASSAGE
-        earliest = limit - LONGEST_PASSAGE // 2
-        end = line.rfind(". ", earliest, limit) + 2
-        end = end if end > 1 else line.rfind(" ", earliest, limit) + 1 or limit
-        yield line[start:end].rstrip()
-        start = end
-    yield line[start:]
+    for section, following in zip(sections, [*sections[1:], None], strict=True):
+        end = following.start if following else len(text)
+        own = section.headings
+        is_bare = (
+            own and end - section.start < 400 and len(text[section.start : end].split()) <= len(own[-1].split()) + 1
+        )
+        if not (is_bare and following and len(following.headings) > len(own) and following.headings[: len(own)] == own):
+            yield section, start, end
+            start = end
 
 
-def _unwrapped(lines: list[str]) -> list[str]:
-    items: list[list[str]] = []
-    for line in lines:
-        line = line.lstrip("> ")
-        if not items or LIST_ITEM.match(line):
-            items.append([])
-        items[-1] += line.split()
-    return [" ".join(words) for words in items if words]
+def _spans(text: str, start: int, end: int, tables: _Tables, *, is_clause: bool) -> Iterator[Span]:
+    """Cut a section into passages. A clause stays whole if it can; other text has a passage for each paragraph."""
+    breaks = [] if is_clause else [each.end() for each in _PARAGRAPH_BREAK.finditer(text, start, end)]
+    for cut in breaks:
+        leads_on = cut - start < SHORTEST_PARAGRAPH or text[max(start, cut - 40) : cut].rstrip().endswith(":")
+        if cut < end and not (leads_on or _CONTINUATION.match(text, cut) or tables.holds(cut)):
+            yield from _pieces(text, start, cut, tables)
+            start = cut
+    yield from _pieces(text, start, end, tables)
 
 
-def _continues(before: str, text: str) -> bool:
-    """Whether `text` is an item of the list that `before` introduces or has begun."""
-    if not (LIST_ITEM.match(text) and is_prose(before)) or len(before) + len(text) > LONGEST_PASSAGE:
-        return False
-    return not before.partition("\n")[0].endswith(".")
+def _pieces(text: str, start: int, end: int, tables: _Tables) -> Iterator[Span]:
+    while start < end:
+        cut = end if end - start <= LONGEST_PASSAGE else _best_cut(text, start, end, tables)
+        piece = text[start:cut]
+        if piece.strip():
+            yield cut - len(piece.lstrip()), start + len(piece.rstrip())
+        start = cut
+
+
+def _best_cut(text: str, start: int, end: int, tables: _Tables) -> int:
+    earliest, latest = start + LONGEST_PASSAGE // 3, min(start + LONGEST_PASSAGE, end - SHORTEST_PARAGRAPH)
+    if tables.holds(latest) and (row_end := text.rfind("\n", start + 1, latest)) > 0:
+        return row_end + 1
+    for pattern in _CUTS:
+        if cuts := [each.end() for each in pattern.finditer(text, earliest, latest)]:
+            return cuts[-1]
+    return latest

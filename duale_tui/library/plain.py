@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from duale_tui.library.passages import CLAUSE, LIST_ITEM, is_prose
+from duale_tui.library.blocks import CLAUSE, LIST_ITEM, is_prose
 
 _RULE = re.compile(r"([-=*_~#])\1{2,}")
 _NUMBERED = re.compile(r"(?:(?:Section|Article|Clause|Chapter) )?(\d{1,2}(?:\.\d{1,2})*)[.:]? +(?=[A-Z\"“])")

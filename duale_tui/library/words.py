@@ -1,8 +1,28 @@
-"""The words of a query that say what it is about."""
+"""Text as search sees it. Documents and queries pass through the same functions, so that they agree."""
 
 import re
+from typing import TypeAlias
+from unicodedata import normalize
 
+Number: TypeAlias = tuple[int, ...]
+"""A clause's number: 3.2 is (3, 2)."""
+
+CJK = "\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U0003134f"
+"""The letters of Chinese, Japanese and Korean, for a character class."""
+CLAUSE_WORDS = "section|clause|article|paragraph|chapter|artikel|abschnitt|ziffer"
+
+_CJK_RUN = re.compile(f"[{CJK}]+")
+_INVISIBLE = re.compile("[\xad\u200b-\u200f\u2060\ufeff]")
 _WORD = re.compile(r"\d+(?:[.,]\d+)+|[^\W_]+")
+_NUMBER = r"\d{1,3}(?:\.\d{1,3}){0,5}(?!\.?\d)"
+_NAMED_CLAUSES = re.compile(
+    rf"(?:\b(?:(?:{CLAUSE_WORDS})s?|sec\.?|art\.?|cl\.)|§+) ?"
+    rf"((?:{_NUMBER}|(?<= )(?-i:[IVXL]{{1,7}})\b)(?:(?:,|,? and|,? or| &) {_NUMBER})*)(?: ?\([a-z]+\))*"
+    r"|(第[一二三四五六七八九十百零\d.]{1,7}[条條])"
+    rf"|(?<![\w.$€£-])(?<!version )(?=\d+\.\d)({_NUMBER})(?=\.?\s*$|\?| (?:of|in) the\b| says?\b)",
+    re.I,
+)
+_ROMAN = {"I": 1, "V": 5, "X": 10, "L": 50}
 
 _FUNCTION_WORDS = """
     a about after again against all also am an and any anyone anything are as at be because been before being between
@@ -15,9 +35,21 @@ _FUNCTION_WORDS = """
 FUNCTION_WORDS = frozenset(_FUNCTION_WORDS.split())
 
 
+def folded(text: str) -> str:
+    """Return `text` without the differences that a reader ignores: case, ligatures, width and invisible marks."""
+    return text.lower() if text.isascii() else normalize("NFKC", _INVISIBLE.sub("", text)).casefold()
+
+
+def searchable(text: str) -> str:
+    """Return `text` with spaces between its words. Chinese, Japanese and Korean become overlapping pairs."""
+    text = folded(text)
+    # A run's last character stands alone, so that every character begins a word and can be found as a prefix.
+    return text if text.isascii() else _CJK_RUN.sub(lambda run: f" {' '.join(_pairs(run[0]))} {run[0][-1]} ", text)
+
+
 def words_of(text: str) -> list[str]:
-    """Return the words in lower case. A number such as 9.2 or 25,000 is one word."""
-    return _WORD.findall(text.lower())
+    """Return the words, folded. A number such as 9.2 or 25,000 is one word."""
+    return _WORD.findall(_CJK_RUN.sub(lambda run: f" {' '.join(_pairs(run[0])) or run[0]} ", folded(text)))
 
 
 def content_words(text: str) -> list[str]:
@@ -25,6 +57,34 @@ def content_words(text: str) -> list[str]:
 
 
 def name_words(text: str) -> list[str]:
-    """Return words as a name has them, so that "GPLv3", "GPL-3" and "gpl 3.0" agree."""
-    parts = re.findall(r"\d+(?:\.\d+)*|[^\W\d_]+", re.sub(r"v(?=\d)", " ", text.lower()))
+    """Return words as a name has them, so that "planV3", "plan-3" and "plan 3.0" agree."""
+    parts = re.findall(r"\d+(?:\.\d+)*|[^\W\d_]+", re.sub(r"v(?=\d)", " ", folded(text)))
     return [part.removesuffix(".0") for part in parts if part not in FUNCTION_WORDS]
+
+
+def clause_number(label: str) -> Number:
+    """Read "3.2.", "IV" or "第十二条". Anything else gives ()."""
+    label = label.strip(".:第条條")
+    if re.fullmatch(_NUMBER, label):
+        return tuple(map(int, label.removesuffix(".0").split(".")))
+    if re.fullmatch("[IVXL]{1,7}", label):
+        values = [_ROMAN[letter] for letter in label]
+        return (sum(-value if value < max(values[n:]) else value for n, value in enumerate(values)),)
+    if label and (parts := re.fullmatch("(?:([一-龥])百零?)?(?:([一-龥]?)(十))?([一-龥]?)", label)):
+        hundreds, tens, units = ("零一二三四五六七八九".find(parts[n] or "零") for n in (1, 2, 4))
+        if min(hundreds, tens, units) >= 0:
+            return (100 * hundreds + 10 * (tens or bool(parts[3])) + units,)
+    return ()
+
+
+def clauses_named(query: str) -> tuple[list[Number], str]:
+    """Return the clauses that `query` asks for by number, and the rest of it."""
+    query = normalize("NFKC", query)
+    labels = (
+        label for match in _NAMED_CLAUSES.finditer(query) for label in re.split("[ ,]", match[match.lastindex or 0])
+    )
+    return list(dict.fromkeys(filter(None, map(clause_number, labels)))), _NAMED_CLAUSES.sub(" ", query)
+
+
+def _pairs(run: str) -> list[str]:
+    return [run[n : n + 2] for n in range(len(run) - 1)]

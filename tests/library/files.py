@@ -6,7 +6,9 @@ import docx
 from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
+from duale_tui.harness.tools.library import LibraryTools
 from duale_tui.harness.tools.tool import Invocation
+from duale_tui.sdk.clock import SystemClock
 from tests.clocks import START
 
 
@@ -48,9 +50,9 @@ def word_document(title, sections, table=()):
     return out.getvalue()
 
 
-async def call(library, name, attachments=(), **arguments):
+async def call(library, name, attachments=(), clock=None, **arguments):
     """Make the first call of a new Task."""
-    tools = {tool.definition.name: tool for tool in await library.tools()}
+    tools = {tool.definition.name: tool for tool in await LibraryTools(library, clock or SystemClock()).tools()}
     return await tools[name].run(Invocation("task", "call", arguments, START, attachments))
 
 

@@ -4,10 +4,10 @@ import sqlite3
 import anyio
 import pytest
 
-from duale_tui.harness.tools.library import INDEXING_WAIT_SECONDS
+from duale_tui.harness.tools.library import INDEXING_WAIT_SECONDS, LibraryTools
 from duale_tui.library import folder as folder_module
 from duale_tui.library.library import open_library
-from duale_tui.library.reader import Reader
+from duale_tui.library.readers import UNSUPPORTED, Reader
 from duale_tui.sdk.errors import UsageError
 from tests.clocks import FakeClock, eventually
 from tests.library.files import call, found, listed, write
@@ -45,7 +45,7 @@ async def test_a_library_must_be_a_folder(docs, name, cause):
 
 async def test_nothing_is_indexed_until_it_is_wanted(docs, tmp_path):
     async with open_library(docs, data_dir=tmp_path / "data") as library:
-        await library.tools()
+        await LibraryTools(library, FakeClock()).tools()
         await anyio.wait_all_tasks_blocked()
         assert library.summary() == "Library: docs"
         library.start_indexing()
@@ -53,7 +53,7 @@ async def test_nothing_is_indexed_until_it_is_wanted(docs, tmp_path):
 
 
 async def test_only_what_changed_is_read_again(docs, tmp_path, files_read):
-    write(docs, {"gone.md": "Plums ripen first.", "latin.txt": b"caf\xe9"})
+    write(docs, {"gone.md": "Plums ripen first.", "empty.txt": b" "})
     async with open_library(docs, data_dir=tmp_path / "data") as library:
         await library.check()
     files_read.clear()
@@ -62,7 +62,7 @@ async def test_only_what_changed_is_read_again(docs, tmp_path, files_read):
     async with open_library(docs, data_dir=tmp_path / "data") as library:
         assert sorted(await found(library, "ripen")) == [("a.md", ""), ("sub/b.txt", "")]
         assert await found(library, "autumn plums") == []
-        assert library.skipped == [("latin.txt", "it is not UTF-8 text")]
+        assert library.skipped == [("empty.txt", "it holds no text")]
     assert files_read == ["a.md"]
 
 
@@ -95,9 +95,9 @@ async def test_hidden_files_and_the_data_folder_are_no_part_of_it(docs):
 
 async def test_the_check_names_skipped_files_without_failing(docs):
     async with open_library(write(docs, {"photo.png": b"\x89PNG"}), data_dir=None) as library:
-        assert [(finding.ok, finding.detail) for finding in await library.check()] == [
-            (True, "docs, 2 documents, 1 skipped"),
-            (True, "Skipped photo.png: it is not Markdown, text, PDF, DOCX or CSV."),
+        assert [(finding.ok, finding.warning, finding.detail) for finding in await library.check()] == [
+            (True, True, "docs, 2 documents, 1 skipped"),
+            (True, True, f"Skipped photo.png: {UNSUPPORTED}."),
         ]
 
 
@@ -140,9 +140,9 @@ async def test_slow_indexing_shows_progress_and_calls_answer_from_what_is_in(doc
         await anyio.sleep_forever()
 
     async def search():
-        results.append(await call(library, "library_search", query="ripen"))
+        results.append(await call(library, "library_search", clock=clock, query="ripen"))
 
-    async with open_library(docs, data_dir=None, clock=clock) as library, anyio.create_task_group() as tasks:
+    async with open_library(docs, data_dir=None) as library, anyio.create_task_group() as tasks:
         await library.check()
         monkeypatch.setattr(Reader, "read", stuck)
         write(docs, {"slow.md": "Medlars ripen."})

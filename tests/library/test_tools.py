@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from duale_tui.harness.tools.tool import AttachedFile
+from duale_tui.library.attachments import AttachedFile
 from duale_tui.library.grants import Grants
 from duale_tui.library.library import SAMPLE, open_library
 from duale_tui.sdk.errors import UsageError
@@ -22,12 +22,15 @@ def docs(tmp_path):
 
 
 async def test_search_finds_other_forms_of_a_word_under_their_heading(sample):
-    assert (await found(sample, "How is it terminated?"))[0] == ("supplier-contract.md", "9. Termination")
+    assert (await found(sample, "How is it terminated on insolvency?"))[0] == (
+        "supplier-contract.md",
+        "9. Termination › 9.3 For insolvency",
+    )
 
 
 async def test_search_can_keep_to_one_document(sample):
     assert await found(sample, "termination", document="procurement-policy.md") == [
-        ("procurement-policy.md", "2. Standard terms")
+        ("procurement-policy.md", "2. Standard terms › 2.3 Termination")
     ]
 
 
@@ -148,6 +151,6 @@ async def test_grants_apply_to_attachments(docs, tmp_path):
 
 
 async def test_an_unreadable_attachment_is_refused_with_the_reason(sample, tmp_path):
-    write(tmp_path, {"old.txt": b"caf\xe9"})
-    with pytest.raises(UsageError, match=r"old\.txt: it is not UTF-8"):
+    write(tmp_path, {"old.txt": b" "})
+    with pytest.raises(UsageError, match=r"old\.txt: it holds no text"):
         await sample.check_attachment(tmp_path / "old.txt")

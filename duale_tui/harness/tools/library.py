@@ -1,201 +1,267 @@
-"""What the Library Tools do."""
+"""The Library as the harness uses it: three Tools, a description for the prompt, and the check of quotations."""
 
-import posixpath
-from collections.abc import Awaitable, Callable
-from dataclasses import asdict
+import json
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import timedelta
-from difflib import get_close_matches
 from functools import partial
-from typing import Any, TypeAlias
+from pathlib import Path
+from typing import Any
 
 import anyio
 
-from duale_tui.harness.tools import library_definitions as definitions
 from duale_tui.harness.tools.tool import AttachedFile, Invocation, Tool
-from duale_tui.library.attachments import Attachments
-from duale_tui.library.folder import name_within, stamp_of
-from duale_tui.library.formats import UnreadableError
-from duale_tui.library.grants import Grants
-from duale_tui.library.index import Entry, Index, Match, open_index
-from duale_tui.library.indexer import Indexer
-from duale_tui.library.passages import markdown_of, passages_of, title_of
-from duale_tui.library.reader import open_reader
-from duale_tui.library.words import name_words
+from duale_tui.library.index import Entry, Match
+from duale_tui.library.library import MATCHES, DocumentError, Library, NotAllowedError, Scope
+from duale_tui.library.passages import DocumentText, Passage
+from duale_tui.library.words import clause_number, clauses_named, name_words
+from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.clock import Clock, move_on_at
 from duale_tui.sdk.errors import StorageError, ToolError
-from duale_tui.sdk.events import ToolCallOutcome
-from duale_tui.sdk.tools import ToolResult
+from duale_tui.sdk.events import QuotationsChecked, Source, ToolCallOutcome
+from duale_tui.sdk.text import one_line
+from duale_tui.sdk.tools import ToolDefinition, ToolResult
+from duale_tui.wording import counted
 
+LIST_PAGE = 100
+MOST_MATCHES = 50
+READ_LENGTH = 12_000
+LONGEST_READ = 200_000
+MOST_SOURCES_OF_A_READ = 40
 INDEXING_WAIT_SECONDS = 60
+DESCRIPTION_WAIT_SECONDS = 3
+LONGEST_DESCRIPTION = 1_000
 
-_Output: TypeAlias = str | dict[str, Any]
+
+def _definition(name: str, description: str, required: list[str], **properties: dict[str, Any]) -> ToolDefinition:
+    parameters = {"type": "object", "properties": properties, "required": required}
+    return ToolDefinition(name=name, description=description, parameters=parameters, timeout_seconds=180)
 
 
-class _BlockedError(Exception):
-    pass
+def _text(description: str) -> dict[str, Any]:
+    return {"type": "string", "description": description}
+
+
+def _count(description: str) -> dict[str, Any]:
+    return {"type": "integer", "minimum": 0, "description": description}
+
+
+LIST = _definition(
+    "library_list",
+    "List the documents in the Library, attached files first.",
+    [],
+    about=_text("Optional. Documents with these words in their name or title come first."),
+    offset=_count("Optional. How many documents to pass over."),
+)
+SEARCH = _definition(
+    "library_search",
+    "Search the user's documents. Returns the best passages, whole, each with its document and heading or location.",
+    ["query"],
+    query=_text('Keywords in the language of the documents, or a clause number such as "section 3.2".'),
+    document=_text("Optional. Search only this document."),
+    limit=_count(f"Optional. How many passages to return: {MATCHES} by default, at most {MOST_MATCHES}."),
+)
+READ = _definition(
+    "library_read",
+    "Read a Library document, or one section of it. A long one comes in parts.",
+    ["document"],
+    document=_text("Its name, as library_list or library_search gave it."),
+    heading=_text("Optional. Read only this clause number, or the sections whose heading contains this."),
+    offset=_count("Optional. The character to start at."),
+    length=_count(f"Optional. How many characters: {READ_LENGTH} by default, at most {LONGEST_READ}."),
+)
 
 
 class LibraryTools:
-    """The Tools of one Task. Its first call looks at the folder again, so it sees files as they are now."""
+    def __init__(self, library: Library, clock: Clock) -> None:
+        self.library, self._clock = library, clock
 
-    def __init__(self, indexer: Indexer, attachments: Attachments, grants: Grants, clock: Clock) -> None:
-        self._indexer, self._attachments, self._grants, self._clock = indexer, attachments, grants, clock
-        self._thread = anyio.CapacityLimiter(1)
-        self._has_refreshed = self._has_waited = False
+    def summary(self) -> str:
+        return self.library.summary()
 
-    def offered(self) -> list[Tool]:
-        work = [(definitions.LIST, self._list), (definitions.SEARCH, self._search), (definitions.READ, self._read)]
+    def permits(self, document: str) -> bool:
+        return self.library.permits(document)
+
+    async def check(self) -> list[Finding]:
+        return await self.library.check()
+
+    async def check_attachment(self, path: Path) -> None:
+        await self.library.check_attachment(path)
+
+    async def tools(self) -> Sequence[Tool]:
+        task = _TaskTools(self.library, self._clock)
+        work = [(SEARCH, task.search), (READ, task.read), (LIST, task.list_documents)]
         return [Tool(definition, partial(_reported, run)) for definition, run in work]
 
-    async def _list(self, call: Invocation) -> _Output:
-        await self._index()
-        attached = [
-            Entry(source.name, "", title_of(source.markdown), len(source.markdown), None)
-            for source in await self._attachments.sources(self._attached(call))
-            if source.fault is None
+    async def describe(self, attachments: Sequence[AttachedFile], *, attachments_only: bool) -> str:
+        """Say what the Library holds. The words change only when the folder does, so that servers can cache them."""
+        library = self.library
+        if attachments_only:
+            names = [file.document for file in attachments if library.permits(file.document)]
+            return f"The Library holds only what is attached: {_some_of(names)}."
+        await _indexed_once(library, self._clock, DESCRIPTION_WAIT_SECONDS)
+        opening = f"The Library is the folder {one_line(library.name, 80)}"
+        if library.fault or library.progress or (library.is_indexing and not library.documents):
+            return f"{opening}. library_list names its documents."
+        names = [entry.name for entry in library.documents]
+        return f"{opening}, with {counted(len(names), 'document')}{': ' * bool(names)}{_some_of(names)}."
+
+    async def check_quotations(
+        self, answer: str, attachments: Sequence[AttachedFile], *, attachments_only: bool, sources: Sequence[Source]
+    ) -> QuotationsChecked | None:
+        """Look for the quotations of a finished answer, first in its `sources`. None means that it has none."""
+        checked = await self.library.check_quotations(answer, sources, Scope(attachments, attachments_only))
+        return checked if checked.quotations or checked.caveat else None
+
+
+class _TaskTools:
+    """The Tools of one Task. Its first call looks at the folder again, so it sees files as they are now."""
+
+    def __init__(self, library: Library, clock: Clock) -> None:
+        self._library, self._clock = library, clock
+        self._thread = anyio.CapacityLimiter(1)
+        self._has_refreshed = self._has_waited = False
+        self._told: set[str] = set()
+
+    async def list_documents(self, call: Invocation) -> ToolResult:
+        scope = await self._scope(call)
+        documents = [] if scope.attachments_only else self._library.documents
+        about = call.arguments.get("about", "")
+        entries = [
+            *map(Entry.of, (await self._library.attached(scope))[0]),
+            *await anyio.to_thread.run_sync(_by_name, documents, about, limiter=self._thread),
         ]
-        ordered = await anyio.to_thread.run_sync(
-            _by_name, list(self._indexer.documents.values()), call.arguments.get("about", ""), limiter=self._thread
-        )
-        entries = [*attached, *ordered]
         start = int(call.arguments.get("offset", 0))
-        end = start + definitions.LIST_PAGE
-        page = [
-            {"document": each.name, "title": each.title, "characters": each.characters} for each in entries[start:end]
-        ]
-        more = {"next_offset": end} if end < len(entries) else {}
-        return {"documents": page, "total": len(entries), **more, **self._caveat()}
+        page = entries[start : start + LIST_PAGE]
+        rows = [{"document": each.name, "title": each.title, "characters": each.characters} for each in page]
+        rows = _within(rows, call.context_characters // 2)
+        more = {"next_offset": start + len(rows)} if start + len(rows) < len(entries) else {}
+        return self._result({"documents": rows, "total": len(entries), **more}, await self._library.shortfall(scope))
 
-    async def _search(self, call: Invocation) -> _Output:
-        query = call.arguments["query"]
-        limit = min(int(call.arguments.get("limit") or definitions.MATCHES), definitions.MOST_MATCHES)
-        attached = self._attached(call)
-        if document := call.arguments.get("document"):
-            located = await self._locate(document, call)
-            if isinstance(located, AttachedFile):
-                matches = await self._search_attached([located], query, limit)
-            else:
-                matches = await (await self._index()).search(query, {located}, limit, limit)
-        else:
-            index = await self._index()
-            among = set(self._indexer.documents)
-            matches = await self._search_attached(attached, query, (limit + 1) // 2 if among else limit)
-            # One long document must not crowd out all the others.
-            share = limit if len(among) == 1 else min((limit + 1) // 2, 5)
-            matches += await index.search(query, among, limit - len(matches), share)
-        return {"matches": [asdict(match) for match in matches], **self._caveat()}
-
-    async def _search_attached(self, files: list[AttachedFile], query: str, limit: int) -> list[Match]:
-        if not files:
-            return []
-        async with open_index(None) as index:
-            await index.store(await self._attachments.sources(files))
-            return await index.search(query, {file.document for file in files}, limit, limit)
-
-    async def _read(self, call: Invocation) -> _Output:
-        located = await self._locate(call.arguments["document"], call)
-        name = located.document if isinstance(located, AttachedFile) else located
-        try:
-            if isinstance(located, AttachedFile):
-                markdown = await self._attachments.markdown(located.path)
-            else:
-                markdown = await self._present_text(name, await self._index())
-        except UnreadableError as error:
-            raise ToolError(f"{name} cannot be read: {error}.") from None
-        if heading := call.arguments.get("heading"):
-            markdown = await anyio.to_thread.run_sync(_section, name, markdown, heading, limiter=self._thread)
-        length = min(int(call.arguments.get("length") or definitions.READ_LENGTH), definitions.LONGEST_READ)
-        return _part(name, markdown, int(call.arguments.get("offset", 0)), length)
-
-    async def _present_text(self, name: str, index: Index) -> str:
-        path = self._indexer.root / name
-        try:
-            stamp = stamp_of(await anyio.to_thread.run_sync(path.stat, limiter=self._thread))
-        except OSError as error:
-            raise UnreadableError(f"it cannot be opened ({error.strerror})") from error
-        if (markdown := await index.markdown(name, stamp)) is not None:
-            return markdown
-        async with open_reader() as reader:
-            return await reader.read(path)
-
-    async def _locate(self, document: str, call: Invocation) -> AttachedFile | str:
-        """Return the attached file, or the name in the index, that `document` stands for."""
-        if not document.isprintable() and document not in self._indexer.documents:
-            raise ToolError("That is not the name of a document. Use library_list to see them.")
-        written = posixpath.normpath(document)
-        attached = next((file for file in reversed(call.attachments) if file.document == written), None)
-        root = self._indexer.root
-        name = (
-            written if attached else await anyio.to_thread.run_sync(name_within, root, document, limiter=self._thread)
+    async def search(self, call: Invocation) -> ToolResult:
+        limit = min(int(call.arguments.get("limit") or MATCHES), MOST_MATCHES)
+        document = call.arguments.get("document") or None
+        scope = await self._scope(call)
+        matches = await self._library.search(call.arguments["query"], document, limit, scope)
+        shortfall = await self._library.shortfall(
+            scope, matches[0].source.document if document and matches else document
         )
-        if name is None:
-            raise _BlockedError(f"{document} is outside the Library. Use a name that library_list gives.")
-        # This comes before the test for existence, so that a refusal says nothing of what is there.
-        if not (self._grants.permits(written) and self._grants.permits(name)):
-            raise _BlockedError(f"This identity's Grants do not allow reading {document}.")
-        if attached:
-            return attached
-        await self._index()
-        if name in self._indexer.documents:
-            return name
-        if name in self._indexer.skipped:
-            raise ToolError(f"{name} cannot be read: {self._indexer.skipped[name]}.")
-        known = [*(file.document for file in self._attached(call)), *self._indexer.documents]
-        close = await anyio.to_thread.run_sync(get_close_matches, name[:200], known, 1, limiter=self._thread)
-        advice = f"Did you mean {close[0]}?" if close else "Use library_list to see what it has."
-        raise ToolError(" ".join([f"The Library has no document {document}.", advice, *self._caveat().values()]))
+        # Half the context, so that the instruction and the earlier work still fit and the harness cuts nothing.
+        rows = _within(list(map(_shown, matches)), call.context_characters // 2 - len(shortfall))
+        left_out = {"left_out_for_room": len(matches) - len(rows)} if matches[len(rows) :] else {}
+        return self._result({"matches": rows, **left_out}, shortfall, [each.source for each in matches[: len(rows)]])
 
-    def _attached(self, call: Invocation) -> list[AttachedFile]:
-        return [file for file in call.attachments if self._grants.permits(file.document)]
+    async def read(self, call: Invocation) -> ToolResult:
+        scope = await self._scope(call)
+        document = await self._library.read(call.arguments["document"], scope)
+        length = min(int(call.arguments.get("length") or READ_LENGTH), LONGEST_READ, call.context_characters // 2)
+        asked = call.arguments.get("heading"), int(call.arguments.get("offset", 0)), max(1, length)
+        text, sources = await anyio.to_thread.run_sync(_part, document, *asked, limiter=self._thread)
+        return self._result(text, await self._library.shortfall(scope, document.name), sources)
 
-    async def _index(self) -> Index:
+    async def _scope(self, call: Invocation) -> Scope:
         """Wait for indexing, but not for ever: part of a huge Library is worth more than a call that times out."""
-        if not self._has_refreshed:
-            self._has_refreshed = True
-            self._indexer.refresh()
-        if self._indexer.is_busy and not self._has_waited:
-            async with move_on_at(self._clock.now() + timedelta(seconds=INDEXING_WAIT_SECONDS), self._clock):
-                await self._indexer.settled()
-            self._has_waited = True
-        if self._indexer.fault or self._indexer.index is None:
-            raise ToolError(self._indexer.fault or "The Library's index is not open yet. Try again.")
-        return self._indexer.index
+        if not call.attachments_only:
+            if not self._has_refreshed or self._library.fault:
+                self._has_refreshed = True
+                self._library.start_indexing()
+            if not self._has_waited:
+                await _wait_for_indexing(self._library, self._clock, INDEXING_WAIT_SECONDS)
+                self._has_waited = True
+            if self._library.fault:
+                raise ToolError(self._library.fault)
+        return Scope(call.attachments, call.attachments_only)
 
-    def _caveat(self) -> dict[str, str]:
-        if progress := self._indexer.progress:
-            return {"note": "The Library is still being indexed: {:,} of {:,} files are in.".format(*progress)}
-        return {}
+    def _result(self, output: str | dict[str, Any], shortfall: str, sources: Sequence[Source] = ()) -> ToolResult:
+        """The model hears of what could not be read at every call, and the user once."""
+        if shortfall and isinstance(output, dict):
+            output = {**output, "note": shortfall}
+        notice = shortfall if shortfall and shortfall not in self._told else None
+        self._told.add(shortfall)
+        return ToolResult(outcome=ToolCallOutcome.SUCCEEDED, output=output, sources=tuple(sources), notice=notice)
 
 
-async def _reported(run: Callable[[Invocation], Awaitable[_Output]], call: Invocation) -> ToolResult:
+async def _reported(run: Callable[[Invocation], Awaitable[ToolResult]], call: Invocation) -> ToolResult:
     try:
-        return ToolResult(outcome=ToolCallOutcome.SUCCEEDED, output=await run(call))
-    except _BlockedError as error:
+        return await run(call)
+    except NotAllowedError as error:
         return ToolResult(outcome=ToolCallOutcome.BLOCKED, output=str(error))
-    except (ToolError, StorageError) as error:
+    except (ToolError, DocumentError, StorageError) as error:
         return ToolResult(outcome=ToolCallOutcome.FAILED, output=str(error))
 
 
-def _by_name(entries: list[Entry], about: str) -> list[Entry]:
+async def _indexed_once(library: Library, clock: Clock, seconds: float) -> None:
+    if not library.is_indexed:
+        if not library.is_indexing:
+            library.start_indexing()
+        await _wait_for_indexing(library, clock, seconds)
+
+
+async def _wait_for_indexing(library: Library, clock: Clock, seconds: float) -> None:
+    if library.is_indexing:
+        async with move_on_at(clock.now() + timedelta(seconds=seconds), clock):
+            await library.settled()
+
+
+def _some_of(names: list[str]) -> str:
+    shown = _within([one_line(name, 120) for name in names[:50]], LONGEST_DESCRIPTION - 200)
+    return ", ".join(shown) + (f", and {len(names) - len(shown):,} more" if names[len(shown) :] else "")
+
+
+def _within(items: list[Any], room: int) -> list[Any]:
+    """Return the first items that fit `room` as JSON, and always the very first."""
+    for count, item in enumerate(items):
+        if (room := room - len(json.dumps(item, ensure_ascii=False)) - 2) < 0:
+            return items[: max(1, count)]
+    return items
+
+
+def _shown(match: Match) -> dict[str, Any]:
+    location = {"location": match.location} if match.location else {}
+    where = {"document": match.source.document, "heading": match.heading, **location, "offset": match.source.start}
+    return {**where, "excerpt": match.text}
+
+
+def _by_name(entries: Sequence[Entry], about: str) -> list[Entry]:
     wanted = set(name_words(about))
     return sorted(entries, key=lambda each: (-len(wanted & {*name_words(f"{each.name} {each.title}")}), each.name))
 
 
-def _section(name: str, markdown: str, heading: str) -> str:
-    passages = passages_of(markdown)
-    if chosen := [passage for passage in passages if heading.casefold() in passage.heading.casefold()]:
-        return markdown_of(chosen)
-    headings = [each for each in dict.fromkeys(passage.heading for passage in passages) if each]
-    raise ToolError(f"{name} has no such heading. It has: {'; '.join(headings[:50]) or 'none'}.")
+def _part(document: DocumentText, heading: str | None, offset: int, length: int) -> tuple[str, list[Source]]:
+    """Return a line that says which part this is and then the text, which ends between passages where it can."""
+    text = document.text
+    passages = _under(document, heading) if heading else document.passages
+    if not (passages := [passage for passage in passages if passage.end > offset]):
+        raise ToolError(f"The offset is past the end: there are {len(text)} characters.")
+    start = max(offset, passages[0].start) if heading else offset
+    taken, room = [], length
+    for passage in passages:
+        first = max(passage.start, start)
+        if (room := room - (passage.end - first) - 2) < -2:
+            break
+        taken.append(passage._replace(start=first))
+    end = passages[len(taken)].start if passages[len(taken) :] else len(text)
+    if not taken:
+        end = min(start + length, passages[0].end)
+        taken = [passages[0]._replace(start=start, end=end)]
+    if end < passages[-1].end:
+        extent = f", characters {start} to {end} of {len(text)}. Continue with offset={end}"
+    else:
+        extent = f", from character {offset} to the end" if offset else ""
+    unread = "".join(f" [Not read: {reason}]" for reason in document.unread[:5])
+    body = "\n\n".join(text[each.start : each.end] for each in taken) if heading else text[start:end]
+    # A long read is one source: hundreds would bury those that a search chose.
+    spans = [(each.start, each.end) for each in taken]
+    spans = spans if heading and len(spans) <= MOST_SOURCES_OF_A_READ else [(taken[0].start, taken[-1].end)]
+    return f"[{document.name}{extent}]{unread}\n\n{body}", [document.source(*span) for span in spans]
 
 
-def _part(name: str, markdown: str, offset: int, length: int) -> str:
-    """Return a line that says which part this is, then the text, ending between paragraphs where it can."""
-    if offset >= len(markdown):
-        raise ToolError(f"The offset is past the end: there are {len(markdown)} characters.")
-    end = offset + length
-    if end >= len(markdown):
-        return f"[{name}{f', from character {offset} to the end' if offset else ''}]\n\n{markdown[offset:]}"
-    end = markdown.rfind("\n\n", offset + length // 2, end) + 1 or end
-    header = f"[{name}, characters {offset} to {end} of {len(markdown)}. Continue with offset={end}]"
-    return f"{header}\n\n{markdown[offset:end]}"
+def _under(document: DocumentText, heading: str) -> list[Passage]:
+    numbers, rest = clauses_named(heading)
+    number = numbers[0] if numbers and not rest.strip(" .") else clause_number(heading) if heading[0].isdigit() else ()
+    chosen = [each for each in document.passages if number and each.number[: len(number)] == number]
+    if chosen := chosen or [
+        each for each in document.passages if not number and heading.casefold() in each.place.casefold()
+    ]:
+        return chosen
+    headings = dict.fromkeys(section.headings[0] for section in document.sections if section.headings)
+    raise ToolError(f"{document.name} has no such heading. It has: {'; '.join(list(headings)[:50]) or 'none'}.")

@@ -3,21 +3,13 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 from typing import Any, Protocol
 
 from duale_tui.harness.limits import MAX_RESULT
+from duale_tui.library.attachments import AttachedFile as AttachedFile
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
-
-
-@dataclass(frozen=True, slots=True)
-class AttachedFile:
-    document: str
-    """Its name in the Task's Library, such as `attachments/plan.pdf`."""
-    path: Path
-    """The harness's own copy, which keeps the file's suffix."""
 
 
 @dataclass(frozen=True, slots=True)

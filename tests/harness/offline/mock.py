@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from duale_tui.harness.backend import open_harness
 from duale_tui.harness.models.offline import OfflineModel
+from duale_tui.harness.tools.library import LibraryTools
 from duale_tui.library.library import open_library
 from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.events import ExecutorStarted, ToolCallStarted
@@ -43,7 +44,7 @@ async def open_mock(folder=None, *, tool_sources=(), pace=0, **library_options):
             origin=Origin(backend="mock"),
             data_dir=None,
             model=OfflineModel(clock, pace),
-            library=library,
+            library=LibraryTools(library, clock),
             tool_sources=tool_sources,
             clock=clock,
         ) as harness,

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from duale_tui.harness.models.offline.answer import Answer
 from duale_tui.harness.models.offline.quotes import FIGURE, Quote, number_and_title, split_label
-from duale_tui.library.passages import HEADING_SEPARATOR, LIST_ITEM, is_prose
+from duale_tui.library.blocks import HEADING_SEPARATOR, LIST_ITEM, is_prose
 
 
 def markdown_answer(answer: Answer) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from duale_tui.harness.models.offline.context import Exchange
-from duale_tui.library.passages import HEADING_SEPARATOR, passages_of
+from duale_tui.library.blocks import HEADING_SEPARATOR, passages_of
 
 GAP = " … "
 """Stands where words were left out."""

@@ -16,7 +16,7 @@ from duale_tui.harness.models.offline.quotes import (
     split_label,
 )
 from duale_tui.harness.models.offline.terms import Term, stem, stems_of, subject_words, terms_of
-from duale_tui.library.passages import HEADING_SEPARATOR, LIST_ITEM, frame_of, is_prose
+from duale_tui.library.blocks import HEADING_SEPARATOR, LIST_ITEM, frame_of, is_prose
 from duale_tui.library.words import FUNCTION_WORDS, words_of
 
 MOST_PASSAGES = 4

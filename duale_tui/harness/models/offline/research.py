@@ -17,8 +17,8 @@ from duale_tui.harness.models.offline.quotes import (
 from duale_tui.harness.models.offline.relevance import MOST_LISTED, Question
 from duale_tui.harness.models.offline.summary import summarize
 from duale_tui.harness.models.offline.terms import query_for, subject_words
-from duale_tui.harness.tools.library_definitions import LONGEST_READ
-from duale_tui.library.passages import is_prose
+from duale_tui.harness.tools.library import LONGEST_READ
+from duale_tui.library.blocks import is_prose
 
 NAME = "Document research"
 MOST_PARTS = 5

@@ -8,7 +8,7 @@ from itertools import groupby
 from duale_tui.harness.models.offline.quotes import FIGURE, GAP, LEANS_BACK, Quote, clipped, sentences_of, split_label
 from duale_tui.harness.models.offline.relevance import is_preliminary
 from duale_tui.harness.models.offline.terms import stems_of
-from duale_tui.library.passages import frame_of, is_prose
+from duale_tui.library.blocks import frame_of, is_prose
 
 MOST_SECTIONS = 20
 TARGET_QUOTES = 15
