@@ -221,9 +221,9 @@ def _mark_bookmarked_lines(pdf: pdfium.PdfDocument, pages: list[_Page]) -> None:
 def _mend_hyphens(lines: list[_Line]) -> None:
     """Bring up the rest of each word that a line end splits. Its hyphen stays unless it was only for the split."""
     splits = [
-        (line, following, re.split(r"\W", line.text[-60:-1].lower())[-1], tail[0].lower())
+        (line, following, re.split(r"\W", line.text[-60:-1].lower())[-1], word[0].lower())
         for line, following in pairwise(lines)
-        if line.text.endswith("-") and line.text[-2:-1].isalpha() and (tail := re.match(r"\w+", following.text))
+        if line.text.endswith("-") and line.text[-2:-1].isalpha() and (word := re.match(r"\w+", following.text))
     ]
     words = Counter(_WORD.findall(" ".join(line.text for line in lines).lower()))
     words.subtract(tail for *_, tail in splits)
