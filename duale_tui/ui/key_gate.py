@@ -16,6 +16,10 @@ from textual import events
 from textual.app import App
 from textual.message_pump import MessagePump
 
+from duale_tui.ui.composer.composer import Composer
+from duale_tui.ui.dialogs.dialog import Dialog
+from duale_tui.ui.typing_guard import Place, TypingGuard, Verdict
+
 PATIENCE_SECONDS = 2.0
 """A widget that is removed while we wait for it never answers."""
 
@@ -27,6 +31,7 @@ class KeyGate:
         self.admitted = 0
         self._held: deque[events.Event] = deque()
         self._typed = False
+        self._guard = TypingGuard()
         self._settling: asyncio.Task[None] | None = None
 
     @property
@@ -35,6 +40,9 @@ class KeyGate:
 
     async def admit(self, event: events.Event) -> None:
         self.admitted += 1
+        if isinstance(event, events.Key) and not event.is_printable and (event.character or "") >= "\xa0":
+            # Textual's fields drop a joiner or a no-break space that is typed, and keep one that is pasted.
+            event = events.Paste(event.character or "")
         self._held.append(event)
         if self.idle and self._ready.is_set():
             await self._release()
@@ -46,12 +54,35 @@ class KeyGate:
         # Characters for a text field move no focus, so only a key of another kind has to wait for them.
         while self._held and self._is_text(self._held[0]):
             self._typed = True
-            await self._dispatch(self._held.popleft())
+            await self._deliver(self._held.popleft())
         if self._held and self._typed:
             self._typed, self._settling = False, asyncio.create_task(self._settle_text())
         elif self._held:
-            await self._dispatch(self._held.popleft())
+            await self._deliver(self._held.popleft())
             self._settling = asyncio.create_task(self._settle())
+
+    async def _deliver(self, event: events.Event) -> None:
+        match self._judge(event) if isinstance(event, events.Key) else Verdict.PASS:
+            case Verdict.PASS:
+                await self._dispatch(event)
+            case Verdict.IGNORE_AND_SAY:
+                self._app.notify("Keys here are commands, so that text was ignored. To write, go to the composer.")
+            case Verdict.CANCEL_DIALOG if isinstance(dialog := self._app.screen, Dialog):
+                dialog.action_cancel()
+                self._app.notify("That looked like typing, so nothing was confirmed. Keys in a pane are commands.")
+            case Verdict.HOLD_DRAFT:
+                self._app.notify("Not sent: its first letter was taken as a command. Check it, then press Enter again.")
+
+    def _judge(self, key: events.Key) -> Verdict:
+        screens, focused = self._app.screen_stack, self._app.focused
+        if len(screens) != 1 or focused is None:
+            place = Place.DIALOG if screens and isinstance(screens[-1], Dialog) else Place.ELSEWHERE
+        elif focused.check_consume_key("a", "a"):
+            place = Place.COMPOSER if isinstance(focused, Composer) else Place.ELSEWHERE
+        else:
+            place = Place.COMMANDS
+        bound = place is Place.COMMANDS and key.is_printable and key.key in screens[0].active_bindings
+        return self._guard.judge(key, place, bound=bound)
 
     def _is_text(self, event: events.Event) -> bool:
         focused = self._app.focused

@@ -18,8 +18,6 @@ from duale_tui.ui.announcer import Announcer
 from duale_tui.ui.bars import Footer, Header
 from duale_tui.ui.composer.composer import Composer
 from duale_tui.ui.composer.drafting import Drafting
-from duale_tui.ui.composer.keeping import PREFERENCE, DraftKeeper
-from duale_tui.ui.composer.options import Options
 from duale_tui.ui.faults import faults_as_toasts, in_background
 from duale_tui.ui.intents import Intent, Wanted
 from duale_tui.ui.internals.screen import LeanScreen
@@ -27,7 +25,6 @@ from duale_tui.ui.pacing import Pacing
 from duale_tui.ui.panes.arrangement import MAX_PANES
 from duale_tui.ui.stage import Stage
 from duale_tui.ui.task_actions import TaskActions
-from duale_tui.ui.typing_guard import TypingGuard
 from duale_tui.workspace.workspace import Workspace
 
 
@@ -65,7 +62,6 @@ class MainScreen(LeanScreen[None]):
         self.ready = anyio.Event()
         """Set once it can take keys, or be closed."""
         self.stage = Stage(workspace)
-        self._typing = TypingGuard()
         self.pacing = Pacing(workspace, partial(self.call_next, self.draw), partial(self.call_next, self._draw_text))
 
     def compose(self) -> ComposeResult:
@@ -82,8 +78,7 @@ class MainScreen(LeanScreen[None]):
             workspace,
             self.composer,
             self.query_one("#draft-fault", Static),
-            Options(deadline=self._settings.deadline),
-            DraftKeeper(workspace.journal, self._preferences.get(PREFERENCE)),
+            self._settings.deadline,
             lambda task_id: self.stage.bring(task_id),
         )
         self._arrangement = self.stage.deck.arrangement
@@ -153,12 +148,6 @@ class MainScreen(LeanScreen[None]):
         self.set_class(self.app.size.height < 20, "-low")
         await self.stage.refit()
 
-    def on_key(self, event: events.Key) -> None:
-        if self.stage.has_focus_within and self._typing.swallows(event, bound=event.key in self.active_bindings):
-            event.stop()
-            if self._typing.just_began:
-                self.notify("Keys here are commands, so that text was ignored. To write, go to the composer.")
-
     async def on_descendant_focus(self) -> None:
         if self.composer.has_focus:
             await self.stage.focus_left()
@@ -174,7 +163,7 @@ class MainScreen(LeanScreen[None]):
         with faults_as_toasts(self):
             match event.intent:
                 case Intent.BRANCH:
-                    self.drafting.aim(event.state.task_id)
+                    self.drafting.aim(event.state.task_id, branch=True)
                 case Intent.QUOTE:
                     self.drafting.quote(event.state)
                 case Intent.RESTORE:
@@ -184,7 +173,7 @@ class MainScreen(LeanScreen[None]):
 
     @on(Composer.Wanted)
     async def _serve_composer(self, event: Composer.Wanted) -> None:
-        await self.drafting.serve(event.errand)
+        await self.drafting.serve(event.action)
 
     def action_new_task(self) -> None:
         self.drafting.aim(None)

@@ -77,7 +77,7 @@ class Terminal:
 
     def send(self, keys):
         """In one write, as a fast typist or a slow link delivers them."""
-        os.write(self._master, keys.encode())
+        os.write(self._master, keys.encode(errors="surrogateescape"))
 
     def resize(self, columns, rows):
         self.screen.resize(rows, columns)

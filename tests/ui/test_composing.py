@@ -147,5 +147,5 @@ async def test_the_unsent_draft_and_its_target_are_there_on_reopening(app):
         await user.sees("Completed")
         await user.press(*"unsent")
     async with app() as user:
-        await user.sees("enter Branch from 1", "The answer.")
+        await user.sees("enter Reply to 1", "The answer.")
         assert user.draft == "unsent"

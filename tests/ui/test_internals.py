@@ -48,4 +48,10 @@ def textual_internals_in(file):
 def test_only_the_internals_package_uses_textuals_private_names():
     uses = {str(file.relative_to(UI)): names for file in UI.rglob("*.py") if (names := textual_internals_in(file))}
     assert {name: uses[name] for name in uses if not name.startswith("internals/")} == {}
-    assert uses.keys() == {"internals/app.py", "internals/compositor.py", "internals/screen.py"}
+    assert uses.keys() == {
+        "internals/app.py",
+        "internals/compositor.py",
+        "internals/screen.py",
+        "internals/keyboard.py",
+        "internals/text_area.py",
+    }

@@ -21,15 +21,6 @@ async def test_recalling_an_instruction_costs_no_draft(app):
         assert user.draft == "mine"
 
 
-async def test_a_draft_outlasts_another_windows_send(app):
-    async with app() as user:
-        await user.press(*"mine")
-        await eventually(lambda: user.app.main.drafting._keeper.saved)
-        await user.workspace.journal.remember("draft", "")
-    async with app() as user:
-        assert user.draft == "mine"
-
-
 async def test_a_refused_request_comes_back_with_its_attachments_and_schema(app, tmp_path):
     (tmp_path / "notes.md").write_text("Notes")
     (tmp_path / "shape.json").write_text('{"type": "object"}')

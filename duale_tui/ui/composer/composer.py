@@ -2,30 +2,36 @@
 
 from dataclasses import dataclass
 from enum import StrEnum, auto
+from pathlib import Path
 from typing import Self
 
 from rich.style import Style
 from textual import events
+from textual.actions import SkipAction
 from textual.binding import Binding
 from textual.geometry import Region
 from textual.message import Message
-from textual.widgets import TextArea
 from textual.widgets.text_area import Edit, EditResult
 
 from duale_tui.sdk.requests import MAX_INSTRUCTION
 from duale_tui.sdk.text import clean
+from duale_tui.ui.composer.dropped_files import dropped_paths
+from duale_tui.ui.composer.mentions import Mentions
+from duale_tui.ui.internals.text_area import LongLineTextArea
 
 MAX_PASTE = 5 * MAX_INSTRUCTION
 """Enough to paste too much and trim it."""
 MAX_ROWS = 8
 
 
-class Errand(StrEnum):
+class ComposerAction(StrEnum):
     SEND = auto()
     EARLIER = auto()
     LATER = auto()
     OPTIONS = auto()
     ATTACH = auto()
+    ATTACH_DROPPED = auto()
+    DETACH_DROPPED = auto()
     EDITOR = auto()
 
 
@@ -34,11 +40,12 @@ def as_typed(text: str) -> str:
     return clean(text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
-class Composer(TextArea):
+class Composer(LongLineTextArea):
     REGION = "Composer"
     HELP = (
-        "The border says what Enter will do: start a Task, or branch from one. A branch inherits its parent's work, "
-        "but not its answer. ↑ on the first line brings back earlier instructions."
+        "The border says what Enter will do: start a Task, reply to one, or branch from one. Both a reply and a branch "
+        "inherit the parent's work, and only a reply is given its answer. ↑ on the first line brings back unsent "
+        "drafts and earlier instructions. @ completes a document's name. A file dropped here is attached."
     )
     hints = ("composer.send", "new_task", "panes", "composer.options", "composer.attach", "composer.newline")
     DEFAULT_CSS = """
@@ -56,13 +63,28 @@ class Composer(TextArea):
         ),
         Binding("ctrl+t", "want('attach')", "Attach", id="composer.attach", tooltip="Attach a file"),
         Binding("f2", "want('editor')", "Editor", id="composer.editor", tooltip="Edit the draft in $EDITOR"),
+        Binding("pageup", "page(-1)", "Page up in the answer", id="composer.page_up"),
+        Binding("pagedown", "page(1)", "Page down in the answer", id="composer.page_down"),
+        Binding("ctrl+home", "screen.answer_start", "Go to the start of the answer", id="composer.answer_start"),
+        Binding("tab", "complete"),
+        Binding("escape", "close_mentions"),
     ]
 
     @dataclass
     class Wanted(Message):
-        errand: Errand
+        action: ComposerAction
+
+    @dataclass
+    class PageWanted(Message):
+        """The pane that the draft is aimed at should scroll."""
+
+        pages: int
 
     def __init__(self) -> None:
+        self.mentions: Mentions | None = None
+        self.dropped: list[Path] = []
+        """The files of the latest drop, until the next edit."""
+        self._path_kept_as_text = False
         self._looks: dict[tuple[tuple[str, ...], bool], Style] = {}
         self._editing = False
         super().__init__(highlight_cursor_line=False, classes="region")
@@ -77,11 +99,20 @@ class Composer(TextArea):
         return self._looks[key]
 
     def edit(self, edit: Edit) -> EditResult:
-        self._editing = True
+        self._editing, self.dropped = True, []
         try:
             return super().edit(edit)
         finally:
             self._editing = False
+            self.watch_selection()
+
+    def watch_selection(self) -> None:
+        if self.mentions and not self._editing:
+            self.mentions.follow_cursor()
+
+    def watch_has_focus(self, has_focus: bool) -> None:
+        super().watch_has_focus(has_focus)
+        self.watch_selection()
 
     def refresh(self, *regions: Region, repaint: bool = True, layout: bool = False, recompose: bool = False) -> Self:
         if self._editing and not regions:  # an edit leaves the border and its labels as they are
@@ -97,25 +128,69 @@ class Composer(TextArea):
         self.history.checkpoint()
         self.replace(as_typed(text), (0, 0), self.document.end)
         self.move_cursor(self.document.end)
+        self._path_kept_as_text = False
+        if self.mentions:  # nobody is typing the name that it may end in
+            self.mentions.dismiss()
+
+    def drop(self, paths: list[Path], *, whole_draft: bool = False) -> bool:
+        """Have files attached in place of the text that names them, and return whether they will be."""
+        if not all(path.is_file() and clean(str(path)) == str(path) for path in paths):
+            return False
+        if whole_draft and self._path_kept_as_text:
+            return False
+        if whole_draft:
+            self.put("")
+        self.dropped = paths
+        self.action_want(ComposerAction.ATTACH_DROPPED)
+        return True
+
+    def action_undo(self) -> None:
+        if self.dropped:
+            self.replace(" ".join(map(str, self.dropped)), *self.selection, maintain_selection_offset=False)
+            self._path_kept_as_text = True
+            self.action_want(ComposerAction.DETACH_DROPPED)
+        else:
+            super().action_undo()
 
     def action_send(self) -> None:
-        self.action_want(Errand.SEND)
+        if self.mentions and self.mentions.is_open:
+            self.mentions.complete()
+        else:
+            self.action_want(ComposerAction.SEND)
 
-    def action_want(self, errand: str) -> None:
-        self.post_message(self.Wanted(Errand(errand)))
+    def action_complete(self) -> None:
+        self._open_mentions().complete()
+
+    def action_close_mentions(self) -> None:
+        self._open_mentions().dismiss()
+
+    def _open_mentions(self) -> Mentions:
+        if not (self.mentions and self.mentions.is_open):
+            raise SkipAction
+        return self.mentions
+
+    def action_page(self, pages: int) -> None:
+        self.post_message(self.PageWanted(pages))
+
+    def action_want(self, action: str) -> None:
+        self.post_message(self.Wanted(ComposerAction(action)))
 
     def action_newline(self) -> None:
         self.replace("\n", *self.selection, maintain_selection_offset=False)
 
     def action_cursor_up(self, select: bool = False) -> None:
-        if not select and self.navigator.is_first_wrapped_line(self.cursor_location):
-            self.action_want(Errand.EARLIER)
+        if self.mentions and self.mentions.is_open:
+            self.mentions.action_move(-1)
+        elif not select and self.navigator.is_first_wrapped_line(self.cursor_location):
+            self.action_want(ComposerAction.EARLIER)
         else:
             super().action_cursor_up(select)
 
     def action_cursor_down(self, select: bool = False) -> None:
-        if not select and self.navigator.is_last_wrapped_line(self.cursor_location):
-            self.action_want(Errand.LATER)
+        if self.mentions and self.mentions.is_open:
+            self.mentions.action_move(1)
+        elif not select and self.navigator.is_last_wrapped_line(self.cursor_location):
+            self.action_want(ComposerAction.LATER)
         else:
             super().action_cursor_down(select)
 
@@ -125,12 +200,12 @@ class Composer(TextArea):
         if len(event.text) > MAX_PASTE:
             message = f"That paste is far over the limit of {MAX_INSTRUCTION:,} characters. Attach it as a file."
             self.notify(message, severity="error")
-        else:
+        elif not ((paths := dropped_paths(event.text)) and self.drop(paths)):
             self.replace(as_typed(event.text), *self.selection, maintain_selection_offset=False)
 
     def on_click(self, event: events.Click) -> None:
         if event.y == 0 and event.get_content_offset(self) is None:  # the border, which names the options
-            self.action_want(Errand.OPTIONS)
+            self.action_want(ComposerAction.OPTIONS)
 
     def on_text_area_changed(self) -> None:
         self._fit()

@@ -1,32 +1,41 @@
-"""The draft: its target and options, sending it, and getting it back when a send is refused."""
+"""The draft: what it is aimed at, the border that says so, sending it, and getting it back when a send is refused."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from textual.content import Content
 from textual.widgets import Static
 
+from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import DualeError, UsageError
+from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId
-from duale_tui.sdk.state import TaskState
-from duale_tui.sdk.text import clean
-from duale_tui.ui.composer.border import draw_border, send_label
-from duale_tui.ui.composer.composer import Composer, Errand
-from duale_tui.ui.composer.history import History
-from duale_tui.ui.composer.keeping import DraftKeeper, SavedDraft
+from duale_tui.sdk.state import Status, TaskState
+from duale_tui.sdk.text import clean, one_line
+from duale_tui.ui.composer.composer import Composer, ComposerAction
+from duale_tui.ui.composer.dropped_files import dropped_paths
+from duale_tui.ui.composer.history import History, SavedDraft
+from duale_tui.ui.composer.mentions import Mentions
 from duale_tui.ui.composer.options import Options
 from duale_tui.ui.faults import faults_as_toasts, in_background
+from duale_tui.ui.line import BORDER_LABEL_MARGIN, fitting, show_border
 from duale_tui.ui.pacing import FrameClock
+from duale_tui.ui.themes import TONE_STYLES
+from duale_tui.wording import counted
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.sending import WITHDRAWN
-from duale_tui.workspace.workspace import Workspace
+from duale_tui.workspace.workspace import SHORT_DEADLINE, Workspace
 
 SAVE_SECONDS = 0.5
 SEND_GRACE_SECONDS = 0.1
 """How long the next key waits for a sent Task to get its pane. A slow disk must not hold keys up for longer."""
+REACTION_SECONDS = 0.3
+"""An Enter this soon after the border changed was on its way before the change could be seen."""
 
 
 class Drafting:
@@ -35,37 +44,59 @@ class Drafting:
         workspace: Workspace,
         composer: Composer,
         fault_line: Static,
-        options: Options,
-        keeper: DraftKeeper,
+        deadline: str,
         show: Callable[[TaskId], Awaitable[None]],
     ) -> None:
         self.target: TaskId | None = None
-        self.options = options
-        self._workspace, self._composer, self._fault_line = workspace, composer, fault_line
-        self._keeper, self._show = keeper, show
-        self._history = History(workspace.journal)
+        self.options = Options(deadline=deadline)
+        self._workspace, self._composer, self._fault_line, self._show = workspace, composer, fault_line, show
+        self._branch = False
+        """Whether the user asked for a branch, even of a Completed Task."""
+        self._origin: Origin | None = None
+        self._replies = False
+        """What Enter does. Only aiming and drawing change it, so it is never ahead of the border."""
+        self._changed_unasked_at = 0.0
+        self._history = History(workspace)
         self._saves = FrameClock(partial(composer.call_next, in_background, composer, self._save))
         self._sending = asyncio.Lock()
-        self._unrecorded: list[Draft] = []
+        self._unrecorded: list[SavedDraft] = []
         self._faulty_text: str | None = None
+        self._files_before_drop: tuple[Path, ...] = ()
+
+    @property
+    def origin(self) -> Origin:
+        """Where the draft would run."""
+        parent = self._workspace.entries.get(self.target or "")
+        return self._origin or (parent.origin if parent else self._workspace.home)
 
     async def reopen(self) -> None:
-        if (draft := self._keeper.saved) and draft.text:
-            self._composer.put(draft.text)
-            self.target, self.options = draft.target, draft.options
-            with faults_as_toasts(self._composer):
-                await self._workspace.archive.list_chains([draft.target] if draft.target else [])
+        composer = self._composer
+        composer.mentions = Mentions(composer, self._workspace, lambda: self.origin)
+        await composer.screen.mount(composer.mentions)
+        with faults_as_toasts(composer):
+            if draft := await self._history.reopen():
+                await self._take_up(draft)
 
     async def close(self) -> None:
         self._saves.stop()
-        await self._save(closing=True)
+        await self._save()
 
     def draw(self, pane_numbers: Mapping[TaskId, int]) -> str:
-        """Return what Enter will do."""
-        if self.target not in self._workspace.known.entries and not (self._unrecorded or self._composer.text):
+        """Draw the border, and return in a few words what Enter will do."""
+        if self.target and self.target not in self._workspace.entries and not (self._unrecorded or self._composer.text):
             self.target = None  # it was forgotten
-        label = send_label(self.target, pane_numbers)
-        draw_border(self._composer, self._workspace, label, self.target, self.options)
+        if self._replies != self._can_reply():
+            self._replies = not self._replies
+            self._changed_unasked_at = time.monotonic() if self._composer.text.strip() else 0.0
+        verb, preposition = ("Reply", "to") if self._replies else ("Branch", "from")
+        number = pane_numbers.get(self.target or "")
+        if not self.target:
+            label = head = "Start Task"
+        elif number:
+            label = head = f"{verb} {preposition} {number}"
+        else:
+            label, head = verb, f"{verb} {preposition}"
+        self._draw_border(head)
         return label
 
     def edited(self) -> None:
@@ -73,62 +104,70 @@ class Drafting:
             self._complain(None)
         self._saves.request_within(SAVE_SECONDS)
 
-    def aim(self, target: TaskId | None, addition: str = "") -> None:
-        """Change the target and go to the composer. The text is kept, with `addition` after it."""
-        self.target = target
-        if addition:
-            kept = self._composer.text.rstrip()
-            self._composer.put(f"{kept}\n\n{addition}" if kept else addition)
+    def aim(self, target: TaskId | None, *, branch: bool = False, origin: Origin | None = None) -> None:
+        """Change the target and go to the composer, keeping the text. A Completed Task gets a reply by default."""
+        self._set_aim(target, branch=branch, origin=origin)
         self._composer.screen.set_focus(self._composer)
-        self._changed()
+
+    def aim_at_origin(self, origin: Origin) -> None:
+        """Have the next Task run there, whatever it continues."""
+        self.aim(self.target, branch=self._branch, origin=origin)
 
     def quote(self, state: TaskState) -> None:
         screen = self._composer.screen
         if not (text := screen.get_selected_text() or state.answer):
             raise UsageError("It has no answer to quote. Select part of the preview to quote that.")
         screen.clear_selection()
-        self.aim(state.task_id, "".join(f"> {line}\n" for line in clean(text).splitlines()) + "\n")
+        self.add("".join(f"> {line}\n" for line in clean(text).splitlines()) + "\n")
+        self.aim(state.task_id, branch=True)
+
+    def add(self, text: str, separator: str = "\n\n") -> None:
+        """Put `text` after what the draft holds, and go to the composer."""
+        kept = self._composer.text.rstrip()
+        self._composer.put(f"{kept}{separator}{text}" if kept else text)
+        self._composer.screen.set_focus(self._composer)
 
     async def restore(self, state: TaskState) -> None:
         """Bring back a request. A draft under way keeps its target and options, and gains only the instruction."""
         earlier = await self._workspace.draft_like(state)
         if self._composer.text.strip():
-            self.aim(self.target, earlier.instruction)
+            self.add(earlier.instruction)
         else:
             self._take_back(earlier)
-            self.aim(self.target)
+            self._composer.screen.set_focus(self._composer)
 
     async def not_sent(self, state: TaskState) -> None:
         with suppress(DualeError):  # its pane still has it
             earlier = await self._workspace.draft_like(state)
             if self.target == state.task_id and not self._composer.text:
                 if state.refusal == WITHDRAWN:
-                    self.target = earlier.parent_task_id
+                    self._set_aim(earlier.parent_task_id)
                 else:
                     self._take_back(earlier)
-                self._changed()
 
-    async def serve(self, errand: Errand) -> None:
+    async def serve(self, action: ComposerAction) -> None:
         # The dialogs and the editor are imported when first wanted: they would add to every start-up.
         app, composer = self._composer.app, self._composer
         try:
-            match errand:
-                case Errand.SEND:
+            match action:
+                case ComposerAction.SEND:
                     await self._send()
-                case Errand.EARLIER | Errand.LATER:
-                    if (
-                        text := await self._history.step(composer.text, 1 if errand is Errand.EARLIER else -1)
-                    ) is not None:
-                        composer.put(text)
-                case Errand.OPTIONS:
+                case ComposerAction.EARLIER | ComposerAction.LATER:
+                    if draft := await self._history.step(self._draft(), 1 if action is ComposerAction.EARLIER else -1):
+                        await self._take_up(draft)
+                case ComposerAction.OPTIONS:
                     from duale_tui.ui.dialogs.options import OptionsDialog
 
                     await app.push_screen(OptionsDialog(self.options, self._workspace.clock), self._set_options)
-                case Errand.ATTACH:
+                case ComposerAction.ATTACH:
                     from duale_tui.ui.dialogs.picker import FilePicker
 
                     await app.push_screen(FilePicker(), self._attach)
-                case Errand.EDITOR:
+                case ComposerAction.ATTACH_DROPPED:
+                    self._attach_dropped(composer.dropped)
+                case ComposerAction.DETACH_DROPPED:
+                    self._set_options(self.options.model_copy(update={"files": self._files_before_drop}))
+                case ComposerAction.EDITOR:
                     from duale_tui.ui.composer.editor import edited
 
                     composer.put(await edited(app, composer.text))
@@ -136,37 +175,94 @@ class Drafting:
             self._complain(str(error))
 
     async def _send(self) -> None:
-        options = self.options
-        draft = options.draft(self._composer.text.strip(), self.target)
+        if (paths := dropped_paths(self._composer.text)) and self._composer.drop(paths, whole_draft=True):
+            return
+        if time.monotonic() - self._changed_unasked_at < REACTION_SECONDS:
+            self._changed_unasked_at = 0.0
+            raise UsageError("Not sent: that Task has just completed, so Enter now replies to it. Press Enter again.")
+        written = self._draft()
+        draft = self.options.draft(written.text.strip(), self.target)
+        draft = replace(draft, reply=self._replies, origin=self._origin)
         draft.request(self._workspace.clock.now())
-        self._composer.put(self._history.reset())
-        self.target, self.options = draft.task_id, Options(deadline=options.deadline)
-        self._unrecorded.append(draft)
-        self._changed()
+        self._composer.put(self._history.sent())
+        self.options = Options(deadline=self.options.deadline)
+        self._unrecorded.append(written)
+        self._set_aim(draft.task_id)
         recorded = asyncio.Event()
-        in_background(self._composer, partial(self._record, draft, options, recorded))
+        in_background(self._composer, partial(self._record, draft, written, recorded))
         with suppress(TimeoutError):
             await asyncio.wait_for(recorded.wait(), SEND_GRACE_SECONDS)
 
-    async def _record(self, draft: Draft, options: Options, recorded: asyncio.Event) -> None:
+    async def _record(self, draft: Draft, written: SavedDraft, recorded: asyncio.Event) -> None:
         async with self._sending:
             try:
-                if draft.parent_task_id and draft.parent_task_id not in self._workspace.known.entries:
-                    raise UsageError("The Task that this branches from is not in the journal. Start a new Task.")
+                if draft.parent_task_id and draft.parent_task_id not in self._workspace.entries:
+                    raise UsageError("The Task that this continues is not in the journal. Start a new Task.")
                 await self._workspace.start(draft)
             except DualeError as error:
-                self.target, self.options = draft.parent_task_id, options
+                self.options = written.options
+                self._set_aim(written.target, branch=written.branch, origin=written.origin)
                 self._composer.put("\n\n".join(filter(None, [draft.instruction, self._composer.text])))
                 self._complain(f"Not sent. {error}")
-                self._unrecorded.remove(draft)
+                self._unrecorded.remove(written)
             else:
-                self._unrecorded.remove(draft)
+                self._unrecorded.remove(written)
                 await self._show(draft.task_id)
             recorded.set()
         await self._save()
 
+    def _draw_border(self, label: str) -> None:
+        composer, workspace, origin = self._composer, self._workspace, self.origin
+        parent = workspace.entries.get(self.target or "")
+        width = composer.outer_size.width - BORDER_LABEL_MARGIN
+        live = capabilities_of(origin).costs_money
+        where = Content.styled(f" {origin.backend}" * live, f"bold {TONE_STYLES['doubt']}")
+        if difference := _difference(origin, workspace.home, chosen=self._origin is not None):
+            where += Content.styled(f" on {one_line(difference, max(10, width // 3))}", TONE_STYLES["active"])
+        summary = Content(" · ".join(self.options.summary()))
+        head = Content.styled(label, "bold")
+        if self.target:
+            spare = width - head.cell_length - where.cell_length - 3
+            room = max(min(20, spare), min(max(32, width // 3), spare - summary.cell_length - 3), 4)
+            head += Content(f" “{one_line(parent.title, room)}”" if parent else f" Task {self.target[:8]}")
+        inherits = "carries its work and its answer" if self._replies else "inherits its work, not its answer"
+        notes = []
+        if live and self.options.time_given(workspace.clock.now()) <= SHORT_DEADLINE:
+            notes.append(Content.styled("five minutes or less may leave no time for research", TONE_STYLES["doubt"]))
+        if others := len(self._history.other_drafts):
+            notes.append(Content(f"↑↓ {counted(others, 'other unsent draft')}"))
+        title = fitting([head + where, summary, *([Content(inherits)] if parent else [])], width, Content(" · "))
+        show_border(composer, title, fitting(notes or [Content()], width, Content(" · ")))
+        asked = "What should the branch do?" if self.target else "What should the Task do?"
+        composer.placeholder = "Your reply" if self._replies else asked
+
+    def _can_reply(self) -> bool:
+        parent = self._workspace.entries.get(self.target or "")
+        return not self._branch and parent is not None and self._workspace.status(parent) is Status.COMPLETED
+
+    def _set_aim(self, target: TaskId | None, *, branch: bool = False, origin: Origin | None = None) -> None:
+        self.target, self._branch, self._origin = target, branch, origin
+        self._replies, self._changed_unasked_at = self._can_reply(), 0.0
+        self._changed()
+
+    def _draft(self) -> SavedDraft:
+        text = self._composer.text
+        return SavedDraft(text=text, target=self.target, options=self.options, branch=self._branch, origin=self._origin)
+
+    async def _take_up(self, draft: SavedDraft) -> None:
+        self._composer.put(draft.text)
+        self.options = draft.options
+        try:
+            if draft.target and draft.target not in self._workspace.entries:
+                await self._workspace.find(draft.target)
+        finally:
+            self._set_aim(draft.target, branch=draft.branch, origin=draft.origin)
+
     def _take_back(self, earlier: Draft) -> None:
-        self.target, self.options = earlier.parent_task_id, Options.like(earlier, self.options.deadline)
+        self.options = Options.like(earlier, self.options.deadline)
+        self._set_aim(earlier.parent_task_id, branch=not earlier.reply)
+        if earlier.origin and earlier.parent_task_id and _difference(earlier.origin, self.origin, chosen=False):
+            self._origin = earlier.origin
         self._composer.put(earlier.instruction)
 
     def _set_options(self, options: Options | None) -> None:
@@ -174,10 +270,16 @@ class Drafting:
         self._complain(None)
         self._changed()
 
-    def _attach(self, file: Path | None) -> None:
-        if file:
-            files = tuple(dict.fromkeys([*self.options.files, file]))
-            self._set_options(self.options.model_copy(update={"files": files}))
+    def _attach(self, files: Sequence[Path] | None) -> None:
+        if files:
+            every = tuple(dict.fromkeys([*self.options.files, *files]))
+            self._set_options(self.options.model_copy(update={"files": every}))
+
+    def _attach_dropped(self, files: Sequence[Path]) -> None:
+        self._files_before_drop = self.options.files
+        self._attach(files)
+        names = one_line(", ".join(file.name for file in files), 120)
+        self._composer.notify(f"Attached {names}. To have the path as text instead, press ctrl+z.")
 
     def _complain(self, fault: str | None) -> None:
         self._faulty_text = self._composer.text if fault else None
@@ -186,11 +288,17 @@ class Drafting:
 
     def _changed(self) -> None:
         self._saves.request_within(SAVE_SECONDS)
-        self._workspace.known.changed()
+        self._workspace.notify_changed()
 
-    async def _save(self, *, closing: bool = False) -> None:
-        # An instruction on its way to the journal is still part of the draft, and one merely recalled is not.
-        parts = [*(draft.instruction for draft in self._unrecorded), self._history.set_aside or self._composer.text]
-        target = self._unrecorded[0].parent_task_id if self._unrecorded else self.target
-        draft = SavedDraft(text="\n\n".join(filter(None, parts)), target=target, options=self.options)
-        await self._keeper.keep(draft, closing=closing)
+    async def _save(self) -> None:
+        await self._history.keep(self._draft(), self._unrecorded)
+
+
+def _difference(origin: Origin, other: Origin, *, chosen: bool) -> str:
+    """Name the model and Library of `origin` where they are not the other's. One that was `chosen` is always named."""
+    parts = []
+    if chosen or (origin.backend, origin.model, origin.endpoint) != (other.backend, other.model, other.endpoint):
+        parts.append(origin.model or origin.profile or origin.backend)
+    if origin.library != other.library and capabilities_of(origin).has_library:
+        parts.append(f"Library {PurePath(origin.library or 'sample').name}")
+    return ", ".join(parts)

@@ -1,34 +1,89 @@
-"""Earlier instructions, brought back as a shell does."""
+"""What ↑ and ↓ walk through, as in a shell: the draft being written, other unsent drafts, then earlier instructions."""
 
-from duale_tui.journal.journal import Journal
+from contextlib import suppress
+
+from pydantic import ValidationError
+
+from duale_tui.sdk.errors import StorageError
+from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.record import Record
+from duale_tui.sdk.requests import TaskId
+from duale_tui.ui.composer.options import Options
+from duale_tui.workspace.workspace import Workspace
 
 REMEMBERED = 200
 
 
+class SavedDraft(Record):
+    text: str
+    target: TaskId | None
+    options: Options
+    branch: bool = False
+    """Whether it branches even from a Completed Task."""
+    origin: Origin | None = None
+
+
 class History:
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
-        self._texts: list[str] = []
-        """The draft being written, then earlier instructions from the newest. Edits to any are kept until a send."""
+    """Whatever holds words that were never sent is kept in the journal, an edited earlier instruction too."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._places: list[SavedDraft | str] = [""]
+        """A string is an earlier instruction as it was sent. The composer has the latest form of the one at `_at`."""
         self._at = 0
+        self._has_instructions = False
+        self._stored: list[SavedDraft] = []
 
     @property
-    def set_aside(self) -> str:
-        """The draft that was being written, while an earlier instruction is in its place."""
-        return self._texts[0] if self._at else ""
+    def other_drafts(self) -> list[SavedDraft]:
+        """The unsent drafts that are not in the composer."""
+        others = (place for at, place in enumerate(self._places) if at != self._at)
+        return [place for place in others if isinstance(place, SavedDraft) and place.text.strip()]
 
-    def reset(self) -> str:
-        """Start again from the newest, and return what was set aside."""
-        set_aside, self._texts, self._at = self.set_aside, [], 0
+    async def reopen(self) -> SavedDraft | None:
+        """Take over the drafts that closed windows left, and return the newest."""
+        for stored in [(await self._workspace.preferences()).get("draft", "")]:
+            with suppress(ValidationError):
+                self._stored.append(SavedDraft.model_validate_json(stored))
+        drafts = [draft for draft in self._stored if draft.text.strip()]
+        self._places = [*drafts] or [""]
+        return drafts[0] if drafts else None
+
+    async def step(self, current: SavedDraft, back: int) -> SavedDraft | None:
+        """Return the draft `back` steps away, or None past either end."""
+        if not self._has_instructions:
+            sent = await self._workspace.newest(REMEMBERED, whole=True)
+            self._places += dict.fromkeys(entry.instruction for entry in sent if entry.instruction)
+            self._has_instructions = True
+        if not 0 <= self._at + back < len(self._places):
+            return None
+        left = self._places[self._at]
+        if not self._is_only_recalled(current):
+            self._places[self._at] = current
+        # An earlier instruction has only words. It does not get the target of another draft that was passed on the way.
+        base = self._places[0] if isinstance(left, SavedDraft) else current
+        self._at += back
+        place = self._places[self._at]
+        assert isinstance(base, SavedDraft)
+        return place if isinstance(place, SavedDraft) else base.model_copy(update={"text": place})
+
+    def sent(self) -> str:
+        """Drop what was in the composer, and return the text that ↑ had set aside."""
+        first, others = self._places[0], self.other_drafts
+        set_aside = first.text if isinstance(first, SavedDraft) and self._at else ""
+        self._places = ["", *(draft for draft in others if draft is not first)]
+        self._at, self._has_instructions = 0, False
         return set_aside
 
-    async def step(self, current: str, back: int) -> str | None:
-        """Return the text `back` steps away, or None past either end."""
-        if not self._texts:
-            sent = await self._journal.newest(REMEMBERED, whole=True)
-            self._texts = [current, *dict.fromkeys(entry.instruction for entry in sent if entry.instruction)]
-        if not 0 <= self._at + back < len(self._texts):
-            return None
-        self._texts[self._at] = current
-        self._at += back
-        return self._texts[self._at]
+    async def keep(self, current: SavedDraft, unrecorded: list[SavedDraft]) -> None:
+        """Store every unsent draft. Those on their way to the journal as Tasks count until they are there."""
+        drafts = [*unrecorded, *self.other_drafts]
+        if current.text.strip() and not self._is_only_recalled(current):
+            drafts.insert(0, current)
+        if drafts != self._stored:
+            with suppress(StorageError):  # it is tried again at the next change
+                await self._workspace.remember("draft", drafts[0].model_dump_json() if drafts else "")
+                self._stored = drafts
+
+    def _is_only_recalled(self, current: SavedDraft) -> bool:
+        return self._at > 0 and current.text == self._places[self._at]

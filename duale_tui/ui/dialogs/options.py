@@ -74,7 +74,7 @@ class OptionsDialog(Dialog[Options]):
 
     @on(Button.Pressed, "#add")
     def _add_file(self) -> None:
-        self.app.push_screen(FilePicker(), lambda file: self._set_files(*self._files, *filter(None, [file])))
+        self.app.push_screen(FilePicker(), lambda files: self._set_files(*self._files, *files or ()))
 
     @on(Button.Pressed, "#clear")
     def _clear_files(self) -> None:

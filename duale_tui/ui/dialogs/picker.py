@@ -1,4 +1,4 @@
-"""Choosing by typing: a stored Task, or a file."""
+"""Choosing by typing: the base of such dialogs, and the one for files."""
 
 import os
 from pathlib import Path
@@ -12,13 +12,12 @@ from textual.content import Content
 from textual.widgets import Input, OptionList, Static
 
 from duale_tui.sdk.errors import DualeError
-from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.text import clean, one_line
+from duale_tui.ui.composer.dropped_files import dropped_paths
 from duale_tui.ui.dialogs.dialog import Dialog
 from duale_tui.ui.dialogs.field import Field
-from duale_tui.ui.themes import MUTED, TONE_STYLES
-from duale_tui.wording import STATUS_LABELS
-from duale_tui.workspace.workspace import Workspace
+from duale_tui.ui.themes import MUTED
+from duale_tui.wording import counted
 
 T = TypeVar("T")
 
@@ -89,44 +88,33 @@ class Picker(Dialog[T]):
             self.listing.highlighted = ((self.listing.highlighted or 0) + step) % len(self._values)
 
 
-class TaskSearch(Picker[TaskId]):
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__("Search Tasks", "Words from an instruction or an answer")
-        self._workspace = workspace
-
-    async def choices(self, text: str) -> list[tuple[Content, TaskId]]:
-        journal, known = self._workspace.journal, self._workspace.known
-        found = (
-            journal.search(text, MAX_CHOICES + 1, unfinished=True) if text.strip() else journal.newest(MAX_CHOICES + 1)
-        )
-        choices = []
-        for entry in await found:
-            label = STATUS_LABELS[known.status(entry)]
-            when = f"{entry.submitted_at.astimezone():%Y-%m-%d %H:%M}  "
-            row = Content.assemble((f"{label!s:19}", TONE_STYLES[label.tone]), (when, MUTED), one_line(entry.title))
-            choices.append((row, entry.task_id))
-        return choices
-
-
-class FilePicker(Picker[Path]):
+class FilePicker(Picker[list[Path]]):
     def __init__(self) -> None:
-        super().__init__("Attach a file", "Type a name or a path; Enter opens a folder")
+        super().__init__("Attach a file", "Type a name or a path, or drop a file here; Enter opens a folder")
 
-    async def choices(self, text: str) -> list[tuple[Content, Path]]:
-        return await anyio.to_thread.run_sync(_files_matching, text)
+    async def choices(self, text: str) -> list[tuple[Content, list[Path]]]:
+        return await anyio.to_thread.run_sync(_choices_for, text)
 
-    def chosen(self, value: Path) -> None:
-        if clean(str(value)) != str(value):
+    def chosen(self, value: list[Path]) -> None:
+        if any(clean(str(path)) != str(path) for path in value):
             self.remark.update("That name is not plain UTF-8 text. Rename it to attach it.")
-        elif value.is_dir():
-            self.field.value = os.path.join(value, "")  # noqa: PTH118 - for the trailing separator
+        elif value[0].is_dir():
+            self.field.value = os.path.join(value[0], "")  # noqa: PTH118 - for the trailing separator
             self.field.cursor_position = len(self.field.value)
         else:
             self.dismiss(value)
 
 
+def _choices_for(text: str) -> list[tuple[Content, list[Path]]]:
+    dropped = dropped_paths(text)
+    if len(dropped) > 1 and (files := [path for path in dropped if path.is_file()]):
+        return [(Content(one_line(f"{counted(len(files), 'file')}: {', '.join(file.name for file in files)}")), files)]
+    if len(dropped) == 1 and str(dropped[0]) != os.path.normpath(text):
+        text = str(dropped[0]) + "/" * text.endswith("/")
+    return [(label, [path]) for label, path in _files_matching(text)]
+
+
 def _files_matching(text: str) -> list[tuple[Content, Path]]:
-    # A terminal quotes the path of a file that is dropped on it.
     typed_folder, name = os.path.split(os.path.expanduser(text.strip().strip("'\"")))  # noqa: PTH111
     folder = Path(os.path.realpath(typed_folder))
     with os.scandir(folder) as listing:

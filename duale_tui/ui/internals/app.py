@@ -1,9 +1,12 @@
-"""The two things that the app needs and Textual has no public hook for."""
+"""What the app needs and Textual has no public hook for."""
 
 import logging
 from typing import TypeVar
 
 from textual.app import App
+from textual.driver import Driver
+
+from duale_tui.ui.internals.keyboard import KeyboardDriver
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -11,6 +14,9 @@ logger = logging.getLogger(__name__)
 
 class TerminalApp(App[T], inherit_bindings=False):
     crashed = False
+
+    def get_driver_class(self) -> type[Driver]:
+        return KeyboardDriver
 
     def write_control(self, sequence: str) -> None:
         """Send a control sequence in its turn among the repaints."""

@@ -1,0 +1,206 @@
+"""Reads the terminal's input in front of Textual's parser, to mend what that gets wrong.
+
+Textual ends the app on a byte that is not UTF-8, and on a kitty key that names its place on the keyboard. It takes an
+input method's phrase of five characters for garbage. It knows shortcuts only on a Latin layout, and pastes only when
+the terminal brackets them.
+"""
+
+import codecs
+import logging
+import os
+import re
+import select
+import sys
+import time
+from collections.abc import Iterator
+
+from textual import constants, events
+from textual._keyboard_protocol import FUNCTIONAL_KEYS, MODIFIER_FUNCTIONAL_KEYS
+from textual._xterm_parser import XTermParser
+from textual.drivers.linux_driver import LinuxDriver
+from textual.keys import _character_to_key
+from textual.message import Message
+
+logger = logging.getLogger(__name__)
+
+BURST_SECONDS = 0.02
+"""Nobody types two keys this close together."""
+PASTE_PATIENCE_SECONDS = 2.0
+"""A bracketed paste whose end is lost must not swallow every later key."""
+
+_PASTE_START, _PASTE_END = "\x1b[200~", "\x1b[201~"
+_KEY = re.compile(r"\x1b\[([\d:;]*)([u~ABCDEFHPQRS])", re.ASCII)
+_UNFINISHED = re.compile(r"\x1b(\[[\d:;<?$]*|O)?\Z", re.ASCII)
+_OTHER = re.compile(r"\x1b(\[[ -?]*[@-~]|O[A-Za-z]|[^\x1b])?|.", re.DOTALL)
+_TEXT = re.compile(r"[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f]+")
+_DROPPED_PATH = re.compile(r"""\$?['"]?(file:/|~/|/[^/]+/|[A-Z]:\\)""")
+_SHIFT, _COMMAND_MODIFIERS, _RELEASED = 0b1, 0b111100, "3"
+
+_QWERTY = "qwertyuiopasdfghjklzxcvbnm"
+_LAYOUTS = (
+    "йцукенгшщзфывапролдячсмить",
+    "          " + " і       " + "       ",
+    " ςερτυθιοπασδφγηξκλζχψωβνμ",
+    "  קראטוןםפשדגכעיחלךזסבהנמצ",
+    "ضصثقفغعهخحشسيبلاتنمئءؤر ىة",
+    "ㅂㅈㄷㄱㅅㅛㅕㅑㅐㅔㅁㄴㅇㄹㅎㅗㅓㅏㅣㅋㅌㅊㅍㅠㅜㅡ",
+    "ๆไำพะัีรนยฟหกดเ้่าสผปแอิืท",
+)
+_LATIN_KEYS = {own: latin for layout in _LAYOUTS for own, latin in zip(layout, _QWERTY, strict=True) if own != " "}
+"""For terminals that do not say which key a letter is on."""
+_LAST_LATIN_LETTER = "\u024f"
+
+
+def _on_a_latin_layout(character: str, base: str = "") -> str:
+    if character <= _LAST_LATIN_LETTER:
+        return character
+    latin = base if base.isascii() and base.isalpha() else _LATIN_KEYS.get(character.lower(), character)
+    return latin.upper() if character.isupper() else latin
+
+
+def _typed(character: str, base: str = "") -> events.Key:
+    """A text field takes the key's character, and a binding its name, so one key serves both on any layout."""
+    return events.Key(_character_to_key(_on_a_latin_layout(character, base)), character)
+
+
+def _character(number: str) -> str:
+    return chr(int(number)) if 0 < len(number) < 8 and 0 < int(number) <= sys.maxunicode else ""
+
+
+class InputReader:
+    """Bytes to Textual's events, with no I/O and with time passed in."""
+
+    def __init__(self) -> None:
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._parser = XTermParser()
+        self._unread = ""
+        """The start of a sequence."""
+        self._paste: list[str] | None = None
+        self._burst = ""
+        """Text with a line ending in it. What follows at once tells a paste from a line and its Enter."""
+        self._after_text = False
+        self._heard_at = 0.0
+
+    @property
+    def patience(self) -> float:
+        """How long after the last input `feed` should be told that no more came."""
+        if self._paste is not None:
+            return PASTE_PATIENCE_SECONDS
+        return BURST_SECONDS if self._burst and not self._unread else constants.ESCAPE_DELAY
+
+    def feed(self, data: bytes, now: float) -> Iterator[Message]:
+        """Take what was read, which is nothing if the wait for it ran out."""
+        if not data and now - self._heard_at < self.patience:
+            return
+        self._after_text &= now - self._heard_at < BURST_SECONDS
+        text = self._unread + self._decoder.decode(data, final=not data)
+        self._unread, self._heard_at, at = "", now, 0
+        while at < len(text):
+            if self._paste is not None:
+                end = text.find(_PASTE_END, at)
+                if end < 0:
+                    end = max(at, len(text) - len(_PASTE_END)) if data else len(text)
+                    self._paste.append(text[at:end])
+                    self._unread = text[end:]
+                    break
+                self._paste.append(text[at:end])
+                yield from self._end_paste()
+                at = end + len(_PASTE_END)
+            elif plain := _TEXT.match(text, at):
+                yield from self._text(plain[0])
+                at = plain.end()
+            elif data and _UNFINISHED.match(text, at):
+                self._unread = text[at:]
+                break
+            elif sequence := _KEY.match(text, at) or _OTHER.match(text, at):
+                yield from self._end_burst()
+                yield from self._sequence(sequence)
+                at = sequence.end()
+        if not data:
+            yield from self._end_burst()
+            yield from self._end_paste()
+
+    def _text(self, text: str) -> Iterator[Message]:
+        ends_a_line = "\r" in text or "\n" in text
+        if self._burst or (ends_a_line and (len(text) > 1 or self._after_text)):
+            self._burst += text
+        else:
+            yield from self._line(text)
+            self._after_text = not ends_a_line
+
+    def _end_burst(self) -> Iterator[Message]:
+        burst, self._burst, self._after_text = self._burst, "", False
+        if re.search(r"[\r\n]\s*\S", burst):
+            yield events.Paste(burst)
+        elif burst:
+            line = burst.rstrip("\r\n")
+            yield from self._line(line)
+            yield from self._parsed(burst[len(line) :].replace("\r\n", "\r"))
+
+    def _line(self, text: str) -> Iterator[Message]:
+        if _DROPPED_PATH.match(text):
+            yield events.Paste(text)
+            return
+        for character in text:
+            yield from self._parsed(character) if character.isascii() else [_typed(character)]
+
+    def _end_paste(self) -> Iterator[Message]:
+        if text := "".join(self._paste or ()).replace("\0", ""):
+            yield events.Paste(text)
+        self._paste = None
+
+    def _sequence(self, sequence: re.Match[str]) -> Iterator[Message]:
+        if sequence[0] == _PASTE_START:
+            self._paste = []
+        elif sequence.re is not _KEY:
+            yield from self._parsed(sequence[0])
+        elif sequence[2] == "u":
+            yield from self._kitty_key(sequence[1])
+        elif not sequence[1].endswith(f":{_RELEASED}"):
+            yield from self._parsed(re.sub(r":\d*", "", sequence[0]))
+
+    def _kitty_key(self, fields: str) -> Iterator[Message]:
+        """The fields are `key:shifted key:key on a US layout;modifiers:event;text`, and any may be left out."""
+        codes, state, text, *_ = (field.split(":") for field in f"{fields};;".split(";"))
+        key, _shifted, base, *_ = map(_character, [*codes, "", ""])
+        modifiers = max(0, int(state[0][:4] or 1) - 1)
+        typed = "".join(map(_character, text))
+        functional = FUNCTIONAL_KEYS.get(f"{codes[0]}u")
+        if _RELEASED in state[1:] or functional in MODIFIER_FUNCTIONAL_KEYS:
+            return
+        if typed and not modifiers & _COMMAND_MODIFIERS:
+            yield from (_typed(character, base if len(typed) == 1 else "") for character in typed)
+        elif key and not functional and not modifiers & ~_SHIFT and key.isprintable():
+            yield _typed(key.upper()[0] if modifiers else key, base)
+        elif key:
+            code = ord(key if functional else _on_a_latin_layout(key, base))
+            yield from self._parsed(f"\x1b[{code};{modifiers + 1}u" if modifiers else f"\x1b[{code}u")
+
+    def _parsed(self, text: str) -> list[Message]:
+        """Return what Textual makes of a whole key or report."""
+        try:
+            messages = [*self._parser.feed(text)] if text else []
+            if self._parser._timeout_time is not None:  # it would wait for the rest, and there is none
+                self._parser._timeout_time = 0
+                messages += self._parser.tick()
+        except (ValueError, ArithmeticError):
+            logger.warning("Ignored a malformed sequence from the terminal")
+            self._parser = XTermParser()
+            return []
+        return messages
+
+
+class KeyboardDriver(LinuxDriver):
+    def write(self, data: str) -> None:
+        # To Textual's kitty flags add 4, which has the terminal name each key on a US layout too.
+        super().write("\x1b[>29u" if data == "\x1b[>25u" else data)
+
+    def run_input_thread(self) -> None:
+        reader = InputReader()
+        while not self.exit_event.is_set():
+            ready, _, _ = select.select([self.fileno], [], [], min(reader.patience, 0.1))
+            data = os.read(self.fileno, 65536) if ready else b""
+            if ready and not data:  # the terminal has gone, and would be ready for ever
+                self.exit_event.wait(0.1)
+            for message in reader.feed(data, time.monotonic()):
+                self.process_message(message)

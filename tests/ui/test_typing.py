@@ -1,0 +1,151 @@
+"""What is typed or dropped arrives, is kept, and does only what the screen said."""
+
+import shlex
+
+import pytest
+from textual import events
+
+from duale_tui.ui.composer import drafting
+from duale_tui.ui.composer.dropped_files import dropped_paths
+from duale_tui.ui.typing_guard import Place, TypingGuard, Verdict
+from tests.clocks import eventually
+
+
+async def test_typing_keeps_whatever_pasting_does(app):
+    text = "می\u200cخواهم\u00a0!\u3000👩\u200d💻\u00ad\ue000\u200f"
+    async with app() as user:
+        await user.press(*text)
+        typed = user.draft
+        await user.press("ctrl+u")
+        await user.paste(text)
+        assert typed == user.draft == text
+
+
+def test_every_form_of_a_dropped_file_is_read(tmp_path):
+    one, two = tmp_path / "my notes (é).txt", tmp_path / "Tom's 100%.md"
+    one.touch()
+    two.touch()
+
+    def escaped(path):
+        return "".join(f"\\{character}" if character in " ()'" else character for character in str(path))
+
+    forms = [escaped, lambda path: shlex.quote(str(path)), '"{}"'.format, lambda path: path.as_uri()]
+    forms += [
+        lambda path: path.as_uri().replace("file://", "file://localhost"),
+        lambda path: f"$'{str(path).replace(chr(39), chr(92) + chr(39))}'",
+    ]
+    for form in forms:
+        assert dropped_paths(f"{form(one)} ") == [one]
+        assert (
+            dropped_paths(f"{form(one)} {form(two)}") == dropped_paths(f"{form(one)}\r\n{form(two)}\r\n") == [one, two]
+        )
+    assert (dropped_paths(str(two)), dropped_paths(f"{one}\n{two}")) == ([two], [one, two])
+    for text in (
+        f"Read {one}",
+        f"{escaped(one)} please",
+        f"{tmp_path}/gone.txt",
+        "/" + "x" * 5000,
+        "/a\0",
+        "$'/\\x",
+        "",
+    ):
+        assert dropped_paths(text) == []
+
+
+async def test_a_file_dropped_on_the_composer_or_the_picker_is_attached_and_undo_gives_the_path(app, tmp_path):
+    (tmp_path / "my notes.txt").write_text("Notes")
+    (tmp_path / "b c.txt").write_text("More")
+    async with app() as user:
+        await user.paste(f"{tmp_path}/my\\ notes.txt ")
+        await user.sees("1 attachment", "Attached my notes.txt")
+        await user.press("ctrl+z")
+        await user.sees(without=["1 attachment"])
+        assert user.draft == f"{tmp_path}/my notes.txt"
+        await user.press("ctrl+u", "ctrl+t")
+        await user.paste(f"{tmp_path}/b\\ c.txt ")
+        await user.sees("b c.txt")
+        await user.press("enter")
+        await user.paste((tmp_path / "my notes.txt").as_uri())
+        await user.send("Read them")
+        assert [file.filename for file in user.backend.requests[0].attachments] == ["b c.txt", "my notes.txt"]
+
+
+@pytest.mark.parametrize(
+    ("steps", "verdict"),
+    [
+        ([("s", Place.COMMANDS, 0), ("enter", Place.DIALOG, 0.01)], Verdict.PASS),
+        ([("2", Place.COMMANDS, 0), ("s", Place.COMMANDS, 0.1), ("enter", Place.DIALOG, 0.1)], Verdict.PASS),
+        ([("l", Place.COMMANDS, 0), ("s", Place.COMMANDS, 0.1), ("enter", Place.DIALOG, 0.3)], Verdict.CANCEL_DIALOG),
+        ([("l", Place.COMMANDS, 0), ("s", Place.COMMANDS, 0.1), ("enter", Place.DIALOG, 1)], Verdict.PASS),
+        ([("l", Place.COMMANDS, 0), ("s", Place.COMMANDS, 0.7), ("enter", Place.DIALOG, 0.1)], Verdict.PASS),
+        ([("j", Place.COMMANDS, 0), ("j", Place.COMMANDS, 0.1), ("enter", Place.COMMANDS, 0.1)], Verdict.PASS),
+        ([("b", Place.COMMANDS, 0), ("y", Place.COMPOSER, 0.2), ("enter", Place.COMPOSER, 9)], Verdict.HOLD_DRAFT),
+        ([("b", Place.COMMANDS, 0), ("y", Place.COMPOSER, 0.6), ("enter", Place.COMPOSER, 0.1)], Verdict.PASS),
+    ],
+)
+def test_a_run_of_letters_is_told_from_commands_by_its_pace(steps, verdict):
+    guard, now = TypingGuard(), 100.0
+    for name, place, gap in steps:
+        key = events.Key(name, None)
+        key.time = now = now + gap
+        last = guard.judge(key, place, bound=True)
+    assert last is verdict
+
+
+async def test_a_run_of_typing_in_a_pane_stops_and_sends_nothing_and_a_deliberate_stop_works(app):
+    async with app() as user:
+        await user.send("First")
+        await user.start("Second")
+        await user.press("ctrl+g", *"ls", "enter")
+        await user.sees("looked like typing")
+        await user.press(*"bring it here", "enter")
+        await user.sees("Not sent: its first letter")
+        assert (user.backend.stops, len(user.backend.requests), user.draft) == ([], 2, "ring it here")
+        await user.press("ctrl+g", "s", "enter")
+        await eventually(lambda: user.backend.stops)
+
+
+async def test_enter_replies_to_a_completed_task_and_branches_after_b(app):
+    async with app() as user:
+        first = await user.send("Name a colour")
+        await user.sees("Branch from 1 “Name a colour”", "not its answer")
+        first.complete("Vermilion.")
+        await user.sees("Reply to 1 “Name a colour”", "enter Reply to 1", "its work and its answer")
+        await user.press("ctrl+g", "b")
+        await user.sees("Branch from 1 “Name a colour”")
+        await user.send("Another")
+        assert user.backend.requests[-1].instruction == "Another"
+
+
+async def test_an_enter_that_was_on_its_way_when_the_task_completed_sends_nothing(app, monkeypatch):
+    monkeypatch.setattr(drafting, "REACTION_SECONDS", 60)
+    async with app() as user:
+        first = await user.send("First")
+        await user.press(*"Next")
+        first.complete("Done.")
+        await user.sees("Reply to 1")
+        await user.press("enter")
+        await user.sees("Enter now replies")
+        assert (user.draft, len(user.backend.requests)) == ("Next", 1)
+        await user.press("enter")
+        await eventually(lambda: len(user.backend.requests) == 2)
+
+
+@pytest.mark.parametrize("unit", ["some words ", "x", "合同"])
+async def test_a_long_line_is_edited_and_drawn_as_a_short_one_is(app, unit):
+    line = unit * (6000 // len(unit))
+    async with app(size=(80, 40)) as user:
+        composer = user.app.main.composer
+        await user.paste(line)
+        await user.press(*"END", "backspace")
+        await user.sees("EN ")
+        composer.move_cursor((0, 3000))
+        await user.paste("MIDDLE " * 30)
+        await user.press(*"Z1", "shift+left")
+        await user.sees("MIDDLE", "Z1")
+        assert user.draft == f"{line[:3000]}{'MIDDLE ' * 30}Z1{line[3000:]}EN"
+        rows = composer.wrapped_document.get_sections(0)
+        assert "".join(rows) == user.draft
+        assert all(0 < len(row) <= composer.size.width for row in rows)
+        await user.press("ctrl+z", "ctrl+z", "ctrl+z", "down", "end")
+        assert "MIDDLE" not in user.draft
