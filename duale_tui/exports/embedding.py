@@ -28,7 +28,7 @@ def bullets(items: Sequence[str]) -> str:
 
 
 def code(text: str) -> str:
-    line = one_line(text, 1000)
+    line = one_line(text, 1000) or " "  # two backticks in a row would open a longer span
     return f"{_ticks(line, 1)} {line} {_ticks(line, 1)}" if "`" in line else f"`{line}`"
 
 
