@@ -8,19 +8,31 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from duale_tui.credentials import Credential, credential_for, key_digest
+from duale_tui.journal.journal import open_journal
 from duale_tui.pool import ResourcePool, open_pool
 from duale_tui.sdk.backend import Backend
 from duale_tui.sdk.clock import Clock, SystemClock
+from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.origin import BackendName, Origin
 from duale_tui.sdk.tools import Approver
 from duale_tui.settings import GrantSettings, Settings, SettingsError, load_settings
+from duale_tui.workspace.approvals import Approvals
+from duale_tui.workspace.workspace import Workspace, open_workspace
 
 if TYPE_CHECKING:
     from duale_tui.harness.models.model import Model
     from duale_tui.harness.tools.tool import ToolSource
+    from duale_tui.library.library import Library
     from duale_tui.sdk.client import SDK
     from duale_tui.toolhost.tools import SdkTool
+
+_BACKEND_MODULES = {
+    "mock": ("harness.backend", "harness.models.offline"),
+    "local": ("harness.backend", "harness.models.chat.model"),
+    "live": ("live.backend",),
+}
 
 
 def home_origin(settings: Settings) -> Origin:
@@ -30,13 +42,32 @@ def home_origin(settings: Settings) -> Origin:
 
 def check_usable(origin: Origin, settings: Settings) -> None:
     """Raise `UsageError` if something that this origin needs is plainly missing."""
-    if origin.backend == "live" and settings.token is None:
-        raise UsageError("DUALEAI_TOKEN is not set. Set it to your API token to use Duale AI.")
     if origin.backend == "local" and not origin.model:
         raise UsageError("The local backend needs a model. Name it with --model NAME.")
-    if origin.library and not (folder := Path(origin.library)).is_dir():
+    if origin.library:
+        _check_folder(Path(origin.library))
+    if origin.backend != "mock" and origin.key_digest is None:
+        _check_credential(origin, credential_for(origin, settings))
+
+
+def _check_folder(folder: Path) -> None:
+    if not folder.is_dir():
         fault = "is a file, not a folder" if folder.exists() else "does not exist"
         raise UsageError(f"The Library folder {folder} {fault}. Give another with --library DIR.")
+
+
+def _check_credential(origin: Origin, credential: Credential | None) -> None:
+    if credential and credential.secret:
+        return
+    if credential and credential.profile and credential.profile == origin.profile:
+        raise UsageError(f"{credential.variable} is not set. The profile {origin.profile} takes its key from it.")
+    if origin.backend == "live" and credential:
+        raise UsageError("DUALEAI_TOKEN is not set. Set it to your API token to use Duale AI.")
+    if origin.backend == "live":
+        raise UsageError(
+            f"This Task is at {origin.endpoint}, and a token goes only to its own endpoint. "
+            "Set DUALEAI_ENDPOINT to that address, and DUALEAI_TOKEN to a token for it."
+        )
 
 
 class Backends:
@@ -53,18 +84,43 @@ class Backends:
     ) -> None:
         self._settings, self._pool, self._clock = settings, pool, clock
         self._tools, self._approve, self._index_at_once = tools, approve, index_at_once
+        self._identified: dict[Origin, tuple[Origin, Credential | None]] = {}
+
+    @property
+    def serves_tools(self) -> bool:
+        return bool(self._tools)
 
     async def open(self, origin: Origin) -> Backend:
-        return await self._pool.get(origin, lambda: self._served(origin))
+        if origin not in self._identified:
+            check_usable(origin, self._settings)
+            async with background_tasks() as group:
+                # A key's digest takes 40 ms, which can pass while the backend is being imported.
+                group.start_soon(_import, *_BACKEND_MODULES[origin.backend])
+                self._identified[origin] = await anyio.to_thread.run_sync(self._identify, origin)
+        identified, credential = self._identified[origin]
+        return await self._pool.get(identified, lambda: self._served(identified, credential))
+
+    async def library(self, origin: Origin) -> "Library":
+        """Return the Library that the origin's Tasks read. Every model of one identity shares it."""
+        return await self._pool.get(("library", origin.library, origin.identity), lambda: self._library(origin))
+
+    def _identify(self, origin: Origin) -> tuple[Origin, Credential | None]:
+        """Return the origin as a Task accepted now would record it, and the credential that the Task would use."""
+        if origin.endpoint is None:
+            return origin, None
+        credential = credential_for(origin, self._settings)
+        digest = key_digest(credential.secret, origin.endpoint) if credential and credential.secret else None
+        return origin.model_copy(update={"key_digest": digest}), credential
 
     @asynccontextmanager
-    async def _served(self, origin: Origin) -> AsyncIterator[Backend]:
-        check_usable(origin, self._settings)
-        await _import("toolhost.host")
+    async def _served(self, origin: Origin, credential: Credential | None) -> AsyncIterator[Backend]:
+        await _import(*_BACKEND_MODULES[origin.backend], "toolhost.host")
         from duale_tui.toolhost.host import open_tool_host
 
         async with (
-            self._live(origin) if origin.backend == "live" else self._harness(origin) as backend,
+            self._live(origin, credential)
+            if origin.backend == "live"
+            else self._harness(origin, credential) as backend,
             open_tool_host(
                 self._tools, data_dir=self._settings.data_dir, clock=self._clock, approve=self._approve
             ) as host,
@@ -72,15 +128,15 @@ class Backends:
             yield host.serve(backend)
 
     @asynccontextmanager
-    async def _live(self, origin: Origin) -> AsyncIterator[Backend]:
-        await _import("live.backend")
+    async def _live(self, origin: Origin, credential: Credential | None) -> AsyncIterator[Backend]:
         from duale_tui.live.backend import open_live
 
-        settings = self._settings
-        token, endpoint = settings.token, origin.endpoint or settings.endpoint
+        _check_credential(origin, credential)
+        settings, token = self._settings, credential.secret if credential else None
         assert token is not None
+        endpoint = origin.endpoint or settings.endpoint
         live = await self._pool.get(
-            ("live", endpoint),
+            ("live", endpoint, origin.key_digest),
             lambda: open_live(
                 token=token,
                 endpoint=endpoint,
@@ -92,57 +148,61 @@ class Backends:
         yield live.as_identity(origin.identity)
 
     @asynccontextmanager
-    async def _harness(self, origin: Origin) -> AsyncIterator[Backend]:
-        await _import("harness.backend", "harness.tools.library")
-        from duale_tui.harness.backend import open_harness
-        from duale_tui.harness.tools.library import LibraryTools
+    async def _library(self, origin: Origin) -> AsyncIterator["Library"]:
+        await _import("library.library")
         from duale_tui.library.grants import Grants
         from duale_tui.library.library import open_library
 
         settings = self._settings
         grants = settings.grants.get(origin.identity or "", GrantSettings())
         folder = Path(origin.library) if origin.library else None
-        async with AsyncExitStack() as parts:
-            library = await parts.enter_async_context(
-                open_library(
-                    folder,
-                    data_dir=settings.data_dir,
-                    grants=Grants(grants.allow, grants.deny),
-                    text_encoding=settings.text_encoding,
-                )
-            )
+        if folder:
+            _check_folder(folder)
+        async with open_library(
+            folder,
+            data_dir=settings.data_dir,
+            grants=Grants(grants.allow, grants.deny),
+            text_encoding=settings.text_encoding,
+        ) as library:
             if self._index_at_once:
                 library.start_indexing()
+            yield library
+
+    @asynccontextmanager
+    async def _harness(self, origin: Origin, credential: Credential | None) -> AsyncIterator[Backend]:
+        from duale_tui.harness.backend import open_harness
+        from duale_tui.harness.tools.library import LibraryTools
+
+        settings = self._settings
+        async with AsyncExitStack() as parts:
             yield await parts.enter_async_context(
                 open_harness(
                     origin=origin,
                     data_dir=settings.data_dir,
-                    model=await self._model(origin, parts),
-                    library=LibraryTools(library, self._clock),
+                    model=await self._model(origin, credential, parts),
+                    library=LibraryTools(await self.library(origin), self._clock),
                     tool_sources=await self._mcp(),
                     clock=self._clock,
                     pace=settings.pace,
                 )
             )
 
-    async def _model(self, origin: Origin, parts: AsyncExitStack) -> "Model":
+    async def _model(self, origin: Origin, credential: Credential | None, parts: AsyncExitStack) -> "Model":
         settings = self._settings
-        if origin.model is None:
-            await _import("harness.models.offline")
+        if origin.model is None or origin.endpoint is None:
             from duale_tui.harness.models.offline import OfflineModel
 
             return OfflineModel(self._clock, settings.pace)
-        await _import("harness.models.chat.model")
         from duale_tui.harness.models.chat.model import open_chat_model
 
-        # A key that was set for one server is not shown to another that an earlier Task happens to remember.
-        for_another = "model_url" in settings.sources and origin.endpoint != settings.model_url
         return await parts.enter_async_context(
             open_chat_model(
                 name=origin.model,
-                url=origin.endpoint or settings.model_url,
-                key=None if for_another else settings.model_key,
-                context_tokens=settings.context_tokens,
+                url=origin.endpoint,
+                key=credential.secret if credential else None,
+                key_variable=credential.variable if credential else None,
+                context_tokens=settings.chosen_context_tokens(origin),
+                extra_body=settings.extra_body(origin),
                 clock=self._clock,
             )
         )
@@ -159,6 +219,20 @@ class Backends:
         ]
         log_dir = self._settings.data_dir
         return [await self._pool.get("mcp", lambda: open_mcp(connections, log_dir=log_dir, approve=self._approve))]
+
+
+async def list_models(origin: Origin, settings: Settings) -> list[str]:
+    """Return the models that the origin's server lists, or raise `DualeError`."""
+    await _import("harness.models.chat.model")
+    from duale_tui.harness.models.chat.model import model_names
+
+    credential = await anyio.to_thread.run_sync(credential_for, origin, settings)
+    return await model_names(
+        url=origin.endpoint or settings.model_url,
+        key=credential.secret if credential else None,
+        key_variable=credential.variable if credential else None,
+        clock=SystemClock(),
+    )
 
 
 async def _import(*modules: str) -> None:
@@ -182,6 +256,33 @@ async def open_backends(
         tools = [*tools, *load_tools(settings.tools)]
     async with open_pool() as pool:
         yield Backends(settings, pool, clock, tools, approve, index_at_once)
+
+
+@asynccontextmanager
+async def open_session(
+    settings: Settings,
+    *,
+    attended: bool = False,
+    recorded: bool = True,
+    clock: Clock | None = None,
+    tools: Sequence["SdkTool"] = (),
+) -> AsyncIterator[Workspace]:
+    """An `attended` session has a person to approve Tool Calls. One not `recorded` leaves the journal alone."""
+    clock, approvals = clock or SystemClock(), Approvals()
+    approve = approvals.ask if attended else None
+    async with (
+        open_journal(settings.data_dir if recorded else None) as journal,
+        open_backends(settings, clock, tools=tools, approve=approve, index_at_once=attended) as backends,
+        open_workspace(
+            journal,
+            backends.open,
+            home=settings.origin(),
+            clock=clock,
+            max_running=settings.max_running,
+            approvals=approvals,
+        ) as workspace,
+    ):
+        yield workspace
 
 
 @asynccontextmanager

@@ -43,7 +43,8 @@ _TABLES = ("keys", "grants", "mcp", "profiles")
 _SECRETS = ("token", "model_key")
 _PATHS = ("data_dir", "library", "tools")
 _OUR_REQUEST_FIELDS = ("model", "messages", "tools", "stream")
-_VARIABLE_NAME = r"^[A-Za-z_][A-Za-z0-9_]*$"
+_VARIABLE_NAME = r"^([A-Z_][A-Z0-9_]{0,127}|[A-Za-z_][A-Za-z0-9_]{0,23})$"
+"""A long name must be in capitals. Otherwise it may be a pasted key, which messages would then repeat."""
 _KINDS = {
     "bool_type": "true or false",
     "bool_parsing": "true or false",
@@ -193,6 +194,11 @@ class Profile(_Table):
             raise ValueError("should have both input_price and output_price, or neither")
         return self
 
+    def describes(self, origin: Origin) -> bool:
+        """Whether its prices and context size hold there. A flag or the picker may have chosen another model."""
+        same = self.model in (None, origin.model) and self.model_url in (None, origin.endpoint)
+        return same and origin.backend != "mock"
+
     @property
     def overrides(self) -> dict[str, Any]:
         """The settings that this profile replaces."""
@@ -228,6 +234,7 @@ class Settings(_Table):
     grants: dict[str, GrantSettings] = Field(default_factory=dict)
     mcp: dict[str, McpSettings] = Field(default_factory=dict)
     profiles: dict[str, Profile] = Field(default_factory=dict)
+    """Shared by every copy of these settings, so that a profile saved in the app is known everywhere at once."""
 
     sources: dict[str, str] = Field(default_factory=dict)
     """Where each value that is not a default came from, for messages."""
@@ -272,11 +279,20 @@ class Settings(_Table):
         """Return the prices and the token limit that the origin's profile gives now."""
         if (profile := self.profiles.get(origin.profile or "")) is None:
             return Budget()
-        # Prices are those of one model on one server, and a flag or the picker may have chosen another.
-        priced = profile.model in (None, origin.model) and profile.model_url in (None, origin.endpoint)
-        if not priced or origin.backend == "mock" or profile.input_price is None or profile.output_price is None:
+        if not profile.describes(origin) or profile.input_price is None or profile.output_price is None:
             return Budget(None, profile.token_limit)
         return Budget(Prices(profile.input_price, profile.output_price, profile.currency), profile.token_limit)
+
+    def chosen_context_tokens(self, origin: Origin) -> int | None:
+        """Return the context size that the user set for the origin's model, or None to ask its server."""
+        chosen = self.base or self
+        if (profile := self.profiles.get(origin.profile or "")) and profile.describes(origin):
+            chosen = self if origin.profile == self.profile else self.with_profile(origin.profile)
+        return chosen.context_tokens if "context_tokens" in chosen.sources else None
+
+    def extra_body(self, origin: Origin) -> dict[str, Any]:
+        profile = self.profiles.get(origin.profile or "")
+        return profile.extra_body if profile and profile.model_url in (None, origin.endpoint) else {}
 
     def default_deadline(self, now: datetime) -> Deadline:
         """Return the deadline of a Task that is given none, or raise `SettingsError` if it cannot be used `now`."""
@@ -313,6 +329,7 @@ def load_settings(flags: Mapping[str, object]) -> Settings:
     sources = {name: f"{path}: {name}" for name in values}
     # TOML has types, so `pace = true` is a mistake. Flags and variables are all text, and have to be converted.
     _validate(values, sources, strict=None)
+    _tie_keys_to_the_files_server(values)
     from_variable, from_flag = set(), set()
     for name in (*_SECRETS, *_FILE_KEYS):
         variable = _variable(name)
@@ -329,6 +346,14 @@ def load_settings(flags: Mapping[str, object]) -> Settings:
     # A profile ranks just below the source that chose it, so a variable left in the shell cannot undo --profile.
     keep = from_flag if "profile" in from_flag else from_flag | from_variable
     return settings.with_profile(settings.profile or None, keep)
+
+
+def _tie_keys_to_the_files_server(values: dict[str, Any]) -> None:
+    """Otherwise a profile with a key and no address of its own would send the key wherever --model-url points."""
+    if "model_url" in values:
+        for profile in values.get("profiles", {}).values():
+            if "key_variable" in profile and profile.get("backend", "local") == "local":
+                profile.setdefault("model_url", values["model_url"])
 
 
 def _check_deadline(settings: Settings) -> None:

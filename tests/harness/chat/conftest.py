@@ -25,16 +25,23 @@ class Chat:
 
     def __init__(self, server):
         self.server, self.clock = server, HurriedClock()
-        self.preview, self.requests = "", []
+        self.preview, self.reasoning, self.requests, self.retries, self.exchanges = "", "", [], [], []
 
     def write(self, text):
         self.preview += text
 
-    def restart(self):
-        self.preview = ""
+    def think(self, text):
+        self.reasoning += text
 
-    def record(self, request):
+    def restart(self):
+        self.preview = self.reasoning = ""
+
+    def retrying(self, reason, attempt, retry_at):
+        self.retries.append((reason, attempt, (retry_at - self.clock.now()).total_seconds()))
+
+    def record(self, request, sent=None, received=None):
         self.requests.append(request)
+        self.exchanges.append((sent, received))
 
     def open(self, **settings):
         return open_chat_model(**{"name": "smol", "url": self.server.url, "key": None, "clock": self.clock} | settings)

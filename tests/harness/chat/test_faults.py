@@ -175,5 +175,5 @@ async def test_a_proxy_is_not_used_for_this_machine(chat, monkeypatch):
 async def test_the_check_covers_the_server_the_model_and_its_context(chat, name, held, verdicts):
     if held:
         chat.server.pages["/api/ps"] = {"models": [{"name": "smol:latest", "context_length": held}]}
-    async with chat.open(name=name) as model:
+    async with chat.open(name=name, context_tokens=8192) as model:
         assert [finding.ok for finding in await model.check()] == verdicts

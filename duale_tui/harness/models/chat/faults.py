@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 from datetime import datetime
 from email.utils import parsedate_to_datetime
+from typing import NamedTuple
 
 import httpx
 from pydantic import SecretStr
@@ -18,16 +19,81 @@ BRIEFLY = 3
 PATIENTLY = 10
 UNTIL_DUE = math.inf
 
-_OVERFLOW = re.compile(r"context[ _](size|length|window)|prompt is too long", re.IGNORECASE)
-_LASTING = re.compile(
-    r"requires more system memory|(unable|failed) to load model|missing data required|not support", re.IGNORECASE
-)
-"""What Ollama and llama.cpp say, with a 500, when no later attempt could do better."""
 _SEE_LOG = "Look at the model server's log, then run it again."
+_BUSY = "Try again later, with a later deadline or fewer Tasks at once."
+_CREDIT = "Check the credit of the account that {key} belongs to."
+_GET_THE_MODEL = "Check --model, or fetch it (for Ollama: ollama pull {model})."
+_FILTERED = "The provider's content filter refused it. Reword the instruction, or leave out the document."
 FIT_CONTEXT = (
     "Set context_tokens in config.toml to the server's context size, "
     "or raise that size (OLLAMA_CONTEXT_LENGTH for Ollama, --ctx-size for llama.cpp)."
 )
+
+
+class _Rule(NamedTuple):
+    words: str
+    """A pattern for what the server says."""
+    code: str
+    advice: str
+    attempts: float = ONCE
+
+
+_RULES = (
+    _Rule(
+        r"api[ _]key[ _](not valid|invalid|expired)|(invalid|incorrect)[ _]api[ _]key", "MODEL_KEY_REFUSED", "{set_key}"
+    ),
+    _Rule(
+        r"content[_ ]?(filter|policy|management)|ResponsibleAI|moderation|flagged|content exists risk",
+        "CONTENT_FILTERED",
+        _FILTERED,
+    ),
+    _Rule(
+        r"insufficient[_ ](quota|balance|credits?)|credit balance|billing_(hard_limit|not_active)|limit: 0\b",
+        "MODEL_QUOTA_SPENT",
+        _CREDIT,
+    ),
+    _Rule(
+        r"request too large.*(per min|\bTPM\b)",
+        "MODEL_RATE_LIMIT_TOO_LOW",
+        "One request is more than the account's rate limit of tokens per minute. "
+        "Set context_tokens below that limit, or have the provider raise it.",
+    ),
+    _Rule(
+        r"does not support tools|support tool use|--jinja|--enable-auto-tool-choice|tool.calling.? is not supported",
+        "MODEL_WITHOUT_TOOLS",
+        "Choose a --model that can call Tools, or enable them on the server.",
+    ),
+    _Rule(
+        r"reasoning_effort.*\bnone\b|tools.*reasoning_effort",
+        "MODEL_REQUEST_REFUSED",
+        'Add extra_body = {{ reasoning_effort = "none" }} to this model\'s profile in config.toml.',
+    ),
+    _Rule(r"tool_use_failed", "MODEL_TOOL_CALL_REFUSED", "Run it again, or choose a stronger --model.", BRIEFLY),
+    _Rule(
+        r"invalid schema for function|invalid_function_parameters|function_declarations",
+        "MODEL_REQUEST_REFUSED",
+        "The server refuses a Tool's schema. Correct that Tool, or deny it in its [mcp.NAME] table.",
+    ),
+    _Rule(
+        r"jinja (exception|template)|TemplateError|roles must alternate",
+        "MODEL_SERVER_FAILED",
+        "The model's chat template refused the request. Update the model or its template, or choose another.",
+    ),
+    _Rule(
+        r"DeploymentNotFound|model_not_found|not a valid model|invalid model|model not exist",
+        "MODEL_NOT_FOUND",
+        _GET_THE_MODEL,
+    ),
+)
+"""Tried in order. Providers agree on statuses even less than on words: a bad key is a 400 at Gemini."""
+_OVERFLOW = re.compile(
+    r"context[ _](size|length|window)|prompt is too long|exceeds the maximum number of tokens", re.IGNORECASE
+)
+_RATE = re.compile(r"rate[ _]limit|per min", re.IGNORECASE)
+_LASTING = re.compile(
+    r"requires more system memory|(unable|failed) to load model|missing data required|not support", re.IGNORECASE
+)
+"""What Ollama and llama.cpp say, with a 500, when no later attempt could do better."""
 
 
 class RequestError(Exception):
@@ -35,7 +101,9 @@ class RequestError(Exception):
         self, code: str, detail: str, advice: str, *, attempts: float = ONCE, wait: float = 0, status: int = 502
     ) -> None:
         super().__init__(detail)
-        self.attempts, self.wait = attempts, wait
+        self.attempts, self.wait, self.status, self.detail = attempts, wait, status, detail
+        self.complaint = ""
+        """All that the server said, if it objected to the request's form. It is never shown."""
         self.problem = Problem(
             title="The model gave no usable reply", status=status, detail=detail, error_code=code, advice=advice
         )
@@ -52,6 +120,9 @@ class Diagnosis:
     model: str
     url: str
     key: SecretStr | None = field(repr=False)
+    key_variable: str | None
+    """None if the settings pair no key with this server."""
+    proxy_variable: str | None
 
     def quote(self, text: str) -> str:
         if self.key:
@@ -59,64 +130,145 @@ class Diagnosis:
             text = text.replace(secret, "[key]").replace(json.dumps(secret)[1:-1], "[key]")
         return one_line(text, 300)
 
-    def message_in(self, body: str) -> str:
-        try:
-            said = json.loads(body)
-        except (ValueError, RecursionError):
-            said = body
-        while isinstance(said, dict):
-            said = said.get("error") or said.get("message") or said.get("detail")
-        return self.quote(said if isinstance(said, str) else body).rstrip(".") or "no reason given"
-
-    def no_reply(self, error: httpx.HTTPError, *, was_up: bool) -> RequestError:
+    def no_reply(self, error: Exception, *, was_up: bool) -> RequestError:
         cause = self.quote(str(error)).rstrip(".") or type(error).__name__
-        if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+        if isinstance(error, httpx.HTTPError) and not isinstance(
+            error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError
+        ):
             return broken(f"The connection to the model server broke: {cause}.")
-        return RequestError(
-            "MODEL_SERVER_UNREACHABLE",
-            f"Cannot connect to the model server at {self.url}: {cause}.",
-            "Start it (for Ollama: ollama serve), or give its address with --model-url.",
-            # One that was answering a moment ago is probably restarting.
-            attempts=PATIENTLY if was_up else BRIEFLY,
-            status=503,
-        )
+        # One that was answering a moment ago is probably restarting.
+        attempts = PATIENTLY if was_up else BRIEFLY
+        route, advice = "", "Start it (for Ollama: ollama serve), or give its address with --model-url."
+        if self.proxy_variable:
+            route, advice = f" through the proxy in {self.proxy_variable}", self._check_proxy
+            if re.search(r"^40[37]|auth|password|not allowed", cause, re.IGNORECASE):
+                attempts = ONCE
+        if "CERTIFICATE_VERIFY_FAILED" in cause:
+            attempts, advice = ONCE, "Check the address. To trust a private certificate, set SSL_CERT_FILE to its CA."
+        elif "WRONG_VERSION_NUMBER" in cause or "RECORD_LAYER_FAILURE" in cause:
+            attempts, advice = ONCE, "It does not speak TLS. Try http:// in its address."
+        detail = f"Cannot connect to the model server at {self.url}{route}: {cause}."
+        return RequestError("MODEL_SERVER_UNREACHABLE", detail, advice, attempts=attempts, status=503)
 
     def wrong_address(self, what: str) -> RequestError:
         advice = "Check --model-url. It usually ends in /v1."
         return RequestError("MODEL_URL_WRONG", f"{self.url} does not serve chat completions: {what}.", advice)
 
-    def refusal(self, response: httpx.Response, body: str, now: datetime) -> RequestError:
-        status, said = response.status_code, self.message_in(body)
-        detail = f"The model server answered {status}: {said}."
-        attempts: float = ONCE
-        if status in (401, 403):
-            code, advice = "MODEL_KEY_REFUSED", f"{'Check' if self.key else 'Set'} DUALE_TUI_MODEL_KEY."
-        elif status == 404 and "model" in said.lower():
-            code, advice = "MODEL_NOT_FOUND", self.get_the_model
-        elif status < 400 or status in (404, 405):
-            return self.wrong_address(f"it answered {status} ({said})")
-        elif "does not support tools" in said or "--jinja" in said or "--enable-auto-tool-choice" in said:
-            code, advice = "MODEL_WITHOUT_TOOLS", "Choose a --model that can call Tools, or enable them on the server."
-        elif status != 429 and (status == 413 or _OVERFLOW.search(said)):
-            code, advice = "MODEL_CONTEXT_EXCEEDED", FIT_CONTEXT
-        elif status == 402 or "insufficient_quota" in body:
-            code, advice = "MODEL_QUOTA_SPENT", "Check the credit of the account that DUALE_TUI_MODEL_KEY belongs to."
-        elif status in (429, 503, 529):
-            code, advice = "MODEL_SERVER_BUSY", "Try again later, with a later deadline or fewer Tasks at once."
-            attempts = UNTIL_DUE
-        elif status >= 500 or status == 408:
-            code, advice = "MODEL_SERVER_FAILED", _SEE_LOG
-            attempts = ONCE if status in (501, 505) or _LASTING.search(said) else UNTIL_DUE
-        else:
-            code, advice = "MODEL_REQUEST_REFUSED", "Check that the model takes what was sent, such as images."
-        return RequestError(code, detail, advice, attempts=attempts, wait=_retry_after(response, now), status=status)
+    def refusal(self, status: int, body: str, wait: float = 0) -> RequestError:
+        said = _read_error(body)
+        error = self._diagnose(status, said, f"The model server answered {status}: {self._words(said)}.")
+        error.wait = wait
+        return error
+
+    def error_in_reply(self, body: str) -> RequestError:
+        """Gateways answer 200 before they ask the provider, and so report its refusal inside the reply."""
+        said = _read_error(body)
+        if said.status:
+            return self.refusal(said.status, body)
+        detail = f"The model server broke off its reply: {self._words(said)}."
+        error = self._diagnose(400 if "invalid_request" in said.everything else 502, said, detail)
+        error.attempts = min(error.attempts, PATIENTLY)
+        return error
 
     @property
     def get_the_model(self) -> str:
-        return f"Check --model, or fetch it (for Ollama: ollama pull {self.model})."
+        return self._filled(_GET_THE_MODEL)
+
+    @property
+    def _check_proxy(self) -> str:
+        return f"Check {self.proxy_variable}, or list the server in NO_PROXY."
+
+    def _words(self, said: "_Said") -> str:
+        return self.quote(said.message).rstrip(".") or "no reason given"
+
+    def _diagnose(self, status: int, said: "_Said", detail: str) -> RequestError:
+        rule = next((rule for rule in _RULES if re.search(rule.words, said.everything, re.IGNORECASE)), None)
+        if (rule := rule or self._rule_for_status(status, said.everything)) is None:
+            return self.wrong_address(f"it answered {status} ({self._words(said)})")
+        error = RequestError(rule.code, detail, self._filled(rule.advice), attempts=rule.attempts, status=status)
+        if rule.attempts == ONCE and rule.code in ("MODEL_REQUEST_REFUSED", "MODEL_SERVER_FAILED"):
+            error.complaint = said.everything
+        return error
+
+    def _rule_for_status(self, status: int, said: str) -> _Rule | None:
+        attempts: float = ONCE
+        if status == 407:
+            code, advice = "MODEL_SERVER_UNREACHABLE", f"The proxy wants a user name and password. {self._check_proxy}"
+        elif status in (401, 403):
+            code, advice = "MODEL_KEY_REFUSED", "{set_key}"
+        elif status == 404 and re.search("model|deployment", said, re.IGNORECASE):
+            code, advice = "MODEL_NOT_FOUND", _GET_THE_MODEL
+        elif status < 400 or status in (404, 405):
+            return None
+        elif status == 402:
+            code, advice = "MODEL_QUOTA_SPENT", _CREDIT
+        elif status == 413 and _RATE.search(said):
+            return next(rule for rule in _RULES if rule.code == "MODEL_RATE_LIMIT_TOO_LOW")
+        elif status != 429 and (status == 413 or _OVERFLOW.search(said)):
+            code, advice = "MODEL_CONTEXT_EXCEEDED", FIT_CONTEXT
+        elif status in (429, 503, 529):
+            code, advice, attempts = "MODEL_SERVER_BUSY", _BUSY, UNTIL_DUE
+        elif status >= 500 or status == 408:
+            code, advice = "MODEL_SERVER_FAILED", _SEE_LOG
+            attempts = ONCE if status in (501, 505) or _LASTING.search(said) else UNTIL_DUE
+        elif re.search("image|vision|multimodal", said, re.IGNORECASE):
+            code, advice = "MODEL_REQUEST_REFUSED", "Leave out the images, or choose a --model that takes them."
+        else:
+            code, advice = (
+                "MODEL_REQUEST_REFUSED",
+                "If it names a field, set or correct that in a profile's extra_body.",
+            )
+        return _Rule("", code, advice, attempts)
+
+    def _filled(self, advice: str) -> str:
+        if self.key_variable:
+            set_key = f"{'Check' if self.key else 'Set'} {self.key_variable}."
+        else:
+            set_key = (
+                "No key was sent, since a key goes only to its own server. Name its variable as key_variable in a "
+                f"profile, or set DUALE_TUI_MODEL_KEY and give --model-url {self.url}."
+            )
+        return advice.format(model=self.model, key=self.key_variable or "the key", set_key=set_key)
 
 
-def _retry_after(response: httpx.Response, now: datetime) -> float:
+class _Said(NamedTuple):
+    message: str
+    everything: str
+    """The message with the error's codes, to match rules against. It leaves out any echo of the request."""
+    status: int | None
+
+
+def _read_error(body: str) -> _Said:
+    """Find the reason in an error's body. Providers nest it in lists, in objects, and in JSON within JSON."""
+    messages: list[str] = []
+    codes: list[object] = []
+
+    def visit(value: object, depth: int) -> None:
+        if isinstance(value, str):
+            try:
+                inner = json.loads(value) if value.lstrip().startswith(("{", "[")) else None
+            except (ValueError, RecursionError):
+                inner = None
+            if inner is None:
+                messages.append(value)
+            value = inner
+        if isinstance(value, list) and depth < 12:
+            for each in value[:5]:
+                visit(each, depth + 1)
+        elif isinstance(value, dict) and depth < 12:
+            codes.extend(value[key] for key in ("code", "status_code", "status", "type", "param") if value.get(key))
+            if isinstance(value.get("loc"), list):  # FastAPI's form, which Mistral uses
+                messages.append(f"{value.get('msg')} ({'.'.join(map(str, value['loc']))})")
+            for key in ("choices", "error", "message", "detail", "metadata", "raw", "reasons", "innererror"):
+                visit(value.get(key), depth + 1)
+
+    visit(body, 0)
+    message = ": ".join(dict.fromkeys(each.rstrip(". ") for each in messages if each)) or body
+    status = next((int(str(code)) for code in codes if re.fullmatch(r"[45][0-9][0-9]", str(code))), None)
+    return _Said(message, " ".join([*message[:4000].split(), *map(str, codes)]), status)
+
+
+def retry_after(response: httpx.Response, now: datetime) -> float:
     value = response.headers.get("retry-after", "")
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
         return float(value)

@@ -1,7 +1,8 @@
 """Single requests to a chat-completions server. Each fault is a `RequestError`."""
 
 import json
-from collections.abc import AsyncIterator, Callable
+import ssl
+from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
@@ -9,9 +10,11 @@ import anyio
 import httpx
 from httpx_sse import EventSource, SSEError
 from pydantic import SecretStr, ValidationError
+from socksio import SOCKSError
 
-from duale_tui.harness.models.chat.faults import ONCE, Diagnosis, broken
+from duale_tui.harness.models.chat.faults import ONCE, Diagnosis, broken, retry_after
 from duale_tui.harness.models.chat.generation import Chunk, Generation
+from duale_tui.proxies import Proxy, proxy_for
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.errors import UsageError
 
@@ -20,94 +23,125 @@ LOOKUP_SECONDS = 10.0
 MAX_REPLY_CHARACTERS = 2_000_000
 MAX_CALLS = 1_000
 _MAX_ERROR_BYTES = 64_000
+_MAX_JSON_BYTES = 20_000_000
+_NETWORK_ERRORS = (httpx.HTTPError, SOCKSError, ssl.SSLError)
+"""httpx lets the last two through, from a proxy that does not speak SOCKS and from TLS in mid-stream."""
 
 
 class Server:
     def __init__(self, client: httpx.AsyncClient, url: httpx.URL, diagnosis: Diagnosis, clock: Clock) -> None:
-        self._client, self._url, self._clock = client, url, clock
-        self.diagnosis = diagnosis
+        self._client, self._clock = client, clock
+        self.url, self.diagnosis = url, diagnosis
 
-    async def generate(
-        self, body: dict[str, Any], generation: Generation, write: Callable[[str], None], *, was_up: bool
-    ) -> None:
-        """Fill `generation`, and return only if the server said that it was finished."""
+    async def generate(self, body: dict[str, Any], generation: Generation, *, was_up: bool) -> None:
+        """Fill `generation` with the server's reply, for as long as that goes on."""
         address, headers = self._address("chat/completions"), {"Content-Type": "application/json"}
         try:
             async with self._client.stream("POST", address, content=json.dumps(body), headers=headers) as response:
                 await self._check(response)
-                await self._read(response, generation, write)
+                if "json" in response.headers.get("content-type", ""):
+                    self._add_whole(await _text(response, _MAX_JSON_BYTES), generation)
+                else:
+                    await self._read(response, generation)
         except SSEError:
             raise self.diagnosis.wrong_address("its reply is not an event stream") from None
-        except httpx.HTTPError as error:
+        except _NETWORK_ERRORS as error:
             if generation.finish_reason is None:  # after that, only the usage can have been lost
                 raise self.diagnosis.no_reply(error, was_up=was_up) from None
-        if generation.finish_reason in (None, "error", "abort"):
-            raise broken("The model's reply ended before it was finished.")
 
-    async def listing(self, path: str, member: str) -> list[dict[str, Any]]:
-        """Return the objects that a JSON reply lists under `member`."""
+    async def look_up(self, path: str, question: dict[str, Any] | None = None) -> Any:
+        """Return the JSON at a path below the server's address, or None if the reply is not JSON."""
+        method, address = "POST" if question else "GET", self._address(path)
         try:
-            response = await self._client.get(self._address(path), timeout=LOOKUP_SECONDS)
-        except httpx.HTTPError as error:
+            async with self._client.stream(method, address, json=question, timeout=LOOKUP_SECONDS) as response:
+                await self._check(response)
+                text = await _text(response, _MAX_JSON_BYTES)
+        except _NETWORK_ERRORS as error:
             raise self.diagnosis.no_reply(error, was_up=False) from None
-        await self._check(response)
         try:
-            return [dict(entry) for entry in response.json()[member] or ()]
-        except (ValueError, KeyError, TypeError):
-            raise self.diagnosis.wrong_address("its reply is not a list of models") from None
+            return json.loads(text)
+        except (ValueError, RecursionError):
+            return None
 
     def _address(self, path: str) -> httpx.URL:
-        return self._url.copy_with(path=f"{self._url.path.rstrip('/')}/{path}")
+        return self.url.copy_with(path=f"{self.url.path.rstrip('/')}/{path}")
 
     async def _check(self, response: httpx.Response) -> None:
-        if response.is_success:
-            return
-        body = b""
-        async for piece in response.aiter_bytes():
-            if len(body := body + piece) > _MAX_ERROR_BYTES:
-                break
-        raise self.diagnosis.refusal(response, body.decode(errors="replace"), self._clock.now())
+        if not response.is_success:
+            body = await _text(response, _MAX_ERROR_BYTES)
+            raise self.diagnosis.refusal(response.status_code, body, retry_after(response, self._clock.now()))
 
-    async def _read(self, response: httpx.Response, generation: Generation, write: Callable[[str], None]) -> None:
+    async def _read(self, response: httpx.Response, generation: Generation) -> None:
         async with aclosing(EventSource(response).aiter_sse()) as events:
             async for event in events:
                 if event.data == "[DONE]":
                     return
-                if not event.data or event.event not in ("message", "error"):
-                    continue
-                try:
-                    chunk = Chunk.model_validate_json(event.data)
-                except ValidationError:
-                    chunk = None
-                if chunk is None or chunk.error or event.event == "error":
-                    raise broken(f"The model server broke off its reply: {self.diagnosis.message_in(event.data)}.")
-                if text := generation.add(chunk):
-                    write(text)
-                if generation.characters > MAX_REPLY_CHARACTERS or generation.call_count > MAX_CALLS:
-                    limits = f"{MAX_REPLY_CHARACTERS:,} characters or {MAX_CALLS:,} Tool Calls"
-                    raise broken(f"The model's reply went past the limit of {limits}.", ONCE)
+                if event.event == "error" and event.data:
+                    raise self.diagnosis.error_in_reply(event.data)
+                if event.event == "message" and event.data:
+                    self._add(event.data, generation)
+
+    def _add_whole(self, data: str, generation: Generation) -> None:
+        """Some servers ignore `stream`, and OpenRouter sends an early error this way."""
+        if '"choices"' not in data and '"error"' not in data:
+            raise self.diagnosis.wrong_address("its reply is not an event stream")
+        self._add(data, generation)
+
+    def _add(self, data: str, generation: Generation) -> None:
+        try:
+            chunk = Chunk.model_validate_json(data)
+        except ValidationError:
+            chunk = None
+        if chunk is None or chunk.failed:
+            raise self.diagnosis.error_in_reply(data[:_MAX_ERROR_BYTES])
+        generation.add(chunk)
+        if generation.characters > MAX_REPLY_CHARACTERS or generation.call_count > MAX_CALLS:
+            limits = f"{MAX_REPLY_CHARACTERS:,} characters or {MAX_CALLS:,} Tool Calls"
+            raise broken(f"The model's reply went past the limit of {limits}.", ONCE)
+
+
+async def _text(response: httpx.Response, limit: int) -> str:
+    body = bytearray()
+    async for piece in response.aiter_bytes():
+        body += piece
+        if len(body) > limit:
+            break
+    return body.decode(errors="replace")
 
 
 @asynccontextmanager
-async def open_server(model: str, url: str, key: SecretStr | None, clock: Clock) -> AsyncIterator[Server]:
+async def open_server(
+    model: str, url: str, key: SecretStr | None, key_variable: str | None, clock: Clock
+) -> AsyncIterator[Server]:
     address = _parse(url)
     key = SecretStr(key.get_secret_value().strip()) if key else None
     if key and not (key.get_secret_value().isascii() and key.get_secret_value().isprintable()):
-        raise UsageError("DUALE_TUI_MODEL_KEY holds a line break or a character that is not ASCII. Copy it again.")
-
-    def connect() -> httpx.AsyncClient:
-        return httpx.AsyncClient(
-            headers={"Authorization": f"Bearer {key.get_secret_value()}"} if key else {},
-            # A slow machine sends nothing for minutes. The Task's deadline bounds the wait.
-            timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
-            limits=httpx.Limits(max_connections=None),
-            # A proxy from the environment could not reach this machine's own server.
-            mounts=dict.fromkeys(["all://localhost", "all://127.0.0.1", "all://[::1]"]),
-        )
-
+        raise UsageError(f"{key_variable} holds a line break or a character that is not ASCII. Copy it again.")
+    proxy = proxy_for(address)
+    diagnosis = Diagnosis(
+        model, str(address.copy_with(query=None)), key, key_variable, proxy.variable if proxy else None
+    )
     # Loading the certificates takes long enough to miss a frame.
-    async with await anyio.to_thread.run_sync(connect, limiter=anyio.CapacityLimiter(1)) as client:
-        yield Server(client, address, Diagnosis(model, str(address.copy_with(query=None)), key), clock)
+    async with await anyio.to_thread.run_sync(_client, address, key, proxy, limiter=anyio.CapacityLimiter(1)) as client:
+        yield Server(client, address, diagnosis, clock)
+
+
+def _client(address: httpx.URL, key: SecretStr | None, proxy: Proxy | None) -> httpx.AsyncClient:
+    headers = {"Authorization": f"Bearer {key.get_secret_value()}"} if key else {}
+    if key and "api-version" in address.params:  # Azure's deployments read a bearer token as an Entra ID token
+        headers["api-key"] = key.get_secret_value()
+    try:
+        # Plain HTTP needs no certificates, and a context without any trusts nobody.
+        certificates = (
+            httpx.create_ssl_context() if address.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        )
+    except OSError as error:
+        raise UsageError(f"Cannot load the certificates in SSL_CERT_FILE or SSL_CERT_DIR: {error.strerror}.") from None
+    transport = httpx.AsyncHTTPTransport(
+        verify=certificates, proxy=proxy.url if proxy else None, limits=httpx.Limits(max_connections=None)
+    )
+    # A slow machine sends nothing for minutes. The Task's deadline bounds the wait.
+    return httpx.AsyncClient(headers=headers, timeout=httpx.Timeout(None, connect=CONNECT_SECONDS), transport=transport)
 
 
 def _parse(url: str) -> httpx.URL:

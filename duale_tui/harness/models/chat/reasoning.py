@@ -1,0 +1,165 @@
+"""Separates reasoning that a model left in its content, such as a `<think>` block, from the answer as it streams."""
+
+import re
+from typing import Protocol
+
+_MAX_MENTIONS = 200
+"""After this many tags that turn out to be ordinary text, the rest of the reply is not examined."""
+
+_TAGS = {
+    "<think>": "</think>",
+    "<thinking>": "</thinking>",
+    "<seed:think>": "</seed:think>",
+    "<mm:think>": "</mm:think>",
+    "[think]": "[/think]",
+    "◁think▷": "◁/think▷",
+    "<|think|>": "<|/think|>",
+    "<|begin_of_thought|>": "<|end_of_thought|>",
+    "<|start_thinking|>": "<|end_thinking|>",
+    "<|channel>thought": "<channel|>",
+    "<|channel|>analysis<|message|>": "<|end|>",
+}
+_WORD_TAGS = {
+    f"<{word}>": f"</{word}>" for word in ("reasoning", "thought", "thoughts", "reflection", "scratchpad", "analysis")
+}
+"""An answer might use these as its own markup, so they count only at the very start."""
+_ANSWER_MARKS = (
+    "<|start|>assistant",
+    "<|channel|>final<|message|>",
+    "<|return|>",
+    "<|begin_of_solution|>",
+    "<|end_of_solution|>",
+    "<|start_response|>",
+    "<|end_response|>",
+)
+"""Some models put these round the answer. They are dropped."""
+_OPENERS = _TAGS | _WORD_TAGS
+_ALL = (*_OPENERS, *_OPENERS.values(), *_ANSWER_MARKS)
+_TAG = re.compile("|".join(map(re.escape, _ALL)), re.IGNORECASE | re.ASCII)
+_TAG_STARTS = frozenset(tag[:length] for tag in _ALL for length in range(1, len(tag)))
+_FIRST_LETTER = re.compile(r"[<\[◁]")
+_LONGEST_TAG = max(map(len, _ALL))
+_QUOTES = ("`", '"', "“", "'", "\N{LEFT SINGLE QUOTATION MARK}")
+_LOOK_AHEAD = 2
+
+
+class Output(Protocol):
+    def write(self, text: str) -> None: ...
+    def think(self, text: str) -> None: ...
+    def restart(self) -> None: ...
+
+
+class ReasoningSplitter:
+    """Passes each piece on as answer or as reasoning, holding back only what may be the start of a tag."""
+
+    def __init__(self, output: Output, *, markup: bool = False) -> None:
+        """With `markup`, the answer is to be XML or HTML, and may well start with `<analysis>`."""
+        self._output, self._markup = output, markup
+        self._answer: list[str] = []
+        self._reasoning: list[str] = []
+        self._held = ""
+        self._space = ""
+        """White space before the answer, which belongs to it only if there is no reasoning."""
+        self._closer: str | None = None
+        """The tag that ends the block under way."""
+        self._had_block = False
+        self._mentions = 0
+
+    @property
+    def answer(self) -> str:
+        return "".join(self._answer)
+
+    @property
+    def reasoning(self) -> str:
+        return "".join(self._reasoning)
+
+    def think(self, text: str) -> None:
+        """Add what is known to be reasoning."""
+        if text := text if self._reasoning else text.lstrip():
+            self._reasoning.append(text)
+            self._output.think(text)
+
+    def feed(self, piece: str, *, last: bool = False) -> None:
+        text, done = self._held + piece, 0
+        held_from = len(text) if last else _start_of_partial_tag(text)
+        while self._mentions < _MAX_MENTIONS and (tag := _TAG.search(text, done)):
+            after = text[tag.end() : tag.end() + _LOOK_AHEAD]
+            if len(after) < _LOOK_AHEAD and not last:
+                held_from = tag.start()
+                break
+            self._pass_on(text[done : tag.start()])
+            if not self._obey(tag[0].lower(), after):
+                self._mentions += 1
+                self._pass_on(tag[0])
+            done = tag.end()
+        held_from = max(held_from, done)
+        self._pass_on(text[done:held_from])
+        self._held = text[held_from:]
+
+    def _pass_on(self, text: str) -> None:
+        if self._closer:
+            self.think(text)
+            return
+        if not self._answer:
+            if not text.strip():
+                self._space += text
+                return
+            text = text.lstrip() if self._had_block or self._reasoning else self._space + text
+        if text:
+            self._answer.append(text)
+            self._output.write(text)
+
+    def _obey(self, tag: str, after: str) -> bool:
+        """Act on a tag and return True, unless the model only mentions it."""
+        if self._closer:
+            if tag != self._closer or (self._reasoning and self._reasoning[-1].endswith("`") and after[:1] == "`"):
+                return False
+            self._closer = None
+            return True
+        before = self.answer
+        if _is_quoted(before, after):
+            return False
+        if tag in _OPENERS:
+            return self._open(tag, before, after)
+        return tag in _ANSWER_MARKS or self._close_unopened(tag, before, after)
+
+    def _open(self, tag: str, before: str, after: str) -> bool:
+        if tag in _WORD_TAGS:
+            opens = not before and not self._markup
+        else:
+            starts_sentence = before.rstrip(" ").endswith(("\n", ".", "!", "?"))
+            opens = not before or (starts_sentence and not _continues_sentence(after))
+        if opens:
+            self._closer, self._had_block = _OPENERS[tag], True
+        return opens
+
+    def _close_unopened(self, tag: str, before: str, after: str) -> bool:
+        """Some chat templates put the opening tag in the prompt, so all before the closing one is reasoning."""
+        opener = next(opener for opener, closer in _OPENERS.items() if closer == tag)
+        if opener in _WORD_TAGS or opener in before.lower() or (before.endswith(" ") and _continues_sentence(after)):
+            return False
+        if tag == "<|end|>":  # this one ends an answer too
+            return True
+        reasoning = self.reasoning + before
+        self._answer, self._reasoning, self._had_block = [], [], True
+        self._output.restart()
+        self.think(reasoning)
+        return True
+
+
+def _start_of_partial_tag(text: str) -> int:
+    for letter in _FIRST_LETTER.finditer(text, max(len(text) - _LONGEST_TAG, 0)):
+        if text[letter.start() :].lower() in _TAG_STARTS:
+            return letter.start()
+    return len(text)
+
+
+def _is_quoted(before: str, after: str) -> bool:
+    """Whether a tag stands in a code block, in inline code or in quotation marks."""
+    in_code = before.count("```") % 2 or before.rpartition("\n")[2].count("`") % 2
+    in_json = before.lstrip().startswith(('{"', "{\n", "[{", '["')) and before.replace('\\"', "").count('"') % 2
+    return bool(in_code or in_json) or (before.endswith(_QUOTES) and after.startswith((*_QUOTES, "”")))
+
+
+def _continues_sentence(after: str) -> bool:
+    return not after or after[0] in ".,;:)" or (after[0] == " " and after[1:].islower())

@@ -1,0 +1,312 @@
+"""Tool Calls that a model wrote into its text, where the server should have reported them as calls.
+
+Each family of models has its own wrapping, and a server that lacks the right parser passes it through. This finds the
+calls themselves, whatever is round them, and then judges from the remaining prose whether the model meant to make them
+or is only writing about them.
+"""
+
+import ast
+import html
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+from duale_tui.harness.models.model import Call
+from duale_tui.sdk.tools import ToolDefinition
+
+_MAX_CANDIDATES = 100
+_MAX_CALL_CHARACTERS = 100_000
+_SHORT_PROSE = 400
+"""Prose this short may merely announce a call. Longer prose is taken for an answer unless it says otherwise."""
+
+_UNREADABLE = "You wrote a Tool Call as text that cannot be read, so nothing was run. Call the Tool properly."
+_NOT_MADE = (
+    "You wrote about this call but did not make it, so nothing was run. "
+    "Call the Tool now, or give your final answer. If the call was an example, say so."
+)
+
+_NAME_KEYS = ("name", "tool", "tool_name", "function", "function_name", "action", "recipient_name")
+_ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input", "tool_input", "action_input")
+_ENVELOPE_KEYS = ("tool_calls", "tool_call", "function_call", "function", "tool_use", "tool_uses")
+_IDLE_KEYS = {"id", "type", "index", "tool_call_id", "thought", "thoughts", "reasoning"}
+
+_BAR = "|\N{FULLWIDTH VERTICAL LINE}"
+_MARKER = re.compile(
+    rf"</?[{_BAR}]?(?:\w+:)?(?:tool|function)[_▁ -]?(?:call|use|code|request)[\w▁]*[{_BAR}]?>"
+    r"|\[/?(?:END_)?TOOL_(?:CALLS?|REQUEST)\]|<\|(?:python_tag|python_start|start_action|action_start)\|>"
+    r"|<function=|<invoke name=|\bto=functions\.|\bfunctools(?=\[)",
+    re.IGNORECASE,
+)
+"""What models put before a call, and have little other reason to write."""
+_WRAPPING = re.compile(
+    rf"{_MARKER.pattern}|<[{_BAR}][^<>]{{1,40}}>|</?(?:tools?|function|invoke)>|```\w*|print\(|\bfunctions?\b"
+    r"|\b(?:assistant|commentary)\b|\b(?:action|tool|tool[ _]call|function[ _]call|call) ?:|[\[\](){},;`*]",
+    re.IGNORECASE,
+)
+_BETWEEN_NAME_AND_JSON = re.compile(
+    rf"(?::\d+|<[{_BAR}][^<>]{{1,40}}>|\[ARGS\]|\[CALL_ID\]\w+|```|json|with|(?:action )?input|arg(?:ument)?s|"
+    r"parameters|[\s:(>`*]){0,24}+(?=\{)",
+    re.IGNORECASE,
+)
+_XML_CALL = re.compile(
+    r"<(?:function=|invoke name=|function name=|tool name=)\"?([\w.-]+)\"?>|<tool_call>\s*([\w.-]+)\s*(?=<)"
+)
+_XML_ARGUMENT = re.compile(
+    r"\s*+(?:<param(?:eter)?(?:=| name=)\"?([\w.-]+)\"?[^>]*>(.*?)</param(?:eter)?>"
+    r"|<arg_key>(.*?)</arg_key>\s*<arg_value>(.*?)</arg_value>|<([\w-]+)>(.*?)</\5>)",
+    re.DOTALL,
+)
+_BRACKET_OR_STRING = re.compile(r"""[(){}\[\]]|"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""", re.DOTALL)
+
+_INTENT = re.compile(
+    r"\b(?:(?:I|we)(?:\Wll| will| need to| should| must| shall| have to|(?:\Wm| am| are) going to)|let me|let\Ws"
+    r"|calling|invoking|searching)\b|^\W*(?:thought|action):",
+    re.IGNORECASE | re.MULTILINE,
+)
+_EXPLANATION = re.compile(
+    r"\b(?:examples?|for instance|e\.g|looks? like|like (?:this|so)|such as|syntax|format|would|you (?:can|could|may)"
+    r"|(?:I|we|it) (?:called|used|ran|made|searched|sent)|(?:was|were) (?:called|made|run|sent)|explain|show you)\b",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class WrittenCalls:
+    calls: tuple[Call, ...]
+    """Each can be run, or has a fault that sends it back to the model."""
+    prose: str
+    """The text without them."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Found:
+    start: int
+    end: int
+    calls: tuple[Call, ...]
+
+
+def written_calls(text: str, tools: Sequence[ToolDefinition], *, data_expected: bool = False) -> WrittenCalls | None:
+    """Return None if the text is an answer. With `data_expected`, JSON is a call only if it names a real Tool."""
+    offered = {tool.name: tool for tool in tools}
+    found = _find(text, offered, any_name=not data_expected or bool(_MARKER.match(text.lstrip())))
+    if not found:
+        return _unreadable_call(text, offered) or (None if data_expected else _announced_call(text, offered))
+    between = zip([0, *(each.end for each in found)], [*(each.start for each in found), len(text)], strict=True)
+    gaps = [text[start:end] for start, end in between]
+    calls = tuple(call for each in found for call in each.calls)
+    if not any(map(_has_prose, gaps)):
+        return WrittenCalls(calls, "")
+    marked = bool(_MARKER.search(text, max(found[0].start - 80, 0), found[0].end))
+    if not marked and not all(call.name in offered for call in calls):
+        return None
+    lead, tail = gaps[0], gaps[-1]
+    prose = _without_wrapping(lead)
+    if _EXPLANATION.search(lead[-_SHORT_PROSE:]) or (data_expected and lead.lstrip().startswith(("{", "[", "<?"))):
+        return None
+    in_sentence = _has_prose(lead.rpartition("\n")[2]) and _has_prose(tail.partition("\n")[0])
+    intended = _INTENT.search(lead[-_SHORT_PROSE:])
+    if marked and not _in_code(lead) and (intended or not in_sentence):
+        return WrittenCalls(calls, prose)
+    if intended and not _has_prose(tail):
+        return WrittenCalls(calls, prose)
+    # What is left is in doubt, so it is neither run nor taken for the answer.
+    introduced = len(prose) < _SHORT_PROSE and not _has_prose(tail) and not _in_inline_code(lead)
+    if introduced or (intended and (not in_sentence or len(text) < _SHORT_PROSE)):
+        return WrittenCalls(tuple(replace(call, fault=call.fault or _NOT_MADE) for call in calls), prose)
+    return None
+
+
+def _has_prose(text: str) -> bool:
+    return any(map(str.isalpha, _WRAPPING.sub("", text)))
+
+
+def _without_wrapping(lead: str) -> str:
+    marker = _MARKER.search(lead)
+    return re.sub(r"(?:```\w*)?[\s\[]{0,20}\Z", "", lead[: marker.start() if marker else None]).strip()
+
+
+def _in_code(before: str) -> bool:
+    return bool(before.count("```") % 2) or _in_inline_code(before)
+
+
+def _in_inline_code(before: str) -> bool:
+    return bool(before.rpartition("\n")[2].replace("```", "").count("`") % 2)
+
+
+def _unreadable_call(text: str, offered: Mapping[str, ToolDefinition]) -> WrittenCalls | None:
+    """Recognise the start of a call whose rest is broken, cut off or in a form such as YAML."""
+    named = re.search(rf"\b(?:{'|'.join(_NAME_KEYS)})[\"']?\s*[:=]\s*[\"']?([\w.-]+)", text, re.IGNORECASE)
+    name = _tool_name(named[1], offered) if named else ""
+    if marker := _MARKER.search(text):
+        lead, rest = text[: marker.start()], text[marker.end() :]
+        starts_call = re.match(r"[ \t]*(?:[\n{\[<]|\Z)|[\w.-]+[\[({>\"]", rest)
+        if starts_call and not _in_code(lead) and not _EXPLANATION.search(lead[-_SHORT_PROSE:]):
+            return WrittenCalls((Call(name or "unnamed", {}, fault=_UNREADABLE),), lead.strip())
+    if named and name in offered and re.search(rf"\b(?:{'|'.join(_ARGUMENT_KEYS)})[\"']?\s*:", text, re.IGNORECASE):
+        lead = text[: named.start()]
+        meant = not _has_prose(lead) or (_INTENT.search(lead[-_SHORT_PROSE:]) and not _EXPLANATION.search(lead))
+        if meant and '"description"' not in text:
+            return WrittenCalls((Call(name, {}, fault=_UNREADABLE),), "")
+    return None
+
+
+def _announced_call(text: str, offered: Mapping[str, ToolDefinition]) -> WrittenCalls | None:
+    """Recognise a reply that says only "I will use library_search", which a small model takes for a call."""
+    if len(text) > _SHORT_PROSE or _EXPLANATION.search(text) or re.search(r"\?|\b(?:if|when|know|not)\b", text, re.I):
+        return None
+    for name in offered:
+        # A name that is an ordinary word counts only where it is marked as a name.
+        mention = re.escape(name) + ("" if "_" in name else r"(?:`| tool\b)")
+        if re.search(rf"(?:{_INTENT.pattern})[^.\n]{{0,80}}\b{mention}", text, re.IGNORECASE):
+            return WrittenCalls((Call(name, {}, fault=_NOT_MADE),), text)
+    return None
+
+
+def _find(text: str, offered: Mapping[str, ToolDefinition], *, any_name: bool) -> list[_Found]:
+    """Return the calls in order. Of two that overlap, the one that starts first is kept."""
+    found: list[_Found] = []
+    candidates = [*_xml_calls(text, offered), *_named_calls(text, offered), *_json_calls(text, offered)]
+    for each in sorted(candidates, key=lambda each: each.start):
+        if (not found or each.start >= found[-1].end) and (any_name or all(c.name in offered for c in each.calls)):
+            found.append(each)
+    return found
+
+
+def _json_calls(text: str, offered: Mapping[str, ToolDefinition]) -> Iterator[_Found]:
+    """`{"name": "search", "arguments": {…}}` and its variants."""
+    position, opening = 0, re.compile(r"\{\s*[\"']")
+    for _ in range(_MAX_CANDIDATES):
+        if not (brace := opening.search(text, position)):
+            return
+        value, position = _object_at(text, brace.start())
+        if calls := tuple(_calls_in(value, offered)):
+            yield _Found(brace.start(), position, calls)
+
+
+def _calls_in(value: object, offered: Mapping[str, ToolDefinition]) -> Iterator[Call]:
+    if not isinstance(value, dict):
+        return
+    for key in _ENVELOPE_KEYS:
+        if isinstance(inner := value.get(key), dict | list):
+            for each in inner if isinstance(inner, list) else [inner]:
+                yield from _calls_in(each, offered)
+            return
+    name_key = next((key for key in _NAME_KEYS if isinstance(value.get(key), str)), None)
+    rest = {key: each for key, each in value.items() if key != name_key and key not in _IDLE_KEYS}
+    if name_key is None:
+        if len(rest) == 1 and (name := next(iter(rest))) in offered and isinstance(rest[name], dict):
+            yield Call(name, rest[name])
+        return
+    name = _tool_name(value[name_key], offered)
+    if len(rest) == 1 and (key := next(iter(rest))) in _ARGUMENT_KEYS:
+        arguments = _object_at(rest[key], 0)[0] if isinstance(rest[key], str) else rest[key] or {}
+        if isinstance(arguments, dict):
+            yield Call(name, arguments)
+        elif name in offered:
+            yield Call(name, {}, fault=_UNREADABLE)
+    elif name in offered and set(rest) <= set(_parameters(offered[name])):
+        yield Call(name, rest)
+
+
+def _named_calls(text: str, offered: Mapping[str, ToolDefinition]) -> Iterator[_Found]:
+    """A Tool's name and then its arguments: as JSON, as in Python, or as the attributes or children of an element."""
+    if not offered:
+        return
+    names = re.compile(rf"(?<![\w-])(?:\w{{1,20}}\.)?({'|'.join(map(re.escape, offered))})(?![\w-])")
+    for named in islice(names.finditer(text), _MAX_CANDIDATES):
+        name, start, end = named[1], named.start(), named.end()
+        if gap := _BETWEEN_NAME_AND_JSON.match(text, end):
+            arguments, end = _object_at(text, gap.end())
+            yield _Found(start, end, (_call(name, arguments),))
+        elif text.startswith("(", end) and (closed := _end_of_brackets(text, end)):
+            yield _Found(start, closed, (_call(name, _python_arguments(text[end:closed], offered[name])),))
+        elif text[start - 1 : start] == "<" and (tag := re.match(r"[^<>]*>", text[end : end + 2000])):
+            children, end = _xml_arguments(text, end + tag.end(), name)
+            attributes = {key: html.unescape(value) for key, value in re.findall(r'([\w-]+)="([^"]*)"', tag[0])}
+            yield _Found(start - 1, end, (Call(name, attributes | children),))
+
+
+def _xml_calls(text: str, offered: Mapping[str, ToolDefinition]) -> Iterator[_Found]:
+    """`<function=search><parameter=query>…` and its variants."""
+    for opened in islice(_XML_CALL.finditer(text), _MAX_CANDIDATES):
+        name = _tool_name(opened[1] or opened[2], offered)
+        if brace := re.compile(r"\s*+(?=\{)").match(text, opened.end()):
+            arguments, end = _object_at(text, brace.end())
+        else:
+            arguments, end = _xml_arguments(text, opened.end(), "function|invoke|tool|tool_call")
+            if not text.endswith(("</function>", "</invoke>", "</tool>", "</tool_call>"), 0, end):
+                arguments = None  # cut off, so an argument may be missing
+        yield _Found(opened.start(), end, (_call(name, arguments),))
+
+
+def _xml_arguments(text: str, position: int, element: str) -> tuple[dict[str, Any], int]:
+    arguments = {}
+    while match := _XML_ARGUMENT.match(text, position, position + _MAX_CALL_CHARACTERS):
+        key, value = (group for group in match.groups() if group is not None)
+        arguments[key.strip()], position = value.strip("\n"), match.end()
+    closed = re.compile(rf"\s*+</(?:{element})>").match(text, position)
+    return arguments, closed.end() if closed else position
+
+
+def _call(name: str, arguments: object) -> Call:
+    return Call(name, arguments) if isinstance(arguments, dict) else Call(name, {}, fault=_UNREADABLE)
+
+
+def _tool_name(written: str, offered: Mapping[str, ToolDefinition]) -> str:
+    """Models add a namespace, as in `functions.search`."""
+    return written if written in offered else written.rpartition(".")[2][:64]
+
+
+def _parameters(tool: ToolDefinition) -> list[str]:
+    properties = tool.parameters.get("properties")
+    return list(properties) if isinstance(properties, dict) else []
+
+
+def _end_of_brackets(text: str, start: int) -> int | None:
+    depth = 0
+    for token in _BRACKET_OR_STRING.finditer(text, start, start + _MAX_CALL_CHARACTERS):
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        if not 0 < depth < 50:
+            return None if depth else token.end()
+    return None
+
+
+def _object_at(text: str, start: int) -> tuple[object, int]:
+    """Return the JSON or Python value that starts at a bracket, or None, and where to read on."""
+    if (end := _end_of_brackets(text, start)) is None:
+        return None, start + 1
+    try:
+        return _as_json(json.loads(text[start:end], strict=False)), end
+    except ValueError:
+        try:
+            return _literal(ast.parse(text[start:end], mode="eval").body), end
+        except _NOT_A_LITERAL:
+            return None, end
+
+
+def _python_arguments(brackets: str, tool: ToolDefinition) -> dict[str, Any] | None:
+    try:
+        call = ast.parse("tool" + brackets, mode="eval").body
+        if not isinstance(call, ast.Call) or len(call.args) > len(_parameters(tool)):
+            return None
+        positional = dict(zip(_parameters(tool), map(_literal, call.args), strict=False))
+        return positional | {str(keyword.arg): _literal(keyword.value) for keyword in call.keywords}
+    except _NOT_A_LITERAL:
+        return None
+
+
+_NOT_A_LITERAL = (SyntaxError, ValueError, TypeError, RecursionError, MemoryError)
+
+
+def _literal(node: ast.expr) -> object:
+    if isinstance(node, ast.Name):  # true, false and null
+        return json.loads(node.id)
+    return _as_json(ast.literal_eval(node))
+
+
+def _as_json(value: object) -> object:
+    """Turn tuples into lists, and refuse what JSON cannot hold."""
+    return json.loads(json.dumps(value, allow_nan=False))

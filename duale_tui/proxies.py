@@ -1,0 +1,61 @@
+"""The proxy that the environment names for an address.
+
+httpx can read these variables itself, but it fails on a bad one that would never be used, and ignores ranges of
+addresses in NO_PROXY.
+"""
+
+import ipaddress
+import os
+import urllib.request
+from typing import NamedTuple
+
+import httpx
+
+from duale_tui.sdk.errors import UsageError
+
+_SCHEMES = ("http", "https", "socks5", "socks5h")
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
+
+
+class Proxy(NamedTuple):
+    url: httpx.URL
+    """It may hold a password, so messages name the variable instead."""
+    variable: str
+
+
+def proxy_for(address: httpx.URL) -> Proxy | None:
+    """Return None for a direct connection. Raise `UsageError` if the proxy that applies cannot be used."""
+    named = urllib.request.getproxies()
+    kind = next((kind for kind in (address.scheme, "all") if named.get(kind, "").strip()), None)
+    # A proxy could not reach this machine's own server.
+    if kind is None or address.host in _THIS_MACHINE:
+        return None
+    if any(_exempts(entry, address) for entry in named.get("no", "").lower().replace(",", " ").split()):
+        return None
+    variable = f"{kind}_proxy" if os.environ.get(f"{kind}_proxy") else f"{kind.upper()}_PROXY"
+    return Proxy(_parse(named[kind].strip(), variable), variable)
+
+
+def _parse(value: str, variable: str) -> httpx.URL:
+    try:
+        url = httpx.URL(value if "://" in value else f"http://{value}")
+    except (httpx.InvalidURL, UnicodeError):
+        url = httpx.URL()
+    if url.scheme == "socks":  # as GNOME's settings write it
+        url = url.copy_with(scheme="socks5")
+    if url.scheme not in _SCHEMES or not url.host or "%" in url.host or not 0 <= (url.port or 0) < 65536:
+        raise UsageError(
+            f"{variable} is not a proxy that can be used. Set it to http://HOST:PORT or socks5://HOST:PORT, "
+            "or list the server in NO_PROXY."
+        )
+    return url
+
+
+def _exempts(entry: str, address: httpx.URL) -> bool:
+    """Whether one entry of NO_PROXY covers the address: `*`, a domain, an IP address or a range, with any port."""
+    entry = entry.rpartition("://")[2].rstrip("/")
+    entry = entry.removesuffix(f":{address.port or (443 if address.scheme == 'https' else 80)}").strip("[]")
+    try:
+        return ipaddress.ip_address(address.host) in ipaddress.ip_network(entry, strict=False)
+    except ValueError:
+        return entry == "*" or f".{address.host}".endswith(f".{entry.lstrip('*.')}")
