@@ -2,6 +2,7 @@
 
 import filecmp
 import itertools
+import re
 import shutil
 import stat
 from collections.abc import Iterator, Sequence
@@ -12,25 +13,32 @@ from tempfile import TemporaryDirectory
 import anyio
 
 from duale_tui.harness import problems
-from duale_tui.harness.limits import MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, MAX_IMAGE_BYTES, MAX_IMAGES
-from duale_tui.harness.storable import storable_text
+from duale_tui.harness.limits import MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, MAX_IMAGE_BYTES, MAX_IMAGES, storable_text
 from duale_tui.harness.tools.tool import AttachedFile
 from duale_tui.sdk.errors import RefusedError, UsageError
 from duale_tui.sdk.requests import TaskId, TaskRequest, check_task_id, is_task_id
 from duale_tui.storage.database import storage_faults
 
-_IMAGE_TYPES = {
-    ".png": "image/png",
-    ".jpg": "image/jpeg",
-    ".jpeg": "image/jpeg",
-    ".gif": "image/gif",
-    ".webp": "image/webp",
+IMAGE_KINDS = "PNG, JPEG, GIF or WebP"
+UNSUPPORTED_IMAGE = "image/*"
+
+_SIGNATURES = {
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF....WEBP",
+    # HEIF and AVIF, TIFF, BMP, JPEG XL and JPEG 2000, Photoshop
+    UNSUPPORTED_IMAGE: rb"....ftyp(?:hei|hev|mif|msf|avi)|II\*\0|MM\0\*|BM....\0{4}|\0{3}\x0c(?:JXL|jP )|8BPS\0",
 }
+_IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".gif", ".webp", ".heic", ".heif", ".avif", ".tif", ".tiff", ".bmp", ".jxl"}
 
 
-def image_type(file: Path) -> str | None:
-    """Return the media type, or None for a document."""
-    return _IMAGE_TYPES.get(file.suffix.lower())
+def _image_type(file: Path) -> str | None:
+    """Return the media type that the file's bytes have, `UNSUPPORTED_IMAGE`, or None for a document."""
+    with file.open("rb") as opened:
+        start = opened.read(16)
+    by_name = UNSUPPORTED_IMAGE if file.suffix.lower() in _IMAGE_SUFFIXES else None
+    return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start, re.DOTALL)), by_name)
 
 
 class AttachmentFolder:
@@ -41,8 +49,18 @@ class AttachmentFolder:
     def file(self, task_id: TaskId, name: str) -> AttachedFile:
         return AttachedFile(f"attachments/{name}", self._folder(task_id) / name)
 
-    async def check_file(self, file: Path) -> None:
-        await anyio.to_thread.run_sync(_check_file, file, limiter=self._thread)
+    async def check_file(self, file: Path) -> bool:
+        """Return whether the file is an image, or raise `UsageError` if it cannot be attached."""
+        return await anyio.to_thread.run_sync(_check_file, file, limiter=self._thread)
+
+    async def image_types(self, files: Sequence[AttachedFile]) -> dict[AttachedFile, str]:
+        """Return the media type of each of these that is an image."""
+
+        def read() -> dict[AttachedFile, str]:
+            with storage_faults(self._root):
+                return {file: kind for file in files if file.path.exists() and (kind := _image_type(file.path))}
+
+        return await anyio.to_thread.run_sync(read, limiter=self._thread) if files else {}
 
     async def copy_in(self, task_id: TaskId, file: Path) -> str:
         """Return the copy's name, which differs from the file's only if the Task has another of that name."""
@@ -53,13 +71,19 @@ class AttachmentFolder:
         names = tuple(dict.fromkeys(attachment.key for attachment in request.attachments or ()))
         if not names:
             return names
-        if len(names) > MAX_ATTACHMENTS or sum(bool(image_type(Path(name))) for name in names) > MAX_IMAGES:
-            detail = f"A Task takes at most {MAX_ATTACHMENTS} attachments, and {MAX_IMAGES} images among them."
-            raise RefusedError(problems.invalid_request(detail, "Attach fewer, or put documents in the Library."))
+        too_many = problems.invalid_request(
+            f"A Task takes at most {MAX_ATTACHMENTS} attachments, and {MAX_IMAGES} images among them.",
+            "Attach fewer, or put documents in the Library.",
+        )
+        if len(names) > MAX_ATTACHMENTS:
+            raise RefusedError(too_many)
         uploaded = await anyio.to_thread.run_sync(_names, self._folder(request.task_id), limiter=self._thread)
         if missing := [name for name in names if name not in uploaded]:
             detail = f"The attachment {missing[0]!r} was not uploaded for this Task."
             raise RefusedError(problems.invalid_request(detail, "Attach the file again."))
+        files = [self.file(request.task_id, name) for name in names]
+        if len(files) > MAX_IMAGES and len(await self.image_types(files)) > MAX_IMAGES:
+            raise RefusedError(too_many)
         return names
 
     async def erase(self, task_ids: Sequence[TaskId]) -> None:
@@ -83,19 +107,22 @@ def open_attachment_folder(data_dir: Path | None) -> Iterator[AttachmentFolder]:
         yield AttachmentFolder(Path(folder))
 
 
-def _check_file(file: Path) -> None:
+def _check_file(file: Path) -> bool:
     try:
         status = file.stat()
         if not stat.S_ISREG(status.st_mode):
             raise UsageError(f"Cannot attach {file}: it is not a file. Attach files one by one.")
-        file.open("rb").close()
+        image_type = _image_type(file)
     except OSError as error:
         raise UsageError(f"Cannot attach {file}: {error.strerror}. Check the path.") from error
     if status.st_size == 0:
         raise UsageError(f"Cannot attach {file}: it is empty. Choose another file.")
-    kind, limit = ("an image", MAX_IMAGE_BYTES) if image_type(file) else ("a document", MAX_ATTACHMENT_BYTES)
+    kind, limit = ("an image", MAX_IMAGE_BYTES) if image_type else ("a document", MAX_ATTACHMENT_BYTES)
     if status.st_size > limit:
         raise UsageError(f"Cannot attach {file}: the limit for {kind} is {limit // 10**6} MB. Attach a smaller one.")
+    if image_type == UNSUPPORTED_IMAGE:
+        raise UsageError(f"Cannot attach {file}: its content is not a {IMAGE_KINDS} image. Save it as one of those.")
+    return image_type is not None
 
 
 def _copy(file: Path, folder: Path) -> str:

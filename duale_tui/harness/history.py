@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from pydantic import Field
+
 from duale_tui.harness.limits import RETENTION
 from duale_tui.harness.models.model import Call, ProviderFields
-from duale_tui.sdk.events import ToolCallOutcome
+from duale_tui.sdk.events import Source, ToolCallOutcome
 from duale_tui.sdk.record import Record
 from duale_tui.sdk.requests import TaskId
 
@@ -16,7 +18,7 @@ MAIN_WORK = "main"
 """The span ID of a Task's main work."""
 
 
-class Entry(Record):
+class HistoryEntry(Record):
     """One item on record. A final answer is never one, which is how a branch comes not to inherit it."""
 
     role: Literal["instruction", "reply", "result"]
@@ -28,7 +30,10 @@ class Entry(Record):
     outcome: ToolCallOutcome | None = None
     attachments: tuple[str, ...] = ()
     """The names of the files that came with an instruction."""
+    descriptions: dict[str, str] = Field(default_factory=dict)
+    """What the user said of those files, by name."""
     provider: ProviderFields | None = None
+    sources: tuple[Source, ...] = ()
 
     @property
     def full_text(self) -> str:
@@ -37,23 +42,23 @@ class Entry(Record):
 
 
 @dataclass(frozen=True, slots=True)
-class Stretch:
-    """One Task's entries, from its instruction on. An ancestor's end where the branch left it."""
+class HistorySegment:
+    """One Task's entries, from its instruction on. An ancestor's entries stop where the branch began."""
 
     task_id: TaskId
     submitted_at: datetime
-    entries: Sequence[Entry]
+    entries: Sequence[HistoryEntry]
 
-    def referenced(self) -> Iterator[tuple[str, Entry]]:
+    def referenced(self) -> Iterator[tuple[str, HistoryEntry]]:
         """Yield each entry with the reference by which Recall rereads it."""
         return ((f"{self.task_id}#{position}", entry) for position, entry in enumerate(self.entries))
 
 
 @dataclass(frozen=True, slots=True)
 class History:
-    inherited: Sequence[Stretch]
+    inherited: Sequence[HistorySegment]
     """Oldest first."""
-    own: Stretch
+    own: HistorySegment
 
-    def retained(self, now: datetime) -> list[Stretch]:
-        return [*(stretch for stretch in self.inherited if now - stretch.submitted_at <= RETENTION), self.own]
+    def retained(self, now: datetime) -> list[HistorySegment]:
+        return [*(segment for segment in self.inherited if now - segment.submitted_at <= RETENTION), self.own]

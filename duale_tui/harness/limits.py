@@ -1,8 +1,11 @@
-"""Every value that bounds a Task here. docs/task-model.md says which of them Duale AI publishes."""
+"""What bounds a Task here, and how text is made to fit. docs/task-model.md says which limits Duale AI publishes."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any, TypeVar
 
+from duale_tui.sdk.record import Record
 from duale_tui.sdk.requests import ANSWER_WINDOW
 
 RETENTION = timedelta(days=30)
@@ -22,9 +25,10 @@ MAX_IDLE_TURNS = 4
 """Model turns in a row that only repeat earlier Tool Calls, and get the same results."""
 MAX_REPAIRS = 2
 
-MAX_NESTING = 64
 MAX_RESULT = 1_000_000
 MAX_TRACED_RESULT = 20_000
+MAX_REASONING = 100_000
+MAX_INHERITED_SOURCES = 200
 
 MAX_ATTACHMENTS = 20
 MAX_ATTACHMENT_BYTES = 50_000_000
@@ -32,7 +36,7 @@ MAX_IMAGES = 8
 MAX_IMAGE_BYTES = 10_000_000
 
 POLL_SECONDS = 0.1
-"""How often the store is read for what another process did. It is real time, like that process's."""
+"""How often the store is read for what another process did. It is real time, and not the injected clock's."""
 
 _MARGIN_SHARE = 0.1
 _LONGEST_MARGIN = timedelta(seconds=30)
@@ -49,3 +53,36 @@ class Patience:
 def work_cutoff(submitted_at: datetime, deadline: datetime) -> datetime:
     """Return when research ends, which is a little before the deadline so that the answer can be on time."""
     return deadline - min(max(deadline - submitted_at, timedelta(0)) * _MARGIN_SHARE, _LONGEST_MARGIN)
+
+
+R = TypeVar("R", bound=Record)
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def storable_text(text: str) -> str:
+    """JSON from a model or a Tool can spell half a surrogate pair, which UTF-8 cannot store."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def storable_record(record: R) -> R:
+    return record.model_validate(_storable(record.model_dump()))
+
+
+def storable_object(value: dict[str, Any]) -> dict[str, Any]:
+    return {storable_text(key): _storable(member) for key, member in value.items()}
+
+
+def _storable(value: Any) -> Any:
+    match value:
+        case str():
+            return storable_text(value)
+        case dict():
+            return storable_object(value)
+        case list() | tuple():
+            return [_storable(item) for item in value]
+    return value
+
+
+def clipped(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[:limit]}\n[{len(text) - limit:,} more characters were left out.]"

@@ -45,7 +45,10 @@ def answer_invalid(fault: str) -> Problem:
 
 
 def process_ended() -> Problem:
-    detail = "The process that ran this Task ended before the Task did."
+    detail = (
+        "The process that ran this Task ended with no outcome on record. "
+        "The Task was cut off, or it finished when its outcome could not be saved, as on a full disk."
+    )
     advice = "Branch from it to keep the work done. Check any Tool Call whose outcome is unknown before repeating it."
     return _problem(500, "TASK_PROCESS_ENDED", "Process ended", detail, advice)
 

@@ -7,12 +7,11 @@ import anyio
 from anyio.abc import TaskGroup
 
 from duale_tui.harness import problems
-from duale_tui.harness.history import Entry
-from duale_tui.harness.limits import POLL_SECONDS
-from duale_tui.harness.recorder import Recorder
-from duale_tui.harness.site import Site
-from duale_tui.harness.storable import storable_record
-from duale_tui.harness.store import mail, tasks
+from duale_tui.harness.history import HistoryEntry
+from duale_tui.harness.limits import POLL_SECONDS, storable_record
+from duale_tui.harness.recording import Recorder
+from duale_tui.harness.resources import HarnessResources
+from duale_tui.harness.store import inbox, tasks
 from duale_tui.harness.work.run import Setup, TaskRun
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import RefusedError, StorageError
@@ -21,56 +20,63 @@ from duale_tui.sdk.tools import ToolResult
 
 
 class Runner:
-    def __init__(self, site: Site, recorder: Recorder, group: TaskGroup) -> None:
+    def __init__(self, resources: HarnessResources, recorder: Recorder, group: TaskGroup) -> None:
         self.closed = False
-        self._site, self._recorder, self._group = site, recorder, group
+        self._resources, self._recorder, self._group = resources, recorder, group
         self._runs: dict[TaskId, TaskRun] = {}
         self._started = Signal()
 
     async def start(self, request: TaskRequest, setup: Setup) -> None:
-        site, task_id, now = self._site, request.task_id, self._site.clock.now()
+        resources, task_id, now = self._resources, request.task_id, self._resources.clock.now()
         request = storable_record(request)
-        attachments = await site.attachments.names_in(request)
-        instruction = Entry(role="instruction", text=request.instruction, attachments=attachments)
+        attachments = await resources.attachments.names_in(request)
+        descriptions = {each.key: each.description for each in request.attachments or () if each.description.strip()}
+        instruction = HistoryEntry(
+            role="instruction", text=request.instruction, attachments=attachments, descriptions=descriptions
+        )
 
         def accept(db: Connection) -> tuple[bool, str | None]:
             if known := tasks.find(db, task_id):
-                if known.identity != site.identity:
+                if known.identity != resources.identity:
                     raise RefusedError(problems.invalid_request(f"The Task ID {task_id} is taken.", "Choose another."))
                 return False, None
-            mail.drop_lapsed_stops(db, now)
-            tasks.add(db, request, site.identity, site.owner.owner_id, now)
+            inbox.drop_lapsed_stops(db, now)
+            tasks.add(db, request, resources.identity, resources.owner.owner_id, now)
             tasks.append_history(db, task_id, 0, [instruction])
-            return True, mail.held_stop(db, task_id, site.identity)
+            return True, inbox.held_stop(db, task_id, resources.identity)
 
         # Once accepted it has to run, even if whoever submitted it has stopped waiting.
         with anyio.CancelScope(shield=True):
-            new, held_stop = await site.database.write(accept)
+            new, held_stop = await resources.database.write(accept)
         if not new or self.closed:
             return
         log = self._recorder.open_log(task_id, instruction, request.deadline + setup.patience.answer_window)
-        run = self._runs[task_id] = TaskRun(site, setup, request, now, log)
+        run = self._runs[task_id] = TaskRun(resources, setup, request, now, log)
         if held_stop:
             run.stop(held_stop)
         self._group.start_soon(self._run, task_id, name=f"Task {task_id}")
         self._started.notify()
 
     async def stop(self, task_id: TaskId, reason: str) -> None:
-        site = self._site
+        resources = self._resources
         if run := self._runs.get(task_id):
             run.stop(reason)
         elif task_id not in self._recorder.logs:
-            await site.database.write(lambda db: mail.post_stop(db, task_id, site.identity, reason, site.clock.now()))
+            await resources.database.write(
+                lambda db: inbox.post_stop(db, task_id, resources.identity, reason, resources.clock.now())
+            )
 
     async def answer(self, task_id: TaskId, call_id: str, result: ToolResult) -> None:
-        site = self._site
+        resources = self._resources
         if run := self._runs.get(task_id):
             run.hosted_calls.answer(call_id, result)
         elif task_id not in self._recorder.logs:
             result = storable_record(result)
-            await site.database.write(lambda db: mail.post_result(db, task_id, site.identity, call_id, result))
+            await resources.database.write(
+                lambda db: inbox.post_result(db, task_id, resources.identity, call_id, result)
+            )
 
-    async def collect_mail(self) -> None:
+    async def poll_inbox(self) -> None:
         """Poll for what other processes sent, but only while a Task runs."""
         while True:
             while not self._runs:
@@ -78,11 +84,13 @@ class Runner:
             # The recorder tells each Task's followers of a faulty store, and the next poll tries again.
             with suppress(StorageError):
                 self._hand_over(
-                    await self._site.database.read(lambda db: mail.addressed_to(db, self._site.owner.owner_id))
+                    await self._resources.database.read(
+                        lambda db: inbox.addressed_to(db, self._resources.owner.owner_id)
+                    )
                 )
             await anyio.sleep(POLL_SECONDS)
 
-    def _hand_over(self, received: mail.Mail) -> None:
+    def _hand_over(self, received: inbox.Received) -> None:
         for task_id, call_id, result in received.results:
             if run := self._runs.get(task_id):
                 run.hosted_calls.answer(call_id, result)

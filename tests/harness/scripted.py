@@ -107,7 +107,9 @@ class ScriptedModel:
         """Counted by the last Tool Call in the context, since older turns may have been left out of it."""
         asked = max(place for place, message in enumerate(turn.messages) if message.role == "instruction")
         own = turn.messages[asked:]
-        call_ids = [message.calls[0].call_id for message in own if message.calls]
+        call_ids = [
+            message.calls[0].call_id for message in own if message.calls and not message.calls[0].by_application
+        ]
         for earlier, call_id in zip([None, *call_ids], call_ids, strict=False):
             self._turns_taken.setdefault(call_id, self._turns_taken.get(earlier, 0) + 1)
         rejected_answers = sum(message.role == "reply" and not message.calls for message in own)
@@ -178,15 +180,24 @@ class ScriptedLibrary:
     async def check_attachment(self, path):
         pass
 
+    async def describe(self, attachments, *, attachments_only):
+        return "The Library is scripted."
+
+    async def check_quotations(self, answer, attachments, *, attachments_only, sources):
+        return None
+
 
 @asynccontextmanager
-async def scripted_harness(model, *, tools=(), data_dir=None, clock=None, identity="default", library=None, pace=0.0):
+async def scripted_harness(
+    model, *, tools=(), data_dir=None, clock=None, identity="default", library=None, pace=0.0, origin=None, **options
+):
     async with open_harness(
-        origin=Origin(backend="mock", identity=identity),
+        origin=origin or Origin(backend="mock", identity=identity),
         data_dir=data_dir,
         model=model,
         library=library or ScriptedLibrary(list(tools)),
         clock=clock or SystemClock(),
         pace=pace,
+        **options,
     ) as harness:
         yield harness

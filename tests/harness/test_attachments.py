@@ -8,14 +8,17 @@ from duale_tui.sdk.requests import Attachment, new_task_id
 from tests.harness.bench import open_bench
 from tests.harness.scripted import ScriptedLibrary, call, delegate, tool
 
+PNG = b"\x89PNG\r\n\x1a\n pixels"
+HEIC = b"\0\0\0\x18ftypheic pixels"
 
-async def run_with(bench, folder, instruction, files, parent=None):
+
+async def run_with(bench, folder, instruction, files, parent=None, **fields):
     task_id, attachments = new_task_id(), []
     for name, content in files:
         (folder / name).write_bytes(content)
         attachments.append(await bench.harness.upload(task_id, folder / name, print))
         (folder / name).unlink()
-    return await bench.run(instruction, parent, task_id=task_id, attachments=attachments)
+    return await bench.run(instruction, parent, task_id=task_id, attachments=attachments, **fields)
 
 
 def images_seen(bench, instruction):
@@ -47,12 +50,12 @@ async def test_two_files_of_one_name_are_both_kept_and_a_repeated_upload_is_not(
 async def test_an_image_reaches_the_model_only_while_the_grants_allow_it(tmp_path):
     library = ScriptedLibrary()
     async with open_bench({"Parent": [delegate("Part"), "Done."]}, library=library) as bench:
-        parent = await run_with(bench, tmp_path, "Parent", [("chart.PNG", b"pixels")])
+        parent = await run_with(bench, tmp_path, "Parent", [("chart.PNG", PNG)])
         await bench.run("Allowed", parent)
         library.denied.add("attachments/chart.PNG")
         denied = await bench.run("Denied", parent)
     (image,) = bench.model.turns[0].messages[0].images
-    assert (image.media_type, image.data) == ("image/png", b"pixels")
+    assert (image.media_type, image.data) == ("image/png", PNG)
     assert [images_seen(bench, name) for name in ("Part", "Allowed", "Denied")] == [[image.name], [image.name], []]
     (notice,) = denied.state.notices
     assert image.name in notice
@@ -60,7 +63,7 @@ async def test_an_image_reaches_the_model_only_while_the_grants_allow_it(tmp_pat
 
 
 async def test_only_the_latest_images_reach_the_model(tmp_path):
-    photos = [(f"{number}.jpg", b"pixels") for number in range(limits.MAX_IMAGES + 1)]
+    photos = [(f"{number}.jpg", PNG) for number in range(limits.MAX_IMAGES + 1)]
     async with open_bench() as bench:
         with pytest.raises(RefusedError, match="at most"):
             await run_with(bench, tmp_path, "Too many", photos)
@@ -94,3 +97,37 @@ async def test_a_request_can_name_only_what_was_uploaded_for_it(tmp_path, key):
         await run_with(bench, tmp_path, "Other", [("plan.md", b"plan")])
         with pytest.raises(RefusedError, match="not uploaded"):
             await bench.start("Ask", attachments=[Attachment(key=key, filename="plan.md")])
+
+
+@pytest.mark.parametrize("name", ["photo.jpg", "photo", "photo.txt"])
+async def test_an_image_is_judged_by_its_bytes(tmp_path, name):
+    async with open_bench() as bench:
+        await run_with(bench, tmp_path, "Ask", [(name, PNG)])
+    (message,) = bench.model.turns[0].messages
+    assert ([image.media_type for image in message.images], message.attachments) == (["image/png"], ())
+
+
+@pytest.mark.parametrize("file", [("photo.jpg", HEIC), ("photo.heic", HEIC), ("scan", b"II*\0"), ("a.png", b"text")])
+async def test_an_image_of_another_kind_is_refused_with_the_kinds_that_work(tmp_path, file):
+    async with open_bench() as bench:
+        with pytest.raises(UsageError, match="PNG, JPEG, GIF or WebP"):
+            await run_with(bench, tmp_path, "Ask", [file])
+
+
+async def test_a_stored_image_of_another_kind_is_withheld_from_branches(tmp_path):
+    async with open_bench(data_dir=tmp_path / "data") as bench:
+        parent = await run_with(bench, tmp_path, "Parent", [("photo.jpg", PNG)])
+        (tmp_path / "data" / "attachments" / parent.task_id / "photo.jpg").write_bytes(HEIC)
+        branch = await bench.run("Branch", parent)
+    assert images_seen(bench, "Branch") == []
+    assert "photo.jpg" in branch.state.notices[0]
+
+
+async def test_a_description_reaches_the_model_and_its_branches(tmp_path):
+    (tmp_path / "plan.md").write_text("plan")
+    async with open_bench() as bench:
+        attachment = await bench.harness.upload(task_id := new_task_id(), tmp_path / "plan.md", print)
+        described = attachment.model_copy(update={"description": "The signed version"})
+        await bench.run("Branch", await bench.run("Parent", task_id=task_id, attachments=[described]))
+    for instruction in ("Parent", "Branch"):
+        assert ("note", "The user describes attachments/plan.md as: The signed version") in bench.context(instruction)

@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from duale_tui.harness import limits
-from duale_tui.harness.formats import FormatError, read_answer
+from duale_tui.harness.work.formats import FormatError, read_answer
 from duale_tui.sdk.errors import RefusedError
 from duale_tui.sdk.events import Answer
 from duale_tui.sdk.requests import SchemaFormat
@@ -41,7 +41,7 @@ def test_prose_is_left_exactly_as_it_came():
 @pytest.mark.parametrize(
     ("wanted", "text", "fault"),
     [
-        ("json", 'Here it is: {"a": 1}', "not valid JSON"),
+        ("json", 'Here it is: {"a": {"b": 1}, "c"', "not valid JSON"),
         ("json", "[NaN]", "NaN"),
         pytest.param("json", "[" * 100_000, "too deeply", id="bottomless"),
         ("yaml", "a: [1", "not valid YAML"),
@@ -59,13 +59,71 @@ def test_a_malformed_answer_is_described(wanted, text, fault):
         read_answer(text, wanted)
 
 
+@pytest.mark.parametrize(
+    ("wanted", "text"),
+    [
+        ("json", '{"a": [1, "} ]"]}'),
+        ("json", "[1, 2]"),
+        ("yaml", "notice period: 90 days\nparties:\n  - Acme"),
+        ("xml", "<a>\n  <b>Text.</b>\n</a>"),
+        ("csv", "name,note\nAcme,It ends."),
+        ("html", "<html><p>Text</p></html>"),
+    ],
+)
+@pytest.mark.parametrize(
+    "talk",
+    [
+        "Sure, here it is:\n```\n{}\n```\nAnything else?",
+        "Here is what I found [1]:\n\n{}\n\nLet me know if you need more, please.",
+        "I have read the contract.\n\n{}",
+        "{}\n\nI hope that helps!",
+        "Run this first:\n```sh\nls\n```\nThe result:\n~~~\n{}\n~~~",
+    ],
+)
+def test_an_answer_is_taken_out_of_the_talk_around_it(wanted, text, talk):
+    assert read_answer(talk.format(text), wanted) == Answer(completion=text)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "text"),
+    [
+        ("yaml", "key terms of the deal:\n- notice\n\nnote: It ends."),
+        ("yaml", "example: |\n  ```\n  a: 1\n  ```"),
+        ("csv", 'code,note\n"a\n```\nb\n```\n",It ends.'),
+        ("csv", "Notice, in days,Ends?\n1,2,3"),
+        ("html", "Dear Ann,\n<b>Yes</b>, it ends."),
+        ("html", "<pre>\n```\nls\n```\n</pre>"),
+    ],
+)
+def test_data_that_resembles_talk_is_kept(wanted, text):
+    assert read_answer(text, wanted) == Answer(completion=text)
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        ('It is {"days": 30}, or perhaps {"days": 90}.', "more than one"),
+        ('Like {"days": 1}, so: {"days": 9,}', "not valid JSON"),
+        ('{"days": 1e999}', "too large"),
+    ],
+)
+def test_no_answer_is_guessed(text, fault):
+    with pytest.raises(FormatError, match=fault):
+        read_answer(text, DAYS)
+
+
+def test_a_very_long_csv_field_is_accepted():
+    text = "a,b\n1," + "x" * 140_000
+    assert read_answer(text, "csv").completion == text
+
+
 async def test_a_broken_answer_is_sent_back_without_tools_and_the_repair_is_not_inherited():
     async with open_bench({"Ask": ['{"days": "90"}', '```json\n{"days": 90}\n```']}) as bench:
         task = await bench.run("Ask", response_format=DAYS)
         await bench.run("Branch", task, response_format="text")
     assert task.state.outcome.result == Answer(validated_data={"days": 90})
     assert bench.context("Ask")[1] == ("reply", '{"days": "90"}')
-    assert "is not of type 'integer'" in bench.context("Ask")[2][1]
+    assert 'is not of type "integer"' in bench.context("Ask")[2][1]
     assert not bench.model.turns_for("Ask")[1].tools
     assert bench.context("Branch") == [("instruction", "Ask"), ("instruction", "Branch")]
 

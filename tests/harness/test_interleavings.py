@@ -7,7 +7,7 @@ from functools import partial
 import anyio
 import pytest
 
-from duale_tui.harness import continuation
+from duale_tui.harness.work import continuation
 from duale_tui.sdk.events import ExecutorEnded, ExecutorStarted, Outcome, ToolCallEnded, ToolCallStarted, ToolUse
 from duale_tui.sdk.requests import new_task_id
 from duale_tui.sdk.tools import ToolDefinition, ToolResult

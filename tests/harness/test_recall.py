@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from duale_tui import SDK, Response
 from duale_tui.harness.models.model import Call, Message
-from duale_tui.harness.work.budget import Passage, fit
+from duale_tui.harness.work.context import ReferencedMessage, fit
 from tests.clocks import FakeClock
 from tests.harness.bench import open_bench
 from tests.harness.scripted import call, delegate, tool
@@ -53,13 +53,15 @@ def steps_of(sizes, prefix):
     for number, step in enumerate(sizes):
         calls = tuple(Call("t", {"a": "x" * size}, f"{prefix}{number}.{n}") for n, (size, _) in enumerate(step))
         results = (Message("result", "r" * size, call_id=c.call_id) for c, (_, size) in zip(calls, step, strict=True))
-        steps.append([Passage(message, "task-0123456789#1") for message in (Message("reply", "", calls), *results)])
+        steps.append(
+            [ReferencedMessage(message, "task-0123456789#1") for message in (Message("reply", "", calls), *results)]
+        )
     return steps
 
 
 @given(STEPS, st.integers(1, 30_000), STEPS, st.integers(1500, 60_000))
 def test_any_history_is_fitted_with_its_instruction_and_with_calls_and_results_paired(before, asked, after, budget):
-    instruction = [Passage(Message("instruction", "i" * asked), "task-0123456789#0")]
+    instruction = [ReferencedMessage(Message("instruction", "i" * asked), "task-0123456789#0")]
     messages = fit(steps_of(before, "old"), instruction, steps_of(after, "new"), budget)
     calls = [call for message in messages for call in message.calls]
     assert sum(len(m.text) for m in messages) + sum(len(json.dumps(call.arguments)) for call in calls) <= budget

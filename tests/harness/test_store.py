@@ -10,14 +10,15 @@ import anyio
 import pytest
 
 from duale_tui.harness.limits import POLL_SECONDS
+from duale_tui.harness.store.schema import MIGRATIONS
 from duale_tui.harness.work.context import STATUS_UNKNOWN
 from duale_tui.sdk.errors import OutcomeNotSeenError, RefusedError, StorageError
-from duale_tui.sdk.events import Notice, Outcome, ToolCallEnded, ToolCallStarted, parse_event
+from duale_tui.sdk.events import ContentDelta, Notice, Outcome, ToolCallEnded, ToolCallStarted, parse_event
 from duale_tui.sdk.requests import new_task_id
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
-from duale_tui.storage.database import Database
+from duale_tui.storage.database import Database, open_database
 from tests.clocks import eventually
-from tests.harness.bench import open_bench, query
+from tests.harness.bench import Watched, open_bench, query
 from tests.harness.scripted import Gate, Say, call, tool
 
 
@@ -165,3 +166,41 @@ async def test_a_store_of_format_1_is_replayed_continued_and_recalled(tmp_path):
         twig = await bench.run("Twig", "format-1-branch")
     assert "Clause 12" in bench.context_text("Twig", 0)
     assert "Ninety days" in twig.calls[0].result
+
+
+async def test_every_event_of_a_format_1_store_is_replayed_as_it_was_stored(tmp_path):
+    shutil.copy(Path(__file__).parent / "fixtures" / "format-1.db", tmp_path / "harness.db")
+    stored = query(tmp_path, "SELECT task_id, position, event FROM events ORDER BY task_id, position")
+    async with open_bench(data_dir=tmp_path) as bench:
+        tasks = [await bench.replay(task_id) for task_id in dict.fromkeys(row[0] for row in stored)]
+        assert await bench.harness.model_exchange("format-1-parent", "main.1") is None
+    replayed = [(each.task_id, int(each.cursor), each.event) for task in tasks for each in task.envelopes]
+    assert [row for row in replayed if row[1] < 10**12] == [(*row[:2], parse_event(row[2])) for row in stored] != []
+    assert query(tmp_path, "PRAGMA user_version") == [(2,)]
+
+
+async def test_a_process_that_knows_only_format_1_stops_writing_once_the_store_is_migrated(tmp_path):
+    async with open_database(tmp_path / "harness.db", MIGRATIONS[:1]) as old, open_bench(data_dir=tmp_path) as bench:
+        task = await bench.run("Ask")
+        with pytest.raises(StorageError, match="upgrade"):
+            await old.write(lambda db: db.execute("DELETE FROM events"))
+        assert (await bench.replay(task.task_id)).outcome == "Done."
+
+
+async def test_a_long_preview_is_stored_compactly_and_replayed_whole_from_any_cursor(tmp_path):
+    words, gate = [f"{number} " for number in range(3000)], Gate()
+    async with open_bench({"Ask": [Say(*words[:1500], gate, *words[1500:], Gate())]}, data_dir=tmp_path) as bench:
+        task = await bench.start("Ask", response_stream=True)
+        await eventually(lambda: query(tmp_path, "SELECT 1 FROM events WHERE more IS NOT NULL"))
+        gate.open()
+        await task.until(lambda: task.state.preview.count == len(words))
+        await bench.stop(task)
+        await task.ended()
+        assert len((await bench.replay(task.task_id)).events(ContentDelta)) == 1
+        for seen in (1, 700, 1501, 2900):
+            resumed = Watched(task.task_id, bench.harness.origin, bench.clock.now())
+            rest = await bench.replay(task.task_id, after=task.envelopes[seen - 1].cursor)
+            for envelope in [*task.envelopes[:seen], *rest.envelopes]:
+                resumed.state.apply(envelope)
+            assert (resumed.state.preview.text, resumed.state.preview.has_gap) == ("".join(words), False)
+    assert query(tmp_path, "SELECT count(*) FROM events")[0][0] < 10

@@ -178,7 +178,7 @@ async def test_an_ended_task_is_not_held_in_memory():
     outputs = []
 
     async def answer(turn, output):
-        outputs.append(weakref.ref(output.stream_to))
+        outputs.append(weakref.ref(output.work.log))
         return "Done."
 
     async with open_bench({"Ask": [answer]}) as bench:

@@ -58,10 +58,10 @@ def nested(depth):
 @pytest.mark.parametrize(
     ("wanted", "reason"),
     [
-        (call("teleport"), "no Tool named 'teleport'. The Tools are: delegate, todo"),
-        (call("look"), "'part' is a required property"),
-        (call("look", part=6204), "at $.part, 6204 is not of type 'string'"),
-        (call("delegate"), "'objective' is a required property"),
+        (call("teleport"), "no Tool named 'teleport'. The Tools are: look, delegate, todo"),
+        (call("look"), '"part" is a required property'),
+        (call("look", part=62.04), 'at $.part, 62.04 is not of type "string"'),
+        (call("delegate"), '"objective" is a required property'),
         (Call("look", {}, fault="The arguments were not JSON."), "were not JSON"),
         (Call("look", nested(400)), "levels deep"),
     ],

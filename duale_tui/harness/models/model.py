@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.events import ProviderRequest, ToolCallOutcome
@@ -42,7 +42,7 @@ class Call:
     call_id: str = ""
     fault: str | None = None
     """Why the call cannot run, such as arguments that were not JSON. It then ends as Failed, with this reply."""
-    provider: ProviderFields | None = None
+    provider: ProviderFields | None = field(default=None, compare=False)
     by_application: bool = False
     """Whether the application made it for the model, as it does the first search of the Library."""
 
@@ -82,7 +82,7 @@ class Turn:
     library: str = ""
     """A few sentences on what the Library holds. They are the same for every turn of a Task."""
     withheld_tools: Sequence[ToolDefinition] = ()
-    """When `tools` is empty, those that were on offer. Some servers refuse earlier calls of Tools that are not listed."""
+    """When `tools` is empty, those that were on offer. Some servers refuse a history that calls unlisted Tools."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +91,7 @@ class Reply:
 
     text: str = ""
     calls: tuple[Call, ...] = ()
-    provider: ProviderFields | None = None
+    provider: ProviderFields | None = field(default=None, compare=False)
 
 
 class TurnOutput(Protocol):
@@ -127,3 +127,11 @@ class Model(Protocol):
         """Take one turn, or raise `ProblemError`. Cancelling closes any request at once."""
 
     async def check(self) -> list[Finding]: ...
+
+
+@runtime_checkable
+class PreparedModel(Protocol):
+    """A model that has something to find out before `context_characters`, such as its server's context size."""
+
+    async def prepare(self, characters: int) -> None:
+        """It is awaited before each turn, with the size of the whole history, and does not raise."""

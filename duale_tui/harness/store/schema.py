@@ -37,5 +37,17 @@ MIGRATIONS = [
     CREATE TABLE uploads (task_id TEXT PRIMARY KEY, uploaded_at REAL NOT NULL);
     -- A row's rowid is its Task's number.
     CREATE VIRTUAL TABLE recall USING fts5(instruction, answer, tokenize = 'porter unicode61 remove_diacritics 2')
+    """,
     """
+    ALTER TABLE events ADD COLUMN more TEXT;
+    CREATE INDEX branches ON tasks (parent_task_id) WHERE parent_task_id IS NOT NULL;
+    CREATE TABLE exchanges (
+        task_id TEXT NOT NULL, turn_id TEXT NOT NULL, ranges TEXT NOT NULL, reply TEXT NOT NULL,
+        PRIMARY KEY (task_id, turn_id)
+    );
+    CREATE TABLE parts (
+        task_id TEXT NOT NULL, number INTEGER NOT NULL, digest BLOB NOT NULL, part TEXT NOT NULL,
+        PRIMARY KEY (task_id, number)
+    )
+    """,
 ]

@@ -5,22 +5,29 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from sqlite3 import Connection
 
-from duale_tui.harness.history import Entry
+from duale_tui.harness.history import HistoryEntry
 from duale_tui.sdk.record import Record
+from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.requests import ResponseFormat, TaskId, TaskRequest
 
 
-class AnswerStyle(Record):
+class InheritedOptions(Record):
     """The parts of a request that a continuation inherits when it leaves them out."""
 
     response_format: ResponseFormat | None = None
     response_stream: bool | None = None
+    attachments_only: bool | None = None
+    """A branch cannot turn this off, so False is held as None."""
 
     @classmethod
-    def of(cls, request: TaskRequest) -> "AnswerStyle":
-        return cls(response_format=request.response_format, response_stream=request.response_stream)
+    def of(cls, request: TaskRequest) -> "InheritedOptions":
+        return cls(
+            response_format=request.response_format,
+            response_stream=request.response_stream,
+            attachments_only=request.attachments_only or None,
+        )
 
-    def inheriting(self, parent: "AnswerStyle") -> "AnswerStyle":
+    def inheriting(self, parent: "InheritedOptions") -> "InheritedOptions":
         return parent.model_copy(update={name: value for name, value in self if value is not None})
 
 
@@ -65,7 +72,7 @@ def find(db: Connection, task_id: TaskId, identity: str | None = None) -> Stored
 
 
 def add(db: Connection, request: TaskRequest, identity: str, owner_id: str, now: datetime) -> None:
-    style = AnswerStyle.of(request).model_dump_json()
+    options = InheritedOptions.of(request).model_dump_json()
     added = db.execute(
         "INSERT INTO tasks (task_id, identity, owner_id, submitted_at, chain_started_at, answer_due, parent_task_id,"
         " answer_style) VALUES (?1, ?2, ?3, ?4, ?4, ?5, ?6, ?7)",
@@ -76,41 +83,44 @@ def add(db: Connection, request: TaskRequest, identity: str, owner_id: str, now:
             now.timestamp(),
             request.answer_due.timestamp(),
             request.parent_task_id,
-            style,
+            options,
         ),
     )
     db.execute(
-        "INSERT INTO recall (rowid, instruction, answer) VALUES (?, ?, '')", (added.lastrowid, request.instruction)
+        "INSERT INTO recall (rowid, instruction, answer) VALUES (?, ?, '')",
+        (added.lastrowid, read_reply(request.instruction).words),
     )
 
 
-def answer_style(db: Connection, task_id: TaskId) -> AnswerStyle:
-    (style,) = db.execute("SELECT answer_style FROM tasks WHERE task_id = ?", [task_id]).fetchone()
-    return AnswerStyle.model_validate_json(style)
+def options_of(db: Connection, task_id: TaskId) -> InheritedOptions:
+    (options,) = db.execute("SELECT answer_style FROM tasks WHERE task_id = ?", [task_id]).fetchone()
+    return InheritedOptions.model_validate_json(options)
 
 
-def attach_to_parent(db: Connection, task_id: TaskId, parent: StoredTask, inherited: int, style: AnswerStyle) -> None:
+def attach_to_parent(
+    db: Connection, task_id: TaskId, parent: StoredTask, inherited: int, options: InheritedOptions
+) -> None:
     db.execute(
         "UPDATE tasks SET inherited = ?, chain_started_at = ?, answer_style = ? WHERE task_id = ?",
-        (inherited, parent.chain_started_at.timestamp(), style.model_dump_json(), task_id),
+        (inherited, parent.chain_started_at.timestamp(), options.model_dump_json(), task_id),
     )
 
 
-def append_history(db: Connection, task_id: TaskId, first: int, entries: Sequence[Entry]) -> None:
+def append_history(db: Connection, task_id: TaskId, first: int, entries: Sequence[HistoryEntry]) -> None:
     rows = ((task_id, place, entry.call_id, entry.model_dump_json()) for place, entry in enumerate(entries, first))
     db.executemany("INSERT OR IGNORE INTO history VALUES (?, ?, ?, ?)", rows)
-    if any(entry.role == "reply" for entry in entries):
+    if any(entry.role == "reply" and not any(call.by_application for call in entry.calls) for entry in entries):
         db.execute("UPDATE tasks SET usable = 1 WHERE task_id = ?", [task_id])
 
 
-def read_history(db: Connection, task_id: TaskId, count: int | None = None) -> list[Entry]:
+def read_history(db: Connection, task_id: TaskId, count: int | None = None) -> list[HistoryEntry]:
     rows = db.execute(
         "SELECT entry FROM history WHERE task_id = ? ORDER BY position LIMIT ?",
         (task_id, -1 if count is None else count),
     )
-    return [Entry.model_validate_json(entry) for (entry,) in rows]
+    return [HistoryEntry.model_validate_json(entry) for (entry,) in rows]
 
 
-def result_of(db: Connection, task_id: TaskId, call_id: str) -> Entry | None:
+def result_of(db: Connection, task_id: TaskId, call_id: str) -> HistoryEntry | None:
     row = db.execute("SELECT entry FROM history WHERE task_id = ? AND call_id = ?", (task_id, call_id)).fetchone()
-    return Entry.model_validate_json(row["entry"]) if row else None
+    return HistoryEntry.model_validate_json(row["entry"]) if row else None

@@ -4,12 +4,13 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
-from duale_tui.harness.history import History, Stretch
-from duale_tui.harness.site import Site
-from duale_tui.harness.store import earlier
+from duale_tui.harness.history import History, HistorySegment
+from duale_tui.harness.resources import HarnessResources
+from duale_tui.harness.store import recall
 from duale_tui.harness.tools.tool import Invocation, Tool
 from duale_tui.sdk.errors import ToolError
 from duale_tui.sdk.events import ToolCallOutcome
+from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.text import one_line
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
 
@@ -32,6 +33,9 @@ _SEARCH = ToolDefinition(
         "additionalProperties": False,
     },
 )
+_SEARCH_OWN = ToolDefinition(
+    name=_SEARCH.name, description="Search this Task's own full history.", parameters=_SEARCH.parameters
+)
 _READ = ToolDefinition(
     name="recall_read",
     description="Read in full what recall_search found, or a message that was shortened.",
@@ -48,20 +52,22 @@ _READ = ToolDefinition(
 
 
 class Recall:
-    def __init__(self, site: Site, history: History) -> None:
-        self._site, self._history = site, history
+    def __init__(self, resources: HarnessResources, history: History, *, earlier_tasks: bool) -> None:
+        self._resources, self._history, self._earlier_tasks = resources, history, earlier_tasks
 
     def tools(self) -> list[Tool]:
-        return [Tool(_SEARCH, self._search), Tool(_READ, self._read)]
+        search = _SEARCH if self._earlier_tasks else _SEARCH_OWN
+        return [Tool(search, self._search), Tool(_READ, self._read)]
 
     async def _search(self, invocation: Invocation) -> ToolResult:
-        site, now = self._site, self._site.clock.now()
+        resources, now = self._resources, self._resources.clock.now()
         words = list(dict.fromkeys(re.findall(r"\w+", invocation.arguments["query"].lower())))[:_MAX_WORDS]
-        found = await site.database.read(
-            lambda db: earlier.search(db, site.identity, now, words, besides=invocation.task_id, limit=_MATCHES)
+        search = partial(
+            recall.search, identity=resources.identity, now=now, words=words, besides=invocation.task_id, limit=_MATCHES
         )
+        found = await resources.database.read(search) if self._earlier_tasks else []
         matches = [_match(task.task_id, task.instruction, task.answer or task.instruction, words) for task in found]
-        matches += await site.compute(partial(_search_history, self._history.retained(now), words))
+        matches += await resources.compute(partial(_search_history, self._history.retained(now), words))
         return ToolResult(outcome=ToolCallOutcome.SUCCEEDED, output={"matches": matches})
 
     async def _read(self, invocation: Invocation) -> ToolResult:
@@ -75,27 +81,28 @@ class Recall:
         return ToolResult(outcome=ToolCallOutcome.SUCCEEDED, output=text[offset:end] + more)
 
     async def _text(self, reference: str) -> str:
-        site, now = self._site, self._site.clock.now()
-        for stretch in self._history.retained(now):
-            if entry := dict(stretch.referenced()).get(reference):
+        resources, now = self._resources, self._resources.clock.now()
+        for segment in self._history.retained(now):
+            if entry := dict(segment.referenced()).get(reference):
                 return entry.full_text
-        task = await site.database.read(lambda db: earlier.read(db, site.identity, now, reference))
+        read = partial(recall.read, identity=resources.identity, now=now, task_id=reference)
+        task = await resources.database.read(read) if self._earlier_tasks else None
         if task is None:
             raise ToolError(f"Nothing in reach has the reference {reference[:200]!r}. Find one with recall_search.")
         answer = f"Answer:\n{task.answer}" if task.answer else "It has no answer on record."
         return f"Asked on {task.submitted_at:%Y-%m-%d at %H:%M} UTC:\n{task.instruction}\n\n{answer}"
 
 
-def _search_history(stretches: Sequence[Stretch], words: Sequence[str]) -> list[dict[str, str]]:
+def _search_history(segments: Sequence[HistorySegment], words: Sequence[str]) -> list[dict[str, str]]:
     scored: list[tuple[int, int, str, str, str]] = []
-    for stretch in stretches:
-        for reference, entry in stretch.referenced():
+    for segment in segments:
+        for reference, entry in segment.referenced():
             # The instruction in hand and Recall's own results would match every query that came from them.
-            if entry is stretches[-1].entries[0] or entry.tool in (_SEARCH.name, _READ.name):
+            if entry is segments[-1].entries[0] or entry.tool in (_SEARCH.name, _READ.name):
                 continue
             text = entry.text.lower()
             if score := sum(len(word) for word in words if word in text):
-                scored.append((score, len(scored), reference, stretch.entries[0].text, entry.text))
+                scored.append((score, len(scored), reference, read_reply(segment.entries[0].text).words, entry.text))
     best = sorted(scored, reverse=True)[:_MATCHES]
     return [_match(reference, instruction, text, words) for _, _, reference, instruction, text in best]
 

@@ -6,7 +6,7 @@ So it follows inherited work, lapses with the Task that made it, and no Task can
 from collections.abc import Sequence
 from functools import partial
 
-from duale_tui.harness.history import Entry, Stretch
+from duale_tui.harness.history import HistoryEntry, HistorySegment
 from duale_tui.harness.store import tasks
 from duale_tui.harness.tools.tool import Invocation, Tool
 from duale_tui.sdk.events import ToolCallOutcome
@@ -44,14 +44,14 @@ TODO = Tool(
 )
 
 
-async def current_list(database: Database, stretches: Sequence[Stretch], executor: str) -> Entry | None:
+async def current_list(database: Database, segments: Sequence[HistorySegment], executor: str) -> HistoryEntry | None:
     """Return the result that holds the Executor's list, if it has one."""
-    for stretch in reversed(stretches):
-        entries = [entry for entry in stretch.entries if entry.executor == executor]
+    for segment in reversed(segments):
+        entries = [entry for entry in segment.entries if entry.executor == executor]
         results = {entry.call_id: entry for entry in entries}
         for call in reversed([call for entry in entries for call in entry.calls if call.name == TODO.definition.name]):
             # A call that was inherited while still open may have finished in the parent since.
-            late_result = partial(tasks.result_of, task_id=stretch.task_id, call_id=call.call_id)
+            late_result = partial(tasks.result_of, task_id=segment.task_id, call_id=call.call_id)
             result = results.get(call.call_id) or await database.read(late_result)
             if result and result.outcome is ToolCallOutcome.SUCCEEDED:
                 return result

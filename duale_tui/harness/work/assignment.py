@@ -1,21 +1,23 @@
 """What all the Executors of one Task work with."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from duale_tui.harness.log import TaskLog
-from duale_tui.harness.models.model import Model
-from duale_tui.harness.site import Site
+import anyio.lowlevel
+
+from duale_tui.harness.models.model import Model, PreparedModel
+from duale_tui.harness.recording import TaskLog
+from duale_tui.harness.resources import HarnessResources
+from duale_tui.harness.store.tasks import InheritedOptions
 from duale_tui.harness.tools.tool import Tool
 from duale_tui.harness.work.context import Context
-from duale_tui.sdk.requests import ResponseFormat
 from duale_tui.sdk.tools import ToolDefinition
 
 
 @dataclass(slots=True)
 class Assignment:
-    site: Site
+    resources: HarnessResources
     log: TaskLog
     model: Model
     context: Context
@@ -23,12 +25,28 @@ class Assignment:
     """All but `delegate`, which each Executor serves for itself."""
     definitions: Sequence[ToolDefinition]
     """What the model is offered, `delegate` included."""
-    response_format: ResponseFormat | None
-    streams: bool
+    options: InheritedOptions
     cutoff: datetime
     """Nothing but the answer is begun from then on."""
+    token_limit: int | None
+    stop: Callable[[str], None]
+    library_description: str = ""
     delegations: int = 0
+    tokens: int = 0
 
     @property
     def out_of_time(self) -> bool:
-        return self.site.clock.now() >= self.cutoff
+        return self.resources.clock.now() >= self.cutoff
+
+    async def size_context(self) -> None:
+        """Ask the model how much it can read. That can change once it has heard from its server."""
+        if isinstance(self.model, PreparedModel):
+            await self.model.prepare(self.context.whole_size())
+        characters = self.model.context_characters(self.definitions, self.options.response_format)
+        self.context.characters = characters - min(len(self.library_description), characters // 2)
+
+    async def stop_at_token_limit(self) -> None:
+        """Call this before more work begins. An answer that is already written is kept, whatever it cost."""
+        if self.token_limit is not None and self.tokens >= self.token_limit:
+            self.stop(f"It used {self.tokens:,} tokens, and token_limit is {self.token_limit:,}.")
+        await anyio.lowlevel.checkpoint()

@@ -4,24 +4,27 @@ import json
 import logging
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import anyio
 import anyio.lowlevel
 
 from duale_tui.harness import limits
-from duale_tui.harness.history import Entry
-from duale_tui.harness.models.model import Call
-from duale_tui.harness.schemas import UnusableSchemaError, mismatch
-from duale_tui.harness.storable import clipped, nests_too_deeply, storable_object, storable_text
+from duale_tui.harness.history import HistoryEntry
+from duale_tui.harness.limits import clipped, storable_object, storable_text
+from duale_tui.harness.models.model import Call, ProviderFields
 from duale_tui.harness.tools.delegate import DELEGATE
 from duale_tui.harness.tools.hosted import HostedTool
 from duale_tui.harness.tools.tool import Invocation, Tool
+from duale_tui.harness.work.arguments import as_meant
 from duale_tui.harness.work.assignment import Assignment
 from duale_tui.sdk.errors import ToolError
-from duale_tui.sdk.events import ToolCallEnded, ToolCallOutcome, ToolCallStarted, ToolUse
+from duale_tui.sdk.events import ToolCallEnded, ToolCallOutcome, ToolCallProgressed, ToolCallStarted, ToolUse
+from duale_tui.sdk.schemas import MAX_NESTING, UnusableSchemaError, mismatch, nests_too_deeply
+from duale_tui.sdk.text import one_line
 from duale_tui.sdk.tools import ToolResult
 
 logger = logging.getLogger(__name__)
@@ -29,12 +32,12 @@ logger = logging.getLogger(__name__)
 Delegate: TypeAlias = Callable[[Call], Awaitable[ToolResult]]
 
 
-def identified(call: Call) -> Call:
-    """Return the call as it goes on record."""
-    if nests_too_deeply(call.arguments):
-        call = replace(call, arguments={}, fault=f"The arguments nest more than {limits.MAX_NESTING} levels deep.")
-    name, arguments = storable_text(call.name), storable_object(call.arguments)
-    return replace(call, name=name, arguments=arguments, call_id=f"call_{secrets.token_hex(6)}")
+_PROGRESS_INTERVAL = timedelta(seconds=0.5)
+_LONGEST_PROGRESS = 200
+
+
+def storable_provider(provider: ProviderFields | None) -> ProviderFields | None:
+    return replace(provider, fields={}) if provider and nests_too_deeply(provider.fields) else provider
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,20 +48,20 @@ class CallRound:
     turn: int
     delegate: Delegate
 
-    async def faults_in(self, calls: Sequence[Call]) -> list[str | None]:
-        """Return why each call cannot run as it was asked for, if it cannot."""
-        return await self.work.site.compute(lambda: [self._fault(call) for call in calls])
+    async def checked(self, calls: Sequence[Call]) -> tuple[Call, ...]:
+        """Return the calls as they go on record: each with its ID, and with a fault if it cannot run."""
+        return await self.work.resources.compute(lambda: tuple(self._checked(_identified(call)) for call in calls))
 
-    async def run(self, calls: Sequence[Call], faults: Sequence[str | None]) -> list[Entry]:
+    async def run(self, calls: Sequence[Call]) -> list[HistoryEntry]:
         """Return the results, in the order that they came."""
-        results: list[Entry] = []
+        results: list[HistoryEntry] = []
 
         async def carry_out(call: Call, due: datetime) -> None:
             results.append(self._end(call, await self._result(call, due)))
 
         admitted: list[tuple[Call, datetime]] = []
-        for call, fault in zip(calls, faults, strict=True):
-            refusal = _refusal(ToolCallOutcome.FAILED, fault) or _refusal(
+        for call in calls:
+            refusal = _refusal(ToolCallOutcome.FAILED, call.fault) or _refusal(
                 ToolCallOutcome.BLOCKED, self._limit_met(call, [call for call, _ in admitted])
             )
             due = self._due(call)
@@ -78,17 +81,24 @@ class CallRound:
             raise faults_met.exceptions[0] from faults_met.exceptions[0].__cause__  # one is enough to fail the Task
         return results
 
-    def _fault(self, call: Call) -> str | None:
+    def _checked(self, call: Call) -> Call:
         if call.fault:
-            return call.fault
+            return call
         definitions = {definition.name: definition for definition in self.work.definitions}
         if call.name not in definitions:
-            return f"There is no Tool named {call.name[:100]!r}. The Tools are: {', '.join(definitions)}."
+            fault = f"There is no Tool named {call.name[:100]!r}. The Tools are: {', '.join(definitions)}."
+            return replace(call, fault=fault)
+        schema = definitions[call.name].parameters
         try:
-            fault = mismatch(definitions[call.name].parameters, call.arguments)
+            if mismatch(schema, call.arguments) is None:
+                return call
+            meant = storable_object(as_meant(schema, call.arguments))
+            if (remaining := mismatch(schema, meant)) is None:
+                return replace(call, arguments=meant)
         except UnusableSchemaError:
-            return None  # an MCP server may use what Python cannot check, such as its own regular expressions
-        return fault and f"The arguments do not fit the schema of {call.name}: {fault}. Correct them and call it again."
+            return call  # an MCP server's schema may not be usable here, and the server checks for itself
+        fault = f"The arguments do not fit the schema of {call.name}: {remaining}. Correct them and call it again."
+        return replace(call, fault=fault)
 
     def _limit_met(self, call: Call, admitted: Sequence[Call]) -> str | None:
         if self.work.out_of_time:
@@ -110,7 +120,7 @@ class CallRound:
     def _due(self, call: Call) -> datetime:
         if (tool := self.work.tools.get(call.name)) is None:
             return self.work.cutoff
-        now = self.work.site.clock.now()
+        now = self.work.resources.clock.now()
         left = (self.work.cutoff - now).total_seconds()
         timeout = tool.definition.timeout_seconds
         return now + timedelta(seconds=timeout) if timeout < left else self.work.cutoff
@@ -120,20 +130,33 @@ class CallRound:
         if call.name == DELEGATE.name:
             return await self.delegate(call)  # it watches the time itself, so as to hand back what it collected
         work = self.work
+        progress = _CallProgress(work, call.call_id)
         invocation = Invocation(
-            work.log.task_id, call.call_id, call.arguments, due, work.context.documents(), work.context.characters
+            work.log.task_id,
+            call.call_id,
+            call.arguments,
+            due,
+            work.context.documents(),
+            work.context.characters,
+            attachments_only=bool(work.options.attachments_only),
+            progress=progress.report,
         )
-        with work.site.alarms.move_on_at(due):
+        with closing(progress), work.resources.alarms.move_on_at(due):
             await anyio.lowlevel.checkpoint_if_cancelled()
             return await _invoke(work.tools[call.name], invocation)
         output = "The Tool did not answer in time. It may have taken effect, or may yet: check before repeating it."
         return ToolResult(outcome=ToolCallOutcome.UNKNOWN, output=output, timed_out=True)
 
     def _start(self, call: Call, due: datetime | None) -> None:
-        log, now = self.work.log, self.work.site.clock.now()
+        log, now = self.work.log, self.work.resources.clock.now()
         log.emit(
             ToolCallStarted(
-                timestamp=now, span_id=call.call_id, parent_span_id=self.executor, name=call.name, input=call.arguments
+                timestamp=now,
+                span_id=call.call_id,
+                parent_span_id=self.executor,
+                name=call.name,
+                input=call.arguments,
+                by_application=call.by_application,
             )
         )
         deadline = due if isinstance(self.work.tools.get(call.name), HostedTool) else None
@@ -143,29 +166,83 @@ class CallRound:
             )
         )
 
-    def _end(self, call: Call, result: ToolResult) -> Entry:
+    def _end(self, call: Call, result: ToolResult) -> HistoryEntry:
         output = result.output
         text = output if isinstance(output, str) else json.dumps(output, ensure_ascii=False, default=str)
         outcome = ToolCallOutcome.UNKNOWN if result.timed_out else result.outcome
-        entry = Entry(
+        entry = HistoryEntry(
             role="result",
             executor=self.executor,
             text=clipped(storable_text(text), limits.MAX_RESULT),
             call_id=call.call_id,
             tool=call.name,
             outcome=outcome,
+            sources=result.sources,
         )
         self.work.log.record(entry)
         self.work.log.emit(
             ToolCallEnded(
-                timestamp=self.work.site.clock.now(),
+                timestamp=self.work.resources.clock.now(),
                 span_id=call.call_id,
                 outcome=outcome,
                 timed_out=result.timed_out,
                 result=clipped(text, limits.MAX_TRACED_RESULT),
+                sources=result.sources,
             )
         )
+        if result.notice:
+            self.work.log.notify(result.notice)
         return entry
+
+
+class _CallProgress:
+    """Reports a call's progress at a limited rate. A line that comes too soon waits, unless a newer one replaces it."""
+
+    def __init__(self, work: Assignment, call_id: str) -> None:
+        self._work, self._call_id = work, call_id
+        self._latest = self._shown = ""
+        self._pause = ExitStack()
+        self._is_paused = False
+
+    def report(self, text: str) -> None:
+        self._latest = one_line(text, _LONGEST_PROGRESS)
+        if not self._is_paused:
+            self._show()
+
+    def close(self) -> None:
+        self._pause.close()
+        self._is_paused = True
+
+    def _show(self) -> None:
+        self._pause.close()
+        self._is_paused = self._latest != self._shown
+        if self._is_paused:
+            self._shown, resources = self._latest, self._work.resources
+            now = resources.clock.now()
+            self._work.log.emit(ToolCallProgressed(timestamp=now, span_id=self._call_id, message=self._shown))
+            self._pause.enter_context(resources.alarms.at(now + _PROGRESS_INTERVAL, self._show))
+
+
+def _identified(call: Call) -> Call:
+    if fault := _unstorable(call.arguments):
+        call = replace(call, arguments={}, fault=fault)
+    return replace(
+        call,
+        name=storable_text(call.name),
+        arguments=storable_object(call.arguments),
+        call_id=f"call_{secrets.token_hex(6)}",
+        provider=storable_provider(call.provider),
+    )
+
+
+def _unstorable(arguments: dict[str, Any]) -> str | None:
+    if nests_too_deeply(arguments):
+        return f"The arguments nest more than {MAX_NESTING} levels deep."
+    try:
+        json.dumps(arguments, allow_nan=False)
+    except ValueError:
+        return "The arguments hold a number that is too large, or is not a number. Correct them and call it again."
+    return None
 
 
 def _refusal(outcome: ToolCallOutcome, reason: str | None) -> ToolResult | None:

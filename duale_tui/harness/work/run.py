@@ -9,12 +9,11 @@ import anyio
 import anyio.lowlevel
 
 from duale_tui.harness import problems
-from duale_tui.harness.continuation import inherit
-from duale_tui.harness.history import History, Stretch
-from duale_tui.harness.limits import Patience, work_cutoff
-from duale_tui.harness.log import TaskLog
-from duale_tui.harness.models.model import Model
-from duale_tui.harness.site import Site
+from duale_tui.harness.history import History, HistorySegment
+from duale_tui.harness.limits import MAX_INHERITED_SOURCES, Patience, work_cutoff
+from duale_tui.harness.models.model import Call, Model
+from duale_tui.harness.recording import TaskLog
+from duale_tui.harness.resources import HarnessResources
 from duale_tui.harness.tools.delegate import DELEGATE
 from duale_tui.harness.tools.hosted import HostedCalls
 from duale_tui.harness.tools.recall import Recall
@@ -22,17 +21,31 @@ from duale_tui.harness.tools.todo import TODO
 from duale_tui.harness.tools.tool import Tool, ToolSource
 from duale_tui.harness.work.assignment import Assignment
 from duale_tui.harness.work.context import Context
+from duale_tui.harness.work.continuation import inherit
 from duale_tui.harness.work.executor import Executor
-from duale_tui.harness.work.writing import write_answer
 from duale_tui.sdk.errors import ProblemError, StorageError
-from duale_tui.sdk.events import Answer, Notice, Outcome, TaskCompleted, TaskFailed, TaskStopped
+from duale_tui.sdk.events import (
+    Answer,
+    Outcome,
+    Source,
+    SourcesInherited,
+    TaskCompleted,
+    TaskFailed,
+    TaskStopped,
+    ToolCallOutcome,
+)
 from duale_tui.sdk.problems import Problem
+from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.requests import TaskRequest, is_prose
 from duale_tui.sdk.tools import ToolDefinition
 
 logger = logging.getLogger(__name__)
 
 CLOSING_REASON = "The application that ran this Task closed."
+
+_SEARCH = "library_search"
+_LONGEST_QUERY = 600
+_QUOTATION_SECONDS = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,17 +54,23 @@ class Setup:
 
     model: Model
     tool_sources: Sequence[ToolSource]
+    uses_library: bool = False
     sdk_tools: Sequence[ToolDefinition] = ()
     patience: Patience = field(default_factory=Patience)
     loses_stops: bool = False
+    describes_library: bool = False
     search_first: bool = False
+    has_chosen_library: bool = False
+    """False for the sample, which the user's question is probably not about."""
     token_limit: int | None = None
 
 
 class TaskRun:
-    def __init__(self, site: Site, setup: Setup, request: TaskRequest, submitted_at: datetime, log: TaskLog) -> None:
+    def __init__(
+        self, resources: HarnessResources, setup: Setup, request: TaskRequest, submitted_at: datetime, log: TaskLog
+    ) -> None:
         self.hosted_calls = HostedCalls()
-        self._site, self._setup, self._request, self._log = site, setup, request, log
+        self._resources, self._setup, self._request, self._log = resources, setup, request, log
         self._submitted_at = submitted_at
         self._cutoff = work_cutoff(submitted_at, request.deadline)
         self._scope = anyio.CancelScope()
@@ -72,7 +91,7 @@ class TaskRun:
             self._log.conclude(self._outcome(ending))
 
     def _outcome(self, ending: Answer | Problem | None) -> Outcome:
-        now = self._site.clock.now()
+        now = self._resources.clock.now()
         if ending is None or self._stop_reason:
             return TaskStopped(timestamp=now, reason=self._stop_reason or CLOSING_REASON)
         if isinstance(ending, Problem):
@@ -83,11 +102,18 @@ class TaskRun:
         """The Task's fault boundary: whatever goes wrong in here fails this Task, and no other."""
         try:
             await anyio.lowlevel.checkpoint()
-            work = await self._prepare()
-            with self._site.alarms.move_on_at(self._log.answer_due):
-                answer = await write_answer(work, await Executor(work).run_main_work())
-                if self._site.clock.now() < self._log.answer_due:
-                    return answer
+            history, work = await self._prepare()
+            main, answer = Executor(work), None
+            with self._resources.alarms.move_on_at(self._log.answer_due):
+                main.start_main_work()
+                if search := self._first_search(history, work):
+                    await work.size_context()
+                    await main.call_for_model(search)
+                await self._describe_library(work)
+                answer = await main.answer()
+            if answer and self._resources.clock.now() < self._log.answer_due:
+                await self._check_quotations(answer, history, work)
+                return answer
         except ProblemError as error:
             return error.problem
         except StorageError as error:
@@ -97,39 +123,100 @@ class TaskRun:
             return problems.internal_error(error)
         return problems.deadline_exceeded()
 
-    async def _prepare(self) -> Assignment:
-        site, model = self._site, self._setup.model
-        known_by = self._submitted_at + self._setup.patience.unknown_parent
-        inheritance = await inherit(site, self._request, start_by=self._cutoff, known_by=known_by)
-        history = History(inheritance.stretches, Stretch(self._request.task_id, self._submitted_at, self._log.entries))
-        style, tools = inheritance.style, await self._tools(Recall(site, history))
-        definitions = [DELEGATE, *(tool.definition for tool in tools.values())]
-        context = Context(site, history, model.context_characters(definitions, style.response_format))
+    async def _prepare(self) -> tuple[History, Assignment]:
+        resources, setup = self._resources, self._setup
+        known_by = self._submitted_at + setup.patience.unknown_parent
+        inheritance = await inherit(resources, self._request, start_by=self._cutoff, known_by=known_by)
+        own = HistorySegment(self._request.task_id, self._submitted_at, self._log.entries)
+        history, options = History(inheritance.segments, own), inheritance.options
+        if inherited := self._sources(history)[-MAX_INHERITED_SOURCES:]:
+            self._log.emit(SourcesInherited(sources=tuple(inherited)))
+        tools, definitions = await self._tools(Recall(resources, history, earlier_tasks=not options.attachments_only))
+        context = Context(resources, self._log, history)
+        await context.identify_images()
         if withheld := context.withheld_images():
-            self._log.emit(Notice(message=withheld))
-        return Assignment(
-            site=site,
+            self._log.notify(withheld)
+        return history, Assignment(
+            resources=resources,
             log=self._log,
-            model=model,
+            model=setup.model,
             context=context,
             tools=tools,
             definitions=definitions,
-            response_format=style.response_format,
-            streams=bool(style.response_stream) and is_prose(style.response_format),
+            options=options,
             cutoff=self._cutoff,
+            token_limit=setup.token_limit,
+            stop=self.stop,
         )
 
-    async def _tools(self, recall: Recall) -> dict[str, Tool]:
-        offered = [TODO, *recall.tools()]
-        with self._site.alarms.move_on_at(self._cutoff):
+    async def _tools(self, recall: Recall) -> tuple[dict[str, Tool], list[ToolDefinition]]:
+        """The Library's Tools come first, since small models favour what is listed first."""
+        of_library = await self._resources.library.tools() if self._setup.uses_library else ()
+        offered = [*of_library, TODO, *recall.tools()]
+        with self._resources.alarms.move_on_at(self._cutoff):
             for source in self._setup.tool_sources:
                 offered += await source.tools()
         tools: dict[str, Tool] = {}
         for tool in [*offered, *map(self.hosted_calls.tool, self._setup.sdk_tools)]:
             if (name := tool.definition.name) in tools or name == DELEGATE.name:
-                self._log.emit(
-                    Notice(message=f"Two Tools are named {name}, and only the first is offered. Rename yours.")
-                )
+                self._log.notify(f"Two Tools are named {name}, and only the first is offered. Rename yours.")
             else:
                 tools[name] = tool
-        return tools
+        definitions = [tool.definition for tool in tools.values()]
+        definitions.insert(len(of_library), DELEGATE)
+        return tools, definitions
+
+    def _first_search(self, history: History, work: Assignment) -> Call | None:
+        """Return the search to make for the model, since a small one seldom thinks of searching."""
+        setup, words = self._setup, read_reply(self._request.instruction).words.strip()
+        has_documents = work.context.documents() or (setup.has_chosen_library and not work.options.attachments_only)
+        if not (setup.search_first and has_documents and _SEARCH in work.tools and any(map(str.isalnum, words))):
+            return None
+        half = _LONGEST_QUERY // 2  # a long instruction has its question at one end or the other
+        query = words if len(words) <= _LONGEST_QUERY else f"{words[:half]} … {words[-half:]}"
+        search = Call(_SEARCH, {"query": query}, by_application=True)
+        # A branch that resumes its parent's instruction already has the result.
+        *inherited, _ = history.retained(self._resources.clock.now())
+        entries = inherited[-1].entries if inherited and not self._request.attachments else ()
+        same = {
+            call.call_id
+            for entry in entries
+            for call in entry.calls
+            if call.by_application and call.arguments == search.arguments
+        }
+        has_result = any(entry.call_id in same and entry.outcome is ToolCallOutcome.SUCCEEDED for entry in entries)
+        return None if has_result or work.out_of_time else search
+
+    async def _describe_library(self, work: Assignment) -> None:
+        if self._setup.describes_library:
+            documents, attachments_only = work.context.documents(), bool(work.options.attachments_only)
+            work.library_description = await self._resources.library.describe(
+                documents, attachments_only=attachments_only
+            )
+
+    async def _check_quotations(self, answer: Answer, history: History, work: Assignment) -> None:
+        if not (self._setup.uses_library and is_prose(work.options.response_format)):
+            return
+        with anyio.move_on_after(_QUOTATION_SECONDS):
+            try:
+                checked = await self._resources.library.check_quotations(
+                    answer.text,
+                    work.context.documents(),
+                    attachments_only=bool(work.options.attachments_only),
+                    sources=self._sources(history),
+                )
+            except Exception:
+                # The answer is written, and no fault in this check is worth losing it for.
+                logger.exception("The quotations of Task %s could not be checked", self._request.task_id)
+            else:
+                if checked:
+                    self._log.emit(checked)
+                return
+        self._log.notify("The answer's quotations could not be checked against the documents.")
+
+    def _sources(self, history: History) -> list[Source]:
+        """Return each passage that the chain has retrieved and the Grants still allow, oldest first."""
+        segments = history.retained(self._resources.clock.now())
+        retrieved = (source for segment in segments for entry in segment.entries for source in entry.sources)
+        distinct = {(each.document, each.version, each.start, each.end): each for each in retrieved}
+        return [source for source in distinct.values() if self._resources.library.permits(source.document)]

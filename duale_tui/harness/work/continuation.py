@@ -8,35 +8,39 @@ from sqlite3 import Connection
 import anyio
 
 from duale_tui.harness import problems
-from duale_tui.harness.history import Stretch
+from duale_tui.harness.history import HistorySegment
 from duale_tui.harness.limits import CHAIN_LIFETIME, POLL_SECONDS, RETENTION
-from duale_tui.harness.site import Site
+from duale_tui.harness.resources import HarnessResources
 from duale_tui.harness.store import tasks
-from duale_tui.harness.store.tasks import AnswerStyle, StoredTask
+from duale_tui.harness.store.tasks import InheritedOptions, StoredTask
 from duale_tui.sdk.errors import ProblemError
 from duale_tui.sdk.requests import TaskId, TaskRequest
 
 
 @dataclass(frozen=True, slots=True)
 class Inheritance:
-    stretches: list[Stretch]
-    style: AnswerStyle
+    segments: list[HistorySegment]
+    options: InheritedOptions
 
 
-async def inherit(site: Site, request: TaskRequest, *, start_by: datetime, known_by: datetime) -> Inheritance:
+async def inherit(
+    resources: HarnessResources, request: TaskRequest, *, start_by: datetime, known_by: datetime
+) -> Inheritance:
     """Return what the Task starts with, or raise `ProblemError`. A parent that is unknown at `known_by` is given up."""
     if (parent_id := request.parent_task_id) is None:
-        return Inheritance([], AnswerStyle.of(request))
-    await _wait_for_parent(site, parent_id, start_by, min(known_by, start_by))
-    return await site.database.write(lambda db: _share(db, site, request, parent_id), durable=False)
+        return Inheritance([], InheritedOptions.of(request))
+    await _wait_for_parent(resources, parent_id, start_by, min(known_by, start_by))
+    return await resources.database.write(lambda db: _share(db, resources, request, parent_id), durable=False)
 
 
-async def _wait_for_parent(site: Site, parent_id: TaskId, start_by: datetime, known_by: datetime) -> None:
+async def _wait_for_parent(
+    resources: HarnessResources, parent_id: TaskId, start_by: datetime, known_by: datetime
+) -> None:
     while True:
-        now = site.clock.now()
-        if parent := await site.database.read(lambda db: tasks.find(db, parent_id, site.identity)):
+        now = resources.clock.now()
+        if parent := await resources.database.read(lambda db: tasks.find(db, parent_id, resources.identity)):
             _check_age(parent, now)
-            if await site.fail_if_orphaned(parent) or parent.ended or parent.usable:
+            if await resources.fail_if_orphaned(parent) or parent.ended or parent.usable:
                 return
         if now >= (start_by if parent else known_by):
             raise ProblemError(problems.parent_unavailable(parent_id, known=parent is not None))
@@ -50,18 +54,18 @@ def _check_age(parent: StoredTask, now: datetime) -> None:
         raise ProblemError(problems.continuation_unavailable(spent=True))
 
 
-def _share(db: Connection, site: Site, request: TaskRequest, parent_id: TaskId) -> Inheritance:
-    if (parent := tasks.find(db, parent_id, site.identity)) is None:
+def _share(db: Connection, resources: HarnessResources, request: TaskRequest, parent_id: TaskId) -> Inheritance:
+    if (parent := tasks.find(db, parent_id, resources.identity)) is None:
         raise ProblemError(problems.continuation_unavailable(spent=False))
-    _check_age(parent, site.clock.now())
-    latest = Stretch(parent_id, parent.submitted_at, tasks.read_history(db, parent_id))
-    stretches = [latest, *_inherited_by(db, parent)]
-    style = AnswerStyle.of(request).inheriting(tasks.answer_style(db, parent_id))
-    tasks.attach_to_parent(db, request.task_id, parent, len(latest.entries), style)
-    return Inheritance(stretches[::-1], style)
+    _check_age(parent, resources.clock.now())
+    latest = HistorySegment(parent_id, parent.submitted_at, tasks.read_history(db, parent_id))
+    segments = [latest, *_inherited_by(db, parent)]
+    options = InheritedOptions.of(request).inheriting(tasks.options_of(db, parent_id))
+    tasks.attach_to_parent(db, request.task_id, parent, len(latest.entries), options)
+    return Inheritance(segments[::-1], options)
 
 
-def _inherited_by(db: Connection, task: StoredTask) -> Iterator[Stretch]:
+def _inherited_by(db: Connection, task: StoredTask) -> Iterator[HistorySegment]:
     """Newest first. A branch that ended while it waited for its own parent shares nothing, so the chain ends there."""
     while task.parent_task_id and task.inherited:
         ancestor = tasks.find(db, task.parent_task_id, task.identity)
@@ -70,5 +74,7 @@ def _inherited_by(db: Connection, task: StoredTask) -> Iterator[Stretch]:
             raise ProblemError(problems.continuation_unavailable(spent=False))
         if ancestor.expired:
             return
-        yield Stretch(ancestor.task_id, ancestor.submitted_at, tasks.read_history(db, ancestor.task_id, task.inherited))
+        yield HistorySegment(
+            ancestor.task_id, ancestor.submitted_at, tasks.read_history(db, ancestor.task_id, task.inherited)
+        )
         task = ancestor

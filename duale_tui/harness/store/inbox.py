@@ -11,7 +11,7 @@ from duale_tui.sdk.tools import ToolResult
 
 
 @dataclass(frozen=True, slots=True)
-class Mail:
+class Received:
     stops: list[tuple[TaskId, str]]
     results: list[tuple[TaskId, str, ToolResult]]
 
@@ -31,7 +31,7 @@ def held_stop(db: Connection, task_id: TaskId, identity: str) -> str | None:
 
 
 def drop_lapsed_stops(db: Connection, now: datetime) -> None:
-    """Only a Stop that is ahead of its Task lapses."""
+    """A Stop lapses only while its Task has not been submitted."""
     db.execute(
         "DELETE FROM stops WHERE received_at < ? AND NOT EXISTS"
         " (SELECT 1 FROM tasks WHERE tasks.task_id = stops.task_id AND tasks.identity = stops.identity)",
@@ -44,8 +44,8 @@ def post_result(db: Connection, task_id: TaskId, identity: str, call_id: str, re
         db.execute("INSERT OR IGNORE INTO tool_results VALUES (?, ?, ?)", (task_id, call_id, result.model_dump_json()))
 
 
-def addressed_to(db: Connection, owner_id: str) -> Mail:
-    # CROSS JOIN makes SQLite start from the mail, which is nearly always empty, and not from every Task.
+def addressed_to(db: Connection, owner_id: str) -> Received:
+    # CROSS JOIN makes SQLite start from these tables, which are nearly always empty, and not from every Task.
     stops = db.execute(
         "SELECT task_id, reason FROM stops CROSS JOIN tasks USING (task_id, identity) WHERE owner_id = ?", [owner_id]
     )
@@ -53,7 +53,7 @@ def addressed_to(db: Connection, owner_id: str) -> Mail:
         "SELECT task_id, call_id, result FROM tool_results CROSS JOIN tasks USING (task_id) WHERE owner_id = ?",
         [owner_id],
     )
-    return Mail(
+    return Received(
         [(task_id, reason) for task_id, reason in stops],
         [(task_id, call_id, ToolResult.model_validate_json(result)) for task_id, call_id, result in results],
     )

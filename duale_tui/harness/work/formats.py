@@ -1,0 +1,239 @@
+"""Holding a final answer to the format that its request named.
+
+Models often wrap a formatted answer in talk: "Here it is:", a code fence, an offer of more help. The answer is taken
+out of that. When a reply holds two different answers, neither is chosen, and it goes back for repair.
+"""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+from duale_tui.harness import problems
+from duale_tui.harness.limits import storable_object
+from duale_tui.sdk.errors import RefusedError
+from duale_tui.sdk.events import Answer
+from duale_tui.sdk.requests import ResponseFormat, SchemaFormat, is_prose
+from duale_tui.sdk.schemas import MAX_NESTING, UnusableSchemaError, check_schema, mismatch, nests_too_deeply
+
+_MOST_CANDIDATES = 8
+_OPENING_FENCE = re.compile(r"(`{3,}+|~{3,}+)[^\n`]*+\n")
+_FENCE_LINE = re.compile(r"(?:^ ?|: ?)(`{3,}+|~{3,}+)[ \t]*+([\w+-]*+)[ \t\r]*+$", re.MULTILINE)
+_LABELS = {"jsonc": "json", "json5": "json", "yml": "yaml", "svg": "xml", "text": "", "txt": "", "plaintext": ""}
+
+
+class FormatError(Exception):
+    """Says, in words for the model, how an answer breaks its format."""
+
+
+def check_answer_schema(wanted: SchemaFormat) -> None:
+    """Refuse a schema that no answer could be held to."""
+    try:
+        check_schema(wanted.json_schema)
+    except UnusableSchemaError as error:
+        detail = f"The JSON Schema cannot be used: {error}."
+        raise RefusedError(problems.invalid_request(detail, "Correct the schema.")) from error
+    types = wanted.json_schema.get("type", "object")
+    if "object" not in ([types] if isinstance(types, str) else types):
+        detail = "The JSON Schema does not describe an object, and validated data is always one."
+        raise RefusedError(problems.invalid_request(detail, "Make it a property of an object."))
+
+
+def read_answer(text: str, wanted: ResponseFormat | None) -> Answer:
+    """Return `text` as an answer in the format, or raise `FormatError`."""
+    if wanted is None or is_prose(wanted):
+        return Answer(completion=text)
+    answers: list[Answer] = []
+    faults: list[FormatError] = []
+    try:
+        candidates = _candidates(text.removeprefix("\ufeff"), "json" if isinstance(wanted, SchemaFormat) else wanted)
+        for candidate in candidates if len(candidates) <= _MOST_CANDIDATES else [text]:
+            try:
+                answers.append(_checked(candidate, wanted))
+            except FormatError as fault:
+                faults.append(fault)
+    except RecursionError as error:
+        raise FormatError("It nests too deeply to be read.") from error
+    # Beside a broken candidate, a sound one may be only an example or a first part.
+    if faults:
+        raise faults[-1]
+    if any(answer != answers[0] for answer in answers):
+        raise FormatError("It holds more than one answer.")
+    return answers[0]
+
+
+def _candidates(text: str, kind: str) -> list[str]:
+    """Return each part of a reply that is meant as the answer. There is at least one."""
+    if _is_bare(whole := _trimmed(text), kind):
+        return [whole]
+    blocks = list(_fenced_blocks(text))
+    labelled = [body for label, body in blocks if label == kind]
+    if fenced := labelled or [body for label, body in blocks if not label]:
+        return fenced
+    if (opening := _OPENING_FENCE.match(stripped := text.strip())) and stripped.endswith(opening[1]):
+        return [_trimmed(stripped[opening.end() : -len(opening[1])])]
+    if kind == "json":
+        return _json_values(whole) or [whole]
+    return [_markup(whole, kind) if kind in ("xml", "html") else _without_talk(whole, kind)]
+
+
+def _is_bare(text: str, kind: str) -> bool:
+    """Whether the reply is the answer alone, so that any fence or bracket in it is its own data."""
+    if kind in ("xml", "html"):
+        return text.lstrip().startswith("<") and text.endswith(">")
+    if kind == "yaml" or text.lstrip().startswith(("```", "~~~")):
+        return False
+    try:
+        _CHECKS[kind](text)
+    except FormatError:
+        return False
+    return kind == "json" or ("," in text.partition("\n")[0] and _without_talk(text, kind) == text)
+
+
+def _trimmed(text: str) -> str:
+    # Only blank lines go from the start, since indentation has meaning in YAML and a leading space is data in CSV.
+    return text.lstrip("\r\n").rstrip()
+
+
+def _fenced_blocks(text: str) -> Iterator[tuple[str, str]]:
+    """Yield the language and the text of each code fence. An indented fence may be a YAML string's own."""
+    opening = None
+    for fence in _FENCE_LINE.finditer(text):
+        if opening is None:
+            opening = fence
+        elif fence[1].startswith(opening[1]) and not fence[2] and not fence[0].startswith(":"):
+            label = opening[2].lower()
+            yield _LABELS.get(label, label), _trimmed(text[opening.end() : fence.start()])
+            opening = None
+
+
+def _json_values(text: str) -> list[str]:
+    """Return the outermost bracketed parts that look like JSON, well-formed or not. `[1]` and `{name}` are talk."""
+    found, start, depth = [], 0, 0
+    tokens, position = re.compile(r'[{}\[\]]|"(?:[^"\\\n]|\\.)*+"?'), 0
+    openers = re.compile(r"[{\[]")
+    while token := (tokens if depth else openers).search(text, position):
+        position = token.end()
+        if token[0] in "{[":
+            start, depth = start if depth else token.start(), depth + 1
+        elif token[0] in "}]" and not (depth := depth - 1):
+            part = text[start:position]
+            ends_line = text[position : position + 1] in ("", "\r", "\n")
+            stands_alone = ends_line and (not start or text[max(start - 2, 0) : start].endswith(("\n", ": ")))
+            if stands_alone or re.search(r'"\s*+:|^\[\s*+["{\[]', part):
+                found.append(part)
+    return [*found, text[start:]] if depth else found
+
+
+def _markup(text: str, kind: str) -> str:
+    start = re.search(r"(?:^|:)[ \t]*+(?=<[\w?!])", text, re.MULTILINE)
+    if start is None or "<" in (before := text[: start.end()]) or not (end := text.rfind(">") + 1) > start.end():
+        return text
+    markup = text[start.end() : end]
+    # Text outside tags is content in a fragment of HTML, so there it goes only if it plainly introduces the rest.
+    if kind == "html" and not (markup.lower().endswith("</html>") or before.rstrip().endswith(":")):
+        return text
+    return markup
+
+
+def _without_talk(text: str, kind: str) -> str:
+    """Drop the sentences before and after YAML or CSV, in which a sentence can pass for a key or a row."""
+    lines = text.splitlines(keepends=True)
+    start, end = 0, len(lines)
+    while start + 1 < end and (not lines[start].strip() or _introduces(lines[start], lines[start + 1], kind)):
+        start += 1
+    for place in range(end - 1, start, -1):
+        if lines[place].strip() and not _is_sentence(lines[place], kind):
+            break
+        if not lines[place].strip() and (kind == "yaml" or place - start > 1):
+            end = place
+    return _trimmed("".join(lines[start:end]))
+
+
+def _introduces(line: str, following: str, kind: str) -> bool:
+    line = line.rstrip()
+    if not line.endswith((":", "：")):
+        return _is_sentence(line, kind) and (kind == "yaml" or not following.strip() or "," not in line)
+    if kind == "csv":
+        return not following.strip() or " " in line
+    # A YAML key of several words has its value under it, indented or as a list.
+    has_value = following.startswith((" ", "\t", "- "))
+    return len(line.split()) > 2 and not has_value and not line.startswith(("#", "-", " ", '"', "'"))
+
+
+def _is_sentence(line: str, kind: str) -> bool:
+    line = line.rstrip()
+    is_data = ": " in line if kind == "yaml" else '"' in line or re.search(r",\S", line) is not None
+    return line[:1].isalpha() and line.endswith((".", "!", "?", "。", "！", "？")) and not is_data
+
+
+def _checked(text: str, wanted: ResponseFormat) -> Answer:
+    if not text:
+        raise FormatError("The code fence is empty.")
+    if isinstance(wanted, SchemaFormat):
+        return Answer(validated_data=_validated(_json(text), wanted))
+    if check := _CHECKS.get(wanted):
+        check(text)
+    return Answer(completion=text)
+
+
+def _validated(data: object, wanted: SchemaFormat) -> dict[str, Any]:
+    if not isinstance(data, dict):
+        raise FormatError("It is not a JSON object.")
+    if nests_too_deeply(data):
+        raise FormatError(f"It nests more than {MAX_NESTING} levels deep.")
+    validated = storable_object(data)
+    try:
+        fault = mismatch(wanted.json_schema, validated)
+    except UnusableSchemaError as error:
+        raise FormatError(f"The JSON Schema cannot be applied to it: {error}.") from error
+    if fault:
+        raise FormatError(f"It breaks the JSON Schema: {fault}.")
+    return validated
+
+
+def _json(text: str) -> object:
+    def refuse(constant: str) -> NoReturn:
+        raise ValueError(f"{constant} is not a JSON value")
+
+    try:
+        return json.loads(text, parse_constant=refuse)
+    except ValueError as error:
+        raise FormatError(f"It is not valid JSON: {error}.") from error
+
+
+def _yaml(text: str) -> None:
+    import yaml
+
+    try:
+        document = yaml.compose(text, yaml.SafeLoader)
+    except yaml.YAMLError as error:
+        raise FormatError(f"It is not valid YAML: {' '.join(str(error).split())}.") from error
+    if not isinstance(document, yaml.CollectionNode):  # any sentence would pass as a scalar
+        raise FormatError("It is not a YAML mapping or list.")
+
+
+def _xml(text: str) -> None:
+    from xml.parsers import expat
+
+    try:
+        expat.ParserCreate().Parse(text, True)
+    except expat.ExpatError as error:
+        raise FormatError(f"It is not well-formed XML: {error}.") from error
+
+
+def _csv(text: str) -> None:
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # the module has one limit, for the whole process
+    try:
+        widths = [len(row) for row in csv.reader(io.StringIO(text, newline=""), strict=True) if row]
+    except csv.Error as error:
+        raise FormatError(f"It is not valid CSV: {error}.") from error
+    for number, width in enumerate(widths, 1):
+        if width != widths[0]:
+            raise FormatError(f"It is not valid CSV: row {number} has {width} fields, and the first has {widths[0]}.")
+
+
+# Any text is HTML to a browser, so there is nothing to check it against.
+_CHECKS: dict[str, Callable[[str], object]] = {"json": _json, "yaml": _yaml, "xml": _xml, "csv": _csv}
