@@ -24,6 +24,7 @@ def _settings_flags() -> _Parser:
     # With no defaults, a flag given before the command's name is not overwritten by its absence after it.
     parser = _Parser(add_help=False, argument_default=argparse.SUPPRESS)
     flag = parser.add_argument_group("settings").add_argument
+    flag("--profile", metavar="NAME", help="a profile from config.toml")
     flag("--backend", choices=("mock", "local", "live"), help="default: live if DUALEAI_TOKEN is set, else mock")
     flag("--data-dir", metavar="DIR", help="where the journal is kept")
     flag("--library", metavar="DIR", help="a folder of documents for mock and local Tasks")
@@ -58,9 +59,11 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
     command("demo", "play a tour of the app on throwaway data")
 
-    flag = command("run", "run one Task and print its answer").add_argument
+    run = command("run", "run one Task and print its answer")
+    flag, either = run.add_argument, run.add_mutually_exclusive_group().add_argument
     flag("instruction", metavar="INSTRUCTION", nargs="?", help="what to do; - reads it from standard input")
-    flag("--continue", dest="parent", metavar="ID", help="branch from this Task")
+    either("--reply", metavar="ID", help="reply to this Completed Task: the model sees its answer")
+    either("--continue", dest="parent", metavar="ID", help="branch from this Task: its work, not its answer")
     flag("--deadline", dest="task_deadline", metavar="WHEN", help="90s, 10m or an RFC 3339 time; default: 30m")
     flag("--task-id", metavar="ID", help="choose the Task ID; repeating it starts no second Task")
     flag("--format", choices=FORMATS, help="the answer's format")
@@ -69,7 +72,9 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     flag("--routing", metavar="JSON", help='a routing policy, such as {"target_accuracy": 0.9}')
     flag("--attach", metavar="FILE", action="append", default=[], help="attach a file; may be repeated")
     flag("--scenario", metavar="NAME", help=f"play a scripted hard case on the mock: {', '.join(SCENARIOS)}")
-    flag("--detach", action="store_true", help="print the Task ID once Duale AI accepts it, and leave")
+    either = run.add_mutually_exclusive_group().add_argument
+    either("--detach", action="store_true", help="print the Task ID once it is accepted, and leave it running")
+    either("--strict", action="store_true", help="exit with 1 if any Tool Call did not succeed")
     flag("--json", action="store_true", help="print every event as a line of JSON")
 
     flag = command("watch", "follow a Task to its outcome, or print the outcome recorded", takes_id=True).add_argument

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import signal
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stdout
@@ -10,7 +11,7 @@ from contextvars import ContextVar
 from enum import IntEnum
 from typing import TextIO
 
-from duale_tui.sdk.errors import DualeError
+from duale_tui.sdk.errors import DualeError, UsageError
 from duale_tui.sdk.text import clean
 
 
@@ -80,6 +81,25 @@ def json_line(fields: Mapping[str, object]) -> None:
 
 def remark(text: str) -> None:
     write(sys.stderr, clean(text) + "\n")
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Let Ctrl+C end a read of the terminal. asyncio would only cancel its task, which a blocked read never notices."""
+    asyncio_handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, asyncio_handler)
+
+
+def confirm(question: str) -> bool:
+    """Ask the user, or raise `UsageError` if standard input is no terminal."""
+    if not sys.stdin.isatty():
+        raise UsageError(f"{question} There is no terminal to ask on, so add --yes if you mean it.")
+    with interruptible():
+        write(sys.stderr, f"{clean(question)} [y/N] ")
+        return sys.stdin.buffer.readline().strip().lower() in (b"y", b"yes")
 
 
 def complain(cause: object) -> None:

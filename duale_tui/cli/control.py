@@ -21,7 +21,7 @@ async def watch(arguments: Namespace, settings: Settings) -> Exit:
     async with _open_task(arguments.id, settings) as (workspace, state, earlier):
         with leaving_signals() as signals:
             workspace.follow(state)
-            watcher = HeadlessWatcher(workspace, state, as_json=arguments.json)
+            watcher = HeadlessWatcher(workspace, state, settings, as_json=arguments.json)
             replayed = earlier if arguments.json or not state.ended else ()
             return await watcher.watch(signals, stops=False, earlier=replayed)
 

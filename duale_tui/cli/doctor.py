@@ -4,8 +4,8 @@ from argparse import Namespace
 
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
-from duale_tui.cli.session import default_deadline, remark_on_idle_flags
-from duale_tui.connect import home_origin, open_backends
+from duale_tui.cli.session import remark_on_idle_flags
+from duale_tui.connect import open_backends
 from duale_tui.journal.journal import open_journal
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.clock import SystemClock
@@ -14,8 +14,8 @@ from duale_tui.settings import Settings, config_path
 
 
 async def doctor(_: Namespace, settings: Settings) -> Exit:
-    default_deadline(settings)
-    path, origin = config_path(), home_origin(settings)
+    settings.default_deadline(SystemClock().now())
+    path, origin = config_path(), settings.origin()
     remark_on_idle_flags(origin, settings)
     _print(Finding("Settings", True, str(path) if path.exists() else f"there is no {path}, and none is needed"))
     passed = [_print(await _check_journal(settings))]
@@ -40,5 +40,6 @@ async def _check_journal(settings: Settings) -> Finding:
 
 
 def _print(finding: Finding) -> bool:
-    console.line(f"{'✓' if finding.ok else '✗'} {finding.subject}: {finding.detail}")
-    return finding.ok
+    mark = "!" if finding.warning else "✓" if finding.ok else "✗"
+    console.line(f"{mark} {finding.subject}: {finding.detail}")
+    return finding.ok or finding.warning

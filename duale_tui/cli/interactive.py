@@ -15,10 +15,10 @@ import anyio
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
 from duale_tui.cli.logs import log_path
-from duale_tui.cli.session import default_deadline, open_session, remark_on_idle_flags
+from duale_tui.cli.session import open_session, remark_on_idle_flags
 from duale_tui.cli.tuning import collect_when_quiet
-from duale_tui.connect import check_usable, home_origin
-from duale_tui.sdk.clock import Clock
+from duale_tui.connect import check_usable
+from duale_tui.sdk.clock import Clock, SystemClock
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import UsageError
 from duale_tui.settings import Settings
@@ -31,9 +31,11 @@ async def open_app(_: Namespace, settings: Settings) -> Exit:
 
 
 async def run_app(kind: type[DualeApp], settings: Settings, *, log: Path, clock: Clock | None = None) -> Exit:
-    default_deadline(settings)
-    check_usable(home_origin(settings), settings)
-    remark_on_idle_flags(home_origin(settings), settings)
+    settings.default_deadline(SystemClock().now())
+    home = settings.origin()
+    if home.model or home.backend != "local":  # with no model, the app offers a choice
+        check_usable(home, settings)
+    remark_on_idle_flags(home, settings)
     async with open_session(settings, attended=True, clock=clock) as workspace:
         app = kind(workspace, settings, await workspace.preferences())
         if not (sys.stdin.isatty() and console.output().isatty()):

@@ -39,6 +39,6 @@ def log_path(settings: Settings) -> Path:
 
 def start_logging(settings: Settings) -> None:
     handler = _PrivateFile(log_path(settings), maxBytes=MAX_LOG_BYTES, backupCount=1, delay=True)
-    handler.setFormatter(_Redacting([key.get_secret_value() for key in (settings.token, settings.model_key) if key]))
+    handler.setFormatter(_Redacting(settings.secrets()))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)

@@ -5,12 +5,12 @@ from argparse import Namespace
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
 from duale_tui.cli.session import find_known, open_session, without_tools
-from duale_tui.journal.entries import ENDING_STATUS, Entry
+from duale_tui.journal.entries import Entry
 from duale_tui.sdk.backend import capabilities_of
+from duale_tui.sdk.state import Status
 from duale_tui.sdk.text import one_line
 from duale_tui.settings import Settings
-from duale_tui.wording import STATUS_LABELS, counted
-from duale_tui.workspace.archive import NOT_ERASED_REMOTELY
+from duale_tui.wording import NOT_ERASED_REMOTELY, STATUS_LABELS, counted
 
 _UUID_LENGTH = 36
 
@@ -27,19 +27,17 @@ async def list_tasks(arguments: Namespace, settings: Settings) -> Exit:
         if arguments.json:
             console.json_line(entry.as_json())
         else:
-            console.line(_row(entry, min(id_width, _UUID_LENGTH)))
+            console.line(_row(entry, workspace.status(entry), min(id_width, _UUID_LENGTH)))
     if not entries and not arguments.json:
         console.remark("No Tasks yet." if arguments.search is None else "No Task matches.")
     return Exit.OK
 
 
-def _row(entry: Entry, id_width: int) -> str:
-    # Listing follows nothing, so it cannot say that a Task is running.
-    status = str(STATUS_LABELS[ENDING_STATUS[entry.ending]]) if entry.ending else "· No outcome yet"
+def _row(entry: Entry, status: Status, id_width: int) -> str:
     branch = f"↳{entry.parent_task_id[:8]} " if entry.parent_task_id else ""
     when = f"{entry.submitted_at.astimezone():%Y-%m-%d %H:%M}"
-    title = branch + one_line(entry.title, 60)
-    return f"{entry.task_id:{id_width}}  {when}  {entry.origin.backend:5}  {status:16}  {title}"
+    title = ("★ " if entry.starred else "") + branch + one_line(entry.title, 60)
+    return f"{entry.task_id:{id_width}}  {when}  {entry.origin.backend:5}  {STATUS_LABELS[status]!s:18}  {title}"
 
 
 async def export(arguments: Namespace, settings: Settings) -> Exit:

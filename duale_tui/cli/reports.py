@@ -9,9 +9,11 @@ from duale_tui.cli import console
 from duale_tui.sdk import events
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.events import Event
+from duale_tui.sdk.origin import Prices
+from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.text import StreamCleaner, one_line
-from duale_tui.wording import outcome_counts, seconds_text, span_label
+from duale_tui.wording import QUOTATIONS_MEAN, outcome_counts, quotation_mark, seconds_text, span_label, usage_text
 
 
 class Report(Protocol):
@@ -20,7 +22,7 @@ class Report(Protocol):
     def end(self) -> None: ...
 
 
-def trouble(state: TaskState) -> str | None:
+def why_no_answer(state: TaskState) -> str | None:
     """Return why a Task that is no longer followed has no answer."""
     match state.outcome:
         case events.TaskCompleted():
@@ -47,7 +49,7 @@ class JsonReport:
                 "task_id": state.task_id,
                 "parent_task_id": request.parent_task_id if request else None,
                 "backend": state.origin.backend,
-                "instruction": request.instruction if request else None,
+                "instruction": read_reply(request.instruction).words if request else None,
                 "deadline": request.deadline.isoformat() if request else None,
             }
         )
@@ -61,9 +63,9 @@ class JsonReport:
         state = self._state
         if ending := state.outcome or (state.refusal and events.TaskNotSent(problem=state.refusal)):
             self._print(ending)
-        elif cause := trouble(state):
+        elif cause := why_no_answer(state):
             console.json_line({"type": "task.outcome_not_seen", "task_id": state.task_id, "detail": cause})
-        if cause := trouble(state):
+        if cause := why_no_answer(state):
             console.complain(cause)
 
     def _print(self, event: Event) -> None:
@@ -75,8 +77,8 @@ class JsonReport:
 class TextReport:
     """Only the final answer goes to standard output."""
 
-    def __init__(self, state: TaskState) -> None:
-        self._state = state
+    def __init__(self, state: TaskState, prices: Prices | None) -> None:
+        self._state, self._prices = state, prices
         self._generation, self._shown = 0, 0
         self._cleaner = StreamCleaner()
         self._mid_line = False
@@ -99,6 +101,9 @@ class TextReport:
                 if call := self._state.trace.span(event.span_id):
                     label = span_label(call, watching=True)
                     self._remark(f"  {label.symbol} {one_line(call.name)} {label.word}: {one_line(event.result, 120)}")
+            case events.ModelRetrying():
+                wait = seconds_text(event.retry_at - event.timestamp)
+                self._remark(f"Retrying the model in {wait} (attempt {event.attempt}). {one_line(event.reason, 300)}")
             case events.TaskQueued():
                 self._remark("Queued.")
             case events.StopRequested():
@@ -113,12 +118,33 @@ class TextReport:
     def end(self) -> None:
         state = self._state
         if state.answer is None:
-            self._remark(trouble(state) or "")
+            self._remark(why_no_answer(state) or "")
+            self._tell_usage()
             return
         took = seconds_text((state.ended_at or state.submitted_at) - state.submitted_at)
         counts = [text for text, _ in outcome_counts(state.trace)]
         self._remark(" · ".join([f"Completed in {took}" if state.request else "Completed", *counts]))
+        self._tell_usage()
         console.result(state.answer)
+        self._tell_quotations()
+
+    def _tell_usage(self) -> None:
+        if (usage := self._state.usage) is None:
+            return
+        parts = [f"{usage_text(usage)}, with the final answer" if self._state.answer_turns else usage_text(usage)]
+        if prices := self._prices:
+            cost = prices.estimate(usage.input_tokens, usage.output_tokens)
+            parts.append(f"estimated cost {cost:,.4f} {prices.currency}")
+        self._remark(" · ".join(parts))
+
+    def _tell_quotations(self) -> None:
+        if not ((checked := self._state.quotations) and checked.quotations):
+            return
+        self._remark(f"Quotations. {QUOTATIONS_MEAN}")
+        for quotation in checked.quotations:
+            self._remark(f"  “{one_line(quotation.text, 60)}” {one_line(quotation_mark(quotation), 300)}")
+        if checked.caveat and not all(quotation.source for quotation in checked.quotations):
+            self._remark(f"  {checked.caveat}")
 
     def _preview(self) -> None:
         preview = self._state.preview

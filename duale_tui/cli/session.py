@@ -1,19 +1,18 @@
-"""Puts a workspace together from the settings, and finds the Task that a command names."""
+"""What the commands share: opening the workspace, finding the Task that is named, and checking flags against it."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from os.path import expanduser
+from pathlib import Path
 
+from duale_tui import connect
 from duale_tui.cli import console
-from duale_tui.connect import home_origin, open_backends
 from duale_tui.journal.entries import Entry
-from duale_tui.journal.journal import open_journal
-from duale_tui.sdk.clock import Clock, SystemClock
-from duale_tui.sdk.deadlines import Deadline, parse_deadline
+from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.origin import Origin
 from duale_tui.settings import Settings
-from duale_tui.workspace.approvals import Approvals
-from duale_tui.workspace.workspace import Workspace, open_workspace
+from duale_tui.workspace.workspace import Workspace
 
 _IDLE_FLAGS = {"mock": ("model", "model_url"), "local": (), "live": ("library", "identity", "model", "model_url")}
 
@@ -23,25 +22,14 @@ async def open_session(
     settings: Settings, *, attended: bool = False, recorded: bool = True, clock: Clock | None = None
 ) -> AsyncIterator[Workspace]:
     """An `attended` session has a person to approve Tool Calls. One not `recorded` leaves the journal alone."""
-    clock, home = clock or SystemClock(), home_origin(settings)
-    approvals = Approvals()
-    async with (
-        open_journal(settings.data_dir if recorded else None) as journal,
-        open_backends(settings, clock, approve=approvals.ask if attended else None, index_at_once=attended) as backends,
-        open_workspace(
-            journal, backends.open, home=home, clock=clock, max_running=settings.max_running, approvals=approvals
-        ) as workspace,
-    ):
+    async with connect.open_session(settings, attended=attended, recorded=recorded, clock=clock) as workspace:
         yield workspace
-    if journal.fault:
-        console.complain(f"The journal is missing the latest events. {journal.fault}")
+    if workspace.journal_fault:
+        console.complain(f"The journal is missing the latest events. {workspace.journal_fault}")
 
 
-def default_deadline(settings: Settings) -> Deadline:
-    try:
-        return parse_deadline(settings.deadline)
-    except UsageError as error:
-        raise settings.fault("deadline", str(error)) from None
+def typed_path(text: str) -> Path:
+    return Path(expanduser(text)).absolute()  # noqa: PTH111 - Path.expanduser raises for an unknown user
 
 
 def without_tools(settings: Settings) -> Settings:
@@ -73,6 +61,7 @@ def check_flags_agree(entry: Entry, settings: Settings) -> Origin:
         "identity": origin.identity,
         "model": origin.model,
         "model_url": origin.endpoint,
+        "profile": origin.profile,
     }
     for name, value in recorded.items():
         if settings.from_flag(name) and getattr(settings, name) != value:

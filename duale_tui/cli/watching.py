@@ -12,6 +12,7 @@ from duale_tui.cli.reports import JsonReport, Report, TextReport
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.events import Envelope, Notice, TaskSending
 from duale_tui.sdk.state import Status, Submission, TaskState
+from duale_tui.settings import Settings
 from duale_tui.workspace.workspace import Workspace
 
 ANNOUNCE_WITHIN_SECONDS = 2.0
@@ -31,10 +32,10 @@ def leaving_signals() -> AbstractContextManager[AsyncIterator[signal.Signals]]:
 
 
 class HeadlessWatcher:
-    def __init__(self, workspace: Workspace, state: TaskState, *, as_json: bool) -> None:
+    def __init__(self, workspace: Workspace, state: TaskState, settings: Settings, *, as_json: bool) -> None:
         self._workspace, self._state = workspace, state
         self._as_json = as_json
-        self._report: Report = JsonReport(state) if as_json else TextReport(state)
+        self._report: Report = JsonReport(state) if as_json else TextReport(state, settings.budget(state.origin).prices)
         self._notices_told = 0
         self._begun = False
         self._output_fault: OutputError | None = None
@@ -93,6 +94,8 @@ class HeadlessWatcher:
             raise self._output_fault
         self._begin()
         self._report.end()
+        if self._state.ended and (entry := self._workspace.entries.get(self._state.task_id)):
+            self._workspace.mark_read(entry)
         return _EXITS.get(self._state.status(self._workspace.clock.now()), Exit.NO_OUTCOME)
 
     def _on_event(self, envelope: Envelope) -> None:

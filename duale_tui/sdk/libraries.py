@@ -1,6 +1,7 @@
 """Libraries on Duale AI, which give live Tasks a lasting set of documents. The fields are those of the wire."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -10,6 +11,7 @@ from pydantic import AwareDatetime, Field
 
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.record import Record
+from duale_tui.sdk.text import one_line
 
 RESTORABLE = "Duale AI can restore a deleted document for 30 days; this application cannot."
 
@@ -43,6 +45,13 @@ class RemoteDocument(Record):
     def is_settled(self) -> bool:
         return self.status in ("ready", "failed")
 
+    @property
+    def label(self) -> str:
+        """Its status with a symbol, such as "● Processing 40%"."""
+        symbol = {"queued": "○", "ready": "✓", "failed": "✗"}.get(self.status, "●")
+        percent = "" if self.is_settled or self.progress_pct is None else f" {self.progress_pct}%"
+        return f"{symbol} {one_line(self.status, 12).capitalize()}{percent}"
+
 
 class UploadStep(StrEnum):
     WAITING = "Waiting"
@@ -53,6 +62,9 @@ class UploadStep(StrEnum):
     UNCHANGED = "Unchanged"
     SKIPPED = "Skipped"
     FAILED = "Failed"
+
+
+_SYMBOLS = {UploadStep.WAITING: "○", UploadStep.UNCHANGED: "·", UploadStep.SKIPPED: "⊘", UploadStep.FAILED: "✗"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,8 +80,20 @@ class FileProgress:
     def is_final(self) -> bool:
         return self.step not in (UploadStep.WAITING, UploadStep.UPLOADING, UploadStep.INGESTING)
 
+    @property
+    def label(self) -> str:
+        symbol = _SYMBOLS.get(self.step, "✓" if self.is_final else "●")
+        return f"{symbol} {self.step}" + ("" if self.percent is None else f" {self.percent}%")
+
     def __str__(self) -> str:
         return f"{self.step} {self.name}" + ("" if self.percent is None else f", {self.percent}%")
+
+
+def upload_summary(files: Iterable[FileProgress]) -> str:
+    """Return "3 added, 1 failed, 2 not finished." and the like."""
+    counts = Counter(file.step.lower() if file.is_final else "not finished" for file in files)
+    order = [*(step.lower() for step in UploadStep), "not finished"]
+    return ", ".join(f"{counts[word]:,} {word}" for word in order if counts[word]) + "."
 
 
 class RemoteLibraries(Protocol):

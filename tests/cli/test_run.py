@@ -153,3 +153,16 @@ def test_an_instruction_on_stdin_may_come_from_windows(cli):
 
 def test_a_flag_that_the_backend_does_not_use_is_pointed_out(cli):
     assert "The mock backend does not use --model." in cli("run", SUMMARIZE, "--model", "qwen3").err
+
+
+def test_strict_fails_a_completed_task_one_of_whose_calls_did_not_succeed(cli):
+    lenient, strict = (cli("run", "--scenario", "tool-outcomes", *flag) for flag in ([], ["--strict"]))
+    assert (lenient.status, strict.status, strict.out) == (0, 1, lenient.out)
+    assert "did not succeed" in strict.err.splitlines()[-1]
+    assert cli("run", SUMMARIZE, "--strict").status == 0
+
+
+def test_strict_says_what_it_cannot_judge_on_duale_ai(cli, go_live):
+    go_live()
+    ran = cli("run", SUMMARIZE, "--strict")
+    assert (ran.status, "cannot judge" in ran.err) == (0, True)
