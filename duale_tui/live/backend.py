@@ -23,7 +23,7 @@ from duale_tui.live.libraries import LiveLibraries
 from duale_tui.live.network import Network
 from duale_tui.live.pacing import Stagger
 from duale_tui.live.session import Call, Session
-from duale_tui.sdk.backend import Deliver, Finding, Progress
+from duale_tui.sdk.backend import Deliver, Finding, ModelExchange, Progress
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import RefusedError, UsageError
@@ -93,6 +93,9 @@ class LiveBackend:
 
     async def upload(self, task_id: TaskId, file: Path, progress: Progress) -> Attachment:
         return await self.libraries.attach(check_task_id(task_id), file, progress)
+
+    async def model_exchange(self, task_id: TaskId, turn_id: str) -> ModelExchange | None:
+        return None  # the wire does not report model turns
 
     async def forget(self, task_ids: Sequence[TaskId]) -> None:
         """This backend keeps nothing on this machine, and the wire has no way to erase a Task."""
