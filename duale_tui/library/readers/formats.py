@@ -60,19 +60,23 @@ def read_file(path: Path, text_encoding: str = text.DEFAULT_ENCODING) -> Documen
     return _read(path.name, contents_of(path), text_encoding, depth=0)
 
 
-def contents_of(path: Path) -> bytes:
+def contents_of(path: Path, limit: int | None = None) -> bytes:
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise UnreadableError("it is not a regular file")
-        _check_size(path.name, status.st_size)
+        _check_size(status.st_size, limit or _size_limit(path.name))
         return path.read_bytes()
     except OSError as error:
         raise UnreadableError(f"it cannot be opened ({error.strerror})") from error
 
 
-def _check_size(name: str, size: int) -> None:
-    if size > (limit := LARGEST_PARSED if is_parsed(name) else LARGEST_TEXT):
+def _size_limit(name: str) -> int:
+    return LARGEST_PARSED if is_parsed(name) else LARGEST_TEXT
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
         raise UnreadableError(f"it is larger than the limit of {limit // MEGABYTE} MB")
 
 
@@ -100,5 +104,5 @@ def _read_attachment(name: str, data: bytes, encoding: str, depth: int) -> Docum
         raise UnreadableError(UNSUPPORTED)
     if depth > DEEPEST_ATTACHMENT:
         raise UnreadableError(f"it is inside more than {DEEPEST_ATTACHMENT} emails")
-    _check_size(name, len(data))
+    _check_size(len(data), _size_limit(name))
     return _read(name, data, encoding, depth)

@@ -20,6 +20,7 @@ Value = int | float | str | bool | dt.time | dt.date | dt.datetime | dt.timedelt
 class Sheet(NamedTuple):
     name: str
     is_hidden: bool
+    first_row: int
     rows: list[list[Value]]
 
 
@@ -49,13 +50,13 @@ def sheets_of(data: bytes) -> list[Sheet]:
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
         for entry in workbook.sheets_metadata:
-            rows = []
+            first_row, rows = 1, []
             if entry.typ == SheetTypeEnum.WorkSheet:
                 sheet = workbook.get_sheet_by_name(entry.name)
                 if (cells := cells + sheet.height * sheet.width) > MOST_CELLS:
                     raise UnreadableError(f"it has more than the limit of {MOST_CELLS:,} cells")
-                rows = sheet.to_python()
-            sheets.append(Sheet(entry.name, entry.visible != SheetVisibleEnum.Visible, rows))
+                first_row, rows = (sheet.start or (0, 0))[0] + 1, sheet.to_python()
+            sheets.append(Sheet(entry.name, entry.visible != SheetVisibleEnum.Visible, first_row, rows))
     except PasswordError as error:
         raise UnreadableError("it is encrypted") from error
     except (CalamineError, OSError, OverflowError, ValueError) as error:
