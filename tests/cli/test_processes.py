@@ -12,7 +12,7 @@ import pytest
 
 from tests.clocks import eventually
 from tests.gateway.faults import ALWAYS, PROVENANCE_MARK
-from tests.gateway.puppet import Puppet, completed, deltas
+from tests.scripted import ScriptedBackend, completed, deltas
 
 ID = "chosen-task-id"
 TOOLS = '''
@@ -54,7 +54,7 @@ def test_a_signal_stops_a_task_that_runs_here_and_its_outcome_is_kept(spawn, cli
 
 
 def test_the_first_ctrl_c_requests_a_stop_and_the_second_leaves(spawn, go_live):
-    gateway = go_live(backend=Puppet())
+    gateway = go_live(backend=ScriptedBackend())
     gateway.faults.ignore_stops = True
     process = spawn("run", "Summarize", "--json")
     read_until(process, "task.submitted")
@@ -68,8 +68,8 @@ def test_the_first_ctrl_c_requests_a_stop_and_the_second_leaves(spawn, go_live):
 
 
 def test_ctrl_c_in_watch_only_leaves(spawn, cli, go_live):
-    gateway = go_live(backend=(puppet := Puppet()))
-    puppet.emit(ID, *deltas("Half"))
+    gateway = go_live(backend=(scripted := ScriptedBackend()))
+    scripted.emit(ID, *deltas("Half"))
     cli("run", "Summarize", "--detach", "--task-id", ID)
     process = spawn("watch", ID, "--json")
     read_until(process, "content.delta")
@@ -78,10 +78,10 @@ def test_ctrl_c_in_watch_only_leaves(spawn, cli, go_live):
 
 
 def test_leaving_detach_before_the_acceptance_gives_the_id(spawn, go_live):
-    gateway = go_live(backend=(puppet := Puppet()))
+    gateway = go_live(backend=(scripted := ScriptedBackend()))
     gateway.faults.lose_reply("create", times=ALWAYS)
     process = spawn("run", "Summarize", "--detach")
-    (task_id,) = anyio.run(eventually, lambda: list(puppet.requests))
+    (task_id,) = anyio.run(eventually, lambda: list(scripted.tasks))
     process.send_signal(signal.SIGINT)
     out, err = process.communicate()
     assert (process.returncode, out, f"duale-tui watch {task_id}" in err) == (4, "", True)
@@ -106,8 +106,8 @@ def test_under_nohup_a_hang_up_does_nothing(spawn, cli):
 
 
 def test_a_terminal_gets_the_answer_cleaned(spawn, go_live):
-    go_live(backend=(puppet := Puppet()))
-    puppet.emit(ID, completed("a\x1b]0;title\x07b" + PROVENANCE_MARK))
+    go_live(backend=(scripted := ScriptedBackend()))
+    scripted.emit(ID, completed("a\x1b]0;title\x07b" + PROVENANCE_MARK))
     screen, terminal = pty.openpty()
     process = spawn("run", "Answer", "--task-id", ID, stdout=terminal)
     os.close(terminal)

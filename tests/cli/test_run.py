@@ -5,8 +5,8 @@ import pytest
 
 from duale_tui.workspace.scenarios import SCENARIOS
 from tests.gateway.faults import PROVENANCE_MARK
-from tests.gateway.puppet import Puppet, completed, deltas
 from tests.harness.chat.server import refusing, saying
+from tests.scripted import ScriptedBackend, completed, deltas
 
 SUMMARIZE = "Summarize the supplier contract."
 ID = "chosen-task-id"
@@ -46,8 +46,8 @@ def test_json_is_the_request_then_events_then_the_outcome(cli, backend):
     ids=["controls", "newline", "mark"],
 )
 def test_a_pipe_gets_the_answer_exactly_and_stderr_gets_it_cleaned(cli, go_live, text, printed):
-    go_live(backend=(puppet := Puppet()))
-    puppet.emit(ID, *deltas(text[:2], text[2:]), completed(text))
+    go_live(backend=(scripted := ScriptedBackend()))
+    scripted.emit(ID, *deltas(text[:2], text[2:]), completed(text))
     ran = cli("run", "Answer", "--task-id", ID)
     assert ran.out == cli("watch", ID).out == printed
     assert not set(ran.err) & set("\x1b\r\u202e" + PROVENANCE_MARK)
@@ -108,7 +108,7 @@ def test_repeating_a_task_id_starts_no_second_task(cli, go_live):
 
 
 def test_detach_prints_the_id_of_a_task_that_can_be_stopped_and_watched(cli, go_live):
-    go_live(backend=Puppet())
+    go_live(backend=ScriptedBackend())
     detached = cli("run", SUMMARIZE, "--detach", "--deadline", "2m")
     task_id = detached.out.strip()
     assert (detached.status, "five minutes or less" in detached.err) == (0, True)
@@ -128,11 +128,11 @@ def test_a_notice_is_told_once_when_a_task_is_replayed(cli, go_live):
 
 
 def test_every_option_reaches_the_backend(cli, go_live):
-    go_live(backend=(puppet := Puppet()))
+    go_live(backend=(scripted := ScriptedBackend()))
     options = ["--format", "csv", "--priority", "fast", "--routing", '{"target_accuracy": 0.9}']
     deadline = datetime.now().astimezone().replace(microsecond=0) + timedelta(hours=2)
     cli("run", SUMMARIZE, "--detach", "--task-id", ID, "--deadline", deadline.isoformat(), *options)
-    sent = puppet.requests[ID]
+    sent = scripted.tasks[ID]
     assert (sent.response_format, sent.priority, sent.routing_policy.target_accuracy) == ("csv", "fast", 0.9)
     assert (sent.deadline, sent.response_stream) == (deadline, True)
 

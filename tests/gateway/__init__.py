@@ -10,8 +10,8 @@ fixtures into a conftest.py (`from tests.gateway.fixtures import gateway, start_
 
 `gateway` has the offline model, with no delays. `start_gateway(...)`, and `serve_gateway(...)` outside pytest, take
 `model=` (any harness Model), `pace=`, or `backend=` (any Backend, or a function that returns an async context manager
-of one). A model or backend runs on the gateway's loop: reach it with `gateway.call(function, *arguments)`. `Puppet`
-is a Backend whose events the test supplies, from any thread.
+of one). A model or backend runs on the gateway's loop: reach it with `gateway.call(function, *arguments)`.
+`ScriptedBackend` (tests/scripted.py) is a Backend whose events the test supplies, from any thread.
 
     gateway.env                 DUALEAI_TOKEN, DUALEAI_ENDPOINT and SSL_CERT_FILE. The fixtures set only the last
     gateway.connect(clock=)     `open_live`, aimed at this gateway

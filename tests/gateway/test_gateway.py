@@ -13,10 +13,10 @@ from pydantic import SecretStr
 from duale_tui.live.backend import open_live
 from duale_tui.sdk.clock import SystemClock
 from tests.gateway.faults import ProblemReply
-from tests.gateway.puppet import Puppet
 from tests.gateway.schemas import check
 from tests.gateway.server import serve_gateway
 from tests.live.driving import follow, start
+from tests.scripted import ScriptedBackend
 
 CREATE = {
     "type": "create",
@@ -61,10 +61,10 @@ def test_a_body_that_the_vendors_client_sends_is_accepted(operation, body):
 
 
 def test_inner_routes_do_not_exist_outside_the_tunnel():
-    with serve_gateway(backend=(puppet := Puppet())) as gateway:
+    with serve_gateway(backend=(scripted := ScriptedBackend())) as gateway:
         trust = ssl.create_default_context(cafile=gateway.env["SSL_CERT_FILE"])
         assert httpx.post(f"{gateway.endpoint}/v1/hpke/tasks", json=CREATE, verify=trust).status_code == 404
-    assert puppet.requests == {}
+    assert scripted.tasks == {}
 
 
 async def test_run_as_a_program_it_prints_its_variables_and_answers_from_the_sample_library(monkeypatch):

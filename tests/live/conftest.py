@@ -4,18 +4,18 @@ import pytest
 
 from duale_tui.live import following
 from tests.gateway.fixtures import start_gateway  # noqa: F401
-from tests.gateway.puppet import Puppet
 from tests.live.driving import HurriedClock
+from tests.scripted import ScriptedBackend
 
 
 @pytest.fixture
-def puppet():
-    return Puppet()
+def scripted():
+    return ScriptedBackend()
 
 
 @pytest.fixture
-def gateway(start_gateway, puppet):  # noqa: F811
-    return start_gateway(backend=puppet)
+def gateway(start_gateway, scripted):  # noqa: F811
+    return start_gateway(backend=scripted)
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from duale_tui.live.tokens import derive_psk
 from duale_tui.sdk.errors import RefusedError
 from tests.clocks import eventually
 from tests.gateway.faults import ALWAYS
-from tests.gateway.puppet import completed
 from tests.live.driving import follow, start, watching
+from tests.scripted import completed
 
 
 def test_the_vendors_key_derivation_vector():
@@ -32,7 +32,7 @@ async def test_nothing_is_sent_and_no_identity_known_until_the_first_request(liv
     assert (len(gateway.seen("token")), len(gateway.seen("key"))) == (1, 1)
 
 
-async def test_the_token_is_renewed_once_under_an_open_stream(live, gateway, puppet, clock):
+async def test_the_token_is_renewed_once_under_an_open_stream(live, gateway, scripted, clock):
     task = await start(live, deadline=datetime.now(UTC) + timedelta(hours=3))
     async with watching(live, task) as watch:
         await eventually(lambda: gateway.open_streams)
@@ -44,7 +44,7 @@ async def test_the_token_is_renewed_once_under_an_open_stream(live, gateway, pup
         await eventually(lambda: len(gateway.seen("token")) == 2)
         clock.advance(minutes=20)
         await start(live)
-        puppet.emit(task.task_id, completed())
+        scripted.emit(task.task_id, completed())
         await watch.end()
     assert (len(gateway.seen("token")), len(gateway.seen("stream")), watch.connection) == (2, 1, [])
     assert len({seen.body["client_public_key"] for seen in gateway.seen("token")}) == 2
@@ -70,9 +70,9 @@ async def test_a_refused_tunnel_gets_one_new_token_and_key_for_all_callers(live,
     assert [len(gateway.seen(operation)) for operation in ("token", "key", "create")] == [2, 2, 6]
 
 
-async def test_refusals_cause_at_most_one_issuance_a_minute(live, gateway, puppet, clock):
+async def test_refusals_cause_at_most_one_issuance_a_minute(live, gateway, scripted, clock):
     task = await start(live)
-    puppet.emit(task.task_id, completed())
+    scripted.emit(task.task_id, completed())
     gateway.revoke_platform_tokens()
     await start(live)
     gateway.revoke_platform_tokens()

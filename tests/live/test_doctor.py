@@ -10,11 +10,11 @@ async def failures(live):
     return {f.subject: f.detail for f in findings if not f.ok and not f.detail.startswith("Not checked")}
 
 
-async def test_a_healthy_connection_passes_without_a_task(live, gateway, puppet):
+async def test_a_healthy_connection_passes_without_a_task(live, gateway, scripted):
     findings = await live.check()
     assert all(finding.ok for finding in findings)
     assert "agent:reviewer" in findings[2].detail
-    assert (puppet.requests, gateway.seen("stop")) == ({}, [])
+    assert (scripted.tasks, gateway.seen("stop")) == ({}, [])
 
 
 async def test_an_unreachable_endpoint_is_the_only_fault_and_nothing_else_passes(live, gateway):

@@ -10,19 +10,19 @@ from duale_tui.sdk.events import ContentReset
 from tests.clocks import FakeClock, eventually
 from tests.gateway import streams
 from tests.gateway.faults import ALWAYS, CUTS, PROVENANCE_MARK
-from tests.gateway.puppet import completed, deltas
 from tests.live.driving import follow, request, start, watching
+from tests.scripted import completed, deltas
 
 WORDS = deltas(*"abcdefghij")
 
 
 @pytest.fixture
-def finished(gateway, puppet):
+def finished(gateway, scripted):
     """A function that starts a Task which has already said everything, and returns it with its events."""
 
     def submit(*events):
         task, events = request(), [*(events or WORDS), completed()]
-        puppet.emit(task.task_id, *events)
+        scripted.emit(task.task_id, *events)
         gateway.submit(task)
         return task, events
 
@@ -68,26 +68,26 @@ async def test_a_service_that_replays_from_the_start_causes_no_repeat(live, gate
     assert (await follow(live, task)).events == events
 
 
-async def test_a_stream_that_falls_silent_is_opened_again(live, gateway, puppet, monkeypatch):
+async def test_a_stream_that_falls_silent_is_opened_again(live, gateway, scripted, monkeypatch):
     monkeypatch.setattr(session, "STREAM_TIMEOUT", httpx.Timeout(10, read=0.2))
     monkeypatch.setattr(streams, "HEARTBEAT_SECONDS", 60)
     task = await start(live)
     async with watching(live, task) as watch:
         await eventually(lambda: watch.connection)
-        puppet.emit(task.task_id, completed())
+        scripted.emit(task.task_id, completed())
         await watch.end()
     assert "did not answer in time" in next(change.detail for change in watch.of("connection.changed") if change.detail)
 
 
-async def test_an_outage_is_shown_and_what_happened_meanwhile_is_read(gateway, puppet):
+async def test_an_outage_is_shown_and_what_happened_meanwhile_is_read(gateway, scripted):
     clock = FakeClock(datetime.now(UTC))
     async with gateway.connect(clock=clock) as live, watching(live, task := await start(live)) as watch:
-        puppet.emit(task.task_id, *WORDS[:2])
+        scripted.emit(task.task_id, *WORDS[:2])
         await eventually(lambda: len(watch.events) == 2)
         gateway.go_offline()
         await eventually(lambda: len(clock.alarms) == 2)
         assert watch.state.connection.detail.startswith("Cannot reach 127.0.0.1")
-        puppet.emit(task.task_id, *WORDS[2:], outcome := completed())
+        scripted.emit(task.task_id, *WORDS[2:], outcome := completed())
         gateway.come_back()
         clock.advance(seconds=1)
         assert (await watch.end()).events == [*WORDS, outcome]
@@ -137,17 +137,17 @@ async def test_a_late_replay_survives_a_cut(live, gateway, clock, finished):
     assert (await follow(live, task, until=clock.now() - timedelta(days=1))).events == events
 
 
-async def test_waking_from_suspend_takes_one_more_look(live, gateway, puppet, clock, monkeypatch):
+async def test_waking_from_suspend_takes_one_more_look(live, gateway, scripted, clock, monkeypatch):
     task = await start(live)
     with monkeypatch.context() as patch:
         patch.setattr(following, "GRACE_SECONDS", 0)
         async with watching(live, task) as watch:
-            puppet.emit(task.task_id, WORDS[0])
+            scripted.emit(task.task_id, WORDS[0])
             await eventually(lambda: watch.events)
             patch.undo()
             clock.advance(hours=8)
             await eventually(lambda: len(gateway.seen("stream")) == 2)
-            puppet.emit(task.task_id, completed())
+            scripted.emit(task.task_id, completed())
             assert (await watch.end()).state.outcome
 
 
@@ -185,11 +185,11 @@ async def test_a_task_id_cannot_name_another_route(live, gateway, clock):
     assert gateway.seen("tunnel") == []
 
 
-async def test_disordered_deltas_and_a_late_reset_give_the_right_preview(live, gateway, puppet):
+async def test_disordered_deltas_and_a_late_reset_give_the_right_preview(live, gateway, scripted):
     gateway.faults.disorder = True
     task = await start(live)
     newer = deltas(*"wxyz", generation=2)
-    puppet.emit(task.task_id, *WORDS[:4], *newer[:2], ContentReset(generation=2), *newer[2:])
+    scripted.emit(task.task_id, *WORDS[:4], *newer[:2], ContentReset(generation=2), *newer[2:])
     async with watching(live, task) as watch:
         await eventually(lambda: len(watch.events) == 9)
     assert [event.sequence for event in watch.events[:4]] == [1, 0, 3, 2]

@@ -9,8 +9,8 @@ from duale_tui.sdk.errors import RefusedError
 from duale_tui.sdk.events import ToolCallOutcome, ToolUse
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
 from tests.clocks import eventually
-from tests.gateway.puppet import completed
 from tests.live.driving import follow, start
+from tests.scripted import completed
 
 PARAMETERS = {
     "type": "object",
@@ -38,11 +38,11 @@ def test_the_vendors_config_hash_vector():
     assert config_hash(manifest([ECHO])) == "3d71172d6853b2ecfce4e37424da525702b52cb09a987bf0a3be24cd8ec3e00c"
 
 
-async def test_tools_are_registered_once_and_withdrawn_at_close(gateway, puppet, clock):
+async def test_tools_are_registered_once_and_withdrawn_at_close(gateway, scripted, clock):
     async with gateway.connect(clock=clock) as live:
         await live.publish_tools([ECHO, ASK])
         await live.as_identity("agent:reviewer").publish_tools([ASK, ECHO])
-        assert (puppet.tools, gateway.seen("deregistration")) == ([ASK, ECHO], [])
+        assert (scripted.tools, gateway.seen("deregistration")) == ([ASK, ECHO], [])
     bodies = [seen.body for name in ("registration", "heartbeat", "deregistration") for seen in gateway.seen(name)]
     assert [body["agent_id"] for body in bodies] == ["reviewer"] * 3
     assert len({body["process_id"] for body in bodies}) == 1
@@ -78,12 +78,12 @@ async def test_a_retry_reuses_its_publication_id(live, gateway):
     assert first.body == second.body
 
 
-async def test_a_refused_registration_can_be_tried_again(live, gateway, puppet):
+async def test_a_refused_registration_can_be_tried_again(live, gateway, scripted):
     gateway.faults.refuse("registration", 403, "AUTHORIZATION_FAILED")
     with pytest.raises(RefusedError, match="agent:register_tools"):
         await live.publish_tools([ECHO])
     await live.publish_tools([ECHO])
-    assert puppet.tools == [ECHO]
+    assert scripted.tools == [ECHO]
 
 
 async def test_closing_while_offline_raises_nothing(gateway, clock):
@@ -102,11 +102,11 @@ async def test_a_persons_token_needs_an_agent_id(live, gateway):
     assert gateway.seen("registration")[0].body["agent_id"] == "buyer"
 
 
-async def test_a_result_outlasts_a_longer_outage_than_a_submission(live, gateway, puppet, clock):
+async def test_a_result_outlasts_a_longer_outage_than_a_submission(live, gateway, scripted, clock):
     gateway.faults.refuse("tool_results", 503, "SERVICE_UNAVAILABLE", retry_after_seconds=60)
     gateway.faults.lose_reply("tool_results")
     await live.answer_tool_call(TASK, "c1", result := ToolResult(outcome=ToolCallOutcome.SUCCEEDED, output={"n": 1}))
-    assert (puppet.results[TASK, "c1"], len(gateway.seen("tool_results"))) == (result, 3)
+    assert (scripted.results[TASK, "c1"], len(gateway.seen("tool_results"))) == (result, 3)
 
 
 @pytest.mark.parametrize(
@@ -119,17 +119,19 @@ async def test_a_result_outlasts_a_longer_outage_than_a_submission(live, gateway
     ],
     ids=["unsendable values", "long", "object", "unknown"],
 )
-async def test_every_result_is_made_to_fit_the_wire(live, puppet, outcome, output, sent):
+async def test_every_result_is_made_to_fit_the_wire(live, scripted, outcome, output, sent):
     await live.answer_tool_call(TASK, "c1", ToolResult(outcome=outcome, output=output))
-    arrived = puppet.results[TASK, "c1"]
+    arrived = scripted.results[TASK, "c1"]
     assert (arrived.outcome, arrived.output) == ("succeeded" if outcome == "succeeded" else "failed", sent)
 
 
 @pytest.mark.parametrize(("ahead", "heartbeat"), [(25, True), (-300, True), (25, False)])
-async def test_a_tool_deadline_is_read_on_the_servers_clock(gateway, puppet, ahead, heartbeat):
+async def test_a_tool_deadline_is_read_on_the_servers_clock(gateway, scripted, ahead, heartbeat):
     gateway.faults.client_ahead_seconds = ahead
     due = datetime.now(UTC) + timedelta(seconds=10)
-    puppet.emit(TASK, ToolUse(timestamp=due, tool_call_id="call", name="echo", input={}, deadline_at=due), completed())
+    scripted.emit(
+        TASK, ToolUse(timestamp=due, tool_call_id="call", name="echo", input={}, deadline_at=due), completed()
+    )
     async with gateway.connect() as live:
         await live.publish_tools([ECHO] if heartbeat else [])
         use, _ = (await follow(live, await start(live, task_id=TASK))).events

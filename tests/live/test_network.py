@@ -8,8 +8,8 @@ from pydantic import SecretStr
 
 from duale_tui.live.backend import open_live
 from duale_tui.sdk.errors import ProblemError, RefusedError, UsageError
-from tests.gateway.puppet import completed
 from tests.live.driving import follow, start
+from tests.scripted import completed
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ async def proxy(gateway):
 
 
 async def test_https_proxy_carries_the_token_the_tunnel_and_uploads(
-    proxy, live, gateway, puppet, monkeypatch, tmp_path
+    proxy, live, gateway, scripted, monkeypatch, tmp_path
 ):
     monkeypatch.setenv("HTTPS_PROXY", f"http://me:hunter2@{proxy.address}")
     gateway.faults.lose_reply("token")
@@ -47,7 +47,7 @@ async def test_https_proxy_carries_the_token_the_tunnel_and_uploads(
     (file := tmp_path / "plan.md").write_text("A plan")
     await live.upload("some-task-id", file, print)
     task = await start(live)
-    puppet.emit(task.task_id, completed())
+    scripted.emit(task.task_id, completed())
     assert (await follow(live, task)).state.outcome
     assert len(proxy.requests) >= 4, "each dropped connection is made again through the proxy"
     for connect in proxy.requests:

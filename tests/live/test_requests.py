@@ -6,8 +6,8 @@ from duale_tui.sdk.errors import RefusedError, UnconfirmedError
 from duale_tui.sdk.requests import RoutingPolicy, SchemaFormat
 from tests.clocks import eventually
 from tests.gateway.faults import ALWAYS
-from tests.gateway.puppet import completed, deltas
 from tests.live.driving import follow, request, start, watching
+from tests.scripted import completed, deltas
 
 
 async def test_a_plain_request_sends_only_what_is_required(live, gateway):
@@ -22,7 +22,7 @@ async def test_a_plain_request_sends_only_what_is_required(live, gateway):
     }
 
 
-async def test_every_option_of_a_continuation_arrives(live, puppet):
+async def test_every_option_of_a_continuation_arrives(live, scripted):
     parent = await start(live)
     task = await start(
         live,
@@ -34,7 +34,7 @@ async def test_every_option_of_a_continuation_arrives(live, puppet):
         ),
         response_stream=False,
     )
-    assert puppet.requests[task.task_id] == task
+    assert scripted.tasks[task.task_id] == task
 
 
 async def test_a_scenario_is_refused_before_anything_is_sent(live, gateway):
@@ -58,14 +58,14 @@ async def test_a_stop_whose_reply_was_lost_is_sent_again(live, gateway):
     assert (await follow(live, task)).state.outcome.reason == "Enough"
 
 
-async def test_an_ignored_stop_claims_nothing(live, gateway, puppet):
+async def test_an_ignored_stop_claims_nothing(live, gateway, scripted):
     gateway.faults.ignore_stops = True
     task = await start(live)
     async with watching(live, task) as watch:
         await live.stop(task.task_id, "Enough")
-        puppet.emit(task.task_id, *deltas("Still here"))
+        scripted.emit(task.task_id, *deltas("Still here"))
         await eventually(lambda: watch.events)
-        puppet.emit(task.task_id, completed())
+        scripted.emit(task.task_id, completed())
         assert (await watch.end()).state.answer == "Done."
 
 

@@ -6,8 +6,8 @@ from pydantic import SecretStr
 
 from duale_tui.sdk.errors import DualeError
 from tests.gateway.faults import ALWAYS
-from tests.gateway.puppet import completed
 from tests.live.driving import follow, start
+from tests.scripted import completed
 
 
 def chain(error):
@@ -39,13 +39,13 @@ def file(tmp_path):
     return path
 
 
-async def test_a_whole_session_logs_and_reports_no_secret(live, gateway, puppet, file, caplog):
+async def test_a_whole_session_logs_and_reports_no_secret(live, gateway, scripted, file, caplog):
     caplog.set_level(logging.DEBUG)
     lines = []
     task = await start(live)
     attachment = await live.upload(task.task_id, file, lines.append)
     gateway.revoke_platform_tokens()
-    puppet.emit(task.task_id, completed())
+    scripted.emit(task.task_id, completed())
     watch = await follow(live, task)
     shown = [caplog.text, lines, attachment, watch.envelopes, await live.check(), live.summary(), live.origin]
     credentials = live._session.credentials

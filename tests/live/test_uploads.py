@@ -18,23 +18,23 @@ def file(tmp_path):
     return path
 
 
-async def test_a_file_arrives_whole_in_its_tasks_library_with_progress(live, gateway, puppet, file):
+async def test_a_file_arrives_whole_in_its_tasks_library_with_progress(live, gateway, scripted, file):
     lines = []
     attachment = await live.upload(TASK, file, lines.append)
     await start(live, task_id=TASK, attachments=[attachment])
-    assert puppet.files[TASK, "plan.pdf"] == file.read_bytes()
+    assert scripted.files[TASK, "plan.pdf"] == file.read_bytes()
     assert gateway.seen("library")[0].body == {"path": f"agent/reviewer/task/{TASK}"}
     assert len(gateway.seen("part")) == 3
     assert lines[0] == "Uploading plan.pdf, 0%"
     assert lines[-3:] == ["Uploading plan.pdf, 100%", "Ingesting plan.pdf", "Ingesting plan.pdf, 50%"]
 
 
-async def test_each_step_is_retried(live, gateway, puppet, file):
+async def test_each_step_is_retried(live, gateway, scripted, file):
     for operation in ("library", "upload", "part", "document", "poll"):
         gateway.faults.lose_reply(operation)
     gateway.faults.bare_status("part", 503)
     await live.upload(TASK, file, print)
-    assert puppet.files[TASK, "plan.pdf"] == file.read_bytes()
+    assert scripted.files[TASK, "plan.pdf"] == file.read_bytes()
 
 
 @pytest.mark.parametrize(

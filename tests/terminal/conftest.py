@@ -2,7 +2,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from tests.live.conftest import gateway, puppet, start_gateway  # noqa: F401
+from tests.live.conftest import gateway, scripted, start_gateway  # noqa: F401
 from tests.terminal.terminal import ENTER, Terminal
 
 
@@ -20,13 +20,13 @@ def launch(tmp_path):
 
 
 @pytest.fixture
-def submit(puppet):  # noqa: F811
+def submit(scripted):  # noqa: F811
     """A function that types the rest of a draft, sends it, and returns its Task ID once it has a pane."""
 
     def send(terminal, keys):
-        earlier = set(puppet.requests)
+        earlier = set(scripted.tasks)
         terminal.send(keys + ENTER)
-        [task_id] = terminal.until(lambda: set(puppet.requests) - earlier)
+        [task_id] = terminal.until(lambda: set(scripted.tasks) - earlier)
         terminal.see(task_id[:8], "Running")
         return task_id
 

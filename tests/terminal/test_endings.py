@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.gateway.puppet import completed, deltas
+from tests.scripted import completed, deltas
 from tests.terminal.records import outcomes, preferences
 from tests.terminal.terminal import ENTER, ctrl
 
@@ -65,20 +65,20 @@ def test_an_internal_error_names_the_log_and_shows_no_local_variables(running, t
     assert outcomes(tmp_path / "data") == ["stopped"]
 
 
-def test_after_a_kill_a_live_task_is_re_attached_and_the_draft_is_back(launch, gateway, puppet, submit, tmp_path):
+def test_after_a_kill_a_live_task_is_re_attached_and_the_draft_is_back(launch, gateway, scripted, submit, tmp_path):
     terminal = launch(env=gateway.env)
     task_id = submit(terminal, "Count the stock")
-    puppet.emit(task_id, *deltas("Before. "))
+    scripted.emit(task_id, *deltas("Before. "))
     terminal.send("half a thought")
     terminal.see("Before.")
     terminal.until(lambda: "half a thought" in preferences(tmp_path / "data").get("draft", ""))
     terminal.process.kill()
     assert terminal.exit_status() == -signal.SIGKILL
-    puppet.emit(task_id, *deltas("Meanwhile. ", start=1))
+    scripted.emit(task_id, *deltas("Meanwhile. ", start=1))
 
     terminal = launch(env=gateway.env)
     terminal.see("1 Count the stock", "Running", "Before. Meanwhile.", "Branch from 1")
     assert terminal.draft == ["half a thought"]
-    puppet.emit(task_id, completed("Forty boxes."))
+    scripted.emit(task_id, completed("Forty boxes."))
     terminal.see("Completed", "Forty boxes.")
     assert len(gateway.seen("create")) == 1

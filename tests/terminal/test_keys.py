@@ -1,24 +1,24 @@
 """Keys as terminals really send them. Starting the app is the costly part, so each test covers several cases."""
 
-from tests.gateway.puppet import completed, deltas
+from tests.scripted import completed, deltas
 from tests.terminal.records import outcomes
 from tests.terminal.terminal import ENTER, ESC, F2, ctrl
 
 IN_A_PANE = "b Branch"
 
 
-def test_pasted_lines_and_ctrl_j_make_one_instruction_and_one_ctrl_c_does_not_quit(launch, gateway, puppet, submit):
+def test_pasted_lines_and_ctrl_j_make_one_instruction_and_one_ctrl_c_does_not_quit(launch, gateway, scripted, submit):
     terminal = launch(env=gateway.env)
     terminal.send(f"{ESC}[200~a\r\nb\r\nc{ESC}[201~")
     terminal.until(lambda: terminal.draft == ["a", "b", "c"])
     terminal.send(ctrl("j") + "d")
     terminal.until(lambda: terminal.draft == ["a", "b", "c", "d"])
     task_id = submit(terminal, "")
-    assert [request.instruction for request in puppet.requests.values()] == ["a\nb\nc\nd"]
+    assert [request.instruction for request in scripted.tasks.values()] == ["a\nb\nc\nd"]
 
     terminal.send(ctrl("c"))
     terminal.see("Nothing was stopped")
-    puppet.emit(task_id, completed("Still here."))
+    scripted.emit(task_id, completed("Still here."))
     terminal.see("Still here.")
     assert not gateway.seen("stop")
 
@@ -27,7 +27,7 @@ def test_pasted_lines_and_ctrl_j_make_one_instruction_and_one_ctrl_c_does_not_qu
     assert terminal.left_changed == []
 
 
-def test_keys_that_miss_their_mark_stop_send_and_forget_nothing(launch, gateway, puppet, submit):
+def test_keys_that_miss_their_mark_stop_send_and_forget_nothing(launch, gateway, scripted, submit):
     terminal = launch(env=gateway.env)
     task_id = submit(terminal, "Count the stock")
 
@@ -40,7 +40,7 @@ def test_keys_that_miss_their_mark_stop_send_and_forget_nothing(launch, gateway,
         terminal.until(lambda: terminal.draft == [draft])
 
     type_into_the_pane("one")
-    puppet.emit(task_id, completed("Forty boxes."))
+    scripted.emit(task_id, completed("Forty boxes."))
     terminal.see("Completed", "Forty boxes.")
     type_into_the_pane("two")
 
@@ -49,11 +49,11 @@ def test_keys_that_miss_their_mark_stop_send_and_forget_nothing(launch, gateway,
     terminal.send(ctrl("g") + "1")
     terminal.see(IN_A_PANE, "┏━ 1 Count the stock", "Forty boxes.")
     assert terminal.draft[0].startswith("two")
-    assert list(puppet.requests) == [task_id]
+    assert list(scripted.tasks) == [task_id]
     assert not gateway.seen("stop")
 
 
-def test_the_editor_has_the_terminal_to_itself_while_a_task_streams(launch, gateway, puppet, submit, tmp_path):
+def test_the_editor_has_the_terminal_to_itself_while_a_task_streams(launch, gateway, scripted, submit, tmp_path):
     editor = tmp_path / "editor"
     editor.write_text(
         '#!/bin/sh\nprintf "<editing %s>" "$(cat "$1")"\nread -r line\necho "$line" > "$1"\nprintf "</>"\n'
@@ -61,13 +61,13 @@ def test_the_editor_has_the_terminal_to_itself_while_a_task_streams(launch, gate
     editor.chmod(0o700)
     terminal = launch(env=gateway.env | {"EDITOR": str(editor)})
     task_id = submit(terminal, "Count the stock")
-    puppet.emit(task_id, *deltas("Before. "))
+    scripted.emit(task_id, *deltas("Before. "))
     terminal.see("Before.")
 
     terminal.send("rough" + F2)
     terminal.until(lambda: b"<editing rough>" in terminal.output)
     assert terminal.left_changed == []
-    puppet.emit(task_id, *deltas("During. ", start=1), completed("Before. During. After."))
+    scripted.emit(task_id, *deltas("During. ", start=1), completed("Before. During. After."))
     terminal.until(lambda: outcomes(tmp_path / "data") == ["completed"])
     terminal.send("polished" + ENTER)
 

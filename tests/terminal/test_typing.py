@@ -3,7 +3,7 @@
 from tests.terminal.terminal import ENTER, ESC, ctrl
 
 
-def test_what_is_typed_arrives_and_no_input_ends_the_app(launch, gateway, puppet, submit, tmp_path):
+def test_what_is_typed_arrives_and_no_input_ends_the_app(launch, gateway, scripted, submit, tmp_path):
     (tmp_path / "my notes.txt").write_text("Notes")
     terminal = launch(env=gateway.env)
     assert b"\x1b[>29u" in terminal.output
@@ -20,10 +20,10 @@ def test_what_is_typed_arrives_and_no_input_ends_the_app(launch, gateway, puppet
     terminal.send("a\u200cb" + ctrl("e") + "one\rtwo\rthree")
     terminal.see("three")
     task_id = submit(terminal, "")
-    assert [request.instruction for request in puppet.requests.values()] == ["请总结合同\ufffd!a\u200cbone\ntwo\nthree"]
+    assert [request.instruction for request in scripted.tasks.values()] == ["请总结合同\ufffd!a\u200cbone\ntwo\nthree"]
 
     terminal.send(ctrl("g") + "ls" + ENTER)
     terminal.see("looked like typing")
     terminal.send(ctrl("n") + f"{tmp_path}/my\\ notes.txt ")
     terminal.see("1 attachment")
-    assert (list(puppet.requests), gateway.seen("stop")) == ([task_id], [])
+    assert (list(scripted.tasks), gateway.seen("stop")) == ([task_id], [])
