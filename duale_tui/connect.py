@@ -270,21 +270,24 @@ async def open_session(
     tools: Sequence["SdkTool"] = (),
 ) -> AsyncIterator[Workspace]:
     """An `attended` session has a person to approve Tool Calls. One not `recorded` leaves the journal alone."""
-    clock, approvals = clock or SystemClock(), Approvals()
-    approve = approvals.ask if attended else None
-    async with (
-        open_journal(settings.data_dir if recorded else None) as journal,
-        open_backends(settings, clock, tools=tools, approve=approve, index_at_once=attended) as backends,
-        open_workspace(
-            journal,
-            backends.open,
-            home=settings.origin(),
-            clock=clock,
-            max_running=settings.max_running,
-            approvals=approvals,
-        ) as workspace,
-    ):
-        yield workspace
+    clock = clock or SystemClock()
+    async with open_journal(settings.data_dir if recorded else None) as journal:
+        approvals = Approvals(journal)
+        approve = approvals.ask if attended else None
+        async with (
+            open_backends(settings, clock, tools=tools, approve=approve, index_at_once=attended) as backends,
+            open_workspace(
+                journal,
+                backends.open,
+                home=settings.origin(),
+                clock=clock,
+                max_running=settings.max_running,
+                approvals=approvals,
+                open_library=backends.library,
+                serves_tools=backends.serves_tools,
+            ) as workspace,
+        ):
+            yield workspace
 
 
 @asynccontextmanager

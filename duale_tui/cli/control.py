@@ -1,7 +1,7 @@
 """`duale-tui watch` and `stop`. Both work even when the journal cannot be opened."""
 
 from argparse import Namespace
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from duale_tui.cli import console
@@ -46,7 +46,7 @@ async def stop(arguments: Namespace, settings: Settings) -> Exit:
 
 
 @asynccontextmanager
-async def _open_task(prefix: str, settings: Settings) -> AsyncIterator[tuple[Workspace, TaskState, list[Envelope]]]:
+async def _open_task(prefix: str, settings: Settings) -> AsyncIterator[tuple[Workspace, TaskState, Iterable[Envelope]]]:
     async with AsyncExitStack() as session:
         try:
             workspace = await session.enter_async_context(open_session(settings))

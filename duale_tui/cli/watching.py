@@ -1,7 +1,7 @@
 """Following one Task without the app, until its outcome or until the user leaves."""
 
 import signal
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable
 from contextlib import AbstractContextManager
 
 import anyio
@@ -40,7 +40,7 @@ class HeadlessWatcher:
         self._begun = False
         self._output_fault: OutputError | None = None
 
-    async def watch(self, signals: AsyncIterator[int], *, stops: bool, earlier: Sequence[Envelope] = ()) -> Exit:
+    async def watch(self, signals: AsyncIterator[int], *, stops: bool, earlier: Iterable[Envelope] = ()) -> Exit:
         """Report the Task to its end. If `stops`, the first Ctrl+C requests a Stop rather than leaving."""
         workspace, state = self._workspace, self._state
         for envelope in earlier:

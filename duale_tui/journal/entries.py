@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId
-from duale_tui.sdk.state import Status
+from duale_tui.sdk.state import Status, TaskState
 
 Ending: TypeAlias = Literal["completed", "failed", "stopped", "not_sent"]
 
@@ -44,15 +44,33 @@ class Entry:
     ending: Ending | None
     unread: bool
     instruction: str
-    """Cut to `TITLE_LENGTH`, unless it was read whole. Empty for a Task that another program started."""
+    """The user's own words, cut to `TITLE_LENGTH` unless read whole. Empty for a Task that another program started."""
     is_reply: bool = False
     name: str | None = None
     """What the user renamed it to."""
     starred: bool = False
+    table_id: int | None = None
+    """The table whose cell it answers."""
 
     @property
     def title(self) -> str:
         return self.name or self.instruction or f"Task {self.task_id} (started elsewhere)"
+
+    @property
+    def has_outcome(self) -> bool:
+        return self.ending not in (None, "not_sent")
+
+    @property
+    def recorded_status(self) -> Status:
+        """Its status for a reader who is not following it, as `list` and an export are not."""
+        return ENDING_STATUS[self.ending] if self.ending else Status.OUTCOME_NOT_SEEN
+
+    def update_from(self, state: TaskState) -> None:
+        """Bring the row in line with the Task's state. The journal and the open list both do it through here."""
+        ending = ENDINGS[state.outcome.type] if state.outcome else "not_sent" if state.ended else None
+        if ending != self.ending and not self.has_outcome:
+            self.ending, self.unread = ending, ending is not None and self.table_id is None
+        self.origin, self.submitted_at = state.origin, state.submitted_at
 
     def as_json(self) -> dict[str, object]:
         """The fields that `list --json` prints and an export repeats."""
@@ -63,8 +81,11 @@ class Entry:
             "identity": self.origin.identity,
             "submitted_at": self.submitted_at.isoformat(),
             "instruction": self.instruction,
-            "outcome": None if self.ending == "not_sent" else self.ending,
+            "outcome": self.ending if self.has_outcome else None,
             "not_sent": self.ending == "not_sent",
+            "reply": self.is_reply,
+            "name": self.name,
+            "starred": self.starred,
         }
 
 
@@ -73,7 +94,7 @@ class Match(NamedTuple):
 
     entry: Entry
     excerpt: str = ""
-    """One line of its title, instruction or answer, round the matching words."""
+    """One line of its ID, name, instruction or answer, round the matching words."""
     marks: tuple[tuple[int, int], ...] = ()
     """Where in the excerpt each matching word starts and ends."""
 
@@ -82,10 +103,10 @@ def select_entries(db: sqlite3.Connection, clause: str, *parameters: object, who
     instruction = "instruction" if whole else f"substr(instruction, 1, {TITLE_LENGTH})"
     rows = db.execute(
         "SELECT number, task_id, parent_task_id, chain_id, origin, submitted_at, owner_id, answer_format, ending,"
-        f" unread, {instruction} FROM tasks {clause}",
+        f" unread, {instruction}, is_reply, name, starred, table_id FROM tasks {clause}",
         parameters,
     )
-    # The columns are in the order of the fields. Naming each would double the time that a long list takes.
+    # The columns are in the order of the fields. Reading them by name would double the time that a long list takes.
     return [
         Entry(
             number,
@@ -99,8 +120,12 @@ def select_entries(db: sqlite3.Connection, clause: str, *parameters: object, who
             end,
             bool(unread),
             text,
+            bool(reply),
+            name,
+            bool(star),
+            table,
         )
-        for number, task_id, parent, chain, origin, at, owner, form, end, unread, text in rows
+        for number, task_id, parent, chain, origin, at, owner, form, end, unread, text, reply, name, star, table in rows
     ]
 
 

@@ -3,6 +3,7 @@
 import json
 import logging
 import sqlite3
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
@@ -12,15 +13,16 @@ from typing import TypeVar
 
 import anyio
 
-from duale_tui.journal import reads, writes
-from duale_tui.journal.entries import ENDINGS, Entry, select_entries
+from duale_tui.journal import reads, search, sharing, writes
+from duale_tui.journal.entries import ENDINGS, Entry, Match, select_entries
+from duale_tui.journal.previews import DELTA_CLASSES
 from duale_tui.journal.schema import MIGRATIONS
-from duale_tui.journal.words import match_expression
 from duale_tui.sdk.concurrency import Signal, background_tasks
 from duale_tui.sdk.errors import StorageError
-from duale_tui.sdk.events import ContentDelta, Envelope
+from duale_tui.sdk.events import Envelope
 from duale_tui.sdk.requests import TaskId, TaskRequest
 from duale_tui.sdk.state import TaskState
+from duale_tui.sdk.tools import ApprovalRequest
 from duale_tui.storage.database import Database, open_database
 from duale_tui.storage.owners import Owner, hold_owner_lock
 
@@ -35,6 +37,8 @@ CROWDED_BATCH = 400
 RETRY_SECONDS = 2.0
 MAX_UNWRITTEN = 200_000
 """While writes fail, previews are dropped past this many waiting events. Outcomes and traces are kept."""
+PACK_EVERY = 2000
+"""A running Task's deltas are packed each time that it has had this many events."""
 
 
 class Journal:
@@ -44,12 +48,27 @@ class Journal:
         """Why the last batch could not be written. It is tried again until it is."""
         self._database = database
         self._unwritten: list[Envelope] = []
+        self._since_packing: Counter[TaskId] = Counter()
         self._noted = Signal()
         self._flushing = anyio.Lock()
 
-    async def add(self, state: TaskState, files: Sequence[Path] = ()) -> Entry | None:
+    @property
+    def unwritable(self) -> StorageError | None:
+        """Why nothing can be recorded, if that was plain when the journal was opened."""
+        return self._database.unwritable or self.owner.fault
+
+    async def add(
+        self,
+        state: TaskState,
+        options: reads.SendOptions | None = None,
+        is_reply: bool = False,
+        table_id: int | None = None,
+    ) -> Entry | None:
         """Record a Task durably, and return its entry; None if it is already there. With a request it is claimed."""
-        return await self._database.write(partial(writes.add_task, state=state, files=files, owner=self.owner))
+        sending = options or reads.SendOptions()
+        return await self._database.write(
+            lambda db: writes.add_task(db, state, sending, is_reply, table_id, self.owner)
+        )
 
     async def claim(self, task_id: TaskId) -> bool:
         """Become the one process that may send a Task or call it Not sent, unless another is or it was accepted."""
@@ -80,7 +99,7 @@ class Journal:
         earlier_fault = self.fault
         with anyio.CancelScope(shield=True):
             async with self._flushing:
-                # Those who queued behind a failure share it, or each in turn would wait out a locked file.
+                # If the write ahead of this one has just failed, do not wait for the same locked file again.
                 if self.fault and self.fault is not earlier_fault:
                     raise StorageError(str(self.fault))
                 batch, self._unwritten = self._unwritten, []
@@ -88,13 +107,14 @@ class Journal:
                     return
                 # A backend can repeat its deltas and trace events after a power cut. The rest has to be on the disk.
                 durable = any(each.cursor is None or each.event.type in ENDINGS for each in batch)
+                to_pack = self._due_for_packing(batch)
                 try:
                     await self._database.write(
-                        partial(writes.add_events, batch=batch, writer_id=self.owner.name), durable=durable
+                        lambda db: writes.add_events(db, batch, to_pack, self.owner.name), durable=durable
                     )
                 except StorageError as error:
                     if len(batch) > MAX_UNWRITTEN:
-                        batch = [each for each in batch if not isinstance(each.event, ContentDelta)]
+                        batch = [each for each in batch if type(each.event) not in DELTA_CLASSES]
                     if self.fault is None:
                         logger.warning("%s", error)
                     self._unwritten[:0], self.fault = batch, error
@@ -111,29 +131,61 @@ class Journal:
         return await self._entries("WHERE task_id BETWEEN ?1 AND ?1 || '~' ORDER BY task_id LIMIT 5", prefix)
 
     async def not_ended(self) -> list[Entry]:
+        """Return every Task that has no ending, the cells of tables included, oldest first."""
         return await self._entries("WHERE ending IS NULL ORDER BY number")
+
+    async def listed_among(self, task_ids: Sequence[TaskId]) -> list[TaskId]:
+        """Return those that are rows of the Task list, and not cells of a table."""
+        clause = "WHERE task_id IN (SELECT value FROM json_each(?)) AND +table_id IS NULL ORDER BY number"
+        return [entry.task_id for entry in await self._entries(clause, json.dumps(task_ids))] if task_ids else []
 
     async def chains_of(self, task_ids: Sequence[TaskId]) -> list[Entry]:
         """Return these Tasks with all their relatives, oldest first."""
         chains = "SELECT chain_id FROM tasks WHERE task_id IN (SELECT value FROM json_each(?))"
         return await self._entries(f"WHERE chain_id IN ({chains}) ORDER BY number", json.dumps(task_ids))
 
-    async def newest(self, limit: int = -1, *, before: int | None = None, whole: bool = False) -> list[Entry]:
-        clause = "WHERE number < coalesce(?, 9e18) ORDER BY number DESC LIMIT ?"
+    async def conversation(self, task_id: TaskId) -> list[Entry]:
+        """Return the Tasks that this one replies to, directly or not, from the first question to itself."""
+        clause = """WHERE number IN (
+            WITH RECURSIVE turns (number, parent, is_reply) AS (
+                SELECT number, parent_task_id, is_reply FROM tasks WHERE task_id = ?
+                UNION SELECT tasks.number, parent_task_id, tasks.is_reply FROM turns JOIN tasks ON task_id = parent
+                WHERE turns.is_reply
+            ) SELECT number FROM turns
+        ) ORDER BY number"""
+        return await self._entries(clause, task_id)
+
+    async def newest(
+        self,
+        limit: int = -1,
+        *,
+        before: int | None = None,
+        whole: bool = False,
+        starred: bool = False,
+        running: bool = False,
+    ) -> list[Entry]:
+        """Return rows of the Task list, newest first. The cells of tables are left out unless they are starred."""
+        which = ("starred" if starred else "table_id IS NULL") + (" AND ending IS NULL" if running else "")
+        clause = f"WHERE number < coalesce(?, 9e18) AND {which} ORDER BY number DESC LIMIT ?"
         return await self._entries(clause, before, limit, whole=whole)
 
     async def search(
         self, query: str, limit: int = -1, *, unfinished: bool = False, whole: bool = False
-    ) -> list[Entry]:
-        """Return the Tasks whose instruction or answer has every word of `query`, newest first."""
-        if (expression := match_expression(query, unfinished=unfinished)) is None:
-            return []
-        matches = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY rowid DESC LIMIT ?"
-        clause = f"WHERE number IN ({matches}) ORDER BY number DESC"
-        return await self._entries(clause, expression, limit, whole=whole)
+    ) -> list[Match]:
+        """Find Tasks by ID, or by words of a name, instruction or answer. An `unfinished` last word is a prefix."""
+        return await self._read(lambda db: search.search(db, query, limit, unfinished=unfinished, whole=whole))
 
     async def mark_read(self, task_id: TaskId) -> None:
-        await self._change("UPDATE tasks SET unread = 0 WHERE task_id = ?", task_id)
+        await self._edit("unread = 0", "unread AND task_id = ?", task_id)
+
+    async def mark_all_read(self) -> None:
+        await self._edit("unread = 0", "unread")
+
+    async def star(self, task_id: TaskId, starred: bool) -> None:
+        await self._edit("starred = ?", "task_id = ?", starred, task_id)
+
+    async def rename(self, task_id: TaskId, name: str | None) -> None:
+        await self._database.write(partial(writes.rename, task_id=task_id, name=name))
 
     async def erase(self, task_ids: Sequence[TaskId]) -> None:
         await self._database.erase(partial(writes.erase_tasks, task_ids=task_ids))
@@ -151,11 +203,44 @@ class Journal:
         if await self._database.write(lambda db: db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
             raise StorageError(f"{self._database.path} is damaged. Export what you need, then move it away.")
 
-    async def position(self) -> reads.Position:
-        return await self._database.read(reads.position)
+    async def changes(self, since: sharing.Position | None) -> sharing.JournalChanges:
+        return await self._read(partial(sharing.changes, since=since, owner=self.owner))
 
-    async def news(self, since: reads.Position) -> reads.News | None:
-        return await self._read(partial(reads.news, since=since, reader_id=self.owner.name))
+    async def take_drafts(self) -> list[str]:
+        """Return the drafts that closed windows left, the last saved first. They become this window's."""
+        left = await self._read(partial(sharing.left_drafts, owner=self.owner))
+        if left:
+            with suppress(StorageError):  # then they are only read, and stay where they are
+                return await self._database.write(partial(sharing.take_drafts, owner=self.owner), durable=False)
+        return [text for texts in left.values() for text in texts]
+
+    async def keep_drafts(self, texts: Sequence[str]) -> None:
+        await self._database.write(partial(sharing.keep_drafts, texts=texts, owner=self.owner), durable=False)
+
+    async def post_approval(self, request: ApprovalRequest) -> None:
+        await self._database.write(partial(sharing.post_approval, request=request, owner=self.owner), durable=False)
+
+    async def answer_approval(self, request: ApprovalRequest, approved: bool) -> bool | None:
+        """Return whether this was the first answer, or None if no running process has the call posted."""
+        answer = partial(sharing.answer_approval, request=request, approved=approved, owner=self.owner)
+        return await self._database.write(answer, durable=False)
+
+    async def remove_approval(self, request: ApprovalRequest) -> None:
+        await self._database.write(partial(sharing.remove_approval, request=request), durable=False)
+
+    async def enter_background(self, now: datetime) -> None:
+        await self._database.write(partial(sharing.enter_background, now=now, owner=self.owner), durable=False)
+
+    def _due_for_packing(self, batch: Sequence[Envelope]) -> list[TaskId]:
+        counts = self._since_packing
+        counts.update(each.task_id for each in batch)
+        due = [task_id for task_id, count in counts.items() if count >= PACK_EVERY]
+        for task_id in (*due, *(each.task_id for each in batch if each.event.type in ENDINGS)):
+            del counts[task_id]
+        return due
+
+    async def _edit(self, assignment: str, condition: str, *values: object) -> None:
+        await self._database.write(lambda db: writes.edit(db, assignment, condition, *values), durable=False)
 
     async def _entries(self, clause: str, *parameters: object, whole: bool = False) -> list[Entry]:
         return await self._read(lambda db: select_entries(db, clause, *parameters, whole=whole))

@@ -1,91 +1,96 @@
-"""The journal's queries, each a function of a connection inside one transaction."""
+"""Reading one Task back whole."""
 
 import json
 import sqlite3
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import ValidationError
-
 from duale_tui.journal.entries import Entry, select_entries
-from duale_tui.sdk.events import Envelope, Event, Notice, parse_event
+from duale_tui.journal.previews import PACKED, PackedDeltas, preview_of, read_packed
+from duale_tui.sdk.events import Delta, Envelope, Notice, parse_event
+from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.requests import TaskId, TaskRequest
 from duale_tui.sdk.state import TaskState
+
+
+@dataclass(frozen=True, slots=True)
+class SendOptions:
+    """What sending a request needs besides the request. It is kept in case the request has to be sent again."""
+
+    files: tuple[Path, ...] = ()
+    descriptions: Mapping[Path, str] = field(default_factory=dict)
+    deadline_after_queue: bool = False
+    """Whether the time that it waits in the queue is added to its deadline."""
 
 
 class StoredTask(NamedTuple):
     entry: Entry
     request: TaskRequest | None
-    files: list[Path]
-    """What the user attached, for a request that has to be sent again."""
-    envelopes: list[Envelope]
+    options: SendOptions
+    rows: list[Envelope | PackedDeltas]
     state: TaskState
 
+    @property
+    def files(self) -> list[Path]:
+        return list(self.options.files)
 
-class Position(NamedTuple):
-    """How far a reader has caught up with other processes."""
+    @property
+    def words(self) -> str | None:
+        """The whole instruction as the user gave it, without the answer that a reply carries."""
+        if self.request is None:
+            return None
+        return read_reply(self.request.instruction).words if self.entry.is_reply else self.request.instruction
 
-    task: int
-    event: int
-    erasures: int
-
-
-class News(NamedTuple):
-    position: Position
-    entries: list[Entry]
-    observations: list[Envelope]
-    """Other processes' local events, such as a Stop that they requested. No backend repeats those."""
-    remaining: set[TaskId] | None
-    """Every Task that is left, if any was forgotten."""
+    @property
+    def envelopes(self) -> Iterator[Envelope]:
+        """Its events in order. They are unpacked as they are read, since a long preview has very many."""
+        seen = TaskState(self.entry.task_id, self.entry.origin, self.entry.submitted_at)
+        for row in self.rows:
+            for envelope in row.envelopes() if isinstance(row, PackedDeltas) else [row]:
+                # A second process can record a delta again after the first has packed it.
+                event = envelope.event
+                if not isinstance(event, Delta) or preview_of(seen, type(event)).add(
+                    event.generation, event.sequence, event.delta
+                ):
+                    yield envelope
 
 
 def stored_task(db: sqlite3.Connection, task_id: TaskId) -> StoredTask | None:
     if not (found := select_entries(db, "WHERE task_id = ?", task_id)):
         return None
-    entry = found[0]
-    sent = db.execute("SELECT request, files FROM requests WHERE task = ?", (entry.number,)).fetchone()
-    request = TaskRequest.model_validate_json(sent["request"]) if sent else None
-    rows = db.execute("SELECT cursor, received_at, data FROM events WHERE task = ? ORDER BY id", (entry.number,))
-    envelopes = [_envelope(task_id, row) for row in rows]
+    entry, request, options = found[0], None, SendOptions()
+    if sent := db.execute("SELECT * FROM requests WHERE task = ?", (entry.number,)).fetchone():
+        request = TaskRequest.model_validate_json(sent["request"])
+        options = SendOptions(
+            tuple(map(Path, json.loads(sent["files"]))),
+            {Path(file): text for file, text in json.loads(sent["descriptions"]).items()},
+            bool(sent["deadline_after_queue"]),
+        )
+    stored = db.execute("SELECT cursor, received_at, type, data FROM events WHERE task = ? ORDER BY id", [entry.number])
+    rows = [_packed(task_id, row) if row["type"] == PACKED else read_envelope(task_id, row) for row in stored]
     state = TaskState(task_id, entry.origin, entry.submitted_at, request)
-    for envelope in envelopes:
-        state.apply(envelope)
-    return StoredTask(entry, request, [*map(Path, json.loads(sent["files"]))] if sent else [], envelopes, state)
+    for row in rows:
+        if isinstance(row, PackedDeltas):
+            row.apply_to(state)
+        else:
+            state.apply(row)
+    return StoredTask(entry, request, options, rows, state)
 
 
-def position(db: sqlite3.Connection) -> Position:
-    return Position(
-        *db.execute(
-            """
-            SELECT coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'tasks'), 0),
-                coalesce((SELECT max(id) FROM events WHERE cursor IS NULL), 0),
-                coalesce((SELECT value + 0 FROM preferences WHERE name = 'erasures'), 0)
-            """
-        ).fetchone()
-    )
-
-
-def news(db: sqlite3.Connection, since: Position, reader_id: str) -> News | None:
-    if (now := position(db)) == since:
-        return None
-    observed = db.execute(
-        "SELECT task_id, cursor, received_at, data FROM events JOIN tasks ON number = task"
-        " WHERE cursor IS NULL AND id > ? AND writer_id != ? ORDER BY id",
-        (since.event, reader_id),
-    )
-    return News(
-        now,
-        select_entries(db, "WHERE number > ? AND owner_id IS NOT ? ORDER BY number", since.task, reader_id),
-        [_envelope(row["task_id"], row) for row in observed],
-        {row[0] for row in db.execute("SELECT task_id FROM tasks")} if now.erasures != since.erasures else None,
-    )
-
-
-def _envelope(task_id: TaskId, row: sqlite3.Row) -> Envelope:
-    event: Event
+def read_envelope(task_id: TaskId, row: sqlite3.Row) -> Envelope:
+    received_at = datetime.fromisoformat(row["received_at"])
     try:
-        event = parse_event(row["data"])
-    except ValidationError:
-        event = Notice(message="One of this Task's events in the journal cannot be read, and is left out.")
-    return Envelope(task_id, row["cursor"], datetime.fromisoformat(row["received_at"]), event)
+        return Envelope(task_id, row["cursor"], received_at, parse_event(row["data"]))
+    except ValueError:
+        notice = Notice(message="One of this Task's events in the journal cannot be read, and is left out.")
+        return Envelope(task_id, row["cursor"], received_at, notice)
+
+
+def _packed(task_id: TaskId, row: sqlite3.Row) -> PackedDeltas | Envelope:
+    try:
+        return read_packed(task_id, row["cursor"], datetime.fromisoformat(row["received_at"]), row["data"])
+    except ValueError:
+        return read_envelope(task_id, row)  # which reports the damage

@@ -1,6 +1,9 @@
 """The journal's stored format. Add a migration for each change, and never edit a released one."""
 
-MIGRATIONS = [
+from duale_tui.journal.previews import pack_all
+from duale_tui.storage.database import Migration
+
+MIGRATIONS: list[str | Migration] = [
     """
     CREATE TABLE tasks (
         number INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -46,5 +49,51 @@ MIGRATIONS = [
     );
 
     CREATE TABLE preferences (name TEXT PRIMARY KEY, value TEXT NOT NULL)
-    """
+    """,
+    Migration(
+        """
+        -- For a reply, `instruction` holds the user's own words, and `requests` what was sent.
+        ALTER TABLE tasks ADD COLUMN is_reply INTEGER NOT NULL DEFAULT 0;
+        ALTER TABLE tasks ADD COLUMN name TEXT;
+        ALTER TABLE tasks ADD COLUMN starred INTEGER NOT NULL DEFAULT 0;
+        -- The value of the counter 'edits' when it was last renamed, starred or read, for other processes to find.
+        ALTER TABLE tasks ADD COLUMN edit INTEGER;
+        -- The table whose cell it answers. Such a Task is no row of the Task list.
+        ALTER TABLE tasks ADD COLUMN table_id INTEGER;
+        CREATE INDEX tasks_edited ON tasks (edit) WHERE edit IS NOT NULL;
+        CREATE INDEX tasks_by_table ON tasks (table_id);
+
+        ALTER TABLE requests ADD COLUMN descriptions TEXT NOT NULL DEFAULT '{}';
+        ALTER TABLE requests ADD COLUMN deadline_after_queue INTEGER NOT NULL DEFAULT 0;
+
+        -- The text of `words`, indexed by stem. `words` stays, since half a typed word has no stem.
+        CREATE VIRTUAL TABLE stems USING fts5 (
+            instruction, answer, content = 'words', tokenize = 'porter unicode61 remove_diacritics 2'
+        );
+        INSERT INTO stems (rowid, instruction, answer) SELECT rowid, instruction, answer FROM words;
+
+        CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL);
+        INSERT INTO counters VALUES ('edits', 0), ('erasures', 0);
+
+        -- The unsent drafts of each window, as a JSON array.
+        CREATE TABLE drafts (id INTEGER PRIMARY KEY AUTOINCREMENT, owner_id TEXT UNIQUE, texts TEXT NOT NULL);
+        INSERT INTO drafts (texts) SELECT json_array(value) FROM preferences
+            WHERE name = 'draft' AND iif(json_valid(value), json_extract(value, '$.text') != '', 0);
+        DELETE FROM preferences WHERE name IN ('draft', 'erasures');
+
+        CREATE TABLE approvals (
+            task_id TEXT NOT NULL REFERENCES tasks (task_id) ON DELETE CASCADE,
+            tool_call_id TEXT NOT NULL,
+            owner_id TEXT NOT NULL,
+            name TEXT NOT NULL,
+            arguments TEXT NOT NULL,
+            due TEXT NOT NULL,
+            approved INTEGER,
+            PRIMARY KEY (task_id, tool_call_id)
+        );
+
+        CREATE TABLE background_processes (owner_id TEXT PRIMARY KEY, pid INTEGER NOT NULL, since TEXT NOT NULL)
+        """,
+        pack_all,
+    ),
 ]

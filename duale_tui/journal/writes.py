@@ -1,38 +1,44 @@
-"""The journal's changes, each a function of a connection inside one transaction."""
+"""Changes to Tasks, each a function of a connection inside one transaction."""
 
 import json
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
-from pathlib import Path
 
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from duale_tui.journal.entries import ENDINGS, Entry, select_entries
-from duale_tui.journal.words import indexed
-from duale_tui.sdk import events
-from duale_tui.sdk.events import Envelope
+from duale_tui.journal.entries import Entry, select_entries
+from duale_tui.journal.previews import pack
+from duale_tui.journal.reads import SendOptions
+from duale_tui.journal.search import index_task, purge_index, unindex_task
+from duale_tui.sdk.events import Envelope, TaskNotSent
+from duale_tui.sdk.origin import STORED
+from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.requests import SchemaFormat, TaskId, TaskRequest
-from duale_tui.sdk.state import TaskState
+from duale_tui.sdk.state import Submission, TaskState
 from duale_tui.storage.owners import Owner
 
-_NO_OUTCOME = "coalesce(ending, 'not_sent') = 'not_sent'"
+_NUMBERS_OF = "SELECT number FROM tasks WHERE task_id IN (SELECT value FROM json_each(?))"
 
 
-def add_task(db: sqlite3.Connection, state: TaskState, files: Sequence[Path], owner: Owner) -> Entry | None:
+def add_task(
+    db: sqlite3.Connection, state: TaskState, options: SendOptions, is_reply: bool, table_id: int | None, owner: Owner
+) -> Entry | None:
     """Add a Task and return its entry, or None if it is already there."""
     request = state.request
     own_format = request.response_format if request else None
-    instruction = request.instruction if request else ""
+    sent = request.instruction if request else ""
+    words = read_reply(sent).words if is_reply else sent
     added = db.execute(
         """
-        INSERT OR IGNORE INTO tasks
-            (task_id, parent_task_id, chain_id, origin, submitted_at, owner_id, answer_format, instruction)
-        VALUES (
+        INSERT OR IGNORE INTO tasks (
+            task_id, parent_task_id, chain_id, origin, submitted_at, owner_id,
+            answer_format, instruction, is_reply, table_id
+        ) VALUES (
             :task_id, :parent, coalesce((SELECT chain_id FROM tasks WHERE task_id = :parent), :parent, :task_id),
             :origin, :submitted_at, :owner_id,
-            coalesce(:format, (SELECT answer_format FROM tasks WHERE task_id = :parent)), :instruction
+            coalesce(:format, (SELECT answer_format FROM tasks WHERE task_id = :parent)), :words, :is_reply, :table_id
         )
         """,
         {
@@ -42,17 +48,23 @@ def add_task(db: sqlite3.Connection, state: TaskState, files: Sequence[Path], ow
             "submitted_at": state.submitted_at.isoformat(),
             "owner_id": owner.owner_id if request else None,
             "format": "json" if isinstance(own_format, SchemaFormat) else own_format,
-            "instruction": instruction,
+            "words": words,
+            "is_reply": is_reply,
+            "table_id": table_id,
         },
     )
     if not added.rowcount:
         return None
     (entry,) = select_entries(db, "WHERE task_id = ?", state.task_id)
-    db.execute("INSERT INTO words (rowid, instruction, answer) VALUES (?, ?, '')", (entry.number, indexed(instruction)))
+    index_task(db, entry.number, asked=words)
     if request:
-        names = json.dumps([str(file) for file in files])
-        db.execute("INSERT INTO requests VALUES (?, ?, ?)", (entry.number, _stored(request), names))
-    # Its branches may have come first, and taken it for the root.
+        files = json.dumps([str(file) for file in options.files])
+        descriptions = json.dumps({str(file): text for file, text in options.descriptions.items()})
+        db.execute(
+            "INSERT INTO requests VALUES (?, ?, ?, ?, ?)",
+            (entry.number, _stored(request), files, descriptions, options.deadline_after_queue),
+        )
+    # A branch of it that was recorded earlier took it for the root of the chain.
     db.execute("UPDATE tasks SET chain_id = ? WHERE chain_id = ?", (entry.chain_id, entry.task_id))
     return entry
 
@@ -73,59 +85,83 @@ def amend(db: sqlite3.Connection, request: TaskRequest, submitted_at: datetime) 
     )
 
 
-def add_events(db: sqlite3.Connection, batch: Sequence[Envelope], writer_id: str) -> None:
+def add_events(db: sqlite3.Connection, batch: Sequence[Envelope], to_pack: Collection[TaskId], writer_id: str) -> None:
     try:  # each envelope becomes an array, and the statement reads its fields by their places
-        encoded = to_json(batch, inf_nan_mode="null").decode()
+        encoded = to_json(batch, inf_nan_mode="null", context=STORED).decode()
     except ValueError:
         encoded = "[" + ",".join(f"{to_json(row[:3]).decode()[:-1]},{_stored(row.event)}]" for row in batch) + "]"
     # One statement for the whole batch: with one for each row, this thread would queue for the GIL after every row.
+    # Only news of a Tool Call is taken after an outcome, as in `TaskState.apply`.
     db.execute(
-        f"""
+        """
         INSERT OR IGNORE INTO events (task, cursor, writer_id, received_at, type, data)
         SELECT number, json_extract(value, '$[1]'), iif(json_extract(value, '$[1]') IS NULL, ?, NULL),
             json_extract(value, '$[2]'), json_extract(value, '$[3].type'), json_extract(value, '$[3]')
         FROM json_each(?) CROSS JOIN tasks ON task_id = json_extract(value, '$[0]')
-        WHERE {_NO_OUTCOME} OR json_extract(value, '$[3].type') = 'trace.tool_call.ended'
+        WHERE coalesce(ending, 'not_sent') = 'not_sent'
+            OR json_extract(value, '$[3].type') IN ('trace.tool_call.ended', 'trace.tool_call.raised')
         """,
         (writer_id, encoded),
     )
     for envelope in batch:
         if envelope.event.type.startswith("task."):
-            _update_entry(db, envelope.task_id, envelope.event)
+            _update_entry(db, envelope)
+    if to_pack:
+        for (number,) in db.execute(_NUMBERS_OF, (json.dumps([*to_pack]),)).fetchall():
+            pack(db, number)
+
+
+def _update_entry(db: sqlite3.Connection, envelope: Envelope) -> None:
+    """Apply an event to the little of a Task's state that its row holds."""
+    entries = select_entries(db, "WHERE task_id = ?", envelope.task_id)
+    if not entries or (entry := entries[0]).has_outcome:
+        return
+    (accepted,) = db.execute("SELECT accepted FROM tasks WHERE number = ?", (entry.number,)).fetchone()
+    submission = Submission.ACCEPTED if accepted else Submission.NOT_SENT if entry.ending else Submission.SENDING
+    state = TaskState(entry.task_id, entry.origin, entry.submitted_at, submission=submission)
+    state.apply(envelope)
+    entry.update_from(state)
+    accepted = state.submission is Submission.ACCEPTED or entry.has_outcome
+    owner_id = None if isinstance(envelope.event, TaskNotSent) and not accepted else entry.owner_id
+    db.execute(
+        "UPDATE tasks SET accepted = ?, ending = ?, unread = ?, origin = ?, owner_id = ? WHERE number = ?",
+        (accepted, entry.ending, entry.unread, _stored(entry.origin), owner_id, entry.number),
+    )
+    if state.answer is not None:
+        index_task(db, entry.number, answer=state.answer)
+        db.execute("DELETE FROM events WHERE task = ? AND type LIKE 'content.%'", (entry.number,))  # its preview
+    elif state.outcome:
+        pack(db, entry.number)
+
+
+def edit(db: sqlite3.Connection, assignment: str, condition: str, *values: object) -> None:
+    """Change what the user sets on rows of the list, in a way that other processes notice."""
+    db.execute("UPDATE counters SET value = value + 1 WHERE name = 'edits'")
+    counter = "SELECT value FROM counters WHERE name = 'edits'"
+    db.execute(f"UPDATE tasks SET {assignment}, edit = ({counter}) WHERE {condition}", values)
+
+
+def rename(db: sqlite3.Connection, task_id: TaskId, name: str | None) -> None:
+    edit(db, "name = ?", "task_id = ?", name, task_id)
+    for entry in select_entries(db, "WHERE task_id = ?", task_id, whole=True):
+        index_task(db, entry.number, asked=f"{name}\n{entry.instruction}" if name else entry.instruction)
+
+
+def erase_tasks(db: sqlite3.Connection, task_ids: Sequence[TaskId]) -> None:
+    for (number,) in db.execute(_NUMBERS_OF, (json.dumps(task_ids),)).fetchall():
+        unindex_task(db, number)
+        db.execute("DELETE FROM tasks WHERE number = ?", (number,))
+    purge_index(db)
+    db.execute("UPDATE counters SET value = value + 1 WHERE name = 'erasures'")
 
 
 def _stored(record: BaseModel) -> str:
     try:
-        return record.model_dump_json()
+        return record.model_dump_json(context=STORED)
     except ValueError:
         # Half a surrogate pair, as from a file name that is not UTF-8. It must not cost the rest of the batch.
-        return json.dumps(record.model_dump(), ensure_ascii=False, default=str).encode(errors="replace").decode()
-
-
-def _update_entry(db: sqlite3.Connection, task_id: TaskId, event: events.Event) -> None:
-    def change(assignments: str, condition: str, *values: object) -> bool:
-        statement = f"UPDATE tasks SET {assignments} WHERE task_id = ? AND {condition}"
-        return db.execute(statement, (*values, task_id)).rowcount > 0
-
-    if isinstance(event, events.TaskAccepted):
-        change("accepted = 1, ending = NULL, unread = 0, origin = ?", _NO_OUTCOME, _stored(event.origin))
-    elif event.type in ("task.queued", "task.sending"):
-        change("ending = NULL, unread = 0", "NOT accepted")
-    elif event.type == "task.not_sent":
-        change("ending = 'not_sent', unread = 1, owner_id = NULL", "NOT accepted")
-    elif ending := ENDINGS.get(event.type):
-        ended = change("accepted = 1, ending = ?, unread = 1", _NO_OUTCOME, ending)
-        if ended and isinstance(event, events.TaskCompleted):
-            (number,) = db.execute("SELECT number FROM tasks WHERE task_id = ?", (task_id,)).fetchone()
-            db.execute("UPDATE words SET answer = ? WHERE rowid = ?", (indexed(event.result.text), number))
-            # The answer replaces the preview, whose rows take some forty times its space.
-            db.execute("DELETE FROM events WHERE task = ? AND type LIKE 'content.%'", (number,))
-
-
-def erase_tasks(db: sqlite3.Connection, task_ids: Sequence[TaskId]) -> None:
-    chosen = "SELECT number FROM tasks WHERE task_id IN (SELECT value FROM json_each(?))"
-    db.execute(f"DELETE FROM words WHERE rowid IN ({chosen})", (json.dumps(task_ids),))
-    db.execute(f"DELETE FROM tasks WHERE number IN ({chosen})", (json.dumps(task_ids),))
-    # FTS5 keeps deleted words in its index until that is merged.
-    db.execute("INSERT INTO words (words) VALUES ('optimize')")
-    db.execute("INSERT INTO preferences VALUES ('erasures', 1) ON CONFLICT DO UPDATE SET value = value + 1")
+        return (
+            json.dumps(record.model_dump(context=STORED), ensure_ascii=False, default=str)
+            .encode(errors="replace")
+            .decode()
+        )

@@ -12,6 +12,7 @@ from duale_tui.sdk.record import Record, first_fault
 
 MAX_INSTRUCTION = 100_000
 MAX_STOP_REASON = 500
+MAX_DESCRIPTION = 500
 DEFAULT_DEADLINE = timedelta(minutes=30)
 ANSWER_WINDOW = timedelta(minutes=5)
 """How long after its deadline a Task may still be writing its answer."""
@@ -96,6 +97,7 @@ class RoutingPolicy(_Closed):
 
 class SchemaFormat(_Closed):
     json_schema: dict[str, Any]
+    description: str | None = Field(None, max_length=MAX_DESCRIPTION)
 
 
 ResponseFormat: TypeAlias = NamedFormat | SchemaFormat
@@ -109,7 +111,7 @@ def is_prose(response_format: ResponseFormat | None) -> bool:
 class Attachment(_Closed):
     key: str
     filename: str
-    description: str = Field("", max_length=500)
+    description: str = Field("", max_length=MAX_DESCRIPTION)
 
 
 class TaskRequest(_Closed):

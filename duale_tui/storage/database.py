@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, closing, contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import anyio
 
@@ -27,6 +27,17 @@ _ADVICE = {
     sqlite3.SQLITE_NOTADB: "it is damaged, or not a database. It was left as it is: move it away to start a new one.",
 }
 _UNWRITABLE = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN}
+_NO_FTS5 = (
+    f"this Python's SQLite ({sqlite3.sqlite_version}) was built without FTS5, which search needs. "
+    "Use a Python that has it, such as one from python.org, Homebrew or uv."
+)
+
+
+class Migration(NamedTuple):
+    """A change of format that SQL alone cannot make. `convert` runs after `script`, in the same transaction."""
+
+    script: str
+    convert: Callable[[sqlite3.Connection], None]
 
 
 @contextmanager
@@ -40,6 +51,8 @@ def storage_faults(path: Path | None) -> Iterator[None]:
             f"Cannot use {error.filename or path}: {cause}. Put that right, or choose another --data-dir."
         ) from error
     except sqlite3.DatabaseError as error:
+        if "no such module: fts5" in str(error):
+            raise StorageError(f"Cannot use {path or 'a database in memory'}: {_NO_FTS5}") from error
         # Anything not listed is a fault in our SQL, and must not pass for the disk's.
         if _primary_code(error) not in _ADVICE:
             raise
@@ -66,7 +79,9 @@ class Database:
         unwritable: StorageError | None = None,
     ) -> None:
         self.path = path
-        self._version, self._writer, self._reader, self._unwritable = version, writer, reader, unwritable
+        self.unwritable = unwritable
+        """Why the file could be opened only for reading."""
+        self._version, self._writer, self._reader = version, writer, reader
         self._writing = anyio.CapacityLimiter(1)
         self._reading = self._writing if reader is writer else anyio.CapacityLimiter(1)
 
@@ -75,8 +90,8 @@ class Database:
 
     async def write(self, job: Callable[[sqlite3.Connection], T], *, durable: bool = True) -> T:
         """Every write survives the process being killed. A durable one survives a power cut too, and is slower."""
-        if self._unwritable:
-            raise StorageError(f"{self._unwritable} Then start duale-tui again.")
+        if self.unwritable:
+            raise StorageError(f"{self.unwritable} Then start duale-tui again.")
         opening = [f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}", "BEGIN IMMEDIATE"]
         return await anyio.to_thread.run_sync(self._transact, self._writer, opening, job, limiter=self._writing)
 
@@ -90,7 +105,9 @@ class Database:
         with storage_faults(self.path):
             # secure_delete misses the copies that rows leave behind when SQLite moves them between pages.
             self._writer.execute("VACUUM")
-            if not _patiently(lambda: not self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]):
+            if not _retry_for_a_while(
+                lambda: not self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+            ):
                 raise StorageError(
                     f"What was erased is still in {self.path}-wal, as another program is reading that. "
                     "Close that program, then run any duale-tui command."
@@ -109,7 +126,7 @@ class Database:
 
 
 @asynccontextmanager
-async def open_database(path: Path | None, migrations: Sequence[str]) -> AsyncIterator[Database]:
+async def open_database(path: Path | None, migrations: Sequence[str | Migration]) -> AsyncIterator[Database]:
     """Open `path`, or a database in memory if it is None. A file that cannot be written can still be read.
 
     `migrations[n]` is the SQL that takes format n to format n + 1. A released one is never edited.
@@ -126,16 +143,19 @@ def _connect(path: Path | None) -> sqlite3.Connection:
     db = sqlite3.connect(path or ":memory:", timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False)
     db.row_factory = sqlite3.Row
     db.execute("PRAGMA secure_delete = ON")
+    # On macOS, fsync leaves data in the drive's own cache. Other systems ignore this setting.
+    db.execute("PRAGMA fullfsync = ON")
     return db
 
 
 def _open(
-    path: Path | None, migrations: Sequence[str]
+    path: Path | None, migrations: Sequence[str | Migration]
 ) -> tuple[sqlite3.Connection, sqlite3.Connection, StorageError | None]:
     if path is None:
-        db = _migrated(_connect(None), None, migrations)
+        with storage_faults(None):
+            db = _migrated(_connect(None), None, migrations)
         return db, db, None
-    with storage_faults(path), _alone_in(path.parent):
+    with storage_faults(path), _folder_lock(path.parent):
         if not path.exists():
             path.touch(mode=0o600)
         try:
@@ -148,7 +168,11 @@ def _open(
 
 
 def _copy_in_memory(path: Path) -> sqlite3.Connection:
-    """SQLite needs a file of shared memory even to read. If it cannot make that, no other process has this one open."""
+    """Read a database in a folder that cannot be written.
+
+    SQLite creates a `-shm` file even to read. If it cannot, no other process has the database open either, so it is
+    safe to read without locks.
+    """
     log = path.with_name(f"{path.name}-wal")
     how = "mode=ro&vfs=unix-none" if log.exists() and log.stat().st_size else "immutable=1"
     copy = _connect(None)
@@ -159,7 +183,7 @@ def _copy_in_memory(path: Path) -> sqlite3.Connection:
 
 
 @contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
+def _folder_lock(folder: Path) -> Iterator[None]:
     # SQLite does not wait for a lock when it switches to a write-ahead log, so two first starts would collide.
     def lock() -> bool:
         try:
@@ -172,14 +196,14 @@ def _alone_in(folder: Path) -> Iterator[None]:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         # Whoever has the folder may itself be waiting for a locked file.
-        if not _patiently(lock, 4 * LOCK_WAIT_SECONDS):
+        if not _retry_for_a_while(lock, 4 * LOCK_WAIT_SECONDS):
             raise _fault(folder, sqlite3.SQLITE_BUSY)
         yield
     finally:
         os.close(descriptor)
 
 
-def _patiently(attempt: Callable[[], bool], seconds: float | None = None) -> bool:
+def _retry_for_a_while(attempt: Callable[[], bool], seconds: float | None = None) -> bool:
     limit = time.monotonic() + (seconds or LOCK_WAIT_SECONDS)
     while not (worked := attempt()) and time.monotonic() < limit:
         time.sleep(0.005)
@@ -196,7 +220,7 @@ def _format_of(db: sqlite3.Connection, path: Path | None, newest: int) -> int:
     return version
 
 
-def _migrated(db: sqlite3.Connection, path: Path | None, migrations: Sequence[str]) -> sqlite3.Connection:
+def _migrated(db: sqlite3.Connection, path: Path | None, migrations: Sequence[str | Migration]) -> sqlite3.Connection:
     try:
         version = _format_of(db, path, len(migrations))
         if version <= 0 and db.execute("SELECT 1 FROM sqlite_master").fetchone():
@@ -204,8 +228,12 @@ def _migrated(db: sqlite3.Connection, path: Path | None, migrations: Sequence[st
                 f"Cannot use {path}: it is another program's database. It was left as it is: move it away."
             )
         db.execute("PRAGMA journal_mode = WAL").close()
-        for number, script in enumerate(migrations[version:], version + 1):
-            db.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT")
+        for number, step in enumerate(migrations[version:], version + 1):
+            db.executescript(f"BEGIN IMMEDIATE; {step if isinstance(step, str) else step.script}")
+            if isinstance(step, Migration):
+                step.convert(db)
+            db.execute(f"PRAGMA user_version = {number}")
+            db.execute("COMMIT")
         # Only now, or a migration that rebuilds a table would delete every row that refers to it.
         db.execute("PRAGMA foreign_keys = ON")
     except BaseException:

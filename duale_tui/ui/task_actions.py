@@ -22,8 +22,7 @@ from duale_tui.ui.intents import Intent
 from duale_tui.ui.stage import Stage
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.ui.trace.detail import FULL_CHARACTERS, argument_lines
-from duale_tui.wording import counted
-from duale_tui.workspace.archive import NOT_ERASED_REMOTELY
+from duale_tui.wording import NOT_ERASED_REMOTELY, counted
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.workspace import Workspace
 

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Literal, TypeAlias
+from functools import partial
 
 import anyio
 
+from duale_tui.exports import ExportFormat, ExportScope, render
 from duale_tui.journal.entries import Entry
-from duale_tui.journal.export import as_json, as_markdown
 from duale_tui.journal.journal import Journal
 from duale_tui.journal.reads import StoredTask
 from duale_tui.sdk.backend import Backend, capabilities_of
@@ -17,14 +17,10 @@ from duale_tui.sdk.errors import DualeError, StorageError, UsageError
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Submission
-from duale_tui.workspace.following import answer_due
-from duale_tui.workspace.jobs import Jobs
-from duale_tui.workspace.known import KnownTasks
-
-ExportFormat: TypeAlias = Literal["md", "json"]
+from duale_tui.workspace.driver import Driver, answer_due
+from duale_tui.workspace.registry import TaskRegistry
 
 PAGE_SIZE = 200
-NOT_ERASED_REMOTELY = "Nothing is erased on Duale AI."
 
 
 class StillRunningError(DualeError):
@@ -45,9 +41,9 @@ def descendants(task_id: TaskId, entries: Iterable[Entry]) -> list[TaskId]:
 
 
 class Archive:
-    def __init__(self, known: KnownTasks, journal: Journal, jobs: Jobs, clock: Clock) -> None:
+    def __init__(self, registry: TaskRegistry, journal: Journal, driver: Driver, clock: Clock) -> None:
         self.has_older = True
-        self._known, self._journal, self._jobs, self._clock = known, journal, jobs, clock
+        self._registry, self._journal, self._driver, self._clock = registry, journal, driver, clock
         self._oldest_paged: int | None = None
 
     async def find(self, prefix: str) -> Entry | None:
@@ -56,7 +52,7 @@ class Archive:
         if len(matches) > 1 and matches[0].task_id != prefix:
             raise UsageError(f"{prefix} is the start of several Task IDs: {', '.join(m.task_id for m in matches)}.")
         await self.list_chains([match.task_id for match in matches[:1]])
-        return matches[0] if matches else None
+        return self._registry.entries.get(matches[0].task_id) if matches else None
 
     async def list_older(self) -> None:
         """List the next page of Tasks."""
@@ -68,7 +64,7 @@ class Archive:
 
     async def list_chains(self, task_ids: Sequence[TaskId]) -> None:
         if task_ids:
-            self._known.enlist(await self._journal.chains_of(task_ids))
+            self._registry.add_entries(await self._journal.chains_of(task_ids))
 
     async def settle(self) -> None:
         """Record what became of Tasks whose process has ended. That needs no network, and takes a moment."""
@@ -76,27 +72,31 @@ class Archive:
             if entry.owner_id is None or self._journal.owner.sees_alive(entry.owner_id):
                 continue
             with suppress(UsageError):  # it was forgotten meanwhile
-                state = await self._known.load(entry.task_id)
+                state = await self._registry.load(entry.task_id)
                 if state.submission is Submission.QUEUED or not capabilities_of(entry.origin).runs_remotely:
-                    self._jobs.attach(state)
-                    await self._jobs.wait(entry.task_id)
+                    self._driver.follow(state)
+                    await self._driver.wait(entry.task_id)
 
-    async def export(self, task_id: TaskId, export_format: ExportFormat) -> str:
-        """Return the Task and all its descendants."""
+    async def export(self, task_id: TaskId, form: ExportFormat, scope: ExportScope, with_content: bool) -> str:
         with suppress(StorageError):  # a full disk must not keep what is stored from being read
             await self._journal.flush()
-        members = [task_id, *descendants(task_id, await self._journal.chains_of([task_id]))]
-        tasks = [self._as_seen(task) for member in members if (task := await self._journal.load(member))]
+        members = [task_id]
+        if scope == "all":
+            members += descendants(task_id, await self._journal.chains_of([task_id]))
+        elif scope == "conversation":
+            members = [entry.task_id for entry in await self._journal.conversation(task_id)]
+        tasks = [
+            self._with_unrecorded_outcome(task) for member in members if (task := await self._journal.load(member))
+        ]
         if not tasks:
             raise UsageError(f"Task {task_id} is no longer in the journal.")
-        return await anyio.to_thread.run_sync(as_json if export_format == "json" else as_markdown, tasks)
+        return await anyio.to_thread.run_sync(partial(render, tasks, scope, form, with_content=with_content))
 
     async def forgettable_chain(self, task_id: TaskId) -> list[Entry]:
         """Return the chain that forgetting this Task would erase, or raise if any of it may still be running."""
         chain = await self._journal.chains_of([task_id])
         for entry in chain:
-            # Past its answer window a Task has ended, even if its outcome was never seen.
-            if entry.ending is None and self._clock.now() < answer_due(await self._known.load(entry.task_id)):
+            if entry.ending is None and await self._may_be_running(entry):
                 raise StillRunningError(
                     f"Task {entry.task_id} in this chain has not ended. Stop it, or wait for its outcome."
                 )
@@ -113,24 +113,25 @@ class Archive:
         try:
             await self._journal.erase(task_ids)
         finally:
-            if not await self._journal.chains_of(task_ids):  # it can fail once they are gone
-                self.let_go(task_ids)
+            if not await self._journal.chains_of(task_ids):  # erasing can fail after the rows are gone
+                self._driver.drop(task_ids)
         return chain
 
-    def let_go(self, task_ids: Sequence[TaskId]) -> None:
-        for task_id in task_ids:
-            if job := self._jobs.running.get(task_id):
-                job.scope.cancel()
-        self._known.drop(task_ids)
+    async def _may_be_running(self, entry: Entry) -> bool:
+        state = await self._registry.load(entry.task_id)
+        if state.submission is Submission.QUEUED and entry.owner_id and self._journal.owner.sees_alive(entry.owner_id):
+            return True  # its deadline may start only when it leaves the queue
+        # Past its answer window a Task has ended, even if its outcome was never seen.
+        return self._clock.now() < answer_due(state)
 
     async def _eraser_for(self, origin: Origin) -> Backend:
         try:
-            return await self._jobs.backend_at(origin)
+            return await self._driver.backend_at(origin)
         except UsageError:
             # Erasing needs no token or model: every backend of a data folder keeps what it holds in the same files.
-            return await self._jobs.backend_at(Origin(backend="mock", identity=origin.identity))
+            return await self._driver.backend_at(Origin(backend="mock", identity=origin.identity))
 
-    def _as_seen(self, task: StoredTask) -> StoredTask:
+    def _with_unrecorded_outcome(self, task: StoredTask) -> StoredTask:
         """While the journal cannot be written, an export is the only way to keep an outcome."""
-        held, entry = self._known.state(task.entry.task_id), self._known.entries.get(task.entry.task_id)
+        held, entry = self._registry.state(task.entry.task_id), self._registry.entries.get(task.entry.task_id)
         return task._replace(state=held, entry=entry) if held and entry and held.outcome else task

@@ -1,15 +1,21 @@
 """What a user has put together, and the request that it becomes."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
+from duale_tui.journal.reads import SendOptions, StoredTask
+from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.deadlines import Deadline, deadline_instant
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.replies import reply_to
 from duale_tui.sdk.requests import (
     DEFAULT_DEADLINE,
+    MAX_DESCRIPTION,
+    MAX_INSTRUCTION,
     Priority,
     ResponseFormat,
     RoutingPolicy,
@@ -19,11 +25,21 @@ from duale_tui.sdk.requests import (
     build_request,
     new_task_id,
 )
+from duale_tui.sdk.schemas import MAX_NESTING, UnusableSchemaError, check_schema
+from duale_tui.sdk.state import TaskState
 from duale_tui.workspace.scenarios import SCENARIOS
 
 MAX_ATTACHMENTS = 50
+_ASKED = (
+    "instruction",
+    "parent_task_id",
+    "response_format",
+    "priority",
+    "routing_policy",
+    "scenario",
+    "attachments_only",
+)
 MAX_SCHEMA_BYTES = 1_000_000
-MAX_SCHEMA_DEPTH = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +58,55 @@ class Draft:
     reply: bool = False
     """Whether to carry the parent's answer along with the instruction. The parent must have Completed."""
 
-    def request(self, now: datetime) -> TaskRequest:
-        """Return the request, or raise `UsageError` naming what is wrong."""
+    descriptions: Mapping[Path, str] = field(default_factory=dict)
+    """What some of the files are, for the model."""
+    streaming: bool | None = True
+    """None leaves it to the parent, or else to the backend."""
+    attachments_only: bool = False
+    """Whether to hide the Library and earlier Tasks from it."""
+    deadline_after_queue: bool = False
+    """Whether the deadline is counted from when it leaves the queue."""
+    table_id: int | None = None
+    """The table whose cell it answers. Such a Task is no row of the Task list."""
+
+    @classmethod
+    def like(cls, stored: StoredTask, origin: Origin) -> "Draft":
+        """Return a draft that asks at `origin` what a stored Task asked, and has as long to run."""
+        request, options = stored.request, stored.options
+        assert request is not None
+        return cls(
+            stored.words or "",
+            request.parent_task_id,
+            deadline=request.deadline - stored.entry.submitted_at,
+            response_format=request.response_format,
+            priority=request.priority,
+            routing_policy=request.routing_policy,
+            files=options.files,
+            scenario=request.scenario if capabilities_of(origin).scenarios else None,
+            origin=origin,
+            reply=stored.entry.is_reply,
+            descriptions=options.descriptions,
+            attachments_only=bool(request.attachments_only),
+        )
+
+    @property
+    def options(self) -> SendOptions:
+        return SendOptions(self.files, self.descriptions, self.deadline_after_queue)
+
+    def resuming(self, task_id: TaskId) -> "Draft":
+        """Return this draft as a branch of the Task that it was, whose history has its files and any carried answer."""
+        return replace(self, parent_task_id=task_id, reply=False, files=(), descriptions={}, scenario=None)
+
+    def repeats(self, request: TaskRequest, first: TaskState, options: SendOptions) -> bool:
+        """Whether this draft, as `request`, asks what an earlier Task did. Its deadline and streaming may differ."""
+        if first.request is None or (self.files, self.descriptions) != (options.files, options.descriptions):
+            return False
+        if self.origin and not _same_place(self.origin, first.origin):
+            return False
+        return all(getattr(request, name) == getattr(first.request, name) for name in _ASKED)
+
+    def request(self, now: datetime, parent_answer: str | None = None) -> TaskRequest:
+        """Return the request, carrying the answer that it replies to, or raise `UsageError` naming what is wrong."""
         if self.task_id == self.parent_task_id:
             raise UsageError("A Task cannot continue itself. Give the branch a Task ID of its own.")
         if len(self.files) > MAX_ATTACHMENTS:
@@ -53,17 +116,27 @@ class Draft:
                 raise UsageError(
                     f"Cannot attach {file}: {'it is not a file' if file.exists() else 'there is no such file'}."
                 )
-        return build_request(
+        for file, description in self.descriptions.items():
+            if len(description) > MAX_DESCRIPTION:
+                raise UsageError(f"The description of {file.name} is longer than {MAX_DESCRIPTION} characters.")
+        request = build_request(
             task_id=self.task_id,
             parent_task_id=self.parent_task_id,
             instruction=self.instruction,
             deadline=deadline_instant(self.deadline, now),
             response_format=self.response_format,
-            response_stream=True,
+            response_stream=self.streaming,
             priority=self.priority,
             routing_policy=self.routing_policy,
             scenario=self.scenario,
+            attachments_only=self.attachments_only or None,
         )
+        if parent_answer is None:
+            return request
+        instruction = reply_to(parent_answer, request.instruction).instruction
+        if len(instruction) > MAX_INSTRUCTION:
+            raise UsageError("This reply is so long that it leaves no room for the answer. Shorten it, or branch.")
+        return request.model_copy(update={"instruction": instruction})
 
     def playing(self, scenario: str, home: Origin) -> "Draft":
         """Return this draft as a scripted hard case, which always runs on the mock."""
@@ -79,12 +152,15 @@ class Draft:
         )
 
 
+def _same_place(wanted: Origin, used: Origin) -> bool:
+    # On Duale AI the identity is not known until the service has accepted a Task.
+    same_identity = None in (wanted.identity, used.identity) or wanted.identity == used.identity
+    names = ("backend", "endpoint", "model", "library")
+    return same_identity and all(getattr(wanted, name) == getattr(used, name) for name in names)
+
+
 def read_schema(path: Path) -> SchemaFormat:
     """Read a JSON Schema file, or raise `UsageError` naming what is wrong with it."""
-    # jsonschema takes longer to import than the rest of start-up, and few Tasks need it.
-    from jsonschema import Draft202012Validator, SchemaError
-    from jsonschema.validators import validator_for
-
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_SCHEMA_BYTES + 1)
@@ -93,9 +169,7 @@ def read_schema(path: Path) -> SchemaFormat:
         schema = json.loads(text)
         if not isinstance(schema, dict):
             raise UsageError(f"The schema {path} is not a JSON object.")
-        if _depth(schema) > MAX_SCHEMA_DEPTH:
-            raise RecursionError
-        validator_for({"$schema": str(schema.get("$schema"))}, Draft202012Validator).check_schema(schema)
+        check_schema(schema)
     except OSError as error:
         raise UsageError(f"Cannot read the schema {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
@@ -103,12 +177,7 @@ def read_schema(path: Path) -> SchemaFormat:
     except json.JSONDecodeError as error:
         raise UsageError(f"The schema {path} is not JSON: {error}.") from None
     except RecursionError:
-        raise UsageError(f"The schema {path} is nested more than {MAX_SCHEMA_DEPTH} deep.") from None
-    except SchemaError as error:
-        raise UsageError(f"The schema {path} is not a JSON Schema: at {error.json_path}, {error.message}.") from None
+        raise UsageError(f"The schema {path} is nested more than {MAX_NESTING} deep.") from None
+    except UnusableSchemaError as error:
+        raise UsageError(f"The schema {path} cannot be used as a JSON Schema: {error}.") from None
     return SchemaFormat(json_schema=schema)
-
-
-def _depth(value: object) -> int:
-    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return 1 + max(map(_depth, children), default=0)

@@ -40,17 +40,17 @@ async def measure(data_dir):
     async with Service(data_dir).workspace() as workspace:
         with timed("Reopen"):
             await workspace.reopen()
-        print(f"It listed {len(workspace.known.entries)} Tasks")
+        print(f"It listed {len(workspace.entries)} Tasks")
         with timed("List the next page"):
-            await workspace.archive.list_older()
+            await workspace.list_older()
         for query in (WORDS[77], "contract notice", "absent"):
             with timed(f"Search for {query!r}, every match"):
-                await workspace.journal.search(query)
+                await workspace._journal.search(query)
         for query in ("contract noti", "sta", "t"):
             with timed(f"Search while typing {query!r}, 200 matches"):
-                await workspace.journal.search(query, 200, unfinished=True)
+                await workspace._journal.search(query, 200, unfinished=True)
         with timed("Forget a chain"):
-            await workspace.archive.forget(next(iter(workspace.known.entries)))
+            await workspace.forget(next(iter(workspace.entries)))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Stored Tasks to export, made without a journal."""
 
 from duale_tui.journal.entries import Entry
-from duale_tui.journal.reads import StoredTask
+from duale_tui.journal.reads import SendOptions, StoredTask
 from duale_tui.sdk.events import Envelope, Source
 from duale_tui.sdk.replies import read_reply
 from tests.clocks import START
@@ -27,4 +27,4 @@ def stored(instruction, *events, **fields):
         unread=False,
         instruction=read_reply(instruction).words,
     )
-    return StoredTask(entry, state.request, [], [], state)
+    return StoredTask(entry, state.request, SendOptions(), [], state)

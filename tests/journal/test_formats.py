@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from duale_tui.journal.export import as_json
+from duale_tui.exports.record import as_json
 from duale_tui.journal.journal import open_journal
 from duale_tui.journal.schema import MIGRATIONS
 from tests.journal.records import completed, query, record
@@ -37,8 +37,8 @@ async def test_a_journal_of_format_1_opens_whole(old_folder):
         (running,) = await journal.not_ended()
         state = (await journal.load(running.task_id)).state
         assert (state.cursor, state.stop_reason) == ("2", "Too slow")
-        assert [entry.task_id for entry in await journal.search("preavis")] == ["completed-1"]
-        assert json.loads((await journal.preferences())["draft"])["text"] == "An unsent draft"
+        assert [match.entry.task_id for match in await journal.search("preavis")] == ["completed-1"]
+        assert json.loads((await journal.take_drafts())[0])["text"] == "An unsent draft"
         await record(journal, "One more", completed(), parent_task_id="completed-1")
         assert len(await journal.chains_of(["completed-1"])) == 4
 

@@ -4,21 +4,23 @@ import stat
 import pytest
 
 from duale_tui.journal.journal import open_journal
+from duale_tui.journal.reads import SendOptions
 from duale_tui.sdk import events
 from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.state import TaskState
-from duale_tui.workspace.sending import WITHDRAWN
+from duale_tui.workspace.queue import not_sent
 from tests.clocks import START, eventually
 from tests.gateway.puppet import deltas
 from tests.journal.records import LIVE, MOCK, completed, files_holding, note, query, record, stored_types, task
 
+WITHDRAWN = not_sent("WITHDRAWN", "It was withdrawn.")
 STOPPED = events.TaskStopped(timestamp=START, reason="Enough")
 
 
 async def test_a_task_comes_back_with_its_request_files_origin_and_preview(tmp_path):
     state = task("Compare\nthe prices 💶", LIVE, priority="fast", response_format="csv")
     async with open_journal(tmp_path) as journal:
-        await journal.add(state, [tmp_path / "plan.pdf"])
+        await journal.add(state, SendOptions((tmp_path / "plan.pdf",)))
         note(journal, state, *deltas("Half \0", "way 😀"))
     async with open_journal(tmp_path) as journal:
         stored = await journal.load(state.task_id)

@@ -47,7 +47,7 @@ async def searchable():
     ],
 )
 async def test_search_matches_every_word_and_ignores_punctuation_case_and_accents(searchable, text, found):
-    assert [entry.task_id.rstrip("_") for entry in await searchable.search(text)] == ([found] if found else [])
+    assert [match.entry.task_id.rstrip("_") for match in await searchable.search(text)] == ([found] if found else [])
 
 
 async def test_an_unfinished_last_word_is_a_prefix(searchable):
@@ -57,7 +57,7 @@ async def test_an_unfinished_last_word_is_a_prefix(searchable):
 async def test_the_newest_match_comes_first(journal):
     for number in range(3):
         await record(journal, f"Prices {number}")
-    assert [entry.instruction for entry in await journal.search("prices", 2)] == ["Prices 2", "Prices 1"]
+    assert [match.entry.instruction for match in await journal.search("prices", 2)] == ["Prices 2", "Prices 1"]
 
 
 @settings(max_examples=60)

@@ -65,11 +65,9 @@ async def test_the_app_lists_and_follows_tasks_from_a_shell_and_notices_when_the
         assert await workspace.reopen() == []
         doomed = shell.start("run", "Summarize the supplier contract", "--task-id", "the-slow-one", *SLOW)
         quick = shell.start("run", QUESTION, "--task-id", "the-quick-one", "--pace", "0")
-        slow = await eventually(lambda: workspace.known.state("the-slow-one"))
-        await eventually(
-            lambda: slow.trace.roots and getattr(workspace.known.entries.get("the-quick-one"), "ending", 0)
-        )
-        assert (quick.finish(), quick.out.strip()) == (0, (await workspace.known.load("the-quick-one")).answer.strip())
+        slow = await eventually(lambda: workspace.state("the-slow-one"))
+        await eventually(lambda: slow.trace.roots and getattr(workspace.entries.get("the-quick-one"), "ending", 0))
+        assert (quick.finish(), quick.out.strip()) == (0, (await workspace.load("the-quick-one")).answer.strip())
         assert (slow.submission, slow.outcome) == (Submission.ACCEPTED, None)
         doomed.kill()
         await workspace.wait(slow)

@@ -5,7 +5,7 @@ from tests.workspace.service import Service
 
 @pytest.fixture(autouse=True)
 def quick_polling(monkeypatch):
-    for module in ("following", "workspace"):
+    for module in ("driver", "workspace"):
         monkeypatch.setattr(f"duale_tui.workspace.{module}.POLL_SECONDS", 0.01)
     monkeypatch.setattr("duale_tui.journal.journal.BATCH_SECONDS", 0.01)
     monkeypatch.setattr("duale_tui.journal.journal.RETRY_SECONDS", 0.01)

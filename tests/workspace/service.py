@@ -33,9 +33,12 @@ class Service:
         self._events, self._changed = defaultdict(list), Signal()
 
     @asynccontextmanager
-    async def workspace(self, max_running=16, home=LIVE):
-        options = {"home": home, "clock": self.clock, "max_running": max_running, "approvals": Approvals()}
-        async with open_journal(self.data_dir) as journal, open_workspace(journal, self.open, **options) as workspace:
+    async def workspace(self, max_running=16, home=LIVE, **options):
+        options |= {"home": home, "clock": self.clock, "max_running": max_running}
+        async with (
+            open_journal(self.data_dir) as journal,
+            open_workspace(journal, self.open, approvals=Approvals(journal), **options) as workspace,
+        ):
             yield workspace
 
     async def open(self, origin):

@@ -53,8 +53,8 @@ async def test_a_mock_task_is_found_stopped_after_its_process_has_quit(tmp_path,
         if winds_down:
             await workspace.wind_down()
     async with open_session(settings) as workspace:
-        await workspace.archive.settle()
-        assert [entry.ending for entry in await workspace.journal.newest()] == ["stopped"]
+        await workspace.settle()
+        assert [entry.ending for entry in await workspace._journal.newest()] == ["stopped"]
 
 
 async def test_a_stop_that_a_dead_process_recorded_is_delivered_again(service):
@@ -123,8 +123,8 @@ async def test_following_ends_with_the_answer_window_and_can_be_tried_again(serv
 async def test_another_programs_task_is_recorded_once_it_is_heard_and_silence_is_bounded(service, workspace, exists):
     service.silent_on_unknown = True
     state = TaskState("someone-elses", LIVE, service.clock.now())
-    workspace.known.admit(state, None)
-    workspace.jobs.attach(state)
+    workspace._registry.track(state, None)
+    workspace.follow(state)
     await pass_time(service, seconds=21)
     assert "Nothing was heard" in (await eventually(lambda: state.notices))[0]
     if exists:
@@ -137,21 +137,21 @@ async def test_another_programs_task_is_recorded_once_it_is_heard_and_silence_is
 
 async def test_only_the_newest_chains_and_unended_tasks_are_listed_until_more_is_asked_for(workspace, monkeypatch):
     monkeypatch.setattr(archive, "PAGE_SIZE", 2)
-    journal = workspace.journal
+    journal = workspace._journal
     await record(journal, "Unended", origin=LIVE)
     root = await record(journal, "Root", completed())
     for name in ("Old", "New"):
         await record(journal, name, completed())
     await record(journal, "Branch", completed(), parent_task_id=root.task_id)
     await workspace.reopen()
-    assert {entry.instruction for entry in workspace.known.entries.values()} == {"Unended", "Root", "New", "Branch"}
-    while workspace.archive.has_older:
-        await workspace.archive.list_older()
-    assert len(workspace.known.entries) == 5
+    assert {entry.instruction for entry in workspace.entries.values()} == {"Unended", "Root", "New", "Branch"}
+    while workspace.has_older:
+        await workspace.list_older()
+    assert len(workspace.entries) == 5
 
 
 async def test_one_damaged_task_does_not_keep_the_others_from_being_re_attached(service, workspace):
-    await record(workspace.journal, "Damaged", origin=LIVE)
+    await record(workspace._journal, "Damaged", origin=LIVE)
     query(service.data_dir, "UPDATE requests SET request = '{'")
-    sound = await record(workspace.journal, "Sound", origin=LIVE)
+    sound = await record(workspace._journal, "Sound", origin=LIVE)
     assert [state.task_id for state in await workspace.reopen()] == [sound.task_id]

@@ -28,7 +28,6 @@ from duale_tui.ui.pacing import FrameClock
 from duale_tui.ui.themes import TONE_STYLES
 from duale_tui.wording import counted
 from duale_tui.workspace.drafts import Draft
-from duale_tui.workspace.sending import WITHDRAWN
 from duale_tui.workspace.workspace import SHORT_DEADLINE, Workspace
 
 SAVE_SECONDS = 0.5
@@ -140,7 +139,7 @@ class Drafting:
         with suppress(DualeError):  # its pane still has it
             earlier = await self._workspace.draft_like(state)
             if self.target == state.task_id and not self._composer.text:
-                if state.refusal == WITHDRAWN:
+                if state.refusal and state.refusal.error_code == "WITHDRAWN":
                     self._set_aim(earlier.parent_task_id)
                 else:
                     self._take_back(earlier)

@@ -16,22 +16,22 @@ def no_polling(monkeypatch):
 
 
 async def as_seen_by(other, workspace, state):
-    await workspace.journal.flush()
-    return await other.known.load(state.task_id)
+    await workspace._journal.flush()
+    return await other.load(state.task_id)
 
 
 async def test_a_reopened_workspace_follows_a_task_from_another_queue_to_its_outcome(service, narrow, workspace):
     await workspace.reopen()
     first = await service.started(narrow, "First")
     queued = await service.started(narrow, "Second", "Queued")
-    seen = await eventually(lambda: workspace.known.state(queued.task_id))
+    seen = await eventually(lambda: workspace.state(queued.task_id))
     await service.reaches(seen, "Queued")
     await service.finish(first)
     await service.reaches(seen, "Running")
     await narrow.stop(queued)
     await service.reaches(seen, "Stop requested")
     await service.finish(seen)
-    assert (len(service.submitted), workspace.known.unread) == (2, 2)
+    assert (len(service.submitted), workspace.unread) == (2, 2)
 
 
 async def test_a_stop_from_elsewhere_withdraws_a_queued_task_even_as_its_turn_comes(service, no_polling):
@@ -70,7 +70,7 @@ async def test_a_stop_from_elsewhere_that_overtakes_its_task_is_repeated_by_the_
 async def test_a_watcher_does_not_wait_for_a_sender_that_has_given_up(service, narrow, workspace):
     service.faults["reply"] = UnconfirmedError(problem())
     seen = await as_seen_by(workspace, narrow, await service.started(narrow, status="Outcome not seen"))
-    workspace.jobs.attach(seen)
+    workspace.follow(seen)
     await service.finish(seen, "Found")
     assert seen.answer == "Found"
 
@@ -89,21 +89,21 @@ async def test_a_task_that_another_process_queued_again_is_not_taken_for_a_dead_
     async with service.workspace() as dead:
         service.faults["submit"] = RefusedError(problem())
         refused = await service.started(dead, "Second", "Not sent")
-    await eventually(lambda: refused.task_id in workspace.known.entries)
+    await eventually(lambda: refused.task_id in workspace.entries)
     first = await service.started(narrow, "First")
-    await narrow.try_again(await narrow.known.load(refused.task_id))
-    seen = await eventually(lambda: workspace.known.unended.get(refused.task_id))
+    await narrow.try_again(await narrow.load(refused.task_id))
+    seen = await eventually(lambda: workspace.unended.get(refused.task_id))
     await service.reaches(seen, "Queued")
     await service.finish(first)
     await service.finish(seen)
-    stored = await workspace.journal.load(seen.task_id)
+    stored = await workspace._journal.load(seen.task_id)
     assert [each.event.type for each in stored.envelopes].count("task.not_sent") == 1
 
 
 async def test_a_branch_waits_for_a_parent_that_is_queued_in_another_process(service, narrow, workspace):
     first = await service.started(narrow, "First")
     parent = await service.started(narrow, "Parent", "Queued")
-    await narrow.journal.flush()
+    await narrow._journal.flush()
     branch = await service.started(workspace, "Branch", "Queued", parent_task_id=parent.task_id)
     await service.finish(first)
     await service.reaches(branch, "Running")
@@ -113,6 +113,6 @@ async def test_a_branch_waits_for_a_parent_that_is_queued_in_another_process(ser
 async def test_a_chain_that_another_process_forgets_leaves_the_list(service, narrow, workspace):
     state = await service.started(workspace)
     await service.finish(state)
-    await narrow.archive.forget(state.task_id)
-    await eventually(lambda: not workspace.known.entries)
-    assert workspace.known.unread == 0
+    await narrow.forget(state.task_id)
+    await eventually(lambda: not workspace.entries)
+    assert workspace.unread == 0

@@ -1,0 +1,100 @@
+"""Full-text search. It matches words and ignores punctuation, so that no input is a syntax error."""
+
+import json
+import re
+import sqlite3
+import unicodedata
+
+from duale_tui.journal.entries import Match, select_entries
+from duale_tui.sdk.text import clean
+
+MAX_QUERY_WORDS = 64
+EXCERPT_WORDS = 12
+
+# Thai, Lao, Chinese and Japanese put no spaces between words, and Korean none before a particle. So each character
+# is indexed as a word, and a query asks for them in a row.
+_UNSPACED = "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3\U00020000-\U0003ffff]"
+# Indexed text holds no control characters, so these two can mark a match in it.
+_OPEN, _CLOSE = "\x02", "\x03"
+# A shorter start of a Task ID would too often be a word as well, such as "face".
+_ID_PREFIX = "[a-zA-Z0-9_-]{6,128}"
+
+
+def index_task(db: sqlite3.Connection, number: int, *, asked: str | None = None, answer: str | None = None) -> None:
+    """Make a Task findable by what it was asked or by its answer. The one that is None stays as it is."""
+    earlier = db.execute("SELECT instruction, answer FROM words WHERE rowid = ?", (number,)).fetchone()
+    texts = [
+        _spaced(new) if new is not None else old for new, old in zip((asked, answer), earlier or ("", ""), strict=True)
+    ]
+    if earlier:
+        unindex_task(db, number)
+    for index in ("words", "stems"):
+        db.execute(f"INSERT INTO {index} (rowid, instruction, answer) VALUES (?, ?, ?)", (number, *texts))
+
+
+def unindex_task(db: sqlite3.Connection, number: int) -> None:
+    for index in ("stems", "words"):  # in this order, because `stems` reads the text to remove from `words`
+        db.execute(f"DELETE FROM {index} WHERE rowid = ?", (number,))
+
+
+def purge_index(db: sqlite3.Connection) -> None:
+    """FTS5 keeps the words of deleted rows until its index is merged."""
+    for index in ("words", "stems"):
+        db.execute(f"INSERT INTO {index} ({index}) VALUES ('optimize')")
+
+
+def search(db: sqlite3.Connection, query: str, limit: int, *, unfinished: bool, whole: bool) -> list[Match]:
+    """Return the Tasks whose ID starts with `query`, then those that have every word of it, each newest first."""
+    by_id = []
+    if re.fullmatch(_ID_PREFIX, prefix := query.strip()):
+        clause = "WHERE task_id BETWEEN ?1 AND ?1 || '~' ORDER BY number DESC LIMIT ?2"
+        entries = select_entries(db, clause, prefix, limit, whole=whole)
+        by_id = [Match(entry, entry.task_id, ((0, len(prefix)),)) for entry in entries]
+    excerpts = _excerpts(db, _phrases(query), limit, unfinished)
+    numbers = json.dumps([*excerpts.keys() - {match.entry.number for match in by_id}])
+    clause = "WHERE number IN (SELECT value FROM json_each(?)) ORDER BY number DESC"
+    entries = select_entries(db, clause, numbers, whole=whole)
+    matches = by_id + [Match(entry, *_unmarked(excerpts[entry.number])) for entry in entries]
+    return matches if limit < 0 else matches[:limit]
+
+
+def _excerpts(db: sqlite3.Connection, phrases: list[str], limit: int, unfinished: bool) -> dict[int, str]:
+    def newest(index: str, expression: str, condition: str = "", *values: str) -> dict[int, str]:
+        rows = db.execute(
+            f"SELECT rowid, snippet({index}, -1, '{_OPEN}', '{_CLOSE}', '…', {EXCERPT_WORDS}) FROM {index}"
+            f" WHERE {index} MATCH ? {condition} ORDER BY rowid DESC LIMIT ?",
+            (expression, *values, limit),
+        )
+        return dict(rows.fetchall())
+
+    if not phrases:
+        return {}
+    found = newest("stems", " ".join(phrases))
+    if not unfinished:
+        return found
+    *finished, last = phrases
+    if not finished:
+        return newest("words", f"{last}*") | found
+    # The plus keeps SQLite from running the prefix query once for each row of the other.
+    has_the_rest = "AND +rowid IN (SELECT rowid FROM stems WHERE stems MATCH ?)"
+    return newest("words", f"{last}*", has_the_rest, " ".join(finished)) | found
+
+
+def _phrases(query: str) -> list[str]:
+    letters = "".join(char if unicodedata.category(char)[0] in "LMN" else " " for char in query)
+    return [f'"{_spaced(word)}"' for word in letters.split() if any(map(str.isalnum, word))][:MAX_QUERY_WORDS]
+
+
+def _spaced(text: str) -> str:
+    return re.sub(_UNSPACED, r" \g<0> ", unicodedata.normalize("NFC", clean(text)))
+
+
+def _unmarked(snippet: str) -> tuple[str, tuple[tuple[int, int], ...]]:
+    """Return a snippet as one line, with the start and end of each match in it."""
+    line = " ".join(re.sub(f" ?({_OPEN}?{_UNSPACED}{_CLOSE}?) ?", r"\1", snippet).split())
+    text, marks = "", []
+    for position, part in enumerate(re.split(f"[{_OPEN}{_CLOSE}]", line)):
+        if position % 2:
+            marks.append((len(text), len(text) + len(part)))
+        text += part
+    return text, tuple(marks)

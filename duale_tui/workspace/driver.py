@@ -1,0 +1,429 @@
+"""Takes each Task through the phases in `submission.py`, then follows it to its outcome.
+
+Each Task has one job, behind its own fault boundary. Processes agree through the journal by one rule: write what you
+are about to do, then read what the others wrote. A sender and a process that stops the Task both do so, and so at
+least one of them sees the other.
+"""
+
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+from typing import TypeAlias
+
+import anyio
+from anyio.abc import TaskGroup
+
+from duale_tui.journal.journal import Journal
+from duale_tui.journal.reads import SendOptions, StoredTask
+from duale_tui.sdk import events
+from duale_tui.sdk.backend import Backend, capabilities_of
+from duale_tui.sdk.clock import Clock
+from duale_tui.sdk.concurrency import background_tasks
+from duale_tui.sdk.errors import DualeError, OutcomeNotSeenError, ProblemError, StorageError, UnconfirmedError
+from duale_tui.sdk.events import ConnectionChanged, Envelope
+from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.problems import Problem
+from duale_tui.sdk.requests import ANSWER_WINDOW, DEFAULT_DEADLINE, TaskId, TaskRequest, check_stop_reason
+from duale_tui.sdk.state import Status, Submission, TaskState
+from duale_tui.workspace.lookup import LookUp
+from duale_tui.workspace.queue import SendQueue, not_sent
+from duale_tui.workspace.registry import TaskRegistry
+from duale_tui.workspace.submission import TRANSITIONS, Phase, Trigger, advance
+from duale_tui.workspace.watcher import POLL_SECONDS, JournalWatcher
+
+logger = logging.getLogger(__name__)
+
+OpenBackend: TypeAlias = Callable[[Origin], Awaitable[Backend]]
+
+DEFAULT_STOP_REASON = "Stopped by the user"
+_UNSETTLED = (Submission.QUEUED, Submission.SENDING)
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """What differs between the app, a command and a user's program."""
+
+    max_running: float
+    must_record: bool = True
+    """Whether a request that cannot be recorded is kept from being sent."""
+    serves_tools: bool = False
+    """Whether this process runs the user's Tools for the Tasks that it follows."""
+
+
+@dataclass(eq=False)
+class Job:
+    """This process's work on one Task."""
+
+    state: TaskState
+    phase: Phase
+    options: SendOptions | None = None
+    """None for a Task that is only followed."""
+    backend: Backend | None = None
+    activity: str = ""
+    error: DualeError | None = None
+    """Why it was not sent, or why its outcome was not seen."""
+    listeners: list[Callable[[Envelope], None]] = field(default_factory=list)
+    """Given each event exactly as the backend delivers it."""
+    settled: anyio.Event = field(default_factory=anyio.Event)
+    """Set once it has reached a final phase."""
+    finished: anyio.Event = field(default_factory=anyio.Event)
+    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    phase_scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    last_seen: Submission | None = None
+    """How far its sender had got when it was looked up."""
+
+    @property
+    def sends(self) -> bool:
+        return self.options is not None
+
+
+def answer_due(state: TaskState) -> datetime:
+    """The end of a Task's answer window; a guess from the default deadline if another program started it."""
+    return state.request.answer_due if state.request else state.submitted_at + DEFAULT_DEADLINE + ANSWER_WINDOW
+
+
+class Driver:
+    def __init__(
+        self,
+        registry: TaskRegistry,
+        watcher: JournalWatcher,
+        journal: Journal,
+        open_backend: OpenBackend,
+        policy: Policy,
+        clock: Clock,
+        group: TaskGroup,
+    ) -> None:
+        self.jobs: dict[TaskId, Job] = {}
+        self._registry, self._watcher, self._journal = registry, watcher, journal
+        self._open_backend, self._policy, self._clock, self._group = open_backend, policy, clock, group
+        self._queue = SendQueue(registry, clock, policy.max_running)
+        self._trying_again = anyio.Lock()
+        self._work: dict[Phase, Callable[[Job], Awaitable[Trigger]]] = {
+            Phase.QUEUED: self._wait_turn,
+            Phase.CLAIMED: self._prepare,
+            Phase.SENDING: self._submit,
+            Phase.RESENDING: self._resubmit,
+            Phase.ELSEWHERE: self._wait_for_sender,
+            Phase.LOOKING_UP: self._look_up,
+            Phase.ABANDONED: self._record_abandoned,
+        }
+
+    def send(self, state: TaskState, options: SendOptions) -> None:
+        """Send and follow a Task that this process has claimed in the journal."""
+        self._begin(Job(state, Phase.QUEUED, options))
+
+    def follow(self, state: TaskState, *, repeat_stop: bool = False) -> None:
+        """Follow a Task that was sent earlier, or by another process. It is never sent from here."""
+        if state.ended or state.task_id in self.jobs:
+            return
+        accepted = state.submission is Submission.ACCEPTED
+        if accepted and capabilities_of(state.origin).runs_remotely:
+            connection = ConnectionChanged(state="reconnecting", detail="Re-attaching to its events.")
+        else:
+            connection = ConnectionChanged(state="connected")
+        self._registry.record_local(state, connection)
+        self._begin(Job(state, Phase.ACCEPTED if accepted else Phase.ELSEWHERE), repeat_stop=repeat_stop)
+
+    async def try_again(self, state: TaskState) -> None:
+        """Follow a Task again, or, if it is not known to have arrived, send it again under the same ID."""
+        async with self._trying_again:
+            if state.ended or state.status(self._clock.now()) is Status.OUTCOME_NOT_SEEN:
+                await self.wait(state.task_id)  # its job may be just finishing
+            if state.task_id in self.jobs or state.outcome:
+                return
+            claimed = bool(state.request) and state.submission is not Submission.ACCEPTED and await self._claim(state)
+            stored = await self._journal.load(state.task_id)
+            if claimed and stored and await self._send_again(state, stored):
+                return
+            if claimed:
+                await self._journal.disclaim(state.task_id)
+            if stored and stored.state.outcome:  # another process saw it
+                for envelope in stored.envelopes:
+                    self._registry.apply(state, envelope)
+            self.follow(state)
+
+    def request_stop(self, state: TaskState, reason: str) -> bool:
+        """Return whether there is now a Stop for `send_stop`. A Task that has not been sent is simply withdrawn."""
+        if state.ended or self._withdraw(state.task_id):
+            return False
+        reason = check_stop_reason(reason.strip() or DEFAULT_STOP_REASON)
+        self._registry.record_local(state, events.StopRequested(reason=reason))
+        return True
+
+    def stop_soon(self, state: TaskState, reason: str) -> None:
+        if self.request_stop(state, reason):
+            self._group.start_soon(self.send_stop, state)
+
+    async def send_stop(self, state: TaskState) -> DualeError | None:
+        """Return why the Stop was not delivered, if it was not. The Task's state then says so too."""
+        job = self.jobs.get(state.task_id)
+        if state.submission is not Submission.ACCEPTED and state.request and not (job and job.sends):
+            # The process that holds it reads the journal just before it sends, and again once the Task is accepted.
+            try:
+                await self._journal.flush()
+            except StorageError as error:
+                if state.submission is Submission.QUEUED:
+                    return self._stop_failed(state, error)
+            await self.catch_up()
+        if state.submission in (Submission.SENDING, Submission.ACCEPTED):
+            try:
+                await (await self.backend_of(state)).stop(state.task_id, state.stop_reason)
+            except DualeError as error:
+                return self._stop_failed(state, error)
+        return None
+
+    async def wait(self, task_id: TaskId) -> None:
+        while job := self.jobs.get(task_id):
+            await job.finished.wait()
+
+    async def catch_up(self) -> None:
+        """Act on what other processes have written so far."""
+        stopped, forgotten = await self._watcher.read()
+        for task_id in stopped:
+            self._withdraw(task_id)
+        if forgotten:
+            self.drop(forgotten)
+
+    def drop(self, task_ids: Sequence[TaskId]) -> None:
+        """Stop following and listing Tasks that were forgotten."""
+        for task_id in task_ids:
+            if job := self.jobs.get(task_id):
+                job.scope.cancel()
+        self._registry.drop(task_ids)
+
+    async def backend_of(self, state: TaskState) -> Backend:
+        if (job := self.jobs.get(state.task_id)) and job.backend:
+            return job.backend
+        return await self.backend_at(state.origin)
+
+    async def backend_at(self, origin: Origin) -> Backend:
+        # Following, stopping and forgetting read no documents, so they must work after the Library folder has gone.
+        return await self._open_backend(origin.model_copy(update={"library": None}))
+
+    # One job, from start to end.
+
+    def _begin(self, job: Job, *, repeat_stop: bool = True) -> None:
+        self.jobs[job.state.task_id] = job
+        self._group.start_soon(self._run, job, repeat_stop)
+
+    async def _run(self, job: Job, repeat_stop: bool) -> None:
+        state = job.state
+        try:
+            with job.scope:
+                try:
+                    await self._settle(job)
+                    if job.phase is Phase.ACCEPTED:
+                        await self._follow_to_outcome(job, repeat_stop)
+                except DualeError as error:
+                    self._give_up(job, error)
+                except Exception as error:
+                    logger.exception("Task %s could not be followed", state.task_id)
+                    fault = f"An internal error ({type(error).__name__}) interrupted this."
+                    self._give_up(job, OutcomeNotSeenError(f"{fault} The log in the data folder has more."))
+                if job.sends and state.submission in _UNSETTLED:
+                    await self._journal.disclaim(state.task_id)
+        finally:
+            self._queue.release(state)
+            del self.jobs[state.task_id]
+            job.settled.set()
+            job.finished.set()
+        self._registry.changed()
+
+    async def _settle(self, job: Job) -> None:
+        """Do each phase's work until a final phase is reached, and record that one."""
+        while (phase := job.phase) in TRANSITIONS:
+            with anyio.CancelScope() as job.phase_scope:
+                try:
+                    trigger = await self._work[phase](job)
+                except DualeError as error:
+                    in_doubt = isinstance(error, UnconfirmedError | OutcomeNotSeenError)
+                    job.error, trigger = error, Trigger.NO_REPLY if in_doubt else Trigger.REFUSAL
+                await self.catch_up()  # before moving on, so that a Stop from elsewhere can still withdraw it
+                job.phase = advance(job.phase, trigger)
+        job.activity, state = "", job.state
+        if job.phase is Phase.WITHDRAWN:
+            await self._record_not_sent(state, not_sent("WITHDRAWN", "It was withdrawn before it was sent."))
+        elif job.phase is Phase.REFUSED and job.error:
+            await self._record_not_sent(state, _refusal(job.error))
+        elif job.phase is Phase.UNCONFIRMED and job.error:
+            self._give_up(job, job.error, "Its acceptance was not seen, so it may be running. " if job.sends else "")
+        job.settled.set()
+
+    async def _follow_to_outcome(self, job: Job, repeat_stop: bool) -> None:
+        state = job.state
+        if state.ended:
+            return
+        job.backend = await self.backend_of(state)
+        due = answer_due(state) if state.request else self._clock.now() + DEFAULT_DEADLINE + ANSWER_WINDOW
+        async with background_tasks() as group:
+            # A Stop that overtook its Task is not sure to be held for it, and a killed process may have sent none.
+            if repeat_stop and state.stop_requested_at:
+                group.start_soon(self.send_stop, state)
+            await job.backend.follow(state.task_id, partial(self._deliver, job), after=state.cursor, until=due)
+
+    async def _deliver(self, job: Job, envelope: Envelope) -> None:
+        await self._registry.deliver(job.state, envelope)
+        for listener in job.listeners:
+            listener(envelope)
+
+    # The work of each phase.
+
+    async def _wait_turn(self, job: Job) -> Trigger:
+        state, (request, options) = job.state, _outgoing(job)
+        deadline = None if options.deadline_after_queue else request.deadline
+        await self._queue.wait_turn(state, request.parent_task_id, deadline, partial(self._report, job))
+        if options.deadline_after_queue and state.submission is Submission.QUEUED:
+            await self._renew_deadline(state, request, state.submitted_at)
+        return Trigger.TURN_CAME
+
+    async def _prepare(self, job: Job) -> Trigger:
+        state, (request, options) = job.state, _outgoing(job)
+        self._registry.record_local(state, events.TaskSending())
+        job.backend = backend = await self._open_backend(state.origin)
+        if options.files and not request.attachments:
+            attachments = []
+            for file in options.files:
+                uploaded = await backend.upload(state.task_id, file, partial(self._report, job))
+                described = options.descriptions.get(file, uploaded.description)
+                attachments.append(uploaded.model_copy(update={"description": described}))
+            self._report(job, "")
+            request = request.model_copy(update={"attachments": attachments})
+            with self._recording():
+                await self._journal.amend(request, state.submitted_at)
+            state.request = request
+        with self._recording():
+            await self._journal.flush()
+        return Trigger.READY
+
+    async def _submit(self, job: Job) -> Trigger:
+        assert job.backend
+        await job.backend.submit(_outgoing(job)[0])
+        origin = job.backend.origin.model_copy(update={"profile": job.state.origin.profile})
+        self._registry.record_local(job.state, events.TaskAccepted(origin=origin))
+        return Trigger.ACCEPTANCE
+
+    async def _resubmit(self, job: Job) -> Trigger:
+        await self._prepare(job)
+        return await self._submit(job)
+
+    async def _wait_for_sender(self, job: Job) -> Trigger:
+        state = job.state
+        while state.request:
+            has_sender = await self._journal.is_claimed_elsewhere(state.task_id)
+            # Its sender may have given it a new deadline.
+            if stored := await self._journal.load(state.task_id):
+                state.request, state.submitted_at = stored.request, stored.entry.submitted_at
+            if not has_sender or state.submission not in _UNSETTLED:
+                break
+            if self._clock.now() > answer_due(state) and not (stored and stored.options.deadline_after_queue):
+                raise OutcomeNotSeenError("The process that holds it has not sent it in time, and may be suspended.")
+            await anyio.sleep(POLL_SECONDS)
+        return Trigger.SENDER_GONE
+
+    async def _look_up(self, job: Job) -> Trigger:
+        state = job.state
+        job.last_seen = state.submission
+        if state.submission is Submission.NOT_SENT:
+            return Trigger.NOT_SENT
+        if state.submission is Submission.QUEUED:
+            return Trigger.NEVER_ARRIVED
+        if state.submission is Submission.SENDING:
+            job.backend = await self.backend_of(state)
+            deliver = partial(self._deliver, job)
+            if not await LookUp(state, job.backend, deliver, self._registry, self._journal, self._clock).run():
+                return Trigger.NEVER_ARRIVED
+        return Trigger.ACCEPTANCE
+
+    async def _record_abandoned(self, job: Job) -> Trigger:
+        state = job.state
+        try:
+            claimed = await self._claim(state)
+        except StorageError:  # it is no less true for being unrecorded
+            claimed = True
+        if claimed and state.submission is job.last_seen:
+            detail = "The process that held it ended before sending it."
+            await self._record_not_sent(state, not_sent("PROCESS_ENDED", detail))
+            return Trigger.NOT_SENT
+        if claimed:
+            await self._journal.disclaim(state.task_id)
+        elif state.submission is job.last_seen:
+            await anyio.sleep(POLL_SECONDS)  # its new owner has not yet written what it did
+        return Trigger.TAKEN_OVER
+
+    async def _claim(self, state: TaskState) -> bool:
+        """Try to become its owner, then learn all that its earlier owners wrote."""
+        claimed = await self._journal.claim(state.task_id)
+        await self.catch_up()
+        return claimed
+
+    async def _send_again(self, state: TaskState, stored: StoredTask) -> bool:
+        may_have_arrived = state.submission not in (Submission.NOT_SENT, Submission.QUEUED)
+        request = stored.request
+        if request is None or (may_have_arrived and request.deadline <= self._clock.now()):
+            return False
+        if job := self.jobs.get(state.task_id):  # it began to follow the Task while this waited for the journal
+            job.scope.cancel()
+            await self.wait(state.task_id)
+        state.request, state.submitted_at = request, stored.entry.submitted_at
+        if not may_have_arrived and (request.deadline <= self._clock.now() or stored.options.deadline_after_queue):
+            await self._renew_deadline(state, request, stored.entry.submitted_at)
+        self._registry.record_local(state, events.TaskSending())
+        self._begin(Job(state, Phase.RESENDING if may_have_arrived else Phase.QUEUED, stored.options))
+        return True
+
+    async def _renew_deadline(self, state: TaskState, request: TaskRequest, submitted_at: datetime) -> None:
+        """Give a Task that no backend has as long, from now, as it was first given."""
+        now = self._clock.now()
+        request = request.model_copy(update={"deadline": now + (request.deadline - submitted_at)})
+        with self._recording():
+            await self._journal.amend(request, now)
+        state.request, state.submitted_at = request, now
+
+    def _withdraw(self, task_id: TaskId) -> bool:
+        if (job := self.jobs.get(task_id)) is None:
+            return False
+        job.phase = advance(job.phase, Trigger.STOP)
+        if job.phase is Phase.WITHDRAWN:
+            job.phase_scope.cancel()
+        return job.phase is Phase.WITHDRAWN
+
+    async def _record_not_sent(self, state: TaskState, problem: Problem) -> None:
+        await self._registry.deliver(state, self._registry.stamp(state, events.TaskNotSent(problem=problem)))
+
+    def _give_up(self, job: Job, error: DualeError, lead: str = "") -> None:
+        job.error = error
+        self._registry.record_local(job.state, ConnectionChanged(state="given_up", detail=f"{lead}{error}"))
+
+    def _stop_failed(self, state: TaskState, error: DualeError) -> DualeError:
+        if isinstance(error, ProblemError):
+            problem = error.problem
+        else:
+            detail = str(error)
+            problem = Problem(
+                title="Stop not sent", status=400, error_code="CANNOT_STOP", detail=detail, advice="Try again."
+            )
+        self._registry.record_local(state, events.StopUndelivered(problem=problem))
+        return error
+
+    def _report(self, job: Job, activity: str) -> None:
+        job.activity = activity
+        self._registry.changed()
+
+    def _recording(self) -> AbstractContextManager[None]:
+        return nullcontext() if self._policy.must_record else suppress(StorageError)
+
+
+def _outgoing(job: Job) -> tuple[TaskRequest, SendOptions]:
+    assert job.state.request is not None
+    assert job.options is not None
+    return job.state.request, job.options
+
+
+def _refusal(error: DualeError) -> Problem:
+    if isinstance(error, ProblemError):
+        return error.problem
+    code = "STORAGE_FAULT" if isinstance(error, StorageError) else "CANNOT_SEND"
+    return not_sent(code, str(error), "Then send it again.")

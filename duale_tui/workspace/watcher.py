@@ -1,0 +1,71 @@
+"""What other processes on the same data folder have done, as the journal tells it."""
+
+from typing import NamedTuple
+
+import anyio
+
+from duale_tui.journal.journal import Journal
+from duale_tui.journal.sharing import JournalChanges
+from duale_tui.sdk.errors import StorageError
+from duale_tui.sdk.events import StopRequested
+from duale_tui.sdk.requests import TaskId
+from duale_tui.workspace.approvals import Approvals
+from duale_tui.workspace.registry import TaskRegistry
+
+POLL_SECONDS = 0.25
+
+_SUBMISSION_EVENTS = ("task.queued", "task.sending", "task.accepted", "task.not_sent")
+
+
+class Interruptions(NamedTuple):
+    """The Tasks that other processes have stopped or forgotten."""
+
+    stopped: list[TaskId]
+    forgotten: list[TaskId]
+
+
+class JournalWatcher:
+    def __init__(self, registry: TaskRegistry, approvals: Approvals, journal: Journal, first: JournalChanges) -> None:
+        self.background_processes = first.background_processes
+        self._registry, self._approvals, self._journal = registry, approvals, journal
+        self._position = first.position
+        self._submitted: dict[TaskId, None] = {}
+        self._reading = anyio.Lock()
+        approvals.take_in(first.approvals)
+
+    async def read(self) -> Interruptions:
+        """Bring the Tasks that are held here up to date with what other processes have written so far."""
+        async with self._reading:
+            try:
+                changes = await self._journal.changes(self._position)
+            except StorageError:  # the next read begins at the same position
+                return Interruptions([], [])
+            self._position = changes.position
+            return self._take_in(changes)
+
+    def take_submitted(self) -> list[TaskId]:
+        """Return the Tasks that others have recorded, sent or given up sending since the last call."""
+        task_ids, self._submitted = list(self._submitted), {}
+        return task_ids
+
+    def _take_in(self, changes: JournalChanges) -> Interruptions:
+        registry, found = self._registry, Interruptions([], [])
+        if changes.remaining is not None:
+            # A Task that this process added after the read is not among those that remain, and is not forgotten.
+            listed = (entry for entry in registry.entries.values() if entry.number <= changes.position.task)
+            found.forgotten.extend(entry.task_id for entry in listed if entry.task_id not in changes.remaining)
+        self._submitted |= dict.fromkeys(entry.task_id for entry in changes.added)
+        for envelope in changes.observations:
+            if envelope.event.type in _SUBMISSION_EVENTS:
+                self._submitted[envelope.task_id] = None
+            if state := registry.state(envelope.task_id):
+                registry.apply(state, envelope)
+            if isinstance(envelope.event, StopRequested):
+                found.stopped.append(envelope.task_id)
+        if changes.edited:
+            registry.take_edits(changes.edited)
+        if self.background_processes != changes.background_processes:
+            self.background_processes = changes.background_processes
+            registry.changed()
+        self._approvals.take_in(changes.approvals)
+        return found
