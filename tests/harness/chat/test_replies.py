@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from duale_tui.harness.models.model import Call, Reply
@@ -5,6 +7,10 @@ from duale_tui.sdk.events import Usage
 from tests.harness.chat.server import delta, recorded, saying, streaming
 
 both_servers = pytest.mark.parametrize("server", ["ollama", "llama.cpp"])
+
+
+def calls_of(reply):
+    return tuple(replace(call, provider=None) for call in reply.calls)
 
 
 def fragment(name=None, arguments=None, **marks):
@@ -22,7 +28,7 @@ async def test_recorded_text_streams_and_is_counted_in_one_request(chat, server)
 @pytest.mark.parametrize(("number", "cities"), [(2, ["Paris"]), (3, ["Paris", "Tokyo"])])
 async def test_recorded_calls_assemble_the_same_however_they_were_cut(chat, server, number, cities):
     reply = await chat.reply(recorded(server, number))
-    assert reply == Reply("", tuple(Call("get_weather", {"city": city}) for city in cities))
+    assert (reply.text, calls_of(reply)) == ("", tuple(Call("get_weather", {"city": city}) for city in cities))
 
 
 @both_servers
@@ -55,7 +61,7 @@ async def test_a_recorded_answer_after_a_tool_result(chat, server):
 )
 async def test_oddly_marked_calls_stay_separate(chat, chunks):
     reply = await chat.reply(streaming(*chunks, delta("stop")))
-    assert reply.calls == (Call("f", {"n": 1}), Call("f", {"n": 2}))
+    assert calls_of(reply) == (Call("f", {"n": 1}), Call("f", {"n": 2}))
 
 
 @pytest.mark.parametrize("arguments", [None, "", "null"])
