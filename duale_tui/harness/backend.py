@@ -122,8 +122,12 @@ async def open_harness(
     pace: float = 1.0,
     search_first: bool = False,
     token_limit: int | None = None,
+    refuses_reused_ids: bool = False,
 ) -> AsyncIterator[Harness]:
-    """Run Tasks until the block ends, which stops those still running. With no data folder, nothing is kept."""
+    """Run Tasks until the block ends, which stops those still running. With no data folder, nothing is kept.
+
+    As on Duale AI, a request with a known Task ID is ignored. `refuses_reused_ids` refuses it if it differs.
+    """
     # The offline model reads no prompt, and makes its own searches.
     is_language_model = capabilities_of(origin).language_model
     setup = Setup(
@@ -147,7 +151,7 @@ async def open_harness(
         # Ending the group stops the Tasks. Their outcomes are then stored, while the owner's lock is still held.
         stack.push_async_callback(recorder.flush)
         group = await stack.enter_async_context(background_tasks())
-        runner = Runner(resources, recorder, group)
+        runner = Runner(resources, recorder, group, refuses_reused_ids=refuses_reused_ids)
         group.start_soon(resources.alarms.run)
         group.start_soon(recorder.pass_on_deltas)
         group.start_soon(recorder.store_batches)

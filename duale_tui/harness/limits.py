@@ -66,7 +66,11 @@ def storable_text(text: str) -> str:
 
 
 def storable_record(record: R) -> R:
-    return record.model_validate(_storable(record.model_dump()))
+    try:
+        record.model_dump_json()
+    except ValueError:
+        return record.model_validate(_storable(record.model_dump()))
+    return record
 
 
 def storable_object(value: dict[str, Any]) -> dict[str, Any]:

@@ -67,6 +67,11 @@ def unknown_task(task_id: TaskId) -> Problem:
     return _problem(404, "NOT_FOUND", "Task not found", detail)
 
 
+def task_id_reused(task_id: TaskId) -> Problem:
+    detail = f"The Task ID {task_id} already names a different request."
+    return _problem(409, "TASK_ID_REUSED", "Task ID reused", detail, "Choose another Task ID.")
+
+
 def invalid_request(detail: str, advice: str) -> Problem:
     return _problem(422, "VALIDATION_ERROR", "Invalid request", detail, advice)
 

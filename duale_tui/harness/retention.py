@@ -28,8 +28,8 @@ async def remove_expired_when_idle(resources: HarnessResources, running: Sized) 
 async def remove_expired(resources: HarnessResources) -> None:
     """Remove the content of every identity's expired Tasks. One that is still running keeps its own.
 
-    Erasing rewrites the whole store. So all that has expired goes together, once any of it has waited a day, and no
-    process finds anything to do for a day after that. Branches and Recall go by the clock, and do not wait for this.
+    Erasing rewrites the whole store, so it is done at most once a day: when anything has been expired for a day, all
+    that has expired is erased. Branches and Recall check a Task's age themselves, and do not depend on this.
     """
 
     def expired(db: Connection, now: datetime) -> list[TaskId]:

@@ -99,5 +99,11 @@ class Backend(Protocol):
     async def upload(self, task_id: TaskId, file: Path, progress: Progress) -> Attachment:
         """Make a file available to a Task that is about to be submitted."""
 
+    async def model_exchange(self, task_id: TaskId, turn_id: str) -> ModelExchange | None:
+        """Return what a model turn sent and received, or None if that is not kept.
+
+        `turn_id` is the `span_id` of a `ModelTurnEnded`, or the `turn_id` of an `AnswerTurnEnded`.
+        """
+
     async def forget(self, task_ids: Sequence[TaskId]) -> None:
         """Erase what this machine holds of these ended Tasks. Nothing is erased on Duale AI."""

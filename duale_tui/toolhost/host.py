@@ -11,7 +11,7 @@ from pathlib import Path
 import anyio
 from anyio.abc import TaskGroup
 
-from duale_tui.sdk.backend import Backend, Deliver, Finding, Progress
+from duale_tui.sdk.backend import Backend, Deliver, Finding, ModelExchange, Progress
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import DualeError, RefusedError, StorageError, UnconfirmedError
@@ -109,6 +109,9 @@ class _ServedBackend:
 
     async def upload(self, task_id: TaskId, file: Path, progress: Progress) -> Attachment:
         return await self._backend.upload(task_id, file, progress)
+
+    async def model_exchange(self, task_id: TaskId, turn_id: str) -> ModelExchange | None:
+        return await self._backend.model_exchange(task_id, turn_id)
 
     async def forget(self, task_ids: Sequence[TaskId]) -> None:
         await self._backend.forget(task_ids)

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from duale_tui.live import following
+from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import OutcomeNotSeenError, ProblemError, RefusedError, UsageError
 from duale_tui.sdk.events import WIRE_EVENT_TYPES, Outcome, ToolCallOutcome
 from duale_tui.sdk.problems import Problem
@@ -224,6 +225,14 @@ async def test_an_attachment_can_be_read_by_its_task(backend, model, tmp_path):
     assert attachment.filename == "plan.md"
     assert lines
     assert all("plan.md" in line for line in lines)
+
+
+async def test_a_model_turns_request_is_kept_only_with_a_full_trace(backend):
+    await backend.submit(task := request("Ask"))
+    await follow(backend, task)
+    exchange = await backend.model_exchange(task.task_id, "answer.1")
+    assert (exchange is not None) == capabilities_of(backend.origin).full_trace
+    assert await backend.model_exchange(task.task_id, "no such turn") is None
 
 
 async def test_a_missing_attachment_is_a_usage_error(backend, tmp_path):

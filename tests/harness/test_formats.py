@@ -76,6 +76,7 @@ def test_a_malformed_answer_is_described(wanted, text, fault):
         "Sure, here it is:\n```\n{}\n```\nAnything else?",
         "Here is what I found [1]:\n\n{}\n\nLet me know if you need more, please.",
         "I have read the contract.\n\n{}",
+        "Here is the YAML or whatever you asked for:\n{}\nHope this helps.",
         "{}\n\nI hope that helps!",
         "Run this first:\n```sh\nls\n```\nThe result:\n~~~\n{}\n~~~",
     ],
@@ -88,6 +89,8 @@ def test_an_answer_is_taken_out_of_the_talk_around_it(wanted, text, talk):
     ("wanted", "text"),
     [
         ("yaml", "key terms of the deal:\n- notice\n\nnote: It ends."),
+        ("yaml", "Date of signature:\nKey terms agreed:\n\n  - notice"),
+        ("csv", "Findings.\nIt ends.\nIt renews."),
         ("yaml", "example: |\n  ```\n  a: 1\n  ```"),
         ("csv", 'code,note\n"a\n```\nb\n```\n",It ends.'),
         ("csv", "Notice, in days,Ends?\n1,2,3"),

@@ -204,3 +204,12 @@ async def test_a_long_preview_is_stored_compactly_and_replayed_whole_from_any_cu
                 resumed.state.apply(envelope)
             assert (resumed.state.preview.text, resumed.state.preview.has_gap) == ("".join(words), False)
     assert query(tmp_path, "SELECT count(*) FROM events")[0][0] < 10
+
+
+@pytest.mark.parametrize("change", [{"instruction": "Other"}, {"parent": "another-parent"}, {"response_format": "csv"}])
+async def test_a_task_id_is_refused_for_a_different_request(change):
+    async with open_bench(refuses_reused_ids=True) as bench:
+        task = await bench.run("Ask")
+        await bench.run("Ask", task_id=task.task_id)
+        with pytest.raises(RefusedError, match="different request"):
+            await bench.start(**{"instruction": "Ask", "task_id": task.task_id, **change})

@@ -97,6 +97,17 @@ def options_of(db: Connection, task_id: TaskId) -> InheritedOptions:
     return InheritedOptions.model_validate_json(options)
 
 
+def is_same_request(db: Connection, task: StoredTask, request: TaskRequest) -> bool:
+    """Compare the instruction, the parent and the format. A branch that names no format may have inherited any."""
+    (instruction,) = read_history(db, task.task_id, 1)
+    inherits_format = request.parent_task_id is not None and request.response_format is None
+    return (
+        instruction.text == request.instruction
+        and task.parent_task_id == request.parent_task_id
+        and (inherits_format or options_of(db, task.task_id).response_format == request.response_format)
+    )
+
+
 def attach_to_parent(
     db: Connection, task_id: TaskId, parent: StoredTask, inherited: int, options: InheritedOptions
 ) -> None:

@@ -1,5 +1,6 @@
 """The Tool Calls of one model turn: each is checked, reported, run beside the others, and ended exactly once."""
 
+import copy
 import json
 import logging
 import secrets
@@ -134,7 +135,7 @@ class CallRound:
         invocation = Invocation(
             work.log.task_id,
             call.call_id,
-            call.arguments,
+            copy.deepcopy(call.arguments),  # a Tool may change its own, and the history must not change
             due,
             work.context.documents(),
             work.context.characters,

@@ -1,4 +1,4 @@
-"""Starting a branch: waiting for its parent, and taking a share of that history as it then stands."""
+"""Starting a branch: waiting for its parent, and inheriting the parent's history as it then stands."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -30,7 +30,9 @@ async def inherit(
     if (parent_id := request.parent_task_id) is None:
         return Inheritance([], InheritedOptions.of(request))
     await _wait_for_parent(resources, parent_id, start_by, min(known_by, start_by))
-    return await resources.database.write(lambda db: _share(db, resources, request, parent_id), durable=False)
+    return await resources.database.write(
+        lambda db: _read_inheritance(db, resources, request, parent_id), durable=False
+    )
 
 
 async def _wait_for_parent(
@@ -54,7 +56,9 @@ def _check_age(parent: StoredTask, now: datetime) -> None:
         raise ProblemError(problems.continuation_unavailable(spent=True))
 
 
-def _share(db: Connection, resources: HarnessResources, request: TaskRequest, parent_id: TaskId) -> Inheritance:
+def _read_inheritance(
+    db: Connection, resources: HarnessResources, request: TaskRequest, parent_id: TaskId
+) -> Inheritance:
     if (parent := tasks.find(db, parent_id, resources.identity)) is None:
         raise ProblemError(problems.continuation_unavailable(spent=False))
     _check_age(parent, resources.clock.now())

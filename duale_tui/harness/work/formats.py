@@ -6,6 +6,7 @@ out of that. When a reply holds two different answers, neither is chosen, and it
 
 import csv
 import io
+import itertools
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -128,7 +129,7 @@ def _json_values(text: str) -> list[str]:
 
 
 def _markup(text: str, kind: str) -> str:
-    start = re.search(r"(?:^|:)[ \t]*+(?=<[\w?!])", text, re.MULTILINE)
+    start = re.search(r"(?:^|[:!.])[ \t]*+(?=<[\w?!])", text, re.MULTILINE)
     if start is None or "<" in (before := text[: start.end()]) or not (end := text.rfind(">") + 1) > start.end():
         return text
     markup = text[start.end() : end]
@@ -141,26 +142,30 @@ def _markup(text: str, kind: str) -> str:
 def _without_talk(text: str, kind: str) -> str:
     """Drop the sentences before and after YAML or CSV, in which a sentence can pass for a key or a row."""
     lines = text.splitlines(keepends=True)
+    filled = [place for place, line in enumerate(lines) if line.strip()]
     start, end = 0, len(lines)
-    while start + 1 < end and (not lines[start].strip() or _introduces(lines[start], lines[start + 1], kind)):
-        start += 1
-    for place in range(end - 1, start, -1):
-        if lines[place].strip() and not _is_sentence(lines[place], kind):
+    for place, following in itertools.pairwise(filled):
+        if not _introduces(lines[place].rstrip(), lines[following], kind, set_apart=following > place + 1):
             break
-        if not lines[place].strip() and (kind == "yaml" or place - start > 1):
+        start = following
+    for before, place in reversed(list(itertools.pairwise(filled))):
+        if place <= start or not _is_sentence(lines[place], kind):
+            break
+        is_set_apart = place > before + 1 and before > start
+        if kind == "yaml" or is_set_apart or ("," in lines[start] and "," not in lines[place]):
             end = place
     return _trimmed("".join(lines[start:end]))
 
 
-def _introduces(line: str, following: str, kind: str) -> bool:
-    line = line.rstrip()
-    if not line.endswith((":", "：")):
-        return _is_sentence(line, kind) and (kind == "yaml" or not following.strip() or "," not in line)
+def _introduces(line: str, following: str, kind: str, *, set_apart: bool) -> bool:
+    if not line.rstrip("*").endswith((":", "：")):
+        return _is_sentence(line, kind) and (kind == "yaml" or set_apart or ("," in following and "," not in line))
     if kind == "csv":
-        return not following.strip() or " " in line
-    # A YAML key of several words has its value under it, indented or as a list.
-    has_value = following.startswith((" ", "\t", "- "))
-    return len(line.split()) > 2 and not has_value and not line.startswith(("#", "-", " ", '"', "'"))
+        return set_apart or " " in line
+    # In YAML such a line is also a key, whose value is under it or is null.
+    if len(line.split()) < 3 or not line.lstrip("*")[:1].isupper() or ": " in line:
+        return False
+    return "yaml" in line.lower() or (set_apart and not following.startswith((" ", "\t", "- ")))
 
 
 def _is_sentence(line: str, kind: str) -> bool:

@@ -131,9 +131,9 @@ class TaskRun:
         history, options = History(inheritance.segments, own), inheritance.options
         if inherited := self._sources(history)[-MAX_INHERITED_SOURCES:]:
             self._log.emit(SourcesInherited(sources=tuple(inherited)))
-        tools, definitions = await self._tools(Recall(resources, history, earlier_tasks=not options.attachments_only))
         context = Context(resources, self._log, history)
         await context.identify_images()
+        tools, definitions = await self._tools(history, context, attachments_only=bool(options.attachments_only))
         if withheld := context.withheld_images():
             self._log.notify(withheld)
         return history, Assignment(
@@ -149,8 +149,11 @@ class TaskRun:
             stop=self.stop,
         )
 
-    async def _tools(self, recall: Recall) -> tuple[dict[str, Tool], list[ToolDefinition]]:
+    async def _tools(
+        self, history: History, context: Context, *, attachments_only: bool
+    ) -> tuple[dict[str, Tool], list[ToolDefinition]]:
         """The Library's Tools come first, since small models favour what is listed first."""
+        recall = Recall(self._resources, history, earlier_tasks=not attachments_only)
         of_library = await self._resources.library.tools() if self._setup.uses_library else ()
         offered = [*of_library, TODO, *recall.tools()]
         with self._resources.alarms.move_on_at(self._cutoff):
