@@ -42,7 +42,7 @@ class History:
 
     async def reopen(self) -> SavedDraft | None:
         """Take over the drafts that closed windows left, and return the newest."""
-        for stored in [(await self._workspace.preferences()).get("draft", "")]:
+        for stored in await self._workspace.take_drafts():
             with suppress(ValidationError):
                 self._stored.append(SavedDraft.model_validate_json(stored))
         drafts = [draft for draft in self._stored if draft.text.strip()]
@@ -82,7 +82,7 @@ class History:
             drafts.insert(0, current)
         if drafts != self._stored:
             with suppress(StorageError):  # it is tried again at the next change
-                await self._workspace.remember("draft", drafts[0].model_dump_json() if drafts else "")
+                await self._workspace.keep_drafts([draft.model_dump_json() for draft in drafts])
                 self._stored = drafts
 
     def _is_only_recalled(self, current: SavedDraft) -> bool:

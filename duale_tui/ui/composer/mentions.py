@@ -76,7 +76,7 @@ class Mentions(RowView, can_focus=False):
         start = (line, found.start()) if found and composer.selection.is_empty else None
         if start != self._at_sign:
             self._at_sign, self._dismissed, self._library = start, False, None
-            if start and hasattr(self._workspace, "library") and capabilities_of(self._origin()).has_library:
+            if start and capabilities_of(self._origin()).has_library:
                 in_background(self, self._list_documents)
         names = []
         if found and self._library and not self._dismissed:
@@ -98,7 +98,7 @@ class Mentions(RowView, can_focus=False):
         self.complete()
 
     async def _list_documents(self) -> None:
-        start, library = self._at_sign, await self._workspace.library(self._origin())  # type: ignore[attr-defined]
+        start, library = self._at_sign, await self._workspace.library(self._origin())
         library.start_indexing()
         while self._at_sign == start:
             self._library = library

@@ -13,6 +13,7 @@ import select
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 
 from textual import constants, events
 from textual._keyboard_protocol import FUNCTIONAL_KEYS, MODIFIER_FUNCTIONAL_KEYS
@@ -199,7 +200,9 @@ class KeyboardDriver(LinuxDriver):
         reader = InputReader()
         while not self.exit_event.is_set():
             ready, _, _ = select.select([self.fileno], [], [], min(reader.patience, 0.1))
-            data = os.read(self.fileno, 65536) if ready else b""
+            data = b""
+            with suppress(OSError):  # Linux reports a hang-up as an error
+                data = os.read(self.fileno, 65536) if ready else b""
             if ready and not data:  # the terminal has gone, and would be ready for ever
                 self.exit_event.wait(0.1)
             for message in reader.feed(data, time.monotonic()):

@@ -1,0 +1,240 @@
+"""The Library view: browse, search and read the documents without starting a Task."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import anyio
+from textual import on
+from textual.app import App, ComposeResult
+from textual.binding import Binding
+from textual.content import Content
+from textual.widget import Widget
+from textual.widgets import Input
+
+from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.text import one_line
+from duale_tui.ui.composer.mentions import matching, mention
+from duale_tui.ui.dialogs.field import Field
+from duale_tui.ui.faults import in_background
+from duale_tui.ui.library.reading import Item, ListRow, ReadingScreen, ending_of, paragraph, wrapped
+from duale_tui.ui.row_view import Row
+from duale_tui.ui.themes import MUTED, TONE_STYLES
+from duale_tui.wording import counted
+from duale_tui.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from duale_tui.library.index import Entry, Match
+    from duale_tui.library.library import Library
+
+MOST_PASSAGES = 40
+NAMES_ABOVE_PASSAGES = 8
+RELIST_SECONDS = 0.4
+"""While indexing, the list is made again at most this often."""
+
+
+async def show_library(
+    app: App[Any], workspace: Workspace, origin: Origin, write: Callable[[str], object] | None = None
+) -> None:
+    """`write` is given the `@` name of a document that the user wants to ask about."""
+
+    def ask_about(name: str | None) -> None:
+        if name and write:
+            write(f"{mention(name)} ")
+
+    await app.push_screen(LibraryScreen(await workspace.library(origin)), ask_about)
+
+
+class LibraryScreen(ReadingScreen[str]):
+    """Dismissed with the name of a document to ask about, or with None."""
+
+    HELP = "Type to search the names and the text of the documents that this identity may read. No Task is started."
+    DEFAULT_CSS = """
+    LibraryScreen #side Field, LibraryScreen #side Field:focus { background: $panel; padding: 0 1; margin-bottom: 1; }
+    """
+    BINDINGS = [
+        Binding(
+            "ctrl+s", "not_read", "Not read", id="library.not_read", tooltip="List what could not be read, and why"
+        ),
+        Binding("ctrl+n", "ask", "Ask about it", id="library.ask", tooltip="Name this document in the composer"),
+        Binding("ctrl+b", "dismiss", "Close the Library", id="library.close"),
+        Binding("up", "step(-1)"),
+        Binding("down", "step(1)"),
+        Binding("pageup", "page(-1)"),
+        Binding("pagedown", "page(1)"),
+    ]
+
+    def __init__(self, library: "Library") -> None:
+        super().__init__()
+        self._library, self.field = library, Field(hint="Search names and text", limit=500)
+        self.items.can_focus = False
+        self._documents: dict[str, Entry] = {}
+        self._matches: Sequence[Match] = ()
+        self._searched: tuple[str, int] = ("", 0)
+        """The words that `_matches` are for, and the Library's revision."""
+        self._is_searching = self._only_unread = False
+
+    @property
+    def list_focus(self) -> Widget:
+        return self.field
+
+    @property
+    def listed_documents(self) -> list[str]:
+        """The names of all the documents, or of those that the search finds."""
+        named = matching([*self._documents], self._searched[0])
+        return list(dict.fromkeys([*named, *(match.source.document for match in self._matches)]))
+
+    async def library(self) -> "Library":
+        return self._library
+
+    def above_the_list(self) -> ComposeResult:
+        yield self.field
+
+    def hints(self, *, reading: bool) -> list[str]:
+        if reading:
+            return [
+                "reading.back",
+                "document.find",
+                "library.ask",
+                "document.system",
+                "reading.next",
+                "reading.previous",
+            ]
+        return ["reading.read", "reading.back", "library.not_read", "library.ask"]
+
+    def on_mount(self) -> None:
+        self._library.start_indexing()
+        in_background(self, self._follow_library)
+
+    async def _follow_library(self) -> None:
+        library = self._library
+        while True:
+            revision, self._documents = library.revision, {entry.name: entry for entry in library.documents}
+            self._draw_heading()
+            self.relist(self.items.item)
+            self._search_soon()
+            await anyio.sleep(RELIST_SECONDS if self._documents else 0.05)
+            if library.revision == revision:
+                await library.changed()
+
+    def _draw_heading(self) -> None:
+        library = self._library
+        parts = [Content.styled(counted(len(self._documents), "document"), MUTED)]
+        if library.progress:
+            done, total = library.progress
+            filled = 12 * done // max(1, total)
+            bar = ("━" * filled, TONE_STYLES["active"]), ("─" * (12 - filled), MUTED)
+            parts.append(Content.assemble((f"indexing {done:,} of {total:,} ", TONE_STYLES["active"]), *bar))
+        elif not library.is_indexed and not library.fault:
+            parts = [Content.styled("looking at the folder", TONE_STYLES["active"])]
+        counts = {"skipped": len(library.skipped), "partly read": len({each.name for each in library.partly_read})}
+        parts += [Content.styled(f"{count:,} {what}", TONE_STYLES["doubt"]) for what, count in counts.items() if count]
+        name = Content.assemble(("Library ", "bold $text-primary"), (one_line(library.name, 30), "bold"))
+        self.heading.show(Content.styled(" · ", MUTED).join([name, *parts]))
+
+    @on(Input.Changed)
+    def _search_soon(self) -> None:
+        if not self._is_searching:
+            self._is_searching = True
+            in_background(self, self._search)
+
+    async def _search(self) -> None:
+        """One search at a time, and then another if more has been typed."""
+        try:
+            while (words := self.field.value.strip()) != self._searched[0] or self._searched[
+                1
+            ] != self._library.revision:
+                is_new, revision = words != self._searched[0], self._library.revision
+                self._matches = await self._library.search(words, limit=MOST_PASSAGES) if words else ()
+                self._searched = words, revision
+                if words or is_new:
+                    self.relist(None if is_new else self.items.item)
+                if not is_new and words == self.field.value.strip():
+                    break
+        finally:
+            self._is_searching = False
+
+    @on(Input.Submitted)
+    def _read(self) -> None:
+        self.items.action_read()
+
+    def rows(self, width: int) -> Iterator[ListRow]:
+        library, words = self._library, self._searched[0]
+        self.side.border_title = "Not read" if self._only_unread else "Search" if words else "Documents"
+        yield from paragraph(library.fault or "", width, "bad")
+        if self._only_unread:
+            rows = [*self._unread_rows(words, width)]
+            yield from rows or paragraph("No such file." if words else "Every file so far was read whole.", width)
+            return
+        names = matching([*self._documents], words)
+        shown = names[:NAMES_ABOVE_PASSAGES] if self._matches else names
+        if words and names:
+            yield ListRow((("Names", "strong"),), right=f"{len(shown)} of {len(names):,}" * (shown != names))
+        yield from map(partial(self._document_row, width), shown)
+        if self._matches:
+            yield from [ListRow()] * bool(names)
+            yield ListRow((("Passages", "strong"),), right="best first")
+            yield from (row for match in self._matches for row in _passage_rows(match, words, width))
+        elif words and not names:
+            yield from paragraph("Nothing matches" + (" so far." if library.is_indexing else "."), width)
+        elif not names and library.is_indexed:
+            yield from paragraph(f"{library.folder} holds no document that this identity may read.", width)
+        if unread := [*self._unread_rows(words, width)]:
+            yield from [ListRow(), *unread]
+
+    def _document_row(self, width: int, name: str) -> ListRow:
+        entry, (folder, slash, file) = self._documents[name], name.rpartition("/")
+        folder = (
+            ending_of(folder, max(8, width - len(file) - 9)) + slash
+            if len(name) > width - 8 and slash
+            else folder + slash
+        )
+        size = entry.characters
+        length = f"{size / 1e6:.1f}M" if size >= 1e6 else f"{size // 1000}k" if size >= 1000 else "<1k"
+        return ListRow(((folder, "quiet"), (file, "plain"), (" ◐" * bool(entry.unread), "doubt")), Item(name), length)
+
+    def _unread_rows(self, words: str, width: int) -> Iterator[ListRow]:
+        typed = words.casefold().split()
+        for heading, every in (("Read only in part", self._library.partly_read), ("Skipped", self._library.skipped)):
+            if files := [each for each in every if all(word in each.name.casefold() for word in typed)]:
+                yield ListRow(((heading, "strong"),), right=f"{len(files):,}")
+            reasons = {
+                reason: [f"  {line}" for line in wrapped(reason, width - 2, 3)]
+                for reason in {each.reason for each in files}
+            }
+            for name, reason in files:
+                item = Item(name, message=f"Skipped: {reason}." * (heading == "Skipped"))
+                yield ListRow(((name, "doubt"),), item)
+                yield from (ListRow(((line, "quiet"),), item) for line in reasons[reason])
+            yield from [ListRow()] * bool(files)
+
+    def action_page(self, pages: int) -> None:
+        self.items.action_page(pages)
+
+    def action_not_read(self) -> None:
+        self._only_unread = not self._only_unread
+        self.relist()
+        if self.viewer.has_focus_within:
+            self.action_switch()
+
+    def action_ask(self) -> None:
+        if (item := self.items.item) and item.name in self._documents:
+            self.dismiss(item.name)
+
+
+def _passage_rows(match: "Match", words: str, width: int) -> Iterator[ListRow]:
+    source, text = match.source, one_line(re.sub(r"[*#|`]+|-{3,}", " ", match.text), 3_000)
+    item = Item(source.document, source)
+    # The index matches other forms of a word, so only its stem is looked for here.
+    stems = [re.escape(word[: max(4, len(word) - 3)]) for word in re.findall(r"\w+", words)] or ["(?!)"]
+    pattern = re.compile(rf"((?<![a-z])(?:{'|'.join(stems)})[a-z]*)", re.IGNORECASE)
+    if (first := pattern.search(text)) and first.start() > width:
+        text = f"…{text[first.start() - width // 3 :]}"
+    yield ListRow(((ending_of(source.document, width), "active"),), item)
+    if source.place:
+        yield ListRow(((ending_of(source.place, width), "plain"),), item)
+    for line in wrapped(text, width, 2):
+        runs: Row = tuple((part, "strong" if index % 2 else "quiet") for index, part in enumerate(pattern.split(line)))
+        yield ListRow(runs, item)
+    yield ListRow()

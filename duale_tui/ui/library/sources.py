@@ -1,0 +1,199 @@
+"""The sources of a Task: what it retrieved, whether its quotations were found, and which one a citation means."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Any
+
+from textual.app import App
+from textual.content import Content
+
+from duale_tui.sdk.backend import capabilities_of
+from duale_tui.sdk.events import Quotation, Source
+from duale_tui.sdk.state import TaskState
+from duale_tui.sdk.text import one_line
+from duale_tui.ui.library.reading import Item, ListRow, ReadingScreen, ending_of, paragraph, wrapped
+from duale_tui.ui.themes import MUTED
+from duale_tui.wording import NO_SOURCES_ON_THE_WIRE, QUOTATIONS_MEAN, counted, quotation_mark
+from duale_tui.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from duale_tui.library.library import Library
+
+_CITATION_LENGTH = 200
+"""How far after a document's name its clause or page is looked for."""
+
+
+async def show_sources(app: App[Any], workspace: Workspace, state: TaskState) -> None:
+    await app.push_screen(SourcesScreen(workspace, state))
+
+
+async def open_first_source(app: App[Any], workspace: Workspace, state: TaskState) -> None:
+    """With nothing to open, the list says why."""
+    await app.push_screen(SourcesScreen(workspace, state, first_cited(state)))
+
+
+async def open_source(app: App[Any], workspace: Workspace, state: TaskState, source: Source) -> None:
+    await app.push_screen(SourcesScreen(workspace, state, source))
+
+
+def first_cited(state: TaskState) -> Source | None:
+    """Return the first source that the answer quotes or cites by its place, or names, or else that was retrieved."""
+    answer = state.answer or state.preview.text
+    mentions = [(not exact, start, source) for start, _, source, exact in _mentions(state, answer)]
+    found = [quotation.source for quotation in _quotations(state) if quotation.source]
+    best = min(mentions, key=lambda each: each[:2], default=None)
+    if best and not (best[0] and found):
+        return best[2]
+    return next(iter([*found, *state.sources]), None)
+
+
+def cited_source(state: TaskState, text: str, index: int) -> Source | None:
+    """Return the source that the citation or quotation at `text[index]` stands for. `text` is part of the answer."""
+    under = [(not exact, source) for start, end, source, exact in _mentions(state, text) if start <= index < end]
+    return min(under, key=lambda each: each[0])[1] if under else None
+
+
+def _mentions(state: TaskState, text: str) -> Iterator[tuple[int, int, Source, bool]]:
+    """Yield each stretch of `text` that refers to a source, and whether it tells which passage of its document."""
+    found = [(each.text, each.source) for each in _quotations(state) if each.source]
+    for words, source in found:
+        if (at := text.find(words)) >= 0:
+            yield at, at + len(words), source, True
+        elif len(row := text.strip(' │▌•“”"')) > 20 and row in " ".join(words.split()):
+            yield 0, len(text), source, True
+    by_document: dict[str, list[Source]] = {}
+    for source in [*state.sources, *(source for _, source in found)]:
+        by_document.setdefault(source.document, []).append(source)
+    file_names = [PurePosixPath(name).name for name in by_document]
+    for (name, sources), file_name in zip(by_document.items(), file_names, strict=True):
+        names = [name, file_name] if file_names.count(file_name) == 1 else [name]
+        for named in re.finditer(rf"(?<![\w/-])(?:{'|'.join(map(re.escape, names))})(?!\w)", text):
+            after = text[named.end() : named.end() + _CITATION_LENGTH].partition("\n")[0]
+            before = text[max(0, named.start() - 60) : named.start()].rpartition("\n")[2]
+            source = max(sources, key=lambda each: (len(_place_in(each, after)), len(_place_in(each, before))))
+            place = _place_in(source, after)
+            end = named.end() + after.find(place) + len(place)
+            yield named.start(), end, source, bool(place or _place_in(source, before))
+        for source in sources:
+            if len(source.place) > 12 and (at := text.find(source.place)) >= 0 and len(by_document) == 1:
+                yield at, at + len(source.place), source, True
+
+
+def _place_in(source: Source, text: str) -> str:
+    """Return the fullest form of the source's place that `text` has: all of it, its last heading, number or page."""
+    heading = source.place.rpartition(" › ")[2]
+    forms = [source.place, heading, *heading.split(", "), *re.findall(r"^\d+(?:\.\d+)*", heading)]
+    for form in filter(None, forms):
+        if match := re.search(rf"(?<![\w.]){re.escape(form)}(?!\w|\.\d)", text, re.IGNORECASE):
+            return match[0]
+    return ""
+
+
+def _quotations(state: TaskState) -> tuple[Quotation, ...]:
+    return state.quotations.quotations if state.quotations else ()
+
+
+class SourcesScreen(ReadingScreen[None]):
+    HELP = (
+        "The passages that this Task and the work that it inherits retrieved, and the quotations of its answer. "
+        f"{QUOTATIONS_MEAN}"
+    )
+
+    def __init__(self, workspace: Workspace, state: TaskState, first: Source | None = None) -> None:
+        super().__init__(reading=first is not None)
+        self._workspace, self._state, self._first = workspace, state, first
+        self._listed: object = None
+
+    async def library(self) -> "Library":
+        return await self._workspace.library(self._state.origin)
+
+    def hints(self, *, reading: bool) -> list[str]:
+        if reading:
+            return [
+                "reading.back",
+                "reading.next",
+                "reading.previous",
+                "document.find",
+                "document.system",
+                "reading.copy",
+            ]
+        return ["reading.read", "reading.back"] if self.items.item else ["reading.back"]
+
+    def on_mount(self) -> None:
+        self.side.border_title = "Sources"
+        self._unsubscribe = self._workspace.subscribe(on_change=lambda: self.call_next(self._follow_task))
+        self._follow_task()
+
+    def on_unmount(self) -> None:
+        self._unsubscribe()
+
+    def _follow_task(self) -> None:
+        state = self._state
+        sources, quotations = state.sources, _quotations(state)
+        if self._listed == (listed := (len(sources), quotations, state.ended)):
+            return
+        items = [self._item_of(quotation) for quotation in quotations] + [Item(each.document, each) for each in sources]
+        first = next((item for item in items if self._first and self._first == (item.quoted or item.passage)), None)
+        self._listed, self._first = listed, None
+        self.relist(first or self.items.item)
+        entry = self._workspace.entries.get(state.task_id)
+        title = one_line(entry.title if entry else state.task_id, 300)
+        self.heading.show(Content.assemble(("Sources", "bold $text-primary"), (" of ", MUTED), f"“{title}”"))
+
+    def _item_of(self, quotation: Quotation) -> Item:
+        if not (words := quotation.source):
+            caveat = self._state.quotations.caveat if self._state.quotations else ""
+            return Item("Not found in the Library", message=f"“{quotation.text}”\n\n{_NOT_FOUND} {caveat}")
+        around = (
+            each
+            for each in self._state.sources
+            if (each.document, each.version) == (words.document, words.version)
+            and each.start <= words.start < words.end <= each.end
+        )
+        return Item(words.document, min(around, key=lambda each: each.end - each.start, default=words), words)
+
+    def rows(self, width: int) -> Iterator[ListRow]:
+        state = self._state
+        if not capabilities_of(state.origin).has_library:
+            yield from paragraph(NO_SOURCES_ON_THE_WIRE, width, "plain")
+            return
+        if state.quotations and (state.quotations.quotations or state.quotations.caveat):
+            yield from self._quotation_rows(state.quotations.quotations, width)
+            yield from paragraph(state.quotations.caveat, width, "doubt")
+            yield ListRow()
+        own = set(state.trace.sources)
+        groups = {
+            "Retrieved": [source for source in state.sources if source in own],
+            "Retrieved by earlier work": [source for source in state.sources if source not in own],
+        }
+        for heading, sources in groups.items():
+            if sources:
+                yield ListRow(((heading, "strong"),), right=counted(len(sources), "passage"))
+                yield ListRow()
+            for source in sources:
+                item = Item(source.document, source)
+                yield ListRow(((ending_of(source.document, width), "active"),), item)
+                if source.place:
+                    yield ListRow(((ending_of(source.place, width), "plain"),), item)
+                yield from (ListRow(((line, "quiet"),), item) for line in wrapped(source.excerpt, width, 2))
+                yield ListRow()
+        if not state.sources:
+            when = "" if state.ended else " so far"
+            yield from paragraph(f"No passage was retrieved from the Library{when}.", width, "plain")
+
+    def _quotation_rows(self, quotations: tuple[Quotation, ...], width: int) -> Iterator[ListRow]:
+        found = sum(quotation.source is not None for quotation in quotations)
+        yield ListRow((("Quotations", "strong"),), right=f"{found} of {len(quotations)} found")
+        yield from paragraph(QUOTATIONS_MEAN, width)
+        yield ListRow()
+        for quotation in quotations:
+            item, look = self._item_of(quotation), "good" if quotation.source else "doubt"
+            yield from (ListRow(((line, "plain"),), item) for line in wrapped(f"“{quotation.text}”", width, 3))
+            for index, line in enumerate(wrapped(quotation_mark(quotation), width - 2, 4)):
+                symbol = " " if index else "=" if quotation.source else "?"
+                yield ListRow(((f"{symbol} {line}", look),), item)
+            yield ListRow()
+
+
+_NOT_FOUND = "These words were not found in the documents that this Task may read."
