@@ -11,7 +11,7 @@ from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.events import Notice, QuotationsChecked
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.replies import reply_to
-from duale_tui.sdk.tools import ToolResult
+from duale_tui.sdk.tools import ToolDefinition, ToolResult
 from tests.harness.bench import open_bench
 from tests.harness.scripted import ScriptedLibrary, call, tool
 from tests.harness.test_attachments import run_with
@@ -107,3 +107,12 @@ async def test_a_task_limited_to_its_attachments_and_its_branches_see_no_folder_
     for instruction in ("Cell", "Branch"):
         seen = bench.context_text(instruction)
         assert ("A week of notice" in seen, "ninety" in seen, "Secret" in seen) == (True, False, False)
+
+
+async def test_an_sdk_tool_named_data_query_takes_the_place_of_the_built_in_one():
+    own = ToolDefinition(name="data_query", description="Ours", parameters={})
+    async with open_bench(tools=[tool("data_query")]) as bench:
+        await bench.harness.publish_tools([own])
+        task = await bench.run("Ask")
+    assert [each for each in bench.model.turns[0].tools if each.name == own.name] == [own]
+    assert task.state.notices == []

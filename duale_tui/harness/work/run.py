@@ -44,6 +44,7 @@ logger = logging.getLogger(__name__)
 CLOSING_REASON = "The application that ran this Task closed."
 
 _SEARCH = "library_search"
+_DATA_QUERY = "data_query"
 _LONGEST_QUERY = 600
 _QUOTATION_SECONDS = 20
 
@@ -155,6 +156,9 @@ class TaskRun:
         """The Library's Tools come first, since small models favour what is listed first."""
         recall = Recall(self._resources, history, earlier_tasks=not attachments_only)
         of_library = await self._resources.library.tools() if self._setup.uses_library else ()
+        # An application could name a Tool `data_query` before the Built-in Tool existed, so its own is preferred.
+        if any(definition.name == _DATA_QUERY for definition in self._setup.sdk_tools):
+            of_library = [tool for tool in of_library if tool.definition.name != _DATA_QUERY]
         offered = [*of_library, TODO, *recall.tools()]
         with self._resources.alarms.move_on_at(self._cutoff):
             for source in self._setup.tool_sources:
