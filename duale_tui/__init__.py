@@ -4,8 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from duale_tui.connect import create_sdk
-    from duale_tui.sdk.client import SDK, Response, ask
+    from duale_tui.client import SDK, BusinessError, DualeAIAuthError, DualeAIError, Response, ask, create_sdk
     from duale_tui.sdk.errors import (
         AnswerMismatchError,
         DualeError,
@@ -26,6 +25,9 @@ if TYPE_CHECKING:
 __all__ = [
     "SDK",
     "AnswerMismatchError",
+    "BusinessError",
+    "DualeAIAuthError",
+    "DualeAIError",
     "DualeError",
     "OutcomeNotSeenError",
     "Problem",
@@ -44,7 +46,7 @@ __all__ = [
     "tool",
 ]
 
-_HOMES = ("sdk.errors", "sdk.problems", "sdk.requests", "sdk.client", "toolhost.tools", "connect")
+_HOMES = ("sdk.errors", "sdk.problems", "sdk.requests", "toolhost.tools", "client")
 
 
 def __getattr__(name: str) -> object:

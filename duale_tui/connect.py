@@ -1,6 +1,7 @@
 """Settings become backends here. Each backend's libraries are imported only when it is first opened."""
 
-from collections.abc import AsyncIterator, Sequence
+import math
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib import import_module
 from pathlib import Path
@@ -9,15 +10,15 @@ from typing import TYPE_CHECKING
 import anyio
 
 from duale_tui.credentials import Credential, credential_for, key_digest
-from duale_tui.journal.journal import open_journal
+from duale_tui.journal.journal import Journal, open_journal
 from duale_tui.pool import ResourcePool, open_pool
 from duale_tui.sdk.backend import Backend
 from duale_tui.sdk.clock import Clock, SystemClock
 from duale_tui.sdk.concurrency import background_tasks
-from duale_tui.sdk.errors import UsageError
-from duale_tui.sdk.origin import BackendName, Origin
+from duale_tui.sdk.errors import StorageError, UsageError
+from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.tools import Approver
-from duale_tui.settings import GrantSettings, Settings, SettingsError, load_settings
+from duale_tui.settings import GrantSettings, Settings
 from duale_tui.workspace.approvals import Approvals
 from duale_tui.workspace.workspace import Workspace, open_workspace
 
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from duale_tui.harness.models.model import Model
     from duale_tui.harness.tools.tool import ToolSource
     from duale_tui.library.library import Library
-    from duale_tui.sdk.client import SDK
     from duale_tui.toolhost.tools import SdkTool
 
 _BACKEND_MODULES = {
@@ -265,62 +265,72 @@ async def open_session(
     settings: Settings,
     *,
     attended: bool = False,
+    index_at_once: bool | None = None,
     recorded: bool = True,
     clock: Clock | None = None,
     tools: Sequence["SdkTool"] = (),
+    max_running: float | None = None,
+    on_unrecorded: Callable[[StorageError], None] | None = None,
 ) -> AsyncIterator[Workspace]:
-    """An `attended` session has a person to approve Tool Calls. One not `recorded` leaves the journal alone."""
+    """Open the workspace that the settings describe.
+
+    In an `attended` session a Tool Call can wait for approval from any app on the data folder, and the Library is
+    indexed at once unless `index_at_once` says otherwise. One that is not `recorded` leaves the journal alone. With
+    `on_unrecorded`, a journal that cannot be written is reported there, and Tasks are sent all the same.
+    """
     clock = clock or SystemClock()
-    async with open_journal(settings.data_dir if recorded else None) as journal:
+    async with AsyncExitStack() as parts:
+        journal = await _open_journal(settings.data_dir if recorded else None, on_unrecorded, parts)
         approvals = Approvals(journal)
-        approve = approvals.ask if attended else None
-        async with (
-            open_backends(settings, clock, tools=tools, approve=approve, index_at_once=attended) as backends,
-            open_workspace(
-                journal,
-                backends.open,
-                home=settings.origin(),
-                clock=clock,
-                max_running=settings.max_running,
-                approvals=approvals,
-                open_library=backends.library,
-                serves_tools=backends.serves_tools,
-            ) as workspace,
-        ):
+        backends = await parts.enter_async_context(
+            open_backends(
+                settings,
+                clock,
+                tools=tools,
+                approve=approvals.ask if attended else None,
+                index_at_once=attended if index_at_once is None else index_at_once,
+            )
+        )
+        async with open_workspace(
+            journal,
+            backends.open,
+            home=settings.origin(),
+            clock=clock,
+            max_running=max_running or settings.max_running,
+            approvals=approvals,
+            open_library=backends.library,
+            serves_tools=backends.serves_tools,
+            on_unrecorded=on_unrecorded,
+        ) as workspace:
             yield workspace
 
 
-@asynccontextmanager
-async def create_sdk(
-    *,
-    backend: BackendName | None = None,
-    data_dir: str | Path | None = None,
-    library: str | Path | None = None,
-    identity: str | None = None,
-    model: str | None = None,
-    model_url: str | None = None,
-    pace: float | None = None,
-    tools: Sequence["SdkTool"] = (),
-) -> AsyncIterator["SDK"]:
-    """Open the SDK. Arguments act as the flags of the same names do, over the environment and config.toml."""
-    from duale_tui.sdk.client import open_sdk
-
-    flags = {
-        "backend": backend,
-        "data_dir": data_dir,
-        "library": library,
-        "identity": identity,
-        "model": model,
-        "model_url": model_url,
-        "pace": pace,
-    }
+async def _open_journal(
+    data_dir: Path | None, on_unrecorded: Callable[[StorageError], None] | None, parts: AsyncExitStack
+) -> Journal:
     try:
-        settings = load_settings(flags)
-    except SettingsError as error:
-        raise UsageError(str(error)) from None
-    clock = SystemClock()
+        journal = await parts.enter_async_context(open_journal(data_dir))
+        if on_unrecorded and journal.unwritable:
+            raise journal.unwritable
+    except StorageError as fault:
+        if on_unrecorded is None:
+            raise
+        on_unrecorded(fault)
+        return await parts.enter_async_context(open_journal(None))
+    return journal
+
+
+@asynccontextmanager
+async def workspace_over(backend: Backend, clock: Clock) -> AsyncIterator[Workspace]:
+    """Open a workspace with no queue and no data folder, on a backend that is already open."""
+
+    async def open_backend(_: Origin) -> Backend:
+        return backend
+
     async with (
-        open_backends(settings, clock, tools=tools) as backends,
-        open_sdk(await backends.open(home_origin(settings)), clock) as sdk,
+        open_journal(None) as journal,
+        open_workspace(
+            journal, open_backend, home=backend.origin, clock=clock, max_running=math.inf, approvals=Approvals()
+        ) as workspace,
     ):
-        yield sdk
+        yield workspace

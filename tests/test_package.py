@@ -7,8 +7,10 @@ import pytest
 
 import duale_tui
 
-EXPORTED = """SDK AnswerMismatchError DualeError OutcomeNotSeenError Problem ProblemError RefusedError Response
-RoutingPolicy StorageError TaskFailedError TaskStoppedError ToolError UnconfirmedError UsageError ask create_sdk tool"""
+EXPORTED = """SDK AnswerMismatchError BusinessError DualeAIAuthError DualeAIError DualeError OutcomeNotSeenError Problem
+ProblemError RefusedError Response RoutingPolicy StorageError TaskFailedError TaskStoppedError ToolError
+UnconfirmedError UsageError ask create_sdk tool"""
+ALIASES = {"BusinessError": "ProblemError", "DualeAIError": "DualeError"}
 HEAVY = {"anyio", "pydantic", "httpx", "textual", "rich", "sqlite3", "cryptography", "jsonschema", "mcp"}
 
 
@@ -21,7 +23,8 @@ def heavy_modules_after(code):
 
 
 def test_the_exported_names_are_pinned_and_each_resolves():
-    assert [getattr(duale_tui, name).__name__ for name in duale_tui.__all__] == EXPORTED.split()
+    assert duale_tui.__all__ == EXPORTED.split()
+    assert all(getattr(duale_tui, name).__name__ == ALIASES.get(name, name) for name in duale_tui.__all__)
     with pytest.raises(AttributeError):
         duale_tui.open_backends  # noqa: B018
 

@@ -47,8 +47,8 @@ class Policy:
     """What differs between the app, a command and a user's program."""
 
     max_running: float
-    must_record: bool = True
-    """Whether a request that cannot be recorded is kept from being sent."""
+    on_unrecorded: Callable[[StorageError], None] | None = None
+    """If there is one, a request that cannot be recorded is reported to it and sent. Otherwise it is not sent."""
     serves_tools: bool = False
     """Whether this process runs the user's Tools for the Tasks that it follows."""
 
@@ -413,7 +413,7 @@ class Driver:
         self._registry.changed()
 
     def _recording(self) -> AbstractContextManager[None]:
-        return nullcontext() if self._policy.must_record else suppress(StorageError)
+        return suppress(StorageError) if self._policy.on_unrecorded else nullcontext()
 
 
 def _outgoing(job: Job) -> tuple[TaskRequest, SendOptions]:

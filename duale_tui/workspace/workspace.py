@@ -31,7 +31,8 @@ from duale_tui.sdk.trace import ToolCall
 from duale_tui.workspace.approvals import Approvals
 from duale_tui.workspace.archive import Archive, descendants
 from duale_tui.workspace.drafts import Draft
-from duale_tui.workspace.driver import Driver, Job, OpenBackend, Policy, answer_due
+from duale_tui.workspace.driver import Driver, OpenBackend, Policy, answer_due
+from duale_tui.workspace.driver import Job as Job
 from duale_tui.workspace.registry import TaskRegistry
 from duale_tui.workspace.submission import Phase, can_withdraw
 from duale_tui.workspace.watcher import POLL_SECONDS, JournalWatcher
@@ -159,15 +160,14 @@ class Workspace:
         state = TaskState(request.task_id, self._origin_for(draft, parent), now, request)
         try:
             entry = await self._journal.add(state, draft.options, draft.reply, draft.table_id)
-        except StorageError:
-            if self._policy.must_record:
+            is_repeat = entry is None
+        except StorageError as fault:
+            if self._policy.on_unrecorded is None:
                 raise
-            entry = None
-            if self.state(request.task_id):
-                return await self._start_again(draft, request)
-        else:
-            if entry is None:
-                return await self._start_again(draft, request)
+            self._policy.on_unrecorded(fault)
+            entry, is_repeat = None, bool(self.state(state.task_id) or await self._journal.load(state.task_id))
+        if is_repeat:
+            return await self._start_again(draft, request)
         self._registry.track(state, entry)
         if parent and parent.submission is not Submission.ACCEPTED:
             self._driver.follow(parent)  # the branch will wait for its acceptance
@@ -221,6 +221,13 @@ class Workspace:
     async def stop(self, state: TaskState, reason: str = "") -> DualeError | None:
         """Request a Stop for this Task alone, or withdraw it if it is unsent. Return what kept it from its backend."""
         return await self._driver.send_stop(state) if self._driver.request_stop(state, reason) else None
+
+    async def stop_by_id(self, task_id: TaskId, reason: str) -> DualeError | None:
+        """As `stop`. An ID that the journal lacks is taken for another program's Task, at home."""
+        if (state := self.state(task_id)) is None:
+            with suppress(UsageError, StorageError):
+                state = await self.load(task_id)
+        return await self.stop(state or TaskState(task_id, self.home, self.clock.now()), reason)
 
     def stop_soon(self, state: TaskState, reason: str = "") -> None:
         """As `stop`, but the request is in the Task's state on return, and is delivered in the background."""
@@ -509,9 +516,9 @@ async def open_workspace(
     approvals: Approvals,
     open_library: "Callable[[Origin], Awaitable[Library]] | None" = None,
     serves_tools: bool = False,
-    must_record: bool = True,
+    on_unrecorded: Callable[[StorageError], None] | None = None,
 ) -> AsyncIterator[Workspace]:
-    first, policy = await journal.changes(None), Policy(max_running, must_record, serves_tools)
+    first, policy = await journal.changes(None), Policy(max_running, on_unrecorded, serves_tools)
     async with background_tasks() as group:
         workspace = Workspace(journal, first, open_backend, open_library, home, policy, approvals, clock, group)
         group.start_soon(workspace._watch_other_processes)

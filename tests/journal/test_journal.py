@@ -10,8 +10,8 @@ from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.state import TaskState
 from duale_tui.workspace.queue import not_sent
 from tests.clocks import START, eventually
-from tests.gateway.puppet import deltas
 from tests.journal.records import LIVE, MOCK, completed, files_holding, note, query, record, stored_types, task
+from tests.scripted import deltas
 
 WITHDRAWN = not_sent("WITHDRAWN", "It was withdrawn.")
 STOPPED = events.TaskStopped(timestamp=START, reason="Enough")

@@ -6,8 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from tests.gateway.puppet import Puppet, deltas
 from tests.processes.shell import QUESTION
+from tests.scripted import ScriptedBackend, deltas
 
 FULL_DISK = ("sh", "-c", 'ulimit -f 0; exec "$@"', "sh")
 """No file can grow."""
@@ -68,9 +68,9 @@ def newer(folder):
 def test_a_running_live_task_can_be_watched_and_stopped_whatever_is_wrong_with_the_journal(
     shell, go_live, spoil, cause
 ):
-    go_live(backend=(puppet := Puppet()))
+    go_live(backend=(backend := ScriptedBackend()))
     task_id = shell.run("run", QUESTION, "--detach").out.strip()
-    puppet.emit(task_id, *deltas("So far"))
+    backend.emit(task_id, *deltas("So far"))
     under = spoil(shell.data_dir)
     before = stored(shell.data_dir)
     watcher = shell.start("watch", task_id, "--json", under=under)

@@ -3,9 +3,9 @@ import anyio
 from duale_tui.sdk.state import Submission
 from duale_tui.workspace.drafts import Draft
 from tests.clocks import eventually
-from tests.gateway.puppet import Puppet, completed, deltas
 from tests.journal.records import stored_types
 from tests.processes.shell import QUESTION, SLOW
+from tests.scripted import ScriptedBackend, completed, deltas
 
 ENDLESS_TOOL = '''
 import anyio
@@ -31,9 +31,9 @@ def test_a_running_mock_task_is_listed_continued_and_stopped_from_other_processe
 
 
 def test_two_watchers_of_a_live_task_record_nothing_twice_and_see_a_stop_from_a_third(shell, go_live):
-    gateway = go_live(backend=(puppet := Puppet()))
+    gateway = go_live(backend=(backend := ScriptedBackend()))
     task_id = shell.run("run", QUESTION, "--detach").out.strip()
-    puppet.emit(task_id, *deltas(*"abcdefgh"))
+    backend.emit(task_id, *deltas(*"abcdefgh"))
     watchers = [shell.start("watch", task_id, "--json") for _ in range(2)]
     for watcher in watchers:
         watcher.until("content.delta")
@@ -47,16 +47,16 @@ def test_two_watchers_of_a_live_task_record_nothing_twice_and_see_a_stop_from_a_
 
 
 async def test_a_task_queued_in_the_app_is_withdrawn_by_stop_in_a_shell(shell, go_live, monkeypatch):
-    gateway = go_live(backend=(puppet := Puppet()))
+    gateway = go_live(backend=(backend := ScriptedBackend()))
     monkeypatch.setenv("DUALE_TUI_MAX_RUNNING", "1")
     async with shell.session() as workspace:
         first, queued = [await workspace.start(Draft(name)) for name in ("First", "Second")]
         await eventually(lambda: "task.queued" in stored_types(shell.data_dir, queued.task_id))
         await anyio.to_thread.run_sync(shell.run, "stop", queued.task_id)
         await workspace.wait(queued)
-        puppet.emit(first.task_id, completed())
+        backend.emit(first.task_id, completed())
         await workspace.wait(first)
-    assert (queued.refusal.error_code, list(puppet.requests)) == ("WITHDRAWN", [first.task_id])
+    assert (queued.refusal.error_code, list(backend.tasks)) == ("WITHDRAWN", [first.task_id])
     assert gateway.seen("stop") == []
 
 

@@ -11,8 +11,8 @@ from duale_tui.workspace.archive import StillRunningError
 from duale_tui.workspace.drafts import Draft
 from tests.clocks import START
 from tests.gateway.faults import PROVENANCE_MARK
-from tests.gateway.puppet import deltas
 from tests.journal.records import LIVE, completed, files_holding, record
+from tests.scripted import deltas
 
 ANSWER = "# Terms\r\n\n```\ncode\n```\nNinety days. \x1b[2J" + PROVENANCE_MARK
 TRACE = [

@@ -9,8 +9,8 @@ from duale_tui.settings import load_settings
 from duale_tui.workspace import archive
 from duale_tui.workspace.drafts import Draft
 from tests.clocks import eventually
-from tests.gateway.puppet import deltas
 from tests.journal.records import LIVE, MOCK, completed, query, record, stored_types
+from tests.scripted import deltas
 from tests.workspace.service import problem
 
 

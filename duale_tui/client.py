@@ -1,0 +1,431 @@
+"""`create_sdk()`, `ask()` and the response handle, under the names that Duale AI's own SDK uses.
+
+They go through the workspace, so a program's Tasks are recorded, listed and stopped like the app's own.
+"""
+
+import json
+import math
+import warnings
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Generic, TypeAlias, TypedDict, TypeVar, Unpack, cast, overload
+
+from anyio.abc import TaskGroup
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+from duale_tui.connect import open_session, workspace_over
+from duale_tui.sdk.backend import Backend
+from duale_tui.sdk.clock import Clock
+from duale_tui.sdk.concurrency import Signal, background_tasks
+from duale_tui.sdk.deadlines import Deadline, parse_deadline
+from duale_tui.sdk.errors import (
+    AnswerMismatchError,
+    DualeError,
+    OutcomeNotSeenError,
+    ProblemError,
+    RefusedError,
+    StorageError,
+    TaskFailedError,
+    TaskStoppedError,
+    UnconfirmedError,
+    UsageError,
+)
+from duale_tui.sdk.events import (
+    Answer,
+    ConnectionChanged,
+    Envelope,
+    Event,
+    LocalEvent,
+    TaskCompleted,
+    TaskFailed,
+    TaskStopped,
+)
+from duale_tui.sdk.origin import BackendName
+from duale_tui.sdk.record import first_fault
+from duale_tui.sdk.requests import (
+    DEFAULT_DEADLINE,
+    Capability,
+    NamedFormat,
+    Priority,
+    ResponseFormat,
+    RoutingPolicy,
+    SchemaFormat,
+    TaskId,
+    check_stop_reason,
+    check_task_id,
+    new_task_id,
+)
+from duale_tui.sdk.state import Submission, TaskState
+from duale_tui.settings import SettingsError, load_settings
+from duale_tui.workspace.drafts import Draft
+from duale_tui.workspace.workspace import PROGRAM_CLOSED, SHORTENED_REPLY_NOTICE, Job, Workspace
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+Format: TypeAlias = NamedFormat | SchemaFormat | Mapping[str, Any]
+
+DualeAIError = DualeError
+BusinessError = ProblemError
+
+
+class DualeAIAuthError(RefusedError):
+    """The token was refused, or its Agent Identity lacks a permission."""
+
+
+class Options(TypedDict, total=False):
+    streaming: bool
+    deadline: Deadline | str
+    task_id: TaskId
+    priority: Priority
+    routing_policy: RoutingPolicy
+    routing: RoutingPolicy
+    capabilities: Sequence[Capability]
+    attachments: Sequence[str | Path | tuple[str | Path, str]]
+
+
+@asynccontextmanager
+async def create_sdk(
+    *,
+    backend: BackendName | None = None,
+    profile: str | None = None,
+    data_dir: str | Path | None = None,
+    library: str | Path | None = None,
+    identity: str | None = None,
+    model: str | None = None,
+    model_url: str | None = None,
+    pace: float | None = None,
+    tools: Sequence[Any] = (),
+    max_running: int | None = None,
+    record: bool = True,
+) -> AsyncIterator["SDK"]:
+    """Open the SDK. Most arguments act as the flags of the same names do, over the environment and config.toml.
+
+    `tools` are functions marked with `@tool`. Tasks are queued only if `max_running` is given here.
+    With `record=False` they are kept out of the journal.
+    """
+    flags = {
+        "backend": backend,
+        "profile": profile,
+        "data_dir": data_dir,
+        "library": library,
+        "identity": identity,
+        "model": model,
+        "model_url": model_url,
+        "pace": pace,
+    }
+    if max_running is not None and (not isinstance(max_running, int) or max_running < 1):
+        raise UsageError("max_running= takes a whole number from 1 up, or None for no queue.")
+    try:
+        settings = load_settings(flags)
+    except SettingsError as error:
+        raise UsageError(str(error)) from None
+    async with open_session(
+        settings, recorded=record, tools=tools, max_running=max_running or math.inf, on_unrecorded=_warn_unrecorded
+    ) as workspace:
+        await workspace.open_backend(workspace.home)  # so that a wrong setting is refused here, and not by `ask`
+        async with _sdk_over(workspace) as sdk:
+            yield sdk
+
+
+@asynccontextmanager
+async def open_sdk(backend: Backend, clock: Clock) -> AsyncIterator["SDK"]:
+    """Open the SDK on a backend of the caller's own. Its Tasks are not recorded."""
+    async with workspace_over(backend, clock) as workspace, _sdk_over(workspace) as sdk:
+        yield sdk
+
+
+@asynccontextmanager
+async def _sdk_over(workspace: Workspace) -> AsyncIterator["SDK"]:
+    try:
+        async with background_tasks() as followers:
+            sdk = SDK(workspace, followers)
+            try:
+                yield sdk
+            finally:
+                sdk._closed = True
+    finally:
+        await workspace.wind_down(reason=PROGRAM_CLOSED)
+
+
+def _warn_unrecorded(fault: StorageError) -> None:
+    message = f"Tasks go on without being recorded in the journal. {fault} Pass record=False if that is as you want it."
+    warnings.warn(message, RuntimeWarning, stacklevel=1)
+
+
+class SDK:
+    """It follows each Task that it starts until the outcome, or until it is closed."""
+
+    def __init__(self, workspace: Workspace, followers: TaskGroup) -> None:
+        self._workspace, self._followers = workspace, followers
+        self._closed = False
+
+    async def stop_task(self, task_id: TaskId, reason: str) -> None:
+        """Return once the Stop is accepted. Only the Task Outcome tells whether the Task stopped."""
+        self._check_open()
+        check_stop_reason(reason)
+        if error := await self._workspace.stop_by_id(check_task_id(task_id), reason):
+            raise _by_vendor_name(error)
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise UsageError("This SDK is closed. Use it inside its `async with` block.")
+
+    async def _start(self, draft: Draft, answer_type: "_AnswerType | None") -> "Response[Any]":
+        self._check_open()
+        workspace = self._workspace
+        state = await workspace.start(draft if draft.parent_task_id else replace(draft, origin=workspace.home))
+        job, is_repeat = workspace.job(state), state.cursor is not None or state.ended
+        response: Response[Any] = Response(self, state, job, answer_type)
+        try:
+            await workspace.wait_until_sent(state)
+        except BaseException:
+            if workspace.is_unsent(state):  # the caller gave up, and has no handle to stop it with later
+                workspace.stop_soon(state)
+            raise
+        if state.submission is not Submission.ACCEPTED and state.outcome is None:
+            raise _by_vendor_name(_why_not_accepted(state, job))
+        if is_repeat and (stored := await workspace.stored(state.task_id)):
+            response._begin_with(stored.envelopes)
+        self._followers.start_soon(response._follow)
+        return response
+
+
+class Response(Generic[T]):
+    """The handle on one accepted Task."""
+
+    def __init__(self, sdk: SDK, state: TaskState, job: Job | None, answer_type: "_AnswerType | None") -> None:
+        self._sdk, self._state, self._job, self._answer_type = sdk, state, job, answer_type
+        self._events: list[Event] = []
+        self._changed = Signal()
+        self._following = True
+        self._error: DualeError | None = None
+        self._replayed: TaskState | None = None
+        if job:
+            job.listeners.append(self._hear)
+
+    @property
+    def task_id(self) -> TaskId:
+        return self._state.task_id
+
+    async def stream(self) -> AsyncIterator[Event]:
+        """Yield the Task's events from the first to its outcome. Streamed text is a preview; `model` has the answer."""
+        position = 0
+        while self._following or position < len(self._events):
+            if position == len(self._events):
+                await self._changed.wait()
+                continue
+            position += 1
+            yield self._events[position - 1]
+        if self._error:
+            raise self._error
+
+    async def model(self) -> T:
+        """Wait for the outcome, and return the answer: a value of the type `res` if one was named, or else text."""
+        answer = await self._answer()
+        return cast(T, self._answer_type.read(answer) if self._answer_type else answer.text)
+
+    @overload
+    async def next(self, instruction: str, *, res: type[R], **options: Unpack[Options]) -> "Response[R]": ...
+    @overload
+    async def next(
+        self, instruction: str, *, response_format: Format, **options: Unpack[Options]
+    ) -> "Response[str]": ...
+    @overload
+    async def next(self, instruction: str, **options: Unpack[Options]) -> "Response[T]": ...
+    async def next(
+        self, instruction: str, *, res: Any = None, response_format: Format | None = None, **options: Unpack[Options]
+    ) -> "Response[Any]":
+        """Start a continuation at once. It inherits this Task's work so far and its format, but not its answer."""
+        return await self._continue(*_draft(instruction, res, response_format, options))
+
+    @overload
+    async def reply(self, instruction: str, *, res: type[R], **options: Unpack[Options]) -> "Response[R]": ...
+    @overload
+    async def reply(
+        self, instruction: str, *, response_format: Format, **options: Unpack[Options]
+    ) -> "Response[str]": ...
+    @overload
+    async def reply(self, instruction: str, **options: Unpack[Options]) -> "Response[T]": ...
+    async def reply(
+        self, instruction: str, *, res: Any = None, response_format: Format | None = None, **options: Unpack[Options]
+    ) -> "Response[Any]":
+        """Wait for this Task's answer, then start a continuation that is given it. With none, raise as `model` does."""
+        draft, answer_type = _draft(instruction, res, response_format, options)
+        await self._answer()
+        response = await self._continue(replace(draft, reply=True), answer_type)
+        if SHORTENED_REPLY_NOTICE in response._state.notices:
+            warnings.warn(SHORTENED_REPLY_NOTICE, RuntimeWarning, stacklevel=2)
+        return response
+
+    async def stop(self, reason: str) -> None:
+        """Request a Stop for this Task alone; see `SDK.stop_task`."""
+        await self._sdk.stop_task(self.task_id, reason)
+
+    async def _continue(self, draft: Draft, answer_type: "_AnswerType | None") -> "Response[Any]":
+        inherited = self._answer_type if draft.response_format is None else answer_type
+        return await self._sdk._start(replace(draft, parent_task_id=self.task_id), inherited)
+
+    async def _answer(self) -> Answer:
+        async for event in self.stream():
+            match event:
+                case TaskFailed():
+                    raise TaskFailedError(event.data)
+                case TaskStopped():
+                    raise TaskStoppedError(event.reason)
+                case TaskCompleted():
+                    return event.result
+        raise OutcomeNotSeenError(f"The SDK was closed before the outcome of Task {self.task_id} was seen.")
+
+    def _hear(self, envelope: Envelope) -> None:
+        is_new = self._replayed is None or self._replayed.apply(envelope)
+        if is_new and type(envelope.event) is not ConnectionChanged:
+            self._events.append(envelope.event)
+            self._changed.notify()
+
+    def _begin_with(self, stored: Iterable[Envelope]) -> None:
+        """For a repeated Task ID, put what the journal has ahead of what was heard since. The two overlap."""
+        state, heard_since = self._state, self._events
+        self._events, self._replayed = [], TaskState(state.task_id, state.origin, state.submitted_at)
+        for envelope in stored:
+            if envelope.cursor is not None or not isinstance(envelope.event, LocalEvent):
+                self._hear(envelope)
+        for event in heard_since:
+            self._hear(Envelope(state.task_id, None, state.submitted_at, event))
+
+    async def _follow(self) -> None:
+        job = self._job
+        try:
+            if job:
+                await job.finished.wait()
+            if (outcome := self._state.outcome) is None:
+                self._error = _by_vendor_name(job.error) if job and job.error else None
+            elif not any(event.type == outcome.type for event in reversed(self._events)):
+                self._events.append(outcome)  # it came through the journal, from another process
+        finally:
+            if job:
+                job.listeners.remove(self._hear)
+            self._job, self._following = None, False
+            self._changed.notify()
+
+
+@overload
+async def ask(instruction: str, *, sdk: SDK, res: type[R], **options: Unpack[Options]) -> Response[R]: ...
+@overload
+async def ask(
+    instruction: str, *, sdk: SDK, response_format: Format | None = None, **options: Unpack[Options]
+) -> Response[str]: ...
+async def ask(
+    instruction: str, *, sdk: SDK, res: Any = None, response_format: Format | None = None, **options: Unpack[Options]
+) -> Response[Any]:
+    """Start a Task, and return once it is accepted."""
+    return await sdk._start(*_draft(instruction, res, response_format, options))
+
+
+class _AnswerType:
+    """The type that `res=` named: the format to ask for, and how to read the answer."""
+
+    def __init__(self, res: Any) -> None:
+        self._name = res.__name__ if isinstance(res, type) else str(res)
+        try:
+            self._adapter: TypeAdapter[Any] = TypeAdapter(res)
+            schema = self._adapter.json_schema()
+        except (PydanticUserError, TypeError, SyntaxError) as error:
+            raise UsageError(f"res= takes a type that pydantic can describe, and {self._name} is not one.") from error
+        definitions = schema.get("$defs", {})
+        root = definitions.get(schema.get("$ref", "").rpartition("/")[2], schema)
+        # A structured answer is always a JSON object, so any other value is asked for as its one property.
+        self._is_wrapped = root.get("type") != "object"
+        if self._is_wrapped:
+            schema.pop("$defs", None)
+            schema = {"type": "object", "properties": {"value": schema}, "required": ["value"]}
+            schema |= {"$defs": definitions} if definitions else {}
+        self.format: ResponseFormat = SchemaFormat(json_schema=schema)
+
+    def read(self, answer: Answer) -> Any:
+        text = answer.text
+        try:
+            if self._is_wrapped:
+                text = json.dumps(json.loads(text)["value"])
+            return self._adapter.validate_json(text)
+        except ValidationError as error:
+            raise AnswerMismatchError(f"The answer is not a {self._name}. {first_fault(error)}") from error
+        except (ValueError, KeyError, TypeError) as error:
+            raise AnswerMismatchError(f'The answer is not a JSON object with a {self._name} as its "value".') from error
+
+
+def _draft(
+    instruction: str, res: Any, response_format: Format | None, options: Options
+) -> tuple[Draft, _AnswerType | None]:
+    if unknown := options.keys() - Options.__annotations__:
+        raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
+    if res is not None and response_format:
+        raise UsageError("Give res= or response_format=, not both.")
+    answer_type = None if res is None or res is str else _AnswerType(res)
+    deadline, attachments = options.get("deadline", DEFAULT_DEADLINE), options.get("attachments") or ()
+    if isinstance(deadline, str):
+        deadline = parse_deadline(deadline)
+    if not isinstance(deadline, Deadline):
+        raise UsageError('deadline= takes a timedelta, a datetime or text such as "10m".')
+    files, descriptions = _attached(attachments)
+    task_id = options.get("task_id")
+    draft = Draft(
+        instruction,
+        deadline=deadline,
+        # A mapping is validated with the rest of the request.
+        response_format=answer_type.format if answer_type else "text" if res else cast(ResponseFormat, response_format),
+        priority=options.get("priority"),
+        routing_policy=_routing(options),
+        files=files,
+        descriptions=descriptions,
+        streaming=options.get("streaming"),
+        task_id=new_task_id() if task_id is None else task_id,
+    )
+    return draft, answer_type
+
+
+def _attached(attachments: Sequence[str | Path | tuple[str | Path, str]]) -> tuple[tuple[Path, ...], dict[Path, str]]:
+    usage = "attachments= takes a list of paths, or of (path, description) pairs, even for one file."
+    if isinstance(attachments, str | Path):
+        raise UsageError(usage)
+    files, descriptions = [], {}
+    for attachment in attachments:
+        match attachment:
+            case str() | PathLike():
+                files.append(Path(attachment).absolute())
+            case (str() | PathLike() as path, str(description)):
+                files.append(Path(path).absolute())
+                descriptions[files[-1]] = description
+            case _:
+                raise UsageError(usage)
+    return tuple(files), descriptions
+
+
+def _routing(options: Options) -> RoutingPolicy | None:
+    routing, routing_policy = options.get("routing"), options.get("routing_policy")
+    if routing and routing_policy:
+        raise UsageError("routing= and routing_policy= are one option. Give only one of them.")
+    if routing or routing_policy or not (capabilities := options.get("capabilities")):
+        return routing or routing_policy
+    try:
+        return RoutingPolicy.model_validate({"required_capabilities": capabilities})
+    except ValidationError as error:
+        raise UsageError(f"capabilities= cannot be used. {first_fault(error)}") from None
+
+
+def _why_not_accepted(state: TaskState, job: Job | None) -> DualeError:
+    error = job.error if job else None
+    if state.refusal:
+        return RefusedError(state.refusal) if error is None or isinstance(error, ProblemError) else error
+    if isinstance(error, RefusedError):  # an earlier try may still have arrived
+        return UnconfirmedError(error.problem)
+    return error or OutcomeNotSeenError(f"The acceptance of Task {state.task_id} was not seen.")
+
+
+def _by_vendor_name(error: DualeError) -> DualeError:
+    if isinstance(error, RefusedError) and error.problem.status in (401, 403):
+        return DualeAIAuthError(error.problem)
+    return error
