@@ -108,7 +108,7 @@ class Archive:
         task_ids = [entry.task_id for entry in chain]
         # The journal goes last: while it has the chain, a forget that failed half-way can be repeated.
         for origin in {entry.origin for entry in chain}:
-            backend = await self._eraser_for(origin)
+            backend = await self.store_of(origin)
             await backend.forget([entry.task_id for entry in chain if entry.origin == origin])
         try:
             await self._journal.erase(task_ids)
@@ -124,11 +124,12 @@ class Archive:
         # Past its answer window a Task has ended, even if its outcome was never seen.
         return self._clock.now() < answer_due(state)
 
-    async def _eraser_for(self, origin: Origin) -> Backend:
+    async def store_of(self, origin: Origin) -> Backend:
+        """Return a backend that reaches what this machine holds of an origin's Tasks."""
         try:
             return await self._driver.backend_at(origin)
         except UsageError:
-            # Erasing needs no token or model: every backend of a data folder keeps what it holds in the same files.
+            # That needs no key or model, since every backend on a data folder uses the same files.
             return await self._driver.backend_at(Origin(backend="mock", identity=origin.identity))
 
     def _with_unrecorded_outcome(self, task: StoredTask) -> StoredTask:

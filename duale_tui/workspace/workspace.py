@@ -16,7 +16,7 @@ from duale_tui.journal.entries import TITLE_LENGTH, Entry, Match
 from duale_tui.journal.journal import Journal
 from duale_tui.journal.reads import StoredTask
 from duale_tui.journal.sharing import BackgroundProcess, JournalChanges
-from duale_tui.sdk.backend import capabilities_of
+from duale_tui.sdk.backend import ModelExchange, capabilities_of
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import DualeError, StorageError, UsageError
@@ -39,6 +39,7 @@ from duale_tui.workspace.watcher import POLL_SECONDS, JournalWatcher
 
 if TYPE_CHECKING:
     from duale_tui.library.library import Library
+    from duale_tui.sdk.libraries import RemoteLibraries
 
 SHORT_DEADLINE = timedelta(minutes=5)
 SHORT_DEADLINE_WARNING = "With five minutes or less, Duale AI may leave no time for research before it writes."
@@ -56,6 +57,7 @@ class Workspace:
         first: JournalChanges,
         open_backend: OpenBackend,
         open_library: "Callable[[Origin], Awaitable[Library]] | None",
+        open_remote_libraries: "Callable[[Origin], Awaitable[RemoteLibraries]] | None",
         home: Origin,
         policy: Policy,
         approvals: Approvals,
@@ -66,7 +68,7 @@ class Workspace:
         """Where new Tasks run. It can be changed at any time."""
         self.open_backend, self.clock = open_backend, clock
         self._journal, self._approvals, self._group = journal, approvals, group
-        self._open_library, self._policy = open_library, policy
+        self._open_library, self._open_remote_libraries, self._policy = open_library, open_remote_libraries, policy
         self._registry = TaskRegistry(journal, clock)
         self._watcher = JournalWatcher(self._registry, approvals, journal, first)
         self._driver = Driver(self._registry, self._watcher, journal, open_backend, policy, clock, group)
@@ -478,6 +480,19 @@ class Workspace:
             raise UsageError(f"The {origin.backend} backend has no Library on this machine.")
         return await self._open_library(origin)
 
+    async def remote_libraries(self, origin: Origin | None = None) -> "RemoteLibraries":
+        """Return the Libraries that Duale AI keeps, at `origin` or else at home."""
+        origin = origin or self.home
+        if self._open_remote_libraries is None or not capabilities_of(origin).runs_remotely:
+            raise UsageError(f"The {origin.backend} backend has no Libraries on Duale AI.")
+        return await self._open_remote_libraries(origin)
+
+    async def model_exchange(self, state: TaskState, turn_id: str) -> ModelExchange | None:
+        """Return what one of a Task's model turns sent and received, or None if its backend does not keep that."""
+        if not capabilities_of(state.origin).full_trace:
+            return None
+        return await (await self._archive.store_of(state.origin)).model_exchange(state.task_id, turn_id)
+
     async def preferences(self) -> dict[str, str]:
         return await self._journal.preferences()
 
@@ -515,11 +530,14 @@ async def open_workspace(
     max_running: float,
     approvals: Approvals,
     open_library: "Callable[[Origin], Awaitable[Library]] | None" = None,
+    open_remote_libraries: "Callable[[Origin], Awaitable[RemoteLibraries]] | None" = None,
     serves_tools: bool = False,
     on_unrecorded: Callable[[StorageError], None] | None = None,
 ) -> AsyncIterator[Workspace]:
     first, policy = await journal.changes(None), Policy(max_running, on_unrecorded, serves_tools)
     async with background_tasks() as group:
-        workspace = Workspace(journal, first, open_backend, open_library, home, policy, approvals, clock, group)
+        workspace = Workspace(
+            journal, first, open_backend, open_library, open_remote_libraries, home, policy, approvals, clock, group
+        )
         group.start_soon(workspace._watch_other_processes)
         yield workspace
