@@ -7,7 +7,9 @@ async with model_server(calling("library_list"), saying("Four documents.")) as s
 import json
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from collections.abc import Callable
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import anyio
 from anyio.abc import SocketAttribute
@@ -67,11 +69,19 @@ class ModelServer:
     pages: dict = field(default_factory=lambda: {"/v1/models": {"data": [{"id": "smol:latest"}]}})
     requests: list = field(default_factory=list)
     headers: list = field(default_factory=list)
+    paths: list = field(default_factory=list)
+    rule: Callable = lambda body: None
+    """A provider's check of a request. It may return a refusal, and the request then goes to `refused`."""
+    refused: list = field(default_factory=list)
     abandoned: int = 0
     """How many hanging replies the client has closed."""
 
     def _reply_to(self, method, path, body):
-        if (method, path) == ("POST", "/v1/chat/completions"):
+        self.paths.append(path)
+        if (method, path := urlsplit(path).path) == ("POST", "/v1/chat/completions"):
+            if refusal := self.rule(json.loads(body)):
+                self.refused.append(json.loads(body))
+                return refusal
             self.requests.append(json.loads(body))
             return self.replies.pop(0) if len(self.replies) > 1 else self.replies[0]
         if path in self.pages:

@@ -1,0 +1,205 @@
+"""Reasoning and Tool Calls that a model leaves in its text."""
+
+import random
+from dataclasses import replace
+
+import pytest
+
+from duale_tui.harness.models.chat.reasoning import ReasoningSplitter
+from duale_tui.harness.models.chat.written_calls import written_calls
+from duale_tui.harness.models.model import Call, Message
+from duale_tui.sdk.errors import ProblemError
+from duale_tui.sdk.tools import ToolDefinition
+from tests.harness.chat.conftest import Chat
+from tests.harness.chat.server import saying
+
+TOOLS = [
+    ToolDefinition(name="library_search", description="", parameters={"properties": {"query": {}, "limit": {}}}),
+    ToolDefinition(name="delegate", description="", parameters={"properties": {"objective": {}}}),
+]
+ARGUMENTS = '{"query": "cap"}'
+CALL = f'{{"name": "library_search", "arguments": {ARGUMENTS}}}'
+BAR = "\N{FULLWIDTH VERTICAL LINE}"
+
+
+def split(text, sizes):
+    splitter, position = ReasoningSplitter(shown := Chat(None)), 0
+    while position < len(text):
+        splitter.feed(text[position : (position := position + next(sizes))])
+    splitter.feed("", last=True)
+    assert (shown.preview, shown.reasoning) == (splitter.answer, splitter.reasoning)
+    return splitter.reasoning.strip(), splitter.answer
+
+
+def however_it_is_cut(text):
+    choice = random.Random(1)
+    cuts = [iter([len(text)]), iter([1] * len(text)), *(iter(choice.choices(range(1, 12), k=999)) for _ in range(10))]
+    (result,) = {split(text, sizes) for sizes in cuts}
+    return result
+
+
+@pytest.mark.parametrize(
+    ("text", "reasoning", "answer"),
+    [
+        ("<think>Hm</think>Yes", "Hm", "Yes"),
+        ("\n <THINK>\nHm\n</THINK>\n\nYes", "Hm", "Yes"),
+        ("<think>\n\n</think>\n\nYes", "", "Yes"),
+        ("<thinking>Hm <think> ok</thinking> Yes", "Hm <think> ok", "Yes"),
+        ("<reasoning>Hm</reasoning>Yes", "Hm", "Yes"),
+        ("[THINK]Hm[/THINK]Yes", "Hm", "Yes"),
+        ("◁think▷Hm◁/think▷Yes", "Hm", "Yes"),
+        ("<|channel|>analysis<|message|>Hm<|end|><|start|>assistant<|channel|>final<|message|>Yes", "Hm", "Yes"),
+        ("Hm, so.\n</think>\n\nYes", "Hm, so.", "Yes"),
+        ("Hm </think> Yes", "Hm", "Yes"),
+        ("<think>Hm and on", "Hm and on", ""),
+        ("<think>a</think>One.\n<think>b</think>Two", "ab", "One.\nTwo"),
+        ("Yes. <think>Or not", "Or not", "Yes. "),
+        ("<think>It ends at `</think>` only</think>Yes", "It ends at `</think>` only", "Yes"),
+    ],
+)
+def test_reasoning_in_the_content_is_not_the_answer(text, reasoning, answer):
+    assert however_it_is_cut(text) == (reasoning, answer)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Models wrap it in <think> and </think> tags.",
+        "It ends with </think>, as a rule.",
+        "Write `<think>` first, and `</think>` last.",
+        "Like this:\n```\n<think>Hm</think>\n```",
+        '{"note": "Done. <think>Hm</think>"}',
+        "<report><reasoning>Sound</reasoning></report>",
+        "  if a < b: [think of it] <thin",
+    ],
+)
+def test_an_answer_that_mentions_the_tags_is_left_alone(text):
+    assert however_it_is_cut(text) == ("", text)
+
+
+async def test_a_reply_of_nothing_but_reasoning_is_no_answer(chat):
+    with pytest.raises(ProblemError, match="only reasoning"):
+        await chat.reply(saying("<think>", "Hm"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CALL,
+        f"[{CALL}]",
+        f"<tool_call>\n{CALL}\n</tool_call>",
+        f"<tool_call>{CALL}",
+        f"Sure.\n<tool_call>{CALL}</tool_call>\nThe cap is probably high.",
+        f"Je cherche. <tool_call>{CALL}</tool_call>",
+        f"```json\n{CALL}\n```",
+        f"I'll search the Library.\n\n```json\n{CALL}\n```",
+        f"[TOOL_CALLS] [{CALL}]",
+        f"[TOOL_CALLS]library_search[ARGS]{ARGUMENTS}",
+        f"[TOOL_REQUEST]{CALL}[END_TOOL_REQUEST]",
+        f'<|python_tag|>{{"type": "function", "name": "library_search", "parameters": {ARGUMENTS}}}',
+        f"<function=library_search>{ARGUMENTS}</function>",
+        "<tool_call>\n<function=library_search>\n<parameter=query>\ncap\n</parameter>\n</function>\n</tool_call>",
+        '<function_calls><invoke name="library_search"><parameter name="query">cap</parameter></invoke></function_calls>',
+        "<tool_call>library_search\n<arg_key>query</arg_key>\n<arg_value>cap</arg_value>\n</tool_call>",
+        "<library_search><query>cap</query></library_search>",
+        '<library_search query="cap"/>',
+        f"<|tool_call_begin|>functions.library_search:0<|tool_call_argument_begin|>{ARGUMENTS}<|tool_call_end|>",
+        f"<{BAR}tool▁call▁begin{BAR}>function<{BAR}tool▁sep{BAR}>library_search\n```json\n{ARGUMENTS}\n```",
+        f"<|channel|>commentary to=functions.library_search <|constrain|>json<|message|>{ARGUMENTS}<|call|>",
+        f"Thought: the cap is in a contract.\nAction: library_search\nAction Input: {ARGUMENTS}",
+        '[library_search(query="cap")]',
+        "library_search('cap')",
+        f"`library_search({ARGUMENTS})`",
+        '```tool_code\nprint(default_api.library_search(query="cap"))\n```',
+        "{'name': 'library_search', 'arguments': {'query': 'cap'}}",
+        '{"tool": "library_search", "query": "cap"}',
+        f'{{"library_search": {ARGUMENTS}}}',
+        r'{"tool_calls": [{"id": "1", "function": {"name": "library_search", "arguments": "{\"query\": \"cap\"}"}}]}',
+    ],
+)
+def test_a_call_written_as_text_is_read(text):
+    assert written_calls(text, TOOLS).calls == (Call("library_search", {"query": "cap"}),)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<tool_call>{"name": "library_search", "arguments": {"query": "cap}</tool_call>',
+        '{"name": "library_search", "arguments": {"query": cap',
+        "<tool_call>\nsearch for the cap\n</tool_call>",
+        "<function=library_search><parameter=query>ca",
+        "```yaml\ntool: library_search\narguments:\n  query: cap\n```",
+        "library_search(query=the_cap)",
+        f"Voici :\n```json\n{CALL}\n```",
+        f"Let me look.\n```json\n{CALL}\n```\nPlease wait for the result.",
+        "I will use the library_search tool to find the cap.",
+    ],
+)
+def test_a_call_that_is_broken_or_in_doubt_is_sent_back(text):
+    (call,) = written_calls(text, TOOLS).calls
+    assert "nothing was run" in call.fault
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'I called library_search(query="cap") and found nothing.',
+        f"You can call it like this:\n```json\n{CALL}\n```",
+        f"For example:\n\n<tool_call>{CALL}</tool_call>",
+        f"A call has two parts.\n```\n<tool_call>{CALL}</tool_call>\n```\nThe name comes first.",
+        f"Hermes models write <tool_call>{CALL}</tool_call> to call a Tool.",
+        "The `<tool_call>` tag opens a call, and <tool_call> tags do not nest.",
+        'The cap is 5,000 EUR. Source: `library_search("cap")`',
+        "The cap is 5,000 EUR, according to library_search (clause 4).",
+        "A delegate (see clause 4) may vote. I will delegate nothing.",
+        "Let me know if I should run library_search again.",
+        '{"name": "Acme", "role": "supplier"}',
+        '{"name": "library_search", "description": "Finds passages", "parameters": {"type": "object"}}',
+        'Use this:\n```json\n{"name": "build", "args": {"fast": true}}\n```',
+    ],
+)
+def test_an_answer_that_only_discusses_a_call_is_left_alone(text):
+    assert written_calls(text, TOOLS) is None
+
+
+def test_json_that_was_asked_for_is_a_call_only_if_it_names_a_tool():
+    other = '{"name": "get_weather", "arguments": {"city": "Paris"}}'
+    assert written_calls(other, TOOLS).calls[0].name == "get_weather"
+    assert written_calls(other, TOOLS, data_expected=True) is None
+    assert written_calls(f'{{"steps": [{CALL}]}}', TOOLS, data_expected=True) is None
+    assert written_calls(CALL, TOOLS, data_expected=True)
+
+
+def test_no_text_makes_the_reader_fail():
+    choice = random.Random(2)
+    parts = [
+        *"{}[]()\"'\\:,=<>`\n\0 ",
+        "library_search",
+        "<tool_call>",
+        "<function=",
+        '"name"',
+        '"args"',
+        "1e999",
+        CALL,
+    ]
+    for _ in range(1500):
+        written = written_calls("".join(choice.choices(parts, k=choice.randrange(14))), TOOLS)
+        assert written is None or written.calls
+
+
+async def test_the_trace_keeps_a_written_call_and_the_model_is_shown_it_as_a_proper_one(chat):
+    text = f"Let me look. <tool_call>{CALL}</tool_call>"
+    reply = await chat.reply(saying(text), turn=chat.turn(tools=TOOLS))
+    assert reply.text == text
+    said = Message("reply", reply.text, reply.calls, provider=reply.provider)
+    await chat.reply(saying("Yes"), turn=chat.turn([Message("instruction", "Go"), said], TOOLS))
+    sent = chat.server.requests[-1]["messages"][-1]
+    assert (sent["content"], sent["tool_calls"][0]["function"]["arguments"]) == ("Let me look.", ARGUMENTS)
+
+
+async def test_a_call_where_only_the_answer_is_left_is_asked_for_again(chat):
+    turn = replace(chat.turn(), withheld_tools=TOOLS)
+    assert (await chat.reply(saying(CALL), saying("Yes"), turn=turn)).text == "Yes"
+    assert "No Tool can be called" in chat.server.requests[-1]["messages"][-1]["content"]
+    with pytest.raises(ProblemError, match="LLM_NO_PROGRESS"):
+        await chat.reply(saying(CALL), turn=turn)
