@@ -184,6 +184,7 @@ class Backends:
                     tool_sources=await self._mcp(),
                     clock=self._clock,
                     pace=settings.pace,
+                    refuses_reused_ids=True,
                     search_first=settings.search_first,
                     token_limit=settings.budget(origin).token_limit,
                 )

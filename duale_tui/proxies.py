@@ -23,12 +23,12 @@ class Proxy(NamedTuple):
     variable: str
 
 
-def proxy_for(address: httpx.URL) -> Proxy | None:
+def proxy_for(address: httpx.URL, *, even_this_machine: bool = False) -> Proxy | None:
     """Return None for a direct connection. Raise `UsageError` if the proxy that applies cannot be used."""
     named = urllib.request.getproxies()
     kind = next((kind for kind in (address.scheme, "all") if named.get(kind, "").strip()), None)
-    # A proxy could not reach this machine's own server.
-    if kind is None or address.host in _THIS_MACHINE:
+    # A proxy elsewhere could not reach this machine's own server.
+    if kind is None or (address.host in _THIS_MACHINE and not even_this_machine):
         return None
     if any(_exempts(entry, address) for entry in named.get("no", "").lower().replace(",", " ").split()):
         return None

@@ -72,7 +72,7 @@ def _address(url: str) -> str:
     return url.rstrip("/")
 
 
-def _model_address(url: str) -> str:
+def model_address(url: str) -> str:
     """Azure's deployments need `?api-version=`, which is the one query known to hold no secret."""
     address, mark, query = url.partition("?")
     if re.fullmatch(r"api-version=[A-Za-z0-9.-]{1,40}", query):
@@ -120,7 +120,7 @@ def _path(value: object) -> Path:
 
 
 _Address = Annotated[str, AfterValidator(_address)]
-_ModelAddress = Annotated[str, AfterValidator(_model_address)]
+_ModelAddress = Annotated[str, AfterValidator(model_address)]
 _Identity = Annotated[str, Field(min_length=1, max_length=128)]
 _ContextTokens = Annotated[int, Field(ge=2048, le=10_000_000)]
 _Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -325,10 +325,8 @@ def config_path() -> Path:
 def load_settings(flags: Mapping[str, object]) -> Settings:
     """Merge the three sources and the chosen profile. A flag that is None was not given."""
     path = config_path()
-    values = _read_file(path)
+    values = parse_config(read_config(path), path)
     sources = {name: f"{path}: {name}" for name in values}
-    # TOML has types, so `pace = true` is a mistake. Flags and variables are all text, and have to be converted.
-    _validate(values, sources, strict=None)
     _tie_keys_to_the_files_server(values)
     from_variable, from_flag = set(), set()
     for name in (*_SECRETS, *_FILE_KEYS):
@@ -377,19 +375,25 @@ def _variable(name: str) -> str:
     return _VENDOR_VARIABLES.get(name, f"DUALE_TUI_{name.upper()}")
 
 
-def _read_file(path: Path) -> dict[str, Any]:
+def read_config(path: Path) -> str:
+    """Return the file's text as it was saved, or nothing if there is no file and none was asked for."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_CONFIG_CHARACTERS + 1)
-        if len(text) > MAX_CONFIG_CHARACTERS:
-            raise SettingsError(f"{path} is longer than {MAX_CONFIG_CHARACTERS:,} characters.")
-        values = tomllib.loads(text)
+        with path.open(encoding="utf-8", newline="") as file:
+            return file.read(MAX_CONFIG_CHARACTERS + 1)
     except OSError as error:
         if isinstance(error, FileNotFoundError | NotADirectoryError) and not os.environ.get("DUALE_TUI_CONFIG"):
-            return {}
+            return ""
         raise SettingsError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise SettingsError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def parse_config(text: str, path: Path) -> dict[str, Any]:
+    """Return the values in the text of a config.toml, or raise `SettingsError` for the first that is wrong."""
+    if len(text) > MAX_CONFIG_CHARACTERS:
+        raise SettingsError(f"{path} is longer than {MAX_CONFIG_CHARACTERS:,} characters.")
+    try:
+        values = tomllib.loads(text.removeprefix("\ufeff"))
     except (ValueError, RecursionError) as error:
         raise SettingsError(f"{path} is not valid TOML: {error}.") from None
     for name in values:
@@ -400,6 +404,8 @@ def _read_file(path: Path) -> dict[str, Any]:
     profiles = values.get("profiles")
     for table in (values, *(profiles.values() if isinstance(profiles, dict) else ())):
         _resolve_paths(table, path.parent)
+    # TOML has types, so `pace = true` is a mistake. Flags and variables are all text, and have to be converted.
+    _validate(values, {name: f"{path}: {name}" for name in values}, strict=None)
     return values
 
 

@@ -5,9 +5,9 @@ async with model_server(calling("library_list"), saying("Four documents.")) as s
 """
 
 import json
+from collections.abc import Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
 

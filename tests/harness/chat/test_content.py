@@ -99,7 +99,7 @@ async def test_a_reply_of_nothing_but_reasoning_is_no_answer(chat):
         f'<|python_tag|>{{"type": "function", "name": "library_search", "parameters": {ARGUMENTS}}}',
         f"<function=library_search>{ARGUMENTS}</function>",
         "<tool_call>\n<function=library_search>\n<parameter=query>\ncap\n</parameter>\n</function>\n</tool_call>",
-        '<function_calls><invoke name="library_search"><parameter name="query">cap</parameter></invoke></function_calls>',
+        '<function_calls><invoke name="library_search"><parameter name="query">cap</parameter></invoke>',
         "<tool_call>library_search\n<arg_key>query</arg_key>\n<arg_value>cap</arg_value>\n</tool_call>",
         "<library_search><query>cap</query></library_search>",
         '<library_search query="cap"/>',

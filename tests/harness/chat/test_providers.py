@@ -174,7 +174,7 @@ async def test_a_call_id_that_the_server_used_twice_is_sent_once(chat):
 async def test_extra_fields_satisfy_a_model_that_needs_them_and_its_refusal_names_them(chat):
     said = "Function tools with reasoning_effort are not supported for gpt-5.6. Set reasoning_effort to 'none'."
     chat.server.rule = lambda body: body.get("reasoning_effort") != "none" and refusing(400, said)
-    with pytest.raises(ProblemError, match='extra_body = { reasoning_effort = "none" }'):
+    with pytest.raises(ProblemError, match=re.escape('extra_body = { reasoning_effort = "none" }')):
         await chat.reply(saying("Yes"))
     assert len(chat.server.refused) == 1
     assert (await chat.reply(saying("Yes"), extra_body={"reasoning_effort": "none"})).text == "Yes"

@@ -1,0 +1,1 @@
+"""Choosing a profile, a model and a Library without quitting."""

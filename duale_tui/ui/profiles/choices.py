@@ -1,0 +1,140 @@
+"""What the picker offers for each of its fields. Each choice is the origin that taking it would give."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from duale_tui.credentials import same_server
+from duale_tui.sdk.origin import BackendName, Origin
+from duale_tui.sdk.text import clean
+from duale_tui.settings import Settings, model_address
+from duale_tui.ui.composer.dropped_files import dropped_paths
+
+BACKEND_NAMES: dict[BackendName, str] = {"local": "Model server", "mock": "Mock", "live": "Duale AI"}
+_BACKEND_NOTES: dict[BackendName, str] = {
+    "local": "Ollama, or any other chat-completions server",
+    "mock": "no language model and no set-up",
+    "live": "needs DUALEAI_TOKEN",
+}
+_USUAL_SERVERS = {
+    "http://127.0.0.1:11434/v1": "Ollama's usual address",
+    "http://127.0.0.1:1234/v1": "LM Studio's usual address",
+    "http://127.0.0.1:8080/v1": "llama.cpp's usual address",
+    "http://127.0.0.1:8000/v1": "vLLM's usual address",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    label: str
+    note: str
+    origin: Origin
+    opens: str | None = None
+    """The text to type in place of choosing: the path of a folder to look into."""
+    as_default: bool = False
+    """When saving, whether the application should start with this profile."""
+
+
+def profiles(origin: Origin, typed: str, settings: Settings) -> list[Option]:
+    """The profiles of config.toml, and then each backend with no profile."""
+    options = []
+    for name, profile in settings.profiles.items():
+        offered = (settings if name == settings.profile else settings.with_profile(name)).origin()
+        if profile.library is None:
+            offered = _with_library_of(origin, offered)
+        options.append(Option(name, _summary(offered), origin if name == origin.profile else offered))
+    for backend, name in BACKEND_NAMES.items():
+        offered = settings.with_profile(None).model_copy(update={"backend": backend}).origin()
+        current = origin.profile is None and origin.backend == backend
+        options.append(Option(name, _BACKEND_NOTES[backend], origin if current else _with_library_of(origin, offered)))
+    return _matching(options, typed)
+
+
+def servers(origin: Origin, typed: str, settings: Settings) -> list[Option]:
+    def at(url: str) -> Origin:
+        moved = {"endpoint": url, "model": None, "profile": None}
+        return origin if same_server(url, origin.endpoint) else origin.model_copy(update=moved)
+
+    notes = {origin.endpoint or "": "", (settings.base or settings).model_url: ""} | _USUAL_SERVERS
+    notes |= {each.model_url: f"as in {name}" for name, each in settings.profiles.items() if each.model_url}
+    options = _matching([Option(url, note, at(url)) for url, note in notes.items() if url], typed)
+    if "://" in typed or not options:
+        try:
+            url = model_address(typed if "://" in typed else f"http://{typed}")
+        except ValueError:
+            return options
+        if all(option.label != url for option in options):
+            options.insert(
+                0,
+                Option(url, "as typed", origin.model_copy(update={"endpoint": url}) if at(url) is origin else at(url)),
+            )
+    return options
+
+
+def models(origin: Origin, typed: str, listed: Sequence[str]) -> list[Option]:
+    """The model in use comes first. A name that the server does not list can be typed, since some list none."""
+    names = dict.fromkeys(name for name in (origin.model, *listed) if name and name.isprintable())
+    options = _matching([Option(name, "", origin.model_copy(update={"model": name})) for name in names], typed)
+    if typed and typed not in names:
+        options.append(Option(typed, "as typed", origin.model_copy(update={"model": typed})))
+    return options
+
+
+def libraries(origin: Origin, typed: str) -> list[Option]:
+    """The folder that was typed, and the folders in it. This reads the disk, so call it in a thread."""
+
+    def using(folder: Path | None) -> Origin:
+        return origin.model_copy(update={"library": str(folder) if folder else None})
+
+    dropped = dropped_paths(typed)
+    text = str(dropped[0]) if len(dropped) == 1 else os.path.expanduser(typed.strip("'\""))  # noqa: PTH111
+    folder, start, options = Path(os.path.realpath(text)), "", []
+    if not os.path.isdir(folder):  # noqa: PTH112 - Path's raises for a name that is too long
+        folder, start = folder.parent, folder.name.casefold()
+    elif typed:
+        options.append(Option(shortened(str(folder)), "use this folder", using(folder)))
+    else:
+        if origin.library:
+            options.append(Option(shortened(origin.library), "in use", origin))
+        options.append(Option("The sample", "four fictional documents", using(None)))
+        options.append(Option(shortened(str(folder)), "use the working folder", using(folder)))
+    with os.scandir(folder) as listing:
+        names = [item.name for item in listing if start in item.name.casefold() and os.path.isdir(item)]  # noqa: PTH112
+    for name in sorted(names, key=lambda name: (not name.casefold().startswith(start), name.casefold())):
+        if start or not name.startswith("."):
+            options.append(Option(f"{name}/", "", using((folder / name).resolve()), shortened(f"{folder / name}/")))
+    # A name that is not plain UTF-8 could be neither stored nor shown.
+    return [option for option in options if clean(path := option.origin.library or "") == path]
+
+
+def ways_to_save(origin: Origin, typed: str, settings: Settings) -> list[Option]:
+    if not typed:
+        return []
+    label = f"Replace the profile {typed}" if typed in settings.profiles else f"Save as {typed}"
+    return [Option(label, "", origin), Option(f"{label}, and start with it from now on", "", origin, as_default=True)]
+
+
+def shortened(path: str) -> str:
+    home = os.path.expanduser("~").rstrip("/") + "/"  # noqa: PTH111
+    return "~/" + path.removeprefix(home) if home != "/" and path.startswith(home) else path
+
+
+def _with_library_of(current: Origin, offered: Origin) -> Origin:
+    """Changing model should not change the documents."""
+    if "live" in (current.backend, offered.backend):
+        return offered
+    return offered.model_copy(update={"library": current.library})
+
+
+def _summary(origin: Origin) -> str:
+    server = (origin.endpoint or "").partition("://")[2].partition("/")[0]
+    parts = [origin.model or BACKEND_NAMES[origin.backend], server, Path(origin.library or "").name]
+    return " · ".join(filter(None, parts))
+
+
+def _matching(options: list[Option], typed: str) -> list[Option]:
+    """Keep those that hold every typed word, the closest names first."""
+    text = typed.casefold()
+    found = [each for each in options if all(word in f"{each.label} {each.note}".casefold() for word in text.split())]
+    return sorted(found, key=lambda each: (each.label != typed, not each.label.casefold().startswith(text)))

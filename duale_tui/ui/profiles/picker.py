@@ -1,0 +1,295 @@
+"""The dialog that chooses a profile, a server, a model and a Library, and can save them as a profile."""
+
+from functools import partial
+
+import anyio
+from textual import events, getters, on
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal
+from textual.content import Content
+from textual.widgets import Input, OptionList, Static
+
+from duale_tui.config_file import save_profile
+from duale_tui.connect import check_usable, list_models
+from duale_tui.sdk.errors import DualeError, ProblemError, UsageError
+from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.text import clean, one_line
+from duale_tui.settings import Settings, SettingsError, config_path
+from duale_tui.ui.dialogs.dialog import Answer, Dialog
+from duale_tui.ui.dialogs.field import Field
+from duale_tui.ui.dialogs.picker import MAX_CHOICES
+from duale_tui.ui.profiles import choices
+from duale_tui.ui.profiles.choices import Option
+from duale_tui.ui.themes import MUTED
+from duale_tui.workspace.workspace import Workspace
+
+_FIELDS = {
+    "profile": ("Profile", "type to narrow the list"),
+    "server": ("Server", "an address that usually ends in /v1"),
+    "model": ("Model", "choose one below, or type its name"),
+    "library": ("Library", "the sample; type a folder's path, or drop it here"),
+    "save": ("Save as", "a name, to keep this choice as a profile"),
+}
+_KEYS = "↑↓ choose · Tab next field · Enter use"
+_NOTHING_FITS = {
+    "profile": "No profile has that name.",
+    "server": "An address starts with http:// or https://, and holds no credentials or query.",
+    "model": "The server lists no models. Fetch one (for Ollama: ollama pull NAME), or type its name.",
+    "library": "There is no such folder.",
+}
+
+
+class ProfilePicker(Dialog[Origin]):
+    """Gives the origin that was chosen, starting from the workspace's own. It is the caller who uses it.
+
+    One list serves all the fields: it shows the choices for the field that has the focus. Leaving a field takes the
+    highlighted choice.
+    """
+
+    AUTO_FOCUS = ""
+    DEFAULT_CSS = """
+    ProfilePicker {
+        #frame { width: 90; }
+        #body { max-height: 85vh; }
+        .field { height: 1; }
+        .name { width: 10; color: $foreground 65%; }
+        .field:focus-within .name { color: $text-primary; text-style: bold; }
+        .field Input { width: 1fr; }
+        OptionList, OptionList:focus {
+            height: 30vh; max-height: 12; margin: 1 0; background: transparent;
+            text-wrap: nowrap; text-overflow: ellipsis; scrollbar-size-vertical: 1;
+        }
+        OptionList > .option-list--option-highlighted { background: $primary 22%; text-style: bold; }
+        #remark { min-height: 2; color: $foreground 65%; }
+        #remark.-fault { color: $text-error; }
+        &.-cramped OptionList { height: 3; margin: 0; }
+    }
+    """
+    BINDINGS = [Binding("up", "highlight(-1)"), Binding("down", "highlight(1)"), Binding("tab", "next_field")]
+
+    listing = getters.query_one(OptionList)
+    remark = getters.query_one("#remark", Static)
+
+    def __init__(self, workspace: Workspace, settings: Settings, *, title: str) -> None:
+        super().__init__(title, [Answer("use", "Use")])
+        self._settings = settings
+        self._origin = workspace.home.model_copy(update={"key_digest": None})
+        self._active = "model" if self._needs_model else "profile"
+        self._options: list[Option] = []
+        self._listed_for: tuple[str, str] | None = None
+        """The field and the text that `_options` answer."""
+        self._models: dict[tuple[str | None, str | None], list[str] | DualeError | None] = {}
+        """What each server has listed; None while it is being asked."""
+
+    def body(self) -> ComposeResult:
+        for name, (label, hint) in _FIELDS.items():
+            yield Horizontal(
+                Static(label, classes="name"), Field(hint=hint, id=name), classes="field", id=f"{name}-row"
+            )
+        listing = OptionList(compact=True)
+        listing.can_focus = False
+        yield listing
+        yield Static(id="remark", markup=False)
+
+    async def on_mount(self) -> None:
+        self._show_origin()
+        await self._move_to(self._active)
+
+    @on(events.DescendantFocus)
+    async def _focus_moved(self, event: events.DescendantFocus) -> None:
+        name = event.widget.id
+        if name == self._active or name not in _FIELDS or event.widget is not self.focused:
+            return
+        await self._take()
+        await self._move_to(name if name in self._values() else "save")
+
+    async def action_next_field(self) -> None:
+        """Tab takes the choice first, since that decides which fields there are."""
+        if not isinstance(self.focused, Input) or self._active == "save":
+            self.focus_next()
+            return
+        await self._take()
+        names = list(self._values())
+        await self._move_to(names[names.index(self._active) + 1])
+
+    async def _move_to(self, name: str) -> None:
+        self._active = name
+        self.set_focus(self._field(name))
+        await self._list()
+
+    @on(Input.Changed)
+    async def _typed(self) -> None:
+        await self._list()
+
+    @on(Input.Submitted)
+    async def _submitted(self) -> None:
+        await self._list()
+        if (option := self._highlighted) and option.opens:
+            self._type(option.opens)
+        else:
+            await self._finish()
+
+    @on(OptionList.OptionSelected)
+    async def _clicked(self) -> None:
+        if self._active == "save" or (self._highlighted and self._highlighted.opens):
+            await self._submitted()
+        else:
+            await self._take()
+            await self._list()
+
+    def answered(self, answer_id: str) -> None:
+        self.call_later(self._finish)
+
+    def action_highlight(self, step: int) -> None:
+        if self._options:
+            self.listing.highlighted = ((self.listing.highlighted or 0) + step) % len(self._options)
+
+    @property
+    def _needs_model(self) -> bool:
+        return self._origin.backend == "local" and not self._origin.model
+
+    @property
+    def _highlighted(self) -> Option | None:
+        return None if self.listing.highlighted is None else self._options[self.listing.highlighted]
+
+    @property
+    def _server(self) -> tuple[str | None, str | None]:
+        return self._origin.endpoint, self._origin.profile  # the profile decides the key
+
+    def _field(self, name: str) -> Input:
+        return self.query_one(f"#{name}", Input)
+
+    def _type(self, text: str) -> None:
+        field = self._field(self._active)
+        field.value, field.cursor_position = text, len(text)
+
+    def _values(self) -> dict[str, str]:
+        """The text of each field that the chosen backend has, in order."""
+        origin = self._origin
+        values = {"profile": origin.profile or choices.BACKEND_NAMES[origin.backend]}
+        if origin.backend == "local":
+            values |= {"server": origin.endpoint or "", "model": origin.model or ""}
+        if origin.backend != "live":
+            values["library"] = choices.shortened(origin.library or "")
+        return {name: clean(value) for name, value in values.items()} | {"save": ""}
+
+    def _show_origin(self) -> None:
+        values = self._values()
+        for name in _FIELDS:
+            self.query_one(f"#{name}-row").display = name in values
+            if name in values and name != "save":
+                with self.prevent(Input.Changed):
+                    self._field(name).value = values[name]
+        if self._origin.backend == "local" and self._server not in self._models:
+            self._ask_for_models()
+
+    def _ask_for_models(self) -> None:
+        self._models[self._server] = None
+        self.run_worker(self._fetch_models(self._origin))
+
+    async def _fetch_models(self, origin: Origin) -> None:
+        server = origin.endpoint, origin.profile
+        try:
+            self._models[server] = await list_models(origin, self._settings)
+        except DualeError as error:
+            self._models[server] = error
+        if self._active == "model":
+            self._listed_for = None
+            self.call_later(self._list)
+
+    async def _list(self) -> None:
+        """Show the choices for the active field, unless they are shown already."""
+        name, text = self._active, self._field(self._active).value.strip()
+        if self._listed_for == (name, text):
+            return
+        self._listed_for = name, text
+        typed = "" if text == self._values().get(name, "").strip() else text
+        try:
+            options = await self._choices(name, typed)
+        except OSError:
+            options = []
+        self._options = options[:MAX_CHOICES]
+        width = min(max((len(option.label) for option in self._options if option.note), default=0), 40)
+        self.listing.set_options(
+            Content.assemble(one_line(option.label).ljust(width), "  ", (one_line(option.note), MUTED))
+            for option in self._options
+        )
+        current = (
+            index for index, option in enumerate(self._options) if text and not typed and option.origin == self._origin
+        )
+        self.listing.highlighted = next(current, 0) if self._options else None
+        self._explain(name, len(options))
+
+    async def _choices(self, name: str, typed: str) -> list[Option]:
+        origin, settings = self._origin, self._settings
+        match name:
+            case "profile":
+                return choices.profiles(origin, typed, settings)
+            case "server":
+                return choices.servers(origin, typed, settings)
+            case "model":
+                listed = self._models.get(self._server)
+                return choices.models(origin, typed, listed if isinstance(listed, list) else ())
+            case "library":
+                return await anyio.to_thread.run_sync(choices.libraries, origin, typed, abandon_on_cancel=True)
+            case _:
+                return choices.ways_to_save(origin, typed, settings)
+
+    def _explain(self, name: str, count: int) -> None:
+        listed = self._models.get(self._server, ()) if name == "model" else ()
+        if listed is None:
+            self._say(f"Asking {self._origin.endpoint} for its models…")
+        elif isinstance(listed, ProblemError):
+            advice = listed.problem.next_step.replace("with --model-url", "under Server").replace(
+                "--model-url", "the address"
+            )
+            self._say(f"{listed.problem.detail} {advice} Enter asks again.", fault=True)
+        elif isinstance(listed, DualeError):
+            self._say(str(listed), fault=True)
+        elif name == "save":
+            self._say(f"Profiles are kept in {choices.shortened(str(config_path()))}.")
+        elif not count:
+            self._say(_NOTHING_FITS[name], fault=True)
+        else:
+            self._say(f"The first {MAX_CHOICES} of {count}; type to narrow them." if count > MAX_CHOICES else _KEYS)
+
+    def _say(self, text: str, *, fault: bool = False) -> None:
+        self.remark.update(clean(text))
+        self.remark.set_class(fault, "-fault")
+
+    async def _take(self) -> None:
+        """Make the highlighted choice part of the origin. Text that fits no choice is put back as it was."""
+        await self._list()
+        if option := self._highlighted:
+            self._origin = option.origin
+        self._listed_for = None
+        self._show_origin()
+
+    async def _finish(self) -> None:
+        await self._list()
+        option = self._highlighted
+        if option is None and self._active not in ("save", "model"):
+            return
+        await self._take()
+        if self._needs_model:
+            if isinstance(self._models.get(self._server), DualeError) and self._active == "model":
+                self._ask_for_models()
+            await self._move_to("model")
+            return
+        origin, name = self._origin, self._field("save").value.strip()
+        try:
+            await anyio.to_thread.run_sync(check_usable, origin, self._settings)
+            if name:
+                as_default = bool(option and option.as_default)
+                await anyio.to_thread.run_sync(
+                    partial(save_profile, self._settings, name, origin, as_default=as_default)
+                )
+                origin = origin.model_copy(update={"profile": name})
+                self.app.notify(f"Saved the profile {name}.", markup=False)
+        except (UsageError, SettingsError) as error:
+            await self._list()
+            self._say(str(error), fault=True)
+        else:
+            if self.is_active:
+                self.dismiss(origin)
