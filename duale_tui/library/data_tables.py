@@ -35,6 +35,8 @@ _UNIT = r"[A-Z]{0,2}[$€£¥₹]|%|EUR|USD|GBP|CHF|JPY|CAD|AUD"
 _AMOUNT = re.compile(
     rf"([-+]?)\s?({_UNIT})?\s?([-+]?)([\d.,](?:[\d.,'\u2019\s]*\d)?(?:[eE][-+]?\d+)?)\s?({_UNIT})?(-?)"
 )
+_PLAIN_FORMS = {0x2212: "-", 0xA0: " ", 0x2009: " ", 0x202F: " "}
+_PLAIN_FORMS |= {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # the full-width forms of ASCII
 _NUMBERS = {
     mark: re.compile(
         rf"(?:0|[1-9]\d*|[1-9]\d{{0,2}}(?:[{other}'\u2019\s]\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}}|(?=[{mark}]))"
@@ -74,17 +76,21 @@ def tables_of(path: Path, conventions: Conventions) -> list[DataTable]:
     """Return the table of a CSV file, or of each sheet that is not empty. Raise `UnreadableError` if there is none."""
     if suffix_of(path.name) in DELIMITED:
         rows, delimiter = _csv_rows(decoded(contents_of(path, LARGEST_CSV), conventions.text_encoding))
-        sheets = [("", rows)]
+        tables = [_table(DataTable(""), rows, delimiter, conventions)] if rows else []
     else:
-        delimiter = ""
-        sheets = [(sheet.name, list(enumerate(sheet.rows, sheet.first_row))) for sheet in sheets_of(contents_of(path))]
-    filled = ((name, [row for row in rows if _extent(row[1])]) for name, rows in sheets)
-    if not (tables := [_table(name, rows, delimiter, conventions) for name, rows in filled if rows]):
+        tables = [
+            _table(DataTable(sheet.name, notes=[f"Its {sheet.unread}."] if sheet.unread else []), rows, "", conventions)
+            for sheet in sheets_of(contents_of(path))
+            if (rows := [row for row in enumerate(sheet.rows, sheet.first_row) if _extent(row[1])])
+        ]
+    if not tables:
         raise UnreadableError("it holds no rows")
     return tables
 
 
 def _csv_rows(text: str) -> tuple[list[_Row], str]:
+    if fenced := re.fullmatch(r"\s*```\w*(\n.*\n)```\s*", text, re.DOTALL):  # as it is when pasted from a chat
+        text = fenced[1]
     if declared := re.match(r"sep=([^\n\"])\n", text):  # Excel's way to name the delimiter
         text = text[declared.end() - 1 :]
     csv.field_size_limit(LARGEST_CSV)
@@ -94,13 +100,13 @@ def _csv_rows(text: str) -> tuple[list[_Row], str]:
     cells = 0
     try:
         for row in reader:
-            rows.append((reader.line_num, [cell.strip() for cell in row]))
+            rows.append((reader.line_num, [cell.replace("\xa0", " ").strip() for cell in row]))
             if (cells := cells + len(row) + (not row)) > MOST_CELLS:
                 raise UnreadableError(f"it has more than the limit of {MOST_CELLS:,} cells")
     except csv.Error as error:
         line = rows[-1][0] + 1 if rows else 1
         raise UnreadableError(f"a quotation mark on line {line} is not closed, or has text after it") from error
-    return rows, delimiter
+    return [row for row in rows if _extent(row[1])], delimiter
 
 
 def _delimiter(sample: str) -> str:
@@ -116,8 +122,7 @@ def _delimiter(sample: str) -> str:
     return max("\t;|,", key=rows_alike)
 
 
-def _table(sheet: str, rows: list[_Row], delimiter: str, conventions: Conventions) -> DataTable:
-    table = DataTable(sheet)
+def _table(table: DataTable, rows: list[_Row], delimiter: str, conventions: Conventions) -> DataTable:
     start = _header_position(rows)
     if start:
         table.notes.append(f"Left out above the header: {_quoted(rows[:start])}.")
@@ -222,7 +227,7 @@ def _amount(value: Value, mark: str) -> _Amount | None:
         if isinstance(value, bool) or not isinstance(value, int | float):
             return None
         return _Amount(int(value) if abs(value) < 2**53 and value == int(value) else value, "")
-    text = value.replace("\u2212", "-").replace("\xa0", " ").replace("\u202f", " ")
+    text = value if value.isascii() else value.translate(_PLAIN_FORMS)
     in_brackets = text.startswith("(") and text.endswith(")")  # how accounts write a negative amount
     if not (match := _AMOUNT.fullmatch(text[1:-1] if in_brackets else text)):
         return None

@@ -19,7 +19,7 @@ DATA_QUERY = ToolDefinition(
     name="data_query",
     description=(
         "Count, sum, filter and join the rows of CSV files and spreadsheets with one SQLite SELECT. Call it first with "
-        "no sql, to see the tables and their columns. A table is named after its file."
+        "no sql, to see the tables and their columns. Divide by 1.0 * x, since whole numbers truncate."
     ),
     parameters={
         "type": "object",

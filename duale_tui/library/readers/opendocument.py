@@ -48,7 +48,7 @@ class _Walk:
         self._unread = unread
         self._styles = {style.get("name"): style for part in parts for style in part.iter("style")}
         self._list_styles = {style.get("name"): style for part in parts for style in part.iter("list-style")}
-        self._outline = next(parts[0].iter("outline-style"), Element("none"))
+        self._outline = next(parts[0].iter("outline-style"), Element("outline-style"))
         self._list_styles[self._outline.get("name", "Outline")] = self._outline
         self._outline_counts: dict[int, int] = {}
         self._counts: dict[str, dict[int, int]] = {}

@@ -33,7 +33,7 @@ class Package:
         if sum(member.file_size for member in self._members.values()) > LARGEST_UNPACKED:
             raise UnreadableError(f"it unpacks to more than {LARGEST_UNPACKED // MEGABYTE} MB")
         self._relations: dict[str, dict[str, tuple[str, str]]] = {}
-        if "meta-inf/manifest.xml" in self and b"encryption-data" in self._bytes("meta-inf/manifest.xml"):
+        if "meta-inf/manifest.xml" in self and b"encryption-data" in self.unpacked("meta-inf/manifest.xml"):
             raise UnreadableError("it is encrypted")
 
     def __contains__(self, name: str) -> bool:
@@ -43,7 +43,7 @@ class Package:
         """Return a part's root, which is empty if there is no such part."""
         if name not in self:
             return Element("missing")
-        data = self._bytes(name)
+        data = self.unpacked(name)
         if b"<!ENTITY" in data:
             raise UnreadableError(f"it is damaged ({name} declares XML entities)")
         try:
@@ -76,6 +76,20 @@ class Package:
     def target(self, part: str, reference: str | None) -> str:
         return self._relations_of(part).get(reference or "", ("", ""))[1]
 
+    def unpacked(self, name: str, limit: int = LARGEST_PART) -> bytes:
+        member = self._members[name.lower()]
+        if member.flag_bits & 1:
+            raise UnreadableError("it is encrypted")
+        if member.file_size > limit:
+            raise UnreadableError(f"its part {name} unpacks to more than {limit // MEGABYTE} MB")
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise UnreadableError(f"it is damaged ({name} is packed in an unknown way)")
+        try:
+            with self._archive.open(member) as file:
+                return file.read(member.file_size)  # With no size given, a member that lies would be unpacked whole.
+        except _ZIP_ERRORS as error:
+            raise UnreadableError(f"it is damaged ({name} cannot be unpacked)") from error
+
     def _relations_of(self, part: str) -> dict[str, tuple[str, str]]:
         if part not in self._relations:
             folder, name = posixpath.split(part)
@@ -87,20 +101,6 @@ class Package:
                 for relation in self.xml(posixpath.join(folder, "_rels", f"{name}.rels"))
             }
         return self._relations[part]
-
-    def _bytes(self, name: str) -> bytes:
-        member = self._members[name.lower()]
-        if member.flag_bits & 1:
-            raise UnreadableError("it is encrypted")
-        if member.file_size > LARGEST_PART:
-            raise UnreadableError(f"its part {name} unpacks to more than {LARGEST_PART // MEGABYTE} MB")
-        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise UnreadableError(f"it is damaged ({name} is packed in an unknown way)")
-        try:
-            with self._archive.open(member) as file:
-                return file.read(member.file_size)  # With no size given, a member that lies would be unpacked whole.
-        except _ZIP_ERRORS as error:
-            raise UnreadableError(f"it is damaged ({name} cannot be unpacked)") from error
 
 
 def outermost(element: Element, *tags: str) -> Iterator[Element]:

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import io
+import re
 from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
@@ -10,9 +11,11 @@ from python_calamine import CalamineError, CalamineWorkbook, PasswordError, Shee
 
 from duale_tui.library.readers.document import Block, Builder, Document, Paragraph, Unit, UnreadableError, table
 from duale_tui.library.readers.drawings import drawn_blocks
-from duale_tui.library.readers.package import Package, outermost
+from duale_tui.library.readers.package import LARGEST_UNPACKED, Package, outermost
 
 MOST_CELLS = 5_000_000
+
+_VALUELESS = re.compile(rb'<c r="(\w+)"(?: s="\d+")?(?: t="e">|(?: t="n")?><f[^<]*+</f>(?:<v ?/>|<v></v>)?</c>)')
 
 Value = int | float | str | bool | dt.time | dt.date | dt.datetime | dt.timedelta
 
@@ -22,14 +25,19 @@ class Sheet(NamedTuple):
     is_hidden: bool
     first_row: int
     rows: list[list[Value]]
+    unread: str
+    """Why some of its cells look empty and are not, if so."""
 
 
 def read(data: bytes, _encoding: str) -> Document:
     builder = Builder()
     sheets = sheets_of(data)
-    remarks = _remarks(Package(data)) if data.startswith(b"PK") else {}
+    package = Package(data) if data.startswith(b"PK") else None
+    parts = _sheet_parts(package) if package else {}
     for sheet in sheets:
-        if not sheet.rows and not remarks.get(sheet.name):
+        remarks = list(_remarks(package, parts[sheet.name])) if package and sheet.name in parts else []
+        builder.unread += [f"in sheet {sheet.name}, {sheet.unread}"] if sheet.unread else []
+        if not sheet.rows and not remarks:
             continue
         builder.anchor(Unit.SHEET, sheet.name)
         builder.heading(2, f"{sheet.name} (hidden sheet)" if sheet.is_hidden else sheet.name)
@@ -39,13 +47,12 @@ def read(data: bytes, _encoding: str) -> Document:
             start = next((number for number, row in enumerate(rows) if sum(map(bool, row)) > 1), len(rows))
             builder.add(Paragraph("".join(row)) for row in rows[:start])
             builder.write(table(rows[start:]))
-        builder.add(remarks.get(sheet.name, []))
+        builder.add(remarks)
     return builder.build()
 
 
 def sheets_of(data: bytes) -> list[Sheet]:
-    if data.startswith(b"PK"):
-        Package(data)  # for its limit on the unpacked size
+    unread = _valueless_cells(Package(data)) if data.startswith(b"PK") else {}
     sheets, cells = [], 0
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
@@ -56,7 +63,8 @@ def sheets_of(data: bytes) -> list[Sheet]:
                 if (cells := cells + sheet.height * sheet.width) > MOST_CELLS:
                     raise UnreadableError(f"it has more than the limit of {MOST_CELLS:,} cells")
                 first_row, rows = (sheet.start or (0, 0))[0] + 1, sheet.to_python()
-            sheets.append(Sheet(entry.name, entry.visible != SheetVisibleEnum.Visible, first_row, rows))
+            is_hidden = entry.visible != SheetVisibleEnum.Visible
+            sheets.append(Sheet(entry.name, is_hidden, first_row, rows, unread.get(entry.name, "")))
     except PasswordError as error:
         raise UnreadableError("it is encrypted") from error
     except (CalamineError, OSError, OverflowError, ValueError) as error:
@@ -74,17 +82,29 @@ def as_text(value: Value) -> str:
     return str(value).strip()
 
 
-def _remarks(package: Package) -> dict[str, list[Block]]:
-    """Return the comments, text boxes and charts of each sheet of an XLSX file, which calamine does not read."""
+def _sheet_parts(package: Package) -> dict[str, str]:
+    """Return the part of each sheet of an XLSX file. Other formats have none."""
     return {
-        sheet.get("name", ""): list(_sheet_remarks(package, package.target(workbook, sheet.get("r:id"))))
+        sheet.get("name", ""): part
         for workbook in package.related("", "officeDocument")
         if workbook.endswith(".xml")
         for sheet in package.xml(workbook).iterfind("sheets/sheet")
+        if (part := package.target(workbook, sheet.get("r:id"))) in package
     }
 
 
-def _sheet_remarks(package: Package, sheet: str) -> Iterator[Block]:
+def _valueless_cells(package: Package) -> dict[str, str]:
+    """Name the sheets with errors, or with formulas that were never calculated. calamine gives both as empty."""
+    unread = {}
+    for name, part in _sheet_parts(package).items():
+        if cells := _VALUELESS.findall(package.unpacked(part, LARGEST_UNPACKED)):
+            named = b", ".join(cells[:3]).decode() + (f" and {len(cells) - 3:,} more" if cells[3:] else "")
+            unread[name] = f"cells with an error or an uncalculated formula are read as empty ({named})"
+    return unread
+
+
+def _remarks(package: Package, sheet: str) -> Iterator[Block]:
+    """Yield a sheet's text boxes, charts and comments, which calamine does not read."""
     for part in package.related(sheet, "drawing"):
         yield from drawn_blocks(package.xml(part), package, part)
     for part in package.related(sheet, "comments"):

@@ -2,6 +2,7 @@
 
 import html
 import json
+import math
 import re
 from unicodedata import normalize
 
@@ -9,6 +10,8 @@ from duale_tui.library.readers.document import Anchor, Document, Unit, Unreadabl
 
 DEFAULT_ENCODING = "cp1252"
 
+_MOST_CHAOS = 0.2
+"""charset-normalizer's own measure of text that looks wrongly decoded, and its own limit."""
 _TAGS = """a abbr b big blockquote br center cite code dd del details div dl dt em figcaption figure font h1 h2 h3 h4 h5
 h6 hr i img ins kbd li mark ol p picture pre s small span strong sub summary sup table tbody td tfoot th thead tr tt u
 ul"""
@@ -31,8 +34,12 @@ def decoded(data: bytes, encoding: str) -> str:
     """Return `data` as text. It may be UTF-8, UTF-16 or in the legacy `encoding`."""
     from charset_normalizer import from_bytes
 
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", encoding]).best()
-    if match is None or "\0" in (text := str(match)):
+    # The library's own ranking takes some valid UTF-8 for cp1252, and garbles the "€" in "a,€5". So it is asked for
+    # every reading, and UTF-8 wins: text in another encoding is almost never valid UTF-8 by chance.
+    matches = from_bytes(data, cp_isolation=["utf_8", "utf_16", encoding], threshold=math.inf)
+    match = next((each for each in matches if each.encoding in ("utf_8", "utf_16")), matches.best())
+    is_garbled = match is not None and not match.encoding.startswith("utf") and match.chaos >= _MOST_CHAOS
+    if match is None or is_garbled or "\0" in (text := str(match)):
         raise UnreadableError(f"it is not text in UTF-8, UTF-16 or {encoding} (the text_encoding setting)")
     return normalize("NFC", _OTHER_SEPARATORS.sub(" ", _LINE_END.sub("\n", text.removeprefix("\ufeff"))))
 
