@@ -26,7 +26,7 @@ LARGEST_CSV = 50 * MEGABYTE
 MOST_COLUMNS = 1_000
 
 Cell = int | float | str | None
-_Row = tuple[int, Sequence[Value]]
+_Row = tuple[int, list[Value]]
 """A row's number in the file, and its values."""
 
 _MISSING = frozenset({"na", "n/a", "#n/a", "null", "nan", "none", "-", "--", "\u2013", "\u2014"})
@@ -35,6 +35,7 @@ _UNIT = r"[A-Z]{0,2}[$€£¥₹]|%|EUR|USD|GBP|CHF|JPY|CAD|AUD"
 _AMOUNT = re.compile(
     rf"([-+]?)\s?({_UNIT})?\s?([-+]?)([\d.,](?:[\d.,'\u2019\s]*\d)?(?:[eE][-+]?\d+)?)\s?({_UNIT})?(-?)"
 )
+_PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:([.,])\d{1,20})?", re.ASCII)
 _PLAIN_FORMS = {0x2212: "-", 0xA0: " ", 0x2009: " ", 0x202F: " "}
 _PLAIN_FORMS |= {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # the full-width forms of ASCII
 _NUMBERS = {
@@ -227,6 +228,8 @@ def _amount(value: Value, mark: str) -> _Amount | None:
         if isinstance(value, bool) or not isinstance(value, int | float):
             return None
         return _Amount(int(value) if abs(value) < 2**53 and value == int(value) else value, "")
+    if (plain_number := _PLAIN_NUMBER.fullmatch(value)) and plain_number[1] in (None, mark):  # most are, so be quick
+        return _Amount(float(value.replace(",", ".")) if plain_number[1] else int(value), "")
     text = value if value.isascii() else value.translate(_PLAIN_FORMS)
     in_brackets = text.startswith("(") and text.endswith(")")  # how accounts write a negative amount
     if not (match := _AMOUNT.fullmatch(text[1:-1] if in_brackets else text)):

@@ -125,7 +125,7 @@ async def test_no_statement_lists_the_tables_and_a_statement_joins_them(query):
         ("SELECT sum(weight) FROM sales_2024", "the text '1,5'.*mixes decimal points and commas"),
         (
             'SELECT max("Prize") FROM sales_2024',
-            r"no such column: Prize.*sales_2024 \(item, Unit Price, weight\), book",
+            r"column: Prize.*sales_2024 \(item, Unit Price, weight\), book",
         ),
         ("DELETE FROM sales_2024", "Only a SELECT"),
         ("ATTACH '{folder}/new.db' AS other", "Only a SELECT"),

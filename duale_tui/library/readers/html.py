@@ -47,8 +47,10 @@ def legacy_encoding(declared: str | None, default: str) -> str:
 
 def read_source(source: str) -> Document:
     parser = _Parser()
+    # The parser takes quadratic time over tags and comments that never end, so they are ended here.
+    markup, bracket, rest = source.rpartition(">")
     # A browser takes "<![if …]>" for a comment, where this parser fails on any keyword that it does not know.
-    parser.feed(source.replace("<![", "<!-["))
+    parser.feed(markup.replace("<![", "<!-[") + bracket + rest.replace("<", "&lt;") + "<!-- -->")
     parser.close()
     parser.end_paragraph()
     builder = Builder(parser.title)

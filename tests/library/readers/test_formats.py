@@ -48,7 +48,8 @@ def test_html_in_markdown_becomes_text_on_the_same_lines_and_code_is_left_alone(
 def test_a_listing_cannot_close_its_own_fence_and_json_escapes_are_undone(read):
     assert read("a.py", "'''\n```\n'''").text == "````py\n'''\n```\n'''\n````"
     assert (
-        read("a.json", r'["caf\u00e9", "\\u00e9", "\u000a"]').text.splitlines()[1] == r'["café", "\\u00e9", "\u000a"]'
+        read("a.json", r'["caf\u00e9", "\\u00e9", "\u000a"]')
+    assert document.text.splitlines()[1] == r'["café", "\\u00e9", "\u000a"]'
     )
 
 
@@ -105,7 +106,8 @@ def test_opendocument_text_keeps_numbers_and_notes_and_drops_deletions(read):
     <p>Due<s/><span>now</span><note><note-citation>1</note-citation><note-body><p>Net.</p></note-body></note>.</p>
     </list-item></list></list-item></list>
     <list style-name="L" continue-numbering="true"><list-item><p>Keys</p></list-item></list>"""
-    assert blocks(read("a.odt", odt(body, styles))) == [
+    document = read("a.odt", odt(body, styles))
+    assert blocks(document) == [
         "## Terms",
         "1. Rent",
         "1.1 Due now[^1].",
