@@ -47,10 +47,8 @@ def test_html_in_markdown_becomes_text_on_the_same_lines_and_code_is_left_alone(
 
 def test_a_listing_cannot_close_its_own_fence_and_json_escapes_are_undone(read):
     assert read("a.py", "'''\n```\n'''").text == "````py\n'''\n```\n'''\n````"
-    assert (
-        read("a.json", r'["caf\u00e9", "\\u00e9", "\u000a"]')
+    document = read("a.json", r'["caf\u00e9", "\\u00e9", "\u000a"]')
     assert document.text.splitlines()[1] == r'["café", "\\u00e9", "\u000a"]'
-    )
 
 
 def test_a_web_page_is_what_a_browser_shows(read):
