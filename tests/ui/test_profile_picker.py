@@ -1,0 +1,63 @@
+import pytest
+
+from duale_tui.settings import Profile, config_path, load_settings
+from duale_tui.ui.profiles.picker import ProfilePicker
+from tests.clocks import eventually
+from tests.harness.chat.server import Scripted, model_server
+
+
+@pytest.fixture
+async def server():
+    async with model_server() as server:
+        server.pages["/v1/models"] = {"data": [{"id": "smol"}, {"id": "qwen3:8b"}, {"id": "[b]bold"}]}
+        yield server
+
+
+async def pick(user):
+    chosen, app = [], user.pilot.app
+    await app.push_screen(ProfilePicker(app.main._workspace, app.main._settings, title="Choose"), chosen.append)
+    await user.sees("Profile", "Model server")
+    return chosen
+
+
+async def test_typing_a_profiles_name_chooses_it(app, server):
+    async with app(profiles={"work": Profile(model="smol", model_url=server.url)}) as user:
+        chosen = await pick(user)
+        await user.press(*"wo", "enter")
+        (origin,) = await eventually(lambda: chosen)
+    assert (origin.backend, origin.profile, origin.model, origin.endpoint) == ("local", "work", "smol", server.url)
+
+
+async def test_a_newcomer_chooses_a_model_and_a_library_and_saves_them(app, server, tmp_path):
+    (tmp_path / "contracts").mkdir()
+    async with app(model_url=server.url, size=(80, 24)) as user:
+        chosen = await pick(user)
+        await user.press("up", "enter")
+        await user.sees("qwen3:8b", "[b]bold")
+        await user.press(*"qw", "tab", *"contr", "tab", *"mine", "down", "enter")
+        (origin,) = await eventually(lambda: chosen)
+    assert (origin.model, origin.library, origin.profile) == ("qwen3:8b", str(tmp_path.resolve() / "contracts"), "mine")
+    assert load_settings({}).origin() == origin
+
+
+async def test_a_model_can_be_typed_while_the_server_does_not_answer(app, server):
+    server._reply_to = lambda *_: Scripted(status=None, then="hang")
+    async with app(model_url=server.url) as user:
+        chosen = await pick(user)
+        await user.press("up", "enter")
+        await user.sees("for its models")
+        await user.press(*"big", "enter")
+        assert (await eventually(lambda: chosen))[0].model == "big"
+    assert not config_path().exists()
+
+
+async def test_a_choice_that_cannot_work_says_why_and_stays_open(app, server):
+    del server.pages["/v1/models"]
+    async with app(model_url=server.url) as user:
+        chosen = await pick(user)
+        await user.press("down", "enter")
+        await user.sees("DUALEAI_TOKEN is not set")
+        await user.press(*"model", "enter")
+        await user.sees("does not serve chat completions")
+        await user.press("escape")
+        assert await eventually(lambda: chosen) == [None]
