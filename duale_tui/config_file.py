@@ -3,6 +3,7 @@
 import fcntl
 import os
 import tempfile
+import tomllib
 from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,6 +37,8 @@ def edit_config() -> Iterator[tomlkit.TOMLDocument]:
             yield document
             after = tomlkit.dumps(document)
             parse_config(after, named)
+            if tomllib.loads(after) != document.unwrap():
+                raise SettingsError(f"Cannot change {named} without disturbing its other settings. Edit it by hand.")
             mark = _BYTE_ORDER_MARK if before.startswith(_BYTE_ORDER_MARK) else ""
             _replace(path, mark + (after.replace("\n", "\r\n") if "\r\n" in before else after))
     except OSError as error:
@@ -52,7 +55,9 @@ def named_table(document: tomlkit.TOMLDocument, group: str, name: str) -> Mutabl
     if not isinstance(tables, MutableMapping) or not isinstance(tables.get(name, {}), MutableMapping):
         raise SettingsError(f"{config_path()}: {group}.{name} should be a table.")
     if name not in tables:
-        tables[name] = tomlkit.inline_table() if isinstance(tables, InlineTable) else tomlkit.table()
+        # After a dotted key such as `profiles.a.model`, a header would take in the lines that follow it.
+        dotted = any(key and key.key == group and key.is_dotted() for key, _ in document.body)
+        tables[name] = tomlkit.inline_table() if dotted or isinstance(tables, InlineTable) else tomlkit.table()
     table: MutableMapping[str, Any] = tables[name]
     return table
 

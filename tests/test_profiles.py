@@ -37,8 +37,10 @@ model_url = "{B}"
 """
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def environment(monkeypatch):
+    monkeypatch.delenv("DUALE_TUI_MODEL_URL")
+
     def set_variables(**variables):
         for name, value in variables.items():
             monkeypatch.setenv(name if name.isupper() else f"DUALE_TUI_{name.upper()}", value)
@@ -190,7 +192,11 @@ def test_a_saved_profile_keeps_a_key_and_prices_only_where_they_hold():
     saved = tomllib.loads(path.read_text())["profiles"]
     assert set(saved["big one"]) == {"backend", "model", "model_url", "key_variable", "extra_body", "token_limit"}
     assert set(saved["a"]) == {"backend", "model", "model_url", "token_limit"}
-    assert load_settings({}).origin() == settings.with_profile("big one").origin() == local(A, model="big", profile="big one")
+    assert (
+        load_settings({}).origin()
+        == settings.with_profile("big one").origin()
+        == local(A, model="big", profile="big one")
+    )
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,8 @@ async def test_a_newcomer_chooses_a_model_and_a_library_and_saves_them(app, serv
         await user.press(*"qw", "tab", *"contr", "tab", *"mine", "down", "enter")
         (origin,) = await eventually(lambda: chosen)
     assert (origin.model, origin.library, origin.profile) == ("qwen3:8b", str(tmp_path.resolve() / "contracts"), "mine")
-    assert load_settings({}).origin() == origin
+    assert load_settings({}).profile == "mine"
+    assert load_settings({"profile": "mine"}).origin() == origin
 
 
 async def test_a_model_can_be_typed_while_the_server_does_not_answer(app, server):

@@ -181,6 +181,7 @@ class ProfilePicker(Dialog[Origin]):
             if name in values and name != "save":
                 with self.prevent(Input.Changed):
                     self._field(name).value = values[name]
+                    self._field(name).select_all()  # so that typing starts afresh
         if self._origin.backend == "local" and self._server not in self._models:
             self._ask_for_models()
 
