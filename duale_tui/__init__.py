@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     )
     from duale_tui.sdk.problems import Problem
     from duale_tui.sdk.requests import RoutingPolicy
-    from duale_tui.toolhost.tools import tool
+    from duale_tui.toolhost.tools import current_tool_context, tool
 
 __all__ = [
     "SDK",
@@ -43,6 +43,7 @@ __all__ = [
     "UsageError",
     "ask",
     "create_sdk",
+    "current_tool_context",
     "tool",
 ]
 

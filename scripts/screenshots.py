@@ -76,7 +76,7 @@ async def main() -> None:
         await it.press("ctrl+g", "1", "s")
         await it.take("stop-dialog", showing="Stop Task 1?")
         await it.press("enter", "2")
-        await it.tour.watch(lambda: not it.app.workspace.known.unended)
+        await it.tour.watch(lambda: not it.app.workspace.unended)
         await it.press("g")
         it.app.theme = LIGHT.name
         await it.press("1", "g", "2")

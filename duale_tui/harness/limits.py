@@ -12,7 +12,6 @@ RETENTION = timedelta(days=30)
 CHAIN_LIFETIME = timedelta(days=90)
 REMOVAL_DELAY = timedelta(days=1)
 """How long what has expired may wait to be erased."""
-STOP_HELD_FOR = timedelta(minutes=5)
 
 MAX_DEPTH = 3
 MAX_FAN_OUT = 8

@@ -20,6 +20,11 @@ class ProblemError(DualeError):
         super().__init__(str(problem))
         self.problem = problem
 
+    @property
+    def problem_details(self) -> Problem:
+        """The name that Duale AI's own SDK uses."""
+        return self.problem
+
 
 class RefusedError(ProblemError):
     """The request certainly had no effect: the backend said no, or it never left this machine."""

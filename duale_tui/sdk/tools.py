@@ -1,12 +1,15 @@
 """What a backend and the application say to each other about the application's own Tools."""
 
 from collections.abc import Awaitable, Callable
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple, TypeAlias
 
 from duale_tui.sdk.events import Source, ToolCallOutcome
 from duale_tui.sdk.record import Record
 from duale_tui.sdk.requests import TaskId
+
+STOP_HELD_FOR = timedelta(minutes=5)
+"""How long a Stop that came ahead of its Task is kept for it, by the harness and the Tool host alike."""
 
 
 class ToolDefinition(Record):
@@ -28,6 +31,8 @@ class ToolResult(Record):
     """The passages of Library documents that `output` holds."""
     notice: str | None = None
     """What the user should be told, such as that some files could not be read."""
+    traceback: str | None = None
+    """Of an SDK Tool that raised. The Tool host shows it to the user, and takes it out before a backend sees this."""
 
 
 class ApprovalRequest(NamedTuple):

@@ -1,9 +1,10 @@
 """The life of a Tool Call: claim it, let it past the Stop and the approval, run it, and store how it ended."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup
@@ -16,6 +17,7 @@ from duale_tui.sdk.tools import (
     DECLINED,
     NOBODY_TO_ASK,
     NOT_APPROVED_IN_TIME,
+    STOP_HELD_FOR,
     ApprovalRequest,
     Approver,
     ToolResult,
@@ -23,7 +25,7 @@ from duale_tui.sdk.tools import (
 )
 from duale_tui.toolhost.claims import CUT_SHORT, CallKey, Claims, Ending
 from duale_tui.toolhost.execution import execute, prepare
-from duale_tui.toolhost.tools import SdkTool
+from duale_tui.toolhost.tools import SdkTool, ToolContext
 
 POLL_SECONDS = 0.1
 """How often the file is read while waiting on another process."""
@@ -46,25 +48,35 @@ class _Run:
 
 class Calls:
     def __init__(
-        self, tools: Mapping[str, SdkTool], claims: Claims, group: TaskGroup, clock: Clock, approve: Approver | None
+        self, claims: Claims, group: TaskGroup, clock: Clock, approve: Approver | None, secrets: Sequence[str]
     ) -> None:
-        self._tools, self._claims, self._group, self._clock, self._approve = tools, claims, group, clock, approve
+        self._claims, self._group, self._clock, self._approve, self._secrets = claims, group, clock, approve, secrets
         self._runs: dict[CallKey, _Run] = {}
-        self._stopped: set[TaskId] = set()
+        self._stopped: dict[TaskId, datetime] = {}
 
     def note_stop(self, task_id: TaskId) -> None:
         """Begin no further call of this Task here. Those under way go on."""
-        self._stopped.add(task_id)
+        self._stopped[task_id] = self._clock.now()
+
+    async def note_start(self, task_id: TaskId) -> None:
+        """Drop a Stop that came too long before this Task to be meant for it."""
+        oldest = self._clock.now() - STOP_HELD_FOR
+        if self._stopped.get(task_id, oldest) < oldest:
+            del self._stopped[task_id]
+        try:
+            await self._claims.drop_stop(task_id, older_than=oldest)
+        except StorageError as error:  # each of its calls will say so too
+            log.warning("Cannot look for an earlier Stop. %s", error)
 
     def note_outcome(self, task_id: TaskId) -> None:
         """Begin no call of this Task that is still waiting. No new one can follow, so nothing of the Task is kept."""
-        self._stopped.discard(task_id)
+        self._stopped.pop(task_id, None)
         for key, run in self._runs.items():
             run.task_ended |= key.task_id == task_id
 
-    async def take(self, task_id: TaskId, use: ToolUse) -> bool:
+    async def take(self, task_id: TaskId, use: ToolUse, tool: SdkTool | None) -> bool:
         """Start the call if it is ours and nobody has it. Return whether anyone on this data folder has it now."""
-        key, tool, due = CallKey(task_id, use.tool_call_id), self._tools.get(use.name), use.deadline_at
+        key, due = CallKey(task_id, use.tool_call_id), use.deadline_at
         if tool is None or due is None or due <= self._clock.now():
             return await self._claims.is_claimed(key)
         # A claim with no run behind it would look busy for as long as this process lives.
@@ -92,10 +104,12 @@ class Calls:
             else:
                 run.result = CUT_SHORT
                 due = min(request.due, self._clock.now() + timedelta(seconds=tool.definition.timeout_seconds))
-                run.result = await execute(tool.name, call, due=due, clock=self._clock)
+                context = ToolContext(*key, attempt=1, deadline_at=due)
+                run.result = await execute(tool, call, context, self._clock, partial(self._why_halted, request))
         except Exception:
             log.exception("The Tool host failed during a call of %s", tool.name)
         finally:
+            run.result = self._without_secrets(run.result)
             run.ending = Ending(run.result, self._clock.now(), request.due)
             with anyio.CancelScope(shield=True):
                 try:
@@ -104,6 +118,12 @@ class Calls:
                 except StorageError as error:
                     log.warning("The result of a call of %s is only in memory. %s", tool.name, error)
             run.ended.set()
+
+    def _without_secrets(self, result: ToolResult) -> ToolResult:
+        shown = result.traceback
+        for secret in self._secrets:
+            shown = shown and shown.replace(secret, "[secret]")
+        return result.model_copy(update={"traceback": shown})
 
     async def _admit(self, tool: SdkTool, request: ApprovalRequest) -> Callable[[], object] | ToolResult:
         """Return the call, ready to run, or the result that says why it may not."""

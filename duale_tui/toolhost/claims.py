@@ -30,7 +30,9 @@ _MIGRATIONS = [
         PRIMARY KEY (task_id, tool_call_id)
     );
     CREATE TABLE stops (task_id TEXT PRIMARY KEY)
-    """
+    """,
+    # In seconds since the epoch. A Stop of unknown age counts as old.
+    "ALTER TABLE stops ADD COLUMN received_at REAL NOT NULL DEFAULT 0",
 ]
 _THE_CALL = "task_id = ? AND tool_call_id = ?"
 
@@ -98,7 +100,13 @@ class Claims:
     async def record_stop(self, task_id: TaskId) -> None:
         # A process that only sends a Stop may be closing already.
         with anyio.CancelScope(shield=True):
-            await self._write("INSERT OR IGNORE INTO stops VALUES (?)", [task_id])
+            await self._write("INSERT OR REPLACE INTO stops VALUES (?, ?)", [task_id, self._clock.now().timestamp()])
+
+    async def drop_stop(self, task_id: TaskId, *, older_than: datetime) -> None:
+        """Drop an old Stop, unless the Task has made calls, which proves that the Stop did not come ahead of it."""
+        lapsed = "FROM stops WHERE task_id = ?1 AND received_at < ?2 AND ?1 NOT IN (SELECT task_id FROM calls)"
+        if await self._read(f"SELECT 1 {lapsed}", values := [task_id, older_than.timestamp()]):
+            await self._write(f"DELETE {lapsed}", values)
 
     async def is_stopped(self, task_id: TaskId) -> bool:
         return bool(await self._read("SELECT 1 FROM stops WHERE task_id = ?", [task_id]))

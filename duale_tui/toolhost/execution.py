@@ -4,12 +4,16 @@ import asyncio
 import inspect
 import json
 import logging
+import random
 import threading
+import traceback
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from datetime import datetime
+from contextvars import copy_context
+from dataclasses import replace
+from datetime import timedelta
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import anyio.lowlevel
 from pydantic import ValidationError
@@ -20,10 +24,12 @@ from duale_tui.sdk.errors import ToolError
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.record import first_fault
 from duale_tui.sdk.tools import ToolResult, blocked
-from duale_tui.toolhost.tools import SdkTool
+from duale_tui.toolhost.tools import SdkTool, ToolContext, running_call
 
 MAX_RESULT_BYTES = 1_000_000
 MAX_THREADS = 256
+MAX_TRACEBACK = 20_000
+RETRY_PAUSE_SECONDS = 0.1, 1.0
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +37,16 @@ log = logging.getLogger(__name__)
 _places = threading.BoundedSemaphore(MAX_THREADS)
 
 
+_Attempt: TypeAlias = ToolResult | BaseException
+"""How one attempt ended: with a result, or with what the function raised."""
+
+
 def _failed(message: str) -> ToolResult:
-    return ToolResult(outcome=ToolCallOutcome.FAILED, output=message.encode(errors="replace").decode())
+    return ToolResult(outcome=ToolCallOutcome.FAILED, output=_encodable(message))
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()
 
 
 def prepare(tool: SdkTool, arguments: dict[str, Any]) -> Callable[[], object] | ToolResult:
@@ -42,32 +56,54 @@ def prepare(tool: SdkTool, arguments: dict[str, Any]) -> Callable[[], object] | 
     except ValidationError as error:
         return _failed(f"The arguments do not fit {tool.name}, so it was not run. {first_fault(error)}")
     except (Exception, SystemExit) as error:  # noqa: BLE001 - a validator is the user's code too
-        return _raised(tool.name, error)
+        return _raised(tool, error)
 
 
-async def execute(name: str, call: Callable[[], object], *, due: datetime, clock: Clock) -> ToolResult:
-    async with move_on_at(due, clock):
-        begun = _begin(name, call) if inspect.iscoroutinefunction(call) else await _begin_in_thread(name, call)
-        return begun if isinstance(begun, ToolResult) else await _finish(name, begun)
+async def execute(
+    tool: SdkTool,
+    call: Callable[[], object],
+    context: ToolContext,
+    clock: Clock,
+    is_halted: Callable[[], Awaitable[object]],
+) -> ToolResult:
+    """Run a call until it succeeds, its retries or its time are spent, or `is_halted` forbids another attempt."""
+    async with move_on_at(context.deadline_at, clock):
+        while isinstance(ended := await _attempt(tool.name, call, context), BaseException):
+            pause = random.uniform(*RETRY_PAUSE_SECONDS)
+            in_time = clock.now() + timedelta(seconds=pause) < context.deadline_at
+            if context.attempt > tool.retries or not isinstance(ended, Exception) or not in_time:
+                return _raised(tool, ended)
+            await clock.sleep(pause)
+            if await is_halted():
+                return _raised(tool, ended)
+            context = replace(context, attempt=context.attempt + 1)
+        return ended
     return ToolResult(
         outcome=ToolCallOutcome.UNKNOWN,
         timed_out=True,
-        output=f"{name} did not answer in time. It may have had its effect, or may still: check before repeating it.",
+        output=f"{tool.name} did not answer in time. "
+        "It may have had its effect, or may still: check before repeating it.",
     )
 
 
-def _begin(name: str, call: Callable[[], object]) -> ToolResult | Awaitable[object]:
+async def _attempt(name: str, call: Callable[[], object], context: ToolContext) -> _Attempt:
+    running_call.set(context)  # each call has a task, and so a context, of its own
+    begun = _begin(name, call) if inspect.iscoroutinefunction(call) else await _begin_in_thread(name, call)
+    return begun if isinstance(begun, _Attempt) else await _finish(name, begun)
+
+
+def _begin(name: str, call: Callable[[], object]) -> _Attempt | Awaitable[object]:
     try:
         value = call()
         return value if inspect.isawaitable(value) else _returned(name, value)
     except BaseException as error:  # noqa: BLE001 - sys.exit() in a Tool must not end the app
-        return _raised(name, error)
+        return error
 
 
-async def _begin_in_thread(name: str, call: Callable[[], object]) -> ToolResult | Awaitable[object]:
+async def _begin_in_thread(name: str, call: Callable[[], object]) -> _Attempt | Awaitable[object]:
     if not _places.acquire(blocking=False):
         return blocked(f"{MAX_THREADS} blocking calls are still running, which is the limit.")
-    future: Future[ToolResult | Awaitable[object]] = Future()
+    future: Future[_Attempt | Awaitable[object]] = Future()
     future.set_running_or_notify_cancel()
 
     def work() -> None:
@@ -76,11 +112,11 @@ async def _begin_in_thread(name: str, call: Callable[[], object]) -> ToolResult 
         future.set_result(begun)
 
     # A pool's threads are joined at exit, so a hung Tool would keep the process alive.
-    threading.Thread(target=work, name=f"tool {name}", daemon=True).start()
+    threading.Thread(target=copy_context().run, args=[work], name=f"tool {name}", daemon=True).start()
     return await asyncio.wrap_future(future)
 
 
-async def _finish(name: str, pending: Awaitable[object]) -> ToolResult:
+async def _finish(name: str, pending: Awaitable[object]) -> _Attempt:
     try:
         return _returned(name, await pending)
     except BaseException as error:
@@ -88,15 +124,28 @@ async def _finish(name: str, pending: Awaitable[object]) -> ToolResult:
             raise
         # This raises if the cancellation is ours, and not one that leaked from a task of the Tool's own.
         await anyio.lowlevel.checkpoint_if_cancelled()
-        return _raised(name, error)
+        return error
 
 
-def _raised(name: str, error: BaseException) -> ToolResult:
-    if isinstance(error, ToolError):
-        return _failed(str(error) or f"{name} failed.")
+def _raised(tool: SdkTool, error: BaseException) -> ToolResult:
+    if not isinstance(error, ToolError):
+        log.error("The Tool %s raised an exception", tool.name, exc_info=error)
+    # The first frame is this module's.
+    lines = traceback.format_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
+    shown = _encodable("".join(lines).rstrip()[-MAX_TRACEBACK:])
+    return _failed(_for_the_model(tool, error)).model_copy(update={"traceback": shown})
+
+
+def _for_the_model(tool: SdkTool, error: BaseException) -> str:
+    if tool.error_transform and isinstance(error, Exception):
+        try:
+            return str(tool.error_transform(error))[:MAX_RESULT_BYTES]
+        except (Exception, SystemExit):
+            log.exception("The error_transform of the Tool %s raised an exception", tool.name)
+    elif isinstance(error, ToolError):
+        return str(error) or f"{tool.name} failed."
     # The text of an exception that nobody planned may hold a path, a query or a secret.
-    log.error("The Tool %s raised an exception", name, exc_info=error)
-    return _failed(f"{name} raised {type(error).__name__}. The details are in the application's log.")
+    return f"{tool.name} raised {type(error).__name__}. Its traceback is shown only to the user."
 
 
 def _returned(name: str, value: object) -> ToolResult:

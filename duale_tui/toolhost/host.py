@@ -22,7 +22,8 @@ from duale_tui.sdk.tools import Approver, ToolDefinition, ToolResult
 from duale_tui.toolhost.calls import Calls
 from duale_tui.toolhost.claims import CallKey, Claims
 from duale_tui.toolhost.reporter import Reporter
-from duale_tui.toolhost.tools import SdkTool, by_name
+from duale_tui.toolhost.tools import SdkTool
+from duale_tui.toolhost.toolset import ToolSet
 
 HEAD_START_SECONDS = 1.0
 
@@ -31,7 +32,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class ToolHost:
-    tools: Mapping[str, SdkTool]
+    toolset: ToolSet
     calls: Calls
     claims: Claims
     clock: Clock
@@ -44,19 +45,27 @@ class ToolHost:
 
 @asynccontextmanager
 async def open_tool_host(
-    tools: Sequence[SdkTool], *, data_dir: Path | None, clock: Clock, approve: Approver | None
+    toolset: ToolSet | Sequence[SdkTool],
+    *,
+    data_dir: Path | None,
+    clock: Clock,
+    approve: Approver | None,
+    secrets: Sequence[str] = (),
 ) -> AsyncIterator[ToolHost]:
     """With no `approve`, calls that need approval are Blocked. Closing leaves running calls as Outcome unknown."""
-    named = by_name(tools)
+    toolset = toolset if isinstance(toolset, ToolSet) else ToolSet(toolset)
     async with AsyncExitStack() as resources, background_tasks() as group:
         claims = Claims(data_dir, clock, resources)
-        yield ToolHost(named, Calls(named, claims, group, clock, approve), claims, clock, group)
+        yield ToolHost(toolset, Calls(claims, group, clock, approve, secrets), claims, clock, group)
 
 
 class _ServedBackend:
     def __init__(self, host: ToolHost, backend: Backend) -> None:
         self._host, self._backend = host, backend
-        self._unpublished = [tool.definition for tool in host.tools.values()]
+        self._published: list[ToolDefinition] = []
+        self._tools_of: dict[TaskId, Mapping[str, SdkTool]] = {}
+        """A Task submitted here keeps the Tools that it began with, though the file is loaded again."""
+        self._untold: dict[TaskId, str] = {}
         self._publishing = anyio.Lock()
 
     @property
@@ -67,10 +76,17 @@ class _ServedBackend:
         return self._backend.summary()
 
     async def check(self) -> list[Finding]:
-        served = [Finding("SDK Tools", True, ", ".join(self._host.tools))] if self._host.tools else []
+        tools = self._host.toolset.tools
+        served = [Finding("SDK Tools", True, ", ".join(tools))] if tools else []
         return [*await self._backend.check(), *served]
 
     async def submit(self, request: TaskRequest) -> None:
+        toolset, task_id = self._host.toolset, request.task_id
+        await self._host.calls.note_start(task_id)
+        if notice := await toolset.refresh():
+            self._untold[task_id] = notice
+        if toolset.file:
+            self._tools_of.setdefault(task_id, toolset.tools)
         try:
             await self._publish()
         except UnconfirmedError as error:
@@ -89,9 +105,12 @@ class _ServedBackend:
                 return
             if isinstance(event, Outcome):
                 host.calls.note_outcome(task_id)
+                self._tools_of.pop(task_id, None)
             await deliver(envelope)
 
-        if self._unpublished:
+        if notice := self._untold.pop(task_id, None):
+            await reporter.notice(notice)
+        if self._definitions() != self._published:
             await self._give_head_start(partial(self._publish_for, reporter))
         self._spawn(partial(self._report_unsent, reporter))
         await self._backend.follow(task_id, intercept, after=after, until=until)
@@ -117,11 +136,14 @@ class _ServedBackend:
         await self._backend.forget(task_ids)
         await self._host.claims.forget(task_ids)
 
+    def _definitions(self) -> list[ToolDefinition]:
+        return [tool.definition for tool in self._host.toolset.tools.values()]
+
     async def _publish(self) -> None:
         async with self._publishing:
-            if self._unpublished:
-                await self._backend.publish_tools(self._unpublished)
-                self._unpublished = []
+            if (definitions := self._definitions()) != self._published:
+                await self._backend.publish_tools(definitions)
+                self._published = definitions
 
     async def _publish_for(self, reporter: Reporter) -> None:
         try:
@@ -130,9 +152,11 @@ class _ServedBackend:
             await reporter.notice(f"Your Tools could not be offered to this Task. {error}")
 
     async def _take(self, envelope: Envelope, use: ToolUse, reporter: Reporter) -> None:
+        # Duale AI offers every running Task the latest Tools, so one may call a Tool that is newer than itself.
+        tool = {**self._host.toolset.tools, **self._tools_of.get(envelope.task_id, {})}.get(use.name)
         # The claim comes first: once the event is passed on, the next `follow` resumes after it.
         try:
-            claimed = await self._host.calls.take(envelope.task_id, use)
+            claimed = await self._host.calls.take(envelope.task_id, use, tool)
             cause = "Its result was already due when it was seen."
         except StorageError as error:
             # No result is sent, since another process or an earlier run may have the call.
@@ -142,7 +166,7 @@ class _ServedBackend:
         finally:
             if claimed:
                 self._spawn(partial(reporter.report, CallKey(envelope.task_id, use.tool_call_id)))
-        if not claimed and use.name in self._host.tools:
+        if not claimed and tool:
             await reporter.notice(f"A call of {use.name} was not run here. {cause}")
 
     async def _report_unsent(self, reporter: Reporter) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from duale_tui.sdk.backend import Backend, Deliver, capabilities_of
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.errors import DualeError, ProblemError, UnconfirmedError
-from duale_tui.sdk.events import Envelope, Notice, ToolCallEnded
+from duale_tui.sdk.events import Envelope, Event, Notice, ToolCallEnded, ToolCallRaised
 from duale_tui.sdk.requests import TaskId
 from duale_tui.toolhost.calls import Calls
 from duale_tui.toolhost.claims import CallKey, Claims, Ending
@@ -27,26 +27,31 @@ class Reporter:
     clock: Clock
 
     async def notice(self, message: str) -> None:
-        await self.deliver(Envelope(self.task_id, None, self.clock.now(), Notice(message=message)))
+        await self._tell(Notice(message=message))
 
     async def report(self, key: CallKey) -> None:
         """Wait for a claimed call to end, and pass its result on. Every step is safe to repeat."""
         if (ending := await self.calls.ending(key)) is None:
             return
         try:
+            if shown := ending.result.traceback:
+                await self._tell(ToolCallRaised(timestamp=ending.at, span_id=key.tool_call_id, traceback=shown))
             if not capabilities_of(self.backend.origin).full_trace:
-                await self.deliver(Envelope(self.task_id, None, self.clock.now(), _trace_event(key, ending)))
+                await self._tell(_trace_event(key, ending))
         finally:
             # The model is waiting, whatever has become of the follower.
             answered = not (ending.sent and ending.due <= self.clock.now()) and await self._answer(key, ending)
         if answered and not ending.sent:
             await self.claims.mark_sent(key)
 
+    async def _tell(self, event: Event) -> None:
+        await self.deliver(Envelope(self.task_id, None, self.clock.now(), event))
+
     async def _answer(self, key: CallKey, ending: Ending) -> bool:
         pause = 1.0
         while True:
             try:
-                await self.backend.answer_tool_call(*key, ending.result)
+                await self.backend.answer_tool_call(*key, ending.result.model_copy(update={"traceback": None}))
                 return True
             except DualeError as error:
                 if ending.sent:

@@ -1,17 +1,17 @@
-"""The `@tool` decorator, and the file that `--tools` names."""
+"""The `@tool` decorator, and what a running Tool can learn of its call."""
 
 import inspect
 import re
-import sys
-import traceback
 from collections.abc import Callable, Iterable
-from contextlib import redirect_stdout
+from contextvars import ContextVar
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from functools import cached_property, update_wrapper
 from pathlib import Path
-from types import ModuleType
-from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar, overload
+from typing import Any, Generic, ParamSpec, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 from duale_tui.sdk.errors import UsageError
+from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.tools import ToolDefinition
 from duale_tui.toolhost.parameters import Parameters
 
@@ -23,6 +23,7 @@ DEFAULT_CONFIRM_TIMEOUT = 300.0
 """Longer, because the backend's time-out also runs while a person decides."""
 MAX_TIMEOUT = 3600.0
 MAX_DESCRIPTION = 1024
+MAX_RETRIES = 100
 
 # Duale AI's, then the harness's. Both are refused everywhere, so that one file works on both.
 _RESERVED = re.compile(
@@ -31,17 +32,48 @@ _RESERVED = re.compile(
 )
 
 
+@dataclass(frozen=True, slots=True)
+class ToolContext:
+    task_id: TaskId
+    tool_call_id: str
+    """The same for every attempt, so it can serve as an idempotency key."""
+    attempt: int
+    """Counted from 1."""
+    deadline_at: datetime
+
+
+running_call: ContextVar[ToolContext | None] = ContextVar("running_call", default=None)
+
+
+def current_tool_context() -> ToolContext | None:
+    """Return the call that this Tool is serving; None outside a Tool, or in one that was called directly."""
+    return running_call.get()
+
+
+class ToolOptions(TypedDict, total=False):
+    description: str | None
+    confirm: bool
+    timeout: float | timedelta | None
+    retries: int
+    error_transform: Callable[[Exception], str] | None
+
+
 class ToolFunction(Generic[P, R]):
     """A function that a model may call. It can still be called directly."""
 
-    def __init__(self, function: Callable[P, R], *, confirm: bool, timeout: float | None) -> None:
+    def __init__(self, function: Callable[P, R], options: ToolOptions) -> None:
         if not (inspect.isfunction(function) or inspect.ismethod(function)):
             raise UsageError("@tool takes a function. Give its options by name, as in @tool(confirm=True).")
         update_wrapper(self, function)
         self.function: Callable[P, R] = function
         self.name: str = function.__name__
-        self.confirm = confirm
-        self._timeout = (DEFAULT_CONFIRM_TIMEOUT if confirm else DEFAULT_TIMEOUT) if timeout is None else timeout
+        self.confirm = options.get("confirm", False)
+        self.retries = options.get("retries", 0)
+        self.error_transform = options.get("error_transform")
+        self._description = options.get("description")
+        if (timeout := options.get("timeout")) is None:
+            timeout = DEFAULT_CONFIRM_TIMEOUT if self.confirm else DEFAULT_TIMEOUT
+        self._timeout = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
@@ -53,7 +85,7 @@ class ToolFunction(Generic[P, R]):
 
     @cached_property
     def definition(self) -> ToolDefinition:
-        description = inspect.getdoc(self.function) or ""
+        description = self._description or inspect.getdoc(self.function) or ""
         try:
             self._check(description)
             schema = self.parameters.schema
@@ -72,11 +104,16 @@ class ToolFunction(Generic[P, R]):
         if _RESERVED.fullmatch(self.name):
             raise UsageError("the name belongs to a Built-in Tool. Rename it.")
         if not description.strip():
-            raise UsageError("it has no docstring. Add one: it tells the model when to use the Tool.")
+            raise UsageError("it has no docstring. Add one, or description=: it tells the model when to use the Tool.")
         if len(description) > MAX_DESCRIPTION:
-            raise UsageError(f"its docstring has {len(description):,} characters; the limit is {MAX_DESCRIPTION:,}.")
+            source = "description" if self._description else "docstring"
+            raise UsageError(f"its {source} has {len(description):,} characters; the limit is {MAX_DESCRIPTION:,}.")
         if not (isinstance(self._timeout, int | float) and 0 < self._timeout <= MAX_TIMEOUT):
             raise UsageError(f"its timeout must be a number of seconds, above 0 and at most {MAX_TIMEOUT:,.0f}.")
+        if not (isinstance(self.retries, int) and 0 <= self.retries <= MAX_RETRIES):
+            raise UsageError(f"its retries must be a whole number from 0 to {MAX_RETRIES}.")
+        if not (self.error_transform is None or callable(self.error_transform)):
+            raise UsageError("its error_transform must be a function from an exception to text.")
         if inspect.isgeneratorfunction(self.function) or inspect.isasyncgenfunction(self.function):
             raise UsageError("it yields. Return one result instead.")
 
@@ -87,15 +124,19 @@ SdkTool: TypeAlias = ToolFunction[..., Any]
 @overload
 def tool(function: Callable[P, R], /) -> ToolFunction[P, R]: ...
 @overload
-def tool(*, confirm: bool = False, timeout: float | None = None) -> Callable[[Callable[P, R]], ToolFunction[P, R]]: ...
-def tool(function: Callable[..., Any] | None = None, /, *, confirm: bool = False, timeout: float | None = None) -> Any:
-    """Make a typed function, sync or async, a Tool. Its docstring tells the model what it is for.
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], ToolFunction[P, R]]: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]) -> Any:
+    """Make a typed function, sync or async, a Tool. Its docstring, or `description`, tells the model what it is for.
 
-    With `confirm`, each call waits for a person's approval. `timeout` is in seconds, and includes that wait.
+    With `confirm`, each call waits for a person's approval. `timeout` is in seconds or a `timedelta`, and includes
+    that wait. A call that raises is tried `retries` more times. `error_transform` words the last exception for the
+    model, which otherwise learns only its type.
     """
+    if unknown := options.keys() - ToolOptions.__annotations__:
+        raise TypeError(f"tool() got an unexpected keyword argument {unknown.pop()!r}")
 
     def mark(function: Callable[P, R]) -> ToolFunction[P, R]:
-        return ToolFunction(function, confirm=confirm, timeout=timeout)
+        return ToolFunction(function, options)
 
     return mark if function is None else mark(function)
 
@@ -111,36 +152,7 @@ def by_name(tools: Iterable[SdkTool]) -> dict[str, SdkTool]:
     return named
 
 
-def load_tools(path: Path) -> list[SdkTool]:
-    """Run a Python file, and return the Tools that it defines or imports."""
-    found = [value for value in vars(_run_file(path)).values() if isinstance(value, ToolFunction)]
-    if not found:
-        raise UsageError(f"{path} has no Tools. Mark a function with @tool, from duale_tui.")
-    return list(by_name(found).values())
+def load_tools(path: "Path") -> list[SdkTool]:
+    from duale_tui.toolhost.toolset import load_tools
 
-
-def _run_file(path: Path) -> ModuleType:
-    try:
-        source = path.read_bytes()
-    except OSError as error:
-        raise UsageError(f"Cannot read the Tools file {path}: {error.strerror}.") from None
-    # Under its own name, a file called email.py would replace the standard module.
-    module = ModuleType(f"duale_tui_tools_{path.stem}")
-    module.__file__ = str(path.absolute())
-    sys.modules[module.__name__] = module
-    if (folder := str(path.resolve().parent)) not in sys.path:
-        sys.path.append(folder)
-    try:
-        with redirect_stdout(sys.stderr):  # stdout is for the answer
-            exec(compile(source, module.__file__, "exec"), vars(module))
-    except (Exception, SystemExit) as error:
-        raise UsageError(_load_fault(module.__file__, error)) from error
-    return module
-
-
-def _load_fault(file: str, error: BaseException) -> str:
-    if isinstance(error, SyntaxError) and error.lineno:
-        return f"{error.filename}, line {error.lineno}: {type(error).__name__}: {error.msg}"
-    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
-    cause = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
-    return f"{file}, line {lines[-1]}: {cause}" if lines else f"{file}: {cause}"
+    return load_tools(path)

@@ -25,7 +25,7 @@ from tests.benchmarks.load import LoadBackend
 
 
 async def obey(workspace, path):
-    orders, known = asyncio.StreamReader(), workspace.known
+    orders, known = asyncio.StreamReader(), workspace
     with path.open("r+b", buffering=0) as pipe:
         await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(orders), pipe)
         async for line in orders:
@@ -35,7 +35,7 @@ async def obey(workspace, path):
                 case ["rearm"]:
                     for task_id in known.unended:
                         known.unended[task_id].stop_requested_at = None
-                    known.changed()
+                    known.notify_changed()
                 case ["collect"]:
                     gc.collect()
             completed = sum(entry.ending == "completed" for entry in known.entries.values())

@@ -2,10 +2,10 @@ import anyio
 import anyio.lowlevel
 import pytest
 
-from duale_tui.harness.limits import STOP_HELD_FOR
 from duale_tui.sdk.errors import RefusedError
 from duale_tui.sdk.events import Outcome
 from duale_tui.sdk.requests import new_task_id
+from duale_tui.sdk.tools import STOP_HELD_FOR
 from tests.clocks import eventually
 from tests.harness.bench import open_bench
 from tests.harness.scripted import Gate, Say, call, delegate, tool

@@ -7,10 +7,15 @@ from datetime import timedelta
 from duale_tui.sdk.concurrency import Signal, background_tasks
 from duale_tui.sdk.events import Envelope, Notice, Outcome, TaskStopped, ToolCallEnded, ToolUse
 from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.requests import TaskRequest
 from duale_tui.toolhost.host import open_tool_host
-from tests.clocks import FakeClock, eventually
+from tests.clocks import START, FakeClock, eventually
 
 TASK = "task-000001"
+
+
+def request(task_id=TASK):
+    return TaskRequest(task_id=task_id, instruction="Pay", deadline=START + timedelta(hours=1))
 
 
 class FedBackend:

@@ -13,7 +13,7 @@ from duale_tui.sdk.problems import Problem
 from duale_tui.toolhost.host import open_tool_host
 from duale_tui.toolhost.tools import tool
 from tests.clocks import eventually
-from tests.toolhost.stage import TASK, FedBackend, following
+from tests.toolhost.stage import TASK, FedBackend, following, request
 
 PROBLEM = Problem(title="Down", status=503, detail="No reply.", error_code="SERVICE_UNAVAILABLE")
 
@@ -34,8 +34,8 @@ class Slow:
 async def test_tools_are_published_once_before_the_first_request(backend, pay):
     async with open_tool_host([pay], data_dir=None, clock=backend.clock, approve=None) as host:
         served = host.serve(backend)
-        await served.submit(None)
-        await served.submit(None)
+        await served.submit(request())
+        await served.submit(request())
     assert backend.requests == [["pay"], "submit", "submit"]
 
 
@@ -52,8 +52,8 @@ async def test_a_failed_publication_refuses_a_submission_but_not_a_follow(backen
     async with following(backend, pay) as follower:
         await eventually(lambda: follower.notices and "follow" in backend.requests)
         with pytest.raises(RefusedError):
-            await follower.served.submit(None)
-        await follower.served.submit(None)
+            await follower.served.submit(request())
+        await follower.served.submit(request())
     assert backend.requests == ["follow", ["pay"], "submit"]
 
 
@@ -119,7 +119,7 @@ async def test_a_call_cut_short_by_a_crash_is_unknown_and_not_run_again(backend,
     crash = """
 import os, pathlib, sys, anyio
 from duale_tui.toolhost.tools import tool
-from tests.toolhost.stage import FedBackend, following
+from tests.toolhost.stage import request, FedBackend, following
 @tool
 def pay(amount: int):
     "Pay."

@@ -6,7 +6,8 @@ import pytest
 from pydantic import BaseModel, Field
 
 from duale_tui.sdk.errors import UsageError
-from duale_tui.toolhost.tools import by_name, load_tools, tool
+from duale_tui.toolhost.tools import by_name, tool
+from duale_tui.toolhost.toolset import load_tools
 
 
 @pytest.fixture

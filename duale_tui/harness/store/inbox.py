@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from sqlite3 import Connection
 
-from duale_tui.harness.limits import STOP_HELD_FOR
 from duale_tui.harness.store import tasks
 from duale_tui.sdk.requests import TaskId
-from duale_tui.sdk.tools import ToolResult
+from duale_tui.sdk.tools import STOP_HELD_FOR, ToolResult
 
 
 @dataclass(frozen=True, slots=True)

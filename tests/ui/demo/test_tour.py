@@ -43,13 +43,13 @@ async def test_the_tour_does_what_its_captions_say(tmp_path, size):
         app.workspace.clock.pause = look_at_dialogs
         await eventually(lambda: not app.touring or app.crashed, seconds=100)
 
-        known = app.workspace.known
-        parent, branch, reorder = sorted(known.entries.values(), key=lambda entry: entry.number)
-        assert (parent.title, known.status(parent)) == (QUESTION, Status.STOPPED)
-        assert (branch.title, known.status(branch)) == (FOLLOW_UP, Status.COMPLETED)
+        workspace = app.workspace
+        parent, branch, reorder = sorted(workspace.entries.values(), key=lambda entry: entry.number)
+        assert (parent.title, workspace.status(parent)) == (QUESTION, Status.STOPPED)
+        assert (branch.title, workspace.status(branch)) == (FOLLOW_UP, Status.COMPLETED)
         assert branch.parent_task_id == parent.task_id
-        assert "90 days" in (await known.load(branch.task_id)).answer
-        assert known.status(reorder) is Status.COMPLETED
+        assert "90 days" in (await workspace.load(branch.task_id)).answer
+        assert workspace.status(reorder) is Status.COMPLETED
 
         stop, palette, call = dialogs
         assert "Its running branch will go on." in stop
@@ -64,16 +64,16 @@ async def test_the_tour_does_what_its_captions_say(tmp_path, size):
 
 async def test_a_key_takes_over_and_does_nothing_else(tmp_path):
     async with playing(tmp_path, pace=0) as (app, pilot):
-        await eventually(lambda: app.workspace.known.entries)
+        await eventually(lambda: app.workspace.entries)
         app.post_message(events.Key("!", "!"))
         await eventually(lambda: not app.touring and app.gate.idle and not app.screen.query(TourBar))
         assert "!" not in app.main.composer.text
-        started = set(app.workspace.known.entries)
+        started = set(app.workspace.entries)
 
         # The mock no longer waits for the tour, and the tour starts nothing more.
-        state = await app.workspace.known.load(next(iter(started)))
+        state = await app.workspace.load(next(iter(started)))
         turns = len(state.trace.spans)
         await eventually(lambda: len(state.trace.spans) > turns + 1)
         await pilot.press("!")
         await eventually(lambda: app.main.composer.text.endswith("!"))
-        assert set(app.workspace.known.entries) == started
+        assert set(app.workspace.entries) == started
