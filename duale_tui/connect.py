@@ -35,11 +35,6 @@ _BACKEND_MODULES = {
 }
 
 
-def home_origin(settings: Settings) -> Origin:
-    """Return where new Tasks run."""
-    return settings.origin()
-
-
 def check_usable(origin: Origin, settings: Settings) -> None:
     """Raise `UsageError` if something that this origin needs is plainly missing."""
     if origin.backend == "local" and not origin.model:

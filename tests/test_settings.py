@@ -3,7 +3,15 @@ from pathlib import Path
 
 import pytest
 
-from duale_tui.settings import MAX_CONFIG_CHARACTERS, McpSettings, Settings, SettingsError, config_path, load_settings
+from duale_tui.settings import (
+    MAX_CONFIG_CHARACTERS,
+    McpSettings,
+    Profile,
+    Settings,
+    SettingsError,
+    config_path,
+    load_settings,
+)
 
 MANUAL = Path(__file__).parents[1] / "docs/settings.md"
 
@@ -135,7 +143,12 @@ def test_secrets_are_in_no_repr_and_no_complaint(monkeypatch):
 
 def test_the_manual_has_every_key_and_its_example_loads():
     manual = MANUAL.read_text()
-    keys = {*Settings.model_fields, *McpSettings.model_fields} - {"sources", "base", "token", "model_key"}
+    keys = {*Settings.model_fields, *McpSettings.model_fields, *Profile.model_fields} - {
+        "sources",
+        "base",
+        "token",
+        "model_key",
+    }
     assert {key for key in keys if not re.search(rf"`\[?{key}[`.\]]", manual)} == set()
     configure(re.search(r"```toml\n(.*?)```", manual, re.S)[1])
     assert load_settings({}).mcp["time"].args == ("mcp-server-time",)
