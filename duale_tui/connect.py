@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from duale_tui.harness.tools.tool import ToolSource
     from duale_tui.library.library import Library
     from duale_tui.toolhost.tools import SdkTool
+    from duale_tui.toolhost.toolset import ToolSet
 
 _BACKEND_MODULES = {
     "mock": ("harness.backend", "harness.models.offline"),
@@ -73,17 +74,17 @@ class Backends:
         settings: Settings,
         pool: ResourcePool,
         clock: Clock,
-        tools: Sequence["SdkTool"],
+        toolset: "ToolSet | None",
         approve: Approver | None,
         index_at_once: bool,
     ) -> None:
         self._settings, self._pool, self._clock = settings, pool, clock
-        self._tools, self._approve, self._index_at_once = tools, approve, index_at_once
+        self._toolset, self._approve, self._index_at_once = toolset, approve, index_at_once
         self._identified: dict[Origin, tuple[Origin, Credential | None]] = {}
 
     @property
     def serves_tools(self) -> bool:
-        return bool(self._tools)
+        return bool(self._toolset and self._toolset.tools)
 
     async def open(self, origin: Origin) -> Backend:
         if origin not in self._identified:
@@ -117,7 +118,11 @@ class Backends:
             if origin.backend == "live"
             else self._harness(origin, credential) as backend,
             open_tool_host(
-                self._tools, data_dir=self._settings.data_dir, clock=self._clock, approve=self._approve
+                self._toolset or (),
+                data_dir=self._settings.data_dir,
+                clock=self._clock,
+                approve=self._approve,
+                secrets=self._settings.secrets(),
             ) as host,
         ):
             yield host.serve(backend)
@@ -248,12 +253,13 @@ async def open_backends(
     approve: Approver | None = None,
     index_at_once: bool = False,
 ) -> AsyncIterator[Backends]:
-    if settings.tools:
-        from duale_tui.toolhost.tools import load_tools
+    toolset = None
+    if tools or settings.tools:
+        from duale_tui.toolhost.toolset import ToolSet
 
-        tools = [*tools, *load_tools(settings.tools)]
+        toolset = ToolSet(tools, settings.tools)
     async with open_pool() as pool:
-        yield Backends(settings, pool, clock, tools, approve, index_at_once)
+        yield Backends(settings, pool, clock, toolset, approve, index_at_once)
 
 
 @asynccontextmanager
