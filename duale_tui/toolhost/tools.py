@@ -7,7 +7,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property, update_wrapper
-from pathlib import Path
 from typing import Any, Generic, ParamSpec, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 from duale_tui.sdk.errors import UsageError
@@ -150,9 +149,3 @@ def by_name(tools: Iterable[SdkTool]) -> dict[str, SdkTool]:
         if (first := named.setdefault(each.definition.name, each)) is not each:
             raise UsageError(f"{each.place}: there is already a Tool named {each.name} ({first.place}). Rename one.")
     return named
-
-
-def load_tools(path: "Path") -> list[SdkTool]:
-    from duale_tui.toolhost.toolset import load_tools
-
-    return load_tools(path)
