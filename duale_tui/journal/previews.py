@@ -40,12 +40,16 @@ class PackedDeltas(NamedTuple):
     """Deltas with consecutive sequence numbers, each run after the number of its first."""
 
     def apply_to(self, state: TaskState) -> None:
-        # The first is applied as an event, for the cursor. Building an event for each would take thirty times as long.
+        # The first is applied as an event, for the cursor. An event for each would take far too long.
         state.apply(next(self.envelopes()))
-        add = preview_of(state, self.kind).add
+        preview = preview_of(state, self.kind)
         for first, deltas in self.runs:
-            for sequence, delta in enumerate(deltas, first):
-                add(self.generation, sequence, delta)
+            known = len(preview.settled) - first
+            if preview.generation == self.generation and known >= 0 and not preview.has_gap:
+                preview.settled += deltas[known:]
+            else:
+                for sequence, delta in enumerate(deltas, first):
+                    preview.add(self.generation, sequence, delta)
 
     def envelopes(self) -> Iterator[Envelope]:
         for first, deltas in self.runs:

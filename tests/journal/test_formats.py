@@ -10,6 +10,8 @@ import pytest
 from duale_tui.exports.record import as_json
 from duale_tui.journal.journal import open_journal
 from duale_tui.journal.schema import MIGRATIONS
+from duale_tui.sdk.errors import StorageError
+from duale_tui.storage.database import open_database
 from tests.journal.records import completed, query, record
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -60,3 +62,31 @@ async def test_a_migration_that_fails_half_way_changes_nothing(old_folder, monke
         async with open_journal(old_folder):
             pass
     assert (old_folder / "journal.db").read_bytes() == before
+
+
+async def test_a_long_preview_of_format_1_is_packed_and_old_words_are_found_by_stem(old_folder):
+    words = [f"{number:04} " for number in range(3000)]
+    ((number,),) = query(old_folder, "SELECT number FROM tasks WHERE ending IS NULL")
+    query(
+        old_folder,
+        "INSERT INTO events (task, cursor, received_at, type, data) SELECT ?, 'late-' || key, '2030-01-07T09:00:00Z',"
+        " 'content.delta', json_object('type', 'content.delta', 'delta', value, 'generation', 9, 'sequence', key)"
+        " FROM json_each(?)",
+        number,
+        json.dumps(words),
+    )
+    async with open_journal(old_folder) as journal:
+        (running,) = await journal.not_ended()
+        state = (await journal.load(running.task_id)).state
+        assert [match.entry.task_id for match in await journal.search("preavi")] == ["completed-1"]
+    assert (state.preview.text, state.cursor) == ("".join(words), "late-2999")
+    assert query(old_folder, "SELECT count(*) FROM events WHERE task = ?", number)[0][0] < 20
+
+
+async def test_a_process_that_has_format_1_open_can_change_nothing_once_it_is_migrated(old_folder):
+    async with open_database(old_folder / "journal.db", MIGRATIONS[:1]) as old, open_journal(old_folder) as journal:
+        before = await journal.newest()
+        with pytest.raises(StorageError, match="has format 2"):
+            await old.write(lambda db: db.execute("DELETE FROM tasks"))
+        await journal.check()
+        assert await journal.newest() == before

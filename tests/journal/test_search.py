@@ -66,3 +66,42 @@ async def test_the_newest_match_comes_first(journal):
 )
 async def test_no_input_is_a_syntax_error(searchable, text, unfinished):
     assert len(await searchable.search(text, unfinished=unfinished)) <= len(TASKS)
+
+
+def marked(match):
+    return [match.excerpt[start:end] for start, end in match.marks]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("summarizing contracts", ["Summarize", "contract"]),
+        ("noticed", ["Notice"]),
+        ("合同", ["合同"]),
+        ("french_", ["french_"]),
+    ],
+)
+async def test_other_forms_of_a_word_and_a_task_id_match_and_are_marked(searchable, text, words):
+    assert [marked(match) for match in await searchable.search(text)] == [words]
+
+
+async def test_an_excerpt_has_the_spacing_of_the_text(searchable):
+    excerpts = [(await searchable.search(text))[0].excerpt for text in ("合同", "요약")]
+    assert excerpts == [TASKS["chinese"][0], TASKS["korean"][0]]
+
+
+async def test_a_word_matches_after_each_letter_that_is_typed(journal):
+    await record(journal, "Rules on termination")
+    await record(journal, "Terms")
+    for length in range(5, len("termination") + 1):
+        for start in ("", "rule "):
+            found = await journal.search(start + "termination"[:length], unfinished=True)
+            assert [match.entry.instruction for match in found] == ["Rules on termination"]
+
+
+async def test_a_name_is_found_until_it_is_taken_away(journal):
+    state = await record(journal, "Prices", completed("Rising"))
+    await journal.rename(state.task_id, "Quarterly budgets")
+    assert len(await journal.search("budget prices rising")) == 1
+    await journal.rename(state.task_id, None)
+    assert (await journal.search("budget"), len(await journal.search("prices rising"))) == ([], 1)

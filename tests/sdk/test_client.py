@@ -1,4 +1,7 @@
 import asyncio
+import sqlite3
+from contextlib import closing
+from dataclasses import dataclass
 from datetime import timedelta
 
 import pytest
@@ -6,6 +9,10 @@ from pydantic import BaseModel, field_validator
 
 import duale_tui
 from duale_tui import ask, create_sdk, tool
+from duale_tui.connect import open_session
+from duale_tui.sdk.replies import read_reply
+from duale_tui.settings import load_settings
+from tests.clocks import eventually
 from tests.gateway.fixtures import gateway, start_gateway  # noqa: F401
 
 SLOW = 1000
@@ -161,3 +168,136 @@ async def test_tools_and_attachments_reach_the_task(tmp_path):
         attached = await ask("What is the launch code word?", attachments=[memo], sdk=sdk)
         assert "120 bolts" in await called.model()
         assert "heron" in await attached.model()
+
+
+def app_session():
+    return open_session(load_settings({"pace": 0}))
+
+
+async def test_a_programs_task_appears_in_an_open_app_and_can_be_stopped_there():
+    async with app_session() as app, create_sdk(pace=SLOW, identity="buyer") as sdk:
+        await app.reopen()
+        response = await ask("Summarize the supplier contract.", sdk=sdk)
+        entry = await eventually(lambda: app.entries.get(response.task_id))
+        assert (entry.title, entry.origin.identity) == ("Summarize the supplier contract.", "buyer")
+        await app.stop(await app.load(entry.task_id), "From the app")
+        with pytest.raises(duale_tui.TaskStoppedError, match="From the app"):
+            await response.model()
+
+
+@pytest.mark.parametrize(("record", "endings"), [(True, ["stopped"]), (False, [])])
+async def test_leaving_the_block_records_its_tasks_as_stopped_unless_recording_is_off(record, endings):
+    async with create_sdk(pace=SLOW, record=record) as sdk:
+        await ask("Summarize the supplier contract.", sdk=sdk)
+    async with app_session() as app:
+        assert [entry.ending for entry in await app.newest()] == endings
+
+
+@pytest.mark.parametrize("record", [True, False])
+async def test_an_id_gives_the_same_answer_again_and_is_refused_for_another_request(record):
+    answers = []
+    for _ in range(2):
+        async with create_sdk(pace=0, record=record) as sdk:
+            response = await ask("Which prices can rise?", task_id="question-1", sdk=sdk)
+            answers.append(await response.model())
+            types = [event.type async for event in response.stream()]
+            assert [kind for kind in types if kind.startswith("task.")] == ["task.completed"]
+            assert "trace.executor.started" in types
+    async with create_sdk(pace=0, record=record) as sdk:
+        with pytest.raises((duale_tui.UsageError, duale_tui.RefusedError), match="Task ID"):
+            await ask("How much notice?", task_id="question-1", sdk=sdk)
+    assert answers[0] == answers[1]
+
+
+async def test_there_is_a_queue_only_if_it_is_asked_for(monkeypatch):
+    monkeypatch.setenv("DUALE_TUI_MAX_RUNNING", "1")
+    async with create_sdk(pace=SLOW) as sdk:
+        for _ in range(2):
+            await ask("Summarize", sdk=sdk)
+    async with create_sdk(pace=SLOW, max_running=1) as sdk:
+        first = await ask("First", sdk=sdk)
+        given_up, second = (asyncio.ensure_future(ask(words, sdk=sdk)) for words in ("Given up", "Second"))
+        await eventually(lambda: len(sdk._workspace.unended) == 3)
+        assert not second.done()
+        given_up.cancel()
+        await first.stop("Enough")
+        await second
+        endings = {entry.title: entry.ending for entry in sdk._workspace.entries.values()}
+    assert endings == {"First": "stopped", "Given up": "not_sent", "Second": None}
+
+
+@pytest.mark.parametrize("fault", ["not a folder", "damaged", "locked"])
+async def test_a_journal_that_cannot_be_written_gives_a_warning(live, tmp_path, monkeypatch, fault):
+    monkeypatch.setattr("duale_tui.storage.database.LOCK_WAIT_SECONDS", 0.01)
+    folder = tmp_path / "folder"
+    folder.touch() if fault == "not a folder" else folder.mkdir()
+    if fault == "damaged":
+        (folder / "journal.db").write_bytes(b"\xa5" * 5000)
+
+    async def program():
+        async with create_sdk(data_dir=folder) as sdk:
+            with closing(sqlite3.connect(folder / "journal.db" if fault == "locked" else ":memory:")) as other:
+                other.execute("BEGIN EXCLUSIVE")
+                first = await ask("What does the price schedule cover?", sdk=sdk)
+                await (await first.reply("Which prices can rise?")).model()
+                return await first.model()
+
+    with pytest.warns(RuntimeWarning, match=f"without being recorded.*{fault}"):
+        assert "price-schedule.md" in await program()
+
+
+async def test_a_reply_waits_for_the_answer_and_carries_it():
+    async with create_sdk(pace=0) as sdk:
+        first = await ask("What does the price schedule cover?", sdk=sdk)
+        reply = await first.reply("Which prices can rise?")
+        assert await reply.model()
+        assert read_reply(reply._state.request.instruction) == ("Which prices can rise?", await first.model())
+
+
+@dataclass
+class Note:
+    summary: str
+
+
+@pytest.mark.parametrize(("res", "kind"), [(str, str), (list[str], list), (list[Summary], list), (Note, Note)])
+async def test_res_takes_any_type(res, kind):
+    async with create_sdk(pace=0) as sdk:
+        answer = await (await ask("Summarize the supplier contract.", res=res, sdk=sdk)).model()
+    assert isinstance(answer, kind)
+
+
+async def test_a_value_that_is_no_object_is_asked_for_as_the_one_property_of_an_object(live):
+    result = {"validated_data": {"value": [{"summary": "Ninety days"}]}}
+    outcome = {"type": "task.completed", "timestamp": "2030-01-07T09:00:00Z", "result": result}
+    live.faults.insert("task.completed", outcome)
+    async with create_sdk() as sdk:
+        response = await ask("Summarize", res=list[Summary], sdk=sdk)
+        assert await response.model() == [Summary(summary="Ninety days")]
+    assert response._state.request.response_format.json_schema.keys() == {"type", "properties", "required", "$defs"}
+
+
+async def test_the_vendors_option_names_reach_the_request(tmp_path):
+    (memo := tmp_path / "memo.md").write_text("# Memo")
+    cheap, schema = duale_tui.RoutingPolicy(cost_sensitivity=1), {"json_schema": {"type": "object"}, "description": "A"}
+    async with create_sdk(pace=0) as sdk:
+        legal = await ask("Read", capabilities=["legal"], attachments=[(memo, "The memo")], sdk=sdk)
+        routed = await ask("Read", capabilities=["legal"], routing=cheap, response_format=schema, sdk=sdk)
+        for options in ({"capabilities": ["magic"]}, {"res": object()}, {"attachments": [(memo, "x" * 501)]}):
+            with pytest.raises(duale_tui.UsageError):
+                await ask("Read", sdk=sdk, **options)
+    first, second = legal._state.request, routed._state.request
+    assert (first.routing_policy.required_capabilities, first.attachments[0].description) == (["legal"], "The memo")
+    assert (second.routing_policy, second.response_format.description) == (cheap, "A")
+
+
+async def test_a_missing_permission_has_the_vendors_error_name(live):
+    live.faults.forbid("create")
+    async with create_sdk() as sdk:
+        with pytest.raises(duale_tui.DualeAIAuthError):
+            await ask("Summarize", sdk=sdk)
+
+
+def test_the_clients_first_home_still_has_its_names():
+    from duale_tui.sdk import client
+
+    assert (client.ask, client.SDK, client.Response) == (ask, duale_tui.SDK, duale_tui.Response)

@@ -111,3 +111,17 @@ async def test_a_task_left_in_a_dead_process_queue_is_not_sent_and_not_looked_up
     assert [envelope.event.type for envelope in stored.envelopes] == ["task.queued", "task.not_sent"]
     assert (stored.state.refusal.error_code, sent(service)) == ("PROCESS_ENDED", ["First"])
     assert queued.task_id not in dict(service.followed)
+
+
+async def test_a_cell_is_no_row_of_the_list_and_its_deadline_starts_when_it_leaves_the_queue(service, narrow):
+    first = await service.started(narrow, "First", deadline=timedelta(hours=9))
+    options = {"deadline_after_queue": True, "attachments_only": True, "table_id": 1}
+    cell = await service.started(narrow, "Cell", "Queued", deadline=timedelta(minutes=10), **options)
+    service.clock.advance(hours=1)
+    await service.finish(first)
+    await service.finish(cell)
+    request = service.submitted[1]
+    assert (request.deadline, request.attachments_only) == (START + timedelta(minutes=70), True)
+    assert (await narrow.stored(cell.task_id)).request == request
+    assert ([entry.task_id for entry in await narrow.newest()], [*narrow.entries]) == ([first.task_id],) * 2
+    assert narrow.unread == 1
