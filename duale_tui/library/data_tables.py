@@ -177,7 +177,7 @@ def _header_position(rows: list[_Row]) -> int:
         is_corner_empty = row[0] == "" and _extent(row) >= usual and not names_follow
         if (filled > usual / 2 or is_corner_empty) and not is_title and _extent(row) >= usual - (not names_follow):
             return position
-    return len(top) - 1 if len(top) == len(rows) == 2 and usual > len(_filled(top[0][1])) else 0
+    return 0
 
 
 def _is_data(header: Sequence[Value], body: list[_Row]) -> bool:

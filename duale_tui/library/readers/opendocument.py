@@ -16,7 +16,7 @@ from duale_tui.library.readers.document import (
 )
 from duale_tui.library.readers.drawings import EMBEDDED_OBJECT
 from duale_tui.library.readers.numbering import indented, numeral
-from duale_tui.library.readers.package import Package, outermost
+from duale_tui.library.readers.package import Package, attribute, outermost
 
 _NOT_SHOWN = frozenset({"tracked-changes", "desc", "binary-data", "number", "ruby-text", "forms"})
 _MARGINS = [f"{margin}{pages}" for margin in ("header", "footer") for pages in ("", "-left", "-first")]
@@ -119,7 +119,10 @@ class _Walk:
             elif element.tag not in _NOT_SHOWN:
                 pieces.append(self._inline(element, asides))
             pieces.append(element.tail or "")
-        return "".join(pieces)
+        text = "".join(pieces)
+        strikes = (attribute(style, "text-properties", "text-line-through-style") for style in self._styles_of(parent))
+        is_struck = next(filter(None, strikes), "none") != "none"
+        return f"~~{text.replace('~~', '')}~~" if is_struck and text.strip() else text
 
     def _is_in_outline(self, heading: Element) -> bool:
         """A heading's style can take it out of the chapter numbering, by naming no list style."""

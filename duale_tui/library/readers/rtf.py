@@ -50,7 +50,8 @@ class _Flow:
 
     def end_paragraph(self, level: int = 0, in_table: bool = False) -> None:
         # A character outside the Basic Multilingual Plane is written as its two UTF-16 halves.
-        text = "".join(self.pieces).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        halves = "".join(self.pieces).replace("~~~~", "").encode("utf-16", "surrogatepass")
+        text = halves.decode("utf-16", "replace")
         text = re.sub("^\\s*[\uf000-\uf0ff•·]", "- ", text)
         (self.cell if in_table else self.blocks).extend([Paragraph(text, level), *self.asides])
         self.pieces, self.asides = [], []
@@ -81,6 +82,7 @@ class _Group:
     is_skipped: bool = False
     is_deleted: bool = False
     is_hidden: bool = False
+    is_struck: bool = False
     in_table: bool = False
     level: int = 0
     fallback_length: int = 1
@@ -151,7 +153,7 @@ class _Parser:
     def _show(self, text: str) -> None:
         group = self._groups[-1]
         if not (group.is_deleted or group.is_hidden):
-            group.flow.pieces.append(text)
+            group.flow.pieces.append(f"~~{text}~~" if group.is_struck and text else text)
 
     def _control(self, word: str, number: int) -> None:
         group = self._groups[-1]
@@ -194,8 +196,11 @@ class _Parser:
                 group.is_deleted = bool(number)
             case "v":
                 group.is_hidden = bool(number)
+            case "strike" | "striked":
+                group.is_struck = bool(number)
             case "plain":
-                group.is_deleted = group.is_hidden = False
+                group.is_deleted = group.is_hidden = group.is_struck = False
+                group.encoding = self._encoding
             case "intbl":
                 group.in_table = True
             case "outlinelevel":

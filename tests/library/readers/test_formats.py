@@ -125,6 +125,13 @@ def test_rtf_keeps_numbers_notes_and_tables_and_drops_deletions(read):
     ]
 
 
+def test_struck_out_text_is_marked(read):
+    style = '<style name="S"><text-properties text-line-through-style="solid"/></style>'
+    assert read("a.odt", odt('<p>is <span style-name="S">not</span> due</p>', style)).text == "is ~~not~~ due"
+    assert read("a.rtf", r"{\rtf1 is {\strike no}\strike t\strike0  due}").text == "is ~~not~~ due"
+    assert read("a.html", "is <del>not</del> due").text == "is ~~not~~ due"
+
+
 def test_an_emails_attachments_are_read_or_named(read):
     message = EmailMessage()
     message["Subject"], message["From"] = "Café lease", "Ann <ann@example.com>"
