@@ -19,6 +19,8 @@ from duale_tui.library.readers.document import (
 from duale_tui.library.readers.text import decoded
 
 _HEADERS = ("From", "To", "Cc", "Bcc", "Date")
+_HEADER_ERRORS = (MessageError, AttributeError, LookupError, OverflowError, TypeError, ValueError)
+"""The `email` package raises all of these on headers that break the standard."""
 _AS_RECEIVED = policy.default.clone(refold_source="none", utf8=True)
 
 
@@ -31,7 +33,7 @@ def read(data: bytes, encoding: str, read_attachment: Callable[[str, bytes], Doc
         parts = [(_name(part), _content(part), part) for part in _shown_parts(message)]
     except RecursionError:
         raise UnreadableError(TOO_DEEP) from None
-    except (MessageError, AttributeError, LookupError, TypeError, ValueError) as error:  # as `email` fails on headers
+    except _HEADER_ERRORS as error:
         raise UnreadableError("it is damaged (its headers make no sense)") from error
     for name, content, part in sorted(parts, key=lambda each: bool(each[0])):
         where = f"attachment {name}" if name else "message"
@@ -43,7 +45,10 @@ def read(data: bytes, encoding: str, read_attachment: Callable[[str, bytes], Doc
 
 
 def _header(message: Message, name: str) -> str:
-    return ", ".join(str(value) for value in message.get_all(name, []))
+    try:
+        return ", ".join(str(value) for value in message.get_all(name, []))
+    except _HEADER_ERRORS:
+        return ", ".join(str(value) for key, value in message.raw_items() if key.lower() == name.lower())
 
 
 def _shown_parts(part: Message) -> Iterator[Message]:

@@ -132,6 +132,11 @@ def test_struck_out_text_is_marked(read):
     assert read("a.html", "is <del>not</del> due").text == "is ~~not~~ due"
 
 
+def test_a_header_that_breaks_the_standard_is_shown_as_it_is(read):
+    date = "Date: Mon, 1 Jan 99999999999 10:00:00 +0000"
+    assert blocks(read("a.eml", f"{date}\n\nHello")) == [date, "Hello"]
+
+
 def test_an_emails_attachments_are_read_or_named(read):
     message = EmailMessage()
     message["Subject"], message["From"] = "Café lease", "Ann <ann@example.com>"
