@@ -12,7 +12,7 @@ from textual.theme import Theme
 
 from duale_tui.sdk.text import clean
 from duale_tui.settings import Settings
-from duale_tui.ui.commands import Command, binding_commands
+from duale_tui.ui.commands import Command
 from duale_tui.ui.faults import in_background
 from duale_tui.ui.internals.app import TerminalApp
 from duale_tui.ui.internals.screen import LeanScreen
@@ -20,7 +20,7 @@ from duale_tui.ui.key_gate import KeyGate
 from duale_tui.ui.keys import Keys
 from duale_tui.ui.main_screen import MainScreen
 from duale_tui.ui.quitting import Quit, quit_dialog
-from duale_tui.ui.themes import DARK, LIGHT
+from duale_tui.ui.themes import DARK, LIGHT, readable_colours
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.scenarios import SCENARIOS
 from duale_tui.workspace.workspace import Workspace
@@ -63,6 +63,13 @@ class DualeApp(TerminalApp[Quit]):
     def available_themes(self) -> dict[str, Theme]:
         return super().available_themes | {theme.name: theme for theme in (DARK, LIGHT)}
 
+    def get_css_variables(self) -> dict[str, str]:
+        variables = super().get_css_variables()
+        if not self.current_theme.ansi:  # the terminal's own colours are unknown to us
+            variables |= readable_colours(variables)
+        self.theme_variables = variables
+        return variables
+
     def get_default_screen(self) -> Screen[Any]:
         return self.main
 
@@ -97,13 +104,15 @@ class DualeApp(TerminalApp[Quit]):
         super().notify(clean(message), title=clean(title), severity=severity, timeout=timeout, markup=False)
 
     def commands(self) -> Iterator[Command]:
-        yield from binding_commands(self.main)
+        yield from self.main.commands()
         for name, card in SCENARIOS.items():
             yield Command(f"Scenario: {name}", partial(self._play, name), remark=card.description)
         opposite = LIGHT if self.current_theme.dark else DARK
         yield Command("Switch between light and dark", partial(self._choose_theme, opposite.name))
         for name, theme in sorted(self.available_themes.items()):
-            yield Command(f"Theme: {name}", partial(self._choose_theme, name), remark="dark" if theme.dark else "light")
+            if not theme.ansi:  # its contrast cannot be known, so only the settings can ask for one
+                remark = "dark" if theme.dark else "light"
+                yield Command(f"Theme: {name}", partial(self._choose_theme, name), remark=remark)
 
     async def action_palette(self) -> None:
         from duale_tui.ui.dialogs.palette import Palette

@@ -1,11 +1,14 @@
 """The header and the footer."""
 
+import re
 from collections import Counter
+from pathlib import Path
 
 from textual import events
 from textual.content import Content
 
 from duale_tui.sdk.backend import Backend, capabilities_of
+from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.state import Status
 from duale_tui.sdk.text import one_line
 from duale_tui.ui.commands import run_binding
@@ -24,6 +27,25 @@ _COUNTED_AS = {
     Status.OUTCOME_NOT_SEEN: "not seen",
 }
 _GAP = 3
+_UNREAD = re.compile(r"\d[\d,]* (?:skipped|partly read)|cannot be indexed")
+
+
+def elsewhere(origin: Origin, home: Origin) -> str:
+    """Name a Task's model and Library, unless they are the ones that the header shows."""
+    here, there = ((each.backend, each.model, each.library, each.endpoint) for each in (home, origin))
+    other_identity = None not in (origin.identity, home.identity) and origin.identity != home.identity
+    if here == there and not other_identity:
+        return ""
+    parts = [origin.model or origin.backend]
+    if origin.endpoint and (origin.backend, origin.model) == here[:2] and origin.endpoint != home.endpoint:
+        parts[0] += f" at {origin.endpoint.partition('://')[2].partition('/')[0]}"
+    if capabilities_of(origin).has_library:
+        folder, home_folder = Path(origin.library or "sample"), Path(home.library or "sample")
+        namesake = folder.name == home_folder.name and folder != home_folder
+        parts.append(f"Library {folder if namesake else folder.name or folder}")
+    if other_identity:
+        parts.append(f"identity {origin.identity}")
+    return one_line(" · ".join(parts))
 
 
 class Header(Line):
@@ -37,15 +59,23 @@ class Header(Line):
                 (f" {origin.backend} ", "bold reverse $text-warning"), (" costs money", "$text-warning")
             )
         else:
-            about = one_line(origin.model or "", 40) if can.language_model else "no language model"
+            about = one_line(origin.model or "no model chosen", 40) if can.language_model else "no language model"
             name = Content.assemble((origin.backend, "bold"), (f" ({about})", MUTED))
         width = self.size.width
         counts = fitting(self._counts(workspace), max(10, width - name.cell_length - 1), Content.styled(" · ", MUTED))
         room = width - counts.cell_length - 1
         if room >= name.cell_length + 11:
             name = Content.assemble(("duale-tui", "bold $text-primary"), "  ", name)
-        details = [backend.summary() if backend else "", f"identity {origin.identity}" if origin.identity else ""]
-        parts = [name, *(Content.styled(one_line(detail), MUTED) for detail in details if detail)]
+        summary = one_line(backend.summary() if backend else "")
+        unread = [Content.styled(found, TONE_STYLES["doubt"]) for found in _UNREAD.findall(summary)]
+        library = Content.styled(summary, MUTED).highlight_regex(_UNREAD, style=TONE_STYLES["doubt"])
+        # Where the Library's summary does not fit, what it could not read still does.
+        parts = [name, library] if summary and name.cell_length + 3 + library.cell_length <= room else [name, *unread]
+        details = [
+            f"profile {origin.profile}" * bool(origin.profile),
+            f"identity {origin.identity}" * bool(origin.identity),
+        ]
+        parts += (Content.styled(one_line(detail), MUTED) for detail in details if detail)
         left = fitting(parts, room, Content.styled(" · ", MUTED)).truncate(room, ellipsis=True, pad=True)
         self.show(left + " " + counts)
 
@@ -55,6 +85,8 @@ class Header(Line):
         counts = [(len(workspace.pending_approvals), "to approve", "bold " + TONE_STYLES["doubt"])]
         counts += [(statuses[word], word, TONE_STYLES["active"]) for word in dict.fromkeys(_COUNTED_AS.values())]
         counts.append((workspace.unread, "unread", MUTED))
+        background = len(workspace.background_processes)
+        counts.append((background, "background process" + "es" * (background > 1), MUTED))
         return [Content.styled(f"{count:,} {word}", style) for count, word, style in counts if count] or [Content()]
 
 
@@ -71,7 +103,10 @@ class Footer(Line):
         keys = keys_of(self.app)
         labels = {"composer.send": send_label}
         # The way to help and to every other command keeps its place, however narrow the terminal.
-        own, always = getattr(self.screen.focused, "hints", ()), ("commands", "help")
+        own, always = (
+            [name for name in getattr(self.screen.focused, "hints", ()) if keys.all_for(name)],
+            ("commands", "help"),
+        )
         hints = {
             name: Content.assemble(
                 (keys[name].replace("ctrl+", "^"), "bold $text-primary"), " ", labels.get(name) or keys.label(name)

@@ -10,6 +10,9 @@ from textual.screen import Screen
 
 from duale_tui.ui.keys import keys_of, named_bindings
 
+_SCROLLING = ("rows.", "pane.down", "pane.up", "pane.page_", "pane.top", "pane.end", "composer.page_")
+"""These are listed only for the region in focus."""
+
 
 class Command(NamedTuple):
     title: str
@@ -19,8 +22,12 @@ class Command(NamedTuple):
 
 
 def _bound(screen: Screen[Any]) -> dict[str, tuple[DOMNode, Binding]]:
-    regions = [*screen.query("Stage, Composer"), *(tree for tree in screen.query("TraceTree") if tree.region)]
+    regions = [
+        *screen.query("Stage, Composer, TaskPane.-current"),
+        *(tree for tree in screen.query("TraceTree") if tree.region),
+    ]
     nodes: list[DOMNode] = [*regions, screen, *filter(None, [screen.focused])]
+    nodes += (bar for bar in screen.query("FindBar") if bar.has_focus_within)
     return {binding.id or "": (node, binding) for node in nodes for binding in named_bindings(type(node))}
 
 
@@ -33,6 +40,6 @@ async def run_binding(screen: Screen[Any], binding_id: str) -> None:
 def binding_commands(screen: Screen[Any]) -> Iterator[Command]:
     keys = keys_of(screen.app)
     for name, (node, binding) in _bound(screen).items():
-        if name != "commands" and (node is screen.focused or not name.startswith("rows.")):
+        if name != "commands" and (node is screen.focused or not name.startswith(_SCROLLING)):
             run = partial(run_binding, screen, name)
             yield Command(binding.tooltip or binding.description, run, "  ".join(keys.all_for(name)))

@@ -9,11 +9,19 @@ from duale_tui.sdk.state import TaskState
 
 
 class Intent(StrEnum):
+    REPLY = auto()
     BRANCH = auto()
     QUOTE = auto()
     RESTORE = auto()
     STOP = auto()
     AGAIN = auto()
+    AGAIN_ELSEWHERE = auto()
+    CONTINUE_ELSEWHERE = auto()
+    RESUME = auto()
+    SOURCES = auto()
+    FIRST_SOURCE = auto()
+    RENAME = auto()
+    STAR = auto()
     APPROVE = auto()
     COPY_ANSWER = auto()
     COPY_ID = auto()

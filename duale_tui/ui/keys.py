@@ -23,7 +23,21 @@ _NAMES = {
     "plus": "+",
     "slash": "/",
     "question_mark": "?",
+    "asterisk": "*",
+    "equals_sign": "=",
+    "left_square_bracket": "[",
+    "right_square_bracket": "]",
+    "left_curly_bracket": "{",
+    "right_curly_bracket": "}",
 }
+_NO_KEY = "unbound"
+_FIRST_IDS = re.compile(
+    r"new_task|panes|list|search|(next|previous)_region|commands|help|quit|unread|zoom|trace|dialog\.close|rows\.\w+"
+    r"|composer\.(send|newline|options|attach|editor)|list\.(open|fold)|trace\.(open|fold|filter)"
+    r"|task\.(branch|quote|stop|restore|again|approve|copy|copy_id|export|forget|parent)"
+    r"|pane\.([1-4]|previous|next|close|pin|down|up|page_down|page_up|top|end)"
+)
+"""The bindings of the first release. A later one gives its key up to a remapping, so an upgrade breaks no keymap."""
 
 
 def named_bindings(owner: type[DOMNode]) -> list[Binding]:
@@ -31,6 +45,10 @@ def named_bindings(owner: type[DOMNode]) -> list[Binding]:
     ours = [base for base in owner.__mro__ if base.__module__.startswith(__package__)]
     declared = (binding for base in ours for binding in vars(base).get("BINDINGS", ()))
     return [binding for binding in declared if isinstance(binding, Binding) and binding.id]
+
+
+def _shown(key: str) -> str:
+    return _NAMES.get(key, key)
 
 
 def _is_key(key: str) -> bool:
@@ -51,7 +69,15 @@ class Keys:
             if not keys or not all(map(_is_key, keys)):
                 raise settings.fault("keys", f'{name} should name keys, such as "x" or "ctrl+r, f5", not {typed!r}.')
             self.remapped[name] = ",".join(keys)
+        chosen = dict(self.remapped)
         for bindings in active:
+            names = [binding.id or "" for binding in bindings]
+            claimed = {key for name in names if name in chosen for key in self.all_for(name)}
+            for name in (name for name in names if name not in chosen and not _FIRST_IDS.fullmatch(name)):
+                if claimed.intersection(self.all_for(name)):
+                    self.remapped[name] = (
+                        ",".join(key for key in self._keys(name) if _shown(key) not in claimed) or _NO_KEY
+                    )
             taken: dict[str, str] = {}
             for name in (binding.id or "" for binding in bindings):
                 for key in self.all_for(name):
@@ -62,12 +88,14 @@ class Keys:
         return self.defaults[binding_id].description
 
     def all_for(self, binding_id: str) -> list[str]:
-        keys = self.remapped.get(binding_id) or self.defaults[binding_id].key
-        return [_NAMES.get(key.strip(), key.strip()) for key in keys.split(",")]
+        return [_shown(key) for key in self._keys(binding_id) if key != _NO_KEY]
+
+    def _keys(self, binding_id: str) -> list[str]:
+        return [key.strip() for key in (self.remapped.get(binding_id) or self.defaults[binding_id].key).split(",")]
 
     def __getitem__(self, binding_id: str) -> str:
-        """The key to advertise."""
-        return self.all_for(binding_id)[0]
+        """The key to advertise. An action that has none is still in the palette."""
+        return (self.all_for(binding_id) or self.all_for("commands"))[0]
 
 
 def keys_of(app: App[Any]) -> Keys:

@@ -1,6 +1,6 @@
 """The one screen: it lays the regions out, draws them on the frame clock, and routes their intents."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import partial
 from importlib import import_module
 
@@ -11,11 +11,15 @@ from textual.binding import Binding
 from textual.widgets import Static, TextArea
 
 from duale_tui.sdk.backend import Backend
-from duale_tui.sdk.events import ContentDelta, Envelope, TaskNotSent, event_reader
+from duale_tui.sdk.events import Delta, Envelope, TaskNotSent, event_reader
+from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.text import clean
 from duale_tui.settings import Settings
 from duale_tui.ui.announcer import Announcer
 from duale_tui.ui.bars import Footer, Header
+from duale_tui.ui.clipboard import copy
+from duale_tui.ui.commands import Command, binding_commands
 from duale_tui.ui.composer.composer import Composer
 from duale_tui.ui.composer.drafting import Drafting
 from duale_tui.ui.faults import faults_as_toasts, in_background
@@ -23,8 +27,10 @@ from duale_tui.ui.intents import Intent, Wanted
 from duale_tui.ui.internals.screen import LeanScreen
 from duale_tui.ui.pacing import Pacing
 from duale_tui.ui.panes.arrangement import MAX_PANES
-from duale_tui.ui.stage import Stage
+from duale_tui.ui.panes.pane import TaskPane
+from duale_tui.ui.stage import TRACE_HEIGHT, Stage
 from duale_tui.ui.task_actions import TaskActions
+from duale_tui.ui.tasklist.view import Filter
 from duale_tui.workspace.workspace import Workspace
 
 
@@ -42,6 +48,9 @@ class MainScreen(LeanScreen[None]):
         Binding("ctrl+g,escape", "panes", "Panes", id="panes", tooltip="Go to the panes"),
         Binding("ctrl+l,L", "task_list", "Tasks", id="list", tooltip="Go to the Task list, or fold it away"),
         Binding("ctrl+f,slash", "search", "Search", id="search", tooltip="Search instructions and answers"),
+        Binding("ctrl+b,B", "library", "Library", id="library", tooltip="Browse, search and read the Library"),
+        Binding("ctrl+r", "profile", "Model", id="profile", tooltip="Choose the profile, model and Library"),
+        Binding("f5", "resume", "Resume", id="task.resume", tooltip="Resume a Task that ended with its process"),
         Binding("tab", "app.focus_next", "Next region", id="next_region"),
         Binding("shift+tab", "app.focus_previous", "Previous region", id="previous_region"),
         Binding("ctrl+p", "app.palette", "Commands", id="commands", tooltip="Open the command palette"),
@@ -51,24 +60,27 @@ class MainScreen(LeanScreen[None]):
     ]
 
     header = getters.query_one(Header)
-    composer = getters.query_one(Composer)
     footer = getters.query_one(Footer)
     journal_fault = getters.query_one("#journal-fault", Static)
 
     def __init__(self, workspace: Workspace, settings: Settings, preferences: Mapping[str, str]) -> None:
         super().__init__()
-        self._workspace, self._settings, self._preferences = workspace, settings, preferences
+        self._workspace, self._settings = workspace, settings
         self._backend: Backend | None = None
+        self._pane_numbers: Mapping[TaskId, int] = {}
         self.ready = anyio.Event()
         """Set once it can take keys, or be closed."""
-        self.stage = Stage(workspace)
+        self.composer = Composer()
+        self.stage = Stage(
+            workspace, self.composer, lambda origin: self._settings.budget(origin), preferences.get(TRACE_HEIGHT)
+        )
         self.pacing = Pacing(workspace, partial(self.call_next, self.draw), partial(self.call_next, self._draw_text))
 
     def compose(self) -> ComposeResult:
         yield Header()
         yield Static(id="journal-fault", classes="fault", markup=False)
         yield self.stage
-        yield Composer()
+        yield self.composer
         yield Static(id="draft-fault", classes="fault", markup=False)
         yield Footer()
 
@@ -79,10 +91,9 @@ class MainScreen(LeanScreen[None]):
             self.composer,
             self.query_one("#draft-fault", Static),
             self._settings.deadline,
-            lambda task_id: self.stage.bring(task_id),
+            self.stage.bring,
         )
-        self._arrangement = self.stage.deck.arrangement
-        self.actions = TaskActions(workspace, self, self.stage)
+        self.actions = TaskActions(workspace, self, self.stage, self._choose_origin)
         self._announcer = Announcer(self.app, workspace, self.stage.is_showing, bell=self._settings.bell)
         self._unsubscribe = workspace.subscribe(self.pacing.changed, self._hear)
         await self.drafting.reopen()
@@ -100,22 +111,34 @@ class MainScreen(LeanScreen[None]):
         for task_id in [*(state.task_id for state in unended[-MAX_PANES:]), self.drafting.target]:
             if task_id and task_id in self._workspace.entries:
                 await self.stage.bring(task_id)
-        await anyio.to_thread.run_sync(_load_ahead)
-        self._backend = await self._workspace.open_backend(self._workspace.home)
-        self.pacing.changed()
+        home = self._workspace.home
+        if home.backend == "local" and not home.model:
+            await self.action_profile()
+        else:
+            await anyio.to_thread.run_sync(_load_ahead)
+            await self._open_home()
+
+    async def _open_home(self) -> None:
+        """Open the backend that new Tasks run on, which starts indexing its Library."""
+        home = self._workspace.home
+        backend = await self._workspace.open_backend(home)
+        if home == self._workspace.home:
+            self._backend = backend
+            self.pacing.changed()
 
     def draw(self) -> None:
         if not self.app.is_running:  # its widgets are being taken down
             return
-        workspace, numbers = self._workspace, self._arrangement.numbers
-        for task_id, pane in self.stage.deck.panes.items():
-            if pane.entry.unread and self.app.app_focus and self.stage.is_showing(task_id):
-                workspace.mark_read(pane.entry)
+        workspace, self._pane_numbers = self._workspace, self.stage.deck.numbers()
+        self.stage.target = self.drafting.target
         self.stage.draw()
-        if self.stage.deck.panes.keys() - workspace.entries.keys():  # another process forgot it
-            self.call_later(self.stage.refit)
+        for pane in self.stage.shown_panes() if self.app.app_focus else ():
+            for turn in map(pane.transcript.turns.__getitem__, pane.in_view()):
+                if turn.entry.unread:
+                    workspace.mark_read(turn.entry)
+                    self.pacing.changed()
         self.header.draw(workspace, self._backend)
-        self.footer.draw(self.drafting.draw(numbers))
+        self.footer.draw(self.drafting.draw(self._pane_numbers))
         self._announcer.announce()
         if (fault := workspace.journal_fault) or self.journal_fault.display:
             self.journal_fault.display = bool(fault)
@@ -130,13 +153,12 @@ class MainScreen(LeanScreen[None]):
 
     def _draw_text(self) -> None:
         if self.app.is_running:
-            for task_id, pane in self.stage.deck.panes.items():
-                if self.stage.is_showing(task_id):
-                    pane.draw_text()
+            for pane in self.stage.shown_panes():
+                pane.draw_text()
 
     def _hear(self, envelope: Envelope) -> None:
-        if isinstance(envelope.event, ContentDelta):
-            if envelope.task_id in self._arrangement.numbers:
+        if isinstance(envelope.event, Delta):
+            if envelope.task_id in self._pane_numbers:
                 self.pacing.text_arrived()
             return
         self.pacing.hear(envelope.event)
@@ -162,6 +184,10 @@ class MainScreen(LeanScreen[None]):
     async def _carry_out(self, event: Wanted) -> None:
         with faults_as_toasts(self):
             match event.intent:
+                case Intent.REPLY:
+                    self.drafting.aim(event.state.task_id)
+                case Intent.CONTINUE_ELSEWHERE:
+                    await self._choose_origin("Continue on", partial(self._continue_on, event.state.task_id))
                 case Intent.BRANCH:
                     self.drafting.aim(event.state.task_id, branch=True)
                 case Intent.QUOTE:
@@ -174,6 +200,61 @@ class MainScreen(LeanScreen[None]):
     @on(Composer.Wanted)
     async def _serve_composer(self, event: Composer.Wanted) -> None:
         await self.drafting.serve(event.action)
+
+    @on(Composer.PageWanted)
+    def _page(self, event: Composer.PageWanted) -> None:
+        if pane := self.stage.aimed_at:
+            pane.action_scroll_pages(event.pages)
+
+    @on(TaskPane.SourceWanted)
+    async def _open_source(self, event: TaskPane.SourceWanted) -> None:
+        with faults_as_toasts(self):
+            await self.actions.open_source(event.state, event.source)
+
+    def commands(self) -> Iterator[Command]:
+        yield from binding_commands(self)
+        yield Command("Mark all as read", partial(self._in_background, self._workspace.mark_all_read))
+        for wanted, title in ((Filter.STARRED, "starred"), (Filter.RUNNING, "running"), (Filter.ALL, "all")):
+            yield Command(f"List {title} Tasks", partial(self.stage.show_list, wanted))
+
+    async def _in_background(self, work: Callable[[], Awaitable[object]]) -> None:
+        in_background(self, work)
+
+    async def _choose_origin(self, title: str, then: Callable[[Origin], Awaitable[object]]) -> None:
+        from duale_tui.ui.profiles.picker import ProfilePicker
+
+        picker = ProfilePicker(self._workspace, self._settings, title=title)
+        await self.app.push_screen(
+            picker, lambda origin: in_background(self, partial(then, origin)) if origin else None
+        )
+
+    async def _continue_on(self, task_id: TaskId, origin: Origin) -> None:
+        self.drafting.aim(task_id, origin=origin)
+
+    async def _move_home(self, origin: Origin) -> None:
+        self._workspace.home, self._backend = origin, None
+        if not self.composer.text.strip():  # or the next instruction would continue a Task on the old model
+            self.drafting.aim(None)
+        self.pacing.changed()
+        await self._open_home()
+
+    async def action_profile(self) -> None:
+        await self._choose_origin("Run new Tasks on", self._move_home)
+
+    async def action_library(self) -> None:
+        from duale_tui.ui.library.browser import show_library
+
+        with faults_as_toasts(self):
+            await show_library(
+                self.app, self._workspace, self.drafting.origin, partial(self.drafting.add, separator=" ")
+            )
+
+    async def action_resume(self) -> None:
+        await self.stage.action_want(Intent.RESUME)
+
+    async def action_answer_start(self) -> None:
+        if pane := self.stage.aimed_at:
+            await pane.action_top()
 
     def action_new_task(self) -> None:
         self.drafting.aim(None)
@@ -194,6 +275,6 @@ class MainScreen(LeanScreen[None]):
 
     def action_copy_text(self) -> None:
         if text := self.get_selected_text():
-            self.actions.copy(text, "the selection")
+            copy(self, text, "the selection")
         else:
             self.app.action_help_quit()

@@ -2,41 +2,51 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from itertools import count
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
-import anyio
 from textual.content import Content
 from textual.screen import Screen
 
+from duale_tui.journal.entries import Entry
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import UsageError
+from duale_tui.sdk.events import Source
+from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.sdk.text import clean, one_line
 from duale_tui.sdk.tools import ApprovalRequest
+from duale_tui.ui.clipboard import copy
 from duale_tui.ui.dialogs.dialog import Answer, Choice, Dialog
 from duale_tui.ui.faults import faults_as_toasts, in_background
 from duale_tui.ui.intents import Intent
 from duale_tui.ui.stage import Stage
 from duale_tui.ui.themes import MUTED, TONE_STYLES
-from duale_tui.ui.trace.detail import FULL_CHARACTERS, argument_lines
+from duale_tui.ui.trace.detail import FULL_CHARACTERS, GLANCE_CHARACTERS, argument_lines
 from duale_tui.wording import NOT_ERASED_REMOTELY, counted
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.workspace import Workspace
 
 T = TypeVar("T")
+ChooseOrigin: TypeAlias = Callable[[str, Callable[[Origin], Awaitable[object]]], Awaitable[None]]
+"""Opens the profile picker under a title, and does something with the choice."""
+MAX_CALLS_LISTED = 20
 
 
 class TaskActions:
-    def __init__(self, workspace: Workspace, screen: Screen[Any], stage: Stage) -> None:
-        self._workspace, self._screen, self._stage = workspace, screen, stage
+    def __init__(self, workspace: Workspace, screen: Screen[Any], stage: Stage, choose_origin: ChooseOrigin) -> None:
+        self._workspace, self._screen, self._stage, self._choose_origin = workspace, screen, stage, choose_origin
 
     async def carry_out(self, intent: Intent, state: TaskState) -> None:
         actions = {
             Intent.STOP: self.stop,
             Intent.AGAIN: self.again,
+            Intent.RESUME: self.resume,
+            Intent.AGAIN_ELSEWHERE: self.again_elsewhere,
+            Intent.SOURCES: self.sources,
+            Intent.FIRST_SOURCE: self.first_source,
+            Intent.RENAME: self.rename,
+            Intent.STAR: self.star,
             Intent.APPROVE: self.approve,
             Intent.COPY_ANSWER: self.copy_answer,
             Intent.COPY_ID: self.copy_id,
@@ -51,7 +61,7 @@ class TaskActions:
         async def open_found(task_id: TaskId | None) -> None:
             with faults_as_toasts(self._screen):
                 if task_id and await self._workspace.find(task_id):
-                    await self._stage.open(task_id, focus=True)
+                    await self._stage.open(task_id, focus=True, chosen=True)
 
         await self._screen.app.push_screen(TaskSearch(self._workspace), open_found)
 
@@ -69,9 +79,9 @@ class TaskActions:
         def request(reason: str, branches_too: bool) -> None:
             for each in [state, *(branches if branches_too else ())]:
                 workspace.stop_soon(each, reason)
-            self._stage.deck.draw()  # so that the repaint as the dialog closes already says so
+            self._stage.draw()  # so that the repaint as the dialog closes already says so
 
-        number = self._stage.deck.arrangement.numbers.get(state.task_id)
+        number = self._stage.deck.label(state.task_id)
         sent = state.submission is not Submission.QUEUED
         title = f"Stop Task {number}?" if number else "Stop this Task?"
         dialog = StopDialog(title, self._subject(state), request, sent=sent, running_branches=len(branches))
@@ -91,6 +101,58 @@ class TaskActions:
             dialog = Choice("Run it again?", text, Answer("run", "Run again"), focus="run")
             await self._ask(dialog, lambda _: self._rerun(state))
 
+    async def again_elsewhere(self, state: TaskState) -> None:
+        await self._choose_origin("Ask again on", partial(self._rerun, state))
+
+    async def resume(self, state: TaskState) -> None:
+        """Start it again from its kept work: at once, unless a call may or may not have had its Effect."""
+        workspace = self._workspace
+        if not workspace.ended_with_process(state):
+            raise UsageError("Only a Task that ended with its process can be resumed.")
+        branches = (self._entry(each) for each in workspace.running_branches(state))
+        if any(branch.instruction == self._entry(state).instruction for branch in branches):
+            raise UsageError("It has been resumed already, and that branch is running.")
+
+        async def go_on(_: str = "") -> None:
+            await self.start(await workspace.draft_to_resume(state))
+
+        if not (calls := workspace.unknown_calls(state)):
+            await go_on()
+            return
+        told = f"{counted(len(calls), 'Tool Call')} may or may not have had an Effect. Resuming may repeat it."
+        lines = [self._subject(state), Content(told), Content.styled("Look at the destination first.", "bold")]
+        for call in calls[:MAX_CALLS_LISTED]:
+            name = Content.styled(f"? {one_line(call.name)}", f"bold {TONE_STYLES['doubt']}")
+            lines += [Content(), name, *argument_lines(call.arguments, GLANCE_CHARACTERS)]
+        if len(calls) > MAX_CALLS_LISTED:
+            lines += [Content(), Content.styled("The trace has the rest.", MUTED)]
+        await self._ask(Choice("Resume it?", Content("\n").join(lines), Answer("resume", "Resume")), go_on)
+
+    async def sources(self, state: TaskState) -> None:
+        from duale_tui.ui.library.sources import show_sources
+
+        await show_sources(self._screen.app, self._workspace, state)
+
+    async def first_source(self, state: TaskState) -> None:
+        from duale_tui.ui.library.sources import open_first_source
+
+        await open_first_source(self._screen.app, self._workspace, state)
+
+    async def open_source(self, state: TaskState, source: Source) -> None:
+        from duale_tui.ui.library.sources import open_source
+
+        await open_source(self._screen.app, self._workspace, state, source)
+
+    async def rename(self, state: TaskState) -> None:
+        from duale_tui.ui.dialogs.rename import RenameDialog
+
+        entry = self._entry(state)
+        await self._ask(RenameDialog(entry), partial(self._workspace.rename, entry))
+
+    async def star(self, state: TaskState) -> None:
+        entry = self._entry(state)
+        await self._workspace.star(entry, not entry.starred)
+
     async def start(self, draft: Draft) -> None:
         state = await self._workspace.start(draft)
         await self._stage.open(state.task_id, focus=self._stage.has_focus_within)
@@ -109,28 +171,22 @@ class TaskActions:
 
     async def copy_answer(self, state: TaskState) -> None:
         if state.answer:
-            self.copy(state.answer, "the answer")
+            copy(self._screen, state.answer, "the answer")
         elif state.preview:
-            self.copy(state.preview.text, "the preview, which is not the answer,")
+            copy(self._screen, state.preview.text, "the preview, which is not the answer,")
         else:
             self._screen.notify("There is no text to copy yet.")
 
     async def copy_id(self, state: TaskState) -> None:
-        self.copy(state.task_id, state.task_id)
-
-    def copy(self, text: str, what: str) -> None:
-        self._screen.app.copy_to_clipboard(text)
-        # OSC 52 has no reply, so all that is known is that the terminal was asked.
-        self._screen.notify(f"Sent {what} to the terminal for its clipboard.")
+        copy(self._screen, state.task_id, state.task_id)
 
     async def export(self, state: TaskState) -> None:
-        async def write(suffix: str) -> None:
-            text = await self._workspace.export(state.task_id, "json" if suffix == "json" else "md")
-            path = await anyio.to_thread.run_sync(_write_new_file, state.task_id, suffix, text)
-            self._screen.notify(f"Exported to {path}")
+        from duale_tui.ui.dialogs.export import ExportDialog
 
-        text = self._subject(state) + "\nIts branches, outcomes and traces go to a new file in the current folder."
-        await self._ask(Choice("Export", text, Answer("md", "Markdown"), Answer("json", "JSON"), focus="md"), write)
+        dialog = ExportDialog(self._workspace, self._entry(state), self._subject(state))
+        await self._screen.app.push_screen(
+            dialog, lambda path: self._screen.notify(f"Exported to {path}") if path else None
+        )
 
     async def forget(self, state: TaskState) -> None:
         chain = await self._workspace.forgettable_chain(state.task_id)
@@ -157,8 +213,14 @@ class TaskActions:
         if not await self._workspace.decide(request, answer == "approve"):
             raise UsageError(f"{request.name} was no longer waiting, so it was not run.")
 
-    async def _rerun(self, state: TaskState) -> None:
-        await self.start(await self._workspace.draft_like(state))
+    async def _rerun(self, state: TaskState, origin: Origin | None = None) -> None:
+        again = await self._workspace.start(await self._workspace.draft_like(state, origin))
+        await self._stage.open_beside(again.task_id, state.task_id)
+
+    def _entry(self, state: TaskState) -> Entry:
+        if (entry := self._workspace.entries.get(state.task_id)) is None:
+            raise UsageError(f"Task {state.task_id} is no longer in the journal.")
+        return entry
 
     def _subject(self, state: TaskState) -> Content:
         entry = self._workspace.entries.get(state.task_id)
@@ -166,16 +228,3 @@ class TaskActions:
         return Content.assemble(
             (title, "bold"), "\n", (clean(f"{state.task_id} · {state.origin.backend}"), MUTED), "\n"
         )
-
-
-def _write_new_file(task_id: TaskId, suffix: str, text: str) -> Path:
-    names = (f"task-{task_id[:8]}{f'-{number}' if number > 1 else ''}.{suffix}" for number in count(1))
-    try:
-        path = Path(next(name for name in names if not Path(name).exists())).absolute()
-        with path.open("x", encoding="utf-8", newline="") as file:
-            file.write(text)
-    except OSError as error:
-        raise UsageError(
-            f"Cannot write the export here: {error.strerror}. Use duale-tui export {task_id[:8]}."
-        ) from error
-    return path

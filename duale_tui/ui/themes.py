@@ -1,5 +1,8 @@
-"""The two themes, and the colour of each tone."""
+"""The two themes, the colour of each tone, and the contrast that any theme is brought up to."""
 
+from collections.abc import Mapping
+
+from textual.color import Color
 from textual.content import Content
 from textual.theme import Theme
 
@@ -54,6 +57,42 @@ TONE_STYLES: dict[Tone, str] = {
     "doubt": "$text-warning",
     "quiet": MUTED,
 }
+
+
+MIN_CONTRAST = 4.5
+"""What WCAG asks of text."""
+_CURSOR_TINT, _MUTED_STRENGTH = 0.22, 0.65
+"""As in the stylesheets: `$primary 22%` and `$foreground 65%`."""
+_INKS = ("text-primary", "text-secondary", "text-accent", "text-success", "text-warning", "text-error")
+
+
+def contrast(one: Color, other: Color) -> float:
+    def luminance(color: Color) -> float:
+        linear = (part / 12.92 if part <= 0.04045 else ((part + 0.055) / 1.055) ** 2.4 for part in color.normalized)
+        return sum(weight * part for weight, part in zip((0.2126, 0.7152, 0.0722), linear, strict=True))
+
+    darker, lighter = sorted(map(luminance, (one, other)))
+    return (lighter + 0.05) / (darker + 0.05)
+
+
+def readable_colours(variables: Mapping[str, str]) -> dict[str, str]:
+    """Return a theme's text colours, each moved towards white or black until it can be read wherever it is drawn."""
+    background, primary = Color.parse(variables["background"]), Color.parse(variables["primary"])
+    grounds = [background, background + Color.parse(variables["surface"])]
+    grounds += [ground.blend(primary, _CURSOR_TINT) for ground in grounds]
+    extreme = Color(0, 0, 0) if background.brightness > 0.5 else Color(255, 255, 255)
+
+    def readable(name: str, strength: float, *more_grounds: Color) -> str:
+        ink = background + Color.parse(variables[name])
+        for step in range(21):
+            moved = ink.blend(extreme, step / 20)
+            contrasts = (contrast(ground.blend(moved, strength), ground) for ground in (*grounds, *more_grounds))
+            if min(contrasts) >= MIN_CONTRAST + 0.05:  # Textual rounds as it blends
+                break
+        return moved.hex
+
+    panel = background + Color.parse(variables["panel"])
+    return {"foreground": readable("foreground", _MUTED_STRENGTH)} | {name: readable(name, 1, panel) for name in _INKS}
 
 
 def toned(label: Label) -> Content:

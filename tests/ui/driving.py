@@ -1,7 +1,5 @@
 """The real app on a real workspace and journal, with a backend whose events the test supplies."""
 
-import asyncio
-from collections import defaultdict
 from contextlib import asynccontextmanager
 
 from textual import events
@@ -9,30 +7,14 @@ from textual._context import visible_screen_stack
 from textual.keys import _character_to_key
 
 from duale_tui.journal.journal import open_journal
-from duale_tui.sdk.errors import DualeError
-from duale_tui.sdk.events import (
-    Answer,
-    ContentDelta,
-    Envelope,
-    ExecutorEnded,
-    ExecutorStarted,
-    LocalEvent,
-    ModelTurnEnded,
-    Outcome,
-    TaskCompleted,
-    TaskFailed,
-    TaskStopped,
-    ToolCallEnded,
-    ToolCallStarted,
-)
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.problems import Problem
-from duale_tui.sdk.requests import Attachment
 from duale_tui.settings import Settings
 from duale_tui.ui.app import DualeApp
 from duale_tui.workspace.approvals import Approvals
 from duale_tui.workspace.workspace import open_workspace
 from tests.clocks import FakeClock, eventually
+from tests.scripted import ScriptedBackend
 
 MOCK = Origin(backend="mock", identity="default")
 LIVE = Origin(backend="live", identity="agent:reviewer", endpoint="https://127.0.0.1:1")
@@ -40,94 +22,6 @@ LIVE = Origin(backend="live", identity="agent:reviewer", endpoint="https://127.0
 
 def problem(code="INTERNAL_ERROR", detail="It broke.", **fields):
     return Problem(title="Problem", status=500, error_code=code, detail=detail, **fields)
-
-
-class Feed:
-    """One Task's events."""
-
-    def __init__(self, clock):
-        self.queue, self.clock, self.sequence = asyncio.Queue(), clock, 0
-
-    def emit(self, *new):
-        for event in new:
-            self.queue.put_nowait(event)
-
-    def write(self, *deltas, generation=1):
-        for delta in deltas:
-            self.emit(ContentDelta(delta=delta, generation=generation, sequence=self.sequence))
-            self.sequence += 1
-
-    def complete(self, text=None, data=None):
-        self.emit(TaskCompleted(timestamp=self.clock.now(), result=Answer(completion=text, validated_data=data)))
-
-    def fail(self, why):
-        self.emit(TaskFailed(timestamp=self.clock.now(), data=why))
-
-    def executor(self, span_id, name, parent=None, objective=""):
-        """Delegated work comes with the `delegate` call that started it."""
-        if parent:
-            self.call(f"to-{span_id}", "delegate", parent, objective=objective)
-        under = parent and f"to-{span_id}"
-        now = self.clock.now()
-        self.emit(ExecutorStarted(timestamp=now, span_id=span_id, parent_span_id=under, name=name, objective=objective))
-
-    def executor_done(self, span_id):
-        self.emit(ExecutorEnded(timestamp=self.clock.now(), span_id=span_id, ending="done"))
-        self.end(f"to-{span_id}")
-
-    def turn(self, parent, number, seconds=1, **fields):
-        started = self.clock.now()
-        self.clock.advance(seconds=seconds)
-        ids = {"span_id": f"{parent}-turn-{number}", "parent_span_id": parent}
-        self.emit(ModelTurnEnded(timestamp=self.clock.now(), started_at=started, number=number, **ids, **fields))
-
-    def call(self, span_id, name, parent="main", **arguments):
-        now = self.clock.now()
-        self.emit(ToolCallStarted(timestamp=now, span_id=span_id, parent_span_id=parent, name=name, input=arguments))
-
-    def end(self, span_id, outcome="succeeded", **fields):
-        self.emit(ToolCallEnded(timestamp=self.clock.now(), span_id=span_id, outcome=outcome, **fields))
-
-
-class Stagehand:
-    def __init__(self, origin, clock):
-        self.origin, self.clock = origin, clock
-        self.requests, self.stops, self.forgotten = [], [], []
-        self.feeds = defaultdict(lambda: Feed(clock))
-        self.obeys_stops = True
-        self.submit_error = self.stop_error = None
-        self._cursor = 0
-
-    def summary(self):
-        return "Library: sample, 4 documents"
-
-    async def submit(self, request):
-        if self.submit_error:
-            raise self.submit_error
-        self.requests.append(request)
-
-    async def follow(self, task_id, deliver, *, after=None, until):
-        event = None
-        while not isinstance(event, Outcome):
-            event = await self.feeds[task_id].queue.get()
-            if isinstance(event, DualeError):
-                raise event
-            self._cursor += 1
-            cursor = None if isinstance(event, LocalEvent) else f"{id(self)}:{self._cursor}"
-            await deliver(Envelope(task_id, cursor, self.clock.now(), event))
-
-    async def stop(self, task_id, reason):
-        if self.stop_error:
-            raise self.stop_error
-        self.stops.append((task_id, reason))
-        if self.obeys_stops:
-            self.feeds[task_id].emit(TaskStopped(timestamp=self.clock.now(), reason=reason))
-
-    async def upload(self, task_id, file, progress):
-        return Attachment(key=file.name, filename=file.name)
-
-    async def forget(self, task_ids):
-        self.forgotten += task_ids
 
 
 class User:
@@ -170,7 +64,7 @@ class User:
         await self.press("enter")
         await eventually(lambda: len(self.backend.requests) > before)
         task_id = self.backend.requests[-1].task_id
-        await eventually(lambda: task_id in self.app.main.stage.deck.panes)
+        await eventually(lambda: self.app.main.stage.deck.pane_of(task_id))
         feed = self.backend.feeds[task_id]
         feed.task_id = task_id
         return feed
@@ -222,7 +116,7 @@ class User:
 
 @asynccontextmanager
 async def open_app(data_dir, *, size=(160, 48), origin=MOCK, backend=None, **settings):
-    backend = backend or Stagehand(origin, FakeClock())
+    backend = backend or ScriptedBackend(origin, FakeClock())
     settings = Settings(data_dir=data_dir, **settings)
 
     async def open_backend(_):
@@ -241,5 +135,5 @@ async def open_app(data_dir, *, size=(160, 48), origin=MOCK, backend=None, **set
     ):
         app = DualeApp(workspace, settings, await journal.preferences())
         async with app.run_test(size=size, notifications=True) as pilot:
-            await eventually(lambda: not app.workers and app.main._backend)
+            await eventually(lambda: not app.workers and (app.main._backend or app.screen is not app.main))
             yield User(pilot, backend)

@@ -75,7 +75,9 @@ def test_a_wrong_keymap_names_the_file_and_the_cause(keys, complaint):
 
 
 def test_the_manual_lists_every_binding_id():
-    listed = re.findall(r"`([a-z_]+(?:\.\w+)?)`", (Path(__file__).parents[2] / "docs/keys.md").read_text())
+    listed = re.findall(
+        r"`([a-z_]+(?:\.\w+)?)`", "".join(map(Path.read_text, (Path(__file__).parents[2] / "docs").glob("*.md")))
+    )
     assert Keys(KEY_CONTEXTS, Settings()).defaults.keys() <= set(listed)
 
 

@@ -1,6 +1,7 @@
 """The parts of the screen that are plain data: pane arrangement, list lineage, the trace's outline and its bars."""
 
 from datetime import timedelta
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 
 from duale_tui.sdk.events import ToolCallStarted
 from duale_tui.sdk.trace import Trace
-from duale_tui.ui.panes.arrangement import Arrangement
+from duale_tui.ui.panes.arrangement import Arrangement, Conversations
 from duale_tui.ui.tasklist.lineage import lineage
 from duale_tui.ui.trace.bars import Axis
 from duale_tui.ui.trace.outline import Outline
@@ -27,26 +28,60 @@ def parent_of(name):
     [
         (160, "a a1", "a=1 a1=2"),
         (160, "a1", "a=1 a1=2"),
-        (200, "a b c d e", "e=1 b=2 c=3 d=4"),
+        (240, "a b c d e", "d=1 e=2"),
+        (240, "see:a see:b see:c see:d see:e", "b=1 c=2 d=3 e=4"),
+        (240, "a b b1", "b=1 b1=2"),
+        (240, "a pin:a b b1", "a=1 b=2 b1=3"),
+        (240, "a pin:a b b1 a", "a=1 b=2 b1=3"),
+        (240, "a a1 a2 b", "a2=1 b=2"),
         (79, "a a1", "a1=1"),
-        (80, "a a1 a11", "a1=2 a11=1"),
-        (160, "a b a a1", "a=1 a1=3 b=2"),
-        (160, "a a1 a2", "a=1 a1=2 a2=3"),
-        (160, "a b c close:a", "b=2 c=3"),
-        (160, "a a1 close:a", "a1=2"),
+        (80, "a a1 a11", "a1=1 a11=2"),
+        (180, "see:a see:b a a1", "a=1 a1=2 b=3"),
+        (179, "a a1 a2", "a=1 a2=2"),
+        (180, "a a1 a2", "a=1 a1=2 a2=3"),
+        (239, "a a1 a2 a3", "a=1 a2=2 a3=3"),
+        (160, "a b c close:a", "b=1 c=2"),
+        (160, "a a1 close:a", "a1=1"),
         (80, "a pin:a b c", "a=1 c=2"),
-        (80, "a pin:a b b1", "b=2 b1=1"),
-        (80, "a b c close:c", "a=1 b=2"),
-        (80, "a b c b c b", "c=1 b=2"),
+        (80, "a pin:a b b1", "b=1 b1=2"),
+        (80, "a b c close:c", "b=1 a=2"),
+        (80, "a b c b c b", "b=1 c=2"),
+        (180, "a a1 a2 draft close:a", "a1=2 a2=3"),
+        (180, "a a1 a2 draft close:a sent", "a1=1 a2=2"),
+        (80, "a b draft c", "b=2 c=3"),
+        (180, "see:a see:b draft a a1", "a=1 b=2 a1=3"),
     ],
 )
 def test_which_tasks_have_panes_and_their_numbers(width, steps, expected):
-    arrangement = Arrangement(parent_of)
+    """A bare name starts a Task, and `see` opens one from the list."""
+    arrangement, under_draft = Arrangement(parent_of), False
+    verbs = {"": arrangement.open, "close": arrangement.close, "pin": arrangement.toggle_pin}
+    verbs["see"] = partial(arrangement.open, chosen=True)
     for step in steps.split():
         verb, _, name = step.rpartition(":")
-        {"": arrangement.open, "close": arrangement.close, "pin": arrangement.toggle_pin}[verb](name)
-        arrangement.arrange(width)
+        if step in ("draft", "sent"):
+            under_draft = step == "draft"
+        else:
+            verbs[verb](name)
+        arrangement.arrange(width, under_draft=under_draft)
     assert " ".join(f"{name}={number}" for name, number in arrangement.numbers.items()) == expected
+
+
+def entries_of(submitted):
+    """A name that ends in a letter, other than the first, is a reply."""
+    return {
+        name: SimpleNamespace(
+            number=number, task_id=name, parent_task_id=parent_of(name), is_reply=name[1:][-1:].isalpha()
+        )
+        for number, name in enumerate(submitted.split())
+    }
+
+
+def test_only_a_first_reply_carries_a_conversation_on():
+    conversations = Conversations(entries_of("a ar a1 arr ars arsr"))
+    assert [entry.task_id for entry in conversations.tasks("a")] == ["a", "ar", "arr"]
+    assert [conversations.first(name) for name in ("arr", "a1", "arsr")] == ["a", "a1", "ars"]
+    assert [conversations.parent(name) for name in ("a", "a1", "ars")] == [None, "a", "a"]
 
 
 @pytest.mark.parametrize(
@@ -59,14 +94,15 @@ def test_which_tasks_have_panes_and_their_numbers(width, steps, expected):
         ("a a1 a11 a12", "", "a|└ a1|  ├ a11|  └ a12"),
         ("a a1 a2 a11", "a", "a+3"),
         ("z9", "", "z9"),
+        ("a ar arr arrr", "", "a|› ar|› arr|› arrr"),
+        ("a ar arr ar1 ar2", "", "a|› ar|  ├ ar1|  └ ar2|› arr"),
+        ("a a1 a2 a1r a1rr", "", "a|├ a1|│ › a1r|│ › a1rr|└ a2"),
+        ("a ar as", "", "a|└ as|› ar"),
+        ("a ar arr", "a", "a+2"),
     ],
 )
 def test_the_list_indents_only_where_a_chain_forks(submitted, folded, expected):
-    entries = {
-        name: SimpleNamespace(number=number, task_id=name, parent_task_id=parent_of(name))
-        for number, name in enumerate(submitted.split())
-    }
-    rows = lineage(entries, folded.split())
+    rows = lineage(entries_of(submitted), folded.split())
     assert "|".join(f"{row.guides}{row.entry.task_id}{f'+{row.hidden}' * bool(row.hidden)}" for row in rows) == expected
 
 

@@ -55,16 +55,16 @@ async def test_a_follow_up_to_a_refused_task_does_not_become_a_task_of_its_own(a
 async def test_a_slow_journal_does_not_move_focus_to_the_task_just_sent(app, monkeypatch):
     async with app() as user:
         first = await user.send("First")
-        add, landed = user.workspace.journal.add, asyncio.Event()
+        add, landed = user.workspace._journal.add, asyncio.Event()
 
         async def slow(*arguments):
             await landed.wait()
             return await add(*arguments)
 
-        monkeypatch.setattr(user.workspace.journal, "add", slow)
+        monkeypatch.setattr(user.workspace._journal, "add", slow)
         await user.press(*"Second", "enter", "ctrl+g")
         landed.set()
-        await user.sees("2 ↳1 Second", "Trace of 1")
+        await user.sees("2 ↳1 Second", "━ 1 First")
         assert user.focused_task == first.task_id
 
 
@@ -73,7 +73,7 @@ async def test_a_stop_button_does_not_move_away_under_the_mouse(app):
         _, middle, _ = await user.send("A"), await user.send("B"), await user.send("C")
         await eventually(lambda: any(row.count("Stop") == 2 for row in user.screen.splitlines()))
         await user.click("Stop")
-        await user.sees("Stop Task 2?", middle.task_id)
+        await user.sees("Stop Task 1?", middle.task_id)
 
 
 async def test_a_journal_fault_is_a_message_and_not_a_crash(app, monkeypatch):
@@ -83,9 +83,9 @@ async def test_a_journal_fault_is_a_message_and_not_a_crash(app, monkeypatch):
         async def broken(*_, **__):
             raise StorageError("It is damaged.")
 
-        user.workspace.archive.has_older = True
-        monkeypatch.setattr(user.workspace.archive, "list_older", broken)
-        monkeypatch.setattr(user.workspace.archive, "find", broken)
+        user.workspace._archive.has_older = True
+        monkeypatch.setattr(user.workspace._archive, "list_older", broken)
+        monkeypatch.setattr(user.workspace._archive, "find", broken)
         await user.press("ctrl+l", "j", "/", "enter")
         await eventually(lambda: user.screen.count("It is damaged.") == 2)
 

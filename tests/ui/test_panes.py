@@ -78,10 +78,10 @@ async def test_paging_up_holds_the_view_through_completion_and_end_follows_again
         task.write(LINES)
         await user.sees("line 100")
         await user.press("ctrl+g", "pageup")
-        await user.sees("line 70", without=["line 100"])
+        await user.sees("line 50", without=["line 100"])
         task.write("- more\n")
         task.complete(LINES + "- more\n- last\n")
-        await user.sees("Completed", "line 70", without=["line 100"])
+        await user.sees("Completed", "line 50", without=["line 100"])
         await user.press("G")
         await user.sees("• last")
 
@@ -187,7 +187,7 @@ async def test_an_approval_takes_no_keystroke_and_needs_a_deliberate_yes(app):
     async with app() as user:
         task = await user.send("Work")
         request = ApprovalRequest(task.task_id, "c", "refund", {"amount": 40}, user.clock.now() + timedelta(minutes=5))
-        decision = asyncio.ensure_future(user.workspace.approvals.ask(request))
+        decision = asyncio.ensure_future(user.workspace._approvals.ask(request))
         task.call("c", "refund", amount=40)
         await user.sees("Approval needed: refund", "1 to approve", "Needs approval")
         await user.press(*"a yes")
@@ -201,7 +201,7 @@ async def test_an_approval_takes_no_keystroke_and_needs_a_deliberate_yes(app):
         await user.sees(without=["Approval needed"])
 
 
-@pytest.mark.parametrize("width", [121, 182])
+@pytest.mark.parametrize("width", [121, 222])
 async def test_a_long_title_fills_its_border_when_the_panes_differ_in_width(app, width):
     async with app(size=(width, 28)) as user:
         for letter in "abc":

@@ -19,18 +19,34 @@ async def test_search_finds_a_task_by_its_answer(app):
         await user.sees("1 Dull title", "It mentions zeppelins.")
 
 
-async def test_export_writes_a_new_file_each_time(app, tmp_path):
+async def test_export_suggests_a_new_name_from_the_title_each_time(app, tmp_path):
     async with app() as user:
-        task = await user.send("Work")
-        task.complete("The answer.")
+        (await user.send("Notice: how/when?")).complete("The answer.")
         await user.sees("Completed")
         await user.press("ctrl+g", "e", "enter")
         await user.sees("Exported to")
-        await user.press("e", "enter", "e", "tab", "enter")
-        stem = f"task-{task.task_id[:8]}"
-        await eventually(lambda: len([file for file in tmp_path.glob("task-*") if file.stat().st_size]) == 3)
-        assert "The answer." in (tmp_path / f"{stem}-2.md").read_text()
-        assert json.loads((tmp_path / f"{stem}.json").read_text())["tasks"][0]["answer"] == "The answer."
+        for keys in ([], ["up"]):
+            await user.press("e", *keys, "enter")
+            await eventually(lambda: user.app.screen is user.app.main)
+        assert "The answer." in (tmp_path / "notice-how-when-2.md").read_text()
+        assert json.loads((tmp_path / "notice-how-when.json").read_text())["tasks"][0]["answer"] == "The answer."
+
+
+async def test_export_names_a_bad_place_and_replaces_a_file_only_when_asked_twice(app, tmp_path):
+    (page := tmp_path / "mine.html").write_text("Mine")
+    async with app() as user:
+        (await user.send("First question")).complete("One.")
+        await user.sees("Reply to")
+        (await user.send("Second question")).complete("Two.")
+        await user.sees("Two.")
+        await user.press("ctrl+g", "e", "tab", *"no/such.md", "enter")
+        await user.sees("Cannot write no/such.md: No such file or directory.")
+        await user.press("ctrl+u", *"mine.html", "enter")
+        await user.sees("mine.html exists.")
+        assert page.read_text() == "Mine"
+        await user.press("enter")
+        await user.sees("Exported to")
+        assert all(text in page.read_text() for text in ("<html", "First question", "One.", "Two."))
 
 
 async def test_forget_takes_an_ended_chain_and_opens_on_cancel(app):
@@ -47,7 +63,7 @@ async def test_forget_takes_an_ended_chain_and_opens_on_cancel(app):
         assert user.backend.forgotten == []
         await user.press("delete", "tab", "enter")
         await user.sees("Forgot 2 Tasks", "Start Task", without=["Secret"])
-        assert await user.workspace.journal.newest() == []
+        assert await user.workspace._journal.newest() == []
 
 
 async def test_copying_gives_the_source_and_claims_only_to_have_sent_it(app):
@@ -80,13 +96,14 @@ async def test_the_list_starts_with_the_newest_and_pages_in_the_rest(app):
         for number in range(PAGE_SIZE + 20):
             request = Draft(f"Task {number}.").request(user.clock.now())
             state = TaskState(request.task_id, MOCK, user.clock.now(), request)
-            await user.workspace.journal.add(state)
-        await user.workspace.journal._change("UPDATE tasks SET ending = 'stopped'")
+            await user.workspace._journal.add(state)
+        await user.workspace._journal._change("UPDATE tasks SET ending = 'stopped'")
     async with app() as user:
         await user.sees(f"Task {PAGE_SIZE + 19}.")
         assert len(user.workspace.entries) == PAGE_SIZE
         await user.press("ctrl+l", "G")
-        await eventually(lambda: user.app.main.stage.task_list.row_count == PAGE_SIZE + 20)
+        await eventually(lambda: len(user.workspace.entries) == PAGE_SIZE + 20)
+        await eventually(lambda: user.app.main.stage.task_list.row_count > PAGE_SIZE + 20)
         await user.press("G")
         await user.sees("Task 0.")
 

@@ -7,7 +7,7 @@ from tests.ui.driving import LIVE, MOCK, problem
 
 
 async def test_stopping_a_parent_leaves_its_branches_to_complete(app):
-    async with app() as user:
+    async with app(size=(220, 48)) as user:
         parent, first = await user.send("Parent"), await user.send("First")
         await user.press("ctrl+g", "1", "b")
         second = await user.send("Second")
@@ -52,7 +52,7 @@ async def test_a_sentence_typed_into_a_pane_stops_sends_and_forgets_nothing(app,
         await user.pilot.pause()
         assert user.app.screen is user.app.main
         assert (user.backend.stops, len(user.backend.requests), user.backend.forgotten) == ([], 1, [])
-        assert (user.draft, list(tmp_path.glob("task-*"))) == ("", [])
+        assert (user.draft, list(tmp_path.glob("*.md"))) == ("", [])
 
 
 async def test_escape_closes_a_tool_call_and_never_stops_the_task(app):

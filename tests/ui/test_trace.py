@@ -23,7 +23,7 @@ async def test_the_tree_shows_executors_calls_outcomes_and_usage(app):
         await user.sees("Completed", "▼ Main work  1,234 tokens", "  ▼ Document research", "1,200 tokens in, 34 out")
         await user.sees("    ✓ good_tool", "    ✗ broken_tool", "    ⊘ barred_tool", "    ◔ slow_tool", "Timed out")
         # Once in the trace's summary, and once on the pane, so that it is noticed with the trace folded away.
-        assert user.screen.count("? 1 Outcome unknown") == 2
+        await user.sees("? 1 Outcome unknown", "1 Tool Call of unknown outcome · 1 Tool Call failed")
 
 
 async def test_the_filter_and_the_detail_view_give_the_next_step(app):
@@ -60,8 +60,8 @@ async def test_the_cursor_and_folds_stay_while_twelve_executors_update(app):
 
 async def test_a_branchs_trace_links_to_its_parent(app):
     async with app() as user:
-        await user.send("The parent")
-        await user.send("The branch")
+        for instruction in ("The parent", "The branch"):
+            (await user.send(instruction)).executor("main", "Main work")
         await user.sees("Trace of 2 · continues 1")
         await user.click("↰ The parent")
         await user.sees("Trace of 1")
@@ -81,7 +81,8 @@ async def test_one_change_in_a_large_trace_draws_only_the_rows_in_view(app, monk
         task.executor("main", "Main work")
         for number in range(3000):
             task.call(f"c{number}", f"tool{number}")
-        await user.sees("tool2999")
+        await user.sees("tool2999", "Trace of 1")
+        await user.settles()
         tree, drawn, painted = user.app.main.stage.trace.tree_view, set(), set()
         row, refresh = tree.row, tree.refresh
         monkeypatch.setattr(tree, "row", lambda index, width: drawn.add(index) or row(index, width))

@@ -6,12 +6,14 @@ answers streaming that was a third of a core. This leans on the compositor's int
 paints with Textual's own picture.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeAlias
 
+from rich.cells import set_cell_size, split_graphemes
 from rich.console import Console, RenderableType
 from rich.segment import Segment
 from rich.style import Style
@@ -30,16 +32,39 @@ Span: TypeAlias = tuple[int, int, int]
 Patch: TypeAlias = tuple[int, int, Strip]
 """A row, a column, and what to paint there."""
 
+_DISPUTED_WIDTH = re.compile("[\ufe0f\u200d\U0001f3fb-\U0001f3ff]")
+
 
 @dataclass
 class Patches(CompositorUpdate):
     patches: list[Patch]
 
     def render_segments(self, console: Console) -> str:
-        return "".join([f"\x1b[{y + 1};{x + 1}H{strip.render(console)}" for y, x, strip in self.patches])
+        return "".join([f"\x1b[{y + 1};{x + 1}H{_in_step(strip, x, console)}" for y, x, strip in self.patches])
 
     def __rich__(self) -> str:
         return ""
+
+
+def _in_step(strip: Strip, x: int, console: Console) -> str:
+    """Render a strip that starts in column `x`, so that what follows an emoji is in its place in any terminal.
+
+    Terminals disagree on the width of `⚠️` and of joined emoji, which doubles the borders to their right.
+    """
+    if not _DISPUTED_WIDTH.search(rendered := strip.render(console)):
+        return rendered
+    segments = []
+    for text, style, _ in strip:
+        parts = []
+        for start, end, width in split_graphemes(text)[0]:
+            grapheme, x = text[start:end], x + width
+            if "\u200d" not in grapheme and "\ufe0f" in grapheme:  # the plain character has an agreed width
+                grapheme = set_cell_size(grapheme[0], width)
+            elif _DISPUTED_WIDTH.search(grapheme):
+                grapheme += f"\x1b[{x + 1}G"
+            parts.append(grapheme)
+        segments.append(Segment("".join(parts), style))
+    return Strip(segments).render(console)
 
 
 class _Veil(LineFilter):

@@ -33,6 +33,12 @@ class Palette:
         def band(strength: float) -> Style:
             return Style(bgcolor=background.blend(foreground, strength).rich_color) if blends else Style()
 
+        def tinted(name: str) -> Style:
+            if not blends:
+                return Style()
+            tint = background.blend(_color(variables[name]), 0.22)
+            return Style(color=(background + foreground).rich_color, bgcolor=tint.rich_color)
+
         primary, accent, bold, italic = ink("text-primary"), ink("text-accent"), Style(bold=True), Style(italic=True)
         selected = Style(reverse=True)
         if blends and not no_color:
@@ -62,12 +68,23 @@ class Palette:
             "title": bold,
             "notice": ink("text-warning") + bold,
             "block": band(0.05),
-            "comment": faded(0.6) + italic,
+            "comment": faded(0.7) + italic,
             "keyword": primary + (bold if no_color or light else Style()),
             "string": ink("text-success"),
             "number": ink("text-error"),
             "name": accent,
             "deleted": ink("text-error"),
+            "active": primary,
+            "good": ink("text-success"),
+            "bad": ink("text-error"),
+            "doubt": ink("text-warning"),
+            "quiet": faded(0.65),
+            "reasoning": faded(0.65) + italic,
+            "instruction": band(0.07),
+            "match": tinted("warning") + Style(underline=True),
+            "this match": ink("text-warning") + Style(reverse=True, bold=True),
+            "only left": tinted("accent") + Style(underline=no_color or not blends),
+            "only right": tinted("success") + Style(underline=no_color or not blends),
             "thumb": faded(0.55),
             "selected": selected,
             TAB: Style(),

@@ -1,45 +1,62 @@
 """Selecting text. A point is a piece (y) and a character in it (x), so it stays put as text streams or rewraps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.cells import split_graphemes
 
-from duale_tui.ui.markdown.document import Document
-from duale_tui.ui.markdown.layout import copied_markers, copied_text
 from duale_tui.ui.markdown.runs import TAB, Row, Run, start_of
+from duale_tui.ui.markdown.sections import Section
 
 Point = tuple[int, int]
 
-
-def selected_text(document: Document, start: Point | None, end: Point | None) -> str:
-    """Return the text between two points, without the wrapping. None stands for the document's start or end."""
-    begin, first = start or (0, 0)
-    begin = max(begin, 0)
-    stop, last = end or (None, len(document) - 1)
-    parts: list[str] = []
-    for index in range(first, min(last + 1, len(document))):
-        piece = document[index]
-        if index > first:
-            parts.append(piece.joint)
-        left, right = begin if index == first else 0, stop if index == last else None
-        if first != last and piece.joint.startswith("\n") and left == 0 and right != 0:
-            parts.append(copied_markers(piece))
-        parts.append(copied_text(document, index)[left:right])
-    return "".join(parts)
+_PIECES_PER_SECTION = 1 << 24
+"""Textual's points have two coordinates, so y numbers the pieces of all sections."""
 
 
-def highlight(row: Row, start: int, end: int | None) -> Row:
-    """Return `row` with the characters from `start` to `end` marked as selected."""
+def point_y(section: int, piece: int) -> int:
+    return section * _PIECES_PER_SECTION + piece
+
+
+def selected_sections(sections: Sequence[Section], start: Point | None, end: Point | None) -> list[int]:
+    """Return the sections that a selection takes text from. An aside gives text only if it alone is selected."""
+    first = start[1] // _PIECES_PER_SECTION if start else 0
+    last = min(end[1] // _PIECES_PER_SECTION, len(sections) - 1) if end else len(sections) - 1
+    alone = bool(start and end) and first == last
+    return [number for number in range(first, last + 1) if alone or not sections[number].aside]
+
+
+def selected_text(sections: Sequence[Section], start: Point | None, end: Point | None) -> str:
+    """Return the text between two points, without the wrapping. None stands for the very start or end."""
+    texts = []
+    for number in selected_sections(sections, start, end):
+        section, base = sections[number], point_y(number, 0)
+        begin, first = (max(start[0], 0), start[1] - base) if start and start[1] >= base else (0, 0)
+        stop, last = (end[0], end[1] - base) if end and end[1] - base < len(section) else (None, len(section) - 1)
+        parts: list[str] = []
+        for index in range(first, last + 1):
+            joint = section.joint(index)
+            if index > first:
+                parts.append(joint)
+            left, right = begin if index == first else 0, stop if index == last else None
+            if first != last and joint.startswith("\n") and left == 0 and right != 0:
+                parts.append(section.markers(index))
+            parts.append(section.text(index)[left:right])
+        texts.append("".join(parts))
+    return "\n\n".join(filter(None, texts))
+
+
+def highlight(row: Row, start: int, end: int | None, role: str = "selected") -> Row:
+    """Return `row` with the characters from `start` to `end` drawn in a role."""
     runs: list[Run] = []
     for run in row:
-        if run.offset is None:
+        size, scale = len(run.text), len(run.text) if TAB in run.roles else 1
+        if run.offset is None or start >= run.offset + size or (end is not None and end <= run.offset):
             runs.append(run)
             continue
-        size, scale = len(run.text), len(run.text) if TAB in run.roles else 1
         left = max(0, start - run.offset) * scale
-        right = size if end is None else max(0, end - run.offset) * scale
-        runs += [run.part(0, left), run.part(left, right)._replace(roles=(*run.roles, "selected"))]
-        runs.append(run.part(right, size))
+        right = size if end is None else (end - run.offset) * scale
+        parts = run.part(0, left), run.part(left, right)._replace(roles=(*run.roles, role)), run.part(right, size)
+        runs += (part for part in parts if part.text)
     return tuple(runs)
 
 

@@ -1,18 +1,22 @@
 """The row of panes."""
 
 import asyncio
+from collections.abc import Callable
 
-from textual import getters
+from textual import getters, on
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.geometry import Size
 from textual.widget import Widget
 from textual.widgets import Static
 
+from duale_tui.sdk.origin import Budget, Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.ui.faults import faults_as_toasts
 from duale_tui.ui.keys import keys_of
-from duale_tui.ui.panes.arrangement import Arrangement
+from duale_tui.ui.markdown.view import AnswerView
+from duale_tui.ui.panes.arrangement import Arrangement, Conversations
+from duale_tui.ui.panes.comparison import Comparison
 from duale_tui.ui.panes.pane import TaskPane
 from duale_tui.ui.panes.welcome import welcome
 from duale_tui.workspace.workspace import Workspace
@@ -30,73 +34,143 @@ class PaneDeck(Horizontal):
     empty = getters.query_one("#empty", Vertical)
     welcome = getters.query_one("#welcome", Static)
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, budget: Callable[[Origin], Budget]) -> None:
         super().__init__()
-        self.arrangement = Arrangement(self.parent_of)
+        self.arrangement = Arrangement(lambda first: self.conversations.parent(first))
         self.panes: dict[TaskId, TaskPane] = {}
-        self._workspace = workspace
+        """By the first Task of each one's conversation, from left to right."""
+        self.comparison: Comparison | None = None
+        self._workspace, self._budget = workspace, budget
+        self._conversations, self._revision = Conversations({}), -1
+        self._to_select: dict[TaskId, TaskId] = {}
+        self._welcomed: object = None
         self._arranging = asyncio.Lock()
+
+    @property
+    def conversations(self) -> Conversations:
+        if self._revision != self._workspace.revision:
+            self._conversations, self._revision = Conversations(self._workspace.entries), self._workspace.revision
+            for first, pane in self.panes.items():
+                if first in self._workspace.entries:
+                    pane.transcript.extend(self._conversations.tasks(first))
+        return self._conversations
 
     @property
     def current(self) -> TaskPane | None:
         return self.panes.get(self.arrangement.current or "")
 
+    def pane_of(self, task_id: TaskId) -> TaskPane | None:
+        return self.panes.get(self.conversations.first(task_id))
+
+    def numbers(self) -> dict[TaskId, int]:
+        """Return the number of the pane that each Task on screen is in."""
+        return {task_id: pane.number for pane in self.panes.values() for task_id in pane.transcript.index}
+
+    def label(self, task_id: TaskId) -> str | None:
+        """Return what the screen calls a Task that is in a pane, such as `2` or `2.3`."""
+        return pane.label(task_id) if (pane := self.pane_of(task_id)) else None
+
+    def open(self, task_id: TaskId, *, chosen: bool = False) -> None:
+        """Make a Task the current one, from the next `refit`."""
+        first = self.conversations.first(task_id)
+        self.arrangement.open(first, chosen=chosen)
+        self._to_select[first] = task_id
+
     def compose(self) -> ComposeResult:
         with Vertical(id="empty", classes="region"):
-            yield Static(id="welcome")
+            yield (text := Static(id="welcome"))
+        text.auto_links = False
 
-    def on_resize(self) -> None:
-        self.welcome.update(welcome(self._workspace.home, keys_of(self.app), short=self.size.height < 11))
-
-    def parent_of(self, task_id: TaskId) -> TaskId | None:
-        entries = self._workspace.entries
-        parent_id = entries[task_id].parent_task_id if task_id in entries else None
-        return parent_id if parent_id in entries else None
-
-    async def refit(self, width: int, *, zoomed: bool) -> None:
-        """Give a pane to each Task that has a place at this width, and let go of the others."""
+    async def refit(self, width: int, *, zoomed: bool, under_draft: bool) -> None:
+        """Give a pane to each conversation that has a place at this width, and let go of the others."""
         async with self._arranging:
-            self.arrangement.arrange(width)
-            while missing := [task_id for task_id in self.arrangement.numbers if task_id not in self.panes]:
-                await self._add(missing[0])
-                self.arrangement.arrange(width)
-            numbers = self.arrangement.numbers
-            for task_id in [task_id for task_id in self.panes if task_id not in numbers]:
-                pane = self.panes.pop(task_id)
-                if pane.has_focus:
-                    self.screen.set_focus(self.current)
-                pane.remove()
-            if list(self.panes) != list(numbers):
-                self.panes = {task_id: self.panes[task_id] for task_id in numbers}
-                places: dict[Widget, int] = {pane: place for place, pane in enumerate(self.panes.values())}
-                self.sort_children(key=lambda child: places.get(child, -1))
-            for pane in self.panes.values():
-                pane.display = not zoomed or pane is self.current
-                if pane.has_class("-current") != (pane is self.current):
-                    pane.set_class(pane is self.current, "-current", update=False).restyle_border()
-            self.empty.display = not self.panes
+            while self.is_attached:  # the app may close while a Task is being read
+                for first in [first for first in self.panes if first not in self._workspace.entries]:
+                    self.arrangement.close(first)
+                self.arrangement.arrange(width, under_draft=under_draft)
+                if missing := [first for first in self.arrangement.numbers if first not in self.panes]:
+                    await self._add(missing[0])
+                elif self._to_select:
+                    first, task_id = self._to_select.popitem()
+                    if first in self.arrangement.numbers and task_id in self._workspace.entries:
+                        await self.panes[first].select(task_id)
+                else:
+                    self._show_arrangement(zoomed=zoomed)
+                    return
 
-    async def _add(self, task_id: TaskId) -> None:
-        state = None
-        with faults_as_toasts(self):
-            state = await self._workspace.load(task_id)
-        if state is None or task_id not in self._workspace.entries:
-            self.arrangement.close(task_id)
+    def _show_arrangement(self, *, zoomed: bool) -> None:
+        numbers = self.arrangement.numbers
+        for first in [first for first in self.panes if first not in numbers]:
+            pane = self.panes.pop(first)
+            if self.comparison and pane in self.comparison.panes:
+                self.compare(None)
+            if pane.has_focus_within:
+                self.screen.set_focus(self.current)
+            pane.remove()
+        if list(self.panes) != list(numbers):
+            self.panes = {first: self.panes[first] for first in numbers}
+            places: dict[Widget, int] = {pane: place for place, pane in enumerate(self.panes.values())}
+            self.sort_children(key=lambda child: places.get(child, -1))
+        compared = self.comparison.panes if self.comparison and self.current in self.comparison.panes else ()
+        for first, pane in self.panes.items():
+            pane.number, pane.display = numbers[first], not zoomed or pane is self.current or pane in compared
+            if pane.has_class("-current") != (pane is self.current):
+                pane.set_class(pane is self.current, "-current", update=False).restyle_border()
+        self.empty.display = not self.panes
+
+    async def _add(self, first: TaskId) -> None:
+        entries, state = self._workspace.entries, None
+        if first in entries:
+            with faults_as_toasts(self):
+                state = await self._workspace.load(self._to_select.pop(first, "") or self._likely_task(first))
+        if state is None or first not in entries or not self.is_attached:
+            self.arrangement.close(first)
             return
-        pane = TaskPane(self._workspace, self._workspace.entries[task_id], state)
+        pane = TaskPane(self._workspace, self.conversations.tasks(first), state, self._budget)
         pane.display = False
         await self.mount(pane)
-        self.panes[task_id] = pane
+        self.panes[first] = pane
+        self._revision = -1  # a reply may have come meanwhile
 
-    def draw(self) -> None:
-        now, numbers = self._workspace.clock.now(), self.arrangement.numbers
-        shown = [task_id for task_id, pane in self.panes.items() if pane.display and task_id in numbers]
+    def _likely_task(self, first: TaskId) -> TaskId:
+        """Return the Task that the current conversation branches from, if it is in this one, or else the last."""
+        current = self._workspace.entries.get(self.arrangement.current or "")
+        if current and current.parent_task_id and self.conversations.parent(current.task_id) == first:
+            return current.parent_task_id
+        return self.conversations.tasks(first)[-1].task_id
+
+    def compare(self, panes: tuple[TaskPane, TaskPane] | None) -> None:
+        """Start comparing two panes, or stop."""
+        if self.comparison:
+            self.comparison.end()
+        self.comparison = Comparison(*sorted(panes, key=lambda pane: pane.number)) if panes else None
+
+    @on(AnswerView.Scrolled)
+    def _scroll_together(self, event: AnswerView.Scrolled) -> None:
+        for pane in self.comparison.panes if self.comparison else ():
+            if self.comparison and pane.answer is event.view:
+                self.comparison.scrolled(pane)
+
+    def draw(self, aimed_at: TaskPane | None) -> None:
+        """`aimed_at` is the pane that the composer's page keys move, while the composer has focus."""
+        if not self.panes:
+            self._draw_welcome()
+        if self.comparison:
+            self.comparison.draw()
+        now, entries = self._workspace.clock.now(), self._workspace.entries
+        shown = [(first, pane) for first, pane in self.panes.items() if pane.display and first in entries]
         width, height = self.size
-        for place, task_id in enumerate(shown):
-            pane = self.panes[task_id]
-            parent_id = pane.entry.parent_task_id
-            lineage = f" ↳{numbers.get(parent_id, '')}" if parent_id else ""
-            pin = " pinned ·" if task_id in self.arrangement.pinned else ""
+        for place, (first, pane) in enumerate(shown):
+            parent_id = entries[first].parent_task_id
+            lineage = f" ↳{self.label(parent_id) or ''}" if parent_id else ""
+            pin = " pinned ·" if first in self.arrangement.pinned else ""
+            pane.key_to_start = "pane.top" if pane.has_focus else "composer.answer_start" if pane is aimed_at else ""
             # Not the pane's own size, which lags a layout behind when another has just been opened or closed.
             share = width * (place + 1) // len(shown) - width * place // len(shown)
-            pane.draw(f"{numbers[task_id]}{lineage}{pin}", now, Size(share, height))
+            pane.draw(f"{pane.number}{lineage}{pin}", now, Size(share, height))
+
+    def _draw_welcome(self) -> None:
+        home, short = self._workspace.home, self.app.size.height < 18
+        if self._welcomed != (home, short):
+            self._welcomed = home, short
+            self.welcome.update(welcome(home, keys_of(self.app), short=short))

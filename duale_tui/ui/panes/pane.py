@@ -1,29 +1,50 @@
-"""One Task: its instruction, status, answer and Stop button."""
+"""One conversation: a Task and its replies, with the status and buttons of the one that is selected."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 
-from textual import getters, on
+from textual import events, getters, on
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.content import Content
 from textual.geometry import Size
+from textual.message import Message
 from textual.widgets import Button, Static
 
 from duale_tui.journal.entries import Entry
+from duale_tui.sdk.errors import DualeError
+from duale_tui.sdk.events import Source
+from duale_tui.sdk.origin import Budget, Origin
+from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Status, TaskState
 from duale_tui.sdk.text import one_line
+from duale_tui.ui.bars import elsewhere
+from duale_tui.ui.faults import faults_as_toasts, in_background
 from duale_tui.ui.intents import Intent, Wanted
 from duale_tui.ui.keys import keys_of
 from duale_tui.ui.line import BORDER_LABEL_MARGIN, Line, show_border
 from duale_tui.ui.markdown.view import AnswerView
 from duale_tui.ui.panes import wording
+from duale_tui.ui.panes.find import FindBar
+from duale_tui.ui.panes.transcript import ANSWER, HEAD, SECTIONS_PER_TURN, Transcript, Turn
 from duale_tui.workspace.workspace import Workspace
+
+_BUTTONS = {
+    "review": ("Review", Intent.APPROVE),
+    "again": ("Retry", Intent.AGAIN),
+    "resume": ("Resume", Intent.RESUME),
+    "stop": ("Stop", Intent.STOP),
+}
 
 
 class TaskPane(Vertical, can_focus=True):
     REGION = "Pane"
-    HELP = "One Task. Streamed text is a preview until the Task completes. Drag to select text, and ctrl+c copies it."
+    HELP = (
+        "One Task and its replies. Keys act on the Task with the bar beside it. Streamed text is a preview until the "
+        "Task completes. Drag to select text, and ctrl+c copies it."
+    )
     DEFAULT_CSS = """
     TaskPane {
         width: 1fr;
@@ -31,130 +52,285 @@ class TaskPane(Vertical, can_focus=True):
         #status { width: 1fr; }
         Button { min-width: 0; width: auto; background: $panel; text-style: none; }
         #stop { color: $text-error; }
-        #review, #again { color: $text-warning; margin-right: 1; }
-        #instruction { max-height: 3; padding: 0 1; color: $foreground 65%; text-style: italic; }
-        #notes-box { height: auto; max-height: 50%; margin-top: 1; padding: 0 1; scrollbar-size-vertical: 1; }
+        #review, #again, #resume { color: $text-warning; margin-right: 1; }
+        #facts { display: none; max-height: 3; padding: 0 1; }
+        #context { padding: 0 1; }
+        #notes-box { height: auto; max-height: 50%; padding: 0 1; scrollbar-size-vertical: 1; }
         #notes-box { border-bottom: solid $foreground 15%; }
-        &.-no-text #notes-box { max-height: 1fr; border: none; }
-        #activity { height: 1fr; padding: 1 1 0 1; text-wrap: nowrap; text-overflow: ellipsis; }
-        AnswerView { margin-top: 1; }
-        &.-short AnswerView { margin: 0; }
-        &.-short #notes-box { margin: 0; border: none; }
+        &.-no-text #notes-box { max-height: 80%; border: none; margin-bottom: 1; }
+        &.-conversation #notes-box { dock: bottom; border: none; border-top: solid $foreground 15%; }
+        &.-short #notes-box { border: none; margin: 0; }
     }
     """
     BINDINGS = [
+        Binding("enter", "reply", "Reply", id="task.reply", tooltip="Reply to this Task"),
         Binding("j,down", "scroll_rows(1)", "Scroll down", id="pane.down"),
         Binding("k,up", "scroll_rows(-1)", "Scroll up", id="pane.up"),
         Binding("pagedown,space", "scroll_pages(1)", "Page down", id="pane.page_down"),
         Binding("pageup", "scroll_pages(-1)", "Page up", id="pane.page_up"),
-        Binding("g,home", "top", "Go to the top", id="pane.top"),
+        Binding("g,home", "top", "Go to the top", id="pane.top", tooltip="Go to the start of the answer, then the top"),
         Binding("G,end", "end", "Go to the end and follow", id="pane.end"),
+        Binding("left_square_bracket", "step(-1)", "Earlier", id="pane.earlier", tooltip="Select the earlier Task"),
+        Binding("right_square_bracket", "step(1)", "Later", id="pane.later", tooltip="Select the later Task"),
+        Binding("f", "find", "Find", id="pane.find", tooltip="Find text in this pane"),
+        Binding("z", "reasoning", "Reasoning", id="pane.reasoning", tooltip="Show or fold the model's reasoning"),
     ]
 
+    @dataclass
+    class SourceWanted(Message):
+        state: TaskState
+        source: Source
+
     status = getters.query_one("#status", Line)
-    stop_button = getters.query_one("#stop", Button)
-    review_button = getters.query_one("#review", Button)
-    again_button = getters.query_one("#again", Button)
-    instruction = getters.query_one("#instruction", Static)
+    context = getters.query_one("#context", Line)
     notes_box = getters.query_one("#notes-box", VerticalScroll)
     notes = getters.query_one("#notes", Static)
-    activity = getters.query_one("#activity", Static)
 
-    def __init__(self, workspace: Workspace, entry: Entry, state: TaskState) -> None:
+    def __init__(
+        self, workspace: Workspace, entries: Sequence[Entry], state: TaskState, budget: Callable[[Origin], Budget]
+    ) -> None:
+        """It opens on the Task whose `state` is given."""
         super().__init__(classes="region")
-        self.entry, self.state = entry, state
-        self.answer = AnswerView()
-        self._workspace = workspace
-        self._fed: object = None
-        """Which text the answer view holds."""
-        self._fed_deltas = 0
+        self.transcript = Transcript(entries)
+        self.answer = AnswerView(self.transcript.sections)
+        self.number = 0
+        self.facts = Content()
+        """What is said of it while it is compared with another pane."""
+        self.key_to_start = ""
+        """The id of the binding that would now go to the start of its answer."""
+        self.redraw = workspace.notify_changed
+        self._workspace, self._budget = workspace, budget
+        self._buttons = {name: Button(label, id=name, compact=True) for name, (label, _) in _BUTTONS.items()}
+        self._facts = Static(id="facts", markup=False)
+        self._find_bar: FindBar | None = None
+        self._loading = self._title_fits = False
+        self._stage_of_text = False, False
+        self._select(state)
+        self._show_selected()
+
+    @property
+    def turn(self) -> Turn:
+        return self.transcript.turns[self.selected]
 
     @property
     def hints(self) -> tuple[str, ...]:
-        rest = "new_task", "trace", "task.copy", "zoom", "pane.close"
-        return (
-            ("task.branch", "task.quote", *rest, "task.again")
-            if self.state.ended
-            else ("task.branch", "task.stop", *rest)
-        )
+        steps = ("pane.earlier", "pane.later") if len(self.transcript.turns) > 1 else ()
+        if self.facts:
+            return "pane.compare", *steps, "task.reply", "task.branch", "task.copy"
+        if not self.state.ended:
+            return "task.branch", "task.stop", *steps, "new_task", "trace", "task.copy", "zoom", "pane.close"
+        first = ("task.branch", "task.again") if self.state.answer is None else ("task.reply", "task.branch")
+        sources = ("task.sources",) if self.state.trace.sources or self.state.inherited_sources else ()
+        return *first, *sources, *steps, "new_task", "trace", "task.copy", "pane.find", "pane.close"
+
+    def label(self, task_id: TaskId) -> str:
+        """Return `2` for the only Task of pane 2, and `2.3` for the third of several."""
+        several = len(self.transcript.turns) > 1
+        return f"{self.number}.{self.transcript.index[task_id] + 1}" if several else str(self.number)
+
+    def in_view(self) -> range:
+        """Return the numbers of the Tasks that have rows in view."""
+        sections = [position.section for position, row in self.answer.viewport.shown if row]
+        if not sections:
+            return range(self.selected, self.selected + 1)
+        return range(sections[0] // SECTIONS_PER_TURN, sections[-1] // SECTIONS_PER_TURN + 1)
+
+    async def select(self, task_id: TaskId) -> None:
+        """Make a Task of the conversation the one that keys act on, and bring it into view."""
+        if task_id != self.state.task_id:
+            with faults_as_toasts(self):
+                self._select(await self._workspace.load(task_id))
+                self._show_selected()
+                self.redraw()
+
+    def show_start(self) -> None:
+        self.answer.viewport.start_at(self.selected * SECTIONS_PER_TURN + HEAD)
+
+    def _select(self, state: TaskState) -> None:
+        self.selected = self.transcript.index[state.task_id]
+        self.state = self.turn.state = state
+
+    def _show_selected(self) -> None:
+        # An answer that nobody watched arrive is read from its start.
+        if self.state.answer is None:
+            self.answer.viewport.jump(1)
+        else:
+            self.show_start()
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="top"):
             yield Line(id="status")
-            for name, label in (("review", "Review"), ("again", "Retry"), ("stop", "Stop")):
-                button = Button(label, id=name, compact=True)
+            for button in self._buttons.values():
                 button.can_focus, button.display, button.active_effect_duration = False, False, 0
                 yield button
-        yield Static(id="instruction", markup=False)
+        yield self._facts
+        yield Line(id="context")
         with VerticalScroll(id="notes-box", can_focus=False):
             yield Static(id="notes", markup=False)
-        yield Static(id="activity", markup=False)
         yield self.answer
 
     def draw(self, label: str, now: datetime, size: Size) -> None:
         """`label` leads the title: the pane's number, its parent's, and whether it is pinned."""
-        state, workspace = self.state, self._workspace
-        room = max(0, size.width - BORDER_LABEL_MARGIN)
-        title = Content.assemble((label, "bold"), " ", one_line(self.entry.title, 300))
-        show_border(self, title.truncate(room, ellipsis=True), wording.footing(state, workspace.home, room))
+        state, workspace, turns = self.state, self._workspace, self.transcript.turns
+        room, first = max(0, size.width - BORDER_LABEL_MARGIN), turns[0].entry
+        title = Content.assemble((label, "bold"), " ", "★ " * first.starred, one_line(first.title, 300))
+        show_border(self, title.truncate(room, ellipsis=True), wording.footing(state, room))
         self.set_class(short := size.height < 12, "-short")
-        _show(
-            self.instruction, Content(one_line(self.entry.title, 300) if title.cell_length > room and not short else "")
-        )
+        self.set_class(several := len(turns) > 1, "-conversation")
+        self.set_class(not (several or self.turn.has_text), "-no-text")
+        self._title_fits = short or (title.cell_length <= room and not first.name)
 
-        approval = workspace.approval_for(state.task_id)
-        self.stop_button.display = not state.ended
-        self.review_button.display = approval is not None
-        self.again_button.display = state.status(now) in (Status.NOT_SENT, Status.OUTCOME_NOT_SEEN)
-        self.status.show(wording.status_line(state, now, self.status.size.width - 1))
-        self.notes_box.display = _show(self.notes, wording.notes(state, now, approval, keys_of(self.app)))
+        approval, resumable = workspace.approval_for(state.task_id), workspace.ended_with_process(state)
+        self._buttons["stop"].display = not state.ended
+        self._buttons["review"].display = approval is not None
+        self._buttons["again"].display = state.status(now) in (Status.NOT_SENT, Status.OUTCOME_NOT_SEEN)
+        self._buttons["resume"].display = resumable
+        which = Content.styled(f"{self.label(state.task_id)} " * several, "bold $text-primary")
+        self.status.show(which + wording.status_line(state, now, self.status.size.width - 1 - which.cell_length))
+        _show(self._facts, self.facts)
+        notes = wording.notes(state, now, approval, keys_of(self.app), resumable=resumable)
+        self.notes_box.display = _show(self.notes, notes)
 
-        self.answer.display = has_text = self._feed()
-        self.activity.display = not has_text
-        self.set_class(not has_text, "-no-text")
-        if has_text and state.ended:  # until then the text has its own, faster clock
-            self.answer.sync()
-        elif not has_text:
-            doing = wording.activity(state, now, workspace.activity(state))
-            if not _same(self.activity, doing):
-                self.activity.update(doing, layout=False)
+        start = self.selected * SECTIONS_PER_TURN
+        self.answer.barred = range(start, start + SECTIONS_PER_TURN) if several else ()
+        self._write_turns(now)
+        self.answer.sync()
+        self._draw_context()
+        self._load_near_view()
 
     def draw_text(self) -> None:
-        """The part of `draw` that a delta calls for."""
-        if self.answer.display and self._feed():
-            self.answer.sync()
+        """The part of `draw` that a delta calls for. Only the last Task of a conversation can be running."""
+        turn = self.transcript.turns[-1]
+        if turn.state is None:
+            return
+        if self._stage_of_text != (turn.has_text, turn.is_thinking):  # the notes round the text change too
+            self.redraw()
         else:
-            self._workspace.notify_changed()
+            turn.feed()
+            self.answer.sync()
 
-    def _feed(self) -> bool:
-        """Give the answer view whatever text it lacks, and return whether there is any."""
-        state, preview = self.state, self.state.preview
-        if state.status(state.submitted_at) is Status.COMPLETED:
-            if not isinstance(self._fed, bool):
-                answer = state.answer or ""
-                self.answer.replace(answer, language=state.answer_language(self.entry.answer_format))
-                if self._fed is None:
-                    self.answer.go_top()  # nobody watched it arrive, so it is read from the start
-                self._fed = bool(answer)
-            return self._fed
-        if not preview:
-            return False
-        # Deltas in order are appended. Anything else, a new generation or a gap, replaces the text.
-        version = (preview.generation, preview.count if preview.has_gap else None)
-        if version != self._fed:
-            self.answer.replace(preview.text, language=state.answer_language(self.entry.answer_format))
-        elif len(preview.settled) > self._fed_deltas:
-            self.answer.append("".join(preview.settled[self._fed_deltas :]))
-        self._fed, self._fed_deltas = version, len(preview.settled)
-        return True
+    def _write_turns(self, now: datetime) -> None:
+        turns, near = self.transcript.turns, self._near_view()
+        for number in {*near, self.selected, len(turns) - 1}:
+            self._write(turns[number], now)
+        self._stage_of_text = turns[-1].has_text, turns[-1].is_thinking
+
+    def _write(self, turn: Turn, now: datetime) -> None:
+        keys, several = keys_of(self.app), len(self.transcript.turns) > 1
+        head = (
+            []
+            if self._title_fits and not several
+            else [wording.instruction(turn, self.label(turn.entry.task_id) * several)]
+        )
+        if (state := turn.state) is None:
+            if turn.fault:
+                turn.head.show(head)
+                turn.foot.show(wording.unreadable(turn.fault))
+            return
+        turn.feed()
+        turn.head.show(head + wording.reasoning_label(turn, keys))
+        foot = []
+        if not (turn.has_text or turn.is_thinking):
+            foot += wording.activity(state, now, self._workspace.activity(state))
+        if state.ended:
+            foot += wording.afterword(state, self._budget(state.origin).prices, keys)
+        turn.foot.show(foot)
+
+    def _draw_context(self) -> None:
+        """Say where the Task ran if the header does not, and whether its text begins above the view."""
+        origin = Content.styled(elsewhere(self.state.origin, self._workspace.home), "$text-accent")
+        above = Content()
+        if self.state.ended and self.answer.viewport.has_more_above:
+            above = wording.more_above(keys_of(self.app)[self.key_to_start] if self.key_to_start else "")
+        self.context.display = bool(origin) or not self.has_class("-short")
+        room = max(0, self.context.size.width - above.cell_length - 1)
+        if origin.cell_length > room:
+            above = wording.more_above("") if above else above
+            room = max(0, self.context.size.width - above.cell_length - 1)
+        self.context.show(origin.truncate(room, ellipsis=True, pad=True) + " " + above if above else origin)
+
+    def _near_view(self) -> range:
+        in_view = self.in_view()
+        return range(max(0, in_view.start - 1), min(len(self.transcript.turns), in_view.stop + 1))
+
+    def _unloaded_near_view(self) -> list[Turn]:
+        near = (self.transcript.turns[number] for number in self._near_view())
+        return [turn for turn in near if not (turn.state or turn.fault)]
+
+    def _load_near_view(self) -> None:
+        async def load() -> None:
+            try:
+                while turns := self._unloaded_near_view():
+                    await self._load(turns)
+                    self.answer.sync()
+            finally:
+                self._loading = False
+            if not (self._find_bar or self.answer.text_selection):
+                self.transcript.release_far_from(self._near_view(), keep=self.selected)
+            self.redraw()
+
+        if not self._loading and self._unloaded_near_view():
+            self._loading = True
+            in_background(self, load)
+
+    async def _load(self, turns: Sequence[Turn]) -> None:
+        for turn in turns:
+            try:
+                turn.state = await self._workspace.load(turn.entry.task_id)
+            except DualeError as error:
+                turn.fault = str(error)
+            self._write(turn, self._workspace.clock.now())
+
+    @on(AnswerView.Scrolled)
+    def _follow_the_view(self) -> None:
+        """Keys act on a Task that can be seen, so scrolling one out of view selects the nearest that is in it."""
+        in_view = self.in_view()
+        nearest = max(in_view.start, min(self.selected, in_view[-1]))
+        if not self.facts and (state := self.transcript.turns[nearest].state):
+            self._select(state)
+        self._load_near_view()
+        self.redraw()
+
+    @on(AnswerView.Clicked)
+    def _clicked(self, event: AnswerView.Clicked) -> None:
+        number, part = divmod(event.position.section, SECTIONS_PER_TURN)
+        turn = self.transcript.turns[number]
+        if (state := turn.state) is None:
+            return
+        self._select(state)
+        self.redraw()
+        if event.target == wording.REASONING_LINK:
+            self.action_reasoning()
+        elif event.target == wording.SOURCES_LINK:
+            self.post_message(Wanted(Intent.SOURCES, state))
+        elif source := wording.linked_source(state, event.target):
+            self.post_message(self.SourceWanted(state, source))
+        elif part == ANSWER and event.offset is not None and event.position.piece < len(turn.answer):
+            from duale_tui.ui.library.sources import cited_source
+
+            if source := cited_source(state, turn.answer.text(event.position.piece), event.offset):
+                self.post_message(self.SourceWanted(state, source))
+
+    @on(events.Click, "#context")
+    async def _more_above_clicked(self) -> None:
+        await self.action_top()
 
     @on(Button.Pressed)
     def _pressed(self, event: Button.Pressed) -> None:
-        intent = {"stop": Intent.STOP, "review": Intent.APPROVE, "again": Intent.AGAIN}[event.button.id or ""]
-        self.post_message(Wanted(intent, self.state))
+        self.post_message(Wanted(_BUTTONS[event.button.id or ""][1], self.state))
+
+    @on(FindBar.Closed)
+    async def _close_find(self) -> None:
+        if self._find_bar:
+            self.screen.set_focus(self)
+            bar, self._find_bar = self._find_bar, None
+            await bar.remove()
 
     def on_unmount(self) -> None:
-        del self.state  # Textual's layout caches keep the last few panes, which must not keep their Tasks
+        # Textual's layout caches keep the last few panes, which must not keep their Tasks.
+        for turn in self.transcript.turns:
+            turn.release()
+        del self.state
 
     def watch_has_focus(self, _has_focus: bool) -> None:
         self.restyle_border()
@@ -167,6 +343,9 @@ class TaskPane(Vertical, can_focus=True):
         # Focus can rearrange the panes, and would move another Task's button under the mouse before it is released.
         return not isinstance(self.screen.get_widget_at(*self.app.mouse_position)[0], Button)
 
+    def action_reply(self) -> None:
+        self.post_message(Wanted(Intent.REPLY, self.state))
+
     def action_scroll_rows(self, rows: int) -> None:
         self.answer.scroll_rows(rows)
         self.notes_box.scroll_relative(y=rows, animate=False)
@@ -175,21 +354,41 @@ class TaskPane(Vertical, can_focus=True):
         self.answer.scroll_pages(pages)
         self.notes_box.scroll_relative(y=pages * self.notes_box.size.height, animate=False)
 
-    def action_top(self) -> None:
-        self.answer.go_top()
+    async def action_top(self) -> None:
         self.notes_box.scroll_home(animate=False)
+        if self.answer.viewport.top <= (self.selected * SECTIONS_PER_TURN, 0, 0):
+            await self.select(self.transcript.turns[0].entry.task_id)
+        self.show_start()
+        self.answer.moved()
 
-    def action_end(self) -> None:
-        self.answer.go_end()
+    async def action_end(self) -> None:
         self.notes_box.scroll_end(animate=False)
+        await self.select(self.transcript.turns[-1].entry.task_id)
+        self.answer.go_end()
 
+    async def action_step(self, step: int) -> None:
+        if 0 <= (number := self.selected + step) < len(self.transcript.turns):
+            await self.select(self.transcript.turns[number].entry.task_id)
 
-def _same(widget: Static, content: Content) -> bool:
-    return isinstance(widget.content, Content) and content.is_same(widget.content)
+    async def action_find(self) -> None:
+        if self._find_bar is None:
+            self._find_bar = FindBar(self.answer)
+            await self._load([turn for turn in self.transcript.turns if turn.state is None])
+            await self.mount(self._find_bar)
+        self.screen.set_focus(self._find_bar.field)
+
+    def action_reasoning(self) -> None:
+        if not self.turn.has_reasoning:
+            self.notify("The model reported no reasoning for this Task.")
+            return
+        self.turn.unfolded = not self.turn.shows_reasoning
+        if self.turn.has_text:
+            self.show_start()
+        self.redraw()
 
 
 def _show(widget: Static, content: Content) -> bool:
-    if not _same(widget, content):
+    if not (isinstance(widget.content, Content) and content.is_same(widget.content)):
         widget.update(content)
         widget.display = bool(content)
     return bool(content)

@@ -1,26 +1,28 @@
 """What the pane area says while no Task is open."""
 
 from textual.content import Content
+from textual.style import Style
 
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.origin import Origin
 from duale_tui.ui.keys import Keys
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 
+_KEY = "bold $text-primary"
+
 
 def welcome(home: Origin, keys: Keys, *, short: bool) -> Content:
     can = capabilities_of(home)
+    if home.backend == "local" and not home.model:
+        return Content.assemble(("No model is chosen yet.", "bold"), "\n", (keys["profile"], _KEY), " chooses one.")
     on_sample = can.has_library and home.library is None
     first = (
         "Summarize the supplier contract." if on_sample else "a question" + " about your documents" * can.has_library
     )
-    second = "List only the termination clauses." if on_sample else "a follow-up"
     if can.costs_money:
-        caveat = Content.styled(
-            "Tasks run on Duale AI and cost money. They go on after you quit.", TONE_STYLES["doubt"]
-        )
+        caveat = Content.styled("Tasks run on Duale AI and cost money.", TONE_STYLES["doubt"])
     elif can.language_model:
-        caveat = Content.styled("Tasks run here, on your model server, and end when you quit.", MUTED)
+        caveat = Content.styled("Tasks run here, on your model server.", MUTED)
     else:
         caveat = Content.styled("The mock is no language model: it quotes what it finds in the Library.", MUTED)
     if short:
@@ -29,12 +31,22 @@ def welcome(home: Origin, keys: Keys, *, short: bool) -> Content:
     def step(number: int, *parts: str | tuple[str, str]) -> Content:
         return Content.assemble((f"{number}  ", MUTED), *parts)
 
+    def offer(binding_id: str, text: str) -> Content:
+        action = keys.defaults[binding_id].action
+        return Content.assemble((f"{keys[binding_id]:8}", _KEY), text).stylize(
+            Style.from_meta({"@click": f"screen.{action}"})
+        )
+
+    choice = "another model, Library or profile" if can.language_model else "a real model, and your own documents"
     lines = [
-        Content.styled("Start a Task, branch from it, and watch both.", "bold"),
+        Content.styled("Ask, reply, branch, and watch the work.", "bold"),
         Content(),
         step(1, "Type ", (first, "$text-primary"), " and press ", (keys["composer.send"], "bold"), "."),
-        step(2, "While it runs, type ", (second, "$text-primary")),
+        step(2, "Type again to branch while it runs, or to reply to its answer."),
         step(3, (keys["panes"], "bold"), " goes to the panes, where ", (keys["task.stop"], "bold"), " stops one Task."),
+        Content(),
+        offer("profile", f"Choose {choice}"),
+        *([offer("library", "Browse the Library")] if can.has_library else []),
         Content(),
         caveat,
     ]

@@ -5,23 +5,50 @@ from datetime import datetime, timedelta
 
 from textual.content import Content
 
-from duale_tui.sdk.events import TaskStopped
-from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.backend import capabilities_of
+from duale_tui.sdk.events import Source, TaskStopped, ToolCallOutcome, Usage
+from duale_tui.sdk.origin import Prices
 from duale_tui.sdk.problems import Problem
+from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.sdk.text import clean, one_line
 from duale_tui.sdk.tools import ApprovalRequest
 from duale_tui.sdk.trace import Executor, Span, ToolCall
 from duale_tui.ui.keys import Keys
 from duale_tui.ui.line import fitting
+from duale_tui.ui.markdown.runs import Run
+from duale_tui.ui.markdown.sections import Note
+from duale_tui.ui.panes.transcript import Turn
 from duale_tui.ui.themes import MUTED, TONE_STYLES, toned
 from duale_tui.ui.trace.detail import first_argument
-from duale_tui.wording import SPAN_RUNNING, STATUS_LABELS, Tone, outcome_counts, span_label, stopwatch
+from duale_tui.wording import (
+    NO_SOURCES_ON_THE_WIRE,
+    OUTCOME_LABELS,
+    QUOTATIONS_MEAN,
+    SPAN_RUNNING,
+    STATUS_LABELS,
+    Tone,
+    counted,
+    quotation_mark,
+    seconds_text,
+    span_label,
+    stopwatch,
+    usage_text,
+)
 
 STOP_PATIENCE = timedelta(seconds=5)
 """How long a Stop may go unanswered before we offer to send it again."""
 ACTIVITY_LINES = 6
+INSTRUCTION_ROWS = 8
+MAX_QUOTATIONS = 40
+REASONING_LINK, SOURCES_LINK, _QUOTATION_LINK = "reasoning", "sources", "quotation "
 _NOTE_CHARACTERS = 1500
+_QUIET = ("quiet",)
+_CALL_FATES = {
+    ToolCallOutcome.UNKNOWN: "of unknown outcome",
+    ToolCallOutcome.FAILED: "failed",
+    ToolCallOutcome.BLOCKED: "blocked",
+}
 
 
 def status_line(state: TaskState, now: datetime, width: int) -> Content:
@@ -30,22 +57,25 @@ def status_line(state: TaskState, now: datetime, width: int) -> Content:
     if status is Status.NOT_SENT or state.request is None:
         return label
     elapsed = Content(stopwatch((state.ended_at or now) - state.submitted_at))
+    spent = [Content.styled(f"· {_tokens(usage)}", MUTED)] if (usage := state.usage) else []
     if state.ended:
         when = state.submitted_at.astimezone()
         stamp = f"{when:%H:%M}" if when.date() == now.astimezone().date() else f"{when:%Y-%m-%d}"
-        return fitting([label, elapsed, Content.styled(f"· {stamp}", MUTED)], width, Content(" "))
+        return fitting([label, elapsed, Content.styled(f"· {stamp}", MUTED), *spent], width, Content(" "))
     left = state.request.deadline - now
     if left <= timedelta(0):
-        return fitting([label, elapsed], width, Content(" "))
+        return fitting([label, elapsed, *spent], width, Content(" "))
     # Rounded up, so that the two readings add up to the time that was given.
     remaining = Content.styled(f"· {stopwatch(left + timedelta(microseconds=999_999))} left", MUTED)
     whole = Content(" ").join([label, elapsed, remaining])
-    return whole if whole.cell_length <= width else fitting([label, remaining], width, Content(" "))
+    return fitting([whole, *spent] if whole.cell_length <= width else [label, remaining], width, Content(" "))
 
 
-def notes(state: TaskState, now: datetime, approval: ApprovalRequest | None, keys: Keys) -> Content:
+def notes(state: TaskState, now: datetime, approval: ApprovalRequest | None, keys: Keys, *, resumable: bool) -> Content:
     """Whatever needs the user's attention, most pressing first."""
-    return Content("\n").join(_notes(state, now, approval, keys))
+    resume = f"Press {keys['task.resume']} to resume it, as a branch with its work so far."
+    lines = [Content.styled(resume, f"bold {TONE_STYLES['doubt']}")] if resumable else []
+    return Content("\n").join([*lines, *_notes(state, now, approval, keys)])
 
 
 def _notes(state: TaskState, now: datetime, approval: ApprovalRequest | None, keys: Keys) -> Iterator[Content]:
@@ -67,6 +97,10 @@ def _notes(state: TaskState, now: datetime, approval: ApprovalRequest | None, ke
 
 
 def _unended_notes(state: TaskState, status: Status, now: datetime, keys: Keys) -> Iterator[Content]:
+    if retry := state.retry:
+        wait = retry.retry_at - now
+        when = f"in {stopwatch(wait + timedelta(microseconds=999_999))}" if wait > timedelta(0) else "under way"
+        yield _note("doubt", f"Retrying: attempt {retry.attempt} {when}.", clean(retry.reason[:_NOTE_CHARACTERS]))
     if state.stop_problem:
         yield _note("bad", "The Stop was not confirmed.", "")
         yield _problem(state.stop_problem)
@@ -99,26 +133,56 @@ def _problem(problem: Problem) -> Content:
     return Content("\n").join(lines)
 
 
-def activity(state: TaskState, now: datetime, sending: str) -> Content:
+def instruction(turn: Turn, label: str) -> Note:
+    """The user's own words, above their answer. `label` tells the Tasks of a conversation apart."""
+    request = turn.state.request if turn.state else None
+    words = (
+        read_reply(request.instruction).words if request and turn.entry.is_reply else request and request.instruction
+    )
+    text = Run(clean((words or turn.entry.title)[:_NOTE_CHARACTERS]).strip())
+    if not label:
+        return Note((text._replace(roles=("quiet", "em")),), max_rows=3)
+    star = Run(" ★" * turn.entry.starred, ("doubt",))
+    return Note((text, star), Run(f"{label} ", ("active", "strong")), INSTRUCTION_ROWS, band=("instruction",))
+
+
+def reasoning_label(turn: Turn, keys: Keys) -> list[Note]:
+    if not turn.has_reasoning:
+        return []
+    name = "Thinking" if turn.is_thinking else "Reasoning"
+    mark, verb = ("▾", "folds") if turn.shows_reasoning else ("▸", "shows")
+    text = f"{mark} {name}, no part of the answer · {keys['pane.reasoning']} {verb} it"
+    return [Note((Run(text, ("quiet",), REASONING_LINK),), max_rows=1)]
+
+
+def unreadable(fault: str) -> list[Note]:
+    return [_said(clean(fault), "bad")]
+
+
+def activity(state: TaskState, now: datetime, sending: str) -> list[Note]:
     """What the Task is doing, for the time before any text arrives."""
     status = state.status(now)
     if state.ended or state.connection:
-        return Content.styled("The answer is empty." if status is Status.COMPLETED else "", MUTED)
+        return [_said("The answer is empty.")] if status is Status.COMPLETED else []
     if status is Status.QUEUED:
-        return Content.styled("Waiting for a running Task to end. Its deadline does not move.", MUTED)
+        return [_said("Waiting for a running Task to end. Its deadline does not move.")]
     if state.submission is not Submission.ACCEPTED:
-        return Content.styled(one_line(sending) or "Waiting for the backend to accept it", MUTED)
+        return [_said(one_line(sending) or "Waiting for the backend to accept it")]
     if not state.trace.spans:
         is_branch = state.request is not None and state.request.parent_task_id is not None
         waits = "\nA branch waits for its parent's first step." if is_branch else ""
-        return Content.styled(f"Accepted. No work reported yet.{waits}", MUTED)
+        return [_said(f"Accepted. No work reported yet.{waits}")]
     lines = [line for span in state.trace.spans[-4 * ACTIVITY_LINES :] if (line := _doing(span))]
     if len(state.trace.open) == 1 and isinstance(main := next(iter(state.trace.open.values())), Executor):
         lines.append(_step(main, "waiting for the model"))
-    return Content("\n").join(lines[-ACTIVITY_LINES:])
+    return lines[-ACTIVITY_LINES:]
 
 
-def _doing(span: Span) -> Content | None:
+def _said(text: str, tone: Tone = "quiet") -> Note:
+    return Note((Run(text, (tone,)),))
+
+
+def _doing(span: Span) -> Note | None:
     match span:
         case ToolCall(children=[]):
             return _step(span, first_argument(span))
@@ -127,17 +191,90 @@ def _doing(span: Span) -> Content | None:
     return None
 
 
-def _step(span: Span, about: str) -> Content:
+def _step(span: Span, about: str) -> Note:
     label = span_label(span, watching=True)
-    name = one_line(span.name), "bold" if label is SPAN_RUNNING else ""
-    return Content.assemble((f"{label.symbol} ", TONE_STYLES[label.tone]), name, (f"  {one_line(about, 100)}", MUTED))
+    name = Run(one_line(span.name), ("strong",) if label is SPAN_RUNNING else ())
+    return Note((name, Run(f"  {one_line(about, 100)}", ("quiet",))), Run(f"{label.symbol} ", (label.tone,)), 1)
 
 
-def footing(state: TaskState, home: Origin, width: int) -> Content:
-    """Says what the text above it is, and draws the eye to calls that did not succeed."""
-    parts = [Content.styled(text, TONE_STYLES[tone]) for text, tone in outcome_counts(state.trace) if tone != "good"]
+def afterword(state: TaskState, prices: Prices | None, keys: Keys) -> list[Note]:
+    """What follows the text of an ended Task: its quotations, its sources and what it spent."""
+    notes = [*_quotations(state)]
+    if sources := state.sources:
+        documents = counted(len({source.document for source in sources}), "document")
+        text = f"{counted(len(sources), 'source')} in {documents}"
+        notes.append(Note((Run(text, ("active",), SOURCES_LINK), Run(f" · {keys['task.sources']} lists them", _QUIET))))
+    elif state.answer is not None and not capabilities_of(state.origin).has_library:
+        notes.append(_said(NO_SOURCES_ON_THE_WIRE))
+    if usage := state.usage:
+        final = ", final answer included" if state.answer_turns else ""
+        cost = f" · estimated cost {_cost(prices, usage)}" if prices else ""
+        notes.append(_said(f"{usage_text(usage)}{final}{cost}"))
+    return notes
+
+
+def _quotations(state: TaskState) -> Iterator[Note]:
+    if not (state.quotations and state.quotations.quotations):
+        return
+    # Those that were not found come first, so that no limit hides one behind those that were.
+    quotations = sorted(enumerate(state.quotations.quotations), key=lambda each: each[1].source is not None)
+    for index, quotation in quotations[:MAX_QUOTATIONS]:
+        words, mark = Run(f"“{one_line(quotation.text, 32)}” ", _QUIET), one_line(quotation_mark(quotation), 160)
+        found = Run(mark, ("active",), f"{_QUOTATION_LINK}{index}") if quotation.source else Run(mark, ("notice",))
+        yield Note((words, found), Run("· ", _QUIET) if quotation.source else Run("! ", ("notice",)))
+    if len(quotations) > MAX_QUOTATIONS:
+        yield _said(f"And {len(quotations) - MAX_QUOTATIONS:,} more, which an export lists.")
+    if state.quotations.caveat and quotations[0][1].source is None:
+        yield _said(clean(state.quotations.caveat[:_NOTE_CHARACTERS]))
+    yield _said(QUOTATIONS_MEAN)
+
+
+def linked_source(state: TaskState, link: str) -> Source | None:
+    """Return where the quotation that a note links to was found."""
+    if not (link.startswith(_QUOTATION_LINK) and state.quotations):
+        return None
+    return state.quotations.quotations[int(link.removeprefix(_QUOTATION_LINK))].source
+
+
+def _cost(prices: Prices, usage: Usage) -> str:
+    cost = prices.estimate(usage.input_tokens, usage.output_tokens)
+    figure = "under 0.0001" if 0 < cost < 0.0001 else f"{cost:,.{4 if 0 < cost < 0.1 else 2}f}"
+    return f"{figure} {one_line(prices.currency, 12)}"
+
+
+def _tokens(usage: Usage) -> str:
+    return counted(usage.input_tokens + usage.output_tokens, "token")
+
+
+def comparison(state: TaskState, other: TaskState, words: str) -> Content:
+    """What to weigh an answer by, beside the time in its status line."""
+    theirs = {(source.document, source.place) for source in other.sources}
+    own = sum((source.document, source.place) not in theirs for source in state.sources)
+    sources = f"{counted(len(state.sources), 'source')}{f', {own:,} only here' if own else ''}"
+    facts = [
+        seconds_text(state.ended_at - state.submitted_at) if state.ended_at else "not ended",
+        usage_text(state.usage) if state.usage else "no tokens reported",
+        sources if capabilities_of(state.origin).has_library else "no sources reported",
+    ]
+    return Content.assemble(("⇄ ", "bold $text-primary"), (words, "bold"), "\n", " · ".join(facts))
+
+
+def more_above(key: str) -> Content:
+    return Content.assemble(("↑ more above", MUTED), (f" {key}" if key else "", "bold $text-primary"))
+
+
+def footing(state: TaskState, width: int) -> Content:
+    """Says what the text above it is, and draws the eye to what did not succeed."""
+    parts = []
     if state.preview:
-        parts.insert(0, Content.styled("preview, not an answer" if state.ended else "preview", TONE_STYLES["doubt"]))
-    if state.origin.backend != home.backend:
-        parts.append(Content(state.origin.backend))
+        parts.append(Content.styled("preview, not an answer" if state.ended else "preview", TONE_STYLES["doubt"]))
+    if state.quotations and (missing := sum(each.source is None for each in state.quotations.quotations)):
+        parts.append(Content.styled(f"{counted(missing, 'quotation')} not found", TONE_STYLES["doubt"]))
+    for outcome, fate in _CALL_FATES.items():
+        if count := state.trace.outcomes[outcome]:
+            parts.append(
+                Content.styled(f"{counted(count, 'Tool Call')} {fate}", TONE_STYLES[OUTCOME_LABELS[outcome].tone])
+            )
+    if state.ended and (sources := state.sources):
+        parts.append(Content(counted(len(sources), "source")))
     return fitting([*parts, Content(state.task_id[:8])], width, Content(" · "))

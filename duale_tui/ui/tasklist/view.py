@@ -2,7 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date
+from enum import StrEnum
+from functools import partial
+from typing import NamedTuple
 
+from rich.cells import cell_len
+from textual import events
 from textual.binding import Binding
 from textual.content import Content
 from textual.message import Message
@@ -11,7 +17,9 @@ from duale_tui.journal.entries import Entry
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.text import one_line
-from duale_tui.ui.line import show_border
+from duale_tui.ui.bars import elsewhere
+from duale_tui.ui.faults import in_background
+from duale_tui.ui.line import BORDER_LABEL_MARGIN, fitting, show_border
 from duale_tui.ui.row_view import Row, RowView, fit
 from duale_tui.ui.tasklist.lineage import Listed, lineage
 from duale_tui.ui.themes import toned
@@ -21,90 +29,141 @@ from duale_tui.workspace.workspace import Workspace
 PAGE_IN_MARGIN = 50
 
 
+class Filter(StrEnum):
+    ALL = "Tasks"
+    STARRED = "Starred"
+    RUNNING = "Running"
+
+
+class _Origin(NamedTuple):
+    """A row under a Task that ran on another model or Library than the header shows."""
+
+    of: Listed
+    text: str
+
+
 class TaskList(RowView):
     REGION = "Task list"
-    HELP = "Every Task, newest chain first, with its branches beneath it. A number is its pane; • is an unread outcome."
-    hints = ("list.open", "task.branch", "task.stop", "new_task", "search", "task.forget")
+    HELP = (
+        "Every Task, under the day when its chain was last active. › is a reply, and ├ or └ a branch. A number is its "
+        "pane, • an unread outcome and ★ a star."
+    )
+    hints = ("list.open", "task.branch", "task.stop", "new_task", "search", "task.star", "list.filter", "task.rename")
     BINDINGS = [
         Binding("enter", "open", "Open", id="list.open", tooltip="Open this row in a pane"),
-        Binding("space", "fold", "Fold", id="list.fold", tooltip="Fold or unfold this row's branches"),
+        Binding("space", "fold", "Fold", id="list.fold", tooltip="Fold or unfold this row's replies and branches"),
+        Binding("f", "filter", "Filter", id="list.filter", tooltip="List starred Tasks, running ones, or all"),
     ]
 
     @dataclass
     class OpenWanted(Message):
         task_id: TaskId
 
-    class OlderWanted(Message):
-        pass
-
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
+        self.filter = Filter.ALL
         self._workspace = workspace
-        self._listed: list[Listed] = []
+        self._rows: list[Listed | _Origin | date] = []
+        """The cursor rests only on a Task's own row."""
         self._folded: set[TaskId] = set()
-        self._revision = -1
+        self._listed_for: tuple[object, ...] = ()
         self._pane_numbers: Mapping[TaskId, int] = {}
+        self._paging = False
 
     @property
     def selected(self) -> Entry | None:
-        return self._listed[self.cursor].entry if self.cursor < len(self._listed) else None
+        row = self._rows[self.cursor] if self.cursor < len(self._rows) else None
+        return row.entry if isinstance(row, Listed) else None
 
     @property
     def row_count(self) -> int:
-        return len(self._listed)
+        return len(self._rows)
 
     def draw(self, pane_numbers: Mapping[TaskId, int]) -> None:
         self._pane_numbers = pane_numbers
-        if self._revision != self._workspace.revision:
-            self._relist()
+        self._relist()
         self.sync()
 
     def select(self, task_id: TaskId) -> None:
-        if self._revision != self._workspace.revision:
-            self._relist()
+        self._relist()
         if (index := self._index_of(task_id)) is not None:
             self.cursor = index
             self.reveal_cursor()
 
+    def set_filter(self, wanted: Filter) -> None:
+        self.filter, self.top, self._listed_for = wanted, 0, ()
+        if wanted is Filter.STARRED:
+            in_background(self, partial(self._workspace.newest, starred=True))  # which adds them to the entries
+        self._relist()
+        self.reveal_cursor()
+        self.sync()
+
     def sync(self) -> None:
         super().sync()
-        # A row has room only for its status's symbol, so the word is here.
-        entry = self.selected if self.has_focus else None
-        word = (
-            toned(STATUS_LABELS[self._workspace.status(entry)])
-            if entry
-            else Content("" if self._listed else "none yet")
-        )
-        show_border(self, Content("Tasks"), word)
+        # A row has room only for its status's symbol, so the word and the time are here.
+        remark = Content("" if self._rows else "none yet" if self.filter is Filter.ALL else "none")
+        if self.has_focus and (entry := self.selected):
+            when = entry.submitted_at.astimezone()
+            parts = [toned(STATUS_LABELS[self._workspace.status(entry)]), Content(f"{when:%H:%M}")]
+            room = self.outer_size.width - BORDER_LABEL_MARGIN
+            remark = fitting([*parts, Content(f"{when.day} {when:%b}")], room, Content(" "))
+        show_border(self, Content(self.filter if self.filter is Filter.ALL else f"{self.filter} Tasks"), remark)
 
     def row(self, index: int, width: int) -> Row:
-        listed = self._listed[index]
-        entry = listed.entry
+        match row := self._rows[index]:
+            case date():
+                day = _day(row, self._workspace.clock.now().astimezone().date())[:width]
+                return (day, "quiet"), ((" " + "─" * width)[: width - len(day)], "faint")
+            case _Origin(of, text):
+                look = "doubt" if capabilities_of(of.entry.origin).costs_money else "quiet"
+                guides = of.guides.replace("├", "│").replace("└", " ").replace("›", " ") + "  "
+                return (guides, "faint"), (fit(text, width - len(guides)), look)
+        entry = row.entry
         label = STATUS_LABELS[self._workspace.status(entry)]
         number = self._pane_numbers.get(entry.task_id)
-        mark = f" {number}" if number else " •" if entry.unread else ""
-        folded = f" +{listed.hidden}" if listed.hidden else ""
-        elsewhere = (
-            f" {entry.origin.backend}"
-            if entry.origin.backend != self._workspace.home.backend and not listed.guides
-            else ""
-        )
-        room = width - len(listed.guides) - 2 - len(folded + elsewhere + mark)
+        mark = " •" if entry.unread else f" {number}" if number else ""
+        folded, star = f" +{row.hidden}" if row.hidden else "", " ★" if entry.starred else ""
+        room = width - len(row.guides) - 2 - cell_len(folded + star + mark)
         return (
-            (listed.guides, "faint"),
+            (row.guides, "quiet" if entry.is_reply else "faint"),
             (label.symbol + " ", label.tone),
             (fit(one_line(entry.title, 80), room), "strong" if entry.unread else "plain"),
             (folded, "quiet"),
-            (elsewhere, "doubt" if capabilities_of(entry.origin).costs_money else "quiet"),
-            (mark, "quiet" if number else "active"),
+            (star, "doubt"),
+            (mark, "active" if entry.unread else "quiet"),
         )
 
-    def cursor_moved(self) -> None:
-        if self.top + self.size.height + PAGE_IN_MARGIN >= self.row_count:
-            self.post_message(self.OlderWanted())
+    def move_to(self, index: int) -> None:
+        super().move_to(self._task_near(index, 1 if index > self.cursor else -1))
 
-    def row_clicked(self, x: int, *, twice: bool) -> None:
-        self.action_open()
+    def reveal_cursor(self) -> None:
+        """With the date above it and the origin below it, if it has them."""
+        height, rows, cursor = max(1, self.size.height), self._rows, self.cursor
+        above = any(isinstance(row, date) for row in rows[max(0, cursor - 1) : cursor])
+        below = any(isinstance(row, _Origin) for row in rows[cursor + 1 : cursor + 2])
+        self.top = max(min(self.top, cursor - above), cursor + below - height + 1)
+        super().reveal_cursor()
+
+    def cursor_moved(self) -> None:
+        async def list_older() -> None:
+            try:
+                await self._workspace.list_older()
+            finally:
+                self._paging = False
+
+        near_the_end = self.top + self.size.height + PAGE_IN_MARGIN >= self.row_count
+        if near_the_end and self.filter is Filter.ALL and self._workspace.has_older and not self._paging:
+            self._paging = True
+            in_background(self, list_older)
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        if offset and offset.x < self.size.width - 1 and self.top + offset.y < self.row_count:
+            event.prevent_default()
+            row = self._rows[index := self.top + offset.y]
+            if not isinstance(row, date):
+                self.move_to(index - isinstance(row, _Origin))
+                self.action_open()
 
     def action_open(self) -> None:
         if entry := self.selected:
@@ -116,14 +175,60 @@ class TaskList(RowView):
             self._relist()
             self.sync()
 
+    def action_filter(self) -> None:
+        filters = list(Filter)
+        self.set_filter(filters[(filters.index(self.filter) + 1) % len(filters)])
+
     def _relist(self) -> None:
+        workspace = self._workspace
+        wanted = self._wanted()
+        listed_for = workspace.revision, workspace.home, frozenset(self._folded), self.filter, wanted
+        if listed_for == self._listed_for:
+            return
         selected, was_at = self.selected, self.cursor
-        self._revision, self._listed = self._workspace.revision, lineage(self._workspace.entries, self._folded)
+        entries = workspace.entries if wanted is None else {task_id: workspace.entries[task_id] for task_id in wanted}
+        self._listed_for, self._rows = listed_for, []
+        origins = {origin: elsewhere(origin, workspace.home) for origin in {each.origin for each in entries.values()}}
+        day = None
+        for listed in lineage(entries, self._folded):
+            if listed.latest and day != (latest := listed.latest.submitted_at.astimezone().date()):
+                self._rows.append(day := latest)
+            self._rows.append(listed)
+            if text := origins[listed.entry.origin]:
+                self._rows.append(_Origin(listed, text))
         # The cursor stays on its Task, so that a key never acts on a row that has just slid under it.
         if selected and (index := self._index_of(selected.task_id)) is not None:
             self.cursor = index
             if self.top or self.has_focus:
                 self.top += index - was_at
+        else:
+            self.cursor = self._task_near(self.cursor, -1)
+
+    def _wanted(self) -> set[TaskId] | None:
+        """Return the Tasks that the filter lets through, or None for all."""
+        entries = self._workspace.entries
+        if self.filter is Filter.ALL:
+            return None
+        if self.filter is Filter.STARRED:
+            wanted = {task_id for task_id, entry in entries.items() if entry.starred}
+        else:
+            wanted = self._workspace.unended.keys() & entries.keys()
+        # A Task that ends under the cursor stays, or a Stop that was meant for it would go to its neighbour.
+        stays = self.has_focus and self._listed_for and self.selected
+        return wanted | {stays.task_id} if stays and stays.task_id in entries else wanted
+
+    def _task_near(self, index: int, step: int) -> int:
+        """Return the first row of a Task from `index` on in a direction, or else in the other one."""
+        index = max(0, min(index, self.row_count - 1))
+        near = (index + distance * step for distance in (0, 1, 2, -1, -2))
+        return next((at for at in near if 0 <= at < self.row_count and isinstance(self._rows[at], Listed)), 0)
 
     def _index_of(self, task_id: TaskId) -> int | None:
-        return next((index for index, listed in enumerate(self._listed) if listed.entry.task_id == task_id), None)
+        tasks = ((index, row) for index, row in enumerate(self._rows) if isinstance(row, Listed))
+        return next((index for index, row in tasks if row.entry.task_id == task_id), None)
+
+
+def _day(day: date, today: date) -> str:
+    if 0 <= (ago := (today - day).days) <= 1:
+        return "Yesterday" if ago else "Today"
+    return f"{day:%a} {day.day} {day:%b}" + (f" {day.year}" if day.year != today.year else "")

@@ -1,6 +1,6 @@
 """The trace of the current Task: a summary line, the tree, and a glance at the row under the cursor."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from datetime import timedelta
 from time import monotonic
 
@@ -63,7 +63,8 @@ class TracePanel(Horizontal):
             yield TraceTree()
         yield Static(id="glance", classes="region", markup=False)
 
-    def draw(self, state: TaskState | None, pane_numbers: Mapping[TaskId, int]) -> None:
+    def draw(self, state: TaskState | None, label: Callable[[TaskId], str | None]) -> None:
+        """`label` gives what the screen calls a Task that is in a pane."""
         tree = self.tree_view
         if self._state_id != (state_id := state.task_id if state else None):
             self._state_id, self._glanced_at = state_id, 0.0
@@ -73,8 +74,8 @@ class TracePanel(Horizontal):
         title = "Trace"
         if state:
             parent_id = state.request.parent_task_id if state.request else None
-            title += f" of {pane_numbers.get(state.task_id, state.task_id[:8])}"
-            title += f" · continues {pane_numbers.get(parent_id, parent_id[:8])}" if parent_id else ""
+            title += f" of {label(state.task_id) or state.task_id[:8]}"
+            title += f" · continues {label(parent_id) or parent_id[:8]}" if parent_id else ""
         title += " · only calls that did not succeed" if tree.filtered else ""
         axis = f"bars span {seconds_text(timedelta(seconds=tree.axis.seconds))}" if tree.axis else ""
         show_border(self.frame, Content(title), Content(axis))
@@ -96,6 +97,8 @@ class TracePanel(Horizontal):
             parts.append(Content.styled(f"{counted(len(state.trace.spans), 'Tool Call')} seen", MUTED))
         if state.trace.usage:
             parts.append(Content.styled(usage_text(state.trace.usage), MUTED))
+        if state.answer_turns and (whole := state.usage):
+            parts.append(Content.styled(f"with the final answer {usage_text(whole)}", MUTED))
         width = self.summary.size.width
         counts = fitting(parts, width, Content("   ")) if parts else Content()
         parent = self._workspace.entries.get((state.request and state.request.parent_task_id) or "")

@@ -9,6 +9,7 @@ from textual.app import App
 from textual.geometry import Region
 from textual.theme import BUILTIN_THEMES, Theme
 
+from duale_tui.ui.markdown.sections import Markdown
 from duale_tui.ui.markdown.view import AnswerView
 
 from .sample import SAMPLE
@@ -30,12 +31,16 @@ class Host(App):
 
 @asynccontextmanager
 async def showing(text, size=(40, 10)):
-    view = AnswerView()
-    view.append(text)
+    view = AnswerView([Markdown()])
+    text_in(view).append(text)
     view.sync()
     async with Host(view).run_test(size=size) as pilot:
         await pilot.pause()
         yield view, pilot
+
+
+def text_in(view):
+    return view.viewport.sections[0]
 
 
 def strips(view):
@@ -81,16 +86,16 @@ print(len(heavy & set(sys.modules)))
 
 async def test_it_follows_then_holds_through_completion_then_follows_again():
     async with showing("") as (view, _):
-        view.append(ITEMS)
+        text_in(view).append(ITEMS)
         view.sync()
-        assert (lines(view)[-1], view.following, thumb(view)) == (" • item 99", True, [])
+        assert (lines(view)[-1], view.following, thumb(view)) == (" • item 99", True, [9])
         view.scroll_pages(-1)
         held = lines(view)
         assert (held[-1], view.following) == (" • item 90", False)
-        view.append("- more\n" * 50)
+        text_in(view).append("- more\n" * 50)
         view.sync()
         assert lines(view) == held
-        view.replace(ITEMS + "\nThe end.")
+        text_in(view).replace(ITEMS + "\nThe end.")
         view.sync()
         assert lines(view) == held
         view.go_top()
@@ -142,7 +147,7 @@ async def test_text_taken_while_hidden_is_there_when_shown():
     async with showing("one") as (view, pilot):
         view.display = False
         await pilot.pause()
-        view.append(" two")
+        text_in(view).append(" two")
         view.sync()
         view.display = True
         await pilot.pause()
@@ -153,7 +158,7 @@ async def test_only_rows_that_changed_are_repainted():
     async with showing("one\n\ntwo") as (view, _):
         with patch.object(view, "refresh") as refresh:
             view.sync()
-            view.append(" more")
+            text_in(view).append(" more")
             view.sync()
         refresh.assert_called_once_with(Region(0, 2, 40, 1))
 
@@ -171,7 +176,7 @@ async def test_a_selection_is_marked_and_stays_on_its_words_as_text_streams_and_
         await drag(pilot, (13, 0), (21, 0))
         assert view.screen.get_selected_text() == "two three"
         assert style_of(view, "three").bgcolor != style_of(view, "four").bgcolor
-        view.append("\n\n" + ITEMS)
+        text_in(view).append("\n\n" + ITEMS)
         await pilot.resize_terminal(14, 10)
         assert view.screen.get_selected_text() == "two three"
 

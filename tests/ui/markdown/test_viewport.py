@@ -4,7 +4,7 @@ from unittest.mock import patch
 
 import pytest
 
-from duale_tui.ui.markdown import viewport as viewports
+from duale_tui.ui.markdown import sections
 from duale_tui.ui.markdown.pieces import MAX_PROSE_PIECE
 from duale_tui.ui.markdown.runs import text_of
 from duale_tui.ui.markdown.scanner import Scanner
@@ -23,12 +23,16 @@ PARAGRAPHS = "".join(f"Paragraph {n}.\n\n" for n in range(100))
 
 
 def opened(text):
-    viewport = Viewport()
-    viewport.replace(text, None)
+    viewport = Viewport([sections.Markdown()])
+    text_in(viewport).replace(text, None)
     viewport.update(40, HEIGHT)
     while viewport.is_catching_up:
         viewport.update(40, HEIGHT)
     return viewport
+
+
+def text_in(viewport):
+    return viewport.sections[0]
 
 
 def lines(viewport):
@@ -37,7 +41,7 @@ def lines(viewport):
 
 
 def counting_layouts():
-    return patch.object(viewports, "lay_out", wraps=viewports.lay_out)
+    return patch.object(sections, "lay_out", wraps=sections.lay_out)
 
 
 def counting_lines():
@@ -54,11 +58,11 @@ def test_a_frame_does_the_same_work_however_much_is_held(shape, size):
         for _ in range(60):
             layouts.reset_mock()
             with counting_lines() as scanned:
-                viewport.append(unit)
+                text_in(viewport).append(unit)
                 viewport.update(40, HEIGHT)
             assert scanned.call_count <= unit.count("\n") + 1
             assert layouts.call_count <= 2
-            assert all(len(piece.text) <= MAX_PROSE_PIECE for piece in viewport.document[-2:])
+            assert all(len(piece.text) <= MAX_PROSE_PIECE for piece in text_in(viewport).document[-2:])
         for move in (lambda: viewport.update(70, HEIGHT), lambda: viewport.jump(0.5), lambda: viewport.scroll(-HEIGHT)):
             layouts.reset_mock()
             move()
@@ -68,30 +72,30 @@ def test_a_frame_does_the_same_work_however_much_is_held(shape, size):
 
 def test_a_long_answer_shows_its_end_before_the_rest_is_scanned():
     text = ("Words.\n\n```\n" + "code\n\n" * 300 + "```\n\n") * 200
-    viewport = Viewport()
-    viewport.append(text)
+    viewport = Viewport([sections.Markdown()])
+    text_in(viewport).append(text)
     with counting_lines() as scanned:
         viewport.update(40, HEIGHT)
     assert scanned.call_count < text.count("\n") / 5
-    viewport.append("More.")
+    text_in(viewport).append("More.")
     early = lines(viewport)
     assert viewport.is_catching_up
     assert early == lines(opened(text + "More."))
     viewport.scroll(-1)
     assert lines(viewport)[1:] == early[:-1]
-    assert (len(viewport.document), viewport.document[-1].text) == (len(streamed(text)) + 1, "More.")
+    assert (len(text_in(viewport).document), text_in(viewport).document[-1].text) == (len(streamed(text)) + 1, "More.")
 
 
 def test_a_replacement_scans_only_from_near_the_first_difference():
     text = SHAPES["prose"][1] * 3_000
     viewport = opened(text + "A draft.")
-    first = viewport.document[0]
+    first = text_in(viewport).document[0]
     with counting_lines() as scanned, counting_layouts() as layouts:
-        viewport.replace(text + "The answer.", None)
+        text_in(viewport).replace(text + "The answer.", None)
         assert lines(viewport)[-1] == "The answer."
     assert scanned.call_count < text.count("\n") / 20
     assert layouts.call_count == 1
-    assert viewport.document[0] is first
+    assert text_in(viewport).document[0] is first
 
 
 def test_scrolling_row_by_row_passes_every_row_once():
@@ -116,7 +120,7 @@ def test_the_place_is_found_again_when_a_replacement_moves_it():
     viewport = opened(PARAGRAPHS)
     viewport.scroll(-51)
     before = lines(viewport)
-    viewport.replace("# A preface\n\nAnd more.\n\n" + PARAGRAPHS, None)
+    text_in(viewport).replace("# A preface\n\nAnd more.\n\n" + PARAGRAPHS, None)
     assert lines(viewport) == before
 
 
@@ -124,29 +128,29 @@ def test_the_place_survives_a_new_generation_that_starts_empty():
     viewport = opened(PARAGRAPHS)
     viewport.scroll(-51)
     before = lines(viewport)
-    viewport.replace("", None)
+    text_in(viewport).replace("", None)
     assert lines(viewport) == []
-    viewport.append(PARAGRAPHS[:30])
+    text_in(viewport).append(PARAGRAPHS[:30])
     assert lines(viewport)[0] == "Paragraph 0."
-    viewport.append(PARAGRAPHS[30:])
+    text_in(viewport).append(PARAGRAPHS[30:])
     assert lines(viewport) == before
 
 
 def test_a_link_already_drawn_gains_its_address_when_the_definition_arrives_and_loses_it_again():
     viewport = opened("See [a].\n\n")
-    viewport.append("[a]: https://x.example\n")
+    text_in(viewport).append("[a]: https://x.example\n")
     assert lines(viewport)[0] == "See a (https://x.example)."
-    viewport.replace("See [a].\n\n", None)
+    text_in(viewport).replace("See [a].\n\n", None)
     assert lines(viewport) == ["See [a]."]
 
 
 def test_a_long_answer_read_from_its_start_is_scanned_a_part_at_a_time():
-    viewport = Viewport()
-    viewport.replace("".join(f"Paragraph {number}\n\n" for number in range(20_000)), None)
+    viewport = Viewport([sections.Markdown()])
+    text_in(viewport).replace("".join(f"Paragraph {number}\n\n" for number in range(20_000)), None)
     viewport.jump(0)
     viewport.update(40, 10)
-    assert viewport.shown[0][0] == (0, 0)
+    assert viewport.shown[0][0] == (0, 0, 0)
     assert viewport.is_catching_up
-    assert len(viewport.document) < 5_000
+    assert len(text_in(viewport).document) < 5_000
     viewport.scroll(1)
-    assert len(viewport.document) == 20_000
+    assert len(text_in(viewport).document) == 20_000

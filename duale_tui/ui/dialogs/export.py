@@ -1,0 +1,145 @@
+"""Exporting: what, in which format, and to which file."""
+
+import os
+import re
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+import anyio
+from textual import getters, on
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.content import Content
+from textual.widgets import Input, OptionList, Static
+
+from duale_tui.exports import ExportFormat, ExportScope
+from duale_tui.journal.entries import Entry
+from duale_tui.sdk.errors import DualeError
+from duale_tui.sdk.text import clean, one_line
+from duale_tui.ui.dialogs.dialog import Answer, Dialog
+from duale_tui.ui.dialogs.field import Field
+from duale_tui.ui.themes import MUTED, TONE_STYLES
+from duale_tui.workspace.workspace import Workspace
+
+_NAME_LENGTH = 48
+
+
+class _Kind(NamedTuple):
+    scope: ExportScope
+    form: ExportFormat
+    what: str
+    remark: str
+
+
+_KINDS = (
+    _Kind("answer", "md", "This answer", "Markdown, with its sources"),
+    _Kind("answer", "html", "This answer", "one HTML page"),
+    _Kind("conversation", "md", "The conversation", "Markdown, from its first question"),
+    _Kind("conversation", "html", "The conversation", "one HTML page"),
+    _Kind("all", "md", "The whole record", "Markdown, with branches and traces"),
+    _Kind("all", "json", "The whole record", "JSON"),
+)
+
+
+def suggested_name(entry: Entry, suffix: str, folder: Path) -> str:
+    """Return a name made from the title, which no file in the folder has."""
+    stem = "-".join(re.findall(r"\w+", one_line(entry.title).lower()))
+    if len(stem) > _NAME_LENGTH:
+        stem = stem[:_NAME_LENGTH].rsplit("-", 1)[0]
+    stem = stem or f"task-{entry.task_id[:8]}"
+    names = (f"{stem}{f'-{number}' if number > 1 else ''}.{suffix}" for number in count(1))
+    return next(name for name in names if not os.path.lexists(folder / name))
+
+
+class ExportDialog(Dialog[Path]):
+    """It gives the file that it wrote. A fault leaves it open, so that another place can be tried."""
+
+    AUTO_FOCUS = "#export"
+    DEFAULT_CSS = """
+    ExportDialog {
+        OptionList { height: auto; margin-bottom: 1; background: transparent; }
+        OptionList { text-wrap: nowrap; text-overflow: ellipsis; }
+        OptionList > .option-list--option-highlighted { background: $primary 22%; color: $foreground; }
+    }
+    """
+    BINDINGS = [Binding("up", "choose(-1)"), Binding("down", "choose(1)")]
+
+    field = getters.query_one(Field)
+    listing = getters.query_one(OptionList)
+    remark = getters.query_one("#remark", Static)
+
+    def __init__(self, workspace: Workspace, entry: Entry, subject: Content) -> None:
+        super().__init__("Export", [Answer("export", "Export")])
+        self._workspace, self._entry, self._subject = workspace, entry, subject
+        self._may_replace: Path | None = None
+        self._suggested = ""
+
+    @property
+    def _kind(self) -> _Kind:
+        return _KINDS[self.listing.highlighted or 0]
+
+    def body(self) -> ComposeResult:
+        yield Static(self._subject)
+        rows = (Content.assemble(f" {kind.what:18}", (kind.remark, MUTED)) for kind in _KINDS)
+        listing = OptionList(*rows, compact=True)
+        listing.can_focus = False
+        yield listing
+        yield Field(hint="A file or a folder")
+        yield Static(Content.styled("↑ ↓ choose what to export. Tab goes to the file's name.", MUTED), id="remark")
+
+    def on_mount(self) -> None:
+        self._choose(4 if self._entry.ending != "completed" else 2 if self._entry.is_reply else 0)
+
+    def action_choose(self, step: int) -> None:
+        self._choose((_KINDS.index(self._kind) + step) % len(_KINDS))
+
+    def _choose(self, index: int) -> None:
+        self.listing.highlighted = index
+        self._name_the_file()
+
+    @on(OptionList.OptionHighlighted)
+    def _name_the_file(self) -> None:
+        if self.field.value == self._suggested:
+            self.field.value = self._suggested = suggested_name(self._entry, self._kind.form, Path())
+        else:
+            self.field.value = re.sub(r"\.(md|html|json)$", f".{self._kind.form}", self.field.value)
+
+    @on(Input.Submitted)
+    def _submitted(self) -> None:
+        self.answered("export")
+
+    def answered(self, answer_id: str) -> None:
+        self.call_next(self._export)
+
+    def _path(self) -> Path:
+        path = Path(os.path.expanduser(self.field.value.strip())).absolute()  # noqa: PTH111 - it never raises
+        return path / suggested_name(self._entry, self._kind.form, path) if path.is_dir() else path
+
+    async def _export(self) -> None:
+        try:
+            path = self._path()
+            # A name that ends in another format's suffix asks for that format.
+            same_scope = (kind for kind in _KINDS if kind.scope == self._kind.scope)
+            kind = next((kind for kind in same_scope if path.suffix.lower() == f".{kind.form}"), self._kind)
+            text = await self._workspace.export(self._entry.task_id, kind.form, kind.scope)
+            await anyio.to_thread.run_sync(_write, path, text, path == self._may_replace)
+        except FileExistsError:
+            self._may_replace = path
+            self._complain(f"{path.name} exists. Export again to replace it, or change the name.")
+        except OSError as error:
+            self._complain(f"Cannot write {self.field.value}: {error.strerror}.")
+        except DualeError as error:
+            self._complain(str(error))
+        else:
+            if self.is_active:
+                self.dismiss(path)
+
+    def _complain(self, fault: str) -> None:
+        self.remark.update(Content.styled(clean(fault), TONE_STYLES["bad"]))
+        self.set_focus(self.field)
+
+
+def _write(path: Path, text: str, replace: bool) -> None:
+    with path.open("w" if replace else "x", encoding="utf-8", errors="replace", newline="") as file:
+        file.write(text)

@@ -1,0 +1,88 @@
+"""Two panes that scroll together, and mark the words that only one of their answers has."""
+
+from functools import partial
+
+import anyio
+from textual.content import Content
+
+from duale_tui.ui.faults import in_background
+from duale_tui.ui.panes import wording
+from duale_tui.ui.panes.difference import MAX_COMPARED, Side, counterpart, difference
+from duale_tui.ui.panes.pane import TaskPane
+from duale_tui.ui.panes.transcript import ANSWER, SECTIONS_PER_TURN, Turn
+from duale_tui.wording import counted
+
+
+class Comparison:
+    def __init__(self, left: TaskPane, right: TaskPane) -> None:
+        self.panes = left, right
+        self._turns: tuple[Turn, ...] = ()
+        self._compared: object = None
+        """Which two texts the marks are for."""
+        self._sides: tuple[Side, Side] | None = None
+        for pane in self.panes:
+            pane.show_start()
+
+    def draw(self) -> None:
+        """Keep up with the Task that each pane has selected, which may still be running."""
+        states = [pane.state for pane in self.panes]
+        answers = [state.answer for state in states]
+        if (compared := [(state.task_id, state.answer is None) for state in states]) != self._compared:
+            self._unmark()
+            self._compared, self._turns = compared, tuple(pane.turn for pane in self.panes)
+            if all(answer is not None and len(answer) <= MAX_COMPARED for answer in answers):
+                in_background(self.panes[0], partial(self._compare, compared))
+        for index, pane in enumerate(self.panes):
+            if self._sides:
+                words = counted(self._sides[index].words_only_here, "word") + " only here"
+            elif None in answers:
+                words = "words are compared once both have answers"
+            elif max(len(answer or "") for answer in answers) > MAX_COMPARED:
+                words = f"words are compared up to {MAX_COMPARED:,} characters"
+            else:
+                words = "comparing words…"
+            pane.facts = wording.comparison(states[index], states[1 - index], words)
+
+    def scrolled(self, pane: TaskPane) -> None:
+        """Bring the other pane to the same place."""
+        index = self.panes.index(pane)
+        other = self.panes[1 - index]
+        here, there = pane.answer.viewport, other.answer.viewport
+        section, other_section = (each.selected * SECTIONS_PER_TURN + ANSWER for each in (pane, other))
+        if here.following or here.top.section > section:
+            there.go_to(other_section, other.turn.answer.starts[-1])
+        elif here.top <= (section, 0, 0):
+            other.show_start()
+        else:
+            anchors = (
+                [side.anchors for side in self._sides]
+                if self._sides
+                else [[0.0, each.turn.answer.starts[-1]] for each in self.panes]
+            )
+            there.go_to(other_section, counterpart(here.reading_within(here.top), anchors[index], anchors[1 - index]))
+        other.answer.sync()
+
+    def end(self) -> None:
+        self._compared = None
+        self._unmark()
+        for pane in self.panes:
+            pane.facts = Content()
+
+    async def _compare(self, compared: object) -> None:
+        if compared != self._compared:
+            return
+        left, right = (
+            (pane.state.answer or "", pane.state.answer_language(pane.turn.entry.answer_format)) for pane in self.panes
+        )
+        sides = await anyio.to_thread.run_sync(difference, left, right, abandon_on_cancel=True)
+        if compared == self._compared:
+            self._sides = sides
+            for turn, side in zip(self._turns, sides, strict=True):
+                turn.feed()  # new text would clear the marks
+                turn.answer.marks["difference"] = side.marks
+            self.panes[0].redraw()
+
+    def _unmark(self) -> None:
+        self._sides = None
+        for turn in self._turns:
+            turn.answer.marks.pop("difference", None)
