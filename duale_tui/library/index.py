@@ -7,17 +7,29 @@ from collections import Counter
 from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from duale_tui.library.passages import DocumentText, excerpt_of, place_of
 from duale_tui.library.readers import Document
-from duale_tui.library.words import CJK, Number, clauses_named, content_words, name_words, searchable, words_of
+from duale_tui.library.words import (
+    CJK,
+    Number,
+    clauses_named,
+    content_words,
+    is_foreign,
+    name_words,
+    searchable,
+    words_of,
+)
 from duale_tui.sdk.events import Source
 from duale_tui.storage.database import Database, open_database
 
 LONGEST_QUERY = 4_000
 MOST_QUERY_WORDS = 96
+MOST_PHRASE_WORDS = 40
+SHORTEST_INFLECTED = 7
 
 # A passage's rowid is its document's id followed by its own position, so a document is one range of rowids.
 _POSITION_BITS = 24
@@ -105,11 +117,23 @@ class Index:
     async def remove(self, names: Collection[str]) -> None:
         await self._database.write(lambda db: _remove(db, names), durable=False)
 
-    async def search(self, query: str, among: Collection[str], limit: int) -> list[Match]:
+    async def search(self, query: str, among: Collection[str], limit: int, *, unfinished: bool) -> list[Match]:
         """Return the best passages of the documents in `among`: the clauses that `query` numbers, then by its words."""
 
         def search(db: sqlite3.Connection) -> list[Match]:
-            return [_match(db, rowid, self._root) for rowid in _best(db, query, among, limit)]
+            return [_match(db, rowid, self._root) for rowid in _best(db, query, among, limit, unfinished=unfinished)]
+
+        return await self._database.read(search)
+
+    async def search_phrase(self, text: str, among: Collection[str], limit: int) -> list[Match]:
+        """Return passages that have the opening words of `text` in a row. Ranking would miss a run of common words."""
+        phrase = " ".join(re.findall(r"[^\W_]+", searchable(re.split(r"…|\.\.\.", text)[0]))[:MOST_PHRASE_WORDS])
+
+        def search(db: sqlite3.Connection) -> list[Match]:
+            allowed = _names(db, among)
+            with closing(db.execute("SELECT rowid FROM passages(?)", (f'words: "{phrase}"',))) as rows:
+                rowids = list(islice((rowid for (rowid,) in rows if rowid >> _POSITION_BITS in allowed), limit))
+            return [_match(db, rowid, self._root) for rowid in rowids]
 
         return await self._database.read(search)
 
@@ -177,17 +201,17 @@ def _remove(db: sqlite3.Connection, names: Collection[str]) -> None:
             db.execute("DELETE FROM passages WHERE rowid BETWEEN ? AND ?", _rowids(row[0], row[0]))
 
 
-def _best(db: sqlite3.Connection, query: str, among: Collection[str], limit: int) -> list[int]:
-    names = {
-        row[0]: f"{row[1]} {row[2]}" for row in db.execute("SELECT id, name, title FROM documents") if row[1] in among
-    }
+def _best(
+    db: sqlite3.Connection, query: str, among: Collection[str], limit: int, *, unfinished: bool = False
+) -> list[int]:
+    names = _names(db, among)
     if not names:
         return []
     if len(query) > LONGEST_QUERY:  # People put the question before what they paste, or after it.
         query = f"{query[: LONGEST_QUERY // 2]} {query[-LONGEST_QUERY // 2 :]}"
     numbers, rest = clauses_named(query)
     best = _numbered(db, numbers, rest, names)[:limit] if numbers else []
-    if not (expression := _any_word_of(query)):
+    if (best and not content_words(rest)) or not (expression := _any_word_of(query, unfinished=unfinished)):
         return best
     statement = "SELECT rowid FROM passages(?) WHERE rowid BETWEEN ? AND ? ORDER BY bm25(passages, 1, 2, 1, 0), rowid"
     # One long document must not crowd out the others, so what is past its share only fills the places left over.
@@ -204,6 +228,12 @@ def _best(db: sqlite3.Connection, query: str, among: Collection[str], limit: int
     return [*best, *spare][:limit]
 
 
+def _names(db: sqlite3.Connection, among: Collection[str]) -> dict[int, str]:
+    """Return the name and title of each document in `among`, by its id."""
+    rows = db.execute("SELECT id, name, title FROM documents")
+    return {document_id: f"{name} {title}" for document_id, name, title in rows if name in among}
+
+
 def _numbered(db: sqlite3.Connection, numbers: list[Number], rest: str, names: dict[int, str]) -> list[int]:
     """Return the passages of those clauses in order, from the documents whose names share most words with `rest`."""
     expression = f"clauses: ({' OR '.join(map(_clause_word, numbers))})"
@@ -216,12 +246,20 @@ def _numbered(db: sqlite3.Connection, numbers: list[Number], rest: str, names: d
     return sorted(chosen, key=lambda rowid: (names[rowid >> _POSITION_BITS], rowid))
 
 
-def _any_word_of(query: str) -> str:
-    words = content_words(query) or list(dict.fromkeys(words_of(query)))
+def _any_word_of(query: str, *, unfinished: bool) -> str:
+    typed = words_of(query)
+    words = content_words(query) or list(dict.fromkeys(typed))
     if len(words) > MOST_QUERY_WORDS:
         words = [*words[: MOST_QUERY_WORDS // 2], *words[-MOST_QUERY_WORDS // 2 :]]
     # Only runs of letters and digits get here, and each is put in quotes, so nothing in a query is FTS5 syntax.
-    return " OR ".join(f'"{word}"*' if re.fullmatch(f"[{CJK}]", word) else f'"{word}"' for word in words)
+    terms = [f'"{word}"*' if re.fullmatch(f"[{CJK}]", word) else f'"{word}"' for word in words]
+    if unfinished and typed and query[-1].isalnum():
+        # The index holds stems, so "terminat" must also find what begins with "termin".
+        terms += [f'"{typed[-1][:length]}"*' for length in (len(typed[-1]), max(5, len(typed[-1]) - 3))]
+    if is_foreign(typed):
+        # The stemmer knows only English, so in other languages a long word also matches with another ending.
+        terms += [f'"{word[:-2]}"*' for word in words if len(word) >= SHORTEST_INFLECTED and word.isalpha()]
+    return " OR ".join(dict.fromkeys(terms))
 
 
 def _match(db: sqlite3.Connection, rowid: int, root: Path) -> Match:

@@ -34,7 +34,8 @@ class Indexer:
         self.passes_ended = 0
         self.revision = 0
         self._passes_begun = self._passes_wanted = 0
-        self._data_dir, self._grants, self._text_encoding = data_dir, grants, text_encoding
+        self._data_dir, self._grants, self.text_encoding = data_dir, grants, text_encoding
+        self._last_loaded: tuple[tuple[str, str] | None, DocumentText | None] = None, None
         self._changed = Signal()
         self._thread = anyio.CapacityLimiter(1)
 
@@ -58,7 +59,13 @@ class Indexer:
             status = await anyio.to_thread.run_sync((self.root / name).stat, limiter=self._thread)
         except OSError:
             return None
-        return await self.index.document(name, self._with_encoding(stamp_of(status)))
+        key = name, self._with_encoding(stamp_of(status))
+        # A long document is read in many parts, and would be loaded and cut into passages again for each.
+        if self._last_loaded[0] != key:
+            if (document := await self.index.document(*key)) is None:
+                return None
+            self._last_loaded = key, document
+        return self._last_loaded[1]
 
     async def settled(self) -> None:
         """Wait for the passes asked for so far."""
@@ -92,7 +99,7 @@ class Indexer:
 
     def _with_encoding(self, stamp: str) -> str:
         # The same bytes are other text under another encoding.
-        return f"{stamp}:{self._text_encoding}"
+        return f"{stamp}:{self.text_encoding}"
 
     def _index_path(self) -> Path | None:
         digest = hashlib.sha256(os.fsencode(self.root)).hexdigest()[:16]
@@ -108,7 +115,7 @@ class Indexer:
         self._take(list(current.values()))
         changed = sorted(stamps.keys() - current.keys())
         batch: list[Reading] = []
-        async with open_reader(self._text_encoding) as reader:
+        async with open_reader(self.text_encoding) as reader:
             for done, name in enumerate(changed, len(current)):
                 self.progress = done, len(stamps)
                 self._notify()

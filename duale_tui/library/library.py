@@ -90,6 +90,10 @@ class Library:
         return self.folder == SAMPLE.resolve()
 
     @property
+    def text_encoding(self) -> str:
+        return self._indexer.text_encoding
+
+    @property
     def documents(self) -> Sequence[Entry]:
         return sorted(self._indexer.documents.values(), key=lambda entry: entry.name)
 
@@ -186,9 +190,18 @@ class Library:
         return documents, skipped
 
     async def search(
-        self, query: str, document: str | None = None, limit: int = MATCHES, scope: Scope = _FOLDER
+        self,
+        query: str,
+        document: str | None = None,
+        limit: int = MATCHES,
+        scope: Scope = _FOLDER,
+        *,
+        unfinished: bool = False,
     ) -> list[Match]:
-        """Return the best passages, whole. Those of attachments come first, and take at most half the places."""
+        """Return the best passages, whole. Those of attachments come first, and take at most half the places.
+
+        With `unfinished`, the last word is still being typed, and also matches the words that it begins.
+        """
         if document:
             located = await self._locate(document, scope)
             scope = Scope([located], attachments_only=True) if isinstance(located, AttachedFile) else _FOLDER
@@ -198,7 +211,11 @@ class Library:
         matches = []
         if attached := (await self.attached(scope))[0]:
             matches = await anyio.to_thread.run_sync(search_documents, attached, query, limit, limiter=self._thread)
-        found = await self._indexer.index.search(query, among, limit) if among and self._indexer.index else []
+        found = (
+            await self._indexer.index.search(query, among, limit, unfinished=unfinished)
+            if among and self._indexer.index
+            else []
+        )
         return [*matches[: max((limit + 1) // 2, limit - len(found))], *found][:limit]
 
     async def read(self, document: str, scope: Scope = _FOLDER) -> DocumentText:
@@ -218,7 +235,8 @@ class Library:
         document = await self._read(source.document, located.path if isinstance(located, AttachedFile) else None)
         if document.version == source.version:
             return OpenedSource(document, (source.start, source.end), changed=False)
-        span = await anyio.to_thread.run_sync(document.find, source.excerpt, limiter=self._thread)
+        near = max(0, source.start - LONGEST_SEARCHED_WHOLE), source.end + LONGEST_SEARCHED_WHOLE
+        span = await anyio.to_thread.run_sync(document.find, source.excerpt, near, limiter=self._thread)
         return OpenedSource(document, span, changed=True)
 
     async def check_quotations(
@@ -242,6 +260,15 @@ class Library:
         if any(quotation.source is None for quotation in quotations):
             caveats.append(await self.shortfall(scope))
         return QuotationsChecked(quotations=tuple(quotations), caveat=" ".join(filter(None, caveats)))
+
+    async def places_like(self, text: str, scope: Scope = _FOLDER) -> list[Source]:
+        """Return the passages most likely to hold these very words."""
+        matches = await self.search(text, None, QUOTATION_CANDIDATES, scope)
+        if self._indexer.index and not scope.attachments_only:
+            matches[:0] = await self._indexer.index.search_phrase(
+                text, {*self._indexer.documents}, QUOTATION_CANDIDATES
+            )
+        return [match.source for match in matches]
 
     async def shortfall(self, scope: Scope = _FOLDER, document: str | None = None, most_named: int = 5) -> str:
         """Say what a search cannot see, in the whole scope or in one document. It is empty if that is nothing."""
@@ -339,8 +366,10 @@ class _QuotationSearch:
     async def find(self, text: str) -> Source | None:
         if found := await self._find_near(text, self._retrieved, 0):
             return found
-        alike = [match.source for match in await self._library.search(text, None, QUOTATION_CANDIDATES, self._scope)]
-        return await self._find_near(text, [*self._retrieved, *alike], MARGIN)
+        # A quotation may run on past the end of a passage, and may stand in one that was not retrieved.
+        return await self._find_near(text, self._retrieved, MARGIN) or await self._find_near(
+            text, await self._library.places_like(text, self._scope), MARGIN
+        )
 
     async def _find_near(self, text: str, sources: list[Source], margin: int) -> Source | None:
         """Look in the passages themselves or, with a margin, in all of each document that is not too long."""

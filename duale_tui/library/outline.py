@@ -38,7 +38,7 @@ _CLAUSE_WORD = re.compile(rf"(?:\b(?:{CLAUSE_WORDS})|§) *\Z", re.I)
 _REFERRING = re.compile(
     rf"(?:\b(?:(?:{CLAUSE_WORDS}|exhibit|schedule|annex|appendix|page|table|figure|version)s?|no\.)|§|,)\Z", re.I
 )
-_OPENING = re.compile(rf"[\s*_–—-]*+[\"“„«(\[]*+(?P<letter>[^\W\d_])|(?=[{CJK}])")
+_OPENING = re.compile(rf"[\s*_–—-]*+[\"“„«(\[]*+(?:\*+\]|(?P<word>[^\W\d_]{{1,2}}))|(?=[{CJK}])")
 _NAME_END = re.compile(r"(?<!\b[A-Z])[.:。](?=[\s*]|\Z)|\*\*|\n|\s{2}|\s\d+\.\d|\s\([a-z]\)|\Z")
 _CAPITALS = re.compile(r"(?:[A-Z][A-Z,;/&'’-]++ |[/&] ){1,10}(?=[A-Z][a-z])")
 _SENTENCE = re.compile(rf"\w \w+ \S*[\w)%][.;:](?!\.| \.)|[{CJK}]。")
@@ -48,6 +48,7 @@ _ANNEX = re.compile(
 _CLOSING = re.compile(
     r"I[Nn] W(?:ITNESS WHEREOF|itness [Ww]hereof)|END OF TERMS|\n[ \t]*(?=EXHIBIT|SCHEDULE|ANNEX|APPENDIX)"
 )
+_CONTENTS_LINE = re.compile(r".{1,120}?(?:\. ?\. ?\.|\t|  ) *\d{1,3}$", re.M)
 _PAGE_NUMBER = re.compile(r"\bpage \d|^\W*\d+\W*$", re.I)
 _SMALL_WORDS = frozenset(
     [
@@ -85,7 +86,7 @@ class Section(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class _Mark:
-    """Something that opens a section. A "break" only closes the clauses and typed headings before it."""
+    """Something that opens a section. A "break" has no name, and only closes what came before it."""
 
     start: int
     kind: Literal["heading", "clause", "typed", "break"]
@@ -189,11 +190,11 @@ def _candidate(text: str, match: re.Match[str]) -> _Mark | None:
     gap, last_word = before[len(previous) :], previous[-20:].split()[-1:] or [""]
     opens_paragraph = not previous or gap.count("\n") > 1
     opens_line = opens_paragraph or "\n" in gap
-    follows_sentence = previous.endswith((*'.:;!?"”)]。：；', "; and", "; or"))
-    is_capital = not (opening["letter"] or "").islower()
+    follows_sentence = previous.endswith((*'.:;!?"”)]。：；', ":-", "; and", "; or"))
+    is_capital = not (opening["word"] or "").islower()
     is_worded = not label[0].isdigit()
     name = _clause_name(text[match.end() : match.end() + 2 * LONGEST_NAME])
-    if previous.endswith(("#", "|")) or (not opens_paragraph and _REFERRING.search(last_word[0])):
+    if (previous.endswith(("#", "|")) and not opens_line) or (not opens_paragraph and _REFERRING.search(last_word[0])):
         return None
     if not is_capital and not (opens_line and len(number) > 1 and (opens_paragraph or follows_sentence)):
         return None
@@ -203,7 +204,7 @@ def _candidate(text: str, match: re.Match[str]) -> _Mark | None:
         weight = 3.0
     elif follows_sentence or (len(gap) > 1 and not is_worded):
         weight = 2.0
-    elif last_word[0].isupper() or (len(number) > 1 and not is_worded) or (opens_line and name):
+    elif last_word[0].isupper() or ((len(number) > 1 or name) and not is_worded) or (opens_line and name):
         weight = 0.5
     else:
         return None
@@ -291,7 +292,8 @@ def _has_prose(text: str, run: list[_Mark]) -> bool:
     """A table of contents is numbered as the clauses are, but has no sentences."""
     ends = [*(mark.start for mark in run[1:]), run[-1].start + 400]
     with_prose = sum(
-        end - mark.start > 300 or bool(_SENTENCE.search(text, mark.start + len(mark.name), end))
+        not _CONTENTS_LINE.match(text, mark.start)
+        and (end - mark.start > 300 or bool(_SENTENCE.search(text, mark.start + len(mark.name), end)))
         for mark, end in zip(run, ends, strict=True)
     )
     return with_prose * 3 >= len(run)
@@ -303,10 +305,12 @@ def _closed(text: str, run: list[_Mark]) -> Iterator[_Mark]:
         yield mark
         if _step(mark.number, following.number):
             depth = min(len(mark.number), len(following.number))
-            missing = ".".join(map(str, (*mark.number[: depth - 1], mark.number[depth - 1] + 1)))
-            pattern = re.compile(rf"(?<![\w.]){re.escape(missing)}\b(?!\.\d)")
+            missing = (*mark.number[: depth - 1], mark.number[depth - 1] + 1)
+            if _is_under(following.number, mark.number):
+                missing = (*mark.number, 1)
+            pattern = re.compile(rf"(?<![\w.]){'[.]'.join(map(str, missing))}\b(?!\.\d)")
             if found := pattern.search(text, mark.start + len(mark.name), following.start):
-                yield _Mark(found.start(), "break")
+                yield _Mark(found.start(), "break", number=missing)
     yield run[-1]
 
 
@@ -325,13 +329,13 @@ def _unnumbered(text: str, headings: list[_Mark], clauses: list[_Mark]) -> Itera
         index = bisect_right(starts, start)
         if line.span(1) in furniture or (index and start - starts[index - 1] < len(clauses[index - 1].name)):
             continue
-        if 0 < index < len(clauses) and _step(clauses[index - 1].number, clauses[index].number or (1,)) is not None:
+        if 0 < index < len(clauses) and _step(clauses[index - 1].number, clauses[index].number) is not None:
             continue
         following = text[line.end() : line.end() + 300].lstrip()
         before = text[max(0, start - 200) : start].rstrip()
         interrupts = following[:1].islower() or (before[-1:].islower() and len(before.rpartition("\n")[2]) > 60)
         if not interrupts:
-            has_body = len(following.partition("\n\n")[0]) > 40 or _SENTENCE.search(following.partition("\n\n")[0])
+            has_body = len(following.partition("\n\n")[0]) > 200 or _SENTENCE.search(following.partition("\n\n")[0])
             is_sure = has_body and len(headings) < 2 and not any(map(str.isdigit, name))
             yield _Mark(start, "typed", _shortened(name)) if is_sure else _Mark(start, "break")
     for closing in _CLOSING.finditer(text):
@@ -346,9 +350,9 @@ def _nested(marks: list[_Mark], text: str, title: str) -> list[Section]:
     for mark in marks:
         if mark.kind == "heading":
             above = [each for each in above if each.kind == "heading" and each.level < mark.level]
-        elif mark.kind != "clause":
+        elif not mark.number:
             above = [each for each in above if each.kind == "heading"]
-        elif _is_list_item(mark, above):
+        elif mark.kind == "clause" and _is_list_item(mark, above):
             continue
         else:
             # A typed heading is not sure enough to be cited above a clause, unless it opens an annex.

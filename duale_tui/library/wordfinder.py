@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from duale_tui.library.words import CJK, folded
 
-LONGEST_OMISSION = 1_000
+LONGEST_OMISSION = 1_500
 """How many letters an ellipsis may stand for."""
 MOST_ATTEMPTS = 2_000
 

@@ -34,6 +34,17 @@ _FUNCTION_WORDS = """
 """
 FUNCTION_WORDS = frozenset(_FUNCTION_WORDS.split())
 
+# German, French and Spanish. Some are English words too, so they count only in a query that is not English.
+_FOREIGN_FUNCTION_WORDS = """
+    aber als auch auf aus bei das dass dem den der des die durch ein eine einem einen einer eines es für gibt haben hat
+    im ist kann mit muss nach nicht oder sich sind um und vom von wann war waren warum welche welchem welchen welcher
+    welches wem wen wenn wer werden wie wird wo wurde wurden zu zum zur
+    au aux avec ce combien comment dans de du en est et il la le les où par pour quand que quel quelle quelles quels qui
+    sont sur un une
+    al como con cuál cuándo cuánto cómo del dónde el las los para por quién qué se son una y
+"""
+_FOREIGN = frozenset(_FOREIGN_FUNCTION_WORDS.split())
+
 
 def folded(text: str) -> str:
     """Return `text` without the differences that a reader ignores: case, ligatures, width and invisible marks."""
@@ -53,7 +64,15 @@ def words_of(text: str) -> list[str]:
 
 
 def content_words(text: str) -> list[str]:
-    return [word for word in dict.fromkeys(words_of(text)) if word not in FUNCTION_WORDS]
+    words = words_of(text)
+    foreign = _FOREIGN if is_foreign(words) else ()
+    return [word for word in dict.fromkeys(words) if word not in FUNCTION_WORDS and word not in foreign]
+
+
+def is_foreign(words: list[str]) -> bool:
+    """Whether a query seems to be in a language with inflections that the English stemmer does not know."""
+    foreign = sum(word in _FOREIGN or bool(re.search("[à-öø-ԯ]", word)) for word in words)
+    return foreign > sum(word in FUNCTION_WORDS for word in words) and foreign > 1
 
 
 def name_words(text: str) -> list[str]:

@@ -165,7 +165,7 @@ class ScriptedLibrary:
     offered: list = field(default_factory=list)
     denied: set = field(default_factory=set)
 
-    async def tools(self):
+    async def tools(self, attachments=(), *, attachments_only=False):
         return self.offered
 
     async def check(self):

@@ -1,4 +1,4 @@
-"""The Library as the harness uses it: three Tools, a description for the prompt, and the check of quotations."""
+"""The Library as the harness uses it: its Tools, a description for the prompt, and the check of quotations."""
 
 import json
 from collections.abc import Awaitable, Callable, Sequence
@@ -9,6 +9,7 @@ from typing import Any
 
 import anyio
 
+from duale_tui.harness.tools.data_query import DATA_QUERY, has_tables, run_data_query
 from duale_tui.harness.tools.tool import AttachedFile, Invocation, Tool
 from duale_tui.library.index import Entry, Match
 from duale_tui.library.library import MATCHES, DocumentError, Library, NotAllowedError, Scope
@@ -87,9 +88,13 @@ class LibraryTools:
     async def check_attachment(self, path: Path) -> None:
         await self.library.check_attachment(path)
 
-    async def tools(self) -> Sequence[Tool]:
+    async def tools(
+        self, attachments: Sequence[AttachedFile] = (), *, attachments_only: bool = False
+    ) -> Sequence[Tool]:
         task = _TaskTools(self.library, self._clock)
         work = [(SEARCH, task.search), (READ, task.read), (LIST, task.list_documents)]
+        if await has_tables(self.library, Scope(attachments, attachments_only)):
+            work.append((DATA_QUERY, task.query_data))
         return [Tool(definition, partial(_reported, run)) for definition, run in work]
 
     async def describe(self, attachments: Sequence[AttachedFile], *, attachments_only: bool) -> str:
@@ -157,6 +162,9 @@ class _TaskTools:
         asked = call.arguments.get("heading"), int(call.arguments.get("offset", 0)), max(1, length)
         text, sources = await anyio.to_thread.run_sync(_part, document, *asked, limiter=self._thread)
         return self._result(text, await self._library.shortfall(scope, document.name), sources)
+
+    async def query_data(self, call: Invocation) -> ToolResult:
+        return await run_data_query(self._library, await self._scope(call), call, self._library.text_encoding)
 
     async def _scope(self, call: Invocation) -> Scope:
         """Wait for indexing, but not for ever: part of a huge Library is worth more than a call that times out."""

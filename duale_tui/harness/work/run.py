@@ -155,7 +155,9 @@ class TaskRun:
     ) -> tuple[dict[str, Tool], list[ToolDefinition]]:
         """The Library's Tools come first, since small models favour what is listed first."""
         recall = Recall(self._resources, history, earlier_tasks=not attachments_only)
-        of_library = await self._resources.library.tools() if self._setup.uses_library else ()
+        of_library: Sequence[Tool] = ()
+        if self._setup.uses_library:
+            of_library = await self._resources.library.tools(context.documents(), attachments_only=attachments_only)
         # An application could name a Tool `data_query` before the Built-in Tool existed, so its own is preferred.
         if any(definition.name == _DATA_QUERY for definition in self._setup.sdk_tools):
             of_library = [tool for tool in of_library if tool.definition.name != _DATA_QUERY]

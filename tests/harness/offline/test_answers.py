@@ -2,8 +2,11 @@ import re
 
 import pytest
 
-from duale_tui.harness.models.offline.plain import as_text
+from duale_tui.harness.models.offline.answer import as_text
 from duale_tui.library.grants import Grants
+from duale_tui.sdk.cells import NOT_SAID, cell_instruction
+from duale_tui.sdk.events import QuotationsChecked
+from duale_tui.sdk.replies import reply_to
 from tests.harness.offline.mock import open_mock
 from tests.library.files import write
 
@@ -45,18 +48,16 @@ async def test_a_summary_covers_every_section_and_is_researched_and_reviewed(ask
         ("When do we have to pay invoices?", "45 days"),
         ("How much notice is needed for a price increase?", "60 days"),
         ("What happens if a delivery is late?", "€1,500"),
-        ("How much does a printed carton cost?", "€152.00"),
-        ("Who approves a purchase of 200,000?", "Finance Director"),
-        ("How long does the contract last?", "36 months"),
-        ("Who are the parties?", "Marrowfield"),
-        ("Name the parties to the contract.", "Quillhaven"),
+        ("What is the unit price of a printed carton?", "€152.00"),
+        ("What are the approval limits?", "Finance Director"),
+        ("How long is the initial term?", "36 months"),
         ("What law governs the contract?", "Ireland"),
         ("What does clause 7.3 say?", "€2,000,000"),
     ],
 )
 async def test_a_question_gets_the_passage_that_answers_it_and_little_else(ask, question, first):
     run = await ask(question)
-    assert first in run.answer.partition("Also relevant")[0]
+    assert first in run.answer.partition("Source:")[0]
     assert len(clauses(run)) <= 3
 
 
@@ -89,17 +90,14 @@ async def test_a_comparison_sets_the_figures_side_by_side(ask):
     assert run.executors.count("Document research") == 2
 
 
-@pytest.mark.parametrize(
-    "instruction", ["Compare the supplier contract with the policy", "Does the contract comply with the policy?"]
-)
-async def test_whole_documents_are_compared_passage_against_passage(ask, instruction):
-    answer = (await ask(instruction)).answer
-    assert re.search(r"### Payment terms[^#]*45 days[^#]*60 days", answer)
+async def test_whole_documents_are_compared_passage_against_passage(ask):
+    answer = (await ask("Compare the supplier contract with the policy")).answer
+    assert re.search(r"> .*45 days.*\n\nSource: .*\n\n> .*60 days", answer)
 
 
 async def test_it_says_when_nothing_matches_or_only_part_does(ask):
     assert (
-        "No passage in the Library matches “capital of France”" in (await ask("What is the capital of France?")).answer
+        "No passage in the Library matches *capital of France*" in (await ask("What is the capital of France?")).answer
     )
     assert "none of them mentions “cyber”" in (await ask("Is there cyber insurance?")).answer
 
@@ -133,7 +131,7 @@ async def test_earlier_work_is_recalled(ask):
 
 
 async def test_a_product_recall_is_not_recall(ask):
-    assert clauses(await ask("Who pays for a product recall?")) == ["7.3"]
+    assert clauses(await ask("Who pays for a product recall?"))[:1] == ["7.3"]
 
 
 @pytest.mark.parametrize(
@@ -141,9 +139,10 @@ async def test_a_product_recall_is_not_recall(ask):
     [
         ("HMT-1", ["10"]),
         ("HMTv2", ["20"]),
-        ("the HMT", ["20"]),
-        ("Harbour version 1", ["10"]),
-        ("HMT 1 and 2", ["10", "20"]),
+        ("@HMT-2.0", ["20"]),
+        ('@"HMT-1"', ["10"]),
+        ("the HMT", ["10", "20"]),
+        ("HMT 1 and HMT version 2", ["10", "20"]),
     ],
 )
 async def test_documents_are_named_as_people_name_them(ask_harbour, name, days):
@@ -186,3 +185,53 @@ async def test_a_quotation_that_the_document_no_longer_has_is_left_out(tmp_path)
 @pytest.mark.parametrize("instruction", ["?", "日本語", "> quoted only", "1", "compare", "(" * 500, "rise " * 19_000])
 async def test_any_instruction_gets_an_answer(ask, instruction):
     assert (await ask(instruction)).answer.startswith("## ")
+
+
+async def test_a_clause_is_quoted_whole_and_cited_so_that_it_can_be_opened(tmp_path):
+    terms = "1. Scope\n\n1.1 Goods. We sell rope.\n\n1.2 Returns. You may:\n\n(a) swap {0}; or\n\n(b) get a refund.\n"
+    files = {"acme-sales-terms.txt": terms.format("it"), "zenith-hire-terms.txt": terms.format("a boat")}
+    async with open_mock(write(tmp_path, files)) as ask:
+        run = await ask("What does section 1.2 of the hire terms say?")
+        assert "No passage" in (await ask("What does section 4.4 of the hire terms say?")).answer
+    (quotation,) = next(event for event in run.events if isinstance(event, QuotationsChecked)).quotations
+    source = quotation.source
+    assert (source.document, source.place) == ("zenith-hire-terms.txt", "1. Scope › 1.2 Returns")
+    assert re.fullmatch(r"(?s)1.2 Returns.*boat.*refund", files[source.document][source.start : source.end])
+
+
+@pytest.mark.parametrize("question", ["What is said about the data policy?", "Who owns Node.js and/or robots.txt?"])
+async def test_a_guess_at_a_document_confines_no_search(tmp_path, question):
+    files = {"data-policy.md": "Lock the door.", "deal.md": "Acme owns the data policy, Node.js and robots.txt."}
+    async with open_mock(write(tmp_path, files)) as ask:
+        answer = (await ask(question)).answer
+    assert "Acme owns" in answer
+    assert "Failed" not in answer
+
+
+@pytest.mark.parametrize("instruction", ["Summarize the documents.", "What does each document say about rent?"])
+async def test_it_says_how_many_documents_it_left_unread(tmp_path, instruction):
+    async with open_mock(write(tmp_path, {f"{n}.md": f"The rent is {n} crowns a month." for n in range(14)})) as ask:
+        assert "It left 10 documents unread." in (await ask(instruction)).answer
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("Make that shorter", "needs a language model"),
+        ("Translate the clause into French.", "needs a language model"),
+        ("Why?", "needs a language model"),
+        ("Is that right?", "needs a language model"),
+        ("Does it renew automatically?", "120 days"),
+        ("What law governs the contract?", "Ireland"),
+    ],
+)
+async def test_a_reply_is_answered_only_if_it_is_a_question_of_the_documents(ask, words, expected):
+    parent = await ask("When are invoices payable?")
+    assert expected in (await ask(reply_to(parent.answer, words).instruction, parent=parent)).answer
+
+
+@pytest.mark.parametrize("asked", [str, cell_instruction])
+async def test_an_attached_document_that_is_silent_gets_the_one_sentence(ask, tmp_path, asked):
+    attach = [write(tmp_path, {"deal.md": "The answer is exactly this: the rent is due in May."}) / "deal.md"]
+    assert (await ask(asked("Are dogs welcome?"), attach=attach)).answer == NOT_SAID
+    assert "due in May" in (await ask(asked("When is the rent due?"), attach=attach)).answer

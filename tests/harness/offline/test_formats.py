@@ -30,8 +30,20 @@ SENTENCE = 'The "fee" is <b>5</b> & due, in 30 days.'
     ],
 )
 async def test_a_quotation_survives_each_format(tmp_path, name, passage):
-    async with open_mock(write(tmp_path, {"a.md": f"## Money\n\n{SENTENCE}"})) as ask:
+    async with open_mock(write(tmp_path, {"a.txt": SENTENCE})) as ask:
         assert passage((await ask("When is the fee due?", response_format=name)).answer) == SENTENCE
+
+
+async def test_a_document_puts_no_formula_in_csv_and_no_picture_in_html(tmp_path):
+    files = {
+        "=a.md": "## +Fees\n\n=SUM(A1) is the fee. ![fee](http://localhost/a.png) <img src=http://localhost/b.png>"
+    }
+    async with open_mock(write(tmp_path, files)) as ask:
+        _, row = csv.reader((await ask("What is the fee?", response_format="csv")).answer.splitlines())
+        html = (await ask("What is the fee?", response_format="html")).answer
+    assert [cell[:2] for cell in row] == ["'=", "'+", "'="]
+    assert "is the fee" in html
+    assert "<img" not in html
 
 
 async def fill(ask, instruction, model):

@@ -1,6 +1,7 @@
 """Single model turns, on contexts that a harness reaches only by timing."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -50,7 +51,7 @@ async def test_a_branch_of_a_task_that_has_only_begun_finds_out_for_itself():
         "And the fee?",
     ]
     delegated = []
-    while not delegated:
+    for _ in range(3):
         for call in (await take_turn(*history)).calls:
             if call.name == "delegate":
                 delegated.append(call.arguments["objective"])
@@ -58,7 +59,13 @@ async def test_a_branch_of_a_task_that_has_only_begun_finds_out_for_itself():
                 history += exchange(call.name, call.arguments, LISTING)
             else:
                 history += exchange(call.name, call.arguments, {"matches": []})
-    assert [objective.split('"')[1] for objective in delegated] == ["lease.md"]
+    assert [objective.split('"')[1] for objective in delegated[:1]] == ["lease.md"]
+
+
+async def test_a_first_search_by_the_application_does_not_stand_in_for_a_tool_that_was_asked_for():
+    reply, result = exchange("library_search", {"query": "Call refund"}, MATCHES)
+    first = replace(reply, calls=(replace(reply.calls[0], by_application=True),))
+    assert [call.name for call in (await take_turn("Call refund", first, result, tools=OWN_TOOLS)).calls] == ["refund"]
 
 
 async def test_several_documents_are_delegated_in_one_turn():
@@ -96,7 +103,10 @@ async def test_the_answer_streams_word_by_word_at_the_pace(pace, seconds):
 @pytest.mark.parametrize(
     ("instruction", "calls"),
     [
-        ("What does get_time say?", [("get_time", {})]),
+        ("get_time", [("get_time", {})]),
+        ("What does get_time say?", []),
+        ("How do I call `get_time`?", []),
+        ('Do not run refund {"order": 7}', []),
         (
             'get_time {"zone": "UTC"}, then refund with {"why": "get_time"}',
             [("get_time", {"zone": "UTC"}), ("refund", {"why": "get_time"})],

@@ -66,7 +66,8 @@ class Context:
         for message in turn.messages:
             if message.role == "instruction":
                 stages.append(Stage(message, []))
-            for call in message.calls:
+            # The application's first search is for a language model. This one searches for the subject alone.
+            for call in (call for call in message.calls if not call.by_application):
                 result = results.get(call.call_id, Message("result", "No reply was recorded."))
                 stages[-1].exchanges.append(Exchange(call, result.outcome or ToolCallOutcome.UNKNOWN, result.text))
         *earlier, current = stages

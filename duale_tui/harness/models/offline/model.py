@@ -7,14 +7,16 @@ from collections.abc import Sequence
 import anyio
 
 from duale_tui.harness.models.model import Reply, Turn, TurnOutput
+from duale_tui.harness.models.offline.answer import WRITERS, as_json
 from duale_tui.harness.models.offline.context import Context
-from duale_tui.harness.models.offline.formats import written
-from duale_tui.harness.models.offline.research import research
-from duale_tui.harness.models.offline.review import is_review, review
+from duale_tui.harness.models.offline.named_tools import try_named_tools
+from duale_tui.harness.models.offline.recall import try_recall
+from duale_tui.harness.models.offline.research import delegated_work
+from duale_tui.harness.models.offline.schema import filled
 from duale_tui.harness.models.offline.work import main_work
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.clock import Clock
-from duale_tui.sdk.requests import ResponseFormat, is_prose
+from duale_tui.sdk.requests import ResponseFormat, SchemaFormat, is_prose
 from duale_tui.sdk.tools import ToolDefinition
 
 TURN_SECONDS = 0.8
@@ -59,6 +61,10 @@ class OfflineModel:
 def _decide(turn: Turn) -> Reply:
     context = Context.of(turn)
     if turn.depth:
-        return review(context) if is_review(context.instruction.text) else research(context)
-    step = main_work(context)
-    return step if isinstance(step, Reply) else Reply(written(step, turn.response_format))
+        return delegated_work(context)
+    step = try_named_tools(context) or try_recall(context) or main_work(context)
+    if isinstance(step, Reply):
+        return step
+    if isinstance(turn.response_format, SchemaFormat):
+        return Reply(as_json(filled(turn.response_format.json_schema, step)))
+    return Reply(WRITERS[turn.response_format or "markdown"](step))

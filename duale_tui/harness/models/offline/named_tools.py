@@ -4,10 +4,10 @@ import json
 import re
 
 from duale_tui.harness.models.model import Call, Reply
-from duale_tui.harness.models.offline.answer import Answer
+from duale_tui.harness.models.offline.answer import Answer, as_json, code, fenced
 from duale_tui.harness.models.offline.context import Context, Exchange
-from duale_tui.harness.models.offline.markdown import code, fenced
 from duale_tui.sdk.events import ToolCallOutcome
+from duale_tui.sdk.replies import read_reply
 
 LONGEST_RESULT = 20_000
 
@@ -18,11 +18,13 @@ _OUTCOMES = {
     ToolCallOutcome.UNKNOWN: "ended as Outcome unknown. Look at its destination before repeating it:",
 }
 _OWN_TOOLS = frozenset({"delegate", "todo"})
+_CALL = re.compile(r"(?:^|[.,;:!\n]|\b(?:please|then|and|now))\s*call (?:the )?(?:tool )?`?\Z", re.I)
+_REFUSAL = re.compile(r"(?:\b(?:not|never|without)|n['’]t)\b[^.,;!?\n]*\Z", re.I)
 _ARGUMENTS_FOLLOW = re.compile(r"[`\s:(]*(?:with\s+)?(?:arguments\s+)?(?:```(?:json)?\s*|`)?(?=\{)")
 
 
 def try_named_tools(context: Context) -> Reply | Answer | None:
-    """Return None if the instruction names no Tool."""
+    """Return None if the instruction asks for no Tool."""
     # The Tools are gone when the work is cut short, but the calls already made still need reporting.
     calls = _named_calls(context.instruction.text, context.offered | {each.call.name for each in context.own})
     if not calls:
@@ -34,13 +36,13 @@ def try_named_tools(context: Context) -> Reply | Answer | None:
 
 def _named_calls(instruction: str, tools: frozenset[str]) -> tuple[Call, ...]:
     # What the instruction quotes is material, and asks for nothing.
-    text = "\n".join(line for line in instruction.splitlines() if not line.lstrip().startswith(">"))
+    text = "\n".join(line for line in read_reply(instruction).words.splitlines() if not line.lstrip().startswith(">"))
     names = "|".join(map(re.escape, sorted(tools - _OWN_TOOLS, key=len, reverse=True)))
     calls: list[Call] = []
     position = 0
     for mention in re.finditer(rf"(?<![\w./-])(?:{names})(?![\w/-]|\.\w)", text) if names else ():
-        name, before = mention[0], text[max(0, mention.start() - 20) : mention.start()]
-        if mention.start() < position:
+        name, before = mention[0], text[max(position, mention.start() - 80) : mention.start()]
+        if mention.start() < position or _REFUSAL.search(before):
             continue
         if opening := _ARGUMENTS_FOLLOW.match(text, mention.end()):
             try:
@@ -48,21 +50,15 @@ def _named_calls(instruction: str, tools: frozenset[str]) -> tuple[Call, ...]:
             except (ValueError, RecursionError) as error:
                 return (*calls, Call(name, {}, fault=f"The arguments are not a JSON object: {error}."))
             calls.append(Call(name, arguments))
-        elif all(call.name != name for call in calls) and _is_meant(name, before, text):
+        elif all(call.name != name for call in calls) and (_CALL.search(before) or text.strip(" .`\n") == name):
             calls.append(Call(name, {}))
     return tuple(calls)
-
-
-def _is_meant(name: str, before: str, text: str) -> bool:
-    """A Tool named with an everyday word, such as "refund", must not run whenever a question has that word."""
-    is_asked_for = re.search(r"(?:`|\b(?:call|use|run|try|invoke|tool)(?: the)? )$", before, re.I)
-    return not name.isalpha() or not name.islower() or bool(is_asked_for) or text.strip(" .\n") == name
 
 
 def _reported(exchange: Exchange) -> str:
     text, language = exchange.text, ""
     if data := exchange.data:
-        text, language = json.dumps(data, indent=2, ensure_ascii=False), "json"
+        text, language = as_json(data), "json"
     blocks = [f"{code(exchange.call.name)} {_OUTCOMES[exchange.outcome]}", fenced(text[:LONGEST_RESULT], language)]
     if len(text) > LONGEST_RESULT:
         blocks.append(f"That is the first {LONGEST_RESULT:,} of {len(text):,} characters.")

@@ -3,13 +3,10 @@
 import re
 
 from duale_tui.harness.models.model import Call, Reply
-from duale_tui.harness.models.offline.answer import Answer
+from duale_tui.harness.models.offline.answer import Answer, escaped
 from duale_tui.harness.models.offline.context import Context
-from duale_tui.harness.models.offline.markdown import escaped
 from duale_tui.harness.models.offline.quotes import Quote
-from duale_tui.harness.models.offline.relevance import Question
-from duale_tui.harness.models.offline.request import own_words
-from duale_tui.harness.models.offline.terms import subject_words
+from duale_tui.harness.models.offline.request import own_words, query_for
 
 LONGEST_RECALLED = 3_000
 
@@ -27,38 +24,36 @@ _EARLIER = re.compile(
 _WHEN = re.compile(r"\b(?:earlier|previously|yesterday|recently|already|today|so far|last week)\b", re.I)
 
 
-def asks_about_earlier_work(context: Context) -> bool:
-    can_recall = "recall_search" in context.offered or context.made("recall_search")
-    return bool(can_recall and _EARLIER.search(own_words(context.instruction.text)))
-
-
-def recall(context: Context) -> Reply | Answer:
-    words = subject_words(_WHEN.sub(" ", _EARLIER.sub(" ", own_words(context.instruction.text))))
+def try_recall(context: Context) -> Reply | Answer | None:
+    """Return None if the instruction is not about earlier Tasks."""
+    text = own_words(context.instruction.text)
+    if not (_EARLIER.search(text) and ("recall_search" in context.offered or context.made("recall_search"))):
+        return None
+    words = query_for(_WHEN.sub(" ", _EARLIER.sub(" ", text))).split()
     searches = context.made("recall_search")
     if not searches:
         return Reply("Looking through earlier Tasks.", (Call("recall_search", {"query": " ".join(words)}),))
     # A question about earlier work matches its own words, and those of every such question before it.
     matches = [match for match in searches[0].data.get("matches", []) if not _EARLIER.search(match["instruction"])]
     if not matches:
-        subject = f" about “{escaped(' '.join(words))}”" if words else ""
+        subject = f" about *{escaped(' '.join(words))}*" if words else ""
         lead = f"Recall found no earlier Task{subject} under this identity." if searches[0].succeeded else ""
         return Answer("Nothing recalled", lead, notes=context.troubles())
     # A Task that was asked about the subject comes before one whose answer only mentions it.
-    question = Question.of("", words)
-    best, *others = sorted(matches, key=lambda match: -question.coverage(Quote("", "", match["instruction"])))
+    best, *others = sorted(matches, key=lambda match: -Quote("", "", match["instruction"]).shared(words))
     read = Call("recall_read", {"reference": best["reference"]})
     if calls := context.still_to_make(read):
         return Reply(calls=calls)
     result = context.reply_to(read)
-    blocks = [_quoted(result.text if result and result.succeeded else best["excerpt"])]
+    blocks = [_shortened(result.text if result and result.succeeded else best["excerpt"])]
     if asked := dict.fromkeys(match["instruction"] for match in others if match["instruction"] != best["instruction"]):
         blocks += ["### Also asked", "\n".join(f"- {escaped(instruction)}" for instruction in asked)]
     note = "This is earlier work as Recall has it. The documents were not read again."
     return Answer("From earlier Tasks", "\n\n".join(blocks), notes=[*context.troubles(), note])
 
 
-def _quoted(text: str) -> str:
+def _shortened(text: str) -> str:
+    # It is not set as a block quote, which would present an earlier answer as a document's words.
     if len(text) > LONGEST_RECALLED:
         text = text[:LONGEST_RECALLED].rsplit("\n", 1)[0].rstrip() + "\n\n…"
-    text = re.sub(r"^#+ (.+)", r"**\1**", text, flags=re.MULTILINE)
-    return "\n".join(f"> {line}".rstrip() for line in text.splitlines())
+    return re.sub(r"^#+ (.+)", r"**\1**", text, flags=re.MULTILINE)

@@ -1,52 +1,73 @@
 """What an instruction asks for, read in the light of those before it."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import PurePosixPath
 
 from duale_tui.harness.models.model import Message
-from duale_tui.harness.models.offline.context import Context, Exchange
-from duale_tui.harness.models.offline.naming import described_by, name_stems, named_in
-from duale_tui.harness.models.offline.quotes import matches_in
-from duale_tui.harness.models.offline.relevance import NEARLY_AS_GOOD, Question
-from duale_tui.harness.models.offline.research import researched_document
-from duale_tui.harness.models.offline.terms import stem, subject_words
-from duale_tui.library.words import name_words
+from duale_tui.harness.models.offline.quotes import QUOTED, stem, stems_of, unquoted
+from duale_tui.library.words import FUNCTION_WORDS, Number, clauses_named, content_words, name_words
+from duale_tui.sdk.cells import question_in
+from duale_tui.sdk.replies import read_reply
 
 LONGEST_QUESTION = 1_000
-MOST_DOCUMENTS = 4
 
+# These say what to do with a subject, or how to present it, and are not the subject.
+_REQUEST_WORDS = """
+    summarize summarise summary overview outline tldr tl dr gist brief briefly short shorter concise list show tell give
+    find quote cite explain describe read know please thanks hello hi compare comparison contrast differ difference
+    versus vs say mention regarding concerning happen mean key main bullet json yaml xml html csv markdown clause
+    section passage paragraph document file attachment attached library many long every everything help
+"""
 _SUMMARY = re.compile(r"\b(?:summar\w+|overview|outline|tl;?dr|gist|(?:key|main) (?:points|terms))\b", re.I)
 _COMPARISON = re.compile(r"\b(?:compar\w+|contrast|differ\w*|versus|vs)\b", re.I)
-_AGREEMENT = re.compile(r"\b(?:compl(?:y|ies|iant)|conflicts?|(?:in)?consistent|match(?:es)?|meets?|follows?)\b", re.I)
 _BREVITY = re.compile(r"\b(?:brief\w*|short(?:er|en|ly)?|concise\w*|tl;?dr)\b", re.I)
-_INVENTORY = re.compile(r"(?:list|show|what|which)\b.*\b(?:documents|files|library|can you do)\b", re.I)
-_EVERYWHERE = re.compile(r"\b(?:library|(?:all|other|which|each|every|any) (?:the )?(?:doc|file|licen)\w*)\b", re.I)
+_EVERYWHERE = re.compile(
+    r"\b(?:the library|(?:all|each|every)(?: of)?(?: the)? (?:one\b|(?:doc|file|contract|agreement)\w*)"
+    r"|which (?:doc|file)\w*)",
+    re.I,
+)
+_THE_DOCUMENT = re.compile(r"\b(?:the|this) (?:contract|agreement)\b", re.I)
+_POLITE = r"(?:(?:please|now|can you|could you),? )*"
+_LISTING = re.compile(rf"{_POLITE}(?:list|show all|find all)\b", re.I)
+_WRITING = re.compile(rf"{_POLITE}(?:draft|write|compose|translate|rewrite|rephrase|calculate|recommend)\b", re.I)
+_ON_THE_ANSWER = re.compile(
+    rf"^{_POLITE}(\w+) (?:that|it|this)\b|\b(?:your|that|the) answer\b|\bthat\W*(?:\w+\W*)?$", re.I
+)
+_MENTION = re.compile(rf"(?<!\S)@({QUOTED}|\S*[\w/])")
+_DOCUMENT_FILE = re.compile(r"(?<![^\s`])[\w./~-]+\.(?:md|txt|pdf|docx|csv|xlsx)\b", re.I)
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    text: str
-    words: list[str]
-    """Its subject. With none, it asks for a summary."""
-    named: list[str]
-    at_hand: list[str]
-    """The attached documents, or else those that the parent Task worked on."""
-    passed_over: tuple[str, ...] = ()
+    text: str = ""
+    query: str = ""
+    """Its subject, as words to search for. With none, it asks for a summary."""
+    named: list[str] = field(default_factory=list)
+    """The documents that it certainly means. Only these confine a search."""
+    likely: list[str] = field(default_factory=list)
+    """The attachments, the documents that it may mean, or else its parent's. They win a tie."""
+    needs_language_model: bool = False
+
+    @property
+    def words(self) -> list[str]:
+        return content_words(clauses_named(self.query)[1])
+
+    @property
+    def clauses(self) -> list[Number]:
+        return clauses_named(self.query)[0]
 
     @property
     def subject(self) -> str:
-        """The stretch of the instruction from the first word of its subject to the last, as it was typed."""
+        """The stretch of the instruction from the first word of its subject to the last, if that is short."""
         places = [place for word in self.words if (place := re.search(rf"\b{re.escape(word)}\b", self.text, re.I))]
         typed = self.text[min(each.start() for each in places) : max(each.end() for each in places)] if places else ""
-        return typed if 0 < len(typed) <= 60 else " ".join(self.words[:6])
-
-    @property
-    def question(self) -> Question:
-        return Question.of(self.text, self.words)
+        return next((each for each in (typed, self.query) if 0 < len(each) <= 60), "")
 
     @property
     def compares(self) -> bool:
-        return bool(_COMPARISON.search(self.text) or (len(self.named) > 1 and _AGREEMENT.search(self.text)))
+        return bool(_COMPARISON.search(self.text))
 
     @property
     def summarizes(self) -> bool:
@@ -56,79 +77,134 @@ class Request:
     def is_brief(self) -> bool:
         return bool(_BREVITY.search(self.text))
 
+    @property
+    def is_listing(self) -> bool:
+        return bool(_LISTING.match(self.text))
+
+    @property
+    def is_about_all(self) -> bool:
+        return bool(_EVERYWHERE.search(self.text))
+
+    @property
+    def wants_writing(self) -> bool:
+        return bool(_WRITING.match(self.text))
+
 
 def own_words(instruction: str) -> str:
-    """Return the instruction on one line, without what it quotes unless that is all there is."""
-    lines = [line for line in instruction.splitlines() if not line.lstrip().startswith(">")]
-    words = " ".join(" ".join(lines).split() or instruction.replace(">", " ").split())
+    """Return the user's words on one line, without what they quote unless that is all there is."""
+    text = question_in(read_reply(instruction).words)
+    lines = [line for line in text.splitlines() if not line.lstrip().startswith(">")]
+    words = " ".join(" ".join(lines).split() or text.replace(">", " ").split())
     # People put the question before what they paste, or after it.
     half = LONGEST_QUESTION // 2
     return words if len(words) <= LONGEST_QUESTION else f"{words[:half]} {words[-half:]}"
 
 
-def known_titles(context: Context) -> dict[str, str]:
-    lists = [exchange for exchange in context.everything if exchange.call.name == "library_list"]
-    return {entry["document"]: entry["title"] for each in lists for entry in each.data.get("documents", [])}
+def query_for(text: str) -> str:
+    """Return the words of `text` that name a subject, after any clause numbers."""
+    numbers, rest = clauses_named(_SUMMARY.sub(" ", _THE_DOCUMENT.sub(" ", _EVERYWHERE.sub(" ", text))))
+    typed = re.findall(r"\d+(?:[.,]\d+)+|[^\W_]+", rest.lower())
+    words = [word for word in typed if word not in FUNCTION_WORDS and stem(word) not in _request_stems()]
+    return " ".join([*(f"section {'.'.join(map(str, number))}" for number in numbers), *dict.fromkeys(words)])
 
 
-def request_in(context: Context) -> Request:
-    titles = known_titles(context)
-    previous = Request("", [], [], [])
-    for stage in context.inherited:
-        request = _read(stage.instruction, titles, previous)
-        researched = [document for each in stage.exchanges if (document := researched_document(each.call))]
-        previous = replace(request, at_hand=researched or documents_for(request, stage.exchanges, titles))
-    return _read(context.instruction, titles, previous)
-
-
-def documents_for(request: Request, exchanges: list[Exchange], titles: dict[str, str]) -> list[str]:
-    """Return the documents worth researching, given what the searches among `exchanges` found."""
-    if request.named:
-        return request.named
-    if not request.words:
-        return request.at_hand or (list(titles) if request.summarizes or request.compares else [])
-    question = request.question
-    ranked = question.ranked(matches_in(exchanges))
-    found = list(dict.fromkeys(quote.document for score, quote in ranked if score >= NEARLY_AS_GOOD * ranked[0][0]))
-    if not request.at_hand:
-        return found
-    # Stay with the documents at hand, unless another has more of the subject or is named after it.
-    here = max((question.coverage(quote) for _, quote in ranked if quote.document in request.at_hand), default=0)
-    subject = {term.stem for term in question.terms}
-    better = [
-        quote.document
-        for _, quote in ranked
-        if quote.document in found
-        and (question.coverage(quote) > here + 0.25 or (subject & set(name_stems(quote.document))))
-    ]
-    is_attached = any(document.startswith("attachments/") for document in request.at_hand)
-    return list(dict.fromkeys([*request.at_hand, *([] if is_attached and here else better[:2])]))
-
-
-def _read(instruction: Message, titles: dict[str, str], previous: Request) -> Request:
+def read_request(instruction: Message, titles: dict[str, str], previous: Request) -> Request:
+    """`titles` has the title of each listed document, and `previous` is the parent Task's request."""
     text = own_words(instruction.text)
-    named = named_in(text, titles)
-    rest = _SUMMARY.sub(" ", _EVERYWHERE.sub(" ", re.sub(r"(?<=[A-Za-z])v(?=\d)", " ", named.rest)))
-    rest = _AGREEMENT.sub(" ", rest) if len(named.documents) > 1 else rest
-    words = [word for word in subject_words(rest) if not {stem(part) for part in name_words(word)} <= named.stems]
-    at_hand = list(instruction.attachments) or ([] if _EVERYWHERE.search(text) else previous.at_hand)
-    if re.match(r"how long\b", text, re.I) and {stem(word) for word in words} <= {"last", "run", "valid"}:
-        words = ["term"]
-    if _INVENTORY.match(text) and not (instruction.attachments or named.documents) and set(words) <= {"available"}:
-        return Request(text, [], [], [])
-    request = Request(text, words, named.documents, at_hand, tuple(named.passed_over))
-    if request.compares and len(request.named) == 1 and request.passed_over and not at_hand:
-        request = replace(request, named=[*request.passed_over[1 - MOST_DOCUMENTS :], *request.named], passed_over=())
-    if instruction.attachments and not request.compares:
-        # With a contract attached, "the contract" is that one, whatever the Library calls its own.
-        request = replace(request, named=[name for name in request.named if name in at_hand or name in text])
+    request, attached = Request(text), list(instruction.attachments)
     wants_whole = request.summarizes or request.compares
-    if words and wants_whole and not (request.named or at_hand) and (described := described_by(words, titles)):
-        return replace(request, words=[], named=described)
-    if request.compares and len(request.named) == 1:
-        request = replace(request, named=list(dict.fromkeys([*at_hand, *request.named])))
-    if not words and text != instruction.text.strip() and (quoted := re.findall(r"^\s*>(.*)", instruction.text, re.M)):
-        return replace(request, words=subject_words(" ".join(quoted)[:LONGEST_QUESTION]))
-    if not words and not instruction.attachments and not (request.summarizes and request.named):
-        return replace(request, words=previous.words)  # "Shorter, please", or "And in the other contract?"
+    named, rest = _by_file_name(text, titles, is_expected=wants_whole)
+    certain, likely, without_certain, without_any = _by_description(rest, titles)
+    query = query_for(without_any)
+    is_attached = bool(likely) and set(likely) <= set(attached)
+    if attached and not request.compares:
+        # With a contract attached, "the contract" is that one, whatever the Library calls its own.
+        likely = []
+    if wants_whole or not query:
+        certain, likely = [*certain, *likely], []
+    elif not is_attached:
+        query = query_for(without_certain)
+    named = list(dict.fromkeys([*named, *certain]))
+    at_hand = attached or ([] if request.is_about_all else previous.named or previous.likely)
+    if request.summarizes and query and not (named or attached):
+        wanted = set(name_words(query))
+        if named := [name for name, title in titles.items() if wanted <= set(name_words(f"{name} {title}"))]:
+            query = ""
+    if request.compares and len(named) == 1:
+        named = list(dict.fromkeys([*at_hand, *named]))
+    if question_in(instruction.text) != instruction.text:
+        named = attached
+    request = Request(text, query, named, attached or likely or at_hand)
+    if read_reply(instruction.text).answer is not None:
+        about = _ON_THE_ANSWER.search(text)
+        is_on_answer = about and not named and (about[1] or "").lower() not in FUNCTION_WORDS
+        if is_on_answer or request.wants_writing or not (query or named or re.search("document|file", text, re.I)):
+            return replace(request, needs_language_model=True)
+    if not (query or attached or (request.summarizes and named)):
+        if not named and re.search(r"\b(?:documents|files|library)\b", text, re.I):
+            return Request(text)
+        quoted = query_for(" ".join(re.findall(r"^\s*>(.*)", instruction.text, re.M))[:LONGEST_QUESTION])
+        return replace(request, query=quoted or previous.query)  # "Shorter, please", or "And in the other contract?"
     return request
+
+
+def _by_file_name(text: str, titles: dict[str, str], *, is_expected: bool) -> tuple[list[str], str]:
+    """Return the documents whose file names are written out, in the order written, and the text without the names."""
+    found: dict[str, int] = {}
+
+    def take(match: re.Match[str], name: str) -> str:
+        found.setdefault(name, match.start())
+        return " " * len(match[0])
+
+    text = _MENTION.sub(lambda m: take(m, unquoted(m[1])) if re.search('[./"]', m[1]) or m[1] in titles else m[0], text)
+    spellings = {each: name for name in titles for each in (PurePosixPath(name).stem, PurePosixPath(name).name)}
+    # A name that is only a word, such as "notes", may be just that.
+    for spelling, name in sorted(
+        {**spellings, **{name: name for name in titles}}.items(), key=lambda pair: -len(pair[0])
+    ):
+        is_ambiguous = (
+            spelling != name and sum(spelling in (each.stem, each.name) for each in map(PurePosixPath, titles)) > 1
+        )
+        if re.search(r"\.[A-Za-z]|[A-Za-z]-\d|_", spelling) and spelling.lower() in text.lower() and not is_ambiguous:
+            written = rf"(?<![\w/.-]){re.escape(spelling)}(?![\w/-]|\.\w)"
+            text = re.sub(written, lambda match, name=name: take(match, name), text, flags=re.I)  # type: ignore[misc]
+    if is_expected:  # A file that is not listed is tried all the same, so that the answer can say why it is not.
+        text = _DOCUMENT_FILE.sub(lambda match: take(match, match[0]), text)
+    return sorted(found, key=found.__getitem__), text
+
+
+def _by_description(text: str, titles: dict[str, str]) -> tuple[list[str], list[str], str, str]:
+    """Return the documents that `text` certainly describes, those that it may, and `text` less the first, and both.
+
+    A description is the end of one document's name or title. It is certain where it has a version, or has several
+    words and stands where a document would: "in the supplier contract", but not "about the supplier contract".
+    """
+    endings: dict[tuple[str, ...], set[str]] = {}
+    for name, title in titles.items():
+        for words in (name_words(re.sub(r"\.[A-Za-z]+$", "", PurePosixPath(name).name)), name_words(title)):
+            for start in range(len(words)):
+                if not words[start][0].isdigit():
+                    endings.setdefault(tuple(words[start:]), set()).add(name)
+    certain: list[tuple[int, str]] = []
+    likely: list[tuple[int, str]] = []
+    without_certain = text
+    said = set(name_words(text))
+    for words, names in sorted(
+        ((list(k), v) for k, v in endings.items() if said >= {*k}), key=lambda pair: -len(pair[0])
+    ):
+        phrase = r"[\s_-]*(?:v|version |of |and )?".join(map(re.escape, words))
+        found = re.search(rf"(?:\b(in|of|from|under|does|to) )?(\bthe )?\b{phrase}(?:\.0)?\b(?!\.\d)", text, re.I)
+        has_version = words[-1][0].isdigit()
+        if found and len(names) == 1 and (found[2] or has_version):
+            is_certain = has_version or (len(words) > 1 and found[1])
+            (certain if is_certain else likely).append((found.start(), min(names)))
+            blank = " " * len(found[0])
+            text = text[: found.start()] + blank + text[found.end() :]
+            if is_certain:
+                without_certain = without_certain[: found.start()] + blank + without_certain[found.end() :]
+    return [name for _, name in sorted(certain)], [name for _, name in sorted(likely)], without_certain, text
+
+
+@cache
+def _request_stems() -> set[str]:
+    return stems_of(_REQUEST_WORDS)

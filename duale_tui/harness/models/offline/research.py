@@ -1,89 +1,139 @@
-"""Delegated work: read one document, and report the passages that bear on the objective."""
+"""Delegated work: research on one document, and a review of the quotations that the research gave."""
 
+import math
 import re
+from itertools import groupby
+from pathlib import Path
 
 from duale_tui.harness.models.model import Call, Reply
-from duale_tui.harness.models.offline.context import Context
-from duale_tui.harness.models.offline.markdown import code, escaped
+from duale_tui.harness.models.offline.answer import code, escaped
+from duale_tui.harness.models.offline.context import Context, Exchange
 from duale_tui.harness.models.offline.quotes import (
-    QUOTED_NAME,
+    FIGURE,
+    QUOTED,
+    Quote,
     matches_in,
-    next_offset,
-    passages_read,
-    quoted_name,
+    quoted,
+    quotes_in,
     report,
-    unquoted_name,
+    unquoted,
 )
-from duale_tui.harness.models.offline.relevance import MOST_LISTED, Question
-from duale_tui.harness.models.offline.summary import summarize
-from duale_tui.harness.models.offline.terms import query_for, subject_words
 from duale_tui.harness.tools.library import LONGEST_READ
-from duale_tui.library.blocks import is_prose
+from duale_tui.library.passages import DocumentText
+from duale_tui.library.readers import Document
+from duale_tui.library.wordfinder import WordFinder
 
-NAME = "Document research"
 MOST_PARTS = 5
+MOST_SECTIONS = 20
+SUMMARY_QUOTES = 15
+SUMMARY_QUOTE_LENGTH = 300
 MOST_HEADINGS_NAMED = 6
 
-
-def research_call(document: str, question: str, words: list[str], details: list[str]) -> Call:
-    """Delegate a summary, or with `words` a question. Each of `details` is looked up as well."""
-    lines = [f"Summarize {quoted_name(document)}."]
-    if words:
-        lines = [f"Find what {quoted_name(document)} says on this: {question}", f"Keywords: {' '.join(words)}"]
-    lines += [f"Also find: {detail}" for detail in details]
-    return Call("delegate", {"objective": "\n".join(lines), "name": NAME})
+_REVIEW = "Check that each quotation is in the document, at the place that it cites."
 
 
-def researched_document(call: Call) -> str | None:
-    return _document(call.arguments.get("objective", "")) if call.name == "delegate" else None
+def research_call(document: str, query: str, limit: int, details: list[str]) -> Call:
+    """Delegate a summary, or with `query` a search for `limit` passages. Each of `details` is looked up as well."""
+    opening = (
+        f"Find up to {limit} passages of {quoted(document)} on: {query}" if query else f"Summarize {quoted(document)}."
+    )
+    objective = "\n".join([opening, *(f"Also find: {detail}" for detail in details)])
+    return Call("delegate", {"objective": objective, "name": "Document research"})
 
 
-def read_call(document: str, **part: str | int) -> Call:
-    return Call("library_read", {"document": document, "length": LONGEST_READ, **part})
+def review_call(quotes: list[Quote]) -> Call:
+    return Call("delegate", {"objective": f"{_REVIEW}\n\n{report(quotes)}", "name": "Review"})
 
 
-def research(context: Context) -> Reply:
+def verdict_in(result: str) -> tuple[int, list[Quote]]:
+    """Return how many quotations a review confirmed, and those that it found to be wrong."""
+    verdict = re.match(r"Confirmed (\d+) of", result)
+    return (int(verdict[1]), quotes_in(result)) if verdict else (0, [])
+
+
+def delegated_work(context: Context) -> Reply:
     objective = context.instruction.text
-    if (document := _document(objective)) is None:
+    if objective.startswith(_REVIEW):
+        return _review(context)
+    if not (asked := re.match(rf"(?:Summarize|Find up to (\d+) passages of) ({QUOTED})(?: on: (.*))?", objective)):
         return Reply(report([], ["The offline model can research only a document that the objective names."]))
-    asked = re.search(r" says on this: (.*)\nKeywords: (.*)", objective)
+    document = unquoted(asked[2])
+    queries = [(asked[3], int(asked[1]))] if asked[1] and asked[3] else []
+    queries += [(detail, 2) for detail in re.findall("^Also find: (.*)", objective, re.M)]
+    wanted = [Call("library_search", {"query": query, "document": document, "limit": most}) for query, most in queries]
     reads = context.made("library_read")
-    wanted = [read_call(document)]
-    if asked:
-        wanted.insert(0, Call("library_search", {"query": query_for(asked[2].split()), "document": document}))
-    more = next_offset(reads[-1]) if reads else None
-    # For a question, the search has already reached the parts that were not read.
-    if more and not asked and len(reads) < MOST_PARTS:
-        wanted.append(read_call(document, offset=more))
+    more = _next_offset(reads[-1]) if reads else 0
+    if not asked[3] and more is not None and len(reads) < MOST_PARTS:
+        wanted.append(_read_call(document, more, LONGEST_READ))
     if calls := context.still_to_make(*wanted):
         return Reply(calls=calls)
 
-    passages, notes = passages_read(reads), context.troubles()[-1:]
-    if more or not passages:
-        passages += [match for match in matches_in(context.own) if match not in passages]
-    if asked:
-        quotes = Question.of(asked[1], asked[2].split()).select(passages)
-        if len(quotes) >= MOST_LISTED:
-            notes.append(f"{code(document)} may have more on this than the {len(quotes)} passages quoted.")
-    else:
-        quotes, left_out = summarize(passages)
+    quotes: list[Quote] = []
+    notes = context.troubles()[-1:]
+    if reads:
+        quotes, left_out = _summary([quote for read in reads if read.succeeded for quote in _passages(read)])
         if left_out:
-            notes.append(f"Left out of the summary of {code(document)}: {_some_of(left_out)}.")
+            rest = f"; and {len(left_out) - MOST_HEADINGS_NAMED:,} more" if left_out[MOST_HEADINGS_NAMED:] else ""
+            names = escaped("; ".join(left_out[:MOST_HEADINGS_NAMED]))
+            notes.append(f"Left out of the summary of {code(document)}: {names}{rest}.")
         if more:
             notes.append(f"Only the first {more:,} characters of {code(document)} were read.")
-    if any(not is_prose(quote.text) and quote not in passages for quote in quotes):
-        notes.append("Tables and listings are quoted in part.")
-    for detail in re.findall(r"^Also find: (.*)", objective, re.MULTILINE):
-        question = Question.of(detail, subject_words(detail))
-        quotes += [question.narrowed(quote) for _, quote in question.ranked(passages)[:2]]
-    return Reply(report(dict.fromkeys(quotes), notes) or f"Nothing in {quoted_name(document)} matches.")
+    found = dict.fromkeys([*quotes, *matches_in(context.own)])
+    return Reply(report(found, notes) or f"Nothing in {quoted(document)} matches.")
 
 
-def _document(objective: str) -> str | None:
-    named = re.match(rf"(?:Summarize|Find what) ({QUOTED_NAME})", objective)
-    return unquoted_name(named[1]) if named else None
+def _review(context: Context) -> Reply:
+    quotes = quotes_in(context.instruction.text)
+    parts = dict.fromkeys((quote.document, quote.offset, quote.length) for quote in quotes)
+    if calls := context.still_to_make(*(_read_call(*part) for part in parts)):
+        return Reply(calls=calls)
+    confirmed, wrong = 0, []
+    for part in parts:
+        # A quotation from a part that could not be read is unconfirmed, which is not the same as wrong.
+        if (read := context.reply_to(_read_call(*part))) and read.succeeded:
+            finder = WordFinder(read.text, 0, len(read.text))
+            for quote in (each for each in quotes if (each.document, each.offset, each.length) == part):
+                # The header of a long table stands further up than its rows.
+                lines = quote.text.split("\n")[0 if quote.is_prose else 2 :]
+                if all(line.strip("`") in read.text or finder.find(line) for line in lines):
+                    confirmed += 1
+                else:
+                    wrong.append(quote)
+    verdict = f"Confirmed {confirmed} of {len(quotes)}.{' These are not there:' * bool(wrong)}"
+    return Reply(f"{verdict}\n\n{report(wrong, context.troubles())}".strip())
 
 
-def _some_of(headings: list[str]) -> str:
-    rest = len(headings) - MOST_HEADINGS_NAMED
-    return escaped("; ".join(headings[:MOST_HEADINGS_NAMED]).rstrip(".")) + (f"; and {rest:,} more" if rest > 0 else "")
+def _read_call(document: str, offset: int, length: int) -> Call:
+    return Call("library_read", {"document": document, **({"offset": offset} if offset else {}), "length": length})
+
+
+def _next_offset(read: Exchange) -> int | None:
+    more = re.search(r"Continue with offset=(\d+)\]", read.text.partition("\n")[0])
+    return int(more[1]) if more and read.succeeded else None
+
+
+def _passages(read: Exchange) -> list[Quote]:
+    name, offset = read.call.arguments["document"], read.call.arguments.get("offset", 0)
+    is_plain = not re.search(r"\.(?!txt$|text$|rst$)[a-z]\w*$", name.lower())
+    document = DocumentText(name, Path(name), Document(read.text.partition("\n\n")[2], is_plain=is_plain))
+    texts = ((each.heading, each.header + document.text[each.start : each.end]) for each in document.passages)
+    return [Quote.of(name, heading, text, "", offset, LONGEST_READ) for heading, text in texts]
+
+
+def _summary(passages: list[Quote]) -> tuple[list[Quote], list[str]]:
+    """Return the opening sentences of each section's first passages, and the sections that there was no room for."""
+    passages = [each for each in passages if len(each.text) > 25] or passages
+    sections = [list(group) for _, group in groupby(passages, key=lambda passage: passage.section)]
+    count = min(len(sections), MOST_SECTIONS)
+    chosen = [sections[n * len(sections) // count] for n in range(count)]
+    budget = SUMMARY_QUOTES // (2 if sum(len(each.text) for each in passages) > 8_000 else 1)
+    quotes = []
+    for section in chosen:
+        share = min(math.ceil(budget * len(section) / sum(map(len, chosen))), max(3, 8 // count))
+        # Amounts and periods are what a reader looks for first.
+        best = sorted(range(len(section)), key=lambda n: -2 / (1 + n) - bool(FIGURE.search(section[n].text)))[:share]
+        quotes += [
+            section[n].narrowed([], SUMMARY_QUOTE_LENGTH * (1 if section[n].is_prose else 2)) for n in sorted(best)
+        ]
+    left_out = {section[0].section: None for section in sections if section not in chosen}
+    return quotes, list(filter(None, left_out))

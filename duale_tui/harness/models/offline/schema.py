@@ -5,12 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from duale_tui.harness.models.offline.answer import Answer
-from duale_tui.harness.models.offline.markdown import source_text
-from duale_tui.harness.models.offline.plain import as_text
-from duale_tui.harness.models.offline.quotes import FIGURE, Quote, number_and_title, sentences_of, split_label
-from duale_tui.harness.models.offline.relevance import Question
-from duale_tui.harness.models.offline.terms import stem, stems_of, subject_words
+from duale_tui.harness.models.offline.answer import Answer, as_text, plain_words
+from duale_tui.harness.models.offline.quotes import FIGURE, LABEL, Quote, sentences_of, stem, stems_of
+from duale_tui.harness.models.offline.request import query_for
 from duale_tui.sdk.errors import ProblemError
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import ResponseFormat, SchemaFormat
@@ -41,8 +38,9 @@ def details_wanted(response_format: ResponseFormat | None) -> list[str]:
     """Return the subjects that a schema's fields ask about, for the research to look up."""
     if not isinstance(response_format, SchemaFormat):
         return []
-    questions = (_question(name) for name in _field_names(response_format.json_schema, DEEPEST) if not _role(name))
-    subjects = (" ".join(term.word for term in question.terms) for question in questions)
+    subjects = (
+        " ".join(_subject(name)) for name in _field_names(response_format.json_schema, DEEPEST) if not _role(name)
+    )
     return list(dict.fromkeys(filter(None, subjects)))[:MOST_DETAILS]
 
 
@@ -149,12 +147,12 @@ class _Filler:
 
     def _number(self, name: str, *, whole: bool) -> float:
         """Return a figure only from a sentence that has the field's words and just one figure in the field's unit."""
-        unit = next((_UNITS[word] for word in stems_of(" ".join(_words(name))) if word in _UNITS), "[€$£]")
+        unit = next((_UNITS[word] for word in map(stem, _words(name)) if word in _UNITS), "[€$£]")
+        words = _subject(name)
         for quote in self._about(name):
-            label, body = split_label(quote.text)
-            for sentence in sentences_of(body):
+            for sentence in sentences_of(quote.text):
                 figures = [figure for figure in FIGURE.findall(sentence) if re.search(unit, figure)]
-                if len(figures) != 1 or _question(name).missing_from([Quote("", label, sentence)]):
+                if len(figures) != 1 or Quote("", quote.number_and_title[1], sentence).shared(words) < len(words):
                     continue
                 # 1.234 and 12,5 mean different things in different countries, so neither is read.
                 if digits := re.fullmatch(r"\D*((?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d\d?)?)\D*", figures[0]):
@@ -165,38 +163,43 @@ class _Filler:
 
     def _choice(self, choices: list[Any], name: str) -> Any:
         quotes = self.quotes if self.is_item else self._about(name)[:1]
-        stems = set(stems_of(" ".join(quote.text for quote in quotes)))
-        said = [each for each in choices if isinstance(each, str) and each and set(stems_of(each)) <= stems]
+        stems = stems_of(" ".join(quote.text for quote in quotes))
+        said = [each for each in choices if isinstance(each, str) and each and stems_of(each) <= stems]
         if len(said) == 1 or len(choices) == 1:
             return (said or choices)[0]
         raise _UnfilledError(name)
 
     def _about(self, name: str) -> list[Quote]:
-        question = _question(name)
-        return [quote for _, quote in question.ranked(self.quotes) if question.coverage(quote) > 0.5]
+        """Return the quotations with most of a field's words, first those whose own heading has them."""
+        words = _subject(name)
+        found = [quote for quote in self.quotes if quote.shared(words) * 2 > len(words)]
+        return sorted(
+            found, key=lambda each: (-each.shared(words), -Quote("", each.number_and_title[1], "").shared(words))
+        )
 
 
-def _question(name: str) -> Question:
+def _subject(name: str) -> list[str]:
     """Return what a field asks about: its name, without the unit."""
-    words = [word for word in subject_words(" ".join(_words(name))) if word not in _MEASURES]
-    return Question.of(name, [word for word in words if stem(word) not in _UNITS])
+    return [
+        word for word in query_for(" ".join(_words(name))).split() if word not in _MEASURES and stem(word) not in _UNITS
+    ]
 
 
 def _part(quote: Quote, role: str) -> str:
-    number, title = number_and_title(quote)
+    number, title = quote.number_and_title
     return {
         "document": quote.document,
-        "heading": quote.heading,
-        "citation": f"{quote.document} › {quote.heading}".removesuffix(" › "),
+        "heading": quote.place,
+        "citation": f"{quote.document} › {quote.place}".removesuffix(" › "),
         "title": title or quote.heading,
         "number": number,
-    }.get(role, as_text(split_label(source_text(quote))[1]))
+    }.get(role, plain_words(replace(quote, text=LABEL.sub("", quote.text, count=1))))
 
 
 def _role(name: str) -> str | None:
     """Return what a field holds, if its name says so and names no subject, as "source" and "key_points" do."""
     *qualifiers, last = _words(name) or [""]
-    if subject_words(" ".join(word for word in qualifiers if word != "source")):
+    if query_for(" ".join(word for word in qualifiers if word not in ("source", "relevant", "important"))):
         return None
     return next((role for role, names in _ROLES.items() if last in names.split()), None)
 

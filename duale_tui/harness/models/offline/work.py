@@ -1,101 +1,173 @@
 """The main work: find the documents, have them researched, have the quotations reviewed, and answer."""
 
+import re
 from dataclasses import replace
+from typing import Any
 
 from duale_tui.harness.models.model import Call, Reply
-from duale_tui.harness.models.offline.answer import Answer
+from duale_tui.harness.models.offline.answer import Answer, code, escaped, table
+from duale_tui.harness.models.offline.choice import chosen_quotes, documents_for
 from duale_tui.harness.models.offline.context import Context
-from duale_tui.harness.models.offline.findings import answer_from, chosen_quotes, inventory
-from duale_tui.harness.models.offline.markdown import code
-from duale_tui.harness.models.offline.named_tools import try_named_tools
-from duale_tui.harness.models.offline.quotes import matches_in, notes_in, quotes_in
-from duale_tui.harness.models.offline.recall import asks_about_earlier_work, recall
-from duale_tui.harness.models.offline.request import (
-    MOST_DOCUMENTS,
-    Request,
-    documents_for,
-    known_titles,
-    own_words,
-    request_in,
-)
-from duale_tui.harness.models.offline.research import research_call
-from duale_tui.harness.models.offline.review import review_call, verdict_in
+from duale_tui.harness.models.offline.quotes import FIGURE, Quote, matches_in, quotes_in
+from duale_tui.harness.models.offline.request import Request, own_words, read_request
+from duale_tui.harness.models.offline.research import research_call, review_call, verdict_in
 from duale_tui.harness.models.offline.schema import details_wanted
-from duale_tui.harness.models.offline.terms import query_for, subject_words
+from duale_tui.sdk.cells import NOT_SAID
+from duale_tui.sdk.replies import read_reply
+from duale_tui.wording import counted
 
-SEARCH_MATCHES = 24
+MOST_DOCUMENTS = 4
+MOST_DOCUMENTS_LISTED = 30
+MATCHES = 8
+LISTED_MATCHES = 20
 
 _STEPS = ["Find the documents", "Research them", "Review the quotations"]
+_WHAT_IT_CAN_DO = "The offline model is no language model: it matches words, and quotes what it finds."
+_NEEDS_LANGUAGE_MODEL = Answer(
+    "This reply needs a language model",
+    "The offline model only finds and quotes passages, so it cannot rework or discuss an answer. "
+    "Ask a question of the documents, or use a language model with `--backend local`.",
+)
 
 
 def main_work(context: Context) -> Reply | Answer:
-    if step := try_named_tools(context):
-        return step
-    if asks_about_earlier_work(context):
-        return recall(context)
+    lists = [each.data for each in context.everything if each.call.name == "library_list"]
+    titles = {entry["document"]: entry["title"] for data in lists for entry in data.get("documents", [])}
+    request = _request(context, titles)
+    if request.needs_language_model:
+        return _NEEDS_LANGUAGE_MODEL
+    is_listed = any(data and "next_offset" not in data and "note" not in data for data in lists)
+    if context.instruction.attachments or not is_listed:
+        asked = [*(stage.instruction for stage in context.inherited[-1:]), context.instruction]
+        about = " ".join(own_words(each.text) for each in asked)
+        if not context.made("library_list") and (
+            calls := context.still_to_make(Call("library_list", {"about": about}))
+        ):
+            return _step(context, 0, "Looking for the documents.", calls)
+    limit = LISTED_MATCHES if request.is_listing or request.is_about_all or request.clauses else MATCHES
+    # Files may have changed, so what earlier Tasks found is searched and reviewed again.
+    afresh = replace(context, inherited=[])
+    if request.query and not request.named:
+        wanted: list[dict[str, Any]] = [
+            {"limit": limit},
+            *({"document": name} for name in request.likely[:MOST_DOCUMENTS]),
+        ]
+        if calls := afresh.still_to_make(
+            *(Call("library_search", {"query": request.query, **each}) for each in wanted)
+        ):
+            return _step(context, 0, "Searching the Library.", calls)
 
-    request, titles = request_in(context), known_titles(context)
-    if calls := context.still_to_make(*_looking_calls(context, request)):
-        return _step(context, 0, "Looking for the documents.", calls)
-
-    documents = documents_for(request, context.everything, titles)
-    if not documents and not request.words:
-        return inventory(context, titles)
-    notes = [each.data["note"] for each in context.made("library_search")[:1] if "note" in each.data]
-    if not context.offered:
-        notes.append("The work was cut short, so this may be incomplete.")
-    documents, unread = documents[:MOST_DOCUMENTS], [*documents[MOST_DOCUMENTS:], *request.passed_over]
-    if unread:
-        names = ", ".join(map(code, unread[:MOST_DOCUMENTS])) + (" and more" if unread[MOST_DOCUMENTS:] else "")
-        notes.append(f"Not read: {names}. Name a document to have it read.")
+    ranking = matches_in(context.own)
+    documents = documents_for(request, ranking, list(titles))
+    total = max((data.get("total", 0) for data in lists), default=0)
+    if not documents and not request.query:
+        return _inventory(context, titles, total)
+    notes = [] if context.offered else ["The work was cut short, so this may be incomplete."]
+    is_of_all = not request.named and (request.is_about_all or not (request.query or request.likely))
+    if (unread := (total if is_of_all else len(documents)) - min(len(documents), MOST_DOCUMENTS)) > 0:
+        notes.append(f"It left {counted(unread, 'document')} unread. Name one to have it read, or make a table.")
+    documents = documents[:MOST_DOCUMENTS]
     details = details_wanted(context.response_format)
-    research = [research_call(document, request.text, request.words, details) for document in documents]
-    if calls := context.still_to_make(*research):
+    research = [research_call(document, request.query, limit, details) for document in documents]
+    reusable = afresh if request.query else context
+    if calls := reusable.still_to_make(*research):
         return _step(context, 1, f"Researching {', '.join(documents)}.", calls)
 
     found = []
     for document, call in zip(documents, research, strict=True):
-        if (result := context.reply_to(call)) and result.succeeded:
+        if (result := reusable.reply_to(call)) and result.succeeded:
             found += quotes_in(result.text)
-            notes += notes_in(result.text)
+            notes += re.findall("^Note: (.+)", result.text, re.M)
         else:
-            notes.append(f"`{document}` was not read in full: only what was already collected is used.")
-            collected = [quote for each in context.everything if each.succeeded for quote in quotes_in(each.text)]
-            pool = [quote for quote in [*collected, *matches_in(context.everything)] if quote.document == document]
-            found += request.question.select(pool) if request.words else list(dict.fromkeys(pool))
-    quotes = found if details else chosen_quotes(request, found)
-    afresh = replace(context, inherited=[])  # The documents may have changed since an inherited review.
+            notes.append(f"{code(document)} was not read in full: only what was already collected is used.")
+            found += [quote for quote in dict.fromkeys(ranking) if quote.document == document]
+    quotes = found if details else chosen_quotes(request, found, ranking)
     if quotes and (calls := afresh.still_to_make(review_call(quotes))):
         return _step(context, 2, "Checking the quotations against the documents.", calls)
     if context.made("todo") and (calls := _todo(context, len(_STEPS) if quotes else 2 if documents else 1, last=True)):
         return Reply(calls=calls)
 
-    if quotes:
-        reviewed = afresh.reply_to(review_call(quotes))
-        confirmed, wrong = verdict_in(reviewed.text) if reviewed and reviewed.succeeded else (0, [])
-        quotes = [quote for quote in quotes if quote not in wrong]
-        notes.append(_assurance(len(quotes), confirmed, len(wrong)))
-    return answer_from(request, documents, quotes, titles, [*context.troubles(), *notes])
+    notes = list(dict.fromkeys([*context.troubles(), *notes]))
+    shortfall = next((each.data["note"] for each in reversed(context.own) if "note" in each.data), "")
+    if not quotes:
+        return _nothing(context, request, notes, shortfall)
+    reviewed = afresh.reply_to(review_call(quotes))
+    confirmed, wrong = verdict_in(reviewed.text) if reviewed and reviewed.succeeded else (0, [])
+    quotes = [quote for quote in quotes if quote not in wrong]
+    notes += [escaped(shortfall)] if "being indexed" in shortfall else []
+    return _findings(request, quotes, titles, [*notes, _assurance(len(quotes), confirmed, len(wrong))])
 
 
-def _looking_calls(context: Context, request: Request) -> list[Call]:
-    calls = []
-    words = subject_words(own_words(context.instruction.text)) or request.words
-    lists = [each.data for each in context.everything if each.call.name == "library_list"]
-    is_listed = any(data and "next_offset" not in data and "note" not in data for data in lists)
-    if not context.made("library_list") and (context.instruction.attachments or not is_listed):
-        earlier = [
-            word for stage in context.inherited[-1:] for word in subject_words(own_words(stage.instruction.text))
-        ]
-        about = " ".join(dict.fromkeys([*words, *earlier]))
-        calls.append(Call("library_list", {"about": about} if about else {}))
-    if request.words and not request.named:
-        query = query_for(words)
-        calls.append(Call("library_search", {"query": query, "limit": SEARCH_MATCHES}))
-        calls += [
-            Call("library_search", {"query": query, "document": name}) for name in request.at_hand[:MOST_DOCUMENTS]
-        ]
-    return calls
+def _request(context: Context, titles: dict[str, str]) -> Request:
+    previous = Request()
+    for stage in context.inherited:
+        request = read_request(stage.instruction, titles, previous)
+        if not request.needs_language_model:
+            documents = documents_for(request, matches_in(stage.exchanges), list(titles))
+            previous = replace(request, likely=documents[:MOST_DOCUMENTS])
+    return read_request(context.instruction, titles, previous)
+
+
+def _findings(request: Request, quotes: list[Quote], titles: dict[str, str], notes: list[str]) -> Answer:
+    quoted = list(dict.fromkeys(quote.document for quote in quotes))
+    lead = ["The offline model cannot write anything new. These are passages to work from."] * request.wants_writing
+    if not request.query:
+        names = " and ".join(titles.get(name) or name for name in quoted) if 0 < len(quoted) < 3 else "the documents"
+        is_paired = request.compares and len(quoted) == 2 and quotes[0].document != quotes[1].document
+        kind = "Comparison" if is_paired else "Highlights" if request.is_brief or len(quoted) > 1 else "Summary"
+        return Answer(f"{kind} of {names}", "\n\n".join(lead), quotes, not is_paired, notes)
+    # Of a long question some word is always missing, and saying so would tell nothing.
+    named = [Quote(name, "", f"{name} {titles.get(name, '')}") for name in quoted]
+    missing = [word for word in request.words if not any(each.shared([word]) for each in [*quotes, *named])]
+    if missing and len(request.words) <= 2:
+        lead.append(f"These are the closest passages, but none of them mentions “{escaped(missing[0])}”.")
+    if silent := [code(name) for name in request.named[:MOST_DOCUMENTS] if name not in quoted]:
+        lead.append(f"No passage was found in {' or '.join(silent)}.")
+    figures = [
+        [each for quote in quotes if quote.document == name for each in FIGURE.findall(quote.text)] for name in quoted
+    ]
+    if request.compares and len(quoted) > 1 and all(figures):
+        rows = [[code(name), ", ".join([*dict.fromkeys(each)][:8])] for name, each in zip(quoted, figures, strict=True)]
+        lead.append(table(["Document", "Figures"], rows))
+    subject = request.subject[:1].upper() + request.subject[1:] if request.words else ""
+    heading = quotes[0].number_and_title[1] if quotes else ""
+    title = subject if request.is_listing or request.compares else heading or subject
+    return Answer(title or "Passages", "\n\n".join(lead), quotes, request.is_listing, notes)
+
+
+def _nothing(context: Context, request: Request, notes: list[str], shortfall: str) -> Answer:
+    attached = context.instruction.attachments
+    if len(attached) == 1 and request.named in ([], [*attached]) and not notes and attached[0] not in shortfall:
+        return Answer("", NOT_SAID)
+    subject = f"*{escaped(request.subject)}*" if request.subject else "the question"
+    if notes:
+        return Answer(
+            "Nothing to quote", "\n\n".join([f"No passage was found for {subject}."] * bool(request.query) + notes)
+        )
+    place = " or ".join(map(code, request.named)) or "the Library"
+    lead = [
+        f"No passage in {place} matches {subject}.",
+        f"{_WHAT_IT_CAN_DO} Try the words that the documents would use.",
+    ]
+    if read_reply(context.instruction.text).answer is not None:
+        lead.append("A reply about the answer itself needs a language model.")
+    return Answer("Nothing matches", "\n\n".join(lead), notes=[escaped(shortfall)] * bool(shortfall))
+
+
+def _inventory(context: Context, titles: dict[str, str], total: int) -> Answer:
+    if not titles:
+        was_listed = any(exchange.data for exchange in context.made("library_list"))
+        reason = (
+            "The Library has no documents that this identity may read." if was_listed else "No documents were read."
+        )
+        return Answer("Nothing to read", reason, notes=context.troubles())
+    rows = [[code(name), escaped(title)] for name, title in titles.items()][:MOST_DOCUMENTS_LISTED]
+    lead = [
+        f"The Library has {counted(total, 'document')}." + f" These are the first {len(rows)}." * (total > len(rows)),
+        table(["Document", "Title"], rows),
+        f"{_WHAT_IT_CAN_DO} Ask it to summarize a document, compare two, or find what they say on a subject.",
+    ]
+    return Answer("Documents", "\n\n".join(lead))
 
 
 def _step(context: Context, done: int, remark: str, calls: tuple[Call, ...]) -> Reply:
