@@ -17,7 +17,7 @@ async def test_a_second_line_branches_from_the_first_even_when_typed_in_one_burs
         await eventually(lambda: len(user.backend.requests) == 3)
         one, two, three = sorted(user.backend.requests, key=lambda r: ["One", "Two", "Three"].index(r.instruction))
         assert (one.parent_task_id, two.parent_task_id, three.parent_task_id) == (None, one.task_id, None)
-        await user.sees("1 One", "2 ↳1 Two", "3 Three", "enter Branch from 3", "inherits its work, not its answer")
+        await user.sees("1 ↳ Two", "2 Three", "enter Branch from 2", "inherits its work, not its answer")
         assert one.response_stream
 
 
@@ -85,7 +85,7 @@ async def test_an_instruction_that_cannot_be_recorded_is_not_sent(app, monkeypat
         async def full(*_):
             raise StorageError("The disk is full.")
 
-        monkeypatch.setattr(user.workspace.journal, "add", full)
+        monkeypatch.setattr(user.workspace._journal, "add", full)
         await user.press(*"Keep me", "enter")
         await user.sees("Not sent. The disk is full.", "enter Start Task")
         assert (user.draft, user.backend.requests) == ("Keep me", [])

@@ -90,6 +90,7 @@ def test_lines_that_arrive_together_are_one_paste(ending):
 
 
 def test_a_line_and_its_enter_are_keys_however_fast_and_so_are_lines_typed_by_hand():
+    assert names("\rn") == ["enter", "n"]
     assert names("hi\r") == ["h", "i", "enter"]
     assert names("a\r\x07s\r") == ["a", "enter", "ctrl+g", "s", "enter"]
     assert names(*"a\rb\r", gap=0.06) == ["a", "enter", "b", "enter"]

@@ -5,6 +5,8 @@ import shlex
 import pytest
 from textual import events
 
+from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.replies import read_reply
 from duale_tui.ui.composer import drafting
 from duale_tui.ui.composer.dropped_files import dropped_paths
 from duale_tui.ui.typing_guard import Place, TypingGuard, Verdict
@@ -115,6 +117,9 @@ async def test_enter_replies_to_a_completed_task_and_branches_after_b(app):
         await user.sees("Branch from 1 “Name a colour”")
         await user.send("Another")
         assert user.backend.requests[-1].instruction == "Another"
+        user.app.main.drafting.aim(first.task_id)
+        await user.send("Shorter")
+        assert read_reply(user.backend.requests[-1].instruction) == ("Shorter", "Vermilion.")
 
 
 async def test_an_enter_that_was_on_its_way_when_the_task_completed_sends_nothing(app, monkeypatch):
@@ -131,7 +136,7 @@ async def test_an_enter_that_was_on_its_way_when_the_task_completed_sends_nothin
         await eventually(lambda: len(user.backend.requests) == 2)
 
 
-@pytest.mark.parametrize("unit", ["some words ", "x", "合同"])
+@pytest.mark.parametrize("unit", ["some words ", "x", "合同", "a\tb "])
 async def test_a_long_line_is_edited_and_drawn_as_a_short_one_is(app, unit):
     line = unit * (6000 // len(unit))
     async with app(size=(80, 40)) as user:
@@ -149,3 +154,47 @@ async def test_a_long_line_is_edited_and_drawn_as_a_short_one_is(app, unit):
         assert all(0 < len(row) <= composer.size.width for row in rows)
         await user.press("ctrl+z", "ctrl+z", "ctrl+z", "down", "end")
         assert "MIDDLE" not in user.draft
+
+
+async def test_an_edited_earlier_instruction_and_the_draft_that_it_set_aside_both_outlast_quitting(app):
+    async with app() as user:
+        await user.send("Earlier")
+        await user.press("x", "up", "ctrl+j", *"More")
+    async with app() as user:
+        await user.sees("1 other unsent draft")
+        seen = [user.draft]
+        await user.press("up")  # to its first line
+        for _ in range(2):
+            await user.press("up")
+            seen.append(user.draft)
+        assert seen == ["Earlier\nMore", "x", "Earlier"]
+
+
+async def test_the_drafts_of_two_windows_are_both_kept_each_with_its_target_until_sent(app):
+    async with app() as user, app() as other:
+        parent = await user.send("Parent")
+        await user.press(*"mine")
+        await other.press(*"theirs")
+    async with app() as user:
+        assert user.draft == "mine"
+        await user.press("up")
+        await user.sees("enter Start Task")
+        await user.press("down")
+        await user.send("!")
+        assert user.backend.requests[-1].parent_task_id == parent.task_id
+    async with app() as user:
+        assert user.draft == "theirs"
+        await user.sees("enter Start Task", without=["other unsent"])
+
+
+async def test_a_draft_can_be_aimed_at_another_profile_and_its_border_names_the_model(app):
+    other = Origin(backend="local", identity="default", endpoint="http://127.0.0.1:1/v1", model="small", profile="b")
+    async with app() as user:
+        parent = await user.send("First")
+        user.app.main.drafting.aim_at_origin(other)
+        await user.sees("Branch from 1 “First” on small")
+        asked = []
+        start = user.workspace.start
+        user.workspace.start = lambda draft: asked.append(draft) or start(draft)
+        await user.send("Again")
+        assert [(draft.origin, draft.parent_task_id) for draft in asked] == [(other, parent.task_id)]

@@ -33,6 +33,7 @@ class ComposerAction(StrEnum):
     ATTACH_DROPPED = auto()
     DETACH_DROPPED = auto()
     EDITOR = auto()
+    SOURCE = auto()
 
 
 def as_typed(text: str) -> str:
@@ -47,7 +48,14 @@ class Composer(LongLineTextArea):
         "inherit the parent's work, and only a reply is given its answer. ↑ on the first line brings back unsent "
         "drafts and earlier instructions. @ completes a document's name. A file dropped here is attached."
     )
-    hints = ("composer.send", "new_task", "panes", "composer.options", "composer.attach", "composer.newline")
+    hints: tuple[str, ...] = (
+        "composer.send",
+        "new_task",
+        "panes",
+        "composer.options",
+        "composer.attach",
+        "composer.newline",
+    )
     DEFAULT_CSS = """
     Composer, Composer:focus { height: 3; padding: 0 1; background: $background; scrollbar-size-vertical: 1; }
     """
@@ -63,6 +71,7 @@ class Composer(LongLineTextArea):
         ),
         Binding("ctrl+t", "want('attach')", "Attach", id="composer.attach", tooltip="Attach a file"),
         Binding("f2", "want('editor')", "Editor", id="composer.editor", tooltip="Edit the draft in $EDITOR"),
+        Binding("ctrl+s", "want('source')", "Source", id="composer.source", tooltip="Open the answer's first source"),
         Binding("pageup", "page(-1)", "Page up in the answer", id="composer.page_up"),
         Binding("pagedown", "page(1)", "Page down in the answer", id="composer.page_down"),
         Binding("ctrl+home", "screen.answer_start", "Go to the start of the answer", id="composer.answer_start"),

@@ -80,7 +80,7 @@ class Drafting:
         self._saves.stop()
         await self._save()
 
-    def draw(self, pane_numbers: Mapping[TaskId, int]) -> str:
+    def draw(self, pane_numbers: Mapping[TaskId, str | int]) -> str:
         """Draw the border, and return in a few words what Enter will do."""
         if self.target and self.target not in self._workspace.entries and not (self._unrecorded or self._composer.text):
             self.target = None  # it was forgotten
@@ -96,6 +96,9 @@ class Drafting:
         else:
             label, head = verb, f"{verb} {preposition}"
         self._draw_border(head)
+        state = self._workspace.state(self.target) if self.target else None
+        has_source = bool(state and state.ended and (state.trace.sources or state.inherited_sources))
+        self._composer.hints = (Composer.hints[0], *["composer.source"] * has_source, *Composer.hints[1:])
         return label
 
     def edited(self) -> None:
@@ -166,6 +169,12 @@ class Drafting:
                     self._attach_dropped(composer.dropped)
                 case ComposerAction.DETACH_DROPPED:
                     self._set_options(self.options.model_copy(update={"files": self._files_before_drop}))
+                case ComposerAction.SOURCE if self.target in self._workspace.entries and self.target:
+                    from duale_tui.ui.library.sources import open_first_source
+
+                    await open_first_source(app, self._workspace, await self._workspace.load(self.target))
+                case ComposerAction.SOURCE:
+                    composer.notify("The composer is aimed at no Task, so there is no source to open.")
                 case ComposerAction.EDITOR:
                     from duale_tui.ui.composer.editor import edited
 

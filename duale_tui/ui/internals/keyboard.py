@@ -34,6 +34,7 @@ _KEY = re.compile(r"\x1b\[([\d:;]*)([u~ABCDEFHPQRS])", re.ASCII)
 _UNFINISHED = re.compile(r"\x1b(\[[\d:;<?$]*|O)?\Z", re.ASCII)
 _OTHER = re.compile(r"\x1b(\[[ -?]*[@-~]|O[A-Za-z]|[^\x1b])?|.", re.DOTALL)
 _TEXT = re.compile(r"[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f]+")
+_LINE_END = re.compile(r"[\r\n]")
 _DROPPED_PATH = re.compile(r"""\$?['"]?(file:/|~/|/[^/]+/|[A-Z]:\\)""")
 _SHIFT, _COMMAND_MODIFIERS, _RELEASED = 0b1, 0b111100, "3"
 
@@ -122,8 +123,8 @@ class InputReader:
             yield from self._end_paste()
 
     def _text(self, text: str) -> Iterator[Message]:
-        ends_a_line = "\r" in text or "\n" in text
-        if self._burst or (ends_a_line and (len(text) > 1 or self._after_text)):
+        ends_a_line = bool(_LINE_END.search(text))
+        if self._burst or (ends_a_line and (self._after_text or _LINE_END.search(text.lstrip()))):
             self._burst += text
         else:
             yield from self._line(text)
@@ -131,7 +132,7 @@ class InputReader:
 
     def _end_burst(self) -> Iterator[Message]:
         burst, self._burst, self._after_text = self._burst, "", False
-        if re.search(r"[\r\n]\s*\S", burst):
+        if _LINE_END.search(burst.rstrip()):
             yield events.Paste(burst)
         elif burst:
             line = burst.rstrip("\r\n")

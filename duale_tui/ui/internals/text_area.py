@@ -32,7 +32,7 @@ class _Wrapping(WrappedDocument):
     def wrap_range(self, start: Location, old_end: Location, new_end: Location) -> None:
         index = start[0]
         line = self.document[index] if self.exact_range and index == old_end[0] == new_end[0] else ""
-        if len(line) < LONG_LINE or not self._width or "\t" in line:
+        if len(line) < LONG_LINE or not self._width:
             super().wrap_range(start, old_end, new_end)
             return
         old, growth = self._wrap_offsets[index], new_end[1] - old_end[1]
@@ -71,11 +71,11 @@ class LongLineTextArea(TextArea):
             return super()._render_line(y)
         index, section = rows[at]
         start, end = [0, *self.wrapped_document.get_offsets(index), len(line) + 1][section : section + 2]
-        row, theme = Text(line[start:end].ljust(end - start), end="", no_wrap=True), self._theme
+        # A tab gets one cell, since its stop depends on all of the line before it.
+        row, theme = Text(line[start:end].replace("\t", " ").ljust(end - start), end="", no_wrap=True), self._theme
         left, right = (min(max(place, (index, start)), (index, end))[1] - start for place in sorted(self.selection))
         row.stylize(theme.selection_style or "", left, right)
         if self._draw_cursor and (index, start) <= self.cursor_location < (index, end):
             row.stylize(theme.cursor_style or "", cursor := self.cursor_location[1] - start, cursor + 1)
-        row.expand_tabs(self.indent_width)
         strip = Strip(row.render(self.app.console)).adjust_cell_length(self.scrollable_content_region.width)
         return strip.apply_style(theme.base_style or self.rich_style)

@@ -1,6 +1,5 @@
 """The Library view: browse, search and read the documents without starting a Task."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -18,8 +17,7 @@ from duale_tui.sdk.text import one_line
 from duale_tui.ui.composer.mentions import matching, mention
 from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.faults import in_background
-from duale_tui.ui.library.reading import Item, ListRow, ReadingScreen, ending_of, paragraph, wrapped
-from duale_tui.ui.row_view import Row
+from duale_tui.ui.library.reading import Item, ListRow, ReadingScreen, ending_of, paragraph, passage_rows, wrapped
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.wording import counted
 from duale_tui.workspace.workspace import Workspace
@@ -51,7 +49,9 @@ class LibraryScreen(ReadingScreen[str]):
 
     HELP = "Type to search the names and the text of the documents that this identity may read. No Task is started."
     DEFAULT_CSS = """
-    LibraryScreen #side Field, LibraryScreen #side Field:focus { background: $panel; padding: 0 1; margin-bottom: 1; }
+    LibraryScreen #side Field, LibraryScreen #side Field:focus {
+        background: $foreground 10%; padding: 0 1; margin-bottom: 1;
+    }
     """
     BINDINGS = [
         Binding(
@@ -110,9 +110,11 @@ class LibraryScreen(ReadingScreen[str]):
     async def _follow_library(self) -> None:
         library = self._library
         while True:
-            revision, self._documents = library.revision, {entry.name: entry for entry in library.documents}
+            revision, entries = library.revision, sorted(library.documents, key=lambda entry: entry.name.casefold())
+            self._documents = {entry.name: entry for entry in entries}
             self._draw_heading()
-            self.relist(self.items.item)
+            # Until the user has chosen something, the cursor stays on top while documents arrive.
+            self.relist(self.items.item if self.viewer.has_focus_within or self.items.was_moved else None)
             self._search_soon()
             await anyio.sleep(RELIST_SECONDS if self._documents else 0.05)
             if library.revision == revision:
@@ -146,7 +148,7 @@ class LibraryScreen(ReadingScreen[str]):
                 1
             ] != self._library.revision:
                 is_new, revision = words != self._searched[0], self._library.revision
-                self._matches = await self._library.search(words, limit=MOST_PASSAGES) if words else ()
+                self._matches = await self._library.search(words, limit=MOST_PASSAGES, unfinished=True) if words else ()
                 self._searched = words, revision
                 if words or is_new:
                     self.relist(None if is_new else self.items.item)
@@ -175,7 +177,7 @@ class LibraryScreen(ReadingScreen[str]):
         if self._matches:
             yield from [ListRow()] * bool(names)
             yield ListRow((("Passages", "strong"),), right="best first")
-            yield from (row for match in self._matches for row in _passage_rows(match, words, width))
+            yield from [ListRow(), *passage_rows(((each.source, each.text) for each in self._matches), width, words)]
         elif words and not names:
             yield from paragraph("Nothing matches" + (" so far." if library.is_indexing else "."), width)
         elif not names and library.is_indexed:
@@ -184,15 +186,11 @@ class LibraryScreen(ReadingScreen[str]):
             yield from [ListRow(), *unread]
 
     def _document_row(self, width: int, name: str) -> ListRow:
-        entry, (folder, slash, file) = self._documents[name], name.rpartition("/")
-        folder = (
-            ending_of(folder, max(8, width - len(file) - 9)) + slash
-            if len(name) > width - 8 and slash
-            else folder + slash
-        )
-        size = entry.characters
-        length = f"{size / 1e6:.1f}M" if size >= 1e6 else f"{size // 1000}k" if size >= 1000 else "<1k"
-        return ListRow(((folder, "quiet"), (file, "plain"), (" ◐" * bool(entry.unread), "doubt")), Item(name), length)
+        folder, slash, file = name.rpartition("/")
+        if folder and len(name) > width:
+            folder = ending_of(folder, max(8, width - len(file) - 1))
+        remark = "partly read" if self._documents[name].unread else ""
+        return ListRow(((folder + slash, "quiet"), (file, "plain")), Item(name), remark)
 
     def _unread_rows(self, words: str, width: int) -> Iterator[ListRow]:
         typed = words.casefold().split()
@@ -221,20 +219,3 @@ class LibraryScreen(ReadingScreen[str]):
     def action_ask(self) -> None:
         if (item := self.items.item) and item.name in self._documents:
             self.dismiss(item.name)
-
-
-def _passage_rows(match: "Match", words: str, width: int) -> Iterator[ListRow]:
-    source, text = match.source, one_line(re.sub(r"[*#|`]+|-{3,}", " ", match.text), 3_000)
-    item = Item(source.document, source)
-    # The index matches other forms of a word, so only its stem is looked for here.
-    stems = [re.escape(word[: max(4, len(word) - 3)]) for word in re.findall(r"\w+", words)] or ["(?!)"]
-    pattern = re.compile(rf"((?<![a-z])(?:{'|'.join(stems)})[a-z]*)", re.IGNORECASE)
-    if (first := pattern.search(text)) and first.start() > width:
-        text = f"…{text[first.start() - width // 3 :]}"
-    yield ListRow(((ending_of(source.document, width), "active"),), item)
-    if source.place:
-        yield ListRow(((ending_of(source.place, width), "plain"),), item)
-    for line in wrapped(text, width, 2):
-        runs: Row = tuple((part, "strong" if index % 2 else "quiet") for index, part in enumerate(pattern.split(line)))
-        yield ListRow(runs, item)
-    yield ListRow()

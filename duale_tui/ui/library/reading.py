@@ -1,7 +1,11 @@
 """The screen that the sources of a Task and the Library view share: a list, and beside it the document of its item."""
 
-from collections.abc import Iterable, Iterator
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
 
 from rich.cells import cell_len
@@ -16,6 +20,7 @@ from textual.widget import Widget
 from duale_tui.sdk.errors import DualeError
 from duale_tui.sdk.events import Source
 from duale_tui.sdk.text import clean, one_line
+from duale_tui.ui.clipboard import copy
 from duale_tui.ui.dialogs.dialog import Choice
 from duale_tui.ui.faults import in_background
 from duale_tui.ui.internals.screen import LeanScreen
@@ -32,11 +37,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 SIDE_BY_SIDE_FROM_WIDTH = 110
-
-
-def copy(widget: Widget, text: str, what: str) -> None:
-    widget.app.copy_to_clipboard(text)
-    widget.notify(f"Sent {what} to the terminal for its clipboard.")
+SLOW_SECONDS = 0.2
 
 
 class Item(NamedTuple):
@@ -65,9 +66,39 @@ def paragraph(text: str, width: int, look: str = "quiet") -> list[ListRow]:
     return [ListRow(((line, look),)) for line in wrapped(text, width)] if text else []
 
 
-def ending_of(text: str, width: int) -> str:
-    """Shorten from the left, for a path or a clause, whose last part says most."""
-    return fit(one_line(text, 1000)[::-1], width).rstrip()[::-1]
+def ending_of(path: str, width: int) -> str:
+    """Shorten from the left, since a path's last part says most."""
+    return fit(one_line(path, 1000)[::-1], width).rstrip()[::-1]
+
+
+def short_place(place: str, width: int) -> str:
+    """Leave out as many of the headings above a clause as it takes."""
+    headings = one_line(place, 1000).split(" › ")
+    while len(headings) > 1 and cell_len(" › ".join(headings)) > width:
+        del headings[0]
+    return fit(" › ".join(headings), width).rstrip()
+
+
+def passage_rows(passages: Iterable[tuple[Source, str]], width: int, words: str = "") -> Iterator[ListRow]:
+    """Yield each passage's place and some of its text, under its document's name. The `words` stand out."""
+    # The index matches other forms of a word, so only its stem is looked for here.
+    stems = [re.escape(word[: max(4, len(word) - 3)]) for word in re.findall(r"\w+", words)] or ["(?!)"]
+    pattern = re.compile(rf"((?<![a-z])(?:{'|'.join(stems)})[a-z]*)", re.IGNORECASE)
+    for document, group in groupby(passages, key=lambda each: each[0].document):
+        yield ListRow(((ending_of(document, width), "active"),))
+        for source, whole in group:
+            item, text = Item(document, source), one_line(re.sub(r"[*#|`]+|-{3,}", " ", whole), 3_000)
+            for heading in source.place.split(" › "):
+                if text.startswith(heading) and text[len(heading) : len(heading) + 1] in ". ":
+                    text = text[len(heading) :].lstrip(". ")
+            if (first := pattern.search(text)) and first.start() > width:
+                text = f"…{text[text.find(' ', first.start() - width // 3, first.start()) + 1 or first.start() :]}"
+            if source.place:
+                yield ListRow(((short_place(source.place, width), "plain"),), item)
+            for line in wrapped(text, width, 2) if text or not source.place else ():
+                parts = enumerate(pattern.split(line))
+                yield ListRow(tuple((part, "strong" if index % 2 else "quiet") for index, part in parts), item)
+            yield ListRow()
 
 
 class ItemList(RowView):
@@ -85,6 +116,7 @@ class ItemList(RowView):
     def __init__(self) -> None:
         super().__init__()
         self._rows: list[ListRow] = []
+        self.was_moved = False
 
     @property
     def row_count(self) -> int:
@@ -108,9 +140,10 @@ class ItemList(RowView):
         at = next((index for index, row in enumerate(self._rows) if cursor_on and row.item == cursor_on), None)
         self.top, self.cursor = 0 if at is None else max(0, at - on_screen), 0
         self.move_to(at or 0)
+        self.was_moved = at is not None
 
     def move_to(self, index: int) -> None:
-        rows = self._rows
+        rows, self.was_moved = self._rows, True
         index = max(0, min(index, len(rows) - 1))
         # Headings and blank rows are passed over, in the direction of the move if any item lies that way.
         ahead, behind = range(index, len(rows)), range(index, -1, -1)
@@ -122,7 +155,8 @@ class ItemList(RowView):
         if not any(rows[at].item for at in range(last + 1, len(rows))):
             last = len(rows) - 1
         is_first = not any(rows[at].item for at in range(self.cursor - 1, -1, -1))
-        self.top = max(0 if is_first else self.top, last - self.size.height + 1)
+        above = self.cursor - (not rows[self.cursor - 1].item) if rows else 0  # it may be the item's heading
+        self.top = max(0 if is_first else min(self.top, above), last - self.size.height + 1)
         self.reveal_cursor()
         self.sync()
         self.post_message(self.Chosen(read=False))
@@ -233,42 +267,40 @@ class ReadingScreen(LeanScreen[T | None]):
         self._load_soon()
 
     def _load_soon(self) -> None:
+        """One document at a time, so that a held key skips those that it passes. A slow one holds up no other."""
         if self.viewer.display and not self._is_loading and self.items.item != self._shown:
-            self._is_loading = True
-            in_background(self, self._load)
+            self._shown, self._is_loading = self.items.item, True
+            in_background(self, partial(self._load, self._shown))
 
-    async def _load(self) -> None:
-        """One document at a time, so that a held key skips those that it passes."""
-        try:
-            while (item := self.items.item) != self._shown:
-                await self._open(item or Item("", message=" "))
-                self._shown = item
-        finally:
-            self._is_loading = False
-        self._draw_hints()
+    async def _load(self, item: Item | None) -> None:
+        def show(drawing: Callable[[], None]) -> None:
+            if item is self._shown:
+                drawing()
+                self._is_loading = False
+                self._draw_hints()
+                self._load_soon()
 
-    async def _open(self, item: Item) -> None:
-        slow = self.set_timer(0.2, lambda: self.viewer.say(item.name, "Reading the file…"))
+        name = item.name if item else ""
+        slow = self.set_timer(SLOW_SECONDS, partial(show, partial(self.viewer.say, name, "Reading the file…")))
+        drawing = await self._open(item) if item else partial(self.viewer.say, "", "")
+        slow.stop()
+        show(drawing)
+
+    async def _open(self, item: Item) -> Callable[[], None]:
+        """Read what an item stands for, and return the call that shows it."""
+        if item.message:
+            return partial(self.viewer.say, item.name, item.message)
         try:
-            if item.message:
-                self.viewer.say(item.name, item.message)
-            elif item.passage is None:
-                self.viewer.show(await (await self.library()).read(item.name), None, None, [])
-            else:
-                document, span, changed = await (await self.library()).open_source(item.passage)
-                quoted = (item.quoted.start, item.quoted.end) if item.quoted and not changed else None
-                fate = (
-                    "Its first words are highlighted where they are now."
-                    if span
-                    else "The passage was not found in it."
-                )
-                remarks = [f"This file has changed since the passage was retrieved. {fate}"] * changed
-                self.viewer.show(document, span, quoted, remarks)
+            library = await self.library()
+            if item.passage is None:
+                return partial(self.viewer.show, await library.read(item.name), None, None, [])
+            document, span, changed = await library.open_source(item.passage)
         except DualeError as error:
-            began = f"\n\nThe passage began: “{item.passage.excerpt}”" if item.passage and item.passage.excerpt else ""
-            self.viewer.say(item.name, f"{error}{began}")
-        finally:
-            slow.stop()
+            return partial(self.viewer.say, item.name, _why_not_shown(error, item.passage))
+        quoted = (item.quoted.start, item.quoted.end) if item.quoted and not changed else None
+        fate = "Its first words are highlighted where they are now." if span else "The passage was not found in it."
+        remarks = [f"This file has changed since the passage was retrieved. {fate}"] if changed else []
+        return partial(self.viewer.show, document, span, quoted, remarks)
 
     def _go(self, *, reading: bool) -> None:
         self._reading = reading
@@ -301,11 +333,8 @@ class ReadingScreen(LeanScreen[T | None]):
             )
         if viewer.document is None:
             names = [name for name in names if not name.startswith("document.")]
-        shown = {"right_square_bracket": "]", "left_square_bracket": "[", "at": "@"}
         hints = {
-            name: Content.assemble(
-                (shown.get(keys[name], keys[name]).replace("ctrl+", "^"), "bold $text-primary"), f" {keys.label(name)}"
-            )
+            name: Content.assemble((keys[name].replace("ctrl+", "^"), "bold $text-primary"), f" {keys.label(name)}")
             for name in (*names, "help")
         }
         gap, help_hint = Content("   "), hints.pop("help")
@@ -336,7 +365,11 @@ class ReadingScreen(LeanScreen[T | None]):
 
     async def action_help(self) -> None:
         keys, lines = keys_of(self.app), [Content(self.HELP)]
-        sections: dict[str, list[type[Widget]]] = {"Anywhere": [type(self), ItemList], "In the document": [Viewer]}
+        sections: dict[str, list[type[Widget]]] = {
+            "In the document": [Viewer],
+            "Anywhere": [type(self)],
+            "In the list": [ItemList],
+        }
         for heading, owners in sections.items():
             lines += [Content(), Content.styled(heading, "bold")]
             for binding in (binding for owner in owners for binding in named_bindings(owner)):
@@ -345,3 +378,13 @@ class ReadingScreen(LeanScreen[T | None]):
                     Content.assemble((f"{shown:<19} ", "$text-primary"), binding.tooltip or binding.description)
                 )
         await self.app.push_screen(Choice("Help", Content("\n").join(lines)))
+
+
+def _why_not_shown(error: DualeError, passage: Source | None) -> str:
+    from duale_tui.library.library import NotAllowedError
+
+    if passage is None or isinstance(error, NotAllowedError):
+        return str(error)
+    is_gone = passage.file is not None and not os.path.lexists(passage.file)
+    cause = f"{passage.document} is no longer there. It was {passage.file}" if is_gone else error
+    return f"{cause}\n\nThe passage began: “{passage.excerpt}”"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
@@ -9,10 +10,11 @@ from textual.app import App
 from textual.content import Content
 
 from duale_tui.sdk.backend import capabilities_of
+from duale_tui.sdk.errors import DualeError
 from duale_tui.sdk.events import Quotation, Source
 from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.text import one_line
-from duale_tui.ui.library.reading import Item, ListRow, ReadingScreen, ending_of, paragraph, wrapped
+from duale_tui.ui.library.reading import Item, ListRow, ReadingScreen, paragraph, passage_rows, wrapped
 from duale_tui.ui.themes import MUTED
 from duale_tui.wording import NO_SOURCES_ON_THE_WIRE, QUOTATIONS_MEAN, counted, quotation_mark
 from duale_tui.workspace.workspace import Workspace
@@ -20,21 +22,25 @@ from duale_tui.workspace.workspace import Workspace
 if TYPE_CHECKING:
     from duale_tui.library.library import Library
 
+_NOT_FOUND = "These words were not found in the documents that this Task may read."
 _CITATION_LENGTH = 200
 """How far after a document's name its clause or page is looked for."""
 
 
 async def show_sources(app: App[Any], workspace: Workspace, state: TaskState) -> None:
-    await app.push_screen(SourcesScreen(workspace, state))
+    await open_source(app, workspace, state, None)
 
 
 async def open_first_source(app: App[Any], workspace: Workspace, state: TaskState) -> None:
     """With nothing to open, the list says why."""
-    await app.push_screen(SourcesScreen(workspace, state, first_cited(state)))
+    await open_source(app, workspace, state, first_cited(state))
 
 
-async def open_source(app: App[Any], workspace: Workspace, state: TaskState, source: Source) -> None:
-    await app.push_screen(SourcesScreen(workspace, state, source))
+async def open_source(app: App[Any], workspace: Workspace, state: TaskState, source: Source | None) -> None:
+    library = None
+    with suppress(DualeError):  # the list needs none, and opening a source says why there is none
+        library = await workspace.library(state.origin)
+    await app.push_screen(SourcesScreen(workspace, state, library, source))
 
 
 def first_cited(state: TaskState) -> Source | None:
@@ -54,14 +60,19 @@ def cited_source(state: TaskState, text: str, index: int) -> Source | None:
     return min(under, key=lambda each: each[0])[1] if under else None
 
 
+def citations(state: TaskState, text: str) -> list[tuple[int, int]]:
+    """Return the stretches of `text` on which `cited_source` finds one. They may overlap."""
+    return sorted({(start, end) for start, end, _, _ in _mentions(state, text)})
+
+
 def _mentions(state: TaskState, text: str) -> Iterator[tuple[int, int, Source, bool]]:
     """Yield each stretch of `text` that refers to a source, and whether it tells which passage of its document."""
     found = [(each.text, each.source) for each in _quotations(state) if each.source]
     for words, source in found:
         if (at := text.find(words)) >= 0:
             yield at, at + len(words), source, True
-        elif len(row := text.strip(' │▌•“”"')) > 20 and row in " ".join(words.split()):
-            yield 0, len(text), source, True
+        elif len(part := " ".join(text.split()).strip('•“”" ')) > 20 and part in " ".join(words.split()):
+            yield 0, len(text), source, True  # one paragraph of a longer quotation
     by_document: dict[str, list[Source]] = {}
     for source in [*state.sources, *(source for _, source in found)]:
         by_document.setdefault(source.document, []).append(source)
@@ -75,9 +86,6 @@ def _mentions(state: TaskState, text: str) -> Iterator[tuple[int, int, Source, b
             place = _place_in(source, after)
             end = named.end() + after.find(place) + len(place)
             yield named.start(), end, source, bool(place or _place_in(source, before))
-        for source in sources:
-            if len(source.place) > 12 and (at := text.find(source.place)) >= 0 and len(by_document) == 1:
-                yield at, at + len(source.place), source, True
 
 
 def _place_in(source: Source, text: str) -> str:
@@ -100,13 +108,14 @@ class SourcesScreen(ReadingScreen[None]):
         f"{QUOTATIONS_MEAN}"
     )
 
-    def __init__(self, workspace: Workspace, state: TaskState, first: Source | None = None) -> None:
+    def __init__(self, workspace: Workspace, state: TaskState, library: "Library | None", first: Source | None) -> None:
         super().__init__(reading=first is not None)
         self._workspace, self._state, self._first = workspace, state, first
+        self._library = library
         self._listed: object = None
 
     async def library(self) -> "Library":
-        return await self._workspace.library(self._state.origin)
+        return self._library or await self._workspace.library(self._state.origin)
 
     def hints(self, *, reading: bool) -> list[str]:
         if reading:
@@ -171,16 +180,16 @@ class SourcesScreen(ReadingScreen[None]):
             if sources:
                 yield ListRow(((heading, "strong"),), right=counted(len(sources), "passage"))
                 yield ListRow()
-            for source in sources:
-                item = Item(source.document, source)
-                yield ListRow(((ending_of(source.document, width), "active"),), item)
-                if source.place:
-                    yield ListRow(((ending_of(source.place, width), "plain"),), item)
-                yield from (ListRow(((line, "quiet"),), item) for line in wrapped(source.excerpt, width, 2))
-                yield ListRow()
+            order = {name: index for index, name in enumerate(dict.fromkeys(each.document for each in sources))}
+            by_document = sorted(sources, key=lambda each: order[each.document])
+            yield from passage_rows(((source, self._excerpt(source)) for source in by_document), width)
         if not state.sources:
             when = "" if state.ended else " so far"
             yield from paragraph(f"No passage was retrieved from the Library{when}.", width, "plain")
+
+    def _excerpt(self, source: Source) -> str:
+        allowed = self._library is None or self._library.permits(source.document)
+        return source.excerpt if allowed else "The Grants no longer allow reading it."
 
     def _quotation_rows(self, quotations: tuple[Quotation, ...], width: int) -> Iterator[ListRow]:
         found = sum(quotation.source is not None for quotation in quotations)
@@ -194,6 +203,3 @@ class SourcesScreen(ReadingScreen[None]):
                 symbol = " " if index else "=" if quotation.source else "?"
                 yield ListRow(((f"{symbol} {line}", look),), item)
             yield ListRow()
-
-
-_NOT_FOUND = "These words were not found in the documents that this Task may read."

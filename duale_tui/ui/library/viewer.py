@@ -93,6 +93,11 @@ class DocumentView(Widget, can_focus=True):
         runs = [(run.offset, len(run.text)) for _, row in self._rows for run in row if run.offset is not None]
         return (min(runs)[0], sum(max(runs))) if runs else (self._top.piece, self._top.piece)
 
+    @property
+    def shows_the_end(self) -> bool:
+        layout = self._text_layout
+        return not (layout and self._rows) or layout.moved(self._rows[-1][0], 1) == self._rows[-1][0]
+
     def show(self, layout: Layout | None, passage: Span | None = None, quoted: Span | None = None) -> None:
         self._text_layout, self.passage, self.quoted = layout, passage, quoted
         self._top, self.matches, self.current = Position(0), [], None
@@ -201,7 +206,7 @@ class DocumentView(Widget, can_focus=True):
 
     def _thumb(self) -> range:
         length, height = len(self._text_layout.text) if self._text_layout else 0, self.size.height
-        if not self._rows or (self._top == Position(0) and len(self._rows) < height):
+        if not self._rows or (self._top.piece == self._top.row == 0 and self.shows_the_end):
             return range(0)
         start, end = self.visible_span
         size = max(1, height * (end - start) // length)
@@ -261,13 +266,15 @@ class Viewer(Vertical):
     Viewer {
         #remark { display: none; padding: 0 2; max-height: 4; color: $text-warning; background: $warning 10%; }
         &.-empty #remark { max-height: 100%; padding: 1 3; color: $foreground 80%; background: transparent; }
-        Field, Field:focus { display: none; background: $panel; padding: 0 2; }
+        Field, Field:focus { display: none; background: $foreground 10%; padding: 0 2; }
     }
     """
     BINDINGS = [
         Binding("slash,ctrl+f", "find", "Find", id="document.find", tooltip="Find text in this document"),
         Binding("n", "next_match(1)", "Next match", id="document.next_match"),
         Binding("N", "next_match(-1)", "Previous match", id="document.previous_match"),
+        Binding("down", "next_match(1)"),
+        Binding("up", "next_match(-1)"),
         Binding("p", "passage", "Passage", id="document.passage", tooltip="Go back to the highlighted passage"),
         Binding("v", "system_viewer", "System viewer", id="document.system", tooltip="Open it in its own program"),
     ]
@@ -288,16 +295,18 @@ class Viewer(Vertical):
         yield self.field
 
     def show(self, document: "DocumentText", passage: Span | None, quoted: Span | None, remarks: list[str]) -> None:
-        self._set(document, document.name, [*remarks, *(f"Read only in part: {why}." for why in document.unread)])
+        self._set_document(
+            document, document.name, [*remarks, *(f"Read only in part: {why}." for why in document.unread)]
+        )
         is_markdown_file = document.name.lower().endswith((".md", ".markdown", ".mdx"))
         self.view.show(Layout(document.content, is_markdown_file=is_markdown_file), passage, quoted)
 
     def say(self, heading: str, message: str) -> None:
         """Show why there is no document."""
-        self._set(None, heading, [message])
+        self._set_document(None, heading, [message])
         self.view.show(None)
 
-    def _set(self, document: "DocumentText | None", heading: str, remarks: list[str]) -> None:
+    def _set_document(self, document: "DocumentText | None", heading: str, remarks: list[str]) -> None:
         self.close_search()
         self.document, self._heading = document, heading
         self.set_class(document is None, "-empty")
@@ -310,7 +319,7 @@ class Viewer(Vertical):
         if document := self.document:
             top, bottom = view.visible_span
             seen = [span for span in (view.current, view.passage) if span and span[0] < bottom and top < span[1]]
-            parts = [self._found, f"{round(100 * bottom / max(1, len(document.text)))}%"]
+            parts = [self._found, f"{100 if view.shows_the_end else 100 * bottom // max(1, len(document.text))}%"]
             spare = max(4, room - sum(len(part) + 3 for part in parts if part))
             place = one_line(document.place_at(*(seen[0] if seen else (top, top + 1))), 1000)
             parts.insert(0, place if len(place) <= spare else f"…{place[1 - spare :]}")
