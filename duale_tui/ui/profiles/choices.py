@@ -95,9 +95,9 @@ def libraries(origin: Origin, typed: str) -> list[Option]:
     elif typed:
         options.append(Option(shortened(str(folder)), "use this folder", using(folder)))
     else:
+        options.append(Option("The sample", "a few fictional documents", using(None)))
         if origin.library:
             options.append(Option(shortened(origin.library), "in use", origin))
-        options.append(Option("The sample", "four fictional documents", using(None)))
         options.append(Option(shortened(str(folder)), "use the working folder", using(folder)))
     with os.scandir(folder) as listing:
         names = [item.name for item in listing if start in item.name.casefold() and os.path.isdir(item)]  # noqa: PTH112

@@ -245,7 +245,7 @@ class ProfilePicker(Dialog[Origin]):
             advice = listed.problem.next_step.replace("with --model-url", "under Server").replace(
                 "--model-url", "the address"
             )
-            self._say(f"{listed.problem.detail} {advice} Enter asks again.", fault=True)
+            self._say(f"{listed.problem.detail} {advice}{'' if count else ' Enter asks again.'}", fault=True)
         elif isinstance(listed, DualeError):
             self._say(str(listed), fault=True)
         elif name == "save":

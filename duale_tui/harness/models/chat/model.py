@@ -209,7 +209,8 @@ class _ChatModel:
             raise RequestError("MODEL_REPLY_CUT_OFF", "The model reached its length limit before it finished.", advice)
         if not reply.calls:
             tools, data_expected = turn.tools or turn.withheld_tools, not is_prose(turn.response_format)
-            if written := written_calls(reply.text, tools, data_expected=data_expected):
+            material = [message.text for message in turn.messages if message.role == "result"]
+            if written := written_calls(reply.text, tools, data_expected=data_expected, material=material):
                 if not turn.tools:
                     raise _CallWithoutToolsError
                 fields = (reply.provider.fields if reply.provider else {}) | {"content": written.prose}

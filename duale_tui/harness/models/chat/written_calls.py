@@ -11,6 +11,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from itertools import islice
 from typing import Any
 
@@ -62,13 +63,14 @@ _XML_ARGUMENT = re.compile(
 _BRACKET_OR_STRING = re.compile(r"""[(){}\[\]]|"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""", re.DOTALL)
 
 _INTENT = re.compile(
-    r"\b(?:(?:I|we)(?:\Wll| will| need to| should| must| shall| have to|(?:\Wm| am| are) going to)|let me|let\Ws"
-    r"|calling|invoking|searching)\b|^\W*(?:thought|action):",
+    r"\b(?:(?:I|we)(?:\Wll| will| need to| should| must| shall| have to|(?:\Wd| would) like to"
+    r"|(?:\Wm| am| are) going to)|let me|let\Ws|calling|invoking|searching)\b|^\W*(?:thought|action):",
     re.IGNORECASE | re.MULTILINE,
 )
 _EXPLANATION = re.compile(
-    r"\b(?:examples?|for instance|e\.g|looks? like|like (?:this|so)|such as|syntax|format|would|you (?:can|could|may)"
-    r"|(?:I|we|it) (?:called|used|ran|made|searched|sent)|(?:was|were) (?:called|made|run|sent)|explain|show you)\b",
+    r"\b(?:examples?|for instance|e\.g|looks? like|like (?:this|so)|such as|syntax|format|would(?! like to)"
+    r"|you (?:can|could|may)|(?:I|we|it) (?:called|used|ran|made|searched|sent)"
+    r"|(?:was|were) (?:called|made|run|sent)|explain|show you)\b",
     re.IGNORECASE,
 )
 
@@ -81,6 +83,13 @@ class WrittenCalls:
     """The text without them."""
 
 
+class _Meaning(Enum):
+    CALL = auto()
+    IN_DOUBT = auto()
+    """Neither run nor taken for the answer: the model is asked which it meant."""
+    ANSWER = auto()
+
+
 @dataclass(frozen=True, slots=True)
 class _Found:
     start: int
@@ -88,35 +97,62 @@ class _Found:
     calls: tuple[Call, ...]
 
 
-def written_calls(text: str, tools: Sequence[ToolDefinition], *, data_expected: bool = False) -> WrittenCalls | None:
-    """Return None if the text is an answer. With `data_expected`, JSON is a call only if it names a real Tool."""
+def written_calls(
+    text: str, tools: Sequence[ToolDefinition], *, data_expected: bool = False, material: Sequence[str] = ()
+) -> WrittenCalls | None:
+    """Return None if the text is an answer.
+
+    With `data_expected`, JSON is a call only if it names a real Tool. A call that is copied from `material` is never
+    run, or a document could have a call made just by being quoted.
+    """
     offered = {tool.name: tool for tool in tools}
     found = _find(text, offered, any_name=not data_expected or bool(_MARKER.match(text.lstrip())))
     if not found:
         return _unreadable_call(text, offered) or (None if data_expected else _announced_call(text, offered))
     between = zip([0, *(each.end for each in found)], [*(each.start for each in found), len(text)], strict=True)
     gaps = [text[start:end] for start, end in between]
-    calls = tuple(call for each in found for call in each.calls)
-    if not any(map(_has_prose, gaps)):
-        return WrittenCalls(calls, "")
+    calls, lead = tuple(call for each in found for call in each.calls), gaps[0]
+    only_calls = not any(map(_has_prose, gaps))
     marked = bool(_MARKER.search(text, max(found[0].start - 80, 0), found[0].end))
-    if not marked and not all(call.name in offered for call in calls):
-        return None
-    lead, tail = gaps[0], gaps[-1]
-    prose = _without_wrapping(lead)
-    if _EXPLANATION.search(lead[-_SHORT_PROSE:]) or (data_expected and lead.lstrip().startswith(("{", "[", "<?"))):
-        return None
+    is_data = data_expected and lead.lstrip().startswith(("{", "[", "<?"))
+    if only_calls:
+        meaning = _Meaning.CALL
+    elif not marked and (is_data or not all(call.name in offered for call in calls)):
+        meaning = _Meaning.ANSWER
+    else:
+        meaning = _meaning(lead, gaps[-1], marked=marked)
+    if meaning is not _Meaning.ANSWER and _is_copied([text[each.start : each.end] for each in found], material):
+        meaning = _Meaning.IN_DOUBT if only_calls or _INTENT.search(lead) else _Meaning.ANSWER
+    if meaning is _Meaning.IN_DOUBT:
+        calls = tuple(replace(call, fault=call.fault or _NOT_MADE) for call in calls)
+    return None if meaning is _Meaning.ANSWER else WrittenCalls(calls, "" if only_calls else _without_wrapping(lead))
+
+
+def _meaning(lead: str, tail: str, *, marked: bool) -> _Meaning:
+    """Judge calls by the text before the first and after the last. `marked` ones stand in a model's own wrapping."""
+    prose = _without_wrapping(lead)[-_SHORT_PROSE:]
+    intent, explanation = (
+        max((cue.end() for cue in cues.finditer(prose)), default=0) for cues in (_INTENT, _EXPLANATION)
+    )
+    bare, at_end = marked and not _in_code(lead), not _has_prose(tail)
     in_sentence = _has_prose(lead.rpartition("\n")[2]) and _has_prose(tail.partition("\n")[0])
-    intended = _INTENT.search(lead[-_SHORT_PROSE:])
-    if marked and not _in_code(lead) and (intended or not in_sentence):
-        return WrittenCalls(calls, prose)
-    if intended and not _has_prose(tail):
-        return WrittenCalls(calls, prose)
-    # What is left is in doubt, so it is neither run nor taken for the answer.
-    introduced = len(prose) < _SHORT_PROSE and not _has_prose(tail) and not _in_inline_code(lead)
-    if introduced or (intended and (not in_sentence or len(text) < _SHORT_PROSE)):
-        return WrittenCalls(tuple(replace(call, fault=call.fault or _NOT_MADE) for call in calls), prose)
-    return None
+    if explanation > intent:
+        in_earlier_sentence = re.search(r"[.!?]\s", prose[explanation + 1 :])
+        return _Meaning.IN_DOUBT if bare and at_end and (intent or in_earlier_sentence) else _Meaning.ANSWER
+    if (bare and (intent or not in_sentence)) or (intent and at_end):
+        return _Meaning.CALL
+    introduced = at_end and len(lead) < _SHORT_PROSE and not _in_inline_code(lead)
+    announced = intent and (not in_sentence or len(lead + tail) < _SHORT_PROSE)
+    return _Meaning.IN_DOUBT if introduced or announced else _Meaning.ANSWER
+
+
+def _is_copied(calls: list[str], material: Sequence[str]) -> bool:
+    def letters(text: str) -> str:  # a Tool Result may hold the call as an escaped JSON string
+        return re.sub(r"\\+[nrt]|\W", "", text)
+
+    everything = letters(" ".join(material))
+    # A bare name stands in many results, such as one that lists the Tools.
+    return any(letters(call) in everything for call in calls if len(re.findall(r"\w+", call)) > 1)
 
 
 def _has_prose(text: str) -> bool:
