@@ -37,8 +37,8 @@ CROWDED_BATCH = 400
 RETRY_SECONDS = 2.0
 MAX_UNWRITTEN = 200_000
 """While writes fail, previews are dropped past this many waiting events. Outcomes and traces are kept."""
-PACK_EVERY = 2000
-"""A running Task's deltas are packed each time that it has had this many events."""
+PACK_EVERY = 5000
+"""A running Task's deltas are packed each time that it has had this many events. Most answers have fewer."""
 
 
 class Journal:

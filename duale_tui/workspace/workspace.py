@@ -75,7 +75,6 @@ class Workspace:
         self._archive = Archive(self._registry, journal, self._driver, clock)
         self._follows_everything = self._in_background = False
         approvals.on_change.append(self._registry.changed)
-        self.known, self.journal, self.archive, self.approvals = self._registry, journal, self._archive, approvals
 
     # What is known, with no I/O.
 

@@ -20,7 +20,7 @@ async def test_a_sqlite_without_fts5_is_named_as_the_cause(tmp_path, monkeypatch
 
     connect = sqlite3.connect
     monkeypatch.setattr(sqlite3, "connect", lambda *given, **named: connect(*given, **named, factory=WithoutFts5))
-    with pytest.raises(StorageError, match="built without FTS5.*Use a Python that has it"):
+    with pytest.raises(StorageError, match=r"built without FTS5.*Use a Python that has it"):
         async with open_database(None if in_memory else tmp_path / "a.db", ["CREATE VIRTUAL TABLE a USING fts5 (b)"]):
             pass
 
