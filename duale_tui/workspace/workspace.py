@@ -34,7 +34,7 @@ from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.driver import Driver, OpenBackend, Policy, answer_due
 from duale_tui.workspace.driver import Job as Job
 from duale_tui.workspace.registry import TaskRegistry
-from duale_tui.workspace.submission import Phase, can_withdraw
+from duale_tui.workspace.submission import can_withdraw
 from duale_tui.workspace.watcher import POLL_SECONDS, JournalWatcher
 
 if TYPE_CHECKING:
@@ -375,7 +375,7 @@ class Workspace:
     def _is_needed_by(self, job: Job) -> bool:
         if not capabilities_of(job.state.origin).runs_remotely:
             return job.sends
-        return self._policy.serves_tools or (job.sends and job.phase is not Phase.ACCEPTED)
+        return self._policy.serves_tools or (job.sends and job.state.submission is not Submission.ACCEPTED)
 
     # Stored Tasks.
 
