@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from duale_tui.harness.models.model import Model
     from duale_tui.harness.tools.tool import ToolSource
     from duale_tui.library.library import Library
+    from duale_tui.live.backend import LiveBackend
+    from duale_tui.sdk.libraries import RemoteLibraries
     from duale_tui.toolhost.tools import SdkTool
     from duale_tui.toolhost.toolset import ToolSet
 
@@ -100,6 +102,12 @@ class Backends:
         """Return the Library that the origin's Tasks read. Every model of one identity shares it."""
         return await self._pool.get(("library", origin.library, origin.identity), lambda: self._library(origin))
 
+    async def remote_libraries(self, origin: Origin) -> "RemoteLibraries":
+        """Return the Libraries on Duale AI that the token of a live origin may see."""
+        await self.open(origin)
+        async with self._live(*self._identified[origin]) as live:  # the pool keeps its connection open
+            return live.libraries
+
     def _identify(self, origin: Origin) -> tuple[Origin, Credential | None]:
         """Return the origin as a Task accepted now would record it, and the credential that the Task would use."""
         if origin.endpoint is None:
@@ -128,7 +136,7 @@ class Backends:
             yield host.serve(backend)
 
     @asynccontextmanager
-    async def _live(self, origin: Origin, credential: Credential | None) -> AsyncIterator[Backend]:
+    async def _live(self, origin: Origin, credential: Credential | None) -> AsyncIterator["LiveBackend"]:
         from duale_tui.live.backend import open_live
 
         _check_credential(origin, credential)
@@ -145,7 +153,7 @@ class Backends:
                 clock=self._clock,
             ),
         )
-        yield live.as_identity(origin.identity)
+        yield live.at(origin)
 
     @asynccontextmanager
     async def _library(self, origin: Origin) -> AsyncIterator["Library"]:
@@ -301,6 +309,7 @@ async def open_session(
             max_running=max_running or settings.max_running,
             approvals=approvals,
             open_library=backends.library,
+            open_remote_libraries=backends.remote_libraries,
             serves_tools=backends.serves_tools,
             on_unrecorded=on_unrecorded,
         ) as workspace:

@@ -36,6 +36,24 @@ def _settings_flags() -> _Parser:
     return parser
 
 
+def _add_library_actions(parser: argparse.ArgumentParser, shared: list[_Parser]) -> None:
+    actions = parser.add_subparsers(dest="action", metavar="ACTION", title="actions", required=True)
+
+    def action(name: str, summary: str) -> argparse.ArgumentParser:
+        added = actions.add_parser(name, help=summary, description=summary, parents=shared, allow_abbrev=False)
+        if name != "list":
+            added.add_argument("name", metavar="LIBRARY", help="the Library's path or ID")
+        return added
+
+    for name, summary in (("list", "list the Libraries"), ("show", "list a Library's documents with their status")):
+        action(name, summary).add_argument("--json", action="store_true", help="print a line of JSON for each")
+    flag = action("add", "upload what is new or changed, making the Library if need be").add_argument
+    flag("paths", metavar="PATH", nargs="+", help="a folder or a file")
+    flag = action("remove", "delete documents, or with none named the whole Library, after asking").add_argument
+    flag("documents", metavar="DOCUMENT", nargs="*", default=[], help="a document's name or ID")
+    flag("--yes", action="store_true", help="do not ask")
+
+
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     if not (sys.argv[1:] if argv is None else argv):  # the app's first frame need not wait for the grammar
         return argparse.Namespace(command=None, version=False)
@@ -88,9 +106,13 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     flag("--json", action="store_true", help="print a line of JSON for each Task")
 
     flag = command("export", "print a Task with its branches, outcomes and traces", takes_id=True).add_argument
-    flag("--format", choices=("md", "json"), default="md", help="default: md")
+    flag("--only", choices=("answer", "conversation"), help="its answer alone, or the conversation that leads to it")
+    flag("--format", choices=("md", "json", "html", "otlp"), default="md", help="default: md")
+    flag("--content", action="store_true", help="with otlp: include instructions, arguments and results")
+    flag("--send", action="store_true", help="with otlp: post it to the collector in OTEL_EXPORTER_OTLP_ENDPOINT")
 
     command("forget", "erase a Task's whole chain from this machine", takes_id=True)
+    _add_library_actions(command("library", "manage Libraries on Duale AI"), shared)
     command("doctor", "check the settings and the connection, without starting a Task")
     arguments, surplus = parser.parse_known_args(argv)
     if surplus:

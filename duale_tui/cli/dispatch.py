@@ -30,6 +30,7 @@ _COMMANDS = {
     "list": ("records", "list_tasks"),
     "export": ("records", "export"),
     "forget": ("records", "forget"),
+    "library": ("library", "library"),
     "doctor": ("doctor", "doctor"),
 }
 

@@ -5,9 +5,10 @@ from argparse import Namespace
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
 from duale_tui.cli.session import find_known, open_session, without_tools
+from duale_tui.exports import ExportScope
 from duale_tui.journal.entries import Entry
 from duale_tui.sdk.backend import capabilities_of
-from duale_tui.sdk.state import Status
+from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.text import one_line
 from duale_tui.settings import Settings
 from duale_tui.wording import NOT_ERASED_REMOTELY, STATUS_LABELS, counted
@@ -27,24 +28,34 @@ async def list_tasks(arguments: Namespace, settings: Settings) -> Exit:
         if arguments.json:
             console.json_line(entry.as_json())
         else:
-            console.line(_row(entry, workspace.status(entry), min(id_width, _UUID_LENGTH)))
+            console.line(_row(entry, min(id_width, _UUID_LENGTH)))
     if not entries and not arguments.json:
         console.remark("No Tasks yet." if arguments.search is None else "No Task matches.")
     return Exit.OK
 
 
-def _row(entry: Entry, status: Status, id_width: int) -> str:
+def _row(entry: Entry, id_width: int) -> str:
     branch = f"↳{entry.parent_task_id[:8]} " if entry.parent_task_id else ""
     when = f"{entry.submitted_at.astimezone():%Y-%m-%d %H:%M}"
     title = ("★ " if entry.starred else "") + branch + one_line(entry.title, 60)
-    return f"{entry.task_id:{id_width}}  {when}  {entry.origin.backend:5}  {STATUS_LABELS[status]!s:18}  {title}"
+    status = str(STATUS_LABELS[entry.recorded_status])
+    return f"{entry.task_id:{id_width}}  {when}  {entry.origin.backend:5}  {status:18}  {title}"
 
 
 async def export(arguments: Namespace, settings: Settings) -> Exit:
+    if (arguments.content or arguments.send) and arguments.format != "otlp":
+        raise UsageError("--content and --send are for OpenTelemetry. Add --format otlp.")
+    scope: ExportScope = arguments.only or ("conversation" if arguments.format == "html" else "all")
     async with open_session(without_tools(settings)) as workspace:
         entry = await find_known(workspace, arguments.id)
         await workspace.settle()
-        console.result(await workspace.export(entry.task_id, arguments.format))
+        text = await workspace.export(entry.task_id, arguments.format, scope, with_content=arguments.content)
+    if arguments.send:
+        from duale_tui.exports import collector
+
+        console.remark(f"Sent to {await collector.send(text)}.")
+    else:
+        console.result(text)
     return Exit.OK
 
 

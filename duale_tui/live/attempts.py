@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import httpx
 from hpke_http import ProtocolError, TransportError
 from pydantic import ValidationError
+from socksio import SOCKSError
 
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.errors import RefusedError, UnconfirmedError
@@ -23,7 +24,7 @@ from duale_tui.sdk.problems import Problem
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 30.0
-CONNECTION_ERRORS = (httpx.HTTPError, TransportError, ProtocolError, ssl.SSLError)
+CONNECTION_ERRORS = (httpx.HTTPError, TransportError, ProtocolError, ssl.SSLError, SOCKSError)
 UNTRUSTED_CERTIFICATE = "UNTRUSTED_CERTIFICATE"
 CLOCK_SKEW = "CLOCK_SKEW"
 TUNNEL_REFUSED = "TUNNEL_REFUSED"
@@ -31,7 +32,7 @@ OLDER_WIRE = "OLDER_WIRE"
 WRONG_IDENTITY = "WRONG_IDENTITY"
 
 _CHECK_NETWORK = "Check the network, DUALEAI_ENDPOINT and HTTPS_PROXY, or run duale-tui doctor."
-_NEVER_LEFT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
+_NEVER_LEFT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, SOCKSError)
 # An API token, a PSK or a PSK id, should the service quote one back.
 _SECRET = re.compile(rb'dualeai_[^\s"\\]{8,}|[0-9a-f]{128}')
 
@@ -93,6 +94,8 @@ def connection_failure(error: BaseException, host: str) -> AttemptError:
         return connection_lost(f"{host} did not answer in time." if silent else f"The connection to {host} was cut.")
     if refusal := caused_by(httpx.ProxyError):
         why = f"the proxy answered {str(refusal)[:60]}"
+    elif caused_by(SOCKSError):
+        why = "the proxy does not speak SOCKS5"
     elif caused_by(socket.gaierror):
         why = "the name was not found"
     elif caused_by(ssl.SSLError):

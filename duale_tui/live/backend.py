@@ -38,19 +38,19 @@ _TASKS = "/v1/hpke/tasks"
 
 
 class LiveBackend:
-    def __init__(self, session: Session, hosting: Hosting, stagger: Stagger) -> None:
-        self._session, self._hosting, self._stagger = session, hosting, stagger
+    def __init__(self, session: Session, hosting: Hosting, stagger: Stagger, origin: Origin) -> None:
+        self._session, self._hosting, self._stagger, self._origin = session, hosting, stagger, origin
         self.libraries = LiveLibraries(session)
 
-    def as_identity(self, identity: str | None) -> "LiveBackend":
+    def at(self, origin: Origin) -> "LiveBackend":
         """The same connection, refusing every request if the token turns out to be another identity's."""
-        return LiveBackend(replace(self._session, identity=identity), self._hosting, self._stagger)
+        return LiveBackend(replace(self._session, identity=origin.identity), self._hosting, self._stagger, origin)
 
     @property
     def origin(self) -> Origin:
         credentials = self._session.credentials
         identity = self._session.identity or (credentials.held.identity if credentials.held else None)
-        return Origin(backend="live", identity=identity, endpoint=credentials.endpoint)
+        return self._origin.model_copy(update={"identity": identity, "endpoint": credentials.endpoint})
 
     def summary(self) -> str:
         host, problem = self._session.credentials.host, self._hosting.problem
@@ -119,7 +119,7 @@ async def open_live(
             session = Session(network, Credentials(network, endpoint, token, clock, group), clock, tenant_id, agent_id)
             hosting = Hosting(session, group)
             try:
-                yield LiveBackend(session, hosting, Stagger())
+                yield LiveBackend(session, hosting, Stagger(), Origin(backend="live"))
             finally:
                 await hosting.withdraw()
     finally:

@@ -1,6 +1,5 @@
 """The one pool of connections, with the proxy and the certificates that the environment names."""
 
-import urllib.request
 from contextlib import aclosing
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -17,6 +16,8 @@ from duale_tui.live.attempts import (
     own_problem,
     unreadable_reply,
 )
+from duale_tui.proxies import proxy_for
+from duale_tui.sdk.errors import UsageError
 
 REQUEST_TIMEOUT = httpx.Timeout(10)
 MAX_PLAIN_REPLY = 1 << 20
@@ -37,7 +38,7 @@ class Network(httpx.AsyncBaseTransport):
         if host not in self._routes:
             async with self._opening:
                 if host not in self._routes:
-                    self._routes[host] = await anyio.to_thread.run_sync(_route, host.decode(), limiter=self._thread)
+                    self._routes[host] = await anyio.to_thread.run_sync(_route, request.url, limiter=self._thread)
         request.headers["User-Agent"] = "duale-tui"
         return await self._routes[host].handle_async_request(request)
 
@@ -69,7 +70,7 @@ def server_time(response: httpx.Response) -> datetime | None:
     return sent if sent.tzinfo else sent.replace(tzinfo=UTC)
 
 
-def _route(host: str) -> httpx.AsyncHTTPTransport:
+def _route(url: httpx.URL) -> httpx.AsyncHTTPTransport:
     try:
         certificates = httpx.create_ssl_context()
     except OSError as error:
@@ -77,12 +78,8 @@ def _route(host: str) -> httpx.AsyncHTTPTransport:
             raise failure from None
         detail = f"The certificates that SSL_CERT_FILE names cannot be read: {error.strerror}."
         raise AttemptError(own_problem(UNTRUSTED_CERTIFICATE, detail, "Point it at a PEM file, or unset it.")) from None
-    proxies = {} if urllib.request.proxy_bypass(host) else urllib.request.getproxies()
-    if (proxy := proxies.get("https") or proxies.get("all")) and "://" not in proxy:
-        proxy = f"http://{proxy}"
     try:
-        return httpx.AsyncHTTPTransport(verify=certificates, proxy=proxy, limits=_POOL)
-    except (ValueError, ImportError, httpx.InvalidURL):
-        # The address is not repeated, since it may hold a password.
-        advice = "Set HTTPS_PROXY to http://HOST:PORT. A SOCKS proxy needs the socksio package."
-        raise AttemptError(own_problem("BAD_PROXY", "The proxy setting cannot be used.", advice)) from None
+        proxy = proxy_for(url, even_this_machine=True)
+    except UsageError as error:
+        raise AttemptError(own_problem("BAD_PROXY", "The proxy setting cannot be used.", str(error))) from None
+    return httpx.AsyncHTTPTransport(verify=certificates, proxy=proxy.url if proxy else None, limits=_POOL)

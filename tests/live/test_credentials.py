@@ -7,6 +7,7 @@ from pydantic import SecretStr
 
 from duale_tui.live.tokens import derive_psk
 from duale_tui.sdk.errors import RefusedError
+from duale_tui.sdk.origin import Origin
 from tests.clocks import eventually
 from tests.gateway.faults import ALWAYS
 from tests.live.driving import follow, start, watching
@@ -99,8 +100,8 @@ async def test_a_wrong_api_token_is_tried_once(gateway, clock):
 
 
 async def test_another_identitys_task_is_refused_with_nothing_sent_about_it(live, gateway, tmp_path):
-    task = await start(live.as_identity("agent:reviewer"))
-    other = live.as_identity("agent:buyer")
+    task = await start(live.at(Origin(backend="live", identity="agent:reviewer")))
+    other = live.at(Origin(backend="live", identity="agent:buyer"))
     (file := tmp_path / "plan.md").write_text("A plan")
     for attempt in (
         start(other, parent_task_id=task.task_id),
@@ -111,4 +112,7 @@ async def test_another_identitys_task_is_refused_with_nothing_sent_about_it(live
         with pytest.raises(RefusedError, match="belongs to agent:buyer, and DUALEAI_TOKEN is agent:reviewer's"):
             await attempt
     assert (len(gateway.seen("token")), len(gateway.seen("tunnel"))) == (1, 1)
-    assert (other.origin.identity, other.as_identity(None).origin.identity) == ("agent:buyer", "agent:reviewer")
+    assert (other.origin.identity, other.at(Origin(backend="live", identity=None)).origin.identity) == (
+        "agent:buyer",
+        "agent:reviewer",
+    )

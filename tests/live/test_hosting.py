@@ -7,6 +7,7 @@ import pytest
 from duale_tui.live.bodies import config_hash, manifest
 from duale_tui.sdk.errors import RefusedError
 from duale_tui.sdk.events import ToolCallOutcome, ToolUse
+from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
 from tests.clocks import eventually
 from tests.live.driving import follow, start
@@ -41,7 +42,7 @@ def test_the_vendors_config_hash_vector():
 async def test_tools_are_registered_once_and_withdrawn_at_close(gateway, scripted, clock):
     async with gateway.connect(clock=clock) as live:
         await live.publish_tools([ECHO, ASK])
-        await live.as_identity("agent:reviewer").publish_tools([ASK, ECHO])
+        await live.at(Origin(backend="live", identity="agent:reviewer")).publish_tools([ASK, ECHO])
         assert (scripted.tools, gateway.seen("deregistration")) == ([ASK, ECHO], [])
     bodies = [seen.body for name in ("registration", "heartbeat", "deregistration") for seen in gateway.seen(name)]
     assert [body["agent_id"] for body in bodies] == ["reviewer"] * 3

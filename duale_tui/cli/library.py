@@ -1,0 +1,141 @@
+"""`duale-tui library`: Libraries on Duale AI."""
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from rich.cells import set_cell_size
+from rich.filesize import decimal
+
+from duale_tui.cli import console
+from duale_tui.cli.console import Exit
+from duale_tui.cli.session import typed_path, without_tools
+from duale_tui.connect import open_backends
+from duale_tui.sdk.clock import SystemClock
+from duale_tui.sdk.errors import UsageError
+from duale_tui.sdk.libraries import (
+    RESTORABLE,
+    FileProgress,
+    RemoteDocument,
+    RemoteLibraries,
+    UploadStep,
+    upload_summary,
+)
+from duale_tui.sdk.text import one_line
+from duale_tui.settings import Settings
+from duale_tui.wording import counted
+
+
+async def library(arguments: Namespace, settings: Settings) -> Exit:
+    action = {"list": _list, "show": _show, "add": _add, "remove": _remove}[arguments.action]
+    async with _open_libraries(settings) as libraries:
+        return await action(arguments, libraries)
+
+
+@asynccontextmanager
+async def _open_libraries(settings: Settings) -> AsyncIterator[RemoteLibraries]:
+    if settings.backend != "live" and settings.from_flag("backend"):
+        raise UsageError(f"This command is for Duale AI. A {settings.backend} Library is a folder: use --library DIR.")
+    live = without_tools(settings).model_copy(update={"backend": "live"})
+    async with open_backends(live, SystemClock()) as backends:
+        yield await backends.remote_libraries(live.origin())
+
+
+async def _list(arguments: Namespace, libraries: RemoteLibraries) -> Exit:
+    found = await libraries.libraries()
+    for each in found:
+        if arguments.json:
+            console.json_line(each.model_dump(mode="json"))
+        else:
+            day = f"{each.created_at.astimezone():%Y-%m-%d}" if each.created_at else ""
+            console.line(f"{one_line(each.id)}  {day:10}  {one_line(each.path, 300)}")
+    if not found and not arguments.json:
+        console.remark("This token sees no Libraries. To make one: duale-tui library add NAME FOLDER")
+    return Exit.OK
+
+
+async def _show(arguments: Namespace, libraries: RemoteLibraries) -> Exit:
+    chosen = await libraries.find(arguments.name)
+    documents = await libraries.documents(chosen)
+    for document in documents:
+        if arguments.json:
+            console.json_line(document.model_dump(mode="json"))
+            continue
+        label, size = document.label, decimal(document.size_bytes) if document.size_bytes else ""
+        console.line(f"{one_line(document.document_id)}  {label:17} {size:>9}  {one_line(document.filename, 500)}")
+        if document.failure:
+            console.line(f"  {one_line(str(document.failure), 2000)}")
+    if not arguments.json:
+        console.remark(f"{one_line(chosen.path, 300)} has {counted(len(documents), 'document')}.")
+    return Exit.OK
+
+
+async def _add(arguments: Namespace, libraries: RemoteLibraries) -> Exit:
+    progress = _UploadProgress()
+    try:
+        chosen = await libraries.add(arguments.name, [*map(typed_path, arguments.paths)], progress.report)
+    except BaseException:
+        progress.clear()
+        if progress.files:
+            console.remark(f"{upload_summary(progress.files.values())} Run the command again to upload the rest.")
+        raise
+    progress.clear()
+    console.remark(f"{one_line(chosen.path, 300)}: {upload_summary(progress.files.values())}")
+    return Exit.FAILED if any(file.step is UploadStep.FAILED for file in progress.files.values()) else Exit.OK
+
+
+async def _remove(arguments: Namespace, libraries: RemoteLibraries) -> Exit:
+    chosen = await libraries.find(arguments.name)
+    documents, path = await libraries.documents(chosen), one_line(chosen.path, 300)
+    named = {each.document_id: each for each in (_named(name, documents) for name in arguments.documents)}
+    if named:
+        question = f"Delete {', '.join(one_line(each.filename) for each in named.values())} from {path}? {RESTORABLE}"
+    else:
+        question = f"Delete the Library {path} and its {counted(len(documents), 'document')} from Duale AI?"
+    if not (arguments.yes or console.confirm(question)):
+        console.remark("Nothing was deleted.")
+        return Exit.FAILED
+    for document in named.values():
+        await libraries.delete_document(chosen, document)
+        console.line(f"Deleted {one_line(document.filename, 500)}.")
+    if not named:
+        await libraries.delete(chosen)
+        console.line(f"Deleted the Library {path}.")
+    return Exit.OK
+
+
+def _named(name: str, documents: Sequence[RemoteDocument]) -> RemoteDocument:
+    found = [document for document in documents if name in (document.document_id, document.filename)]
+    if len(found) > 1:
+        ids = ", ".join(document.document_id for document in found)
+        raise UsageError(f"{len(found)} documents are named {name!r}. Give one of their IDs: {ids}.")
+    if not found:
+        raise UsageError(f"That Library has no document {name[:500]!r}. See duale-tui library show.")
+    return found[0]
+
+
+class _UploadProgress:
+    """Prints a line as each file ends. A terminal also gets one line, rewritten in place, on those under way."""
+
+    def __init__(self) -> None:
+        self.files: dict[str, FileProgress] = {}
+        self._ended = 0
+        self._on_terminal = sys.stderr.isatty()
+
+    def report(self, progress: FileProgress) -> None:
+        self.files[progress.name] = progress
+        if progress.is_final:
+            self._ended += 1
+            self.clear()
+            note = f": {one_line(progress.note, 2000)}" if progress.note else ""
+            console.line(f"{progress.label} {one_line(progress.name, 500)}{note}")
+        if self._on_terminal and progress.step is not UploadStep.WAITING:
+            status = f"{self._ended:,} of {len(self.files):,} · {one_line(str(progress))}"
+            width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+            console.write(sys.stderr, "\r" + set_cell_size(status, width - 1))
+
+    def clear(self) -> None:
+        if self._on_terminal:
+            console.write(sys.stderr, "\r\x1b[K")
