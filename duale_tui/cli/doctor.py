@@ -4,13 +4,13 @@ from argparse import Namespace
 
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
-from duale_tui.cli.session import remark_on_idle_flags
+from duale_tui.cli.session import open_session, remark_on_idle_flags, without_tools
 from duale_tui.connect import open_backends
-from duale_tui.journal.journal import open_journal
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.errors import DualeError, UsageError
 from duale_tui.settings import Settings, config_path
+from duale_tui.wording import counted
 
 
 async def doctor(_: Namespace, settings: Settings) -> Exit:
@@ -18,7 +18,7 @@ async def doctor(_: Namespace, settings: Settings) -> Exit:
     path, origin = config_path(), settings.origin()
     remark_on_idle_flags(origin, settings)
     _print(Finding("Settings", True, str(path) if path.exists() else f"there is no {path}, and none is needed"))
-    passed = [_print(await _check_journal(settings))]
+    passed = [_print(finding) for finding in await _check_journal(settings)]
     try:
         async with open_backends(settings, SystemClock()) as backends:
             backend = await backends.open(origin)
@@ -30,13 +30,18 @@ async def doctor(_: Namespace, settings: Settings) -> Exit:
     return Exit.OK if all(passed) else Exit.FAILED
 
 
-async def _check_journal(settings: Settings) -> Finding:
+async def _check_journal(settings: Settings) -> list[Finding]:
     try:
-        async with open_journal(settings.data_dir) as journal:
-            await journal.check()
+        async with open_session(without_tools(settings)) as workspace:
+            await workspace.check_journal()
+            processes = workspace.background_processes
     except DualeError as error:
-        return Finding("Journal", False, str(error))
-    return Finding("Journal", True, f"sound and writable, in {settings.data_dir}")
+        return [Finding("Journal", False, str(error))]
+    findings = [Finding("Journal", True, f"sound and writable, in {settings.data_dir}")]
+    for pid, since, tasks in processes:
+        detail = f"Process {pid} has run without a terminal since {since.astimezone():%Y-%m-%d %H:%M}"
+        findings.append(Finding("Background", True, f"{detail}, and exits after its {counted(tasks, 'Task')}."))
+    return findings
 
 
 def _print(finding: Finding) -> bool:

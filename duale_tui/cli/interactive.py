@@ -1,13 +1,15 @@
-"""Opening the app: the workspace lives around it, so Tasks are wound down after the terminal is given back."""
+"""Opening the app: the workspace lives around it, so Tasks can go on after the terminal is given back."""
 
 import errno
 import io
+import os
 import signal
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import anyio
@@ -16,21 +18,27 @@ from duale_tui.cli import console
 from duale_tui.cli.console import Exit
 from duale_tui.cli.logs import log_path
 from duale_tui.cli.session import open_session, remark_on_idle_flags
+from duale_tui.cli.staying import stay_behind
 from duale_tui.cli.tuning import collect_when_quiet
+from duale_tui.cli.waiter import Waiter, point_at_null
 from duale_tui.connect import check_usable
 from duale_tui.sdk.clock import Clock, SystemClock
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import UsageError
+from duale_tui.sdk.state import TaskState
 from duale_tui.settings import Settings
 from duale_tui.ui.app import DualeApp
 from duale_tui.ui.quitting import Quit
+from duale_tui.workspace.workspace import Workspace
 
 
-async def open_app(_: Namespace, settings: Settings) -> Exit:
-    return await run_app(DualeApp, settings, log=log_path(settings))
+async def open_app(arguments: Namespace, settings: Settings) -> Exit:
+    return await run_app(DualeApp, settings, log=log_path(settings), waiter=arguments.waiter)
 
 
-async def run_app(kind: type[DualeApp], settings: Settings, *, log: Path, clock: Clock | None = None) -> Exit:
+async def run_app(
+    kind: type[DualeApp], settings: Settings, *, log: Path, waiter: Waiter | None = None, clock: Clock | None = None
+) -> Exit:
     settings.default_deadline(SystemClock().now())
     home = settings.origin()
     if home.model or home.backend != "local":  # with no model, the app offers a choice
@@ -40,30 +48,88 @@ async def run_app(kind: type[DualeApp], settings: Settings, *, log: Path, clock:
         app = kind(workspace, settings, await workspace.preferences())
         if not (sys.stdin.isatty() and console.output().isatty()):
             raise UsageError("The app needs a terminal. In a script or a pipe, use duale-tui run.")
-        with (
-            _painting_on_the_terminal(),
-            anyio.open_signal_receiver(signal.SIGTERM, signal.SIGHUP, signal.SIGINT) as signals,
-        ):
-
-            async def leave_on_signal() -> None:
-                async for number in signals:
-                    if number != signal.SIGINT:  # Ctrl+C is a key in the app, and a signal only inside $EDITOR
-                        await app.main.ready.wait()  # a screen cannot be taken down while it is being put up
-                        app.exit()
-
-            async with background_tasks() as group:
-                group.start_soon(leave_on_signal)
-                group.start_soon(collect_when_quiet, lambda: app.gate.admitted)
-                to_stop = workspace.running_remotely() if await app.run_async() is Quit.STOP else []
-        await workspace.wind_down(to_stop)
-        for state in to_stop:
-            if not state.ended:
-                cause = state.stop_problem or "Its Stop was requested, but no outcome has come yet."
-                console.remark(f"Task {state.task_id} may still be running. {cause}")
-    if app.crashed:
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGHUP, signal.SIGINT) as signals:
+            choice, crashed = await _show(app, waiter, signals)
+            if choice is Quit.LEAVE and app.CAN_STAY:
+                await stay_behind(workspace, waiter, signals)
+            else:
+                await _wind_down(workspace, workspace.running_remotely() if choice is Quit.STOP else [])
+    if crashed:
         console.complain(f"Internal error. Your Tasks are in the journal, and the details in {log}.")
         return Exit.FAILED
     return Exit.OK
+
+
+async def _show(app: DualeApp, waiter: Waiter | None, signals: AsyncIterator[int]) -> tuple[Quit | None, bool]:
+    """Run the app. Return what is to become of its Tasks, and whether it crashed."""
+    terminal_lost = terminated = False
+
+    async def close() -> None:
+        await app.main.ready.wait()  # a screen cannot be taken down while it is being put up
+        app.exit()
+
+    async def close_on_signal() -> None:
+        nonlocal terminal_lost, terminated
+        async for number in signals:
+            if number != signal.SIGINT:  # Ctrl+C is a key in the app, and a signal only inside $EDITOR
+                terminal_lost |= number == signal.SIGHUP
+                terminated |= number == signal.SIGTERM
+                group.start_soon(close)
+
+    async def close_if_killed(waiter: Waiter) -> None:
+        nonlocal terminal_lost
+        await anyio.wait_readable(waiter.lifeline)
+        terminal_lost = True
+        point_at_null(0)  # the keyboard is the shell's again
+        await close()
+
+    async def guard_suspending() -> None:
+        await app.main.ready.wait()
+        _suspend_once_at_a_time()
+
+    with _painting_on_the_terminal():
+        async with background_tasks() as group:
+            group.start_soon(close_on_signal)
+            group.start_soon(collect_when_quiet, lambda: app.gate.admitted)
+            if waiter:
+                group.start_soon(close_if_killed, waiter)
+                group.start_soon(guard_suspending)
+            choice = await app.run_async()
+    signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+    signal.signal(signal.SIGCONT, signal.SIG_DFL)
+    # Reading a closed terminal can fail, and so end the app, before SIGHUP arrives.
+    if terminal_lost or not os.isatty(0):
+        return choice or (None if terminated else Quit.LEAVE), False
+    return choice, app.crashed
+
+
+async def _wind_down(workspace: Workspace, remote: list[TaskState]) -> None:
+    await workspace.wind_down(remote)
+    for state in remote:
+        if not state.ended:
+            cause = state.stop_problem or "Its Stop was requested, but no outcome has come yet."
+            console.remark(f"Task {state.task_id} may still be running. {cause}")
+
+
+def _suspend_once_at_a_time() -> None:
+    """A signal to the whole job arrives twice, once through the waiter, and Textual's handlers would act on both."""
+    give_terminal_back_and_stop, take_terminal = signal.getsignal(signal.SIGTSTP), signal.getsignal(signal.SIGCONT)
+    suspended = False
+
+    def suspend(number: int, frame: FrameType | None) -> None:
+        nonlocal suspended
+        if suspended or not (callable(give_terminal_back_and_stop) and callable(take_terminal)):
+            return
+        suspended = True
+        give_terminal_back_and_stop(number, frame)
+        with suppress(OSError):  # the terminal was closed meanwhile
+            while os.tcgetpgrp(0) != os.getpgrp():  # after `bg`, wait for `fg`
+                os.kill(os.getpid(), signal.SIGSTOP)
+        take_terminal(signal.SIGCONT, frame)
+        suspended = False
+
+    signal.signal(signal.SIGCONT, signal.SIG_DFL)
+    signal.signal(signal.SIGTSTP, suspend)
 
 
 class _Terminal(io.FileIO):

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from textwrap import indent
 from typing import Protocol
 
 from duale_tui.cli import console
@@ -101,6 +102,8 @@ class TextReport:
                 if call := self._state.trace.span(event.span_id):
                     label = span_label(call, watching=True)
                     self._remark(f"  {label.symbol} {one_line(call.name)} {label.word}: {one_line(event.result, 120)}")
+            case events.ToolCallRaised():
+                self._remark(indent(event.traceback.rstrip(), "    "))
             case events.ModelRetrying():
                 wait = seconds_text(event.retry_at - event.timestamp)
                 self._remark(f"Retrying the model in {wait} (attempt {event.attempt}). {one_line(event.reason, 300)}")

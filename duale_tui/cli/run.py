@@ -16,6 +16,7 @@ from duale_tui.cli.session import (
     remark_on_idle_flags,
     typed_path,
 )
+from duale_tui.cli.staying import stay_behind
 from duale_tui.cli.watching import HeadlessWatcher, leaving_signals
 from duale_tui.connect import check_usable
 from duale_tui.sdk.backend import capabilities_of
@@ -37,15 +38,13 @@ from duale_tui.workspace.workspace import Workspace
 
 async def run(arguments: Namespace, settings: Settings) -> Exit:
     draft = _draft(arguments, settings)
-    async with open_session(settings) as workspace:
+    async with open_session(settings, attended=arguments.detach, index_at_once=False) as workspace:
         if (parent := arguments.reply if draft.reply else arguments.parent) is not None:
             draft = await _continuing(draft, parent, workspace, settings)
         origin = draft.origin or workspace.home
         if arguments.task_id and (repeated := await workspace.stored(draft.task_id)):
             origin = check_flags_agree(repeated.entry, settings)
         check_usable(origin, settings)
-        if arguments.detach and not capabilities_of(origin).runs_remotely:
-            raise UsageError(f"--detach needs the live backend: a {origin.backend} Task ends with its process.")
         draft.request(workspace.clock.now())
         await workspace.open_backend(origin)  # so that a wrong setting is refused before anything is recorded
         remark_on_idle_flags(origin, settings)
@@ -53,7 +52,9 @@ async def run(arguments: Namespace, settings: Settings) -> Exit:
             state = await workspace.start(draft)
             watcher = HeadlessWatcher(workspace, state, settings, as_json=arguments.json)
             if arguments.detach:
-                return await watcher.detach(signals)
+                if (status := await watcher.detach(signals)) is Exit.OK:
+                    await stay_behind(workspace, arguments.waiter, signals)
+                return status
             status = await watcher.watch(signals, stops=True)
         return _judge_calls(state) if arguments.strict and status is Exit.OK else status
 

@@ -19,10 +19,17 @@ _IDLE_FLAGS = {"mock": ("model", "model_url"), "local": (), "live": ("library", 
 
 @asynccontextmanager
 async def open_session(
-    settings: Settings, *, attended: bool = False, recorded: bool = True, clock: Clock | None = None
+    settings: Settings,
+    *,
+    attended: bool = False,
+    recorded: bool = True,
+    index_at_once: bool | None = None,
+    clock: Clock | None = None,
 ) -> AsyncIterator[Workspace]:
-    """An `attended` session has a person to approve Tool Calls. One not `recorded` leaves the journal alone."""
-    async with connect.open_session(settings, attended=attended, recorded=recorded, clock=clock) as workspace:
+    """As `connect.open_session`, and say at the end if the journal could not be written."""
+    async with connect.open_session(
+        settings, attended=attended, recorded=recorded, index_at_once=index_at_once, clock=clock
+    ) as workspace:
         yield workspace
     if workspace.journal_fault:
         console.complain(f"The journal is missing the latest events. {workspace.journal_fault}")

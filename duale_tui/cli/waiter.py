@@ -17,7 +17,10 @@ _PASSED_ON = {signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, sign
 _AWAITED = {*_PASSED_ON, _RELEASE, signal.SIGCHLD}
 # Off: the mouse, focus reports, bracketed paste, resize reports, the kitty keyboard and the alternate screen.
 # On: line wrap and the cursor. Then the window's title is restored.
-_RESET_TERMINAL = b"\x1b[?1000;1003;1015;1006;1004;2004;2048l\x1b[<u\x1b[?1049l\x1b[?7;25h\x1b[23;0t"
+_RESET_TERMINAL = (
+    b"\x1b[?1000l\x1b[?1003l\x1b[?1015l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?2048l\x1b[<u\x1b[?1049l"
+    b"\x1b[?7h\x1b[?25h\x1b[23;0t"
+)
 
 
 class Waiter:
@@ -38,8 +41,9 @@ class Waiter:
             os.setsid()
         point_at_null(*self._inherited, *copies)
         if os.getppid() == self._pid:
-            os.kill(self._pid, _RELEASE)
-            os.kill(self._pid, signal.SIGCONT)  # it is stopped if the terminal was closed on a suspended job
+            with suppress(ProcessLookupError):  # it was killed just now
+                os.kill(self._pid, signal.SIGCONT)  # it is stopped if the terminal was closed on a suspended job
+                os.kill(self._pid, _RELEASE)
 
 
 def fork_waiter(*, needs_terminal: bool) -> Waiter | None:

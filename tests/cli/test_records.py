@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from duale_tui.sdk.requests import TaskRequest
+from tests.terminal.records import entries
 
 
 @pytest.fixture
@@ -73,3 +74,16 @@ def test_a_broken_tools_file_does_not_keep_tasks_from_being_read_or_stopped(cli,
     monkeypatch.setenv("DUALE_TUI_TOOLS", "missing.py")
     commands = [["list"], ["export", "task-p"], ["stop", "task-p"], ["forget", "task-p"]]
     assert [cli(*command).status for command in commands] == [0] * 4
+
+
+def test_export_offers_an_answer_a_page_and_a_trace(cli, chain):
+    assert "task-branch" not in cli("export", "task-p", "--only", "answer").out
+    assert cli("export", "task-p", "--format", "html").out.lower().startswith("<!doctype html>")
+    plain, full = (cli("export", "task-p", "--format", "otlp", *flag).out for flag in ([], ["--content"]))
+    assert ("Summarize the" in plain, "Summarize the" in full, "resourceSpans" in plain) == (False, True, True)
+    assert cli("export", "task-p", "--send").status == 2
+
+
+def test_an_answer_that_run_printed_is_not_unread(cli, data_dir):
+    cli("run", "Summarize the supplier contract.")
+    assert [entry.unread for entry in entries(data_dir)] == [False]

@@ -30,7 +30,6 @@ BAD_INPUT = [
     (["run", "x", "--library", "\udcff"], "UTF-8"),
     (["run", "x", "--tools", "notes.txt"], "line 1"),
     (["run", "x", "--pace", "-1"], "--pace should be"),
-    (["run", "x", "--detach"], "needs the live backend"),
     (["run", "x", "--backend", "live"], "DUALEAI_TOKEN is not set"),
     (["run", "x", "--backend", "local"], "needs a model"),
     (["run", "x", "--continue", "abc"], "No Task ID"),

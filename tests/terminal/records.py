@@ -5,17 +5,17 @@ import anyio
 from duale_tui.journal.journal import open_journal
 
 
-def outcomes(data_dir):
-    return [entry.as_json()["outcome"] for entry in _read(data_dir, lambda journal: journal.newest(whole=True))]
-
-
-def preferences(data_dir):
-    return _read(data_dir, lambda journal: journal.preferences())
-
-
-def _read(data_dir, query):
+def entries(data_dir):
     async def read():
         async with open_journal(data_dir) as journal:
-            return await query(journal)
+            return await journal.newest(whole=True)
 
     return anyio.run(read)
+
+
+def outcomes(data_dir):
+    return [entry.as_json()["outcome"] for entry in entries(data_dir)]
+
+
+def has_stored(data_dir, text):
+    return any(text.encode() in file.read_bytes() for file in data_dir.glob("journal.db*"))

@@ -4,17 +4,22 @@ import os
 import pty
 import re
 import select
+import shlex
 import subprocess
 import sys
+import tempfile
 import termios
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import pyte
 
+from tests.terminal.halves import Child
+
 PATIENCE_SECONDS = 60
 ENTER, ESC, F2 = "\r", "\x1b", "\x1bOQ"
-_LAUNCH = "import os, sys\nos.login_tty(0)\n{prelude}\nfrom duale_tui.cli import main\nsys.exit(main())"
+_LOGIN = "import os, sys; os.login_tty(0); os.execvp(sys.argv[1], sys.argv[1:])"
 _MODES = {"alternate screen": 1049, "mouse clicks": 1000, "mouse moves": 1003, "bracketed paste": 2004, "focus": 1004}
 _MISREAD = re.compile(rb"\x1b\[[<>]\d*u|\x1b\]22;[\w-]+\x07")
 """pyte takes requests for the kitty keyboard for text, and the pointer's shape for a title."""
@@ -36,8 +41,11 @@ class _Screen(pyte.Screen):
 
 
 class Terminal:
-    def __init__(self, *arguments, size=(120, 36), env=None, prelude=""):
-        """`prelude` is Python to run in the app's process first."""
+    def __init__(self, *arguments, size=(120, 36), env=None, prelude="", in_shell=False):
+        """`prelude` is Python to run in the app's process first. With `in_shell`, the app is a job of bash."""
+        self._folder = tempfile.TemporaryDirectory()
+        self.child = Child(Path(self._folder.name), prelude)
+        command = [*self.child.command, *map(str, arguments)]
         self.screen = _Screen(*size)
         self.output = b""
         self._stream = pyte.ByteStream(self.screen)
@@ -46,11 +54,13 @@ class Terminal:
         self._line_settings = termios.tcgetattr(self._master)
         inherited = {name: value for name, value in os.environ.items() if name not in ("COLUMNS", "LINES", "VISUAL")}
         self.process = subprocess.Popen(
-            [sys.executable, "-c", _LAUNCH.format(prelude=prelude), *map(str, arguments)],
+            [sys.executable, "-Sc", _LOGIN, *(["bash", "--norc", "--noediting", "-i"] if in_shell else command)],
             stdin=tty,
-            env=inherited | {"TERM": "xterm-256color", "PYTHONUTF8": "1"} | (env or {}),
+            env=inherited | {"TERM": "xterm-256color", "PYTHONUTF8": "1", "PS1": "shell> "} | (env or {}),
         )
         os.close(tty)
+        if in_shell:
+            self.send(shlex.join(command) + "\n")
 
     @property
     def rows(self):
@@ -116,7 +126,9 @@ class Terminal:
     def close(self):
         self.process.kill()
         self.process.wait()
+        self.child.close()
         self.hang_up()
+        self._folder.cleanup()
 
     def _last_set(self, mode):
         return next(reversed(re.findall(rb"\x1b\[\?%d([hl])" % mode, self.output)), None)

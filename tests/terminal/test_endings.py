@@ -1,11 +1,11 @@
-"""Every way that the app can end other than by its quit key."""
+"""Every way that the app can end other than by its quit key, with nothing staying behind."""
 
 import signal
 
 import pytest
 
 from tests.scripted import completed, deltas
-from tests.terminal.records import outcomes, preferences
+from tests.terminal.records import has_stored, outcomes
 from tests.terminal.terminal import ENTER, ctrl
 
 FAULTY_SEARCH = """
@@ -30,25 +30,13 @@ def running(launch):
     return start
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP], ids=lambda number: number.name)
-def test_a_signal_restores_the_terminal_and_stops_mock_tasks(running, tmp_path, number):
+def test_sigterm_restores_the_terminal_and_stops_mock_tasks(running, tmp_path):
     terminal = running()
     assert "alternate screen" in terminal.left_changed
-    terminal.process.send_signal(number)
+    terminal.process.send_signal(signal.SIGTERM)
     assert terminal.exit_status() == 0
     assert terminal.left_changed == []
-    assert outcomes(tmp_path / "data") == ["stopped"]
-
-
-def test_closing_the_terminal_ends_the_app_and_stops_mock_tasks(running, tmp_path):
-    terminal = running()
-    # Repainting is under way as the terminal goes, so a write fails before the signal is handled.
-    terminal.send("an unfinished draft " * 10)
-    terminal.see("an unfinished")
-    terminal.hang_up()
-    assert terminal.exit_status() == 0
-    assert outcomes(tmp_path / "data") == ["stopped"]
-    assert [log.read_text() for log in (tmp_path / "data").glob("duale-tui.log")] == []
+    assert (outcomes(tmp_path / "data"), terminal.child.alive) == (["stopped"], False)
 
 
 def test_an_internal_error_names_the_log_and_shows_no_local_variables(running, tmp_path):
@@ -71,9 +59,10 @@ def test_after_a_kill_a_live_task_is_re_attached_and_the_draft_is_back(launch, g
     scripted.emit(task_id, *deltas("Before. "))
     terminal.send("half a thought")
     terminal.see("Before.")
-    terminal.until(lambda: "half a thought" in preferences(tmp_path / "data").get("draft", ""))
-    terminal.process.kill()
+    terminal.until(lambda: has_stored(tmp_path / "data", "half a thought"))
+    terminal.child.send_signal(signal.SIGKILL)
     assert terminal.exit_status() == -signal.SIGKILL
+    assert terminal.left_changed == []
     scripted.emit(task_id, *deltas("Meanwhile. ", start=1))
 
     terminal = launch(env=gateway.env)
