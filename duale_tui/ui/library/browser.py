@@ -12,12 +12,14 @@ from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Input
 
+from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.text import one_line
 from duale_tui.ui.composer.mentions import matching, mention
 from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.faults import in_background
 from duale_tui.ui.library.reading import Item, ListRow, ReadingScreen, ending_of, paragraph, passage_rows, wrapped
+from duale_tui.ui.library.remote import RemoteLibraryView
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.wording import counted
 from duale_tui.workspace.workspace import Workspace
@@ -41,7 +43,10 @@ async def show_library(
         if name and write:
             write(f"{mention(name)} ")
 
-    await app.push_screen(LibraryScreen(await workspace.library(origin)), ask_about)
+    if capabilities_of(origin).has_library:
+        await app.push_screen(LibraryScreen(await workspace.library(origin)), ask_about)
+    else:
+        await app.push_screen(RemoteLibraryView(workspace, origin))
 
 
 class LibraryScreen(ReadingScreen[str]):
