@@ -169,8 +169,8 @@ class SourcesScreen(ReadingScreen[None]):
             return
         if state.quotations and (state.quotations.quotations or state.quotations.caveat):
             yield from self._quotation_rows(state.quotations.quotations, width)
-            yield from paragraph(state.quotations.caveat, width, "doubt")
-            yield ListRow()
+            if state.quotations.caveat:
+                yield from [*paragraph(state.quotations.caveat, width, "doubt"), ListRow()]
         own = set(state.trace.sources)
         groups = {
             "Retrieved": [source for source in state.sources if source in own],
