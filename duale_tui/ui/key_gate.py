@@ -22,6 +22,7 @@ from duale_tui.ui.typing_guard import Place, TypingGuard, Verdict
 
 PATIENCE_SECONDS = 2.0
 """A widget that is removed while we wait for it never answers."""
+_IGNORED = "Keys here are commands, so that text was ignored. To write, go to the composer."
 
 
 class KeyGate:
@@ -66,7 +67,10 @@ class KeyGate:
             case Verdict.PASS:
                 await self._dispatch(event)
             case Verdict.IGNORE_AND_SAY:
-                self._app.notify("Keys here are commands, so that text was ignored. To write, go to the composer.")
+                self._app.notify(_IGNORED)
+            case Verdict.CLOSE_SCREEN:
+                self._app.screen.dismiss(None)
+                self._app.notify(_IGNORED)
             case Verdict.CANCEL_DIALOG if isinstance(dialog := self._app.screen, Dialog):
                 dialog.action_cancel()
                 self._app.notify("That looked like typing, so nothing was confirmed. Keys in a pane are commands.")
@@ -75,13 +79,14 @@ class KeyGate:
 
     def _judge(self, key: events.Key) -> Verdict:
         screens, focused = self._app.screen_stack, self._app.focused
-        if len(screens) != 1 or focused is None:
-            place = Place.DIALOG if screens and isinstance(screens[-1], Dialog) else Place.ELSEWHERE
-        elif focused.check_consume_key("a", "a"):
+        if screens and isinstance(screens[-1], Dialog):
+            place = Place.DIALOG
+        elif focused is None or focused.check_consume_key("a", "a"):
             place = Place.COMPOSER if isinstance(focused, Composer) else Place.ELSEWHERE
         else:
-            place = Place.COMMANDS
-        bound = place is Place.COMMANDS and key.is_printable and key.key in screens[0].active_bindings
+            place = Place.COMMANDS if len(screens) == 1 else Place.OTHER_SCREEN
+        takes_commands = place in (Place.COMMANDS, Place.OTHER_SCREEN)
+        bound = takes_commands and key.is_printable and key.key in screens[-1].active_bindings
         return self._guard.judge(key, place, bound=bound)
 
     def _is_text(self, event: events.Event) -> bool:

@@ -20,6 +20,8 @@ class Place(Enum):
     COMMANDS = auto()
     COMPOSER = auto()
     DIALOG = auto()
+    OTHER_SCREEN = auto()
+    """Not the main one, but letters are commands there too."""
     ELSEWHERE = auto()
 
 
@@ -27,6 +29,7 @@ class Verdict(Enum):
     PASS = auto()
     IGNORE = auto()
     IGNORE_AND_SAY = auto()
+    CLOSE_SCREEN = auto()
     CANCEL_DIALOG = auto()
     HOLD_DRAFT = auto()
 
@@ -49,7 +52,11 @@ class TypingGuard:
             if place is Place.COMMANDS and (was_ignoring or not bound):
                 self._ignoring, self._letters = True, ""
                 return Verdict.IGNORE if was_ignoring else Verdict.IGNORE_AND_SAY
-            if place is Place.ELSEWHERE or (place is Place.COMMANDS and not key.character.isalpha()):
+            if place is Place.OTHER_SCREEN and self._letters and not bound:  # the run's first letter opened it
+                self._ignoring, self._letters = True, ""
+                return Verdict.CLOSE_SCREEN
+            takes_commands = place in (Place.COMMANDS, Place.OTHER_SCREEN)
+            if place is Place.ELSEWHERE or (takes_commands and not key.character.isalpha()):
                 self._letters = ""
             elif self._letters or place is Place.COMMANDS:
                 self._letters = (self._letters + key.character)[:2]

@@ -125,6 +125,14 @@ async def test_a_file_that_has_changed_or_gone_or_is_now_refused_says_so(reader,
         await user.sees("gone.md is no longer there")
 
 
+async def test_a_click_on_a_citation_opens_its_passage(reader):
+    async with reader() as user:
+        first, cited = await passage(user.library, "zebra7"), await passage(user.library, "zebra90")
+        await answered(user, "So it says.\n\nSource: `lease.md` › Lease › 90. Clause 90", first, cited)
+        await user.click("ase.md")
+        await user.sees("┃▌ The words of clause 90")
+
+
 async def test_a_live_task_says_that_its_wire_reports_no_sources(app):
     async with app(origin=LIVE) as user:
         await user.send("Ask")
