@@ -30,11 +30,11 @@ _GAP = 3
 _UNREAD = re.compile(r"\d[\d,]* (?:skipped|partly read)|cannot be indexed")
 
 
-def elsewhere(origin: Origin, home: Origin) -> str:
+def elsewhere(origin: Origin, home: Origin, *, always: bool = False) -> str:
     """Name a Task's model and Library, unless they are the ones that the header shows."""
     here, there = ((each.backend, each.model, each.library, each.endpoint) for each in (home, origin))
     other_identity = None not in (origin.identity, home.identity) and origin.identity != home.identity
-    if here == there and not other_identity:
+    if here == there and not (other_identity or always):
         return ""
     parts = [origin.model or origin.backend]
     if origin.endpoint and (origin.backend, origin.model) == here[:2] and origin.endpoint != home.endpoint:

@@ -67,7 +67,7 @@ class MainScreen(LeanScreen[None]):
         super().__init__()
         self._workspace, self._settings = workspace, settings
         self._backend: Backend | None = None
-        self._pane_numbers: Mapping[TaskId, int] = {}
+        self._labels: Mapping[TaskId, str] = {}
         self.ready = anyio.Event()
         """Set once it can take keys, or be closed."""
         self.composer = Composer()
@@ -129,7 +129,7 @@ class MainScreen(LeanScreen[None]):
     def draw(self) -> None:
         if not self.app.is_running:  # its widgets are being taken down
             return
-        workspace, self._pane_numbers = self._workspace, self.stage.deck.numbers()
+        workspace, self._labels = self._workspace, self.stage.deck.labels()
         self.stage.target = self.drafting.target
         self.stage.draw()
         for pane in self.stage.shown_panes() if self.app.app_focus else ():
@@ -138,7 +138,7 @@ class MainScreen(LeanScreen[None]):
                     workspace.mark_read(turn.entry)
                     self.pacing.changed()
         self.header.draw(workspace, self._backend)
-        self.footer.draw(self.drafting.draw(self._pane_numbers))
+        self.footer.draw(self.drafting.draw(self._labels))
         self._announcer.announce()
         if (fault := workspace.journal_fault) or self.journal_fault.display:
             self.journal_fault.display = bool(fault)
@@ -158,7 +158,7 @@ class MainScreen(LeanScreen[None]):
 
     def _hear(self, envelope: Envelope) -> None:
         if isinstance(envelope.event, Delta):
-            if envelope.task_id in self._pane_numbers:
+            if envelope.task_id in self._labels:
                 self.pacing.text_arrived()
             return
         self.pacing.hear(envelope.event)

@@ -38,7 +38,7 @@ class RowView(Widget, can_focus=True):
         & > .row--good { color: $text-success; }
         & > .row--bad { color: $text-error; }
         & > .row--doubt { color: $text-warning; }
-        & > .row--quiet { color: $foreground 65%; }
+        & > .row--quiet { color: $text-muted; }
         & > .row--faint { color: $foreground 35%; }
         & > .row--plain { color: $foreground; }
         & > .row--strong { color: $foreground; text-style: bold; }

@@ -49,7 +49,7 @@ LIGHT = Theme(
     },
 )
 
-MUTED = "$foreground 65%"
+MUTED = "$text-muted"
 TONE_STYLES: dict[Tone, str] = {
     "active": "$text-primary",
     "good": "$text-success",
@@ -78,21 +78,23 @@ def contrast(one: Color, other: Color) -> float:
 def readable_colours(variables: Mapping[str, str]) -> dict[str, str]:
     """Return a theme's text colours, each moved towards white or black until it can be read wherever it is drawn."""
     background, primary = Color.parse(variables["background"]), Color.parse(variables["primary"])
-    grounds = [background, background + Color.parse(variables["surface"])]
-    grounds += [ground.blend(primary, _CURSOR_TINT) for ground in grounds]
+    plain = [background, background + Color.parse(variables["surface"])]
+    anywhere = [*plain, *(ground.blend(primary, _CURSOR_TINT) for ground in plain)]
+    anywhere.append(background + Color.parse(variables["panel"]))
     extreme = Color(0, 0, 0) if background.brightness > 0.5 else Color(255, 255, 255)
 
-    def readable(name: str, strength: float, *more_grounds: Color) -> str:
-        ink = background + Color.parse(variables[name])
+    def readable(ink: Color, grounds: list[Color], strength: float = 1) -> Color:
         for step in range(21):
-            moved = ink.blend(extreme, step / 20)
-            contrasts = (contrast(ground.blend(moved, strength), ground) for ground in (*grounds, *more_grounds))
-            if min(contrasts) >= MIN_CONTRAST + 0.05:  # Textual rounds as it blends
+            moved = (background + ink).blend(extreme, step / 20)
+            worst = min(contrast(ground.blend(moved, strength), ground) for ground in grounds)
+            if worst >= MIN_CONTRAST + 0.05:  # Textual rounds as it blends
                 break
-        return moved.hex
+        return moved
 
-    panel = background + Color.parse(variables["panel"])
-    return {"foreground": readable("foreground", _MUTED_STRENGTH)} | {name: readable(name, 1, panel) for name in _INKS}
+    foreground = readable(readable(Color.parse(variables["foreground"]), plain, _MUTED_STRENGTH), anywhere)
+    inks = {name: Color.parse(variables[name]) for name in _INKS}
+    inks |= {"foreground": foreground, "text-muted": foreground.with_alpha(_MUTED_STRENGTH)}
+    return {name: readable(ink, anywhere).hex for name, ink in inks.items()}
 
 
 def toned(label: Label) -> Content:

@@ -103,6 +103,11 @@ class User:
         end = x + len(text) - 1
         await self._mouse(y, (events.MouseDown, x), (events.MouseMove, end), (events.MouseUp, end))
 
+    async def drag(self, start, end):
+        steps = [(events.MouseDown, start), *([(events.MouseMove, end)] if start != end else []), (events.MouseUp, end)]
+        for kind, (x, y) in steps:
+            await self._mouse(y, (kind, x))
+
     async def _find(self, text, *, last):
         await self.sees(text)
         y, row = next((y, row) for y, row in enumerate(self.screen.splitlines()) if text in row)

@@ -74,6 +74,11 @@ def test_a_wrong_keymap_names_the_file_and_the_cause(keys, complaint):
         Keys(KEY_CONTEXTS, Settings(keys=keys, sources={"keys": "config.toml: keys"}))
 
 
+def test_an_action_added_since_the_first_release_gives_its_key_up_to_a_remapping():
+    keys = Keys(KEY_CONTEXTS, Settings(keys={"composer.editor": "f4, ctrl+r", "task.stop": "B"}))
+    assert (keys.all_for("profile"), keys["profile"], keys.all_for("library")) == ([], "ctrl+p", ["ctrl+b"])
+
+
 def test_the_manual_lists_every_binding_id():
     listed = re.findall(
         r"`([a-z_]+(?:\.\w+)?)`", "".join(map(Path.read_text, (Path(__file__).parents[2] / "docs").glob("*.md")))

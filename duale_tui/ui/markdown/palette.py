@@ -81,6 +81,7 @@ class Palette:
             "quiet": faded(0.65),
             "reasoning": faded(0.65) + italic,
             "instruction": band(0.07),
+            "citation": primary + Style(underline=True),
             "match": tinted("warning") + Style(underline=True),
             "this match": ink("text-warning") + Style(reverse=True, bold=True),
             "only left": tinted("accent") + Style(underline=no_color or not blends),

@@ -4,7 +4,7 @@ A section is a list of pieces, each of which can be laid out without its neighbo
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from itertools import accumulate
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -31,8 +31,8 @@ class Section(ABC):
     def __init__(self, *, aside: bool) -> None:
         self.aside = aside
         """Whether it is left out of a selection that runs across sections."""
-        self.marks: dict[str, Mapping[int, Sequence[Mark]]] = {}
-        """By who made them, and then by piece."""
+        self.marks: dict[str, Callable[[int], Sequence[Mark] | None]] = {}
+        """Each gives the marks of a piece. The key says who put it there."""
         self.version = 0
         """Goes up when pieces may have moved."""
 

@@ -228,7 +228,7 @@ class AnswerView(Widget, can_focus=False):
             selected = selected_sections(viewport.sections, *selection) if selection else ()
             for (section, piece, _), row in viewport.shown:
                 for marks in viewport.sections[section].marks.values():
-                    for mark in marks.get(piece, ()):
+                    for mark in marks(piece) or ():
                         row = highlight(row, *mark)
                 if selection and section in selected and (span := selection.get_span(point_y(section, piece))):
                     row = highlight(row, span[0], None if span[1] < 0 else span[1])

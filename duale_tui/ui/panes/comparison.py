@@ -79,7 +79,7 @@ class Comparison:
             self._sides = sides
             for turn, side in zip(self._turns, sides, strict=True):
                 turn.feed()  # new text would clear the marks
-                turn.answer.marks["difference"] = side.marks
+                turn.answer.marks["difference"] = side.marks.get
             self.panes[0].redraw()
 
     def _unmark(self) -> None:

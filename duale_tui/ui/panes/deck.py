@@ -66,6 +66,9 @@ class PaneDeck(Horizontal):
         """Return the number of the pane that each Task on screen is in."""
         return {task_id: pane.number for pane in self.panes.values() for task_id in pane.transcript.index}
 
+    def labels(self) -> dict[TaskId, str]:
+        return {task_id: pane.label(task_id) for pane in self.panes.values() for task_id in pane.transcript.index}
+
     def label(self, task_id: TaskId) -> str | None:
         """Return what the screen calls a Task that is in a pane, such as `2` or `2.3`."""
         return pane.label(task_id) if (pane := self.pane_of(task_id)) else None

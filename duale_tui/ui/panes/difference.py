@@ -13,7 +13,7 @@ MAX_COMPARED = 100_000
 """Characters of each answer, about 17,000 words. The work grows with the square of it."""
 
 # Chinese and Japanese have no spaces, so each of their characters is a word.
-_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+|\S")
+_WORD = re.compile(r"\d+(?:[.,]\d+)+|[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+|\S")
 _EXACT_UP_TO = 2_000
 """In a text of more words than this, a match does not start at a very common one."""
 _ANCHOR_WORDS = 4

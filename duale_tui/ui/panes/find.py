@@ -103,7 +103,7 @@ class FindBar(Horizontal):
             role = "this match" if each == self._at else "match"
             marks[each.section][each.piece].append(Mark(each.start, each.end, role))
         for number, section in enumerate(self._view.viewport.sections):
-            section.marks["find"] = marks.get(number, {})
+            section.marks["find"] = marks.get(number, {}).get
 
 
 class _FindField(Field):

@@ -1,5 +1,6 @@
 """One conversation: a Task and its replies, with the status and buttons of the one that is selected."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -238,7 +239,9 @@ class TaskPane(Vertical, can_focus=True):
 
     def _draw_context(self) -> None:
         """Say where the Task ran if the header does not, and whether its text begins above the view."""
-        origin = Content.styled(elsewhere(self.state.origin, self._workspace.home), "$text-accent")
+        origin = Content.styled(
+            elsewhere(self.state.origin, self._workspace.home, always=bool(self.facts)), "$text-accent"
+        )
         above = Content()
         if self.state.ended and self.answer.viewport.has_more_above:
             above = wording.more_above(keys_of(self.app)[self.key_to_start] if self.key_to_start else "")
@@ -265,13 +268,16 @@ class TaskPane(Vertical, can_focus=True):
                     self.answer.sync()
             finally:
                 self._loading = False
-            if not (self._find_bar or self.answer.text_selection):
-                self.transcript.release_far_from(self._near_view(), keep=self.selected)
+            self._release_far_turns()
             self.redraw()
 
         if not self._loading and self._unloaded_near_view():
             self._loading = True
             in_background(self, load)
+
+    def _release_far_turns(self) -> None:
+        if not (self._find_bar or self.answer.text_selection):  # either may reach any of them
+            self.transcript.release_far_from(self._near_view(), keep=self.selected)
 
     async def _load(self, turns: Sequence[Turn]) -> None:
         for turn in turns:
@@ -283,10 +289,13 @@ class TaskPane(Vertical, can_focus=True):
 
     @on(AnswerView.Scrolled)
     def _follow_the_view(self) -> None:
-        """Keys act on a Task that can be seen, so scrolling one out of view selects the nearest that is in it."""
-        in_view = self.in_view()
-        nearest = max(in_view.start, min(self.selected, in_view[-1]))
-        if not self.facts and (state := self.transcript.turns[nearest].state):
+        """Keys act on a Task that can be seen, so when little is left of it, the one that fills the view is selected."""
+        viewport = self.answer.viewport
+        rows = Counter(position.section // SECTIONS_PER_TURN for position, _ in viewport.shown)
+        starts_in_view = viewport.top <= (self.selected * SECTIONS_PER_TURN, 0, 0) or not viewport.has_more_above
+        is_whole = self.selected in rows and starts_in_view and (viewport.following or self.selected + 1 in rows)
+        stays = is_whole or rows[self.selected] >= max(1, viewport.height // 3) or self.facts or not rows
+        if not stays and (state := self.transcript.turns[rows.most_common(1)[0][0]].state):
             self._select(state)
         self._load_near_view()
         self.redraw()
@@ -324,6 +333,7 @@ class TaskPane(Vertical, can_focus=True):
         if self._find_bar:
             self.screen.set_focus(self)
             bar, self._find_bar = self._find_bar, None
+            self._release_far_turns()
             await bar.remove()
 
     def on_unmount(self) -> None:

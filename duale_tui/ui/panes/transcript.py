@@ -3,7 +3,8 @@
 Only the Tasks near the view hold their state and text, so a long conversation costs what one answer does.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 from duale_tui.journal.entries import Entry
 from duale_tui.sdk.preview import Preview
@@ -11,13 +12,14 @@ from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.trace import Executor, ModelTurn
 from duale_tui.ui.markdown.runs import Run
-from duale_tui.ui.markdown.sections import Markdown, Note, Notes, Section
+from duale_tui.ui.markdown.sections import Mark, Markdown, Note, Notes, Section
 
 SECTIONS_PER_TURN = 4
 HEAD, REASONING, ANSWER, FOOT = range(SECTIONS_PER_TURN)
 MAX_LOADED = 24
 """Past this many Tasks with their text in memory, those farthest from the view let it go."""
 
+_LONGEST_CITATION = 80
 # Taller than a pane, so that scrolling cannot pass over a Task before it has been read from the journal.
 _NOT_LOADED = (Note((Run("…" + "\n" * 400, ("quiet",)),)),)
 
@@ -85,6 +87,8 @@ class Turn:
             self._answer.show_preview(state.preview, language)
         else:
             self._answer.show_whole(state.answer or "", language)
+            if "citations" not in self.answer.marks and state.answer and (state.quotations or state.sources):
+                self.answer.marks["citations"] = _citation_marks(state, self.answer)
 
         if not self.shows_reasoning:
             self._reasoning.show_whole("")
@@ -100,6 +104,18 @@ class Turn:
         self._answer.show_whole("")
         self._reasoning.show_whole("")
         self.foot.show(_NOT_LOADED)
+
+
+def _citation_marks(state: TaskState, answer: Markdown) -> Callable[[int], list[Mark]]:
+    """Return what underlines the citations that a click opens. Long quotations open too, but are left as they are."""
+    from duale_tui.ui.library.sources import citations
+
+    @lru_cache(maxsize=128)
+    def marks(piece: int, _source: str) -> list[Mark]:
+        spans = citations(state, answer.text(piece))
+        return [Mark(start, end, "citation") for start, end in spans if end - start <= _LONGEST_CITATION]
+
+    return lambda piece: marks(piece, answer.source(piece))
 
 
 def _ended_reasoning(state: TaskState) -> list[str]:

@@ -247,7 +247,7 @@ def _tokens(usage: Usage) -> str:
 
 
 def comparison(state: TaskState, other: TaskState, words: str) -> Content:
-    """What to weigh an answer by, beside the time in its status line."""
+    """What to weigh an answer by. `words` says how much of it differs."""
     theirs = {(source.document, source.place) for source in other.sources}
     own = sum((source.document, source.place) not in theirs for source in state.sources)
     sources = f"{counted(len(state.sources), 'source')}{f', {own:,} only here' if own else ''}"
@@ -256,7 +256,7 @@ def comparison(state: TaskState, other: TaskState, words: str) -> Content:
         usage_text(state.usage) if state.usage else "no tokens reported",
         sources if capabilities_of(state.origin).has_library else "no sources reported",
     ]
-    return Content.assemble(("⇄ ", "bold $text-primary"), (words, "bold"), "\n", " · ".join(facts))
+    return Content.assemble((words, "bold"), "\n", " · ".join(facts))
 
 
 def more_above(key: str) -> Content:
