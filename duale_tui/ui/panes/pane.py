@@ -289,7 +289,7 @@ class TaskPane(Vertical, can_focus=True):
 
     @on(AnswerView.Scrolled)
     def _follow_the_view(self) -> None:
-        """Keys act on a Task that can be seen, so when little is left of it, the one that fills the view is selected."""
+        """Keys act on a Task that can be seen. When little of it is left, the one that fills the view is selected."""
         viewport = self.answer.viewport
         rows = Counter(position.section // SECTIONS_PER_TURN for position, _ in viewport.shown)
         starts_in_view = viewport.top <= (self.selected * SECTIONS_PER_TURN, 0, 0) or not viewport.has_more_above
