@@ -13,19 +13,34 @@ from textual.theme import Theme
 from duale_tui.sdk.text import clean
 from duale_tui.settings import Settings
 from duale_tui.ui.commands import Command
+from duale_tui.ui.composer.composer import Composer
+from duale_tui.ui.dialogs.dialog import Dialog
 from duale_tui.ui.faults import in_background
 from duale_tui.ui.internals.app import TerminalApp
 from duale_tui.ui.internals.screen import LeanScreen
 from duale_tui.ui.key_gate import KeyGate
-from duale_tui.ui.keys import Keys
+from duale_tui.ui.keys import Contexts, Keys
 from duale_tui.ui.main_screen import MainScreen
+from duale_tui.ui.panes.pane import TaskPane
 from duale_tui.ui.quitting import Quit, quit_dialog
+from duale_tui.ui.stage import Stage
+from duale_tui.ui.tasklist.view import TaskList
 from duale_tui.ui.themes import DARK, LIGHT, readable_colours
+from duale_tui.ui.trace.tree import TraceTree
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.scenarios import SCENARIOS
 from duale_tui.workspace.workspace import Workspace
 
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
+
+
+_FIRST_FRAME_KEYS: Contexts = [[MainScreen], [Composer], [Stage], [TaskPane], [TaskList], [TraceTree], [Dialog]]
+
+
+def _key_contexts() -> Contexts:
+    from duale_tui.ui.key_contexts import KEY_CONTEXTS  # it imports every screen
+
+    return KEY_CONTEXTS
 
 
 class DualeApp(TerminalApp[Quit]):
@@ -42,8 +57,7 @@ class DualeApp(TerminalApp[Quit]):
     def __init__(self, workspace: Workspace, settings: Settings, preferences: Mapping[str, str]) -> None:
         super().__init__()
         self.workspace = workspace
-        self._settings = settings
-        self._remapped = self.keys.remapped if settings.keys else {}
+        self.keys = Keys(_key_contexts() if settings.keys else _FIRST_FRAME_KEYS, settings, _key_contexts)
         self.main = MainScreen(workspace, settings, preferences)
         self.gate = KeyGate(self, super().on_event, self.main.ready)
         self.animation_level = "none"
@@ -51,13 +65,6 @@ class DualeApp(TerminalApp[Quit]):
             raise settings.fault("theme", f"should be one of {', '.join(sorted(self.available_themes))}.")
         remembered = preferences.get("theme")
         self.theme = settings.theme or (remembered if remembered in self.available_themes else None) or DARK.name
-
-    @cached_property
-    def keys(self) -> Keys:
-        """Made on first use, since it imports the other screens for their bindings."""
-        from duale_tui.ui.key_contexts import KEY_CONTEXTS
-
-        return Keys(KEY_CONTEXTS, self._settings)
 
     @cached_property
     def available_themes(self) -> dict[str, Theme]:
@@ -74,7 +81,7 @@ class DualeApp(TerminalApp[Quit]):
         return self.main
 
     def on_mount(self) -> None:
-        self.set_keymap(self._remapped)
+        self.set_keymap(self.keys.remapped)
         self.write_control(_SAVE_TITLE)
         self.watch(self, "title", lambda title: self.write_control(f"\x1b]2;{title}\x07"))
 

@@ -1,8 +1,8 @@
 """Bindings by id: remapped by the settings, and named as they really are in hints, help and the palette."""
 
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 from textual.app import App
 from textual.binding import Binding
@@ -30,6 +30,8 @@ _NAMES = {
     "left_curly_bracket": "{",
     "right_curly_bracket": "}",
 }
+Contexts: TypeAlias = Sequence[Sequence[type[DOMNode]]]
+"""Each context is the classes whose bindings are active together."""
 _NO_KEY = "unbound"
 _FIRST_IDS = re.compile(
     r"new_task|panes|list|search|(next|previous)_region|commands|help|quit|unread|zoom|trace|dialog\.close|rows\.\w+"
@@ -57,8 +59,9 @@ def _is_key(key: str) -> bool:
 
 
 class Keys:
-    def __init__(self, contexts: Sequence[Sequence[type[DOMNode]]], settings: Settings) -> None:
-        """Each context is the classes whose bindings are active together."""
+    def __init__(self, contexts: Contexts, settings: Settings, the_rest: Callable[[], Contexts] = tuple) -> None:
+        """`the_rest` is called only when a binding is not in `contexts`, so that start-up need not import it."""
+        self._the_rest = the_rest
         active = [[binding for owner in context for binding in named_bindings(owner)] for context in contexts]
         self.defaults = {binding.id or "": binding for bindings in active for binding in bindings}
         self.remapped: dict[str, str] = {}
@@ -85,13 +88,19 @@ class Keys:
                         raise settings.fault("keys", f"{key} is the key of both {taken[key]} and {name}. Move one.")
 
     def label(self, binding_id: str) -> str:
-        return self.defaults[binding_id].description
+        return self._default(binding_id).description
+
+    def _default(self, binding_id: str) -> Binding:
+        if binding_id not in self.defaults:
+            owners = (owner for context in self._the_rest() for owner in context)
+            self.defaults |= {binding.id or "": binding for owner in owners for binding in named_bindings(owner)}
+        return self.defaults[binding_id]
 
     def all_for(self, binding_id: str) -> list[str]:
         return [_shown(key) for key in self._keys(binding_id) if key != _NO_KEY]
 
     def _keys(self, binding_id: str) -> list[str]:
-        return [key.strip() for key in (self.remapped.get(binding_id) or self.defaults[binding_id].key).split(",")]
+        return [key.strip() for key in (self.remapped.get(binding_id) or self._default(binding_id).key).split(",")]
 
     def __getitem__(self, binding_id: str) -> str:
         """The key to advertise. An action that has none is still in the palette."""

@@ -35,10 +35,11 @@ from duale_tui.workspace.workspace import Workspace
 
 
 def _load_ahead() -> None:
-    """Load in a thread what the first answer or Stop would otherwise wait for."""
+    """Load in a thread what the first answer, Stop or other screen would otherwise wait for."""
     event_reader()
     import_module("duale_tui.ui.markdown.view").preload()
-    import_module("duale_tui.ui.dialogs.stop")
+    for module in ("dialogs.stop", "key_contexts"):
+        import_module(f"duale_tui.ui.{module}")
 
 
 class MainScreen(LeanScreen[None]):

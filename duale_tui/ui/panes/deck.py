@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from textual import getters, on
 from textual.app import ComposeResult
@@ -16,10 +17,12 @@ from duale_tui.ui.faults import faults_as_toasts
 from duale_tui.ui.keys import keys_of
 from duale_tui.ui.markdown.view import AnswerView
 from duale_tui.ui.panes.arrangement import Arrangement, Conversations
-from duale_tui.ui.panes.comparison import Comparison
 from duale_tui.ui.panes.pane import TaskPane
 from duale_tui.ui.panes.welcome import welcome
 from duale_tui.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from duale_tui.ui.panes.comparison import Comparison
 
 
 class PaneDeck(Horizontal):
@@ -144,6 +147,8 @@ class PaneDeck(Horizontal):
 
     def compare(self, panes: tuple[TaskPane, TaskPane] | None) -> None:
         """Start comparing two panes, or stop."""
+        from duale_tui.ui.panes.comparison import Comparison
+
         if self.comparison:
             self.comparison.end()
         self.comparison = Comparison(*sorted(panes, key=lambda pane: pane.number)) if panes else None
