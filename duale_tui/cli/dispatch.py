@@ -23,7 +23,7 @@ OPEN_FILES = 10_240
 # Each command's module is imported only if it is chosen: the headless ones never load Textual.
 _COMMANDS = {
     None: ("interactive", "open_app"),
-    "demo": ("demo", "demo"),
+    "demo": ("interactive", "demo"),
     "run": ("run", "run"),
     "watch": ("control", "watch"),
     "stop": ("control", "stop"),

@@ -1,4 +1,4 @@
-"""Opening the app: the workspace lives around it, so Tasks can go on after the terminal is given back."""
+"""Opening the app or its demo: the workspace lives around it, so Tasks can go on after the terminal is given back."""
 
 import errno
 import io
@@ -9,6 +9,7 @@ from argparse import Namespace
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import FrameType
 from typing import Any
 
@@ -34,6 +35,17 @@ from duale_tui.workspace.workspace import Workspace
 
 async def open_app(arguments: Namespace, settings: Settings) -> Exit:
     return await run_app(DualeApp, settings, log=log_path(settings), waiter=arguments.waiter)
+
+
+async def demo(_: Namespace, settings: Settings) -> Exit:
+    from duale_tui.ui.demo.app import DemoApp
+    from duale_tui.ui.demo.clock import TourClock
+
+    with TemporaryDirectory(prefix="duale-tui-demo-") as folder:
+        # Only the look is the user's. Their backend, Library, Tools or keys would make it another tour.
+        look = {"theme": settings.sources["theme"]} if settings.theme else {}
+        throwaway = Settings(data_dir=Path(folder), theme=settings.theme, sources=look)
+        return await run_app(DemoApp, throwaway, log=log_path(settings), clock=TourClock(settings.pace))
 
 
 async def run_app(

@@ -153,3 +153,9 @@ def test_a_tool_cannot_write_to_stdout_and_one_that_needs_approval_is_blocked(sp
     assert sorted(line["outcome"] for line in lines if "outcome" in line) == ["blocked", "succeeded"]
     assert "120" in lines[-1]["result"]["completion"]
     assert sorted(err.split()) == ["echoing", "loading", "printing"]
+
+
+def test_a_low_soft_limit_on_open_files_is_raised_to_the_hard_one(spawn, tmp_path):
+    (tmp_path / "stock.py").write_text(TOOLS + "import resource\nprint(resource.getrlimit(resource.RLIMIT_NOFILE))\n")
+    limited = ["sh", "-c", 'ulimit -Sn 256; ulimit -Hn 900; exec "$@"', "sh"]
+    assert "(900, 900)" in spawn("doctor", "--tools", "stock.py", under=limited).communicate()[1]

@@ -5,6 +5,7 @@ import pytest
 
 from duale_tui.live import uploads
 from duale_tui.sdk.errors import RefusedError, UsageError
+from duale_tui.sdk.requests import SchemaFormat
 from tests.gateway.faults import ALWAYS, ProblemReply
 from tests.gateway.libraries import PART_BYTES
 from tests.live.driving import start
@@ -97,3 +98,12 @@ async def test_an_unusable_file_is_refused_before_anything_is_sent(live, gateway
     with pytest.raises(UsageError, match=cause):
         await live.upload(TASK, tmp_path / name, print)
     assert gateway.seen("token") == []
+
+
+async def test_descriptions_reach_the_service_and_harness_only_fields_do_not(live, gateway, scripted, file):
+    attachment = (await live.upload(TASK, file, print)).model_copy(update={"description": "The plan"})
+    schema = SchemaFormat(json_schema={"type": "object"}, description="A verdict")
+    await start(live, task_id=TASK, attachments=[attachment], response_format=schema, attachments_only=True)
+    arrived = scripted.tasks[TASK]
+    assert (arrived.attachments[0].description, arrived.response_format.description) == ("The plan", "A verdict")
+    assert "attachments_only" not in gateway.seen("create")[0].body
