@@ -95,6 +95,20 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     either("--strict", action="store_true", help="exit with 1 if any Tool Call did not succeed")
     flag("--json", action="store_true", help="print every event as a line of JSON")
 
+    table = command("table", "ask the same questions of many documents, and print a table")
+    flag = table.add_argument
+    flag("questions", metavar="QUESTION", nargs="*", help="each becomes a column")
+    each = "a file, a folder or a quoted glob; each file becomes a row"
+    flag("--each", metavar="PATH", nargs="+", action="append", required=True, help=each)
+    flag("--schema", metavar="FILE", help="a JSON Schema: one question, and a column for each property")
+    flag("--name", metavar="NAME", help="the table's name in the journal; default: its folder's")
+    flag("--output", metavar="FILE", help="write a .csv, .xlsx or .jsonl file, and no CSV on standard output")
+    flag("--deadline", dest="task_deadline", metavar="WHEN", help="how long each cell has once it starts; default: 30m")
+    flag("--retry", action="store_true", help="run Failed and Stopped cells again")
+    flag("--yes", action="store_true", help="do not ask before starting Tasks that cost money")
+    flag("--detach", action="store_true", help="print the table's name, and leave it running")
+    flag("--json", action="store_true", help="print a line of JSON for each cell as it ends, and no CSV")
+
     flag = command("watch", "follow a Task to its outcome, or print the outcome recorded", takes_id=True).add_argument
     flag("--json", action="store_true", help="print every event as a line of JSON")
 
@@ -115,6 +129,9 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     _add_library_actions(command("library", "manage Libraries on Duale AI"), shared)
     command("doctor", "check the settings and the connection, without starting a Task")
     arguments, surplus = parser.parse_known_args(argv)
+    if arguments.command == "table":  # argparse takes only the questions that come together
+        arguments.questions += [word for word in surplus if not word.startswith("-")]
+        surplus = [word for word in surplus if word.startswith("-")]
     if surplus:
         unquoted = arguments.command == "run" and not surplus[0].startswith("-")
         hint = ". Put the instruction in quotes" if unquoted else ""

@@ -25,6 +25,7 @@ _COMMANDS = {
     None: ("interactive", "open_app"),
     "demo": ("interactive", "demo"),
     "run": ("run", "run"),
+    "table": ("table", "table"),
     "watch": ("control", "watch"),
     "stop": ("control", "stop"),
     "list": ("records", "list_tasks"),

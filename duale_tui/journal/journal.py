@@ -17,6 +17,7 @@ from duale_tui.journal import reads, search, sharing, writes
 from duale_tui.journal.entries import ENDINGS, Entry, Match, select_entries
 from duale_tui.journal.previews import DELTA_CLASSES
 from duale_tui.journal.schema import MIGRATIONS
+from duale_tui.journal.tables import TableStore
 from duale_tui.sdk.concurrency import Signal, background_tasks
 from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.events import Envelope
@@ -44,6 +45,7 @@ PACK_EVERY = 5000
 class Journal:
     def __init__(self, database: Database, owner: Owner) -> None:
         self.owner = owner
+        self.tables = TableStore(database, owner)
         self.fault: StorageError | None = None
         """Why the last batch could not be written. It is tried again until it is."""
         self._database = database

@@ -92,7 +92,53 @@ MIGRATIONS: list[str | Migration] = [
             PRIMARY KEY (task_id, tool_call_id)
         );
 
-        CREATE TABLE background_processes (owner_id TEXT PRIMARY KEY, pid INTEGER NOT NULL, since TEXT NOT NULL)
+        CREATE TABLE background_processes (owner_id TEXT PRIMARY KEY, pid INTEGER NOT NULL, since TEXT NOT NULL);
+
+        -- Paths are bytes, since a file's name need not be UTF-8. `paths` holds several, with a NUL between them.
+        CREATE TABLE tables (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            name TEXT NOT NULL UNIQUE,
+            definition TEXT NOT NULL,
+            paths BLOB NOT NULL,
+            started_at TEXT NOT NULL,
+            revision INTEGER NOT NULL DEFAULT 0,
+            layout INTEGER NOT NULL DEFAULT 0,
+            stops INTEGER NOT NULL DEFAULT 0,
+            pause TEXT NOT NULL DEFAULT '',
+            unread INTEGER NOT NULL DEFAULT 0
+        );
+        CREATE TABLE table_documents (
+            table_id INTEGER NOT NULL REFERENCES tables ON DELETE CASCADE,
+            path BLOB NOT NULL,
+            stamp TEXT NOT NULL,
+            digest TEXT NOT NULL,
+            PRIMARY KEY (table_id, path)
+        );
+        CREATE TABLE table_cells (
+            table_id INTEGER NOT NULL REFERENCES tables ON DELETE CASCADE,
+            path BLOB NOT NULL,
+            question TEXT NOT NULL,
+            status TEXT NOT NULL,
+            text TEXT NOT NULL,
+            note TEXT NOT NULL,
+            task_id TEXT,
+            has_unknown_call INTEGER NOT NULL,
+            owner_id TEXT,
+            revision INTEGER NOT NULL,
+            PRIMARY KEY (table_id, path, question)
+        );
+        CREATE INDEX table_cells_changed ON table_cells (table_id, revision);
+        CREATE INDEX table_cells_by_task ON table_cells (task_id);
+        CREATE TABLE table_runners (
+            table_id INTEGER NOT NULL REFERENCES tables ON DELETE CASCADE,
+            owner_id TEXT NOT NULL,
+            PRIMARY KEY (table_id, owner_id)
+        );
+        -- Forgetting a cell's Task must not leave a copy of its answer.
+        CREATE TRIGGER cell_forgotten AFTER DELETE ON tasks WHEN old.table_id IS NOT NULL BEGIN
+            DELETE FROM table_cells WHERE task_id = old.task_id;
+            UPDATE tables SET revision = revision + 1, layout = revision + 1 WHERE id = old.table_id;
+        END
         """,
         pack_all,
     ),

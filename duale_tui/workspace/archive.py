@@ -92,9 +92,9 @@ class Archive:
             raise UsageError(f"Task {task_id} is no longer in the journal.")
         return await anyio.to_thread.run_sync(partial(render, tasks, scope, form, with_content=with_content))
 
-    async def forgettable_chain(self, task_id: TaskId) -> list[Entry]:
-        """Return the chain that forgetting this Task would erase, or raise if any of it may still be running."""
-        chain = await self._journal.chains_of([task_id])
+    async def forgettable_chain(self, *task_ids: TaskId) -> list[Entry]:
+        """Return the chains that forgetting these Tasks would erase, or raise if any of them may still be running."""
+        chain = await self._journal.chains_of(task_ids)
         for entry in chain:
             if entry.ending is None and await self._may_be_running(entry):
                 raise StillRunningError(
@@ -102,9 +102,9 @@ class Archive:
                 )
         return chain
 
-    async def forget(self, task_id: TaskId) -> list[Entry]:
-        """Erase a whole chain from this machine, and return it."""
-        chain = await self.forgettable_chain(task_id)
+    async def forget(self, *members: TaskId) -> list[Entry]:
+        """Erase these Tasks' whole chains from this machine, and return them."""
+        chain = await self.forgettable_chain(*members)
         task_ids = [entry.task_id for entry in chain]
         # The journal goes last: while it has the chain, a forget that failed half-way can be repeated.
         for origin in {entry.origin for entry in chain}:

@@ -34,7 +34,8 @@ from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.driver import Driver, OpenBackend, Policy, answer_due
 from duale_tui.workspace.driver import Job as Job
 from duale_tui.workspace.registry import TaskRegistry
-from duale_tui.workspace.submission import can_withdraw
+from duale_tui.workspace.submission import Phase, can_withdraw
+from duale_tui.workspace.tables.tables import Tables
 from duale_tui.workspace.watcher import POLL_SECONDS, JournalWatcher
 
 if TYPE_CHECKING:
@@ -73,6 +74,7 @@ class Workspace:
         self._watcher = JournalWatcher(self._registry, approvals, journal, first)
         self._driver = Driver(self._registry, self._watcher, journal, open_backend, policy, clock, group)
         self._archive = Archive(self._registry, journal, self._driver, clock)
+        self.tables = Tables(self, journal.tables, self._archive, policy.max_running, group)
         self._follows_everything = self._in_background = False
         approvals.on_change.append(self._registry.changed)
 
@@ -257,6 +259,7 @@ class Workspace:
         """List the newest Tasks, and follow all that have no outcome, from now on those of other processes too."""
         self._follows_everything = True
         await self.list_older()
+        await self.tables.reopen()
         return await self._follow_all([entry.task_id for entry in await self._journal.not_ended()], repeat_stop=True)
 
     async def _follow_all(self, task_ids: list[TaskId], *, repeat_stop: bool = False) -> list[TaskState]:
@@ -274,6 +277,7 @@ class Workspace:
         while True:
             await anyio.sleep(POLL_SECONDS if self._driver.jobs else 2 * POLL_SECONDS)
             await self._driver.catch_up()
+            await self.tables.catch_up()
             if (submitted := self._watcher.take_submitted()) and self._follows_everything:
                 with suppress(StorageError):  # they are listed at the next start
                     await self._follow_all(submitted)
@@ -347,6 +351,7 @@ class Workspace:
     async def enter_background(self) -> None:
         """Tell other processes that this one goes on without a terminal, and take on no more of their Tasks."""
         self._follows_everything = False
+        self.tables.take_on_no_more()
         if not self._in_background:
             self._in_background = True
             with suppress(StorageError):  # its Tasks matter more than its being listed
@@ -355,12 +360,14 @@ class Workspace:
     async def stay_until_done(self) -> None:
         """Go on in the background until each Task that this process sent, or serves Tools for, has ended."""
         await self.enter_background()
+        await self.tables.wait_for_all()
         while jobs := [job for job in self._driver.jobs.values() if job.sends or self._is_needed_by(job)]:
             for job in jobs:
                 await job.finished.wait()
 
     async def wind_down(self, also: Iterable[TaskState] = (), reason: str = APP_CLOSED) -> None:
         """Stop the Tasks that cannot outlive this process, and `also` these; wait a moment for their outcomes."""
+        self.tables.start_no_more()
         states = [*self.ending_with_this_process(), *also]
         async with anyio.create_task_group() as stops:
             for state in states:

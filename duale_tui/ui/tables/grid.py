@@ -1,0 +1,299 @@
+"""The grid, on the Line API. It costs the same with ten rows as with a hundred thousand."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import ClassVar, TypeAlias
+
+from rich.cells import cell_len, chop_cells
+from rich.segment import Segment
+from rich.style import Style
+from textual import events
+from textual.binding import Binding
+from textual.geometry import Region
+from textual.message import Message
+from textual.strip import Strip
+from textual.widget import Widget
+
+from duale_tui.journal.tables import CellStatus
+from duale_tui.sdk.text import one_line
+from duale_tui.ui.row_view import WHEEL_ROWS, fit
+from duale_tui.ui.tables.view import GLANCE_CHARACTERS, GridView, glance
+from duale_tui.workspace.tables.table import CELL_LABELS, Column, as_text
+
+_Run: TypeAlias = tuple[str, str, str]
+"""Clean text, its look, and its ground."""
+_Line: TypeAlias = tuple[_Run, ...]
+
+MIN_COLUMN = 24
+MIN_PROPERTY_COLUMN = 16
+TALLEST_ROW = 4
+_LOOKS = ("active", "good", "bad", "doubt", "quiet", "plain", "strong", "faint", "chosen")
+_GROUNDS = ("even", "odd", "row", "cell")
+_RULE = 3
+"""The cells between two columns."""
+_SYMBOL = 2
+
+
+@lru_cache(maxsize=2048)
+def wrap(text: str, width: int, height: int) -> tuple[str, ...]:
+    """Return exactly `height` lines of `width` cells, ending in … if that is not all of the text."""
+    lines: list[str] = []
+    line = ""
+    for word in text.split(" "):
+        if line and cell_len(line) + 1 + cell_len(word) > width and len(lines) < height - 1:
+            lines.append(line)
+            line = ""
+        line = f"{line} {word}" if line else word
+        while len(lines) < height - 1 and cell_len(line) > width > 1:
+            lines.append(first := chop_cells(line, width)[0])
+            line = line[len(first) :]
+        if cell_len(line) > width:
+            break
+    return tuple(fit(each, width) for each in [*lines, line, *[""] * height][:height])
+
+
+@lru_cache(maxsize=1024)
+def _wrap_name(name: str, width: int, height: int) -> tuple[str, ...]:
+    """A name that is too long loses its middle, since names often differ only at one end."""
+    name, room = one_line(name, 1000), width * height
+    if cell_len(name) > room:
+        tail = room // 3
+        name = f"{fit(name, room - tail)}{chop_cells(name[::-1], max(2, tail))[0][::-1]}"
+    return tuple(fit(line, width) for line in [*chop_cells(name, max(2, width)), *[""] * height][:height])
+
+
+class Grid(Widget, can_focus=True):
+    ALLOW_SELECT = False
+    COMPONENT_CLASSES: ClassVar[set[str]] = {f"grid--{name}" for name in (*_LOOKS, *_GROUNDS)}
+    DEFAULT_CSS = """
+    Grid {
+        height: 1fr; background: $background;
+        & > .grid--active { color: $text-primary; }
+        & > .grid--good { color: $text-success; }
+        & > .grid--bad { color: $text-error; }
+        & > .grid--doubt { color: $text-warning; }
+        & > .grid--quiet { color: $foreground 65%; }
+        & > .grid--faint { color: $foreground 25%; }
+        & > .grid--plain { color: $foreground; }
+        & > .grid--strong { color: $foreground; text-style: bold; }
+        & > .grid--chosen { color: $text-primary; text-style: bold; }
+        & > .grid--even { background: $background; }
+        & > .grid--odd { background: $foreground 4%; }
+        & > .grid--row { background: $primary 11%; }
+        & > .grid--cell { background: $primary 26%; }
+    }
+    """
+    BINDINGS = [
+        Binding("j,down", "move(1, 0)", "Down", id="rows.down"),
+        Binding("k,up", "move(-1, 0)", "Up", id="rows.up"),
+        Binding("h,left", "move(0, -1)", "Previous column", id="table.left"),
+        Binding("l,right", "move(0, 1)", "Next column", id="table.right"),
+        Binding("pagedown", "page(1)", "Page down", id="rows.page_down"),
+        Binding("pageup", "page(-1)", "Page up", id="rows.page_up"),
+        Binding("g,home", "top", "Go to the top", id="rows.top"),
+        Binding("G,end", "end", "Go to the end", id="rows.end"),
+        Binding("S", "sort", "Sort", id="table.sort", tooltip="Sort by this column, the other way, or by name again"),
+        Binding("w", "row_height", "Row height", id="table.rows", tooltip="Show more or fewer lines of each answer"),
+    ]
+
+    @dataclass
+    class Moved(Message):
+        chosen: bool = False
+        """Whether the cell was double-clicked."""
+
+    def __init__(self, view: GridView) -> None:
+        super().__init__()
+        self.view, self.auto_links = view, False
+        self._drawn: list[_Line] = []
+        self._strips: dict[_Line, Strip] = {}
+        self._styles: dict[tuple[str, str], Style] = {}
+        self._longest_name: tuple[object, int] = (None, 0)
+        self._name_width = self._column_width = self._columns_in_view = self._header_height = self._row_height = 1
+
+    @property
+    def columns_in_view(self) -> range:
+        return range(self.view.left, min(len(self.view.columns), self.view.left + self._columns_in_view))
+
+    @property
+    def _rows_in_view(self) -> int:
+        return max(1, (self.size.height - self._header_height - 1) // self._row_height)
+
+    def draw(self, *, reveal: bool = False) -> None:
+        """Repaint the lines in view that changed."""
+        view, (width, height) = self.view, self.size
+        if not (width and height):
+            return
+        self._measure(width, height)
+        if reveal:
+            view.top = max(min(view.top, view.row), view.row - self._rows_in_view + 1)
+            if view.column >= 0:
+                view.left = max(min(view.left, view.column), view.column - self._columns_in_view + 1)
+        view.top = max(0, min(view.top, len(view.paths) - self._rows_in_view))
+        view.left = max(0, min(view.left, len(view.columns) - self._columns_in_view))
+        body = [
+            line
+            for index in range(view.top, min(len(view.paths), view.top + self._rows_in_view + 1))
+            for line in self._row(index)
+        ] or [((" No row has all of these words.", "quiet", "even"),)]
+        header = self._header()
+        thumb = self._thumb(height - len(header))
+        drawn = header + [(*line, ("▐" if y in thumb else " ", "faint", line[0][2])) for y, line in enumerate(body)]
+        before, self._drawn = self._drawn, drawn[:height]
+        if changed := [y for y in range(height) if before[y : y + 1] != self._drawn[y : y + 1]]:
+            self._strips = {line: self._strips[line] for line in drawn if line in self._strips}
+            self.refresh(*(Region(0, y, width, 1) for y in changed))
+
+    def _measure(self, width: int, height: int) -> None:
+        view = self.view
+        if self._longest_name[0] is not view.whole.rows:
+            self._longest_name = view.whole.rows, max(map(len, view.whole.rows.values()), default=0)
+        self._name_width = max(min(self._longest_name[1], width // 5, 40), min(14, width // 4), 2)
+        room = width - self._name_width - _SYMBOL - 2
+        least = MIN_PROPERTY_COLUMN if view.whole.schema else MIN_COLUMN
+        self._columns_in_view = max(1, min(len(view.columns), room // (least + _RULE)))
+        self._column_width = max(4, room // self._columns_in_view - _RULE)
+        is_long = any(cell_len(column.heading) > self._column_width - 2 for column in view.columns)
+        self._header_height = 2 if is_long and height > 8 else 1
+        fitting = (height - self._header_height - 1) // max(1, len(view.whole.rows))
+        usual = 1 if height < 24 or view.whole.schema else 2
+        self._row_height = max(1, min(view.row_height or min(TALLEST_ROW, max(usual, fitting)), height - 3))
+
+    def _header(self) -> list[_Line]:
+        view, height = self.view, self._header_height
+        arrow = " ▼" if view.is_descending else " ▲"
+        name = "Document" + arrow * (view.sorted_by is None and view.is_descending)
+        look = "chosen" if view.column < 0 else "strong"
+        lines = [[(" " * (1 + _SYMBOL) + line, look, "even")] for line in wrap(name, self._name_width, height)]
+        rule = "─" * (1 + _SYMBOL + self._name_width)
+        for index in self.columns_in_view:
+            column, look = view.columns[index], "chosen" if index == view.column else "strong"
+            mark = arrow if column == view.sorted_by else "  "
+            for y, text in enumerate(wrap(one_line(column.heading), self._column_width - 2, height)):
+                lines[y] += [(" │ ", "faint", "even"), (text + ("  " if y else mark), look, "even")]
+            rule += "─┼─" + "─" * self._column_width
+        return [*map(tuple, lines), ((rule.ljust(self.size.width, "─"), "faint", "even"),)]
+
+    def _row(self, index: int) -> list[_Line]:
+        view, height, path = self.view, self._row_height, self.view.paths[index]
+        is_current = index == view.row
+        ground = "row" if is_current else "odd" if index % 2 else "even"
+        cells = [view.table.cell((path, question)) for question in view.whole.questions]
+        unfinished = [cell.status for cell in cells if not cell.is_completed]
+        label = CELL_LABELS[min(unfinished, key=_URGENCY.index, default=CellStatus.ANSWERED)]
+        name_ground = "cell" if is_current and view.column < 0 else ground
+        # The marks show the cursor where there is no colour.
+        lines = [
+            [
+                ("▌" if is_current else " ", "active", name_ground),
+                ("  " if y else f"{label.symbol} ", label.tone, name_ground),
+                (text, "strong" if is_current else "plain", name_ground),
+                (" ", "faint", name_ground),
+            ]
+            for y, text in enumerate(_wrap_name(view.whole.rows[path], self._name_width, height))
+        ]
+        for number in self.columns_in_view:
+            text, look = self._words(path, view.columns[number])
+            is_cursor = is_current and number == view.column
+            own = "cell" if is_cursor else ground
+            for y, line in enumerate(wrap(text, self._column_width, height)):
+                lines[y] += [("▌", "active", own) if is_cursor else ("│", "faint", ground), (f" {line} ", look, own)]
+        spare = self.size.width - 1 - sum(cell_len(run[0]) for run in lines[0])
+        if spare < 0:  # the last cell gives its padding to the scrollbar
+            return [(*line[:-1], (line[-1][0][:-1], *line[-1][1:])) for line in lines]
+        return [(*line, (" " * spare, "plain", ground)) for line in lines]
+
+    def _words(self, path: str, column: Column) -> tuple[str, str]:
+        view = self.view
+        label, cell = view.label(path, column), view.table.cell((path, column.question))
+        if label is CELL_LABELS[CellStatus.ANSWERED]:
+            value = view.whole.value(path, column)
+            return one_line(as_text(value), GLANCE_CHARACTERS) if column.property else glance(value), "plain"
+        has_cause = label.tone in ("bad", "doubt") and cell.text
+        return f"{label}: {one_line(cell.text)}" if has_cause else str(label), label.tone
+
+    def _thumb(self, height: int) -> range:
+        count, in_view = len(self.view.paths), self._rows_in_view
+        if count <= in_view:
+            return range(0)
+        length = max(1, height * in_view // count)
+        start = round((height - length) * self.view.top / (count - in_view))
+        return range(start, start + length)
+
+    def move_to(self, row: int, column: int, *, chosen: bool = False) -> None:
+        view = self.view
+        view.row, view.column = max(0, min(row, len(view.paths) - 1)), max(-1, min(column, len(view.columns) - 1))
+        self.draw(reveal=True)
+        self.post_message(self.Moved(chosen))
+
+    def action_move(self, rows: int, columns: int) -> None:
+        self.move_to(self.view.row + rows, self.view.column + columns)
+
+    def action_page(self, pages: int) -> None:
+        self.view.top += pages * self._rows_in_view
+        self.action_move(pages * self._rows_in_view, 0)
+
+    def action_top(self) -> None:
+        self.move_to(0, self.view.column)
+
+    def action_end(self) -> None:
+        self.move_to(len(self.view.paths), self.view.column)
+
+    def action_sort(self) -> None:
+        self.view.sort()
+        self.action_move(0, 0)
+
+    def action_row_height(self) -> None:
+        self.view.row_height = next((height for height in (2, 4, 8) if height > self._row_height), 1)
+        if self.view.row_height > self.size.height - 3:
+            self.view.row_height = 1
+        self.action_move(0, 0)
+
+    def on_click(self, event: events.Click) -> None:
+        if (offset := event.get_content_offset(self)) is None:
+            return
+        view, x, y = self.view, offset.x - self._name_width - _SYMBOL - 2, offset.y - self._header_height - 1
+        column = -1 if x < 0 else min(view.left + x // (self._column_width + _RULE), self.columns_in_view[-1])
+        if y < 0:
+            view.column = column
+            self.action_sort()
+        elif offset.x == self.size.width - 1 and len(view.paths) > self._rows_in_view:
+            self.move_to(len(view.paths) * y // max(1, self.size.height - self._header_height - 2), view.column)
+        elif (row := view.top + y // self._row_height) < len(view.paths):
+            self.move_to(row, column, chosen=event.chain == 2)
+
+    def on_mouse_scroll_down(self) -> None:
+        self.view.top += max(1, WHEEL_ROWS // self._row_height)
+        self.draw()
+
+    def on_mouse_scroll_up(self) -> None:
+        self.view.top -= max(1, WHEEL_ROWS // self._row_height)
+        self.draw()
+
+    def on_resize(self) -> None:
+        self.action_move(0, 0)
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._styles.clear()
+        self._strips.clear()
+
+    def render_line(self, y: int) -> Strip:
+        line = self._drawn[y] if y < len(self._drawn) else ()
+        strip = self._strips.get(line)
+        if strip is None or strip.cell_length != self.size.width:
+            strip = Strip([Segment(text, self._style(look, ground)) for text, look, ground in line if text])
+            strip = self._strips[line] = strip.adjust_cell_length(self.size.width, self._style("plain", "even"))
+        return strip
+
+    def _style(self, look: str, ground: str) -> Style:
+        if (style := self._styles.get((look, ground))) is None:
+            background = self.get_component_rich_style(f"grid--{ground}").bgcolor
+            style = self.get_component_rich_style(f"grid--{look}") + Style(bgcolor=background)
+            self._styles[look, ground] = style
+        return style
+
+
+_URGENCY = sorted(
+    CellStatus, key=lambda status: ("active", "bad", "doubt", "quiet", "good").index(CELL_LABELS[status].tone)
+)
+"""A row shows the symbol of whichever of its unfinished cells comes first here."""

@@ -1,0 +1,299 @@
+"""A table's screen: its counts, the grid, and the whole of the cell under the cursor."""
+
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from textual import on
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Vertical
+from textual.content import Content
+from textual.widgets import Input
+
+from duale_tui.journal.tables import CellStatus
+from duale_tui.sdk.errors import UsageError
+from duale_tui.sdk.requests import TaskId
+from duale_tui.sdk.state import TaskState
+from duale_tui.sdk.text import clean, one_line
+from duale_tui.ui.clipboard import copy
+from duale_tui.ui.dialogs.dialog import Choice
+from duale_tui.ui.dialogs.field import Field
+from duale_tui.ui.faults import faults_as_toasts
+from duale_tui.ui.internals.screen import LeanScreen
+from duale_tui.ui.keys import keys_of, named_bindings
+from duale_tui.ui.line import BORDER_LABEL_MARGIN, Line, fitting, show_border
+from duale_tui.ui.pacing import FrameClock
+from duale_tui.ui.row_view import fit
+from duale_tui.ui.tables.grid import Grid
+from duale_tui.ui.tables.view import WAITING, GridView, without_markup
+from duale_tui.ui.themes import MUTED, TONE_STYLES, toned
+from duale_tui.wording import Label, counted
+from duale_tui.workspace.tables.table import CELL_LABELS, UNKNOWN_CALL, count_phrases
+from duale_tui.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from duale_tui.ui.tables.actions import TableActions
+
+FRAME_SECONDS = 0.2
+RELIST_SECONDS = 1.0
+"""While cells end, a sorted or filtered grid is put in order at most this often."""
+BAR_WIDTH = 16
+HELP = (
+    "Each row is a document, and each cell a Task that was given that document alone. "
+    "The filter looks at names, answers and statuses, so `failed` finds the rows with a Failed cell."
+)
+_HINTS = ("open", "sources", "filter", "sort", "ask", "again", "stop", "export", "back", "rows", "forget")
+_DOT = Content.styled(" · ", MUTED)
+
+
+class Detail(Line):
+    DEFAULT_CSS = "Detail { text-wrap: wrap; padding: 0 1; }"
+
+
+class TableScreen(LeanScreen[TaskId | None]):
+    """Dismissed with the Task of a cell to open in a pane, or with None."""
+
+    AUTO_FOCUS = "Grid"
+    DEFAULT_CSS = """
+    TableScreen {
+        background: $background; overflow: hidden;
+        #heading, #hints { padding: 0 1; background: $surface; }
+        #pause { display: none; height: 2; text-wrap: wrap; padding: 0 1; color: $text-error; background: $error 12%; }
+        #frame, Detail {
+            border: round $foreground 25%;
+            border-title-color: $foreground 80%; border-subtitle-color: $foreground 65%;
+        }
+        #frame { height: 1fr; border: heavy $primary; }
+        Field, Field:focus { display: none; background: $foreground 10%; padding: 0 1; }
+    }
+    """
+    BINDINGS = [
+        Binding("enter", "open", "Open", id="table.open", tooltip="Open this cell in a pane, to read it or reply"),
+        Binding("o", "sources", "Sources", id="table.sources", tooltip="List this cell's sources"),
+        Binding("slash,ctrl+f", "filter", "Filter", id="table.filter", tooltip="Show only the rows with some words"),
+        Binding("a,plus", "act('ask')", "Add question", id="table.ask", tooltip="Add a question, as a new column"),
+        Binding("R", "act('again')", "Run", id="table.again", tooltip="Run this cell, its row or the table again"),
+        Binding("s", "act('stop')", "Stop", id="table.stop", tooltip="Stop this cell, its row or the whole table"),
+        Binding("e", "act('export')", "Export", id="table.export", tooltip="Write the rows shown to a file"),
+        Binding("y,ctrl+c,super+c", "copy", "Copy", id="table.copy", tooltip="Copy this cell"),
+        Binding("delete", "act('forget')", "Forget", id="table.forget", tooltip="Forget the table, or drop a column"),
+        Binding("escape,ctrl+g", "back", "Back", id="table.back", tooltip="Clear the filter, or leave; it runs on"),
+        Binding("f1,question_mark", "help", "Help", id="help", tooltip="Help for the focused region"),
+        Binding("ctrl+q", "app.quit", "Quit", id="quit"),
+    ]
+
+    def __init__(self, workspace: Workspace, view: GridView, actions: "TableActions") -> None:
+        super().__init__()
+        self._workspace, self.view, self._actions = workspace, view, actions
+        self._heading, self._pause, self._hints = Line(id="heading"), Line(id="pause"), Line(id="hints")
+        self.grid, self._detail, self._frame = Grid(view), Detail(), Vertical(id="frame")
+        self.field = Field(view.words, hint="Words of a name, an answer or a status", limit=200)
+        self.field.display = bool(view.words)
+        self._frames = FrameClock(partial(self.call_next, self.draw))
+        self._frames.period = FRAME_SECONDS
+        self._relist_at = 0.0
+
+    def compose(self) -> ComposeResult:
+        yield self._heading
+        yield self._pause
+        with self._frame:
+            yield self.field
+            yield self.grid
+        yield self._detail
+        yield self._hints
+
+    def on_mount(self) -> None:
+        self._unsubscribe = self._workspace.subscribe(self._frames.request)
+        self.on_resize()
+
+    def on_unmount(self) -> None:
+        self._unsubscribe()
+        self._frames.stop()
+
+    def on_resize(self) -> None:
+        height = self.app.size.height
+        self._detail.display, self._detail.styles.height = height >= 18, max(6, min(12, height // 4))
+        self.draw()
+
+    def on_screen_resume(self) -> None:
+        self._frames.request()
+
+    def draw(self) -> None:
+        view, table = self.view, self.view.table
+        if not (self.app.is_running and self.is_attached):
+            return
+        if self._workspace.tables.get(table.table_id) is None:  # it was forgotten, perhaps by another process
+            if self.is_active:
+                self.dismiss(None)
+            return
+        if view.has_new_layout or (view.has_stale_order and self.is_active and time.monotonic() >= self._relist_at):
+            self._relist()
+        elif view.has_stale_order:
+            self._frames.request_within(RELIST_SECONDS)
+        if table.summary.unread and self.is_active and self.app.app_focus:
+            self.call_later(self._workspace.tables.mark_read, table)
+        self.grid.draw()
+        self._draw_heading()
+        self._draw_cursor()
+        self._draw_hints()
+
+    def _relist(self) -> None:
+        began = time.monotonic()
+        self.view.relist()
+        # The longer that a large table takes to put in order, the less often that is done.
+        self._relist_at = began + max(RELIST_SECONDS, 30 * (time.monotonic() - began))
+
+    def _draw_heading(self) -> None:
+        table, origin = self.view.table, self.view.table.summary.definition.origin
+        counts, state = table.counts, toned(table.label)
+        if table.is_running:
+            left = counts[CellStatus.RUNNING] + counts[CellStatus.NOT_RUN]
+            filled = BAR_WIDTH * (counts.total() - left) // max(1, counts.total())
+            state += Content.assemble(" ", ("━" * filled, TONE_STYLES["active"]), ("─" * (BAR_WIDTH - filled), MUTED))
+        parts = [
+            Content.assemble(("Table ", "bold $text-primary"), (one_line(table.name, 24), "bold")),
+            state,
+            *(Content.styled(phrase, TONE_STYLES[tone]) for phrase, tone in count_phrases(counts)),
+            Content.styled(one_line(origin.model or origin.backend, 30), MUTED),
+        ]
+        self._heading.show(fitting(parts, self.app.size.width - 2, _DOT))
+        self._pause.display = bool(table.pause)
+        self._pause.show(Content(f"Paused. {keys_of(self.app)['table.again']} goes on. {one_line(table.pause, 500)}"))
+
+    @on(Grid.Moved)
+    async def _moved(self, event: Grid.Moved) -> None:
+        self._draw_cursor()
+        if event.chosen:
+            await self.action_open()
+
+    def _draw_cursor(self) -> None:
+        view, in_view, total = self.view, self.grid.columns_in_view, len(self.view.whole.rows)
+        rows = f"{len(view.paths):,} of {counted(total, 'document')}" if view.words else counted(total, "document")
+        before, after = in_view.start, len(view.columns) - in_view.stop
+        hidden = [f"← {counted(before, 'column')}"] * bool(before) + [f"{counted(after, 'column')} →"] * bool(after)
+        show_border(self._frame, Content(rows), Content(" · ".join(hidden)))
+        if (path := view.path) is None:
+            show_border(self._detail, Content(), Content())
+            self._detail.show(Content())
+            return
+        room = self.app.size.width - BORDER_LABEL_MARGIN
+        name = one_line(view.whole.rows[path], 1000)
+        heading = one_line(view.columns[view.column].heading, 1000) if view.column >= 0 else ""
+        title = fit(name, room // 2 if heading else room).rstrip()
+        title = fit(f"{title} · {heading}" if heading else title, room).rstrip()
+        label, text = self._describe(path)
+        position = Content(f"row {view.row + 1:,}")
+        show_border(self._detail, Content(title), _DOT.join([toned(label), position]) if label else position)
+        self._detail.show(text)
+
+    def _describe(self, path: str) -> tuple[Label | None, Content]:
+        view, room = self.view, self.app.size.width * 10
+        if view.column < 0:
+            return None, Content.assemble(one_line(path, room), "\n", (one_line(view.whole.outcome(path), room), MUTED))
+        column = view.columns[view.column]
+        label, cell = view.label(path, column), view.table.cell((path, column.question))
+        lines = [Content.styled(one_line(cell.note, 400), TONE_STYLES["doubt"])] if cell.note else []
+        if cell.has_unknown_call:
+            lines.append(Content.styled(UNKNOWN_CALL, TONE_STYLES["doubt"]))
+        if cell.is_completed:
+            text = clean(view.whole.text(path, column)[:room])
+            paragraphs = filter(str.strip, (text if column.property else without_markup(text)).expandtabs().split("\n"))
+            lines += [Content.styled(each, MUTED if each.startswith("Source") else "") for each in paragraphs][:12]
+        elif cell.text:
+            lines.insert(0, Content.styled(one_line(cell.text, room), TONE_STYLES[label.tone]))
+        else:
+            key = keys_of(self.app)["table.open" if cell.status is CellStatus.RUNNING else "table.again"]
+            if cell.status is CellStatus.RUNNING:
+                advice = f"{key} shows it at work."
+            else:
+                advice = "It starts when its turn comes." if view.table.is_running else f"{key} runs it."
+            lines.append(Content.styled(advice, MUTED))
+        return label, Content("\n").join(lines)
+
+    def _draw_hints(self) -> None:
+        keys, room = keys_of(self.app), self.app.size.width - 2
+        unused = "again" if self.view.table.is_running else "stop"
+        names = [f"table.{name}" for name in _HINTS if name != unused]
+        hints = [
+            Content.assemble((keys[name].replace("ctrl+", "^"), "bold $text-primary"), f" {keys.label(name)}")
+            for name in (*(["table.back"] if self.field.has_focus else names), "help")
+        ]
+        gap = Content("   ")
+        self._hints.show(fitting(hints[:-1], room - hints[-1].cell_length - 3, gap) + gap + hints[-1])
+
+    def on_descendant_focus(self) -> None:
+        self._draw_hints()
+
+    def action_filter(self) -> None:
+        self.field.display = True
+        self.set_focus(self.field)
+
+    @on(Input.Changed)
+    def _filter(self) -> None:
+        if (words := self.field.value.strip()) != self.view.words:
+            self.view.words = words
+            self._relist()
+            self.grid.action_move(0, 0)
+
+    @on(Input.Submitted)
+    def _leave_filter(self) -> None:
+        self._filter()
+        self.field.display = bool(self.view.words)
+        self.set_focus(self.grid)
+
+    def action_back(self) -> None:
+        if self.field.display:
+            self.field.value = ""
+            self._leave_filter()
+        elif self.is_active:
+            self.dismiss(None)
+
+    async def _with_task(self, then: Callable[[TaskState], Awaitable[object]]) -> None:
+        view = self.view
+        with faults_as_toasts(self):
+            if view.key is None:
+                return
+            if (state := await self._workspace.tables.task_of(cell := view.table.cell(view.key))) is None:
+                raise UsageError(
+                    f"This cell has no Task. {CELL_LABELS[cell.status].word}{': ' * bool(cell.text)}{cell.text}."
+                )
+            await then(state)
+
+    async def action_open(self) -> None:
+        async def leave_for(state: TaskState) -> None:
+            if self.is_active:
+                self.dismiss(state.task_id)
+
+        await self._with_task(leave_for)
+
+    async def action_sources(self) -> None:
+        from duale_tui.ui.library.sources import show_sources
+
+        await self._with_task(partial(show_sources, self.app, self._workspace))
+
+    async def action_act(self, name: str) -> None:
+        with faults_as_toasts(self):
+            await self._actions.carry_out(name, self.view.table, self.view)
+
+    def action_copy(self) -> None:
+        view = self.view
+        if view.path is None:
+            return
+        if view.column < 0:
+            copy(self, clean(view.path), "the file's path")
+        else:
+            column = view.columns[view.column]
+            text = view.whole.text(view.path, column) or view.table.cell((view.path, column.question)).text
+            copy(self, text, "the cell") if text else self.notify("There is no text to copy yet.")
+
+    async def action_help(self) -> None:
+        keys, lines = keys_of(self.app), [Content(HELP), Content()]
+        for binding in (*named_bindings(type(self)), *named_bindings(Grid)):
+            shown = " ".join(keys.all_for(binding.id or ""))
+            lines.append(Content.assemble((f"{shown:<19} ", "$text-primary"), binding.tooltip or binding.description))
+        labels = (WAITING, *CELL_LABELS.values())
+        symbols = (Content.styled(str(label).replace(" ", "\u00a0"), TONE_STYLES[label.tone]) for label in labels)
+        lines += [Content(), Content.styled("Cell status", "bold"), Content("   ").join(symbols)]
+        await self.app.push_screen(Choice("Help: Table", Content("\n").join(lines)))

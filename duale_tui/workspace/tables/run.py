@@ -1,0 +1,313 @@
+"""This process's work on one table: it starts cells a few at a time, follows them, and records how each ended.
+
+A waiting cell is no Task yet. So a large table holds little memory, its deadlines start only as places come free, and
+a Task that the user starts meanwhile waits behind a few cells and not behind thousands.
+"""
+
+import json
+import logging
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import anyio
+
+from duale_tui.journal.tables import Cell, CellKey, CellStatus, TableStore
+from duale_tui.sdk.backend import capabilities_of
+from duale_tui.sdk.concurrency import Signal
+from duale_tui.sdk.errors import DualeError, StorageError, UsageError
+from duale_tui.sdk.events import TaskCompleted, TaskStopped
+from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.problems import Problem
+from duale_tui.sdk.requests import new_task_id
+from duale_tui.sdk.state import Submission, TaskState
+from duale_tui.workspace.drafts import Draft
+from duale_tui.workspace.tables.table import Table, instruction_for, says_nothing
+from duale_tui.workspace.watcher import POLL_SECONDS
+
+if TYPE_CHECKING:
+    from duale_tui.workspace.workspace import Workspace
+
+logger = logging.getLogger(__name__)
+
+FEW = 3
+"""So many cells run until the backend is seen to work, and so many faults of the backend in a row pause the table."""
+TRIAL_SECONDS = 1.0
+"""A refusal comes at once. If the first cells have met none by then, the model is only slow, and the rest may start."""
+SAME_FAULT_DOCUMENTS = 10
+"""Any other fault pauses the table once it has failed this many documents in a row."""
+TABLE_STOPPED = "Its table was stopped"
+
+_FAULTS_OF_THE_BACKEND = frozenset(
+    """
+    AUTHENTICATION_FAILED AUTHORIZATION_FAILED BILLING_LIMIT_EXCEEDED BAD_ENDPOINT CLOCK_SKEW OLDER_WIRE TUNNEL_REFUSED
+    UNREACHABLE UNTRUSTED_CERTIFICATE WRONG_IDENTITY STORAGE_FAULT STORAGE_UNAVAILABLE MODEL_KEY_REFUSED MODEL_NOT_FOUND
+    MODEL_QUOTA_SPENT MODEL_RATE_LIMIT_TOO_LOW MODEL_SERVER_UNREACHABLE MODEL_URL_WRONG MODEL_WITHOUT_TOOLS
+    """.split()  # noqa: SIM905
+)
+_FAULTS_OF_THE_FILE = frozenset(
+    "CORRUPT_DOCUMENT DOCUMENT_TOO_LARGE ENCRYPTED_DOCUMENT EXTRACTION_FAILED FORMAT_UNSUPPORTED MALWARE_DETECTED".split()  # noqa: SIM905, E501
+)
+_TOOLS_WITHOUT_EFFECTS = frozenset(
+    "data_query delegate library_list library_read library_search recall_read recall_search todo".split()  # noqa: SIM905
+)
+
+
+def is_due(cell: Cell, *, retry: bool) -> bool:
+    """Whether repeating a table starts a new Task for this cell."""
+    return retry if cell.needs_retry else not cell.is_completed and cell.status is not CellStatus.RUNNING
+
+
+def cell_of(state: TaskState, workspace: "Workspace") -> Cell:
+    """Sum up a Task that has ended, or that could not be followed to its end."""
+    problem, outcome = state.problem, state.outcome
+    if isinstance(outcome, TaskCompleted):
+        text = outcome.result.text
+        status = CellStatus.NOT_SAID if says_nothing(text) else CellStatus.ANSWERED
+        if state.request and state.request.response_format and not _is_json_object(text):
+            status, text = CellStatus.FAILED, "The answer is not the JSON object that the schema describes."
+    elif workspace.ended_with_process(state):
+        status, text = CellStatus.INTERRUPTED, "Its process ended before it did."
+    elif isinstance(outcome, TaskStopped):
+        status, text = CellStatus.STOPPED, outcome.reason
+    elif problem and problem.error_code in _FAULTS_OF_THE_FILE:
+        status, text = CellStatus.UNREADABLE, str(problem)
+    elif problem:
+        status, text = CellStatus.FAILED if outcome else CellStatus.NOT_SENT, str(problem)
+    else:
+        status, text = CellStatus.OUTCOME_NOT_SEEN, state.connection.detail if state.connection else ""
+    unknown = any(call.name not in _TOOLS_WITHOUT_EFFECTS for call in workspace.unknown_calls(state))
+    return Cell(status, text, " ".join(state.notices), state.task_id, unknown)
+
+
+async def why_unreadable(workspace: "Workspace", origin: Origin, file: str) -> str:
+    """Return why no Task at this origin could read the file, or nothing if one could."""
+    from duale_tui.library.attachments import PREFIX, AttachedFile
+    from duale_tui.library.library import Scope
+    from duale_tui.library.readers import is_supported
+
+    path, is_remote = Path(file), capabilities_of(origin).runs_remotely
+    if is_remote and not is_supported(path.name) and await anyio.Path(path).is_file():
+        return ""  # Duale AI may know a format that has no reader here, and it refuses a file before any Task starts
+    library = await workspace.library(Origin(backend="mock") if is_remote else origin)
+    read, skipped = await library.attached(Scope([AttachedFile(PREFIX + path.name, path)], attachments_only=True))
+    return skipped[0].reason if skipped else "" if read else "this Agent Identity's Grants do not allow it"
+
+
+class TableRun:
+    def __init__(
+        self, table: Table, workspace: "Workspace", store: TableStore, sync: Callable[[], Awaitable[None]], limit: float
+    ) -> None:
+        self.finished = anyio.Event()
+        self.has_worked = self.starts_cells = self.is_ending = False
+        self._table, self._workspace, self._store, self._sync, self._limit = table, workspace, store, sync, limit
+        self._waiting: OrderedDict[CellKey, Cell] = OrderedDict()
+        """Each with the cell as it was when it was queued. If it has changed since, someone else has run it."""
+        self._following: dict[CellKey, bool] = {}
+        """Cells that an earlier or another process started, and whether to run each anew if that comes to nothing."""
+        self._working: dict[CellKey, TaskState | None] = {}
+        self._stop_reasons: dict[CellKey, str] = {}
+        self._definition, self._stops = table.summary.definition, table.summary.stops
+        self._faults: list[tuple[str, str]] = []
+        """The document and error code of each cell that has failed since one last completed."""
+        self._trial_ends = anyio.current_time() + TRIAL_SECONDS
+        self._is_trusted = False
+        self._changed = Signal()
+
+    def is_waiting(self, key: CellKey) -> bool:
+        return key in self._waiting
+
+    @property
+    def waiting_count(self) -> int:
+        return len(self._waiting)
+
+    def add(self, cells: Mapping[CellKey, Cell], *, first: bool = False) -> None:
+        table, self.starts_cells = self._table, True
+        self._definition, self._stops, self._faults = table.summary.definition, table.summary.stops, []
+        for key in reversed([*cells]) if first else cells:
+            self._waiting[key] = cells[key]
+            self._waiting.move_to_end(key, last=not first)
+        self._changed.notify()
+
+    def follow(self, keys: Iterable[CellKey], *, may_start: bool) -> None:
+        for key in keys:
+            if key not in self._working:
+                self._following[key] = may_start or self._following.get(key, False)
+        self._changed.notify()
+
+    def start_no_more(self) -> None:
+        self._waiting.clear()
+        self._following = dict.fromkeys(self._following, False)
+        self._stops = -1  # which no table has, so a cell that is about to be claimed is not
+        self._changed.notify()
+
+    def stop(self, keys: Iterable[CellKey], reason: str) -> None:
+        for key in keys:
+            self._waiting.pop(key, None)
+            if key in self._following:
+                self._following[key] = False
+            if key in self._working and key not in self._stop_reasons:
+                self._stop_reasons[key] = reason
+                if state := self._working[key]:
+                    self._workspace.stop_soon(state, reason)
+        self._changed.notify()
+
+    def stop_all(self, reason: str) -> None:
+        self.start_no_more()
+        self.stop([*self._working], reason)
+
+    async def work(self) -> None:
+        """Return when no cell is waiting, running or followed."""
+        async with anyio.create_task_group() as group:
+            while True:
+                if self._table.summary.stops > self._stops >= 0:  # by another process
+                    self.start_no_more() if self._table.summary.pause else self.stop_all(TABLE_STOPPED)
+                for key in self._abandoned():
+                    self._working[key] = None
+                    group.start_soon(self._guarded, key, self._take_over, self._table.cell(key))
+                while self._waiting and len(self._working) < self._places():
+                    key, cell = self._waiting.popitem(last=False)
+                    if key not in self._working:
+                        self._working[key] = None
+                        group.start_soon(self._guarded, key, self._start, cell)
+                if not (self._waiting or self._working or self._following):
+                    self.is_ending = True
+                    return
+                with anyio.move_on_after(POLL_SECONDS):
+                    await self._changed.wait()
+
+    def _places(self) -> float:
+        if any(code in _FAULTS_OF_THE_BACKEND for _, code in self._faults):
+            return min(FEW, self._limit)
+        if not self._is_trusted and anyio.current_time() >= self._trial_ends:
+            states = [state for state in self._working.values() if state]
+            self._is_trusted = bool(states) and not any(state.retry or state.connection for state in states)
+        return self._limit if self._is_trusted else min(FEW, self._limit)
+
+    def _abandoned(self) -> list[CellKey]:
+        """Let go of the followed cells that have ended, and return those that no process is seeing to."""
+        abandoned = []
+        for key in [key for key in self._following if key not in self._working]:
+            cell = self._table.cell(key)
+            if cell.status not in (CellStatus.RUNNING, CellStatus.OUTCOME_NOT_SEEN):
+                if self._following.pop(key) and cell.status in (CellStatus.INTERRUPTED, CellStatus.NOT_SENT):
+                    self._waiting |= {key: cell} if is_due(cell, retry=False) else {}
+            elif not self._store.is_running_elsewhere(cell):
+                abandoned.append(key)
+        return abandoned
+
+    async def _guarded(self, key: CellKey, work: Callable[[CellKey, Cell], Awaitable[None]], cell: Cell) -> None:
+        try:
+            await work(key, cell)
+        except DualeError as error:
+            await self._pause(str(error))
+            self._following.pop(key, None)
+        except Exception as error:
+            logger.exception("A cell of table %s could not be run", self._table.table_id)
+            await self._pause(f"An internal error ({type(error).__name__}). The log in the data folder has more.")
+            self._following.pop(key, None)
+        finally:
+            del self._working[key]
+            self._stop_reasons.pop(key, None)
+            self._changed.notify()
+
+    async def _start(self, key: CellKey, old: Cell) -> None:
+        (file, question), definition = key, self._definition
+        reason = await why_unreadable(self._workspace, definition.origin, file)
+        if key in self._stop_reasons:
+            return
+        new = Cell(CellStatus.UNREADABLE, reason) if reason else Cell(CellStatus.RUNNING, task_id=new_task_id())
+        if (cell := await self._replace(key, old, new, self._stops)) is None:
+            if self._table.cell(key).status is CellStatus.RUNNING:
+                self._following[key] = self._table.summary.stops == self._stops
+            return
+        if cell.task_id is None:
+            return
+        draft = Draft(
+            instruction_for(question, definition.answer_schema),
+            deadline=definition.deadline,
+            response_format=definition.answer_schema,
+            files=(Path(file),),
+            origin=definition.origin,
+            task_id=cell.task_id,
+            attachments_only=True,
+            deadline_after_queue=True,
+            table_id=self._table.table_id,
+        )
+        try:
+            state = await self._workspace.start(draft)
+        except UsageError as error:  # the file has gone since it was read
+            await self._replace(key, cell, Cell(CellStatus.NOT_SENT, str(error)))
+        else:
+            await self._see_out(key, cell, state)
+
+    async def _take_over(self, key: CellKey, old: Cell) -> None:
+        if (cell := await self._replace(key, old, Cell(CellStatus.RUNNING, task_id=old.task_id))) is None:
+            return
+        try:
+            state = await self._workspace.load(cell.task_id or "")
+        except UsageError:
+            await self._replace(key, cell, Cell(CellStatus.NOT_SENT, "Its process ended before sending it."))
+            return
+        # Duale AI may have a Task whose acceptance was never seen. Under the same ID, it starts no second one.
+        in_doubt = state.submission is Submission.SENDING and capabilities_of(state.origin).runs_remotely
+        if in_doubt and self._following[key]:
+            await self._workspace.try_again(state)
+        else:
+            self._workspace.follow(state)
+        await self._see_out(key, cell, state, is_inherited=True)
+        if self._table.cell(key).status is CellStatus.OUTCOME_NOT_SEEN:
+            del self._following[key]
+
+    async def _see_out(self, key: CellKey, cell: Cell, state: TaskState, *, is_inherited: bool = False) -> None:
+        self._working[key] = state
+        if key in self._stop_reasons:
+            self._workspace.stop_soon(state, self._stop_reasons[key])
+        await self._workspace.wait(state)
+        ended = cell_of(state, self._workspace)
+        await self._replace(key, cell, ended)
+        if ended.is_completed:
+            self._faults, self._is_trusted = [], True
+        elif ended.status is CellStatus.OUTCOME_NOT_SEEN and not is_inherited:
+            await self._count_fault(key[0], "UNREACHABLE", ended.text)
+        elif (problem := state.problem) and not is_inherited and _is_fault(ended, problem):
+            await self._count_fault(key[0], problem.error_code, ended.text)
+
+    async def _count_fault(self, file: str, code: str, message: str) -> None:
+        self._faults = [*self._faults[-1000:], (file, code)]
+        of_backend = sum(each in _FAULTS_OF_THE_BACKEND for _, each in self._faults)
+        documents = {document for document, each in self._faults if each == code}
+        is_hopeless = of_backend >= FEW if code in _FAULTS_OF_THE_BACKEND else len(documents) >= SAME_FAULT_DOCUMENTS
+        if is_hopeless and self._waiting:
+            await self._pause(message)
+
+    async def _pause(self, fault: str) -> None:
+        self.start_no_more()
+        try:
+            await self._store.halt(self._table.table_id, fault)
+            await self._sync()
+        except StorageError:  # which may be the very fault
+            self._table.unrecorded_pause = fault
+
+    async def _replace(self, key: CellKey, old: Cell, new: Cell, stops: int | None = None) -> Cell | None:
+        """Return the cell as stored, or None if another process got there first. The table then has that one's."""
+        stored = await self._store.replace_cell(self._table.table_id, key, old, new, stops)
+        if stored is None:
+            await self._sync()
+        else:
+            self.has_worked = self.has_worked or old.status is CellStatus.RUNNING or old.text != new.text
+            self._table.take_cell(key, stored)
+            self._workspace.notify_changed()
+        return stored
+
+
+def _is_fault(cell: Cell, problem: Problem) -> bool:
+    return cell.status in (CellStatus.FAILED, CellStatus.NOT_SENT) and problem.error_code != "WITHDRAWN"
+
+
+def _is_json_object(text: str) -> bool:
+    with suppress(ValueError, RecursionError):
+        return isinstance(json.loads(text), dict)
+    return False
