@@ -11,6 +11,7 @@ from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.text import one_line
 from duale_tui.ui.keys import keys_of
 from duale_tui.wording import STATUS_LABELS
+from duale_tui.workspace.tables.table import count_phrases
 from duale_tui.workspace.workspace import Workspace
 
 MAX_TOASTS = 3
@@ -28,7 +29,9 @@ class Announcer:
         self._toasted_at: list[float] = []
 
     def hear(self, envelope: Envelope) -> None:
-        if envelope.event.type in ENDINGS:
+        # A table gives one notice for all its cells.
+        entry = self._workspace.entries.get(envelope.task_id) if envelope.event.type in ENDINGS else None
+        if entry and entry.table_id is None:
             self._ended.append(envelope.task_id)
 
     def announce(self) -> None:
@@ -46,6 +49,16 @@ class Announcer:
                     severity="error" if label.tone == "bad" else "information",
                     timeout=TOAST_SECONDS,
                 )
+
+        for table in workspace.tables.take_ended():
+            label, ring = table.label, True
+            counts = ", ".join(phrase for phrase, _ in count_phrases(table.counts))
+            self._app.notify(
+                f"{counts}.\n{one_line(table.pause)}".strip(),
+                title=f"{label}: table {one_line(table.name, 40)}",
+                severity="error" if label.tone == "bad" else "information",
+                timeout=TOAST_SECONDS,
+            )
 
         waiting = {(request.task_id, request.tool_call_id): request for request in workspace.pending_approvals}
         for key in waiting.keys() - self._announced_calls:

@@ -9,6 +9,8 @@ from duale_tui.ui.main_screen import MainScreen
 from duale_tui.ui.panes.find import FindBar
 from duale_tui.ui.panes.pane import TaskPane
 from duale_tui.ui.stage import Stage
+from duale_tui.ui.tables.grid import Grid
+from duale_tui.ui.tables.screen import TableScreen
 from duale_tui.ui.tasklist.view import TaskList
 from duale_tui.ui.trace.tree import TraceTree
 
@@ -17,5 +19,6 @@ KEY_CONTEXTS: tuple[tuple[type[DOMNode], ...], ...] = (
     *((MainScreen, Stage, region) for region in (TaskPane, TaskList, TraceTree)),
     (FindBar,),
     (Dialog,),
+    (TableScreen, Grid),
     *LIBRARY_CONTEXTS,
 )

@@ -1,8 +1,10 @@
 """The one screen: it lays the regions out, draws them on the frame clock, and routes their intents."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio
 from textual import events, getters, on
@@ -30,8 +32,11 @@ from duale_tui.ui.panes.arrangement import MAX_PANES
 from duale_tui.ui.panes.pane import TaskPane
 from duale_tui.ui.stage import TRACE_HEIGHT, Stage
 from duale_tui.ui.task_actions import TaskActions
-from duale_tui.ui.tasklist.view import Filter
+from duale_tui.ui.tasklist.view import Filter, TaskList
 from duale_tui.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from duale_tui.ui.tables.actions import TableActions
 
 
 def _load_ahead() -> None:
@@ -50,6 +55,7 @@ class MainScreen(LeanScreen[None]):
         Binding("ctrl+l,L", "task_list", "Tasks", id="list", tooltip="Go to the Task list, or fold it away"),
         Binding("ctrl+f,slash", "search", "Search", id="search", tooltip="Search instructions and answers"),
         Binding("ctrl+b,B", "library", "Library", id="library", tooltip="Browse, search and read the Library"),
+        Binding("T", "tables", "Tables", id="tables", tooltip="Open a table, or go back to this cell's"),
         Binding("ctrl+r", "profile", "Model", id="profile", tooltip="Choose the profile, model and Library"),
         Binding("f5", "resume", "Resume", id="task.resume", tooltip="Resume a Task that ended with its process"),
         Binding("tab", "app.focus_next", "Next region", id="next_region"),
@@ -212,8 +218,31 @@ class MainScreen(LeanScreen[None]):
         with faults_as_toasts(self):
             await self.actions.open_source(event.state, event.source)
 
+    @cached_property
+    def tables(self) -> "TableActions":
+        from duale_tui.ui.tables.actions import TableActions
+
+        return TableActions(self._workspace, self, self._settings, partial(self.stage.open, focus=True, chosen=True))
+
+    @on(TaskList.TableWanted)
+    async def _serve_table(self, event: TaskList.TableWanted) -> None:
+        with faults_as_toasts(self):
+            await self.tables.carry_out(event.action, event.table)
+
+    async def _make_table(self, files: Sequence[Path]) -> None:
+        with faults_as_toasts(self):
+            await self.tables.make(files)
+
+    async def action_tables(self) -> None:
+        entries = self._workspace.entries
+        entry = entries.get(self.stage.subject() or "") if self.stage.deck.has_focus_within else None
+        root = entries.get(entry.chain_id) if entry else None
+        with faults_as_toasts(self):
+            await self.tables.choose(root.table_id if root else None)
+
     def commands(self) -> Iterator[Command]:
         yield from binding_commands(self)
+        yield Command("Make a table", partial(self._make_table, ()), remark="ask the same questions of many documents")
         yield Command("Mark all as read", partial(self._in_background, self._workspace.mark_all_read))
         for wanted, title in ((Filter.STARRED, "starred"), (Filter.RUNNING, "running"), (Filter.ALL, "all")):
             yield Command(f"List {title} Tasks", partial(self.stage.show_list, wanted))
@@ -247,7 +276,11 @@ class MainScreen(LeanScreen[None]):
 
         with faults_as_toasts(self):
             await show_library(
-                self.app, self._workspace, self.drafting.origin, partial(self.drafting.add, separator=" ")
+                self.app,
+                self._workspace,
+                self.drafting.origin,
+                partial(self.drafting.add, separator=" "),
+                self._make_table,
             )
 
     async def action_resume(self) -> None:

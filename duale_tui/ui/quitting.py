@@ -24,7 +24,8 @@ def quit_dialog(workspace: Workspace, *, can_stay: bool) -> Choice | None:
     """
     ours, live = workspace.ending_with_this_process(), workspace.running_remotely()
     unsent = sum(map(workspace.is_unsent, ours))
-    if not (ours or live):
+    waiting = sum(map(workspace.tables.waiting_count, tables := workspace.tables.running_here))
+    if not (ours or live or tables):
         return None
     counts = [
         (len(ours) - unsent, "running on this machine."),
@@ -32,6 +33,9 @@ def quit_dialog(workspace: Workspace, *, can_stay: bool) -> Choice | None:
         (len(live), "on Duale AI will go on, and cost money, unless stopped."),
     ]
     lines = [Content.assemble((counted(count, "Task"), "bold"), f" {fate}") for count, fate in counts if count]
+    if tables:
+        cells = f" running, with {counted(waiting, 'cell')} still to start." if waiting else " running."
+        lines.insert(0, Content.assemble((counted(len(tables), "table"), "bold"), cells))
     lines.append(Content())
     answers = [Answer(Quit.STOP, "Stop and quit", "error")]
     if can_stay:

@@ -272,7 +272,11 @@ class Stage(Vertical):
     async def action_want(self, intent: str) -> None:
         task_id, waiting = self.subject(), self._workspace.pending_approvals
         if intent == Intent.APPROVE and waiting and not self._workspace.approval_for(task_id or ""):
-            await self.open(task_id := waiting[0].task_id, focus=True)
+            await self._workspace.find(task_id := waiting[0].task_id)  # a table's cell is not listed until then
+            await self.open(task_id, focus=True)
+        elif self.task_list.has_focus and (table := self.task_list.selected_table):
+            self.screen.post_message(TaskList.TableWanted(table, intent))
+            return
         if task_id is None:
             self.notify("Open a Task first.")
             return

@@ -34,7 +34,7 @@ from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.driver import Driver, OpenBackend, Policy, answer_due
 from duale_tui.workspace.driver import Job as Job
 from duale_tui.workspace.registry import TaskRegistry
-from duale_tui.workspace.submission import Phase, can_withdraw
+from duale_tui.workspace.submission import can_withdraw
 from duale_tui.workspace.tables.tables import Tables
 from duale_tui.workspace.watcher import POLL_SECONDS, JournalWatcher
 

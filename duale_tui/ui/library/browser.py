@@ -1,7 +1,8 @@
 """The Library view: browse, search and read the documents without starting a Task."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import anyio
@@ -35,13 +36,19 @@ RELIST_SECONDS = 0.4
 
 
 async def show_library(
-    app: App[Any], workspace: Workspace, origin: Origin, write: Callable[[str], object] | None = None
+    app: App[Any],
+    workspace: Workspace,
+    origin: Origin,
+    write: Callable[[str], object] | None = None,
+    make_table: Callable[[Sequence[Path]], Awaitable[object]] | None = None,
 ) -> None:
-    """`write` is given the `@` name of a document that the user wants to ask about."""
+    """`write` is given the `@` name of a document that the user wants to ask about, and `make_table` some files."""
 
-    def ask_about(name: str | None) -> None:
-        if name and write:
-            write(f"{mention(name)} ")
+    async def ask_about(chosen: str | list[Path] | None) -> None:
+        if isinstance(chosen, str) and write:
+            write(f"{mention(chosen)} ")
+        elif isinstance(chosen, list) and make_table:
+            await make_table(chosen)
 
     if capabilities_of(origin).has_library:
         await app.push_screen(LibraryScreen(await workspace.library(origin)), ask_about)
@@ -49,8 +56,8 @@ async def show_library(
         await app.push_screen(RemoteLibraryView(workspace, origin))
 
 
-class LibraryScreen(ReadingScreen[str]):
-    """Dismissed with the name of a document to ask about, or with None."""
+class LibraryScreen(ReadingScreen[str | list[Path]]):
+    """Dismissed with the name of a document to ask about, the files of a table to make, or None."""
 
     HELP = "Type to search the names and the text of the documents that this identity may read. No Task is started."
     DEFAULT_CSS = """
@@ -63,6 +70,7 @@ class LibraryScreen(ReadingScreen[str]):
             "ctrl+s", "not_read", "Not read", id="library.not_read", tooltip="List what could not be read, and why"
         ),
         Binding("ctrl+n", "ask", "Ask about it", id="library.ask", tooltip="Name this document in the composer"),
+        Binding("ctrl+t", "table", "Table", id="library.table", tooltip="Make a table of the documents listed"),
         Binding("ctrl+b", "dismiss", "Close the Library", id="library.close"),
         Binding("up", "step(-1)"),
         Binding("down", "step(1)"),
@@ -106,7 +114,7 @@ class LibraryScreen(ReadingScreen[str]):
                 "reading.next",
                 "reading.previous",
             ]
-        return ["reading.read", "reading.back", "library.not_read", "library.ask"]
+        return ["reading.read", "reading.back", "library.not_read", "library.ask", "library.table"]
 
     def on_mount(self) -> None:
         self._library.start_indexing()
@@ -220,6 +228,20 @@ class LibraryScreen(ReadingScreen[str]):
         self.relist()
         if self.viewer.has_focus_within:
             self.action_switch()
+
+    def action_table(self) -> None:
+        library = self._library
+        if not library.is_indexed:
+            self.notify("Wait until the Library has been indexed, or the table would lack some documents.")
+            return
+        files = [library.folder / name for name in self.listed_documents]
+        if not self._searched[0]:  # a file that was skipped gets a row too, which says why
+            skipped = (library.folder / each.name for each in library.skipped)
+            files += [file for file in skipped if file.is_file() and not file.is_symlink()]
+        if files:
+            self.dismiss(files)
+        else:
+            self.notify("No document is listed.")
 
     def action_ask(self) -> None:
         if (item := self.items.item) and item.name in self._documents:

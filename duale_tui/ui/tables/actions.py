@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
+import anyio
 from textual.content import Content
 from textual.screen import Screen
 
@@ -20,7 +21,7 @@ from duale_tui.sdk.text import one_line
 from duale_tui.settings import Settings
 from duale_tui.ui.dialogs.dialog import Answer, Choice
 from duale_tui.ui.faults import faults_as_toasts, in_background
-from duale_tui.ui.tables.dialogs import NEW_TABLE, LineDialog, NewTableDialog, TablePicker
+from duale_tui.ui.tables.dialogs import NEW_TABLE, LineDialog, NewTableDialog, TablePicker, typed_path
 from duale_tui.ui.tables.screen import TableScreen
 from duale_tui.ui.tables.view import GridView
 from duale_tui.ui.themes import MUTED, TONE_STYLES
@@ -79,7 +80,10 @@ class TableActions:
     async def open(self, table: Table) -> None:
         async def open_cell(task_id: TaskId | None) -> None:
             with faults_as_toasts(self._screen):
-                if task_id and await self._workspace.find(task_id):
+                if task_id and (entry := await self._workspace.find(task_id)):
+                    if entry.name is None and (key := view.key):  # or the panes of a column would all have one title
+                        title = f"{one_line(view.whole.rows[key[0]], 100)} · {one_line(key[1], 190)}"
+                        await self._workspace.rename(entry, title)
                     await self._open_task(task_id)
 
         await self._tables.load(table)
@@ -91,6 +95,9 @@ class TableActions:
         """`view` gives the cell and the row that the cursor is on, if the grid is open."""
         actions = {"stop": self._stop, "again": self._again, "ask": self._add_question}
         actions |= {"export": self._export, "forget": self._forget}
+        if name == "open":
+            await self.open(table)
+            return
         if name not in actions:
             raise UsageError("That is for a Task. Open the table, and then one of its cells.")
         if not table.is_loaded:
@@ -145,8 +152,8 @@ class TableActions:
         selection, may_replace = view.shown if view else table.whole, set()
 
         async def write(name: str) -> Path:
-            file = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111, ASYNC240 - it never raises
-            if os.path.lexists(file) and file not in may_replace:
+            file = typed_path(name)
+            if await anyio.to_thread.run_sync(os.path.lexists, file) and file not in may_replace:
                 may_replace.add(file)
                 raise UsageError(f"{file.name} exists. Export again to replace it, or change the name.")
             await self._tables.export(selection, file)
@@ -155,13 +162,9 @@ class TableActions:
         async def tell(file: Path) -> None:
             self._screen.app.notify(f"Exported to {file}")
 
-        stem = "-".join(re.findall(r"\w+", table.name))[:48] or "table"
-        names = (f"{stem}{f'-{number}' if number > 1 else ''}.xlsx" for number in count(1))
         rows = counted(len(selection.rows), "row") + (" that the filter leaves" if view and view.words else "")
         text = f"It writes the {rows}. End the name with .xlsx, .csv or .jsonl."
-        await self._ask(
-            LineDialog("Export", "Export", text, next(n for n in names if not os.path.lexists(n)), write), tell
-        )
+        await self._ask(LineDialog("Export", "Export", text, _free_name(table), write), tell)
 
     async def _forget(self, table: Table, view: GridView | None) -> None:
         async def erase(name: str) -> None:
@@ -228,3 +231,9 @@ def _subject(table: Table, view: GridView | None = None) -> Content:
         if "cell" in _parts(view):
             subject += Content.assemble(("Cell  ", MUTED), one_line(key[1], 58), "\n")
     return subject
+
+
+def _free_name(table: Table) -> str:
+    stem = "-".join(re.findall(r"\w+", table.name))[:48] or "table"
+    names = (f"{stem}{f'-{number}' if number > 1 else ''}.xlsx" for number in count(1))
+    return next(name for name in names if not os.path.lexists(name))

@@ -18,6 +18,7 @@ from duale_tui.sdk.text import clean, one_line
 from duale_tui.ui.dialogs.dialog import Answer, Dialog
 from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.dialogs.picker import Picker
+from duale_tui.ui.faults import in_background
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.wording import counted
 from duale_tui.workspace.drafts import read_schema
@@ -27,6 +28,10 @@ from duale_tui.workspace.tables.tables import Plan, Tables
 
 T = TypeVar("T")
 NEW_TABLE = 0
+
+
+def typed_path(text: str) -> Path:
+    return Path(expanduser(text)).absolute()  # noqa: PTH111 - Path.expanduser raises for an unknown user
 
 
 class TablePicker(Picker[int]):
@@ -65,7 +70,7 @@ class _Form(Dialog[T]):
     def answered(self, answer_id: str) -> None:
         if not self._is_busy:
             self._is_busy = True
-            self.run_worker(self._finish)
+            in_background(self, self._finish)
 
     async def _finish(self) -> None:
         try:
@@ -140,7 +145,7 @@ class NewTableDialog(_Form[Plan]):
 
     async def outcome(self) -> Plan:
         typed = (field.value for field in self.query("#questions Field").results(Field))
-        schema = Path(expanduser(text)).absolute() if (text := self._schema.value.strip()) else None  # noqa: PTH111, ASYNC240
+        schema = typed_path(text) if (text := self._schema.value.strip()) else None
         request = replace(
             self._request,
             questions=tuple(filter(str.strip, typed)),

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from textual import on
+from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
@@ -117,7 +117,8 @@ class TableScreen(LeanScreen[TaskId | None]):
         self._detail.display, self._detail.styles.height = height >= 18, max(6, min(12, height // 4))
         self.draw()
 
-    def on_screen_resume(self) -> None:
+    @on(events.ScreenResume)
+    def _come_back(self) -> None:
         self._frames.request()
 
     def draw(self) -> None:

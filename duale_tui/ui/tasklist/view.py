@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from enum import StrEnum
 from functools import partial
 from typing import NamedTuple
@@ -24,6 +24,7 @@ from duale_tui.ui.row_view import Row, RowView, fit
 from duale_tui.ui.tasklist.lineage import Listed, lineage
 from duale_tui.ui.themes import toned
 from duale_tui.wording import STATUS_LABELS
+from duale_tui.workspace.tables.table import Table, completed, count_phrases
 from duale_tui.workspace.workspace import Workspace
 
 PAGE_IN_MARGIN = 50
@@ -46,7 +47,7 @@ class TaskList(RowView):
     REGION = "Task list"
     HELP = (
         "Every Task, under the day when its chain was last active. › is a reply, and ├ or └ a branch. A number is its "
-        "pane, • an unread outcome and ★ a star."
+        "pane, • an unread outcome, ★ a star and ▦ a table, with how many of its cells have completed."
     )
     hints = ("list.open", "task.branch", "task.stop", "new_task", "search", "task.star", "list.filter", "task.rename")
     BINDINGS = [
@@ -59,12 +60,17 @@ class TaskList(RowView):
     class OpenWanted(Message):
         task_id: TaskId
 
+    @dataclass
+    class TableWanted(Message):
+        table: Table
+        action: str = "open"
+
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self.filter = Filter.ALL
         self._workspace = workspace
-        self._rows: list[Listed | _Origin | date] = []
-        """The cursor rests only on a Task's own row."""
+        self._rows: list[Listed | Table | _Origin | date] = []
+        """The cursor rests only on a Task's own row, or a table's."""
         self._folded: set[TaskId] = set()
         self._listed_for: tuple[object, ...] = ()
         self._pane_numbers: Mapping[TaskId, int] = {}
@@ -74,6 +80,11 @@ class TaskList(RowView):
     def selected(self) -> Entry | None:
         row = self._rows[self.cursor] if self.cursor < len(self._rows) else None
         return row.entry if isinstance(row, Listed) else None
+
+    @property
+    def selected_table(self) -> Table | None:
+        row = self._rows[self.cursor] if self.cursor < len(self._rows) else None
+        return row if isinstance(row, Table) else None
 
     @property
     def row_count(self) -> int:
@@ -107,6 +118,9 @@ class TaskList(RowView):
             parts = [toned(STATUS_LABELS[self._workspace.status(entry)]), Content(f"{when:%H:%M}")]
             room = self.outer_size.width - BORDER_LABEL_MARGIN
             remark = fitting([*parts, Content(f"{when.day} {when:%b}")], room, Content(" "))
+        elif self.has_focus and (table := self.selected_table):
+            parts = [toned(table.label), *(Content(phrase) for phrase, _ in count_phrases(table.counts)[1:])]
+            remark = fitting(parts, self.outer_size.width - BORDER_LABEL_MARGIN, Content(" · "))
         show_border(self, Content(self.filter if self.filter is Filter.ALL else f"{self.filter} Tasks"), remark)
 
     def row(self, index: int, width: int) -> Row:
@@ -118,6 +132,8 @@ class TaskList(RowView):
                 look = "doubt" if capabilities_of(of.entry.origin).costs_money else "quiet"
                 guides = of.guides.replace("├", "│").replace("└", " ").replace("›", " ") + "  "
                 return (guides, "faint"), (fit(text, width - len(guides)), look)
+            case Table():
+                return _table_row(row, width)
         entry = row.entry
         label = STATUS_LABELS[self._workspace.status(entry)]
         number = self._pane_numbers.get(entry.task_id)
@@ -168,6 +184,8 @@ class TaskList(RowView):
     def action_open(self) -> None:
         if entry := self.selected:
             self.post_message(self.OpenWanted(entry.task_id))
+        elif table := self.selected_table:
+            self.post_message(self.TableWanted(table))
 
     def action_fold(self) -> None:
         if entry := self.selected:
@@ -182,22 +200,39 @@ class TaskList(RowView):
     def _relist(self) -> None:
         workspace = self._workspace
         wanted = self._wanted()
-        listed_for = workspace.revision, workspace.home, frozenset(self._folded), self.filter, wanted
+        tables = self._wanted_tables()
+        listed_for = workspace.revision, workspace.home, frozenset(self._folded), self.filter, wanted, tables
         if listed_for == self._listed_for:
             return
-        selected, was_at = self.selected, self.cursor
+        selected, selected_table, was_at = self.selected, self.selected_table, self.cursor
         entries = workspace.entries if wanted is None else {task_id: workspace.entries[task_id] for task_id in wanted}
         self._listed_for, self._rows = listed_for, []
         origins = {origin: elsewhere(origin, workspace.home) for origin in {each.origin for each in entries.values()}}
-        day = None
+        days: set[date] = set()
+
+        def begin(row: Listed | Table, active_at: datetime) -> None:
+            if (day := active_at.astimezone().date()) not in days:
+                days.add(day)
+                self._rows.append(day)
+            self._rows.append(row)
+
         for listed in lineage(entries, self._folded):
-            if listed.latest and day != (latest := listed.latest.submitted_at.astimezone().date()):
-                self._rows.append(day := latest)
-            self._rows.append(listed)
-            if text := origins[listed.entry.origin]:
+            entry, latest = listed.entry, listed.latest
+            if latest is entry and entry.table_id is not None and not entry.starred:
+                continue  # a cell that was only opened: its table's row stands for it
+            while latest and tables and tables[0][0] >= latest.submitted_at:
+                begin(tables[0][1], tables[0][0])
+                tables = tables[1:]
+            begin(listed, latest.submitted_at) if latest else self._rows.append(listed)
+            if text := origins[entry.origin]:
                 self._rows.append(_Origin(listed, text))
+        for started_at, table in tables:
+            begin(table, started_at)
         # The cursor stays on its Task, so that a key never acts on a row that has just slid under it.
-        if selected and (index := self._index_of(selected.task_id)) is not None:
+        index = self._index_of(selected.task_id) if selected else None
+        if selected_table and selected_table in self._rows:
+            index = self._rows.index(selected_table)
+        if index is not None:
             self.cursor = index
             if self.top or self.has_focus:
                 self.top += index - was_at
@@ -217,15 +252,34 @@ class TaskList(RowView):
         stays = self.has_focus and self._listed_for and self.selected
         return wanted | {stays.task_id} if stays and stays.task_id in entries else wanted
 
+    def _wanted_tables(self) -> list[tuple[datetime, Table]]:
+        return [
+            (table.summary.started_at, table)
+            for table in self._workspace.tables.listed
+            if self.filter is Filter.ALL
+            or (
+                self.filter is Filter.RUNNING
+                and (table.is_running or (self.has_focus and table is self.selected_table))
+            )
+        ]
+
     def _task_near(self, index: int, step: int) -> int:
         """Return the first row of a Task from `index` on in a direction, or else in the other one."""
         index = max(0, min(index, self.row_count - 1))
         near = (index + distance * step for distance in (0, 1, 2, -1, -2))
-        return next((at for at in near if 0 <= at < self.row_count and isinstance(self._rows[at], Listed)), 0)
+        return next((at for at in near if 0 <= at < self.row_count and isinstance(self._rows[at], Listed | Table)), 0)
 
     def _index_of(self, task_id: TaskId) -> int | None:
         tasks = ((index, row) for index, row in enumerate(self._rows) if isinstance(row, Listed))
         return next((index for index, row in tasks if row.entry.task_id == task_id), None)
+
+
+def _table_row(table: Table, width: int) -> Row:
+    label, counts, unread = table.label, table.counts, table.summary.unread and not table.is_running
+    done, mark = f" {completed(counts):,}/{counts.total():,}", " •" if unread else ""
+    name = fit(one_line(table.name, 80), width - 4 - len(done + mark))
+    symbols = (label.symbol + " ", label.tone), ("▦ ", "quiet")
+    return *symbols, (name, "strong" if unread else "plain"), (done, "quiet"), (mark, "active")
 
 
 def _day(day: date, today: date) -> str:
