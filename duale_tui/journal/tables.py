@@ -54,6 +54,10 @@ class Cell(NamedTuple):
         return self.status in (CellStatus.ANSWERED, CellStatus.NOT_SAID)
 
     @property
+    def is_fault(self) -> bool:
+        return self.status in (CellStatus.FAILED, CellStatus.NOT_SENT)
+
+    @property
     def needs_retry(self) -> bool:
         """Whether it is run again only if the user asks for that, as it may have cost money or had an Effect."""
         has_run = self.status in (CellStatus.FAILED, CellStatus.STOPPED, CellStatus.OUTCOME_NOT_SEEN)

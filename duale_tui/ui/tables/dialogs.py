@@ -6,7 +6,7 @@ from os.path import expanduser
 from pathlib import Path
 from typing import TypeVar
 
-from textual import getters, on
+from textual import events, getters, on
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
@@ -22,7 +22,7 @@ from duale_tui.ui.faults import in_background
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.wording import counted
 from duale_tui.workspace.drafts import read_schema
-from duale_tui.workspace.tables.request import MAX_NAME, MAX_QUESTION, TableRequest
+from duale_tui.workspace.tables.request import MAX_COLUMNS, MAX_NAME, MAX_QUESTION, TableRequest
 from duale_tui.workspace.tables.table import Table, count_phrases
 from duale_tui.workspace.tables.tables import Plan, Tables
 
@@ -106,6 +106,25 @@ class LineDialog(_Form[T]):
         return await self._use(self._field.value.strip())
 
 
+class _QuestionField(Field):
+    """A pasted list becomes one question a line."""
+
+    def __init__(self, value: str = "", hint: str = "Another question, or Enter to start") -> None:
+        super().__init__(value, hint=hint, limit=MAX_QUESTION)
+        self.select_on_focus = False
+
+    async def on_paste(self, event: events.Paste) -> None:  # type: ignore[override]
+        first, *more = [one_line(line, MAX_QUESTION) for line in event.text.splitlines() if line.strip()] or [""]
+        if more and isinstance(self.parent, Vertical):
+            event.prevent_default()
+            event.stop()
+            self.replace(first, *sorted(self.selection))
+            # One more than the limit, so that starting the table names the limit.
+            fields = [*map(_QuestionField, more[:MAX_COLUMNS]), _QuestionField()]
+            await self.parent.mount_all(fields, after=self)
+            self.screen.set_focus(fields[-1])
+
+
 class NewTableDialog(_Form[Plan]):
     AUTO_FOCUS = "#questions Field"
     DEFAULT_CSS = "NewTableDialog #questions { height: auto; }"
@@ -123,20 +142,20 @@ class NewTableDialog(_Form[Plan]):
         yield Static("Documents, one a row", classes="caption")
         yield Static(f" {counted(len(self._request.paths), 'file')} of the Library") if self._chosen else self._path
         yield Static("Questions, one a column", classes="caption")
-        yield Vertical(Field(hint="What is the notice period?", limit=MAX_QUESTION), id="questions")
+        yield Vertical(_QuestionField(hint="Such as: What is the notice period?"), id="questions")
         yield Static("Name", classes="caption")
         yield self._name_field
         yield Static("JSON Schema file", classes="caption")
         yield self._schema
         origin = self._request.origin
-        text = f"Enter adds a question, and on an empty one starts the table on {origin.model or origin.backend}."
+        text = f"Each cell is a Task on {origin.model or f'the {origin.backend} backend'}."
         yield Static(Content.styled(one_line(text), MUTED), id="remark")
 
     @on(Input.Submitted)
     async def _submitted(self, event: Input.Submitted) -> None:
         questions = self.query_one("#questions")
         if event.input is questions.children[-1] and event.value.strip():
-            await questions.mount(field := Field(hint="Another question, or Enter to start", limit=MAX_QUESTION))
+            await questions.mount(field := _QuestionField())
             self.set_focus(field)
         elif event.input is self._path or event.input in questions.children[:-1]:
             self.focus_next()

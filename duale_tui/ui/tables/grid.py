@@ -155,7 +155,7 @@ class Grid(Widget, can_focus=True):
         is_long = any(cell_len(column.heading) > self._column_width - 2 for column in view.columns)
         self._header_height = 2 if is_long and height > 8 else 1
         fitting = (height - self._header_height - 1) // max(1, len(view.whole.rows))
-        usual = 1 if height < 24 or view.whole.schema else 2
+        usual = 1 if height < 20 or view.whole.schema else 2
         self._row_height = max(1, min(view.row_height or min(TALLEST_ROW, max(usual, fitting)), height - 3))
 
     def _header(self) -> list[_Line]:

@@ -14,7 +14,7 @@ from duale_tui.workspace.tables.tables import Tables
 GLANCE_CHARACTERS = 600
 WAITING = Label("○", "Waiting", "quiet")
 
-_LINE_MARKUP = re.compile(r"^(?: {0,3}>)+ ?|^#{1,6} +", re.MULTILINE)
+_LINE_MARKUP = re.compile(r"^(?: {0,3}>)+ ?|^#{1,6} +|^---+$", re.MULTILINE)
 _INLINE_MARKUP = re.compile(r"\\([!-/:-@\[-`{-~])|\*\*(?=\S)(.+?)\*\*|`([^`\n]+)`")
 
 
@@ -25,7 +25,9 @@ def without_markup(markdown: str) -> str:
 
 @lru_cache(maxsize=2048)
 def glance(answer: str) -> str:
-    return one_line(without_markup(answer[: 2 * GLANCE_CHARACTERS]), GLANCE_CHARACTERS)
+    """Return an answer as one line. A title is left out, as it would fill the cell and only repeat the question."""
+    start = re.sub(r"\A\s*#{1,6} .*\n+(?=.)", "", answer[: 2 * GLANCE_CHARACTERS])
+    return one_line(without_markup(start), GLANCE_CHARACTERS)
 
 
 class GridView:

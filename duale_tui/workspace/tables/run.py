@@ -20,7 +20,6 @@ from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import DualeError, StorageError, UsageError
 from duale_tui.sdk.events import TaskCompleted, TaskStopped
 from duale_tui.sdk.origin import Origin
-from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import new_task_id
 from duale_tui.sdk.state import Submission, TaskState
 from duale_tui.workspace.drafts import Draft
@@ -36,7 +35,7 @@ FEW = 3
 """So many cells run until the backend is seen to work, and so many faults of the backend in a row pause the table."""
 TRIAL_SECONDS = 1.0
 """A refusal comes at once. If the first cells have met none by then, the model is only slow, and the rest may start."""
-SAME_FAULT_DOCUMENTS = 10
+SAME_FAULT_DOCUMENTS = 8
 """Any other fault pauses the table once it has failed this many documents in a row."""
 TABLE_STOPPED = "Its table was stopped"
 
@@ -126,7 +125,9 @@ class TableRun:
     def add(self, cells: Mapping[CellKey, Cell], *, first: bool = False) -> None:
         table, self.starts_cells = self._table, True
         self._definition, self._stops, self._faults = table.summary.definition, table.summary.stops, []
-        for key in reversed([*cells]) if first else cells:
+        # Those tried longest ago go first, so that the same few failures cannot pause every repeat before the rest.
+        ordered = sorted(cells, key=lambda key: cells[key].revision if cells[key].is_fault else 0)
+        for key in reversed(ordered) if first else ordered:
             self._waiting[key] = cells[key]
             self._waiting.move_to_end(key, last=not first)
         self._changed.notify()
@@ -179,7 +180,7 @@ class TableRun:
                     await self._changed.wait()
 
     def _places(self) -> float:
-        if any(code in _FAULTS_OF_THE_BACKEND for _, code in self._faults):
+        if len(self._faults) >= FEW or any(code in _FAULTS_OF_THE_BACKEND for _, code in self._faults):
             return min(FEW, self._limit)
         if not self._is_trusted and anyio.current_time() >= self._trial_ends:
             states = [state for state in self._working.values() if state]
@@ -272,7 +273,7 @@ class TableRun:
             self._faults, self._is_trusted = [], True
         elif ended.status is CellStatus.OUTCOME_NOT_SEEN and not is_inherited:
             await self._count_fault(key[0], "UNREACHABLE", ended.text)
-        elif (problem := state.problem) and not is_inherited and _is_fault(ended, problem):
+        elif (problem := state.problem) and not is_inherited and ended.is_fault and problem.error_code != "WITHDRAWN":
             await self._count_fault(key[0], problem.error_code, ended.text)
 
     async def _count_fault(self, file: str, code: str, message: str) -> None:
@@ -301,10 +302,6 @@ class TableRun:
             self._table.take_cell(key, stored)
             self._workspace.notify_changed()
         return stored
-
-
-def _is_fault(cell: Cell, problem: Problem) -> bool:
-    return cell.status in (CellStatus.FAILED, CellStatus.NOT_SENT) and problem.error_code != "WITHDRAWN"
 
 
 def _is_json_object(text: str) -> bool:

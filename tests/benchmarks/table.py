@@ -1,0 +1,156 @@
+"""A table against a loopback model that answers at once. Run as a program, this file is that model.
+
+DUALE_TUI_BENCH_DOCUMENTS makes the table smaller or larger.
+"""
+
+import asyncio
+import json
+import os
+import random
+import re
+import subprocess
+import sys
+from contextlib import contextmanager
+from time import monotonic, sleep
+
+import psutil
+
+from tests.benchmarks import corpus
+from tests.benchmarks.bench import ENTER, FIRST_FRAME
+from tests.benchmarks.figures import at_least, at_most, centile, note, spread
+from tests.benchmarks.typist import DRAIN_SECONDS, KEYS_PER_SECOND
+
+DOCUMENTS = int(os.environ.get("DUALE_TUI_BENCH_DOCUMENTS", "1000"))
+QUESTIONS = ("What is the notice period?", "Which law governs?", "Is liability capped?")
+CLAUSE = "Either party may end this agreement with ninety days of written notice."
+PALETTE = "\x10"
+
+
+def table(bench):
+    """1,000 documents by 3 questions: the command at two sizes, then keys in the grid while it fills"""
+    with _model(bench) as env:
+        empty, tenth, whole = (_run(bench, env, count) for count in (1, DOCUMENTS // 10, DOCUMENTS))
+        cells = DOCUMENTS * len(QUESTIONS)
+        yield at_least("completed", whole.completed, DOCUMENTS)
+        yield at_most("CPU a cell, start-up included", whole.cpu / cells * 1000, 25, " ms")
+        sizes = whole.megabytes
+        note("RSS by fifths of the run: " + ", ".join(f"{sizes[len(sizes) * n // 5 - 1]:.0f} MB" for n in range(1, 6)))
+        yield at_most("growth over the second half", max(sizes) - max(sizes[: len(sizes) // 2]), 8, " MB")
+        # Start-up would flatter the larger table, so it is taken out of both.
+        yield at_most("ten times the documents", (whole.cpu - empty.cpu) / (tenth.cpu - empty.cpu), 12, " times")
+        yield at_most("key p99 in the grid", centile(_keys_in_the_grid(bench, env), 0.99), 50, " ms")
+
+
+class _Run:
+    def __init__(self, command, env, output):
+        self.megabytes = []
+        with output.open("w") as printed:
+            process = subprocess.Popen(command, env=env, stdout=printed, stderr=subprocess.DEVNULL)
+        watched = psutil.Process(process.pid)
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            self.megabytes.append(watched.memory_info().rss / 1e6)
+            sleep(0.1)
+        process.returncode, self.cpu = ended[1], ended[2].ru_utime + ended[2].ru_stime
+        self.megabytes = [size for size in self.megabytes if size]
+        self.completed = len(re.findall(r",completed$", output.read_text(), re.MULTILINE))
+
+
+def _run(bench, env, count):
+    command = bench.command("duale_tui", "table", *QUESTIONS, "--each", _documents(bench, count))
+    began = monotonic()
+    run = _Run(command, bench.env | env | {"DUALE_TUI_DATA_DIR": str(bench.folder())}, bench.folder() / "table.csv")
+    note(f"{count:,} by {len(QUESTIONS)}: {run.cpu:.1f} s of CPU in {monotonic() - began:.1f} s")
+    return run
+
+
+def _documents(bench, count):
+    """Each is about 5 KB, and differs from the others."""
+    folder = bench.folder()
+    for number in range(count):
+        text = "".join(corpus.take(corpus.parts("mixed", number), 5_000))
+        (folder / f"contract-{number}.md").write_text(f"# Notice\n\n{CLAUSE}\n\n{text}")
+    return folder
+
+
+def _keys_in_the_grid(bench, env):
+    """Move up and down at random intervals, and time each key until the cursor's new row number is painted."""
+    rng, folder, sent, waits = random.Random(1), _documents(bench, DOCUMENTS), [], []
+
+    def watch(seconds):
+        for match, read_at in terminal.sightings(r"row ([\d,]+) ", seconds):
+            rows = [row for row, _ in sent[len(waits) :]]
+            if (row := int(match[1].replace(",", ""))) in rows:
+                waits.extend((read_at - at) * 1000 for _, at in sent[len(waits) :][: rows.index(row) + 1])
+
+    with bench.app(env=env) as terminal:
+        terminal.wait_for(*FIRST_FRAME)
+        terminal.press(f"{PALETTE}")
+        terminal.wait_for("Type to find a command")
+        _enter(terminal, "Make a table")
+        terminal.wait_for("Questions, one a column")
+        terminal.press("\x1b[A")
+        terminal.pause(0.3)
+        _enter(terminal, str(folder))
+        _enter(terminal, "\n".join(QUESTIONS))
+        terminal.wait_for("row 1 ", "ninety days")
+        meter, row, step = terminal.meter(), 1, 1
+        while len(sent) < bench.seconds * KEYS_PER_SECOND:
+            step = -step if row + step in (0, min(DOCUMENTS, 100)) else step
+            sent.append((row := row + step, terminal.press("j" if step > 0 else "k")))
+            watch(rng.uniform(0.2, 1.8) / KEYS_PER_SECOND)
+        cost = meter()
+        while len(waits) < len(sent) and monotonic() < sent[-1][1] + DRAIN_SECONDS:
+            watch(0.05)
+        waits += [(monotonic() - at) * 1000 for _, at in sent[len(waits) :]]
+        note(f"in the grid while it fills: keys {spread(waits)}; {cost}")
+    return waits
+
+
+def _enter(terminal, text):
+    terminal.paste(text)
+    terminal.pause(0.3)
+    terminal.press(ENTER)
+    terminal.pause(0.3)
+
+
+@contextmanager
+def _model(bench):
+    command = [sys.executable, "-m", __name__]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=bench.env, text=True) as process:
+        url = process.stdout.readline().strip()
+        settings = {"BACKEND": "local", "MODEL": "instant", "MODEL_URL": url, "MAX_RUNNING": "16"}
+        yield {f"DUALE_TUI_{name}": value for name, value in settings.items()}
+
+
+def _reply(request):
+    """Search once unless the application has, then answer with a quotation, as a model that behaves would."""
+    if any(message["role"] == "tool" for message in request["messages"]):
+        deltas, finish = [{"content": "Ninety days: "}, {"content": f"“{CLAUSE}”"}], "stop"
+    else:
+        call = {"name": "library_search", "arguments": '{"query": "notice"}'}
+        deltas, finish = [{"tool_calls": [{"index": 0, "id": "call_1", "function": call}]}], "tool_calls"
+    choices = [*({"delta": delta} for delta in deltas), {"delta": {}, "finish_reason": finish}]
+    return "".join(f"data: {json.dumps({'choices': [choice]})}\n\n" for choice in choices) + "data: [DONE]\n\n"
+
+
+async def _answer(reader, writer):
+    try:
+        while True:
+            head = (await reader.readuntil(b"\r\n\r\n")).decode()
+            length = re.search(r"content-length: (\d+)", head, re.IGNORECASE)
+            body = await reader.readexactly(int(length[1]) if length else 0)
+            status, reply = (200, _reply(json.loads(body))) if "/chat/completions" in head else (404, "")
+            fields = f"Content-Type: text/event-stream\r\nContent-Length: {len(reply.encode())}"
+            writer.write(f"HTTP/1.1 {status} Instant\r\n{fields}\r\n\r\n{reply}".encode())
+    except (asyncio.IncompleteReadError, ConnectionError):
+        writer.close()
+
+
+async def _serve():
+    server = await asyncio.start_server(_answer, "127.0.0.1")
+    print(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1", flush=True)
+    await asyncio.to_thread(sys.stdin.read)  # until the benchmark has ended
+
+
+if __name__ == "__main__":
+    asyncio.run(_serve())
