@@ -3,12 +3,13 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import anyio
 
 from duale_tui.library.folder import stamp_of
 from duale_tui.library.passages import DocumentText
-from duale_tui.library.readers import Document, Reader, UnreadableError
+from duale_tui.library.readers import Reader, UnreadableError
 
 PREFIX = "attachments/"
 REMEMBERED_FILES = 32
@@ -30,7 +31,7 @@ class RecentFiles:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._by_path: dict[tuple[str, Path, str], DocumentText] = {}
-        self._by_bytes: dict[str, Document] = {}
+        self._by_bytes: dict[str, DocumentText] = {}
         self._thread = anyio.CapacityLimiter(1)
 
     async def read(self, name: str, path: Path) -> DocumentText:
@@ -40,18 +41,21 @@ class RecentFiles:
             if (document := self._by_path.pop(key, None)) is None:
                 # Each Task has its own copy of a file, so only the bytes show that it has been read before.
                 digest = await anyio.to_thread.run_sync(_digest, path, limiter=self._thread)
-                content = self._by_bytes.get(digest) or await self._reader.read(path)
-                self._by_bytes[digest] = content
-                document = DocumentText(name, path, content)
+                known = self._by_bytes.pop(digest, None)
+                document = (
+                    known.copied_to(name, path) if known else DocumentText(name, path, await self._reader.read(path))
+                )
+                _remember(self._by_bytes, digest, document)
         except OSError as error:
             raise UnreadableError(f"it cannot be opened ({error.strerror})") from error
-        self._by_path[key] = document
-        for recent in (self._by_path, self._by_bytes):
-            while len(recent) > REMEMBERED_FILES or (
-                len(recent) > 1 and sum(len(each.text) for each in recent.values()) > REMEMBERED_CHARACTERS
-            ):
-                recent.pop(next(iter(recent)))  # type: ignore[call-overload]
+        _remember(self._by_path, key, document)
         return document
+
+
+def _remember(recent: dict[Any, DocumentText], key: object, document: DocumentText) -> None:
+    recent[key] = document
+    while len(recent) > REMEMBERED_FILES or sum(len(each.text) for each in recent.values()) > REMEMBERED_CHARACTERS:
+        del recent[next(iter(recent))]
 
 
 def _digest(path: Path) -> str:

@@ -51,12 +51,18 @@ class Indexer:
     async def changed(self) -> None:
         await self._changed.wait()
 
+    async def file_names(self) -> list[str]:
+        """Return the permitted files of a kind that can be read, without reading any."""
+        # Not on the indexer's own thread, which may be busy with a long document.
+        stamps, _, _ = await anyio.to_thread.run_sync(self._survey, {})
+        return sorted(stamps)
+
     async def indexed(self, name: str) -> DocumentText | None:
         """Return the index's copy of a document, if the file has not changed since."""
         if self.index is None:
             return None
         try:
-            status = await anyio.to_thread.run_sync((self.root / name).stat, limiter=self._thread)
+            status = await anyio.to_thread.run_sync((self.root / name).stat)
         except OSError:
             return None
         key = name, self._with_encoding(stamp_of(status))

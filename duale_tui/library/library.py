@@ -17,7 +17,6 @@ from duale_tui.library.index import Entry, Match, search_documents
 from duale_tui.library.indexer import Indexer
 from duale_tui.library.outline import Span
 from duale_tui.library.passages import DocumentText
-from duale_tui.library.quotations import quotations_in
 from duale_tui.library.readers import DEFAULT_ENCODING, UnreadableError, open_reader
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.concurrency import background_tasks
@@ -153,6 +152,10 @@ class Library:
         """Wait until `revision` grows."""
         await self._indexer.changed()
 
+    async def file_names(self) -> list[str]:
+        """Return the names of the folder's files of a readable kind. It needs no indexing."""
+        return await self._indexer.file_names()
+
     async def check(self) -> list[Finding]:
         await self.refresh()
         if self.fault:
@@ -243,7 +246,7 @@ class Library:
         self, answer: str, retrieved: Sequence[Source] = (), scope: Scope = _FOLDER
     ) -> QuotationsChecked:
         """Look for each quotation of `answer`, first in the passages that were `retrieved`."""
-        texts = await anyio.to_thread.run_sync(quotations_in, answer, limiter=self._thread)
+        texts = await anyio.to_thread.run_sync(_quotations_in, answer, limiter=self._thread)
         if texts and not scope.attachments_only:
             with anyio.move_on_after(QUOTATION_SECONDS):
                 await self._index_once()
@@ -417,6 +420,12 @@ async def open_library(
     async with open_reader(text_encoding) as reader, background_tasks() as tasks:
         tasks.start_soon(indexer.run)
         yield Library(indexer, RecentFiles(reader), grants)
+
+
+def _quotations_in(answer: str) -> list[str]:
+    from duale_tui.library.quotations import quotations_in  # Its patterns are slow to compile, so not at start-up.
+
+    return quotations_in(answer)
 
 
 def _existing(folder: Path) -> Path:

@@ -17,7 +17,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple, TypeAlias
 
 from duale_tui.library.readers import Document
-from duale_tui.library.words import CJK, CLAUSE_WORDS, Number, clause_number
+from duale_tui.library.words import CLAUSE_WORDS, Number, clause_number
 
 LONGEST_NAME = 100
 MOST_NUMBERS = 50_000
@@ -38,10 +38,10 @@ _CLAUSE_WORD = re.compile(rf"(?:\b(?:{CLAUSE_WORDS})|§) *\Z", re.I)
 _REFERRING = re.compile(
     rf"(?:\b(?:(?:{CLAUSE_WORDS}|exhibit|schedule|annex|appendix|page|table|figure|version)s?|no\.)|§|,)\Z", re.I
 )
-_OPENING = re.compile(rf"[\s*_–—-]*+[\"“„«(\[]*+(?:\*+\]|(?P<word>[^\W\d_]{{1,2}}))|(?=[{CJK}])")
+_OPENING = re.compile(r"[\s*_–—-]*+[\"“„«(\[]*+(?:\*+\]|(?P<word>[^\W\d_]{1,2}))")
 _NAME_END = re.compile(r"(?<!\b[A-Z])[.:。](?=[\s*]|\Z)|\*\*|\n|\s{2}|\s\d+\.\d|\s\([a-z]\)|\Z")
 _CAPITALS = re.compile(r"(?:[A-Z][A-Z,;/&'’-]++ |[/&] ){1,10}(?=[A-Z][a-z])")
-_SENTENCE = re.compile(rf"\w \w+ \S*[\w)%][.;:](?!\.| \.)|[{CJK}]。")
+_SENTENCE = re.compile(r"\w \w+ \S*[\w)%][.;:](?!\.| \.)|\w。")
 _ANNEX = re.compile(
     r"(?:ADDENDUM|ANNEX|APPENDIX|ATTACHMENT|EXHIBIT|SCHEDULE)\b(?: +[\"“]?(?:[A-Z]|[IVX]+|[\d.]+)\b[\"”]?)?", re.I
 )

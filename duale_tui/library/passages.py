@@ -86,6 +86,12 @@ class DocumentText:
                 passages.append(Passage(first, last, heading, location, section.number, tables.header_above(first)))
         return passages
 
+    def copied_to(self, name: str, file: Path) -> "DocumentText":
+        """Return the document of another file with the same bytes, without working out its passages again."""
+        copy = DocumentText(name, file, self.content)
+        vars(copy).update({**vars(self), **vars(copy)})
+        return copy
+
     def place_at(self, start: int, end: int | None = None) -> str:
         """Say how to cite the text at `start`, or all from there to `end`."""
         end = max(end or 0, start + 1)

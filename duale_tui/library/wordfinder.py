@@ -12,7 +12,7 @@ LONGEST_OMISSION = 1_500
 MOST_ATTEMPTS = 2_000
 
 _LETTER = rf"(?:[^\W\d_{CJK}]|[\u0300-\u036f\u0900-\u0963])"
-_TOKEN = re.compile(
+_TOKEN = (
     # Not words: a note's mark, a link's address, an HTML tag or entity.
     r"\[\^\w{1,20}\]|\]\([^()\s]{1,500}\)|</?(?:b|i|u|em|strong|br|sup|sub|mark) ?/?>|&\w{2,6};"
     rf"|({_LETTER}+(?:['’ʼ](?![sS]\b){_LETTER}+)*"
@@ -32,7 +32,8 @@ class WordFinder:
         self._text = text
         edges = [start, *(edge for span in leave_out for edge in span), end]
         stretches = zip(edges[::2], edges[1::2], strict=True)
-        self._spans = [each.span() for stretch in stretches for each in _TOKEN.finditer(text, *stretch) if each[1]]
+        tokens = re.compile(_TOKEN)  # not at import, since its wide classes of letters take milliseconds
+        self._spans = [each.span() for stretch in stretches for each in tokens.finditer(text, *stretch) if each[1]]
         words = [folded(text[first:last]).translate(_PLAIN) for first, last in self._spans]
         self._joined = "".join(words)
         self._starts = [0, *accumulate(map(len, words))]

@@ -29,7 +29,6 @@ READ_LENGTH = 12_000
 LONGEST_READ = 200_000
 MOST_SOURCES_OF_A_READ = 40
 INDEXING_WAIT_SECONDS = 60
-DESCRIPTION_WAIT_SECONDS = 3
 LONGEST_DESCRIPTION = 1_000
 
 
@@ -103,11 +102,8 @@ class LibraryTools:
         if attachments_only:
             names = [file.document for file in attachments if library.permits(file.document)]
             return f"The Library holds only what is attached: {_some_of(names)}."
-        await _indexed_once(library, self._clock, DESCRIPTION_WAIT_SECONDS)
         opening = f"The Library is the folder {one_line(library.name, 80)}"
-        if library.fault or library.progress or (library.is_indexing and not library.documents):
-            return f"{opening}. library_list names its documents."
-        names = [entry.name for entry in library.documents]
+        names = await library.file_names()
         return f"{opening}, with {counted(len(names), 'document')}{': ' * bool(names)}{_some_of(names)}."
 
     async def check_quotations(
@@ -172,8 +168,9 @@ class _TaskTools:
             if not self._has_refreshed or self._library.fault:
                 self._has_refreshed = True
                 self._library.start_indexing()
-            if not self._has_waited:
-                await _wait_for_indexing(self._library, self._clock, INDEXING_WAIT_SECONDS)
+            if self._library.is_indexing and not self._has_waited:
+                async with move_on_at(self._clock.now() + timedelta(seconds=INDEXING_WAIT_SECONDS), self._clock):
+                    await self._library.settled()
                 self._has_waited = True
             if self._library.fault:
                 raise ToolError(self._library.fault)
@@ -195,19 +192,6 @@ async def _reported(run: Callable[[Invocation], Awaitable[ToolResult]], call: In
         return ToolResult(outcome=ToolCallOutcome.BLOCKED, output=str(error))
     except (ToolError, DocumentError, StorageError) as error:
         return ToolResult(outcome=ToolCallOutcome.FAILED, output=str(error))
-
-
-async def _indexed_once(library: Library, clock: Clock, seconds: float) -> None:
-    if not library.is_indexed:
-        if not library.is_indexing:
-            library.start_indexing()
-        await _wait_for_indexing(library, clock, seconds)
-
-
-async def _wait_for_indexing(library: Library, clock: Clock, seconds: float) -> None:
-    if library.is_indexing:
-        async with move_on_at(clock.now() + timedelta(seconds=seconds), clock):
-            await library.settled()
 
 
 def _some_of(names: list[str]) -> str:
