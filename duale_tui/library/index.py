@@ -34,6 +34,9 @@ SHORTEST_INFLECTED = 7
 # A passage's rowid is its document's id followed by its own position, so a document is one range of rowids.
 _POSITION_BITS = 24
 
+# FTS5's table of cases is old, and is trusted only for Latin, Greek and Cyrillic, and for punctuation.
+_BEYOND_FTS5_CASE = re.compile("[^\0-\u012f\u0131-\u017f\u0386-\u045f\u2000-\u20cf]")
+
 _SCHEMA = """
     CREATE TABLE documents (
         id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, stamp TEXT NOT NULL, title TEXT NOT NULL,
@@ -184,10 +187,16 @@ def _add_passages(db: sqlite3.Connection, documents: Iterable[tuple[int, Documen
     for document_id, document in documents:
         name = searchable(f"{document.name} {document.title}")
         for rowid, each in enumerate(document.passages, document_id << _POSITION_BITS):
-            text = document.text[each.start : each.end]
+            text = each.header + document.text[each.start : each.end]
+            # FTS5 ignores case itself, so most text can be indexed as it is and need not be stored twice.
+            words = (
+                text
+                if (changed := searchable(text)) == text.lower() and not _BEYOND_FTS5_CASE.search(text)
+                else changed
+            )
             clauses = " ".join(_clause_word(each.number[: n + 1]) for n in range(len(each.number)))
-            kept = _json([each.start, each.end, each.heading, each.location, each.header, text]) if keep_text else ""
-            rows.append((rowid, name, searchable(each.heading), searchable(each.header + text), clauses, kept))
+            kept = [each.start, each.end, each.heading, each.location, None if words is text else text]
+            rows.append((rowid, name, searchable(each.heading), words, clauses, _json(kept) if keep_text else ""))
     # All in one go: other statements in between make FTS5 write, and later merge, a segment for each document.
     db.executemany(
         "INSERT INTO passages (rowid, document, heading, words, clauses, passage) VALUES (?, ?, ?, ?, ?, ?)", rows
@@ -266,13 +275,13 @@ def _match(db: sqlite3.Connection, rowid: int, root: Path) -> Match:
     name, version = db.execute(
         "SELECT name, version FROM documents WHERE id = ?", (rowid >> _POSITION_BITS,)
     ).fetchone()
-    (passage,) = db.execute("SELECT passage FROM passages WHERE rowid = ?", (rowid,)).fetchone()
-    start, end, heading, location, header, text = json.loads(passage)
+    words, passage = db.execute("SELECT words, passage FROM passages WHERE rowid = ?", (rowid,)).fetchone()
+    start, end, heading, location, text = json.loads(passage)
+    text = text or words
+    excerpt = excerpt_of(text[start - end :])  # without a table's header
     place, file = place_of(heading, location), str(root / name)
-    source = Source(
-        document=name, place=place, start=start, end=end, version=version, excerpt=excerpt_of(text), file=file
-    )
-    return Match(source, header + text, heading, location)
+    source = Source(document=name, place=place, start=start, end=end, version=version, excerpt=excerpt, file=file)
+    return Match(source, text, heading, location)
 
 
 def _clause_word(number: Number) -> str:

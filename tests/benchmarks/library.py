@@ -1,5 +1,6 @@
 """Index 2,000 documents (50 MB) and reopen the index: python -m tests.benchmarks.library"""
 
+import os
 import random
 import sys
 import time
@@ -16,6 +17,7 @@ from tests.library.readers.files import pdf, word_document
 
 DOCUMENTS = 2_000
 SECTIONS = 14
+PDF_PAGES = 300
 INDEX_SECONDS = 30
 REOPEN_SECONDS = 1
 
@@ -55,10 +57,10 @@ async def measure(label, folder, data_dir, query):
 
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(tick)
-        start, cpu = time.perf_counter(), time.process_time()
+        start, cpu = time.perf_counter(), cpu_seconds()
         async with open_library(folder, data_dir=data_dir) as library:
             await library.check()
-            seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
+            seconds, cpu = time.perf_counter() - start, cpu_seconds() - cpu
             await call(library, "library_search", query=query)
             search = time.perf_counter() - start - seconds
             tasks.cancel_scope.cancel()
@@ -69,6 +71,25 @@ async def measure(label, folder, data_dir, query):
     return seconds
 
 
+async def pdf_pages(folder):
+    """Index one long PDF of full pages."""
+    rng = random.Random(2)
+    words = ["".join(rng.choices("etaoinshrdlu", k=rng.randint(2, 9))) for _ in range(3_000)]
+    pages = ([" ".join(rng.choices(words, k=13)) for _ in range(50)] for _ in range(PDF_PAGES))
+    write(folder, {"long.pdf": pdf(*pages)})
+    start, cpu = time.perf_counter(), cpu_seconds()
+    async with open_library(folder, data_dir=None) as library:
+        await library.refresh()
+        assert library.documents
+    seconds, cpu = time.perf_counter() - start, cpu_seconds() - cpu
+    note(f"PDF: {PDF_PAGES / seconds:.0f} pages a second ({PDF_PAGES / cpu:.0f} a second of CPU)")
+
+
+def cpu_seconds():
+    """Count the reader's child process too."""
+    return sum(os.times()[:4])
+
+
 def main():
     with TemporaryDirectory() as scratch:
         folder, data_dir = Path(scratch, "documents"), Path(scratch, "data")
@@ -77,6 +98,7 @@ def main():
         indexing = anyio.run(measure, "Index", folder, data_dir, query)
         reopening = anyio.run(measure, "Reopen", folder, data_dir, query)
         note(f"{sum(file.stat().st_size for file in data_dir.glob('*/*')) / 1e6:.0f} MB of index")
+        anyio.run(pdf_pages, Path(scratch, "pdf"))
     met = [at_most("index", indexing, INDEX_SECONDS, " s"), at_most("reopen", reopening, REOPEN_SECONDS, " s")]
     return int(not all(met))
 

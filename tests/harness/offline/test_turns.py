@@ -112,6 +112,8 @@ async def test_the_answer_streams_word_by_word_at_the_pace(pace, seconds):
             [("get_time", {"zone": "UTC"}), ("refund", {"why": "get_time"})],
         ),
         ("Call refund", [("refund", {})]),
+        ("Call get_time and refund", [("get_time", {}), ("refund", {})]),
+        ("Call get_time and say if I get a refund", [("get_time", {})]),
         ("Can I get a refund?", []),
         ("> Call refund\nIs that right?", []),
     ],

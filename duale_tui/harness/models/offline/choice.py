@@ -7,12 +7,12 @@ from duale_tui.harness.models.offline.request import Request
 from duale_tui.library.passages import HEADING_SEPARATOR
 from duale_tui.library.words import clause_number, content_words
 
-ROOM = 900
+ROOM = 1_000
 """About how many characters an answer to a question quotes."""
 MOST_QUOTES = 3
 BRIEF_QUOTES = 5
 MOST_PAIRS = 6
-ENOUGH_WORDS = 3
+ENOUGH_WORDS = 2
 """A passage speaks to a question if it has this many of its words, or half of them."""
 
 
@@ -55,8 +55,10 @@ def chosen_quotes(request: Request, found: list[Quote], ranking: list[Quote]) ->
     ranked = sorted(found, key=lambda quote: ranking.index(quote) if quote in ranking else len(ranking))
     quotes: list[Quote] = []
     room = ROOM
-    for whole in _relevant(request, ranked)[: 1 if request.is_brief else MOST_QUOTES]:
-        quote = whole.narrowed(request.words, room)
+    best = _relevant(request, ranked)[: 1 if request.is_brief else MOST_QUOTES]
+    for whole in best:
+        # The ranking's first choice is often not the right one, so it must leave room for the next.
+        quote = whole.narrowed(request.words, room if whole is best[-1] else room * 2 // 3)
         if not quotes or (len(quote.text) <= room and quote.shared(request.words) * 2 > whole.shared(request.words)):
             quotes.append(quote)
             room -= len(quote.text) + len(quote.document) + len(quote.place)
@@ -75,7 +77,7 @@ def _relevant(request: Request, ranking: list[Quote]) -> list[Quote]:
         # One word of several in common may be the best there is, but is too little for a second passage.
         enough = min(ENOUGH_WORDS, len(words) / 2) if not kept else min(ENOUGH_WORDS, len(words) // 2 + 1)
         in_name = Quote("", "", quote.document).shared(words) if kept else 0
-        if shared + in_name >= enough and shared * 3 > most * 2:
+        if shared + in_name >= enough and shared * 2 >= most:
             kept.append(quote)
             most = max(most, shared)
     return kept

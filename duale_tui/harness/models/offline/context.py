@@ -83,6 +83,11 @@ class Context:
     def everything(self) -> list[Exchange]:
         return [*(exchange for stage in self.inherited for exchange in stage.exchanges), *self.own]
 
+    @property
+    def shortfall(self) -> str:
+        """What the Library last said that it could not read."""
+        return next((each.data["note"] for each in reversed(self.own) if "note" in each.data), "")
+
     def made(self, name: str) -> list[Exchange]:
         """Return this Executor's own calls of a Tool."""
         return [exchange for exchange in self.own if exchange.call.name == name]

@@ -19,6 +19,7 @@ _OUTCOMES = {
 }
 _OWN_TOOLS = frozenset({"delegate", "todo"})
 _CALL = re.compile(r"(?:^|[.,;:!\n]|\b(?:please|then|and|now))\s*call (?:the )?(?:tool )?`?\Z", re.I)
+_AND = re.compile(r"[`\s]*(?:,|,? ?(?:and then|and|then))[`\s]+", re.I)
 _REFUSAL = re.compile(r"(?:\b(?:not|never|without)|n['’]t)\b[^.,;!?\n]*\Z", re.I)
 _ARGUMENTS_FOLLOW = re.compile(r"[`\s:(]*(?:with\s+)?(?:arguments\s+)?(?:```(?:json)?\s*|`)?(?=\{)")
 
@@ -50,8 +51,9 @@ def _named_calls(instruction: str, tools: frozenset[str]) -> tuple[Call, ...]:
             except (ValueError, RecursionError) as error:
                 return (*calls, Call(name, {}, fault=f"The arguments are not a JSON object: {error}."))
             calls.append(Call(name, arguments))
-        elif all(call.name != name for call in calls) and (_CALL.search(before) or text.strip(" .`\n") == name):
-            calls.append(Call(name, {}))
+        elif _CALL.search(before) or (calls and _AND.fullmatch(before)) or text.strip(" .`\n") == name:
+            calls += [Call(name, {})] if all(call.name != name for call in calls) else []
+            position = mention.end()
     return tuple(calls)
 
 

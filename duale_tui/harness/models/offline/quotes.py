@@ -12,6 +12,7 @@ from duale_tui.harness.models.offline.context import Exchange
 from duale_tui.library.passages import HEADING_SEPARATOR
 from duale_tui.library.words import CLAUSE_WORDS, words_of
 
+STEM_LENGTH = 6
 QUOTED = r'"(?:[^"\\\n]|\\.)*"'
 FIGURE = re.compile(
     r"[€$£]\d(?:[\d,.]*\d)?|\b\d+(?:\.\d+)?%|\b(?:\d+|one|two|three|four|five|six|twelve|thirty|sixty|ninety)"
@@ -65,15 +66,15 @@ class Quote:
         return number, title
 
     def shared(self, words: Iterable[str]) -> int:
-        """Count the `words` that it or its heading has, in any English inflection."""
-        return len({*map(stem, words)} & stems_of(f"{self.heading} {self.text}"))
+        """Count the `words` that it or its heading has, in any inflection."""
+        return len(stems_of(" ".join(words)) & stems_of(f"{self.heading} {self.text}"))
 
     def narrowed(self, words: list[str], room: int) -> "Quote":
         """Keep the run of whole sentences, or the rows, that fits `room` and has most of `words`."""
         if len(self.text) <= room:
             return self
         opening, units, closing = ([], sentences_of(self.text), []) if self.is_prose else frame_of(self.text)
-        wanted = set(map(stem, words))
+        wanted = stems_of(" ".join(words))
         found = [stems_of(unit) & wanted for unit in units]
         # A word that is in every sentence says little about which of them matters.
         counts = Counter(word for stems in found for word in stems)
@@ -103,7 +104,8 @@ def stem(word: str) -> str:
 
 
 def stems_of(text: str) -> set[str]:
-    return set(map(stem, words_of(text)))
+    """Only a stem's start counts, since the stemmer leaves the endings of other languages on."""
+    return {stem(word)[:STEM_LENGTH] if word.isalpha() else word for word in words_of(text)}
 
 
 def sentences_of(text: str) -> list[str]:

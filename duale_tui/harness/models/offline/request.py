@@ -1,12 +1,13 @@
 """What an instruction asks for, read in the light of those before it."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import PurePosixPath
 
 from duale_tui.harness.models.model import Message
-from duale_tui.harness.models.offline.quotes import QUOTED, stem, stems_of, unquoted
+from duale_tui.harness.models.offline.quotes import QUOTED, stem, unquoted
 from duale_tui.library.words import FUNCTION_WORDS, Number, clauses_named, content_words, name_words
 from duale_tui.sdk.cells import question_in
 from duale_tui.sdk.replies import read_reply
@@ -18,7 +19,7 @@ _REQUEST_WORDS = """
     summarize summarise summary overview outline tldr tl dr gist brief briefly short shorter concise list show tell give
     find quote cite explain describe read know please thanks hello hi compare comparison contrast differ difference
     versus vs say mention regarding concerning happen mean key main bullet json yaml xml html csv markdown clause
-    section passage paragraph document file attachment attached library many long every everything help
+    section passage paragraph document file attachment attached library many long every everything help non
 """
 _SUMMARY = re.compile(r"\b(?:summar\w+|overview|outline|tl;?dr|gist|(?:key|main) (?:points|terms))\b", re.I)
 _COMPARISON = re.compile(r"\b(?:compar\w+|contrast|differ\w*|versus|vs)\b", re.I)
@@ -100,6 +101,11 @@ def own_words(instruction: str) -> str:
     return words if len(words) <= LONGEST_QUESTION else f"{words[:half]} {words[-half:]}"
 
 
+def is_cell(instruction: Message) -> bool:
+    """Whether this is a table's question about one attached document."""
+    return len(instruction.attachments) == 1 and question_in(instruction.text) != instruction.text
+
+
 def query_for(text: str) -> str:
     """Return the words of `text` that name a subject, after any clause numbers."""
     numbers, rest = clauses_named(_SUMMARY.sub(" ", _THE_DOCUMENT.sub(" ", _EVERYWHERE.sub(" ", text))))
@@ -132,7 +138,7 @@ def read_request(instruction: Message, titles: dict[str, str], previous: Request
             query = ""
     if request.compares and len(named) == 1:
         named = list(dict.fromkeys([*at_hand, *named]))
-    if question_in(instruction.text) != instruction.text:
+    if is_cell(instruction):
         named = attached
     request = Request(text, query, named, attached or likely or at_hand)
     if read_reply(instruction.text).answer is not None:
@@ -157,17 +163,14 @@ def _by_file_name(text: str, titles: dict[str, str], *, is_expected: bool) -> tu
         return " " * len(match[0])
 
     text = _MENTION.sub(lambda m: take(m, unquoted(m[1])) if re.search('[./"]', m[1]) or m[1] in titles else m[0], text)
-    spellings = {each: name for name in titles for each in (PurePosixPath(name).stem, PurePosixPath(name).name)}
-    # A name that is only a word, such as "notes", may be just that.
-    for spelling, name in sorted(
-        {**spellings, **{name: name for name in titles}}.items(), key=lambda pair: -len(pair[0])
-    ):
-        is_ambiguous = (
-            spelling != name and sum(spelling in (each.stem, each.name) for each in map(PurePosixPath, titles)) > 1
-        )
-        if re.search(r"\.[A-Za-z]|[A-Za-z]-\d|_", spelling) and spelling.lower() in text.lower() and not is_ambiguous:
+    short = [(each, name) for name in titles for each in {PurePosixPath(name).stem, PurePosixPath(name).name} - {name}]
+    uses = Counter(spelling for spelling, _ in short)
+    spellings = {spelling: name for spelling, name in short if uses[spelling] == 1} | {name: name for name in titles}
+    for spelling in sorted(spellings, key=lambda each: (-len(each), each)):
+        # A name that is only a word, such as "notes", may be just that.
+        if spelling.lower() in text.lower() and re.search(r"\.[A-Za-z]|[A-Za-z]-\d|_", spelling):
             written = rf"(?<![\w/.-]){re.escape(spelling)}(?![\w/-]|\.\w)"
-            text = re.sub(written, lambda match, name=name: take(match, name), text, flags=re.I)  # type: ignore[misc]
+            text = re.sub(written, partial(take, name=spellings[spelling]), text, flags=re.I)
     if is_expected:  # A file that is not listed is tried all the same, so that the answer can say why it is not.
         text = _DOCUMENT_FILE.sub(lambda match: take(match, match[0]), text)
     return sorted(found, key=found.__getitem__), text
@@ -207,4 +210,4 @@ def _by_description(text: str, titles: dict[str, str]) -> tuple[list[str], list[
 
 @cache
 def _request_stems() -> set[str]:
-    return stems_of(_REQUEST_WORDS)
+    return set(map(stem, _REQUEST_WORDS.split()))

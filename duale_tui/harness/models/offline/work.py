@@ -9,7 +9,7 @@ from duale_tui.harness.models.offline.answer import Answer, code, escaped, table
 from duale_tui.harness.models.offline.choice import chosen_quotes, documents_for
 from duale_tui.harness.models.offline.context import Context
 from duale_tui.harness.models.offline.quotes import FIGURE, Quote, matches_in, quotes_in
-from duale_tui.harness.models.offline.request import Request, own_words, read_request
+from duale_tui.harness.models.offline.request import Request, is_cell, own_words, read_request
 from duale_tui.harness.models.offline.research import research_call, review_call, verdict_in
 from duale_tui.harness.models.offline.schema import details_wanted
 from duale_tui.sdk.cells import NOT_SAID
@@ -20,8 +20,10 @@ MOST_DOCUMENTS = 4
 MOST_DOCUMENTS_LISTED = 30
 MATCHES = 8
 LISTED_MATCHES = 20
+REMEMBERED_TASKS = 10
 
 _STEPS = ["Find the documents", "Research them", "Review the quotations"]
+_CUT_SHORT = "The work was cut short, so this may be incomplete."
 _WHAT_IT_CAN_DO = "The offline model is no language model: it matches words, and quotes what it finds."
 _NEEDS_LANGUAGE_MODEL = Answer(
     "This reply needs a language model",
@@ -36,6 +38,8 @@ def main_work(context: Context) -> Reply | Answer:
     request = _request(context, titles)
     if request.needs_language_model:
         return _NEEDS_LANGUAGE_MODEL
+    if request.query and is_cell(context.instruction):
+        return _cell(context, request)
     is_listed = any(data and "next_offset" not in data and "note" not in data for data in lists)
     if context.instruction.attachments or not is_listed:
         asked = [*(stage.instruction for stage in context.inherited[-1:]), context.instruction]
@@ -62,7 +66,7 @@ def main_work(context: Context) -> Reply | Answer:
     total = max((data.get("total", 0) for data in lists), default=0)
     if not documents and not request.query:
         return _inventory(context, titles, total)
-    notes = [] if context.offered else ["The work was cut short, so this may be incomplete."]
+    notes = [] if context.offered else [_CUT_SHORT]
     is_of_all = not request.named and (request.is_about_all or not (request.query or request.likely))
     if (unread := (total if is_of_all else len(documents)) - min(len(documents), MOST_DOCUMENTS)) > 0:
         notes.append(f"It left {counted(unread, 'document')} unread. Name one to have it read, or make a table.")
@@ -88,19 +92,32 @@ def main_work(context: Context) -> Reply | Answer:
         return Reply(calls=calls)
 
     notes = list(dict.fromkeys([*context.troubles(), *notes]))
-    shortfall = next((each.data["note"] for each in reversed(context.own) if "note" in each.data), "")
     if not quotes:
-        return _nothing(context, request, notes, shortfall)
+        return _nothing(context, request, notes)
     reviewed = afresh.reply_to(review_call(quotes))
     confirmed, wrong = verdict_in(reviewed.text) if reviewed and reviewed.succeeded else (0, [])
     quotes = [quote for quote in quotes if quote not in wrong]
-    notes += [escaped(shortfall)] if "being indexed" in shortfall else []
+    notes += [escaped(context.shortfall)] if "being indexed" in context.shortfall else []
     return _findings(request, quotes, titles, [*notes, _assurance(len(quotes), confirmed, len(wrong))])
+
+
+def _cell(context: Context, request: Request) -> Reply | Answer:
+    """A table has thousands of cells and little room in each, so a cell is one search and its bare quotations."""
+    details = details_wanted(context.response_format)
+    queries = [{"query": request.query}, *({"query": detail, "limit": 2} for detail in details)]
+    searches = (Call("library_search", {**each, "document": request.named[0]}) for each in queries)
+    if calls := context.still_to_make(*searches):
+        return Reply(calls=calls)
+    found = list(dict.fromkeys(matches_in(context.own)))
+    if quotes := found if details else chosen_quotes(request, found, []):
+        answer = _findings(request, quotes, {}, context.troubles())
+        return answer if details else replace(answer, title="")
+    return _nothing(context, request, context.troubles() if context.own else [_CUT_SHORT])
 
 
 def _request(context: Context, titles: dict[str, str]) -> Request:
     previous = Request()
-    for stage in context.inherited:
+    for stage in context.inherited[-REMEMBERED_TASKS:]:
         request = read_request(stage.instruction, titles, previous)
         if not request.needs_language_model:
             documents = documents_for(request, matches_in(stage.exchanges), list(titles))
@@ -135,8 +152,8 @@ def _findings(request: Request, quotes: list[Quote], titles: dict[str, str], not
     return Answer(title or "Passages", "\n\n".join(lead), quotes, request.is_listing, notes)
 
 
-def _nothing(context: Context, request: Request, notes: list[str], shortfall: str) -> Answer:
-    attached = context.instruction.attachments
+def _nothing(context: Context, request: Request, notes: list[str]) -> Answer:
+    attached, shortfall = context.instruction.attachments, context.shortfall
     if len(attached) == 1 and request.named in ([], [*attached]) and not notes and attached[0] not in shortfall:
         return Answer("", NOT_SAID)
     subject = f"*{escaped(request.subject)}*" if request.subject else "the question"
