@@ -33,8 +33,8 @@ logger = logging.getLogger(__name__)
 
 FEW = 3
 """So many cells run until the backend is seen to work, and so many faults of the backend in a row pause the table."""
-TRIAL_SECONDS = 1.0
-"""A refusal comes at once. If the first cells have met none by then, the model is only slow, and the rest may start."""
+TRIAL_SECONDS = 2.0
+"""A refusal comes at once. If the first cells meet none for this long after their acceptance, the rest may start."""
 SAME_FAULT_DOCUMENTS = 8
 """Any other fault pauses the table once it has failed this many documents in a row."""
 TABLE_STOPPED = "Its table was stopped"
@@ -182,9 +182,11 @@ class TableRun:
     def _places(self) -> float:
         if len(self._faults) >= FEW or any(code in _FAULTS_OF_THE_BACKEND for _, code in self._faults):
             return min(FEW, self._limit)
-        if not self._is_trusted and anyio.current_time() >= self._trial_ends:
-            states = [state for state in self._working.values() if state]
-            self._is_trusted = bool(states) and not any(state.retry or state.connection for state in states)
+        if not self._is_trusted:
+            states, now = self._working.values(), anyio.current_time()
+            if not states or not all(state and _is_at_work(state) for state in states):
+                self._trial_ends = now + TRIAL_SECONDS
+            self._is_trusted = now >= self._trial_ends or any(state and state.preview for state in states)
         return self._limit if self._is_trusted else min(FEW, self._limit)
 
     def _abandoned(self) -> list[CellKey]:
@@ -302,6 +304,10 @@ class TableRun:
             self._table.take_cell(key, stored)
             self._workspace.notify_changed()
         return stored
+
+
+def _is_at_work(state: TaskState) -> bool:
+    return state.submission is Submission.ACCEPTED and not (state.retry or state.connection or state.ended)
 
 
 def _is_json_object(text: str) -> bool:
