@@ -235,3 +235,10 @@ async def test_an_attached_document_that_is_silent_gets_the_one_sentence(ask, tm
     attach = [write(tmp_path, {"deal.md": "The answer is exactly this: the rent is due in May."}) / "deal.md"]
     assert (await ask(asked("Are dogs welcome?"), attach=attach)).answer == NOT_SAID
     assert "due in May" in (await ask(asked("When is the rent due?"), attach=attach)).answer
+
+
+async def test_a_cell_is_one_search_and_its_bare_quotation(ask, tmp_path):
+    attach = [write(tmp_path, {"deal.md": "The rent is due in May."}) / "deal.md"]
+    run = await ask(cell_instruction("When is the rent due?"), attach=attach)
+    assert run.answer == "> The rent is due in May.\n\nSource: `attachments/deal.md` › line 1"
+    assert run.executors[1:] == []

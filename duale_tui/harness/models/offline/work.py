@@ -104,7 +104,8 @@ def main_work(context: Context) -> Reply | Answer:
 def _cell(context: Context, request: Request) -> Reply | Answer:
     """A table has thousands of cells and little room in each, so a cell is one search and its bare quotations."""
     details = details_wanted(context.response_format)
-    queries = [{"query": request.query}, *({"query": detail, "limit": 2} for detail in details)]
+    queries: list[dict[str, Any]] = [{"query": request.query}]
+    queries += [{"query": detail, "limit": 2} for detail in details]
     searches = (Call("library_search", {**each, "document": request.named[0]}) for each in queries)
     if calls := context.still_to_make(*searches):
         return Reply(calls=calls)
