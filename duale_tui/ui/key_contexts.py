@@ -12,6 +12,7 @@ from duale_tui.ui.stage import Stage
 from duale_tui.ui.tables.grid import Grid
 from duale_tui.ui.tables.screen import TableScreen
 from duale_tui.ui.tasklist.view import TaskList
+from duale_tui.ui.trace.dialog import DetailsDialog, SectionList
 from duale_tui.ui.trace.tree import TraceTree
 
 KEY_CONTEXTS: tuple[tuple[type[DOMNode], ...], ...] = (
@@ -20,5 +21,6 @@ KEY_CONTEXTS: tuple[tuple[type[DOMNode], ...], ...] = (
     (FindBar,),
     (Dialog,),
     (TableScreen, Grid),
+    (DetailsDialog, SectionList),
     *LIBRARY_CONTEXTS,
 )

@@ -13,7 +13,7 @@ from textual.widget import Widget
 
 from duale_tui.sdk.origin import Budget, Origin
 from duale_tui.sdk.requests import TaskId
-from duale_tui.sdk.text import clean, one_line
+from duale_tui.sdk.text import clean
 from duale_tui.ui.composer.composer import Composer
 from duale_tui.ui.dialogs.dialog import Answer, Choice
 from duale_tui.ui.faults import faults_as_toasts, in_background
@@ -23,7 +23,6 @@ from duale_tui.ui.panes.arrangement import MAX_PANES, MIN_PANE_WIDTH
 from duale_tui.ui.panes.deck import PaneDeck
 from duale_tui.ui.panes.pane import TaskPane
 from duale_tui.ui.tasklist.view import Filter, TaskList
-from duale_tui.ui.trace.detail import FULL_CHARACTERS, span_detail
 from duale_tui.ui.trace.panel import TracePanel
 from duale_tui.ui.trace.tree import TraceTree
 from duale_tui.workspace.workspace import Workspace
@@ -252,11 +251,6 @@ class Stage(Vertical):
     @on(TraceTree.Changed)
     def _trace_changed(self) -> None:
         self.draw()
-
-    @on(TraceTree.DetailWanted)
-    async def _open_detail(self, event: TraceTree.DetailWanted) -> None:
-        detail = span_detail(event.span, event.label, FULL_CHARACTERS)
-        await self.app.push_screen(Choice(one_line(event.span.name), detail, wide=True))
 
     @on(AnswerView.LinkClicked)
     async def _offer_link(self, event: AnswerView.LinkClicked) -> None:

@@ -1,4 +1,20 @@
-from duale_tui.sdk.events import ProviderRequest, ToolUse, Usage
+import json
+
+from duale_tui.harness.work.context import _LEFT_OUT, _how_to_reread
+from duale_tui.sdk.backend import ModelExchange
+from duale_tui.sdk.events import (
+    AnswerTurnEnded,
+    ProviderRequest,
+    Source,
+    ToolCallProgressed,
+    ToolCallRaised,
+    ToolCallStarted,
+    ToolResultShortened,
+    ToolUse,
+    Usage,
+)
+from duale_tui.ui.trace.panel import HIDE_TURNS
+from tests.clocks import eventually
 from tests.ui.driving import LIVE
 
 
@@ -90,3 +106,140 @@ async def test_one_change_in_a_large_trace_draws_only_the_rows_in_view(app, monk
         task.end("c2995", "failed")
         await user.sees("✗ tool2995")
         assert (len(drawn), len(painted)) == (tree.size.height, 1)
+
+
+async def test_a_finished_trace_goes_to_its_first_call_that_did_not_succeed_even_inside_a_fold(app):
+    async with app() as user:
+        task = await user.send("Work")
+        with_every_outcome(task)
+        await user.sees("slow_tool")
+        await user.press("ctrl+g", "t", "space", "G")
+        await user.sees("▶ Document research")
+        task.complete("Done.")
+        await user.sees("▌    ✗ broken_tool", "Tool Calls: ? 1 Outcome unknown")
+        await user.press("G")
+        await user.sees("▌≡ Summary")
+
+
+async def test_a_cursor_that_the_user_placed_stays_when_the_task_ends(app):
+    async with app() as user:
+        task = await user.send("Work")
+        with_every_outcome(task)
+        await user.sees("slow_tool")
+        await user.press("ctrl+g", "t", "g")
+        task.complete("Done.")
+        await user.sees("Completed", "▌▼ Main work")
+
+
+async def test_model_turns_stand_level_with_calls_and_stay_hidden_once_hidden(app):
+    async with app() as user:
+        task = await user.send("Work")
+        with_every_outcome(task)
+        await user.sees("   ◇ Model turn 1")
+        await user.press("ctrl+g", "t", "m")
+        task.turn("main", 2)
+        task.call("late", "late_tool", "main")
+        await user.sees("▌  ● late_tool", "model turns hidden", without=["◇"])
+        while await user.workspace.preferences() != {HIDE_TURNS: "yes"}:
+            await user.pilot.pause()
+    async with app() as user:
+        with_every_outcome(await user.send("More work"))
+        await user.sees("slow_tool", "model turns hidden", without=["◇"])
+        await user.press("ctrl+g", "t", "m")
+        await user.sees("◇ Model turn 1", without=["model turns hidden"])
+
+
+async def test_a_row_gives_its_room_to_arguments_and_says_who_called_and_how_far_it_is(app):
+    async with app(size=(100, 40)) as user:
+        task, now = await user.send("Work"), user.clock.now()
+        task.executor("main", "Main work")
+        started = {"timestamp": now, "span_id": "s", "parent_span_id": "main", "name": "library_search"}
+        task.emit(ToolCallStarted(**started, input={"query": "notice", "limit": 5}, by_application=True))
+        task.end("s", "succeeded")
+        task.call("c", "crawl")
+        task.emit(ToolCallProgressed(timestamp=now, span_id="c", message="3 of 10 pages"))
+        await user.sees("✓ library_search  (by the application)  notice · limit: 5", "● crawl  3 of 10 pages")
+        assert user.screen.count("Succeeded") == 1
+        await user.press("ctrl+g", "t", "enter")
+        await user.sees("Progress: 3 of 10 pages")
+        task.emit(ToolCallRaised(timestamp=now, span_id="c", traceback='  File "tools.py", line 6\nKeyError: 1'))
+        task.end("c", "failed", result="It raised.")
+        task.emit(ToolResultShortened(timestamp=now, span_id="c", characters_shown=4))
+        await user.sees('File "tools.py", line 6', "only the first 4 characters")
+        await user.press("G", "c")
+        assert user.app.clipboard == '  File "tools.py", line 6\nKeyError: 1'
+
+
+async def test_a_to_do_list_is_a_checklist(app):
+    async with app() as user:
+        task = await user.send("Work")
+        task.call("t", "todo", "main", items=[{"text": "Read it", "done": True}, {"text": "Sum it up"}])
+        await user.sees("todo  1 of 2 done · Sum it up", "[✓] Read it", "[ ] Sum it up")
+
+
+EXCHANGE = ModelExchange(
+    {
+        "model": "smol",
+        "tools": [{"type": "function", "function": {"name": "lookup", "description": "Finds an order."}}],
+        "messages": [
+            {"role": "system", "content": "Rules. " * 200 + "The last rule."},
+            {"role": "user", "content": [{"type": "text", "text": "Look"}, {"type": "image_url"}]},
+            {"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "lookup", "arguments": "{}"}}]},
+            {"role": "tool", "tool_call_id": "1", "content": "Found" + _how_to_reread("r1", 5)},
+            {"role": "user", "content": _LEFT_OUT.format(count=3)},
+        ],
+    },
+    {"role": "assistant", "content": "It is late.", "reasoning_content": "Think of \ud800 dates."},
+)
+
+
+async def finished_with_an_answer_turn(user, monkeypatch, exchange):
+    async def model_exchange(state, turn_id):
+        return exchange if turn_id == "last" else None
+
+    monkeypatch.setattr(user.workspace, "model_exchange", model_exchange)
+    task, now = await user.send("Work"), user.clock.now()
+    requests = [ProviderRequest(seconds=1, usage=Usage(input_tokens=100, output_tokens=10))]
+    task.executor("main", "Main work")
+    task.turn("main", 1, requests=requests)
+    task.emit(AnswerTurnEnded(timestamp=now, started_at=now, turn_id="last", requests=requests))
+    task.complete("Done.")
+    await user.sees("▌≡ Summary", "100 tokens in, 10 out · with the final answer 200 in, 20 out")
+    await user.press("ctrl+g", "t", "enter")
+    await user.sees("▌→ Answer turn 1")
+    await user.press("enter")
+
+
+async def test_the_summary_leads_to_the_final_answers_request_which_can_be_copied(app, monkeypatch):
+    async with app() as user:
+        await finished_with_an_answer_turn(user, monkeypatch, EXCHANGE)
+        await user.sees("Request: 5 messages", "1 Tool  lookup", "[image_url]", "dates.", "It is late.")
+        await user.sees("4. tool lookup  (shortened)", "5. user  (messages left out)", without=["The last rule."])
+        await user.click("System prompt")
+        await user.sees("The last rule.")
+        await user.press("y")
+        assert json.loads(user.app.clipboard.encode()) == {"request": EXCHANGE.request, "reply": EXCHANGE.reply}
+
+
+async def test_a_turn_with_no_record_says_so(app, monkeypatch):
+    async with app(size=(100, 30)) as user:
+        await finished_with_an_answer_turn(user, monkeypatch, None)
+        await user.sees("There is no record of this turn's request.")
+
+
+async def test_a_library_calls_source_opens_in_the_viewer(app, monkeypatch):
+    opened = []
+
+    async def open_source(app, workspace, state, source):
+        opened.append(source)
+
+    monkeypatch.setattr("duale_tui.ui.library.sources.open_source", open_source)
+    async with app() as user:
+        task = await user.send("Work")
+        sources = [Source(document=name, place="Notice", start=0, end=9, version="v") for name in ("a.md", "b.md")]
+        task.call("s", "library_search", "main", query="notice")
+        task.end("s", "succeeded", sources=sources)
+        await user.sees("Trace of 1")
+        await user.press("ctrl+g", "t", "enter")
+        await user.click("→ b.md, Notice")
+        await eventually(lambda: opened == sources[1:])

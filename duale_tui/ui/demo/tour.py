@@ -48,6 +48,7 @@ class Tour:
         """Move up the focused trace, from its last row."""
         tree = self._app.main.stage.trace.tree_view
         await until(lambda: tree.row_count and not tree.watching)
+        await self._press("rows.end", then=0.6)
         while not (isinstance(tree.selected, ToolCall) and tree.selected.timed_out):
             await self._press("rows.up", then=0.6)
 

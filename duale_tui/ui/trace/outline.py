@@ -1,9 +1,9 @@
-"""A trace as a flat list of visible rows, with its folds and cursor. A change touches only the rows above it."""
+"""A trace as a flat list of visible rows, with its folds and cursor. A new span is inserted without a rebuild."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from duale_tui.sdk.trace import Executor, Span, ToolCall, Trace
+from duale_tui.sdk.trace import Executor, ModelTurn, Span, ToolCall, Trace
 
 REBUILD_PAST = 64
 """With more new spans than this, flattening the whole tree once is cheaper than inserting each."""
@@ -21,6 +21,7 @@ class Node:
 
 
 def _from(node: Node, siblings: list[Node]) -> Iterator[Node]:
+    """Yield `node` and the siblings after it, last first: a new node is near the end, so this is short."""
     for sibling in reversed(siblings):
         yield sibling
         if sibling is node:
@@ -35,6 +36,9 @@ class Outline:
         self.cursor = 0
         self.top = 0
         self.following = True
+        self.concluded = False
+        """Whether the cursor has been placed for a Task that has ended, which is done once."""
+        self._shows_turns = True
         self._trace = trace
         self._total = 0
         self._roots: list[Node] = []
@@ -52,6 +56,21 @@ class Outline:
         node.folded = not node.folded
         self._flatten()
 
+    def show_turns(self, shown: bool) -> None:
+        if shown != self._shows_turns:
+            self._shows_turns = shown
+            self._flatten()
+
+    def reveal(self, span: Span) -> int:
+        """Unfold whatever holds a call, and return its row."""
+        node = self._nodes[span]
+        ancestor = node.parent
+        while ancestor:
+            if ancestor.folded:
+                self.toggle(ancestor)
+            ancestor = ancestor.parent
+        return self.index(node)
+
     def index(self, node: Node) -> int:
         """Return a visible node's row, from the sizes of the subtrees after it rather than by a search."""
         if node.parent is None:
@@ -68,7 +87,13 @@ class Outline:
         (parent.children if parent else self._roots).append(node)
         return node
 
+    def _is_hidden(self, node: Node) -> bool:
+        return not self._shows_turns and isinstance(node.span, ModelTurn)
+
     def _insert(self, node: Node) -> None:
+        if self._is_hidden(node):
+            node.rows = 0
+            return
         ancestor = node.parent
         while ancestor and not ancestor.folded:
             ancestor.rows += 1
@@ -83,10 +108,16 @@ class Outline:
         self.rows.insert(at, node)
 
     def _flatten(self) -> None:
-        at_cursor = self.rows[self.cursor] if self.cursor < len(self.rows) else None
+        # A cursor on a turn that is being hidden goes to the row before it, and one past the last row stays past it.
+        was_past = self.cursor >= len(self.rows) > 0
+        before = (self.rows[row] for row in range(min(self.cursor, len(self.rows) - 1), -1, -1))
+        at_cursor = next((node for node in before if not self._is_hidden(node)), None)
         self.rows, pending = [], self._roots[::-1]
         while pending:
-            self.rows.append(node := pending.pop())
+            if self._is_hidden(node := pending.pop()):
+                node.rows = 0
+                continue
+            self.rows.append(node)
             node.rows = 1
             if not node.folded:
                 pending += reversed(node.children)
@@ -95,5 +126,5 @@ class Outline:
                 node.parent.rows += node.rows
         self._total = len(self.rows)
         if at_cursor in self.rows:
-            moved = self.rows.index(at_cursor) - self.cursor
+            moved = (len(self.rows) if was_past else self.rows.index(at_cursor)) - self.cursor
             self.cursor, self.top = self.cursor + moved, self.top + moved

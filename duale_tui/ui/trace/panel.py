@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
+from itertools import islice
 from time import monotonic
 
 from textual import events, getters, on
@@ -15,17 +17,20 @@ from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.text import one_line
-from duale_tui.sdk.trace import MAX_SPANS
+from duale_tui.sdk.trace import MAX_SPANS, ModelTurn, Span
+from duale_tui.ui.faults import in_background
 from duale_tui.ui.keys import keys_of
-from duale_tui.ui.line import Line, fitting, show_border
+from duale_tui.ui.line import BORDER_LABEL_MARGIN, Line, fitting, show_border
 from duale_tui.ui.themes import MUTED, TONE_STYLES
-from duale_tui.ui.trace.detail import GLANCE_CHARACTERS, span_detail
+from duale_tui.ui.trace.detail import as_content, changing_parts, glance_rows
 from duale_tui.ui.trace.tree import TraceTree
 from duale_tui.wording import PARTIAL_TRACE, counted, outcome_counts, seconds_text, usage_text
 from duale_tui.workspace.workspace import Workspace
 
 DETAIL_FROM_WIDTH = 110
 GLANCE_SECONDS = 1.0
+HIDE_TURNS = "trace_hides_turns"
+"""The name of the preference that is "yes" while model turns are hidden."""
 
 
 class TracePanel(Horizontal):
@@ -35,7 +40,7 @@ class TracePanel(Horizontal):
         #summary { padding: 0 1; }
         #caveat { padding: 0 1; color: $foreground 65%; text-style: italic; max-height: 3; }
         TraceTree { height: 1fr; }
-        #glance { width: 33%; max-width: 64; height: 100%; padding: 0 1; }
+        #glance { width: 33%; max-width: 64; height: 100%; padding: 0 1; text-wrap: nowrap; }
     }
     """
 
@@ -63,6 +68,26 @@ class TracePanel(Horizontal):
             yield TraceTree()
         yield Static(id="glance", classes="region", markup=False)
 
+    def on_mount(self) -> None:
+        in_background(self, self._recall_turns)
+
+    async def _recall_turns(self) -> None:
+        if (await self._workspace.preferences()).get(HIDE_TURNS) == "yes":
+            self.tree_view.shows_turns = False
+            self.post_message(TraceTree.Changed())
+
+    @on(TraceTree.TurnsToggled)
+    def _remember_turns(self) -> None:
+        in_background(
+            self, partial(self._workspace.remember, HIDE_TURNS, "no" if self.tree_view.shows_turns else "yes")
+        )
+
+    @on(TraceTree.DetailWanted)
+    async def _show_details(self, event: TraceTree.DetailWanted) -> None:
+        from duale_tui.ui.trace.dialog import DetailsDialog  # not needed for the first screen
+
+        await self.app.push_screen(DetailsDialog(self._workspace, event.state, event.subject, self.tree_view.label))
+
     def draw(self, state: TaskState | None, label: Callable[[TaskId], str | None]) -> None:
         """`label` gives what the screen calls a Task that is in a pane."""
         tree = self.tree_view
@@ -77,8 +102,8 @@ class TracePanel(Horizontal):
             title += f" of {label(state.task_id) or state.task_id[:8]}"
             title += f" · continues {label(parent_id) or parent_id[:8]}" if parent_id else ""
         title += " · only calls that did not succeed" if tree.filtered else ""
-        axis = f"bars span {seconds_text(timedelta(seconds=tree.axis.seconds))}" if tree.axis else ""
-        show_border(self.frame, Content(title), Content(axis))
+        title += "" if tree.filtered or tree.shows_turns else " · model turns hidden"
+        show_border(self.frame, Content(title), self._figures(state))
         self.summary.show(self._summary(state))
         caveat = self._caveat(state)
         if self.caveat.display != bool(caveat) or (caveat and self.caveat.content != caveat):
@@ -86,19 +111,36 @@ class TracePanel(Horizontal):
             self.caveat.update(caveat)
         self._draw_glance()
 
+    def _figures(self, state: TaskState | None) -> Content:
+        """The trace's own token use leaves out the final answer, as the Dashboard does, so the whole is beside it."""
+        parts = []
+        if state and (whole := state.usage):
+            traced = state.trace.usage
+            parts += [usage_text(traced)] if traced else []
+            if whole != traced:
+                parts.append(f"with the final answer {whole.input_tokens:,} in, {whole.output_tokens:,} out")
+        if axis := self.tree_view.axis:
+            parts.append(f"bars span {seconds_text(timedelta(seconds=axis.seconds))}")
+        width = self.frame.outer_size.width - BORDER_LABEL_MARGIN
+        return fitting([*map(Content, parts)], width, Content(" · ")) if parts else Content()
+
     def _summary(self, state: TaskState | None) -> Content:
         self._link_width = 0
         if state is None:
             return Content.styled("A Task's Executors and Tool Calls appear here as they run.", MUTED)
         parts = [Content.styled(text, TONE_STYLES[tone]) for text, tone in outcome_counts(state.trace)]
+        if parts:
+            parts[0] = Content.styled("Tool Calls: ", MUTED) + parts[0]
         if not state.trace.spans:
             parts.append(Content.styled("Nothing was reported." if state.ended else "Nothing reported yet.", MUTED))
         elif not capabilities_of(state.origin).full_trace:
             parts.append(Content.styled(f"{counted(len(state.trace.spans), 'Tool Call')} seen", MUTED))
-        if state.trace.usage:
-            parts.append(Content.styled(usage_text(state.trace.usage), MUTED))
-        if state.answer_turns and (whole := state.usage):
-            parts.append(Content.styled(f"with the final answer {usage_text(whole)}", MUTED))
+        elif not parts:
+            parts.append(
+                Content.styled(
+                    "No Tool Calls." if state.ended and not state.trace.open else "No Tool Call has ended.", MUTED
+                )
+            )
         width = self.summary.size.width
         counts = fitting(parts, width, Content("   ")) if parts else Content()
         parent = self._workspace.entries.get((state.request and state.request.parent_task_id) or "")
@@ -118,18 +160,22 @@ class TracePanel(Horizontal):
 
     def _draw_glance(self) -> None:
         tree = self.tree_view
-        span = tree.selected
-        seen = (span, span.ended_at, getattr(span, "usage", None), tree.label(span)) if span else ()
+        subject, (width, height) = tree.selected, self.glance.size
+        seen = (subject, changing_parts(subject), tree.label(subject), width, height) if subject else ()
         # While the cursor follows a busy trace, a new detail for each frame would be unreadable, and is costly.
-        hurried = tree.following and tree.watching and span and monotonic() - self._glanced_at < GLANCE_SECONDS
-        if seen != self._glanced and self.glance.display and not hurried:
+        hurried = tree.following and tree.watching and subject and monotonic() - self._glanced_at < GLANCE_SECONDS
+        if seen != self._glanced and self.glance.display and width and not hurried:
             self._glanced, self._glanced_at = seen, monotonic()
-            detail = span_detail(span, tree.label(span), GLANCE_CHARACTERS) if span else Content()
-            self.glance.update(detail, layout=False)
-            show_border(self.glance, Content(one_line(span.name) if span else "Details"), Content())
+            rows = list(islice(glance_rows(subject, tree.label(subject), width), height + 1)) if subject else []
+            self.glance.update(Content("\n").join(map(as_content, rows[:height])), layout=False)
+            title = one_line(subject.name) if isinstance(subject, Span) else "Summary" if subject else "Details"
+            has_more = bool(rows[height:]) or isinstance(subject, ModelTurn | TaskState)
+            more = f"{keys_of(self.app)['trace.open']} for more" if has_more else ""
+            show_border(self.glance, Content(title), Content(more))
 
     def on_resize(self) -> None:
         self.glance.display = self.size.width >= DETAIL_FROM_WIDTH
+        self.call_after_refresh(self.post_message, TraceTree.Changed())  # the glance is wrapped to its new size
 
     @on(events.Click, "#summary")
     def _follow_link(self, event: events.Click) -> None:
