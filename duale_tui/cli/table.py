@@ -1,13 +1,13 @@
 """`duale-tui table`."""
 
 import os
-import shlex
 import signal
 import sys
 import time
 from argparse import Namespace
 from collections import Counter
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from duale_tui.journal.tables import Cell, CellKey, CellStatus
 from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.concurrency import Signal, background_tasks
 from duale_tui.sdk.deadlines import deadline_instant, parse_deadline
+from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.text import one_line
 from duale_tui.settings import Settings
 from duale_tui.wording import counted
@@ -120,7 +121,7 @@ async def _detach(
 ) -> None:
     name = selection.table.name
     console.json_line({"table": name}) if arguments.json else console.line(name)
-    console.remark(f"To follow it, repeat the command without --detach, or add --name {shlex.quote(name)}.")
+    console.remark("To follow it, repeat the command without --detach, or open the app.")
     await stay_behind(workspace, arguments.waiter, signals)
     with anyio.move_on_after(LAST_RECORDS_SECONDS):
         await workspace.tables.wait(selection.table)
@@ -132,7 +133,7 @@ def _conclude(selection: Selection, file: Path | None) -> Exit:
     for name, note in [*notes][:MOST_NOTES]:
         console.remark(f"{one_line(name)}: {one_line(note, 400)}")
     if len(notes) > MOST_NOTES:
-        console.remark(f"{counted(len(notes) - MOST_NOTES, 'more note')} are in the .xlsx and .jsonl outputs.")
+        console.remark(f"An .xlsx or .jsonl output has {counted(len(notes) - MOST_NOTES, 'more note')}.")
     console.remark(_summary(counts) + (f". Written to {file}." if file else "."))
     if completed(counts) == counts.total():
         return Exit.OK
@@ -177,7 +178,8 @@ class _Watcher:
                         console.remark(
                             "Stopping the running cells. Press Ctrl+C again to leave without their outcomes."
                         )
-                        await tables.stop(table, reason="Interrupted with Ctrl+C")
+                        with suppress(StorageError):  # the cells of this process are stopped all the same
+                            await tables.stop(table, reason="Interrupted with Ctrl+C")
                         continue
                     if number != signal.SIGINT:
                         await self._workspace.wind_down()

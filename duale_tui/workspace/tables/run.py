@@ -73,6 +73,8 @@ def cell_of(state: TaskState, workspace: "Workspace") -> Cell:
         status, text = CellStatus.STOPPED, outcome.reason
     elif problem and problem.error_code in _FAULTS_OF_THE_FILE:
         status, text = CellStatus.UNREADABLE, str(problem)
+    elif problem and problem.error_code == "WITHDRAWN":
+        status, text = CellStatus.NOT_SENT, problem.detail
     elif problem:
         status, text = CellStatus.FAILED if outcome else CellStatus.NOT_SENT, str(problem)
     else:

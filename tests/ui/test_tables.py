@@ -1,0 +1,143 @@
+import csv
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import pytest
+
+from duale_tui.library.library import open_library
+from duale_tui.sdk.cells import NOT_SAID
+from duale_tui.workspace.tables.request import TableRequest
+from tests.clocks import eventually
+from tests.ui.driving import LIVE, MOCK, problem
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+def with_documents(app, tmp_path):
+    @asynccontextmanager
+    async def opened(names=("a", "b", "c"), **options):
+        (folder := tmp_path / "docs").mkdir(exist_ok=True)
+        for name in names:
+            (folder / f"{name}.md").write_text(f"Text of {name}.")
+        async with open_library(folder, data_dir=None) as library, app(**{"size": (120, 36)} | options) as user:
+
+            async def the_library(_):
+                return library
+
+            user.workspace.library = the_library
+            yield user
+
+    return opened
+
+
+async def start(user, *questions):
+    tables = user.workspace.tables
+    table = (await tables.start(await tables.plan(TableRequest(questions, ("docs",), MOCK)))).table
+    await user.app.main.tables.open(table)
+    return table
+
+
+async def feed_of(user, name, question="Q", *, nth=0):
+    def found():
+        requests = user.backend.requests
+        return [r for r in requests if r.attachments[0].filename == f"{name}.md" and r.instruction.startswith(question)]
+
+    await eventually(lambda: found()[nth:])
+    return user.backend.feeds[found()[nth].task_id]
+
+
+def order(user):
+    return "".join(Path(path).stem for path in user.app.screen.view.paths)
+
+
+async def test_a_table_made_from_the_library_fills_and_is_one_row_with_one_notice(with_documents):
+    async with with_documents(["a", "b"]) as user:
+        await user.press("ctrl+b")
+        await user.sees("2 documents", "b.md")
+        await user.press("ctrl+t")
+        await user.sees("2 files of the Library")
+        await user.paste("Q1?\nQ2?")
+        await user.press("enter")
+        (await feed_of(user, "a", "Q1")).complete("**Ninety** [b]days\x1b[2J")
+        (await feed_of(user, "a", "Q2")).complete(NOT_SAID)
+        (await feed_of(user, "b", "Q1")).fail(problem())
+        await user.sees("Ninety [b]days␛[2J", "– Does not say", "✗ Failed", "● Running", "2 of 4 cells completed")
+        await user.press("escape")
+        (await feed_of(user, "b", "Q2")).complete("Yes")
+        await user.sees("▦ docs", "3/4 •", "Incomplete: table docs")
+        assert (len(user.app._notifications), user.workspace.entries) == (1, {})
+    async with with_documents([]) as user:
+        await user.sees("3/4 •")
+        await user.press("ctrl+l", "enter")
+        await user.sees("Ninety", "✗ Failed")
+
+
+async def test_sort_filter_export_and_open_a_cell_to_reply(with_documents):
+    async with with_documents() as user:
+        await start(user, "Q?")
+        for name, answer in {"a": NOT_SAID, "b": "100 days", "c": "30 days"}.items():
+            (await feed_of(user, name)).complete(answer)
+        await user.sees("3 of 3 cells completed")
+        await user.press("S")
+        assert order(user) == "cba"
+        await user.press("S", "/", *"days", "enter")
+        assert order(user) == "bc"
+        await user.press("e", *"t.csv", "enter")
+        await user.sees("Exported to")
+        with open("t.csv", encoding="utf-8-sig") as file:  # noqa: PTH123
+            assert [row[:2] for row in csv.reader(file)][1:] == [["b.md", "100 days"], ["c.md", "30 days"]]
+        await user.press("enter")
+        await user.sees("b.md · Q?", "100 days", without=["3 of 3 cells"])
+        cell = user.focused_task
+        await user.press("T")
+        await user.sees("2 of 3 documents")
+        await user.press("enter")
+        await user.sees(without=["2 of 3 documents"])
+        await user.press("enter")
+        await user.send("Why?")
+        reply = user.backend.requests[-1]
+        assert (reply.parent_task_id, "100 days" in reply.instruction) == (cell, True)
+
+
+async def test_stop_and_rerun_a_cell_a_row_and_the_whole_then_forget(with_documents):
+    async with with_documents(max_running=2) as user:
+        table = await start(user, "Q1?", "Q2?")
+        await feed_of(user, "a", "Q2")
+        await user.sees("● Running", "○ Waiting")
+        await user.press("j", "s", "right", "enter")  # the row that has not started
+        await user.sees(without=["Stop?"])
+        await user.press("k", "s", "enter")
+        await feed_of(user, "c", "Q1")
+        await user.press("s", "right", "enter")  # its cell has ended, so the row and the table are offered
+        await user.sees("3 stopped", "3 not run", "Incomplete")
+        await user.press("R", "enter")
+        (await feed_of(user, "a", "Q1", nth=1)).complete("At last")
+        await user.sees("At last", "Incomplete")
+        assert len(user.backend.requests) == 4
+        await user.press("delete", "right", "enter")
+        await user.sees("0 of 3 cells completed", without=["Q1?"])
+        await user.press("delete", "right", "enter")
+        await user.sees("Forgot the table docs", without=["▦"])
+        assert [await user.workspace.stored(request.task_id) for request in user.backend.requests] == [None] * 4
+        assert user.workspace.tables.get(table.table_id) is None
+
+
+async def test_where_it_costs_money_it_asks_before_a_table_and_before_a_new_question(with_documents):
+    async with with_documents(["a"], origin=LIVE) as user:
+        await user.command("make a table")
+        await user.sees("Questions, one a column")
+        await user.press("Q", "up", *"nowhere", "enter", "enter", "enter")
+        await user.sees("There is no file")
+        await user.press("up", "up", *"docs", "enter", "enter", "enter")
+        await user.sees("This starts 1 Task on live")
+        assert user.backend.requests == []
+        await user.press("right", "enter")
+        (await feed_of(user, "a")).complete("Yes")
+        await user.sees("1 of 1 cell completed")
+        await user.press("a", *"More?", "enter")
+        await user.sees("This starts 1 Task on live")
+        await user.press("right", "enter")
+        await feed_of(user, "a", "More?")
+        await user.press("ctrl+q")
+        await user.sees("1 table running")
