@@ -94,7 +94,7 @@ class Installation:
         config = self.folder / "with-mcp.toml"
         config.write_text(f"[mcp.check]\ncommand = '{self._bin / 'python'}'\nargs = ['{server}']\n")
         done = self._run("doctor", DUALE_TUI_CONFIG=str(config))
-        status, words = (0, "MCP check: 1 Tool") if installed else (1, "pip install 'duale-tui[mcp]'")
+        status, words = (0, "MCP check: 1 Tool") if installed else (1, "pip install '.[mcp]'")
         require(done.returncode == status and words in done.stdout, f"doctor says {words}", done.stdout + done.stderr)
 
 

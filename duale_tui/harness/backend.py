@@ -18,16 +18,19 @@ from duale_tui.harness.runner import Runner
 from duale_tui.harness.scenarios.catalogue import stage
 from duale_tui.harness.store import exchanges, tasks
 from duale_tui.harness.store.schema import FILE_NAME, MIGRATIONS
+from duale_tui.harness.tools.delegate import DELEGATE
+from duale_tui.harness.tools.recall import RECALL_TOOLS
+from duale_tui.harness.tools.todo import TODO
 from duale_tui.harness.tools.tool import ToolSource
 from duale_tui.harness.work.formats import check_answer_schema
 from duale_tui.harness.work.run import Setup
-from duale_tui.sdk.backend import Deliver, Finding, ModelExchange, Progress, capabilities_of
+from duale_tui.sdk.backend import Deliver, Finding, ListsTools, ModelExchange, Progress, capabilities_of
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import RefusedError
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import Attachment, SchemaFormat, TaskId, TaskRequest, check_stop_reason
-from duale_tui.sdk.tools import ToolDefinition, ToolResult
+from duale_tui.sdk.tools import ListedTool, ToolDefinition, ToolResult, ToolState
 from duale_tui.storage.database import open_database
 from duale_tui.storage.owners import hold_owner_lock
 
@@ -42,13 +45,8 @@ class Harness:
         self, origin: Origin, resources: HarnessResources, setup: Setup, recorder: Recorder, runner: Runner, pace: float
     ) -> None:
         self.origin = origin
-        self._resources, self._setup, self._recorder, self._runner, self._pace = (
-            resources,
-            setup,
-            recorder,
-            runner,
-            pace,
-        )
+        self._resources, self._setup, self._pace = resources, setup, pace
+        self._recorder, self._runner = recorder, runner
 
     def summary(self) -> str:
         return self._resources.library.summary()
@@ -58,6 +56,20 @@ class Harness:
         for source in self._setup.tool_sources:
             findings += await source.check()
         return findings
+
+    async def list_tools(self, *, refresh: bool) -> list[ListedTool]:
+        from duale_tui.harness.tools.data_query import DATA_QUERY
+
+        of_library = [tool.definition for tool in await self._resources.library.tools()]
+        built_in = [*of_library, DELEGATE, TODO.definition, *RECALL_TOOLS]
+        listed = [ListedTool("Built-in", each.name, ToolState.ON_OFFER, each) for each in built_in]
+        if DATA_QUERY not in of_library:
+            why = "A Task gets it only when the Library or an attachment holds a table."
+            listed.append(ListedTool("Built-in", DATA_QUERY.name, ToolState.UNAVAILABLE, DATA_QUERY, why))
+        for source in self._setup.tool_sources:
+            if isinstance(source, ListsTools):
+                listed += await source.list_tools(refresh=refresh)
+        return listed
 
     async def submit(self, request: TaskRequest) -> None:
         if self._runner.closed:
@@ -158,13 +170,6 @@ async def open_harness(
         group.start_soon(runner.poll_inbox)
         group.start_soon(retention.remove_expired_when_idle, resources, recorder.logs)
         try:
-            yield Harness(
-                origin,
-                resources,
-                setup,
-                recorder,
-                runner,
-                pace,
-            )
+            yield Harness(origin, resources, setup, recorder, runner, pace)
         finally:
             runner.closed = True

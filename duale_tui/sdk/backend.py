@@ -3,12 +3,12 @@
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from duale_tui.sdk.events import Envelope
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import Attachment, TaskId, TaskRequest
-from duale_tui.sdk.tools import ToolDefinition, ToolResult
+from duale_tui.sdk.tools import ListedTool, ToolDefinition, ToolResult
 
 Deliver: TypeAlias = Callable[[Envelope], Awaitable[None]]
 Progress: TypeAlias = Callable[[str], None]
@@ -107,3 +107,11 @@ class Backend(Protocol):
 
     async def forget(self, task_ids: Sequence[TaskId]) -> None:
         """Erase what this machine holds of these ended Tasks. Nothing is erased on Duale AI."""
+
+
+@runtime_checkable
+class ListsTools(Protocol):
+    """What knows the Tools that the next Task would get. Duale AI does not tell its own."""
+
+    async def list_tools(self, *, refresh: bool) -> list[ListedTool]:
+        """`refresh` also takes up changes, as a Task's start does. It waits for no MCP server, so ask again."""

@@ -1,8 +1,9 @@
-"""What a backend and the application say to each other about the application's own Tools."""
+"""Tools as a backend and the application describe them to each other: definitions, results, states and approvals."""
 
 from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple, TypeAlias
+from enum import StrEnum
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from duale_tui.sdk.events import Source, ToolCallOutcome
 from duale_tui.sdk.record import Record
@@ -33,6 +34,34 @@ class ToolResult(Record):
     """What the user should be told, such as that some files could not be read."""
     traceback: str | None = None
     """Of an SDK Tool that raised. The Tool host shows it to the user, and takes it out before a backend sees this."""
+
+
+class ToolState(StrEnum):
+    ON_OFFER = "on offer"
+    NEEDS_APPROVAL = "needs approval"
+    DENIED = "denied"
+    DISABLED = "disabled"
+    STARTING = "starting"
+    UNAVAILABLE = "unavailable"
+    BROKEN = "broken"
+
+
+class ListedTool(NamedTuple):
+    """A Tool as the next Task would find it. With no definition, it stands for a whole server or Tools file."""
+
+    kind: Literal["Built-in", "SDK", "MCP"]
+    name: str
+    state: ToolState
+    definition: ToolDefinition | None = None
+    detail: str = ""
+    """Why it is in that state, or what else the user should know."""
+
+
+class ToolOutcomes(NamedTuple):
+    """How the calls of each Tool ended in the latest Tasks. None counts the calls with no recorded outcome."""
+
+    tasks: int
+    by_tool: dict[str, dict[ToolCallOutcome | None, int]]
 
 
 class ApprovalRequest(NamedTuple):

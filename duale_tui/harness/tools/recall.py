@@ -49,6 +49,7 @@ _READ = ToolDefinition(
         "additionalProperties": False,
     },
 )
+RECALL_TOOLS = (_SEARCH, _READ)
 
 
 class Recall:

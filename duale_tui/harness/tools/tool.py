@@ -1,11 +1,12 @@
 """What the harness asks of a Tool."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from duale_tui.harness.limits import MAX_RESULT
+from duale_tui.harness.limits import MAX_RESULT, clipped
 from duale_tui.library.attachments import AttachedFile as AttachedFile
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.requests import TaskId
@@ -30,10 +31,22 @@ class Invocation:
     """Shows a short line in the trace while the call runs. Of lines in quick succession, the last is shown."""
 
 
+class Guidance(NamedTuple):
+    """What an MCP server says about using its Tools. It is not the user's word, so the model reads it as material."""
+
+    server: str
+    text: str
+
+    def as_material(self, characters: int) -> str:
+        text = re.sub(r"<(?=\s*+/?\s*material)", "&lt;", clipped(self.text, characters), flags=re.IGNORECASE)
+        return f"The MCP server {self.server} says this about its Tools:\n<material>\n{text}\n</material>"
+
+
 @dataclass(frozen=True, slots=True)
 class Tool:
     definition: ToolDefinition
     run: Callable[[Invocation], Awaitable[ToolResult]]
+    guidance: Guidance | None = None
 
 
 class ToolSource(Protocol):

@@ -17,7 +17,7 @@ from duale_tui.harness.models.model import Image, Message
 from duale_tui.harness.recording import TaskLog
 from duale_tui.harness.resources import HarnessResources
 from duale_tui.harness.tools.todo import current_list
-from duale_tui.harness.tools.tool import AttachedFile
+from duale_tui.harness.tools.tool import AttachedFile, Guidance
 from duale_tui.sdk.events import ToolCallOutcome, ToolResultShortened
 from duale_tui.sdk.replies import ReplyInput, read_reply
 from duale_tui.storage.database import storage_faults
@@ -47,6 +47,7 @@ class Context:
         self._resources, self._log, self._history = resources, log, history
         self.characters = 0
         """How much text a turn's messages may hold. It is set before each turn."""
+        self.guidance: Sequence[Guidance] = ()
         self._image_types: dict[AttachedFile, str] = {}
         self._loaded: dict[AttachedFile, Image] = {}
         self._characters_shown: dict[str, int] = {}
@@ -82,6 +83,8 @@ class Context:
         *inherited, own = self._history.retained(self._resources.clock.now()) if main else [self._history.own]
         images = await self._images()
         notes = [Message("note", withheld)] if (withheld := self.withheld_images()) else []
+        for guidance in self.guidance:
+            notes.append(Message("note", guidance.as_material(self.characters // 5 // len(self.guidance))))
         before = [step for segment in inherited for step in self._steps(segment, executor, images)]
         instruction, *after = self._steps(own, executor, images)
         todo = await current_list(self._resources.database, [*inherited, own], executor)

@@ -171,6 +171,7 @@ class TaskRun:
                 self._log.notify(f"Two Tools are named {name}, and only the first is offered. Rename yours.")
             else:
                 tools[name] = tool
+        context.guidance = list(dict.fromkeys(tool.guidance for tool in tools.values() if tool.guidance))
         definitions = [tool.definition for tool in tools.values()]
         definitions.insert(len(of_library), DELEGATE)
         return tools, definitions

@@ -20,11 +20,6 @@ from tests.clocks import START, eventually
 SECRET = "secret-0123456789"
 
 
-@pytest.fixture(autouse=True)
-def patience_for_a_loaded_machine(monkeypatch):
-    monkeypatch.setattr(link, "PATIENCE_SECONDS", 60)
-
-
 def unruly(*args, name="unruly", **settings):
     return Connection(
         name, sys.executable, ["-S", str(Path(__file__).with_name("unruly_server.py")), *args], **settings
@@ -89,7 +84,8 @@ async def test_streamable_http_with_headers_and_a_server_that_goes_away():
                 server.should_exit = True
                 await gone.wait()
                 after = await offer.call("sums__add", a=2, b=3)
-    assert (result.outcome, result.output, after.outcome) == ("succeeded", "5", "unknown")
+    assert (result.outcome, result.output, after.outcome) == ("succeeded", "5", "failed")
+    assert "was sent nothing" in after.output
     assert authorizations == {f"Bearer {SECRET}".encode()}
 
 
@@ -227,7 +223,9 @@ async def main():
         print((await source.check())[0].detail)
 anyio.run(main)
 """
-    assert "duale-tui[mcp]" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+    assert (
+        "pip install '.[mcp]'" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+    )
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,8 @@ def respond(method, params):
     if method == "initialize":
         about = {"name": "unruly", "version": "1"}
         return {"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about}}
+    if method == "ping":
+        return {"result": {}}
     if method == "tools/list":
         names, more = (TOOLS[4:], {}) if params.get("cursor") else (TOOLS[:4], {"nextCursor": "rest"})
         return {"result": {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in names], **more}}

@@ -1,20 +1,27 @@
 """How to reach one MCP server, and what it is allowed."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from itertools import pairwise
+from typing import Literal, Self
 from urllib.parse import parse_qsl
 
 from duale_tui.sdk.errors import UsageError
+from duale_tui.sdk.redaction import secrets_among, without
 
 MAX_TIMEOUT = 3600
-_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH|COOKIE", re.IGNORECASE)
-_SHORTEST_SECRET = 8
+_VARIABLE = re.compile(r"\$\{env:(\w+)(?::-([^}]*))?\}")
 
 
 class UnavailableError(Exception):
     """The server cannot be started or reached, so nothing was sent to it."""
+
+
+class SessionEndedError(UnavailableError):
+    """The server had died or ended the session before the request came, so nothing ran."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,15 +30,17 @@ class Connection:
 
     name: str
     command: str | None = None
-    args: Sequence[str] = ()
+    args: Sequence[str] = field(default=(), repr=False)
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     url: str | None = field(default=None, repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     enabled: bool = True
-    confirm: bool = False
+    confirm: bool | Literal["changes"] = False
     deny: tuple[str, ...] = ()
     """Globs over the server's own names for its Tools."""
     timeout_seconds: float = 60
+    secrets: Sequence[str] = field(default=(), repr=False)
+    """Those that `with_variables` filled in, wherever they went."""
 
     def __post_init__(self) -> None:
         if fault := self._fault():
@@ -42,7 +51,7 @@ class Connection:
             return "needs a name of 1 to 32 ASCII letters, digits, hyphens or underscores."
         if bool(self.command) == bool(self.url):
             return "needs either a command or a url, and not both."
-        if self.url and not re.match(r"https?://[^/]", self.url):
+        if self.url and not re.match(r"https?://[^/]|\$\{env:", self.url):
             return "needs a url that starts with http:// or https://."
         if (self.url and (self.args or self.env)) or (self.command and self.headers):
             return "has a setting that would be ignored: args and env go with command, and headers with url."
@@ -55,12 +64,39 @@ class Connection:
     def denies(self, *names: str) -> bool:
         return any(fnmatchcase(name, pattern) for name in names for pattern in self.deny)
 
+    def needs_approval(self, *, read_only: bool) -> bool:
+        return not read_only if self.confirm == "changes" else self.confirm
+
+    def with_variables(self) -> Self:
+        """Fill in each `${env:NAME}` and `${env:NAME:-default}`, or raise `UnavailableError`."""
+        used: dict[str, str] = {}
+
+        def value(match: re.Match[str]) -> str:
+            name, default = match.groups()
+            if (found := os.environ.get(name, "").strip() or default) is None:
+                raise UnavailableError(f"The MCP server {self.name} needs the variable {name}, which is not set.")
+            used[name] = found
+            return found
+
+        def filled(text: str) -> str:
+            return _VARIABLE.sub(value, text)
+
+        try:
+            return replace(
+                self,
+                command=self.command and filled(self.command),
+                args=[*map(filled, self.args)],
+                env={name: filled(text) for name, text in self.env.items()},
+                url=self.url and filled(self.url),
+                headers={name: filled(text).strip() for name, text in self.headers.items()},
+                secrets=secrets_among(used.items()),
+            )
+        except UsageError as error:
+            raise UnavailableError(str(error)) from None
+
     def without_secrets(self, text: str) -> str:
         """Return what the server said, without any credential of this Connection that it repeats."""
-        named = [*self.env.items(), *self.headers.items(), *parse_qsl((self.url or "").partition("?")[2])]
-        values = [value for name, value in named if _SECRET_NAME.search(name)]
-        # The last word too, for the token of "Bearer token".
-        for secret in [*values, *(value.rpartition(" ")[2] for value in values)]:
-            if len(secret) >= _SHORTEST_SECRET:
-                text = text.replace(secret, "[secret]")
-        return text
+        flags = [(flag, value) for flag, value in pairwise(self.args) if flag.startswith("-") and "=" not in flag]
+        flags += [(name, value) for name, _, value in (argument.partition("=") for argument in self.args)]
+        named = [*self.env.items(), *self.headers.items(), *parse_qsl((self.url or "").partition("?")[2]), *flags]
+        return without([*self.secrets, *secrets_among(named)], text)

@@ -1,31 +1,37 @@
-"""Keeps one Connection's server in use: started when first needed, and again after it dies."""
+"""Keeps one Connection's server in use: started when first needed, and again after it dies or ends its session."""
 
 import importlib
 import math
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
 from anyio.abc import TaskGroup
 
-from duale_tui.harness.tools.mcp.connection import Connection, UnavailableError
-from duale_tui.sdk.text import one_line
-from duale_tui.sdk.tools import ToolDefinition, ToolResult
+from duale_tui.harness.tools.mcp.connection import Connection, SessionEndedError, UnavailableError
+from duale_tui.harness.tools.mcp.listing import Listing
+from duale_tui.sdk.backend import Progress
+from duale_tui.sdk.tools import ToolResult
 
 if TYPE_CHECKING:
     from duale_tui.harness.tools.mcp.session import Session
+
+T = TypeVar("T")
 
 START_SECONDS = 120.0
 """Long, because `npx` and `uvx` download a server on its first start."""
 PATIENCE_SECONDS = 15.0
 """How long after the first start Tasks wait for a server, before they go on without it."""
+LATER_PATIENCE_SECONDS = 3.0
+"""How long they wait for each later list of its Tools, before they go on with the last one."""
 
 
 @dataclass(eq=False)
 class _Attempt:
     settled: anyio.Event = field(default_factory=anyio.Event)
-    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
     session: "Session | None" = None
     fault: str | None = None
 
@@ -35,67 +41,76 @@ class Link:
         self.connection, self._group = connection, group
         self._log_file = log_dir / f"mcp-{connection.name}.log" if log_dir else None
         self._attempt: _Attempt | None = None
+        self._refreshed: anyio.Event | None = None
         self._patient_until = math.inf
-        self.tools: list[ToolDefinition] | None = None
-        """What the server offered when it was last seen."""
+        self.listing: Listing | None = None
+        """What the server offered when it last answered."""
+        self.instructions = ""
+        self.fault: str | None = None
+        """Why its Tools could not be listed the last time."""
 
-    async def warm(self) -> None:
-        """Start the server if its Tools are not known. A slow or broken one delays only the first Tasks."""
-        if self.tools is not None:
-            return
-        attempt = self._current()
-        self._patient_until = min(self._patient_until, anyio.current_time() + PATIENCE_SECONDS)
+    @property
+    def is_refreshing(self) -> bool:
+        return self._refreshed is not None and not self._refreshed.is_set()
+
+    def start_refresh(self) -> anyio.Event:
+        """List the server's Tools, starting it if need be. Many servers announce no change, so each Task asks."""
+        if self._refreshed is None or self._refreshed.is_set():
+            patience = PATIENCE_SECONDS if self._refreshed is None else LATER_PATIENCE_SECONDS
+            self._patient_until, self._refreshed = anyio.current_time() + patience, anyio.Event()
+            self._group.start_soon(self._refresh, self._refreshed)
+        return self._refreshed
+
+    async def refresh_briefly(self) -> None:
+        """Tasks share one refresh and one wait for it, so a server that hangs delays only the first of them."""
+        refreshed = self.start_refresh()
         with anyio.CancelScope(deadline=self._patient_until):
-            await attempt.settled.wait()
-        self._patient_until = -math.inf
+            await refreshed.wait()
 
-    async def connect(self) -> "Session":
-        """Return a session, or raise `UnavailableError`."""
-        attempt = self._current()
+    async def call(self, name: str, arguments: dict[str, Any], progress: Progress) -> ToolResult:
+        """Raise `UnavailableError` if the call could not be sent."""
+        return await self._in_session(lambda session: session.call(name, arguments, progress))
+
+    async def _refresh(self, refreshed: anyio.Event) -> None:
+        async def read(session: "Session") -> None:
+            self.listing, self.instructions, self.fault = await session.list_tools(), session.instructions, None
+
+        try:
+            await self._in_session(read)
+        except UnavailableError as error:
+            self.fault = str(error)
+        finally:
+            refreshed.set()
+
+    async def _in_session(self, request: "Callable[[Session], Awaitable[T]]") -> T:
+        with suppress(SessionEndedError):  # nothing ran, so it is safe to repeat
+            return await request(await self._connect())
+        return await request(await self._connect())
+
+    async def _connect(self) -> "Session":
+        attempt = self._attempt
+        if attempt is None or attempt.fault or (attempt.session and attempt.session.has_ended):
+            self._attempt = attempt = _Attempt()
+            self._group.start_soon(self._hold, attempt)
         await attempt.settled.wait()
         if attempt.session is None:
             raise UnavailableError(attempt.fault)
         return attempt.session
 
-    async def call(self, name: str, arguments: dict[str, Any]) -> ToolResult:
-        return await (await self.connect()).call(name, arguments)
-
-    def _current(self) -> _Attempt:
-        attempt = self._attempt
-        if attempt is None or attempt.fault or (attempt.session and attempt.session.lost):
-            if attempt:
-                attempt.scope.cancel()
-            self._attempt = attempt = _Attempt()
-            self._group.start_soon(self._hold, attempt)
-        return attempt
-
     async def _hold(self, attempt: _Attempt) -> None:
-        cause = f"it did not answer within {START_SECONDS:g} seconds"
         try:
-            with attempt.scope:
-                await _import_session()
-                from duale_tui.harness.tools.mcp.session import open_session
+            await _import_session()
+            from duale_tui.harness.tools.mcp.session import open_session
 
-                attempt.scope.deadline = anyio.current_time() + START_SECONDS
-                async with open_session(self.connection, self._log_file) as session:
-                    attempt.scope.deadline = math.inf
-                    attempt.session, self.tools = session, session.tools
-                    attempt.settled.set()
-                    await anyio.sleep_forever()
+            async with open_session(self.connection.with_variables(), self._log_file, START_SECONDS) as session:
+                attempt.session = session
+                attempt.settled.set()
+                await session.wait_until_unused()
         except UnavailableError as error:
             attempt.fault = str(error)
-        except Exception as error:  # noqa: BLE001 - whatever a server does is reported by its own calls
-            cause = _cause(error)
         finally:
-            attempt.fault = attempt.fault or self._describe(cause)
+            attempt.fault = attempt.fault or f"The connection to the MCP server {self.connection.name} was closed."
             attempt.settled.set()
-
-    def _describe(self, cause: str) -> str:
-        name, cause = self.connection.name, one_line(self.connection.without_secrets(cause), 300).rstrip(".")
-        if not self.connection.command:
-            return f"The MCP server {name} cannot be reached: {cause}. Check its url and headers in config.toml."
-        log = f", and its log, {self._log_file}" if self._log_file else ""
-        return f"The MCP server {name} did not start: {cause}. Check its command in config.toml{log}."
 
 
 async def _import_session() -> None:
@@ -105,13 +120,5 @@ async def _import_session() -> None:
         )
     except ImportError as error:
         raise UnavailableError(
-            f"MCP Connections need the mcp extra ({error}). Install it with: pip install 'duale-tui[mcp]'"
+            f"MCP servers need the mcp extra ({error}). In your clone of this project, run: pip install '.[mcp]'"
         ) from None
-
-
-def _cause(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return str(error) or type(error).__name__

@@ -1,83 +1,241 @@
 """One conversation with an MCP server, in our own terms. Importing this takes about a second."""
 
 import json
+import math
 import os
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
+import anyio
 import httpx2
 from mcp import Client, types
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError, SessionNotFoundError
-from pydantic import ValidationError
 
-from duale_tui.harness.tools.mcp.connection import Connection
+from duale_tui.harness.tools.mcp.connection import Connection, SessionEndedError, UnavailableError
+from duale_tui.harness.tools.mcp.listing import Listing
+from duale_tui.sdk.backend import Progress
+from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.events import ToolCallOutcome
-from duale_tui.sdk.tools import ToolDefinition, ToolResult
+from duale_tui.sdk.redaction import without_spelled_out
+from duale_tui.sdk.text import one_line
+from duale_tui.sdk.tools import ToolResult
 
-MAX_TOOLS = 500
 CONNECT_SECONDS = 10.0
+LIST_SECONDS = 60.0
+PROBE_SECONDS = 1.0
+"""For a request that a server may ignore."""
+MAX_PAGES = 500
+MAX_EVENT_BYTES = 32_000_000
+
+_CHECK_FIRST = "The call may have had its effect: check before repeating it."
+_NEVER_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
+# The library words these itself, and raises them as it does the errors that a server sends.
+_UNREADABLE = ("Failed to parse", "Unexpected content type", "SSE stream failed", "server answered a request with 202")
+# The protocol asks for 404, but many servers answer a session that they do not know with 400.
+_UNKNOWN_SESSION = re.compile("session|not initialized", re.IGNORECASE)
+
+
+@dataclass(slots=True)
+class _Exchange:
+    """What HTTP said to a request. The library does not pass that on."""
+
+    status: int = 0
+    had_session: bool = False
+
+
+_exchange: ContextVar[_Exchange] = ContextVar("exchange")
+
+
+async def _note_response(response: httpx2.Response) -> None:
+    """The library sends each request in the context of the task that made it."""
+    if response.request.method == "POST" and not response.is_redirect and (exchange := _exchange.get(None)):
+        exchange.status, exchange.had_session = response.status_code, "mcp-session-id" in response.request.headers
 
 
 class Session:
-    def __init__(self, connection: Connection, client: Client, tools: list[ToolDefinition]) -> None:
-        self._connection, self._client = connection, client
-        self.tools = tools
-        """Under the server's own names."""
-        self.lost = False
-        """Whether a call found that this session is of no more use."""
+    def __init__(self, connection: Connection, log_file: Path | None, transport: Any) -> None:
+        self._connection, self._log_file = connection, log_file
+        # A result that breaks its own output schema is still the Tool's report.
+        self.client = Client(transport, validate_tool_results=False, cache=None, middleware=[self._read_page])
+        self.has_ended = False
+        self._requests, self._request_ended = 0, Signal()
+        self._listing, self._has_no_tools = Listing(), False
 
-    async def call(self, name: str, arguments: dict[str, Any]) -> ToolResult:
+    @property
+    def instructions(self) -> str:
+        return self._connection.without_secrets(self.client.instructions or "").strip()
+
+    async def wait_until_unused(self) -> None:
+        """Closing an ended session any sooner would cut off the answers that say that other calls did not run."""
+        while not self.has_ended or self._requests:
+            await self._request_ended.wait()
+
+    async def list_tools(self) -> Listing:
+        """Raise `UnavailableError` if they cannot be listed."""
+        self._listing = listing = Listing()
+        # Some servers have Tools and do not declare them, and some that have none ignore the question.
+        is_declared = self.client.server_capabilities.tools is not None
+        with self._request() as exchange:
+            try:
+                if not self._has_no_tools:
+                    with anyio.fail_after(LIST_SECONDS if is_declared else PROBE_SECONDS):
+                        await self._list_pages()
+            except (MCPError, TimeoutError, ValueError, RuntimeError) as error:
+                if self._is_over(error, exchange):
+                    raise self._ended() from None
+                if is_declared and getattr(error, "code", None) != types.METHOD_NOT_FOUND:
+                    cause = _cause(error, exchange)
+                    raise _unavailable(self._connection, self._log_file, "did not list its Tools", cause) from None
+                self._has_no_tools = not is_declared and isinstance(error, TimeoutError)
+        return listing
+
+    async def _list_pages(self) -> None:
+        cursor, seen = None, {None, ""}
+        for _ in range(MAX_PAGES):
+            if (cursor := (await self.client.list_tools(cursor=cursor)).next_cursor) in seen:
+                return
+            seen.add(cursor)
+
+    async def _read_page(self, message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
+        """Read a page of Tools before the library does, since it refuses the whole page for one bad Tool."""
+        answer = await send(message)
+        if message.method != "tools/list":
+            return answer
+        entries, cursor = answer.get("tools"), answer.get("nextCursor")
+        tools = await anyio.to_thread.run_sync(self._listing.add, entries if isinstance(entries, list) else [])
+        return answer | {
+            "tools": [{"name": tool.name, "inputSchema": tool.parameters} for tool in tools],
+            "nextCursor": str(cursor or ""),
+        }
+
+    async def call(self, name: str, arguments: dict[str, Any], show: Progress) -> ToolResult:
+        """Raise `UnavailableError` if the call certainly did not run."""
+
+        async def report(progress: float, total: float | None, message: str | None) -> None:
+            amount = f"{progress:g} of {total:g}" if total else f"{progress:g} done"
+            words = self._connection.without_secrets(message or "")
+            show(f"{words} ({amount})" if words and total else words or amount)
+
         seconds = self._connection.timeout_seconds
-        try:
-            result = await self._client.call_tool(name, arguments, read_timeout_seconds=seconds)
-        except RequestTimeoutError:
-            return self._result(ToolCallOutcome.UNKNOWN, f"No answer came in {seconds:g} seconds.", timed_out=True)
-        except ConnectionClosedError:
-            # Over HTTP only this request broke, and other calls may be under way.
-            self.lost = self._connection.command is not None
-            return self._result(ToolCallOutcome.UNKNOWN, "The connection to the MCP server closed before it answered.")
-        except SessionNotFoundError:
-            self.lost = True
-            return self._result(ToolCallOutcome.FAILED, "The MCP server had ended the session. Call again.")
-        except MCPError as error:
-            return self._result(ToolCallOutcome.FAILED, error.message)
-        except (ValidationError, RuntimeError) as error:
-            unread = f"The MCP server's answer cannot be read ({type(error).__name__})."
-            return self._result(ToolCallOutcome.UNKNOWN, unread)
+        with self._request() as exchange:
+            if self._connection.command:
+                await self._check_alive()
+            if self.has_ended:
+                raise self._ended()
+            try:
+                result = await self.client.call_tool(name, arguments, seconds, report)
+            except RequestTimeoutError:
+                late = self._result(ToolCallOutcome.UNKNOWN, f"No answer came in {seconds:g} seconds. {_CHECK_FIRST}")
+                return late.model_copy(update={"timed_out": True})
+            except MCPError as error:
+                return self._result_of_error(error, exchange)
+            except (ValueError, RuntimeError) as error:
+                unread = f"The MCP server's answer cannot be read ({type(error).__name__}). {_CHECK_FIRST}"
+                return self._result(ToolCallOutcome.UNKNOWN, unread)
         return self._result(ToolCallOutcome.FAILED if result.is_error else ToolCallOutcome.SUCCEEDED, _text(result))
 
-    def _result(self, outcome: ToolCallOutcome, text: str, *, timed_out: bool = False) -> ToolResult:
-        return ToolResult(outcome=outcome, output=self._connection.without_secrets(text), timed_out=timed_out)
+    async def _check_alive(self) -> None:
+        """Once a call is written, a process that was already dead cannot be told from one that the call killed."""
+        try:
+            await self.client.session.send_request(types.PingRequest(), types.EmptyResult, PROBE_SECONDS)
+        except (MCPError, ValueError) as error:  # any answer, or none, leaves it to the call
+            self.has_ended |= isinstance(error, ConnectionClosedError)
+
+    def _result_of_error(self, error: MCPError, exchange: _Exchange) -> ToolResult:
+        if isinstance(error, ConnectionClosedError):
+            if isinstance(error.__cause__, _NEVER_CONNECTED) and not exchange.status:
+                raise _unavailable(self._connection, None, "was sent nothing", _cause(error, exchange))
+            # Over HTTP only this request broke, and other calls may be under way.
+            self.has_ended |= self._connection.command is not None
+            cause = "The connection to the MCP server closed before it answered"
+        elif self._is_over(error, exchange):
+            raise self._ended()
+        elif exchange.status in (401, 403):
+            raise _unavailable(self._connection, None, "did not run the call", _cause(error, exchange))
+        elif exchange.status >= 500:
+            cause = f"The MCP server, or a proxy before it, answered HTTP {exchange.status}"
+        elif exchange.status >= 400:
+            return self._result(ToolCallOutcome.FAILED, f"The MCP server refused the call: {_cause(error, exchange)}")
+        elif exchange.status and error.message.startswith(_UNREADABLE):
+            cause = "The MCP server's answer cannot be read"
+        else:
+            return self._result(ToolCallOutcome.FAILED, error.message)
+        return self._result(ToolCallOutcome.UNKNOWN, f"{cause}. {_CHECK_FIRST}")
+
+    def _is_over(self, error: Exception, exchange: _Exchange) -> bool:
+        if isinstance(error, ConnectionClosedError):
+            return self._connection.command is not None
+        is_refused = exchange.status == 400 and exchange.had_session and _UNKNOWN_SESSION.search(str(error))
+        return isinstance(error, SessionNotFoundError) or bool(is_refused)
+
+    def _ended(self) -> SessionEndedError:
+        self.has_ended = True
+        fault = _unavailable(self._connection, self._log_file, "is of no use", "it ended the session at once")
+        return SessionEndedError(str(fault))
+
+    @contextmanager
+    def _request(self) -> Iterator[_Exchange]:
+        self._requests += 1
+        token = _exchange.set(exchange := _Exchange())
+        try:
+            yield exchange
+        finally:
+            _exchange.reset(token)
+            self._requests -= 1
+            self._request_ended.notify()
+
+    def _result(self, outcome: ToolCallOutcome, text: str) -> ToolResult:
+        return ToolResult(outcome=outcome, output=self._connection.without_secrets(text))
 
 
 @asynccontextmanager
-async def open_session(connection: Connection, log_file: Path | None) -> AsyncIterator[Session]:
-    """Enter and leave it in one task. Leaving ends a server that it started, by force if need be."""
-    async with AsyncExitStack() as stack:
-        if connection.command:
-            # Of our own environment, the package passes on only HOME, LOGNAME, PATH, SHELL, TERM and USER.
-            server = StdioServerParameters(
-                command=os.path.expanduser(connection.command),  # noqa: ASYNC240, PTH111 - Path would drop a "./"
-                args=list(connection.args),
-                env=dict(connection.env),
-            )
-            transport = stdio_client(server, errlog=stack.enter_context(_open_log(log_file)))
-        else:
-            http = httpx2.AsyncClient(
-                headers={name: value.strip() for name, value in connection.headers.items()},
-                timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
-                mounts=dict.fromkeys(["all://localhost", "all://127.0.0.1", "all://[::1]"]),
-            )
-            await stack.enter_async_context(http)
-            # By default a dying server cancels its caller, which would look like a Stop.
-            transport = streamable_http_client(connection.url or "", http_client=http, keep_open_on_network_error=True)
-        # A result that breaks its own output schema is still the Tool's report.
-        client = await stack.enter_async_context(Client(transport, validate_tool_results=False))
-        yield Session(connection, client, await _list_tools(client))
+async def open_session(connection: Connection, log_file: Path | None, seconds: float) -> AsyncIterator[Session]:
+    """Enter and leave it in one task. Leaving ends a server that it started, by force if need be.
+
+    Raises `UnavailableError` if the server has not answered within `seconds`, or on any fault of the transport.
+    """
+    _exchange.set(exchange := _Exchange())
+    failed = "did not start" if connection.command else "cannot be reached"
+    try:
+        with anyio.move_on_after(seconds) as starting:
+            async with AsyncExitStack() as stack:
+                session = Session(connection, log_file, await _transport(connection, log_file, stack))
+                await stack.enter_async_context(session.client)
+                starting.deadline = math.inf
+                yield session
+                return
+    except Exception as error:  # noqa: BLE001 - whatever a server does is reported by its own calls
+        raise _unavailable(connection, log_file, failed, _cause(error, exchange)) from None
+    raise _unavailable(connection, log_file, failed, f"it did not answer within {seconds:g} seconds")
+
+
+async def _transport(connection: Connection, log_file: Path | None, stack: AsyncExitStack) -> Any:
+    if connection.command:
+        # Of our own environment, the package passes on only HOME, LOGNAME, PATH, SHELL, TERM and USER.
+        server = StdioServerParameters(
+            command=os.path.expanduser(connection.command),  # noqa: ASYNC240, PTH111 - Path would drop a "./"
+            args=list(connection.args),
+            env=dict(connection.env),
+        )
+        return stdio_client(server, errlog=stack.enter_context(_open_log(log_file)))
+    http = httpx2.AsyncClient(
+        headers=dict(connection.headers),
+        timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+        mounts=dict.fromkeys(["all://localhost", "all://127.0.0.1", "all://[::1]"]),
+        event_hooks={"response": [_note_response]},
+    )
+    await stack.enter_async_context(http)
+    # By default a dying server cancels its caller, which would look like a Stop.
+    return streamable_http_client(
+        connection.url or "", http_client=http, keep_open_on_network_error=True, max_sse_event_size=MAX_EVENT_BYTES
+    )
 
 
 def _open_log(path: Path | None) -> TextIO:
@@ -88,26 +246,44 @@ def _open_log(path: Path | None) -> TextIO:
     return (path or Path(os.devnull)).open("w", encoding="utf-8")
 
 
-async def _list_tools(client: Client) -> list[ToolDefinition]:
-    tools: list[ToolDefinition] = []
-    cursor = None
-    while True:
-        page = await client.list_tools(cursor=cursor)
-        tools += (
-            ToolDefinition(name=tool.name, description=tool.description or tool.name, parameters=tool.input_schema)
-            for tool in page.tools
-        )
-        if len(tools) > MAX_TOOLS:
-            raise ValueError(f"it offers more than the limit of {MAX_TOOLS} Tools")
-        if not (cursor := page.next_cursor):
-            return tools
+def _cause(error: BaseException, exchange: _Exchange) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if exchange.status == 401:
+        return "it answered 401 Unauthorized, so its credentials are missing or wrong. OAuth sign-in is not supported"
+    if exchange.status >= 400:
+        return f"it answered {exchange.status} {httpx2.codes.get_reason_phrase(exchange.status)} ({error})"
+    if isinstance(error.__cause__, _NEVER_CONNECTED):
+        return f"no connection was made ({str(error.__cause__) or type(error.__cause__).__name__})"
+    if isinstance(error, TimeoutError):
+        return "it did not answer in time"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error) or type(error).__name__
+
+
+def _unavailable(connection: Connection, log_file: Path | None, failed: str, cause: str) -> UnavailableError:
+    cause = one_line(without_spelled_out(connection.without_secrets(cause)), 300).rstrip(".")
+    log = f", and its log, {log_file}" if log_file else ""
+    advice = f"its command in config.toml{log}" if connection.command else "its url and headers in config.toml"
+    return UnavailableError(f"The MCP server {connection.name} {failed}: {cause}. Check {advice}.")
 
 
 def _text(result: types.CallToolResult) -> str:
     parts = [_block_text(block) for block in result.content]
-    if result.structured_content is not None and not any(block.type == "text" for block in result.content):
-        parts.append(json.dumps(result.structured_content, ensure_ascii=False))
+    if (data := result.structured_content) is not None and not _repeats(parts, data):
+        parts.append(json.dumps(data, ensure_ascii=False))
     return "\n".join(parts)
+
+
+def _repeats(texts: list[str], data: object) -> bool:
+    """Whether the texts already hold all of `data`. Servers wrap a value that is no object as `{"result": …}`."""
+    values: list[object] = [*texts]
+    for place, text in enumerate(texts):
+        with suppress(ValueError, RecursionError):
+            values[place] = json.loads(text)
+    forms = [data, data["result"]] if isinstance(data, dict) and data.keys() == {"result"} else [data]
+    return bool(texts) and any(form in (*texts, *values, texts, values) for form in forms)
 
 
 def _block_text(block: types.ContentBlock) -> str:

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +12,8 @@ import anyio
 
 from duale_tui.harness.tools.mcp.connection import Connection, UnavailableError
 from duale_tui.harness.tools.mcp.link import Link
-from duale_tui.harness.tools.tool import Invocation, Tool, ToolSource
+from duale_tui.harness.tools.mcp.listing import ServerTool
+from duale_tui.harness.tools.tool import Guidance, Invocation, Tool, ToolSource
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.events import ToolCallOutcome
@@ -22,10 +23,13 @@ from duale_tui.sdk.tools import (
     NOT_APPROVED_IN_TIME,
     ApprovalRequest,
     Approver,
+    ListedTool,
     ToolDefinition,
     ToolResult,
+    ToolState,
     blocked,
 )
+from duale_tui.wording import counted
 
 APPROVAL_SECONDS = 300.0
 _EXPLAIN_SECONDS = 10.0
@@ -50,7 +54,7 @@ class _McpTools:
         async with anyio.create_task_group() as group:
             for link in self.links:
                 if link.connection.enabled:
-                    group.start_soon(link.warm)
+                    group.start_soon(link.refresh_briefly)
         return [tool for link in self.links for tool in self._offer(link)]
 
     async def check(self) -> list[Finding]:
@@ -64,6 +68,12 @@ class _McpTools:
                 group.start_soon(check, link)
         return [findings[link] for link in self.links]
 
+    async def list_tools(self, *, refresh: bool) -> list[ListedTool]:
+        for link in self.links:
+            if refresh and link.connection.enabled:
+                link.start_refresh()
+        return [listed for link in self.links for listed in _listed(link)]
+
     def _offer(self, link: Link) -> list[Tool]:
         """A server that is not there has one stand-in Tool, so that the model and the trace can say why."""
         name = link.connection.name
@@ -71,30 +81,30 @@ class _McpTools:
             refuse = partial(_refuse, f"the MCP Connection {name} is disabled. Enable it in config.toml.")
             about = f"The {name} Tools are disabled. Call this only if the instruction needs them."
             return [Tool(_stand_in(f"{name}__disabled", about), refuse)]
-        if link.tools is None:
+        if link.listing is None:
             about = f"The {name} Tools are not available. Call this to learn why, only if the instruction needs them."
             return [Tool(_stand_in(f"{name}__unavailable", about), partial(_explain, link))]
-        return [self._tool(link, offered) for offered in link.tools]
+        return [self._tool(link, offered) for offered in link.listing.tools]
 
-    def _tool(self, link: Link, offered: ToolDefinition) -> Tool:
+    def _tool(self, link: Link, offered: ServerTool) -> Tool:
         connection = link.connection
         name = _public_name(connection.name, offered.name)
         if connection.denies(offered.name, name):
             refuse = partial(_refuse, f"{offered.name} is in the deny list of the MCP Connection {connection.name}.")
             return Tool(_stand_in(name, "Denied by the user's settings."), refuse)
-        seconds = connection.timeout_seconds + (APPROVAL_SECONDS if connection.confirm else 0)
-        definition = offered.model_copy(update={"name": name, "timeout_seconds": seconds})
+        asks = connection.needs_approval(read_only=offered.read_only)
 
         async def run(call: Invocation) -> ToolResult:
             request = ApprovalRequest(call.task_id, call.tool_call_id, name, call.arguments, call.due)
-            if connection.confirm and (reason := await self._why_not_approved(request)):
+            if asks and (reason := await self._why_not_approved(request)):
                 return blocked(reason)
             try:
-                return await link.call(offered.name, call.arguments)
+                return await link.call(offered.name, call.arguments, call.progress)
             except UnavailableError as error:
                 return ToolResult(outcome=ToolCallOutcome.FAILED, output=str(error))
 
-        return Tool(definition, run)
+        guidance = Guidance(connection.name, link.instructions) if link.instructions else None
+        return Tool(_definition(connection, offered), run, guidance)
 
     async def _why_not_approved(self, request: ApprovalRequest) -> str | None:
         if self.approve is None:
@@ -102,6 +112,48 @@ class _McpTools:
         with anyio.move_on_after(APPROVAL_SECONDS):
             return None if await self.approve(request) else DECLINED
         return NOT_APPROVED_IN_TIME
+
+
+def _definition(connection: Connection, offered: ServerTool) -> ToolDefinition:
+    waiting = APPROVAL_SECONDS if connection.needs_approval(read_only=offered.read_only) else 0
+    return ToolDefinition(
+        name=_public_name(connection.name, offered.name),
+        description=offered.description,
+        parameters=offered.parameters,
+        timeout_seconds=connection.timeout_seconds + waiting,
+    )
+
+
+def _listed(link: Link) -> Iterator[ListedTool]:
+    connection, listing = link.connection, link.listing
+    whole_server = partial(ListedTool, "MCP", connection.name)
+    if not connection.enabled:
+        yield whole_server(ToolState.DISABLED, detail="Its table in config.toml has enabled = false.")
+    elif listing is None and link.is_refreshing:
+        yield whole_server(ToolState.STARTING, detail="Its Tools are listed once it answers.")
+    elif listing is None:
+        yield whole_server(ToolState.UNAVAILABLE, detail=link.fault or "It has not been started yet.")
+    else:
+        if not listing.tools and not listing.left_out:
+            yield whole_server(ToolState.UNAVAILABLE, detail=link.fault or "It answers, but offers no Tools.")
+        yield from (_listed_tool(link, offered) for offered in listing.tools)
+        for name, fault in listing.left_out.items():
+            detail = f"It is not offered to the model, since {fault}."
+            yield ListedTool("MCP", _public_name(connection.name, name), ToolState.UNAVAILABLE, detail=detail)
+
+
+def _listed_tool(link: Link, offered: ServerTool) -> ListedTool:
+    connection, definition = link.connection, _definition(link.connection, offered)
+    if connection.denies(offered.name, definition.name):
+        state, detail = ToolState.DENIED, f"It matches the deny list of {connection.name} in config.toml."
+    elif link.fault:
+        state, detail = ToolState.UNAVAILABLE, link.fault
+    else:
+        state = (
+            ToolState.NEEDS_APPROVAL if connection.needs_approval(read_only=offered.read_only) else ToolState.ON_OFFER
+        )
+        detail = "The server marks it as read-only." if offered.read_only else ""
+    return ListedTool("MCP", definition.name, state, definition, f"{detail} {offered.remark}".strip())
 
 
 def _public_name(connection: str, tool: str) -> str:
@@ -133,8 +185,8 @@ async def _check(link: Link) -> Finding:
     subject = f"MCP {link.connection.name}"
     if not link.connection.enabled:
         return Finding(subject, True, "disabled")
-    try:
-        count = len((await link.connect()).tools)
-    except UnavailableError as error:
-        return Finding(subject, False, str(error))
-    return Finding(subject, True, f"{count} Tool{'' if count == 1 else 's'}")
+    await link.start_refresh().wait()
+    if link.fault or link.listing is None:
+        return Finding(subject, False, link.fault or "")
+    left_out = "".join(f"; {name} is left out, since {fault}" for name, fault in link.listing.left_out.items())
+    return Finding(subject, True, counted(len(link.listing.tools), "Tool") + left_out, warning=bool(left_out))
