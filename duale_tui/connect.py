@@ -18,12 +18,13 @@ from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import StorageError, UsageError
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.tools import Approver
-from duale_tui.settings import GrantSettings, Settings
+from duale_tui.settings import GrantSettings, McpSettings, Settings
 from duale_tui.workspace.approvals import Approvals
 from duale_tui.workspace.workspace import Workspace, open_workspace
 
 if TYPE_CHECKING:
     from duale_tui.harness.models.model import Model
+    from duale_tui.harness.tools.mcp.connection import Connection
     from duale_tui.harness.tools.tool import ToolSource
     from duale_tui.library.library import Library
     from duale_tui.live.backend import LiveBackend
@@ -120,17 +121,14 @@ class Backends:
     async def _served(self, origin: Origin, credential: Credential | None) -> AsyncIterator[Backend]:
         await _import(*_BACKEND_MODULES[origin.backend], "toolhost.host")
         from duale_tui.toolhost.host import open_tool_host
+        from duale_tui.toolhost.toolset import ToolSet
 
         async with (
             self._live(origin, credential)
             if origin.backend == "live"
             else self._harness(origin, credential) as backend,
             open_tool_host(
-                self._toolset or (),
-                data_dir=self._settings.data_dir,
-                clock=self._clock,
-                approve=self._approve,
-                secrets=self._settings.secrets(),
+                self._toolset or ToolSet(), data_dir=self._settings.data_dir, clock=self._clock, approve=self._approve
             ) as host,
         ):
             yield host.serve(backend)
@@ -221,15 +219,18 @@ class Backends:
     async def _mcp(self) -> "list[ToolSource]":
         if not self._settings.mcp:
             return []
-        from duale_tui.harness.tools.mcp.connection import Connection
         from duale_tui.harness.tools.mcp.source import open_mcp
 
-        connections = [
-            Connection(name=name, timeout_seconds=server.timeout, **server.model_dump(exclude={"timeout"}))
-            for name, server in self._settings.mcp.items()
-        ]
+        connections = [mcp_connection(name, server) for name, server in self._settings.mcp.items()]
         log_dir = self._settings.data_dir
         return [await self._pool.get("mcp", lambda: open_mcp(connections, log_dir=log_dir, approve=self._approve))]
+
+
+def mcp_connection(name: str, server: McpSettings) -> "Connection":
+    """Raise `UsageError` if these settings could never work."""
+    from duale_tui.harness.tools.mcp.connection import Connection
+
+    return Connection(name=name, timeout_seconds=server.timeout, **server.model_dump(exclude={"timeout"}))
 
 
 async def list_models(origin: Origin, settings: Settings) -> list[str]:
@@ -265,7 +266,7 @@ async def open_backends(
     if tools or settings.tools:
         from duale_tui.toolhost.toolset import ToolSet
 
-        toolset = ToolSet(tools, settings.tools)
+        toolset = ToolSet(tools, settings.tools, settings.secrets())
     async with open_pool() as pool:
         yield Backends(settings, pool, clock, toolset, approve, index_at_once)
 

@@ -1,7 +1,7 @@
 """The life of a Tool Call: claim it, let it past the Stop and the approval, run it, and store how it ended."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
@@ -26,6 +26,7 @@ from duale_tui.sdk.tools import (
 from duale_tui.toolhost.claims import CUT_SHORT, CallKey, Claims, Ending
 from duale_tui.toolhost.execution import execute, prepare
 from duale_tui.toolhost.tools import SdkTool, ToolContext
+from duale_tui.toolhost.toolset import ToolSet
 
 POLL_SECONDS = 0.1
 """How often the file is read while waiting on another process."""
@@ -48,9 +49,9 @@ class _Run:
 
 class Calls:
     def __init__(
-        self, claims: Claims, group: TaskGroup, clock: Clock, approve: Approver | None, secrets: Sequence[str]
+        self, claims: Claims, group: TaskGroup, clock: Clock, approve: Approver | None, toolset: ToolSet
     ) -> None:
-        self._claims, self._group, self._clock, self._approve, self._secrets = claims, group, clock, approve, secrets
+        self._claims, self._group, self._clock, self._approve, self._toolset = claims, group, clock, approve, toolset
         self._runs: dict[CallKey, _Run] = {}
         self._stopped: dict[TaskId, datetime] = {}
 
@@ -105,11 +106,11 @@ class Calls:
                 run.result = CUT_SHORT
                 due = min(request.due, self._clock.now() + timedelta(seconds=tool.definition.timeout_seconds))
                 context = ToolContext(*key, attempt=1, deadline_at=due)
-                run.result = await execute(tool, call, context, self._clock, partial(self._why_halted, request))
+                is_halted = partial(self._why_halted, request)
+                run.result = await execute(self._toolset, tool, call, context, self._clock, is_halted)
         except Exception:
             log.exception("The Tool host failed during a call of %s", tool.name)
         finally:
-            run.result = self._without_secrets(run.result)
             run.ending = Ending(run.result, self._clock.now(), request.due)
             with anyio.CancelScope(shield=True):
                 try:
@@ -119,17 +120,11 @@ class Calls:
                     log.warning("The result of a call of %s is only in memory. %s", tool.name, error)
             run.ended.set()
 
-    def _without_secrets(self, result: ToolResult) -> ToolResult:
-        shown = result.traceback
-        for secret in self._secrets:
-            shown = shown and shown.replace(secret, "[secret]")
-        return result.model_copy(update={"traceback": shown})
-
     async def _admit(self, tool: SdkTool, request: ApprovalRequest) -> Callable[[], object] | ToolResult:
         """Return the call, ready to run, or the result that says why it may not."""
         if reason := await self._why_halted(request):
             return blocked(reason)
-        call = prepare(tool, request.arguments)
+        call = prepare(self._toolset, tool, request.arguments)
         if tool.confirm and not isinstance(call, ToolResult) and (reason := await self._why_not_approved(request)):
             return blocked(reason)
         return call

@@ -25,6 +25,7 @@ from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.record import first_fault
 from duale_tui.sdk.tools import ToolResult, blocked
 from duale_tui.toolhost.tools import SdkTool, ToolContext, running_call
+from duale_tui.toolhost.toolset import ToolSet, variables_around
 
 MAX_RESULT_BYTES = 1_000_000
 MAX_THREADS = 256
@@ -49,17 +50,18 @@ def _encodable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def prepare(tool: SdkTool, arguments: dict[str, Any]) -> Callable[[], object] | ToolResult:
+def prepare(toolset: ToolSet, tool: SdkTool, arguments: dict[str, Any]) -> Callable[[], object] | ToolResult:
     """Return the call, ready to run, or its failure if the arguments do not fit."""
     try:
         return partial(tool.function, **tool.parameters.bind(arguments))
     except ValidationError as error:
         return _failed(f"The arguments do not fit {tool.name}, so it was not run. {first_fault(error)}")
     except (Exception, SystemExit) as error:  # noqa: BLE001 - a validator is the user's code too
-        return _raised(tool, error)
+        return _raised(toolset, tool, error)
 
 
 async def execute(
+    toolset: ToolSet,
     tool: SdkTool,
     call: Callable[[], object],
     context: ToolContext,
@@ -72,10 +74,10 @@ async def execute(
             pause = random.uniform(*RETRY_PAUSE_SECONDS)
             in_time = clock.now() + timedelta(seconds=pause) < context.deadline_at
             if context.attempt > tool.retries or not isinstance(ended, Exception) or not in_time:
-                return _raised(tool, ended)
+                return _raised(toolset, tool, ended)
             await clock.sleep(pause)
             if await is_halted():
-                return _raised(tool, ended)
+                return _raised(toolset, tool, ended)
             context = replace(context, attempt=context.attempt + 1)
         return ended
     return ToolResult(
@@ -127,21 +129,22 @@ async def _finish(name: str, pending: Awaitable[object]) -> _Attempt:
         return error
 
 
-def _raised(tool: SdkTool, error: BaseException) -> ToolResult:
-    if not isinstance(error, ToolError):
-        log.error("The Tool %s raised an exception", tool.name, exc_info=error)
+def _raised(toolset: ToolSet, tool: SdkTool, error: BaseException) -> ToolResult:
+    redacted = partial(toolset.without_secrets, namespaces=[*variables_around(error)])
     # The first frame is this module's.
     lines = traceback.format_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
-    shown = _encodable("".join(lines).rstrip()[-MAX_TRACEBACK:])
-    return _failed(_for_the_model(tool, error)).model_copy(update={"traceback": shown})
+    shown = _encodable(redacted("".join(lines)).rstrip()[-MAX_TRACEBACK:])
+    if not isinstance(error, ToolError):
+        log.error("The Tool %s raised an exception\n%s", tool.name, shown)
+    return _failed(redacted(_for_the_model(tool, error))).model_copy(update={"traceback": shown})
 
 
 def _for_the_model(tool: SdkTool, error: BaseException) -> str:
     if tool.error_transform and isinstance(error, Exception):
         try:
             return str(tool.error_transform(error))[:MAX_RESULT_BYTES]
-        except (Exception, SystemExit):
-            log.exception("The error_transform of the Tool %s raised an exception", tool.name)
+        except (Exception, SystemExit) as fault:  # noqa: BLE001 - its traceback would repeat the Tool's, unredacted
+            log.error("The error_transform of the Tool %s raised %s", tool.name, type(fault).__name__)
     elif isinstance(error, ToolError):
         return str(error) or f"{tool.name} failed."
     # The text of an exception that nobody planned may hold a path, a query or a secret.

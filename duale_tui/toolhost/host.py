@@ -11,14 +11,14 @@ from pathlib import Path
 import anyio
 from anyio.abc import TaskGroup
 
-from duale_tui.sdk.backend import Backend, Deliver, Finding, ModelExchange, Progress
+from duale_tui.sdk.backend import Backend, Deliver, Finding, ListsTools, ModelExchange, Progress
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import DualeError, RefusedError, StorageError, UnconfirmedError
 from duale_tui.sdk.events import Envelope, Outcome, ToolUse
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import Attachment, TaskId, TaskRequest
-from duale_tui.sdk.tools import Approver, ToolDefinition, ToolResult
+from duale_tui.sdk.tools import Approver, ListedTool, ToolDefinition, ToolResult, ToolState
 from duale_tui.toolhost.calls import Calls
 from duale_tui.toolhost.claims import CallKey, Claims
 from duale_tui.toolhost.reporter import Reporter
@@ -45,18 +45,12 @@ class ToolHost:
 
 @asynccontextmanager
 async def open_tool_host(
-    toolset: ToolSet | Sequence[SdkTool],
-    *,
-    data_dir: Path | None,
-    clock: Clock,
-    approve: Approver | None,
-    secrets: Sequence[str] = (),
+    toolset: ToolSet, *, data_dir: Path | None, clock: Clock, approve: Approver | None
 ) -> AsyncIterator[ToolHost]:
     """With no `approve`, calls that need approval are Blocked. Closing leaves running calls as Outcome unknown."""
-    toolset = toolset if isinstance(toolset, ToolSet) else ToolSet(toolset)
     async with AsyncExitStack() as resources, background_tasks() as group:
         claims = Claims(data_dir, clock, resources)
-        yield ToolHost(toolset, Calls(claims, group, clock, approve, secrets), claims, clock, group)
+        yield ToolHost(toolset, Calls(claims, group, clock, approve, toolset), claims, clock, group)
 
 
 class _ServedBackend:
@@ -80,10 +74,24 @@ class _ServedBackend:
         served = [Finding("SDK Tools", True, ", ".join(tools))] if tools else []
         return [*await self._backend.check(), *served]
 
+    async def list_tools(self, *, refresh: bool) -> list[ListedTool]:
+        toolset, backend = self._host.toolset, self._backend
+        listed = await backend.list_tools(refresh=refresh) if isinstance(backend, ListsTools) else []
+        if refresh:
+            await toolset.refresh()
+        if toolset.file and toolset.fault:
+            detail = f"{toolset.fault}\nTasks get the Tools as they were last loaded."
+            listed.append(ListedTool("SDK", toolset.file.name, ToolState.BROKEN, detail=detail))
+        for tool in toolset.tools.values():
+            state = ToolState.NEEDS_APPROVAL if tool.confirm else ToolState.ON_OFFER
+            listed.append(ListedTool("SDK", tool.name, state, tool.definition, tool.place))
+        return listed
+
     async def submit(self, request: TaskRequest) -> None:
         toolset, task_id = self._host.toolset, request.task_id
         await self._host.calls.note_start(task_id)
-        if notice := await toolset.refresh():
+        await toolset.refresh()
+        if notice := toolset.take_notice():
             self._untold[task_id] = notice
         if toolset.file:
             self._tools_of.setdefault(task_id, toolset.tools)

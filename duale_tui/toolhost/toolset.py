@@ -1,9 +1,12 @@
 """The Tools on offer: those that a program passed, and those of the `--tools` file, loaded again when it changes."""
 
 import importlib
+import os
 import sys
+import threading
+import time
 import traceback
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from types import ModuleType
@@ -11,50 +14,93 @@ from types import ModuleType
 import anyio
 
 from duale_tui.sdk.errors import UsageError
+from duale_tui.sdk.redaction import secrets_among, without, without_spelled_out
 from duale_tui.toolhost.tools import SdkTool, ToolFunction, by_name
+
+LOAD_SECONDS = 30.0
 
 
 class ToolSet:
-    def __init__(self, passed: Sequence[SdkTool] = (), file: Path | None = None) -> None:
+    def __init__(self, passed: Sequence[SdkTool] = (), file: Path | None = None, secrets: Sequence[str] = ()) -> None:
         """Raise `UsageError` if the file cannot be loaded, or a Tool could not be published."""
         self.file = file
         self.fault: str | None = None
         """Why the file as it now stands is not in use."""
-        self._passed = passed
+        self._passed, self._secrets = passed, secrets
         self._modules: dict[str, ModuleType] = {}
         """Those beside the file that it imported. They are the user's code too, and are loaded again with it."""
+        self._known_modules: set[str] = set()
         self._stamps: dict[Path, tuple[int, int] | None] = {}
+        self._loaded_at_ns = 0
+        self._is_new = False
         self._loading = anyio.Lock()
+        self._one_thread = threading.Lock()
         self.tools: Mapping[str, SdkTool] = self._load(file) if file else by_name(passed)
 
-    async def refresh(self) -> str | None:
-        """Take up a changed file, and return what the user should be told. After a fault the old Tools stay."""
+    async def refresh(self) -> None:
+        """Take up a changed file. After a fault the old Tools stay."""
         if self.file is None:
-            return None
+            return
         async with self._loading:
             # A broken file is always tried again: the cure may lie elsewhere, as with a package that was missing.
-            if not self.fault and self._stamps == _stamps_of(self._stamps):
-                return None
-            try:
-                self.tools, self.fault = await anyio.to_thread.run_sync(self._load, self.file), None
-            except UsageError as error:
-                self.fault = str(error)
-                return f"{self.file.name} changed and cannot be loaded, so this Task has the earlier Tools. {error}"
-            return f"{self.file.name} changed, and was loaded again for this Task."
+            if not self._has_changed(self.file) and not self.fault:
+                return
+            fault: str | None = f"{self.file} did not finish loading in {LOAD_SECONDS:g} seconds."
+            if not self._one_thread.locked():
+                with anyio.move_on_after(LOAD_SECONDS):
+                    try:
+                        self.tools = await anyio.to_thread.run_sync(self._load, self.file, abandon_on_cancel=True)
+                        fault, self._is_new = None, True
+                    except UsageError as error:
+                        fault = str(error)
+            self.fault = fault
+
+    def take_notice(self) -> str | None:
+        """Return what the user should be told of the file as a Task starts. A fault is told to every Task."""
+        is_new, self._is_new = self._is_new, False
+        if self.file and self.fault:
+            return f"{self.file.name} changed and cannot be loaded, so this Task has the earlier Tools. {self.fault}"
+        return f"{self.file.name} changed, and was loaded again for this Task." if self.file and is_new else None
+
+    def without_secrets(self, text: str, namespaces: Iterable[Mapping[str, object]] = ()) -> str:
+        """Hide our own keys, those in the environment or in `namespaces`, and any that the text spells out."""
+        named = [pair for names in (os.environ, *namespaces) for pair in list(names.items())]
+        return without_spelled_out(without([*self._secrets, *secrets_among(named)], text))
+
+    def _has_changed(self, file: Path) -> bool:
+        # A Tool may import a module only when it is called, which is after the file was loaded.
+        late = _imported_from(file.resolve().parent, self._known_modules)
+        self._modules, self._known_modules = self._modules | late, set(sys.modules)
+        for source, stamp in _stamps_of(_sources(late)).items():
+            self._stamps[source] = stamp if stamp and stamp[0] < self._loaded_at_ns else None
+        return self._stamps != _stamps_of(self._stamps)
 
     def _load(self, file: Path) -> dict[str, SdkTool]:
-        stamps = _stamps_of([file])  # before it is read, so that a save meanwhile is seen next time
-        _unload(self._modules)
-        before = set(sys.modules)
-        try:
-            tools = by_name([*self._passed, *load_tools(file)])
-        except UsageError:
-            _unload(_imported_from(file.resolve().parent, before))
-            sys.modules.update(self._modules)
-            raise
-        self._modules = _imported_from(file.resolve().parent, before)
-        self._stamps = _stamps_of(Path(module.__file__ or "") for module in self._modules.values()) | stamps
-        return tools
+        with self._one_thread:
+            # Taken before the file is read, so that a save meanwhile is seen next time.
+            stamps, began_ns = _stamps_of([file]), time.time_ns()
+            _unload(self._modules)
+            before = set(sys.modules)
+            try:
+                tools = by_name([*self._passed, *load_tools(file)])
+            except UsageError as error:
+                _unload(_imported_from(file.resolve().parent, before))
+                sys.modules.update(self._modules)
+                raise UsageError(self.without_secrets(str(error), variables_around(error))) from None
+            self._modules, self._known_modules = _imported_from(file.resolve().parent, before), set(sys.modules)
+            self._stamps, self._loaded_at_ns = _stamps_of(_sources(self._modules)) | stamps, began_ns
+            return tools
+
+
+def variables_around(error: BaseException) -> Iterator[Mapping[str, object]]:
+    """Yield the global variables of each module that an exception and its causes passed through."""
+    seen: list[BaseException] = []
+    cause: BaseException | None = error
+    while cause is not None and cause not in seen:
+        for frame, _ in traceback.walk_tb(cause.__traceback__):
+            yield frame.f_globals
+        seen.append(cause)
+        cause = cause.__cause__ or cause.__context__
 
 
 def load_tools(path: Path) -> list[SdkTool]:
@@ -88,20 +134,31 @@ def _run_file(path: Path) -> ModuleType:
 def _load_fault(file: str, error: BaseException) -> str:
     if isinstance(error, SyntaxError) and error.lineno:
         return f"{error.filename}, line {error.lineno}: {type(error).__name__}: {error.msg}"
-    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
+    # The innermost line of the user's own, which may be in a module beside the file.
+    folder = Path(file).resolve().parent
+    places = [
+        f"{frame.f_code.co_filename}, line {line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_code.co_filename == file or _is_beside(folder, frame.f_globals)
+    ]
     cause = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
-    return f"{file}, line {lines[-1]}: {cause}" if lines else f"{file}: {cause}"
+    return f"{places[-1] if places else file}: {cause}"
+
+
+def _is_beside(folder: Path, module: Mapping[str, object]) -> bool:
+    """Whether a module was found through `folder`, which leaves out those of a venv inside it."""
+    top, source = str(module.get("__name__")).partition(".")[0], Path(str(module.get("__file__")))
+    ours = top == __name__.partition(".")[0]
+    return not ours and source.suffix == ".py" and source.with_suffix("").is_relative_to(folder / top)
 
 
 def _imported_from(folder: Path, before: set[str]) -> dict[str, ModuleType]:
-    """Return the new modules that were found through `folder`, which leaves out those of a venv inside it."""
+    new = {name: module for name, module in sys.modules.copy().items() if name not in before}
+    return {name: module for name, module in new.items() if _is_beside(folder, getattr(module, "__dict__", {}))}
 
-    def is_beside(name: str, module: ModuleType) -> bool:
-        top, source = name.partition(".")[0], Path(getattr(module, "__file__", None) or "")
-        ours = top == __name__.partition(".")[0]
-        return not ours and source.suffix == ".py" and source.with_suffix("").is_relative_to(folder / top)
 
-    return {name: each for name, each in sys.modules.copy().items() if name not in before and is_beside(name, each)}
+def _sources(modules: Mapping[str, ModuleType]) -> list[Path]:
+    return [Path(module.__file__ or "") for module in modules.values()]
 
 
 def _unload(modules: Mapping[str, ModuleType]) -> None:

@@ -9,6 +9,7 @@ from duale_tui.sdk.events import Envelope, Notice, Outcome, TaskStopped, ToolCal
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskRequest
 from duale_tui.toolhost.host import open_tool_host
+from duale_tui.toolhost.toolset import ToolSet
 from tests.clocks import START, FakeClock, eventually
 
 TASK = "task-000001"
@@ -90,7 +91,7 @@ class Follower:
 @asynccontextmanager
 async def following(backend, *tools, data_dir=None, approve=None, after=None):
     async with (
-        open_tool_host(tools, data_dir=data_dir, clock=backend.clock, approve=approve) as host,
+        open_tool_host(ToolSet(tools), data_dir=data_dir, clock=backend.clock, approve=approve) as host,
         background_tasks() as group,
     ):
         follower = Follower(host.serve(backend), [])

@@ -3,6 +3,7 @@ import pytest
 
 from duale_tui.toolhost.host import open_tool_host
 from duale_tui.toolhost.tools import tool
+from duale_tui.toolhost.toolset import ToolSet
 from tests.clocks import eventually
 from tests.toolhost.stage import TASK, following
 
@@ -24,7 +25,7 @@ class Undecided:
 
 
 async def stop_from_another_host(backend, data_dir):
-    async with open_tool_host([], data_dir=data_dir, clock=backend.clock, approve=None) as host:
+    async with open_tool_host(ToolSet(), data_dir=data_dir, clock=backend.clock, approve=None) as host:
         await host.serve(backend).stop(TASK, "Enough")
 
 

@@ -1,6 +1,7 @@
 """What someone who writes Tools relies on: tracebacks, the vendor's options, and a file that is loaded again."""
 
 import sys
+import threading
 from contextlib import asynccontextmanager
 from datetime import timedelta
 
@@ -8,9 +9,10 @@ import pytest
 
 from duale_tui import current_tool_context
 from duale_tui.sdk.concurrency import background_tasks
+from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.events import Notice, ToolCallEnded, ToolCallRaised
 from duale_tui.sdk.tools import STOP_HELD_FOR
-from duale_tui.toolhost import execution
+from duale_tui.toolhost import execution, toolset
 from duale_tui.toolhost.host import open_tool_host
 from duale_tui.toolhost.tools import tool
 from duale_tui.toolhost.toolset import ToolSet
@@ -24,10 +26,10 @@ def no_pause_between_attempts(monkeypatch):
 
 
 @asynccontextmanager
-async def hosting(backend, toolset, **options):
+async def hosting(backend, tools, **options):
     """Give a function that submits and follows a Task, and returns the list that its events arrive in."""
     async with (
-        open_tool_host(toolset, clock=backend.clock, approve=None, **{"data_dir": None} | options) as host,
+        open_tool_host(tools, clock=backend.clock, approve=None, **{"data_dir": None} | options) as host,
         background_tasks() as group,
     ):
         served = host.serve(backend)
@@ -53,7 +55,7 @@ async def test_a_traceback_reaches_the_user_without_locals_or_secrets_and_never_
         raise KeyError(f"no row for {key}" if private else "")
 
     backend = FedBackend(name)
-    async with hosting(backend, ToolSet([broken]), secrets=["our-token"]) as (_, start):
+    async with hosting(backend, ToolSet([broken], secrets=["our-token"])) as (_, start):
         seen = await start()
         backend.call("broken", key="our-token")
         sent = await backend.answer()
@@ -151,3 +153,58 @@ async def test_a_stop_that_came_ahead_of_its_task_lapses(backend, pay, tmp_path,
         await start()
         backend.call("pay", amount=1)
         assert (await backend.answer()).outcome == outcome
+
+
+LEAKS = [
+    "raise ValueError(API_KEY)",
+    "raise ValueError(os.environ['VENDOR_TOKEN'])",
+    "raise ToolError('our-own-0123456789')",
+    "int(api_key='sk-0123456789')",
+    "raise OSError('https://example.com/?q=1&access_token=' + 'ab0123' + '456789')",
+    "raise OSError('postgres://ann:' + 'pw0123' + '456789@db/x')",
+]
+HEAD = "import os\nfrom duale_tui import ToolError, tool\nAPI_KEY = 'global-0123456789'\n"
+
+
+@pytest.mark.parametrize("line", LEAKS)
+async def test_neither_an_exception_nor_a_load_error_shows_a_key(backend, tmp_path, monkeypatch, caplog, line):
+    monkeypatch.setenv("VENDOR_TOKEN", "vendor-0123456789")
+    (file := tmp_path / "tools.py").write_text(f"{HEAD}{line}\n")
+    with pytest.raises(UsageError, match=r"tools\.py, line 4") as at_load:
+        ToolSet(file=file, secrets=["our-own-0123456789"])
+    file.write_text(f"{HEAD}@tool(description='Leak.')\ndef leak() -> str:\n    {line}\n")
+    async with hosting(backend, ToolSet(file=file, secrets=["our-own-0123456789"])) as (_, start):
+        seen = await start()
+        backend.call("leak")
+        sent = await backend.answer()
+    assert "[secret]" in str(seen)
+    assert "0123456789" not in f"{at_load.value}{seen}{sent}{caplog.text}"
+
+
+async def test_a_module_that_a_tool_imports_when_called_is_loaded_again_and_its_faults_have_its_line(tmp_path):
+    tool_text = "@tool(description='Rate.')\ndef rate() -> int:\n    import late_rates\n    return late_rates.RATE\n"
+    (file := tmp_path / "tools.py").write_text(HEAD + tool_text)
+    (tmp_path / "late_rates.py").write_text("RATE = 1")
+    tools = ToolSet(file=file)
+    assert tools.tools["rate"]() == 1
+    await tools.refresh()
+    assert tools.take_notice() is None
+    (tmp_path / "late_rates.py").write_text("RATE = 22")
+    await tools.refresh()
+    assert (tools.tools["rate"](), bool(tools.take_notice())) == (22, True)
+    (tmp_path / "late_rates.py").write_text("\nRATE = 1 / 0")
+    file.write_text(f"{HEAD}import late_rates\n{tool_text}")
+    await tools.refresh()
+    assert "late_rates.py, line 2: ZeroDivisionError" in tools.fault
+
+
+async def test_a_file_that_hangs_as_it_loads_does_not_hold_up_tasks(tmp_path, monkeypatch):
+    (file := tmp_path / "tools.py").write_text(f"{HEAD}@tool(description='One.')\ndef one() -> int: ...\n")
+    tools = ToolSet(file=file)
+    monkeypatch.setattr(toolset, "LOAD_SECONDS", 0.01)
+    monkeypatch.setattr(sys, "released", threading.Event(), raising=False)
+    file.write_text("import sys\nreleased = sys.released\nreleased.wait()")
+    await tools.refresh()
+    sys.released.set()
+    await eventually(lambda: not tools._one_thread.locked())
+    assert ("did not finish loading" in tools.fault, list(tools.tools)) == (True, ["one"])
