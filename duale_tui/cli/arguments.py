@@ -54,8 +54,33 @@ def _add_library_actions(parser: argparse.ArgumentParser, shared: list[_Parser])
     flag("--yes", action="store_true", help="do not ask")
 
 
+def _add_mcp_actions(parser: argparse.ArgumentParser, shared: list[_Parser]) -> None:
+    actions = parser.add_subparsers(dest="action", metavar="ACTION", title="actions", required=True)
+
+    def action(name: str, summary: str) -> argparse.ArgumentParser:
+        return actions.add_parser(name, help=summary, description=summary, parents=shared, allow_abbrev=False)
+
+    adding = action("add", "add a server: mcp add NAME URL, or mcp add NAME -- COMMAND ARGUMENT...")
+    flag = adding.add_argument
+    flag("name", metavar="NAME", help="up to 32 letters, digits, hyphens and underscores")
+    flag("target", metavar="URL_OR_COMMAND", nargs="+", help="a command goes last, after --")
+    flag("--env", metavar="NAME=VALUE", action="append", default=[], help="for a command; may be repeated")
+    flag("--header", metavar="'NAME: VALUE'", action="append", default=[], help="for a URL; may be repeated")
+    flag("--deny", metavar="GLOB", action="append", default=[], help="block these Tools; may be repeated")
+    flag("--timeout", metavar="SECONDS", type=float, help="for one call; default: 60")
+    importing = action("import", "add the servers of another program's mcpServers JSON")
+    importing.add_argument("file", metavar="FILE", help="- reads it from standard input")
+    importing.add_argument("names", metavar="NAME", nargs="*", default=[], help="only these servers")
+    for flag in (adding.add_argument, importing.add_argument):
+        flag("--confirm", choices=("always", "changes", "never"), help="which calls need approval; default: never")
+        flag("--replace", action="store_true", help="change a server that is already there")
+    flag = action("list", "list the servers, without starting them").add_argument
+    flag("--json", action="store_true", help="print a line of JSON for each")
+    action("remove", "remove a server").add_argument("name", metavar="NAME")
+
+
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
-    if not (sys.argv[1:] if argv is None else argv):  # the app's first frame need not wait for the grammar
+    if not (words := sys.argv[1:] if argv is None else argv):  # the app's first frame need not wait for the grammar
         return argparse.Namespace(command=None, version=False)
     shared = [_settings_flags()]
     parser = _Parser(
@@ -127,11 +152,17 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
     command("forget", "erase a Task's whole chain from this machine", takes_id=True)
     _add_library_actions(command("library", "manage Libraries on Duale AI"), shared)
+    _add_mcp_actions(command("mcp", "manage the MCP servers in config.toml"), shared)
     command("doctor", "check the settings and the connection, without starting a Task")
     arguments, surplus = parser.parse_known_args(argv)
     if arguments.command == "table":  # argparse takes only the questions that come together
         arguments.questions += [word for word in surplus if not word.startswith("-")]
         surplus = [word for word in surplus if word.startswith("-")]
+    if arguments.command == "mcp" and arguments.action == "add":
+        if surplus:  # they are not repeated, since they may hold a key
+            commands.choices["mcp"].error("put the server's command last, after --, as in: mcp add NAME -- npx -y x")
+        if "--" in words and arguments.name in words[: words.index("--")]:  # argparse drops the command's own --
+            arguments.target = list(words[words.index("--") + 1 :]) or arguments.target
     if surplus:
         unquoted = arguments.command == "run" and not surplus[0].startswith("-")
         hint = ". Put the instruction in quotes" if unquoted else ""

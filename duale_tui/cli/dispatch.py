@@ -32,6 +32,7 @@ _COMMANDS = {
     "export": ("records", "export"),
     "forget": ("records", "forget"),
     "library": ("library", "library"),
+    "mcp": ("mcp", "mcp"),
     "doctor": ("doctor", "doctor"),
 }
 
