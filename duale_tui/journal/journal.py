@@ -23,7 +23,7 @@ from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.events import Envelope
 from duale_tui.sdk.requests import TaskId, TaskRequest
 from duale_tui.sdk.state import TaskState
-from duale_tui.sdk.tools import ApprovalRequest
+from duale_tui.sdk.tools import ApprovalRequest, ToolOutcomes
 from duale_tui.storage.database import Database, open_database
 from duale_tui.storage.owners import Owner, hold_owner_lock
 
@@ -125,6 +125,9 @@ class Journal:
 
     async def load(self, task_id: TaskId) -> reads.StoredTask | None:
         return await self._read(partial(reads.stored_task, task_id=task_id))
+
+    async def tool_outcomes(self, backend: str, most_tasks: int) -> ToolOutcomes:
+        return await self._read(partial(reads.tool_outcomes, backend=backend, most_tasks=most_tasks))
 
     async def starting_with(self, prefix: str) -> list[Entry]:
         """Return the first few Tasks whose ID starts with `prefix`, an exact match first."""

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from duale_tui.journal.entries import Entry, select_entries
 from duale_tui.journal.previews import PACKED, PackedDeltas, preview_of, read_packed
-from duale_tui.sdk.events import Delta, Envelope, Notice, parse_event
+from duale_tui.sdk.events import Delta, Envelope, Notice, ToolCallOutcome, parse_event
 from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.requests import TaskId, TaskRequest
 from duale_tui.sdk.state import TaskState
+from duale_tui.sdk.tools import ToolOutcomes
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,3 +95,20 @@ def _packed(task_id: TaskId, row: sqlite3.Row) -> PackedDeltas | Envelope:
         return read_packed(task_id, row["cursor"], datetime.fromisoformat(row["received_at"]), row["data"])
     except ValueError:
         return read_envelope(task_id, row)  # which reports the damage
+
+
+def tool_outcomes(db: sqlite3.Connection, backend: str, most_tasks: int) -> ToolOutcomes:
+    latest = "SELECT number FROM tasks WHERE json_extract(origin, '$.backend') = ? ORDER BY number DESC LIMIT ?"
+    (tasks,) = db.execute(f"SELECT count(*) FROM ({latest})", (backend, most_tasks)).fetchone()
+    # A call's name is in one event, and its outcome in another.
+    counts = f"""
+        SELECT name, outcome, count(*) FROM (
+            SELECT max(json_extract(data, '$.name')) AS name, max(json_extract(data, '$.outcome')) AS outcome
+            FROM events WHERE task IN ({latest}) AND type IN ('tool.use', 'trace.tool_call.ended')
+            GROUP BY task, coalesce(json_extract(data, '$.tool_call_id'), json_extract(data, '$.span_id'))
+        ) WHERE name IS NOT NULL GROUP BY name, outcome
+        """
+    outcomes = ToolOutcomes(tasks, {})
+    for name, outcome, count in db.execute(counts, (backend, most_tasks)):
+        outcomes.by_tool.setdefault(name, {})[outcome and ToolCallOutcome(outcome)] = count
+    return outcomes

@@ -16,7 +16,7 @@ from duale_tui.journal.entries import TITLE_LENGTH, Entry, Match
 from duale_tui.journal.journal import Journal
 from duale_tui.journal.reads import StoredTask
 from duale_tui.journal.sharing import BackgroundProcess, JournalChanges
-from duale_tui.sdk.backend import ModelExchange, capabilities_of
+from duale_tui.sdk.backend import ListsTools, ModelExchange, capabilities_of
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import DualeError, StorageError, UsageError
@@ -26,7 +26,7 @@ from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.requests import TaskId, TaskRequest
 from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.sdk.text import one_line
-from duale_tui.sdk.tools import ApprovalRequest
+from duale_tui.sdk.tools import ApprovalRequest, ListedTool, ToolOutcomes
 from duale_tui.sdk.trace import ToolCall
 from duale_tui.workspace.approvals import Approvals
 from duale_tui.workspace.archive import Archive, descendants
@@ -45,6 +45,7 @@ if TYPE_CHECKING:
 SHORT_DEADLINE = timedelta(minutes=5)
 SHORT_DEADLINE_WARNING = "With five minutes or less, Duale AI may leave no time for research before it writes."
 SHORTENED_REPLY_NOTICE = "The answer that this replies to was too long to carry whole, so its middle was left out."
+TASKS_COUNTED_FOR_TOOLS = 500
 WIND_DOWN_SECONDS = 3.0
 APP_CLOSED = "The app was closed"
 PROGRAM_CLOSED = "The application that ran this Task closed."
@@ -498,6 +499,17 @@ class Workspace:
         if not capabilities_of(state.origin).full_trace:
             return None
         return await (await self._archive.store_of(state.origin)).model_exchange(state.task_id, turn_id)
+
+    async def tools(self, origin: Origin, *, refresh: bool) -> list[ListedTool]:
+        """Return the Tools that the next Task there would get. `refresh` starts MCP servers and takes up changes."""
+        backend = await self.open_backend(origin)
+        return await backend.list_tools(refresh=refresh) if isinstance(backend, ListsTools) else []
+
+    async def tool_outcomes(self, origin: Origin) -> ToolOutcomes:
+        """Count how each Tool's calls ended in the latest Tasks of the origin's backend."""
+        with suppress(StorageError):  # what was written earlier can still be read
+            await self._journal.flush()
+        return await self._journal.tool_outcomes(origin.backend, TASKS_COUNTED_FOR_TOOLS)
 
     async def preferences(self) -> dict[str, str]:
         return await self._journal.preferences()

@@ -1,0 +1,1 @@
+"""The Tools view: what the next Task may call, and how its calls have ended."""

@@ -1,0 +1,244 @@
+"""The Tools view: a list of the Tools with their states and outcomes, and the details of one."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import anyio
+from textual import on
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Container, Vertical, VerticalScroll
+from textual.content import Content
+from textual.message import Message
+from textual.widgets import Static
+
+from duale_tui.sdk.backend import capabilities_of
+from duale_tui.sdk.errors import DualeError
+from duale_tui.sdk.events import Envelope, ToolCallEnded
+from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.text import clean, one_line
+from duale_tui.sdk.tools import ListedTool, ToolDefinition, ToolOutcomes, ToolState
+from duale_tui.ui.faults import in_background
+from duale_tui.ui.internals.screen import LeanScreen
+from duale_tui.ui.keys import keys_of
+from duale_tui.ui.line import Line, fitting
+from duale_tui.ui.row_view import Row, RowView, fit
+from duale_tui.ui.themes import MUTED, TONE_STYLES
+from duale_tui.ui.tools.arguments import arguments_of
+from duale_tui.wording import OUTCOME_LABELS, Label, Tone, counted
+from duale_tui.workspace.workspace import Workspace
+
+SIDE_BY_SIDE_FROM_WIDTH = 110
+RELIST_SECONDS = 0.5
+MOST_ARGUMENTS = 200
+ONLY_SDK_TOOLS = "Only your SDK Tools are known here. Duale AI does not list its own."
+
+_KINDS = ("SDK", "MCP", "Built-in")
+_TONES: dict[ToolState, Tone] = {
+    ToolState.ON_OFFER: "good",
+    ToolState.NEEDS_APPROVAL: "doubt",
+    ToolState.DENIED: "quiet",
+    ToolState.DISABLED: "quiet",
+    ToolState.STARTING: "active",
+    ToolState.UNAVAILABLE: "bad",
+    ToolState.BROKEN: "bad",
+}
+_NO_OUTCOME = Label("·", "with no outcome recorded", "quiet")
+
+
+class ToolList(RowView):
+    class Moved(Message):
+        pass
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.tools: Sequence[ListedTool] = ()
+        self.outcomes = ToolOutcomes(0, {})
+
+    @property
+    def row_count(self) -> int:
+        return len(self.tools)
+
+    @property
+    def chosen(self) -> ListedTool | None:
+        return self.tools[self.cursor] if self.tools else None
+
+    def counts(self, tool: ListedTool) -> list[tuple[int, Label]]:
+        counts = self.outcomes.by_tool.get(tool.name, {})
+        labels = (*OUTCOME_LABELS.items(), (None, _NO_OUTCOME))
+        return [(counts[outcome], label) for outcome, label in labels if outcome in counts]
+
+    def row(self, index: int, width: int) -> Row:
+        tool, room = self.tools[index], 15
+        name = fit(one_line(tool.name), max(8, width - 25 - room))
+        runs = [(f"{name} ", "strong"), (f"{tool.kind:<9}", "quiet"), (f"{tool.state:<15}", _TONES[tool.state])]
+        for count, label in self.counts(tool):
+            runs.append((text := fit(shown := f"{label.symbol}{count:,} ", min(room, len(shown))), label.tone))
+            room -= len(text)
+        return (*runs, (" " * room, "plain"))
+
+    def show(self, tools: Sequence[ListedTool]) -> None:
+        """The cursor stays on its Tool, or on top if it was there."""
+        name = self.chosen.name if self.chosen and self.cursor else None
+        self.tools = sorted(tools, key=lambda tool: _KINDS.index(tool.kind))
+        self.move_to(next((at for at, tool in enumerate(self.tools) if tool.name == name), self.cursor))
+
+    def cursor_moved(self) -> None:
+        self.post_message(self.Moved())
+
+
+class ToolDetails(VerticalScroll):
+    BINDINGS = [Binding("j", "scroll_down"), Binding("k", "scroll_up")]
+
+    class Resized(Message):
+        pass
+
+    def on_resize(self) -> None:
+        self.post_message(self.Resized())
+
+
+class ToolsScreen(LeanScreen[None]):
+    DEFAULT_CSS = """
+    ToolsScreen {
+        background: $background; overflow: hidden;
+        Line { padding: 0 1; background: $surface; }
+        #panels { height: 1fr; layout: vertical; }
+        #list, ToolDetails {
+            border: round $foreground 25%;
+            border-title-color: $foreground 80%; border-subtitle-color: $foreground 65%;
+        }
+        #list { height: 45%; }
+        ToolList { height: 1fr; }
+        ToolDetails { height: 1fr; padding: 0 1; scrollbar-size-vertical: 1; scrollbar-gutter: stable; }
+        #list:focus-within, ToolDetails:focus { border: heavy $primary; border-title-color: $text-primary; }
+        &.-wide #panels { layout: horizontal; }
+        &.-wide #list { width: 56%; max-width: 90; height: 1fr; }
+    }
+    """
+    BINDINGS = [
+        Binding("escape,ctrl+g,f4", "dismiss", "Back", id="tools.close", tooltip="Close the Tools view"),
+        Binding("tab,shift+tab,enter", "app.focus_next", "List or details", id="tools.switch"),
+        Binding("r", "look_again", "Reload", id="tools.reload", tooltip="Reload the Tools file and ask each server"),
+        Binding("ctrl+q", "app.quit", "Quit", id="quit"),
+    ]
+
+    def __init__(self, workspace: Workspace, origin: Origin) -> None:
+        super().__init__()
+        self._workspace, self._origin = workspace, origin
+        self._heading, self._scope, self._hints = Line(), Line(), Line()
+        self._frame, self._list, self._details, self._text = Vertical(id="list"), ToolList(), ToolDetails(), Static()
+        self._refresh_wanted = self._counts_are_stale = True
+        self._message = "Looking for Tools…"
+        self._described: object = None
+
+    def compose(self) -> ComposeResult:
+        yield self._heading
+        if capabilities_of(self._origin).runs_remotely:
+            self._scope.show(Content.styled(ONLY_SDK_TOOLS, TONE_STYLES["doubt"]))
+            yield self._scope
+        with Container(id="panels"):
+            with self._frame:
+                yield self._list
+            with self._details:
+                yield self._text
+        yield self._hints
+
+    def on_mount(self) -> None:
+        self._unsubscribe = self._workspace.subscribe(on_event=self._note_event)
+        self.set_focus(self._list)
+        self.on_resize()
+        in_background(self, self._keep_listing)
+
+    def on_unmount(self) -> None:
+        self._unsubscribe()
+
+    def on_resize(self) -> None:
+        self.set_class(self.app.size.width >= SIDE_BY_SIDE_FROM_WIDTH, "-wide")
+        keys = keys_of(self.app)
+        names = ("tools.close", "tools.switch", "tools.reload")
+        hints = [Content.assemble((keys[name], "bold $text-primary"), f" {keys.label(name)}") for name in names]
+        self._hints.show(fitting(hints, self.app.size.width - 2, Content("   ")))
+        self._draw_heading()
+
+    def action_look_again(self) -> None:
+        self._refresh_wanted = self._counts_are_stale = True
+        self._frame.border_title = "Reloading…"
+
+    def _note_event(self, envelope: Envelope) -> None:
+        self._counts_are_stale |= isinstance(envelope.event, ToolCallEnded)
+
+    async def _keep_listing(self) -> None:
+        """Servers answer in their own time, so the list is read again for as long as it is shown."""
+        while True:
+            refresh, self._refresh_wanted = self._refresh_wanted, False
+            try:
+                tools = await self._workspace.tools(self._origin, refresh=refresh)
+                self._message = "No Tools are known. Serve your own with --tools FILE.py."
+                self._list.show(tools)
+                if self._counts_are_stale:
+                    self._counts_are_stale = False
+                    self._count(await self._workspace.tool_outcomes(self._origin))
+            except DualeError as error:
+                self._message = str(error)
+                self._list.show(())
+            if not self._refresh_wanted:
+                self._frame.border_title = "What the next Task gets"
+            self._draw_heading()
+            await anyio.sleep(RELIST_SECONDS)
+
+    def _count(self, outcomes: ToolOutcomes) -> None:
+        self._list.outcomes = outcomes
+        self._frame.border_subtitle = Content(f"Calls in {self._counted_tasks}")
+        self._list.sync()
+        self._describe()
+
+    @property
+    def _counted_tasks(self) -> str:
+        return f"the latest {counted(self._list.outcomes.tasks, f'{self._origin.backend} Task')}"
+
+    def _draw_heading(self) -> None:
+        states = Counter(tool.state for tool in self._list.tools)
+        parts = [Content.assemble(("Tools ", "bold $text-primary"), (self._origin.backend, "bold"))]
+        parts += [Content.styled(f"{count} {state}", TONE_STYLES[_TONES[state]]) for state, count in states.items()]
+        self._heading.show(fitting(parts, self.app.size.width - 2, Content.styled(" · ", MUTED)))
+
+    @on(ToolList.Moved)
+    @on(ToolDetails.Resized)
+    def _describe(self) -> None:
+        tool, width = self._list.chosen, max(20, self._details.scrollable_content_region.width)
+        if (described := (tool, width, self._list.outcomes, self._message)) == self._described:
+            return
+        self._described, title = described, Content(one_line(tool.name) if tool else "")
+        if title.markup != self._details.border_title:
+            self._details.border_title = title
+            self._details.scroll_home(animate=False)
+        paragraphs = self._paragraphs(tool) if tool else [(0, Content(clean(self._message)))]
+        lines = (line.pad_left(indent) for indent, text in paragraphs for line in text.wrap(width - indent) or [text])
+        self._text.update(Content("\n").join(lines))
+
+    def _paragraphs(self, tool: ListedTool) -> Iterator[tuple[int, Content]]:
+        """Yield each with its indentation."""
+        facts = f" · {tool.kind} Tool · time-out {tool.definition.timeout_seconds:g} s" if tool.definition else ""
+        yield 0, Content.assemble((tool.state.capitalize(), f"bold {TONE_STYLES[_TONES[tool.state]]}"), (facts, MUTED))
+        if tool.detail:
+            yield 0, Content(clean(tool.detail))
+        if tool.definition is None:
+            return
+        counts = [
+            (f"{label.symbol} {n:,} {label.word}  ", TONE_STYLES[label.tone]) for n, label in self._list.counts(tool)
+        ]
+        yield 0, Content.assemble(*counts or [(f"No calls in {self._counted_tasks}.", MUTED)])
+        yield 0, Content(f"\n{clean(tool.definition.description).strip().expandtabs(4)}\n")
+        yield from _argument_paragraphs(tool.definition)
+
+
+def _argument_paragraphs(definition: ToolDefinition) -> Iterator[tuple[int, Content]]:
+    arguments = [*islice(arguments_of(definition.parameters), MOST_ARGUMENTS + 1)]
+    yield 0, Content.styled("Arguments" if arguments else "No arguments", "bold")
+    for depth, name, facts, description in arguments[:MOST_ARGUMENTS]:
+        yield 2 * depth, Content.assemble((one_line(name), "bold $text-primary"), (f"  {one_line(facts, 600)}", MUTED))
+        if description:
+            yield 2 * depth + 2, Content(one_line(description, 600))
+    if len(arguments) > MOST_ARGUMENTS:
+        yield 0, Content.styled(f"Only the first {MOST_ARGUMENTS} are shown.", MUTED)
