@@ -115,4 +115,4 @@ async def test_recall_reaches_only_the_same_identitys_last_thirty_days(tmp_path,
 
 def test_the_sdk_has_no_way_to_list_read_or_delete_history_or_a_to_do_list():
     offered = {name for handle in (SDK, Response) for name in dir(handle) if not name.startswith("_")}
-    assert offered == {"stop_task", "task_id", "stream", "model", "next", "stop"}
+    assert offered == {"stop_task", "task_id", "stream", "model", "next", "reply", "stop"}
