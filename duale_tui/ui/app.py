@@ -138,7 +138,7 @@ class DualeApp(TerminalApp[Quit]):
             if answer:
                 self.exit(Quit(answer))
 
-        if (dialog := quit_dialog(self.workspace, can_stay=self.CAN_STAY)) is None:
+        if (dialog := quit_dialog(self.workspace, can_stay=self.CAN_STAY, narrow=self.size.width < 66)) is None:
             self.exit()
         elif not self.screen.has_class("-quit"):
             await self.push_screen(dialog.add_class("-quit"), leave)

@@ -62,8 +62,8 @@ class Header(Line):
             about = one_line(origin.model or "no model chosen", 40) if can.language_model else "no language model"
             name = Content.assemble((origin.backend, "bold"), (f" ({about})", MUTED))
         width = self.size.width
-        counts = fitting(self._counts(workspace), max(10, width - name.cell_length - 1), Content.styled(" · ", MUTED))
-        room = width - counts.cell_length - 1
+        counts = fitting(self._counts(workspace), max(10, width - name.cell_length - 2), Content.styled(" · ", MUTED))
+        room = width - counts.cell_length - 2
         if room >= name.cell_length + 11:
             name = Content.assemble(("duale-tui", "bold $text-primary"), "  ", name)
         summary = one_line(backend.summary() if backend else "")
@@ -77,7 +77,7 @@ class Header(Line):
         ]
         parts += (Content.styled(one_line(detail), MUTED) for detail in details if detail)
         left = fitting(parts, room, Content.styled(" · ", MUTED)).truncate(room, ellipsis=True, pad=True)
-        self.show(left + " " + counts)
+        self.show(left + "  " + counts)
 
     def _counts(self, workspace: Workspace) -> list[Content]:
         now = workspace.clock.now()

@@ -17,7 +17,7 @@ class Quit(StrEnum):
     STOP = auto()
 
 
-def quit_dialog(workspace: Workspace, *, can_stay: bool) -> Choice | None:
+def quit_dialog(workspace: Workspace, *, can_stay: bool, narrow: bool) -> Choice | None:
     """Return a dialog that gives a `Quit`, or None if there is nothing to ask.
 
     Unless this process `can_stay` after its terminal has gone, its own Tasks can only be stopped.
@@ -37,9 +37,9 @@ def quit_dialog(workspace: Workspace, *, can_stay: bool) -> Choice | None:
         cells = f" running, with {counted(waiting, 'cell')} still to start." if waiting else " running."
         lines.insert(0, Content.assemble((counted(len(tables), "table"), "bold"), cells))
     lines.append(Content())
-    answers = [Answer(Quit.STOP, "Stop and quit", "error")]
+    answers = [Answer(Quit.STOP, "Stop" if narrow else "Stop and quit", "error")]
     if can_stay:
-        answers.insert(0, Answer(Quit.LEAVE, "Leave running and quit"))
+        answers.insert(0, Answer(Quit.LEAVE, "Leave" if narrow else "Leave running and quit"))
         lines.append(
             Content.styled("Tasks left running go on without this terminal. Reopen the app to see them.", MUTED)
         )

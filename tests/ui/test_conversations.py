@@ -5,7 +5,7 @@ from datetime import timedelta
 from duale_tui.sdk import events
 from duale_tui.sdk.origin import Origin
 from duale_tui.settings import Profile
-from duale_tui.ui.panes.difference import counterpart, difference
+from duale_tui.ui.panes.difference import MAX_WORDS, counterpart, difference
 from duale_tui.ui.panes.transcript import MAX_LOADED
 from duale_tui.workspace.drafts import Draft
 from tests.clocks import eventually
@@ -127,9 +127,9 @@ async def test_compared_panes_mark_their_differences_and_scroll_together(app):
         again = user.backend.feeds[user.backend.requests[1].task_id]
         again.emit(spent(user.clock))
         await user.press("=")
-        await user.sees("once both have answers")
+        await user.sees("needs both answers")
         again.complete("A new preface.\n\n" * 30 + lines("the same words in row"))
-        await user.sees(" 0 words only here", " 90 words only here", "2,000 tokens in, 500 out · 0 sources")
+        await user.sees(" 0 words only here", " 90 words only here", "2,000 tokens in, 500 out", "0 sources")
         await user.press("1", "pagedown", "pagedown")
         await eventually(lambda: user.screen.count("row 45.") == 2)
         await user.press("=")
@@ -142,6 +142,8 @@ def test_a_difference_is_in_words_as_they_read_whatever_the_markup():
     )
     assert {piece: [mark[:2] for mark in marks] for piece, marks in left.marks.items()} == {0: [(5, 7)], 1: [(3, 5)]}
     assert (left.words_only_here, right.words_only_here) == (3, 3)
+    assert [side.words_only_here for side in difference(("a b " * 990, None), ("a c " * 990, None))] == [990, 990]
+    assert difference(("a " * (MAX_WORDS + 1), None), ("a", None)) is None
     assert counterpart(15, [0, 10, 20], [0, 100, 120]) == 110
 
 

@@ -1,6 +1,6 @@
 """Random keys, clicks, resizes and events never crash the app, lose a draft or stop another Task.
 
-For a longer run: DUALE_TUI_RANDOM_SEEDS=40 pytest tests/ui/test_random_use.py
+For a longer run: DUALE_TUI_RANDOM_SEEDS=12 DUALE_TUI_RANDOM_STEPS=400 pytest tests/ui/test_random_use.py
 """
 
 import json
@@ -15,13 +15,14 @@ from duale_tui.sdk import events
 from duale_tui.sdk.errors import OutcomeNotSeenError
 from duale_tui.ui.dialogs.palette import Palette
 from duale_tui.ui.dialogs.stop import StopDialog
+from duale_tui.ui.profiles.picker import ProfilePicker
 from duale_tui.workspace.drafts import Draft
 from tests.clocks import eventually
 from tests.ui.driving import problem
 
-STEPS = 70
+STEPS = int(os.environ.get("DUALE_TUI_RANDOM_STEPS", "70"))
 KEYS = [
-    *"bbssrRayYoOP*=uhl1234xp+t{}[]fzgGjknL/?e>",
+    *"bbssrRAayYoOP*==uhl1234xp+t{}[]ffzgGjknL/?e>",
     *["enter", "escape", "ctrl+g", "tab"] * 4,
     *["up", "down", "pageup", "pagedown", "space", "delete", "f2", "f5", "ctrl+home", "ctrl+l", "ctrl+p", "ctrl+o"],
 ]
@@ -99,6 +100,8 @@ class RandomUser:
         actions = {self.key: 10, self.leave_composer: 2, self.write: 3, self.event: 5, self.resize: 1, self.click: 2}
         await self.random.choices([*actions], [*actions.values()])[0]()
         app = self.user.app
+        if isinstance(app.screen, ProfilePicker):  # a choice there would call a model server
+            await self.user.press("escape")
         assert app.is_running
         app.main.draw()
         if isinstance(app.screen, StopDialog):

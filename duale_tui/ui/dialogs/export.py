@@ -60,7 +60,8 @@ class ExportDialog(Dialog[Path]):
     ExportDialog {
         OptionList { height: auto; margin-bottom: 1; background: transparent; }
         OptionList { text-wrap: nowrap; text-overflow: ellipsis; }
-        OptionList > .option-list--option-highlighted { background: $primary 22%; color: $foreground; }
+        OptionList > .option-list--option-highlighted { background: $primary 22%; text-style: bold; }
+        OptionList > .option-list--option-highlighted { color: $foreground; }
     }
     """
     BINDINGS = [Binding("up", "choose(-1)"), Binding("down", "choose(1)")]

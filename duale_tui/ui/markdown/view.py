@@ -102,7 +102,6 @@ class AnswerView(Widget, can_focus=False):
 
     def scroll_rows(self, rows: int) -> None:
         """Move down, or up if negative. Reaching the end follows again."""
-        self.sync()
         self.viewport.scroll(rows)
         self.moved()
 
@@ -116,7 +115,6 @@ class AnswerView(Widget, can_focus=False):
         self._jump(1)
 
     def _jump(self, fraction: float) -> None:
-        self.sync()
         self.viewport.jump(fraction)
         self.moved()
 

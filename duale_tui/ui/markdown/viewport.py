@@ -25,9 +25,13 @@ class Viewport:
         self.width = self.height = 0
         self.shown: list[tuple[Position, Row]] = []
         self.top = Position(0)
+        self.is_catching_up = False
+        """Whether `update` has more to scan, even if no more text comes."""
 
         self._filled: list[int] = []
         """The numbers of the sections that are not empty."""
+        self._section_starts = [0]
+        """How much reading precedes each of those, and the end."""
         # Where the reader stopped. It outlives text that is briefly too short to reach it, as in a new generation.
         self._held = Position(0)
         self._held_text = ""
@@ -36,20 +40,18 @@ class Viewport:
         self._layouts: dict[Hashable, list[Row]] = {}
 
     @property
-    def is_catching_up(self) -> bool:
-        """Whether `update` has more to scan, even if no more text comes."""
-        return any(section.is_behind for section in self.sections)
-
-    @property
     def has_more_above(self) -> bool:
         return bool(self.shown) and self.top > (self._filled[0], 0, 0)
 
     def update(self, width: int, height: int) -> None:
         """Take in new text, and fill `shown` for a view of this size."""
-        for number, section in enumerate(self.sections):
-            if section.is_behind:
-                section.scan(self._read_from(number))
-        self._filled = [number for number, section in enumerate(self.sections) if len(section)]
+        behind = [number for number, section in enumerate(self.sections) if section.is_behind]
+        for number in behind:
+            self.sections[number].scan(self._read_from(number))
+        self.is_catching_up = any(self.sections[number].is_behind for number in behind)
+        lengths = [section.starts[-1] for section in self.sections]
+        self._filled = [number for number, length in enumerate(lengths) if length]
+        self._section_starts = [*accumulate(filter(None, lengths), initial=0)]
         resized, self.width, self.height = width != self.width, width, height
         self.shown = []
         if not self._filled:
@@ -73,7 +75,9 @@ class Viewport:
             self.start_at(0)
         elif self.shown:
             self._catch_up()
-            target, before = max(0.0, fraction) * self._reading_before(self._last_page()), self._section_starts()
+            if not self.shown:
+                return
+            target, before = max(0.0, fraction) * self._reading_before(self._last_page()), self._section_starts
             place = bisect_right(before, target) - 1
             self.go_to(self._filled[place], target - before[place])
 
@@ -108,7 +112,7 @@ class Viewport:
         """Return the rows that the scrollbar's thumb covers: none if everything is in view."""
         if not self.shown:
             return range(0)
-        last, total = self.shown[-1][0], self._section_starts()[-1]
+        last, total = self.shown[-1][0], self._section_starts[-1]
         above, below = self._reading_before(self.top), total - self._reading_before(last._replace(row=last.row + 1))
         if not above + below:
             return range(0)
@@ -122,9 +126,11 @@ class Viewport:
         return "start" if self._held <= Position(section) else "middle"
 
     def _catch_up(self) -> None:
-        if self.is_catching_up and self.width:
+        """Scan all that there is, and take in whatever has changed since the last update."""
+        if self.width:
             for section in self.sections:
-                section.scan("middle")
+                if section.is_behind:
+                    section.scan("middle")
             self.update(self.width, self.height)
 
     def _hold(self, position: Position) -> None:
@@ -197,12 +203,9 @@ class Viewport:
             at, row = after, row - height
         return Position(*at, max(0, min(row, height - 1)))
 
-    def _section_starts(self) -> list[int]:
-        return [*accumulate((self.sections[number].starts[-1] for number in self._filled), initial=0)]
-
     def _reading_before(self, position: Position) -> float:
         place = bisect_right(self._filled, position.section) - 1
-        return self._section_starts()[place] + self.reading_within(position)
+        return self._section_starts[place] + self.reading_within(position)
 
     def _rows(self, number: int, piece: int) -> list[Row]:
         section = self.sections[number]

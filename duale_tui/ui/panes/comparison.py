@@ -7,7 +7,7 @@ from textual.content import Content
 
 from duale_tui.ui.faults import in_background
 from duale_tui.ui.panes import wording
-from duale_tui.ui.panes.difference import MAX_COMPARED, Side, counterpart, difference
+from duale_tui.ui.panes.difference import MAX_WORDS, Side, counterpart, difference
 from duale_tui.ui.panes.pane import TaskPane
 from duale_tui.ui.panes.transcript import ANSWER, SECTIONS_PER_TURN, Turn
 from duale_tui.wording import counted
@@ -20,6 +20,7 @@ class Comparison:
         self._compared: object = None
         """Which two texts the marks are for."""
         self._sides: tuple[Side, Side] | None = None
+        self._too_long = False
         for pane in self.panes:
             pane.show_start()
 
@@ -30,17 +31,17 @@ class Comparison:
         if (compared := [(state.task_id, state.answer is None) for state in states]) != self._compared:
             self._unmark()
             self._compared, self._turns = compared, tuple(pane.turn for pane in self.panes)
-            if all(answer is not None and len(answer) <= MAX_COMPARED for answer in answers):
+            if None not in answers:
                 in_background(self.panes[0], partial(self._compare, compared))
         for index, pane in enumerate(self.panes):
             if self._sides:
                 words = counted(self._sides[index].words_only_here, "word") + " only here"
             elif None in answers:
-                words = "words are compared once both have answers"
-            elif max(len(answer or "") for answer in answers) > MAX_COMPARED:
-                words = f"words are compared up to {MAX_COMPARED:,} characters"
+                words = "Comparing needs both answers"
+            elif self._too_long:
+                words = f"Too long to compare: over {MAX_WORDS:,} words"
             else:
-                words = "comparing words…"
+                words = "Comparing words…"
             pane.facts = wording.comparison(states[index], states[1 - index], words)
 
     def scrolled(self, pane: TaskPane) -> None:
@@ -76,13 +77,13 @@ class Comparison:
         )
         sides = await anyio.to_thread.run_sync(difference, left, right, abandon_on_cancel=True)
         if compared == self._compared:
-            self._sides = sides
-            for turn, side in zip(self._turns, sides, strict=True):
+            self._sides, self._too_long = sides, sides is None
+            for turn, side in zip(self._turns, sides or (), strict=False):
                 turn.feed()  # new text would clear the marks
                 turn.answer.marks["difference"] = side.marks.get
             self.panes[0].redraw()
 
     def _unmark(self) -> None:
-        self._sides = None
+        self._sides, self._too_long = None, False
         for turn in self._turns:
             turn.answer.marks.pop("difference", None)

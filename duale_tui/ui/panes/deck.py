@@ -63,7 +63,8 @@ class PaneDeck(Horizontal):
         return self.panes.get(self.arrangement.current or "")
 
     def pane_of(self, task_id: TaskId) -> TaskPane | None:
-        return self.panes.get(self.conversations.first(task_id))
+        pane = self.panes.get(self.conversations.first(task_id))
+        return pane if pane and task_id in pane.transcript.index else None
 
     def numbers(self) -> dict[TaskId, int]:
         """Return the number of the pane that each Task on screen is in."""
@@ -94,12 +95,14 @@ class PaneDeck(Horizontal):
                 for first in [first for first in self.panes if first not in self._workspace.entries]:
                     self.arrangement.close(first)
                 self.arrangement.arrange(width, under_draft=under_draft)
+                for first in [first for first, pane in self.panes.items() if pane.transcript.is_outdated]:
+                    self._remove(first)
                 if missing := [first for first in self.arrangement.numbers if first not in self.panes]:
                     await self._add(missing[0])
                 elif self._to_select:
-                    first, task_id = self._to_select.popitem()
-                    if first in self.arrangement.numbers and task_id in self._workspace.entries:
-                        await self.panes[first].select(task_id)
+                    _, task_id = self._to_select.popitem()
+                    if pane := self.pane_of(task_id):
+                        await pane.select(task_id)
                 else:
                     self._show_arrangement(zoomed=zoomed)
                     return
@@ -107,12 +110,7 @@ class PaneDeck(Horizontal):
     def _show_arrangement(self, *, zoomed: bool) -> None:
         numbers = self.arrangement.numbers
         for first in [first for first in self.panes if first not in numbers]:
-            pane = self.panes.pop(first)
-            if self.comparison and pane in self.comparison.panes:
-                self.compare(None)
-            if pane.has_focus_within:
-                self.screen.set_focus(self.current)
-            pane.remove()
+            self._remove(first)
         if list(self.panes) != list(numbers):
             self.panes = {first: self.panes[first] for first in numbers}
             places: dict[Widget, int] = {pane: place for place, pane in enumerate(self.panes.values())}
@@ -123,6 +121,14 @@ class PaneDeck(Horizontal):
             if pane.has_class("-current") != (pane is self.current):
                 pane.set_class(pane is self.current, "-current", update=False).restyle_border()
         self.empty.display = not self.panes
+
+    def _remove(self, first: TaskId) -> None:
+        pane = self.panes.pop(first)
+        if self.comparison and pane in self.comparison.panes:
+            self.compare(None)
+        if pane.has_focus_within:
+            self.screen.set_focus(self.current)
+        pane.remove()
 
     async def _add(self, first: TaskId) -> None:
         entries, state = self._workspace.entries, None

@@ -4,19 +4,18 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass, field
-from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from duale_tui.ui.markdown.sections import Mark, Markdown
 
-MAX_COMPARED = 100_000
-"""Characters of each answer, about 17,000 words. The work grows with the square of it."""
+MAX_WORDS = 20_000
+"""In each answer, counting punctuation. Comparing two of this length takes 50 MB."""
+_MAX_CHARACTERS = 20 * MAX_WORDS
 
 # Chinese and Japanese have no spaces, so each of their characters is a word.
 _WORD = re.compile(r"\d+(?:[.,]\d+)+|[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+|\S")
-_EXACT_UP_TO = 2_000
-"""In a text of more words than this, a match does not start at a very common one."""
-_ANCHOR_WORDS = 4
+_PHRASE = 4
+"""This many words in a row are no coincidence."""
 
 
 class _Word(NamedTuple):
@@ -35,21 +34,55 @@ class Side:
     """Places in the reading, each of which matches the other side's of the same index."""
 
 
-def difference(left: tuple[str, str | None], right: tuple[str, str | None]) -> tuple[Side, Side]:
-    """Compare two answers, each given with its language, as they read on screen."""
+def difference(left: tuple[str, str | None], right: tuple[str, str | None]) -> tuple[Side, Side] | None:
+    """Compare two answers, each given with its language, as they read on screen. None means that one is too long."""
+    if max(len(left[0]), len(right[0])) > _MAX_CHARACTERS:
+        return None
     sections, sides = (_scanned(*left), _scanned(*right)), (Side(), Side())
     words = [_words(section) for section in sections]
-    a, b = ([word.text for word in each] for each in words)
-    for kind, *bounds in SequenceMatcher(None, a, b, autojunk=len(b) > _EXACT_UP_TO).get_opcodes():
-        stretches = words[0][bounds[0] : bounds[1]], words[1][bounds[2] : bounds[3]]
-        for side, section, stretch, role in zip(sides, sections, stretches, ("only left", "only right"), strict=True):
-            if kind != "equal":
-                _mark(side, stretch, role)
-            elif len(stretch) >= _ANCHOR_WORDS:
-                side.anchors += (section.starts[word.piece] + word.start for word in (stretch[0], stretch[-1]))
-    for side, section in zip(sides, sections, strict=True):
+    if max(map(len, words)) > MAX_WORDS:
+        return None
+    runs = _common_runs(*([word.text for word in each] for each in words))
+    for index, role in enumerate(("only left", "only right")):
+        side, section, own, at = sides[index], sections[index], words[index], 0
+        for run in runs:
+            start, length = run[index], run[2]
+            _mark(side, own[at:start], role)
+            at = start + length
+            if length >= _PHRASE:
+                side.anchors += (section.starts[word.piece] + word.start for word in (own[start], own[at - 1]))
+        _mark(side, own[at:], role)
         side.anchors.append(section.starts[-1])
     return sides
+
+
+def _common_runs(a: list[str], b: list[str]) -> list[tuple[int, int, int]]:
+    """Return where each run of a longest common subsequence starts in `a` and in `b`, and its length.
+
+    This is the bit-parallel method, whose time depends only on the lengths. difflib's grows with the cube on text that
+    repeats itself, as a table does: it took 42 s for 2,000 such words.
+    """
+    places: dict[str, int] = defaultdict(int)
+    for index, word in enumerate(a):
+        places[word] |= 1 << index
+    # Bit i of rows[j] is 0 if a[i] lengthens the subsequence that a[:i] has in common with b[:j].
+    rows = [every := (1 << len(a)) - 1]
+    for word in b:
+        matched = rows[-1] & places.get(word, 0)
+        rows.append(((rows[-1] + matched) | (rows[-1] - matched)) & every)
+
+    runs: list[tuple[int, int, int]] = []
+    i, j = len(a), len(b)
+    while i and j:
+        if a[i - 1] == b[j - 1]:
+            length = runs.pop()[2] if runs and runs[-1][:2] == (i, j) else 0
+            i, j = i - 1, j - 1
+            runs.append((i, j, length + 1))
+        elif rows[j] >> (i - 1) & 1:
+            i -= 1
+        else:
+            j -= 1
+    return runs[::-1]
 
 
 def counterpart(reading: float, here: list[float], there: list[float]) -> float:

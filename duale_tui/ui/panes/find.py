@@ -38,7 +38,8 @@ def find(sections: Sequence[Section], query: str) -> Iterator[Found]:
     # Parsing every piece of a long answer would take a second, so only those that hold the longest word are parsed.
     word = re.compile(max(re.findall(r"[^\W_]+", query), key=len, default=re.escape(query.strip()[0])), re.IGNORECASE)
     for number, section in enumerate(sections):
-        section.scan("middle")
+        if section.is_behind:
+            section.scan("middle")
         for piece in range(len(section)):
             if word.search(section.source(piece)):
                 yield from (Found(number, piece, *match.span()) for match in pattern.finditer(section.text(piece)))

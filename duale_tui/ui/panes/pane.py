@@ -54,7 +54,7 @@ class TaskPane(Vertical, can_focus=True):
         Button { min-width: 0; width: auto; background: $panel; text-style: none; }
         #stop { color: $text-error; }
         #review, #again, #resume { color: $text-warning; margin-right: 1; }
-        #facts { display: none; max-height: 3; padding: 0 1; }
+        #facts { display: none; height: 3; padding: 0 1; text-wrap: nowrap; text-overflow: ellipsis; }
         #context { padding: 0 1; }
         #notes-box { height: auto; max-height: 50%; padding: 0 1; scrollbar-size-vertical: 1; }
         #notes-box { border-bottom: solid $foreground 15%; }
@@ -181,7 +181,7 @@ class TaskPane(Vertical, can_focus=True):
         self.set_class(not (several or self.turn.has_text), "-no-text")
         self._title_fits = short or (title.cell_length <= room and not first.name)
 
-        approval, resumable = workspace.approval_for(state.task_id), workspace.ended_with_process(state)
+        approval, resumable = workspace.approval_for(state.task_id), self._awaits_resuming()
         self._buttons["stop"].display = not state.ended
         self._buttons["review"].display = approval is not None
         self._buttons["again"].display = state.status(now) in (Status.NOT_SENT, Status.OUTCOME_NOT_SEEN)
@@ -198,6 +198,13 @@ class TaskPane(Vertical, can_focus=True):
         self.answer.sync()
         self._draw_context()
         self._load_near_view()
+
+    def _awaits_resuming(self) -> bool:
+        if not self._workspace.ended_with_process(self.state):
+            return False
+        entry = self.turn.entry
+        branches = (each for each in self._workspace.entries.values() if each.parent_task_id == entry.task_id)
+        return all(branch.instruction != entry.instruction for branch in branches)
 
     def draw_text(self) -> None:
         """The part of `draw` that a delta calls for. Only the last Task of a conversation can be running."""

@@ -133,7 +133,12 @@ class Transcript:
         self.extend(entries)
 
     def extend(self, entries: Sequence[Entry]) -> None:
-        """Take the whole conversation, which only ever grows at its end."""
+        """Take the whole conversation. It grows at its end, unless two processes replied to one Task at once."""
+        self.is_outdated = any(
+            turn.entry.task_id != entry.task_id for turn, entry in zip(self.turns, entries, strict=False)
+        )
+        if self.is_outdated:
+            return
         for entry in entries[len(self.turns) :]:
             self.index[entry.task_id] = len(self.turns)
             self.turns.append(turn := Turn(entry))

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from textual.content import Content
 
 from duale_tui.sdk.backend import capabilities_of
-from duale_tui.sdk.events import Source, TaskStopped, ToolCallOutcome, Usage
+from duale_tui.sdk.events import Quotation, QuotationsChecked, Source, TaskStopped, ToolCallOutcome, Usage
 from duale_tui.sdk.origin import Prices
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.replies import read_reply
@@ -40,7 +40,7 @@ STOP_PATIENCE = timedelta(seconds=5)
 """How long a Stop may go unanswered before we offer to send it again."""
 ACTIVITY_LINES = 6
 INSTRUCTION_ROWS = 8
-MAX_QUOTATIONS = 40
+MAX_NOT_FOUND, MAX_FOUND = 10, 3
 REASONING_LINK, SOURCES_LINK, _QUOTATION_LINK = "reasoning", "sources", "quotation "
 _NOTE_CHARACTERS = 1500
 _QUIET = ("quiet",)
@@ -199,7 +199,7 @@ def _step(span: Span, about: str) -> Note:
 
 def afterword(state: TaskState, prices: Prices | None, keys: Keys) -> list[Note]:
     """What follows the text of an ended Task: its quotations, its sources and what it spent."""
-    notes = [*_quotations(state)]
+    notes = [*_quotations(state.quotations, keys["task.sources"])] if state.quotations else []
     if sources := state.sources:
         documents = counted(len({source.document for source in sources}), "document")
         text = f"{counted(len(sources), 'source')} in {documents}"
@@ -213,20 +213,32 @@ def afterword(state: TaskState, prices: Prices | None, keys: Keys) -> list[Note]
     return notes
 
 
-def _quotations(state: TaskState) -> Iterator[Note]:
-    if not (state.quotations and state.quotations.quotations):
-        return
-    # Those that were not found come first, so that no limit hides one behind those that were.
-    quotations = sorted(enumerate(state.quotations.quotations), key=lambda each: each[1].source is not None)
-    for index, quotation in quotations[:MAX_QUOTATIONS]:
-        words, mark = Run(f"“{one_line(quotation.text, 32)}” ", _QUIET), one_line(quotation_mark(quotation), 160)
-        found = Run(mark, ("active",), f"{_QUOTATION_LINK}{index}") if quotation.source else Run(mark, ("notice",))
-        yield Note((words, found), Run("· ", _QUIET) if quotation.source else Run("! ", ("notice",)))
-    if len(quotations) > MAX_QUOTATIONS:
-        yield _said(f"And {len(quotations) - MAX_QUOTATIONS:,} more, which an export lists.")
-    if state.quotations.caveat and quotations[0][1].source is None:
-        yield _said(clean(state.quotations.caveat[:_NOTE_CHARACTERS]))
-    yield _said(QUOTATIONS_MEAN)
+def _quotations(checked: QuotationsChecked, sources_key: str) -> Iterator[Note]:
+    """Those that were not found come first. Of the others a few are enough here, since the sources list has all."""
+    missing = [quotation for quotation in checked.quotations if quotation.source is None]
+    found = [(index, quotation) for index, quotation in enumerate(checked.quotations) if quotation.source]
+
+    def words(quotation: Quotation, limit: int) -> Run:
+        return Run(f"“{one_line(quotation.text, limit)}” ", _QUIET)
+
+    def the_rest(count: int, fate: str) -> Note:
+        text = Run(f"{counted(count, 'more quotation')} {fate}", ("active",), SOURCES_LINK)
+        return Note((text, Run(f" · {sources_key} lists them", _QUIET)), Run("· ", _QUIET))
+
+    for quotation in missing[:MAX_NOT_FOUND]:
+        yield Note((words(quotation, 80), Run(quotation_mark(quotation), ("notice",))), Run("! ", ("notice",)))
+    if len(missing) > MAX_NOT_FOUND:
+        yield the_rest(len(missing) - MAX_NOT_FOUND, "not found")
+    if missing and checked.caveat:
+        yield Note((Run(clean(checked.caveat[:_NOTE_CHARACTERS]), _QUIET),), Run("  "))
+    listed = found if len(found) <= MAX_FOUND + 1 else found[:MAX_FOUND]
+    for index, quotation in listed:
+        mark = Run(one_line(quotation_mark(quotation), 160), ("active",), f"{_QUOTATION_LINK}{index}")
+        yield Note((words(quotation, 28), mark), Run("· ", _QUIET))
+    if len(found) > len(listed):
+        yield the_rest(len(found) - len(listed), "found")
+    if found:
+        yield Note((Run(QUOTATIONS_MEAN, _QUIET),), Run("  "))
 
 
 def linked_source(state: TaskState, link: str) -> Source | None:
@@ -250,13 +262,11 @@ def comparison(state: TaskState, other: TaskState, words: str) -> Content:
     """What to weigh an answer by. `words` says how much of it differs."""
     theirs = {(source.document, source.place) for source in other.sources}
     own = sum((source.document, source.place) not in theirs for source in state.sources)
-    sources = f"{counted(len(state.sources), 'source')}{f', {own:,} only here' if own else ''}"
-    facts = [
-        seconds_text(state.ended_at - state.submitted_at) if state.ended_at else "not ended",
-        usage_text(state.usage) if state.usage else "no tokens reported",
-        sources if capabilities_of(state.origin).has_library else "no sources reported",
-    ]
-    return Content.assemble((words, "bold"), "\n", " · ".join(facts))
+    sources = counted(len(state.sources), "source") + (f", {own:,} only here" if own else "")
+    took = seconds_text(state.ended_at - state.submitted_at) if state.ended_at else "not ended"
+    tokens = usage_text(state.usage) if state.usage else "no tokens reported"
+    reported = sources if capabilities_of(state.origin).has_library else "no sources reported"
+    return Content.assemble((words, "bold"), f"\n{took} · {tokens}\n{reported}")
 
 
 def more_above(key: str) -> Content:
