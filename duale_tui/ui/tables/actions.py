@@ -22,6 +22,7 @@ from duale_tui.settings import Settings
 from duale_tui.ui.dialogs.dialog import Answer, Choice
 from duale_tui.ui.faults import faults_as_toasts, in_background
 from duale_tui.ui.tables.dialogs import NEW_TABLE, LineDialog, NewTableDialog, TablePicker, typed_path
+from duale_tui.ui.tables.grid import short_name
 from duale_tui.ui.tables.screen import TableScreen
 from duale_tui.ui.tables.view import GridView
 from duale_tui.ui.themes import MUTED, TONE_STYLES
@@ -82,7 +83,7 @@ class TableActions:
             with faults_as_toasts(self._screen):
                 if task_id and (entry := await self._workspace.find(task_id)):
                     if entry.name is None and (key := view.key):  # or the panes of a column would all have one title
-                        title = f"{one_line(view.whole.rows[key[0]], 100)} · {one_line(key[1], 190)}"
+                        title = f"{short_name(view.whole.rows[key[0]], 40)} · {one_line(key[1], 190)}"
                         await self._workspace.rename(entry, title)
                     await self._open_task(task_id)
 
@@ -227,7 +228,7 @@ def _subject(table: Table, view: GridView | None = None) -> Content:
     counts = ", ".join(phrase for phrase, _ in count_phrases(table.counts))
     subject = Content.assemble((one_line(table.name), "bold"), "\n", (counts, MUTED), "\n")
     if view and (key := view.key):
-        subject += Content.assemble("\n", ("Row   ", MUTED), one_line(view.whole.rows[key[0]], 58), "\n")
+        subject += Content.assemble("\n", ("Row   ", MUTED), short_name(view.whole.rows[key[0]], 58), "\n")
         if "cell" in _parts(view):
             subject += Content.assemble(("Cell  ", MUTED), one_line(key[1], 58), "\n")
     return subject

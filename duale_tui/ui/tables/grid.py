@@ -24,7 +24,7 @@ _Run: TypeAlias = tuple[str, str, str]
 """Clean text, its look, and its ground."""
 _Line: TypeAlias = tuple[_Run, ...]
 
-MIN_COLUMN = 24
+MIN_COLUMN = 23
 MIN_PROPERTY_COLUMN = 16
 TALLEST_ROW = 4
 _LOOKS = ("active", "good", "bad", "doubt", "quiet", "plain", "strong", "faint", "chosen")
@@ -54,12 +54,27 @@ def wrap(text: str, width: int, height: int) -> tuple[str, ...]:
 
 @lru_cache(maxsize=1024)
 def _wrap_name(name: str, width: int, height: int) -> tuple[str, ...]:
-    """A name that is too long loses its middle, since names often differ only at one end."""
-    name, room = one_line(name, 1000), width * height
-    if cell_len(name) > room:
-        tail = room // 3
-        name = f"{fit(name, room - tail)}{chop_cells(name[::-1], max(2, tail))[0][::-1]}"
-    return tuple(fit(line, width) for line in [*chop_cells(name, max(2, width)), *[""] * height][:height])
+    lines: list[str] = []
+    rest = short_name(name, width * height)
+    while cell_len(rest) > width > 1 and len(lines) < height - 1:
+        line = chop_cells(rest, width)[0]
+        # It breaks after a separator, if what is left then still fits.
+        early = line[: max(map(line.rfind, "/-_ ")) + 1]
+        lines.append(early if early and cell_len(rest[len(early) :]) <= width * (height - len(lines) - 1) else line)
+        rest = rest[len(lines[-1]) :]
+    return tuple(fit(line, width) for line in [*lines, rest, *[""] * height][:height])
+
+
+def short_name(name: str, room: int) -> str:
+    """A name that is too long loses its folders, and then its middle, since names often differ only at one end."""
+    name = one_line(name, 1000)
+    folders = name.split("/")
+    while cell_len(name) > room and len(folders) > 1:
+        name = "/".join(["…", *(folders := folders[1:])])
+    if cell_len(name) <= room:
+        return name
+    tail = chop_cells(name[::-1], max(2, room // 3))[0][::-1]
+    return fit(folders[-1], room - cell_len(tail)).rstrip() + tail
 
 
 class Grid(Widget, can_focus=True):
@@ -147,7 +162,7 @@ class Grid(Widget, can_focus=True):
         view = self.view
         if self._longest_name[0] is not view.whole.rows:
             self._longest_name = view.whole.rows, max(map(len, view.whole.rows.values()), default=0)
-        self._name_width = max(min(self._longest_name[1], width // 5, 40), min(14, width // 4), 2)
+        self._name_width = max(min(self._longest_name[1], width // 4, 44), min(14, width // 4), 2)
         room = width - self._name_width - _SYMBOL - 2
         least = MIN_PROPERTY_COLUMN if view.whole.schema else MIN_COLUMN
         self._columns_in_view = max(1, min(len(view.columns), room // (least + _RULE)))

@@ -26,11 +26,11 @@ from duale_tui.ui.keys import keys_of, named_bindings
 from duale_tui.ui.line import BORDER_LABEL_MARGIN, Line, fitting, show_border
 from duale_tui.ui.pacing import FrameClock
 from duale_tui.ui.row_view import fit
-from duale_tui.ui.tables.grid import Grid
-from duale_tui.ui.tables.view import WAITING, GridView, without_markup
+from duale_tui.ui.tables.grid import Grid, short_name
+from duale_tui.ui.tables.view import WAITING, GridView
 from duale_tui.ui.themes import MUTED, TONE_STYLES, toned
 from duale_tui.wording import Label, counted
-from duale_tui.workspace.tables.table import CELL_LABELS, UNKNOWN_CALL, count_phrases
+from duale_tui.workspace.tables.table import CELL_LABELS, UNKNOWN_CALL, count_phrases, without_markup
 from duale_tui.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -161,7 +161,7 @@ class TableScreen(LeanScreen[TaskId | None]):
         ]
         self._heading.show(fitting(parts, self.app.size.width - 2, _DOT))
         self._pause.display = bool(table.pause)
-        self._pause.show(Content(f"Paused. {keys_of(self.app)['table.again']} goes on. {one_line(table.pause, 500)}"))
+        self._pause.show(Content(f"Paused. {one_line(table.pause, 500)}"))
 
     @on(Grid.Moved)
     async def _moved(self, event: Grid.Moved) -> None:
@@ -180,9 +180,8 @@ class TableScreen(LeanScreen[TaskId | None]):
             self._detail.show(Content())
             return
         room = self.app.size.width - BORDER_LABEL_MARGIN
-        name = one_line(view.whole.rows[path], 1000)
         heading = one_line(view.columns[view.column].heading, 1000) if view.column >= 0 else ""
-        title = fit(name, room // 2 if heading else room).rstrip()
+        title = short_name(view.whole.rows[path], max(room // 2, room - len(heading) - 3) if heading else room)
         title = fit(f"{title} · {heading}" if heading else title, room).rstrip()
         label, text = self._describe(path)
         position = Content(f"row {view.row + 1:,}")
@@ -207,9 +206,9 @@ class TableScreen(LeanScreen[TaskId | None]):
         else:
             key = keys_of(self.app)["table.open" if cell.status is CellStatus.RUNNING else "table.again"]
             if cell.status is CellStatus.RUNNING:
-                advice = f"{key} shows it at work."
+                advice = f"Press {key} to watch it."
             else:
-                advice = "It starts when its turn comes." if view.table.is_running else f"{key} runs it."
+                advice = "It starts when its turn comes." if view.table.is_running else f"Press {key} to run it."
             lines.append(Content.styled(advice, MUTED))
         return label, Content("\n").join(lines)
 

@@ -8,19 +8,11 @@ from duale_tui.journal.tables import CellKey, CellStatus
 from duale_tui.sdk.text import one_line
 from duale_tui.wording import Label
 from duale_tui.workspace.tables.documents import natural_order
-from duale_tui.workspace.tables.table import CELL_LABELS, Column, Selection, Table, as_text
+from duale_tui.workspace.tables.table import CELL_LABELS, Column, Selection, Table, as_text, without_markup
 from duale_tui.workspace.tables.tables import Tables
 
 GLANCE_CHARACTERS = 600
 WAITING = Label("○", "Waiting", "quiet")
-
-_LINE_MARKUP = re.compile(r"^(?: {0,3}>)+ ?|^#{1,6} +|^---+$", re.MULTILINE)
-_INLINE_MARKUP = re.compile(r"\\([!-/:-@\[-`{-~])|\*\*(?=\S)(.+?)\*\*|`([^`\n]+)`")
-
-
-def without_markup(markdown: str) -> str:
-    """Drop the commonest marks. Parsing every cell in view would hold up a key, and a pane shows the answer whole."""
-    return _INLINE_MARKUP.sub(lambda match: match[match.lastindex or 0], _LINE_MARKUP.sub("", markdown))
 
 
 @lru_cache(maxsize=2048)

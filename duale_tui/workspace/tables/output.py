@@ -15,7 +15,7 @@ from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import DualeError, UsageError
 from duale_tui.sdk.state import TaskState
 from duale_tui.wording import NO_SOURCES_ON_THE_WIRE
-from duale_tui.workspace.tables.table import Selection, outcome_of
+from duale_tui.workspace.tables.table import Selection, outcome_of, without_markup
 
 SUFFIXES = (".csv", ".xlsx", ".jsonl")
 LONGEST_IN_A_SHEET = 32_767
@@ -112,7 +112,7 @@ def as_xlsx(selection: Selection, evidence: Mapping[CellKey, Evidence]) -> bytes
     written = io.BytesIO()
     with xlsxwriter.Workbook(written, {"in_memory": True}) as book:
         widths = [min(48, max(14, *(len(name) + 2 for name in selection.rows.values()), 0))]
-        rows = [*_rows(selection)]
+        rows = [*_rows(selection, plain=selection.schema is None)]
         for column in range(1, len(rows[0])):
             widths.append(min(60, max(14, *(len(str(row[column])) + 2 for row in rows))))
         _add_sheet(book, "Table", rows, widths)
@@ -120,7 +120,7 @@ def as_xlsx(selection: Selection, evidence: Mapping[CellKey, Evidence]) -> bytes
     return written.getvalue()
 
 
-def _rows(selection: Selection) -> Iterator[list[str | int | float]]:
+def _rows(selection: Selection, *, plain: bool = False) -> Iterator[list[str | int | float]]:
     """Yield the header and each row. A number that a schema asked for stays a number."""
     yield ["document", *_headings(selection), "outcome"]
     for path, name in selection.rows.items():
@@ -129,7 +129,8 @@ def _rows(selection: Selection) -> Iterator[list[str | int | float]]:
             value = selection.value(path, column)
             # A spreadsheet keeps fifteen digits of a number, and would change a longer one.
             is_number = type(value) in (int, float) and abs(value) < 1e15
-            row.append(value if is_number else selection.text(path, column))
+            text = selection.text(path, column)
+            row.append(value if is_number else without_markup(text) if plain else text)
         yield [*row, selection.outcome(path)]
 
 
@@ -168,8 +169,8 @@ def _add_sheet(book: Any, name: str, rows: list[list[str | int | float]], widths
     if len(rows) > MOST_ROWS_OF_A_SHEET:
         rows = [*rows[: MOST_ROWS_OF_A_SHEET - 1], ["The rest does not fit in a sheet. Export .jsonl to have it all."]]
     sheet = book.add_worksheet(name)
-    wrapped = {"text_wrap": True, "valign": "top"}
-    header = {**wrapped, "bold": True, "bg_color": "#E8EAED", "bottom": 1}
+    wrapped = {"text_wrap": True, "valign": "top", "border": 1, "border_color": "#D0D4DA"}
+    header = {**wrapped, "bold": True, "bg_color": "#E8EAED"}
     # With the prefix, text that looks like a formula stays text even after someone has edited the cell.
     formats = {
         (is_header, prefixed): book.add_format({**(header if is_header else wrapped), "quote_prefix": prefixed})

@@ -29,6 +29,9 @@ CELL_LABELS = {
 UNKNOWN_CALL = "A Tool Call's outcome is unknown, so check it before running this cell again."
 
 _NOT_RUN = Cell()
+_LINE_MARKUP = re.compile(r"^(?:>(?: |$))+|^#{1,6} +|^---+$", re.MULTILINE)
+_INLINE_MARKUP = re.compile(r"\\([][*_`#>|.()~-])|(?<!\w)\*\*(?=\S)(.{1,500}?)\*\*|`([^`\n]+)`")
+_SHORTEST_WITH_BLOCKS = 40
 _SCHEMA_PARAGRAPH = (
     "\n\nAnswer from the attached document alone. For what it does not say, give null or leave the property out. "
     f"Where the schema requires text, give exactly: {NOT_SAID}"
@@ -214,6 +217,13 @@ def instruction_for(question: str, schema: SchemaFormat | None) -> str:
 def says_nothing(answer: str) -> bool:
     """Whether an answer is the agreed sentence and no more, whatever quotation marks or emphasis a model added."""
     return re.sub(r"^[\W_]+|[\W_]+$", "", clean(answer).strip()[:200]).casefold() == NOT_SAID[:-1].casefold()
+
+
+def without_markup(markdown: str) -> str:
+    """Drop the commonest marks, for a grid or a spreadsheet. It is far quicker than parsing, and loses no word."""
+    if len(markdown) >= _SHORTEST_WITH_BLOCKS or "\n" in markdown.strip():  # or "> 5 days" would lose its meaning
+        markdown = _LINE_MARKUP.sub("", markdown)
+    return _INLINE_MARKUP.sub(lambda match: match[match.lastindex or 0], markdown)
 
 
 def as_text(value: Any) -> str:
