@@ -234,7 +234,7 @@ def _asides(span: Span) -> list[Run]:
     match span:
         case Executor():
             tokens = f"{span.usage.input_tokens + span.usage.output_tokens:,} tokens" if span.usage else ""
-            return [(tokens, "quiet"), (span.objective if span.parent else "", "quiet")]
+            return [(tokens, "quiet"), (span.objective if span.parent and span.objective != span.name else "", "quiet")]
         case ToolCall():
             return [
                 ("(by the application)" if span.by_application else "", "active"),
