@@ -12,6 +12,7 @@ from textual.theme import Theme
 
 from duale_tui.sdk.text import clean
 from duale_tui.settings import Settings
+from duale_tui.ui.clipboard import copy
 from duale_tui.ui.commands import Command
 from duale_tui.ui.composer.composer import Composer
 from duale_tui.ui.dialogs.dialog import Dialog
@@ -109,6 +110,10 @@ class DualeApp(TerminalApp[Quit]):
     ) -> None:
         """Any toast may hold outside text, so none is markup, whatever the caller asks."""
         super().notify(clean(message), title=clean(title), severity=severity, timeout=timeout, markup=False)
+
+    def copy_to_clipboard(self, text: str) -> None:
+        """Textual's text fields call this to copy and to cut."""
+        copy(self.screen, text, "the text")
 
     def commands(self) -> Iterator[Command]:
         yield from self.main.commands()

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import anyio
+from textual.app import App
 from textual.widget import Widget
 
 from duale_tui.ui.faults import in_background
@@ -26,7 +27,7 @@ def copy(widget: Widget, text: str, what: str) -> None:
         way_out = f"If nothing arrives, {setting}, or export with {keys_of(widget.app)['task.export']}."
         widget.notify(f"Sent {what} to the terminal for its clipboard. {way_out}", timeout=8)
 
-    widget.app.copy_to_clipboard(text)
+    App.copy_to_clipboard(widget.app, text)  # Textual's own, which asks the terminal
     in_background(widget, copy_and_tell)
 
 

@@ -50,7 +50,7 @@ def test_shrinking_and_growing_while_streaming_reflows_and_keeps_stop_and_the_dr
 
     terminal.resize(160, 48)
     scripted.emit(task_id, *deltas(" Wide.", start=2))
-    terminal.see(f"{sentence} Narrow. Wide.", "Stop", "Trace of 1")
+    terminal.see(f"{sentence} Narrow. Wide.", "Stop", "─ Tasks")
     terminal.until(lambda: terminal.draft == ["my draft"])
 
 

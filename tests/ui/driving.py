@@ -1,5 +1,6 @@
 """The real app on a real workspace and journal, with a backend whose events the test supplies."""
 
+import asyncio
 from contextlib import asynccontextmanager
 
 from textual import events
@@ -56,6 +57,11 @@ class User:
 
     async def _keys_handled(self):
         await eventually(lambda: not self.app.is_running or (self.app.message_queue_size == 0 and self.app.gate.idle))
+        # The gate does not wait for plain characters, which may still be in the queue of the field that has focus.
+        if self.app.is_running and (focused := self.app.focused):
+            reached = asyncio.Event()
+            if focused.call_later(reached.set):
+                await eventually(lambda: reached.is_set() or not (focused.is_running and self.app.is_running))
 
     async def send(self, instruction):
         """Send from the composer, and return the Task's ID and its feed."""

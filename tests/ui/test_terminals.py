@@ -52,6 +52,9 @@ async def test_copying_uses_the_systems_clipboard_or_else_names_a_way_out(app, t
         await user.press("y")
         await user.sees("Copied the answer to the clipboard.")
         assert (tmp_path / "copied").read_text() == "Café"
+        await user.press("n", *"mine", "shift+home", "ctrl+c")
+        await user.sees("Copied the text")
+        assert (tmp_path / "copied").read_text() == "mine"
 
 
 @pytest.mark.parametrize(("text", "sent"), [("⚠️a│", "⚠ a│"), ("a👩‍💻│", "a👩‍💻\x1b[14G│"), ("契約│", "契約│")])

@@ -35,6 +35,8 @@ class Section(ABC):
         """Each gives the marks of a piece. The key says who put it there."""
         self.version = 0
         """Goes up when pieces may have moved."""
+        self.on_change: Callable[[], None] = lambda: None
+        """Called when its text changes, so that a view of hundreds of sections need not ask each in every frame."""
 
     @property
     @abstractmethod
@@ -90,6 +92,7 @@ class Markdown(Section):
         self.document.append(text)
         if self._whole is not None:
             self._whole.append(text)
+        self.on_change()
 
     def replace(self, text: str, language: str | None = None) -> None:
         """Take the whole text afresh. With a `language` it is code, not Markdown."""
@@ -100,6 +103,7 @@ class Markdown(Section):
             self.document.replace(text)
         self.marks = {}
         self.version += 1
+        self.on_change()
 
     @property
     def starts(self) -> Sequence[int]:
@@ -172,6 +176,7 @@ class Notes(Section):
         if notes != self._notes:
             self._notes = notes
             self._starts = [*accumulate((len(text_of(note.runs)) + _NOTE_WEIGHT for note in notes), initial=0)]
+            self.on_change()
 
     @property
     def starts(self) -> Sequence[int]:

@@ -1,8 +1,9 @@
 """Which rows of a stack of sections are in view. Only the pieces that they come from are ever laid out."""
 
 from bisect import bisect_right
-from collections.abc import Hashable, Sequence
-from itertools import accumulate
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from itertools import accumulate, compress, count
 from typing import NamedTuple
 
 from duale_tui.ui.markdown.runs import Row, start_of
@@ -25,9 +26,9 @@ class Viewport:
         self.width = self.height = 0
         self.shown: list[tuple[Position, Row]] = []
         self.top = Position(0)
-        self.is_catching_up = False
-        """Whether `update` has more to scan, even if no more text comes."""
 
+        self._changed: set[int] = set()
+        self._lengths: list[int] = []
         self._filled: list[int] = []
         """The numbers of the sections that are not empty."""
         self._section_starts = [0]
@@ -40,18 +41,17 @@ class Viewport:
         self._layouts: dict[Hashable, list[Row]] = {}
 
     @property
+    def is_catching_up(self) -> bool:
+        """Whether `update` has more to scan, even if no more text comes."""
+        return any(self.sections[number].is_behind for number in self._changed)
+
+    @property
     def has_more_above(self) -> bool:
         return bool(self.shown) and self.top > (self._filled[0], 0, 0)
 
     def update(self, width: int, height: int) -> None:
         """Take in new text, and fill `shown` for a view of this size."""
-        behind = [number for number, section in enumerate(self.sections) if section.is_behind]
-        for number in behind:
-            self.sections[number].scan(self._read_from(number))
-        self.is_catching_up = any(self.sections[number].is_behind for number in behind)
-        lengths = [section.starts[-1] for section in self.sections]
-        self._filled = [number for number, length in enumerate(lengths) if length]
-        self._section_starts = [*accumulate(filter(None, lengths), initial=0)]
+        self._take_changes(self._read_from)
         resized, self.width, self.height = width != self.width, width, height
         self.shown = []
         if not self._filled:
@@ -120,6 +120,22 @@ class Viewport:
         start = round((self.height - size) * above / (above + below))
         return range(start, start + size)
 
+    def _take_changes(self, read_from: Callable[[int], ReadFrom]) -> None:
+        for number in range(len(self._lengths), len(self.sections)):
+            self.sections[number].on_change = partial(self._changed.add, number)
+            self._changed.add(number)
+            self._lengths.append(0)
+        if not self._changed:
+            return
+        for number in [*self._changed]:
+            if (section := self.sections[number]).is_behind:
+                section.scan(read_from(number))
+            if not section.is_behind:
+                self._changed.remove(number)
+            self._lengths[number] = section.starts[-1]
+        self._filled = [*compress(count(), self._lengths)]
+        self._section_starts = [*accumulate(filter(None, self._lengths), initial=0)]
+
     def _read_from(self, section: int) -> ReadFrom:
         if self.following:
             return "end"
@@ -128,9 +144,7 @@ class Viewport:
     def _catch_up(self) -> None:
         """Scan all that there is, and take in whatever has changed since the last update."""
         if self.width:
-            for section in self.sections:
-                if section.is_behind:
-                    section.scan("middle")
+            self._take_changes(lambda _: "middle")
             self.update(self.width, self.height)
 
     def _hold(self, position: Position) -> None:
