@@ -14,10 +14,10 @@ from time import monotonic
 
 import psutil
 
-from tests.benchmarks import resting, stored, streaming
+from tests.benchmarks import library_view, resting, stored, streaming, table
 from tests.benchmarks.bench import Bench
 from tests.benchmarks.figures import note
-from tests.benchmarks.terminal import COLUMNS, ROWS, NotPaintedError
+from tests.benchmarks.terminal import NotPaintedError
 
 
 def script(module, description):
@@ -30,6 +30,15 @@ def script(module, description):
     return benchmark
 
 
+def retrieval(bench):
+    """How often search and the offline model find a labelled span. It needs --questions"""
+    if bench.questions:
+        command = bench.command("tests.benchmarks.retrieval", bench.questions)
+        yield subprocess.run(command, env=bench.env).returncode == 0
+    else:
+        note("skipped")
+
+
 BENCHMARKS = {
     "panes": streaming.panes,
     "large-panes": streaming.large_panes,
@@ -38,13 +47,20 @@ BENCHMARKS = {
     "deltas": streaming.deltas,
     "giant-blocks": streaming.giant_blocks,
     "large-answers": stored.large_answers,
+    "stopped-preview": stored.stopped_preview,
+    "transcript": stored.transcript,
+    "compared-pair": stored.compared_pair,
+    "library-view": library_view.library_view,
+    "table": table.table,
     "first-frame": resting.first_frame,
     "help": resting.help_text,
+    "run": resting.short_run,
     "idle": resting.idle,
     "sitting": resting.sitting,
     "archive": stored.archive,
     "journal": script("journal", "Start-up, paging, search and forgetting in the journal alone"),
     "library": script("library", "Index 2,000 documents, and reopen the index"),
+    "retrieval": retrieval,
     "streams": script("streams", "150 live streams at once, and a Stop among them"),
     "harness-streams": script("harness_streams", "What the harness costs with 104 Tasks streaming"),
 }
@@ -53,7 +69,7 @@ BENCHMARKS = {
 def parse_arguments():
     parser = argparse.ArgumentParser(
         prog="python -m tests.benchmarks",
-        description=f"Drive the app through a {COLUMNS}×{ROWS} terminal. The status is 1 if a target is missed.",
+        description="Drive the app through a terminal. The status is 1 if a target is missed.",
         epilog="\n".join(f"{name:16} {benchmark.__doc__}" for name, benchmark in BENCHMARKS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -68,6 +84,7 @@ def parse_arguments():
         help="profile the app: with py-spy if it is installed (.svg is a flame graph, .json is for speedscope, and "
         "anything else is folded stacks), or else with cProfile. Each further start of the app gets a numbered file",
     )
+    parser.add_argument("--questions", type=Path, metavar="FOLDER", help="the question sets for retrieval")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in BENCHMARKS]:
         parser.error(f"there is no benchmark {unknown[0]}; choose from {', '.join(BENCHMARKS)}")
@@ -91,7 +108,7 @@ def main():
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, so that no app is left running
     print(hardware())
     with TemporaryDirectory(prefix="duale-tui-bench-") as scratch:
-        bench = Bench(Path(scratch), arguments.seconds, arguments.profile)
+        bench = Bench(Path(scratch), arguments.seconds, arguments.profile, arguments.questions)
         for name in arguments.names or BENCHMARKS:
             print(f"\n{name}: {BENCHMARKS[name].__doc__}", flush=True)
             try:

@@ -11,11 +11,12 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.benchmarks.terminal import PATIENCE_SECONDS, NotPaintedError, open_terminal
+from tests.benchmarks.terminal import COLUMNS, PATIENCE_SECONDS, NotPaintedError, open_terminal
 
 FIRST_FRAME = ("duale-tui  ", "What should the Task do?")
-"""The header and the composer."""
+"""The header and the composer, which are there whatever the journal holds."""
 ENTER, NEW_TASK, GO_TO_PANES, GO_TO_LIST, SEARCH, CLEAR_LINE = "\r", "\x0e", "\x07", "\x0c", "\x06", "\x15"
+PAGE_UP, PAGE_DOWN, ESCAPE = "\x1b[5~", "\x1b[6~", "\x1b"
 
 _NOT_INHERITED = ("DUALE", "TEXTUAL", "NO_COLOR", "COLUMNS", "LINES", "PYTHONDONTWRITEBYTECODE")
 """Without the last, a checkout is compiled at every start, as no installed package is."""
@@ -30,8 +31,8 @@ class Census(NamedTuple):
 
 
 class Bench:
-    def __init__(self, scratch, seconds, profile):
-        self.seconds = seconds
+    def __init__(self, scratch, seconds, profile, questions):
+        self.seconds, self.questions = seconds, questions
         self._scratch, self._profile, self._profiles = scratch, profile, count(1)
         self._py_spy = shutil.which(
             "py-spy", path=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
@@ -55,6 +56,7 @@ class Bench:
             return [sys.executable, "-m", "cProfile", "-o", str(file), *program]
         options = [
             "--nonblocking",
+            "--subprocesses",
             "--gil",
             "--rate",
             "250",
@@ -65,15 +67,20 @@ class Bench:
         ]
         return [self._py_spy, "record", *options, "--", sys.executable, *program]
 
-    def reference(self, module, *arguments):
+    def reference(self, module, *arguments, columns=COLUMNS):
         """Open one of the apps that ours is compared with."""
-        return open_terminal([sys.executable, "-m", f"tests.benchmarks.{module}", *arguments], self.env)
+        return open_terminal(
+            [sys.executable, "-m", f"tests.benchmarks.{module}", *arguments], self.env, columns=columns
+        )
 
-    def app(self, *, program=("duale_tui",), data_dir=None, env=None):
+    def app(self, *, program=None, data_dir=None, env=None, columns=COLUMNS):
         """Open the app, on the mock unless `env` has a gateway's variables. Its first frame is still to be read."""
         env = self.env | {"DUALE_TUI_DATA_DIR": str(data_dir or self.folder())} | (env or {})
         profiled = bool(self._profile)
-        return open_terminal(self.command(*program), env, wrapped=profiled and bool(self._py_spy), gently=profiled)
+        # The bare command forks, and the app is the child. The launcher does not fork.
+        generations = (program is None) + (profiled and bool(self._py_spy))
+        command = self.command(*program or ["duale_tui"])
+        return open_terminal(command, env, columns=columns, generations=generations, gently=profiled)
 
     @contextmanager
     def launched(self, backend, **options):
@@ -94,14 +101,14 @@ class Bench:
             yield terminal, order
 
     @contextmanager
-    def gateway(self):
-        """Give the variables that aim the app at a loopback gateway."""
-        command = [sys.executable, "-m", "tests.benchmarks.gateway"]
+    def server(self, module):
+        """Run the loopback `gateway` or `model`, and give the variables that aim the app at it."""
+        command = [sys.executable, "-m", f"tests.benchmarks.{module}"]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=self.env) as process:
             yield json.loads(process.stdout.readline())
 
 
 def send(terminal, instruction):
-    """Start a Task from the composer, as a user would, and leave the composer aimed at a new one."""
+    """Send from the composer, as a user would. It then aims at that Task, so the next one sent continues it."""
     terminal.paste(instruction)
-    terminal.press(ENTER + NEW_TASK)
+    terminal.press(ENTER)

@@ -1,6 +1,7 @@
 """The text that is streamed and stored. It is seeded, and does not repeat, so that no cache is flattered."""
 
 import random
+import re
 from itertools import count
 
 STAMP_PLACE = "¤"
@@ -72,6 +73,15 @@ def take(source, characters):
     taken, length = [], 0
     while length < characters:
         taken.append(next(source).replace(STAMP_PLACE, "and"))
+        length += len(taken[-1])
+    return "".join(taken)
+
+
+def numbered(source, characters, lead, numbers):
+    """As `take`, with `lead` and the next of `numbers` in every sentence, so that each screenful can be told apart."""
+    taken, length = [], 0
+    while length < characters:
+        taken.append(re.sub(STAMP_PLACE, lambda _: f"{lead}{next(numbers):05}", next(source)))
         length += len(taken[-1])
     return "".join(taken)
 

@@ -1,4 +1,4 @@
-"""The real app, through its real entry point, with a way in for a benchmark.
+"""The real app, through its real entry point, with a way in for a benchmark. It does not fork.
 
     python -m tests.benchmarks.launcher ORDERS load|harness
 
@@ -25,7 +25,7 @@ from tests.benchmarks.load import LoadBackend
 
 
 async def obey(workspace, path):
-    orders, known = asyncio.StreamReader(), workspace
+    orders = asyncio.StreamReader()
     with path.open("r+b", buffering=0) as pipe:
         await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(orders), pipe)
         async for line in orders:
@@ -33,14 +33,14 @@ async def obey(workspace, path):
                 case ["start", instructions]:
                     await asyncio.gather(*(workspace.start(Draft(each)) for each in instructions.split("|")))
                 case ["rearm"]:
-                    for task_id in known.unended:
-                        known.unended[task_id].stop_requested_at = None
-                    known.notify_changed()
+                    for task_id in workspace.unended:
+                        workspace.unended[task_id].stop_requested_at = None
+                    workspace.notify_changed()
                 case ["collect"]:
                     gc.collect()
-            completed = sum(entry.ending == "completed" for entry in known.entries.values())
-            held = sum(known.state(task_id) is not None for task_id in known.entries)
-            os.write(1, f"\ncensus {len(known.entries)} {len(known.unended)} {completed} {held};".encode())
+            completed = sum(entry.ending == "completed" for entry in workspace.entries.values())
+            held = sum(workspace.state(task_id) is not None for task_id in workspace.entries)
+            os.write(1, f"\ncensus {len(workspace.entries)} {len(workspace.unended)} {completed} {held};".encode())
 
 
 def take_orders(path):

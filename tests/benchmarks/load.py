@@ -13,6 +13,7 @@ from time import monotonic
 
 from duale_tui.sdk import events
 from duale_tui.sdk.events import ContentDelta, Envelope
+from duale_tui.sdk.replies import read_reply
 from tests.benchmarks import corpus
 
 DELTA_CHARACTERS = 5
@@ -51,7 +52,7 @@ class Load:
 
     @classmethod
     def of(cls, instruction):
-        shape, *numbers = instruction.split()
+        shape, *numbers = read_reply(instruction).words.split()
         return cls(shape, *map(int, numbers))
 
     async def play(self, emit):

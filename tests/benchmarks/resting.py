@@ -1,4 +1,4 @@
-"""Starting, doing nothing, and a long sitting."""
+"""Starting, a short command, doing nothing, and a long sitting."""
 
 import statistics
 import subprocess
@@ -6,33 +6,37 @@ import sys
 from pathlib import Path
 from time import monotonic
 
-from tests.benchmarks.bench import FIRST_FRAME, send
+from tests.benchmarks.bench import FIRST_FRAME, NEW_TASK, send
 from tests.benchmarks.figures import at_least, at_most, note
+from tests.benchmarks.model import CLAUSE
 from tests.benchmarks.terminal import PATIENCE_SECONDS, NotPaintedError
 
 STARTS = 15
-WHOLE_SCREEN = ("Tasks ", "Start a Task, branch", "Trace ", "Commands")
+RELEASED = "d50eb2a"
+WHOLE_SCREEN = (*FIRST_FRAME, "Tasks ", "Ask, reply, branch", "Commands")
+"""With the Task list, the welcome and the footer. The trace is hidden while it is empty."""
 SITTING_TASKS = 1_000
 TASKS_AT_ONCE = 20
 INSTRUCTIONS = ("Summarize the supplier contract", "Which prices can rise?", "List the termination clauses")
 
 
 def first_frame(bench):
-    """From starting the process until the header and the composer are painted"""
-    ours, whole, empty, data_dir = [], [], [], bench.folder()
+    """From starting the process until the whole screen is painted"""
+    ours, keys, empty, data_dir = [], [], [], bench.folder()
     for _ in range(1 + STARTS):
         with bench.app(data_dir=data_dir) as terminal:
-            ours.append((terminal.wait_for(*FIRST_FRAME) - terminal.started_at) * 1000)
-            whole.append((terminal.wait_for(*WHOLE_SCREEN) - terminal.started_at) * 1000)
+            ours.append((terminal.wait_for(*WHOLE_SCREEN) - terminal.started_at) * 1000)
+            pressed_at = terminal.press("§")
+            keys.append((terminal.wait_for("§") - pressed_at) * 1000)
         with bench.reference("empty_app") as terminal:
             empty.append((terminal.wait_for("An empty app") - terminal.started_at) * 1000)
     middle, floor = statistics.median(ours[1:]), statistics.median(empty[1:])
     note(f"median of {STARTS}: duale-tui {middle:.0f} ms, an empty Textual app {floor:.0f} ms")
-    note(f"with the Task list, the welcome, the trace and the footer: {statistics.median(whole[1:]):.0f} ms")
+    note(f"a key pressed at that moment: {statistics.median(keys):.0f} ms")
     note(f"the very first start, which makes the journal: {ours[0]:.0f} ms")
     # Each start is compared with the one next to it, since a shared machine's speed drifts within seconds.
     ratios = [each / its_floor for each, its_floor in zip(ours[1:], empty[1:], strict=True)]
-    yield at_most("against the empty app", statistics.median(ratios), 1.75, " times")
+    yield at_most("against the empty app", statistics.median(ratios), 2.2, " times")
 
 
 def help_text(bench):
@@ -44,6 +48,30 @@ def help_text(bench):
         subprocess.run(command, env=bench.env, capture_output=True, check=True)
         waits.append((monotonic() - began) * 1000)
     yield at_most(f"median of {STARTS}", statistics.median(waits), 150, " ms")
+
+
+def short_run(bench):
+    """duale-tui run with one short question and a loopback model, against the released version"""
+    released = bench.folder()
+    archive = subprocess.run(["git", "archive", RELEASED, "duale_tui"], stdout=subprocess.PIPE, check=True).stdout
+    subprocess.run(["tar", "-x"], input=archive, cwd=released, check=True)
+
+    def timed(checkout, env):
+        began = monotonic()
+        command = [sys.executable, "-m", "duale_tui", "run", "What is the notice period?"]
+        done = subprocess.run(command, cwd=checkout, env=env, capture_output=True, text=True, check=True)
+        assert CLAUSE in done.stdout, done
+        return (monotonic() - began) * 1000
+
+    with bench.server("model") as model:
+        for title, key in (("without a key", {}), ("with a key", {"DUALE_TUI_MODEL_KEY": "a-key-for-no-server"})):
+            now, then = (bench.env | model | key | {"DUALE_TUI_DATA_DIR": str(bench.folder())} for _ in range(2))
+            first, *pairs = [(timed(Path.cwd(), now), timed(released, then)) for _ in range(1 + STARTS)]
+            ours, theirs = map(statistics.median, zip(*pairs, strict=True))
+            note(f"{title}, median of {STARTS}: {ours:.0f} ms, and {theirs:.0f} ms at {RELEASED}")
+            if key:  # by now both have been compiled
+                note(f"the very first run, which makes the data folder: {first[0]:.0f} ms, and {first[1]:.0f} ms")
+            yield at_most(title, statistics.median(each / its_match for each, its_match in pairs), 1, " times")
 
 
 def idle(bench):
@@ -65,6 +93,7 @@ def sitting(bench):
     with bench.launched("harness", env={"DUALE_TUI_PACE": "0"}) as (terminal, order):
         for sent in range(TASKS_AT_ONCE, SITTING_TASKS + 1, TASKS_AT_ONCE):
             typed, *others = (f"{INSTRUCTIONS[n % len(INSTRUCTIONS)]} ({n})" for n in range(sent - TASKS_AT_ONCE, sent))
+            terminal.press(NEW_TASK)
             send(terminal, typed)
             order(f"start {'|'.join(others)}")
             census = _all_ended(terminal, order, sent)
@@ -75,7 +104,7 @@ def sitting(bench):
         census = order("collect")
     yield at_least("completed", census.completed, SITTING_TASKS)
     yield at_most("growth over the last 500", sizes[SITTING_TASKS] - sizes[SITTING_TASKS // 2], 5, " MB")
-    yield at_most("Tasks still held after a collection, with four panes", census.held, 4)
+    yield at_most("Tasks still held after a collection, at most one for each pane", census.held, 4)
 
 
 def _all_ended(terminal, order, sent):

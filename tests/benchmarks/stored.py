@@ -1,40 +1,42 @@
 """Reading back what the journal holds."""
 
+import random
+import re
 from datetime import UTC, datetime
+from itertools import count
 
 import anyio
 
-from duale_tui.journal.journal import open_journal
-from duale_tui.sdk.events import Answer, Envelope, TaskAccepted, TaskCompleted
+from duale_tui.journal.journal import PACK_EVERY, open_journal
+from duale_tui.sdk.events import Answer, ContentDelta, Envelope, TaskAccepted, TaskCompleted, TaskStopped
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskRequest
 from duale_tui.sdk.state import TaskState
+from duale_tui.ui.panes.difference import MAX_COMPARED
 from duale_tui.workspace.archive import PAGE_SIZE
 from tests.benchmarks import corpus
-from tests.benchmarks.bench import CLEAR_LINE, ENTER, FIRST_FRAME, GO_TO_LIST, SEARCH
+from tests.benchmarks.bench import CLEAR_LINE, ENTER, FIRST_FRAME, GO_TO_LIST, PAGE_DOWN, PAGE_UP, SEARCH, send
 from tests.benchmarks.figures import at_least, at_most, note, spread
-from tests.benchmarks.terminal import COLUMNS, ROWS, NotPaintedError
+from tests.benchmarks.load import DELTA_CHARACTERS, Load, stamp_lead
+from tests.benchmarks.terminal import FOUR_PANE_COLUMNS, ROWS, NotPaintedError
+from tests.benchmarks.typist import turn_pages, type_for
 
 STORED_TASKS = 10_000
 SETTLE_SECONDS = 1.5
-WIDTHS = (COLUMNS + 20, COLUMNS + 8, COLUMNS + 40, COLUMNS + 12, COLUMNS + 28, COLUMNS)
-"""None is narrower than the first, which would leave room for three panes only."""
+WIDTHS = [FOUR_PANE_COLUMNS + more for more in (20, 8, 40, 12, 28, 0)]
+CONVERSATION_TASKS = 200
+PAGES = 50
+NOW, MOCK = datetime.now(UTC), Origin(backend="mock", identity="default")
 
 
 def large_answers(bench):
     """Open a stored 1 MB answer, then resize four of them"""
     marks = [f"Opening{number}" for number in range(4)]
     answers = [f"{mark}\n\n{corpus.take(corpus.parts('mixed', mark), 1_000_000)}" for mark in marks]
-    opens, resizes = [], []
-    with bench.app(data_dir=_journal_of(bench, answers)) as terminal:
-        terminal.wait_for(*FIRST_FRAME, _title(0))
-        terminal.pause(SETTLE_SECONDS)
-        for row, mark in enumerate(reversed(marks)):
-            terminal.press(GO_TO_LIST + "j" * bool(row))
-            terminal.pause(0.5)
-            pressed_at = terminal.press(ENTER)
-            opens.append((terminal.wait_for(mark) - pressed_at) * 1000)
-            terminal.pause(0.5)
+    resizes = []
+    with bench.app(data_dir=_journal_of(bench, map(_completed, answers)), columns=FOUR_PANE_COLUMNS) as terminal:
+        terminal.wait_for(*FIRST_FRAME)
+        opens = _open_rows(terminal, reversed(marks))
         for width in WIDTHS:
             resized_at = terminal.resize(width, ROWS)
             # The first frame after a resize may still have the old wrapping, so it is the last that counts.
@@ -50,6 +52,64 @@ def large_answers(bench):
     yield at_most("slowest resize", max(resizes), 200, " ms")
 
 
+def stopped_preview(bench):
+    """Open a Task that was stopped after 1 MB of five-character deltas"""
+    marks = [f"Edge{number}" for number in range(3)]
+    previews = (f"{mark}\n\n{corpus.take(corpus.parts('mixed', mark), 1_000_000)}{mark}" for mark in marks)
+    with bench.app(data_dir=_journal_of(bench, map(_stopped, previews))) as terminal:
+        terminal.wait_for(*FIRST_FRAME)
+        opens = _open_rows(terminal, reversed(marks))
+        note(f"open: {spread(opens)}; RSS {terminal.megabytes():.0f} MB with {len(marks)} open")
+    yield at_most("slowest open", max(opens), 200, " ms")
+
+
+def transcript(bench):
+    """A conversation of 200 Tasks against one answer of the same length: opening, paging, and a reply that streams"""
+    source, numbers = corpus.parts("mixed", 0), count()
+    answers = [corpus.numbered(source, 2_000, "at", numbers) for _ in range(CONVERSATION_TASKS)]
+    measured = []
+    for title, texts in (("one answer", ["".join(answers)]), (f"{CONVERSATION_TASKS} Tasks", answers)):
+        data_dir = _journal_of(bench, map(_completed, texts), replies=True)
+        with bench.launched("load", data_dir=data_dir) as (terminal, _):
+            terminal.pause(SETTLE_SECONDS)
+            terminal.press(GO_TO_LIST + "G")
+            (opening,) = _open_rows(terminal, [re.findall("at[0-9]{5}", texts[-1])[0]], in_list=True)
+            terminal.press("G")
+            paging = turn_pages(terminal, PAGE_UP, ["at"], PAGES)
+            terminal.press("G" + ENTER)
+            terminal.pause(1)
+            send(terminal, Load(held=0).instruction)
+            terminal.wait_for(stamp_lead(0))
+            typing = type_for(terminal, bench.seconds)
+        note(f"{title}: opened in {opening:.0f} ms; {paging}")
+        typing.show("  while a reply streams")
+        measured.append((opening, paging, typing))
+    (_, one_paging, one_typing), (opening, paging, typing) = measured
+    yield at_most("opening the conversation", opening, 200, " ms")
+    yield at_most("CPU a page, against one answer", paging.cpu_a_page / one_paging.cpu_a_page, 1.5, " times")
+    yield at_most("CPU while streaming, against one answer", typing.cost.cpu / one_typing.cost.cpu, 1.5, " times")
+    yield at_most("key p99", typing.p99, 50, " ms")
+
+
+def compared_pair(bench):
+    """Compare two answers of the greatest length that is compared, and page through them"""
+    rng, length = random.Random(1), MAX_COMPARED - 5_000
+    left = corpus.numbered(corpus.parts("mixed", 0), length, "left", count())
+    right = re.sub(r" [a-z]+(?= )", lambda word: " other" if rng.random() < 0.05 else word[0], left)
+    answers = [left, right.replace("left", "right")]
+    with bench.app(data_dir=_journal_of(bench, map(_completed, answers))) as terminal:
+        terminal.wait_for(*FIRST_FRAME)
+        _open_rows(terminal, ["right00000", "left00000"])
+        pressed_at = terminal.press("=")
+        shown = (terminal.wait_for("comparing words") - pressed_at) * 1000
+        marked = terminal.wait_for("words only here") - pressed_at
+        paging = turn_pages(terminal, PAGE_DOWN, ["left", "right"], PAGES)
+        note(f"{paging}; RSS {terminal.megabytes():.0f} MB")
+    yield at_most("side by side", shown, 200, " ms")
+    yield at_most("words marked", marked, 5, " s")
+    yield at_most("slowest page in both panes", max(paging.waits), 100, " ms")
+
+
 def archive(bench):
     """With 10,000 stored Tasks: what start-up loads, paging, and a search from its key to its paint"""
     source, last_common = corpus.parts("mixed", 0), STORED_TASKS - 500
@@ -61,7 +121,7 @@ def archive(bench):
     queries = {f"rare{number:05}": number for number in (7, 2_500, 5_000)}
     queries |= dict.fromkeys(["common", "the supplier common", "comm", "common s"], last_common)
     searches = []
-    with bench.launched("harness", data_dir=_journal_of(bench, answers)) as (terminal, order):
+    with bench.launched("harness", data_dir=_journal_of(bench, map(_completed, answers))) as (terminal, order):
         at_start = order("census").listed
         terminal.pause(SETTLE_SECONDS)
         terminal.press(SEARCH)
@@ -86,18 +146,46 @@ def _title(number):
     return f"Stored request {number:05}"
 
 
-def _journal_of(bench, answers):
-    """Return a data folder with a completed Task for each answer."""
-    data_dir, now, origin = bench.folder(), datetime.now(UTC), Origin(backend="mock", identity="default")
+def _open_rows(terminal, marks, *, in_list=False):
+    """Open one row of the Task list after another. Return the milliseconds until each one's mark was painted."""
+    waits = []
+    terminal.pause(SETTLE_SECONDS)
+    for row, mark in enumerate(marks):
+        if not in_list:
+            terminal.press(GO_TO_LIST + "j" * bool(row))
+        terminal.pause(0.5)
+        pressed_at = terminal.press(ENTER)
+        waits.append((terminal.wait_for(mark) - pressed_at) * 1000)
+        terminal.pause(0.5)
+    return waits
+
+
+def _completed(answer):
+    yield TaskCompleted(timestamp=NOW, result=Answer(completion=answer))
+
+
+def _stopped(preview):
+    for sequence, at in enumerate(range(0, len(preview), DELTA_CHARACTERS)):
+        yield ContentDelta(delta=preview[at : at + DELTA_CHARACTERS], generation=1, sequence=sequence)
+    yield TaskStopped(timestamp=NOW, reason="Long enough")
+
+
+def _journal_of(bench, histories, *, replies=False):
+    """Return a data folder with a Task for each series of events. With `replies`, each replies to the one before."""
+    data_dir = bench.folder()
 
     async def fill():
+        parent = None
         async with open_journal(data_dir) as journal:
-            for number, answer in enumerate(answers):
-                request = TaskRequest(instruction=_title(number), deadline=now)
-                outcome = TaskCompleted(timestamp=now, result=Answer(completion=answer))
-                await journal.add(TaskState(request.task_id, origin, now, request))
-                journal.note(Envelope(request.task_id, None, now, TaskAccepted(origin=origin)))
-                journal.note(Envelope(request.task_id, "1", now, outcome))
+            for number, events in enumerate(histories):
+                request = TaskRequest(instruction=_title(number), deadline=NOW, parent_task_id=parent)
+                await journal.add(TaskState(request.task_id, MOCK, NOW, request), is_reply=parent is not None)
+                journal.note(Envelope(request.task_id, None, NOW, TaskAccepted(origin=MOCK)))
+                for cursor, event in enumerate(events, 1):
+                    journal.note(Envelope(request.task_id, str(cursor), NOW, event))
+                    if cursor % PACK_EVERY == 0:  # as when they arrive over time
+                        await journal.flush()
+                parent = request.task_id if replies else None
 
     anyio.run(fill)
     return data_dir

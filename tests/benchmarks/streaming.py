@@ -12,6 +12,7 @@ from tests.benchmarks.bench import ENTER, FIRST_FRAME, GO_TO_PANES, send
 from tests.benchmarks.corpus import length_of_lines
 from tests.benchmarks.figures import at_least, at_most, centile, note, spread
 from tests.benchmarks.load import CHANGING_TOOL, Load, stamp_lead
+from tests.benchmarks.terminal import FOUR_PANE_COLUMNS
 from tests.benchmarks.typist import type_for
 
 SMALL, LARGE = 10_000, 1_000_000
@@ -103,6 +104,7 @@ def _signs_of(loads):
 
 
 def _start(terminal, loads):
+    """Each is a branch of the one before, since only a family is given more than two panes unasked."""
     for load in loads:
         send(terminal, load.instruction)
     terminal.wait_for(*_signs_of(loads))
@@ -110,7 +112,7 @@ def _start(terminal, loads):
 
 @cache
 def _through_gateway(bench, held):
-    with bench.gateway() as env, bench.app(env=env) as terminal:
+    with bench.server("gateway") as env, bench.app(env=env, columns=FOUR_PANE_COLUMNS) as terminal:
         terminal.wait_for(*FIRST_FRAME)
         _start(terminal, _four_panes(held))
         return type_for(terminal, bench.seconds)
@@ -119,7 +121,7 @@ def _through_gateway(bench, held):
 @contextmanager
 def _crowded(bench):
     *others, current = _four_panes(SMALL)
-    with bench.launched("load") as (terminal, order):
+    with bench.launched("load", columns=FOUR_PANE_COLUMNS) as (terminal, order):
         for seed in range(BACKGROUND_TASKS):
             order(f"start {Load(seed=100 + seed, held=0, rate=20).instruction}")
         _start(terminal, [*others, replace(current, trace_rows=TRACE_ROWS)])
@@ -134,6 +136,6 @@ def _in_a_crowd(bench):
 
 
 def _stock(bench, loads):
-    with bench.reference("stock_app", *(load.instruction for load in loads)) as terminal:
+    with bench.reference("stock_app", *(load.instruction for load in loads), columns=FOUR_PANE_COLUMNS) as terminal:
         terminal.wait_for(*_signs_of(loads))
         return type_for(terminal, bench.seconds)

@@ -13,12 +13,15 @@ import subprocess
 import termios
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from time import monotonic
 
 import psutil
 
 COLUMNS, ROWS = 200, 50
+FOUR_PANE_COLUMNS = 280
+"""The least that shows the Task list and four panes."""
 PATIENCE_SECONDS = 60
 
 _CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
@@ -47,12 +50,20 @@ class Cost:
 
 
 class Terminal:
-    def __init__(self, fd, process, started_at):
-        self.process, self.started_at = process, started_at
-        self._fd = fd
+    def __init__(self, fd, pid, generations, started_at):
+        self.started_at = started_at
+        self._fd, self._pid, self._generations = fd, pid, generations
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._unfinished = self._unmatched = self._recent = ""
         self._read_at = started_at
+
+    @cached_property
+    def process(self):
+        """The process that paints. It is there to be found once something has been painted."""
+        process = psutil.Process(self._pid)
+        for _ in range(self._generations):
+            (process,) = process.children()
+        return process
 
     def press(self, keys):
         """Return when they were sent. It does not wait, and nothing read before them can pass for their effect."""
@@ -101,7 +112,7 @@ class Terminal:
 
     def meter(self):
         """Return a function that gives the `Cost` from now until it is called."""
-        clocks = (self._cpu_seconds, self._starved_seconds, _stolen_seconds)
+        clocks = (self.cpu_seconds, self._starved_seconds, _stolen_seconds)
         began, before = monotonic(), [clock() for clock in clocks]
 
         def cost():
@@ -111,7 +122,7 @@ class Terminal:
 
         return cost
 
-    def _cpu_seconds(self):
+    def cpu_seconds(self):
         times = self.process.cpu_times()
         return times.user + times.system
 
@@ -129,7 +140,7 @@ class Terminal:
         raw = self._unfinished + self._decoder.decode(data)
         cut = found.start() if (found := _UNFINISHED_CONTROL.search(raw, max(0, len(raw) - _OVERLAP))) else len(raw)
         text, self._unfinished = _CONTROL.sub("", raw[:cut]), raw[cut:]
-        self._recent = (self._recent + text)[-COLUMNS * ROWS :]
+        self._recent = (self._recent + text)[-FOUR_PANE_COLUMNS * ROWS :]
         return text
 
     def _last_words(self):
@@ -141,27 +152,21 @@ def _stolen_seconds():
 
 
 @contextmanager
-def open_terminal(command, env, *, wrapped=False, gently=False):
-    """With `wrapped`, the program to watch is the command's child. With `gently`, it is given time to exit."""
+def open_terminal(command, env, *, columns=COLUMNS, generations=0, gently=False):
+    """The program to watch is this many `generations` below the command. With `gently`, it is given time to exit."""
     ours, theirs = os.openpty()
-    termios.tcsetwinsize(ours, (ROWS, COLUMNS))
+    termios.tcsetwinsize(ours, (ROWS, columns))
     env = env | {"TERM": "xterm-256color", "COLORTERM": "truecolor", "PYTHONUTF8": "1"}
     with closing(os.fdopen(ours, "rb", buffering=0)):
         started_at = monotonic()
         started = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=env, start_new_session=True)
         os.close(theirs)
         try:
-            process = psutil.Process(started.pid)
-            while wrapped and started.poll() is None and not process.children():
-                select.select([], [], [], 0.005)
-            terminal = Terminal(ours, next(iter(process.children()), process) if wrapped else process, started_at)
-            try:
-                yield terminal
-            finally:
-                if gently:
-                    with suppress(NotPaintedError, psutil.NoSuchProcess):
-                        terminal.process.terminate()
-                        terminal.pause(PATIENCE_SECONDS)
+            yield (terminal := Terminal(ours, started.pid, generations, started_at))
+            if gently:
+                terminal.process.terminate()
+                with suppress(NotPaintedError):
+                    terminal.pause(PATIENCE_SECONDS)
         finally:
             with suppress(ProcessLookupError, PermissionError):  # it has already ended
                 os.killpg(started.pid, signal.SIGKILL)

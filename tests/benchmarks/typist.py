@@ -8,7 +8,7 @@ from time import monotonic
 from tests.benchmarks.bench import CLEAR_LINE
 from tests.benchmarks.figures import centile, note, spread
 from tests.benchmarks.load import STAMP, stamp_age
-from tests.benchmarks.terminal import Cost
+from tests.benchmarks.terminal import Cost, NotPaintedError
 
 KEYS_PER_SECOND = 20
 KEYS_FOR_A_P99 = 300
@@ -40,6 +40,45 @@ class Typing:
         doubts += ["too few for a p99"] * (len(self.waits) < KEYS_FOR_A_P99)
         note(f"{title}: keys {', '.join([spread(self.waits), *doubts])}")
         note(f"  {self.cost}; CPU {self.cost_without_keys.cpu:.0f}% with nobody typing")
+
+
+@dataclass(frozen=True)
+class Paging:
+    waits: list[float]
+    cpu_a_page: float
+    """Milliseconds."""
+
+    @property
+    def p99(self):
+        return centile(self.waits, 0.99)
+
+    def __str__(self):
+        return f"a page {spread(self.waits)}, and {self.cpu_a_page:.1f} ms of CPU"
+
+
+def turn_pages(terminal, key, leads, pages):
+    """Time each page until text that is new has been painted, for each lead that `corpus.numbered` was given."""
+    pattern, seen, waits = f"({'|'.join(leads)})[0-9]{{5}}", set(), []
+
+    def rest(seconds):
+        seen.update(match[0] for match, _ in terminal.sightings(pattern, seconds))
+
+    terminal.press(key)  # the first page only shows what is on screen
+    rest(1)
+    cpu = terminal.cpu_seconds()
+    for _ in range(pages):
+        pressed_at, missing = terminal.press(key), set(leads)
+        for match, read_at in terminal.sightings(pattern, DRAIN_SECONDS):
+            if match[0] not in seen:
+                missing.discard(match[1])
+            seen.add(match[0])
+            if not missing:
+                waits.append((read_at - pressed_at) * 1000)
+                break
+        else:
+            raise NotPaintedError(f"Page {len(waits) + 2} was not painted in {DRAIN_SECONDS} s.")
+        rest(1 / KEYS_PER_SECOND)
+    return Paging(waits, (terminal.cpu_seconds() - cpu) / pages * 1000)
 
 
 def type_for(terminal, seconds):
