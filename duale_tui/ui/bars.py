@@ -30,7 +30,7 @@ _GAP = 3
 _UNREAD = re.compile(r"\d[\d,]* (?:skipped|partly read)|cannot be indexed")
 
 
-def elsewhere(origin: Origin, home: Origin, *, always: bool = False) -> str:
+def elsewhere(origin: Origin, home: Origin, *, always: bool = False, brief: bool = False) -> str:
     """Name a Task's model and Library, unless they are the ones that the header shows."""
     here, there = ((each.backend, each.model, each.library, each.endpoint) for each in (home, origin))
     other_identity = None not in (origin.identity, home.identity) and origin.identity != home.identity
@@ -42,7 +42,7 @@ def elsewhere(origin: Origin, home: Origin, *, always: bool = False) -> str:
     if capabilities_of(origin).has_library:
         folder, home_folder = Path(origin.library or "sample"), Path(home.library or "sample")
         namesake = folder.name == home_folder.name and folder != home_folder
-        parts.append(f"Library {folder if namesake else folder.name or folder}")
+        parts.append("Library " * (not brief) + str(folder if namesake else folder.name or folder))
     if other_identity:
         parts.append(f"identity {origin.identity}")
     return one_line(" · ".join(parts))

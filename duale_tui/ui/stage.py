@@ -193,7 +193,7 @@ class Stage(Vertical):
         """Return the nearest height that leaves both the trace and the panes some rows; for None, the usual one."""
         if rows is None:
             spans = len(self.deck.current.state.trace.spans) if self.deck.current else 0
-            rows = max(7, min(spans + 4, self.app.size.height // 4))  # with its border, summary and caveat
+            rows = max(7, min(spans + 5, self.app.size.height // 4))  # with its border, counts, caveat and summary
         return max(MIN_REGION_HEIGHT, min(rows, (self.size.height or self.app.size.height) - MIN_REGION_HEIGHT))
 
     async def _go(self, region: _Region | None) -> None:

@@ -115,7 +115,7 @@ async def test_a_retry_reasoning_quotations_and_cost_surround_an_answer_and_are_
         await eventually(lambda: opened == [SOURCE])
         user.workspace.home = LOCAL.model_copy(update={"model": "large"})
         user.workspace.notify_changed()
-        await eventually(lambda: user.screen.count("small · Library s") == 2)
+        await user.sees("small · Library sample", "small · sample")
 
 
 async def test_compared_panes_mark_their_differences_and_scroll_together(app):

@@ -43,8 +43,8 @@ class Dialog(LeanScreen[T | None], ModalScreen[T | None]):
         #answers { dock: bottom; height: 1; align-horizontal: right; }
         #answers Button { margin-left: 2; min-width: 10; }
         #answers Button { background: $panel; color: $foreground; text-style: none; }
-        #answers Button:focus { background: $primary; color: $background; text-style: bold underline; }
-        #answers Button.-error:focus { background: $error; }
+        #answers Button:focus { background: $text-primary; color: $background; text-style: bold underline; }
+        #answers Button.-error:focus { background: $text-error; }
         Input, Input.-textual-compact, Input.-textual-compact:focus { background: $panel; padding: 0 1; }
         &.-cramped #frame { padding: 0 1; }
         &.-cramped #body { margin-bottom: 1; max-height: 65vh; }

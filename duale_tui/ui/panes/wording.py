@@ -233,12 +233,20 @@ def _quotations(checked: QuotationsChecked, sources_key: str) -> Iterator[Note]:
         yield Note((Run(clean(checked.caveat[:_NOTE_CHARACTERS]), _QUIET),), Run("  "))
     listed = found if len(found) <= MAX_FOUND + 1 else found[:MAX_FOUND]
     for index, quotation in listed:
-        mark = Run(one_line(quotation_mark(quotation), 160), ("active",), f"{_QUOTATION_LINK}{index}")
+        mark = Run(one_line(quotation_mark(_briefly_placed(quotation)), 160), ("active",), f"{_QUOTATION_LINK}{index}")
         yield Note((words(quotation, 28), mark), Run("· ", _QUIET))
     if len(found) > len(listed):
         yield the_rest(len(found) - len(listed), "found")
     if found:
         yield Note((Run(QUOTATIONS_MEAN, _QUIET),), Run("  "))
+
+
+def _briefly_placed(quotation: Quotation) -> Quotation:
+    """Keep only the innermost of the headings that it stands under, so that its mark takes one row."""
+    if (source := quotation.source) is None:
+        return quotation
+    place = source.place.rpartition(" › ")[2]
+    return quotation.model_copy(update={"source": source.model_copy(update={"place": place})})
 
 
 def linked_source(state: TaskState, link: str) -> Source | None:

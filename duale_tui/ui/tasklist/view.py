@@ -207,7 +207,10 @@ class TaskList(RowView):
         selected, selected_table, was_at = self.selected, self.selected_table, self.cursor
         entries = workspace.entries if wanted is None else {task_id: workspace.entries[task_id] for task_id in wanted}
         self._listed_for, self._rows = listed_for, []
-        origins = {origin: elsewhere(origin, workspace.home) for origin in {each.origin for each in entries.values()}}
+        origins = {
+            origin: elsewhere(origin, workspace.home, brief=True)
+            for origin in {each.origin for each in entries.values()}
+        }
         days: set[date] = set()
 
         def begin(row: Listed | Table, active_at: datetime) -> None:
