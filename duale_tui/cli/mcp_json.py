@@ -43,7 +43,8 @@ def read_servers(data: bytes, source: str) -> dict[str, Any]:
 
 
 def _plain_json(text: str) -> str:
-    """Editors allow comments and trailing commas, and a README often shows only the inside of the object."""
+    """Editors allow comments and trailing commas, and a README's example may be fenced or lack its outer braces."""
+    text = re.sub(r"(?m)^[ \t]*+```.*", "", text)
     text = _COMMENT.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), text)
     text = f"{{{text}}}" if text.lstrip().startswith('"') else text
     return _TRAILING_COMMA.sub(lambda match: match[1] or "", text)
@@ -86,7 +87,7 @@ def server_table(entry: object) -> dict[str, Any]:
         raise UsageError("it uses the old SSE transport. Add its streamable HTTP address, which often ends in /mcp")
     if needed := [key for key in _NEEDED if entry.get(key)]:
         raise UsageError(f"it needs {needed[0]}, which is not supported. Take that out, or start it from a script")
-    command, args = _text(entry.get("command") or "", "command"), _texts(entry, "args")
+    command, args = _text(entry.get("command") or "", "command").strip(), _texts(entry, "args")
     if not args and " " in command and not Path(command).is_file():
         try:
             command, *args = shlex.split(command)

@@ -93,7 +93,7 @@ ENTRIES = """
     [
         ('{"mcpServers": {%s}}', "utf-8-sig"),
         ('{"mcp": {"servers": {%s}}}', "utf-16"),
-        ('"mcpServers": {%s}', "utf-8"),
+        ('```json\n"mcpServers": {%s}\n```', "utf-8"),
         ("%s", "utf-8"),
     ],
 )
