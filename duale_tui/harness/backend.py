@@ -47,6 +47,7 @@ class Harness:
         self.origin = origin
         self._resources, self._setup, self._pace = resources, setup, pace
         self._recorder, self._runner = recorder, runner
+        self._built_in: list[ListedTool] = []
 
     def summary(self) -> str:
         return self._resources.library.summary()
@@ -58,17 +59,23 @@ class Harness:
         return findings
 
     async def list_tools(self, *, refresh: bool) -> list[ListedTool]:
-        from duale_tui.harness.tools.data_query import DATA_QUERY
-
-        of_library = [tool.definition for tool in await self._resources.library.tools()]
-        built_in = [*of_library, DELEGATE, TODO.definition, *RECALL_TOOLS]
-        listed = [ListedTool("Built-in", each.name, ToolState.ON_OFFER, each) for each in built_in]
-        if DATA_QUERY not in of_library:
-            why = "A Task gets it only when the Library or an attachment holds a table."
-            listed.append(ListedTool("Built-in", DATA_QUERY.name, ToolState.UNAVAILABLE, DATA_QUERY, why))
+        if refresh or not self._built_in:  # this looks through the Library's folder
+            self._built_in = await self._list_built_in()
+        listed = [*self._built_in]
         for source in self._setup.tool_sources:
             if isinstance(source, ListsTools):
                 listed += await source.list_tools(refresh=refresh)
+        return listed
+
+    async def _list_built_in(self) -> list[ListedTool]:
+        from duale_tui.harness.tools.data_query import DATA_QUERY
+
+        offered = [tool.definition for tool in await self._resources.library.tools()]
+        offered += [DELEGATE, TODO.definition, *RECALL_TOOLS]
+        listed = [ListedTool("Built-in", each.name, ToolState.ON_OFFER, each) for each in offered]
+        if DATA_QUERY not in offered:
+            why = "A Task gets it only when the Library or an attachment holds a table."
+            listed.append(ListedTool("Built-in", DATA_QUERY.name, ToolState.WHEN_NEEDED, DATA_QUERY, why))
         return listed
 
     async def submit(self, request: TaskRequest) -> None:

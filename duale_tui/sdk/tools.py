@@ -37,13 +37,16 @@ class ToolResult(Record):
 
 
 class ToolState(StrEnum):
+    """The most worrying first."""
+
+    BROKEN = "broken"
+    UNAVAILABLE = "unavailable"
+    STARTING = "starting"
     ON_OFFER = "on offer"
     NEEDS_APPROVAL = "needs approval"
     DENIED = "denied"
     DISABLED = "disabled"
-    STARTING = "starting"
-    UNAVAILABLE = "unavailable"
-    BROKEN = "broken"
+    WHEN_NEEDED = "when needed"
 
 
 class ListedTool(NamedTuple):

@@ -12,6 +12,7 @@ from duale_tui.ui.stage import Stage
 from duale_tui.ui.tables.grid import Grid
 from duale_tui.ui.tables.screen import TableScreen
 from duale_tui.ui.tasklist.view import TaskList
+from duale_tui.ui.tools.view import ToolList, ToolsScreen
 from duale_tui.ui.trace.dialog import DetailsDialog, SectionList
 from duale_tui.ui.trace.tree import TraceTree
 
@@ -20,6 +21,7 @@ KEY_CONTEXTS: tuple[tuple[type[DOMNode], ...], ...] = (
     *((MainScreen, Stage, region) for region in (TaskPane, TaskList, TraceTree)),
     (FindBar,),
     (Dialog,),
+    (ToolsScreen, ToolList),
     (TableScreen, Grid),
     (DetailsDialog, SectionList),
     *LIBRARY_CONTEXTS,

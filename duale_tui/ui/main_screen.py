@@ -56,6 +56,7 @@ class MainScreen(LeanScreen[None]):
         Binding("ctrl+f,slash", "search", "Search", id="search", tooltip="Search instructions and answers"),
         Binding("ctrl+b,B", "library", "Library", id="library", tooltip="Browse, search and read the Library"),
         Binding("T", "tables", "Tables", id="tables", tooltip="Open a table, or go back to this cell's"),
+        Binding("f4", "tools", "Tools", id="tools", tooltip="List the Tools, with their states and outcomes"),
         Binding("ctrl+r", "profile", "Model", id="profile", tooltip="Choose the profile, model and Library"),
         Binding("f5", "resume", "Resume", id="task.resume", tooltip="Resume a Task that ended with its process"),
         Binding("tab", "app.focus_next", "Next region", id="next_region"),
@@ -270,6 +271,11 @@ class MainScreen(LeanScreen[None]):
 
     async def action_profile(self) -> None:
         await self._choose_origin("Run new Tasks on", self._move_home)
+
+    async def action_tools(self) -> None:
+        from duale_tui.ui.tools.view import ToolsScreen
+
+        await self.app.push_screen(ToolsScreen(self._workspace, self.drafting.origin))
 
     async def action_library(self) -> None:
         from duale_tui.ui.library.browser import show_library

@@ -40,6 +40,7 @@ _TONES: dict[ToolState, Tone] = {
     ToolState.NEEDS_APPROVAL: "doubt",
     ToolState.DENIED: "quiet",
     ToolState.DISABLED: "quiet",
+    ToolState.WHEN_NEEDED: "quiet",
     ToolState.STARTING: "active",
     ToolState.UNAVAILABLE: "bad",
     ToolState.BROKEN: "bad",
@@ -53,7 +54,7 @@ class ToolList(RowView):
 
     def __init__(self) -> None:
         super().__init__()
-        self.tools: Sequence[ListedTool] = ()
+        self.tools: Sequence[ListedTool] = []
         self.outcomes = ToolOutcomes(0, {})
 
     @property
@@ -81,8 +82,9 @@ class ToolList(RowView):
     def show(self, tools: Sequence[ListedTool]) -> None:
         """The cursor stays on its Tool, or on top if it was there."""
         name = self.chosen.name if self.chosen and self.cursor else None
-        self.tools = sorted(tools, key=lambda tool: _KINDS.index(tool.kind))
-        self.move_to(next((at for at, tool in enumerate(self.tools) if tool.name == name), self.cursor))
+        if (tools := sorted(tools, key=lambda tool: _KINDS.index(tool.kind))) != self.tools:
+            self.tools = tools
+            self.move_to(next((at for at, tool in enumerate(tools) if tool.name == name), self.cursor))
 
     def cursor_moved(self) -> None:
         self.post_message(self.Moved())
@@ -182,16 +184,16 @@ class ToolsScreen(LeanScreen[None]):
             except DualeError as error:
                 self._message = str(error)
                 self._list.show(())
-            if not self._refresh_wanted:
+            if refresh:
                 self._frame.border_title = "What the next Task gets"
             self._draw_heading()
+            self._describe()
             await anyio.sleep(RELIST_SECONDS)
 
     def _count(self, outcomes: ToolOutcomes) -> None:
         self._list.outcomes = outcomes
         self._frame.border_subtitle = Content(f"Calls in {self._counted_tasks}")
         self._list.sync()
-        self._describe()
 
     @property
     def _counted_tasks(self) -> str:
@@ -200,7 +202,9 @@ class ToolsScreen(LeanScreen[None]):
     def _draw_heading(self) -> None:
         states = Counter(tool.state for tool in self._list.tools)
         parts = [Content.assemble(("Tools ", "bold $text-primary"), (self._origin.backend, "bold"))]
-        parts += [Content.styled(f"{count} {state}", TONE_STYLES[_TONES[state]]) for state, count in states.items()]
+        for state in filter(states.get, ToolState):
+            words = state if states[state] == 1 else state.replace("needs", "need")
+            parts.append(Content.styled(f"{states[state]} {words}", TONE_STYLES[_TONES[state]]))
         self._heading.show(fitting(parts, self.app.size.width - 2, Content.styled(" · ", MUTED)))
 
     @on(ToolList.Moved)
@@ -219,7 +223,9 @@ class ToolsScreen(LeanScreen[None]):
 
     def _paragraphs(self, tool: ListedTool) -> Iterator[tuple[int, Content]]:
         """Yield each with its indentation."""
-        facts = f" · {tool.kind} Tool · time-out {tool.definition.timeout_seconds:g} s" if tool.definition else ""
+        facts = f" · {tool.kind} Tool" if tool.definition else ""
+        if tool.definition and tool.kind != "Built-in":
+            facts += f" · time-out {tool.definition.timeout_seconds:g} s"
         yield 0, Content.assemble((tool.state.capitalize(), f"bold {TONE_STYLES[_TONES[tool.state]]}"), (facts, MUTED))
         if tool.detail:
             yield 0, Content(clean(tool.detail))
