@@ -12,7 +12,7 @@ from duale_tui.harness.models.model import Call, Message
 from duale_tui.sdk.errors import ProblemError
 from duale_tui.sdk.tools import ToolDefinition
 from tests.harness.chat.conftest import Chat
-from tests.harness.chat.server import saying
+from tests.harness.chat.server import delta, saying, streaming
 
 TOOLS = [
     ToolDefinition(name="library_search", description="", parameters={"properties": {"query": {}, "limit": {}}}),
@@ -27,7 +27,7 @@ def split(text, sizes):
     splitter, position = ReasoningSplitter(shown := Chat(None)), 0
     while position < len(text):
         splitter.feed(text[position : (position := position + next(sizes))])
-    splitter.feed("", last=True)
+    splitter.finish()
     assert (shown.preview, shown.reasoning) == (splitter.answer, splitter.reasoning)
     return splitter.reasoning.strip(), splitter.answer
 
@@ -52,6 +52,11 @@ def however_it_is_cut(text):
         ("<|channel|>analysis<|message|>Hm<|end|><|start|>assistant<|channel|>final<|message|>Yes", "Hm", "Yes"),
         ("Hm, so.\n</think>\n\nYes", "Hm, so.", "Yes"),
         ("Hm </think> Yes", "Hm", "Yes"),
+        ("<think>Hm</think>\n<answer>\nYes\n</answer>", "Hm", "Yes"),
+        ("analysisHm.assistantfinalYes", "Hm.", "Yes"),
+        ("Hm\n[BEGIN FINAL RESPONSE]\nYes\n[END FINAL RESPONSE]", "Hm", "Yes"),
+        ("Thought: Hm\nFinal Answer: Yes", "Hm", "Yes"),
+        ("```thought\nHm\n```\nYes", "Hm", "Yes"),
         ("<think>Hm and on", "Hm and on", ""),
         ("<think>a</think>One.\n<think>b</think>Two", "ab", "One.\nTwo"),
         ("Yes. <think>Or not", "Or not", "Yes. "),
@@ -71,6 +76,8 @@ def test_reasoning_in_the_content_is_not_the_answer(text, reasoning, answer):
         "Like this:\n```\n<think>Hm</think>\n```",
         '{"note": "Done. <think>Hm</think>"}',
         "<report><reasoning>Sound</reasoning></report>",
+        "<answer>Yes</answer>",
+        "Thought: look.\nAction: library_search\nFinal Answer: made up",
         "  if a < b: [think of it] <thin",
     ],
 )
@@ -106,6 +113,14 @@ async def test_a_reply_of_nothing_but_reasoning_is_no_answer(chat):
         "<tool_call>library_search\n<arg_key>query</arg_key>\n<arg_value>cap</arg_value>\n</tool_call>",
         "<library_search><query>cap</query></library_search>",
         '<library_search query="cap"/>',
+        f"<{BAR}DSML{BAR}invoke name='library_search'><{BAR}DSML{BAR}parameter name='query'>cap</{BAR}DSML{BAR}parameter>"
+        f"</{BAR}DSML{BAR}invoke>",
+        f"<use_mcp_tool><tool_name>library_search</tool_name><arguments>{ARGUMENTS}</arguments></use_mcp_tool>",
+        "<tool><name>library_search</name><args><query>cap</query></args></tool>",
+        f"✿FUNCTION✿: library_search\n✿ARGS✿: {ARGUMENTS}",
+        f'{{"functionCall": {{"toolName": "library_search", "args": {ARGUMENTS}}}}}',
+        f'{{"thought": "Look", "action": {CALL}}}',
+        'found = library_search("cap")\nprint(found)',
         f"<|tool_call_begin|>functions.library_search:0<|tool_call_argument_begin|>{ARGUMENTS}<|tool_call_end|>",
         f"<{BAR}tool▁call▁begin{BAR}>function<{BAR}tool▁sep{BAR}>library_search\n```json\n{ARGUMENTS}\n```",
         f"<|channel|>commentary to=functions.library_search <|constrain|>json<|message|>{ARGUMENTS}<|call|>",
@@ -133,6 +148,12 @@ def test_a_call_written_as_text_is_read(text):
         "<function=library_search><parameter=query>ca",
         "```yaml\ntool: library_search\narguments:\n  query: cap\n```",
         "library_search(query=the_cap)",
+        'library_search query="cap"',
+        'library_search "cap"',
+        "tool: library_search\nquery: cap",
+        "<start_function_call>call:library_search{query:<escape>cap<escape>}<end_function_call>",
+        r'{"name": "library_search", "arguments": {"query": "\ud800"}}',
+        f"The contract has it.\n\n{CALL}\n\nOne moment.",
         f"I searched and found nothing. Once more.\n<tool_call>{CALL}</tool_call>",
         f"I will look for examples.\n<tool_call>{CALL}</tool_call>",
         f"Voici :\n```json\n{CALL}\n```",
@@ -159,6 +180,10 @@ def test_a_call_that_is_broken_or_in_doubt_is_sent_back(text):
         "A delegate (see clause 4) may vote. I will delegate nothing.",
         "Let me know if I should run library_search again.",
         '{"name": "Acme", "role": "supplier"}',
+        '{"name": "Acme", "input": {"steel": 3}}',
+        "Searching with library_search gave one match: the cap is 5,000 EUR.",
+        "library_search: finds passages\ndelegate: hands work over",
+        "<party><name>Acme</name><role>supplier</role></party>",
         '{"name": "library_search", "description": "Finds passages", "parameters": {"type": "object"}}',
         'Use this:\n```json\n{"name": "build", "args": {"fast": true}}\n```',
     ],
@@ -198,6 +223,22 @@ def test_no_text_makes_the_reader_fail():
     for _ in range(1500):
         written = written_calls("".join(choice.choices(parts, k=choice.randrange(14))), TOOLS)
         assert written is None or written.calls
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "query"),
+    [
+        ("functions.library_search", "{'query': 'cap'}", "cap"),
+        ("library_search<|channel|>commentary", '{"query": "cap",}', "cap"),
+        ("library_search", f"```json\n{ARGUMENTS}\n```", "cap"),
+        ("library_search", '{"query": "two\nlines"}', "two\nlines"),
+        ("library_search", ARGUMENTS + '{"query": "fee"}', None),
+    ],
+)
+async def test_a_call_with_a_slip_is_read_if_its_meaning_is_plain(chat, name, arguments, query):
+    sent = delta("tool_calls", tool_calls=[{"function": {"name": name, "arguments": arguments}}])
+    (call,) = (await chat.reply(streaming(sent), turn=chat.turn(tools=TOOLS))).calls
+    assert (call.name, call.arguments.get("query"), call.fault is None) == ("library_search", query, bool(query))
 
 
 async def test_the_trace_keeps_a_written_call_and_the_model_is_shown_it_as_a_proper_one(chat):

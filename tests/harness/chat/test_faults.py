@@ -67,6 +67,11 @@ async def test_waiting_out_a_busy_server_does_not_use_up_the_attempts_for_a_brok
     [
         (recorded("llama.cpp", 5), "MODEL_CONTEXT_EXCEEDED", "context_tokens", 1),
         (recorded("ollama", 6), "MODEL_REPLY_CUT_OFF", "length limit", 1),
+        (refusing(429, "Your account is suspended, please check your plan"), "MODEL_QUOTA_SPENT", "credit", 1),
+        (refusing(403, "Country, region, or territory not supported"), "MODEL_REQUEST_REFUSED", "the place", 1),
+        (refusing(400, "Input is too long for requested model."), "MODEL_CONTEXT_EXCEEDED", "context_tokens", 1),
+        (refusing(500, "error parsing tool call: raw='{'"), "MODEL_TOOL_CALL_REFUSED", "stronger", 3),
+        (Scripted(b"<html><title>Too Large</title><p>nginx", 413), "MODEL_CONTEXT_EXCEEDED", "413: Too Large.", 1),
         (recorded("ollama", 7), "MODEL_WITHOUT_TOOLS", "--model", 1),
         (recorded("ollama", 8), "MODEL_NOT_FOUND", "ollama pull smol", 1),
         (streaming(delta("length", content="Half")), "MODEL_REPLY_CUT_OFF", "shorter answer", 1),

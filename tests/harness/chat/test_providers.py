@@ -171,13 +171,16 @@ async def test_a_call_id_that_the_server_used_twice_is_sent_once(chat):
     assert ids == [message["tool_call_id"] for message in messages[3::2]]
 
 
-async def test_extra_fields_satisfy_a_model_that_needs_them_and_its_refusal_names_them(chat):
+async def test_reasoning_is_turned_off_for_a_model_that_asks_unless_the_user_chose_an_effort(chat):
     said = "Function tools with reasoning_effort are not supported for gpt-5.6. Set reasoning_effort to 'none'."
     chat.server.rule = lambda body: body.get("reasoning_effort") != "none" and refusing(400, said)
-    with pytest.raises(ProblemError, match=re.escape('extra_body = { reasoning_effort = "none" }')):
-        await chat.reply(saying("Yes"))
+    turn = chat.turn(tools=[ToolDefinition(name="look", description="", parameters={})])
+    assert (await chat.reply(saying("Yes"), turn=turn)).text == "Yes"
     assert len(chat.server.refused) == 1
-    assert (await chat.reply(saying("Yes"), extra_body={"reasoning_effort": "none"})).text == "Yes"
+    with pytest.raises(ProblemError, match="Correct reasoning_effort"):
+        await chat.reply(saying("Yes"), turn=turn, extra_body={"reasoning_effort": "high"})
+    assert (await chat.reply(saying("Yes"), turn=turn, extra_body={"reasoning_effort": "none"})).text == "Yes"
+    assert len(chat.server.refused) == 2
 
 
 async def test_content_may_be_a_list_of_thinking_and_text(chat):

@@ -26,6 +26,8 @@ class Dialect:
     blank_reasoning: str | None = None
     """DeepSeek and Kimi want `reasoning_content` on every reply. This stands in where there was none."""
     keeps_call_ids: bool = True
+    reasons_with_tools: bool = True
+    """gpt-5.6 takes Tools only with `reasoning_effort` set to "none"."""
     refused: frozenset[str] = frozenset()
     """Fields and schema keywords to leave out."""
 
@@ -46,6 +48,9 @@ class Dialect:
             named |= {keyword for match in _SCHEMA_KEYWORD.findall(complaint) for keyword in match if keyword}
             if named := named - self.refused - {"properties", "type"}:
                 return replace(self, refused=self.refused | named)
+        wants_no_reasoning = "reasoning_effort" in complaint and re.search(r"\b(none|tools)\b", complaint, re.IGNORECASE)
+        if wants_no_reasoning and "tools" in body and "reasoning_effort" not in body:  # the user's own value stands
+            return replace(self, reasons_with_tools=False)
         if re.search(r"thought[_ ]?signature", complaint, re.IGNORECASE) and not self.signs_calls:
             return replace(self, signs_calls=True)
         if "reasoning_content" in complaint and self.blank_reasoning != " ":

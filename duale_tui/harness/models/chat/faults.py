@@ -48,7 +48,8 @@ _RULES = (
         _FILTERED,
     ),
     _Rule(
-        r"insufficient[_ ](quota|balance|credits?)|credit balance|billing_(hard_limit|not_active)|limit: 0\b",
+        r"insufficient[_ ](quota|balance|credits?)|credit balance|billing_(hard_limit|not_active)|limit: 0\b"
+        r"|exceeded_current_quota|account.{0,80}suspended|(usage|spending) limit|free-models-per-day",
         "MODEL_QUOTA_SPENT",
         _CREDIT,
     ),
@@ -66,9 +67,14 @@ _RULES = (
     _Rule(
         r"reasoning_effort.*\bnone\b|tools.*reasoning_effort",
         "MODEL_REQUEST_REFUSED",
-        'Add extra_body = {{ reasoning_effort = "none" }} to this model\'s profile in config.toml.',
+        "Correct reasoning_effort in the profile's extra_body, or leave it out.",
     ),
-    _Rule(r"tool_use_failed", "MODEL_TOOL_CALL_REFUSED", "Run it again, or choose a stronger --model.", BRIEFLY),
+    _Rule(
+        r"unsupported_country|(location|region|country).{0,20} not supported",
+        "MODEL_REQUEST_REFUSED",
+        "The provider does not serve the place that the request came from. Choose another provider.",
+    ),
+    _Rule(r"tool_use_failed|(error parsing|failed to parse) tool call", "MODEL_TOOL_CALL_REFUSED", "Run it again, or choose a stronger --model.", BRIEFLY),
     _Rule(
         r"invalid schema for function|invalid_function_parameters|function_declarations",
         "MODEL_REQUEST_REFUSED",
@@ -80,14 +86,16 @@ _RULES = (
         "The model's chat template refused the request. Update the model or its template, or choose another.",
     ),
     _Rule(
-        r"DeploymentNotFound|model_not_found|not a valid model|invalid model|model not exist",
+        r"DeploymentNotFound|model_not_found|not a valid model|invalid model|model not exist"
+        r"|model_decommissioned|no models loaded",
         "MODEL_NOT_FOUND",
         _GET_THE_MODEL,
     ),
 )
 """Tried in order. Providers agree on statuses even less than on words: a bad key is a 400 at Gemini."""
 _OVERFLOW = re.compile(
-    r"context[ _](size|length|window)|prompt is too long|exceeds the maximum number of tokens", re.IGNORECASE
+    r"context[ _](size|length|window)|(prompt|input) is too long|maximum (number of tokens|prompt length)"
+    r"|model token limit", re.IGNORECASE
 )
 _RATE = re.compile(r"rate[ _]limit|per min", re.IGNORECASE)
 _LASTING = re.compile(
@@ -262,7 +270,8 @@ def _read_error(body: str) -> _Said:
             for key in ("choices", "error", "message", "detail", "metadata", "raw", "reasons", "innererror"):
                 visit(value.get(key), depth + 1)
 
-    visit(body, 0)
+    page_title = re.search(r"<title>([^<]+)</title>", body, re.IGNORECASE) if body.lstrip().startswith("<") else None
+    visit(page_title[1] if page_title else body, 0)  # a proxy in front of the server answers with a web page
     message = ": ".join(dict.fromkeys(each.rstrip(". ") for each in messages if each)) or body
     status = next((int(str(code)) for code in codes if re.fullmatch(r"[45][0-9][0-9]", str(code))), None)
     return _Said(message, " ".join([*message[:4000].split(), *map(str, codes)]), status)

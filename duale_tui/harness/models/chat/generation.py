@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic_core import from_json
 
 from duale_tui.harness.models.chat.dialect import Dialect
+from duale_tui.harness.models.chat.literals import whole_object
 from duale_tui.harness.models.chat.reasoning import ReasoningSplitter
 from duale_tui.harness.models.chat.tool_schemas import Json
 from duale_tui.harness.models.model import Call, ProviderFields, Reply
@@ -148,7 +149,8 @@ class _Draft:
             if isinstance(arguments, str) and arguments.lstrip().startswith("{"):  # encoded twice
                 arguments = from_json(arguments, allow_inf_nan=False)
         except ValueError as error:
-            return Call(self.name, {}, fault=f"The arguments are not valid JSON ({error}). You sent: {text[:200]}")
+            if (arguments := whole_object(text)) is None:
+                return Call(self.name, {}, fault=f"The arguments are not valid JSON ({error}). You sent: {text[:200]}")
         if not isinstance(arguments, dict | None):
             return Call(self.name, {}, fault=f"The arguments must be a JSON object. You sent: {text[:200]}")
         return Call(self.name, arguments or {})
@@ -188,7 +190,7 @@ class Generation:
             self._add_delta(delta)
 
     def reply(self) -> Reply:
-        self.content.feed("", last=True)
+        self.content.finish()
         calls = []
         for draft in self._drafts:
             call = Call(draft.name, {}, fault=_CUT_OFF) if self.ending == "length" else draft.finish()

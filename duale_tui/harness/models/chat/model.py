@@ -18,8 +18,8 @@ from duale_tui.harness.models.chat.generation import Generation
 from duale_tui.harness.models.chat.prompt import fixed_characters, request_body
 from duale_tui.harness.models.chat.reasoning import ReasoningSplitter
 from duale_tui.harness.models.chat.server import LOOKUP_SECONDS, Server, open_server
-from duale_tui.harness.models.chat.written_calls import written_calls
-from duale_tui.harness.models.model import Message, Model, Reply, Turn, TurnOutput
+from duale_tui.harness.models.chat.written_calls import tool_name, written_calls
+from duale_tui.harness.models.model import Call, Message, Model, Reply, Turn, TurnOutput
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import background_tasks
@@ -215,7 +215,10 @@ class _ChatModel:
                     raise _CallWithoutToolsError
                 fields = (reply.provider.fields if reply.provider else {}) | {"content": written.prose}
                 return Reply(reply.text, written.calls, generation.provider_fields(fields))
-        if reply.calls or reply.text.strip():
+        if reply.calls:
+            offered = {tool.name for tool in turn.tools}
+            return replace(reply, calls=tuple(_with_real_name(call, offered) for call in reply.calls))
+        if reply.text.strip():
             return reply
         raise _nothing_written(generation, turn)
 
@@ -251,6 +254,11 @@ class _CallWithoutToolsError(RequestError):
     def __init__(self) -> None:
         detail = "The model wrote a Tool Call where only the answer was left to write."
         super().__init__("LLM_NO_PROGRESS", detail, _STRONGER_MODEL, attempts=BRIEFLY)
+
+
+def _with_real_name(call: Call, offered: set[str]) -> Call:
+    name = tool_name(call.name, offered)
+    return replace(call, name=name) if name in offered else call
 
 
 def _nothing_written(generation: Generation, turn: Turn) -> RequestError:

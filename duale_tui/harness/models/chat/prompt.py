@@ -43,6 +43,8 @@ def request_body(dialect: Dialect, turn: Turn, today: date) -> Json:
     extra = dict(dialect.extra_body)
     if turn.tools:
         body["tools"] = [_tool(tool, dialect) for tool in turn.tools]
+        if not dialect.reasons_with_tools:
+            body["reasoning_effort"] = "none"
     else:  # OpenAI refuses these without `tools`
         extra = {name: value for name, value in extra.items() if name not in ("tool_choice", "parallel_tool_calls")}
     if "stream_options" in dialect.refused:

@@ -12,6 +12,7 @@ _TAGS = {
     "<seed:think>": "</seed:think>",
     "<mm:think>": "</mm:think>",
     "[think]": "[/think]",
+    "[thinking]": "[/thinking]",
     "◁think▷": "◁/think▷",
     "<|think|>": "<|/think|>",
     "<|begin_of_thought|>": "<|end_of_thought|>",
@@ -19,9 +20,8 @@ _TAGS = {
     "<|channel>thought": "<channel|>",
     "<|channel|>analysis<|message|>": "<|end|>",
 }
-_WORD_TAGS = {
-    f"<{word}>": f"</{word}>" for word in ("reasoning", "thought", "thoughts", "reflection", "scratchpad", "analysis")
-}
+_WORDS = ("reason", "reasoning", "thought", "thoughts", "reflection", "scratchpad", "analysis", "inner_monologue")
+_WORD_TAGS = {f"<{word}>": f"</{word}>" for word in _WORDS}
 """An answer might use these as its own markup, so they count only at the very start."""
 _ANSWER_MARKS = (
     "<|start|>assistant",
@@ -31,8 +31,20 @@ _ANSWER_MARKS = (
     "<|end_of_solution|>",
     "<|start_response|>",
     "<|end_response|>",
+    "<|begin_of_box|>",
+    "<|end_of_box|>",
 )
 """Some models put these round the answer. They are dropped."""
+_LAYOUTS = (
+    r"analysis(.*)assistantfinal(.*)",
+    r"(.*?)^\[BEGIN FINAL RESPONSE\](.*?)(?:\[END FINAL RESPONSE\])?",
+    r"Thought:((?:(?!^Action:).)*?)^Final Answer:(.*)",
+    r"```(?:think|thinking|thought|reasoning)\n(.*?)^```$(.*)",
+    r"Thinking\.\.\.\n(.*?)^\.\.\.done thinking\.(.*)",
+    r'<details type="reasoning"[^>]*>(.*?)</details>(.*)',
+)
+"""Reasoning and then the answer, in forms that can be told from ordinary text only once the reply is whole."""
+_WRAPPED_ANSWER = re.compile(r"<(answer|final_answer|final|output|response)>(.*)</\1>", re.DOTALL)
 _OPENERS = _TAGS | _WORD_TAGS
 _ALL = (*_OPENERS, *_OPENERS.values(), *_ANSWER_MARKS)
 _TAG = re.compile("|".join(map(re.escape, _ALL)), re.IGNORECASE | re.ASCII)
@@ -79,8 +91,23 @@ class ReasoningSplitter:
             self._reasoning.append(text)
             self._output.think(text)
 
-    def feed(self, piece: str, *, last: bool = False) -> None:
-        text, done = self._held + piece, 0
+    def feed(self, piece: str) -> None:
+        self._split(self._held + piece, last=False)
+
+    def finish(self) -> None:
+        self._split(self._held, last=True)
+        whole = self.answer.strip()
+        for layout in _LAYOUTS:
+            if parts := re.fullmatch(layout, whole, re.DOTALL | re.MULTILINE):
+                self._start_again(parts[1])
+                self._pass_on(whole := parts[2].strip())
+                break
+        if self._reasoning and not self._markup and (wrapped := _WRAPPED_ANSWER.fullmatch(whole)):
+            self._start_again("")
+            self._pass_on(wrapped[2].strip())
+
+    def _split(self, text: str, *, last: bool) -> None:
+        done = 0
         held_from = len(text) if last else _start_of_partial_tag(text)
         while self._mentions < _MAX_MENTIONS and (tag := _TAG.search(text, done)):
             after = text[tag.end() : tag.end() + _LOOK_AHEAD]
@@ -140,11 +167,15 @@ class ReasoningSplitter:
             return False
         if tag == "<|end|>":  # this one ends an answer too
             return True
-        reasoning = self.reasoning + before
+        self._start_again(before)
+        return True
+
+    def _start_again(self, more_reasoning: str) -> None:
+        """Withdraw what was shown as the answer."""
+        reasoning = self.reasoning + more_reasoning
         self._answer, self._reasoning, self._had_block = [], [], True
         self._output.restart()
         self.think(reasoning)
-        return True
 
 
 def _start_of_partial_tag(text: str) -> int:

@@ -5,21 +5,19 @@ calls themselves, whatever is round them, and then judges from the remaining pro
 or is only writing about them.
 """
 
-import ast
 import html
-import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from itertools import islice
 from typing import Any
 
+from duale_tui.harness.models.chat.literals import MAX_CHARACTERS, end_of_brackets, python_arguments, value_at, whole_object
 from duale_tui.harness.models.model import Call
 from duale_tui.sdk.tools import ToolDefinition
 
 _MAX_CANDIDATES = 100
-_MAX_CALL_CHARACTERS = 100_000
 _SHORT_PROSE = 400
 """Prose this short may merely announce a call. Longer prose is taken for an answer unless it says otherwise."""
 
@@ -29,44 +27,49 @@ _NOT_MADE = (
     "Call the Tool now, or give your final answer. If the call was an example, say so."
 )
 
-_NAME_KEYS = ("name", "tool", "tool_name", "function", "function_name", "action", "recipient_name")
+_NAME_KEYS = ("name", "tool", "tool_name", "function", "function_name", "action", "command", "recipient_name")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input", "tool_input", "action_input")
-_ENVELOPE_KEYS = ("tool_calls", "tool_call", "function_call", "function", "tool_use", "tool_uses")
-_IDLE_KEYS = {"id", "type", "index", "tool_call_id", "thought", "thoughts", "reasoning"}
+_ENVELOPE_KEYS = ("tool_calls", "tool_call", "function_call", "function", "tool_use", "tool_uses", "action", "command")
+_IDLE_KEYS = {"id", "type", "index", "tool_call_id", "thought", "thoughts", "reason", "reasoning"}
 
 _BAR = "|\N{FULLWIDTH VERTICAL LINE}"
 _MARKER = re.compile(
-    rf"</?[{_BAR}]?(?:\w+:)?(?:tool|function)[_▁ -]?(?:call|use|code|request)[\w▁]*[{_BAR}]?>"
+    rf"</?[{_BAR}]?(?:\w+:|start_|end_)?(?:tool|function)[_▁ -]?(?:call|use|code|request)[\w▁]*[{_BAR}]?>"
     r"|\[/?(?:END_)?TOOL_(?:CALLS?|REQUEST)\]|<\|(?:python_tag|python_start|start_action|action_start)\|>"
-    r"|<function=|<invoke name=|\bto=functions\.|\bfunctools(?=\[)",
+    r"|</?use_\w*tool>|<function=|<invoke name=|\bto=functions\.|\bfunctools(?=\[)|✿FUNCTION✿",
     re.IGNORECASE,
 )
 """What models put before a call, and have little other reason to write."""
 _WRAPPING = re.compile(
-    rf"{_MARKER.pattern}|<[{_BAR}][^<>]{{1,40}}>|</?(?:tools?|function|invoke)>|```\w*|print\(|\bfunctions?\b"
+    rf"{_MARKER.pattern}|<[{_BAR}][^<>]{{1,40}}>|</?(?:tools?|function|invoke)>|```\w*|\bfunctions?\b"
+    r"|print\((?:\w+\))?|\b\w+ = |<server_name>[^<>]*</server_name>"
     r"|\b(?:assistant|commentary)\b|\b(?:action|tool|tool[ _]call|function[ _]call|call) ?:|[\[\](){},;`*]",
     re.IGNORECASE,
 )
 _BETWEEN_NAME_AND_JSON = re.compile(
     rf"(?::\d+|<[{_BAR}][^<>]{{1,40}}>|\[ARGS\]|\[CALL_ID\]\w+|```|json|with|(?:action )?input|arg(?:ument)?s|"
-    r"parameters|[\s:(>`*]){0,24}+(?=\{)",
+    r"parameters|✿ARGS✿|[\s:(>`*]){0,24}+(?=\{)",
     re.IGNORECASE,
 )
 _XML_CALL = re.compile(
-    r"<(?:function=|invoke name=|function name=|tool name=)\"?([\w.-]+)\"?>|<tool_call>\s*([\w.-]+)\s*(?=<)"
+    r"<(?:function=|invoke name=|function name=|tool name=)[\"']?([\w.-]+)[\"']?>|<tool_call>\s*([\w.-]+)\s*(?=<)"
+    r"|<(?:tool_|function_)?name>\s*([\w.-]+)\s*</\w*name>"
 )
+_XML_CALL_ELEMENTS = r"function|invoke|\w*tool|(?:tool|function)_(?:call|use)"
+_TAG_PREFIX = re.compile(rf"(?<=[</])[{_BAR}]DSML[{_BAR}]")
+"""DeepSeek puts this before the name of each tag."""
 _XML_ARGUMENT = re.compile(
-    r"\s*+(?:<param(?:eter)?(?:=| name=)\"?([\w.-]+)\"?[^>]*>(.*?)</param(?:eter)?>"
+    r"\s*+(?:<param(?:eter)?(?:=| name=)[\"']?([\w.-]+)[^>]*>(.*?)</param(?:eter)?>"
     r"|<arg_key>(.*?)</arg_key>\s*<arg_value>(.*?)</arg_value>|<([\w-]+)>(.*?)</\5>)",
     re.DOTALL,
 )
-_BRACKET_OR_STRING = re.compile(r"""[(){}\[\]]|"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""", re.DOTALL)
 
 _INTENT = re.compile(
     r"\b(?:(?:I|we)(?:\Wll| will| need to| should| must| shall| have to|(?:\Wd| would) like to"
     r"|(?:\Wm| am| are) going to)|let me|let\Ws|calling|invoking|searching)\b|^\W*(?:thought|action):",
     re.IGNORECASE | re.MULTILINE,
 )
+_WAITING = re.compile(r"\b(?:please wait|one moment|stand by|hold on|once I (?:have|get))\b", re.IGNORECASE)
 _EXPLANATION = re.compile(
     r"\b(?:examples?|for instance|e\.g|looks? like|like (?:this|so)|such as|syntax|format|would(?! like to)"
     r"|you (?:can|could|may)|(?:I|we|it) (?:called|used|ran|made|searched|sent)"
@@ -105,7 +108,7 @@ def written_calls(
     With `data_expected`, JSON is a call only if it names a real Tool. A call that is copied from `material` is never
     run, or a document could have a call made just by being quoted.
     """
-    offered = {tool.name: tool for tool in tools}
+    offered, text = {tool.name: tool for tool in tools}, _TAG_PREFIX.sub("", text)
     found = _find(text, offered, any_name=not data_expected or bool(_MARKER.match(text.lstrip())))
     if not found:
         return _unreadable_call(text, offered) or (None if data_expected else _announced_call(text, offered))
@@ -143,12 +146,12 @@ def _meaning(lead: str, tail: str, *, marked: bool) -> _Meaning:
         return _Meaning.CALL
     introduced = at_end and len(lead) < _SHORT_PROSE and not _in_inline_code(lead)
     announced = intent and (not in_sentence or len(lead + tail) < _SHORT_PROSE)
-    return _Meaning.IN_DOUBT if introduced or announced else _Meaning.ANSWER
+    return _Meaning.IN_DOUBT if introduced or announced or _WAITING.search(tail[:_SHORT_PROSE]) else _Meaning.ANSWER
 
 
 def _is_copied(calls: list[str], material: Sequence[str]) -> bool:
     def letters(text: str) -> str:  # a Tool Result may hold the call as an escaped JSON string
-        return re.sub(r"\\+[nrt]|\W", "", text)
+        return re.sub(r"\\+[nrt]|\W|DSML", "", text)
 
     everything = letters(" ".join(material))
     # A bare name stands in many results, such as one that lists the Tools.
@@ -175,7 +178,7 @@ def _in_inline_code(before: str) -> bool:
 def _unreadable_call(text: str, offered: Mapping[str, ToolDefinition]) -> WrittenCalls | None:
     """Recognise the start of a call whose rest is broken, cut off or in a form such as YAML."""
     named = re.search(rf"\b(?:{'|'.join(_NAME_KEYS)})[\"']?\s*[:=]\s*[\"']?([\w.-]+)", text, re.IGNORECASE)
-    name = _tool_name(named[1], offered) if named else ""
+    name = tool_name(named[1], offered) if named else ""
     if marker := _MARKER.search(text):
         lead, rest = text[: marker.start()], text[marker.end() :]
         starts_call = re.match(r"[ \t]*(?:[\n{\[<]|\Z)|[\w.-]+[\[({>\"]", rest)
@@ -185,6 +188,18 @@ def _unreadable_call(text: str, offered: Mapping[str, ToolDefinition]) -> Writte
         lead = text[: named.start()]
         meant = not _has_prose(lead) or (_INTENT.search(lead[-_SHORT_PROSE:]) and not _EXPLANATION.search(lead))
         if meant and '"description"' not in text:
+            return WrittenCalls((Call(name, {}, fault=_UNREADABLE),), "")
+    return _command_line(text, offered)
+
+
+def _command_line(text: str, offered: Mapping[str, ToolDefinition]) -> WrittenCalls | None:
+    """Recognise a reply that starts with a Tool's name and goes straight on to an argument: `search query=cap`."""
+    for name, tool in offered.items():
+        lead, found, rest = text[:_SHORT_PROSE].partition(name)
+        if not found or _has_prose(lead) or _in_inline_code(lead):
+            continue
+        named = re.match(r"[\s:{-]+(\w+)\s*[:=]", rest)
+        if (named and named[1] in _parameters(tool)) or re.fullmatch(r""":? +(["']).*\1\s*""", rest):
             return WrittenCalls((Call(name, {}, fault=_UNREADABLE),), "")
     return None
 
@@ -196,7 +211,8 @@ def _announced_call(text: str, offered: Mapping[str, ToolDefinition]) -> Written
     for name in offered:
         # A name that is an ordinary word counts only where it is marked as a name.
         mention = re.escape(name) + ("" if "_" in name else r"(?:`| tool\b)")
-        if re.search(rf"(?:{_INTENT.pattern})[^.\n]{{0,80}}\b{mention}", text, re.IGNORECASE):
+        no_result = r"(?!.*\b(?:found|gave|returned|showed|shows|says)\b)"
+        if re.search(rf"(?:{_INTENT.pattern})[^.\n]{{0,80}}\b{mention}{no_result}", text, re.IGNORECASE):
             return WrittenCalls((Call(name, {}, fault=_NOT_MADE),), text)
     return None
 
@@ -217,7 +233,7 @@ def _json_calls(text: str, offered: Mapping[str, ToolDefinition]) -> Iterator[_F
     for _ in range(_MAX_CANDIDATES):
         if not (brace := opening.search(text, position)):
             return
-        value, position = _object_at(text, brace.start())
+        value, position = value_at(text, brace.start())
         if calls := tuple(_calls_in(value, offered)):
             yield _Found(brace.start(), position, calls)
 
@@ -225,20 +241,23 @@ def _json_calls(text: str, offered: Mapping[str, ToolDefinition]) -> Iterator[_F
 def _calls_in(value: object, offered: Mapping[str, ToolDefinition]) -> Iterator[Call]:
     if not isinstance(value, dict):
         return
+    keys = {re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower(): key for key in value}  # `toolName` as `tool_name`
     for key in _ENVELOPE_KEYS:
-        if isinstance(inner := value.get(key), dict | list):
+        if isinstance(inner := value.get(keys.get(key)), dict | list):
             for each in inner if isinstance(inner, list) else [inner]:
                 yield from _calls_in(each, offered)
             return
-    name_key = next((key for key in _NAME_KEYS if isinstance(value.get(key), str)), None)
+    name_key = next((keys[key] for key in _NAME_KEYS if isinstance(value.get(keys.get(key)), str)), None)
     rest = {key: each for key, each in value.items() if key != name_key and key not in _IDLE_KEYS}
     if name_key is None:
         if len(rest) == 1 and (name := next(iter(rest))) in offered and isinstance(rest[name], dict):
             yield Call(name, rest[name])
         return
-    name = _tool_name(value[name_key], offered)
-    if len(rest) == 1 and (key := next(iter(rest))) in _ARGUMENT_KEYS:
-        arguments = _object_at(rest[key], 0)[0] if isinstance(rest[key], str) else rest[key] or {}
+    name = tool_name(value[name_key], offered)
+    # Plenty of data has a name and an input, so a Tool that does not exist needs the usual words.
+    argument_keys = _ARGUMENT_KEYS if name in offered else ("arguments", "parameters")
+    if len(rest) == 1 and (key := next(iter(rest))) in argument_keys:
+        arguments = whole_object(rest[key]) if isinstance(rest[key], str) else rest[key] or {}
         if isinstance(arguments, dict):
             yield Call(name, arguments)
         elif name in offered:
@@ -255,10 +274,10 @@ def _named_calls(text: str, offered: Mapping[str, ToolDefinition]) -> Iterator[_
     for named in islice(names.finditer(text), _MAX_CANDIDATES):
         name, start, end = named[1], named.start(), named.end()
         if gap := _BETWEEN_NAME_AND_JSON.match(text, end):
-            arguments, end = _object_at(text, gap.end())
+            arguments, end = value_at(text, gap.end())
             yield _Found(start, end, (_call(name, arguments),))
-        elif text.startswith("(", end) and (closed := _end_of_brackets(text, end)):
-            yield _Found(start, closed, (_call(name, _python_arguments(text[end:closed], offered[name])),))
+        elif text.startswith("(", end) and (closed := end_of_brackets(text, end)):
+            yield _Found(start, closed, (_call(name, python_arguments(text[end:closed], _parameters(offered[name]))),))
         elif text[start - 1 : start] == "<" and (tag := re.match(r"[^<>]*>", text[end : end + 2000])):
             children, end = _xml_arguments(text, end + tag.end(), name)
             attributes = {key: html.unescape(value) for key, value in re.findall(r'([\w-]+)="([^"]*)"', tag[0])}
@@ -268,19 +287,30 @@ def _named_calls(text: str, offered: Mapping[str, ToolDefinition]) -> Iterator[_
 def _xml_calls(text: str, offered: Mapping[str, ToolDefinition]) -> Iterator[_Found]:
     """`<function=search><parameter=query>…` and its variants."""
     for opened in islice(_XML_CALL.finditer(text), _MAX_CANDIDATES):
-        name = _tool_name(opened[1] or opened[2], offered)
+        name = tool_name(opened[1] or opened[2] or opened[3], offered)
+        if opened[3] and name not in offered:  # any XML may have a <name>
+            continue
         if brace := re.compile(r"\s*+(?=\{)").match(text, opened.end()):
-            arguments, end = _object_at(text, brace.end())
+            arguments, end = value_at(text, brace.end())
         else:
-            arguments, end = _xml_arguments(text, opened.end(), "function|invoke|tool|tool_call")
-            if not text.endswith(("</function>", "</invoke>", "</tool>", "</tool_call>"), 0, end):
-                arguments = None  # cut off, so an argument may be missing
+            children, end = _xml_arguments(text, opened.end(), _XML_CALL_ELEMENTS)
+            is_whole = re.search(rf"</(?:{_XML_CALL_ELEMENTS})>\Z", text[opened.end() : end])
+            arguments = _unwrapped(children) if is_whole else None
         yield _Found(opened.start(), end, (_call(name, arguments),))
+
+
+def _unwrapped(children: dict[str, Any]) -> dict[str, Any]:
+    """The arguments may all stand in one element, as JSON or as its children."""
+    if len(children) == 1 and (key := next(iter(children))) in _ARGUMENT_KEYS:
+        if (inner := whole_object(children[key])) is not None:
+            return inner
+        return _xml_arguments(children[key], 0, key)[0] or children
+    return children
 
 
 def _xml_arguments(text: str, position: int, element: str) -> tuple[dict[str, Any], int]:
     arguments = {}
-    while match := _XML_ARGUMENT.match(text, position, position + _MAX_CALL_CHARACTERS):
+    while match := _XML_ARGUMENT.match(text, position, position + MAX_CHARACTERS):
         key, value = (group for group in match.groups() if group is not None)
         arguments[key.strip()], position = value.strip("\n"), match.end()
     closed = re.compile(rf"\s*+</(?:{element})>").match(text, position)
@@ -291,58 +321,11 @@ def _call(name: str, arguments: object) -> Call:
     return Call(name, arguments) if isinstance(arguments, dict) else Call(name, {}, fault=_UNREADABLE)
 
 
-def _tool_name(written: str, offered: Mapping[str, ToolDefinition]) -> str:
-    """Models add a namespace, as in `functions.search`."""
-    return written if written in offered else written.rpartition(".")[2][:64]
+def tool_name(written: str, offered: Collection[str]) -> str:
+    """Models add a namespace or one of their own tokens, as in `functions.search<|channel|>commentary`."""
+    return written if written in offered else written.partition("<|")[0].strip().rpartition(".")[2][:64]
 
 
 def _parameters(tool: ToolDefinition) -> list[str]:
     properties = tool.parameters.get("properties")
     return list(properties) if isinstance(properties, dict) else []
-
-
-def _end_of_brackets(text: str, start: int) -> int | None:
-    depth = 0
-    for token in _BRACKET_OR_STRING.finditer(text, start, start + _MAX_CALL_CHARACTERS):
-        depth += (token[0] in "([{") - (token[0] in ")]}")
-        if not 0 < depth < 50:
-            return None if depth else token.end()
-    return None
-
-
-def _object_at(text: str, start: int) -> tuple[object, int]:
-    """Return the JSON or Python value that starts at a bracket, or None, and where to read on."""
-    if (end := _end_of_brackets(text, start)) is None:
-        return None, start + 1
-    try:
-        return _as_json(json.loads(text[start:end], strict=False)), end
-    except ValueError:
-        try:
-            return _literal(ast.parse(text[start:end], mode="eval").body), end
-        except _NOT_A_LITERAL:
-            return None, end
-
-
-def _python_arguments(brackets: str, tool: ToolDefinition) -> dict[str, Any] | None:
-    try:
-        call = ast.parse("tool" + brackets, mode="eval").body
-        if not isinstance(call, ast.Call) or len(call.args) > len(_parameters(tool)):
-            return None
-        positional = dict(zip(_parameters(tool), map(_literal, call.args), strict=False))
-        return positional | {str(keyword.arg): _literal(keyword.value) for keyword in call.keywords}
-    except _NOT_A_LITERAL:
-        return None
-
-
-_NOT_A_LITERAL = (SyntaxError, ValueError, TypeError, RecursionError, MemoryError)
-
-
-def _literal(node: ast.expr) -> object:
-    if isinstance(node, ast.Name):  # true, false and null
-        return json.loads(node.id)
-    return _as_json(ast.literal_eval(node))
-
-
-def _as_json(value: object) -> object:
-    """Turn tuples into lists, and refuse what JSON cannot hold."""
-    return json.loads(json.dumps(value, allow_nan=False))
