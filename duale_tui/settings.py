@@ -312,6 +312,10 @@ class Settings(_Table):
 _FILE_KEYS = [name for name in Settings.model_fields if name not in (*_SECRETS, "sources", "base")]
 
 
+def is_variable_name(text: str) -> bool:
+    return re.fullmatch(_VARIABLE_NAME, text) is not None
+
+
 def key_in(variable: str | None) -> SecretStr | None:
     value = os.environ.get(variable, "").strip() if variable else ""
     return SecretStr(value) if value else None

@@ -1,4 +1,5 @@
 import pytest
+from textual.events import Paste
 
 from duale_tui.settings import Profile, config_path, load_settings
 from duale_tui.ui.profiles.picker import ProfilePicker
@@ -62,3 +63,24 @@ async def test_a_choice_that_cannot_work_says_why_and_stays_open(app, server):
         await user.sees("does not serve chat completions")
         await user.press("escape")
         assert await eventually(lambda: chosen) == [None]
+
+
+async def test_a_hosted_providers_key_is_chosen_by_its_variable_and_kept_in_a_profile(app, server, monkeypatch):
+    monkeypatch.setenv("ACME_API_KEY", key := "sk-acme-0123456789abcdefgh")
+    async with app(model_url=server.url) as user:
+        chosen = await pick(user)
+        await user.press("up", "tab", "tab")
+        await user.sees("No key", "ACME_API_KEY")
+        user.pilot.app.post_message(Paste(key))
+        await user.sees("not the key itself")
+        assert not any("authorization" in headers for headers in server.headers)
+        await user.press(*"acme", "enter")
+        await eventually(lambda: server.headers[-1].get("authorization") == f"Bearer {key}")
+        await user.sees("qwen3:8b")
+        await user.press(*"qw", "enter")
+        await user.sees("has to be saved in a profile")
+        await user.press(*"acme", "enter")
+        (origin,) = await eventually(lambda: chosen)
+    assert load_settings({}).profiles[origin.profile].key_variable == "ACME_API_KEY"
+    assert origin.profile == "acme"
+    assert key not in config_path().read_text()

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from duale_tui.credentials import same_server
+from duale_tui.credentials import TOKEN_VARIABLE, credential_for, same_server
 from duale_tui.sdk.origin import BackendName, Origin
 from duale_tui.sdk.text import clean
-from duale_tui.settings import Settings, model_address
+from duale_tui.settings import Settings, is_variable_name, key_in, model_address
 from duale_tui.ui.composer.dropped_files import dropped_paths
 
 BACKEND_NAMES: dict[BackendName, str] = {"local": "Model server", "mock": "Mock", "live": "Duale AI"}
@@ -32,6 +32,8 @@ class Option:
     origin: Origin
     opens: str | None = None
     """The text to type in place of choosing: the path of a folder to look into."""
+    key_variable: str | None = None
+    """A variable to pair with the server, which the settings do not pair yet."""
     as_default: bool = False
     """When saving, whether the application should start with this profile."""
 
@@ -53,8 +55,8 @@ def profiles(origin: Origin, typed: str, settings: Settings) -> list[Option]:
 
 def servers(origin: Origin, typed: str, settings: Settings) -> list[Option]:
     def at(url: str) -> Origin:
-        moved = {"endpoint": url, "model": None, "profile": None}
-        return origin if same_server(url, origin.endpoint) else origin.model_copy(update=moved)
+        moved = {} if same_server(url, origin.endpoint) else {"endpoint": url, "model": None, "profile": None}
+        return origin.model_copy(update=moved)
 
     notes = {origin.endpoint or "": "", (settings.base or settings).model_url: ""} | _USUAL_SERVERS
     notes |= {each.model_url: f"as in {name}" for name, each in settings.profiles.items() if each.model_url}
@@ -65,11 +67,23 @@ def servers(origin: Origin, typed: str, settings: Settings) -> list[Option]:
         except ValueError:
             return options
         if all(option.label != url for option in options):
-            options.insert(
-                0,
-                Option(url, "as typed", origin.model_copy(update={"endpoint": url}) if at(url) is origin else at(url)),
-            )
+            options.insert(0, Option(url, "as typed", at(url)))
     return options
+
+
+def paired_variable(origin: Origin, settings: Settings) -> str:
+    """The variable whose key the settings already send to the origin's server, if there is one."""
+    credential = credential_for(origin, settings)
+    return credential.variable if credential and (credential.secret or credential.profile) else ""
+
+
+def key_variables(origin: Origin, typed: str, settings: Settings) -> list[Option]:
+    """What holds now, and then the variables that are set and named like a key. Values are never shown."""
+    paired = paired_variable(origin, settings)
+    now = Option(paired, "in use" if key_in(paired) else "not set", origin) if paired else Option("No key", "", origin)
+    names = [name for name in sorted(os.environ) if "KEY" in name.upper() or name.endswith("TOKEN") or name == typed]
+    usable = [name for name in names if name not in (paired, TOKEN_VARIABLE) and is_variable_name(name) and key_in(name)]
+    return _matching([now, *(Option(name, "", origin, key_variable=name) for name in usable)], typed)
 
 
 def models(origin: Origin, typed: str, listed: Sequence[str]) -> list[Option]:

@@ -1,6 +1,8 @@
-"""The dialog that chooses a profile, a server, a model and a Library, and can save them as a profile."""
+"""The dialog that chooses a profile, a server, its key, a model and a Library, and can save them as a profile."""
 
+import re
 from functools import partial
+from urllib.parse import urlsplit
 
 import anyio
 from textual import events, getters, on
@@ -14,8 +16,9 @@ from duale_tui.config_file import save_profile
 from duale_tui.connect import check_usable, list_models
 from duale_tui.sdk.errors import DualeError, ProblemError, UsageError
 from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.text import clean, one_line
-from duale_tui.settings import Settings, SettingsError, config_path
+from duale_tui.settings import Profile, Settings, SettingsError, config_path
 from duale_tui.ui.dialogs.dialog import Answer, Dialog
 from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.dialogs.picker import MAX_CHOICES
@@ -27,14 +30,18 @@ from duale_tui.workspace.workspace import Workspace
 _FIELDS = {
     "profile": ("Profile", "type to narrow the list"),
     "server": ("Server", "an address that usually ends in /v1"),
+    "key": ("Key", "none; or choose the environment variable that holds it"),
     "model": ("Model", "choose one below, or type its name"),
     "library": ("Library", "the sample; type a folder's path, or drop it here"),
     "save": ("Save as", "a name, to keep this choice as a profile"),
 }
 _KEYS = "↑↓ choose · Tab next field · Enter use"
+_PASTED_KEY = re.compile(r"\S*[a-z]\S*[-\d]\S{16}")
+_UNSAVED = "(unsaved)"
 _NOTHING_FITS = {
     "profile": "No profile has that name.",
     "server": "An address starts with http:// or https://, and holds no credentials or query.",
+    "key": "No variable of that name is set. Export the key in your shell, then start again.",
     "model": "The server lists no models. Fetch one (for Ollama: ollama pull NAME), or type its name.",
     "library": "There is no such folder.",
 }
@@ -75,11 +82,13 @@ class ProfilePicker(Dialog[Origin]):
         super().__init__(title, [Answer("use", "Use")])
         self._settings = settings
         self._origin = workspace.home.model_copy(update={"key_digest": None})
+        self._new_key_variable: str | None = None
+        """One that was chosen here. Only a profile can pair it with the server, so the choice has to be saved."""
         self._active = "model" if self._needs_model else "profile"
         self._options: list[Option] = []
         self._listed_for: tuple[str, str] | None = None
         """The field and the text that `_options` answer."""
-        self._models: dict[tuple[str | None, str | None], list[str] | DualeError | None] = {}
+        self._models: dict[tuple[str | None, ...], list[str] | DualeError | None] = {}
         """What each server has listed; None while it is being asked."""
 
     def body(self) -> ComposeResult:
@@ -120,7 +129,13 @@ class ProfilePicker(Dialog[Origin]):
 
     @on(Input.Changed)
     async def _typed(self) -> None:
+        pasted = self._active == "key" and _PASTED_KEY.search(self._field("key").value)
+        if pasted:
+            with self.prevent(Input.Changed):
+                self._type("")
         await self._list()
+        if pasted:
+            self._say("Give the name of a variable, not the key itself. Keys are never stored.", fault=True)
 
     @on(Input.Submitted)
     async def _submitted(self) -> None:
@@ -154,8 +169,17 @@ class ProfilePicker(Dialog[Origin]):
         return None if self.listing.highlighted is None else self._options[self.listing.highlighted]
 
     @property
-    def _server(self) -> tuple[str | None, str | None]:
-        return self._origin.endpoint, self._origin.profile  # the profile decides the key
+    def _server(self) -> tuple[str | None, ...]:
+        return self._origin.endpoint, self._origin.profile, self._new_key_variable  # the last two decide the key
+
+    def _as_if_saved(self) -> tuple[Origin, Settings]:
+        """Return the choice with settings in which its key already goes to its server."""
+        origin, settings = self._origin, self._settings
+        if not self._new_key_variable:
+            return origin, settings
+        profile = Profile(model_url=origin.endpoint, key_variable=self._new_key_variable)
+        profiles = settings.profiles | {_UNSAVED: profile}
+        return origin.model_copy(update={"profile": _UNSAVED}), settings.model_copy(update={"profiles": profiles})
 
     def _field(self, name: str) -> Input:
         return self.query_one(f"#{name}", Input)
@@ -169,7 +193,8 @@ class ProfilePicker(Dialog[Origin]):
         origin = self._origin
         values = {"profile": origin.profile or choices.BACKEND_NAMES[origin.backend]}
         if origin.backend == "local":
-            values |= {"server": origin.endpoint or "", "model": origin.model or ""}
+            key = self._new_key_variable or choices.paired_variable(origin, self._settings)
+            values |= {"server": origin.endpoint or "", "key": key, "model": origin.model or ""}
         if origin.backend != "live":
             values["library"] = choices.shortened(origin.library or "")
         return {name: clean(value) for name, value in values.items()} | {"save": ""}
@@ -187,12 +212,11 @@ class ProfilePicker(Dialog[Origin]):
 
     def _ask_for_models(self) -> None:
         self._models[self._server] = None
-        self.run_worker(self._fetch_models(self._origin))
+        self.run_worker(self._fetch_models(self._server, *self._as_if_saved()))
 
-    async def _fetch_models(self, origin: Origin) -> None:
-        server = origin.endpoint, origin.profile
+    async def _fetch_models(self, server: tuple[str | None, ...], origin: Origin, settings: Settings) -> None:
         try:
-            self._models[server] = await list_models(origin, self._settings)
+            self._models[server] = await list_models(origin, settings)
         except DualeError as error:
             self._models[server] = error
         if self._active == "model":
@@ -216,11 +240,12 @@ class ProfilePicker(Dialog[Origin]):
             Content.assemble(one_line(option.label).ljust(width), "  ", (one_line(option.note), MUTED))
             for option in self._options
         )
-        current = (
-            index for index, option in enumerate(self._options) if text and not typed and option.origin == self._origin
-        )
+        current = (index for index, option in enumerate(self._options) if text and not typed and self._holds(option))
         self.listing.highlighted = next(current, 0) if self._options else None
         self._explain(name, len(options))
+
+    def _holds(self, option: Option) -> bool:
+        return option.key_variable == self._new_key_variable if self._active == "key" else option.origin == self._origin
 
     async def _choices(self, name: str, typed: str) -> list[Option]:
         origin, settings = self._origin, self._settings
@@ -229,6 +254,8 @@ class ProfilePicker(Dialog[Origin]):
                 return choices.profiles(origin, typed, settings)
             case "server":
                 return choices.servers(origin, typed, settings)
+            case "key":
+                return choices.key_variables(origin, typed, settings)
             case "model":
                 listed = self._models.get(self._server)
                 return choices.models(origin, typed, listed if isinstance(listed, list) else ())
@@ -242,14 +269,13 @@ class ProfilePicker(Dialog[Origin]):
         if listed is None:
             self._say(f"Asking {self._origin.endpoint} for its models…")
         elif isinstance(listed, ProblemError):
-            advice = listed.problem.next_step.replace("with --model-url", "under Server").replace(
-                "--model-url", "the address"
-            )
-            self._say(f"{listed.problem.detail} {advice}{'' if count else ' Enter asks again.'}", fault=True)
+            again = "" if count else " Enter asks again."
+            self._say(f"{listed.problem.detail} {_advice(listed.problem)}{again}", fault=True)
         elif isinstance(listed, DualeError):
             self._say(str(listed), fault=True)
         elif name == "save":
-            self._say(f"Profiles are kept in {choices.shortened(str(config_path()))}.")
+            why = "A key's variable has to be saved in a profile. " if self._new_key_variable else ""
+            self._say(f"{why}Profiles are kept in {choices.shortened(str(config_path()))}.")
         elif not count:
             self._say(_NOTHING_FITS[name], fault=True)
         else:
@@ -263,6 +289,10 @@ class ProfilePicker(Dialog[Origin]):
         """Make the highlighted choice part of the origin. Text that fits no choice is put back as it was."""
         await self._list()
         if option := self._highlighted:
+            if self._active == "key":
+                self._new_key_variable = option.key_variable
+            elif (option.origin.endpoint, option.origin.profile) != (self._origin.endpoint, self._origin.profile):
+                self._new_key_variable = None  # a key goes only to the server that it was chosen for
             self._origin = option.origin
         self._listed_for = None
         self._show_origin()
@@ -279,13 +309,15 @@ class ProfilePicker(Dialog[Origin]):
             await self._move_to("model")
             return
         origin, name = self._origin, self._field("save").value.strip()
+        if self._new_key_variable and not name:
+            self._field("save").value = origin.profile or urlsplit(origin.endpoint or "").hostname or ""
+            await self._move_to("save")
+            return
         try:
-            await anyio.to_thread.run_sync(check_usable, origin, self._settings)
+            await anyio.to_thread.run_sync(check_usable, *self._as_if_saved())
             if name:
-                as_default = bool(option and option.as_default)
-                await anyio.to_thread.run_sync(
-                    partial(save_profile, self._settings, name, origin, as_default=as_default)
-                )
+                save = partial(save_profile, key_variable=self._new_key_variable, as_default=bool(option and option.as_default))
+                await anyio.to_thread.run_sync(save, self._settings, name, origin)
                 origin = origin.model_copy(update={"profile": name})
                 self.app.notify(f"Saved the profile {name}.", markup=False)
         except (UsageError, SettingsError) as error:
@@ -294,3 +326,10 @@ class ProfilePicker(Dialog[Origin]):
         else:
             if self.is_active:
                 self.dismiss(origin)
+
+
+def _advice(problem: Problem) -> str:
+    """Name the picker's fields in place of flags and settings."""
+    if problem.error_code == "MODEL_KEY_REFUSED":
+        return "Choose the variable that holds its key, under Key."
+    return problem.next_step.replace("with --model-url", "under Server").replace("--model-url", "the address")
