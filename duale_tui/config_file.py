@@ -62,7 +62,9 @@ def named_table(document: tomlkit.TOMLDocument, group: str, name: str) -> Mutabl
     return table
 
 
-def save_profile(settings: Settings, name: str, origin: Origin, *, key_variable: str | None = None, as_default: bool = False) -> None:
+def save_profile(
+    settings: Settings, name: str, origin: Origin, *, key_variable: str | None = None, as_default: bool = False
+) -> None:
     """Write an origin as `[profiles.NAME]`, and add it to `settings`. Lines that would not change are left alone."""
     if not name.isprintable() or not 0 < len(name) <= MAX_PROFILE_NAME:
         raise SettingsError(f"A profile's name is 1 to {MAX_PROFILE_NAME} printable characters.")

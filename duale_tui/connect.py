@@ -83,20 +83,14 @@ class Backends:
     ) -> None:
         self._settings, self._pool, self._clock = settings, pool, clock
         self._toolset, self._approve, self._index_at_once = toolset, approve, index_at_once
-        self._identified: dict[Origin, tuple[Origin, Credential | None]] = {}
+        self._identified: dict[tuple[Origin, str | None], tuple[Origin, Credential | None]] = {}
 
     @property
     def serves_tools(self) -> bool:
         return bool(self._toolset and self._toolset.tools)
 
     async def open(self, origin: Origin) -> Backend:
-        if origin not in self._identified:
-            check_usable(origin, self._settings)
-            async with background_tasks() as group:
-                # A key's digest takes 40 ms, which can pass while the backend is being imported.
-                group.start_soon(_import, *_BACKEND_MODULES[origin.backend])
-                self._identified[origin] = await anyio.to_thread.run_sync(self._identify, origin)
-        identified, credential = self._identified[origin]
+        identified, credential = await self._identify_once(origin)
         return await self._pool.get(identified, lambda: self._served(identified, credential))
 
     async def library(self, origin: Origin) -> "Library":
@@ -106,8 +100,19 @@ class Backends:
     async def remote_libraries(self, origin: Origin) -> "RemoteLibraries":
         """Return the Libraries on Duale AI that the token of a live origin may see."""
         await self.open(origin)
-        async with self._live(*self._identified[origin]) as live:  # the pool keeps its connection open
+        async with self._live(*await self._identify_once(origin)) as live:  # the pool keeps its connection open
             return live.libraries
+
+    async def _identify_once(self, origin: Origin) -> tuple[Origin, Credential | None]:
+        profile = self._settings.profiles.get(origin.profile or "")
+        choice = origin, profile.key_variable if profile else None  # the picker can give a profile another key
+        if choice not in self._identified:
+            check_usable(origin, self._settings)
+            async with background_tasks() as group:
+                # A key's digest takes 40 ms, which can pass while the backend is being imported.
+                group.start_soon(_import, *_BACKEND_MODULES[origin.backend])
+                self._identified[choice] = await anyio.to_thread.run_sync(self._identify, origin)
+        return self._identified[choice]
 
     def _identify(self, origin: Origin) -> tuple[Origin, Credential | None]:
         """Return the origin as a Task accepted now would record it, and the credential that the Task would use."""

@@ -73,7 +73,9 @@ def _credentials(origin: Origin, settings: Settings) -> Iterator[Credential]:
     for name, profile in settings.profiles.items():
         if profile.key_variable and live == (settings.with_profile(name).backend == "live"):
             server = settings.endpoint if live else _profile_server(profile, settings)
-            yield Credential(profile.key_variable, key_in(profile.key_variable), server, name)
+            # A profile with no address of its own takes whichever is in use, which is no pairing unless it was chosen.
+            paired = (profile.model_url and not live) or name in (origin.profile, settings.profile)
+            yield Credential(profile.key_variable, key_in(profile.key_variable), server if paired else None, name)
 
 
 def _general_model_server(settings: Settings) -> str | None:

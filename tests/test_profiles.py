@@ -132,6 +132,27 @@ def test_a_flag_does_not_redirect_the_key_of_a_profile_with_no_address(environme
     assert key_sent(local(B, profile="a"), profile="a", model_url=B) is None
 
 
+@pytest.mark.parametrize(("backend", "address"), [("local", "model_url"), ("live", "endpoint")])
+def test_a_profile_that_was_not_chosen_does_not_lend_its_key_to_the_address_in_use(environment, backend, address):
+    configure(f'[profiles.a]\nbackend = "{backend}"\nkey_variable = "A_KEY"')
+    environment(A_KEY="a")
+    unchosen = load_settings({"backend": backend, address: B})
+    assert credential_for(unchosen.origin(), unchosen).secret is None
+    assert credential_for(unchosen.with_profile("a").origin(), unchosen).variable == "A_KEY"
+
+
+async def test_a_profile_that_is_given_another_key_uses_it_at_once(environment, tmp_path):
+    environment(A_KEY="first", B_KEY="second")
+    async with model_server() as server:
+        configure(f'[profiles.a]\nmodel = "m"\nmodel_url = "{server.url}"\nkey_variable = "A_KEY"')
+        settings = load_settings({"profile": "a", "data_dir": tmp_path})
+        async with open_session(settings) as workspace:
+            await (await workspace.open_backend(workspace.home)).check()
+            save_profile(settings, "a", workspace.home, key_variable="B_KEY")
+            await (await workspace.open_backend(workspace.home)).check()
+    assert [server.headers[at]["authorization"] for at in (0, -1)] == ["Bearer first", "Bearer second"]
+
+
 def test_a_profile_whose_key_is_not_set_says_which():
     configure(PROFILES.replace('library = "papers"', ""))
     settings = load_settings({"profile": "a"})

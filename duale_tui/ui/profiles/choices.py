@@ -82,7 +82,9 @@ def key_variables(origin: Origin, typed: str, settings: Settings) -> list[Option
     paired = paired_variable(origin, settings)
     now = Option(paired, "in use" if key_in(paired) else "not set", origin) if paired else Option("No key", "", origin)
     names = [name for name in sorted(os.environ) if "KEY" in name.upper() or name.endswith("TOKEN") or name == typed]
-    usable = [name for name in names if name not in (paired, TOKEN_VARIABLE) and is_variable_name(name) and key_in(name)]
+    usable = [
+        name for name in names if name not in (paired, TOKEN_VARIABLE) and is_variable_name(name) and key_in(name)
+    ]
     return _matching([now, *(Option(name, "", origin, key_variable=name) for name in usable)], typed)
 
 

@@ -316,7 +316,9 @@ class ProfilePicker(Dialog[Origin]):
         try:
             await anyio.to_thread.run_sync(check_usable, *self._as_if_saved())
             if name:
-                save = partial(save_profile, key_variable=self._new_key_variable, as_default=bool(option and option.as_default))
+                save = partial(
+                    save_profile, key_variable=self._new_key_variable, as_default=bool(option and option.as_default)
+                )
                 await anyio.to_thread.run_sync(save, self._settings, name, origin)
                 origin = origin.model_copy(update={"profile": name})
                 self.app.notify(f"Saved the profile {name}.", markup=False)

@@ -21,6 +21,7 @@ TOOLS = [
 ARGUMENTS = '{"query": "cap"}'
 CALL = f'{{"name": "library_search", "arguments": {ARGUMENTS}}}'
 BAR = "\N{FULLWIDTH VERTICAL LINE}"
+DSML = f"{BAR}DSML{BAR}"
 
 
 def split(text, sizes):
@@ -113,8 +114,7 @@ async def test_a_reply_of_nothing_but_reasoning_is_no_answer(chat):
         "<tool_call>library_search\n<arg_key>query</arg_key>\n<arg_value>cap</arg_value>\n</tool_call>",
         "<library_search><query>cap</query></library_search>",
         '<library_search query="cap"/>',
-        f"<{BAR}DSML{BAR}invoke name='library_search'><{BAR}DSML{BAR}parameter name='query'>cap</{BAR}DSML{BAR}parameter>"
-        f"</{BAR}DSML{BAR}invoke>",
+        f"<{DSML}invoke name='library_search'><{DSML}parameter name='query'>cap</{DSML}parameter></{DSML}invoke>",
         f"<use_mcp_tool><tool_name>library_search</tool_name><arguments>{ARGUMENTS}</arguments></use_mcp_tool>",
         "<tool><name>library_search</name><args><query>cap</query></args></tool>",
         f"✿FUNCTION✿: library_search\n✿ARGS✿: {ARGUMENTS}",

@@ -74,7 +74,12 @@ _RULES = (
         "MODEL_REQUEST_REFUSED",
         "The provider does not serve the place that the request came from. Choose another provider.",
     ),
-    _Rule(r"tool_use_failed|(error parsing|failed to parse) tool call", "MODEL_TOOL_CALL_REFUSED", "Run it again, or choose a stronger --model.", BRIEFLY),
+    _Rule(
+        r"tool_use_failed|(error parsing|failed to parse) tool call",
+        "MODEL_TOOL_CALL_REFUSED",
+        "Run it again, or choose a stronger --model.",
+        BRIEFLY,
+    ),
     _Rule(
         r"invalid schema for function|invalid_function_parameters|function_declarations",
         "MODEL_REQUEST_REFUSED",
@@ -95,7 +100,8 @@ _RULES = (
 """Tried in order. Providers agree on statuses even less than on words: a bad key is a 400 at Gemini."""
 _OVERFLOW = re.compile(
     r"context[ _](size|length|window)|(prompt|input) is too long|maximum (number of tokens|prompt length)"
-    r"|model token limit", re.IGNORECASE
+    r"|model token limit",
+    re.IGNORECASE,
 )
 _RATE = re.compile(r"rate[ _]limit|per min", re.IGNORECASE)
 _LASTING = re.compile(

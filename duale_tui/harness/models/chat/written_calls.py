@@ -13,7 +13,13 @@ from enum import Enum, auto
 from itertools import islice
 from typing import Any
 
-from duale_tui.harness.models.chat.literals import MAX_CHARACTERS, end_of_brackets, python_arguments, value_at, whole_object
+from duale_tui.harness.models.chat.literals import (
+    MAX_CHARACTERS,
+    end_of_brackets,
+    python_arguments,
+    value_at,
+    whole_object,
+)
 from duale_tui.harness.models.model import Call
 from duale_tui.sdk.tools import ToolDefinition
 
