@@ -8,7 +8,7 @@ from pathlib import Path
 import duale_tui.ui
 
 UI = Path(duale_tui.ui.__file__).parent
-NAMED_TUPLE = {"_replace", "_make"}
+NAMED_TUPLE = {"_replace", "_make", "_asdict"}
 
 
 def is_private(name):

@@ -96,7 +96,7 @@ class PaneDeck(Horizontal):
                     self.arrangement.close(first)
                 self.arrangement.arrange(width, under_draft=under_draft)
                 for first in [first for first, pane in self.panes.items() if pane.transcript.is_outdated]:
-                    self._remove(first)
+                    self._drop_pane(first)
                 if missing := [first for first in self.arrangement.numbers if first not in self.panes]:
                     await self._add(missing[0])
                 elif self._to_select:
@@ -110,7 +110,7 @@ class PaneDeck(Horizontal):
     def _show_arrangement(self, *, zoomed: bool) -> None:
         numbers = self.arrangement.numbers
         for first in [first for first in self.panes if first not in numbers]:
-            self._remove(first)
+            self._drop_pane(first)
         if list(self.panes) != list(numbers):
             self.panes = {first: self.panes[first] for first in numbers}
             places: dict[Widget, int] = {pane: place for place, pane in enumerate(self.panes.values())}
@@ -122,7 +122,7 @@ class PaneDeck(Horizontal):
                 pane.set_class(pane is self.current, "-current", update=False).restyle_border()
         self.empty.display = not self.panes
 
-    def _remove(self, first: TaskId) -> None:
+    def _drop_pane(self, first: TaskId) -> None:
         pane = self.panes.pop(first)
         if self.comparison and pane in self.comparison.panes:
             self.compare(None)
