@@ -22,7 +22,6 @@ from duale_tui.ui.internals.screen import LeanScreen
 from duale_tui.ui.key_gate import KeyGate
 from duale_tui.ui.keys import Contexts, Keys
 from duale_tui.ui.main_screen import MainScreen
-from duale_tui.ui.panes.pane import TaskPane
 from duale_tui.ui.quitting import Quit, quit_dialog
 from duale_tui.ui.stage import Stage
 from duale_tui.ui.tasklist.view import TaskList
@@ -35,7 +34,7 @@ from duale_tui.workspace.workspace import Workspace
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
 
 
-_FIRST_FRAME_KEYS: Contexts = [[MainScreen], [Composer], [Stage], [TaskPane], [TaskList], [TraceTree], [Dialog]]
+_FIRST_FRAME_KEYS: Contexts = [[MainScreen], [Composer], [Stage], [TaskList], [TraceTree], [Dialog]]
 
 
 def _key_contexts() -> Contexts:

@@ -29,13 +29,13 @@ from duale_tui.ui.intents import Intent, Wanted
 from duale_tui.ui.internals.screen import LeanScreen
 from duale_tui.ui.pacing import Pacing
 from duale_tui.ui.panes.arrangement import MAX_PANES
-from duale_tui.ui.panes.pane import TaskPane
 from duale_tui.ui.stage import TRACE_HEIGHT, Stage
 from duale_tui.ui.task_actions import TaskActions
 from duale_tui.ui.tasklist.view import Filter, TaskList
 from duale_tui.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
+    from duale_tui.ui.panes.pane import TaskPane
     from duale_tui.ui.tables.actions import TableActions
 
 
@@ -214,8 +214,7 @@ class MainScreen(LeanScreen[None]):
         if pane := self.stage.aimed_at:
             pane.action_scroll_pages(event.pages)
 
-    @on(TaskPane.SourceWanted)
-    async def _open_source(self, event: TaskPane.SourceWanted) -> None:
+    async def on_task_pane_source_wanted(self, event: "TaskPane.SourceWanted") -> None:
         with faults_as_toasts(self):
             await self.actions.open_source(event.state, event.source)
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from textual import getters, on
+from textual import getters
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.geometry import Size
@@ -15,14 +15,14 @@ from duale_tui.sdk.origin import Budget, Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.ui.faults import faults_as_toasts
 from duale_tui.ui.keys import keys_of
-from duale_tui.ui.markdown.view import AnswerView
 from duale_tui.ui.panes.arrangement import Arrangement, Conversations
-from duale_tui.ui.panes.pane import TaskPane
 from duale_tui.ui.panes.welcome import welcome
 from duale_tui.workspace.workspace import Workspace
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # the screen opens with no pane, so start-up does without these
+    from duale_tui.ui.markdown.view import AnswerView
     from duale_tui.ui.panes.comparison import Comparison
+    from duale_tui.ui.panes.pane import TaskPane
 
 
 class PaneDeck(Horizontal):
@@ -59,10 +59,10 @@ class PaneDeck(Horizontal):
         return self._conversations
 
     @property
-    def current(self) -> TaskPane | None:
+    def current(self) -> "TaskPane | None":
         return self.panes.get(self.arrangement.current or "")
 
-    def pane_of(self, task_id: TaskId) -> TaskPane | None:
+    def pane_of(self, task_id: TaskId) -> "TaskPane | None":
         pane = self.panes.get(self.conversations.first(task_id))
         return pane if pane and task_id in pane.transcript.index else None
 
@@ -131,6 +131,8 @@ class PaneDeck(Horizontal):
         pane.remove()
 
     async def _add(self, first: TaskId) -> None:
+        from duale_tui.ui.panes.pane import TaskPane
+
         entries, state = self._workspace.entries, None
         if first in entries:
             with faults_as_toasts(self):
@@ -151,7 +153,7 @@ class PaneDeck(Horizontal):
             return current.parent_task_id
         return self.conversations.tasks(first)[-1].task_id
 
-    def compare(self, panes: tuple[TaskPane, TaskPane] | None) -> None:
+    def compare(self, panes: "tuple[TaskPane, TaskPane] | None") -> None:
         """Start comparing two panes, or stop."""
         from duale_tui.ui.panes.comparison import Comparison
 
@@ -159,13 +161,12 @@ class PaneDeck(Horizontal):
             self.comparison.end()
         self.comparison = Comparison(*sorted(panes, key=lambda pane: pane.number)) if panes else None
 
-    @on(AnswerView.Scrolled)
-    def _scroll_together(self, event: AnswerView.Scrolled) -> None:
+    def on_answer_view_scrolled(self, event: "AnswerView.Scrolled") -> None:
         for pane in self.comparison.panes if self.comparison else ():
             if self.comparison and pane.answer is event.view:
                 self.comparison.scrolled(pane)
 
-    def draw(self, aimed_at: TaskPane | None) -> None:
+    def draw(self, aimed_at: "TaskPane | None") -> None:
         """`aimed_at` is the pane that the composer's page keys move, while the composer has focus."""
         if not self.panes:
             self._draw_welcome()
