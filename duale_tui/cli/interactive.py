@@ -32,6 +32,8 @@ from duale_tui.ui.app import DualeApp
 from duale_tui.ui.quitting import Quit
 from duale_tui.workspace.workspace import Workspace
 
+CLOSING_SECONDS = 5.0
+
 
 async def open_app(arguments: Namespace, settings: Settings) -> Exit:
     return await run_app(DualeApp, settings, log=log_path(settings), waiter=arguments.waiter)
@@ -99,6 +101,19 @@ async def _show(app: DualeApp, waiter: Waiter | None, signals: AsyncIterator[int
         await app.main.ready.wait()
         _suspend_once_at_a_time()
 
+    async def close_if_cancelled() -> None:
+        """A fault in the workspace cancels this. Textual, if cancelled itself, would leave its threads running."""
+        try:
+            await anyio.sleep_forever()
+        finally:
+            showing.deadline = anyio.current_time() + CLOSING_SECONDS
+            cancelled.set()
+
+    async def close_when(wanted: anyio.Event) -> None:
+        await wanted.wait()
+        await close()
+
+    showing, cancelled, choice = anyio.CancelScope(shield=True), anyio.Event(), None
     with _painting_on_the_terminal():
         async with background_tasks() as group:
             group.start_soon(close_on_signal)
@@ -106,7 +121,11 @@ async def _show(app: DualeApp, waiter: Waiter | None, signals: AsyncIterator[int
             if waiter:
                 group.start_soon(close_if_killed, waiter)
                 group.start_soon(guard_suspending)
-            choice = await app.run_async()
+            group.start_soon(close_if_cancelled)
+            with showing:
+                async with background_tasks() as closing:
+                    closing.start_soon(close_when, cancelled)
+                    choice = await app.run_async()
     signal.signal(signal.SIGTSTP, signal.SIG_DFL)
     signal.signal(signal.SIGCONT, signal.SIG_DFL)
     # Reading a closed terminal can fail, and so end the app, before SIGHUP arrives.

@@ -15,6 +15,16 @@ def fail(self):
     raise RuntimeError("a fault")
 MainScreen.action_search = fail
 """
+FAULTY_WORKSPACE = """
+import anyio
+from duale_tui.sdk.errors import StorageError
+from duale_tui.workspace.workspace import Workspace
+async def fail(self):
+    while not self.entries:
+        await anyio.sleep(0.05)
+    raise StorageError("The journal is bad.")
+Workspace._watch_other_processes = fail
+"""
 
 
 @pytest.fixture
@@ -51,6 +61,14 @@ def test_an_internal_error_names_the_log_and_shows_no_local_variables(running, t
     assert b"Traceback" not in terminal.output
     assert b"local-value" not in terminal.output + log.read_bytes()
     assert outcomes(tmp_path / "data") == ["stopped"]
+
+
+def test_a_fault_outside_the_app_closes_it_cleanly(launch):
+    terminal = launch(prelude=FAULTY_WORKSPACE)
+    terminal.send("Hello" + ENTER)
+    assert (terminal.exit_status(), terminal.left_changed) == (1, [])
+    assert b"The journal is bad." in terminal.output
+    assert b"Traceback" not in terminal.output
 
 
 def test_after_a_kill_a_live_task_is_re_attached_and_the_draft_is_back(launch, gateway, scripted, submit, tmp_path):
