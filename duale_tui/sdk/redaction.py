@@ -6,7 +6,7 @@ from collections.abc import Iterable
 HIDDEN = "[secret]"
 
 _SHORTEST_SECRET = 8
-_WORDS = "KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH|COOKIE"
+_WORDS = "KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH(?!OR(?!IZ))|COOKIE"
 _SECRET_NAME = re.compile(_WORDS, re.IGNORECASE)
 _SPELLED_OUT = re.compile(
     rf"""(?:{_WORDS})\w{{0,20}}["']?\s?[=:]\s?["'](?P<quoted>[^"'\s]{{8,}})["']  # api_key="…"

@@ -91,6 +91,9 @@ async def test_structured_content_comes_beside_the_text_unless_the_text_repeats_
         (['{ "b": 2,\n"a": 1 }'], {"a": 1, "b": 2}, '{ "b": 2,\n"a": 1 }'),
         (['{"a": 1}'], {"a": 1, "b": 2}, '{"a": 1}\n{"a": 1, "b": 2}'),
         (["12"], {"result": "12"}, "12"),
+        (["a.txt"], {"content": "a.txt"}, "a.txt"),
+        (["a"], {"content": [{"type": "text", "text": "a"}]}, "a"),
+        (["36"], {"celsius": 36}, '36\n{"celsius": 36}'),
         (["1", "2"], {"result": [1, 2]}, "1\n2"),
         ([], {"result": []}, '{"result": []}'),
     ]

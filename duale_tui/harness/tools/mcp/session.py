@@ -31,6 +31,7 @@ CONNECT_SECONDS = 10.0
 LIST_SECONDS = 60.0
 PROBE_SECONDS = 1.0
 """For a request that a server may ignore."""
+MAX_LOG_BYTES = 1_000_000
 MAX_PAGES = 500
 MAX_EVENT_BYTES = 32_000_000
 
@@ -243,7 +244,9 @@ def _open_log(path: Path | None) -> TextIO:
     if path:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.touch(mode=0o600)
-    return (path or Path(os.devnull)).open("w", encoding="utf-8")
+    # What a server said as it died must outlast its next start.
+    is_full = path is not None and path.stat().st_size > MAX_LOG_BYTES
+    return (path or Path(os.devnull)).open("w" if is_full else "a", encoding="utf-8")
 
 
 def _cause(error: BaseException, exchange: _Exchange) -> str:
@@ -271,19 +274,22 @@ def _unavailable(connection: Connection, log_file: Path | None, failed: str, cau
 
 def _text(result: types.CallToolResult) -> str:
     parts = [_block_text(block) for block in result.content]
-    if (data := result.structured_content) is not None and not _repeats(parts, data):
+    if (data := result.structured_content) is not None and not _repeats(result.content, data):
         parts.append(json.dumps(data, ensure_ascii=False))
     return "\n".join(parts)
 
 
-def _repeats(texts: list[str], data: object) -> bool:
-    """Whether the texts already hold all of `data`. Servers wrap a value that is no object as `{"result": …}`."""
+def _repeats(content: list[types.ContentBlock], data: object) -> bool:
+    """Whether the content already holds all of `data`, which is often only that again, as in `{"result": …}`."""
+    texts = [_block_text(block) for block in content]
+    blocks = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in content]
     values: list[object] = [*texts]
     for place, text in enumerate(texts):
         with suppress(ValueError, RecursionError):
             values[place] = json.loads(text)
-    forms = [data, data["result"]] if isinstance(data, dict) and data.keys() == {"result"} else [data]
-    return bool(texts) and any(form in (*texts, *values, texts, values) for form in forms)
+    is_wrapped = isinstance(data, dict) and len(data) == 1 and data.keys() <= {"result", "content", "text"}
+    forms = [data, *data.values()] if isinstance(data, dict) and is_wrapped else [data]
+    return bool(texts) and any(form in (*texts, *values, texts, values, blocks) for form in forms)
 
 
 def _block_text(block: types.ContentBlock) -> str:
