@@ -6,6 +6,7 @@ from io import TextIOWrapper
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
+from duale_tui.sdk.redaction import without
 from duale_tui.sdk.text import clean
 from duale_tui.settings import Settings
 
@@ -22,15 +23,13 @@ class _PrivateFile(RotatingFileHandler):
 
 
 class _Redacting(logging.Formatter):
-    def __init__(self, secrets: list[str]) -> None:
+    def __init__(self, settings: Settings) -> None:
         super().__init__("%(asctime)s %(levelname)s %(name)s: %(message)s")
-        self._secrets = secrets
+        self._settings = settings
 
     def format(self, record: logging.LogRecord) -> str:
-        text = super().format(record)
-        for secret in self._secrets:
-            text = text.replace(secret, "[secret]")
-        return clean(text)
+        # Asked for each time, since a profile that is saved in the app can name another key.
+        return clean(without(self._settings.secrets(), super().format(record)))
 
 
 def log_path(settings: Settings) -> Path:
@@ -39,6 +38,6 @@ def log_path(settings: Settings) -> Path:
 
 def start_logging(settings: Settings) -> None:
     handler = _PrivateFile(log_path(settings), maxBytes=MAX_LOG_BYTES, backupCount=1, delay=True)
-    handler.setFormatter(_Redacting(settings.secrets()))
+    handler.setFormatter(_Redacting(settings))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)

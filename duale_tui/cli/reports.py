@@ -105,8 +105,9 @@ class TextReport:
             case events.ToolCallRaised():
                 self._remark(indent(event.traceback.rstrip(), "    "))
             case events.ModelRetrying():
-                wait = seconds_text(event.retry_at - event.timestamp)
-                self._remark(f"Retrying the model in {wait} (attempt {event.attempt}). {one_line(event.reason, 300)}")
+                wait = event.retry_at - event.timestamp
+                when = "now" if wait.total_seconds() < 0.05 else f"in {seconds_text(wait)}"
+                self._remark(f"Retrying the model {when} (attempt {event.attempt}). {one_line(event.reason, 300)}")
             case events.TaskQueued():
                 self._remark("Queued.")
             case events.StopRequested():
