@@ -12,7 +12,6 @@ from duale_tui.sdk.events import Answer, ContentDelta, Envelope, TaskAccepted, T
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskRequest
 from duale_tui.sdk.state import TaskState
-from duale_tui.ui.panes.difference import MAX_COMPARED
 from duale_tui.workspace.archive import PAGE_SIZE
 from tests.benchmarks import corpus
 from tests.benchmarks.bench import CLEAR_LINE, ENTER, FIRST_FRAME, GO_TO_LIST, PAGE_DOWN, PAGE_UP, SEARCH, send
@@ -26,6 +25,8 @@ SETTLE_SECONDS = 1.5
 WIDTHS = [FOUR_PANE_COLUMNS + more for more in (20, 8, 40, 12, 28, 0)]
 CONVERSATION_TASKS = 200
 PAGES = 50
+COMPARED = 90_000
+"""Characters of the corpus that come to just under the most words that are compared."""
 NOW, MOCK = datetime.now(UTC), Origin(backend="mock", identity="default")
 
 
@@ -93,15 +94,15 @@ def transcript(bench):
 
 def compared_pair(bench):
     """Compare two answers of the greatest length that is compared, and page through them"""
-    rng, length = random.Random(1), MAX_COMPARED - 5_000
-    left = corpus.numbered(corpus.parts("mixed", 0), length, "left", count())
+    rng = random.Random(1)
+    left = corpus.numbered(corpus.parts("mixed", 0), COMPARED, "left", count())
     right = re.sub(r" [a-z]+(?= )", lambda word: " other" if rng.random() < 0.05 else word[0], left)
     answers = [left, right.replace("left", "right")]
     with bench.app(data_dir=_journal_of(bench, map(_completed, answers))) as terminal:
         terminal.wait_for(*FIRST_FRAME)
         _open_rows(terminal, ["right00000", "left00000"])
         pressed_at = terminal.press("=")
-        shown = (terminal.wait_for("comparing words") - pressed_at) * 1000
+        shown = (terminal.wait_for("Comparing words") - pressed_at) * 1000
         marked = terminal.wait_for("words only here") - pressed_at
         paging = turn_pages(terminal, PAGE_DOWN, ["left", "right"], PAGES)
         note(f"{paging}; RSS {terminal.megabytes():.0f} MB")
