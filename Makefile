@@ -35,7 +35,8 @@ bench: .venv/dev-installed
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 constraints: .venv/dev-installed
-	$(BIN)/python -m pip freeze --exclude-editable > constraints.txt
+	$(BIN)/python -m pip freeze --exclude-editable \
+		| sed '/^cryptography==/s/$$/; sys_platform != "darwin" or platform_machine != "x86_64"/' > constraints.txt
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "duale-tui needs Python 3.11 or newer: try make PYTHON=python3.11")'
