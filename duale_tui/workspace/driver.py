@@ -241,7 +241,10 @@ class Driver:
                 except DualeError as error:
                     in_doubt = isinstance(error, UnconfirmedError | OutcomeNotSeenError)
                     job.error, trigger = error, Trigger.NO_REPLY if in_doubt else Trigger.REFUSAL
-                await self.catch_up()  # before moving on, so that a Stop from elsewhere can still withdraw it
+                # Before moving on, so that a Stop from elsewhere can still withdraw it. One that never had to wait
+                # was recorded a moment ago, and is looked at again before it is sent.
+                if trigger is not Trigger.TURN_CAME or job.state.submission is Submission.QUEUED:
+                    await self.catch_up()
                 job.phase = advance(job.phase, trigger)
         job.activity, state = "", job.state
         if job.phase is Phase.WITHDRAWN:

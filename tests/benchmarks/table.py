@@ -22,7 +22,7 @@ from tests.benchmarks.typist import DRAIN_SECONDS, KEYS_PER_SECOND
 
 DOCUMENTS = int(os.environ.get("DUALE_TUI_BENCH_DOCUMENTS", "1000"))
 QUESTIONS = ("What is the notice period?", "Which law governs?", "Is liability capped?")
-CLAUSE = "Either party may end this agreement with ninety days of written notice."
+CLAUSE = "The notice period is ninety days, French law governs, and liability is capped at the fees paid."
 PALETTE = "\x10"
 
 
@@ -31,7 +31,7 @@ def table(bench):
     with _model(bench) as env:
         empty, tenth, whole = (_run(bench, env, count) for count in (1, DOCUMENTS // 10, DOCUMENTS))
         cells = DOCUMENTS * len(QUESTIONS)
-        yield at_least("completed", whole.completed, DOCUMENTS)
+        yield at_least("cells that quote their document", whole.completed, cells)
         yield at_most("CPU a cell, start-up included", whole.cpu / cells * 1000, 25, " ms")
         sizes = whole.megabytes
         note("RSS by fifths of the run: " + ", ".join(f"{sizes[len(sizes) * n // 5 - 1]:.0f} MB" for n in range(1, 6)))
@@ -52,7 +52,7 @@ class _Run:
             sleep(0.1)
         process.returncode, self.cpu = ended[1], ended[2].ru_utime + ended[2].ru_stime
         self.megabytes = [size for size in self.megabytes if size]
-        self.completed = len(re.findall(r",completed$", output.read_text(), re.MULTILINE))
+        self.completed = output.read_text().count(CLAUSE)
 
 
 def _run(bench, env, count):
@@ -92,7 +92,7 @@ def _keys_in_the_grid(bench, env):
         terminal.pause(0.3)
         _enter(terminal, str(folder))
         _enter(terminal, "\n".join(QUESTIONS))
-        terminal.wait_for("row 1 ", "ninety days")
+        terminal.wait_for("row 1 ", "Ninety days")
         meter, row, step = terminal.meter(), 1, 1
         while len(sent) < bench.seconds * KEYS_PER_SECOND:
             step = -step if row + step in (0, min(DOCUMENTS, 100)) else step
@@ -124,8 +124,9 @@ def _model(bench):
 
 def _reply(request):
     """Search once unless the application has, then answer with a quotation, as a model that behaves would."""
-    if any(message["role"] == "tool" for message in request["messages"]):
-        deltas, finish = [{"content": "Ninety days: "}, {"content": f"“{CLAUSE}”"}], "stop"
+    if results := [message["content"] for message in request["messages"] if message["role"] == "tool"]:
+        found = f"“{CLAUSE}”" if CLAUSE in results[-1] else "the search failed"
+        deltas, finish = [{"content": "Ninety days: "}, {"content": found}], "stop"
     else:
         call = {"name": "library_search", "arguments": '{"query": "notice"}'}
         deltas, finish = [{"tool_calls": [{"index": 0, "id": "call_1", "function": call}]}], "tool_calls"

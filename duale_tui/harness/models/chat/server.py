@@ -32,10 +32,11 @@ class Server:
     def __init__(self, client: httpx.AsyncClient, url: httpx.URL, diagnosis: Diagnosis, clock: Clock) -> None:
         self._client, self._clock = client, clock
         self.url, self.diagnosis = url, diagnosis
+        self._completions = self._address("chat/completions")
 
     async def generate(self, body: dict[str, Any], generation: Generation, *, was_up: bool) -> None:
         """Fill `generation` with the server's reply, for as long as that goes on."""
-        address, headers = self._address("chat/completions"), {"Content-Type": "application/json"}
+        address, headers = self._completions, {"Content-Type": "application/json"}
         try:
             async with self._client.stream("POST", address, content=json.dumps(body), headers=headers) as response:
                 await self._check(response)
