@@ -1,16 +1,11 @@
-"""A table against a loopback model that answers at once. Run as a program, this file is that model.
+"""A table against a loopback model that answers at once.
 
 DUALE_TUI_BENCH_DOCUMENTS makes the table smaller or larger.
 """
 
-import asyncio
-import json
 import os
 import random
-import re
 import subprocess
-import sys
-from contextlib import contextmanager
 from time import monotonic, sleep
 
 import psutil
@@ -18,20 +13,21 @@ import psutil
 from tests.benchmarks import corpus
 from tests.benchmarks.bench import ENTER, FIRST_FRAME
 from tests.benchmarks.figures import at_least, at_most, centile, note, spread
+from tests.benchmarks.model import CLAUSE, SEARCHING
 from tests.benchmarks.typist import DRAIN_SECONDS, KEYS_PER_SECOND
 
 DOCUMENTS = int(os.environ.get("DUALE_TUI_BENCH_DOCUMENTS", "1000"))
-QUESTIONS = ("What is the notice period?", "Which law governs?", "Is liability capped?")
-CLAUSE = "The notice period is ninety days, French law governs, and liability is capped at the fees paid."
-PALETTE = "\x10"
+QUESTIONS = ("What is the notice period?", "Who may end the agreement?", "Must notice be written?")
+PALETTE, UP, DOWN = "\x10", "\x1b[A", "\x1b[B"
 
 
 def table(bench):
     """1,000 documents by 3 questions: the command at two sizes, then keys in the grid while it fills"""
-    with _model(bench) as env:
+    with bench.server("model") as server:
+        env = server | {"DUALE_TUI_MODEL": SEARCHING, "DUALE_TUI_MAX_RUNNING": "16"}
         empty, tenth, whole = (_run(bench, env, count) for count in (1, DOCUMENTS // 10, DOCUMENTS))
         cells = DOCUMENTS * len(QUESTIONS)
-        yield at_least("cells that quote their document", whole.completed, cells)
+        yield at_least("cells answered", whole.completed, cells)
         yield at_most("CPU a cell, start-up included", whole.cpu / cells * 1000, 25, " ms")
         sizes = whole.megabytes
         note("RSS by fifths of the run: " + ", ".join(f"{sizes[len(sizes) * n // 5 - 1]:.0f} MB" for n in range(1, 6)))
@@ -84,19 +80,18 @@ def _keys_in_the_grid(bench, env):
 
     with bench.app(env=env) as terminal:
         terminal.wait_for(*FIRST_FRAME)
-        terminal.press(f"{PALETTE}")
+        terminal.press(PALETTE)
         terminal.wait_for("Type to find a command")
         _enter(terminal, "Make a table")
         terminal.wait_for("Questions, one a column")
-        terminal.press("\x1b[A")
-        terminal.pause(0.3)
+        terminal.press(UP)
         _enter(terminal, str(folder))
         _enter(terminal, "\n".join(QUESTIONS))
         terminal.wait_for("row 1 ", "Ninety days")
         meter, row, step = terminal.meter(), 1, 1
         while len(sent) < bench.seconds * KEYS_PER_SECOND:
             step = -step if row + step in (0, min(DOCUMENTS, 100)) else step
-            sent.append((row := row + step, terminal.press("j" if step > 0 else "k")))
+            sent.append((row := row + step, terminal.press(DOWN if step > 0 else UP)))
             watch(rng.uniform(0.2, 1.8) / KEYS_PER_SECOND)
         cost = meter()
         while len(waits) < len(sent) and monotonic() < sent[-1][1] + DRAIN_SECONDS:
@@ -107,51 +102,7 @@ def _keys_in_the_grid(bench, env):
 
 
 def _enter(terminal, text):
+    terminal.pause(0.3)  # or it would be taken for part of what was pasted before
     terminal.paste(text)
     terminal.pause(0.3)
     terminal.press(ENTER)
-    terminal.pause(0.3)
-
-
-@contextmanager
-def _model(bench):
-    command = [sys.executable, "-m", __name__]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=bench.env, text=True) as process:
-        url = process.stdout.readline().strip()
-        settings = {"BACKEND": "local", "MODEL": "instant", "MODEL_URL": url, "MAX_RUNNING": "16"}
-        yield {f"DUALE_TUI_{name}": value for name, value in settings.items()}
-
-
-def _reply(request):
-    """Search once unless the application has, then answer with a quotation, as a model that behaves would."""
-    if results := [message["content"] for message in request["messages"] if message["role"] == "tool"]:
-        found = f"“{CLAUSE}”" if CLAUSE in results[-1] else "the search failed"
-        deltas, finish = [{"content": "Ninety days: "}, {"content": found}], "stop"
-    else:
-        call = {"name": "library_search", "arguments": '{"query": "notice"}'}
-        deltas, finish = [{"tool_calls": [{"index": 0, "id": "call_1", "function": call}]}], "tool_calls"
-    choices = [*({"delta": delta} for delta in deltas), {"delta": {}, "finish_reason": finish}]
-    return "".join(f"data: {json.dumps({'choices': [choice]})}\n\n" for choice in choices) + "data: [DONE]\n\n"
-
-
-async def _answer(reader, writer):
-    try:
-        while True:
-            head = (await reader.readuntil(b"\r\n\r\n")).decode()
-            length = re.search(r"content-length: (\d+)", head, re.IGNORECASE)
-            body = await reader.readexactly(int(length[1]) if length else 0)
-            status, reply = (200, _reply(json.loads(body))) if "/chat/completions" in head else (404, "")
-            fields = f"Content-Type: text/event-stream\r\nContent-Length: {len(reply.encode())}"
-            writer.write(f"HTTP/1.1 {status} Instant\r\n{fields}\r\n\r\n{reply}".encode())
-    except (asyncio.IncompleteReadError, ConnectionError):
-        writer.close()
-
-
-async def _serve():
-    server = await asyncio.start_server(_answer, "127.0.0.1")
-    print(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1", flush=True)
-    await asyncio.to_thread(sys.stdin.read)  # until the benchmark has ended
-
-
-if __name__ == "__main__":
-    asyncio.run(_serve())

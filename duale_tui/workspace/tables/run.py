@@ -37,6 +37,9 @@ TRIAL_SECONDS = 2.0
 """A refusal comes at once. If the first cells meet none for this long after their acceptance, the rest may start."""
 SAME_FAULT_DOCUMENTS = 8
 """Any other fault pauses the table once it has failed this many documents in a row."""
+HEAD_START_SECONDS = 0.1
+"""In the app, a cell starts only when the one before has ended or had this long. Most of a cell's work is at its start,
+and with a quick model many at once would keep the event loop too busy to answer keys."""
 TABLE_STOPPED = "Its table was stopped"
 
 _FAULTS_OF_THE_BACKEND = frozenset(
@@ -99,11 +102,12 @@ async def why_unreadable(workspace: "Workspace", origin: Origin, file: str) -> s
 
 class TableRun:
     def __init__(
-        self, table: Table, workspace: "Workspace", store: TableStore, sync: Callable[[], Awaitable[None]], limit: float
+        self, table: Table, workspace: "Workspace", store: TableStore, limit: float, has_screen: Callable[[], bool]
     ) -> None:
         self.finished = anyio.Event()
         self.has_worked = self.starts_cells = self.is_ending = False
-        self._table, self._workspace, self._store, self._sync, self._limit = table, workspace, store, sync, limit
+        self._table, self._workspace, self._store = table, workspace, store
+        self._limit, self._has_screen = limit, has_screen
         self._waiting: OrderedDict[CellKey, Cell] = OrderedDict()
         """Each with the cell as it was when it was queued. If it has changed since, someone else has run it."""
         self._following: dict[CellKey, bool] = {}
@@ -163,22 +167,27 @@ class TableRun:
 
     async def work(self) -> None:
         """Return when no cell is waiting, running or followed."""
+        latest, next_at = None, 0.0
         async with anyio.create_task_group() as group:
             while True:
+                pause = POLL_SECONDS
                 if self._table.summary.stops > self._stops >= 0:  # by another process
                     self.start_no_more() if self._table.summary.pause else self.stop_all(TABLE_STOPPED)
                 for key in self._abandoned():
                     self._working[key] = None
                     group.start_soon(self._guarded, key, self._take_over, self._table.cell(key))
                 while self._waiting and len(self._working) < self._places():
+                    if latest in self._working and self._has_screen() and anyio.current_time() < next_at:
+                        pause = next_at - anyio.current_time()
+                        break
                     key, cell = self._waiting.popitem(last=False)
                     if key not in self._working:
-                        self._working[key] = None
+                        self._working[key], latest, next_at = None, key, anyio.current_time() + HEAD_START_SECONDS
                         group.start_soon(self._guarded, key, self._start, cell)
                 if not (self._waiting or self._working or self._following):
                     self.is_ending = True
                     return
-                with anyio.move_on_after(POLL_SECONDS):
+                with anyio.move_on_after(pause):
                     await self._changed.wait()
 
     def _places(self) -> float:
@@ -292,7 +301,7 @@ class TableRun:
         self.start_no_more()
         try:
             await self._store.halt(self._table.table_id, fault)
-            await self._sync()
+            await self._workspace.tables.load(self._table)
         except StorageError:  # which may be the very fault
             self._table.unrecorded_pause = fault
 
@@ -300,7 +309,7 @@ class TableRun:
         """Return the cell as stored, or None if another process got there first. The table then has that one's."""
         stored = await self._store.replace_cell(self._table.table_id, key, old, new, stops)
         if stored is None:
-            await self._sync()
+            await self._workspace.tables.load(self._table)
         else:
             self.has_worked = self.has_worked or old.status is CellStatus.RUNNING or old.text != new.text
             self._table.take_cell(key, stored)

@@ -421,7 +421,7 @@ class Tables:
         while (run := self._runs.get(table.table_id)) and run.is_ending:
             await run.finished.wait()
         if run is None:
-            run = TableRun(table, self._workspace, self._store, partial(self.load, table), self._max_running)
+            run = TableRun(table, self._workspace, self._store, self._max_running, lambda: self._follows_everything)
             self._runs[table.table_id], table.is_running_here, table.unrecorded_pause = run, True, ""
             self._group.start_soon(self._see_through, table, run)
         return run
