@@ -1,55 +1,26 @@
 """The grid, on the Line API. It costs the same with ten rows as with a hundred thousand."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import lru_cache
-from typing import ClassVar, TypeAlias
 
 from rich.cells import cell_len, chop_cells
-from rich.segment import Segment
-from rich.style import Style
 from textual import events
 from textual.binding import Binding
-from textual.geometry import Region
 from textual.message import Message
-from textual.strip import Strip
-from textual.widget import Widget
 
 from duale_tui.journal.tables import CellStatus
 from duale_tui.sdk.text import one_line
 from duale_tui.ui.row_view import WHEEL_ROWS, fit
+from duale_tui.ui.tables.lines import Lines, RunLine, wrap
 from duale_tui.ui.tables.view import GLANCE_CHARACTERS, GridView, glance
 from duale_tui.workspace.tables.table import CELL_LABELS, Column, as_text
-
-_Run: TypeAlias = tuple[str, str, str]
-"""Clean text, its look, and its ground."""
-_Line: TypeAlias = tuple[_Run, ...]
 
 MIN_COLUMN = 23
 MIN_PROPERTY_COLUMN = 16
 TALLEST_ROW = 4
-_LOOKS = ("active", "good", "bad", "doubt", "quiet", "plain", "strong", "faint", "chosen")
-_GROUNDS = ("even", "odd", "row", "cell")
 _RULE = 3
 """The cells between two columns."""
 _SYMBOL = 2
-
-
-@lru_cache(maxsize=2048)
-def wrap(text: str, width: int, height: int) -> tuple[str, ...]:
-    """Return exactly `height` lines of `width` cells, ending in … if that is not all of the text."""
-    lines: list[str] = []
-    line = ""
-    for word in text.split(" "):
-        if line and cell_len(line) + 1 + cell_len(word) > width and len(lines) < height - 1:
-            lines.append(line)
-            line = ""
-        line = f"{line} {word}" if line else word
-        while len(lines) < height - 1 and cell_len(line) > width > 1:
-            lines.append(first := chop_cells(line, width)[0])
-            line = line[len(first) :]
-        if cell_len(line) > width:
-            break
-    return tuple(fit(each, width) for each in [*lines, line, *[""] * height][:height])
 
 
 @lru_cache(maxsize=1024)
@@ -77,27 +48,8 @@ def short_name(name: str, room: int) -> str:
     return fit(folders[-1], room - cell_len(tail)).rstrip() + tail
 
 
-class Grid(Widget, can_focus=True):
-    ALLOW_SELECT = False
-    COMPONENT_CLASSES: ClassVar[set[str]] = {f"grid--{name}" for name in (*_LOOKS, *_GROUNDS)}
-    DEFAULT_CSS = """
-    Grid {
-        height: 1fr; background: $background;
-        & > .grid--active { color: $text-primary; }
-        & > .grid--good { color: $text-success; }
-        & > .grid--bad { color: $text-error; }
-        & > .grid--doubt { color: $text-warning; }
-        & > .grid--quiet { color: $foreground 65%; }
-        & > .grid--faint { color: $foreground 25%; }
-        & > .grid--plain { color: $foreground; }
-        & > .grid--strong { color: $foreground; text-style: bold; }
-        & > .grid--chosen { color: $text-primary; text-style: bold; }
-        & > .grid--even { background: $background; }
-        & > .grid--odd { background: $foreground 4%; }
-        & > .grid--row { background: $primary 11%; }
-        & > .grid--cell { background: $primary 26%; }
-    }
-    """
+class Grid(Lines, can_focus=True):
+    DEFAULT_CSS = "Grid { height: 1fr; }"
     BINDINGS = [
         Binding("j,down", "move(1, 0)", "Down", id="rows.down"),
         Binding("k,up", "move(-1, 0)", "Up", id="rows.up"),
@@ -111,17 +63,15 @@ class Grid(Widget, can_focus=True):
         Binding("w", "row_height", "Row height", id="table.rows", tooltip="Show more or fewer lines of each answer"),
     ]
 
-    @dataclass
-    class Moved(Message):
-        chosen: bool = False
-        """Whether the cell was double-clicked."""
+    class Chosen(Message):
+        """A cell was double-clicked."""
 
-    def __init__(self, view: GridView) -> None:
+    def __init__(self, view: GridView, on_move: Callable[[], None]) -> None:
+        """`on_move` is no message, so that what follows the cursor is painted in the same frame."""
         super().__init__()
-        self.view, self.auto_links = view, False
-        self._drawn: list[_Line] = []
-        self._strips: dict[_Line, Strip] = {}
-        self._styles: dict[tuple[str, str], Style] = {}
+        self.view, self._on_move = view, on_move
+        self._rows: dict[object, list[RunLine]] = {}
+        self._rows_of = view.whole
         self._longest_name: tuple[object, int] = (None, 0)
         self._name_width = self._column_width = self._columns_in_view = self._header_height = self._row_height = 1
 
@@ -145,18 +95,24 @@ class Grid(Widget, can_focus=True):
                 view.left = max(min(view.left, view.column), view.column - self._columns_in_view + 1)
         view.top = max(0, min(view.top, len(view.paths) - self._rows_in_view))
         view.left = max(0, min(view.left, len(view.columns) - self._columns_in_view))
-        body = [
-            line
-            for index in range(view.top, min(len(view.paths), view.top + self._rows_in_view + 1))
-            for line in self._row(index)
-        ] or [((" No row has all of these words.", "quiet", "even"),)]
+        if self._rows_of is not view.whole:
+            self._rows, self._rows_of = {}, view.whole
+        geometry = width, self._name_width, self._column_width, self._row_height, self.columns_in_view
+        indexes = range(view.top, min(len(view.paths), view.top + self._rows_in_view + 1))
+        looks = {(geometry, self._look_of(index)): index for index in indexes}
+        self._rows = {look: self._rows.get(look) or self._row(index) for look, index in looks.items()}
+        body = [line for row in self._rows.values() for line in row]
+        body = body or [((" No row has all of these words.", "quiet", "even"),)]
         header = self._header()
         thumb = self._thumb(height - len(header))
         drawn = header + [(*line, ("▐" if y in thumb else " ", "faint", line[0][2])) for y, line in enumerate(body)]
-        before, self._drawn = self._drawn, drawn[:height]
-        if changed := [y for y in range(height) if before[y : y + 1] != self._drawn[y : y + 1]]:
-            self._strips = {line: self._strips[line] for line in drawn if line in self._strips}
-            self.refresh(*(Region(0, y, width, 1) for y in changed))
+        self.show(drawn)
+
+    def _look_of(self, index: int) -> object:
+        """Return a value that changes whenever the row has to be drawn again."""
+        view, path = self.view, self.view.paths[index]
+        cells = tuple(view.stamp((path, question)) for question in view.whole.questions)
+        return path, index % 2, view.column if index == view.row else None, cells
 
     def _measure(self, width: int, height: int) -> None:
         view = self.view
@@ -173,7 +129,7 @@ class Grid(Widget, can_focus=True):
         usual = 1 if height < 20 or view.whole.schema else 2
         self._row_height = max(1, min(view.row_height or min(TALLEST_ROW, max(usual, fitting)), height - 3))
 
-    def _header(self) -> list[_Line]:
+    def _header(self) -> list[RunLine]:
         view, height = self.view, self._header_height
         arrow = " ▼" if view.is_descending else " ▲"
         name = "Document" + arrow * (view.sorted_by is None and view.is_descending)
@@ -188,7 +144,7 @@ class Grid(Widget, can_focus=True):
             rule += "─┼─" + "─" * self._column_width
         return [*map(tuple, lines), ((rule.ljust(self.size.width, "─"), "faint", "even"),)]
 
-    def _row(self, index: int) -> list[_Line]:
+    def _row(self, index: int) -> list[RunLine]:
         view, height, path = self.view, self._row_height, self.view.paths[index]
         is_current = index == view.row
         ground = "row" if is_current else "odd" if index % 2 else "even"
@@ -234,11 +190,11 @@ class Grid(Widget, can_focus=True):
         start = round((height - length) * self.view.top / (count - in_view))
         return range(start, start + length)
 
-    def move_to(self, row: int, column: int, *, chosen: bool = False) -> None:
+    def move_to(self, row: int, column: int) -> None:
         view = self.view
         view.row, view.column = max(0, min(row, len(view.paths) - 1)), max(-1, min(column, len(view.columns) - 1))
         self.draw(reveal=True)
-        self.post_message(self.Moved(chosen))
+        self._on_move()
 
     def action_move(self, rows: int, columns: int) -> None:
         self.move_to(self.view.row + rows, self.view.column + columns)
@@ -274,7 +230,9 @@ class Grid(Widget, can_focus=True):
         elif offset.x == self.size.width - 1 and len(view.paths) > self._rows_in_view:
             self.move_to(len(view.paths) * y // max(1, self.size.height - self._header_height - 2), view.column)
         elif (row := view.top + y // self._row_height) < len(view.paths):
-            self.move_to(row, column, chosen=event.chain == 2)
+            self.move_to(row, column)
+            if event.chain == 2:
+                self.post_message(self.Chosen())
 
     def on_mouse_scroll_down(self) -> None:
         self.view.top += max(1, WHEEL_ROWS // self._row_height)
@@ -286,26 +244,6 @@ class Grid(Widget, can_focus=True):
 
     def on_resize(self) -> None:
         self.action_move(0, 0)
-
-    def notify_style_update(self) -> None:
-        super().notify_style_update()
-        self._styles.clear()
-        self._strips.clear()
-
-    def render_line(self, y: int) -> Strip:
-        line = self._drawn[y] if y < len(self._drawn) else ()
-        strip = self._strips.get(line)
-        if strip is None or strip.cell_length != self.size.width:
-            strip = Strip([Segment(text, self._style(look, ground)) for text, look, ground in line if text])
-            strip = self._strips[line] = strip.adjust_cell_length(self.size.width, self._style("plain", "even"))
-        return strip
-
-    def _style(self, look: str, ground: str) -> Style:
-        if (style := self._styles.get((look, ground))) is None:
-            background = self.get_component_rich_style(f"grid--{ground}").bgcolor
-            style = self.get_component_rich_style(f"grid--{look}") + Style(bgcolor=background)
-            self._styles[look, ground] = style
-        return style
 
 
 _URGENCY = sorted(

@@ -23,14 +23,14 @@ from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.faults import faults_as_toasts
 from duale_tui.ui.internals.screen import LeanScreen
 from duale_tui.ui.keys import keys_of, named_bindings
-from duale_tui.ui.line import BORDER_LABEL_MARGIN, Line, fitting, show_border
+from duale_tui.ui.line import Line, fitting, show_border
 from duale_tui.ui.pacing import FrameClock
-from duale_tui.ui.row_view import fit
-from duale_tui.ui.tables.grid import Grid, short_name
+from duale_tui.ui.tables.detail import Detail
+from duale_tui.ui.tables.grid import Grid
 from duale_tui.ui.tables.view import WAITING, GridView
 from duale_tui.ui.themes import MUTED, TONE_STYLES, toned
-from duale_tui.wording import Label, counted
-from duale_tui.workspace.tables.table import CELL_LABELS, UNKNOWN_CALL, count_phrases, without_markup
+from duale_tui.wording import counted
+from duale_tui.workspace.tables.table import CELL_LABELS, count_phrases
 from duale_tui.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -48,10 +48,6 @@ _HINTS = ("open", "sources", "filter", "sort", "ask", "again", "stop", "export",
 _DOT = Content.styled(" · ", MUTED)
 
 
-class Detail(Line):
-    DEFAULT_CSS = "Detail { text-wrap: wrap; padding: 0 1; }"
-
-
 class TableScreen(LeanScreen[TaskId | None]):
     """Dismissed with the Task of a cell to open in a pane, or with None."""
 
@@ -61,11 +57,7 @@ class TableScreen(LeanScreen[TaskId | None]):
         background: $background; overflow: hidden;
         #heading, #hints { padding: 0 1; background: $surface; }
         #pause { display: none; height: 2; text-wrap: wrap; padding: 0 1; color: $text-error; background: $error 12%; }
-        #frame, Detail {
-            border: round $foreground 25%;
-            border-title-color: $foreground 80%; border-subtitle-color: $foreground 65%;
-        }
-        #frame { height: 1fr; border: heavy $primary; }
+        #frame { height: 1fr; border: heavy $primary; border-title-color: $text-primary; }
         Field, Field:focus { display: none; background: $foreground 10%; padding: 0 1; }
     }
     """
@@ -88,7 +80,7 @@ class TableScreen(LeanScreen[TaskId | None]):
         super().__init__()
         self._workspace, self.view, self._actions = workspace, view, actions
         self._heading, self._pause, self._hints = Line(id="heading"), Line(id="pause"), Line(id="hints")
-        self.grid, self._detail, self._frame = Grid(view), Detail(), Vertical(id="frame")
+        self.grid, self._detail, self._frame = Grid(view, self._draw_cursor), Detail(view), Vertical(id="frame")
         self.field = Field(view.words, hint="Words of a name, an answer or a status", limit=200)
         self.field.display = bool(view.words)
         self._frames = FrameClock(partial(self.call_next, self.draw))
@@ -160,14 +152,9 @@ class TableScreen(LeanScreen[TaskId | None]):
             Content.styled(one_line(origin.model or origin.backend, 30), MUTED),
         ]
         self._heading.show(fitting(parts, self.app.size.width - 2, _DOT))
-        self._pause.display = bool(table.pause)
+        if self._pause.display != bool(table.pause):
+            self._pause.display = bool(table.pause)
         self._pause.show(Content(f"Paused. {one_line(table.pause, 500)}"))
-
-    @on(Grid.Moved)
-    async def _moved(self, event: Grid.Moved) -> None:
-        self._draw_cursor()
-        if event.chosen:
-            await self.action_open()
 
     def _draw_cursor(self) -> None:
         view, in_view, total = self.view, self.grid.columns_in_view, len(self.view.whole.rows)
@@ -175,42 +162,7 @@ class TableScreen(LeanScreen[TaskId | None]):
         before, after = in_view.start, len(view.columns) - in_view.stop
         hidden = [f"← {counted(before, 'column')}"] * bool(before) + [f"{counted(after, 'column')} →"] * bool(after)
         show_border(self._frame, Content(rows), Content(" · ".join(hidden)))
-        if (path := view.path) is None:
-            show_border(self._detail, Content(), Content())
-            self._detail.show(Content())
-            return
-        room = self.app.size.width - BORDER_LABEL_MARGIN
-        heading = one_line(view.columns[view.column].heading, 1000) if view.column >= 0 else ""
-        title = short_name(view.whole.rows[path], max(room // 2, room - len(heading) - 3) if heading else room)
-        title = fit(f"{title} · {heading}" if heading else title, room).rstrip()
-        label, text = self._describe(path)
-        position = Content(f"row {view.row + 1:,}")
-        show_border(self._detail, Content(title), _DOT.join([toned(label), position]) if label else position)
-        self._detail.show(text)
-
-    def _describe(self, path: str) -> tuple[Label | None, Content]:
-        view, room = self.view, self.app.size.width * 10
-        if view.column < 0:
-            return None, Content.assemble(one_line(path, room), "\n", (one_line(view.whole.outcome(path), room), MUTED))
-        column = view.columns[view.column]
-        label, cell = view.label(path, column), view.table.cell((path, column.question))
-        lines = [Content.styled(one_line(cell.note, 400), TONE_STYLES["doubt"])] if cell.note else []
-        if cell.has_unknown_call:
-            lines.append(Content.styled(UNKNOWN_CALL, TONE_STYLES["doubt"]))
-        if cell.is_completed:
-            text = clean(view.whole.text(path, column)[:room])
-            paragraphs = filter(str.strip, (text if column.property else without_markup(text)).expandtabs().split("\n"))
-            lines += [Content.styled(each, MUTED if each.startswith("Source") else "") for each in paragraphs][:12]
-        elif cell.text:
-            lines.insert(0, Content.styled(one_line(cell.text, room), TONE_STYLES[label.tone]))
-        else:
-            key = keys_of(self.app)["table.open" if cell.status is CellStatus.RUNNING else "table.again"]
-            if cell.status is CellStatus.RUNNING:
-                advice = f"Press {key} to watch it."
-            else:
-                advice = "It starts when its turn comes." if view.table.is_running else f"Press {key} to run it."
-            lines.append(Content.styled(advice, MUTED))
-        return label, Content("\n").join(lines)
+        self._detail.draw()
 
     def _draw_hints(self) -> None:
         keys, room = keys_of(self.app), self.app.size.width - 2
@@ -261,6 +213,7 @@ class TableScreen(LeanScreen[TaskId | None]):
                 )
             await then(state)
 
+    @on(Grid.Chosen)
     async def action_open(self) -> None:
         async def leave_for(state: TaskState) -> None:
             if self.is_active:

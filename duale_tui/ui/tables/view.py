@@ -103,6 +103,10 @@ class GridView:
         self.relist()
         self.row = self.top = 0
 
+    def stamp(self, key: CellKey) -> tuple[int, bool]:
+        """Return a value that changes whenever the cell does."""
+        return self.table.cell(key).revision, self._tables.is_waiting(self.table, key)
+
     def label(self, path: str, column: Column) -> Label:
         key = path, column.question
         status = self.table.cell(key).status
