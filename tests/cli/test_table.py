@@ -18,6 +18,7 @@ from duale_tui.workspace.tables import request
 from tests.clocks import eventually
 from tests.gateway.faults import ALWAYS
 from tests.harness.chat.server import Scripted, calling, refusing, saying
+from tests.scripted import ScriptedBackend
 
 HANG = Scripted(status=None, then="hang")
 LAW, NOTICE = "Which law governs?", "What is the notice period?"
@@ -255,3 +256,16 @@ def test_a_detached_table_is_followed_by_a_repeat_and_no_cell_runs_twice(cli, sp
     wait_for(Path("t.csv").exists)
     assert (out, ran.status, Path("t.csv").read_text("utf-8-sig")) == ("docs\n", 0, ran.out)
     assert (len(server.requests), bool(re.search(r"Process \d+ stays", err))) == (20, True)
+
+
+def test_on_duale_ai_a_repeat_follows_what_a_killed_process_left_running(cli, spawn, go_live):
+    gateway = go_live(backend=(scripted := ScriptedBackend()))
+    numbered(2)
+    process = spawn("table", LAW, "--each", "docs", "--yes")
+    wait_for(lambda: gateway.open_streams == 2)
+    process.kill()
+    process.wait()
+    for task_id in scripted.tasks:
+        gateway.call(scripted.feeds[task_id].complete, "French law")
+    ran = cli("table", LAW, "--each", "docs", "--yes")
+    assert (ran.status, rows(ran)[2], len(scripted.requests)) == (0, ["d2.md", "French law", "completed"], 2)
