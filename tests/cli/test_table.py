@@ -268,4 +268,4 @@ def test_on_duale_ai_a_repeat_follows_what_a_killed_process_left_running(cli, sp
     for task_id in scripted.tasks:
         gateway.call(scripted.feeds[task_id].complete, "French law")
     ran = cli("table", LAW, "--each", "docs", "--yes")
-    assert (ran.status, rows(ran)[2], len(scripted.requests)) == (0, ["d2.md", "French law", "completed"], 2)
+    assert (ran.status, rows(ran)[2], len(scripted.tasks)) == (0, ["d2.md", "French law", "completed"], 2)
