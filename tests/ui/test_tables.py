@@ -141,3 +141,14 @@ async def test_where_it_costs_money_it_asks_before_a_table_and_before_a_new_ques
         await feed_of(user, "a", "More?")
         await user.press("ctrl+q")
         await user.sees("1 table running")
+
+
+async def test_a_paused_table_says_why_and_goes_on_when_it_is_run_again(with_documents):
+    async with with_documents("abcdefg", max_running=1) as user:
+        await start(user, "Q?")
+        for name in "abc":
+            (await feed_of(user, name)).fail(problem("MODEL_QUOTA_SPENT", "No credit is left."))
+        await user.sees("Paused. MODEL_QUOTA_SPENT: No credit is left.", "3 failed", "4 not run")
+        await user.press("R", "enter")
+        await feed_of(user, "d")
+        await user.sees("● Running", without=["Paused"])

@@ -40,6 +40,7 @@ SAME_FAULT_DOCUMENTS = 8
 HEAD_START_SECONDS = 0.1
 """In the app, a cell starts only when the one before has ended or had this long. Most of a cell's work is at its start,
 and with a quick model many at once would keep the event loop too busy to answer keys."""
+PROBE_SECONDS, LONGEST_DELAY_SECONDS = 0.007, 0.5
 TABLE_STOPPED = "Its table was stopped"
 
 _FAULTS_OF_THE_BACKEND = frozenset(
@@ -171,6 +172,8 @@ class TableRun:
         async with anyio.create_task_group() as group:
             while True:
                 pause = POLL_SECONDS
+                if self._has_screen() and self._waiting and len(self._working) < self._limit:
+                    await _until_the_loop_keeps_up()
                 if self._table.summary.stops > self._stops >= 0:  # by another process
                     self.start_no_more() if self._table.summary.pause else self.stop_all(TABLE_STOPPED)
                 for key in self._abandoned():
@@ -315,6 +318,16 @@ class TableRun:
             self._table.take_cell(key, stored)
             self._workspace.notify_changed()
         return stored
+
+
+async def _until_the_loop_keeps_up() -> None:
+    """A short sleep that ends late shows that keys would wait too, as on a slow or busy machine."""
+    with anyio.move_on_after(LONGEST_DELAY_SECONDS):
+        while True:
+            began = anyio.current_time()
+            await anyio.sleep(PROBE_SECONDS)
+            if anyio.current_time() - began < 2 * PROBE_SECONDS:
+                return
 
 
 def _is_at_work(state: TaskState) -> bool:
