@@ -32,7 +32,7 @@ def library_view(bench):
         terminal.press(CLEAR_LINE)
         terminal.wait_for(listed)
         terminal.pause(2)
-        opening = timed(terminal.press(LIBRARY), listed, "1002.")
+        opening = timed(terminal.press(LIBRARY), listed, "0/0.pdf")
         searches = []
         for query in (commonest, "supplier audit", "at00007"):
             searches.append(timed(terminal.paste(query), "best first"))

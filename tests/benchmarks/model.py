@@ -1,4 +1,4 @@
-"""A loopback model server that answers at once, with a quotation. It serves until its standard input closes."""
+"""A loopback model server that answers at once. It serves until its standard input closes."""
 
 import asyncio
 import json
@@ -7,12 +7,15 @@ import sys
 
 CLAUSE = "Either party may end this agreement with ninety days of written notice."
 SEARCHING = "searching"
-"""The model of this name searches once before it answers, unless the application has."""
+"""The model of this name searches once before it answers, unless the application has. It quotes `CLAUSE`."""
+QUOTING = "quoting"
+"""The model of this name quotes `CLAUSE` without a search. One of any other name says it in its own voice."""
 
 
 def _reply(request):
     if request["model"] != SEARCHING or any(message["role"] == "tool" for message in request["messages"]):
-        deltas, finish = [{"content": "Ninety days: "}, {"content": f"“{CLAUSE}”"}], "stop"
+        words = f"“{CLAUSE}”" if request["model"] in (SEARCHING, QUOTING) else CLAUSE
+        deltas, finish = [{"content": "Ninety days: "}, {"content": words}], "stop"
     else:
         call = {"name": "library_search", "arguments": '{"query": "notice"}'}
         deltas, finish = [{"tool_calls": [{"index": 0, "id": "call_1", "function": call}]}], "tool_calls"

@@ -8,7 +8,7 @@ from time import monotonic
 
 from tests.benchmarks.bench import FIRST_FRAME, NEW_TASK, send
 from tests.benchmarks.figures import at_least, at_most, note
-from tests.benchmarks.model import CLAUSE
+from tests.benchmarks.model import CLAUSE, QUOTING
 from tests.benchmarks.terminal import PATIENCE_SECONDS, NotPaintedError
 
 STARTS = 15
@@ -63,15 +63,20 @@ def short_run(bench):
         assert CLAUSE in done.stdout, done
         return (monotonic() - began) * 1000
 
+    def compared(title, env):
+        now, then = (bench.env | env | {"DUALE_TUI_DATA_DIR": str(bench.folder())} for _ in range(2))
+        # The first run of each makes its data folder.
+        _, *pairs = [(timed(Path.cwd(), now), timed(released, then)) for _ in range(1 + STARTS)]
+        ours, theirs = map(statistics.median, zip(*pairs, strict=True))
+        ratio = statistics.median(each / its_match for each, its_match in pairs)
+        note(f"{title}, median of {STARTS}: {ours:.0f} ms, and {theirs:.0f} ms at {RELEASED}; {ratio:.2f} times")
+        return ratio
+
     with bench.server("model") as model:
-        for title, key in (("without a key", {}), ("with a key", {"DUALE_TUI_MODEL_KEY": "a-key-for-no-server"})):
-            now, then = (bench.env | model | key | {"DUALE_TUI_DATA_DIR": str(bench.folder())} for _ in range(2))
-            first, *pairs = [(timed(Path.cwd(), now), timed(released, then)) for _ in range(1 + STARTS)]
-            ours, theirs = map(statistics.median, zip(*pairs, strict=True))
-            note(f"{title}, median of {STARTS}: {ours:.0f} ms, and {theirs:.0f} ms at {RELEASED}")
-            if key:  # by now both have been compiled
-                note(f"the very first run, which makes the data folder: {first[0]:.0f} ms, and {first[1]:.0f} ms")
-            yield at_most(title, statistics.median(each / its_match for each, its_match in pairs), 1, " times")
+        yield at_most("without a key", compared("without a key", model), 1, " times")
+        yield at_most("with a key", compared("with a key", model | {"DUALE_TUI_MODEL_KEY": "loopback"}), 1, " times")
+        # The released version does not look for quotations in the Library, so this is not the same work.
+        compared("when the answer has a quotation", model | {"DUALE_TUI_MODEL": QUOTING})
 
 
 def idle(bench):

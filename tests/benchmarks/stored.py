@@ -187,6 +187,9 @@ def _journal_of(bench, histories, *, replies=False):
                     if cursor % PACK_EVERY == 0:  # as when they arrive over time
                         await journal.flush()
                 parent = request.task_id if replies else None
+            if replies:  # nobody replies to an answer unread
+                await journal.flush()
+                await journal.mark_all_read()
 
     anyio.run(fill)
     return data_dir
