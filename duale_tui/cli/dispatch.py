@@ -9,7 +9,7 @@ from importlib import import_module
 
 import anyio
 
-from duale_tui.cli import console
+from duale_tui.cli import console, tuning
 from duale_tui.cli.console import Exit
 from duale_tui.cli.logs import log_path, start_logging
 from duale_tui.sdk.errors import DualeError, UsageError
@@ -50,9 +50,9 @@ def dispatch(arguments: Namespace) -> int:
     _raise_open_file_limit()
     module, name = _COMMANDS[arguments.command]
     loop_options = {}
-    if arguments.command in (None, "demo"):
-        from duale_tui.cli import tuning
-
+    if arguments.command == "run":
+        tuning.tune_short_run(has_tools_file=settings.tools is not None)
+    elif arguments.command in (None, "demo"):
         tuning.tune_process()
         loop_options["loop_factory"] = tuning.new_event_loop
     try:

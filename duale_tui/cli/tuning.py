@@ -1,7 +1,7 @@
 """Every setting of the interpreter, the allocator and the event loop that the app changes. Other commands get none."""
 
 import asyncio
-import ctypes
+import atexit
 import gc
 import os
 import selectors
@@ -23,6 +23,13 @@ def tune_process() -> None:
     _switch_threads_sooner()
 
 
+def tune_short_run(*, has_tools_file: bool) -> None:
+    """Keep the collector from searching what the backend's imports made, during the Task and again at exit."""
+    gc.set_threshold(50_000)
+    if not has_tools_file:  # a file that the user's code left open is flushed only by the collection at exit
+        atexit.register(gc.freeze)
+
+
 def _raise_frame_rate() -> None:
     """Textual waits up to a frame before painting, and our own frame clock already sets the pace."""
     os.environ.setdefault("TEXTUAL_FPS", "240")
@@ -30,6 +37,8 @@ def _raise_frame_rate() -> None:
 
 def _share_one_heap() -> None:
     """glibc gives each worker thread a heap that keeps its peak size. Over a long sitting they add up to 40 MB."""
+    import ctypes
+
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)
 

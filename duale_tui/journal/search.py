@@ -86,7 +86,9 @@ def _phrases(query: str) -> list[str]:
 
 
 def _spaced(text: str) -> str:
-    return re.sub(_UNSPACED, r" \g<0> ", unicodedata.normalize("NFC", clean(text)))
+    text = unicodedata.normalize("NFC", clean(text))
+    # Compiling so wide a class takes 5 ms, which a short command would notice.
+    return text if text.isascii() else re.sub(_UNSPACED, r" \g<0> ", text)
 
 
 def _unmarked(snippet: str) -> tuple[str, tuple[tuple[int, int], ...]]:
