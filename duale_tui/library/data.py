@@ -15,6 +15,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from functools import partial
+from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +27,7 @@ from duale_tui.library.readers.formats import DELIMITED, SPREADSHEETS, suffix_of
 from duale_tui.library.readers.reader import limit_memory
 
 if TYPE_CHECKING:
-    from duale_tui.library.data_tables import Conventions, DataTable
+    from duale_tui.library.data_tables import Column, Conventions, DataTable
 
 MOST_ROWS = 1_000
 MOST_FILES_DESCRIBED = 20
@@ -138,10 +139,15 @@ class _Database:
             except UnreadableError as error:
                 self._unread[name] = f"{document} cannot be read as a table: {error}."
                 continue
+            has_sheets = len({table.sheet for table in tables}) > 1
             for table in tables:
-                own = _identifier(f"{name}_{table.sheet}") if len(tables) > 1 else name
-                while own in self._tables or (len(tables) > 1 and own in self._documents):
-                    own += "_"
+                own = stem = _identifier(f"{name}_{table.sheet}") if has_sheets else name
+                for number in count(2):
+                    if own not in self._tables and (own == name or own not in self._documents):
+                        break
+                    own = f"{stem}_{number}"
+                if own != stem and stem in self._tables and self._tables[stem][0] == document:
+                    self._tables[stem][1].notes.append(f"Another table follows it in the file: {own}.")
                 self._tables[own] = document, table
                 columns = ", ".join(f"{_quoted(column.name)} {column.type}" for column in table.columns)
                 self._connection.execute(f"CREATE TABLE {_quoted(own)} ({columns})")
@@ -158,6 +164,7 @@ class _Database:
         # SQLite takes an unknown name in double quotes for a string, so a misspelt column would give a wrong answer.
         checked = _QUOTED.sub(lambda name: _quoted(name[1].replace('""', '"'), "`") if name[1] else name[0], sql)
         connection.execute(f"EXPLAIN {checked}").close()
+        self._refuse_arithmetic_on_text(sql)
         cursor = connection.execute(sql)
         rows = [[_shown(value) for value in row] for row in cursor.fetchmany(MOST_ROWS + 1)]
         notes = [f"Only the first {MOST_ROWS:,} rows are shown."] if rows[MOST_ROWS:] else []
@@ -181,14 +188,30 @@ class _Database:
         self._refusal = "Only a SELECT over the tables is allowed. Leave out sql to see the tables and their columns."
         return sqlite3.SQLITE_DENY
 
-    def _refuse_text(self, reason: str) -> None:
-        notes = [
-            f"{column.name}: {column.note}"
+    def _text_columns_read(self) -> list["Column"]:
+        return [
+            column
             for name, (_, table) in self._tables.items()
             for column in table.columns
-            if column.note and column.type == "TEXT" and (name, column.name) in self._read
+            if column.type not in ("INTEGER", "REAL") and (name, column.name) in self._read
         ]
+
+    def _refuse_text(self, reason: str) -> None:
+        notes = [f"{column.name}: {column.note}" for column in self._text_columns_read() if column.note]
         self._refusal = " ".join([reason, *notes])
+
+    def _refuse_arithmetic_on_text(self, sql: str) -> None:
+        """SQLite takes "1,5" for 1 and "2024-03-01" for 2024, and holds "9" greater than "10". It has no strict mode."""
+        bare = _QUOTED.sub(lambda part: part[0] if part[0][0] in '"`[' else " ? ", sql)
+        for column in self._text_columns_read():
+            name = rf"(?:\w+\.)?[\"`\[]?(?<!\w){re.escape(column.name)}(?!\w)[\"`\]]?"
+            uses = [rf"[-+*/%]\s*{name}(?!\s*\()", rf"{name}\s*(?:[+*/%]|-(?!>))", rf"\b(?:abs|round)\(\s*{name}\s*[,)]"]
+            if column.type == "TEXT" and column.note:  # It was meant as numbers or dates.
+                uses += [rf"\b(?:min|max|cast)\(\s*{name}\s*(?:[,)]|as\b)", rf"{name}\s*(?:<(?!>)|>|between\b)"]
+            if re.search("|".join(uses), bare, re.IGNORECASE):
+                advice = "Use julianday() on it." if column.type != "TEXT" else column.note
+                reason = f"{column.name} holds text, which SQLite would misread as a number here."
+                raise QueryError(f"{reason} {advice}".strip())
 
     def _catalogue(self) -> dict[str, Any]:
         tables = [

@@ -9,17 +9,18 @@ import datetime as dt
 import io
 import math
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+from duale_tui.library.readers.cells import MOST_CELLS, TOO_MANY_CELLS
 from duale_tui.library.readers.document import MEGABYTE, UnreadableError, one_line
 from duale_tui.library.readers.formats import DELIMITED, contents_of, suffix_of
-from duale_tui.library.readers.sheets import MOST_CELLS, Value, as_text, sheets_of
+from duale_tui.library.readers.sheets import Quantity, Value, as_text, sheets_of
 from duale_tui.library.readers.text import decoded
 
 LARGEST_CSV = 50 * MEGABYTE
@@ -30,7 +31,11 @@ _Row = tuple[int, list[Value]]
 """A row's number in the file, and its values."""
 
 _MISSING = frozenset({"na", "n/a", "#n/a", "null", "nan", "none", "-", "--", "\u2013", "\u2014"})
-_TOTAL = re.compile(r"(?:grand |sub-? ?)?(?:totals?|sum|summe|gesamt|totale|totaal|合计|合計):?", re.IGNORECASE)
+_TOTAL_WORD = r"(?:grand |sub-? ?)?(?:totals?|sum|summe|gesamt|gesamtsumme|zwischensumme|totale|totaal|合计|合計|小计)"
+_TOTAL = re.compile(rf"{_TOTAL_WORD}:?", re.IGNORECASE)
+_MAYBE_TOTAL = re.compile(rf"\t(?:{_TOTAL_WORD}\b[^\t]{{0,30}}|[^\t]{{1,30}} {_TOTAL_WORD}:?)\t", re.IGNORECASE)
+"""It finds "North total" among cells joined by tabs, but also "Total Energies"."""
+_UNIT_LABEL = re.compile(r"[(\[].{1,20}[)\]]|(?:in )?[^\s\d]\S{0,5}")
 _UNIT = r"[A-Z]{0,2}[$€£¥₹]|%|EUR|USD|GBP|CHF|JPY|CAD|AUD"
 _AMOUNT = re.compile(
     rf"([-+]?)\s?({_UNIT})?\s?([-+]?)([\d.,](?:[\d.,'\u2019\s]*\d)?(?:[eE][-+]?\d+)?)\s?({_UNIT})?(-?)"
@@ -74,15 +79,15 @@ class DataTable:
 
 
 def tables_of(path: Path, conventions: Conventions) -> list[DataTable]:
-    """Return the table of a CSV file, or of each sheet that is not empty. Raise `UnreadableError` if there is none."""
+    """Return the tables of a CSV file, or of all sheets. Raise `UnreadableError` if there is none."""
     if suffix_of(path.name) in DELIMITED:
         rows, delimiter = _csv_rows(decoded(contents_of(path, LARGEST_CSV), conventions.text_encoding))
-        tables = [_table(DataTable(""), rows, delimiter, conventions)] if rows else []
+        tables = [_table(DataTable(""), part, delimiter, conventions) for part in _stacked(rows)]
     else:
         tables = [
-            _table(DataTable(sheet.name, notes=[f"Its {sheet.unread}."] if sheet.unread else []), rows, "", conventions)
+            _table(DataTable(sheet.name, notes=[f"Its {sheet.unread}."] if sheet.unread else []), part, "", conventions)
             for sheet in sheets_of(contents_of(path))
-            if (rows := [row for row in enumerate(sheet.rows, sheet.first_row) if _extent(row[1])])
+            for part in _stacked([row for row in enumerate(sheet.rows, sheet.first_row) if _extent(row[1])])
         ]
     if not tables:
         raise UnreadableError("it holds no rows")
@@ -103,7 +108,7 @@ def _csv_rows(text: str) -> tuple[list[_Row], str]:
         for row in reader:
             rows.append((reader.line_num, [cell.replace("\xa0", " ").strip() for cell in row]))
             if (cells := cells + len(row) + (not row)) > MOST_CELLS:
-                raise UnreadableError(f"it has more than the limit of {MOST_CELLS:,} cells")
+                raise UnreadableError(TOO_MANY_CELLS)
     except csv.Error as error:
         line = rows[-1][0] + 1 if rows else 1
         raise UnreadableError(f"a quotation mark on line {line} is not closed, or has text after it") from error
@@ -123,6 +128,37 @@ def _delimiter(sample: str) -> str:
     return max("\t;|,", key=rows_alike)
 
 
+def _stacked(rows: list[_Row]) -> Iterator[list[_Row]]:
+    """Yield the rows of each table. Another begins after a blank line, where words head a column that had numbers."""
+    blocks: list[list[_Row]] = []
+    for row in rows:
+        if not blocks or row[0] > blocks[-1][-1][0] + 1:
+            blocks.append([])
+        blocks[-1].append(row)
+    table: list[_Row] = []
+    titles: list[_Row] = []
+    for block in blocks:
+        titles += (title := list(takewhile(lambda row: len(_filled(row[1])) == 1, block)))
+        if not (block := block[len(title) :]):
+            continue
+        names = block[0][1]
+        is_header = len(block) > 1 and not _number_places(names) and _number_places(block[1][1])
+        if is_header and len(table) > 1 and all(names != row for _, row in table[:10]):
+            under_numbers = (names[place] for place in _number_places(table[-1][1]) if place < len(names))
+            if not all(map(_is_missing, under_numbers)) and table[-1][0] == table[-2][0] + 1:
+                yield table
+                table = []
+        table += [*titles, *block]
+        titles = []
+    if table or titles:
+        yield [*table, *titles]
+
+
+def _number_places(row: Sequence[Value]) -> dict[int, float]:
+    amounts = ((place, _amount(value, ".") or _amount(value, ",")) for place, value in enumerate(row))
+    return {place: amount.number for place, amount in amounts if amount}
+
+
 def _table(table: DataTable, rows: list[_Row], delimiter: str, conventions: Conventions) -> DataTable:
     start = _header_position(rows)
     if start:
@@ -132,12 +168,13 @@ def _table(table: DataTable, rows: list[_Row], delimiter: str, conventions: Conv
         table.notes.append("Its first row holds values and not names, so the columns are numbered.")
         header, body = [""] * len(header), rows[start:]
     body = _without_footer([row for row in body if row[1] != header], _extent(header), table.notes)
+    body = _without_totals(_without_units(header, body, table.notes), table.notes)
     if delimiter and (long := next((number for number, row in body if _extent(row) > len(header)), None)):
         raise UnreadableError(f"line {long} has more fields than the header: a value with {delimiter!r} needs quotes")
     if (width := max([_extent(header), *(_extent(row) for _, row in body)])) > MOST_COLUMNS:
         raise UnreadableError(f"it has more than the limit of {MOST_COLUMNS:,} columns")
     if len(body) * width > MOST_CELLS:
-        raise UnreadableError(f"it has more than the limit of {MOST_CELLS:,} cells")
+        raise UnreadableError(TOO_MANY_CELLS)
     values: dict[str, list[Value]] = {}
     for index in range(width):
         name = one_line(as_text(header[index]))[:200] if index < len(header) else ""
@@ -207,9 +244,57 @@ def _without_footer(body: list[_Row], width: int, notes: list[str]) -> list[_Row
         end -= 1
     if body[end:]:
         notes.append(f"Left out below the table: {_quoted(body[end:])}.")
-    if totals := [row for row in body[:end] if is_total(row)]:
-        notes.append(f"Some rows look like totals, which a sum would count twice: {_quoted(totals)}.")
     return body[:end]
+
+
+def _without_units(header: Sequence[Value], body: list[_Row], notes: list[str]) -> list[_Row]:
+    """Leave out a first row such as "kg, EUR", which has only short words and has them only above numbers."""
+    if len(body) < 2 or _number_places(first := body[0][1]):
+        return body
+    units = {place: as_text(value) for place, value in enumerate(first[: len(header)]) if not _is_missing(value)}
+    if units.get(0, "").lower().rstrip("s:") in ("unit", "einheit"):
+        del units[0]
+    is_short = all(map(_UNIT_LABEL.fullmatch, units.values()))
+    if len(header) < 2 or not (units and is_short and units.keys() <= _number_places(body[1][1]).keys()):
+        return body
+    named = ", ".join(f"{as_text(header[place])}: {unit}" for place, unit in units.items())
+    notes.append(f"Left out row {body[0][0]}, which gives the units ({named}).")
+    return body[1:]
+
+
+def _without_totals(body: list[_Row], notes: list[str]) -> list[_Row]:
+    """Leave out each row that is labelled like a total, or is last and has no label, if the rows above add up to it."""
+    labelled = {
+        number
+        for number, row in body
+        if _MAYBE_TOTAL.search("\t".join(["", *(value for value in row if isinstance(value, str)), ""]))
+    }
+    has_no_label = [len(_number_places(row)) == len(_filled(row)) for _, row in body[-3:]]
+    suspects = labelled | ({body[-1][0]} if has_no_label[-1:] == [True] and body[2:] and not has_no_label[0] else set())
+    if not suspects:
+        return body
+    kept, totals, doubtful = [], [], []
+    of_group, of_all = defaultdict[int, float](float), defaultdict[int, float](float)
+    for row in body:
+        numbers = _number_places(row[1])
+        is_suspect = row[0] in suspects and bool(numbers)
+        if is_suspect and any(
+            sums and all(math.isclose(sums[place], number, abs_tol=0.005) for place, number in numbers.items())
+            for sums in (of_group, of_all)
+        ):
+            totals.append(row)
+            of_group.clear()
+            continue
+        kept.append(row)
+        doubtful += [row] if is_suspect and row[0] in labelled else []
+        for place, number in numbers.items():
+            of_group[place] += number
+            of_all[place] += number
+    if totals:
+        notes.append(f"Left out as totals of the rows above them: {_quoted(totals)}.")
+    if doubtful:
+        notes.append(f"Some rows look like totals, which a sum would count twice: {_quoted(doubtful)}.")
+    return kept
 
 
 def _quoted(rows: list[_Row]) -> str:
@@ -224,6 +309,9 @@ class _Amount(NamedTuple):
 
 def _amount(value: Value, mark: str) -> _Amount | None:
     """Read a number whose decimal mark is `mark`. Codes such as 007 and +4930123456 are not numbers."""
+    if isinstance(value, Quantity):
+        unit = "fractions (0.25 is shown as 25%)" if value.unit == "%" else value.unit
+        return amount._replace(unit=unit) if (amount := _amount(value.number, mark)) else None
     if not isinstance(value, str):
         if isinstance(value, bool) or not isinstance(value, int | float):
             return None

@@ -13,7 +13,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Literal, NamedTuple, TypeAlias
 
 from duale_tui.library.readers import Document
@@ -42,37 +42,23 @@ _OPENING = re.compile(r"[\s*_–—-]*+[\"“„«(\[]*+(?:\*+\]|(?P<word>[^\W\d
 _NAME_END = re.compile(r"(?<!\b[A-Z])[.:。](?=[\s*]|\Z)|\*\*|\n|\s{2}|\s\d+\.\d|\s\([a-z]\)|\Z")
 _CAPITALS = re.compile(r"(?:[A-Z][A-Z,;/&'’-]++ |[/&] ){1,10}(?=[A-Z][a-z])")
 _SENTENCE = re.compile(r"\w \w+ \S*[\w)%][.;:](?!\.| \.)|\w。")
-_ANNEX = re.compile(
-    r"(?:ADDENDUM|ANNEX|APPENDIX|ATTACHMENT|EXHIBIT|SCHEDULE)\b(?: +[\"“]?(?:[A-Z]|[IVX]+|[\d.]+)\b[\"”]?)?", re.I
+_ANNEX_WORDS = "addendum|anexo|anhang|anlage|annexe?|appendix|attachment|exhibit|schedule"
+_ANNEX = re.compile(rf"(?:{_ANNEX_WORDS})\b(?P<label> +[\"“]?(?-i:[A-Z]|[IVX]+|[\d.]+)\b[\"”]?)?", re.I)
+_ANNEX_LINE = re.compile(rf"^[ \t*]{{0,80}}+((?:{_ANNEX_WORDS})\b.*)", re.I | re.M)
+_CLOSING = re.compile(r"I[Nn] W(?:ITNESS WHEREOF|itness [Ww]hereof)|END OF TERMS")
+_SIGNATURE = re.compile(
+    r"\n[ \t*]{0,80}+(?:\[?signature pages? (?:follows?|to follow)|(?:signed|executed) (?:by|for|on behalf|as a deed)\b"
+    r"|(?:agreed|accepted)(?: and (?:agreed|accepted))?(?: to| by)?:|(?:by|signature|unterschrift):?[ *]*+(?:/s/|\\?_)"
+    r"|/s/|the parties (?:hereto )?have (?:duly )?(?:executed|signed|caused) this)",
+    re.I,
 )
-_CLOSING = re.compile(
-    r"I[Nn] W(?:ITNESS WHEREOF|itness [Ww]hereof)|END OF TERMS|\n[ \t]*(?=EXHIBIT|SCHEDULE|ANNEX|APPENDIX)"
+_PARAGRAPH_NUMBER = re.compile(
+    rf"\n[ \t]*+\n[ \t*]*+((?:(?i:{CLAUSE_WORDS}|§) ?)?(\d{{1,3}}(?:\.\d{{1,3}})*+)(?:([A-Za-z])\.?|\.))\s"
 )
 _CONTENTS_LINE = re.compile(r".{1,120}?(?:\. ?\. ?\.|\t|  ) *\d{1,3}$", re.M)
-_PAGE_NUMBER = re.compile(r"\bpage \d|^\W*\d+\W*$", re.I)
-_SMALL_WORDS = frozenset(
-    [
-        "a",
-        "an",
-        "and",
-        "as",
-        "at",
-        "by",
-        "for",
-        "from",
-        "if",
-        "in",
-        "of",
-        "on",
-        "or",
-        "the",
-        "to",
-        "under",
-        "upon",
-        "with",
-        "without",
-    ]
-)
+_PAGE_NUMBER = re.compile(r"\bpage \d|^[-–—\s(\[]*\d+[-–—\s)\]]*$", re.I)
+_SMALL_WORD = re.compile("a|an|and|as|at|by|for|from|if|in|of|on|or|the|to|under|upon|with|without")
+_VISIBLE = re.compile(r"\S")
 
 
 class Section(NamedTuple):
@@ -86,15 +72,36 @@ class Section(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class _Mark:
-    """Something that opens a section. A "break" has no name, and only closes what came before it."""
+    """Something that opens a section. A "break" has no name, and only closes the clause or typed heading before it.
+
+    An "end" is where the terms end and the signatures begin. It also closes a numbered heading.
+    """
 
     start: int
-    kind: Literal["heading", "clause", "typed", "break"]
+    kind: Literal["heading", "clause", "typed", "break", "end"]
     name: str = ""
     number: Number = ()
     level: int = 0
     weight: float = 0
     """How much its place and look suggest a clause, and not a number in a sentence."""
+
+
+class _Numbering:
+    """The numbered marks of a document, to ask where an offset stands among them."""
+
+    def __init__(self, marks: list[_Mark]) -> None:
+        self._marks = sorted((mark for mark in marks if mark.number), key=lambda mark: mark.start)
+        self._starts = [mark.start for mark in self._marks]
+
+    def before(self, offset: int, count: int = 1) -> list[_Mark]:
+        index = bisect_right(self._starts, offset)
+        return self._marks[max(0, index - count) : index]
+
+    def goes_on_after(self, offset: int) -> bool:
+        """Whether the clauses before and after `offset` are of one numbering."""
+        index = bisect_right(self._starts, offset)
+        pair = self._marks[index - 1 : index + 1] if index else []
+        return len(pair) == 2 and _step(pair[0].number, pair[1].number) is not None
 
 
 def fences_of(document: Document) -> list[Span]:
@@ -123,7 +130,15 @@ def sections_of(document: Document) -> list[Section]:
         text = _blanked(text, hidden)
     headings = list(_headings(text, is_plain=document.is_plain))
     clauses = _clauses(text, headings)
-    marks = [*headings, *clauses, *_unnumbered(text, headings, clauses)]
+    numbering = _Numbering([*headings, *clauses])
+    marks = [
+        *headings,
+        *clauses,
+        *_annexes(text, numbering),
+        *_ends(text, numbering),
+        *_stray_numbers(text, numbering),
+        *_typed_headings(text, numbering, are_sure=len(headings) < 2),
+    ]
     # Of two marks at one place, the surer kind came first.
     ordered = sorted({mark.start: mark for mark in reversed(marks)}.values(), key=lambda mark: mark.start)
     return _nested(ordered, text, title_of(document))
@@ -133,7 +148,9 @@ def page_furniture(text: str) -> list[Span]:
     """Return the lines that stand alone and are a page's number, or are repeated as running headers are."""
     lines = [(line, re.sub(r"\d+", "", line[1]).strip()) for line in _LONE_LINE.finditer(text)]
     counts = Counter(pattern for _, pattern in lines)
-    return [line.span(1) for line, pattern in lines if counts[pattern] > 2 or _PAGE_NUMBER.search(line[1])]
+    # A header has a capital letter. An amount or a small word that often stands alone is part of the text.
+    headers = {pattern for pattern, count in counts.items() if count > 2 and pattern != pattern.lower()}
+    return [line.span(1) for line, pattern in lines if pattern in headers or _PAGE_NUMBER.search(line[1])]
 
 
 def _blanked(text: str, spans: list[Span]) -> str:
@@ -219,7 +236,9 @@ def _clause_name(text: str) -> str:
     end = _NAME_END.search(text)
     assert end
     name, rest = text[: end.start()].strip(), text[end.start() :]
-    is_bold_or_alone = re.match(r"[.:]?\*\*|[ \t]*\n[ \t]*\n", rest) and name[-1:].isalpha()
+    is_bold_or_alone = re.match(r"[.:]?\*\*|[ \t]*\n(?:[ \t]*\n|\d+\.\d)", rest) and name[-1:].isalpha()
+    if _CLAUSE_WORD.fullmatch(name):  # as in "2. Section 5.1 is deleted"
+        return ""
     if not name[:1].islower() and (_is_name(name) or len(name.split()) <= (8 if is_bold_or_alone else 0)):
         return name if len(name) <= LONGEST_NAME and name[:1].isalpha() else ""
     capitals = _CAPITALS.match(text)
@@ -234,7 +253,7 @@ def _without_lists(text: str, candidates: list[_Mark]) -> list[_Mark]:
         is_untitled = mark.kind == "clause" and " " not in mark.name
         if item and is_untitled and mark.number == (item + 1,):
             item += 1
-        elif kept and is_untitled and mark.number == (1,) and text[kept[-1].start : mark.start].rstrip()[-1:] == ":":
+        elif kept and is_untitled and mark.number == (1,) and _before(text, mark.start).endswith(":"):
             item = 1
         else:
             item = 0
@@ -314,34 +333,84 @@ def _closed(text: str, run: list[_Mark]) -> Iterator[_Mark]:
     yield run[-1]
 
 
-def _unnumbered(text: str, headings: list[_Mark], clauses: list[_Mark]) -> Iterator[_Mark]:
-    """Yield the headings that were only typed, and the places where the last clause of a numbering must have ended."""
-    furniture = set(page_furniture(text))
-    starts = [clause.start for clause in clauses]
-    for line in _LONE_LINE.finditer(text):
+def _annexes(text: str, numbering: _Numbering) -> Iterator[_Mark]:
+    lines = list(_ANNEX_LINE.finditer(text))
+    counts = Counter(line[1] for line in lines)
+    previous_end = 0
+    for line in lines:
         name, start = line[1].strip(" *"), line.start(1)
         annex = _ANNEX.match(name)
-        if not (annex or _is_name(name)) or name[-1] in ",;:" or (name[-1] == "." and not annex):
+        assert annex
+        above = text[max(0, line.start() - 200) : max(0, line.start() - 1)].rpartition("\n")[2].split()
+        after, title = text[line.end() : line.end() + 200], name[annex.end() :].strip()
+        is_mid_sentence = above and (above[-1].islower() and above[-1].isalpha() or numbering.goes_on_after(start))
+        if is_mid_sentence or name[0].islower() or (title and counts[line[1]] > 2):
             continue
-        if (annex and _is_name(name) and line.span(1) not in furniture) or (annex and annex.end() == len(name)):
+        is_titled = _is_name(name) or (annex["label"] and title[:1] in "-–—:" and len(name) <= LONGEST_NAME)
+        stands_alone = not above and after.lstrip(" \t").startswith("\n\n")
+        # Annexes with nothing between them are a list of annexes, and what follows is not in the last.
+        is_listed = previous_end and not _VISIBLE.search(text, previous_end, line.start())
+        if is_titled and (annex["label"] or stands_alone) and name[-1] not in ",;" and not is_listed:
             yield _Mark(start, "typed", _shortened(name))
-            continue
-        index = bisect_right(starts, start)
-        if line.span(1) in furniture or (index and start - starts[index - 1] < len(clauses[index - 1].name)):
-            continue
-        if 0 < index < len(clauses) and _step(clauses[index - 1].number, clauses[index].number) is not None:
-            continue
-        following = text[line.end() : line.end() + 300].lstrip()
-        before = text[max(0, start - 200) : start].rstrip()
-        interrupts = following[:1].islower() or (before[-1:].islower() and len(before.rpartition("\n")[2]) > 60)
-        if not interrupts:
-            has_body = len(following.partition("\n\n")[0]) > 200 or _SENTENCE.search(following.partition("\n\n")[0])
-            is_sure = has_body and len(headings) < 2 and not any(map(str.isdigit, name))
-            yield _Mark(start, "typed", _shortened(name)) if is_sure else _Mark(start, "break")
-    for closing in _CLOSING.finditer(text):
-        start = closing.start() + len(closing[0]) - len(closing[0].lstrip())
-        if not text[max(0, start - 200) : start].rstrip()[-1:].isupper() or closing[0].strip():
+        elif annex["label"] and not title[:1].islower() and not numbering.goes_on_after(start):
             yield _Mark(start, "break")
+        previous_end = line.end()
+
+
+def _ends(text: str, numbering: _Numbering) -> Iterator[_Mark]:
+    """Yield the places where the last clause must have ended."""
+    yield from (_Mark(closing.start(), "end") for closing in _CLOSING.finditer(text))
+    for signature in _SIGNATURE.finditer(text):
+        start = signature.start() + 1
+        if numbering.before(start) and not numbering.goes_on_after(start):
+            # The party's name stands on the line above.
+            above = text[max(0, start - LONGEST_NAME) : start - 1].rpartition("\n\n")[2]
+            yield _Mark(start - len(above) - 1 if "\n" not in above and _is_name(above) else start, "end")
+
+
+def _stray_numbers(text: str, numbering: _Numbering) -> Iterator[_Mark]:
+    """Yield a break at each clause that fits no numbering: an inserted "2a", or one that goes on after a run's end."""
+    previous: Number = ()
+    for paragraph in _PARAGRAPH_NUMBER.finditer(text):
+        start, number = paragraph.start(1), clause_number(paragraph[2])
+        earlier = numbering.before(start, 20)
+        if not earlier or start - earlier[-1].start < len(earlier[-1].name):
+            previous = ()
+            continue
+        if paragraph[3]:
+            is_clause = earlier[-1].number[: len(number)] == number
+        else:
+            is_list_item = previous and _step(previous, number) == 0
+            follows = any(_step(each.number, number) == 0 for each in earlier)
+            is_clause = follows and not is_list_item and not numbering.goes_on_after(start)
+        if is_clause and earlier[-1].kind == "clause":
+            yield _Mark(start, "break", number=number)
+        previous = number
+
+
+def _typed_headings(text: str, numbering: _Numbering, *, are_sure: bool) -> Iterator[_Mark]:
+    """Yield the short capitalised lines that stand alone. One that may be something else is only a break."""
+    furniture = set(page_furniture(text))
+    lines = [line for line in _LONE_LINE.finditer(text) if line.span(1) not in furniture]
+    counts = Counter(line[1] for line in lines)
+    for line in lines:
+        name, start = line[1].strip(" *"), line.start(1)
+        if not _is_name(name) or name[-1] in ".,;:" or numbering.goes_on_after(start):
+            continue
+        if any(start - clause.start < len(clause.name) for clause in numbering.before(start)):
+            continue
+        following, before = text[line.end() : line.end() + 300].lstrip(), _before(text, start)
+        if following[:1].islower() or (before[-1:].islower() and len(before.rpartition("\n")[2]) > 60):
+            continue  # It interrupts a sentence, as a footer does.
+        paragraph = following.partition("\n\n")[0]
+        has_body = len(paragraph) > 200 or _SENTENCE.search(paragraph)
+        is_sure = are_sure and has_body and counts[line[1]] == 1 and not any(map(str.isdigit, name))
+        yield _Mark(start, "typed", _shortened(name)) if is_sure else _Mark(start, "break")
+
+
+def _before(text: str, offset: int) -> str:
+    """Return the last few words before `offset`."""
+    return text[max(0, offset - 200) : offset].rstrip()
 
 
 def _nested(marks: list[_Mark], text: str, title: str) -> list[Section]:
@@ -350,6 +419,8 @@ def _nested(marks: list[_Mark], text: str, title: str) -> list[Section]:
     for mark in marks:
         if mark.kind == "heading":
             above = [each for each in above if each.kind == "heading" and each.level < mark.level]
+        elif mark.kind == "end":
+            above = list(takewhile(lambda each: each.kind == "heading" and not each.number, above))
         elif not mark.number:
             above = [each for each in above if each.kind == "heading"]
         elif mark.kind == "clause" and _is_list_item(mark, above):
@@ -360,13 +431,13 @@ def _nested(marks: list[_Mark], text: str, title: str) -> list[Section]:
         if mark.number:
             outside = (n for n, each in enumerate(above) if each.number and not _is_under(mark.number, each.number))
             above = above[: next(outside, None)]
-        if mark.kind != "break":
+        if is_named := mark.kind not in ("break", "end"):
             above.append(replace(mark, name="") if mark.name == title and mark.level <= 1 and not mark.number else mark)
         number = next((each.number for each in reversed(above) if each.number), ())
         section = Section(mark.start, tuple(each.name for each in above if each.name), number)
-        if not text[sections[-1].start : mark.start].strip():
+        if not _VISIBLE.search(text, sections[-1].start, mark.start):
             sections[-1] = section._replace(start=sections[-1].start)
-        elif section[1:] != sections[-1][1:] or mark.kind != "break":
+        elif section[1:] != sections[-1][1:] or is_named:
             sections.append(section)
     return sections
 
@@ -385,7 +456,7 @@ def _is_name(text: str) -> bool:
     """Whether `text` is short and capitalised, as headings are and sentences are not."""
     if not 0 < len(text) <= LONGEST_NAME or not text[0].isupper() or re.search(r"://|[@|=_]|: ", text):
         return False
-    words = [word for word in text.split() if word[0].isalpha() and word not in _SMALL_WORDS]
+    words = [word for word in text.split() if word[0].isalpha() and not _SMALL_WORD.fullmatch(word)]
     return len(words) <= 12 and sum(word[0].isupper() for word in words) >= 0.75 * len(words)
 
 

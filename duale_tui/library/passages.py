@@ -24,6 +24,7 @@ HEADING_SEPARATOR = " › "
 _PARAGRAPH_BREAK = re.compile(r"\n[ \t]*\n\s*")
 _CONTINUATION = re.compile(r"[-*+•●]\s|\(?(?:\d{1,2}|[a-z]|[ivx]{1,4})[.)]\s|[a-z]|\[\^")
 _TABLE = re.compile(r"^(\|.*\n\|[ :|-]+\n)(?:\|.*\n?)*+", re.M)
+_ASIDE = re.compile(r"^\[\^\w+\]: .*|(?<!~)~~[^~\n]++~~", re.M)
 _CUTS = [
     re.compile(pattern)
     for pattern in (r"(?<=[.!?。])\s*\n\s*\n", r"(?<=[\w)\"”]{2}[.!?])\s+(?=[^a-z\d])|[。！？]", r";\s", r"\n", r"\s")
@@ -118,16 +119,17 @@ class DocumentText:
         """Return where exactly these words first stand, whatever their spacing, case, punctuation and emphasis."""
         if within:
             return WordFinder(self.text, *within).find(words)
-        return self._finder.find(words) or self._finder_across_pages.find(words)
+        return self._finder.find(words) or self._finder_past_asides.find(words)
 
     @cached_property
     def _finder(self) -> WordFinder:
         return WordFinder(self.text, 0, len(self.text))
 
     @cached_property
-    def _finder_across_pages(self) -> WordFinder:
-        furniture = page_furniture(self.text) if self.content.is_plain else []
-        return WordFinder(self.text, 0, len(self.text), furniture) if furniture else self._finder
+    def _finder_past_asides(self) -> WordFinder:
+        """A reader passes over footers, notes and struck-out text, and so may a quotation."""
+        asides = page_furniture(self.text) if self.content.is_plain else [m.span() for m in _ASIDE.finditer(self.text)]
+        return WordFinder(self.text, 0, len(self.text), asides) if asides else self._finder
 
     def _location(self, heading: str, start: int, end: int) -> str:
         location = self.content.place(start, end)

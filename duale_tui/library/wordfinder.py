@@ -11,18 +11,26 @@ LONGEST_OMISSION = 1_500
 """How many letters an ellipsis may stand for."""
 MOST_ATTEMPTS = 2_000
 
-_LETTER = rf"(?:[^\W\d_{CJK}]|[\u0300-\u036f\u0900-\u0963])"
+_UNSPACED = CJK + "\u0e01-\u0e4e"
+"""Scripts without spaces, Thai too, in which each character counts as a word."""
+# Python does not count combining accents or the vowel signs of Indic scripts as letters.
+_LETTER = rf"(?:[^\W\d_{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0980-\u0dff])"
 _TOKEN = (
     # Not words: a note's mark, a link's address, an HTML tag or entity.
     r"\[\^\w{1,20}\]|\]\([^()\s]{1,500}\)|</?(?:b|i|u|em|strong|br|sup|sub|mark) ?/?>|&\w{2,6};"
     rf"|({_LETTER}+(?:['’ʼ](?![sS]\b){_LETTER}+)*"
-    r"|(?:(?<![\w.)%-])[-−](?=[$€£]?\d))|(?:(?<![\w.])\.)?\d+(?:[.,]\d+)*"
-    rf"|[{CJK}$€£¥₹%％‰§&+=≤≥<]|(?<=\S )>|>(?=\d))"
+    r"|(?:(?<![\w.)%-])[-−–](?=[$€£]?\d))|(?:(?<![\w.])\.)?\d+(?:[.,/]\d+)*"
+    # The marks round struck-out text count as words, so that no quotation runs into it as if it still stood.
+    rf"|(?<!~)~~(?!~)|[{_UNSPACED}$¢£¥₠-₿%％‰§&+±=≠≤≥<]|(?<=\S )>|>(?=\d))"
 )
+_INSIDE_FIGURE = re.compile(r"(?<=\d)[–:]\d|(?<=\d)(?<![\d.,]\d{3})(?<![.,]\d)(?<![.,]\d\d)[ \xa0\u202f]\d{3}(?!\d)")
+"""It matches after the 30 of "30–60", and after the 1 of "1 500"."""
+_FIGURE_SUFFIX = re.compile(r"(?<=\d)(?:\s?[%％‰]|[a-z¼-¾]|[KMB]\b)")
+_NEGATIONS = frozenset({"not", "no", "never", "neither", "nor", "non", "nicht", "kein", "keine", "不"})
 _BROKEN_WORD = re.compile(r"[-‐‑]\s+|[\xad\u200b-\u200d\u2060]\s*|\*{1,3}|[\[\]]")
 """What may stand inside one word: a hyphen at the end of a line, an invisible mark, emphasis, or "[t]he"."""
 _ELLIPSIS = re.compile(r"…|\.(?: ?\.){2,}")
-_PLAIN = str.maketrans("’ʼ−", "''-")
+_PLAIN = str.maketrans("’ʼ−–", "''--")
 
 
 class WordFinder:
@@ -49,7 +57,9 @@ class WordFinder:
         for first, last in self._places(parts[0], 0, len(self._joined)):
             for part in parts[1:]:
                 position = self._starts[last]
-                _, last = next(self._places(part, position, position + LONGEST_OMISSION), (0, 0))
+                resumed = self._places(part, position, position + LONGEST_OMISSION)
+                # "is … liable" is no quotation of "is not liable".
+                last = next((end for start, end in resumed if start == last or not self._is_negated(start)), 0)
                 if not last:
                     break
             else:
@@ -66,8 +76,9 @@ class WordFinder:
             first, last = bisect_left(self._starts, position), bisect_left(self._starts, end)
             if (self._starts[first], self._starts[last]) != (position, end):
                 continue
-            # "exclusive" is not in "non-exclusive", nor "able" in "un- able".
-            if any(self._gap(edge).rstrip() in ("-", "‐", "‑", "\xad") for edge in (first, last)):
+            if self._splits_word(first) or self._splits_word(last):
+                continue
+            if _FIGURE_SUFFIX.match(self._text, self._spans[last - 1][1]):  # "$5" is not in "$5m".
                 continue
             here = {self._starts[n] - position: n for n in range(first + 1, last)}
             there = {part._starts[n]: n for n in range(1, len(part))}
@@ -76,9 +87,19 @@ class WordFinder:
             ):
                 yield first, last
 
+    def _splits_word(self, word: int) -> bool:
+        """Whether a cut before this word would part "non-exclusive", "un- able" or a figure."""
+        if not 0 < word < len(self):
+            return False
+        is_hyphenated = self._gap(word).rstrip() in ("-", "‐", "‑", "\xad")
+        return is_hyphenated or bool(_INSIDE_FIGURE.match(self._text, self._spans[word - 1][1]))
+
+    def _is_negated(self, word: int) -> bool:
+        return self._joined[self._starts[word - 1] : self._starts[word]] in _NEGATIONS
+
     def _joins(self, word: int) -> bool:
         """Whether this word may be the second half of the one before it."""
         return bool(_BROKEN_WORD.fullmatch(self._gap(word))) and self._joined[self._starts[word]].isalpha()
 
     def _gap(self, word: int) -> str:
-        return self._text[self._spans[word - 1][1] : self._spans[word][0]] if 0 < word < len(self) else " "
+        return self._text[self._spans[word - 1][1] : self._spans[word][0]]

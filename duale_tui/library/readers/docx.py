@@ -168,9 +168,10 @@ class _Walk:
         if not on or not (text := "".join(pieces[start:])).strip():
             return
         follows_digit = start > 0 and pieces[start - 1][-1:].isdigit()
+        is_raised = style.get("vertAlign") == "superscript" or whole_number(style.get("position")) > 3
         if "strike" in on or "dstrike" in on:
             pieces[start:] = [f"~~{text}~~"]
-        elif style.get("vertAlign") == "superscript" and text[0].isdigit() and follows_digit:
+        elif is_raised and text[0].isdigit() and follows_digit:
             pieces[start:] = [f"^{text}"]
 
     def _note(self, reference: Element, pieces: list[str], asides: list[Block]) -> None:

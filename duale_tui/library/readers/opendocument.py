@@ -1,5 +1,6 @@
 """OpenDocument text and presentations, as they read with every tracked change accepted."""
 
+import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
@@ -117,12 +118,18 @@ class _Walk:
             elif element.tag in ("annotation", "frame", "g") or element.find("p") is not None:
                 asides += self._blocks_of(element)
             elif element.tag not in _NOT_SHOWN:
-                pieces.append(self._inline(element, asides))
+                text = self._inline(element, asides)
+                is_raised = re.match("super|[1-9]", self._text_property(element, "text-position"))
+                # Joined to the number before them, raised digits would make it a wrong one.
+                joins_number = is_raised and text[:1].isdigit() and "".join(pieces[-3:])[-1:].isdigit()
+                pieces.append(f"^{text}" if joins_number else text)
             pieces.append(element.tail or "")
         text = "".join(pieces)
-        strikes = (attribute(style, "text-properties", "text-line-through-style") for style in self._styles_of(parent))
-        is_struck = next(filter(None, strikes), "none") != "none"
+        is_struck = self._text_property(parent, "text-line-through-style") not in ("", "none")
         return f"~~{text.replace('~~', '')}~~" if is_struck and text.strip() else text
+
+    def _text_property(self, element: Element, name: str) -> str:
+        return next(filter(None, (attribute(style, "text-properties", name) for style in self._styles_of(element))), "")
 
     def _is_in_outline(self, heading: Element) -> bool:
         """A heading's style can take it out of the chapter numbering, by naming no list style."""

@@ -83,6 +83,7 @@ class _Group:
     is_deleted: bool = False
     is_hidden: bool = False
     is_struck: bool = False
+    is_raised: bool = False
     in_table: bool = False
     level: int = 0
     fallback_length: int = 1
@@ -153,6 +154,8 @@ class _Parser:
     def _show(self, text: str) -> None:
         group = self._groups[-1]
         if not (group.is_deleted or group.is_hidden):
+            if group.is_raised and text[:1].isdigit() and "".join(group.flow.pieces[-3:])[-1:].isdigit():
+                text = f"^{text}"  # Joined to the number before it, it would make that a wrong one.
             group.flow.pieces.append(f"~~{text}~~" if group.is_struck and text else text)
 
     def _control(self, word: str, number: int) -> None:
@@ -198,8 +201,10 @@ class _Parser:
                 group.is_hidden = bool(number)
             case "strike" | "striked":
                 group.is_struck = bool(number)
+            case "super" | "up" | "nosupersub":
+                group.is_raised = bool(number) and word != "nosupersub"
             case "plain":
-                group.is_deleted = group.is_hidden = group.is_struck = False
+                group.is_deleted = group.is_hidden = group.is_struck = group.is_raised = False
                 group.encoding = self._encoding
             case "intbl":
                 group.in_table = True
