@@ -37,7 +37,7 @@ class RecentFiles:
     async def read(self, name: str, path: Path) -> DocumentText:
         """Return the file as the document `name`, or raise `UnreadableError`."""
         try:
-            key = name, path, stamp_of(await anyio.to_thread.run_sync(path.stat, limiter=self._thread))
+            key = name, path, stamp_of(path.stat())  # noqa: ASYNC240 - a trip to a thread costs fifty times as much
             if (document := self._by_path.pop(key, None)) is None:
                 # Each Task has its own copy of a file, so only the bytes show that it has been read before.
                 digest = await anyio.to_thread.run_sync(_digest, path, limiter=self._thread)

@@ -201,11 +201,15 @@ class _Database:
         self._refusal = " ".join([reason, *notes])
 
     def _refuse_arithmetic_on_text(self, sql: str) -> None:
-        """SQLite takes "1,5" for 1 and "2024-03-01" for 2024, and holds "9" greater than "10". It has no strict mode."""
+        """SQLite takes "1,5" for 1 and "2024-03-01" for 2024, and holds "9" greater than "10"."""
         bare = _QUOTED.sub(lambda part: part[0] if part[0][0] in '"`[' else " ? ", sql)
         for column in self._text_columns_read():
             name = rf"(?:\w+\.)?[\"`\[]?(?<!\w){re.escape(column.name)}(?!\w)[\"`\]]?"
-            uses = [rf"[-+*/%]\s*{name}(?!\s*\()", rf"{name}\s*(?:[+*/%]|-(?!>))", rf"\b(?:abs|round)\(\s*{name}\s*[,)]"]
+            uses = [
+                rf"[-+*/%]\s*{name}(?!\s*\()",
+                rf"{name}\s*(?:[+*/%]|-(?!>))",
+                rf"\b(?:abs|round)\(\s*{name}\s*[,)]",
+            ]
             if column.type == "TEXT" and column.note:  # It was meant as numbers or dates.
                 uses += [rf"\b(?:min|max|cast)\(\s*{name}\s*(?:[,)]|as\b)", rf"{name}\s*(?:<(?!>)|>|between\b)"]
             if re.search("|".join(uses), bare, re.IGNORECASE):

@@ -11,6 +11,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+import anyio
+
 from duale_tui.library.passages import DocumentText, excerpt_of, place_of
 from duale_tui.library.readers import Document
 from duale_tui.library.words import (
@@ -30,6 +32,8 @@ LONGEST_QUERY = 4_000
 MOST_QUERY_WORDS = 96
 MOST_PHRASE_WORDS = 40
 SHORTEST_INFLECTED = 7
+RECENT_INDEXES = 8
+LONGEST_KEPT_WITH_OTHERS = 1_000_000
 
 # A passage's rowid is its document's id followed by its own position, so a document is one range of rowids.
 _POSITION_BITS = 24
@@ -70,7 +74,7 @@ class Reading(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class IndexedFile:
     name: str
     title: str
     characters: int
@@ -80,7 +84,7 @@ class Entry:
     fault: str | None = None
 
     @classmethod
-    def of(cls, document: DocumentText, stamp: str = "", fault: str | None = None) -> "Entry":
+    def of(cls, document: DocumentText, stamp: str = "", fault: str | None = None) -> "IndexedFile":
         return cls(document.name, document.title, len(document.text), document.unread, stamp, fault)
 
 
@@ -97,10 +101,12 @@ class Index:
     def __init__(self, database: Database, root: Path) -> None:
         self._database, self._root = database, root
 
-    async def entries(self) -> dict[str, Entry]:
-        def read(db: sqlite3.Connection) -> dict[str, Entry]:
+    async def entries(self) -> dict[str, IndexedFile]:
+        def read(db: sqlite3.Connection) -> dict[str, IndexedFile]:
             rows = db.execute("SELECT name, title, characters, unread, stamp, fault FROM documents")
-            return {row[0]: Entry(row[0], row[1], row[2], tuple(json.loads(row[3])), row[4], row[5]) for row in rows}
+            return {
+                row[0]: IndexedFile(row[0], row[1], row[2], tuple(json.loads(row[3])), row[4], row[5]) for row in rows
+            }
 
         return await self._database.read(read)
 
@@ -114,7 +120,7 @@ class Index:
 
         return await self._database.read(read)
 
-    async def store(self, readings: Sequence[Reading]) -> list[Entry]:
+    async def store(self, readings: Sequence[Reading]) -> list[IndexedFile]:
         return await self._database.write(lambda db: _store(db, readings), durable=False)
 
     async def remove(self, names: Collection[str]) -> None:
@@ -147,27 +153,52 @@ async def open_index(path: Path | None, root: Path) -> AsyncIterator[Index]:
         yield Index(database, root)
 
 
-def search_documents(documents: Sequence[DocumentText], query: str, limit: int) -> list[Match]:
-    """Search documents that are in no index, ranking them as an index would."""
-    with closing(sqlite3.connect(":memory:")) as db:
-        db.executescript(_SCHEMA)
-        for number, each in enumerate(documents):
-            db.execute(
-                "INSERT INTO documents VALUES (?, ?, '', ?, 0, '', NULL, '', '')", (number, each.name, each.title)
-            )
-        _add_passages(db, enumerate(documents), keep_text=False)
-        rowids = _best(db, query, {document.name for document in documents}, limit)
-    matches = []
-    for rowid in rowids:
-        document = documents[rowid >> _POSITION_BITS]
-        passage = document.passages[rowid % (1 << _POSITION_BITS)]
-        source = document.source(passage.start, passage.end, passage.place)
-        text = passage.header + document.text[passage.start : passage.end]
-        matches.append(Match(source, text, passage.heading, passage.location))
-    return matches
+class AttachmentSearch:
+    """Searches documents that are in no index, ranking them as an index would.
+
+    It keeps the last few indexes that it built, since a Task searches again and a table asks one file many questions.
+    """
+
+    def __init__(self) -> None:
+        self._recent: dict[tuple[tuple[str, str, str], ...], sqlite3.Connection] = {}
+        self._thread = anyio.CapacityLimiter(1)
+
+    async def search(self, documents: Sequence[DocumentText], query: str, limit: int) -> list[Match]:
+        return await anyio.to_thread.run_sync(self._search, documents, query, limit, limiter=self._thread)
+
+    def close(self) -> None:
+        while self._recent:
+            self._recent.popitem()[1].close()
+
+    def _index_of(self, documents: Sequence[DocumentText]) -> sqlite3.Connection:
+        key = tuple((each.name, each.title, each.version) for each in documents)
+        if (db := self._recent.pop(key, None)) is None:
+            if sum(len(each.text) for each in documents) > LONGEST_KEPT_WITH_OTHERS:
+                self.close()
+            db = sqlite3.connect(":memory:", check_same_thread=False)
+            db.executescript(_SCHEMA)
+            statement = "INSERT INTO documents VALUES (?, ?, '', ?, 0, '', NULL, '', '')"
+            db.executemany(statement, [(number, each.name, each.title) for number, each in enumerate(documents)])
+            _add_passages(db, enumerate(documents), keep_text=False)
+            db.commit()
+        self._recent[key] = db
+        if len(self._recent) > RECENT_INDEXES:
+            self._recent.pop(next(iter(self._recent))).close()
+        return db
+
+    def _search(self, documents: Sequence[DocumentText], query: str, limit: int) -> list[Match]:
+        rowids = _best(self._index_of(documents), query, {document.name for document in documents}, limit)
+        matches = []
+        for rowid in rowids:
+            document = documents[rowid >> _POSITION_BITS]
+            passage = document.passages[rowid % (1 << _POSITION_BITS)]
+            source = document.source(passage.start, passage.end, passage.place)
+            text = passage.header + document.text[passage.start : passage.end]
+            matches.append(Match(source, text, passage.heading, passage.location))
+        return matches
 
 
-def _store(db: sqlite3.Connection, readings: Sequence[Reading]) -> list[Entry]:
+def _store(db: sqlite3.Connection, readings: Sequence[Reading]) -> list[IndexedFile]:
     _remove(db, [reading.document.name for reading in readings])
     numbered = []
     for stamp, document, fault in readings:
@@ -179,7 +210,7 @@ def _store(db: sqlite3.Connection, readings: Sequence[Reading]) -> list[Entry]:
         assert inserted.lastrowid
         numbered.append((inserted.lastrowid, document))
     _add_passages(db, numbered, keep_text=True)
-    return [Entry.of(document, stamp, fault) for stamp, document, fault in readings]
+    return [IndexedFile.of(document, stamp, fault) for stamp, document, fault in readings]
 
 
 def _add_passages(db: sqlite3.Connection, documents: Iterable[tuple[int, DocumentText]], *, keep_text: bool) -> None:

@@ -9,7 +9,7 @@ import anyio
 
 from duale_tui.library.folder import list_folder, stamp_of
 from duale_tui.library.grants import Grants
-from duale_tui.library.index import Entry, Index, Reading, open_index
+from duale_tui.library.index import Index, IndexedFile, Reading, open_index
 from duale_tui.library.passages import DocumentText
 from duale_tui.library.readers import Document, UnreadableError, open_reader
 from duale_tui.sdk.concurrency import Signal
@@ -26,7 +26,7 @@ class Indexer:
     def __init__(self, root: Path, data_dir: Path | None, grants: Grants, text_encoding: str) -> None:
         self.root = root
         self.index: Index | None = None
-        self.documents: dict[str, Entry] = {}
+        self.documents: dict[str, IndexedFile] = {}
         self.skipped: dict[str, str] = {}
         self.progress: tuple[int, int] | None = None
         """Files done and files in all, while some are being read."""
@@ -137,7 +137,7 @@ class Indexer:
                     self._take(await index.store(batch))
                     batch = []
 
-    def _survey(self, entries: dict[str, Entry]) -> tuple[dict[str, str], dict[str, str], set[str]]:
+    def _survey(self, entries: dict[str, IndexedFile]) -> tuple[dict[str, str], dict[str, str], set[str]]:
         """Return the permitted files' stamps, the permitted files that are skipped, and the entries with no file."""
         listing = list_folder(self.root, self._data_dir and self._data_dir.resolve())
         stamps, skipped = (
@@ -148,7 +148,7 @@ class Indexer:
         # Denied documents stay in the index, which other identities share.
         return stamps, skipped, entries.keys() - listing.stamps.keys()
 
-    def _take(self, entries: list[Entry]) -> None:
+    def _take(self, entries: list[IndexedFile]) -> None:
         self.documents |= {entry.name: entry for entry in entries if entry.fault is None}
         self.skipped |= {entry.name: entry.fault for entry in entries if entry.fault is not None}
 

@@ -3,7 +3,7 @@
 import posixpath
 import time
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +13,7 @@ import anyio
 from duale_tui.library.attachments import PREFIX, AttachedFile, RecentFiles
 from duale_tui.library.folder import name_within
 from duale_tui.library.grants import Grants
-from duale_tui.library.index import Entry, Match, search_documents
+from duale_tui.library.index import AttachmentSearch, IndexedFile, Match
 from duale_tui.library.indexer import Indexer
 from duale_tui.library.outline import Span
 from duale_tui.library.passages import DocumentText
@@ -72,8 +72,8 @@ _FOLDER = Scope()
 class Library:
     """Search answers from what is indexed so far: `refresh` first, to see the folder as it is now."""
 
-    def __init__(self, indexer: Indexer, files: RecentFiles, grants: Grants) -> None:
-        self._indexer, self._files, self._grants = indexer, files, grants
+    def __init__(self, indexer: Indexer, files: RecentFiles, attachments: AttachmentSearch, grants: Grants) -> None:
+        self._indexer, self._files, self._attachments, self._grants = indexer, files, attachments, grants
         self._thread = anyio.CapacityLimiter(2)
 
     @property
@@ -93,7 +93,7 @@ class Library:
         return self._indexer.text_encoding
 
     @property
-    def documents(self) -> Sequence[Entry]:
+    def documents(self) -> Sequence[IndexedFile]:
         return sorted(self._indexer.documents.values(), key=lambda entry: entry.name)
 
     @property
@@ -213,7 +213,7 @@ class Library:
             among = set() if scope.attachments_only else set(self._indexer.documents)
         matches = []
         if attached := (await self.attached(scope))[0]:
-            matches = await anyio.to_thread.run_sync(search_documents, attached, query, limit, limiter=self._thread)
+            matches = await self._attachments.search(attached, query, limit)
         found = (
             await self._indexer.index.search(query, among, limit, unfinished=unfinished)
             if among and self._indexer.index
@@ -309,12 +309,12 @@ class Library:
 
     async def _locate(self, document: str, scope: Scope) -> AttachedFile | str:
         """Return the attached file, or the name within the folder, that `document` stands for."""
-        if document not in self._indexer.documents:
+        names = {file.document: file for file in scope.attachments}
+        if document not in self._indexer.documents and document not in names:
             if not document.isprintable():
                 raise DocumentError("That is not the name of a document. Use library_list to see them.")
             document = document.removeprefix("@").strip('"')  # as the composer writes a name
         written = posixpath.normpath(document)
-        names = {file.document: file for file in scope.attachments}
         attached = names.get(written)
         if scope.attachments_only or written not in self._indexer.documents:
             attached = attached or names.get(PREFIX + written)
@@ -419,7 +419,8 @@ async def open_library(
     indexer = Indexer(_existing(folder or SAMPLE), data_dir if folder else None, grants, text_encoding)
     async with open_reader(text_encoding) as reader, background_tasks() as tasks:
         tasks.start_soon(indexer.run)
-        yield Library(indexer, RecentFiles(reader), grants)
+        with closing(AttachmentSearch()) as attachments:
+            yield Library(indexer, RecentFiles(reader), attachments, grants)
 
 
 def _quotations_in(answer: str) -> list[str]:

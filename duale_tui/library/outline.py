@@ -343,7 +343,7 @@ def _annexes(text: str, numbering: _Numbering) -> Iterator[_Mark]:
         assert annex
         above = text[max(0, line.start() - 200) : max(0, line.start() - 1)].rpartition("\n")[2].split()
         after, title = text[line.end() : line.end() + 200], name[annex.end() :].strip()
-        is_mid_sentence = above and (above[-1].islower() and above[-1].isalpha() or numbering.goes_on_after(start))
+        is_mid_sentence = above and ((above[-1].islower() and above[-1].isalpha()) or numbering.goes_on_after(start))
         if is_mid_sentence or name[0].islower() or (title and counts[line[1]] > 2):
             continue
         is_titled = _is_name(name) or (annex["label"] and title[:1] in "-–—:" and len(name) <= LONGEST_NAME)

@@ -28,7 +28,7 @@ _CODE_OR_ADDRESS = re.compile(
     r"(?<![`\\])(`{1,3}+)[^`].{0,2000}?(?<!`)\1(?!`)|(?<=\])\([^()\n]{1,2000}+\)|<[a-z][^<>\n]{0,500}=[^<>\n]{0,500}>",
     re.S,
 )
-_QUOTE_MARKER = re.compile(r"\s*(?:[-*+] +|\d+[.)] +)?(?:> ?)+")
+_QUOTE_MARKER = re.compile(r"\s*(?:[-*+] +|\d+[.)] +)?(?:> ?)+(?: *[-*+] +)?")
 _ATTRIBUTION = re.compile(r"[\s*_]*(?:[—–―]|--|\[!\w+\]|\(?Source:)")
 _CITATION = re.compile(r"[\s*_.,]*(?:[(\[—–―-].*)?", re.S)
 _WORD = re.compile(rf"[{CJK}]{{1,2}}|[^\W_{CJK}]+")

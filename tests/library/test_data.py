@@ -152,3 +152,21 @@ async def test_an_endless_statement_meets_the_limit_on_rows_or_on_time(query, mo
 def test_files_with_one_name_get_tables_with_different_ones():
     names = data.table_names(["a/x.csv", "b/x.csv", "2024.csv", "Ünits (new).ods"])
     assert names == {"a_x_csv": "a/x.csv", "b_x_csv": "b/x.csv", "t_2024": "2024.csv", "ünits_new": "Ünits (new).ods"}
+
+
+def test_units_and_subtotals_are_left_out_but_not_a_firm_called_total(table):
+    found = table("site,cost\n,EUR\na,1\nb,2\nNorth total,3\nTotal Energies,4\nc,5\n,12\n")
+    assert cells(found) == {"site": ["a", "b", "Total Energies", "c"], "cost": [1, 2, 4, 5]}
+    assert "cost: EUR" in found.notes[0]
+
+
+async def test_a_second_table_in_a_file_is_a_table_of_its_own(tmp_path):
+    (tmp_path / "a.csv").write_text("region,sales\nN,1\nS,2\n\nCosts\ndept,cost,heads\nIT,10,1\n")
+    listed = await data.query({"a.csv": tmp_path / "a.csv"}, "", text_encoding="cp1252")
+    assert [(table["table"], table["rows"]) for table in listed["tables"]] == [("a", 2), ("a_2", 1)]
+
+
+@pytest.mark.parametrize("sql", ["SELECT 2 * weight FROM sales_2024", "SELECT since - 1 FROM book_items"])
+async def test_arithmetic_on_text_is_refused(query, sql):
+    with pytest.raises(data.QueryError, match="holds text"):
+        await query(sql)

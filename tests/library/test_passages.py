@@ -185,3 +185,49 @@ async def test_an_index_of_the_first_format_or_another_encoding_is_rebuilt(tmp_p
     db.close()
     async with open_library(docs, data_dir=data, text_encoding="cp1251") as library:
         assert await found(library, "договор") == [("a.txt", "")]
+
+
+@pytest.mark.parametrize(
+    ("ending", "place"),
+    [
+        ("ACME INC.\nBy: /s/ HERE", "lines 5–6"),
+        ("[Signature page follows]\n\nHERE it is.", "lines 5–7"),
+        ("Exhibit A\nThe windows are cleaned HERE.", "Exhibit A"),
+        (
+            "Annex 2 - On data\n\n1. Scope. It is all HERE.\n\n2. End. It is in May.",
+            "Annex 2 - On data › 1. Scope",
+        ),
+        ("2A. Audit\n\nWe may look HERE.", "lines 5–7"),
+        ("3. 30 days later it is HERE.", "line 5"),
+        ("It is set out in\nSchedule 1\nand HERE.", "2. Law"),
+    ],
+)
+def test_the_last_clause_ends_where_something_else_begins(ending, place):
+    assert (
+        place_of("HERE", f"1. Fees. The buyer pays it all.\n\n2. Law. The law of the sea applies.\n\n{ending}") == place
+    )
+
+
+def test_signatures_are_not_under_the_last_numbered_heading():
+    text = "## 1. Fees\n\nPay it all.\n\n## 2. Law\n\nIt applies.\n\nSigned for Acme HERE."
+    assert place_of("HERE", text, is_plain=False) == "line 9"
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "is_there"),
+    [
+        ("He is ~~not~~ liable", "He is not liable", False),
+        ("He is ~~not~~ liable", "He is liable", True),
+        ("He is not liable", "He is … liable", False),
+        ("He is, not later than May, liable", "He is … liable", True),
+        ("We pay 1 500 000 euros", "We pay 1 500", False),
+        ("We pay 1 500 000 euros", "500 000 euros", False),
+        ("We pay $5m or 5%", "We pay $5", False),
+        ("We pay 1/2 of it", "2 of it", False),
+        ("We pay ₩500", "We pay ₽500", False),
+        ("ผู้ขายไม่ต้องรับผิด", "ผู้ขายไม้ต้องรับผิด", False),
+        ("Rent is due.[^1]\n\n[^1]: See the law.\n\nPay it.", "Rent is due. Pay it", True),
+    ],
+)
+def test_a_quotation_cuts_no_figure_and_hides_no_negation(text, words, is_there):
+    assert (document(text, is_plain=False).find(words) is not None) is is_there

@@ -24,7 +24,7 @@ TEXT = (
     [
         ("the supplier's OFFICE is *not* liable for", True),
         ("a non-exclusive terminable licence - it can’t", True),
-        ("[t]he Supplier's office … liable […] licence", True),
+        ("[t]he Supplier's office … not liable […] licence", True),
         ("cost $1.5 or −3%. See the plan", True),
         ("应在十日内付款", True),
         ("office is liable", False),

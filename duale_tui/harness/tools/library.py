@@ -11,7 +11,7 @@ import anyio
 
 from duale_tui.harness.tools.data_query import DATA_QUERY, has_tables, run_data_query
 from duale_tui.harness.tools.tool import AttachedFile, Invocation, Tool
-from duale_tui.library.index import Entry, Match
+from duale_tui.library.index import IndexedFile, Match
 from duale_tui.library.library import MATCHES, DocumentError, Library, NotAllowedError, Scope
 from duale_tui.library.passages import DocumentText, Passage
 from duale_tui.library.words import clause_number, clauses_named, name_words
@@ -128,7 +128,7 @@ class _TaskTools:
         documents = [] if scope.attachments_only else self._library.documents
         about = call.arguments.get("about", "")
         entries = [
-            *map(Entry.of, (await self._library.attached(scope))[0]),
+            *map(IndexedFile.of, (await self._library.attached(scope))[0]),
             *await anyio.to_thread.run_sync(_by_name, documents, about, limiter=self._thread),
         ]
         start = int(call.arguments.get("offset", 0))
@@ -213,7 +213,7 @@ def _shown(match: Match) -> dict[str, Any]:
     return {**where, "excerpt": match.text}
 
 
-def _by_name(entries: Sequence[Entry], about: str) -> list[Entry]:
+def _by_name(entries: Sequence[IndexedFile], about: str) -> list[IndexedFile]:
     wanted = set(name_words(about))
     return sorted(entries, key=lambda each: (-len(wanted & {*name_words(f"{each.name} {each.title}")}), each.name))
 

@@ -26,7 +26,7 @@ from duale_tui.wording import counted
 from duale_tui.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from duale_tui.library.index import Entry, Match
+    from duale_tui.library.index import IndexedFile, Match
     from duale_tui.library.library import Library
 
 MOST_PASSAGES = 40
@@ -82,7 +82,7 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
         super().__init__()
         self._library, self.field = library, Field(hint="Search names and text", limit=500)
         self.items.can_focus = False
-        self._documents: dict[str, Entry] = {}
+        self._documents: dict[str, IndexedFile] = {}
         self._matches: Sequence[Match] = ()
         self._searched: tuple[str, int] = ("", 0)
         """The words that `_matches` are for, and the Library's revision."""

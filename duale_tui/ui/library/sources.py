@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from duale_tui.library.library import Library
 
 _NOT_FOUND = "These words were not found in the documents that this Task may read."
+_LIST_LENGTH = 2_000
 _CITATION_LENGTH = 200
 """How far after a document's name its clause or page is looked for."""
 
@@ -85,7 +86,16 @@ def _mentions(state: TaskState, text: str) -> Iterator[tuple[int, int, Source, b
             source = max(sources, key=lambda each: (len(_place_in(each, after)), len(_place_in(each, before))))
             place = _place_in(source, after)
             end = named.end() + after.find(place) + len(place)
-            yield named.start(), end, source, bool(place or _place_in(source, before))
+            is_exact = bool(place or _place_in(source, before))
+            yield named.start(), end, source if is_exact else _first_below(sources, text, named.end()), is_exact
+
+
+def _first_below(sources: list[Source], text: str, offset: int) -> Source:
+    """Return the source whose place comes first after `offset`, as in a list under the document's name."""
+    below = text[offset : offset + _LIST_LENGTH]
+    places = [(each.place.rpartition(" › ")[2], each) for each in sources]
+    found = [(at, each) for place, each in places if place and (at := below.find(place)) >= 0]
+    return min(found, key=lambda pair: pair[0], default=(0, sources[0]))[1]
 
 
 def _place_in(source: Source, text: str) -> str:

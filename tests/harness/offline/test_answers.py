@@ -242,3 +242,26 @@ async def test_a_cell_is_one_search_and_its_bare_quotation(ask, tmp_path):
     run = await ask(cell_instruction("When is the rent due?"), attach=attach)
     assert run.answer == "> The rent is due in May.\n\nSource: `attachments/deal.md` › line 1"
     assert run.executors[1:] == []
+
+
+@pytest.mark.parametrize(
+    "question",
+    ["Who may make changes to the data policy?", "What is the rent in phase 2?", "Is user_id personal data?"],
+)
+async def test_words_that_only_look_like_a_name_hide_no_other_document(tmp_path, question):
+    files = dict.fromkeys(["data-policy.md", "phase-2.md", "user_id.md"], "Lock the door.")
+    files["deal.md"] = "Acme may make changes to the data policy, and the rent in phase 2. A user_id is personal data."
+    async with open_mock(write(tmp_path, files)) as ask:
+        assert "Acme may" in (await ask(question)).answer
+
+
+@pytest.mark.parametrize("name", ["the Zenith contract", "the Zenith hire agreement", "ZenithInc 2020 Hire"])
+async def test_a_contract_is_named_by_its_party(tmp_path, name):
+    files = {"AcmeInc_2020_Hire.txt": "The rent is 5 crowns.", "ZenithInc_2020_Hire.txt": "The rent is 9 crowns."}
+    async with open_mock(write(tmp_path, files)) as ask:
+        assert re.findall(r"\d crowns", (await ask(f"What is the rent in {name}?")).answer) == ["9 crowns"]
+
+
+async def test_the_count_of_unread_documents_is_not_cut_off_by_the_search(tmp_path):
+    async with open_mock(write(tmp_path, {f"{n}.md": f"The rent is {n} crowns." for n in range(14)})) as ask:
+        assert "It left 10 documents unread." in (await ask("What is the rent?", response_format="csv")).answer

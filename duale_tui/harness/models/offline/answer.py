@@ -23,7 +23,7 @@ _SEPARATORS = {"root": "\n\n", "blockquote": "\n", "bullet_list": "\n", "table":
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class Writeup:
     title: str
     lead: str = ""
     """Markdown that comes before the quotations."""
@@ -72,7 +72,7 @@ def _ticks(text: str, fewest: int) -> str:
     return "`" * max([fewest, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
-def _markdown(answer: Answer) -> str:
+def _markdown(answer: Writeup) -> str:
     blocks = [answer.title and f"## {escaped(answer.title)}", answer.lead]
     blocks += _by_section(answer.quotes) if answer.by_section else _cited(answer.quotes)
     return "\n\n".join(filter(None, [*blocks, *(["---", *answer.notes] if answer.notes else [])]))
@@ -140,7 +140,7 @@ def _text(node: "SyntaxTreeNode") -> str:
     return ("\n" if node.type == "ordered_list" else _SEPARATORS.get(node.type, "")).join(parts)
 
 
-def _data(answer: Answer) -> dict[str, Any]:
+def _data(answer: Writeup) -> dict[str, Any]:
     passages = [{"document": each.document, "heading": each.place, "text": plain_words(each)} for each in answer.quotes]
     return {
         "title": answer.title,
@@ -150,13 +150,13 @@ def _data(answer: Answer) -> dict[str, Any]:
     }
 
 
-def _yaml(answer: Answer) -> str:
+def _yaml(answer: Writeup) -> str:
     import yaml
 
     return yaml.safe_dump(_data(answer), allow_unicode=True, sort_keys=False).rstrip()
 
 
-def _xml(answer: Answer) -> str:
+def _xml(answer: Writeup) -> str:
     data = _data(answer)
     root = ElementTree.Element("answer", title=data["title"])
     if data["text"]:
@@ -170,17 +170,19 @@ def _xml(answer: Answer) -> str:
     return _NOT_XML.sub("\ufffd", ElementTree.tostring(root, encoding="unicode"))
 
 
-def _csv(answer: Answer) -> str:
+def _csv(answer: Writeup) -> str:
     data = _data(answer)
     rows = [["", data["title"], data["text"]]] if data["text"] else []
     rows += [passage.values() for passage in data["passages"]]
+    # CSV has no other place to say that something is missing.
+    rows += [["", "Note", note] for note in data["notes"] if not note.startswith("A review checked")]
     # A spreadsheet would run a cell that opens with one of these as a formula.
     cells = ([re.sub(r"\A(?=\s*[=+@＝＋＠－-]|[\t\r])", "'", cell) for cell in row] for row in rows)
     csv.writer(out := io.StringIO(), lineterminator="\n").writerows([["document", "heading", "text"], *cells])
     return out.getvalue().rstrip("\n")
 
 
-WRITERS: dict[str, Callable[[Answer], str]] = {
+WRITERS: dict[str, Callable[[Writeup], str]] = {
     "markdown": _markdown,
     "text": lambda answer: as_text(_markdown(answer)),
     "html": lambda answer: str(_parser().render(_markdown(answer))).rstrip(),

@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from duale_tui.harness.models.offline.quotes import FIGURE, Quote, stems_of
+from duale_tui.harness.models.offline.quotes import FIGURE, Quote, shared_words, stems_of
 from duale_tui.harness.models.offline.request import Request
 from duale_tui.library.passages import HEADING_SEPARATOR
 from duale_tui.library.words import clause_number, content_words
@@ -22,19 +22,27 @@ def documents_for(request: Request, ranking: list[Quote], listed: list[str]) -> 
         return request.named
     if not request.query:
         return request.likely or (listed if request.summarizes or request.compares else [])
-    here = _relevant(request, [quote for quote in ranking if quote.document in request.likely])
-    everywhere = _relevant(request, ranking)
+    here = relevant(request, [quote for quote in ranking if quote.document in request.likely])
+    everywhere = relevant(request, ranking)
     most_here, most = (max((each.shared(request.words) for each in quotes), default=0) for quotes in (here, everywhere))
     if here and here[0].document.startswith("attachments/"):
         everywhere = here
     elif here and most_here >= most:
         # The best passage of all stays in the running if its document is named after the subject.
-        everywhere = [*here, *(each for each in everywhere[:1] if Quote("", "", each.document).shared(request.words))]
+        everywhere = [*here, *(each for each in everywhere[:1] if shared_words(each.document, request.words))]
     elif not (request.is_about_all or request.compares or request.is_listing or _numbered(request, everywhere)):
         # Every document with all of the question's words has as good a claim as the first.
         whole = [quote for quote in everywhere if quote.shared(request.words) == len(request.words)]
         everywhere = [*everywhere[:MOST_QUOTES], *whole]
     return list(dict.fromkeys(quote.document for quote in everywhere)) or request.likely
+
+
+def has_rivals(request: Request, ranking: list[Quote], read: list[str]) -> bool:
+    """Whether a document that is not `read` has as many of the question's words as the best passage."""
+    if request.named or request.likely or not request.words or not ranking:
+        return False
+    best = max(quote.shared(request.words) for quote in ranking)
+    return any(quote.document not in read and quote.shared(request.words) == best for quote in ranking)
 
 
 def chosen_quotes(request: Request, found: list[Quote], ranking: list[Quote]) -> list[Quote]:
@@ -51,11 +59,11 @@ def chosen_quotes(request: Request, found: list[Quote], ranking: list[Quote]) ->
         lists = sorted((_listed(request, quotes) for quotes in by_document), key=len, reverse=True)
         return [quote for quotes in lists for quote in quotes]
     if request.compares or request.is_about_all or len(request.named) > 1:
-        return [each.narrowed(request.words, ROOM) for quotes in by_document for each in _relevant(request, quotes)[:1]]
+        return [each.narrowed(request.words, ROOM) for quotes in by_document for each in relevant(request, quotes)[:1]]
     ranked = sorted(found, key=lambda quote: ranking.index(quote) if quote in ranking else len(ranking))
     quotes: list[Quote] = []
     room = ROOM
-    best = _relevant(request, ranked)[: 1 if request.is_brief else MOST_QUOTES]
+    best = relevant(request, ranked)[: 1 if request.is_brief else MOST_QUOTES]
     for whole in best:
         # The ranking's first choice is often not the right one, so it must leave room for the next.
         quote = whole.narrowed(request.words, room if whole is best[-1] else room * 2 // 3)
@@ -65,7 +73,7 @@ def chosen_quotes(request: Request, found: list[Quote], ranking: list[Quote]) ->
     return quotes
 
 
-def _relevant(request: Request, ranking: list[Quote]) -> list[Quote]:
+def relevant(request: Request, ranking: list[Quote]) -> list[Quote]:
     """Leave out the passages with too few of the question's words, and those with far fewer than one before them."""
     words = request.words
     if (clauses := _numbered(request, ranking)) or not words:
@@ -76,7 +84,7 @@ def _relevant(request: Request, ranking: list[Quote]) -> list[Quote]:
         shared = quote.shared(words)
         # One word of several in common may be the best there is, but is too little for a second passage.
         enough = min(ENOUGH_WORDS, len(words) / 2) if not kept else min(ENOUGH_WORDS, len(words) // 2 + 1)
-        in_name = Quote("", "", quote.document).shared(words) if kept else 0
+        in_name = shared_words(quote.document, words) if kept else 0
         if shared + in_name >= enough and shared * 2 >= most:
             kept.append(quote)
             most = max(most, shared)
@@ -92,8 +100,8 @@ def _numbered(request: Request, quotes: list[Quote]) -> list[Quote]:
 
 def _listed(request: Request, quotes: list[Quote]) -> list[Quote]:
     """Return the sections that are headed with the subject, or else every passage on it, in the document's order."""
-    headed = [each for each in quotes if Quote("", each.heading, "").shared(request.words) == len(request.words)]
-    return sorted(headed or _relevant(request, quotes), key=lambda quote: quote.offset)
+    headed = [each for each in quotes if shared_words(each.heading, request.words) == len(request.words)]
+    return sorted(headed or relevant(request, quotes), key=lambda quote: quote.offset)
 
 
 def _highlights(quotes: list[Quote], most: int) -> list[Quote]:

@@ -4,7 +4,7 @@ import json
 import re
 
 from duale_tui.harness.models.model import Call, Reply
-from duale_tui.harness.models.offline.answer import Answer, as_json, code, fenced
+from duale_tui.harness.models.offline.answer import Writeup, as_json, code, fenced
 from duale_tui.harness.models.offline.context import Context, Exchange
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.replies import read_reply
@@ -24,7 +24,7 @@ _REFUSAL = re.compile(r"(?:\b(?:not|never|without)|n['’]t)\b[^.,;!?\n]*\Z", re
 _ARGUMENTS_FOLLOW = re.compile(r"[`\s:(]*(?:with\s+)?(?:arguments\s+)?(?:```(?:json)?\s*|`)?(?=\{)")
 
 
-def try_named_tools(context: Context) -> Reply | Answer | None:
+def try_named_tools(context: Context) -> Reply | Writeup | None:
     """Return None if the instruction asks for no Tool."""
     # The Tools are gone when the work is cut short, but the calls already made still need reporting.
     calls = _named_calls(context.instruction.text, context.offered | {each.call.name for each in context.own})
@@ -32,7 +32,7 @@ def try_named_tools(context: Context) -> Reply | Answer | None:
         return None
     if not context.own:
         return Reply(calls=calls)
-    return Answer("Tool Result" + "s" * (len(context.own) > 1), "\n\n".join(map(_reported, context.own)))
+    return Writeup("Tool Result" + "s" * (len(context.own) > 1), "\n\n".join(map(_reported, context.own)))
 
 
 def _named_calls(instruction: str, tools: frozenset[str]) -> tuple[Call, ...]:

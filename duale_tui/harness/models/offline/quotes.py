@@ -67,7 +67,7 @@ class Quote:
 
     def shared(self, words: Iterable[str]) -> int:
         """Count the `words` that it or its heading has, in any inflection."""
-        return len(stems_of(" ".join(words)) & stems_of(f"{self.heading} {self.text}"))
+        return shared_words(f"{self.heading} {self.text}", words)
 
     def narrowed(self, words: list[str], room: int) -> "Quote":
         """Keep the run of whole sentences, or the rows, that fits `room` and has most of `words`."""
@@ -106,6 +106,11 @@ def stem(word: str) -> str:
 def stems_of(text: str) -> set[str]:
     """Only a stem's start counts, since the stemmer leaves the endings of other languages on."""
     return {stem(word)[:STEM_LENGTH] if word.isalpha() else word for word in words_of(text)}
+
+
+def shared_words(text: str, words: Iterable[str]) -> int:
+    """Count the `words` that `text` has, in any inflection."""
+    return len(stems_of(" ".join(words)) & stems_of(text))
 
 
 def sentences_of(text: str) -> list[str]:

@@ -3,9 +3,9 @@
 import re
 
 from duale_tui.harness.models.model import Call, Reply
-from duale_tui.harness.models.offline.answer import Answer, escaped
+from duale_tui.harness.models.offline.answer import Writeup, escaped
 from duale_tui.harness.models.offline.context import Context
-from duale_tui.harness.models.offline.quotes import Quote
+from duale_tui.harness.models.offline.quotes import shared_words
 from duale_tui.harness.models.offline.request import own_words, query_for
 
 LONGEST_RECALLED = 3_000
@@ -24,7 +24,7 @@ _EARLIER = re.compile(
 _WHEN = re.compile(r"\b(?:earlier|previously|yesterday|recently|already|today|so far|last week)\b", re.I)
 
 
-def try_recall(context: Context) -> Reply | Answer | None:
+def try_recall(context: Context) -> Reply | Writeup | None:
     """Return None if the instruction is not about earlier Tasks."""
     text = own_words(context.instruction.text)
     if not (_EARLIER.search(text) and ("recall_search" in context.offered or context.made("recall_search"))):
@@ -38,9 +38,9 @@ def try_recall(context: Context) -> Reply | Answer | None:
     if not matches:
         subject = f" about *{escaped(' '.join(words))}*" if words else ""
         lead = f"Recall found no earlier Task{subject} under this identity." if searches[0].succeeded else ""
-        return Answer("Nothing recalled", lead, notes=context.troubles())
+        return Writeup("Nothing recalled", lead, notes=context.troubles())
     # A Task that was asked about the subject comes before one whose answer only mentions it.
-    best, *others = sorted(matches, key=lambda match: -Quote("", "", match["instruction"]).shared(words))
+    best, *others = sorted(matches, key=lambda match: -shared_words(match["instruction"], words))
     read = Call("recall_read", {"reference": best["reference"]})
     if calls := context.still_to_make(read):
         return Reply(calls=calls)
@@ -49,7 +49,7 @@ def try_recall(context: Context) -> Reply | Answer | None:
     if asked := dict.fromkeys(match["instruction"] for match in others if match["instruction"] != best["instruction"]):
         blocks += ["### Also asked", "\n".join(f"- {escaped(instruction)}" for instruction in asked)]
     note = "This is earlier work as Recall has it. The documents were not read again."
-    return Answer("From earlier Tasks", "\n\n".join(blocks), notes=[*context.troubles(), note])
+    return Writeup("From earlier Tasks", "\n\n".join(blocks), notes=[*context.troubles(), note])
 
 
 def _shortened(text: str) -> str:

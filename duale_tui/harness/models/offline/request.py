@@ -19,14 +19,14 @@ _REQUEST_WORDS = """
     summarize summarise summary overview outline tldr tl dr gist brief briefly short shorter concise list show tell give
     find quote cite explain describe read know please thanks hello hi compare comparison contrast differ difference
     versus vs say mention regarding concerning happen mean key main bullet json yaml xml html csv markdown clause
-    section passage paragraph document file attachment attached library many long every everything help non
+    section passage paragraph document file attachment attached library many long every everything help non across among
 """
 _SUMMARY = re.compile(r"\b(?:summar\w+|overview|outline|tl;?dr|gist|(?:key|main) (?:points|terms))\b", re.I)
 _COMPARISON = re.compile(r"\b(?:compar\w+|contrast|differ\w*|versus|vs)\b", re.I)
 _BREVITY = re.compile(r"\b(?:brief\w*|short(?:er|en|ly)?|concise\w*|tl;?dr)\b", re.I)
 _EVERYWHERE = re.compile(
     r"\b(?:the library|(?:all|each|every)(?: of)?(?: the)? (?:one\b|(?:doc|file|contract|agreement)\w*)"
-    r"|which (?:doc|file)\w*)",
+    r"|which (?:doc|file|contract|agreement)\w*)",
     re.I,
 )
 _THE_DOCUMENT = re.compile(r"\b(?:the|this) (?:contract|agreement)\b", re.I)
@@ -38,6 +38,10 @@ _ON_THE_ANSWER = re.compile(
 )
 _MENTION = re.compile(rf"(?<!\S)@({QUOTED}|\S*[\w/])")
 _DOCUMENT_FILE = re.compile(r"(?<![^\s`])[\w./~-]+\.(?:md|txt|pdf|docx|csv|xlsx)\b", re.I)
+_WHERE = r"\b(in|of|from|under|does|according to) "
+_FILE_AS_PLACE = re.compile(rf"{_WHERE}`?(?P<name>{_DOCUMENT_FILE.pattern})", re.I)
+_PARTY_CONTRACT = re.compile(rf"{_WHERE}the ((?:[\w&.-]+ ){{1,5}}?)(?:agreement|contract|document)\b", re.I)
+_DEFINITION = re.compile(r"what (?:is|are) the\b", re.I)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,10 +50,12 @@ class Request:
     query: str = ""
     """Its subject, as words to search for. With none, it asks for a summary."""
     named: list[str] = field(default_factory=list)
-    """The documents that it certainly means. Only these confine a search."""
+    """The documents that it names. Only these confine a search."""
     likely: list[str] = field(default_factory=list)
     """The attachments, the documents that it may mean, or else its parent's. They win a tie."""
     needs_language_model: bool = False
+    wider_query: str = ""
+    """Given if the names may be ordinary words. The whole Library is searched for it if those documents are silent."""
 
     @property
     def words(self) -> list[str]:
@@ -119,14 +125,17 @@ def read_request(instruction: Message, titles: dict[str, str], previous: Request
     text = own_words(instruction.text)
     request, attached = Request(text), list(instruction.attachments)
     wants_whole = request.summarizes or request.compares
-    named, rest = _by_file_name(text, titles, is_expected=wants_whole)
+    named, unnamed = _by_file_name(text, titles, is_expected=wants_whole)
+    guessed, rest = _by_part_of_name(unnamed, titles)
     certain, likely, without_certain, without_any = _by_description(rest, titles)
+    certain = [*guessed, *certain]
+    wider_query = query_for(unnamed) if certain and not named and not is_cell(instruction) else ""
     query = query_for(without_any)
     is_attached = bool(likely) and set(likely) <= set(attached)
     if attached and not request.compares:
         # With a contract attached, "the contract" is that one, whatever the Library calls its own.
         likely = []
-    if wants_whole or not query:
+    if wants_whole or not (query or _DEFINITION.match(text)):
         certain, likely = [*certain, *likely], []
     elif not is_attached:
         query = query_for(without_certain)
@@ -140,7 +149,7 @@ def read_request(instruction: Message, titles: dict[str, str], previous: Request
         named = list(dict.fromkeys([*at_hand, *named]))
     if is_cell(instruction):
         named = attached
-    request = Request(text, query, named, attached or likely or at_hand)
+    request = Request(text, query, named, attached or likely or at_hand, wider_query=wider_query if query else "")
     if read_reply(instruction.text).answer is not None:
         about = _ON_THE_ANSWER.search(text)
         is_on_answer = about and not named and (about[1] or "").lower() not in FUNCTION_WORDS
@@ -163,17 +172,38 @@ def _by_file_name(text: str, titles: dict[str, str], *, is_expected: bool) -> tu
         return " " * len(match[0])
 
     text = _MENTION.sub(lambda m: take(m, unquoted(m[1])) if re.search('[./"]', m[1]) or m[1] in titles else m[0], text)
-    short = [(each, name) for name in titles for each in {PurePosixPath(name).stem, PurePosixPath(name).name} - {name}]
+    short = [(PurePosixPath(name).name, name) for name in titles if "/" in name]
     uses = Counter(spelling for spelling, _ in short)
     spellings = {spelling: name for spelling, name in short if uses[spelling] == 1} | {name: name for name in titles}
     for spelling in sorted(spellings, key=lambda each: (-len(each), each)):
         # A name that is only a word, such as "notes", may be just that.
-        if spelling.lower() in text.lower() and re.search(r"\.[A-Za-z]|[A-Za-z]-\d|_", spelling):
+        if spelling.lower() in text.lower() and re.search(r"\.[A-Za-z]|[A-Za-z]-\d", spelling):
             written = rf"(?<![\w/.-]){re.escape(spelling)}(?![\w/-]|\.\w)"
             text = re.sub(written, partial(take, name=spellings[spelling]), text, flags=re.I)
     if is_expected:  # A file that is not listed is tried all the same, so that the answer can say why it is not.
         text = _DOCUMENT_FILE.sub(lambda match: take(match, match[0]), text)
     return sorted(found, key=found.__getitem__), text
+
+
+def _by_part_of_name(text: str, titles: dict[str, str]) -> tuple[list[str], str]:
+    """Return the documents meant by a file name less its suffix, or by "in the Acme contract", and the other text."""
+    found = []
+    for name in sorted(titles, key=len, reverse=True):
+        bare = PurePosixPath(name).stem.lower().replace("_", " ")
+        # A plain word, or two with a space as in "payment terms", is more often a subject.
+        if re.search(r"_|[-\d]", PurePosixPath(name).stem) and bare in text.lower().replace("_", " "):
+            gap = "[_ ]" if bare.count(" ") > 1 else "_"
+            written = rf"(?<![\w/.-]){gap.join(map(re.escape, bare.split(' ')))}(?![\w/-]|\.\w)"
+            text, count = re.subn(written, " ", text, flags=re.I)
+            found += [name] * bool(count)
+    for phrase in _PARTY_CONTRACT.finditer(text):
+        words = name_words(phrase[2])
+        names = [name for name, title in titles.items() if all(word in f"{name} {title}".lower() for word in words)]
+        if len("".join(words)) > 2 and len(names) == 1:
+            found, text = [*found, *names], text.replace(phrase[0], " ")
+    # A file that is not listed is tried all the same, so that the answer can say why it is not.
+    found += [place["name"] for place in _FILE_AS_PLACE.finditer(text)]
+    return found, _FILE_AS_PLACE.sub(" ", text)
 
 
 def _by_description(text: str, titles: dict[str, str]) -> tuple[list[str], list[str], str, str]:
@@ -196,7 +226,7 @@ def _by_description(text: str, titles: dict[str, str]) -> tuple[list[str], list[
         ((list(k), v) for k, v in endings.items() if said >= {*k}), key=lambda pair: -len(pair[0])
     ):
         phrase = r"[\s_-]*(?:v|version |of |and )?".join(map(re.escape, words))
-        found = re.search(rf"(?:\b(in|of|from|under|does|to) )?(\bthe )?\b{phrase}(?:\.0)?\b(?!\.\d)", text, re.I)
+        found = re.search(rf"(?:{_WHERE})?(\bthe )?\b{phrase}(?:\.0)?\b(?!\.\d)", text, re.I)
         has_version = words[-1][0].isdigit()
         if found and len(names) == 1 and (found[2] or has_version):
             is_certain = has_version or (len(words) > 1 and found[1])

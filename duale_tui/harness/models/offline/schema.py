@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from duale_tui.harness.models.offline.answer import Answer, as_text, plain_words
-from duale_tui.harness.models.offline.quotes import FIGURE, LABEL, Quote, sentences_of, stem, stems_of
+from duale_tui.harness.models.offline.answer import Writeup, as_text, plain_words
+from duale_tui.harness.models.offline.quotes import FIGURE, LABEL, Quote, sentences_of, shared_words, stem, stems_of
 from duale_tui.harness.models.offline.request import query_for
 from duale_tui.sdk.errors import ProblemError
 from duale_tui.sdk.problems import Problem
@@ -44,7 +44,7 @@ def details_wanted(response_format: ResponseFormat | None) -> list[str]:
     return list(dict.fromkeys(filter(None, subjects)))[:MOST_DETAILS]
 
 
-def filled(schema: dict[str, Any], answer: Answer) -> Any:
+def filled(schema: dict[str, Any], answer: Writeup) -> Any:
     try:
         return _Filler(schema, answer, answer.quotes).value(schema, "answer")
     except _UnfilledError as error:
@@ -61,7 +61,7 @@ def filled(schema: dict[str, Any], answer: Answer) -> Any:
 @dataclass(frozen=True, slots=True)
 class _Filler:
     root: dict[str, Any]
-    answer: Answer
+    answer: Writeup
     quotes: list[Quote]
     is_item: bool = False
     depth: int = 0
@@ -152,7 +152,7 @@ class _Filler:
         for quote in self._about(name):
             for sentence in sentences_of(quote.text):
                 figures = [figure for figure in FIGURE.findall(sentence) if re.search(unit, figure)]
-                if len(figures) != 1 or Quote("", quote.number_and_title[1], sentence).shared(words) < len(words):
+                if len(figures) != 1 or shared_words(f"{quote.number_and_title[1]} {sentence}", words) < len(words):
                     continue
                 # 1.234 and 12,5 mean different things in different countries, so neither is read.
                 if digits := re.fullmatch(r"\D*((?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d\d?)?)\D*", figures[0]):
@@ -173,9 +173,7 @@ class _Filler:
         """Return the quotations with most of a field's words, first those whose own heading has them."""
         words = _subject(name)
         found = [quote for quote in self.quotes if quote.shared(words) * 2 > len(words)]
-        return sorted(
-            found, key=lambda each: (-each.shared(words), -Quote("", each.number_and_title[1], "").shared(words))
-        )
+        return sorted(found, key=lambda each: (-each.shared(words), -shared_words(each.number_and_title[1], words)))
 
 
 def _subject(name: str) -> list[str]:

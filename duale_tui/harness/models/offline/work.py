@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from duale_tui.harness.models.model import Call, Reply
-from duale_tui.harness.models.offline.answer import Answer, code, escaped, table
-from duale_tui.harness.models.offline.choice import chosen_quotes, documents_for
+from duale_tui.harness.models.offline.answer import Writeup, code, escaped, table
+from duale_tui.harness.models.offline.choice import chosen_quotes, documents_for, has_rivals, relevant
 from duale_tui.harness.models.offline.context import Context
-from duale_tui.harness.models.offline.quotes import FIGURE, Quote, matches_in, quotes_in
+from duale_tui.harness.models.offline.quotes import FIGURE, Quote, matches_in, quotes_in, shared_words
 from duale_tui.harness.models.offline.request import Request, is_cell, own_words, read_request
 from duale_tui.harness.models.offline.research import research_call, review_call, verdict_in
 from duale_tui.harness.models.offline.schema import details_wanted
@@ -25,14 +25,14 @@ REMEMBERED_TASKS = 10
 _STEPS = ["Find the documents", "Research them", "Review the quotations"]
 _CUT_SHORT = "The work was cut short, so this may be incomplete."
 _WHAT_IT_CAN_DO = "The offline model is no language model: it matches words, and quotes what it finds."
-_NEEDS_LANGUAGE_MODEL = Answer(
+_NEEDS_LANGUAGE_MODEL = Writeup(
     "This reply needs a language model",
     "The offline model only finds and quotes passages, so it cannot rework or discuss an answer. "
-    "Ask a question of the documents, or use a language model with `--backend local`.",
+    "Ask a question of the documents, or use a language model: press `ctrl+r` in the app, or give `--backend local`.",
 )
 
 
-def main_work(context: Context) -> Reply | Answer:
+def main_work(context: Context) -> Reply | Writeup:
     lists = [each.data for each in context.everything if each.call.name == "library_list"]
     titles = {entry["document"]: entry["title"] for data in lists for entry in data.get("documents", [])}
     request = _request(context, titles)
@@ -51,6 +51,16 @@ def main_work(context: Context) -> Reply | Answer:
     limit = LISTED_MATCHES if request.is_listing or request.is_about_all or request.clauses else MATCHES
     # Files may have changed, so what earlier Tasks found is searched and reviewed again.
     afresh = replace(context, inherited=[])
+    notes = [] if context.offered else [_CUT_SHORT]
+    if request.wider_query:
+        within = [Call("library_search", {"query": request.query, "document": name}) for name in request.named]
+        if calls := afresh.still_to_make(*within[:MOST_DOCUMENTS]):
+            return _step(context, 0, f"Searching {', '.join(request.named)}.", calls)
+        if not relevant(request, matches_in(filter(None, map(afresh.reply_to, within)))):
+            notes.append(
+                f"No passage was found in {' or '.join(map(code, request.named))}, so the others were searched."
+            )
+            request = replace(request, query=request.wider_query, named=[])
     if request.query and not request.named:
         wanted: list[dict[str, Any]] = [
             {"limit": limit},
@@ -66,11 +76,13 @@ def main_work(context: Context) -> Reply | Answer:
     total = max((data.get("total", 0) for data in lists), default=0)
     if not documents and not request.query:
         return _inventory(context, titles, total)
-    notes = [] if context.offered else [_CUT_SHORT]
     is_of_all = not request.named and (request.is_about_all or not (request.query or request.likely))
-    if (unread := (total if is_of_all else len(documents)) - min(len(documents), MOST_DOCUMENTS)) > 0:
-        notes.append(f"It left {counted(unread, 'document')} unread. Name one to have it read, or make a table.")
+    wants_more = is_of_all or documents[MOST_DOCUMENTS:] or has_rivals(request, ranking, documents)
+    # A search returns only its best few passages, so any document that is not read may have one more.
+    wanted_count = len(documents) if request.named or (not request.query and not is_of_all) else total
     documents = documents[:MOST_DOCUMENTS]
+    if documents and wants_more and (unread := wanted_count - len(documents)) > 0:
+        notes.append(f"It left {counted(unread, 'document')} unread. Name one to have it read, or make a table.")
     details = details_wanted(context.response_format)
     research = [research_call(document, request.query, limit, details) for document in documents]
     reusable = afresh if request.query else context
@@ -101,7 +113,7 @@ def main_work(context: Context) -> Reply | Answer:
     return _findings(request, quotes, titles, [*notes, _assurance(len(quotes), confirmed, len(wrong))])
 
 
-def _cell(context: Context, request: Request) -> Reply | Answer:
+def _cell(context: Context, request: Request) -> Reply | Writeup:
     """A table has thousands of cells and little room in each, so a cell is one search and its bare quotations."""
     details = details_wanted(context.response_format)
     queries: list[dict[str, Any]] = [{"query": request.query}]
@@ -126,19 +138,19 @@ def _request(context: Context, titles: dict[str, str]) -> Request:
     return read_request(context.instruction, titles, previous)
 
 
-def _findings(request: Request, quotes: list[Quote], titles: dict[str, str], notes: list[str]) -> Answer:
+def _findings(request: Request, quotes: list[Quote], titles: dict[str, str], notes: list[str]) -> Writeup:
     quoted = list(dict.fromkeys(quote.document for quote in quotes))
     lead = ["The offline model cannot write anything new. These are passages to work from."] * request.wants_writing
     if not request.query:
         names = " and ".join(titles.get(name) or name for name in quoted) if 0 < len(quoted) < 3 else "the documents"
         is_paired = request.compares and len(quoted) == 2 and quotes[0].document != quotes[1].document
         kind = "Comparison" if is_paired else "Highlights" if request.is_brief or len(quoted) > 1 else "Summary"
-        return Answer(f"{kind} of {names}", "\n\n".join(lead), quotes, not is_paired, notes)
+        return Writeup(f"{kind} of {names}", "\n\n".join(lead), quotes, not is_paired, notes)
     # Of a long question some word is always missing, and saying so would tell nothing.
-    named = [Quote(name, "", f"{name} {titles.get(name, '')}") for name in quoted]
-    missing = [word for word in request.words if not any(each.shared([word]) for each in [*quotes, *named])]
+    said = " ".join(f"{each.document} {titles.get(each.document, '')} {each.heading} {each.text}" for each in quotes)
+    missing = [word for word in request.words if not shared_words(said, [word])]
     if missing and len(request.words) <= 2:
-        lead.append(f"These are the closest passages, but none of them mentions “{escaped(missing[0])}”.")
+        notes = [f"These are the closest passages, but none of them mentions “{escaped(missing[0])}”.", *notes]
     if silent := [code(name) for name in request.named[:MOST_DOCUMENTS] if name not in quoted]:
         lead.append(f"No passage was found in {' or '.join(silent)}.")
     figures = [
@@ -150,42 +162,42 @@ def _findings(request: Request, quotes: list[Quote], titles: dict[str, str], not
     subject = request.subject[:1].upper() + request.subject[1:] if request.words else ""
     heading = quotes[0].number_and_title[1] if quotes else ""
     title = subject if request.is_listing or request.compares else heading or subject
-    return Answer(title or "Passages", "\n\n".join(lead), quotes, request.is_listing, notes)
+    return Writeup(title or "Passages", "\n\n".join(lead), quotes, request.is_listing, notes)
 
 
-def _nothing(context: Context, request: Request, notes: list[str]) -> Answer:
+def _nothing(context: Context, request: Request, notes: list[str]) -> Writeup:
     attached, shortfall = context.instruction.attachments, context.shortfall
     if len(attached) == 1 and request.named in ([], [*attached]) and not notes and attached[0] not in shortfall:
-        return Answer("", NOT_SAID)
+        return Writeup("", NOT_SAID)
     subject = f"*{escaped(request.subject)}*" if request.subject else "the question"
     if notes:
-        return Answer(
+        return Writeup(
             "Nothing to quote", "\n\n".join([f"No passage was found for {subject}."] * bool(request.query) + notes)
         )
     place = " or ".join(map(code, request.named)) or "the Library"
     lead = [
-        f"No passage in {place} matches {subject}.",
+        f"No passage in {place} matches {'enough of ' * bool(matches_in(context.own))}{subject}.",
         f"{_WHAT_IT_CAN_DO} Try the words that the documents would use.",
     ]
     if read_reply(context.instruction.text).answer is not None:
         lead.append("A reply about the answer itself needs a language model.")
-    return Answer("Nothing matches", "\n\n".join(lead), notes=[escaped(shortfall)] * bool(shortfall))
+    return Writeup("Nothing matches", "\n\n".join(lead), notes=[escaped(shortfall)] * bool(shortfall))
 
 
-def _inventory(context: Context, titles: dict[str, str], total: int) -> Answer:
+def _inventory(context: Context, titles: dict[str, str], total: int) -> Writeup:
     if not titles:
         was_listed = any(exchange.data for exchange in context.made("library_list"))
         reason = (
             "The Library has no documents that this identity may read." if was_listed else "No documents were read."
         )
-        return Answer("Nothing to read", reason, notes=context.troubles())
+        return Writeup("Nothing to read", reason, notes=context.troubles())
     rows = [[code(name), escaped(title)] for name, title in titles.items()][:MOST_DOCUMENTS_LISTED]
     lead = [
         f"The Library has {counted(total, 'document')}." + f" These are the first {len(rows)}." * (total > len(rows)),
         table(["Document", "Title"], rows),
         f"{_WHAT_IT_CAN_DO} Ask it to summarize a document, compare two, or find what they say on a subject.",
     ]
-    return Answer("Documents", "\n\n".join(lead))
+    return Writeup("Documents", "\n\n".join(lead))
 
 
 def _step(context: Context, done: int, remark: str, calls: tuple[Call, ...]) -> Reply:
