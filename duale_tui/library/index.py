@@ -292,7 +292,7 @@ def _any_word_of(query: str, *, unfinished: bool) -> str:
     if len(words) > MOST_QUERY_WORDS:
         words = [*words[: MOST_QUERY_WORDS // 2], *words[-MOST_QUERY_WORDS // 2 :]]
     # Only runs of letters and digits get here, and each is put in quotes, so nothing in a query is FTS5 syntax.
-    terms = [f'"{word}"*' if re.fullmatch(f"[{CJK}]", word) else f'"{word}"' for word in words]
+    terms = [f'"{word}"*' if len(word) == 1 and re.match(f"[{CJK}]", word) else f'"{word}"' for word in words]
     if unfinished and typed and query[-1].isalnum():
         # The index holds stems, so "terminat" must also find what begins with "termin".
         terms += [f'"{typed[-1][:length]}"*' for length in (len(typed[-1]), max(5, len(typed[-1]) - 3))]

@@ -31,13 +31,14 @@ _CODE_OR_ADDRESS = re.compile(
 _QUOTE_MARKER = re.compile(r"\s*(?:[-*+] +|\d+[.)] +)?(?:> ?)+(?: *[-*+] +)?")
 _ATTRIBUTION = re.compile(r"[\s*_]*(?:[—–―]|--|\[!\w+\]|\(?Source:)")
 _CITATION = re.compile(r"[\s*_.,]*(?:[(\[—–―-].*)?", re.S)
-_WORD = re.compile(rf"[{CJK}]{{1,2}}|[^\W_{CJK}]+")
+_WORD = rf"[{CJK}]{{1,2}}|[^\W_{CJK}]+"
+"""Not compiled until an answer has a quotation, since such a wide class takes milliseconds."""
 
 
 def quotations_in(answer: str) -> list[str]:
     """Return each quotation once, in order: block quotes, and words between quotation marks, outside code."""
     found = (" ".join(each.split()) for text in _prose(answer) for each in _quotations(text))
-    return [text for text in dict.fromkeys(found) if len(_WORD.findall(text[:500])) >= FEWEST_WORDS]
+    return [text for text in dict.fromkeys(found) if len(re.findall(_WORD, text[:500])) >= FEWEST_WORDS]
 
 
 def _prose(answer: str) -> list[str]:

@@ -11,7 +11,8 @@ CJK = "\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7a3\u
 """The letters of Chinese, Japanese and Korean, for a character class."""
 CLAUSE_WORDS = "section|clause|article|paragraph|chapter|artikel|abschnitt|ziffer"
 
-_CJK_RUN = re.compile(f"[{CJK}]+")
+_CJK_RUN = f"[{CJK}]+"
+"""Not compiled until a text needs it, since such a wide class takes milliseconds."""
 _INVISIBLE = re.compile("[\xad\u200b-\u200f\u2060\ufeff]")
 _WORD = re.compile(r"\d+(?:[.,]\d+)+|[^\W_]+")
 _NUMBER = r"\d{1,3}(?:\.\d{1,3}){0,5}(?!\.?\d)"
@@ -55,12 +56,12 @@ def searchable(text: str) -> str:
     """Return `text` with spaces between its words. Chinese, Japanese and Korean become overlapping pairs."""
     text = folded(text)
     # A run's last character stands alone, so that every character begins a word and can be found as a prefix.
-    return text if text.isascii() else _CJK_RUN.sub(lambda run: f" {' '.join(_pairs(run[0]))} {run[0][-1]} ", text)
+    return text if text.isascii() else re.sub(_CJK_RUN, lambda run: f" {' '.join(_pairs(run[0]))} {run[0][-1]} ", text)
 
 
 def words_of(text: str) -> list[str]:
     """Return the words, folded. A number such as 9.2 or 25,000 is one word."""
-    return _WORD.findall(_CJK_RUN.sub(lambda run: f" {' '.join(_pairs(run[0])) or run[0]} ", folded(text)))
+    return _WORD.findall(re.sub(_CJK_RUN, lambda run: f" {' '.join(_pairs(run[0])) or run[0]} ", folded(text)))
 
 
 def content_words(text: str) -> list[str]:
