@@ -13,7 +13,7 @@ from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.replies import reply_to
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
 from tests.harness.bench import open_bench
-from tests.harness.scripted import ScriptedLibrary, call, tool
+from tests.harness.scripted import Gate, Say, ScriptedLibrary, call, tool
 from tests.harness.test_attachments import run_with
 
 CLAUSE = "Either party may end this lease on ninety days of notice."
@@ -64,6 +64,14 @@ async def test_a_branch_searches_for_a_new_instruction_only_and_inherits_the_sou
     assert (len(resumed.calls), len(other.calls)) == (0, 1)
     assert list(resumed.state.inherited_sources) == parent.state.sources != []
     assert denied.state.sources == []
+
+
+async def test_a_branch_starts_from_the_first_search_while_its_parent_is_still_answering(tmp_path):
+    async with on_library(tmp_path, {QUESTION: [Say("Ninety", Gate())]}) as bench:
+        parent = await bench.start(QUESTION)
+        branch = await bench.run("Who pays?", parent)
+        assert parent.state.outcome is None
+    assert [source.document for source in branch.state.inherited_sources] == ["lease.md"]
 
 
 async def test_the_quotations_of_a_prose_answer_are_checked(tmp_path):

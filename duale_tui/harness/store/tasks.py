@@ -120,8 +120,13 @@ def attach_to_parent(
 def append_history(db: Connection, task_id: TaskId, first: int, entries: Sequence[HistoryEntry]) -> None:
     rows = ((task_id, place, entry.call_id, entry.model_dump_json()) for place, entry in enumerate(entries, first))
     db.executemany("INSERT OR IGNORE INTO history VALUES (?, ?, ?, ?)", rows)
-    if any(entry.role == "reply" and not any(call.by_application for call in entry.calls) for entry in entries):
+    if any(map(_is_usable_work, entries)):
         db.execute("UPDATE tasks SET usable = 1 WHERE task_id = ?", [task_id])
+
+
+def _is_usable_work(entry: HistoryEntry) -> bool:
+    """A branch may start at the model's first reply, or once the search that the application made has its result."""
+    return entry.role == "result" or (entry.role == "reply" and not any(call.by_application for call in entry.calls))
 
 
 def read_history(db: Connection, task_id: TaskId, count: int | None = None) -> list[HistoryEntry]:
