@@ -35,6 +35,24 @@ _ANSWER_MARKS = (
     "<|end_of_box|>",
 )
 """Some models put these round the answer. They are dropped."""
+_BAR, _GAP = "\N{FULLWIDTH VERTICAL LINE}", "\N{LOWER ONE EIGHTH BLOCK}"
+_TURN_ENDS = (
+    "<|im_end|>",
+    "<|eot_id|>",
+    "<|eom_id|>",
+    "<|eot|>",
+    "<|endoftext|>",
+    "<|end_of_text|>",
+    "<|end_of_turn|>",
+    "<|end_of_turn_token|>",
+    "<end_of_turn>",
+    "<turn|>",
+    "<eos>",
+    "</s>",
+    f"<{_BAR}end{_GAP}of{_GAP}sentence{_BAR}>",
+)
+"""A server with the wrong chat template passes these on as text. They are dropped where they end a line."""
+_TURN_START = re.compile(r"<\|(im_start|start_header_id)\|>|<start_of_turn>|<\|turn>|<bos>|<s[ >]", re.IGNORECASE)
 _LAYOUTS = (
     r"analysis(.*)assistantfinal(.*)",
     r"(.*?)^\[BEGIN FINAL RESPONSE\](.*?)(?:\[END FINAL RESPONSE\])?",
@@ -46,7 +64,7 @@ _LAYOUTS = (
 """Reasoning and then the answer, in forms that can be told from ordinary text only once the reply is whole."""
 _WRAPPED_ANSWER = re.compile(r"<(answer|final_answer|final|output|response)>(.*)</\1>", re.DOTALL)
 _OPENERS = _TAGS | _WORD_TAGS
-_ALL = (*_OPENERS, *_OPENERS.values(), *_ANSWER_MARKS)
+_ALL = (*_OPENERS, *_OPENERS.values(), *_ANSWER_MARKS, *_TURN_ENDS)
 _TAG = re.compile("|".join(map(re.escape, _ALL)), re.IGNORECASE | re.ASCII)
 _TAG_STARTS = frozenset(tag[:length] for tag in _ALL for length in range(1, len(tag)))
 _FIRST_LETTER = re.compile(r"[<\[◁]")
@@ -148,6 +166,8 @@ class ReasoningSplitter:
             return False
         if tag in _OPENERS:
             return self._open(tag, before, after)
+        if tag in _TURN_ENDS:
+            return _is_stray(before, after)
         return tag in _ANSWER_MARKS or self._close_unopened(tag, before, after)
 
     def _open(self, tag: str, before: str, after: str) -> bool:
@@ -190,6 +210,12 @@ def _is_quoted(before: str, after: str) -> bool:
     in_code = before.count("```") % 2 or before.rpartition("\n")[2].count("`") % 2
     in_json = before.lstrip().startswith(('{"', "{\n", "[{", '["')) and before.replace('\\"', "").count('"') % 2
     return bool(in_code or in_json) or (before.endswith(_QUOTES) and after.startswith((*_QUOTES, "”")))
+
+
+def _is_stray(before: str, after: str) -> bool:
+    """Whether an end-of-turn token is the model's own, and not a word of its sentence or a part of its example."""
+    in_sentence = before.endswith(" ") and not before.rstrip(" ").endswith((".", "!", "?"))
+    return not in_sentence and after.lstrip(" ")[:1] in ("", "\n", "\r", "<") and not _TURN_START.search(before)
 
 
 def _continues_sentence(after: str) -> bool:
