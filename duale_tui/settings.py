@@ -73,11 +73,12 @@ def _address(url: str) -> str:
 
 
 def model_address(url: str) -> str:
-    """Azure's deployments need `?api-version=`, which is the one query known to hold no secret."""
+    """Return the address before `/chat/completions`. Providers' consoles often show it with that ending."""
     address, mark, query = url.partition("?")
-    if re.fullmatch(r"api-version=[A-Za-z0-9.-]{1,40}", query):
-        return _address(address) + mark + query
-    return _address(url)
+    # Azure's deployments need `?api-version=`, which is the one query known to hold no secret.
+    if not re.fullmatch(r"api-version=[A-Za-z0-9.-]{1,40}", query):
+        address, mark, query = url, "", ""
+    return _address(address).removesuffix("/chat/completions") + mark + query
 
 
 def _encoding(name: str) -> str:

@@ -114,6 +114,11 @@ def test_an_azure_address_keeps_its_version():
     assert load_settings({"model_url": f"{A}/?api-version=2024-10-21"}).model_url == f"{A}?api-version=2024-10-21"
 
 
+@pytest.mark.parametrize("query", ["", "?api-version=2024-10-21"])
+def test_a_model_address_may_be_pasted_with_its_route(query):
+    assert load_settings({"model_url": f"{A}/chat/completions{query}"}).model_url == A + query
+
+
 def test_a_key_goes_only_to_the_server_that_the_settings_pair_it_with(environment):
     configure(PROFILES)
     environment(A_KEY="for-a", model_key="general")
