@@ -9,9 +9,11 @@ from duale_tui.exports import ExportScope
 from duale_tui.journal.entries import Entry
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import UsageError
+from duale_tui.sdk.state import Status
 from duale_tui.sdk.text import one_line
 from duale_tui.settings import Settings
 from duale_tui.wording import NOT_ERASED_REMOTELY, STATUS_LABELS, counted
+from duale_tui.workspace.workspace import Workspace
 
 _UUID_LENGTH = 36
 
@@ -23,23 +25,31 @@ async def list_tasks(arguments: Namespace, settings: Settings) -> Exit:
             entries = await workspace.newest(whole=arguments.json)
         else:
             entries = [match.entry for match in await workspace.search(arguments.search, whole=arguments.json)]
-    id_width = max((len(entry.task_id) for entry in entries), default=0)
-    for entry in entries:
-        if arguments.json:
+        statuses = [] if arguments.json else [await _status(workspace, entry) for entry in entries]
+    if arguments.json:
+        for entry in entries:
             console.json_line(entry.as_json())
-        else:
-            console.line(_row(entry, min(id_width, _UUID_LENGTH)))
-    if not entries and not arguments.json:
+        return Exit.OK
+    id_width = min(max((len(entry.task_id) for entry in entries), default=0), _UUID_LENGTH)
+    for entry, status in zip(entries, statuses, strict=True):
+        console.line(_row(entry, status, id_width))
+    if not entries:
         console.remark("No Tasks yet." if arguments.search is None else "No Task matches.")
+    elif Status.OUTCOME_NOT_SEEN in statuses:
+        console.remark("A Task whose outcome was not seen may still be running. To find out: duale-tui watch ID")
     return Exit.OK
 
 
-def _row(entry: Entry, id_width: int) -> str:
+async def _status(workspace: Workspace, entry: Entry) -> Status:
+    stored = None if entry.ending else await workspace.stored(entry.task_id)
+    return stored.status if stored else entry.recorded_status
+
+
+def _row(entry: Entry, status: Status, id_width: int) -> str:
     branch = f"↳{entry.parent_task_id[:8]} " if entry.parent_task_id else ""
     when = f"{entry.submitted_at.astimezone():%Y-%m-%d %H:%M}"
     title = ("★ " if entry.starred else "") + branch + one_line(entry.title, 60)
-    status = str(STATUS_LABELS[entry.recorded_status])
-    return f"{entry.task_id:{id_width}}  {when}  {entry.origin.backend:5}  {status:18}  {title}"
+    return f"{entry.task_id:{id_width}}  {when}  {entry.origin.backend:5}  {STATUS_LABELS[status]!s:18}  {title}"
 
 
 async def export(arguments: Namespace, settings: Settings) -> Exit:

@@ -12,6 +12,7 @@ from duale_tui.cli.reports import JsonReport, Report, TextReport
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.events import Envelope, Notice, TaskSending
 from duale_tui.sdk.state import Status, Submission, TaskState
+from duale_tui.sdk.text import one_line
 from duale_tui.settings import Settings
 from duale_tui.workspace.workspace import Workspace
 
@@ -37,6 +38,7 @@ class HeadlessWatcher:
         self._as_json = as_json
         self._report: Report = JsonReport(state) if as_json else TextReport(state, settings.budget(state.origin).prices)
         self._notices_told = 0
+        self._approvals_told: set[str] = set()
         self._begun = False
         self._output_fault: OutputError | None = None
 
@@ -45,7 +47,8 @@ class HeadlessWatcher:
         workspace, state = self._workspace, self._state
         for envelope in earlier:
             self._tell(envelope)
-        unsubscribe = workspace.subscribe(on_event=self._on_event)
+        self._tell_approvals()
+        unsubscribe = workspace.subscribe(self._tell_approvals, self._on_event)
         async with background_tasks() as group:
 
             async def react() -> None:
@@ -112,6 +115,14 @@ class HeadlessWatcher:
         self._begin()
         if not isinstance(envelope.event, Notice):
             self._report.event(envelope.event)
+
+    def _tell_approvals(self) -> None:
+        for request in self._workspace.pending_approvals:
+            if request.task_id == self._state.task_id and request.tool_call_id not in self._approvals_told:
+                self._approvals_told.add(request.tool_call_id)
+                self._begin()
+                how = "To answer, open duale-tui and press a on this Task."
+                self._report.event(Notice(message=f"A call of {one_line(request.name)} waits for approval. {how}"))
 
     def _begin(self) -> None:
         """Announce the Task unless that is done, and pass on the notices that have not been told."""

@@ -12,7 +12,6 @@ from duale_tui.journal.reads import StoredTask
 from duale_tui.markdown import answer_parser
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.replies import read_reply
-from duale_tui.sdk.state import Status
 from duale_tui.sdk.text import clean, one_line
 
 _MAX_NESTING = 40
@@ -109,5 +108,4 @@ def _byline(task: StoredTask) -> str:
     when = f"{(state.ended_at or task.entry.submitted_at).astimezone():%Y-%m-%d %H:%M %Z}"
     if state.answer is not None:
         return one_line(f"Answered by {author}, {when}. Task {state.task_id}.", 500)
-    status = state.status(task.entry.submitted_at) if state.ended else Status.OUTCOME_NOT_SEEN
-    return f"No answer: {status}. Task {state.task_id}."
+    return f"No answer: {task.status}. Task {state.task_id}."

@@ -12,7 +12,7 @@ from duale_tui.journal.reads import StoredTask
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.events import Source, TaskStopped
 from duale_tui.sdk.replies import read_reply
-from duale_tui.sdk.state import Status, TaskState
+from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.trace import Executor, ModelTurn, Span, ToolCall
 from duale_tui.wording import PARTIAL_TRACE, seconds_text, span_label, usage_text
 
@@ -107,7 +107,7 @@ def _task_markdown(task: StoredTask) -> Iterator[str]:
         "Continues": entry.parent_task_id,
         "Backend": plain(str(entry.origin)),
         "Submitted": entry.submitted_at.isoformat(timespec="seconds"),
-        "Outcome": state.status(entry.submitted_at) if state.ended else Status.OUTCOME_NOT_SEEN,
+        "Outcome": task.status,
         "Stop reason": code(state.outcome.reason) if isinstance(state.outcome, TaskStopped) else None,
         "Problem": code(str(state.problem)) if state.problem else None,
         "Usage": usage_text(state.trace.usage) if state.trace.usage else None,

@@ -62,7 +62,7 @@ class Entry:
 
     @property
     def recorded_status(self) -> Status:
-        """Its status for a reader who is not following it, as `list` and an export are not."""
+        """Its status as far as this row tells. Of a Task with no ending, `StoredTask.status` knows more."""
         return ENDING_STATUS[self.ending] if self.ending else Status.OUTCOME_NOT_SEEN
 
     def update_from(self, state: TaskState) -> None:

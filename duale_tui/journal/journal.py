@@ -124,7 +124,7 @@ class Journal:
                 self.fault = None
 
     async def load(self, task_id: TaskId) -> reads.StoredTask | None:
-        return await self._read(partial(reads.stored_task, task_id=task_id))
+        return await self._read(partial(reads.stored_task, task_id=task_id, owner=self.owner))
 
     async def tool_outcomes(self, backend: str, most_tasks: int) -> ToolOutcomes:
         return await self._read(partial(reads.tool_outcomes, backend=backend, most_tasks=most_tasks))
@@ -275,8 +275,9 @@ class Journal:
 @asynccontextmanager
 async def open_journal(data_dir: Path | None) -> AsyncIterator[Journal]:
     """Open the journal in `data_dir`, or one in memory if that is None."""
-    async with open_database(data_dir / "journal.db" if data_dir else None, MIGRATIONS) as database:
-        with hold_owner_lock(data_dir) as owner:
+    path = data_dir / "journal.db" if data_dir else None
+    with hold_owner_lock(data_dir) as owner:
+        async with open_database(path, MIGRATIONS, partial(_check_upgrade, path=path, owner=owner)) as database:
             journal = Journal(database, owner)
             try:
                 async with background_tasks() as tasks:
@@ -285,3 +286,14 @@ async def open_journal(data_dir: Path | None) -> AsyncIterator[Journal]:
             finally:
                 with suppress(StorageError):  # it is kept in `fault`
                     await journal.flush()
+
+
+def _check_upgrade(db: sqlite3.Connection, path: Path | None, owner: Owner) -> None:
+    """An older version cannot write to an upgraded journal, so the outcomes of its running Tasks would be lost."""
+    unended = db.execute("SELECT task_id, owner_id FROM tasks WHERE ending IS NULL AND owner_id IS NOT NULL").fetchall()
+    for task_id, owner_id in unended:
+        if owner.sees_alive(owner_id):
+            raise StorageError(
+                f"Cannot upgrade {path} yet: an older duale-tui is still at work on Task {task_id}, and could not "
+                "record its outcome. Let its Tasks end or quit it, then try again."
+            )

@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 from duale_tui.journal.entries import Entry, select_entries
 from duale_tui.journal.previews import PACKED, PackedDeltas, preview_of, read_packed
+from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.events import Delta, Envelope, Notice, ToolCallOutcome, parse_event
 from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.requests import TaskId, TaskRequest
-from duale_tui.sdk.state import TaskState
+from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.sdk.tools import ToolOutcomes
+from duale_tui.storage.owners import Owner
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +35,14 @@ class StoredTask(NamedTuple):
     options: SendOptions
     rows: list[Envelope | PackedDeltas]
     state: TaskState
+    is_in_a_process: bool = False
+    """Whether it is queued or running inside a process that is still there."""
+
+    @property
+    def status(self) -> Status:
+        """Its status for a reader who is not following it, as `list` and an export are not."""
+        is_known = self.state.ended or self.is_in_a_process
+        return self.state.status(self.state.submitted_at) if is_known else Status.OUTCOME_NOT_SEEN
 
     @property
     def files(self) -> list[Path]:
@@ -59,7 +69,7 @@ class StoredTask(NamedTuple):
                     yield envelope
 
 
-def stored_task(db: sqlite3.Connection, task_id: TaskId) -> StoredTask | None:
+def stored_task(db: sqlite3.Connection, task_id: TaskId, owner: Owner) -> StoredTask | None:
     if not (found := select_entries(db, "WHERE task_id = ?", task_id)):
         return None
     entry, request, options = found[0], None, SendOptions()
@@ -78,7 +88,13 @@ def stored_task(db: sqlite3.Connection, task_id: TaskId) -> StoredTask | None:
             row.apply_to(state)
         else:
             state.apply(row)
-    return StoredTask(entry, request, options, rows, state)
+    return StoredTask(entry, request, options, rows, state, _is_in_a_process(entry, state, owner))
+
+
+def _is_in_a_process(entry: Entry, state: TaskState, owner: Owner) -> bool:
+    # That its sender is alive says nothing of a Task on Duale AI, since the sender may have lost its stream.
+    is_remote = capabilities_of(state.origin).runs_remotely and state.submission is not Submission.QUEUED
+    return not (state.ended or is_remote) and entry.owner_id is not None and owner.sees_alive(entry.owner_id)
 
 
 def read_envelope(task_id: TaskId, row: sqlite3.Row) -> Envelope:

@@ -7,13 +7,14 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import anyio
 
 from duale_tui.sdk.errors import StorageError
 
 T = TypeVar("T")
+UpgradeCheck: TypeAlias = Callable[[sqlite3.Connection], None]
 
 LOCK_WAIT_SECONDS = 5.0
 
@@ -126,12 +127,15 @@ class Database:
 
 
 @asynccontextmanager
-async def open_database(path: Path | None, migrations: Sequence[str | Migration]) -> AsyncIterator[Database]:
+async def open_database(
+    path: Path | None, migrations: Sequence[str | Migration], check_upgrade: UpgradeCheck | None = None
+) -> AsyncIterator[Database]:
     """Open `path`, or a database in memory if it is None. A file that cannot be written can still be read.
 
     `migrations[n]` is the SQL that takes format n to format n + 1. A released one is never edited.
+    `check_upgrade` is shown a file of an older format first, and raises if it must stay as it is.
     """
-    database = Database(path, len(migrations), *await anyio.to_thread.run_sync(_open, path, migrations))
+    database = Database(path, len(migrations), *await anyio.to_thread.run_sync(_open, path, migrations, check_upgrade))
     try:
         yield database
     finally:
@@ -149,7 +153,7 @@ def _connect(path: Path | None) -> sqlite3.Connection:
 
 
 def _open(
-    path: Path | None, migrations: Sequence[str | Migration]
+    path: Path | None, migrations: Sequence[str | Migration], check_upgrade: UpgradeCheck | None
 ) -> tuple[sqlite3.Connection, sqlite3.Connection, StorageError | None]:
     if path is None:
         with storage_faults(None):
@@ -159,7 +163,7 @@ def _open(
         if not path.exists():
             path.touch(mode=0o600)
         try:
-            return _migrated(_connect(path), path, migrations), _connect(path), None
+            return _migrated(_connect(path), path, migrations, check_upgrade), _connect(path), None
         except sqlite3.DatabaseError as error:
             if _primary_code(error) not in _UNWRITABLE:
                 raise
@@ -220,13 +224,20 @@ def _format_of(db: sqlite3.Connection, path: Path | None, newest: int) -> int:
     return version
 
 
-def _migrated(db: sqlite3.Connection, path: Path | None, migrations: Sequence[str | Migration]) -> sqlite3.Connection:
+def _migrated(
+    db: sqlite3.Connection,
+    path: Path | None,
+    migrations: Sequence[str | Migration],
+    check_upgrade: UpgradeCheck | None = None,
+) -> sqlite3.Connection:
     try:
         version = _format_of(db, path, len(migrations))
         if version <= 0 and db.execute("SELECT 1 FROM sqlite_master").fetchone():
             raise StorageError(
                 f"Cannot use {path}: it is another program's database. It was left as it is: move it away."
             )
+        if check_upgrade and 0 < version < len(migrations):
+            check_upgrade(db)
         db.execute("PRAGMA journal_mode = WAL").close()
         for number, step in enumerate(migrations[version:], version + 1):
             db.executescript(f"BEGIN IMMEDIATE; {step if isinstance(step, str) else step.script}")

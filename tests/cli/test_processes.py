@@ -53,6 +53,34 @@ def test_a_signal_stops_a_task_that_runs_here_and_its_outcome_is_kept(spawn, cli
     assert cli("list", "--json").lines[0]["outcome"] == "stopped"
 
 
+def test_list_and_an_export_say_that_a_task_is_running_while_its_process_lives(spawn, cli):
+    process = spawn("run", "Summarize the contract", "--json", "--pace", 1000, "--task-id", ID)
+    read_until(process, "task.submitted")
+    anyio.run(eventually, lambda: "● Running" in spawn("list").stdout.read())
+    assert "- Outcome: Running" in cli("export", ID).out
+    process.kill()
+    process.wait()
+    assert "✗ Failed" in cli("list").out
+
+
+def test_list_does_not_vouch_for_a_live_task_and_says_how_to_find_out(spawn, cli, go_live):
+    go_live(backend=ScriptedBackend())
+    read_until(spawn("run", "Summarize", "--json"), "task.submitted")
+    listed = cli("list")
+    assert ("? Outcome not seen" in listed.out, "duale-tui watch ID" in listed.err) == (True, True)
+
+
+def test_watch_says_when_a_call_waits_for_approval(spawn, cli):
+    Path("tools.py").write_text(TOOLS)
+    assert spawn("run", "Call place_order", "--detach", "--tools", "tools.py", "--task-id", ID).wait() == 0
+    watching = spawn("watch", ID, "--json")
+    try:
+        assert "place_order waits for approval" in read_until(watching, "task.notice")["message"]
+    finally:
+        cli("stop", ID)
+    assert ending(watching) == (3, "task.stopped")
+
+
 def test_the_first_ctrl_c_requests_a_stop_and_the_second_leaves(spawn, go_live):
     gateway = go_live(backend=ScriptedBackend())
     gateway.faults.ignore_stops = True

@@ -12,6 +12,7 @@ from duale_tui.journal.journal import open_journal
 from duale_tui.journal.schema import MIGRATIONS
 from duale_tui.sdk.errors import StorageError
 from duale_tui.storage.database import open_database
+from duale_tui.storage.owners import hold_owner_lock
 from tests.journal.records import completed, query, record
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -90,3 +91,15 @@ async def test_a_process_that_has_format_1_open_can_change_nothing_once_it_is_mi
             await old.write(lambda db: db.execute("DELETE FROM tasks"))
         await journal.check()
         assert await journal.newest() == before
+
+
+async def test_a_journal_is_not_upgraded_under_a_task_that_an_older_version_is_running(old_folder):
+    with hold_owner_lock(old_folder) as older:
+        query(old_folder, "UPDATE tasks SET owner_id = ? WHERE ending IS NULL", older.name)
+        with pytest.raises(StorageError, match="an older duale-tui is still at work"):
+            async with open_journal(old_folder):
+                pass
+        assert query(old_folder, "PRAGMA user_version") == [(1,)]
+        query(old_folder, "UPDATE tasks SET ending = 'completed' WHERE ending IS NULL")
+        async with open_journal(old_folder):
+            assert query(old_folder, "PRAGMA user_version") == [(2,)]
