@@ -10,6 +10,8 @@ from duale_tui.sdk.text import clean
 
 MAX_QUERY_WORDS = 64
 EXCERPT_WORDS = 12
+MOST_EXCERPTS = 250
+"""Older matches get none. An excerpt costs ten times as much as its match, and no screen lists more."""
 
 # Thai, Lao, Chinese and Japanese put no spaces between words, and Korean none before a particle. So each character
 # is indexed as a word, and a query asks for them in a row.
@@ -54,18 +56,22 @@ def search(db: sqlite3.Connection, query: str, limit: int, *, unfinished: bool, 
     numbers = json.dumps([*excerpts.keys() - {match.entry.number for match in by_id}])
     clause = "WHERE number IN (SELECT value FROM json_each(?)) ORDER BY number DESC"
     entries = select_entries(db, clause, numbers, whole=whole)
-    matches = by_id + [Match(entry, *_unmarked(excerpts[entry.number])) for entry in entries]
+    matches = by_id + [
+        Match(entry, *_unmarked(excerpt)) if (excerpt := excerpts[entry.number]) else Match(entry) for entry in entries
+    ]
     return matches if limit < 0 else matches[:limit]
 
 
 def _excerpts(db: sqlite3.Connection, phrases: list[str], limit: int, unfinished: bool) -> dict[int, str]:
     def newest(index: str, expression: str, condition: str = "", *values: str) -> dict[int, str]:
-        rows = db.execute(
-            f"SELECT rowid, snippet({index}, -1, '{_OPEN}', '{_CLOSE}', '…', {EXCERPT_WORDS}) FROM {index}"
-            f" WHERE {index} MATCH ? {condition} ORDER BY rowid DESC LIMIT ?",
-            (expression, *values, limit),
-        )
-        return dict(rows.fetchall())
+        def select(excerpt: str, most: int) -> dict[int, str]:
+            clause = f"FROM {index} WHERE {index} MATCH ? {condition} ORDER BY rowid DESC LIMIT ?"
+            return dict(db.execute(f"SELECT rowid, {excerpt} {clause}", (expression, *values, most)).fetchall())
+
+        snippet = f"snippet({index}, -1, '{_OPEN}', '{_CLOSE}', '…', {EXCERPT_WORDS})"
+        if 0 <= limit <= MOST_EXCERPTS:
+            return select(snippet, limit)
+        return select("''", limit) | select(snippet, MOST_EXCERPTS)
 
     if not phrases:
         return {}

@@ -105,3 +105,16 @@ async def test_a_name_is_found_until_it_is_taken_away(journal):
     assert len(await journal.search("budget prices rising")) == 1
     await journal.rename(state.task_id, None)
     assert (await journal.search("budget"), len(await journal.search("prices rising"))) == ([], 1)
+
+
+async def test_matches_past_the_last_excerpt_are_still_returned(monkeypatch):
+    monkeypatch.setattr("duale_tui.journal.search.MOST_EXCERPTS", 2)
+    async with open_journal(None) as journal:
+        for number in range(3):
+            await record(journal, f"Notice {number}")
+        matches = await journal.search("notice")
+    assert [(match.entry.instruction, match.excerpt) for match in matches] == [
+        ("Notice 2", "Notice 2"),
+        ("Notice 1", "Notice 1"),
+        ("Notice 0", ""),
+    ]
