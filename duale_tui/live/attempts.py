@@ -20,6 +20,7 @@ from socksio import SOCKSError
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.errors import RefusedError, UnconfirmedError
 from duale_tui.sdk.problems import Problem
+from duale_tui.sdk.redaction import HIDDEN
 
 T = TypeVar("T")
 
@@ -66,8 +67,11 @@ def unreadable_reply(what: str) -> AttemptError:
 
 def out_of_files(error: BaseException) -> AttemptError | None:
     """Return the failure to report if the error came of the limit on open files, which connections count towards."""
-    if not any(isinstance(cause, OSError) and cause.errno == errno.EMFILE for cause in _causes(error)):
-        return None
+    is_the_cause = any(isinstance(cause, OSError) and cause.errno == errno.EMFILE for cause in _causes(error))
+    return too_many_files() if is_the_cause else None
+
+
+def too_many_files() -> AttemptError:
     limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     detail = f"This process is at its limit of {limit:,} open files (ulimit -n), and each live Task needs one."
     problem = own_problem("TOO_MANY_OPEN_FILES", detail, "Raise the limit, or follow fewer Tasks at once.")
@@ -108,7 +112,7 @@ def connection_failure(error: BaseException, host: str) -> AttemptError:
 def refusal(status: int, body: bytes, permission: str) -> AttemptError:
     """Read a reply of the service that is not a success. `permission` is what the request needs."""
     try:
-        problem = Problem.model_validate_json(_SECRET.sub(b"[secret]", body))
+        problem = Problem.model_validate_json(_SECRET.sub(HIDDEN.encode(), body))
     except ValidationError:
         if status != 403:
             return _bare_status(status)

@@ -11,6 +11,7 @@ import anyio
 
 from duale_tui.live.attempts import AttemptError, Backoff, connection_lost
 from duale_tui.live.blocks import Block, read_block
+from duale_tui.live.network import stream_place
 from duale_tui.live.pacing import Stagger
 from duale_tui.live.session import Session
 from duale_tui.sdk.backend import Deliver
@@ -83,14 +84,15 @@ class StreamFollower:
         self._busy_until = anyio.current_time() + OPENING_SECONDS
         opened = math.inf
         try:
-            async with self._session.event_stream(self._task_id, self._cursor) as blocks:
-                opened = anyio.current_time()
-                self._busy_until = opened + GRACE_SECONDS
-                await self._report(None)
-                async for block in blocks:
-                    await self._take(read_block(block))
-                    if self._outcome_seen:
-                        return None
+            with stream_place():
+                async with self._session.event_stream(self._task_id, self._cursor) as blocks:
+                    opened = anyio.current_time()
+                    self._busy_until = opened + GRACE_SECONDS
+                    await self._report(None)
+                    async for block in blocks:
+                        await self._take(read_block(block))
+                        if self._outcome_seen:
+                            return None
             return connection_lost("The stream ended before the outcome.")
         except AttemptError as failure:
             return failure

@@ -1,6 +1,8 @@
 """The one pool of connections, with the proxy and the certificates that the environment names."""
 
-from contextlib import aclosing
+import resource
+from collections.abc import Iterator
+from contextlib import aclosing, contextmanager
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
@@ -14,6 +16,7 @@ from duale_tui.live.attempts import (
     connection_failure,
     out_of_files,
     own_problem,
+    too_many_files,
     unreadable_reply,
 )
 from duale_tui.proxies import proxy_for
@@ -23,6 +26,9 @@ REQUEST_TIMEOUT = httpx.Timeout(10)
 MAX_PLAIN_REPLY = 1 << 20
 # Each followed Task holds a connection, so with any cap a Stop could wait behind them for ever.
 _POOL = httpx.Limits(max_connections=None, max_keepalive_connections=20)
+SPARE_FILES = 64
+"""Streams leave this many of the process's open files. With none, no Stop could be sent and no module imported."""
+_open_streams: set[object] = set()
 
 
 class Network(httpx.AsyncBaseTransport):
@@ -60,6 +66,19 @@ class Network(httpx.AsyncBaseTransport):
         with anyio.CancelScope(shield=True):
             for route in self._routes.values():
                 await route.aclose()
+
+
+@contextmanager
+def stream_place() -> Iterator[None]:
+    """Hold a place for one event stream, or raise `AttemptError` if the limit on open files leaves none."""
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    if limit != resource.RLIM_INFINITY and len(_open_streams) >= max(limit - SPARE_FILES, limit // 2):
+        raise too_many_files()
+    _open_streams.add(place := object())
+    try:
+        yield
+    finally:
+        _open_streams.remove(place)
 
 
 def server_time(response: httpx.Response) -> datetime | None:

@@ -7,8 +7,10 @@ import pytest
 from pydantic import SecretStr
 
 from duale_tui.live.backend import open_live
+from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.errors import ProblemError, RefusedError, UsageError
-from tests.live.driving import follow, start
+from tests.clocks import eventually
+from tests.live.driving import follow, start, watching
 from tests.scripted import completed
 
 
@@ -138,3 +140,17 @@ async def test_the_limit_on_open_files_is_named(live, gateway):
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
     assert "limit of 3 open files" in str(refused.value)
+
+
+async def test_streams_leave_files_for_a_stop_and_a_task_that_waits_gets_the_next_place(gateway, scripted, monkeypatch):
+    async with gateway.connect(clock=SystemClock()) as live:
+        first, second = await start(live), await start(live)
+        monkeypatch.setattr(resource, "getrlimit", lambda _: (2, 2))  # which leaves a place for one stream
+        async with watching(live, first) as followed:
+            await eventually(lambda: followed.of("connection.changed"))
+            async with watching(live, second) as waiting:
+                await eventually(lambda: waiting.state.connection)
+                assert "limit of 2 open files" in waiting.state.connection.detail
+                for task in (first, second):
+                    scripted.emit(task.task_id, completed())
+                assert (await waiting.end()).state.outcome.type == "task.completed"
