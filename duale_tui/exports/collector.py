@@ -7,8 +7,10 @@ import ssl
 from contextlib import suppress
 
 import httpx
+from socksio import SOCKSError
 
 from duale_tui.exports.otlp import pairs
+from duale_tui.proxies import proxy_for
 from duale_tui.sdk.errors import DualeError, UsageError
 from duale_tui.sdk.text import one_line
 
@@ -35,9 +37,9 @@ async def send(otlp: str) -> str:
     if _setting("COMPRESSION") == "gzip":
         body, headers["Content-Encoding"] = gzip.compress(body), "gzip"
     try:
-        async with _client() as client:
+        async with _client(url) as client:
             reply = await client.post(url, content=body, headers=headers)
-    except httpx.HTTPError as error:
+    except (httpx.HTTPError, SOCKSError) as error:
         raise CollectorError(
             f"No reply from a collector at {host} ({type(error).__name__}). Check that {_PREFIX}ENDPOINT names "
             "its HTTP port, often 4318."
@@ -73,7 +75,7 @@ def _headers() -> dict[str, str]:
     return headers | {"Content-Type": "application/json"}
 
 
-def _client() -> httpx.AsyncClient:
+def _client(url: httpx.URL) -> httpx.AsyncClient:
     if not (milliseconds := _setting("TIMEOUT") or "10000").isdecimal():
         raise UsageError(f"{_PREFIX}TIMEOUT should be a whole number of milliseconds.")
     try:
@@ -83,7 +85,6 @@ def _client() -> httpx.AsyncClient:
             context.load_cert_chain(certificate, _setting("CLIENT_KEY") or None)
     except OSError as error:
         raise UsageError(f"Cannot use a certificate that an {_PREFIX}* variable names: {error.strerror}.") from None
-    try:
-        return httpx.AsyncClient(verify=context, timeout=int(milliseconds) / 1000 or None)
-    except (ValueError, httpx.InvalidURL):  # its words would repeat the proxy's password
-        raise UsageError("A proxy variable cannot be used. Check HTTPS_PROXY, HTTP_PROXY and ALL_PROXY.") from None
+    proxy = proxy_for(url)
+    transport = httpx.AsyncHTTPTransport(verify=context, proxy=proxy.url if proxy else None)
+    return httpx.AsyncClient(transport=transport, timeout=int(milliseconds) / 1000 or None)

@@ -132,3 +132,10 @@ async def test_a_variable_that_cannot_be_used_is_named_and_not_repeated(collecto
     with pytest.raises(UsageError, match=name) as raised:
         await send("{}")
     assert "secret" not in str(raised.value)
+
+
+async def test_a_collector_on_this_machine_is_not_reached_through_a_proxy(collector, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", collector.url)  # a proxy would be sent the whole address
+    monkeypatch.delenv("NO_PROXY", raising=False)
+    await send("{}")
+    assert collector.seen[0] == "/base/v1/traces"
