@@ -4,9 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from duale_tui.client import SDK, BusinessError, DualeAIAuthError, DualeAIError, Response, ask, create_sdk
+    from duale_tui.client import SDK, Response, ask, create_sdk
     from duale_tui.sdk.errors import (
         AnswerMismatchError,
+        BusinessError,
+        DualeAIAuthError,
+        DualeAIError,
         DualeError,
         OutcomeNotSeenError,
         ProblemError,

@@ -3,26 +3,24 @@
 They go through the workspace, so a program's Tasks are recorded, listed and stopped like the app's own.
 """
 
-import json
 import math
 import warnings
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
-from typing import Any, Generic, TypeAlias, TypedDict, TypeVar, Unpack, cast, overload
+from typing import Any, Generic, TypeVar, Unpack, cast, overload
 
 from anyio.abc import TaskGroup
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
+from duale_tui.client_options import AnswerType, Format, draft_from
+from duale_tui.client_options import Options as Options
 from duale_tui.connect import open_session, workspace_over
 from duale_tui.sdk.backend import Backend
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import Signal, background_tasks
-from duale_tui.sdk.deadlines import Deadline, parse_deadline
 from duale_tui.sdk.errors import (
-    AnswerMismatchError,
+    DualeAIAuthError,
     DualeError,
     OutcomeNotSeenError,
     ProblemError,
@@ -44,47 +42,14 @@ from duale_tui.sdk.events import (
     TaskStopped,
 )
 from duale_tui.sdk.origin import BackendName
-from duale_tui.sdk.record import first_fault
-from duale_tui.sdk.requests import (
-    DEFAULT_DEADLINE,
-    Capability,
-    NamedFormat,
-    Priority,
-    ResponseFormat,
-    RoutingPolicy,
-    SchemaFormat,
-    TaskId,
-    check_stop_reason,
-    check_task_id,
-    new_task_id,
-)
+from duale_tui.sdk.requests import PROGRAM_CLOSED, TaskId, check_stop_reason, check_task_id
 from duale_tui.sdk.state import Submission, TaskState
 from duale_tui.settings import SettingsError, load_settings
 from duale_tui.workspace.drafts import Draft
-from duale_tui.workspace.workspace import PROGRAM_CLOSED, SHORTENED_REPLY_NOTICE, Job, Workspace
+from duale_tui.workspace.workspace import SHORTENED_REPLY_NOTICE, Job, Workspace
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-Format: TypeAlias = NamedFormat | SchemaFormat | Mapping[str, Any]
-
-DualeAIError = DualeError
-BusinessError = ProblemError
-
-
-class DualeAIAuthError(RefusedError):
-    """The token was refused, or its Agent Identity lacks a permission."""
-
-
-class Options(TypedDict, total=False):
-    streaming: bool
-    deadline: Deadline | str
-    task_id: TaskId
-    priority: Priority
-    routing_policy: RoutingPolicy
-    routing: RoutingPolicy
-    capabilities: Sequence[Capability]
-    attachments: Sequence[str | Path | tuple[str | Path, str]]
 
 
 @asynccontextmanager
@@ -174,7 +139,7 @@ class SDK:
         if self._closed:
             raise UsageError("This SDK is closed. Use it inside its `async with` block.")
 
-    async def _start(self, draft: Draft, answer_type: "_AnswerType | None") -> "Response[Any]":
+    async def _start(self, draft: Draft, answer_type: AnswerType | None) -> "Response[Any]":
         self._check_open()
         workspace = self._workspace
         state = await workspace.start(draft if draft.parent_task_id else replace(draft, origin=workspace.home))
@@ -197,7 +162,7 @@ class SDK:
 class Response(Generic[T]):
     """The handle on one accepted Task."""
 
-    def __init__(self, sdk: SDK, state: TaskState, job: Job | None, answer_type: "_AnswerType | None") -> None:
+    def __init__(self, sdk: SDK, state: TaskState, job: Job | None, answer_type: AnswerType | None) -> None:
         self._sdk, self._state, self._job, self._answer_type = sdk, state, job, answer_type
         self._events: list[Event] = []
         self._changed = Signal()
@@ -240,7 +205,7 @@ class Response(Generic[T]):
         self, instruction: str, *, res: Any = None, response_format: Format | None = None, **options: Unpack[Options]
     ) -> "Response[Any]":
         """Start a continuation at once. It inherits this Task's work so far and its format, but not its answer."""
-        return await self._continue(*_draft(instruction, res, response_format, options))
+        return await self._continue(*draft_from(instruction, res, response_format, options))
 
     @overload
     async def reply(self, instruction: str, *, res: type[R], **options: Unpack[Options]) -> "Response[R]": ...
@@ -254,7 +219,7 @@ class Response(Generic[T]):
         self, instruction: str, *, res: Any = None, response_format: Format | None = None, **options: Unpack[Options]
     ) -> "Response[Any]":
         """Wait for this Task's answer, then start a continuation that is given it. With none, raise as `model` does."""
-        draft, answer_type = _draft(instruction, res, response_format, options)
+        draft, answer_type = draft_from(instruction, res, response_format, options)
         await self._answer()
         response = await self._continue(replace(draft, reply=True), answer_type)
         if SHORTENED_REPLY_NOTICE in response._state.notices:
@@ -265,7 +230,7 @@ class Response(Generic[T]):
         """Request a Stop for this Task alone; see `SDK.stop_task`."""
         await self._sdk.stop_task(self.task_id, reason)
 
-    async def _continue(self, draft: Draft, answer_type: "_AnswerType | None") -> "Response[Any]":
+    async def _continue(self, draft: Draft, answer_type: AnswerType | None) -> "Response[Any]":
         inherited = self._answer_type if draft.response_format is None else answer_type
         return await self._sdk._start(replace(draft, parent_task_id=self.task_id), inherited)
 
@@ -322,98 +287,7 @@ async def ask(
     instruction: str, *, sdk: SDK, res: Any = None, response_format: Format | None = None, **options: Unpack[Options]
 ) -> Response[Any]:
     """Start a Task, and return once it is accepted."""
-    return await sdk._start(*_draft(instruction, res, response_format, options))
-
-
-class _AnswerType:
-    """The type that `res=` named: the format to ask for, and how to read the answer."""
-
-    def __init__(self, res: Any) -> None:
-        self._name = res.__name__ if isinstance(res, type) else str(res)
-        try:
-            self._adapter: TypeAdapter[Any] = TypeAdapter(res)
-            schema = self._adapter.json_schema()
-        except (PydanticUserError, TypeError, SyntaxError) as error:
-            raise UsageError(f"res= takes a type that pydantic can describe, and {self._name} is not one.") from error
-        definitions = schema.get("$defs", {})
-        root = definitions.get(schema.get("$ref", "").rpartition("/")[2], schema)
-        # A structured answer is always a JSON object, so any other value is asked for as its one property.
-        self._is_wrapped = root.get("type") != "object"
-        if self._is_wrapped:
-            schema.pop("$defs", None)
-            schema = {"type": "object", "properties": {"value": schema}, "required": ["value"]}
-            schema |= {"$defs": definitions} if definitions else {}
-        self.format: ResponseFormat = SchemaFormat(json_schema=schema)
-
-    def read(self, answer: Answer) -> Any:
-        text = answer.text
-        try:
-            if self._is_wrapped:
-                text = json.dumps(json.loads(text)["value"])
-            return self._adapter.validate_json(text)
-        except ValidationError as error:
-            raise AnswerMismatchError(f"The answer is not a {self._name}. {first_fault(error)}") from error
-        except (ValueError, KeyError, TypeError) as error:
-            raise AnswerMismatchError(f'The answer is not a JSON object with a {self._name} as its "value".') from error
-
-
-def _draft(
-    instruction: str, res: Any, response_format: Format | None, options: Options
-) -> tuple[Draft, _AnswerType | None]:
-    if unknown := options.keys() - Options.__annotations__:
-        raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
-    if res is not None and response_format:
-        raise UsageError("Give res= or response_format=, not both.")
-    answer_type = None if res is None or res is str else _AnswerType(res)
-    deadline, attachments = options.get("deadline", DEFAULT_DEADLINE), options.get("attachments") or ()
-    if isinstance(deadline, str):
-        deadline = parse_deadline(deadline)
-    if not isinstance(deadline, Deadline):
-        raise UsageError('deadline= takes a timedelta, a datetime or text such as "10m".')
-    files, descriptions = _attached(attachments)
-    task_id = options.get("task_id")
-    draft = Draft(
-        instruction,
-        deadline=deadline,
-        # A mapping is validated with the rest of the request.
-        response_format=answer_type.format if answer_type else "text" if res else cast(ResponseFormat, response_format),
-        priority=options.get("priority"),
-        routing_policy=_routing(options),
-        files=files,
-        descriptions=descriptions,
-        streaming=options.get("streaming"),
-        task_id=new_task_id() if task_id is None else task_id,
-    )
-    return draft, answer_type
-
-
-def _attached(attachments: Sequence[str | Path | tuple[str | Path, str]]) -> tuple[tuple[Path, ...], dict[Path, str]]:
-    usage = "attachments= takes a list of paths, or of (path, description) pairs, even for one file."
-    if isinstance(attachments, str | Path):
-        raise UsageError(usage)
-    files, descriptions = [], {}
-    for attachment in attachments:
-        match attachment:
-            case str() | PathLike():
-                files.append(Path(attachment).absolute())
-            case (str() | PathLike() as path, str(description)):
-                files.append(Path(path).absolute())
-                descriptions[files[-1]] = description
-            case _:
-                raise UsageError(usage)
-    return tuple(files), descriptions
-
-
-def _routing(options: Options) -> RoutingPolicy | None:
-    routing, routing_policy = options.get("routing"), options.get("routing_policy")
-    if routing and routing_policy:
-        raise UsageError("routing= and routing_policy= are one option. Give only one of them.")
-    if routing or routing_policy or not (capabilities := options.get("capabilities")):
-        return routing or routing_policy
-    try:
-        return RoutingPolicy.model_validate({"required_capabilities": capabilities})
-    except ValidationError as error:
-        raise UsageError(f"capabilities= cannot be used. {first_fault(error)}") from None
+    return await sdk._start(*draft_from(instruction, res, response_format, options))
 
 
 def _why_not_accepted(state: TaskState, job: Job | None) -> DualeError:

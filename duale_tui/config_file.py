@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import tempfile
 import tomllib
 from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import InlineTable
 
 from duale_tui.credentials import credential_for, same_server
+from duale_tui.files import replace_whole
 from duale_tui.sdk.origin import Origin
 from duale_tui.settings import Profile, Settings, SettingsError, config_path, parse_config, read_config
 
@@ -121,16 +121,6 @@ def _locked(folder: Path) -> Iterator[None]:
 
 
 def _replace(path: Path, text: str) -> None:
-    mode = path.stat().st_mode & 0o777 if path.exists() else 0o600
-    if not mode & 0o200:
+    if path.exists() and not path.stat().st_mode & 0o200:
         raise SettingsError(f"Cannot write {path}: it is read-only.")
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(text.encode())
-            file.flush()
-            os.fchmod(descriptor, mode)
-            os.fsync(descriptor)
-        Path(temporary).replace(path)
-    finally:
-        Path(temporary).unlink(missing_ok=True)
+    replace_whole(path, text.encode(), private=True)

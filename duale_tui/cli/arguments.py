@@ -141,7 +141,11 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     flag("--reason", metavar="TEXT", default="", help="why; it is recorded with the outcome")
 
     flag = command("list", "list Tasks, newest first").add_argument
-    flag("--search", metavar="TEXT", help="only those with all these words in the instruction or answer")
+    flag(
+        "--search",
+        metavar="TEXT",
+        help="only those with all these words in the name, instruction or answer, or this ID",
+    )
     flag("--json", action="store_true", help="print a line of JSON for each Task")
 
     flag = command("export", "print a Task with its branches, outcomes and traces", takes_id=True).add_argument

@@ -11,8 +11,9 @@ from rich.filesize import decimal
 
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
-from duale_tui.cli.session import typed_path, without_tools
+from duale_tui.cli.session import without_tools
 from duale_tui.connect import open_backends
+from duale_tui.files import typed_path
 from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.libraries import (

@@ -78,7 +78,7 @@ def _import(arguments: Namespace, _: Settings) -> Exit:
                 faults.append(f"{one_line(written, 60)} was not imported: {str(error).rstrip('.')}.")
             else:
                 taken[name], unread = table, mcp_json.unread_settings(servers[written])
-                lines.append(done + f" Not carried over: {', '.join(unread)}." * bool(unread))
+                lines.append(f"{done} Not carried over: {', '.join(unread)}." if unread else done)
     for line in lines:
         console.line(line)
     for fault in faults:
@@ -163,7 +163,7 @@ def _list(arguments: Namespace, settings: Settings) -> Exit:
             choices = server.model_dump(include={"enabled", "confirm", "timeout"})
             console.json_line({"name": name, "target": _target(server), **choices, **names})
             continue
-        remarks = ["disabled"] * (not server.enabled)
+        remarks = [] if server.enabled else ["disabled"]
         remarks += [f"confirm: {word}" for word, value in _CONFIRM.items() if value and value == server.confirm]
         remarks += [f"{key}: {', '.join(listed)}" for key, listed in names.items() if listed]
         console.line(f"{name:<{width}}  {' · '.join([_target(server), *remarks])}")

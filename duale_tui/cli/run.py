@@ -9,16 +9,11 @@ from pydantic import ValidationError
 
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
-from duale_tui.cli.session import (
-    check_flags_agree,
-    no_such_task,
-    open_session,
-    remark_on_idle_flags,
-    typed_path,
-)
+from duale_tui.cli.session import check_flags_agree, no_such_task, open_session, remark_on_idle_flags
 from duale_tui.cli.staying import stay_behind
 from duale_tui.cli.watching import HeadlessWatcher, leaving_signals
 from duale_tui.connect import check_usable
+from duale_tui.files import typed_path
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.deadlines import parse_deadline

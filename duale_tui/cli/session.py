@@ -2,8 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from os.path import expanduser
-from pathlib import Path
 
 from duale_tui import connect
 from duale_tui.cli import console
@@ -33,10 +31,6 @@ async def open_session(
         yield workspace
     if workspace.journal_fault:
         console.complain(f"The journal is missing the latest events. {workspace.journal_fault}")
-
-
-def typed_path(text: str) -> Path:
-    return Path(expanduser(text)).absolute()  # noqa: PTH111 - Path.expanduser raises for an unknown user
 
 
 def without_tools(settings: Settings) -> Settings:

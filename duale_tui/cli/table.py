@@ -15,10 +15,11 @@ import anyio
 
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit, OutputError
-from duale_tui.cli.session import open_session, remark_on_idle_flags, typed_path
+from duale_tui.cli.session import open_session, remark_on_idle_flags
 from duale_tui.cli.staying import stay_behind
 from duale_tui.cli.watching import leaving_signals
 from duale_tui.connect import check_usable
+from duale_tui.files import typed_path
 from duale_tui.journal.tables import Cell, CellKey, CellStatus
 from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.concurrency import Signal, background_tasks
@@ -120,7 +121,10 @@ async def _detach(
     workspace: Workspace, selection: Selection, arguments: Namespace, signals: AsyncIterator[int]
 ) -> None:
     name = selection.table.name
-    console.json_line({"table": name}) if arguments.json else console.line(name)
+    if arguments.json:
+        console.json_line({"table": name})
+    else:
+        console.line(name)
     console.remark("To follow it, repeat the command without --detach, or open the app.")
     await stay_behind(workspace, arguments.waiter, signals)
     with anyio.move_on_after(LAST_RECORDS_SECONDS):

@@ -11,7 +11,6 @@ from duale_tui.exports.evidence import evidence
 from duale_tui.journal.reads import StoredTask
 from duale_tui.markdown import answer_parser
 from duale_tui.sdk.backend import capabilities_of
-from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.text import clean, one_line
 
 _MAX_NESTING = 40
@@ -98,7 +97,7 @@ def _title(tasks: Sequence[StoredTask]) -> str:
 
 
 def _question(task: StoredTask) -> str:
-    return read_reply(task.request.instruction).words if task.request else "(Asked by another program.)"
+    return task.words or "(Asked by another program.)"
 
 
 def _byline(task: StoredTask) -> str:

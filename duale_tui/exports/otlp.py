@@ -16,7 +16,6 @@ from urllib.parse import unquote
 from duale_tui.journal.reads import StoredTask
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.events import ExecutorEnding, ProviderRequest, ToolCallOutcome
-from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.trace import Executor, ModelTurn, Span, ToolCall, total_usage
 
@@ -61,7 +60,7 @@ class _TaskTrace:
             yield self._span(f"answer/{turn.turn_id}", "", name, turn.started_at, turn.timestamp, attributes)
 
     def _root(self) -> _Json:
-        entry, state, request = self.task.entry, self.task.state, self.task.request
+        entry, state = self.task.entry, self.task.state
         attributes: _Attributes = {
             "gen_ai.operation.name": "invoke_agent",
             "gen_ai.agent.id": entry.origin.identity,
@@ -71,7 +70,7 @@ class _TaskTrace:
             "duale.task.outcome": entry.ending or "not_seen",
             "duale.trace.complete": capabilities_of(state.origin).full_trace and not state.trace.truncated,
             "error.type": state.problem.error_code if state.problem else None,
-            **self._messages(read_reply(request.instruction).words if request else None, state.answer),
+            **self._messages(self.task.words, state.answer),
         }
         span = self._span("", None, "invoke_agent", entry.submitted_at, state.ended_at, attributes)
         if state.problem and self.with_content:

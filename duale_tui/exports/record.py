@@ -11,7 +11,6 @@ from duale_tui.exports.evidence import evidence
 from duale_tui.journal.reads import StoredTask
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.events import Source, TaskStopped
-from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.trace import Executor, ModelTurn, Span, ToolCall
 from duale_tui.wording import PARTIAL_TRACE, seconds_text, span_label, usage_text
@@ -35,7 +34,7 @@ def _task_json(task: StoredTask) -> dict[str, Any]:
     return {
         **task.entry.as_json(),
         "origin": task.entry.origin.model_dump(include=_ORIGIN_FIELDS, exclude_none=True),
-        "instruction": read_reply(task.request.instruction).words if task.request else None,
+        "instruction": task.words,
         "request": task.request.model_dump(mode="json", exclude_none=True) if task.request else None,
         "ended_at": _instant(state.ended_at),
         "answer": state.answer,
@@ -114,9 +113,9 @@ def _task_markdown(task: StoredTask) -> Iterator[str]:
         "Usage with the answer": usage_text(state.usage) if state.usage and state.answer_turns else None,
     }
     yield "\n".join(f"- {name}: {value}" for name, value in facts.items() if value)
-    if task.request:
+    if task.words is not None:
         yield "## Instruction"
-        yield quoted(read_reply(task.request.instruction).words)
+        yield quoted(task.words)
     if state.answer is not None:
         yield "## Answer"
         language = state.answer_language(entry.answer_format)

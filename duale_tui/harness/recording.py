@@ -19,7 +19,7 @@ from duale_tui.harness.limits import POLL_SECONDS, storable_record, storable_tex
 from duale_tui.harness.resources import HarnessResources
 from duale_tui.harness.store import events, exchanges, tasks
 from duale_tui.harness.store.events import closing_events
-from duale_tui.harness.store.tasks import StoredTask
+from duale_tui.harness.store.tasks import TaskRow
 from duale_tui.sdk.backend import Deliver, ModelExchange
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import OutcomeNotSeenError, RefusedError, StorageError
@@ -310,7 +310,7 @@ class EventFeed:
         with self.resources.alarms.at(self.until, log.changed.notify):
             await self._follow_in_memory(log)
 
-    def _read_page(self, db: Connection) -> tuple[StoredTask, list[tuple[int, Event]]]:
+    def _read_page(self, db: Connection) -> tuple[TaskRow, list[tuple[int, Event]]]:
         task = tasks.find(db, self.task_id, self.resources.identity)
         if task is None or task.expired:
             raise RefusedError(problems.unknown_task(self.task_id))

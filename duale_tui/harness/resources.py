@@ -10,7 +10,7 @@ import anyio
 
 from duale_tui.harness.attachments import AttachmentFolder
 from duale_tui.harness.store import events
-from duale_tui.harness.store.tasks import StoredTask
+from duale_tui.harness.store.tasks import TaskRow
 from duale_tui.sdk.clock import Clock
 from duale_tui.storage.database import Database
 from duale_tui.storage.owners import Owner
@@ -36,10 +36,10 @@ class HarnessResources:
         """Run something slow that changes nothing. A Stop does not wait for it."""
         return await anyio.to_thread.run_sync(job, abandon_on_cancel=True, limiter=self._threads)
 
-    def is_running(self, task: StoredTask) -> bool:
+    def is_running(self, task: TaskRow) -> bool:
         return not task.ended and self.owner.sees_alive(task.owner_id)
 
-    async def fail_if_orphaned(self, task: StoredTask) -> bool:
+    async def fail_if_orphaned(self, task: TaskRow) -> bool:
         """Record the failure of a Task whose process died, and return whether this is one."""
         if task.ended or self.is_running(task):
             return False

@@ -45,10 +45,6 @@ class StoredTask(NamedTuple):
         return self.state.status(self.state.submitted_at) if is_known else Status.OUTCOME_NOT_SEEN
 
     @property
-    def files(self) -> list[Path]:
-        return list(self.options.files)
-
-    @property
     def words(self) -> str | None:
         """The whole instruction as the user gave it, without the answer that a reply carries."""
         if self.request is None:

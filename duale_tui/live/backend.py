@@ -22,7 +22,7 @@ from duale_tui.live.hosting import Hosting
 from duale_tui.live.libraries import LiveLibraries
 from duale_tui.live.network import Network
 from duale_tui.live.pacing import Stagger
-from duale_tui.live.session import Call, Session
+from duale_tui.live.session import Session, WireRequest
 from duale_tui.sdk.backend import Deliver, Finding, ModelExchange, Progress
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import background_tasks
@@ -66,7 +66,7 @@ class LiveBackend:
         permission = "agent:create_task, and agent:read_task on the new Task"
         if request.parent_task_id:
             permission = "agent:continue_task on the parent, and agent:read_task on both Tasks"
-        await self._send(Call("POST", _TASKS, permission, task_body(request)))
+        await self._send(WireRequest("POST", _TASKS, permission, task_body(request)))
 
     async def follow(self, task_id: TaskId, deliver: Deliver, *, after: str | None = None, until: datetime) -> None:
         async def deliver_on_our_clock(envelope: Envelope) -> None:
@@ -80,7 +80,7 @@ class LiveBackend:
 
     async def stop(self, task_id: TaskId, reason: str) -> None:
         body = {"reason": check_stop_reason(reason)}
-        await self._send(Call("POST", f"{_TASKS}/{check_task_id(task_id)}/stop", "agent:stop_task", body))
+        await self._send(WireRequest("POST", f"{_TASKS}/{check_task_id(task_id)}/stop", "agent:stop_task", body))
 
     async def publish_tools(self, tools: Sequence[ToolDefinition]) -> None:
         if tools:
@@ -88,8 +88,8 @@ class LiveBackend:
         await self._hosting.publish(tools)
 
     async def answer_tool_call(self, task_id: TaskId, tool_call_id: str, result: ToolResult) -> None:
-        call = Call("POST", _TASKS, "agent:continue_task", tool_result_body(task_id, tool_call_id, result))
-        await self._send(call, TOOL_RESULT_PATIENCE_SECONDS)
+        request = WireRequest("POST", _TASKS, "agent:continue_task", tool_result_body(task_id, tool_call_id, result))
+        await self._send(request, TOOL_RESULT_PATIENCE_SECONDS)
 
     async def upload(self, task_id: TaskId, file: Path, progress: Progress) -> Attachment:
         return await self.libraries.attach(check_task_id(task_id), file, progress)
@@ -100,8 +100,8 @@ class LiveBackend:
     async def forget(self, task_ids: Sequence[TaskId]) -> None:
         """This backend keeps nothing on this machine, and the wire has no way to erase a Task."""
 
-    async def _send(self, call: Call, patience: float = PATIENCE_SECONDS) -> None:
-        await retry(partial(self._session.send, call), self._session.clock, patience)
+    async def _send(self, request: WireRequest, patience: float = PATIENCE_SECONDS) -> None:
+        await retry(partial(self._session.send, request), self._session.clock, patience)
 
 
 @asynccontextmanager

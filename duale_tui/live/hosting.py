@@ -14,7 +14,7 @@ from pydantic import AwareDatetime, ValidationError
 
 from duale_tui.live.attempts import retry
 from duale_tui.live.bodies import config_hash, manifest
-from duale_tui.live.session import Call, Session
+from duale_tui.live.session import Session, WireRequest
 from duale_tui.sdk.errors import ProblemError
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.record import Record
@@ -78,7 +78,7 @@ class Hosting:
     async def _keep_on_offer(self, scope: anyio.CancelScope) -> None:
         with scope:
             while True:
-                await self._clock.sleep_until(self._clock.now() + _some(HEARTBEAT_SECONDS))
+                await self._clock.sleep_until(self._clock.now() + _random_interval(HEARTBEAT_SECONDS))
                 async with self._announcing:
                     try:
                         # After a missed heartbeat the service may have dropped the registration.
@@ -97,7 +97,7 @@ class Hosting:
             "sdk_version": f"duale-tui/{version('duale-tui')}",
         }
         await self._announce("registration", "agent:register_tools", fields)
-        self._registration_due = self._clock.now() + _some(REGISTRATION_SECONDS)
+        self._registration_due = self._clock.now() + _random_interval(REGISTRATION_SECONDS)
 
     async def _beat(self, entries: list[dict[str, Any]]) -> None:
         fields = {
@@ -119,13 +119,13 @@ class Hosting:
         """Return when the attempt that worked began, and its reply."""
         agent_id = await retry(self._session.agent_id, self._clock)
         body = {"agent_id": agent_id, "process_id": self._process_id, "time": self._clock.now().isoformat(), **fields}
-        call = Call("POST", f"/v1/hpke/agent/{message}", permission, body)
+        request = WireRequest("POST", f"/v1/hpke/agent/{message}", permission, body)
 
         async def attempt() -> tuple[datetime, bytes]:
-            return self._clock.now(), await self._session.send(call)
+            return self._clock.now(), await self._session.send(request)
 
         return await retry(attempt, self._clock)
 
 
-def _some(seconds: tuple[int, int]) -> timedelta:
+def _random_interval(seconds: tuple[int, int]) -> timedelta:
     return timedelta(seconds=random.uniform(*seconds))

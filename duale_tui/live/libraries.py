@@ -17,13 +17,14 @@ from typing import NamedTuple
 
 import anyio
 
+from duale_tui.files import is_hidden
 from duale_tui.live.attempts import retry, unreadable_reply
 from duale_tui.live.bodies import portable
 from duale_tui.live.session import Session
-from duale_tui.live.uploads import FAULTS_OF_THE_FILE, Upload, with_next_step
+from duale_tui.live.uploads import Upload, with_next_step
 from duale_tui.sdk.backend import Progress
 from duale_tui.sdk.errors import ProblemError, RefusedError, UsageError
-from duale_tui.sdk.libraries import FileProgress, RemoteDocument, RemoteLibrary, UploadStep
+from duale_tui.sdk.libraries import FAULTS_OF_THE_FILE, FileProgress, RemoteDocument, RemoteLibrary, UploadStep
 from duale_tui.sdk.record import Record
 from duale_tui.sdk.requests import Attachment, TaskId
 
@@ -220,7 +221,6 @@ def _files_in(sources: Sequence[Path]) -> list[_File]:
 
 
 def _walk(root: Path) -> Iterator[_File]:
-    """List a folder's files, without hidden ones and the lock files of Office."""
     folders = [root]
     while folders:
         folder = folders.pop()
@@ -230,7 +230,7 @@ def _walk(root: Path) -> Iterator[_File]:
         except OSError as error:
             raise UsageError(f"Cannot read the folder {folder}: {error.strerror}.") from None
         for entry in entries:
-            if entry.name.startswith((".", "~$")) or entry.name in ("Thumbs.db", "desktop.ini", "__MACOSX"):
+            if is_hidden(entry.name):
                 continue
             if entry.is_dir(follow_symlinks=False):
                 folders.append(Path(entry))

@@ -40,7 +40,7 @@ _LIMITS = Limits(max_body_len=64 << 20)
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class WireRequest:
     method: str
     path: str
     permission: str
@@ -79,10 +79,10 @@ class Session:
             raise AttemptError(own_problem("NO_AGENT_ID", detail, "Set DUALEAI_AGENT_ID.", status=400))
         return name
 
-    async def send(self, call: Call) -> bytes:
+    async def send(self, request: WireRequest) -> bytes:
         """Return the body of a successful reply."""
         async with AsyncExitStack() as stack:
-            return await self._body(call, await self._open(stack, call, {}, REQUEST_TIMEOUT))
+            return await self._body(request, await self._open(stack, request, {}, REQUEST_TIMEOUT))
 
     async def library_request(
         self,
@@ -97,9 +97,9 @@ class Session:
 
         async def attempt() -> R:
             path = "/v1/hpke/tenants/" + "/".join(quote(part, safe="") for part in (await self.tenant_id(), *route))
-            call = Call(method, f"{path}?{urlencode(query)}" if query else path, permission, body, LIBRARIES)
+            request = WireRequest(method, f"{path}?{urlencode(query)}" if query else path, permission, body, LIBRARIES)
             try:
-                return reply.model_validate_json(await self.send(call) or b"{}")
+                return reply.model_validate_json(await self.send(request) or b"{}")
             except ValidationError:
                 raise unreadable_reply("what the Library service sends") from None
             except AttemptError as failure:
@@ -113,20 +113,20 @@ class Session:
     @asynccontextmanager
     async def event_stream(self, task_id: TaskId, after: str | None) -> AsyncIterator[AsyncIterator[bytes]]:
         """Give the stream's blocks. What the caller's own code raises passes through unchanged."""
-        call = Call("GET", f"/v1/hpke/tasks/{task_id}", "agent:read_task")
+        request = WireRequest("GET", f"/v1/hpke/tasks/{task_id}", "agent:read_task")
         headers = {"Accept": "text/event-stream"} | ({"Last-Event-ID": after} if after else {})
         async with AsyncExitStack() as stack:
-            response = await self._open(stack, call, headers, STREAM_TIMEOUT)
+            response = await self._open(stack, request, headers, STREAM_TIMEOUT)
             if response.mode != "sse":
-                await self._body(call, response)
+                await self._body(request, response)
                 raise connection_lost("The reply was not an event stream.")
             yield await stack.enter_async_context(aclosing(self._blocks(response)))
 
     async def _open(
-        self, stack: AsyncExitStack, call: Call, headers: dict[str, str], limits: httpx.Timeout
+        self, stack: AsyncExitStack, request: WireRequest, headers: dict[str, str], limits: httpx.Timeout
     ) -> HPKEStreamResponse:
         token = await self.token()
-        key = await self.credentials.key(call.tunnel)
+        key = await self.credentials.key(request.tunnel)
         endpoint = self.credentials.endpoint
         try:
             # A client for each request costs little, and lets a stream outlive the token and key that opened it.
@@ -134,26 +134,28 @@ class Session:
                 PinnedKey(key.public_key, key.key_id),
                 token.psk.get_secret_value(),
                 token.psk_id.get_secret_value(),
-                endpoint=endpoint + call.tunnel,
+                endpoint=endpoint + request.tunnel,
                 transport=self.network,
                 limits=_LIMITS,
             )
             await stack.enter_async_context(client)
-            request = client.stream(call.method, endpoint + call.path, json=call.body, headers=headers, timeout=limits)
-            return await stack.enter_async_context(request)
+            opening = client.stream(
+                request.method, endpoint + request.path, json=request.body, headers=headers, timeout=limits
+            )
+            return await stack.enter_async_context(opening)
         except CONNECTION_ERRORS as error:
             failure = connection_failure(error, self.credentials.host)
         if failure.problem.error_code == TUNNEL_REFUSED:
-            self.credentials.refused(token, call.tunnel, key)
+            self.credentials.refused(token, request.tunnel, key)
         raise failure
 
-    async def _body(self, call: Call, response: HPKEStreamResponse) -> bytes:
+    async def _body(self, request: WireRequest, response: HPKEStreamResponse) -> bytes:
         try:
             body = await response.read()
         except CONNECTION_ERRORS as error:
             raise connection_failure(error, self.credentials.host) from None
         if not httpx.codes.is_success(response.status_code):
-            raise refusal(response.status_code, body, call.permission)
+            raise refusal(response.status_code, body, request.permission)
         return body
 
     async def _blocks(self, response: HPKEStreamResponse) -> AsyncGenerator[bytes]:

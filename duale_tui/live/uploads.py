@@ -15,7 +15,7 @@ from pydantic import Field, SecretStr
 from duale_tui.live.attempts import AttemptError, own_problem, retry, unreadable_reply
 from duale_tui.live.session import Session
 from duale_tui.sdk.errors import RefusedError, UsageError
-from duale_tui.sdk.libraries import FileProgress, RemoteDocument, UploadStep
+from duale_tui.sdk.libraries import FAULTS_OF_THE_FILE, FileProgress, RemoteDocument, UploadStep
 from duale_tui.sdk.record import Record
 
 T = TypeVar("T")
@@ -27,15 +27,6 @@ PART_PATIENCE_SECONDS = 300.0
 _PART_TIMEOUT = httpx.Timeout(60, connect=10)
 _CHUNK_BYTES = 256 << 10
 
-FAULTS_OF_THE_FILE = {
-    "FORMAT_UNSUPPORTED": "Save it in another format, such as PDF or plain text, and upload that.",
-    "CORRUPT_DOCUMENT": "Check that it opens, save a fresh copy, and upload that.",
-    "DOCUMENT_TOO_LARGE": "Split it into smaller files, and upload those.",
-    "ENCRYPTED_DOCUMENT": "Save a copy without the password, and upload that.",
-    "EXTRACTION_FAILED": "Export it again with text that can be selected, and upload that.",
-    "MALWARE_DETECTED": "Do not open or upload it. Have it checked, and get a clean copy.",
-}
-"""The next step for each ingestion failure that the same bytes would meet again."""
 _NEXT_STEPS = FAULTS_OF_THE_FILE | {
     "EXPIRED_UPLOAD": "The upload lapsed before it was read. Upload it again.",
     "HASH_MISMATCH": "Other bytes arrived than were announced. Close whatever writes to the file, and upload it again.",

@@ -30,6 +30,10 @@ class RefusedError(ProblemError):
     """The request certainly had no effect: the backend said no, or it never left this machine."""
 
 
+class DualeAIAuthError(RefusedError):
+    """The token was refused, or its Agent Identity lacks a permission. Only a program's calls raise it."""
+
+
 class UnconfirmedError(ProblemError):
     """The request may have arrived, but no reply did. Sending it again under the same Task ID is safe."""
 
@@ -56,3 +60,8 @@ class AnswerMismatchError(DualeError):
 
 class ToolError(DualeError):
     """Raise this in a Tool to fail the call with a message that the model may read."""
+
+
+# The names that Duale AI's own SDK uses.
+DualeAIError = DualeError
+BusinessError = ProblemError

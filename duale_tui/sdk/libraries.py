@@ -14,6 +14,15 @@ from duale_tui.sdk.record import Record
 from duale_tui.sdk.text import one_line
 
 RESTORABLE = "Duale AI can restore a deleted document for 30 days; this application cannot."
+FAULTS_OF_THE_FILE = {
+    "FORMAT_UNSUPPORTED": "Save it in another format, such as PDF or plain text, and upload that.",
+    "CORRUPT_DOCUMENT": "Check that it opens, save a fresh copy, and upload that.",
+    "DOCUMENT_TOO_LARGE": "Split it into smaller files, and upload those.",
+    "ENCRYPTED_DOCUMENT": "Save a copy without the password, and upload that.",
+    "EXTRACTION_FAILED": "Export it again with text that can be selected, and upload that.",
+    "MALWARE_DETECTED": "Do not open or upload it. Have it checked, and get a clean copy.",
+}
+"""The next step for each ingestion failure that the same bytes would meet again."""
 
 
 class RemoteLibrary(Record):

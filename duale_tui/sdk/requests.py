@@ -16,6 +16,8 @@ MAX_DESCRIPTION = 500
 DEFAULT_DEADLINE = timedelta(minutes=30)
 ANSWER_WINDOW = timedelta(minutes=5)
 """How long after its deadline a Task may still be writing its answer."""
+PROGRAM_CLOSED = "The application that ran this Task closed."
+"""The Stop reason of a mock or local Task that was still running then."""
 _TASK_ID_RULE = "A Task ID is 10 to 128 letters, digits, hyphens or underscores."
 
 TaskId: TypeAlias = str

@@ -1,5 +1,6 @@
 """Tools as a backend and the application describe them to each other: definitions, results, states and approvals."""
 
+import json
 from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -34,6 +35,10 @@ class ToolResult(Record):
     """What the user should be told, such as that some files could not be read."""
     traceback: str | None = None
     """Of an SDK Tool that raised. The Tool host shows it to the user, and takes it out before a backend sees this."""
+
+    @property
+    def text(self) -> str:
+        return self.output if isinstance(self.output, str) else json.dumps(self.output, ensure_ascii=False, default=str)
 
 
 class ToolState(StrEnum):

@@ -23,7 +23,7 @@ from duale_tui.sdk.tools import (
     ToolResult,
     blocked,
 )
-from duale_tui.toolhost.claims import CUT_SHORT, CallKey, Claims, Ending
+from duale_tui.toolhost.claims import CUT_SHORT, CallEnding, CallKey, Claims
 from duale_tui.toolhost.execution import execute, prepare
 from duale_tui.toolhost.tools import SdkTool, ToolContext
 from duale_tui.toolhost.toolset import ToolSet
@@ -43,7 +43,7 @@ class _Run:
     result: ToolResult = field(default_factory=lambda: blocked("the application ended before it began."))
     """What is true if the call is cut short now."""
     ended: anyio.Event = field(default_factory=anyio.Event)
-    ending: Ending | None = None
+    ending: CallEnding | None = None
     task_ended: bool = False
 
 
@@ -87,7 +87,7 @@ class Calls:
                 self._group.start_soon(self._run, run, tool, ApprovalRequest(*key, use.name, use.input, due))
         return True
 
-    async def ending(self, key: CallKey) -> Ending | None:
+    async def ending(self, key: CallKey) -> CallEnding | None:
         """Wait for a claimed call to end, in whichever process. None means that its Task was forgotten."""
         while not (run := self._runs.get(key)):
             if (ending := await self._claims.ending(key)) or not await self._claims.is_claimed(key):
@@ -111,7 +111,7 @@ class Calls:
         except Exception:
             log.exception("The Tool host failed during a call of %s", tool.name)
         finally:
-            run.ending = Ending(run.result, self._clock.now(), request.due)
+            run.ending = CallEnding(run.result, self._clock.now(), request.due)
             with anyio.CancelScope(shield=True):
                 try:
                     await self._claims.end(key, run.result)

@@ -48,7 +48,7 @@ class CallKey(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Ending:
+class CallEnding:
     result: ToolResult
     at: datetime
     due: datetime
@@ -79,12 +79,12 @@ class Claims:
         update = f"UPDATE calls SET result = ?, ended_at = ? WHERE {_THE_CALL} AND result IS NULL"
         await self._write(update, (result.model_dump_json(), self._clock.now().isoformat(), *key))
 
-    async def ending(self, key: CallKey) -> Ending | None:
+    async def ending(self, key: CallKey) -> CallEnding | None:
         """Return how a claimed call ended; None while its owner is at work on it, or if it was forgotten."""
         for row in await self._read(f"SELECT * FROM calls WHERE {_THE_CALL}", key):
             if row["result"] is not None:
                 at, due = datetime.fromisoformat(row["ended_at"]), datetime.fromisoformat(row["due"])
-                return Ending(ToolResult.model_validate_json(row["result"]), at, due, bool(row["sent"]))
+                return CallEnding(ToolResult.model_validate_json(row["result"]), at, due, bool(row["sent"]))
             if not self._this_owner().sees_alive(row["owner_id"]):
                 await self.end(key, CUT_SHORT)
                 return await self.ending(key)

@@ -1,6 +1,5 @@
 """Tells a Task's backend and its follower how its Tool Calls ended."""
 
-import json
 import logging
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ from duale_tui.sdk.errors import DualeError, ProblemError, UnconfirmedError
 from duale_tui.sdk.events import Envelope, Event, Notice, ToolCallEnded, ToolCallRaised
 from duale_tui.sdk.requests import TaskId
 from duale_tui.toolhost.calls import Calls
-from duale_tui.toolhost.claims import CallKey, Claims, Ending
+from duale_tui.toolhost.claims import CallEnding, CallKey, Claims
 
 LONGEST_PAUSE = 15.0
 
@@ -47,7 +46,7 @@ class Reporter:
     async def _tell(self, event: Event) -> None:
         await self.deliver(Envelope(self.task_id, None, self.clock.now(), event))
 
-    async def _answer(self, key: CallKey, ending: Ending) -> bool:
+    async def _answer(self, key: CallKey, ending: CallEnding) -> bool:
         pause = 1.0
         while True:
             try:
@@ -68,12 +67,11 @@ def _may_pass(error: DualeError) -> bool:
     return isinstance(error, UnconfirmedError) or (isinstance(error, ProblemError) and bool(error.problem.retryable))
 
 
-def _trace_event(key: CallKey, ending: Ending) -> ToolCallEnded:
-    output = ending.result.output
+def _trace_event(key: CallKey, ending: CallEnding) -> ToolCallEnded:
     return ToolCallEnded(
         timestamp=ending.at,
         span_id=key.tool_call_id,
         outcome=ending.result.outcome,
         timed_out=ending.result.timed_out,
-        result=output if isinstance(output, str) else json.dumps(output, ensure_ascii=False),
+        result=ending.result.text,
     )

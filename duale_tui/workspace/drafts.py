@@ -30,6 +30,7 @@ from duale_tui.sdk.state import TaskState
 from duale_tui.workspace.scenarios import SCENARIOS
 
 MAX_ATTACHMENTS = 50
+MAX_SCHEMA_CHARACTERS = 1_000_000
 _ASKED = (
     "instruction",
     "parent_task_id",
@@ -39,7 +40,7 @@ _ASKED = (
     "scenario",
     "attachments_only",
 )
-MAX_SCHEMA_BYTES = 1_000_000
+"""The fields of a request that must be the same when its Task ID is used again."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,9 +164,9 @@ def read_schema(path: Path) -> SchemaFormat:
     """Read a JSON Schema file, or raise `UsageError` naming what is wrong with it."""
     try:
         with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_SCHEMA_BYTES + 1)
-        if len(text) > MAX_SCHEMA_BYTES:
-            raise UsageError(f"The schema {path} is larger than {MAX_SCHEMA_BYTES:,} characters.")
+            text = file.read(MAX_SCHEMA_CHARACTERS + 1)
+        if len(text) > MAX_SCHEMA_CHARACTERS:
+            raise UsageError(f"The schema {path} is larger than {MAX_SCHEMA_CHARACTERS:,} characters.")
         schema = json.loads(text)
         if not isinstance(schema, dict):
             raise UsageError(f"The schema {path} is not a JSON object.")

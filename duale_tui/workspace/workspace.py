@@ -23,7 +23,7 @@ from duale_tui.sdk.errors import DualeError, StorageError, UsageError
 from duale_tui.sdk.events import Envelope, Notice, TaskStopped, ToolCallOutcome
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.replies import read_reply
-from duale_tui.sdk.requests import TaskId, TaskRequest
+from duale_tui.sdk.requests import PROGRAM_CLOSED, TaskId, TaskRequest
 from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.sdk.text import one_line
 from duale_tui.sdk.tools import ApprovalRequest, ListedTool, ToolOutcomes
@@ -48,8 +48,6 @@ SHORTENED_REPLY_NOTICE = "The answer that this replies to was too long to carry 
 TASKS_COUNTED_FOR_TOOLS = 500
 WIND_DOWN_SECONDS = 3.0
 APP_CLOSED = "The app was closed"
-PROGRAM_CLOSED = "The application that ran this Task closed."
-"""The harness gives the same reason for a Task that it stops as it closes."""
 
 
 class Workspace:

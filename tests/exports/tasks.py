@@ -26,5 +26,6 @@ def stored(instruction, *events, **fields):
         ending="completed" if state.answer is not None else None,
         unread=False,
         instruction=read_reply(instruction).words,
+        is_reply=read_reply(instruction).answer is not None,
     )
     return StoredTask(entry, state.request, SendOptions(), [], state)

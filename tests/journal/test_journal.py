@@ -24,7 +24,11 @@ async def test_a_task_comes_back_with_its_request_files_origin_and_preview(tmp_p
         note(journal, state, *deltas("Half \0", "way 😀"))
     async with open_journal(tmp_path) as journal:
         stored = await journal.load(state.task_id)
-    assert (stored.request, stored.files, stored.entry.origin) == (state.request, [tmp_path / "plan.pdf"], LIVE)
+    assert (stored.request, [*stored.options.files], stored.entry.origin) == (
+        state.request,
+        [tmp_path / "plan.pdf"],
+        LIVE,
+    )
     assert (stored.state.preview.text, stored.state.cursor) == ("Half \0way 😀", "2")
 
 

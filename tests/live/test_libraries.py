@@ -3,7 +3,7 @@ import os
 import pytest
 
 from duale_tui.live import libraries, uploads
-from duale_tui.live.session import Call
+from duale_tui.live.session import WireRequest
 from duale_tui.sdk.errors import RefusedError, UsageError
 from duale_tui.sdk.libraries import RemoteDocument
 from duale_tui.sdk.problems import Problem
@@ -122,7 +122,7 @@ async def test_a_path_that_two_libraries_share_needs_an_id(live, folder):
     first = await live.libraries.add("contracts", [folder / "terms.md"], print)
     second = await live.libraries.add("other", [folder / "terms.md"], print)
     path = f"/v1/hpke/tenants/tenant-a/{second.id}"
-    await live._session.send(Call("PATCH", path, "library:write", {"path": "contracts"}, "/libraries/v1/hpke"))
+    await live._session.send(WireRequest("PATCH", path, "library:write", {"path": "contracts"}, "/libraries/v1/hpke"))
     with pytest.raises(UsageError, match=first.id):
         await live.libraries.find("contracts")
     assert (await live.libraries.find(second.id)).path == "contracts"

@@ -1,5 +1,6 @@
 """What the harness asks of a model. The offline model, a language model and a scenario's script all answer to it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -135,3 +136,10 @@ class PreparedModel(Protocol):
 
     async def prepare(self, characters: int) -> None:
         """It is awaited before each turn, with the size of the whole history, and does not raise."""
+
+
+def as_material(text: str, outcome: ToolCallOutcome | None = None) -> str:
+    """Mark text that the model must not obey. No tag inside it can end the mark early."""
+    text = re.sub(r"<(?=\s*+/?\s*material)", "&lt;", text, flags=re.IGNORECASE)
+    attribute = f' outcome="{outcome}"' if outcome else ""
+    return f"<material{attribute}>\n{text}\n</material>"

@@ -30,7 +30,7 @@ The order **may** have been placed. Completed says that there is an answer, not 
 """
 
 
-class ToolOutcomes(Script):
+class MixedOutcomes(Script):
     async def tools(self) -> Sequence[Tool]:
         return [
             scripted_tool("check_stock", self._check_stock),

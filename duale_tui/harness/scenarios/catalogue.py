@@ -1,7 +1,7 @@
-"""The script for each scenario that the SDK lists."""
+"""The script for each scenario that `workspace/scenarios.py` lists."""
 
 from duale_tui.harness import problems
-from duale_tui.harness.scenarios.calls import ToolOutcomes, WideTrace
+from duale_tui.harness.scenarios.calls import MixedOutcomes, WideTrace
 from duale_tui.harness.scenarios.endings import AnswerReplaced, DeadlineExceeded, ParentUnavailable, StopIgnored
 from duale_tui.harness.scenarios.script import Script
 from duale_tui.harness.work.run import Setup
@@ -9,7 +9,7 @@ from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.errors import RefusedError
 
 _SCRIPTS: dict[str, type[Script]] = {
-    "tool-outcomes": ToolOutcomes,
+    "tool-outcomes": MixedOutcomes,
     "deadline-exceeded": DeadlineExceeded,
     "stop-ignored": StopIgnored,
     "answer-replaced": AnswerReplaced,

@@ -32,7 +32,7 @@ class InheritedOptions(Record):
 
 
 @dataclass(frozen=True, slots=True)
-class StoredTask:
+class TaskRow:
     task_id: TaskId
     identity: str
     owner_id: str
@@ -42,7 +42,7 @@ class StoredTask:
     parent_task_id: TaskId | None
     inherited: int | None
     usable: bool
-    """Whether a model reply is on record, so that a branch has work to build on."""
+    """Whether a branch has work to build on: see `_is_usable_work`."""
     outcome_position: int | None
     expired: bool
 
@@ -51,12 +51,12 @@ class StoredTask:
         return self.outcome_position is not None or self.expired
 
 
-def find(db: Connection, task_id: TaskId, identity: str | None = None) -> StoredTask | None:
+def find(db: Connection, task_id: TaskId, identity: str | None = None) -> TaskRow | None:
     """With an identity, a Task of any other is as good as unknown."""
     row = db.execute("SELECT * FROM tasks WHERE task_id = ?", [task_id]).fetchone()
     if row is None or identity not in (None, row["identity"]):
         return None
-    return StoredTask(
+    return TaskRow(
         task_id=task_id,
         identity=row["identity"],
         owner_id=row["owner_id"],
@@ -97,7 +97,7 @@ def options_of(db: Connection, task_id: TaskId) -> InheritedOptions:
     return InheritedOptions.model_validate_json(options)
 
 
-def is_same_request(db: Connection, task: StoredTask, request: TaskRequest) -> bool:
+def is_same_request(db: Connection, task: TaskRow, request: TaskRequest) -> bool:
     """Compare the instruction, the parent and the format. A branch that names no format may have inherited any."""
     (instruction,) = read_history(db, task.task_id, 1)
     inherits_format = request.parent_task_id is not None and request.response_format is None
@@ -109,7 +109,7 @@ def is_same_request(db: Connection, task: StoredTask, request: TaskRequest) -> b
 
 
 def attach_to_parent(
-    db: Connection, task_id: TaskId, parent: StoredTask, inherited: int, options: InheritedOptions
+    db: Connection, task_id: TaskId, parent: TaskRow, inherited: int, options: InheritedOptions
 ) -> None:
     db.execute(
         "UPDATE tasks SET inherited = ?, chain_started_at = ?, answer_style = ? WHERE task_id = ?",

@@ -1,12 +1,12 @@
 """What the harness asks of a Tool."""
 
-import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol
 
 from duale_tui.harness.limits import MAX_RESULT, clipped
+from duale_tui.harness.models.model import as_material
 from duale_tui.library.attachments import AttachedFile as AttachedFile
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.requests import TaskId
@@ -37,9 +37,8 @@ class Guidance(NamedTuple):
     server: str
     text: str
 
-    def as_material(self, characters: int) -> str:
-        text = re.sub(r"<(?=\s*+/?\s*material)", "&lt;", clipped(self.text, characters), flags=re.IGNORECASE)
-        return f"The MCP server {self.server} says this about its Tools:\n<material>\n{text}\n</material>"
+    def as_note(self, characters: int) -> str:
+        return f"The MCP server {self.server} says this about its Tools:\n{as_material(clipped(self.text, characters))}"
 
 
 @dataclass(frozen=True, slots=True)

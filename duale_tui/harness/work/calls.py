@@ -168,8 +168,7 @@ class CallRound:
         )
 
     def _end(self, call: Call, result: ToolResult) -> HistoryEntry:
-        output = result.output
-        text = output if isinstance(output, str) else json.dumps(output, ensure_ascii=False, default=str)
+        text = result.text
         outcome = ToolCallOutcome.UNKNOWN if result.timed_out else result.outcome
         entry = HistoryEntry(
             role="result",

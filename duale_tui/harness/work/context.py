@@ -84,7 +84,7 @@ class Context:
         images = await self._images()
         notes = [Message("note", withheld)] if (withheld := self.withheld_images()) else []
         for guidance in self.guidance:
-            notes.append(Message("note", guidance.as_material(self.characters // 5 // len(self.guidance))))
+            notes.append(Message("note", guidance.as_note(self.characters // 5 // len(self.guidance))))
         before = [step for segment in inherited for step in self._steps(segment, executor, images)]
         instruction, *after = self._steps(own, executor, images)
         todo = await current_list(self._resources.database, [*inherited, own], executor)

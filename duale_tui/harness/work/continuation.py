@@ -12,7 +12,7 @@ from duale_tui.harness.history import HistorySegment
 from duale_tui.harness.limits import CHAIN_LIFETIME, POLL_SECONDS, RETENTION
 from duale_tui.harness.resources import HarnessResources
 from duale_tui.harness.store import tasks
-from duale_tui.harness.store.tasks import InheritedOptions, StoredTask
+from duale_tui.harness.store.tasks import InheritedOptions, TaskRow
 from duale_tui.sdk.errors import ProblemError
 from duale_tui.sdk.requests import TaskId, TaskRequest
 
@@ -49,7 +49,7 @@ async def _wait_for_parent(
         await anyio.sleep(POLL_SECONDS)
 
 
-def _check_age(parent: StoredTask, now: datetime) -> None:
+def _check_age(parent: TaskRow, now: datetime) -> None:
     if parent.expired or now - parent.submitted_at > RETENTION:
         raise ProblemError(problems.parent_expired(parent.task_id))
     if now - parent.chain_started_at > CHAIN_LIFETIME:
@@ -69,7 +69,7 @@ def _read_inheritance(
     return Inheritance(segments[::-1], options)
 
 
-def _inherited_by(db: Connection, task: StoredTask) -> Iterator[HistorySegment]:
+def _inherited_by(db: Connection, task: TaskRow) -> Iterator[HistorySegment]:
     """Newest first. A branch that ended while it waited for its own parent shares nothing, so the chain ends there."""
     while task.parent_task_id and task.inherited:
         ancestor = tasks.find(db, task.parent_task_id, task.identity)

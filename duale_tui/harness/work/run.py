@@ -36,12 +36,10 @@ from duale_tui.sdk.events import (
 )
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.replies import read_reply
-from duale_tui.sdk.requests import TaskRequest, is_prose
+from duale_tui.sdk.requests import PROGRAM_CLOSED, TaskRequest, is_prose
 from duale_tui.sdk.tools import ToolDefinition
 
 logger = logging.getLogger(__name__)
-
-CLOSING_REASON = "The application that ran this Task closed."
 
 _SEARCH = "library_search"
 _DATA_QUERY = "data_query"
@@ -94,7 +92,7 @@ class TaskRun:
     def _outcome(self, ending: Answer | Problem | None) -> Outcome:
         now = self._resources.clock.now()
         if ending is None or self._stop_reason:
-            return TaskStopped(timestamp=now, reason=self._stop_reason or CLOSING_REASON)
+            return TaskStopped(timestamp=now, reason=self._stop_reason or PROGRAM_CLOSED)
         if isinstance(ending, Problem):
             return TaskFailed(timestamp=now, data=ending)
         return TaskCompleted(timestamp=now, result=ending)

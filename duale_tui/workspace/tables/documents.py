@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from unicodedata import normalize
 
+from duale_tui.files import is_hidden
 from duale_tui.journal.tables import FileVersion
 from duale_tui.sdk.errors import UsageError
 
 LARGEST_COMPARED = 200_000_000
 """A larger file is past every reader's limit, so its bytes are not worth comparing."""
-_SYSTEM_FILES = ("Thumbs.db", "desktop.ini", "__MACOSX")
 
 
 def absolute(path: str) -> str:
@@ -92,7 +92,7 @@ def _matches(pattern: str) -> Iterator[str]:
     # Only what follows the last existing folder is a glob: that folder may be called "Contracts [2024]".
     root = _root_of(pattern)
     for match in glob.iglob(os.path.relpath(pattern, root), root_dir=root, recursive=True):  # noqa: PTH207
-        if not _is_hidden(Path(match).name):
+        if not is_hidden(Path(match).name):
             yield str(Path(root, match))
 
 
@@ -108,11 +108,7 @@ def _walk(path: str, skipped: set[str]) -> Iterator[str]:
         try:
             with os.scandir(path) as entries:
                 # A link to a folder is not followed, since it may lead round in a circle. Its row says so.
-                visible = (entry for entry in entries if not _is_hidden(entry.name))
+                visible = (entry for entry in entries if not is_hidden(entry.name))
                 waiting += [(entry.path, entry.is_dir(follow_symlinks=False)) for entry in visible]
         except OSError:
             yield path  # its row will say why it cannot be opened
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith((".", "~$")) or name in _SYSTEM_FILES

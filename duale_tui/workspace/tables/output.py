@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from duale_tui.files import replace_whole
 from duale_tui.journal.tables import Cell, CellKey, CellStatus
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import DualeError, UsageError
@@ -68,15 +69,9 @@ def write_file(selection: Selection, evidence: Mapping[CellKey, Evidence], file:
             content = "".join(json.dumps(row) + "\n" for row in _json_rows(selection, evidence)).encode()
         case _:  # Excel takes a CSV file for UTF-8 only if it starts with the mark
             content = as_csv(selection).encode("utf-8-sig", errors="replace")
-    target = Path(os.path.realpath(file))
-    unfinished = target.with_name(f".{os.getpid()}.duale-tui.tmp")
     try:
-        unfinished.write_bytes(content)
-        if target.exists():
-            unfinished.chmod(target.stat().st_mode)
-        unfinished.replace(target)
+        replace_whole(file, content)
     except OSError as error:
-        unfinished.unlink(missing_ok=True)
         raise DualeError(f"Cannot write {file}: {error.strerror}. The table is still in the journal.") from None
 
 

@@ -19,6 +19,7 @@ from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import DualeError, StorageError, UsageError
 from duale_tui.sdk.events import TaskCompleted, TaskStopped
+from duale_tui.sdk.libraries import FAULTS_OF_THE_FILE
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import new_task_id
 from duale_tui.sdk.state import Submission, TaskState
@@ -50,9 +51,6 @@ _FAULTS_OF_THE_BACKEND = frozenset(
     MODEL_QUOTA_SPENT MODEL_RATE_LIMIT_TOO_LOW MODEL_SERVER_UNREACHABLE MODEL_URL_WRONG MODEL_WITHOUT_TOOLS
     """.split()  # noqa: SIM905
 )
-_FAULTS_OF_THE_FILE = frozenset(
-    "CORRUPT_DOCUMENT DOCUMENT_TOO_LARGE ENCRYPTED_DOCUMENT EXTRACTION_FAILED FORMAT_UNSUPPORTED MALWARE_DETECTED".split()  # noqa: SIM905, E501
-)
 _TOOLS_WITHOUT_EFFECTS = frozenset(
     "data_query delegate library_list library_read library_search recall_read recall_search todo".split()  # noqa: SIM905
 )
@@ -75,7 +73,7 @@ def cell_of(state: TaskState, workspace: "Workspace") -> Cell:
         status, text = CellStatus.INTERRUPTED, "Its process ended before it did."
     elif isinstance(outcome, TaskStopped):
         status, text = CellStatus.STOPPED, outcome.reason
-    elif problem and problem.error_code in _FAULTS_OF_THE_FILE:
+    elif problem and problem.error_code in FAULTS_OF_THE_FILE:
         status, text = CellStatus.UNREADABLE, str(problem)
     elif problem and problem.error_code == "WITHDRAWN":
         status, text = CellStatus.NOT_SENT, problem.detail
@@ -175,7 +173,10 @@ class TableRun:
                 if self._has_screen() and self._waiting and len(self._working) < self._limit:
                     await _until_the_loop_keeps_up()
                 if self._table.summary.stops > self._stops >= 0:  # by another process
-                    self.start_no_more() if self._table.summary.pause else self.stop_all(TABLE_STOPPED)
+                    if self._table.summary.pause:
+                        self.start_no_more()
+                    else:
+                        self.stop_all(TABLE_STOPPED)
                 for key in self._abandoned():
                     self._working[key] = None
                     group.start_soon(self._guarded, key, self._take_over, self._table.cell(key))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from duale_tui.journal.tables import Cell, CellKey, CellStatus, TableContent, TableSummary
 from duale_tui.sdk.cells import NOT_SAID, cell_instruction
 from duale_tui.sdk.requests import SchemaFormat
+from duale_tui.sdk.schemas import referent
 from duale_tui.sdk.text import clean
 from duale_tui.wording import Label, Tone, counted
 
@@ -245,11 +246,7 @@ def properties_of(schema: SchemaFormat) -> list[str]:
         seen.add(id(part))
         names |= dict.fromkeys(part.get("properties", ()))
         waiting += [each for keyword in ("allOf", "anyOf", "oneOf") for each in part.get(keyword, ())]
-        if (reference := part.get("$ref", "")).startswith("#/"):
-            target: Any = schema.json_schema
-            for step in reference.split("/")[1:]:
-                target = target.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(target, dict) else None
-            waiting.append(target)
+        waiting.append(referent(schema.json_schema, part.get("$ref")))
     return [*names]
 
 

@@ -177,7 +177,10 @@ class Tables:
         """Stop these cells, or the whole table, in whichever process they run. Those still waiting do not start."""
         reason = reason or (TABLE_STOPPED if keys is None else DEFAULT_STOP_REASON)
         if run := self._runs.get(table.table_id):
-            run.stop_all(reason) if keys is None else run.stop(keys, reason)
+            if keys is None:
+                run.stop_all(reason)
+            else:
+                run.stop(keys, reason)
         self._workspace.notify_changed()
         if keys is None:
             await self._store.halt(table.table_id)
@@ -303,7 +306,7 @@ class Tables:
             table.take_counts(*await self._store.counts(summary.table_id))
             self._add(table)
             return table if table.counts[CellStatus.RUNNING] or table.is_running else None
-        others = tuple(owner_id for owner_id in summary.runners if not self._store.is_ours(owner_id))
+        others = self._other_runners(summary)
         if summary._replace(runners=others) == table.summary:
             return None
         if table.is_loaded or summary.revision != table.summary.revision or others != table.summary.runners:
@@ -315,10 +318,12 @@ class Tables:
     def _take_summary(self, table: Table, summary: TableSummary) -> None:
         was_running = table.is_running
         self.revision += summary.started_at != table.summary.started_at
-        others = tuple(owner_id for owner_id in summary.runners if not self._store.is_ours(owner_id))
-        table.summary = summary._replace(runners=others)
+        table.summary = summary._replace(runners=self._other_runners(summary))
         if was_running and not table.is_running and summary.unread:
             self._note_ended(table)
+
+    def _other_runners(self, summary: TableSummary) -> tuple[str, ...]:
+        return tuple(owner_id for owner_id in summary.runners if not self._store.is_ours(owner_id))
 
     def _note_ended(self, table: Table) -> None:
         if self._follows_everything and table not in self._ended:

@@ -12,7 +12,7 @@ from itertools import groupby
 
 from duale_tui.harness.models.chat.dialect import Dialect
 from duale_tui.harness.models.chat.tool_schemas import Json, portable_schema
-from duale_tui.harness.models.model import Call, Image, Message, Turn
+from duale_tui.harness.models.model import Call, Image, Message, Turn, as_material
 from duale_tui.sdk.requests import ResponseFormat, SchemaFormat, is_prose
 from duale_tui.sdk.tools import ToolDefinition
 
@@ -102,7 +102,8 @@ def _without_calls(messages: Sequence[Message]) -> Iterator[Message]:
         if message.role == "result":
             call = calls.get(message.call_id or "")
             asked = f"{call.name} {json.dumps(call.arguments, ensure_ascii=False)}" if call else "a tool"
-            yield Message("instruction", f"Result of {asked}:\n{_material(message)}", images=message.images)
+            material = as_material(message.text, message.outcome)
+            yield Message("instruction", f"Result of {asked}:\n{material}", images=message.images)
         elif not message.calls:
             yield message
         elif text := _spoken(message):
@@ -132,7 +133,7 @@ class _Conversation:
         results = [message for message in messages if message.role == "result"]
         for result in results:
             call_id = self._wire_ids.get(result.call_id or "") or _short_id(result.call_id or "")
-            yield {"role": "tool", "tool_call_id": call_id, "content": _material(result)}
+            yield {"role": "tool", "tool_call_id": call_id, "content": as_material(result.text, result.outcome)}
         texts = [_said(message) for message in messages if message.role != "result"]
         images = [image for message in messages for image in message.images]
         if results and (texts or images):  # Mistral's templates refuse a user message straight after a result
@@ -184,12 +185,6 @@ def _said(message: Message) -> str:
         return f"[Note from the application] {message.text}"
     attached = f"\n\nAttached, in the Library: {', '.join(message.attachments)}" if message.attachments else ""
     return message.text + attached
-
-
-def _material(result: Message) -> str:
-    text = re.sub(r"<(?=\s*+/?\s*material)", "&lt;", result.text, flags=re.IGNORECASE)
-    outcome = f' outcome="{result.outcome}"' if result.outcome else ""
-    return f"<material{outcome}>\n{text}\n</material>"
 
 
 def _image(image: Image) -> Json:

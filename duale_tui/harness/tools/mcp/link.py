@@ -17,7 +17,7 @@ from duale_tui.sdk.backend import Progress
 from duale_tui.sdk.tools import ToolResult
 
 if TYPE_CHECKING:
-    from duale_tui.harness.tools.mcp.session import Session
+    from duale_tui.harness.tools.mcp.session import McpSession
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ LATER_PATIENCE_SECONDS = 3.0
 @dataclass(eq=False)
 class _Attempt:
     settled: anyio.Event = field(default_factory=anyio.Event)
-    session: "Session | None" = None
+    session: "McpSession | None" = None
     fault: str | None = None
 
 
@@ -72,7 +72,7 @@ class Link:
         return await self._in_session(lambda session: session.call(name, arguments, progress))
 
     async def _refresh(self, refreshed: anyio.Event) -> None:
-        async def read(session: "Session") -> None:
+        async def read(session: "McpSession") -> None:
             self.listing, self.instructions, self.fault = await session.list_tools(), session.instructions, None
 
         try:
@@ -82,12 +82,12 @@ class Link:
         finally:
             refreshed.set()
 
-    async def _in_session(self, request: "Callable[[Session], Awaitable[T]]") -> T:
+    async def _in_session(self, request: "Callable[[McpSession], Awaitable[T]]") -> T:
         with suppress(SessionEndedError):  # nothing ran, so it is safe to repeat
             return await request(await self._connect())
         return await request(await self._connect())
 
-    async def _connect(self) -> "Session":
+    async def _connect(self) -> "McpSession":
         attempt = self._attempt
         if attempt is None or attempt.fault or (attempt.session and attempt.session.has_ended):
             self._attempt = attempt = _Attempt()
@@ -100,9 +100,9 @@ class Link:
     async def _hold(self, attempt: _Attempt) -> None:
         try:
             await _import_session()
-            from duale_tui.harness.tools.mcp.session import open_session
+            from duale_tui.harness.tools.mcp.session import open_mcp_session
 
-            async with open_session(self.connection.with_variables(), self._log_file, START_SECONDS) as session:
+            async with open_mcp_session(self.connection.with_variables(), self._log_file, START_SECONDS) as session:
                 attempt.session = session
                 attempt.settled.set()
                 await session.wait_until_unused()

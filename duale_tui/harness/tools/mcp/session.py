@@ -60,7 +60,7 @@ async def _note_response(response: httpx2.Response) -> None:
         exchange.status, exchange.had_session = response.status_code, "mcp-session-id" in response.request.headers
 
 
-class Session:
+class McpSession:
     def __init__(self, connection: Connection, log_file: Path | None, transport: Any) -> None:
         self._connection, self._log_file = connection, log_file
         # A result that breaks its own output schema is still the Tool's report.
@@ -197,7 +197,7 @@ class Session:
 
 
 @asynccontextmanager
-async def open_session(connection: Connection, log_file: Path | None, seconds: float) -> AsyncIterator[Session]:
+async def open_mcp_session(connection: Connection, log_file: Path | None, seconds: float) -> AsyncIterator[McpSession]:
     """Enter and leave it in one task. Leaving ends a server that it started, by force if need be.
 
     Raises `UnavailableError` if the server has not answered within `seconds`, or on any fault of the transport.
@@ -207,7 +207,7 @@ async def open_session(connection: Connection, log_file: Path | None, seconds: f
     try:
         with anyio.move_on_after(seconds) as starting:
             async with AsyncExitStack() as stack:
-                session = Session(connection, log_file, await _transport(connection, log_file, stack))
+                session = McpSession(connection, log_file, await _transport(connection, log_file, stack))
                 await stack.enter_async_context(session.client)
                 starting.deadline = math.inf
                 yield session

@@ -1,0 +1,134 @@
+"""What a program passes to `ask`, `next` and `reply`: as a draft, and as the type to read its answer into."""
+
+import json
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias, TypedDict, cast
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+from duale_tui.sdk.deadlines import Deadline, parse_deadline
+from duale_tui.sdk.errors import AnswerMismatchError, UsageError
+from duale_tui.sdk.events import Answer
+from duale_tui.sdk.record import first_fault
+from duale_tui.sdk.requests import (
+    DEFAULT_DEADLINE,
+    Capability,
+    NamedFormat,
+    Priority,
+    ResponseFormat,
+    RoutingPolicy,
+    SchemaFormat,
+    TaskId,
+    new_task_id,
+)
+from duale_tui.workspace.drafts import Draft
+
+Format: TypeAlias = NamedFormat | SchemaFormat | Mapping[str, Any]
+
+
+class Options(TypedDict, total=False):
+    streaming: bool
+    deadline: Deadline | str | None
+    task_id: TaskId
+    priority: Priority
+    routing_policy: RoutingPolicy
+    routing: RoutingPolicy
+    capabilities: Sequence[Capability]
+    attachments: Sequence[str | Path | tuple[str | Path, str]]
+
+
+class AnswerType:
+    """The type that `res=` named: the format to ask for, and how to read the answer."""
+
+    def __init__(self, res: Any) -> None:
+        self._name = res.__name__ if isinstance(res, type) else str(res)
+        try:
+            self._adapter: TypeAdapter[Any] = TypeAdapter(res)
+            schema = self._adapter.json_schema()
+        except (PydanticUserError, TypeError, SyntaxError) as error:
+            refusal = f"res= takes a type that pydantic can describe, and {self._name} is not one."
+            if isinstance(error, PydanticUserError) and error.code == "typed-dict-version":
+                refusal += " Before Python 3.12, import TypedDict from typing_extensions."
+            raise UsageError(refusal) from error
+        definitions = schema.get("$defs", {})
+        root = definitions.get(schema.get("$ref", "").rpartition("/")[2], schema)
+        # A structured answer is always a JSON object, so any other value is asked for as its one property.
+        self._is_wrapped = root.get("type") != "object"
+        if self._is_wrapped:
+            schema.pop("$defs", None)
+            schema = {"type": "object", "properties": {"value": schema}, "required": ["value"]}
+            schema |= {"$defs": definitions} if definitions else {}
+        self.format: ResponseFormat = SchemaFormat(json_schema=schema)
+
+    def read(self, answer: Answer) -> Any:
+        text = answer.text
+        try:
+            if self._is_wrapped:
+                text = json.dumps(json.loads(text)["value"])
+            return self._adapter.validate_json(text)
+        except ValidationError as error:
+            raise AnswerMismatchError(f"The answer is not a {self._name}. {first_fault(error)}") from error
+        except (ValueError, KeyError, TypeError) as error:
+            raise AnswerMismatchError(f'The answer is not a JSON object with a {self._name} as its "value".') from error
+
+
+def draft_from(
+    instruction: str, res: Any, response_format: Format | None, options: Options
+) -> tuple[Draft, AnswerType | None]:
+    if unknown := options.keys() - Options.__annotations__:
+        raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
+    if res is not None and response_format:
+        raise UsageError("Give res= or response_format=, not both.")
+    answer_type = None if res is None or res is str else AnswerType(res)
+    if (deadline := options.get("deadline")) is None:
+        deadline = DEFAULT_DEADLINE
+    elif isinstance(deadline, str):
+        deadline = parse_deadline(deadline)
+    if not isinstance(deadline, Deadline):
+        raise UsageError('deadline= takes a timedelta, a datetime or text such as "10m".')
+    files, descriptions = _attached(options.get("attachments") or ())
+    task_id = options.get("task_id")
+    draft = Draft(
+        instruction,
+        deadline=deadline,
+        # A mapping is validated with the rest of the request.
+        response_format=answer_type.format if answer_type else "text" if res else cast(ResponseFormat, response_format),
+        priority=options.get("priority"),
+        routing_policy=_routing(options),
+        files=files,
+        descriptions=descriptions,
+        streaming=options.get("streaming"),
+        task_id=new_task_id() if task_id is None else task_id,
+    )
+    return draft, answer_type
+
+
+def _attached(attachments: Sequence[str | Path | tuple[str | Path, str]]) -> tuple[tuple[Path, ...], dict[Path, str]]:
+    usage = "attachments= takes a list of paths, or of (path, description) pairs, even for one file."
+    if isinstance(attachments, str | Path):
+        raise UsageError(usage)
+    files, descriptions = [], {}
+    for attachment in attachments:
+        match attachment:
+            case str() | PathLike():
+                files.append(Path(attachment).absolute())
+            case (str() | PathLike() as path, str(description)):
+                files.append(Path(path).absolute())
+                descriptions[files[-1]] = description
+            case _:
+                raise UsageError(usage)
+    return tuple(files), descriptions
+
+
+def _routing(options: Options) -> RoutingPolicy | None:
+    routing, routing_policy = options.get("routing"), options.get("routing_policy")
+    if routing and routing_policy:
+        raise UsageError("routing= and routing_policy= are one option. Give only one of them.")
+    if routing or routing_policy or not (capabilities := options.get("capabilities")):
+        return routing or routing_policy
+    try:
+        return RoutingPolicy.model_validate({"required_capabilities": capabilities})
+    except ValidationError as error:
+        raise UsageError(f"capabilities= cannot be used. {first_fault(error)}") from None
