@@ -1,6 +1,6 @@
 """Random keys, clicks, resizes and events never crash the app, lose a draft or stop another Task.
 
-For a longer run: DUALE_TUI_RANDOM_SEEDS=12 DUALE_TUI_RANDOM_STEPS=400 pytest tests/ui/test_random_use.py
+For a longer run: DUALE_TUI_RANDOM_SEEDS="$(seq 12)" DUALE_TUI_RANDOM_STEPS=400 pytest tests/ui/test_random_use.py
 """
 
 import json
@@ -20,11 +20,13 @@ from duale_tui.workspace.drafts import Draft
 from tests.clocks import eventually
 from tests.ui.driving import problem
 
+SEEDS = [int(seed) for seed in os.environ.get("DUALE_TUI_RANDOM_SEEDS", "0").split()]
 STEPS = int(os.environ.get("DUALE_TUI_RANDOM_STEPS", "70"))
 KEYS = [
-    *"bbssrRAayYoOP*==uhl1234xp+t{}[]ffzgGjknL/?e>",
+    *"bbssrRAayYoOP*==uhl1234xp+t{}[]ffzgGjknL/?e>BTCmNcdiw",
     *["enter", "escape", "ctrl+g", "tab"] * 4,
     *["up", "down", "pageup", "pagedown", "space", "delete", "f2", "f5", "ctrl+home", "ctrl+l", "ctrl+p", "ctrl+o"],
+    *["ctrl+b", "ctrl+s", "ctrl+f", "ctrl+n", "f4", "left", "right"],
 ]
 SIZES = [(20, 6), (40, 10), (80, 24), (120, 36), (230, 50)]
 TEXTS = [
@@ -115,7 +117,7 @@ class RandomUser:
             self.may_stop |= {state.task_id for state in workspace.running_branches(workspace.state(named))}
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("DUALE_TUI_RANDOM_SEEDS", "1"))))
+@pytest.mark.parametrize("seed", SEEDS)
 async def test_random_use_crashes_nothing_loses_no_draft_and_stops_no_other_task(app, tmp_path, seed):
     async with app(size=(120, 36)) as user:
         monkey, recorded, start = RandomUser(user, seed), [], user.workspace.start
