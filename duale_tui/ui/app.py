@@ -59,7 +59,7 @@ class DualeApp(TerminalApp[Quit]):
         self.workspace = workspace
         self.keys = Keys(_key_contexts() if settings.keys else _FIRST_FRAME_KEYS, settings, _key_contexts)
         self.main = MainScreen(workspace, settings, preferences)
-        self.gate = KeyGate(self, super().on_event, self.main.ready)
+        self.gate = KeyGate(self, super().on_event, self.main)
         self.animation_level = "none"
         if settings.theme and settings.theme not in self.available_themes:
             raise settings.fault("theme", f"should be one of {', '.join(sorted(self.available_themes))}.")

@@ -69,9 +69,11 @@ class Header(Line):
         summary = one_line(backend.summary() if backend else "")
         unread = [Content.styled(found, TONE_STYLES["doubt"]) for found in _UNREAD.findall(summary)]
         library = Content.styled(summary, MUTED).highlight_regex(_UNREAD, style=TONE_STYLES["doubt"])
-        # Where the Library's summary does not fit, what it could not read still does.
-        parts = [name, library] if summary and name.cell_length + 3 + library.cell_length <= room else [name, *unread]
+        # Where the Library's summary does not fit, its name and what it could not read still do.
+        fits = bool(summary) and name.cell_length + 3 + library.cell_length <= room
+        parts = [name, library] if fits else [name, *unread]
         details = [
+            f"Library: {Path(origin.library).name}" if origin.library and not fits else "",
             f"profile {origin.profile}" * bool(origin.profile),
             f"identity {origin.identity}" * bool(origin.identity),
         ]

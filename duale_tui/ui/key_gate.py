@@ -11,24 +11,24 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
-import anyio
 from textual import events
 from textual.app import App
 from textual.message_pump import MessagePump
 
 from duale_tui.ui.composer.composer import Composer
 from duale_tui.ui.dialogs.dialog import Dialog
+from duale_tui.ui.main_screen import MainScreen
 from duale_tui.ui.typing_guard import Place, TypingGuard, Verdict
 
 PATIENCE_SECONDS = 2.0
 """A widget that is removed while we wait for it never answers."""
-_IGNORED = "Keys here are commands, so that text was ignored. To write, go to the composer."
+_IGNORED = "Keys here are commands, so that text was ignored. Any words are kept: ↑ in the composer has them."
 
 
 class KeyGate:
-    def __init__(self, app: App[Any], dispatch: Callable[[events.Event], Awaitable[None]], ready: anyio.Event) -> None:
-        """Keys that come before the screen is `ready` are kept for it."""
-        self._app, self._dispatch, self._ready = app, dispatch, ready
+    def __init__(self, app: App[Any], dispatch: Callable[[events.Event], Awaitable[None]], main: MainScreen) -> None:
+        """Keys that come before the main screen is ready are kept for it."""
+        self._app, self._dispatch, self._main = app, dispatch, main
         self.admitted = 0
         self._held: deque[events.Event] = deque()
         self._typed = False
@@ -45,7 +45,7 @@ class KeyGate:
             # Textual's fields drop a joiner or a no-break space that is typed, and keep one that is pasted.
             event = events.Paste(event.character or "")
         self._held.append(event)
-        if self.idle and self._ready.is_set():
+        if self.idle and self._main.ready.is_set():
             await self._release()
         elif self.idle:
             self._settling = asyncio.create_task(self._await_screen())
@@ -63,7 +63,10 @@ class KeyGate:
             self._settling = asyncio.create_task(self._settle())
 
     async def _deliver(self, event: events.Event) -> None:
-        match self._judge(event) if isinstance(event, events.Key) else Verdict.PASS:
+        verdict = self._judge(event) if isinstance(event, events.Key) else Verdict.PASS
+        if text := self._guard.take_text():
+            self._main.drafting.rescue(text)
+        match verdict:
             case Verdict.PASS:
                 await self._dispatch(event)
             case Verdict.IGNORE_AND_SAY:
@@ -75,7 +78,7 @@ class KeyGate:
                 dialog.action_cancel()
                 self._app.notify("That looked like typing, so nothing was confirmed. Keys in a pane are commands.")
             case Verdict.HOLD_DRAFT:
-                self._app.notify("Not sent: its first letter was taken as a command. Check it, then press Enter again.")
+                self._app.notify("Not sent: its first letter was also a command. Check it, then press Enter again.")
 
     def _judge(self, key: events.Key) -> Verdict:
         screens, focused = self._app.screen_stack, self._app.focused
@@ -85,8 +88,7 @@ class KeyGate:
             place = Place.COMPOSER if isinstance(focused, Composer) else Place.ELSEWHERE
         else:
             place = Place.COMMANDS if len(screens) == 1 else Place.OTHER_SCREEN
-        takes_commands = place in (Place.COMMANDS, Place.OTHER_SCREEN)
-        bound = takes_commands and key.is_printable and key.key in screens[-1].active_bindings
+        bound = not key.is_printable or focused is None or self._is_text(key) or key.key in screens[-1].active_bindings
         return self._guard.judge(key, place, bound=bound)
 
     def _is_text(self, event: events.Event) -> bool:
@@ -94,7 +96,7 @@ class KeyGate:
         return isinstance(event, events.Key) and bool(focused and focused.check_consume_key(event.key, event.character))
 
     async def _await_screen(self) -> None:
-        await self._ready.wait()
+        await self._main.ready.wait()
         self._app.call_later(self._release)
 
     async def _settle_text(self) -> None:

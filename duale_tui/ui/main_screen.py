@@ -195,7 +195,8 @@ class MainScreen(LeanScreen[None]):
                 case Intent.REPLY:
                     self.drafting.aim(event.state.task_id)
                 case Intent.CONTINUE_ELSEWHERE:
-                    await self._choose_origin("Continue on", partial(self._continue_on, event.state.task_id))
+                    then = partial(self._continue_on, event.state.task_id)
+                    await self._choose_origin("Continue on", then, event.state.origin)
                 case Intent.BRANCH:
                     self.drafting.aim(event.state.task_id, branch=True)
                 case Intent.QUOTE:
@@ -250,10 +251,10 @@ class MainScreen(LeanScreen[None]):
     async def _in_background(self, work: Callable[[], Awaitable[object]]) -> None:
         in_background(self, work)
 
-    async def _choose_origin(self, title: str, then: Callable[[Origin], Awaitable[object]]) -> None:
+    async def _choose_origin(self, title: str, then: Callable[[Origin], Awaitable[object]], task: Origin | None) -> None:
         from duale_tui.ui.profiles.picker import ProfilePicker
 
-        picker = ProfilePicker(self._workspace, self._settings, title=title)
+        picker = ProfilePicker(self._workspace, self._settings, title=title, task=task)
         await self.app.push_screen(
             picker, lambda origin: in_background(self, partial(then, origin)) if origin else None
         )
@@ -269,7 +270,7 @@ class MainScreen(LeanScreen[None]):
         await self._open_home()
 
     async def action_profile(self) -> None:
-        await self._choose_origin("Run new Tasks on", self._move_home)
+        await self._choose_origin("Run new Tasks on", self._move_home, None)
 
     async def action_tools(self) -> None:
         from duale_tui.ui.tools.view import ToolsScreen

@@ -92,6 +92,8 @@ class Stage(Vertical):
         self._workspace, self._composer = workspace, composer
         self.target: TaskId | None = None
         """The Task that the composer aims at."""
+        self._listed_task: TaskId | None = None
+        """The current Task, as of the last frame. The list's cursor follows it."""
         self._list_wanted: bool | None = None
         self._trace_wanted: bool | None = None
         """None leaves it to the size of the terminal."""
@@ -125,6 +127,10 @@ class Stage(Vertical):
         self._fit_trace()
         if self.upper.display and deck.display:
             deck.draw(self.aimed_at if self._composer.has_focus else None)
+        if deck.current and deck.current.state.task_id != self._listed_task:
+            self._listed_task = deck.current.state.task_id
+            if not self.task_list.has_focus:
+                self.task_list.select(self._listed_task)
         if self.upper.display and self.task_list.display:
             self.task_list.draw(deck.numbers())
         if self.trace.display:

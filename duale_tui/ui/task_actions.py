@@ -28,8 +28,8 @@ from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.workspace import Workspace
 
 T = TypeVar("T")
-ChooseOrigin: TypeAlias = Callable[[str, Callable[[Origin], Awaitable[object]]], Awaitable[None]]
-"""Opens the profile picker under a title, and does something with the choice."""
+ChooseOrigin: TypeAlias = Callable[[str, Callable[[Origin], Awaitable[object]], Origin], Awaitable[None]]
+"""Opens the profile picker under a title, and does something with the choice. It is told where the Task ran."""
 MAX_CALLS_LISTED = 20
 
 
@@ -102,7 +102,7 @@ class TaskActions:
             await self._ask(dialog, lambda _: self._rerun(state))
 
     async def again_elsewhere(self, state: TaskState) -> None:
-        await self._choose_origin("Ask again on", partial(self._rerun, state))
+        await self._choose_origin("Ask again on", partial(self._rerun, state), state.origin)
 
     async def resume(self, state: TaskState) -> None:
         """Start it again from its kept work: at once, unless a call may or may not have had its Effect."""

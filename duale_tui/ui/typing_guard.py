@@ -1,8 +1,10 @@
-"""Notices words being typed where letters are commands, so that they stop nothing and send nothing.
+"""Notices words being typed where letters are commands, so that they stop nothing, send nothing and are not lost.
 
 Two things give typing away. One is a character that is no command: it and what follows are ignored until the typing
 pauses. The other is a run of letters that begins with a command, as `ls` or "bring it" does. The commands have acted by
 then, so what is guarded is the Enter that would confirm a dialog or send the rest of the sentence.
+
+Either way, the characters that went astray are kept: see `take_text`.
 """
 
 from enum import Enum, auto
@@ -12,6 +14,8 @@ from textual import events
 PAUSE_SECONDS = 0.8
 CADENCE_SECONDS = 0.5
 """A letter that follows a command sooner than this was typed without a look at what the command did."""
+STRAY_CHARACTERS = 2
+"""So few are a slip of the finger, and not worth keeping."""
 
 
 class Place(Enum):
@@ -36,36 +40,64 @@ class Verdict(Enum):
 
 class TypingGuard:
     def __init__(self) -> None:
-        self._letters = ""
-        """The first two characters of a run that began with a command."""
-        self._ignoring = False
+        self._run = ""
+        """The characters since the last pause, if the first of them landed among commands."""
+        self._has_stray = self._ignoring = self._spilled = False
+        self._text = ""
         self._last_at = 0.0
 
     def judge(self, key: events.Key, place: Place, *, bound: bool) -> Verdict:
+        """`bound` is whether the key has a use where it would land."""
         gap, self._last_at = key.time - self._last_at, key.time
         # A sentence that has spilled into the composer is the same sentence after a pause or a correction.
-        spilled = place is Place.COMPOSER and len(self._letters) > 1
-        if gap >= (CADENCE_SECONDS if len(self._letters) == 1 else PAUSE_SECONDS) and not spilled:
-            self._letters = ""
-        was_ignoring, self._ignoring = self._ignoring and gap < PAUSE_SECONDS and place is Place.COMMANDS, False
+        spilled = place is Place.COMPOSER and self._spilled
+        paused = gap >= (CADENCE_SECONDS if len(self._run) == 1 and not self._ignoring else PAUSE_SECONDS)
+        if (paused and not spilled) or (self._ignoring and place is not Place.COMMANDS):
+            self._end_run()
         if key.is_printable and key.character:
-            if place is Place.COMMANDS and (was_ignoring or not bound):
-                self._ignoring, self._letters = True, ""
-                return Verdict.IGNORE if was_ignoring else Verdict.IGNORE_AND_SAY
-            if place is Place.OTHER_SCREEN and self._letters and not bound:  # the run's first letter opened it
-                self._ignoring, self._letters = True, ""
-                return Verdict.CLOSE_SCREEN
-            takes_commands = place in (Place.COMMANDS, Place.OTHER_SCREEN)
-            if place is Place.ELSEWHERE or (takes_commands and not key.character.isalpha()):
-                self._letters = ""
-            elif self._letters or place is Place.COMMANDS:
-                self._letters = (self._letters + key.character)[:2]
-            return Verdict.PASS
+            return self._judge_character(key.character, place, bound=bound)
         if key.key == "backspace":
             return Verdict.PASS
-        was_typing, self._letters = len(self._letters) > 1, ""
-        if key.key == "enter" and was_ignoring:
+        verdict = self._judge_enter(place) if key.key == "enter" else Verdict.PASS
+        self._end_run()
+        return verdict
+
+    def take_text(self) -> str:
+        """Return the run so far, if the last key showed it to be typing that the composer has not had."""
+        text, self._text = self._text, ""
+        return text
+
+    def _judge_character(self, character: str, place: Place, *, bound: bool) -> Verdict:
+        if place is Place.COMPOSER:
+            if self._run and not self._spilled:
+                # After a command that was meant, a sentence starts with a capital.
+                self._spilled = not character.isupper()
+                self._text, self._run = self._run * self._spilled, ""
+            return Verdict.PASS
+        no_word = bound and place is not Place.DIALOG and not (character.isalpha() or self._ignoring)
+        if place is Place.ELSEWHERE or no_word or not (self._run or place is Place.COMMANDS):
+            self._end_run()
+            return Verdict.PASS
+        self._run += character
+        if self._has_stray and len(self._run) > STRAY_CHARACTERS:
+            self._text = self._run
+        self._has_stray |= not bound
+        if self._ignoring:
             return Verdict.IGNORE
-        if key.key == "enter" and was_typing:
-            return {Place.COMPOSER: Verdict.HOLD_DRAFT, Place.DIALOG: Verdict.CANCEL_DIALOG}.get(place, Verdict.PASS)
-        return Verdict.PASS
+        if bound or place is Place.DIALOG:
+            return Verdict.PASS
+        self._ignoring = True
+        return Verdict.IGNORE_AND_SAY if place is Place.COMMANDS else Verdict.CLOSE_SCREEN
+
+    def _judge_enter(self, place: Place) -> Verdict:
+        if self._ignoring:
+            return Verdict.IGNORE
+        if len(self._run) > 1 and place is Place.DIALOG:
+            if " " in self._run:  # it went into the dialog's field
+                self._text = self._run
+            return Verdict.CANCEL_DIALOG
+        return Verdict.HOLD_DRAFT if self._spilled and place is Place.COMPOSER else Verdict.PASS
+
+    def _end_run(self) -> None:
+        self._run = ""
+        self._has_stray = self._ignoring = self._spilled = False

@@ -71,6 +71,12 @@ def test_a_byte_that_is_not_utf8_shows_as_a_replacement_and_a_split_character_is
     assert (typed(b"caf\xe9"), typed(b"\xe9t\xe9!"), typed(b"\xc3", b"\xa9")) == ("caf�", "�t�!", "é")
 
 
+@pytest.mark.parametrize(("encoding", "text"), [("iso-8859-1", "café été"), ("koi8-r", "да"), ("cp1252", "5 €")])
+def test_bytes_that_are_not_utf8_are_read_as_the_locale_says(monkeypatch, encoding, text):
+    monkeypatch.setattr("locale.getencoding", lambda: encoding)
+    assert typed(text.encode(encoding)) == typed(text.encode()) == text
+
+
 def test_no_input_raises_or_keeps_the_next_key_out():
     parts = [b"\x1b", b"\x1b[", b"<", b";", b":", b"0", b"48;0;0;0;0t", b"9" * 30, b"55296", b"u", b"M", b"~", b"R"]
     parts += [b"\xe9", b"\xff", b"\r", b"\x1b[200~", b"\x1b[<0;1;1M", b"\x00", "²".encode()]

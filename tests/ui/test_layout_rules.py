@@ -67,6 +67,15 @@ def test_which_tasks_have_panes_and_their_numbers(width, steps, expected):
     assert " ".join(f"{name}={number}" for name, number in arrangement.numbers.items()) == expected
 
 
+def test_going_back_to_one_of_a_pair_that_was_parted_closes_no_pane():
+    arrangement = Arrangement(parent_of)
+    arrangement.pair = "a", "b"
+    for name in "bacb":
+        arrangement.open(name)
+        arrangement.arrange(80)
+    assert list(arrangement.numbers) == ["b", "c"]
+
+
 def entries_of(submitted):
     """A name that ends in a letter, other than the first, is a reply."""
     return {

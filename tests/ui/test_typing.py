@@ -102,9 +102,32 @@ async def test_a_run_of_typing_in_a_pane_stops_and_sends_nothing_and_a_deliberat
         await user.sees("looked like typing")
         await user.press(*"bring it here", "enter")
         await user.sees("Not sent: its first letter")
-        assert (user.backend.stops, len(user.backend.requests), user.draft) == ([], 2, "ring it here")
+        assert (user.backend.stops, len(user.backend.requests), user.draft) == ([], 2, "bring it here")
         await user.press("ctrl+g", "s", "enter")
         await eventually(lambda: user.backend.stops)
+
+
+@pytest.mark.parametrize(
+    "sentence", ["now list the dates", "what is this?", "summarize it", "hello there", "Really now", "Can you say more"]
+)
+async def test_a_sentence_typed_into_a_pane_is_kept_whole(app, sentence):
+    async with app() as user:
+        await user.send("First")
+        await user.press("ctrl+g", *sentence, "enter")
+        if not user.draft:
+            await user.sees("1 other unsent draft")
+            await user.press("ctrl+n", "up")
+        assert (user.backend.stops, len(user.backend.requests), user.draft) == ([], 1, sentence)
+        assert user.app.screen is user.app.main
+
+
+async def test_a_capital_after_a_command_starts_a_draft_and_a_stray_key_is_not_kept(app):
+    async with app() as user:
+        first = await user.send("First")
+        await user.press("ctrl+g", "w", "ctrl+g", *"bList them", "enter")
+        await eventually(lambda: len(user.backend.requests) == 2)
+        branch = user.backend.requests[1]
+        assert (branch.instruction, branch.parent_task_id) == ("List them", first.task_id)
 
 
 async def test_enter_replies_to_a_completed_task_and_branches_after_b(app):
@@ -191,7 +214,7 @@ async def test_a_draft_can_be_aimed_at_another_profile_and_its_border_names_the_
     other = Origin(backend="local", identity="default", endpoint="http://127.0.0.1:1/v1", model="small", profile="b")
     async with app() as user:
         parent = await user.send("First")
-        user.app.main.drafting.aim_at_origin(other)
+        user.app.main.drafting.aim(parent.task_id, origin=other)
         await user.sees("Branch from 1 “First” on small")
         asked = []
         start = user.workspace.start

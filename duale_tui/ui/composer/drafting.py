@@ -111,10 +111,6 @@ class Drafting:
         self._set_aim(target, branch=branch, origin=origin)
         self._composer.screen.set_focus(self._composer)
 
-    def aim_at_origin(self, origin: Origin) -> None:
-        """Have the next Task run there, whatever it continues."""
-        self.aim(self.target, branch=self._branch, origin=origin)
-
     def quote(self, state: TaskState) -> None:
         screen = self._composer.screen
         if not (text := screen.get_selected_text() or state.answer):
@@ -128,6 +124,18 @@ class Drafting:
         kept = self._composer.text.rstrip()
         self._composer.put(f"{kept}{separator}{text}" if kept else text)
         self._composer.screen.set_focus(self._composer)
+
+    def rescue(self, text: str) -> None:
+        """Keep words that were typed where keys are commands.
+
+        If the rest of their sentence is arriving in the composer, they go before it. Otherwise they become a draft of
+        their own, so that the one being written is left alone.
+        """
+        if self._composer.app.focused is self._composer:
+            self._composer.insert(text, maintain_selection_offset=False)
+        else:
+            self._history.set_aside(self._draft().model_copy(update={"text": text}))
+            self._changed()
 
     async def restore(self, state: TaskState) -> None:
         """Bring back a request. A draft under way keeps its target and options, and gains only the instruction."""

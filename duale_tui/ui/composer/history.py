@@ -33,6 +33,7 @@ class History:
         self._at = 0
         self._has_instructions = False
         self._stored: list[SavedDraft] = []
+        self._set_aside: SavedDraft | None = None
 
     @property
     def other_drafts(self) -> list[SavedDraft]:
@@ -66,6 +67,15 @@ class History:
         place = self._places[self._at]
         assert isinstance(base, SavedDraft)
         return place if isinstance(place, SavedDraft) else base.model_copy(update={"text": place})
+
+    def set_aside(self, draft: SavedDraft) -> None:
+        """Add a draft one step back. If it only lengthens the last such one, it takes that one's place."""
+        last, self._set_aside = self._set_aside, draft
+        if last and draft.text.startswith(last.text) and last in self._places[1:2] and self._at != 1:
+            self._places[1] = draft
+        else:
+            self._places.insert(1, draft)
+            self._at += self._at > 0
 
     def sent(self) -> str:
         """Drop what was in the composer, and return the text that ↑ had set aside."""

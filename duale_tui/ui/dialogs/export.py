@@ -102,7 +102,7 @@ class ExportDialog(Dialog[Path]):
     @on(OptionList.OptionHighlighted)
     def _name_the_file(self) -> None:
         if self.field.value == self._suggested:
-            self.field.value = self._suggested = suggested_name(self._entry, self._kind.form, Path())
+            self.field.value = self._suggested = self._name_in(Path())
         else:
             self.field.value = re.sub(r"\.(md|html|json)$", f".{self._kind.form}", self.field.value)
 
@@ -113,9 +113,13 @@ class ExportDialog(Dialog[Path]):
     def answered(self, answer_id: str) -> None:
         self.call_next(self._export)
 
+    def _name_in(self, folder: Path) -> str:
+        first = self._workspace.entries.get(self._entry.chain_id) if self._kind.scope != "answer" else None
+        return suggested_name(first or self._entry, self._kind.form, folder)
+
     def _path(self) -> Path:
         path = Path(os.path.expanduser(self.field.value.strip())).absolute()  # noqa: PTH111 - it never raises
-        return path / suggested_name(self._entry, self._kind.form, path) if path.is_dir() else path
+        return path / self._name_in(path) if path.is_dir() else path
 
     async def _export(self) -> None:
         try:

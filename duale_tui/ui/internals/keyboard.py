@@ -6,6 +6,7 @@ the terminal brackets them.
 """
 
 import codecs
+import locale
 import logging
 import os
 import re
@@ -34,6 +35,7 @@ _KEY = re.compile(r"\x1b\[([\d:;]*)([u~ABCDEFHPQRS])", re.ASCII)
 _UNFINISHED = re.compile(r"\x1b(\[[\d:;<?$]*|O)?\Z", re.ASCII)
 _OTHER = re.compile(r"\x1b(\[[ -?]*[@-~]|O[A-Za-z]|[^\x1b])?|.", re.DOTALL)
 _TEXT = re.compile(r"[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f]+")
+_NOT_UTF8 = re.compile("[\udc80-\udcff]+")
 _LINE_END = re.compile(r"[\r\n]")
 _DROPPED_PATH = re.compile(r"""\$?['"]?(file:/|~/|/[^/]+/|[A-Z]:\\)""")
 _SHIFT, _COMMAND_MODIFIERS, _RELEASED = 0b1, 0b111100, "3"
@@ -65,6 +67,10 @@ def _typed(character: str, base: str = "") -> events.Key:
     return events.Key(_character_to_key(_on_a_latin_layout(character, base)), character)
 
 
+def _as_the_locale_says(escaped: re.Match[str]) -> str:
+    return escaped[0].encode(errors="surrogateescape").decode(locale.getencoding(), "replace")
+
+
 def _character(number: str) -> str:
     return chr(int(number)) if 0 < len(number) < 8 and 0 < int(number) <= sys.maxunicode else ""
 
@@ -73,7 +79,7 @@ class InputReader:
     """Bytes to Textual's events, with no I/O and with time passed in."""
 
     def __init__(self) -> None:
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
         self._parser = XTermParser()
         self._unread = ""
         """The start of a sequence."""
@@ -95,7 +101,7 @@ class InputReader:
         if not data and now - self._heard_at < self.patience:
             return
         self._after_text &= now - self._heard_at < BURST_SECONDS
-        text = self._unread + self._decoder.decode(data, final=not data)
+        text = self._unread + _NOT_UTF8.sub(_as_the_locale_says, self._decoder.decode(data, final=not data))
         self._unread, self._heard_at, at = "", now, 0
         while at < len(text):
             if self._paste is not None:

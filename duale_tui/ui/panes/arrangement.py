@@ -94,6 +94,8 @@ class Arrangement:
     def arrange(self, width: int, *, under_draft: bool = False) -> None:
         """Numbers run from left to right. Under a draft, a pane that stays keeps the one that it has."""
         wanted = self._wanted(width)
+        if self.current not in self.pair and not set(self.pair) <= set(wanted):
+            self.pair = ()  # or going back to one of them would push another pane out
         order = [task_id for task_id in self.numbers if task_id in wanted]
         kept = {task_id: self.numbers[task_id] for task_id in order}
         for task_id in sorted((new for new in wanted if new not in kept), key=self._age):

@@ -179,7 +179,7 @@ class PaneDeck(Horizontal):
             parent_id = entries[first].parent_task_id
             lineage = f" ↳{self.label(parent_id) or ''}" if parent_id else ""
             pin = " pinned ·" if first in self.arrangement.pinned else ""
-            pane.key_to_start = "pane.top" if pane.has_focus else "composer.answer_start" if pane is aimed_at else ""
+            pane.is_aimed_at = pane is aimed_at
             # Not the pane's own size, which lags a layout behind when another has just been opened or closed.
             share = width * (place + 1) // len(shown) - width * place // len(shown)
             pane.draw(f"{pane.number}{lineage}{pin}", now, Size(share, height))

@@ -97,8 +97,8 @@ class TaskPane(Vertical, can_focus=True):
         self.number = 0
         self.facts = Content()
         """What is said of it while it is compared with another pane."""
-        self.key_to_start = ""
-        """The id of the binding that would now go to the start of its answer."""
+        self.is_aimed_at = False
+        """Whether the composer has focus, and its page keys move this pane."""
         self.redraw = workspace.notify_changed
         self._workspace, self._budget = workspace, budget
         self._buttons = {name: Button(label, id=name, compact=True) for name, (label, _) in _BUTTONS.items()}
@@ -224,7 +224,7 @@ class TaskPane(Vertical, can_focus=True):
         self._stage_of_text = turns[-1].has_text, turns[-1].is_thinking
 
     def _write(self, turn: Turn, now: datetime) -> None:
-        keys, several = keys_of(self.app), len(self.transcript.turns) > 1
+        several = len(self.transcript.turns) > 1
         head = (
             []
             if self._title_fits and not several
@@ -236,13 +236,22 @@ class TaskPane(Vertical, can_focus=True):
                 turn.foot.show(wording.unreadable(turn.fault))
             return
         turn.feed()
-        turn.head.show(head + wording.reasoning_label(turn, keys))
+        turn.head.show(head + wording.reasoning_label(turn, self._keys_for(turn, "pane.reasoning")))
         foot = []
         if not (turn.has_text or turn.is_thinking):
-            foot += wording.activity(state, now, self._workspace.activity(state))
+            parent_runs = turn.entry.parent_task_id in self._workspace.unended
+            foot += wording.activity(state, now, self._workspace.activity(state), parent_runs=parent_runs)
+        foot += wording.notices(state)
         if state.ended:
-            foot += wording.afterword(state, self._budget(state.origin).prices, keys)
+            foot += wording.afterword(state, self._budget(state.origin).prices, self._keys_for(turn, "task.sources"))
         turn.foot.show(foot)
+
+    def _keys_for(self, turn: Turn, binding_id: str) -> str:
+        """Return what to press, from where the focus is now, for a pane's key to act on that Task. It may be empty."""
+        keys = keys_of(self.app)
+        if turn is not self.turn or not (self.has_focus or self.is_aimed_at):
+            return ""
+        return keys[binding_id] if self.has_focus else f"{keys['panes']} {keys[binding_id]}"
 
     def _draw_context(self) -> None:
         """Say where the Task ran if the header does not, and whether its text begins above the view."""
@@ -251,7 +260,8 @@ class TaskPane(Vertical, can_focus=True):
         )
         above = Content()
         if self.state.ended and self.answer.viewport.has_more_above:
-            above = wording.more_above(keys_of(self.app)[self.key_to_start] if self.key_to_start else "")
+            binding = "pane.top" if self.has_focus else "composer.answer_start" if self.is_aimed_at else ""
+            above = wording.more_above(binding and keys_of(self.app)[binding])
         self.context.display = bool(origin) or not self.has_class("-short")
         room = max(0, self.context.size.width - above.cell_length - 1)
         if origin.cell_length > room:

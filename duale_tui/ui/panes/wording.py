@@ -41,6 +41,7 @@ STOP_PATIENCE = timedelta(seconds=5)
 ACTIVITY_LINES = 6
 INSTRUCTION_ROWS = 8
 MAX_NOT_FOUND, MAX_FOUND = 10, 3
+MAX_NOTICES = 10
 REASONING_LINK, SOURCES_LINK, _QUOTATION_LINK = "reasoning", "sources", "quotation "
 _NOTE_CHARACTERS = 1500
 _QUIET = ("quiet",)
@@ -92,8 +93,6 @@ def _notes(state: TaskState, now: datetime, approval: ApprovalRequest | None, ke
         yield Content.assemble(("Reason: ", MUTED), clean(state.outcome.reason[:_NOTE_CHARACTERS]))
     if not state.ended:
         yield from _unended_notes(state, status, now, keys)
-    for notice in state.notices[-3:]:
-        yield Content.styled(clean(notice[:_NOTE_CHARACTERS]), TONE_STYLES["doubt"])
 
 
 def _unended_notes(state: TaskState, status: Status, now: datetime, keys: Keys) -> Iterator[Content]:
@@ -146,20 +145,32 @@ def instruction(turn: Turn, label: str) -> Note:
     return Note((text, star), Run(f"{label} ", ("active", "strong")), INSTRUCTION_ROWS, band=("instruction",))
 
 
-def reasoning_label(turn: Turn, keys: Keys) -> list[Note]:
+def reasoning_label(turn: Turn, key: str) -> list[Note]:
     if not turn.has_reasoning:
         return []
     name = "Thinking" if turn.is_thinking else "Reasoning"
     mark, verb = ("▾", "folds") if turn.shows_reasoning else ("▸", "shows")
-    text = f"{mark} {name}, no part of the answer · {keys['pane.reasoning']} {verb} it"
+    text = f"{mark} {name}, no part of the answer{_hint(key, f'{verb} it')}"
     return [Note((Run(text, ("quiet",), REASONING_LINK),), max_rows=1)]
+
+
+def _hint(key: str, does: str) -> str:
+    return f" · {key} {does}" if key else ""
+
+
+def notices(state: TaskState) -> list[Note]:
+    """They follow the text and scroll with it. Held in view, they would take half of a small pane."""
+    return [
+        Note((Run(clean(notice[:_NOTE_CHARACTERS]), ("notice",)),), Run("! ", ("notice",)))
+        for notice in state.notices[-MAX_NOTICES:]
+    ]
 
 
 def unreadable(fault: str) -> list[Note]:
     return [_said(clean(fault), "bad")]
 
 
-def activity(state: TaskState, now: datetime, sending: str) -> list[Note]:
+def activity(state: TaskState, now: datetime, sending: str, *, parent_runs: bool) -> list[Note]:
     """What the Task is doing, for the time before any text arrives."""
     status = state.status(now)
     if state.ended or state.connection:
@@ -169,8 +180,7 @@ def activity(state: TaskState, now: datetime, sending: str) -> list[Note]:
     if state.submission is not Submission.ACCEPTED:
         return [_said(one_line(sending) or "Waiting for the backend to accept it")]
     if not state.trace.spans:
-        is_branch = state.request is not None and state.request.parent_task_id is not None
-        waits = "\nA branch waits for its parent's first step." if is_branch else ""
+        waits = "\nA branch waits for its parent's first step." if parent_runs else ""
         return [_said(f"Accepted. No work reported yet.{waits}")]
     lines = [line for span in state.trace.spans[-4 * ACTIVITY_LINES :] if (line := _doing(span))]
     if len(state.trace.open) == 1 and isinstance(main := next(iter(state.trace.open.values())), Executor):
@@ -197,13 +207,13 @@ def _step(span: Span, about: str) -> Note:
     return Note((name, Run(f"  {one_line(about, 100)}", ("quiet",))), Run(f"{label.symbol} ", (label.tone,)), 1)
 
 
-def afterword(state: TaskState, prices: Prices | None, keys: Keys) -> list[Note]:
+def afterword(state: TaskState, prices: Prices | None, sources_key: str) -> list[Note]:
     """What follows the text of an ended Task: its quotations, its sources and what it spent."""
-    notes = [*_quotations(state.quotations, keys["task.sources"])] if state.quotations else []
+    notes = [*_quotations(state.quotations, sources_key)] if state.quotations else []
     if sources := state.sources:
         documents = counted(len({source.document for source in sources}), "document")
         text = f"{counted(len(sources), 'source')} in {documents}"
-        notes.append(Note((Run(text, ("active",), SOURCES_LINK), Run(f" · {keys['task.sources']} lists them", _QUIET))))
+        notes.append(Note((Run(text, ("active",), SOURCES_LINK), Run(_hint(sources_key, "lists them"), _QUIET))))
     elif state.answer is not None and not capabilities_of(state.origin).has_library:
         notes.append(_said(NO_SOURCES_ON_THE_WIRE))
     if usage := state.usage:
@@ -223,7 +233,7 @@ def _quotations(checked: QuotationsChecked, sources_key: str) -> Iterator[Note]:
 
     def the_rest(count: int, fate: str) -> Note:
         text = Run(f"{counted(count, 'more quotation')} {fate}", ("active",), SOURCES_LINK)
-        return Note((text, Run(f" · {sources_key} lists them", _QUIET)), Run("· ", _QUIET))
+        return Note((text, Run(_hint(sources_key, "lists them"), _QUIET)), Run("· ", _QUIET))
 
     for quotation in missing[:MAX_NOT_FOUND]:
         yield Note((words(quotation, 80), Run(quotation_mark(quotation), ("notice",))), Run("! ", ("notice",)))
@@ -293,6 +303,8 @@ def footing(state: TaskState, width: int) -> Content:
             parts.append(
                 Content.styled(f"{counted(count, 'Tool Call')} {fate}", TONE_STYLES[OUTCOME_LABELS[outcome].tone])
             )
+    if state.notices:
+        parts.append(Content.styled(counted(len(state.notices), "notice"), TONE_STYLES["doubt"]))
     if state.ended and (sources := state.sources):
         parts.append(Content(counted(len(sources), "source")))
     return fitting([*parts, Content(state.task_id[:8])], width, Content(" · "))

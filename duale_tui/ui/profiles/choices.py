@@ -38,19 +38,20 @@ class Option:
     """When saving, whether the application should start with this profile."""
 
 
-def profiles(origin: Origin, typed: str, settings: Settings) -> list[Option]:
-    """The profiles of config.toml, and then each backend with no profile."""
+def profiles(origin: Origin, typed: str, settings: Settings, listed: Sequence[str] = ()) -> list[Option]:
+    """The profiles of config.toml, each backend with no profile, and the other models that the server has `listed`."""
     options = []
     for name, profile in settings.profiles.items():
         offered = (settings if name == settings.profile else settings.with_profile(name)).origin()
         if profile.library is None:
-            offered = _with_library_of(origin, offered)
+            offered = with_library_of(origin, offered)
         options.append(Option(name, _summary(offered), origin if name == origin.profile else offered))
     for backend, name in BACKEND_NAMES.items():
         offered = settings.with_profile(None).model_copy(update={"backend": backend}).origin()
         current = origin.profile is None and origin.backend == backend
-        options.append(Option(name, _BACKEND_NOTES[backend], origin if current else _with_library_of(origin, offered)))
-    return _matching(options, typed)
+        options.append(Option(name, _BACKEND_NOTES[backend], origin if current else with_library_of(origin, offered)))
+    others = [Option(each.label, "a model on this server", each.origin) for each in models(origin, "", listed)]
+    return _matching(options, typed) + _matching([each for each in others if each.origin != origin], typed)
 
 
 def servers(origin: Origin, typed: str, settings: Settings) -> list[Option]:
@@ -136,7 +137,7 @@ def shortened(path: str) -> str:
     return "~/" + path.removeprefix(home) if home != "/" and path.startswith(home) else path
 
 
-def _with_library_of(current: Origin, offered: Origin) -> Origin:
+def with_library_of(current: Origin, offered: Origin) -> Origin:
     """Changing model should not change the documents."""
     if "live" in (current.backend, offered.backend):
         return offered

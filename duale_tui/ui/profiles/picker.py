@@ -39,7 +39,7 @@ _KEYS = "↑↓ choose · Tab next field · Enter use"
 _PASTED_KEY = re.compile(r"\S*[a-z]\S*[-\d]\S{16}")
 _UNSAVED = "(unsaved)"
 _NOTHING_FITS = {
-    "profile": "No profile has that name.",
+    "profile": "No profile or model has that name.",
     "server": "An address starts with http:// or https://, and holds no credentials or query.",
     "key": "No variable of that name is set. Export the key in your shell, then start again.",
     "model": "The server lists no models. Fetch one (for Ollama: ollama pull NAME), or type its name.",
@@ -78,10 +78,13 @@ class ProfilePicker(Dialog[Origin]):
     listing = getters.query_one(OptionList)
     remark = getters.query_one("#remark", Static)
 
-    def __init__(self, workspace: Workspace, settings: Settings, *, title: str) -> None:
+    def __init__(self, workspace: Workspace, settings: Settings, *, title: str, task: Origin | None = None) -> None:
+        """`task` is where the Task that the choice is for ran. Its Library is kept unless the user changes it."""
         super().__init__(title, [Answer("use", "Use")])
         self._settings = settings
         self._origin = workspace.home.model_copy(update={"key_digest": None})
+        if task:
+            self._origin = choices.with_library_of(task, self._origin)
         self._new_key_variable: str | None = None
         """One that was chosen here. Only a profile can pair it with the server, so the choice has to be saved."""
         self._active = "model" if self._needs_model else "profile"
@@ -219,9 +222,14 @@ class ProfilePicker(Dialog[Origin]):
             self._models[server] = await list_models(origin, settings)
         except DualeError as error:
             self._models[server] = error
-        if self._active == "model":
-            self._listed_for = None
-            self.call_later(self._list)
+        self.call_later(self._list_with_models)
+
+    async def _list_with_models(self) -> None:
+        if self._active in ("model", "profile"):
+            highlighted, self._listed_for = self.listing.highlighted, None
+            await self._list()
+            if self._active == "profile" and highlighted is not None:  # the models come last, so nothing has moved
+                self.listing.highlighted = highlighted
 
     async def _list(self) -> None:
         """Show the choices for the active field, unless they are shown already."""
@@ -249,16 +257,16 @@ class ProfilePicker(Dialog[Origin]):
 
     async def _choices(self, name: str, typed: str) -> list[Option]:
         origin, settings = self._origin, self._settings
+        models = listed if isinstance(listed := self._models.get(self._server), list) else []
         match name:
             case "profile":
-                return choices.profiles(origin, typed, settings)
+                return choices.profiles(origin, typed, settings, models)
             case "server":
                 return choices.servers(origin, typed, settings)
             case "key":
                 return choices.key_variables(origin, typed, settings)
             case "model":
-                listed = self._models.get(self._server)
-                return choices.models(origin, typed, listed if isinstance(listed, list) else ())
+                return choices.models(origin, typed, models)
             case "library":
                 return await anyio.to_thread.run_sync(choices.libraries, origin, typed, abandon_on_cancel=True)
             case _:

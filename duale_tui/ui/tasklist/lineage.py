@@ -20,6 +20,11 @@ class Listed:
     latest: Entry | None
     """On the first row of a chain, the chain's newest Task."""
 
+    @property
+    def carries_on(self) -> bool:
+        """Whether it is the reply that carries its parent's conversation on."""
+        return self.guides.endswith(_REPLY)
+
 
 def lineage(entries: Mapping[TaskId, Entry], folded: Collection[TaskId] = ()) -> list[Listed]:
     branches: dict[TaskId | None, list[Entry]] = defaultdict(list)

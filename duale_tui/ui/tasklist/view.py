@@ -49,7 +49,6 @@ class TaskList(RowView):
         "Every Task, under the day when its chain was last active. › is a reply, and ├ or └ a branch. A number is its "
         "pane, • an unread outcome, ★ a star and ▦ a table, with how many of its cells have completed."
     )
-    hints = ("list.open", "task.branch", "task.stop", "new_task", "search", "task.star", "list.filter", "task.rename")
     BINDINGS = [
         Binding("enter", "open", "Open", id="list.open", tooltip="Open this row in a pane"),
         Binding("space", "fold", "Fold", id="list.fold", tooltip="Fold or unfold this row's replies and branches"),
@@ -85,6 +84,16 @@ class TaskList(RowView):
     def selected_table(self) -> Table | None:
         row = self._rows[self.cursor] if self.cursor < len(self._rows) else None
         return row if isinstance(row, Table) else None
+
+    @property
+    def hints(self) -> tuple[str, ...]:
+        always = "new_task", "search", "list.filter"
+        if table := self.selected_table:
+            return "list.open", *["task.stop"] * table.is_running, "task.export", *always, "task.forget"
+        if entry := self.selected:
+            stop = ["task.stop"] * (entry.ending is None)
+            return "list.open", "task.branch", *stop, "task.star", *always, "task.rename"
+        return always
 
     @property
     def row_count(self) -> int:
@@ -150,7 +159,10 @@ class TaskList(RowView):
         )
 
     def move_to(self, index: int) -> None:
+        hints = self.hints
         super().move_to(self._task_near(index, 1 if index > self.cursor else -1))
+        if self.hints != hints:
+            self._workspace.notify_changed()
 
     def reveal_cursor(self) -> None:
         """With the date above it and the origin below it, if it has them."""
@@ -227,7 +239,11 @@ class TaskList(RowView):
                 begin(tables[0][1], tables[0][0])
                 tables = tables[1:]
             begin(listed, latest.submitted_at) if latest else self._rows.append(listed)
-            if text := origins[entry.origin]:
+            text = origins[entry.origin]
+            if listed.carries_on and (before := origins[entries[entry.parent_task_id or ""].origin]):
+                # A conversation names its model once, and again where it changes.
+                text = "" if text == before else elsewhere(entry.origin, workspace.home, always=True, brief=True)
+            if text:
                 self._rows.append(_Origin(listed, text))
         for started_at, table in tables:
             begin(table, started_at)

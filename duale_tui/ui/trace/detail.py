@@ -78,17 +78,20 @@ def glance_rows(subject: Subject, label: Label, width: int) -> Iterator[Row]:
     if isinstance(subject, TaskState):
         yield from _summary_rows(subject, width)
         return
-    yield from _outcome_rows(subject, label, width)
+    outcome = _outcome_rows(subject, label, width)
+    name = "Said" if isinstance(subject, ModelTurn) else "Result"
+    result = iter(field_rows(name, with_json_read(subject.result), width) if subject.result else ())
+    yield next(outcome)
+    if label.tone == "bad":  # the result is the cause
+        yield from result
+    yield from outcome
     if isinstance(subject, ToolCall) and (items := checklist(subject)):
         yield from _checklist_rows(items, width)
         if label.tone == "good":
             return
     elif isinstance(subject, ToolCall) and subject.arguments:
         yield from value_rows(subject.arguments, width)
-    if subject.result:
-        yield from field_rows(
-            "Said" if isinstance(subject, ModelTurn) else "Result", with_json_read(subject.result), width
-        )
+    yield from result
     if isinstance(subject, ToolCall) and subject.traceback:
         yield from field_rows("Traceback", subject.traceback, width)
     if isinstance(subject, ModelTurn) and subject.reasoning:

@@ -57,7 +57,7 @@ class TracePanel(Horizontal):
         super().__init__()
         self._workspace = workspace
         self._link_width = 0
-        self._glanced: object = None
+        self._glanced: tuple[object, ...] | None = None
         self._glanced_at = 0.0
         self._state_id: TaskId | None = None
 
@@ -164,7 +164,8 @@ class TracePanel(Horizontal):
         seen = (subject, changing_parts(subject), tree.label(subject), width, height) if subject else ()
         # While the cursor follows a busy trace, a new detail for each frame would be unreadable, and is costly.
         hurried = tree.following and tree.watching and subject and monotonic() - self._glanced_at < GLANCE_SECONDS
-        if seen != self._glanced and self.glance.display and width and not hurried:
+        has_ended = isinstance(subject, Span) and subject.ended_at and subject in (self._glanced or ())[:1]
+        if seen != self._glanced and self.glance.display and width and (has_ended or not hurried):
             self._glanced, self._glanced_at = seen, monotonic()
             rows = list(islice(glance_rows(subject, tree.label(subject), width), height + 1)) if subject else []
             self.glance.update(Content("\n").join(map(as_content, rows[:height])), layout=False)
