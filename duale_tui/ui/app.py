@@ -126,13 +126,13 @@ class DualeApp(TerminalApp[Quit]):
                 yield Command(f"Theme: {name}", partial(self._choose_theme, name), remark=remark)
 
     async def action_palette(self) -> None:
-        from duale_tui.ui.dialogs.palette import Palette
+        from duale_tui.ui.dialogs.palette import CommandPicker
 
         def run(command: Command | None) -> None:
             if command:
                 self.call_later(command.run)  # by then the palette has closed, and focus is back
 
-        await self.push_screen(Palette([*self.commands()]), run)
+        await self.push_screen(CommandPicker([*self.commands()]), run)
 
     def action_help_quit(self) -> None:
         self.notify(f"Nothing was stopped. To quit, press {self.keys['quit']}.")

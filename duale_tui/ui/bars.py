@@ -103,18 +103,10 @@ class Footer(Line):
 
     def draw(self, send_label: str) -> None:
         keys = keys_of(self.app)
-        labels = {"composer.send": send_label}
         # The way to help and to every other command keeps its place, however narrow the terminal.
-        own, always = (
-            [name for name in getattr(self.screen.focused, "hints", ()) if keys.all_for(name)],
-            ("commands", "help"),
-        )
-        hints = {
-            name: Content.assemble(
-                (keys[name].replace("ctrl+", "^"), "bold $text-primary"), " ", labels.get(name) or keys.label(name)
-            )
-            for name in (*own, *always)
-        }
+        always = "commands", "help"
+        own = [name for name in getattr(self.screen.focused, "hints", ()) if keys.all_for(name)]
+        hints = {name: keys.hint(name, send_label * (name == "composer.send")) for name in (*own, *always)}
         shown, room = set(), self.size.width + _GAP
         for name in (*own[:1], "help", *own[1:3], "commands", *own[3:]):
             if hints[name].cell_length + _GAP <= room:

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from textual.app import App
 from textual.binding import Binding
+from textual.content import Content
 from textual.dom import DOMNode
 from textual.keys import Keys as TextualKeys
 from textual.keys import key_to_character
@@ -89,6 +90,11 @@ class Keys:
 
     def label(self, binding_id: str) -> str:
         return self._default(binding_id).description
+
+    def hint(self, binding_id: str, label: str = "") -> Content:
+        """Return its key and its label as a footer shows them."""
+        key = self[binding_id].replace("ctrl+", "^")
+        return Content.assemble((key, "bold $text-primary"), " ", label or self.label(binding_id))
 
     def _default(self, binding_id: str) -> Binding:
         if binding_id not in self.defaults:

@@ -24,6 +24,7 @@ from duale_tui.ui.clipboard import copy
 from duale_tui.ui.commands import Command, binding_commands
 from duale_tui.ui.composer.composer import Composer
 from duale_tui.ui.composer.drafting import Drafting
+from duale_tui.ui.dialogs.dialog import ask
 from duale_tui.ui.faults import faults_as_toasts, in_background
 from duale_tui.ui.intents import Intent, Wanted
 from duale_tui.ui.internals.screen import LeanScreen
@@ -191,6 +192,7 @@ class MainScreen(LeanScreen[None]):
     @on(Wanted)
     async def _carry_out(self, event: Wanted) -> None:
         with faults_as_toasts(self):
+            entry = self._workspace.entries.get(event.state.task_id)
             match event.intent:
                 case Intent.REPLY:
                     self.drafting.aim(event.state.task_id)
@@ -203,6 +205,8 @@ class MainScreen(LeanScreen[None]):
                     self.drafting.quote(event.state)
                 case Intent.RESTORE:
                     await self.drafting.restore(event.state)
+                case Intent.AGAIN if entry and entry.table_id and await self.tables.again_as_cell(entry):
+                    pass
                 case intent:
                     await self.actions.carry_out(intent, event.state)
 
@@ -251,13 +255,12 @@ class MainScreen(LeanScreen[None]):
     async def _in_background(self, work: Callable[[], Awaitable[object]]) -> None:
         in_background(self, work)
 
-    async def _choose_origin(self, title: str, then: Callable[[Origin], Awaitable[object]], task: Origin | None) -> None:
+    async def _choose_origin(
+        self, title: str, then: Callable[[Origin], Awaitable[object]], task: Origin | None
+    ) -> None:
         from duale_tui.ui.profiles.picker import ProfilePicker
 
-        picker = ProfilePicker(self._workspace, self._settings, title=title, task=task)
-        await self.app.push_screen(
-            picker, lambda origin: in_background(self, partial(then, origin)) if origin else None
-        )
+        await ask(self, ProfilePicker(self._workspace, self._settings, title=title, task=task), then)
 
     async def _continue_on(self, task_id: TaskId, origin: Origin) -> None:
         self.drafting.aim(task_id, origin=origin)
@@ -309,9 +312,9 @@ class MainScreen(LeanScreen[None]):
         await self.actions.search()
 
     async def action_help(self) -> None:
-        from duale_tui.ui.dialogs.help import help_dialog
+        from duale_tui.ui.dialogs.help import region_help
 
-        await self.app.push_screen(help_dialog(self.focused or self.composer, self.stage))
+        await self.app.push_screen(region_help(self.focused or self.composer, self.stage))
 
     def action_copy_text(self) -> None:
         if text := self.get_selected_text():

@@ -4,7 +4,7 @@ from enum import StrEnum, auto
 
 from textual.content import Content
 
-from duale_tui.ui.dialogs.dialog import Answer, Choice
+from duale_tui.ui.dialogs.dialog import Choice, DialogButton
 from duale_tui.ui.themes import MUTED
 from duale_tui.wording import counted
 from duale_tui.workspace.workspace import Workspace
@@ -37,12 +37,12 @@ def quit_dialog(workspace: Workspace, *, can_stay: bool, narrow: bool) -> Choice
         cells = f" running, with {counted(waiting, 'cell')} still to start." if waiting else " running."
         lines.insert(0, Content.assemble((counted(len(tables), "table"), "bold"), cells))
     lines.append(Content())
-    answers = [Answer(Quit.STOP, "Stop" if narrow else "Stop and quit", "error")]
+    buttons = [DialogButton(Quit.STOP, "Stop" if narrow else "Stop and quit", "error")]
     if can_stay:
-        answers.insert(0, Answer(Quit.LEAVE, "Leave" if narrow else "Leave running and quit"))
+        buttons.insert(0, DialogButton(Quit.LEAVE, "Leave" if narrow else "Leave running and quit"))
         lines.append(
             Content.styled("Tasks left running go on without this terminal. Reopen the app to see them.", MUTED)
         )
     withdrawn = " Those not yet sent are withdrawn, and kept to send later." if unsent else ""
     lines.append(Content.styled(f"Stopped Tasks keep their work so far, to branch from.{withdrawn}", MUTED))
-    return Choice("Quit?", Content("\n").join(lines), *answers, focus=answers[0].id)
+    return Choice("Quit?", Content("\n").join(lines), *buttons, focus=buttons[0].id)

@@ -15,7 +15,7 @@ from duale_tui.sdk.origin import Budget, Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.text import clean
 from duale_tui.ui.composer.composer import Composer
-from duale_tui.ui.dialogs.dialog import Answer, Choice
+from duale_tui.ui.dialogs.dialog import Choice, DialogButton
 from duale_tui.ui.faults import faults_as_toasts, in_background
 from duale_tui.ui.intents import Intent, Wanted
 from duale_tui.ui.panes.arrangement import MAX_PANES, MIN_PANE_WIDTH
@@ -261,7 +261,7 @@ class Stage(Vertical):
         self.draw()
 
     async def on_answer_view_link_clicked(self, event: "AnswerView.LinkClicked") -> None:
-        dialog = Choice("Open this address?", Content(clean(event.url)), Answer("open", "Open in the browser"))
+        dialog = Choice("Open this address?", Content(clean(event.url)), DialogButton("open", "Open in the browser"))
         await self.app.push_screen(dialog, lambda answer: self.app.open_url(event.url) if answer else None)
 
     def subject(self) -> TaskId | None:
@@ -336,10 +336,10 @@ class Stage(Vertical):
         else:
             tasks = {f"pane-{number}": pane.state.task_id for number, pane in others.items()}
             then = partial(self._compare_with, tasks, current.state.task_id)
-            answers = [Answer(f"pane-{number}", f"Pane {number}") for number in others]
+            buttons = [DialogButton(f"pane-{number}", f"Pane {number}") for number in others]
             text = Content("The two scroll together, and the words that only one has are marked.")
             await self.app.push_screen(
-                Choice(f"Compare pane {current.number} with", text, *answers, focus=answers[0].id), then
+                Choice(f"Compare pane {current.number} with", text, *buttons, focus=buttons[0].id), then
             )
 
     def _compare_with(self, tasks: dict[str, TaskId], task_id: TaskId, answer: str | None) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 from textual.content import Content
 from textual.screen import Screen
@@ -17,7 +17,7 @@ from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.sdk.text import clean, one_line
 from duale_tui.sdk.tools import ApprovalRequest
 from duale_tui.ui.clipboard import copy
-from duale_tui.ui.dialogs.dialog import Answer, Choice, Dialog
+from duale_tui.ui.dialogs.dialog import Choice, DialogButton, ask
 from duale_tui.ui.faults import faults_as_toasts, in_background
 from duale_tui.ui.intents import Intent
 from duale_tui.ui.stage import Stage
@@ -27,10 +27,10 @@ from duale_tui.wording import NOT_ERASED_REMOTELY, counted
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.workspace import Workspace
 
-T = TypeVar("T")
 ChooseOrigin: TypeAlias = Callable[[str, Callable[[Origin], Awaitable[object]], Origin], Awaitable[None]]
 """Opens the profile picker under a title, and does something with the choice. It is told where the Task ran."""
 MAX_CALLS_LISTED = 20
+MAX_NAME = 200
 
 
 class TaskActions:
@@ -94,12 +94,12 @@ class TaskActions:
             in_background(self._screen, partial(workspace.try_again, state))
         elif status in (Status.NOT_SENT, Status.OUTCOME_NOT_SEEN):
             text = self._subject(state) + "\nIt keeps its Task ID, so it cannot run twice."
-            dialog = Choice("Send it again?", text, Answer("send", "Send"), focus="send")
-            await self._ask(dialog, lambda _: workspace.try_again(state))
+            dialog = Choice("Send it again?", text, DialogButton("send", "Send"), focus="send")
+            await ask(self._screen, dialog, lambda _: workspace.try_again(state))
         else:
             text = self._subject(state) + "\nThis starts a new Task with the same request, and may repeat its Effects."
-            dialog = Choice("Run it again?", text, Answer("run", "Run again"), focus="run")
-            await self._ask(dialog, lambda _: self._rerun(state))
+            dialog = Choice("Run it again?", text, DialogButton("run", "Run again"), focus="run")
+            await ask(self._screen, dialog, lambda _: self._rerun(state))
 
     async def again_elsewhere(self, state: TaskState) -> None:
         await self._choose_origin("Ask again on", partial(self._rerun, state), state.origin)
@@ -126,7 +126,9 @@ class TaskActions:
             lines += [Content(), name, *argument_lines(call.arguments, GLANCE_CHARACTERS)]
         if len(calls) > MAX_CALLS_LISTED:
             lines += [Content(), Content.styled("The trace has the rest.", MUTED)]
-        await self._ask(Choice("Resume it?", Content("\n").join(lines), Answer("resume", "Resume")), go_on)
+        await ask(
+            self._screen, Choice("Resume it?", Content("\n").join(lines), DialogButton("resume", "Resume")), go_on
+        )
 
     async def sources(self, state: TaskState) -> None:
         from duale_tui.ui.library.sources import show_sources
@@ -144,10 +146,16 @@ class TaskActions:
         await open_source(self._screen.app, self._workspace, state, source)
 
     async def rename(self, state: TaskState) -> None:
-        from duale_tui.ui.dialogs.rename import RenameDialog
+        from duale_tui.ui.dialogs.field import Field
+        from duale_tui.ui.dialogs.form import LineDialog
 
-        entry = self._entry(state)
-        await self._ask(RenameDialog(entry), partial(self._workspace.rename, entry))
+        async def as_typed(name: str) -> str:
+            return name
+
+        entry, text = self._entry(state), "With no name, a Task goes by its instruction."
+        field = Field(one_line(entry.name or "", MAX_NAME), hint=one_line(entry.instruction), limit=MAX_NAME)
+        dialog = LineDialog("Rename", "Rename", text, field, as_typed)
+        await ask(self._screen, dialog, partial(self._workspace.rename, entry))
 
     async def star(self, state: TaskState) -> None:
         entry = self._entry(state)
@@ -164,9 +172,11 @@ class TaskActions:
         due = Content.styled(f"Unless approved by {request.due.astimezone():%H:%M:%S}, it is not run.", MUTED)
         arguments = [*argument_lines(request.arguments, FULL_CHARACTERS)] or [Content("It has no arguments.")]
         text = Content("\n").join([self._subject(state), due, Content(), *arguments])
-        answers = Answer("refuse", "Refuse", "error"), Answer("approve", "Approve")
-        await self._ask(
-            Choice(f"Run {one_line(request.name)}?", text, *answers, cancel="Later"), partial(self._decide, request)
+        buttons = DialogButton("refuse", "Refuse", "error"), DialogButton("approve", "Approve")
+        await ask(
+            self._screen,
+            Choice(f"Run {one_line(request.name)}?", text, *buttons, cancel="Later"),
+            partial(self._decide, request),
         )
 
     async def copy_answer(self, state: TaskState) -> None:
@@ -202,12 +212,7 @@ class TaskActions:
             f"\nThis erases its whole chain, {counted(len(chain), 'Task')}, from this machine. It cannot be undone.",
             (f" {NOT_ERASED_REMOTELY}" if live else "", TONE_STYLES["doubt"]),
         )
-        await self._ask(Choice("Forget this chain?", text, Answer("forget", "Forget", "error")), erase)
-
-    async def _ask(self, dialog: Dialog[T], then: Callable[[T], Awaitable[object]]) -> None:
-        await self._screen.app.push_screen(
-            dialog, lambda answer: None if answer is None else in_background(self._screen, partial(then, answer))
-        )
+        await ask(self._screen, Choice("Forget this chain?", text, DialogButton("forget", "Forget", "error")), erase)
 
     async def _decide(self, request: ApprovalRequest, answer: str) -> None:
         if not await self._workspace.decide(request, answer == "approve"):

@@ -13,7 +13,7 @@ import pytest
 from duale_tui.journal.journal import open_journal
 from duale_tui.sdk import events
 from duale_tui.sdk.errors import OutcomeNotSeenError
-from duale_tui.ui.dialogs.palette import Palette
+from duale_tui.ui.dialogs.palette import CommandPicker
 from duale_tui.ui.dialogs.stop import StopDialog
 from duale_tui.ui.profiles.picker import ProfilePicker
 from duale_tui.workspace.drafts import Draft
@@ -51,7 +51,7 @@ class RandomUser:
         in_composer = user.app.focused is user.app.main.composer
         if in_composer and key in ("delete", "f2"):  # one deletes on purpose, and the other opens an editor
             return
-        if isinstance(user.app.screen, Palette):
+        if isinstance(user.app.screen, CommandPicker):
             key = self.random.choice(["escape", "down"])  # some commands quit, or open an editor
         await user.press(key)
 

@@ -1,7 +1,8 @@
 """The frame that every dialog shares, and the plain choice between buttons."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from textual import events, on
@@ -11,16 +12,18 @@ from textual.binding import Binding
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.content import Content
 from textual.screen import ModalScreen
+from textual.widget import Widget
 from textual.widgets import Button, Static
 from textual.widgets.button import ButtonVariant
 
+from duale_tui.ui.faults import in_background
 from duale_tui.ui.internals.screen import LeanScreen
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class DialogButton:
     id: str
     label: str
     variant: ButtonVariant = "primary"
@@ -40,21 +43,21 @@ class Dialog(LeanScreen[T | None], ModalScreen[T | None]):
         }
         &.-wide #frame { width: 110; }
         #body { height: auto; max-height: 75vh; margin-bottom: 2; scrollbar-size-vertical: 1; }
-        #answers { dock: bottom; height: 1; align-horizontal: right; }
-        #answers Button { margin-left: 2; min-width: 10; }
-        #answers Button { background: $panel; color: $foreground; text-style: none; }
-        #answers Button:focus { background: $text-primary; color: $background; text-style: bold underline; }
-        #answers Button.-error:focus { background: $text-error; }
+        #buttons { dock: bottom; height: 1; align-horizontal: right; }
+        #buttons Button { margin-left: 2; min-width: 10; }
+        #buttons Button { background: $panel; color: $foreground; text-style: none; }
+        #buttons Button:focus { background: $text-primary; color: $background; text-style: bold underline; }
+        #buttons Button.-error:focus { background: $text-error; }
         Input, Input.-textual-compact, Input.-textual-compact:focus { background: $panel; padding: 0 1; }
         &.-cramped #frame { padding: 0 1; }
         &.-cramped #body { margin-bottom: 1; max-height: 65vh; }
-        &.-cramped #answers Button { margin-left: 1; min-width: 0; }
+        &.-cramped #buttons Button { margin-left: 1; min-width: 0; }
     }
     """
     BINDINGS = [
         Binding("escape,ctrl+g", "cancel", "Close a dialog", id="dialog.close"),
         Binding("ctrl+q", "app.quit", "Quit", id="quit"),
-        Binding("enter", "answer", priority=True),
+        Binding("enter", "press", priority=True),
         Binding("left", "app.focus_previous"),
         Binding("right", "app.focus_next"),
         Binding("up,k", "scroll_body(-1)"),
@@ -63,15 +66,15 @@ class Dialog(LeanScreen[T | None], ModalScreen[T | None]):
         Binding("pagedown", "scroll_body(10)"),
     ]
 
-    def __init__(self, title: str, answers: Sequence[Answer] = (), *, cancel: str = "Cancel") -> None:
+    def __init__(self, title: str, buttons: Sequence[DialogButton] = (), *, cancel: str = "Cancel") -> None:
         super().__init__()
         self.set_class(self.app.size.height < 20 or self.app.size.width < 60, "-cramped", update=False)
-        self._heading, self._answers, self._cancel = title, answers, cancel
+        self._heading, self._buttons, self._cancel = title, buttons, cancel
 
     def body(self) -> ComposeResult:
         raise NotImplementedError
 
-    def answered(self, answer_id: str) -> None:
+    def pressed(self, button_id: str) -> None:
         raise NotImplementedError
 
     def compose(self) -> ComposeResult:
@@ -79,28 +82,28 @@ class Dialog(LeanScreen[T | None], ModalScreen[T | None]):
             frame.border_title = Content(self._heading)
             with VerticalScroll(id="body", can_focus=False):
                 yield from self.body()
-            with Horizontal(id="answers"):
-                for answer in (Answer("cancel", self._cancel, "default"), *self._answers):
-                    button = Button(answer.label, answer.variant, id=answer.id, compact=True)
+            with Horizontal(id="buttons"):
+                for each in (DialogButton("cancel", self._cancel, "default"), *self._buttons):
+                    button = Button(each.label, each.variant, id=each.id, compact=True)
                     button.active_effect_duration = 0
                     yield button
 
-    @on(Button.Pressed, "#answers Button")
-    def _pressed(self, event: Button.Pressed) -> None:
+    @on(Button.Pressed, "#buttons Button")
+    def _button_clicked(self, event: Button.Pressed) -> None:
         event.stop()
-        self._give(event.button)
+        self._press(event.button)
 
-    def action_answer(self) -> None:
+    def action_press(self) -> None:
         """Enter, taken before it is sent to the button and bubbles back: under load that is most of a Stop's delay."""
-        if not (isinstance(self.focused, Button) and self.focused.parent is self.query_one("#answers")):
+        if not (isinstance(self.focused, Button) and self.focused.parent is self.query_one("#buttons")):
             raise SkipAction
-        self._give(self.focused)
+        self._press(self.focused)
 
-    def _give(self, button: Button) -> None:
+    def _press(self, button: Button) -> None:
         if button.id == "cancel":
             self.action_cancel()
         elif self.is_active:
-            self.answered(button.id or "")
+            self.pressed(button.id or "")
 
     @on(events.Key)
     @on(events.Paste)
@@ -116,13 +119,26 @@ class Dialog(LeanScreen[T | None], ModalScreen[T | None]):
         self.query_one("#body").scroll_relative(y=rows, animate=False)
 
 
+async def ask(owner: Widget, dialog: Dialog[T], then: Callable[[T], Awaitable[object]]) -> None:
+    """Open a dialog. Unless it is cancelled, `then` gets its result, as background work of `owner`."""
+    await owner.app.push_screen(
+        dialog, lambda result: None if result is None else in_background(owner, partial(then, result))
+    )
+
+
 class Choice(Dialog[str]):
     """Some text, and buttons. It gives the id of the one that was pressed."""
 
     def __init__(
-        self, title: str, text: Content, *answers: Answer, focus: str = "cancel", cancel: str = "", wide: bool = False
+        self,
+        title: str,
+        text: Content,
+        *buttons: DialogButton,
+        focus: str = "cancel",
+        cancel: str = "",
+        wide: bool = False,
     ) -> None:
-        super().__init__(title, answers, cancel=cancel or ("Cancel" if answers else "Close"))
+        super().__init__(title, buttons, cancel=cancel or ("Cancel" if buttons else "Close"))
         self.set_class(wide, "-wide")
         self._text, self._first_focus = text, focus
 
@@ -132,5 +148,5 @@ class Choice(Dialog[str]):
     def body(self) -> ComposeResult:
         yield Static(self._text)
 
-    def answered(self, answer_id: str) -> None:
-        self.dismiss(answer_id)
+    def pressed(self, button_id: str) -> None:
+        self.dismiss(button_id)

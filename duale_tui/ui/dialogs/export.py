@@ -1,8 +1,6 @@
 """Exporting: what, in which format, and to which file."""
 
-import os
 import re
-from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,12 +15,11 @@ from duale_tui.exports import ExportFormat, ExportScope
 from duale_tui.journal.entries import Entry
 from duale_tui.sdk.errors import DualeError
 from duale_tui.sdk.text import clean, one_line
-from duale_tui.ui.dialogs.dialog import Answer, Dialog
-from duale_tui.ui.dialogs.field import Field
+from duale_tui.ui.dialogs.dialog import Dialog, DialogButton
+from duale_tui.ui.dialogs.field import Field, free_name, typed_path
+from duale_tui.ui.dialogs.picker import ChoiceList
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.workspace.workspace import Workspace
-
-_NAME_LENGTH = 48
 
 
 class _Kind(NamedTuple):
@@ -42,26 +39,14 @@ _KINDS = (
 )
 
 
-def suggested_name(entry: Entry, suffix: str, folder: Path) -> str:
-    """Return a name made from the title, which no file in the folder has."""
-    stem = "-".join(re.findall(r"\w+", one_line(entry.title).lower()))
-    if len(stem) > _NAME_LENGTH:
-        stem = stem[:_NAME_LENGTH].rsplit("-", 1)[0]
-    stem = stem or f"task-{entry.task_id[:8]}"
-    names = (f"{stem}{f'-{number}' if number > 1 else ''}.{suffix}" for number in count(1))
-    return next(name for name in names if not os.path.lexists(folder / name))
-
-
 class ExportDialog(Dialog[Path]):
     """It gives the file that it wrote. A fault leaves it open, so that another place can be tried."""
 
     AUTO_FOCUS = "#export"
     DEFAULT_CSS = """
     ExportDialog {
-        OptionList { height: auto; margin-bottom: 1; background: transparent; }
-        OptionList { text-wrap: nowrap; text-overflow: ellipsis; }
-        OptionList > .option-list--option-highlighted { background: $primary 22%; text-style: bold; }
-        OptionList > .option-list--option-highlighted { color: $foreground; }
+        ChoiceList { height: auto; margin-bottom: 1; }
+        ChoiceList > .option-list--option-highlighted { color: $foreground; }
     }
     """
     BINDINGS = [Binding("up", "choose(-1)"), Binding("down", "choose(1)")]
@@ -71,7 +56,7 @@ class ExportDialog(Dialog[Path]):
     remark = getters.query_one("#remark", Static)
 
     def __init__(self, workspace: Workspace, entry: Entry, subject: Content) -> None:
-        super().__init__("Export", [Answer("export", "Export")])
+        super().__init__("Export", [DialogButton("export", "Export")])
         self._workspace, self._entry, self._subject = workspace, entry, subject
         self._may_replace: Path | None = None
         self._suggested = ""
@@ -83,9 +68,7 @@ class ExportDialog(Dialog[Path]):
     def body(self) -> ComposeResult:
         yield Static(self._subject)
         rows = (Content.assemble(f" {kind.what:18}", (kind.remark, MUTED)) for kind in _KINDS)
-        listing = OptionList(*rows, compact=True)
-        listing.can_focus = False
-        yield listing
+        yield ChoiceList(*rows, compact=True)
         yield Field(hint="A file or a folder")
         yield Static(Content.styled("↑ ↓ choose what to export. Tab goes to the file's name.", MUTED), id="remark")
 
@@ -108,17 +91,18 @@ class ExportDialog(Dialog[Path]):
 
     @on(Input.Submitted)
     def _submitted(self) -> None:
-        self.answered("export")
+        self.pressed("export")
 
-    def answered(self, answer_id: str) -> None:
+    def pressed(self, button_id: str) -> None:
         self.call_next(self._export)
 
     def _name_in(self, folder: Path) -> str:
         first = self._workspace.entries.get(self._entry.chain_id) if self._kind.scope != "answer" else None
-        return suggested_name(first or self._entry, self._kind.form, folder)
+        title = one_line((first or self._entry).title).lower()
+        return free_name(title, self._kind.form, folder, untitled=f"task-{self._entry.task_id[:8]}")
 
     def _path(self) -> Path:
-        path = Path(os.path.expanduser(self.field.value.strip())).absolute()  # noqa: PTH111 - it never raises
+        path = typed_path(self.field.value.strip())
         return path / self._name_in(path) if path.is_dir() else path
 
     async def _export(self) -> None:

@@ -1,4 +1,9 @@
-"""A one-line text field."""
+"""A one-line text field, and the file names that are suggested in one or typed into it."""
+
+import os
+import re
+from itertools import count
+from pathlib import Path
 
 from textual import events
 from textual.widgets import Input
@@ -6,6 +11,7 @@ from textual.widgets import Input
 from duale_tui.sdk.text import one_line
 
 MAX_LENGTH = 4096
+_STEM_LENGTH = 48
 
 
 class Field(Input):
@@ -18,3 +24,16 @@ class Field(Input):
         event.prevent_default()
         event.stop()
         self.replace(one_line(event.text.replace("\r", "\n"), self.max_length or MAX_LENGTH), *sorted(self.selection))
+
+
+def typed_path(text: str) -> Path:
+    return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 - Path.expanduser raises for an unknown user
+
+
+def free_name(title: str, suffix: str, folder: Path, *, untitled: str) -> str:
+    """Return a name made from the title's words, which no file in the folder has."""
+    stem = "-".join(re.findall(r"\w+", title))
+    if len(stem) > _STEM_LENGTH:
+        stem = stem[:_STEM_LENGTH].rsplit("-", 1)[0]
+    names = (f"{stem or untitled}{f'-{number}' if number > 1 else ''}.{suffix}" for number in count(1))
+    return next(name for name in names if not os.path.lexists(folder / name))

@@ -1,6 +1,6 @@
 """Help for the focused region: what it is, its keys as they are bound now, and the status symbols."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from textual.content import Content
 from textual.dom import DOMNode
@@ -9,21 +9,28 @@ from textual.widget import Widget
 from duale_tui.ui.dialogs.dialog import Choice
 from duale_tui.ui.keys import keys_of, named_bindings
 from duale_tui.ui.themes import TONE_STYLES
-from duale_tui.wording import OUTCOME_LABELS, STATUS_LABELS, TIMED_OUT
+from duale_tui.wording import OUTCOME_LABELS, STATUS_LABELS, TIMED_OUT, Label
 
 
-def help_dialog(focused: Widget, stage: DOMNode) -> Choice:
+def region_help(focused: Widget, stage: DOMNode) -> Choice:
     region = getattr(focused, "REGION", "Keys")
     sections = {region: focused, "Anywhere": focused.screen, "In a pane, the list or the trace": stage}
-    lines = [Content(getattr(focused, "HELP", ""))]
+    legends = {"Task status": [*STATUS_LABELS.values()], "Tool Call outcome": [*OUTCOME_LABELS.values(), TIMED_OUT]}
+    return help_dialog(region, getattr(focused, "HELP", ""), sections, legends)
+
+
+def help_dialog(
+    title: str, text: str, sections: Mapping[str, DOMNode], legends: Mapping[str, Iterable[Label]]
+) -> Choice:
+    """Each section lists the keys of a widget, and each legend some symbols, under its heading."""
+    lines = [Content(text)]
     for heading, node in sections.items():
         lines += [Content(), Content.styled(heading, "bold"), *_key_lines(node)]
-    legends = {"Task status": STATUS_LABELS.values(), "Tool Call outcome": [*OUTCOME_LABELS.values(), TIMED_OUT]}
     for heading, labels in legends.items():
         # Joined by no-break spaces, so that a line never ends between a symbol and its word.
         symbols = (Content.styled(str(label).replace(" ", "\u00a0"), TONE_STYLES[label.tone]) for label in labels)
         lines += [Content(), Content.styled(heading, "bold"), Content("   ").join(symbols)]
-    return Choice(f"Help: {region}", Content("\n").join(lines))
+    return Choice(f"Help: {title}", Content("\n").join(lines))
 
 
 def _key_lines(node: DOMNode) -> Iterator[Content]:

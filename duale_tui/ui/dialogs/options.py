@@ -17,7 +17,7 @@ from duale_tui.sdk.record import first_fault
 from duale_tui.sdk.requests import NamedFormat, RoutingPolicy
 from duale_tui.sdk.text import clean, one_line
 from duale_tui.ui.composer.options import Options
-from duale_tui.ui.dialogs.dialog import Answer, Dialog
+from duale_tui.ui.dialogs.dialog import Dialog, DialogButton
 from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.dialogs.picker import FilePicker
 
@@ -48,7 +48,7 @@ class OptionsDialog(Dialog[Options]):
     """
 
     def __init__(self, options: Options, clock: Clock) -> None:
-        super().__init__("Task options", [Answer("apply", "Apply")])
+        super().__init__("Task options", [DialogButton("apply", "Apply")])
         self._options, self._clock, self._files = options, clock, options.files
 
     def body(self) -> ComposeResult:
@@ -70,7 +70,7 @@ class OptionsDialog(Dialog[Options]):
 
     @on(Input.Submitted)
     def _submitted(self) -> None:
-        self.answered("apply")
+        self.pressed("apply")
 
     @on(Button.Pressed, "#add")
     def _add_file(self) -> None:
@@ -80,7 +80,7 @@ class OptionsDialog(Dialog[Options]):
     def _clear_files(self) -> None:
         self._set_files()
 
-    def answered(self, answer_id: str) -> None:
+    def pressed(self, button_id: str) -> None:
         typed = {field.id or "": field.value.strip() for field in self.query(Input)}
         chosen = {field.id: field.value or None for field in self.query(Select)}
         routing = {

@@ -11,7 +11,7 @@ from duale_tui.ui.themes import MUTED
 _KEYS_WIDTH = 20
 
 
-class Palette(Picker[Command]):
+class CommandPicker(Picker[Command]):
     """It lists before the next key is read, which Textual's own does not: a name and Enter in one burst would miss."""
 
     def __init__(self, commands: Sequence[Command]) -> None:

@@ -24,23 +24,32 @@ T = TypeVar("T")
 MAX_CHOICES = 100
 
 
+class ChoiceList(OptionList, can_focus=False):
+    """The choices under a text field. The field keeps the focus, and the dialog passes ↑ and ↓ on."""
+
+    DEFAULT_CSS = """
+    ChoiceList { background: transparent; text-wrap: nowrap; text-overflow: ellipsis; scrollbar-size-vertical: 1; }
+    ChoiceList > .option-list--option-highlighted { background: $primary 22%; text-style: bold; }
+    """
+
+    def step(self, rows: int) -> None:
+        if self.option_count:
+            self.highlighted = ((self.highlighted or 0) + rows) % self.option_count
+
+
 class Picker(Dialog[T]):
     AUTO_FOCUS = "Input"
     DEFAULT_CSS = """
     Picker {
         #frame { width: 90; }
-        OptionList, OptionList:focus {
-            height: 40vh; max-height: 14; margin-top: 1; background: transparent;
-            text-wrap: nowrap; text-overflow: ellipsis; scrollbar-size-vertical: 1;
-        }
-        OptionList > .option-list--option-highlighted { background: $primary 22%; text-style: bold; }
+        ChoiceList { height: 40vh; max-height: 14; margin-top: 1; }
         #remark { color: $foreground 65%; }
     }
     """
     BINDINGS = [Binding("up", "highlight(-1)"), Binding("down", "highlight(1)")]
 
     field = getters.query_one(Input)
-    listing = getters.query_one(OptionList)
+    listing = getters.query_one(ChoiceList)
     remark = getters.query_one("#remark", Static)
 
     def __init__(self, title: str, placeholder: str) -> None:
@@ -56,9 +65,7 @@ class Picker(Dialog[T]):
 
     def body(self) -> ComposeResult:
         yield Field(hint=self._placeholder)
-        listing = OptionList(compact=True)
-        listing.can_focus = False
-        yield listing
+        yield ChoiceList(compact=True)
         yield Static(id="remark", markup=False)
 
     async def on_mount(self) -> None:
@@ -84,8 +91,7 @@ class Picker(Dialog[T]):
             self.chosen(self._values[self.listing.highlighted])
 
     def action_highlight(self, step: int) -> None:
-        if self._values:
-            self.listing.highlighted = ((self.listing.highlighted or 0) + step) % len(self._values)
+        self.listing.step(step)
 
 
 class FilePicker(Picker[list[Path]]):

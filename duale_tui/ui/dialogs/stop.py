@@ -8,7 +8,7 @@ from textual.content import Content
 from textual.widgets import Checkbox, Input, Static
 
 from duale_tui.sdk.requests import MAX_STOP_REASON
-from duale_tui.ui.dialogs.dialog import Answer, Dialog
+from duale_tui.ui.dialogs.dialog import Dialog, DialogButton
 from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.themes import MUTED
 
@@ -38,7 +38,7 @@ class StopDialog(Dialog[None]):
     def __init__(
         self, title: str, subject: Content, confirmed: Callable[[str, bool], None], *, sent: bool, running_branches: int
     ) -> None:
-        super().__init__(title, [Answer("stop", "Stop", "error")])
+        super().__init__(title, [DialogButton("stop", "Stop", "error")])
         self._confirmed = confirmed
         """Takes the reason, and whether the branches are stopped too."""
         self._subject, self._sent, self._running_branches = subject, sent, running_branches
@@ -60,8 +60,8 @@ class StopDialog(Dialog[None]):
 
     @on(Input.Submitted)
     def _reason_given(self) -> None:
-        self.answered("stop")
+        self.pressed("stop")
 
-    def answered(self, answer_id: str) -> None:
+    def pressed(self, button_id: str) -> None:
         self._confirmed(self.query_one(Input).value, any(box.value for box in self.query(Checkbox)))
         self.dismiss()

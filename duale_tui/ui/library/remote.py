@@ -26,7 +26,7 @@ from duale_tui.sdk.libraries import (
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.text import one_line
 from duale_tui.ui.composer.dropped_files import dropped_paths
-from duale_tui.ui.dialogs.dialog import Answer, Choice, Dialog
+from duale_tui.ui.dialogs.dialog import Choice, Dialog, DialogButton
 from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.row_view import Row, RowView, fit
 from duale_tui.ui.themes import MUTED, TONE_STYLES
@@ -189,7 +189,7 @@ class RemoteLibraryView(Dialog[None]):
         return self._files is not None and bool(self._activity)
 
     def _ask(self, title: str, text: str, verb: str, act: Callable[[], None], cancel: str = "") -> None:
-        dialog = Choice(title, Content(text), Answer("yes", verb, "error"), cancel=cancel)
+        dialog = Choice(title, Content(text), DialogButton("yes", verb, "error"), cancel=cancel)
         self.app.push_screen(dialog, lambda answer: act() if answer else None)
 
     def _go_to(self, library: RemoteLibrary | None) -> None:
@@ -288,7 +288,7 @@ class _UploadDialog(Dialog[tuple[str, list[Path]]]):
     remark = getters.query_one("#remark", Static)
 
     def __init__(self, library_path: str) -> None:
-        super().__init__("Upload to Duale AI", [Answer("upload", "Upload")])
+        super().__init__("Upload to Duale AI", [DialogButton("upload", "Upload")])
         self._library_path = library_path
 
     def body(self) -> ComposeResult:
@@ -307,9 +307,9 @@ class _UploadDialog(Dialog[tuple[str, list[Path]]]):
         if event.input is self.source:
             self.set_focus(self.library)
         elif self.is_active:
-            self.answered("upload")
+            self.pressed("upload")
 
-    def answered(self, answer_id: str) -> None:
+    def pressed(self, button_id: str) -> None:
         typed, name = self.source.value.strip(), self.library.value.strip()
         sources = dropped_paths(typed) or (dropped_paths(f"{Path.cwd()}/{typed}") if typed else [])
         if sources and name:

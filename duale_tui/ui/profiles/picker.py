@@ -19,9 +19,9 @@ from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.text import clean, one_line
 from duale_tui.settings import Profile, Settings, SettingsError, config_path
-from duale_tui.ui.dialogs.dialog import Answer, Dialog
+from duale_tui.ui.dialogs.dialog import Dialog, DialogButton
 from duale_tui.ui.dialogs.field import Field
-from duale_tui.ui.dialogs.picker import MAX_CHOICES
+from duale_tui.ui.dialogs.picker import MAX_CHOICES, ChoiceList
 from duale_tui.ui.profiles import choices
 from duale_tui.ui.profiles.choices import Option
 from duale_tui.ui.themes import MUTED
@@ -63,24 +63,20 @@ class ProfilePicker(Dialog[Origin]):
         .name { width: 10; color: $foreground 65%; }
         .field:focus-within .name { color: $text-primary; text-style: bold; }
         .field Input { width: 1fr; }
-        OptionList, OptionList:focus {
-            height: 30vh; max-height: 12; margin: 1 0; background: transparent;
-            text-wrap: nowrap; text-overflow: ellipsis; scrollbar-size-vertical: 1;
-        }
-        OptionList > .option-list--option-highlighted { background: $primary 22%; text-style: bold; }
+        ChoiceList { height: 30vh; max-height: 12; margin: 1 0; }
         #remark { min-height: 2; color: $foreground 65%; }
         #remark.-fault { color: $text-error; }
-        &.-cramped OptionList { height: 3; margin: 0; }
+        &.-cramped ChoiceList { height: 3; margin: 0; }
     }
     """
     BINDINGS = [Binding("up", "highlight(-1)"), Binding("down", "highlight(1)"), Binding("tab", "next_field")]
 
-    listing = getters.query_one(OptionList)
+    listing = getters.query_one(ChoiceList)
     remark = getters.query_one("#remark", Static)
 
     def __init__(self, workspace: Workspace, settings: Settings, *, title: str, task: Origin | None = None) -> None:
         """`task` is where the Task that the choice is for ran. Its Library is kept unless the user changes it."""
-        super().__init__(title, [Answer("use", "Use")])
+        super().__init__(title, [DialogButton("use", "Use")])
         self._settings = settings
         self._origin = workspace.home.model_copy(update={"key_digest": None})
         if task:
@@ -99,9 +95,7 @@ class ProfilePicker(Dialog[Origin]):
             yield Horizontal(
                 Static(label, classes="name"), Field(hint=hint, id=name), classes="field", id=f"{name}-row"
             )
-        listing = OptionList(compact=True)
-        listing.can_focus = False
-        yield listing
+        yield ChoiceList(compact=True)
         yield Static(id="remark", markup=False)
 
     async def on_mount(self) -> None:
@@ -156,12 +150,11 @@ class ProfilePicker(Dialog[Origin]):
             await self._take()
             await self._list()
 
-    def answered(self, answer_id: str) -> None:
+    def pressed(self, button_id: str) -> None:
         self.call_later(self._finish)
 
     def action_highlight(self, step: int) -> None:
-        if self._options:
-            self.listing.highlighted = ((self.listing.highlighted or 0) + step) % len(self._options)
+        self.listing.step(step)
 
     @property
     def _needs_model(self) -> bool:

@@ -1,38 +1,38 @@
 """Carries out what a user wants done with a table, from its grid or from its row of the Task list."""
 
 import os
-import re
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 from functools import partial
-from itertools import count
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 from textual.content import Content
 from textual.screen import Screen
 
+from duale_tui.journal.entries import Entry
 from duale_tui.journal.tables import CellKey, CellStatus
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.text import one_line
 from duale_tui.settings import Settings
-from duale_tui.ui.dialogs.dialog import Answer, Choice
-from duale_tui.ui.faults import faults_as_toasts, in_background
-from duale_tui.ui.tables.dialogs import NEW_TABLE, LineDialog, NewTableDialog, TablePicker, typed_path
+from duale_tui.ui.dialogs.dialog import Choice, DialogButton, ask
+from duale_tui.ui.dialogs.field import Field, free_name, typed_path
+from duale_tui.ui.dialogs.form import LineDialog
+from duale_tui.ui.faults import faults_as_toasts
+from duale_tui.ui.tables.dialogs import NEW_TABLE, NewTableDialog, TablePicker
 from duale_tui.ui.tables.grid import short_name
 from duale_tui.ui.tables.screen import TableScreen
 from duale_tui.ui.tables.view import GridView
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.wording import NOT_ERASED_REMOTELY, counted
-from duale_tui.workspace.tables.request import TableRequest, costs_money
+from duale_tui.workspace.tables.request import MAX_QUESTION, TableRequest, costs_money
 from duale_tui.workspace.tables.table import UNKNOWN_CALL, Table, count_phrases
 from duale_tui.workspace.tables.tables import Plan
 from duale_tui.workspace.workspace import Workspace
 
-T = TypeVar("T")
 READING_IS_FELT_FROM = 20
 
 
@@ -58,7 +58,7 @@ class TableActions:
         if table := self._tables.get(table_id or NEW_TABLE):
             await self.open(table)
         elif tables := self._tables.listed:
-            await self._ask(TablePicker(tables), go_to)
+            await ask(self._screen, TablePicker(tables), go_to)
         else:
             await self.make()
 
@@ -76,7 +76,9 @@ class TableActions:
             deadline=deadline - now if isinstance(deadline, datetime) else deadline,
             leave_out=(self._settings.data_dir,),
         )
-        await self._ask(NewTableDialog(self._tables, request, chosen=bool(files)), partial(self._start, opens=True))
+        await ask(
+            self._screen, NewTableDialog(self._tables, request, chosen=bool(files)), partial(self._start, opens=True)
+        )
 
     async def open(self, table: Table) -> None:
         async def open_cell(task_id: TaskId | None) -> None:
@@ -105,6 +107,25 @@ class TableActions:
             await self._tables.load(table)
         await actions[name](table, view)
 
+    async def again_as_cell(self, entry: Entry) -> bool:
+        """Offer to run a Task's cell again, so that the table gets the answer. Return False if it is no cell's now."""
+
+        async def run(_: str) -> None:
+            assert table is not None
+            plan = await self._tables.plan_more(table, retry=True, again=keys, leave_out=[self._settings.data_dir])
+            await self._start(plan, opens=True)
+
+        if entry.ending is None or (table := self._tables.get(entry.table_id or NEW_TABLE)) is None:
+            return False
+        await self._tables.load(table)
+        if keys := [key for key, cell in table.stored_cells() if cell.task_id == entry.task_id]:
+            text = _subject(table) + "\nThe cell gets a new Task, whose answer replaces this one in the table."
+            if table.cell(keys[0]).has_unknown_call:
+                text += Content.styled(f"\n{UNKNOWN_CALL}", TONE_STYLES["doubt"])
+            dialog = Choice("Run this cell again?", text, DialogButton("run", "Run again"), focus="run")
+            await ask(self._screen, dialog, run)
+        return bool(keys)
+
     async def _stop(self, table: Table, view: GridView | None) -> None:
         def is_live(key: CellKey) -> bool:
             status = table.cell(key).status
@@ -114,10 +135,10 @@ class TableActions:
             await self._screen.app.push_screen(Choice("Nothing to stop", _subject(table) + "\nIt is not running."))
             return
         parts = {name: keys for name, keys in _parts(view).items() if any(map(is_live, keys))}
-        answers = [Answer(name, f"Stop the {name}", "error") for name in (*parts, "table")]
+        buttons = [DialogButton(name, f"Stop the {name}", "error") for name in (*parts, "table")]
         text = _subject(table, view) + "\nRunning cells get a Stop, and waiting ones do not start. Answers are kept."
-        dialog = Choice("Stop?", text, *answers, focus=answers[0].id)
-        await self._ask(dialog, lambda name: self._tables.stop(table, parts.get(name)))
+        dialog = Choice("Stop?", text, *buttons, focus=buttons[0].id)
+        await ask(self._screen, dialog, lambda name: self._tables.stop(table, parts.get(name)))
 
     async def _again(self, table: Table, view: GridView | None) -> None:
         async def run(name: str) -> None:
@@ -126,8 +147,8 @@ class TableActions:
             await self._start(await self._tables.plan_more(table, retry=True, again=again, leave_out=leave_out))
 
         parts = _parts(view)
-        answers = [Answer(name, name.capitalize()) for name in parts]
-        answers += [Answer("rest", "Unfinished"), Answer("all", "Everything")]
+        buttons = [DialogButton(name, name.capitalize()) for name in parts]
+        buttons += [DialogButton("rest", "Unfinished"), DialogButton("all", "Everything")]
         lines = [
             _subject(table, view),
             Content("Each cell that is run gets a new Task, whose answer replaces the old one."),
@@ -135,8 +156,8 @@ class TableActions:
         ]
         if any(cell.has_unknown_call for _, cell in table.stored_cells()):
             lines.append(Content.styled(UNKNOWN_CALL.replace("this cell", "its cell"), TONE_STYLES["doubt"]))
-        focus = "rest" if table.pause or not parts else answers[0].id
-        await self._ask(Choice("Run again?", Content("\n").join(lines), *answers, focus=focus), run)
+        focus = "rest" if table.pause or not parts else buttons[0].id
+        await ask(self._screen, Choice("Run again?", Content("\n").join(lines), *buttons, focus=focus), run)
 
     async def _add_question(self, table: Table, view: GridView | None) -> None:
         async def plan(question: str) -> Plan:
@@ -147,7 +168,11 @@ class TableActions:
         if table.summary.definition.answer_schema:
             raise UsageError("A table with a schema has one question. Make another table to ask a second.")
         text = f"It becomes a new column, and is asked of {counted(len(table.rows), 'document')}."
-        await self._ask(LineDialog("Add a question", "Ask", text, "", plan), self._start)
+        await ask(
+            self._screen,
+            LineDialog("Add a question", "Ask", text, Field(hint="", limit=MAX_QUESTION), plan),
+            self._start,
+        )
 
     async def _export(self, table: Table, view: GridView | None) -> None:
         selection, may_replace = view.shown if view else table.whole, set()
@@ -165,7 +190,8 @@ class TableActions:
 
         rows = counted(len(selection.rows), "row") + (" that the filter leaves" if view and view.words else "")
         text = f"It writes the {rows}. End the name with .xlsx, .csv or .jsonl."
-        await self._ask(LineDialog("Export", "Export", text, _free_name(table), write), tell)
+        field = Field(free_name(table.name, "xlsx", Path(), untitled="table"), hint="")
+        await ask(self._screen, LineDialog("Export", "Export", text, field, write), tell)
 
     async def _forget(self, table: Table, view: GridView | None) -> None:
         async def erase(name: str) -> None:
@@ -176,16 +202,18 @@ class TableActions:
                 self._screen.app.notify(f"Forgot the table {table.name}.")
 
         definition, key = table.summary.definition, view.key if view and view.column >= 0 else None
-        answers = [Answer("column", "Drop this column", "error")] * bool(key and len(definition.questions) > 1)
+        buttons = [DialogButton("column", "Drop this column", "error")] * bool(key and len(definition.questions) > 1)
         text = Content.assemble(
             _subject(table),
             "\nForgetting erases the table from this machine, with its cells' Tasks and the replies to them. ",
             "It cannot be undone. The documents are left alone.",
             (f" {NOT_ERASED_REMOTELY}" * capabilities_of(definition.origin).runs_remotely, TONE_STYLES["doubt"]),
-            (f"\n\nThis column: {one_line(key[1], 120)}" if key and answers else "", MUTED),
+            (f"\n\nThis column: {one_line(key[1], 120)}" if key and buttons else "", MUTED),
         )
-        await self._ask(
-            Choice("Forget this table?", text, *answers, Answer("table", "Forget the table", "error")), erase
+        await ask(
+            self._screen,
+            Choice("Forget this table?", text, *buttons, DialogButton("table", "Forget the table", "error")),
+            erase,
         )
 
     async def _start(self, plan: Plan, *, opens: bool = False) -> None:
@@ -205,14 +233,9 @@ class TableActions:
                 text = Content.assemble(
                     "This starts ", (counted(tasks, "Task"), "bold"), f" on {one_line(str(origin))}."
                 )
-                await self._ask(Choice("This costs money", text, Answer("start", "Start")), go_on)
+                await ask(self._screen, Choice("This costs money", text, DialogButton("start", "Start")), go_on)
                 return
         await go_on()
-
-    async def _ask(self, dialog: Screen[T | None], then: Callable[[T], Awaitable[object]]) -> None:
-        await self._screen.app.push_screen(
-            dialog, lambda answer: None if answer is None else in_background(self._screen, partial(then, answer))
-        )
 
 
 def _parts(view: GridView | None) -> dict[str, list[CellKey]]:
@@ -232,9 +255,3 @@ def _subject(table: Table, view: GridView | None = None) -> Content:
         if "cell" in _parts(view):
             subject += Content.assemble(("Cell  ", MUTED), one_line(key[1], 58), "\n")
     return subject
-
-
-def _free_name(table: Table) -> str:
-    stem = "-".join(re.findall(r"\w+", table.name))[:48] or "table"
-    names = (f"{stem}{f'-{number}' if number > 1 else ''}.xlsx" for number in count(1))
-    return next(name for name in names if not os.path.lexists(name))

@@ -18,11 +18,11 @@ from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.text import clean, one_line
 from duale_tui.ui.clipboard import copy
-from duale_tui.ui.dialogs.dialog import Choice
 from duale_tui.ui.dialogs.field import Field
+from duale_tui.ui.dialogs.help import help_dialog
 from duale_tui.ui.faults import faults_as_toasts
 from duale_tui.ui.internals.screen import LeanScreen
-from duale_tui.ui.keys import keys_of, named_bindings
+from duale_tui.ui.keys import keys_of
 from duale_tui.ui.line import Line, fitting, show_border
 from duale_tui.ui.pacing import FrameClock
 from duale_tui.ui.tables.detail import Detail
@@ -168,10 +168,7 @@ class TableScreen(LeanScreen[TaskId | None]):
         keys, room = keys_of(self.app), self.app.size.width - 2
         unused = "again" if self.view.table.is_running else "stop"
         names = [f"table.{name}" for name in _HINTS if name != unused]
-        hints = [
-            Content.assemble((keys[name].replace("ctrl+", "^"), "bold $text-primary"), f" {keys.label(name)}")
-            for name in (*(["table.back"] if self.field.has_focus else names), "help")
-        ]
+        hints = [keys.hint(name) for name in (*(["table.back"] if self.field.has_focus else names), "help")]
         gap = Content("   ")
         self._hints.show(fitting(hints[:-1], room - hints[-1].cell_length - 3, gap) + gap + hints[-1])
 
@@ -242,11 +239,8 @@ class TableScreen(LeanScreen[TaskId | None]):
             copy(self, text, "the cell") if text else self.notify("There is no text to copy yet.")
 
     async def action_help(self) -> None:
-        keys, lines = keys_of(self.app), [Content(HELP), Content()]
-        for binding in (*named_bindings(type(self)), *named_bindings(Grid)):
-            shown = " ".join(keys.all_for(binding.id or ""))
-            lines.append(Content.assemble((f"{shown:<19} ", "$text-primary"), binding.tooltip or binding.description))
-        labels = (WAITING, *CELL_LABELS.values())
-        symbols = (Content.styled(str(label).replace(" ", "\u00a0"), TONE_STYLES[label.tone]) for label in labels)
-        lines += [Content(), Content.styled("Cell status", "bold"), Content("   ").join(symbols)]
-        await self.app.push_screen(Choice("Help: Table", Content("\n").join(lines)))
+        sections, legends = (
+            {"The table": self, "The grid": self.grid},
+            {"Cell status": [WAITING, *CELL_LABELS.values()]},
+        )
+        await self.app.push_screen(help_dialog("Table", HELP, sections, legends))

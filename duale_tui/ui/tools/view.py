@@ -159,7 +159,7 @@ class ToolsScreen(LeanScreen[None]):
         self.set_class(self.app.size.width >= SIDE_BY_SIDE_FROM_WIDTH, "-wide")
         keys = keys_of(self.app)
         names = ("tools.close", "tools.switch", "tools.reload")
-        hints = [Content.assemble((keys[name], "bold $text-primary"), f" {keys.label(name)}") for name in names]
+        hints = [keys.hint(name) for name in names]
         self._hints.show(fitting(hints, self.app.size.width - 2, Content("   ")))
         self._draw_heading()
 

@@ -170,7 +170,7 @@ class DetailsDialog(Dialog[None]):
         with Vertical(id="frame") as frame:
             frame.border_title = Content(one_line(self._subject.name) if isinstance(self._subject, Span) else "Summary")
             yield SectionList()
-            with Horizontal(id="answers"):
+            with Horizontal(id="buttons"):
                 yield Line(id="hints")
                 yield Button("Close", id="cancel", compact=True)
 

@@ -1,0 +1,72 @@
+"""Dialogs that do something with what was typed, which may be refused."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from textual import getters, on
+from textual.app import ComposeResult
+from textual.content import Content
+from textual.widgets import Input, Static
+
+from duale_tui.sdk.errors import DualeError
+from duale_tui.sdk.text import clean
+from duale_tui.ui.dialogs.dialog import Dialog, DialogButton
+from duale_tui.ui.dialogs.field import Field
+from duale_tui.ui.faults import in_background
+from duale_tui.ui.themes import MUTED, TONE_STYLES
+
+T = TypeVar("T")
+
+
+class Form(Dialog[T]):
+    """A fault leaves it open with all that was typed, and says what is wrong."""
+
+    DEFAULT_CSS = """
+    Form #remark { margin-top: 1; }
+    Form .caption { color: $foreground 65%; margin-top: 1; }
+    Form .caption:first-child, Form.-cramped .caption { margin-top: 0; }
+    """
+
+    remark = getters.query_one("#remark", Static)
+    _is_busy = False
+
+    async def outcome(self) -> T:
+        raise NotImplementedError
+
+    def pressed(self, button_id: str) -> None:
+        if not self._is_busy:
+            self._is_busy = True
+            in_background(self, self._finish)
+
+    async def _finish(self) -> None:
+        try:
+            outcome = await self.outcome()
+        except DualeError as error:
+            self.remark.update(Content.styled(clean(str(error)), TONE_STYLES["bad"]))
+            self.call_after_refresh(self.remark.scroll_visible, animate=False)
+        else:
+            if self.is_active:
+                self.dismiss(outcome)
+        finally:
+            self._is_busy = False
+
+
+class LineDialog(Form[T]):
+    """It gives what `use` makes of the line."""
+
+    AUTO_FOCUS = "Field"
+
+    def __init__(self, title: str, verb: str, text: str, field: Field, use: Callable[[str], Awaitable[T]]) -> None:
+        super().__init__(title, [DialogButton("go", verb)])
+        self._text, self._use, self._field = text, use, field
+
+    def body(self) -> ComposeResult:
+        yield self._field
+        yield Static(Content.styled(clean(self._text), MUTED), id="remark")
+
+    @on(Input.Submitted)
+    def _submitted(self) -> None:
+        self.pressed("go")
+
+    async def outcome(self) -> T:
+        return await self._use(self._field.value.strip())
