@@ -205,8 +205,9 @@ class MainScreen(LeanScreen[None]):
                     self.drafting.quote(event.state)
                 case Intent.RESTORE:
                     await self.drafting.restore(event.state)
-                case Intent.AGAIN if entry and entry.table_id and await self.tables.again_as_cell(entry):
-                    pass
+                case Intent.AGAIN if entry and entry.table_id:
+                    if not await self.tables.again_as_cell(entry):
+                        await self.actions.again(event.state)
                 case intent:
                     await self.actions.carry_out(intent, event.state)
 

@@ -74,7 +74,8 @@ class TypingGuard:
                 self._spilled = not character.isupper()
                 self._text, self._run = self._run * self._spilled, ""
             return Verdict.PASS
-        no_word = bound and place is not Place.DIALOG and not (character.isalpha() or self._ignoring)
+        is_prose = character.isalpha() or (character == " " and self._run) or self._ignoring
+        no_word = bound and place is not Place.DIALOG and not is_prose
         if place is Place.ELSEWHERE or no_word or not (self._run or place is Place.COMMANDS):
             self._end_run()
             return Verdict.PASS

@@ -24,6 +24,11 @@ def test_what_is_typed_arrives_and_no_input_ends_the_app(launch, gateway, script
 
     terminal.send(ctrl("g") + "ls" + ENTER)
     terminal.see("looked like typing")
+    terminal.send("but why" + ENTER)
+    terminal.see("Not sent")
+    assert terminal.draft == ["but why"]
+    terminal.send(ctrl("u"))
+    terminal.see_no("but why")
     terminal.send(ctrl("n") + f"{tmp_path}/my\\ notes.txt ")
     terminal.see("1 attachment")
     assert (list(scripted.tasks), gateway.seen("stop")) == ([task_id], [])

@@ -25,7 +25,8 @@ async def test_every_action_in_the_palette_runs_with_and_without_a_task(app, mon
             for command in list(user.app.commands()):
                 if not command.title.startswith(("Quit", "Scenario", "Theme")):
                     user.app.call_later(command.run)
-                    await user.press("escape")
+                    # F12 does nothing. As with Enter in the palette, the next key waits until the command has acted.
+                    await user.press("f12", "escape")
                     await eventually(lambda: user.app.screen is user.app.main)
             await user.start("Work")
         assert not user.app.crashed

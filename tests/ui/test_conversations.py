@@ -44,6 +44,36 @@ async def test_a_reply_stays_in_its_pane_and_keys_belong_to_the_selected_task(ap
         await user.sees("2 ↳1.1 Another way", "└ ● Another way")
 
 
+async def test_hints_the_lists_cursor_and_its_footer_follow_the_selected_task_and_the_focus(app):
+    async with app(size=(120, 36), origin=LOCAL) as user:
+        first = await user.send("First")
+        first.call("c", "library_search")
+        first.end("c", sources=(SOURCE,))
+        first.complete("One.")
+        await user.sees("· ctrl+g o lists them", "Reply to 1")
+        await user.send("Shorter")
+        await user.sees("▌› ● Shorter", "No work reported yet", without=["lists them", "A branch waits"])
+        await user.press("ctrl+g", "[")
+        await user.sees("▌✓ First", "· o lists them")
+        user.workspace.home = LOCAL.model_copy(update={"model": "large"})
+        await user.press("ctrl+l")
+        await user.sees("small · sample", "enter Open", without=["s Stop"])
+        assert user.screen.count("small · sample") == 1
+        await user.press("j")
+        await user.sees("s Stop")
+
+
+async def test_a_notice_scrolls_with_the_answer_and_the_border_counts_it(app):
+    async with app(size=(80, 24)) as user:
+        task = await user.send("Work")
+        task.emit(events.Notice(message="Two files could not be read."))
+        task.write(lines("line"))
+        await user.sees("line 80.", "! Two files could not be read.")
+        task.complete(lines("line"))
+        await user.press("ctrl+home")
+        await user.sees("line 1.", "1 notice", without=["Two files"])
+
+
 async def test_a_long_conversation_loads_only_the_tasks_near_the_view(app):
     async with app(size=(80, 24)) as user:
         parent_id = None

@@ -1,6 +1,7 @@
 import pytest
 from textual.events import Paste
 
+from duale_tui.sdk.origin import Origin
 from duale_tui.settings import Profile, config_path, load_settings
 from duale_tui.ui.profiles.picker import ProfilePicker
 from tests.clocks import eventually
@@ -27,6 +28,18 @@ async def test_typing_a_profiles_name_chooses_it(app, server):
         await user.press(*"wo", "enter")
         (origin,) = await eventually(lambda: chosen)
     assert (origin.backend, origin.profile, origin.model, origin.endpoint) == ("local", "work", "smol", server.url)
+
+
+async def test_the_first_field_finds_the_servers_models_and_asking_again_keeps_the_tasks_library(app, server, tmp_path):
+    home = Origin(backend="local", identity="default", endpoint=server.url, model="smol")
+    async with app(origin=home, model_url=server.url) as user:
+        chosen, task = [], home.model_copy(update={"library": str(tmp_path)})
+        picker = ProfilePicker(user.workspace, user.app.main._settings, title="Ask again on", task=task)
+        await user.app.push_screen(picker, chosen.append)
+        await user.sees("a model on this server")
+        await user.press(*"qw", "enter")
+        (origin,) = await eventually(lambda: chosen)
+    assert (origin.model, origin.library) == ("qwen3:8b", str(tmp_path))
 
 
 async def test_a_newcomer_chooses_a_model_and_a_library_and_saves_them(app, server, tmp_path):

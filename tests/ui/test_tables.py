@@ -73,6 +73,20 @@ async def test_a_table_made_from_the_library_fills_and_is_one_row_with_one_notic
         await user.sees("Ninety", "✗ Failed")
 
 
+async def test_running_a_cell_again_from_its_pane_replaces_its_answer_in_the_table(with_documents):
+    async with with_documents(["a"]) as user:
+        await start(user, "Q?")
+        (await feed_of(user, "a")).complete("Old words")
+        await user.sees("Old words", "1 of 1")
+        await user.press("enter")
+        await user.sees("a.md · Q?", "enter Reply")
+        await user.press("R", "enter")
+        (await feed_of(user, "a", nth=1)).complete("New words")
+        await user.sees("Table docs", "New words", without=["Old words"])
+        await user.press("escape", "ctrl+l")
+        await user.sees("e Export", without=["b Branch", "s Stop"])
+
+
 async def test_sort_filter_export_and_open_a_cell_to_reply(with_documents):
     async with with_documents() as user:
         await start(user, "Q?")
