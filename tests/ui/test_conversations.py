@@ -222,6 +222,8 @@ async def test_one_key_resumes_a_task_after_showing_its_calls_of_unknown_outcome
         await user.sees("refund")
         await user.workspace.wind_down()
         await user.sees("Press f5 to resume it")
+        await user.press("ctrl+g")
+        await user.sees("f5 Resume")
         await user.press("f5")
         await user.sees("Resume it?", "? refund", "sum: 40")
         assert len(user.backend.requests) == 1

@@ -121,6 +121,8 @@ class TaskPane(Vertical, can_focus=True):
         if not self.state.ended:
             return "task.branch", "task.stop", *steps, "new_task", "trace", "task.copy", "zoom", "pane.close"
         first = ("task.branch", "task.again") if self.state.answer is None else ("task.reply", "task.branch")
+        if self._buttons["resume"].display:
+            first = "task.resume", "task.branch"
         sources = ("task.sources",) if self.state.trace.sources or self.state.inherited_sources else ()
         return *first, *sources, *steps, "new_task", "trace", "task.copy", "pane.find", "pane.close"
 
