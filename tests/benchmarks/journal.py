@@ -1,6 +1,7 @@
 """Start-up, paging, search and forgetting with 10,000 stored Tasks: `python -m tests.benchmarks.journal`."""
 
 import random
+import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -9,7 +10,8 @@ from pathlib import Path
 import anyio
 
 from duale_tui.journal.journal import open_journal
-from tests.journal.records import completed, note, task
+from tests.benchmarks.figures import at_most, note
+from tests.journal import records
 from tests.workspace.service import Service
 
 TASKS = 10_000
@@ -17,11 +19,13 @@ WORDS = ["".join(random.Random(number).choices("etaoinshrdlcumwfgypb", k=3 + num
 
 
 @contextmanager
-def timed(label):
+def timed(label, waits=None):
     began, cpu = time.perf_counter(), time.process_time()
     yield
-    elapsed, used = time.perf_counter() - began, time.process_time() - cpu
-    print(f"{label:50} {elapsed * 1000:7.1f} ms, {used * 1000:7.1f} ms of CPU")
+    elapsed, used = (time.perf_counter() - began) * 1000, (time.process_time() - cpu) * 1000
+    note(f"{label:50} {elapsed:7.1f} ms, {used:7.1f} ms of CPU")
+    if waits is not None:
+        waits.append(elapsed)
 
 
 async def fill(data_dir):
@@ -29,30 +33,32 @@ async def fill(data_dir):
     async with open_journal(data_dir) as journal:
         for number in range(TASKS):
             instruction = "Summarize the contract " + " ".join(chance.choices(WORDS, k=8))
-            parent = task(instruction, parent_task_id=parent.task_id if number % 4 else None)
+            parent = records.task(instruction, parent_task_id=parent.task_id if number % 4 else None)
             await journal.add(parent)
-            note(journal, parent, completed("The notice period " + " ".join(chance.choices(WORDS, k=300))))
+            records.note(journal, parent, records.completed("The notice period " + " ".join(chance.choices(WORDS, k=300))))
 
 
 async def measure(data_dir):
+    searches = []
     await fill(data_dir)
-    print(f"{TASKS:,} Tasks take {(data_dir / 'journal.db').stat().st_size / 1e6:.0f} MB")
+    note(f"{TASKS:,} Tasks take {(data_dir / 'journal.db').stat().st_size / 1e6:.0f} MB")
     async with Service(data_dir).workspace() as workspace:
         with timed("Reopen"):
             await workspace.reopen()
-        print(f"It listed {len(workspace.entries)} Tasks")
+        note(f"It listed {len(workspace.entries)} Tasks")
         with timed("List the next page"):
             await workspace.list_older()
         for query in (WORDS[77], "contract notice", "absent"):
-            with timed(f"Search for {query!r}, every match"):
-                await workspace._journal.search(query)
+            with timed(f"Search for {query!r}, every match", searches):
+                await workspace.search(query)
         for query in ("contract noti", "sta", "t"):
-            with timed(f"Search while typing {query!r}, 200 matches"):
-                await workspace._journal.search(query, 200, unfinished=True)
+            with timed(f"Search while typing {query!r}, 200 matches", searches):
+                await workspace.search(query, 200, unfinished=True)
         with timed("Forget a chain"):
             await workspace.forget(next(iter(workspace.entries)))
+    return at_most("slowest search", max(searches), 100, " ms")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        anyio.run(measure, Path(folder))
+        sys.exit(not anyio.run(measure, Path(folder)))
