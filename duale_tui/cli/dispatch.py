@@ -49,18 +49,16 @@ def dispatch(arguments: Namespace) -> int:
     start_logging(settings)
     _raise_open_file_limit()
     module, name = _COMMANDS[arguments.command]
-    loop_options = {}
     if arguments.command == "run":
         tuning.tune_short_run(has_tools_file=settings.tools is not None)
     elif arguments.command in (None, "demo"):
         tuning.tune_process()
-        loop_options["loop_factory"] = tuning.new_event_loop
     try:
         with console.stray_prints_diverted():
             command = getattr(import_module(f"duale_tui.cli.{module}"), name)
             gc.freeze()  # what the imports made lasts as long as the process
             gc.enable()
-            status: Exit = anyio.run(command, arguments, settings, backend_options=loop_options)
+            status: Exit = anyio.run(command, arguments, settings)
     except (UsageError, SettingsError) as error:
         console.complain(error)
         return Exit.USAGE

@@ -1,16 +1,13 @@
 """Every setting of the interpreter, the allocator and the event loop that the app changes. Other commands get none."""
 
-import asyncio
 import atexit
 import gc
 import os
-import selectors
 import sys
 from collections.abc import Callable
 
 import anyio
 
-LEAST_SLEEP_SECONDS = 0.007
 QUIET_SECONDS, GROWTH = 3, 0.1
 _M_ARENA_MAX = -8
 
@@ -63,16 +60,3 @@ async def collect_when_quiet(keys_pressed: Callable[[], int]) -> None:
         if rested and sys.getallocatedblocks() > kept * (1 + GROWTH * QUIET_SECONDS / rested):
             gc.collect()
             kept = sys.getallocatedblocks()
-
-
-class _GroupingSelector(selectors.DefaultSelector):
-    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        return super().select(timeout and max(timeout, LEAST_SLEEP_SECONDS))
-
-
-def new_event_loop() -> asyncio.AbstractEventLoop:
-    """Return a loop that serves timers in groups. Keys and sockets still wake it at once.
-
-    A hundred Tasks in this process would otherwise wake it more than a thousand times a second.
-    """
-    return asyncio.SelectorEventLoop(_GroupingSelector())

@@ -32,9 +32,6 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 BATCH_SECONDS = 0.2
-CROWDED_BATCH_SECONDS = 0.4
-CROWDED_BATCH = 400
-"""A batch this large rewrites a page of the index for each of many Tasks, and is given longer to gather."""
 RETRY_SECONDS = 2.0
 MAX_UNWRITTEN = 200_000
 """While writes fail, previews are dropped past this many waiting events. Outcomes and traces are kept."""
@@ -266,8 +263,6 @@ class Journal:
             while not self._unwritten:
                 await self._noted.wait()
             await anyio.sleep(RETRY_SECONDS if self.fault else BATCH_SECONDS)
-            if len(self._unwritten) > CROWDED_BATCH:
-                await anyio.sleep(CROWDED_BATCH_SECONDS - BATCH_SECONDS)
             with suppress(StorageError):  # it is kept in `fault`
                 await self.flush()
 

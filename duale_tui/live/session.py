@@ -26,7 +26,6 @@ from duale_tui.live.attempts import (
 )
 from duale_tui.live.credentials import BRIDGE, LIBRARIES, Credentials
 from duale_tui.live.network import REQUEST_TIMEOUT, Network
-from duale_tui.live.pacing import paced
 from duale_tui.live.tokens import PlatformToken
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.record import Record
@@ -160,7 +159,7 @@ class Session:
 
     async def _blocks(self, response: HPKEStreamResponse) -> AsyncGenerator[bytes]:
         try:
-            async for block in paced(response.iter_sse()):
+            async for block in response.iter_sse():
                 yield block
         except CONNECTION_ERRORS as error:
             raise connection_failure(error, self.credentials.host) from None

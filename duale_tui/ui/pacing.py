@@ -11,9 +11,6 @@ from duale_tui.workspace.workspace import Workspace
 FRAME_SECONDS = 1 / 15
 TICK_SECONDS = 0.25
 IDLE_TICK_SECONDS = 2.0
-CROWD = 16
-"""With more Tasks running than this, their events need a share of the time, and frames come less often."""
-CROWDED_FRAME_SECONDS = 0.09
 CHARACTER_SECONDS, COMMAND_SECONDS = 0.01, 0.04
 """About how long each takes from arriving to being painted, when no frame gets in its way."""
 
@@ -62,7 +59,6 @@ class Pacing:
     def __init__(self, workspace: Workspace, draw: Callable[[], object], draw_text: Callable[[], object]) -> None:
         self._workspace = workspace
         self._frames, self._text_frames = FrameClock(draw), FrameClock(draw_text)
-        self._tick = TICK_SECONDS
 
     def changed(self) -> None:
         self._frames.request()
@@ -72,21 +68,18 @@ class Pacing:
 
     def hear(self, event: Event) -> None:
         if isinstance(event, TraceEvent | ToolUse):  # the trace keeps up on the tick
-            self._frames.request_within(self._tick)
+            self._frames.request_within(TICK_SECONDS)
         else:
             self._frames.request()
 
     def go_on(self, *, behind_a_dialog: bool) -> None:
         """Ask for the next frames. Behind a dialog text moves only on the tick, which leaves the time to its keys."""
-        running = self._workspace.followed_count
-        self._tick = 2 * TICK_SECONDS if running > CROWD else TICK_SECONDS
-        period = CROWDED_FRAME_SECONDS if running > CROWD else FRAME_SECONDS
-        self._text_frames.period = self._tick if behind_a_dialog else period
+        self._text_frames.period = TICK_SECONDS if behind_a_dialog else FRAME_SECONDS
         if self._workspace.unended:
             if behind_a_dialog:
                 self._text_frames.stop()  # one that was asked for at the quicker pace
             self._text_frames.request()
-        self._frames.request_within(self._tick if running else IDLE_TICK_SECONDS)
+        self._frames.request_within(TICK_SECONDS if self._workspace.followed_count else IDLE_TICK_SECONDS)
 
     def make_way_for(self, key: events.Key) -> None:
         for clock in (self._frames, self._text_frames):

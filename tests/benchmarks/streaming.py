@@ -63,6 +63,7 @@ def stop(bench):
             terminal.pause(rng.uniform(0.05, 0.12))
             pressed_at = terminal.press(ENTER)
             waits.append((terminal.wait_for("Stop requested") - pressed_at) * 1000)
+            terminal.pause(0.1)  # for the Stop to be sent, which would mark the Task again
             order("rearm")
             terminal.wait_for(f"{BACKGROUND_TASKS + 4} running")  # or the old words could pass for the next Stop's
             terminal.pause(0.05)

@@ -16,7 +16,8 @@ from pydantic import SecretStr
 from duale_tui.live.backend import open_live
 from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.concurrency import background_tasks
-from tests.benchmarks.figures import at_least, at_most, note
+from tests.benchmarks.figures import at_least, at_most, note, spread
+from tests.benchmarks.load import HELD_DELTA_CHARACTERS, Load, LoadBackend
 from tests.clocks import eventually
 from tests.gateway.server import serve_gateway
 from tests.harness.scripted import ScriptedModel, instruction_of
@@ -24,6 +25,7 @@ from tests.live.driving import start, watching
 
 STREAMS = 150
 BACKLOG = 50
+REPLAYED = 200
 STOPS = 20
 STOP_TARGET_MS = 500
 
@@ -37,8 +39,9 @@ async def talk(turn, output):
         await anyio.sleep_until(began + (written - BACKLOG) / rate)
 
 
-def serve(pipe):
-    with serve_gateway(model=ScriptedModel(default=[talk])) as gateway:
+def serve(pipe, makes_load):
+    source = {"backend": LoadBackend()} if makes_load else {"model": ScriptedModel(default=[talk])}
+    with serve_gateway(**source) as gateway:
         pipe.send(gateway.env)
         pipe.recv()
 
@@ -91,23 +94,45 @@ async def fast_streams(live):
     note(f"4 streams, {count / seconds:.0f} deltas/s in all: {cost}")
 
 
-async def main(env):
+async def long_replays(live):
+    """As when the app is opened again on many live Tasks that have streamed a lot meanwhile."""
+    loads = [Load(seed=seed, held=REPLAYED * HELD_DELTA_CHARACTERS, rate=1) for seed in range(STREAMS)]
+    tasks, lags = [await start(live, load.instruction, response_stream=True) for load in loads], []
+    async with background_tasks() as group, AsyncExitStack() as stack:
+        group.start_soon(measure_lag, lags)
+        watches = [await stack.enter_async_context(watching(live, task)) for task in tasks]
+        while any(len(watch.envelopes) <= REPLAYED for watch in watches):
+            await anyio.sleep(0.1)
+    note(f"loop lag while {STREAMS} streams each replay {REPLAYED} events: {spread(lags)}")
+
+
+async def measure(env, work):
     token, endpoint = SecretStr(env["DUALEAI_TOKEN"]), env["DUALEAI_ENDPOINT"]
     async with open_live(token=token, endpoint=endpoint, clock=SystemClock()) as live:
-        met = await many_streams(live)
-        await fast_streams(live)
+        return await work(live)
+
+
+async def many_then_fast(live):
+    met = await many_streams(live)
+    await fast_streams(live)
     return met
 
 
-if __name__ == "__main__":
+def through_gateway(work, *, makes_load=False):
     ours, theirs = multiprocessing.Pipe()
-    process = multiprocessing.get_context("spawn").Process(target=serve, args=[theirs], daemon=True)
+    process = multiprocessing.get_context("spawn").Process(target=serve, args=[theirs, makes_load], daemon=True)
     process.start()
     theirs.close()
     env = ours.recv()
     os.environ.update(SSL_CERT_FILE=env["SSL_CERT_FILE"], no_proxy="127.0.0.1")
     try:
-        sys.exit(not anyio.run(main, env))
+        return anyio.run(measure, env, work)
     finally:
         ours.send("done")
         process.join()
+
+
+if __name__ == "__main__":
+    met = through_gateway(many_then_fast)
+    through_gateway(long_replays, makes_load=True)
+    sys.exit(not met)
