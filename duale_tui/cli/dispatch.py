@@ -52,7 +52,7 @@ def dispatch(arguments: Namespace) -> int:
     if arguments.command == "run":
         tuning.tune_short_run(has_tools_file=settings.tools is not None)
     elif arguments.command in (None, "demo"):
-        tuning.tune_process()
+        tuning.tune_app()
     try:
         with console.stray_prints_diverted():
             command = getattr(import_module(f"duale_tui.cli.{module}"), name)

@@ -1,9 +1,10 @@
 """Repaints only the cells that changed, from only the widget that shows in them.
 
 For every repaint, however small, Textual renders each widget that overlaps the changed area, hidden ones and container
-backgrounds included, and cuts them all at every edge. Behind a dialog it renders the whole screen again. With four
-answers streaming that was a third of a core. This leans on the compositor's internals, and a test compares what it
-paints with Textual's own picture.
+backgrounds included, and cuts them all at every edge. Behind a dialog it renders the whole screen again. With
+Textual's compositor, the key p99 of the benchmark `panes` is 61 ms instead of 25, and the CPU 54% instead of 36%.
+
+This leans on the compositor's internals, and a test compares what it paints with Textual's own picture.
 """
 
 import re
