@@ -35,7 +35,9 @@ async def fill(data_dir):
             instruction = "Summarize the contract " + " ".join(chance.choices(WORDS, k=8))
             parent = records.task(instruction, parent_task_id=parent.task_id if number % 4 else None)
             await journal.add(parent)
-            records.note(journal, parent, records.completed("The notice period " + " ".join(chance.choices(WORDS, k=300))))
+            records.note(
+                journal, parent, records.completed("The notice period " + " ".join(chance.choices(WORDS, k=300)))
+            )
 
 
 async def measure(data_dir):
