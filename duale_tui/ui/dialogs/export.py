@@ -12,11 +12,12 @@ from textual.content import Content
 from textual.widgets import Input, OptionList, Static
 
 from duale_tui.exports import ExportFormat, ExportScope
+from duale_tui.files import typed_path
 from duale_tui.journal.entries import Entry
 from duale_tui.sdk.errors import DualeError
 from duale_tui.sdk.text import clean, one_line
 from duale_tui.ui.dialogs.dialog import Dialog, DialogButton
-from duale_tui.ui.dialogs.field import Field, free_name, typed_path
+from duale_tui.ui.dialogs.field import Field, free_name
 from duale_tui.ui.dialogs.picker import ChoiceList
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.workspace.workspace import Workspace

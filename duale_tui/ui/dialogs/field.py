@@ -1,4 +1,4 @@
-"""A one-line text field, and the file names that are suggested in one or typed into it."""
+"""A one-line text field, and the file names that are suggested in one."""
 
 import os
 import re
@@ -24,10 +24,6 @@ class Field(Input):
         event.prevent_default()
         event.stop()
         self.replace(one_line(event.text.replace("\r", "\n"), self.max_length or MAX_LENGTH), *sorted(self.selection))
-
-
-def typed_path(text: str) -> Path:
-    return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 - Path.expanduser raises for an unknown user
 
 
 def free_name(title: str, suffix: str, folder: Path, *, untitled: str) -> str:

@@ -11,6 +11,7 @@ import anyio
 from textual.content import Content
 from textual.screen import Screen
 
+from duale_tui.files import typed_path
 from duale_tui.journal.entries import Entry
 from duale_tui.journal.tables import CellKey, CellStatus
 from duale_tui.sdk.backend import capabilities_of
@@ -19,7 +20,7 @@ from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.text import one_line
 from duale_tui.settings import Settings
 from duale_tui.ui.dialogs.dialog import Choice, DialogButton, ask
-from duale_tui.ui.dialogs.field import Field, free_name, typed_path
+from duale_tui.ui.dialogs.field import Field, free_name
 from duale_tui.ui.dialogs.form import LineDialog
 from duale_tui.ui.faults import faults_as_toasts
 from duale_tui.ui.tables.dialogs import NEW_TABLE, NewTableDialog, TablePicker
