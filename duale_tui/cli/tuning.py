@@ -28,7 +28,10 @@ def tune_app() -> None:
 
 
 def _share_one_heap() -> None:
-    """glibc gives each worker thread a heap that keeps its peak size."""
+    """glibc gives each worker thread a heap that keeps its peak size.
+
+    Without this, `sitting` takes 20 MB more, and misses its target by growing 5.6 MB over the last 500 Tasks.
+    """
     import ctypes
 
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
@@ -38,7 +41,7 @@ def _share_one_heap() -> None:
 def _postpone_full_collections() -> None:
     """Keep the young generations small enough to search in a few milliseconds, and leave the old to a quiet moment.
 
-    Without this, the key p99 of `crowd` is 47% higher.
+    Without this, the key p99 of `crowd` is 87 ms instead of 59, side by side on a busy machine.
     """
     gc.set_threshold(2500, 1, 600)
 
@@ -52,7 +55,10 @@ def _switch_threads_sooner() -> None:
 
 
 async def collect_when_quiet(keys_pressed: Callable[[], int]) -> None:
-    """A full collection pauses the app, so wait until the user stops typing. A heap that has grown more waits less."""
+    """A full collection pauses the app, so wait until the user stops typing. A heap that has grown more waits less.
+
+    Without this, `sitting` grows by 3.5 MB for every 100 Tasks instead of levelling off.
+    """
     kept, rested = sys.getallocatedblocks(), 0
     while True:
         before = keys_pressed()
