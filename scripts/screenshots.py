@@ -4,12 +4,14 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import anyio
+from PIL import Image
 
 from duale_tui.sdk.state import TaskState
+from duale_tui.sdk.trace import ToolCall
 from duale_tui.ui.app import DualeApp
 from duale_tui.ui.demo.clock import MOCK_SPEED, TourClock
+from duale_tui.ui.demo.keyboard import until
 from duale_tui.ui.demo.tour import FOLLOW_UP, QUESTION, Tour
-from duale_tui.ui.themes import LIGHT
 from scripts.camera import FOLDER, Camera, running, screen_of
 
 CELL_WIDTH = 14
@@ -37,13 +39,33 @@ class Sitting:
             await self.tour.watch(ready)
             await anyio.sleep(PAINT_SECONDS)  # a last word may be on its way
 
+    async def play_scenario(self, name: str) -> None:
+        await self.press("ctrl+p")
+        await self.tour.keyboard.type(name)
+        await anyio.sleep(PAINT_SECONDS)
+        state = await self.tour.submit()
+        await self.tour.watch(lambda: state.ended)
+
+    async def select_timed_out_call(self) -> None:
+        """Move up the focused trace, from its last row."""
+        tree = self.app.main.stage.trace.tree_view
+        await until(lambda: tree.row_count and not tree.watching)
+        await self.press("end")
+        while not (isinstance(tree.selected, ToolCall) and tree.selected.timed_out):
+            await self.press("up")
+
     async def take(self, name: str, *, showing: str) -> None:
         await anyio.sleep(PAINT_SECONDS)
         while not any(showing in strip.text for strip in screen_of(self.app)):
             await anyio.sleep(PAINT_SECONDS)
         picture = self._camera.picture(screen_of(self.app), self.app.theme_variables["background"])
-        await anyio.to_thread.run_sync(lambda: picture.save(FOLDER / f"{name}.png", optimize=True))
+        await anyio.to_thread.run_sync(_save, picture, name)
         print(f"{FOLDER.name}/{name}.png", file=self.app._original_stdout)
+
+
+def _save(picture: Image.Image, name: str) -> None:
+    """A screen has few colours, so a palette makes the file much smaller."""
+    picture.quantize(256, Image.Quantize.MAXCOVERAGE).save(FOLDER / f"{name}.png", optimize=True)
 
 
 def _written(state: TaskState, characters: int) -> bool:
@@ -67,33 +89,28 @@ async def main() -> None:
         await it.stream_two_answers(560)
         await it.take("side-by-side", showing="2 running")
 
-    async with sitting(camera, 80, 24) as it:
-        await it.stream_two_answers(300)
-        await it.take("80x24", showing="2 running")
-
-    async with sitting(camera, 120, 36) as it:
+    async with sitting(camera, 120, 32) as it:
         await it.stream_two_answers(300)
         await it.press("ctrl+g", "1", "s")
         await it.take("stop-dialog", showing="Stop Task 1?")
-        await it.press("enter", "2")
-        await it.tour.watch(lambda: not it.app.workspace.unended)
-        await it.press("g")
-        it.app.theme = LIGHT.name
-        await it.press("1", "g", "2")
-        await it.take("light", showing="Completed")
-
-    async with sitting(camera, 120, 36) as it:
-        reorder = await it.tour.play_scenario("tool-outcomes")
-        await it.tour.watch(lambda: reorder.ended)
-        await it.press("ctrl+g", "t")
-        await it.tour.select_timed_out_call()
-        await it.take("trace", showing="Timed out")
 
     async with sitting(camera, 120, 32) as it:
-        audit = await it.tour.play_scenario("deadline-exceeded")
-        await it.tour.watch(lambda: audit.ended)
-        await it.press("ctrl+g")
-        await it.take("failure", showing="Failed")
+        await it.tour.ask_and_wait("When do we have to pay invoices?")
+        await it.press("ctrl+s")
+        await it.take("source", showing="4.3 Late payment")
+        await it.press("escape")
+        await it.tour.ask_and_wait("What does clause 4.3 say?")
+        await it.press("ctrl+g", "t", "t")
+        await it.take("conversation", showing="Completed")
+        await it.tour.make_table()
+        await it.press("j", "l")
+        await it.take("table", showing="8 of 8")
+
+    async with sitting(camera, 120, 36) as it:
+        await it.play_scenario("tool-outcomes")
+        await it.press("ctrl+g", "t")
+        await it.select_timed_out_call()
+        await it.take("trace", showing="Timed out")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,8 @@ from duale_tui.sdk.concurrency import Signal
 TICK_SECONDS = 0.05
 MOCK_SPEED = 0.55
 """The mock is slowed, to leave time to read a caption before its Task ends."""
+HURRIED_SPEED = 3.5
+"""Later the tour only waits for answers, so the mock is sped up."""
 _LEAST_SECONDS = 0.001
 
 
@@ -19,6 +21,7 @@ class TourClock(SystemClock):
     """
 
     def __init__(self, pace: float) -> None:
+        self.mock_speed = MOCK_SPEED
         self._pace = pace
         self._passed = 0.0
         self._ticked_at = 0.0
@@ -37,7 +40,7 @@ class TourClock(SystemClock):
             # Counted from the tick before, so that the time spent painting does not lengthen the tour.
             self._ticked_at = max(self._ticked_at + TICK_SECONDS * self._pace, anyio.current_time() + _LEAST_SECONDS)
             await anyio.sleep_until(self._ticked_at)
-            self._passed += TICK_SECONDS * MOCK_SPEED
+            self._passed += TICK_SECONDS * self.mock_speed
             self._moved.notify()
 
     def release(self) -> None:

@@ -2,15 +2,20 @@
 
 from collections.abc import Callable
 
+from textual.widget import Widget
+
 from duale_tui.sdk.state import TaskState
-from duale_tui.sdk.trace import ToolCall
 from duale_tui.ui.app import DualeApp
 from duale_tui.ui.demo.bar import Caption, TourBar
-from duale_tui.ui.demo.clock import TourClock
+from duale_tui.ui.demo.clock import HURRIED_SPEED, TourClock
 from duale_tui.ui.demo.keyboard import Keyboard, until
+from duale_tui.ui.tables.dialogs import NewTableDialog
+from duale_tui.ui.tables.screen import TableScreen
 
 QUESTION = "Summarize the supplier contract."
 FOLLOW_UP = "List only the termination clauses."
+REPLY = "What is the exit fee?"
+COLUMNS = ("Is there a cap?", "What are the payment terms?")
 
 
 class Tour:
@@ -25,7 +30,9 @@ class Tour:
             "Branch": self._branch,
             "Read the trace": self._read_trace,
             "Stop one Task": self._stop_parent,
-            "When Tools go wrong": self._open_timed_out_call,
+            "Open a source": self._open_source,
+            "Reply": self._reply,
+            "Make a table": self._make_table,
         }
         for number, (title, chapter) in enumerate(chapters.items(), 1):
             self.caption.chapter, self.caption.title = f"{number}/{len(chapters)}", title
@@ -36,21 +43,37 @@ class Tour:
         backend = await self._app.workspace.open_backend(self._app.workspace.home)
         await backend.check()  # which waits until the Library is indexed
         await self._clock.pause(0.4)
-        return await self._submit()
+        return await self.submit()
 
-    async def play_scenario(self, name: str) -> TaskState:
-        await self._press("commands", then=0.8)
-        await self.keyboard.type(name)
-        await self._clock.pause(1.5)
-        return await self._submit()
+    async def ask_and_wait(self, instruction: str) -> None:
+        state = await self.start_task(instruction)
+        await self.watch(lambda: state.ended)
 
-    async def select_timed_out_call(self) -> None:
-        """Move up the focused trace, from its last row."""
-        tree = self._app.main.stage.trace.tree_view
-        await until(lambda: tree.row_count and not tree.watching)
-        await self._press("rows.end", then=0.6)
-        while not (isinstance(tree.selected, ToolCall) and tree.selected.timed_out):
-            await self._press("rows.up", then=0.6)
+    async def make_table(self) -> None:
+        """From a pane, ask `COLUMNS` of the whole Library, and wait for the last cell."""
+        await self._press("tables")
+        await until(lambda: isinstance(self._app.screen, NewTableDialog) and self._app.focused)
+        await self._clock.pause(0.8)
+        for question in COLUMNS:
+            field = self._app.focused
+            await self.keyboard.type(question)
+            await self._press_key("enter")
+            await self._until_focus_leaves(field)
+        await self._clock.pause(0.8)
+        await self._press_key("enter")
+        await until(lambda: isinstance(self._app.screen, TableScreen))
+        (table,) = self._app.workspace.tables.listed
+        await self.watch(lambda: not table.is_running)
+
+    async def submit(self) -> TaskState:
+        """Press Enter, and return the new Task once it runs in its pane."""
+        deck, known = self._app.main.stage.deck, set(self._app.workspace.entries)
+        await self._press_key("enter")
+        await until(lambda: deck.current and deck.current.state.task_id not in known)
+        assert deck.current is not None
+        state = deck.current.state
+        await until(lambda: state.trace.spans or state.ended)
+        return state
 
     async def watch(self, condition: Callable[[], object]) -> None:
         """Let the mock work until something has happened."""
@@ -84,31 +107,36 @@ class Tour:
         await self._say("Task 1 is Stopped, and keeps what it had written. Task 2 goes on…", then=2, keep_keys=True)
         await self.watch(lambda: self._child.ended)
         await self._say("…and completes.", then=1.5)
-        await self._say("Closing a pane loses nothing: every Task stays in the list.", then=1)
-        for _ in range(2):
-            await self._press("pane.close", then=0.8)
 
-    async def _open_timed_out_call(self) -> None:
-        await self._say("The command palette has every action, and hard cases to rehearse.", then=1.5)
-        reorder = await self.play_scenario("tool-outcomes")
-        await self._say("In this one, four of five Tool Calls do not succeed.", then=1, keep_keys=True)
-        await self._press("trace")
-        await self.watch(lambda: reorder.ended)
-        await self._say("The Task completed all the same. The trace tells what became of each call.", then=2)
-        await self.select_timed_out_call()
-        await self._press("trace.open")
-        await self._say("Timed out is not Failed: the email may have been sent.", then=4, keep_keys=True)
-        await self._press("dialog.close", then=0.5)
+    async def _open_source(self) -> None:
+        await self._say("Close the first pane, and check the answer against its document.", then=1.2)
+        await self._press("pane.close", then=1.2)
+        await self._press("task.first_source")
+        await until(lambda: self._app.screen is not self._app.main)
+        await self._say("The document opens at a source: a passage that the Task retrieved.", then=2.5, keep_keys=True)
+        await self._press("reading.next", then=1.5)
+        await self._press("reading.back")
+        await until(lambda: self._app.screen is self._app.main)
 
-    async def _submit(self) -> TaskState:
-        """Press Enter, and return the new Task once it runs in its pane."""
-        deck, known = self._app.main.stage.deck, set(self._app.workspace.entries)
-        await self._press_key("enter")
-        await until(lambda: deck.current and deck.current.state.task_id not in known)
-        assert deck.current is not None
-        state = deck.current.state
-        await until(lambda: state.trace.spans or state.ended)
-        return state
+    async def _reply(self) -> None:
+        self._clock.mock_speed = HURRIED_SPEED
+        await self._say("A reply carries the work and the answer, and stays in the same pane.", then=1.2)
+        await self._press("task.reply", then=0.5)
+        await self.ask_and_wait(REPLY)
+        await self._say("The mock only quotes. With a language model, you can ask for a rewrite too.", then=3)
+
+    async def _make_table(self) -> None:
+        await self._say("A table asks the same questions of every document.", then=1.2)
+        await self._press("panes", then=0.4)
+        await self.make_table()
+        await self._say("Each cell is a Task, with its own sources. The table exports to Excel.", then=1.5)
+        for move in ("rows.down", "table.right"):
+            await self._press(move, then=1.5)
+        await self._press("table.back")
+        await until(lambda: self._app.screen is self._app.main)
+
+    async def _until_focus_leaves(self, widget: Widget | None) -> None:
+        await until(lambda: self._app.focused is not widget)
 
     async def _say(self, text: str, *, then: float, keep_keys: bool = False) -> None:
         self.caption.text = text

@@ -9,7 +9,7 @@ from duale_tui.settings import Settings
 from duale_tui.ui.demo.app import DemoApp
 from duale_tui.ui.demo.bar import TourBar
 from duale_tui.ui.demo.clock import TICK_SECONDS, TourClock
-from duale_tui.ui.demo.tour import FOLLOW_UP, QUESTION
+from duale_tui.ui.demo.tour import COLUMNS, FOLLOW_UP, QUESTION, REPLY
 from tests.clocks import eventually
 
 
@@ -44,19 +44,20 @@ async def test_the_tour_does_what_its_captions_say(tmp_path, size):
         await eventually(lambda: not app.touring or app.crashed, seconds=100)
 
         workspace = app.workspace
-        parent, branch, reorder = sorted(workspace.entries.values(), key=lambda entry: entry.number)
+        parent, branch, reply = sorted(workspace.entries.values(), key=lambda entry: entry.number)[:3]
         assert (parent.title, workspace.status(parent)) == (QUESTION, Status.STOPPED)
         assert (branch.title, workspace.status(branch)) == (FOLLOW_UP, Status.COMPLETED)
         assert branch.parent_task_id == parent.task_id
         assert "90 days" in (await workspace.load(branch.task_id)).answer
-        assert workspace.status(reorder) is Status.COMPLETED
+        assert (reply.title, reply.parent_task_id) == (REPLY, branch.task_id)
+        assert "exit fee of" in (await workspace.load(reply.task_id)).answer
 
-        stop, palette, call = dialogs
+        stop, source, *_, table = dialogs
         assert "Its running branch will go on." in stop
-        assert "Scenario: tool-outcomes" in palette
-        assert "email_supplier" in call
-        assert "Reorder of bearing 6204" in call
-        assert app.main.stage.trace.tree_view.selected.timed_out
+        assert "supplier-contract.md" in source
+        assert "▌ 9." in source
+        assert "8 of 8" in table
+        assert all(question in table for question in COLUMNS)
 
         await pilot.press("ctrl+n", *"mine")
         await eventually(lambda: app.main.composer.text == "mine" and not app.main.query(TourBar))
