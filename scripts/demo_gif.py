@@ -31,8 +31,9 @@ class FilmingClock(TourClock):
         for _ in range(round(seconds / TICK_SECONDS)):
             await super().pause()
             self._ticks += 1
-            if self.app and self._ticks % TICKS_PER_FRAME == 0:
-                self.frames.append(screen_of(self.app))
+            # A screen that has only just opened has no rows yet.
+            if self.app and self._ticks % TICKS_PER_FRAME == 0 and (frame := screen_of(self.app)):
+                self.frames.append(frame)
 
 
 async def film() -> list[list[Strip]]:

@@ -58,6 +58,8 @@ class Sitting:
         await anyio.sleep(PAINT_SECONDS)
         while not any(showing in strip.text for strip in screen_of(self.app)):
             await anyio.sleep(PAINT_SECONDS)
+        self.app.clear_notifications()
+        await anyio.sleep(PAINT_SECONDS)
         picture = self._camera.picture(screen_of(self.app), self.app.theme_variables["background"])
         await anyio.to_thread.run_sync(_save, picture, name)
         print(f"{FOLDER.name}/{name}.png", file=self.app._original_stdout)
@@ -65,7 +67,7 @@ class Sitting:
 
 def _save(picture: Image.Image, name: str) -> None:
     """A screen has few colours, so a palette makes the file much smaller."""
-    picture.quantize(256, Image.Quantize.MAXCOVERAGE).save(FOLDER / f"{name}.png", optimize=True)
+    picture.quantize(256, Image.Quantize.MEDIANCUT).save(FOLDER / f"{name}.png", optimize=True)
 
 
 def _written(state: TaskState, characters: int) -> bool:
@@ -99,12 +101,15 @@ async def main() -> None:
         await it.press("ctrl+s")
         await it.take("source", showing="4.3 Late payment")
         await it.press("escape")
-        await it.tour.ask_and_wait("What does clause 4.3 say?")
-        await it.press("ctrl+g", "t", "t")
-        await it.take("conversation", showing="Completed")
         await it.tour.make_table()
         await it.press("j", "l")
-        await it.take("table", showing="8 of 8")
+        await it.take("table", showing="✓ Completed · 8 of 8")
+
+    async with sitting(camera, 120, 40) as it:
+        await it.tour.ask_and_wait("What does clause 9.1 say?")
+        await it.tour.ask_and_wait("When do we have to pay invoices?")
+        await it.press("ctrl+g", "t", "t")
+        await it.take("conversation", showing="Completed")
 
     async with sitting(camera, 120, 36) as it:
         await it.play_scenario("tool-outcomes")

@@ -9,6 +9,7 @@ from duale_tui.ui.app import DualeApp
 from duale_tui.ui.demo.bar import Caption, TourBar
 from duale_tui.ui.demo.clock import HURRIED_SPEED, TourClock
 from duale_tui.ui.demo.keyboard import Keyboard, until
+from duale_tui.ui.library.browser import LibraryScreen
 from duale_tui.ui.tables.dialogs import NewTableDialog
 from duale_tui.ui.tables.screen import TableScreen
 
@@ -50,8 +51,11 @@ class Tour:
         await self.watch(lambda: state.ended)
 
     async def make_table(self) -> None:
-        """From a pane, ask `COLUMNS` of the whole Library, and wait for the last cell."""
-        await self._press("tables")
+        """Ask `COLUMNS` of the whole Library, and wait for the last cell."""
+        await self._press("library")
+        await until(lambda: isinstance(self._app.screen, LibraryScreen) and self._app.screen.listed_documents)
+        await self._clock.pause(1.5)
+        await self._press("library.table")
         await until(lambda: isinstance(self._app.screen, NewTableDialog) and self._app.focused)
         await self._clock.pause(0.8)
         for question in COLUMNS:
@@ -104,7 +108,8 @@ class Tour:
         await self._say("A Stop is for one Task. Its running branch will go on.", then=3, keep_keys=True)
         await self._press_key("enter")
         await until(lambda: self._parent.ended)
-        await self._say("Task 1 is Stopped, and keeps what it had written. Task 2 goes on…", then=2, keep_keys=True)
+        await self._say("Task 1 is Stopped, and keeps what it had written. Task 2 goes on…", then=3.5, keep_keys=True)
+        self._clock.mock_speed = HURRIED_SPEED
         await self.watch(lambda: self._child.ended)
         await self._say("…and completes.", then=1.5)
 
@@ -119,7 +124,6 @@ class Tour:
         await until(lambda: self._app.screen is self._app.main)
 
     async def _reply(self) -> None:
-        self._clock.mock_speed = HURRIED_SPEED
         await self._say("A reply carries the work and the answer, and stays in the same pane.", then=1.2)
         await self._press("task.reply", then=0.5)
         await self.ask_and_wait(REPLY)
@@ -127,7 +131,6 @@ class Tour:
 
     async def _make_table(self) -> None:
         await self._say("A table asks the same questions of every document.", then=1.2)
-        await self._press("panes", then=0.4)
         await self.make_table()
         await self._say("Each cell is a Task, with its own sources. The table exports to Excel.", then=1.5)
         for move in ("rows.down", "table.right"):
