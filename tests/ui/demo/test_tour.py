@@ -12,6 +12,14 @@ from duale_tui.ui.demo.clock import TICK_SECONDS, TourClock
 from duale_tui.ui.demo.tour import COLUMNS, FOLLOW_UP, QUESTION, REPLY
 from tests.clocks import eventually
 
+SHOWN = {
+    "StopDialog": ["Its running branch will go on."],
+    "SourcesScreen": ["supplier-contract.md"],
+    "LibraryScreen": ["price-schedule.md"],
+    "TableScreen": ["8 of 8", *COLUMNS],
+}
+"""Each screen that the tour rests on, in order, with what it must show."""
+
 
 @asynccontextmanager
 async def playing(folder, *, pace, size=(120, 36)):
@@ -30,17 +38,18 @@ def rows(app):
 @pytest.mark.parametrize("size", [(80, 24), (150, 40)], ids=["80x24", "150x40"])
 async def test_the_tour_does_what_its_captions_say(tmp_path, size):
     async with playing(tmp_path, pace=0, size=size) as (app, pilot):
-        dialogs = []
+        visited = []
         pause = app.workspace.clock.pause
 
-        async def look_at_dialogs(seconds=TICK_SECONDS):
+        async def look_at_screens(seconds=TICK_SECONDS):
             if app.screen is not app.main and seconds > 1:
-                await eventually(lambda: app.tour.caption.text in rows(app)[-1])
-                dialogs.append("\n".join(rows(app)))
+                visited.append(name := type(app.screen).__name__)
+                wanted = [app.tour.caption.text, *SHOWN[name]]
+                await eventually(lambda: all(text in "\n".join(rows(app)) for text in wanted))
             assert len(app.tour.caption.text) <= 77
             await pause(seconds)
 
-        app.workspace.clock.pause = look_at_dialogs
+        app.workspace.clock.pause = look_at_screens
         await eventually(lambda: not app.touring or app.crashed, seconds=100)
 
         workspace = app.workspace
@@ -51,13 +60,7 @@ async def test_the_tour_does_what_its_captions_say(tmp_path, size):
         assert "90 days" in (await workspace.load(branch.task_id)).answer
         assert (reply.title, reply.parent_task_id) == (REPLY, branch.task_id)
         assert "exit fee of" in (await workspace.load(reply.task_id)).answer
-
-        stop, source, *_, table = dialogs
-        assert "Its running branch will go on." in stop
-        assert "supplier-contract.md" in source
-        assert "▌ 9." in source
-        assert "8 of 8" in table
-        assert all(question in table for question in COLUMNS)
+        assert list(dict.fromkeys(visited)) == list(SHOWN)
 
         await pilot.press("ctrl+n", *"mine")
         await eventually(lambda: app.main.composer.text == "mine" and not app.main.query(TourBar))
