@@ -105,15 +105,15 @@ async def main() -> None:
         await it.press("j", "l")
         await it.take("table", showing="✓ Completed · 8 of 8")
 
-    async with sitting(camera, 120, 40) as it:
-        await it.tour.ask_and_wait("What does clause 9.1 say?")
-        await it.tour.ask_and_wait("When do we have to pay invoices?")
+    async with sitting(camera, 120, 42) as it:
+        await it.tour.ask_and_wait("What does clause 4.2 say?")
+        await it.tour.ask_and_wait("What does clause 4.3 say?")
         await it.press("ctrl+g", "t", "t")
         await it.take("conversation", showing="Completed")
 
     async with sitting(camera, 120, 36) as it:
         await it.play_scenario("tool-outcomes")
-        await it.press("ctrl+g", "t")
+        await it.press("ctrl+g", "t", "}", "}")
         await it.select_timed_out_call()
         await it.take("trace", showing="Timed out")
 
