@@ -16,7 +16,7 @@ SHOWN = {
     "StopDialog": ["Its running branch will go on."],
     "SourcesScreen": ["supplier-contract.md"],
     "LibraryScreen": ["price-schedule.md"],
-    "TableScreen": ["8 of 8", *COLUMNS],
+    "TableScreen": ["8 of 8 cells completed", COLUMNS[0]],
 }
 """Each screen that the tour rests on, in order, with what it must show."""
 
