@@ -113,7 +113,7 @@ async def main() -> None:
 
     async with sitting(camera, 120, 36) as it:
         await it.play_scenario("tool-outcomes")
-        await it.press("ctrl+g", "t", "}", "}")
+        await it.press("ctrl+g", "t", "shift+up", "shift+up")
         await it.select_timed_out_call()
         await it.take("trace", showing="Timed out")
 
