@@ -166,7 +166,7 @@ async def open_harness(
             origin.identity or DEFAULT_IDENTITY, clock, Alarms(clock), database, owner, library, attachments
         )
         stack.push_async_callback(retention.remove_expired, resources)  # at the end, where no Task waits for it
-        recorder = Recorder(database)
+        recorder = Recorder(database, owner)
         # Ending the group stops the Tasks. Their outcomes are then stored, while the owner's lock is still held.
         stack.push_async_callback(recorder.flush)
         group = await stack.enter_async_context(background_tasks())

@@ -26,6 +26,7 @@ from duale_tui.sdk.errors import OutcomeNotSeenError, RefusedError, StorageError
 from duale_tui.sdk.events import ContentDelta, ContentReset, Delta, Envelope, Event, Notice, Outcome, ReasoningDelta
 from duale_tui.sdk.requests import TaskId
 from duale_tui.storage.database import Database
+from duale_tui.storage.owners import Owner
 
 
 @dataclass(slots=True)
@@ -179,10 +180,10 @@ class _Batch:
 
 
 class Recorder:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, owner: Owner) -> None:
         self.logs: dict[TaskId, TaskLog] = {}
         """Each is held until its outcome is stored."""
-        self._database = database
+        self._database, self._owner = database, owner
         self._unsaved: dict[TaskId, TaskLog] = {}
         self._awaited = False
         self._wake = Signal()
@@ -242,9 +243,12 @@ class Recorder:
         except StorageError as fault:
             self._fault = fault
             self._unsaved.update((batch.log.task_id, batch.log) for batch in batches)
+            self._owner.mark_unsaved(any(log.ended for log in self._unsaved.values()))
             for log in self._unsaved.values():
                 log.release_unstored(fault)
         else:
+            if self._fault:
+                self._owner.mark_unsaved(False)
             self._fault = None
             for batch in batches:
                 self._mark_stored(batch)
@@ -270,6 +274,8 @@ class Recorder:
             self._streaming.add(log)
             self._streamed.notify()
         if self._fault:
+            if log.ended:
+                self._owner.mark_unsaved(True)
             log.release_unstored(self._fault)
 
 
@@ -302,8 +308,14 @@ class EventFeed:
                     await anyio.lowlevel.checkpoint()
             if task.outcome_position == self.seen:
                 return
-            if len(page) >= _PAGE or await self.resources.fail_if_orphaned(task):
+            if len(page) >= _PAGE:
                 continue
+            if await self.resources.fail_if_orphaned(task):
+                if not self.resources.owner.sees_unsaved(task.owner_id):
+                    continue
+                raise OutcomeNotSeenError(
+                    "Its process could not save how its Tasks ended, as on a full disk, so it may have completed."
+                )
             if (now := self.resources.clock.now()) >= self.until:
                 # After a laptop wakes, the process that runs an overdue Task needs a moment to fail it.
                 overdue_polls += 1

@@ -40,10 +40,11 @@ class HarnessResources:
         return not task.ended and self.owner.sees_alive(task.owner_id)
 
     async def fail_if_orphaned(self, task: TaskRow) -> bool:
-        """Record the failure of a Task whose process died, and return whether this is one."""
+        """Return whether the Task's process died. If so, record its failure, unless its outcome may only be lost."""
         if task.ended or self.is_running(task):
             return False
-        await self.database.write(lambda db: events.record_process_ended(db, task.task_id, self.clock.now()))
+        if not self.owner.sees_unsaved(task.owner_id):
+            await self.database.write(lambda db: events.record_process_ended(db, task.task_id, self.clock.now()))
         return True
 
 

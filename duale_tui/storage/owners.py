@@ -46,6 +46,19 @@ class Owner(NamedTuple):
         _discard(path)
         return False
 
+    def mark_unsaved(self, has_unsaved: bool) -> None:
+        """Say whether it holds outcomes that it could not store. An empty file can be made even on a full disk."""
+        if self.folder:
+            mark = self.folder / f"{self.name}.unsaved"
+            with suppress(OSError):
+                if has_unsaved:
+                    mark.touch(mode=0o600)
+                else:
+                    mark.unlink()
+
+    def sees_unsaved(self, owner_id: str) -> bool:
+        return self.folder is not None and (self.folder / f"{owner_id}.unsaved").exists()
+
 
 @contextmanager
 def hold_owner_lock(data_dir: Path | None) -> Iterator[Owner]:

@@ -78,3 +78,14 @@ def test_a_running_live_task_can_be_watched_and_stopped_whatever_is_wrong_with_t
     assert cause in shell.run("stop", task_id, under=under).err
     assert (watcher.finish(), cause in watcher.err) == (3, True)
     assert stored(shell.data_dir)["journal.db"] == before["journal.db"]
+
+
+def test_a_task_that_completes_on_a_full_disk_is_not_later_called_failed(shell, tmp_path):
+    (tools := tmp_path / "fill.py").write_text(
+        "import resource\nfrom duale_tui import tool\n@tool(description='Fill the disk.')\ndef fill() -> str:\n"
+        "    resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))\n    return 'Filled'"
+    )
+    assert "Filled" in shell.run("run", "fill", "--tools", str(tools), "--pace", "0", "--task-id", "on-full-disk").out
+    assert "Outcome not seen" in shell.run("list").out
+    assert "may have completed" in shell.run("watch", "on-full-disk", status=4).err
+    assert shell.run("run", QUESTION, "--continue", "on-full-disk", "--pace", "0").out
