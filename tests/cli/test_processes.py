@@ -78,7 +78,8 @@ def test_watch_says_when_a_call_waits_for_approval(spawn, cli):
         assert "place_order waits for approval" in read_until(watching, "task.notice")["message"]
     finally:
         cli("stop", ID)
-    assert ending(watching) == (3, "task.stopped")
+    # The Stop blocks the waiting call at once, and the mock may answer before the Stop reaches the Task itself.
+    assert ending(watching) in [(3, "task.stopped"), (0, "task.completed")]
 
 
 def test_the_first_ctrl_c_requests_a_stop_and_the_second_leaves(spawn, go_live):

@@ -52,7 +52,7 @@ async def test_copying_uses_the_systems_clipboard_or_else_names_a_way_out(app, t
         await user.press("y")
         await user.sees("Copied the answer to the clipboard.")
         assert (tmp_path / "copied").read_text() == "Café"
-        await user.press("n", *"mine", "shift+home", "ctrl+c")
+        await user.press("ctrl+n", *"mine", "shift+home", "ctrl+c")
         await user.sees("Copied the text")
         assert (tmp_path / "copied").read_text() == "mine"
 
