@@ -3,7 +3,11 @@
 NOT_SAID = "The document does not say."
 """The whole answer when the document is silent, so that a table can tell that from an answer and from a failure."""
 
-_LAST_PARAGRAPH = f"\n\nAnswer from the attached document alone. If it does not say, answer exactly: {NOT_SAID}"
+# A small model tends to repeat how an instruction ends, so this does not end with `NOT_SAID`.
+_LAST_PARAGRAPH = (
+    f'\n\nIf the attached document has nothing on this, reply only "{NOT_SAID}" '
+    "Otherwise answer the question from that document alone."
+)
 
 
 def cell_instruction(question: str) -> str:

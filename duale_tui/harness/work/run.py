@@ -23,6 +23,7 @@ from duale_tui.harness.work.assignment import Assignment
 from duale_tui.harness.work.context import Context
 from duale_tui.harness.work.continuation import inherit
 from duale_tui.harness.work.executor import Executor
+from duale_tui.sdk.cells import question_in
 from duale_tui.sdk.errors import ProblemError, StorageError
 from duale_tui.sdk.events import (
     Answer,
@@ -176,7 +177,7 @@ class TaskRun:
 
     def _first_search(self, history: History, work: Assignment) -> Call | None:
         """Return the search to make for the model, since a small one seldom thinks of searching."""
-        setup, words = self._setup, read_reply(self._request.instruction).words.strip()
+        setup, words = self._setup, question_in(read_reply(self._request.instruction).words).strip()
         has_documents = work.context.documents() or (setup.has_chosen_library and not work.options.attachments_only)
         if not (setup.search_first and has_documents and _SEARCH in work.tools and any(map(str.isalnum, words))):
             return None
