@@ -8,7 +8,7 @@ import anyio
 class Stagger:
     """Spaces out the opening of streams, since 150 replays at once would hold up the keyboard.
 
-    Without it, the median lag of the event loop in the benchmark `streams` is 70 ms instead of 16.
+    Without it, the median lag of the event loop in the benchmark `streams` is 66 ms instead of 39.
     """
 
     GAP_SECONDS = 0.025
