@@ -197,3 +197,13 @@ def _tokenize_part(state: "StateInline", start: int, end: int) -> None:
     state.md.inline.tokenize(state)
     state.level -= 1
     state.posMax = whole_end
+
+
+def backticks(text: str, fewest: int) -> str:
+    """Return a run of backticks that nothing in `text` can close."""
+    return "`" * max([fewest, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def fenced(text: str, language: str = "") -> str:
+    fence = backticks(text, 3)
+    return f"{fence}{language}\n{text}\n{fence}"

@@ -9,6 +9,7 @@ from typing import Any
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from duale_tui.markdown import backticks, fenced
 from duale_tui.sdk.text import clean, one_line
 
 _MAX_NESTING = 20
@@ -29,11 +30,7 @@ def bullets(items: Sequence[str]) -> str:
 
 def code(text: str) -> str:
     line = one_line(text, 1000) or " "  # two backticks in a row would open a longer span
-    return f"{_ticks(line, 1)} {line} {_ticks(line, 1)}" if "`" in line else f"`{line}`"
-
-
-def fenced(text: str, language: str) -> str:
-    return f"{_ticks(text, 3)}{language}\n{text}\n{_ticks(text, 3)}"
+    return f"{backticks(line, 1)} {line} {backticks(line, 1)}" if "`" in line else f"`{line}`"
 
 
 def quoted(text: str) -> str:
@@ -69,10 +66,6 @@ def readable(markdown: str, *, below: int) -> str:
 
 def _escaped(found: re.Match[str]) -> str:
     return f"\\{found[2]}" if found[2] else found[0]
-
-
-def _ticks(text: str, fewest: int) -> str:
-    return "`" * max([fewest, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
 def _is_contained(markdown: str, allows_heading: Callable[[int, str], bool]) -> bool:

@@ -9,7 +9,7 @@ from markdown_it.token import Token
 from duale_tui.exports import embedding
 from duale_tui.exports.evidence import evidence
 from duale_tui.journal.reads import StoredTask
-from duale_tui.markdown import answer_parser
+from duale_tui.markdown import answer_parser, fenced
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.text import clean, one_line
 
@@ -45,7 +45,7 @@ def _markdown_answer(task: StoredTask, level: int) -> Iterator[str]:
     state = task.state
     if state.answer is not None:
         language = state.answer_language(task.entry.answer_format)
-        yield embedding.fenced(state.answer, language) if language else embedding.readable(state.answer, below=level)
+        yield fenced(state.answer, language) if language else embedding.readable(state.answer, below=level)
     yield f"*{embedding.plain(_byline(task))}*"
     for title, items, remark in evidence(state):
         yield f"**{title}**"

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from duale_tui.exports.embedding import bullets, code, exact, fenced, plain, quoted
+from duale_tui.exports.embedding import bullets, code, exact, plain, quoted
 from duale_tui.exports.evidence import evidence
 from duale_tui.journal.reads import StoredTask
+from duale_tui.markdown import fenced
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.events import Source, TaskStopped
 from duale_tui.sdk.state import TaskState

@@ -13,6 +13,7 @@ from xml.etree import ElementTree
 
 from duale_tui.harness.models.offline.quotes import FIGURE, LABEL, LIST_ITEM, Quote, is_markdown
 from duale_tui.library.passages import HEADING_SEPARATOR
+from duale_tui.markdown import backticks
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -40,13 +41,8 @@ def escaped(text: str) -> str:
 
 def code(text: str) -> str:
     text = " ".join(text.splitlines())
-    ticks = _ticks(text, 1)
+    ticks = backticks(text, 1)
     return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
-
-
-def fenced(text: str, language: str = "") -> str:
-    ticks = _ticks(text, 3)
-    return f"{ticks}{language}\n{text}\n{ticks}"
 
 
 def table(header: list[str], rows: list[list[str]]) -> str:
@@ -66,10 +62,6 @@ def plain_words(quote: Quote) -> str:
 
 def as_json(value: object) -> str:
     return json.dumps(value, indent=2, ensure_ascii=False)
-
-
-def _ticks(text: str, fewest: int) -> str:
-    return "`" * max([fewest, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
 def _markdown(answer: Writeup) -> str:
