@@ -120,6 +120,11 @@ class Source(Record):
     file: str | None = None
     """The file that was read; for an attachment, the harness's copy."""
 
+    @property
+    def stretch(self) -> tuple[str, str, int, int]:
+        """What two sources share if they are the same text, however each is cited."""
+        return self.document, self.version, self.start, self.end
+
 
 class Quotation(Record):
     """Words that an answer puts in quotation marks. Finding them does not make the answer right."""

@@ -105,7 +105,7 @@ class TaskState:
     def sources(self) -> list[events.Source]:
         """The passages that it retrieved, then those that it inherited, each once."""
         retrieved = (*self.trace.sources, *self.inherited_sources)
-        return list({(each.document, each.version, each.start, each.end): each for each in retrieved}.values())
+        return list({each.stretch: each for each in retrieved}.values())
 
     def answer_language(self, answer_format: str | None) -> str | None:
         """Return the language to show the text as, given the format asked for; None means Markdown."""

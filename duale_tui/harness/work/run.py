@@ -227,5 +227,5 @@ class TaskRun:
         """Return each passage that the chain has retrieved and the Grants still allow, oldest first."""
         segments = history.retained(self._resources.clock.now())
         retrieved = (source for segment in segments for entry in segment.entries for source in entry.sources)
-        distinct = {(each.document, each.version, each.start, each.end): each for each in retrieved}
+        distinct = {each.stretch: each for each in retrieved}
         return [source for source in distinct.values() if self._resources.library.permits(source.document)]
