@@ -3,13 +3,17 @@
 import fcntl
 import os
 import sqlite3
+import threading
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import asynccontextmanager, closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import anyio
+import anyio.lowlevel
 
 from duale_tui.sdk.errors import StorageError
 
@@ -68,8 +72,22 @@ def _fault(path: Path | None, code: int) -> StorageError:
     return StorageError(f"Cannot use {path}: {_ADVICE[code]}")
 
 
+def _is_locked(error: Exception) -> bool:
+    return isinstance(cause := error.__cause__, sqlite3.DatabaseError) and _primary_code(cause) == sqlite3.SQLITE_BUSY
+
+
+class _Write(NamedTuple):
+    job: Callable[[sqlite3.Connection], Any]
+    durable: bool
+    outcome: Future[Any]
+
+
 class Database:
-    """Each job is a function of a connection, and runs in one transaction. Reads never wait for writes."""
+    """Each job is a function of a connection, and takes effect whole or not at all. Reads never wait for writes.
+
+    Writes that wait at the same time share a transaction, and so one wait for the disk. If one of them fails, each is
+    run again alone. So a job must change nothing but the database.
+    """
 
     def __init__(
         self,
@@ -83,6 +101,10 @@ class Database:
         self.unwritable = unwritable
         """Why the file could be opened only for reading."""
         self._version, self._writer, self._reader = version, writer, reader
+        self._waiting: deque[_Write] = deque()
+        self._turn = anyio.Lock(fast_acquire=True)
+        # asyncio can cancel a task out of a shield, which frees its turn while its thread still has the connection.
+        self._committing = threading.Lock()
         self._writing = anyio.CapacityLimiter(1)
         self._reading = self._writing if reader is writer else anyio.CapacityLimiter(1)
 
@@ -93,14 +115,44 @@ class Database:
         """Every write survives the process being killed. A durable one survives a power cut too, and is slower."""
         if self.unwritable:
             raise StorageError(f"{self.unwritable} Then start duale-tui again.")
-        opening = [f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}", "BEGIN IMMEDIATE"]
-        return await anyio.to_thread.run_sync(self._transact, self._writer, opening, job, limiter=self._writing)
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        outcome: Future[T] = Future()
+        self._waiting.append(_Write(job, durable, outcome))
+        try:
+            with anyio.CancelScope(shield=True):  # another caller's turn may already be writing it
+                async with self._turn:
+                    if not outcome.done():
+                        await anyio.to_thread.run_sync(self._commit_waiting, limiter=self._writing)
+            return outcome.result()
+        finally:
+            outcome.cancel()
 
     async def erase(self, job: Callable[[sqlite3.Connection], T]) -> T:
         """Write a deletion, and leave no copy of what it deleted. That rewrites the whole file."""
         result = await self.write(job)
         await anyio.to_thread.run_sync(self._scrub, limiter=self._writing)
         return result
+
+    def _commit_waiting(self) -> None:
+        with self._committing:
+            writes = [self._waiting.popleft() for _ in range(len(self._waiting))]
+            if writes := [write for write in writes if write.outcome.set_running_or_notify_cancel()]:
+                self._commit(writes)
+
+    def _commit(self, writes: Sequence[_Write]) -> None:
+        durable = any(write.durable for write in writes)
+        opening = [f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}", "BEGIN IMMEDIATE"]
+        try:
+            results = self._transact(self._writer, opening, lambda db: [write.job(db) for write in writes])
+        except Exception as error:  # noqa: BLE001 - its caller raises it
+            for write in writes:
+                if len(writes) == 1 or _is_locked(error):
+                    write.outcome.set_exception(error)
+                else:
+                    self._commit([write])
+        else:
+            for write, result in zip(writes, results, strict=True):
+                write.outcome.set_result(result)
 
     def _scrub(self) -> None:
         with storage_faults(self.path):

@@ -1,9 +1,14 @@
+import asyncio
 import sqlite3
+import threading
+from contextlib import asynccontextmanager, closing
 
+import anyio
 import pytest
 
 from duale_tui.sdk.errors import StorageError
 from duale_tui.storage.database import Migration, open_database
+from tests.clocks import eventually
 
 
 async def test_durable_writes_ask_macos_to_empty_the_drives_cache(tmp_path):
@@ -32,3 +37,71 @@ async def test_a_conversion_that_fails_undoes_its_script_too(tmp_path):
             pass
     async with open_database(path, [first]) as database:
         assert await database.read(lambda db: db.execute("SELECT b FROM a").fetchone()[0]) == 1
+
+
+def inserting(value):
+    return lambda db: db.execute("INSERT INTO a VALUES (?)", (value,)).lastrowid
+
+
+def values_in(db):
+    return [value for (value,) in db.execute("SELECT b FROM a")]
+
+
+@pytest.fixture
+async def database(tmp_path, monkeypatch):
+    monkeypatch.setattr("duale_tui.storage.database.LOCK_WAIT_SECONDS", 0.05)
+    async with open_database(tmp_path / "a.db", ["CREATE TABLE a (b UNIQUE)"]) as opened:
+        opened.statements = []
+        opened._writer.set_trace_callback(opened.statements.append)
+        yield opened
+
+
+@asynccontextmanager
+async def a_slow_write(database):
+    """Whatever is written in the block has to wait."""
+    began, may_end = threading.Event(), threading.Event()
+    write = asyncio.create_task(database.write(lambda _: (began.set(), may_end.wait()), durable=False))
+    await eventually(began.is_set)
+    try:
+        yield write
+        await anyio.wait_all_tasks_blocked()
+        database.statements.clear()
+    finally:
+        may_end.set()
+
+
+async def test_writes_that_wait_together_share_one_commit_which_is_durable_if_any_is(database):
+    async with a_slow_write(database):
+        writes = [asyncio.create_task(database.write(inserting(value), durable=value == "y")) for value in "xyz"]
+    assert await asyncio.gather(*writes) == [1, 2, 3]
+    assert [each for each in database.statements if each.startswith(("BEGIN", "PRAGMA sync"))] == [
+        "PRAGMA synchronous = FULL",
+        "BEGIN IMMEDIATE",
+    ]
+
+
+async def test_a_write_that_fails_leaves_nothing_and_costs_the_others_nothing(database):
+    async with a_slow_write(database):
+        jobs = [inserting("x"), lambda db: (inserting("half")(db), inserting("x")(db)), inserting("z")]
+        writes = [asyncio.create_task(database.write(job)) for job in jobs]
+    first, second, third = await asyncio.gather(*writes, return_exceptions=True)
+    assert (first, type(second), third) == (1, sqlite3.IntegrityError, 2)
+    assert await database.read(values_in) == ["x", "z"]
+
+
+async def test_writes_that_meet_a_locked_file_do_not_each_wait_for_it(database, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "a.db")) as intruder:
+        intruder.execute("BEGIN EXCLUSIVE")
+        faults = await asyncio.gather(*(database.write(inserting(n)) for n in range(8)), return_exceptions=True)
+    assert all("has it locked" in str(fault) for fault in faults)
+    assert database.statements.count("BEGIN IMMEDIATE") <= 2
+
+
+async def test_a_caller_that_asyncio_cancels_disturbs_no_other_write(database):
+    async with a_slow_write(database) as slow:
+        withdrawn, kept = (asyncio.create_task(database.write(inserting(value))) for value in "xy")
+        await anyio.wait_all_tasks_blocked()
+        withdrawn.cancel()
+        slow.cancel()
+    assert await kept == 1
+    assert await database.read(values_in) == ["y"]
