@@ -61,3 +61,8 @@ async def test_a_damaged_preview_costs_only_itself(journal, tmp_path):
     query(tmp_path, "UPDATE events SET data = '{' WHERE type = 'content.packed'")
     stored = await journal.load(state.task_id)
     assert ("cannot be read" in stored.state.notices[0], stored.state.outcome) == (True, STOPPED)
+
+
+async def test_long_deltas_are_packed_before_there_is_much_to_parse_at_once(journal, tmp_path):
+    state = await record(journal, "Write", *deltas(*["x" * 1000] * 200))
+    assert stored_types(tmp_path, state.task_id) == ["content.packed"]
