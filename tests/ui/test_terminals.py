@@ -57,7 +57,9 @@ async def test_copying_uses_the_systems_clipboard_or_else_names_a_way_out(app, t
         assert (tmp_path / "copied").read_text() == "mine"
 
 
-@pytest.mark.parametrize(("text", "sent"), [("⚠️a│", "⚠ a│"), ("a👩‍💻│", "a👩‍💻\x1b[14G│"), ("契約│", "契約│")])
+@pytest.mark.parametrize(
+    ("text", "sent"), [("⚠️a│", "⚠ a│"), ("a👩‍💻│", "a  \x1b[12G👩‍💻\x1b[14G│"), ("契約│", "契約│")]
+)
 def test_what_follows_an_emoji_does_not_depend_on_how_wide_the_terminal_draws_it(text, sent):
     assert Patches([(0, 10, Strip([Segment(text)]))]).render_segments(Console()) == f"\x1b[1;11H{sent}"
 

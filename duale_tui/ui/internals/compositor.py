@@ -62,7 +62,8 @@ def _in_step(strip: Strip, x: int, console: Console) -> str:
             if "\u200d" not in grapheme and "\ufe0f" in grapheme:  # the plain character has an agreed width
                 grapheme = set_cell_size(grapheme[0], width)
             elif _DISPUTED_WIDTH.search(grapheme):
-                grapheme += f"\x1b[{x + 1}G"
+                # Its cells are blanked first, or one drawn narrower would leave what was in the last of them.
+                grapheme = f"{' ' * width}\x1b[{x - width + 1}G{grapheme}\x1b[{x + 1}G"
             parts.append(grapheme)
         segments.append(Segment("".join(parts), style))
     return Strip(segments).render(console)
