@@ -1,9 +1,10 @@
 """Attached files as documents. They are read from the Task's own copies, and never enter the folder's index."""
 
 import hashlib
+from collections import OrderedDict
+from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import anyio
 
@@ -25,37 +26,48 @@ class AttachedFile:
     """The harness's own copy, which keeps the file's suffix."""
 
 
+class RecentDocuments:
+    """The documents that were used last, up to a number of them and `REMEMBERED_CHARACTERS` in all."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._kept: OrderedDict[Hashable, DocumentText] = OrderedDict()
+
+    def get(self, key: Hashable) -> DocumentText | None:
+        if key in self._kept:
+            self._kept.move_to_end(key)
+        return self._kept.get(key)
+
+    def add(self, key: Hashable, document: DocumentText) -> None:
+        kept = self._kept
+        kept[key] = document
+        while len(kept) > self._most or sum(len(each.text) for each in kept.values()) > REMEMBERED_CHARACTERS:
+            kept.popitem(last=False)
+
+
 class RecentFiles:
     """Reads files, and remembers the last few: a long PDF takes seconds, and every Tool Call of its Task needs it."""
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        self._by_path: dict[tuple[str, Path, str], DocumentText] = {}
-        self._by_bytes: dict[str, DocumentText] = {}
+        self._by_path, self._by_bytes = RecentDocuments(REMEMBERED_FILES), RecentDocuments(REMEMBERED_FILES)
         self._thread = anyio.CapacityLimiter(1)
 
     async def read(self, name: str, path: Path) -> DocumentText:
         """Return the file as the document `name`, or raise `UnreadableError`."""
         try:
             key = name, path, stamp_of(path.stat())  # noqa: ASYNC240 - a trip to a thread costs fifty times as much
-            if (document := self._by_path.pop(key, None)) is None:
-                # Each Task has its own copy of a file, so only the bytes show that it has been read before.
-                digest = await anyio.to_thread.run_sync(_digest, path, limiter=self._thread)
-                known = self._by_bytes.pop(digest, None)
-                document = (
-                    known.copied_to(name, path) if known else DocumentText(name, path, await self._reader.read(path))
-                )
-                _remember(self._by_bytes, digest, document)
+            if document := self._by_path.get(key):
+                return document
+            # Each Task has its own copy of a file, so only the bytes show that it has been read before.
+            digest = await anyio.to_thread.run_sync(_digest, path, limiter=self._thread)
+            known = self._by_bytes.get(digest)
+            document = known.copied_to(name, path) if known else DocumentText(name, path, await self._reader.read(path))
         except OSError as error:
             raise UnreadableError(f"it cannot be opened ({error.strerror})") from error
-        _remember(self._by_path, key, document)
+        self._by_bytes.add(digest, document)
+        self._by_path.add(key, document)
         return document
-
-
-def _remember(recent: dict[Any, DocumentText], key: object, document: DocumentText) -> None:
-    recent[key] = document
-    while len(recent) > REMEMBERED_FILES or sum(len(each.text) for each in recent.values()) > REMEMBERED_CHARACTERS:
-        del recent[next(iter(recent))]
 
 
 def _digest(path: Path) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import anyio
 
+from duale_tui.library.attachments import RecentDocuments
 from duale_tui.library.folder import list_folder, stamp_of
 from duale_tui.library.grants import Grants
 from duale_tui.library.index import Index, IndexedFile, Reading, open_index
@@ -18,6 +19,7 @@ from duale_tui.sdk.errors import StorageError
 # Small batches keep the write lock free for other processes, and let progress and cancellation through.
 BATCH_CHARACTERS = 1_000_000
 BATCH_FILES = 50
+REMEMBERED_DOCUMENTS = 4
 
 
 class Indexer:
@@ -35,7 +37,7 @@ class Indexer:
         self.revision = 0
         self._passes_begun = self._passes_wanted = 0
         self._data_dir, self._grants, self.text_encoding = data_dir, grants, text_encoding
-        self._last_loaded: tuple[tuple[str, str] | None, DocumentText | None] = None, None
+        self._loaded = RecentDocuments(REMEMBERED_DOCUMENTS)
         self._changed = Signal()
         self._thread = anyio.CapacityLimiter(1)
 
@@ -67,11 +69,9 @@ class Indexer:
             return None
         key = name, self._with_encoding(stamp_of(status))
         # A long document is read in many parts, and would be loaded and cut into passages again for each.
-        if self._last_loaded[0] != key:
-            if (document := await self.index.document(*key)) is None:
-                return None
-            self._last_loaded = key, document
-        return self._last_loaded[1]
+        if (document := self._loaded.get(key)) is None and (document := await self.index.document(*key)):
+            self._loaded.add(key, document)
+        return document
 
     async def settled(self) -> None:
         """Wait for the passes asked for so far."""

@@ -178,7 +178,7 @@ class Library:
     async def check_attachment(self, path: Path) -> None:
         """Raise `UsageError` if a Task could not read the file as a document."""
         try:
-            await self._files.read(path.name, path)
+            await self._files.read(PREFIX + path.name, path)
         except UnreadableError as error:
             raise UsageError(f"Cannot attach {path.name}: {error}. Attach another file.") from None
 
@@ -304,7 +304,8 @@ class Library:
         except UnreadableError as error:
             raise DocumentError(f"{name} cannot be read: {error}.") from None
         # Whoever gets the document may be on the event loop, where cutting a long one would hold up the keys.
-        await anyio.to_thread.run_sync(lambda: (document.passages, document.version), limiter=self._thread)
+        if not {"passages", "version"} <= vars(document).keys():
+            await anyio.to_thread.run_sync(lambda: (document.passages, document.version), limiter=self._thread)
         return document
 
     async def _locate(self, document: str, scope: Scope) -> AttachedFile | str:
