@@ -28,7 +28,7 @@ class Scripted:
     """None sends no headers at all."""
     headers: dict = field(default_factory=lambda: {"Content-Type": "text/event-stream"})
     then: str = "end"
-    """Or "drop" the connection, or "hang" until the client leaves."""
+    """Or "drop" the connection, "hang" until the client leaves, or "keep" the connection for another request."""
 
 
 def delta(finish=None, **fields):
@@ -73,6 +73,7 @@ class ModelServer:
     rule: Callable = lambda body: None
     """A provider's check of a request. It may return a refusal, and the request then goes to `refused`."""
     refused: list = field(default_factory=list)
+    connections: int = 0
     abandoned: int = 0
     """How many hanging replies the client has closed."""
 
@@ -89,24 +90,27 @@ class ModelServer:
         return Scripted(b"404 page not found", 404, {})
 
     async def handle(self, stream):
+        self.connections += 1
         with suppress(anyio.BrokenResourceError, anyio.IncompleteRead):
             async with stream:
-                reader = BufferedByteReceiveStream(stream)
-                first, *lines = (await reader.receive_until(b"\r\n\r\n", 65536)).decode().split("\r\n")
-                headers = {name.lower(): value for name, value in (line.split(": ", 1) for line in lines)}
-                self.headers.append(headers)
-                body = await reader.receive_exactly(int(headers.get("content-length", 0)))
-                await self._send(stream, self._reply_to(*first.split()[:2], body))
+                reader, reply = BufferedByteReceiveStream(stream), None
+                while reply is None or reply.then == "keep":
+                    first, *lines = (await reader.receive_until(b"\r\n\r\n", 65536)).decode().split("\r\n")
+                    headers = {name.lower(): value for name, value in (line.split(": ", 1) for line in lines)}
+                    self.headers.append(headers)
+                    body = await reader.receive_exactly(int(headers.get("content-length", 0)))
+                    await self._send(stream, reply := self._reply_to(*first.split()[:2], body))
 
     async def _send(self, stream, reply):
         if reply.status is not None:
-            headers = reply.headers | {"Transfer-Encoding": "chunked", "Connection": "close"}
+            connection = "keep-alive" if reply.then == "keep" else "close"
+            headers = reply.headers | {"Transfer-Encoding": "chunked", "Connection": connection}
             lines = [f"HTTP/1.1 {reply.status} Scripted", *(f"{name}: {value}" for name, value in headers.items())]
             # Small pieces, so that lines and characters are split as they are on a network.
             pieces = (reply.body[start : start + 61] for start in range(0, len(reply.body), 61))
             body = b"".join(b"%x\r\n%b\r\n" % (len(piece), piece) for piece in pieces)
             await stream.send("\r\n".join([*lines, "", ""]).encode() + body)
-        if reply.then == "end":
+        if reply.then in ("end", "keep"):
             await stream.send(b"0\r\n\r\n")
         elif reply.then == "hang":
             with suppress(anyio.EndOfStream, anyio.BrokenResourceError):

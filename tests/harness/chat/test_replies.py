@@ -89,3 +89,15 @@ async def test_reasoning_and_null_content_are_no_part_of_the_answer(chat):
 async def test_unicode_line_separators_survive(chat):
     text = "é\u2028😀\x85" * 30
     assert (await chat.reply(saying(text))).text == text
+
+
+async def test_one_connection_serves_turn_after_turn(chat):
+    chat.server.replies = [replace(saying("Yes"), then="keep")]
+    async with chat.open(context_tokens=8192) as model:
+        assert [(await model.reply(chat.turn(), chat)).text for _ in range(3)] == ["Yes"] * 3
+    assert chat.server.connections < 3
+
+
+async def test_a_stream_that_stays_open_after_its_end_holds_nothing_up(chat):
+    assert (await chat.reply(replace(saying("Yes"), then="hang"))).text == "Yes"
+    assert [request.error for request in chat.requests] == [None]

@@ -20,6 +20,9 @@ from duale_tui.sdk.errors import UsageError
 
 CONNECT_SECONDS = 5.0
 LOOKUP_SECONDS = 10.0
+CLOSING_SECONDS = 0.05
+IDLE_SECONDS = 4.0
+"""Many servers close a connection that has been idle for five seconds, and a request sent just then would be lost."""
 MAX_REPLY_CHARACTERS = 2_000_000
 MAX_CALLS = 1_000
 _MAX_ERROR_BYTES = 64_000
@@ -76,11 +79,15 @@ class Server:
         async with aclosing(EventSource(response).aiter_sse()) as events:
             async for event in events:
                 if event.data == "[DONE]":
-                    return
+                    break
                 if event.event == "error" and event.data:
                     raise self.diagnosis.error_in_reply(event.data)
                 if event.event == "message" and event.data:
                     self._add(event.data, generation)
+            # Only a reply that is read to its end leaves its connection for the next, which saves a TLS handshake.
+            with anyio.move_on_after(CLOSING_SECONDS):
+                async for _ in events:
+                    pass
 
     def _add_whole(self, data: str, generation: Generation) -> None:
         """Some servers ignore `stream`, and OpenRouter sends an early error this way."""
@@ -138,9 +145,8 @@ def _client(address: httpx.URL, key: SecretStr | None, proxy: Proxy | None) -> h
         )
     except OSError as error:
         raise UsageError(f"Cannot load the certificates in SSL_CERT_FILE or SSL_CERT_DIR: {error.strerror}.") from None
-    transport = httpx.AsyncHTTPTransport(
-        verify=certificates, proxy=proxy.url if proxy else None, limits=httpx.Limits(max_connections=None)
-    )
+    limits = httpx.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS)
+    transport = httpx.AsyncHTTPTransport(verify=certificates, proxy=proxy.url if proxy else None, limits=limits)
     # A slow machine sends nothing for minutes. The Task's deadline bounds the wait.
     return httpx.AsyncClient(headers=headers, timeout=httpx.Timeout(None, connect=CONNECT_SECONDS), transport=transport)
 
