@@ -22,7 +22,7 @@ from duale_tui.connect import check_usable
 from duale_tui.files import typed_path
 from duale_tui.journal.tables import Cell, CellKey, CellStatus
 from duale_tui.sdk.clock import SystemClock
-from duale_tui.sdk.concurrency import Signal, background_tasks
+from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.deadlines import deadline_instant, parse_deadline
 from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.text import one_line
@@ -165,7 +165,7 @@ class _Watcher:
         self._kept = {key for key in self._statuses if selection.table.cell(key).is_completed}
         self._unprinted = {key: None for key in self._statuses if key in self._kept}
         self._printed: set[CellKey] = set()
-        self._progress, self._changed = _Progress(), Signal()
+        self._progress = _Progress()
         self._output_fault: OutputError | None = None
 
     async def watch(self, signals: AsyncIterator[int]) -> None:
@@ -210,7 +210,6 @@ class _Watcher:
         # One that was interrupted or never sent may yet be run.
         if cell.status not in (CellStatus.RUNNING, CellStatus.INTERRUPTED, CellStatus.NOT_SENT):
             self._unprinted[key] = None
-        self._changed.notify()
 
     async def _report(self) -> None:
         while True:
@@ -218,8 +217,7 @@ class _Watcher:
             counts = +self._counts
             left = counts[CellStatus.RUNNING] + self._workspace.tables.waiting_count(self._selection.table)
             self._progress.show(max(0, counts.total() - left), counts.total(), _summary(counts))
-            with anyio.move_on_after(REDRAW_SECONDS):
-                await self._changed.wait()
+            await anyio.sleep(REDRAW_SECONDS)
 
     async def _print_cells(self) -> None:
         selection = self._selection

@@ -30,17 +30,22 @@ class JournalWatcher:
         self._registry, self._approvals, self._journal = registry, approvals, journal
         self._position = first.position
         self._submitted: dict[TaskId, None] = {}
-        self._reading = anyio.Lock()
+        self._reading = anyio.Lock(fast_acquire=True)
+        self._reads_begun = self._last_read = 0
         approvals.take_in(first.approvals)
 
     async def read(self) -> Interruptions:
         """Bring the Tasks that are held here up to date with what other processes have written so far."""
+        begun_earlier = self._reads_begun
         async with self._reading:
+            if self._last_read > begun_earlier:  # a read that began after this call, and whose caller has acted on it
+                return Interruptions([], [])
+            self._reads_begun += 1
             try:
                 changes = await self._journal.changes(self._position)
             except StorageError:  # the next read begins at the same position
                 return Interruptions([], [])
-            self._position = changes.position
+            self._position, self._last_read = changes.position, self._reads_begun
             return self._take_in(changes)
 
     def take_submitted(self) -> list[TaskId]:

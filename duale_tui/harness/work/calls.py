@@ -51,7 +51,7 @@ class CallRound:
 
     async def checked(self, calls: Sequence[Call]) -> tuple[Call, ...]:
         """Return the calls as they go on record: each with its ID, and with a fault if it cannot run."""
-        return await self.work.resources.compute(lambda: tuple(self._checked(_identified(call)) for call in calls))
+        return await self.work.resources.compute(lambda: tuple(self._checked(identified(call)) for call in calls))
 
     async def run(self, calls: Sequence[Call]) -> list[HistoryEntry]:
         """Return the results, in the order that they came."""
@@ -223,7 +223,7 @@ class _CallProgress:
             self._pause.enter_context(resources.alarms.at(now + _PROGRESS_INTERVAL, self._show))
 
 
-def _identified(call: Call) -> Call:
+def identified(call: Call) -> Call:
     if fault := _unstorable(call.arguments):
         call = replace(call, arguments={}, fault=fault)
     return replace(

@@ -20,6 +20,7 @@ from duale_tui.harness.tools.todo import current_list
 from duale_tui.harness.tools.tool import AttachedFile, Guidance
 from duale_tui.sdk.events import ToolCallOutcome, ToolResultShortened
 from duale_tui.sdk.replies import ReplyInput, read_reply
+from duale_tui.sdk.requests import TaskId
 from duale_tui.storage.database import storage_faults
 
 STATUS_UNKNOWN = (
@@ -48,6 +49,7 @@ class Context:
         self.characters = 0
         """How much text a turn's messages may hold. It is set before each turn."""
         self.guidance: Sequence[Guidance] = ()
+        self._files: dict[TaskId, list[AttachedFile]] = {}
         self._image_types: dict[AttachedFile, str] = {}
         self._loaded: dict[AttachedFile, Image] = {}
         self._characters_shown: dict[str, int] = {}
@@ -148,7 +150,10 @@ class Context:
                     yield Message("note", f"The user describes {file.document} as: {description}")
 
     def _files_of(self, segment: HistorySegment) -> list[AttachedFile]:
-        return [self._resources.attachments.file(segment.task_id, name) for name in segment.entries[0].attachments]
+        if (task_id := segment.task_id) not in self._files:
+            names = segment.entries[0].attachments
+            self._files[task_id] = [self._resources.attachments.file(task_id, name) for name in names]
+        return self._files[task_id]
 
     def _attached(self) -> list[AttachedFile]:
         """Oldest first. A file replaces an inherited one of the same name."""

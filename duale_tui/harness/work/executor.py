@@ -29,7 +29,7 @@ from duale_tui.harness.limits import (
 from duale_tui.harness.models.model import Call, Message, Reply, Turn
 from duale_tui.harness.tools.delegate import label_of
 from duale_tui.harness.work.assignment import Assignment
-from duale_tui.harness.work.calls import CallRound, storable_provider
+from duale_tui.harness.work.calls import CallRound, identified, storable_provider
 from duale_tui.harness.work.formats import FormatError, read_answer
 from duale_tui.sdk.backend import ModelExchange
 from duale_tui.sdk.errors import ProblemError
@@ -72,7 +72,7 @@ class Executor:
     async def call_for_model(self, call: Call) -> None:
         """Make a call of the application's own. The model reads it in its history, as if it had asked."""
         round_ = CallRound(self.work, self.span_id, self.depth, 0, self._delegate)
-        calls = await round_.checked([call])
+        calls = (identified(call),)
         self.work.log.record(HistoryEntry(role="reply", executor=self.span_id, text="", calls=calls))
         await round_.run(calls)
 

@@ -96,7 +96,7 @@ class _ChatModel:
 
     async def prepare(self, characters: int) -> None:
         """Learn the context size, without holding up a short question for it."""
-        if self._chosen_tokens:
+        if self._chosen_tokens or (self._lookup and self._lookup.is_set()):
             return
         if self._lookup is None:
             self._lookup, self._waited_briefly = anyio.Event(), False
