@@ -22,7 +22,7 @@ from duale_tui.ui.internals.screen import LeanScreen
 from duale_tui.ui.key_gate import KeyGate
 from duale_tui.ui.keys import Contexts, Keys
 from duale_tui.ui.main_screen import MainScreen
-from duale_tui.ui.quitting import Quit, quit_dialog
+from duale_tui.ui.quitting import Quit, QuitDialog, has_running_work
 from duale_tui.ui.stage import Stage
 from duale_tui.ui.tasklist.view import TaskList
 from duale_tui.ui.themes import DARK, LIGHT, readable_colours
@@ -142,10 +142,12 @@ class DualeApp(TerminalApp[Quit]):
             if answer:
                 self.exit(Quit(answer))
 
-        if (dialog := quit_dialog(self.workspace, can_stay=self.CAN_STAY, narrow=self.size.width < 66)) is None:
+        if isinstance(self.screen, QuitDialog):
+            return
+        if has_running_work(self.workspace):
+            await self.push_screen(QuitDialog(self.workspace, can_stay=self.CAN_STAY, width=self.size.width), leave)
+        else:
             self.exit()
-        elif not self.screen.has_class("-quit"):
-            await self.push_screen(dialog.add_class("-quit"), leave)
 
     def exit(self, result: Quit | None = None, return_code: int = 0, message: Any = None) -> None:
         self.write_control(_RESTORE_TITLE)

@@ -3,11 +3,15 @@
 from enum import StrEnum, auto
 
 from textual.content import Content
+from textual.widgets import Static
 
 from duale_tui.ui.dialogs.dialog import Choice, DialogButton
 from duale_tui.ui.themes import MUTED
 from duale_tui.wording import counted
 from duale_tui.workspace.workspace import Workspace
+
+RECOUNT_SECONDS = 0.25
+_NARROW_BELOW_WIDTH = 66
 
 
 class Quit(StrEnum):
@@ -17,32 +21,51 @@ class Quit(StrEnum):
     STOP = auto()
 
 
-def quit_dialog(workspace: Workspace, *, can_stay: bool, narrow: bool) -> Choice | None:
-    """Return a dialog that gives a `Quit`, or None if there is nothing to ask.
+def has_running_work(workspace: Workspace) -> bool:
+    return bool(workspace.ending_with_this_process() or workspace.running_remotely() or workspace.tables.running_here)
 
-    Unless this process `can_stay` after its terminal has gone, its own Tasks can only be stopped.
-    """
+
+class QuitDialog(Choice):
+    """It gives a `Quit`. Its counts follow the Tasks, but its buttons never move from under a key."""
+
+    def __init__(self, workspace: Workspace, *, can_stay: bool, width: int) -> None:
+        """Unless this process `can_stay` after its terminal has gone, its own Tasks can only be stopped."""
+        narrow = width < _NARROW_BELOW_WIDTH
+        buttons = [DialogButton(Quit.STOP, "Stop" if narrow else "Stop and quit", "error")]
+        if can_stay:
+            buttons.insert(0, DialogButton(Quit.LEAVE, "Leave" if narrow else "Leave running and quit"))
+        super().__init__("Quit?", _consequences(workspace, can_stay=can_stay), *buttons, focus=buttons[0].id)
+        self._workspace, self._can_stay = workspace, can_stay
+
+    def on_mount(self) -> None:
+        self.set_interval(RECOUNT_SECONDS, self._recount)
+
+    def _recount(self) -> None:
+        if (text := _consequences(self._workspace, can_stay=self._can_stay)) != self._text:
+            self._text = text
+            self.query_one("#body > Static", Static).update(text)
+
+
+def _consequences(workspace: Workspace, *, can_stay: bool) -> Content:
+    if not has_running_work(workspace):
+        return Content("Nothing is running any more, so quitting stops nothing.")
     ours, live = workspace.ending_with_this_process(), workspace.running_remotely()
     unsent = sum(map(workspace.is_unsent, ours))
-    waiting = sum(map(workspace.tables.waiting_count, tables := workspace.tables.running_here))
-    if not (ours or live or tables):
-        return None
     counts = [
         (len(ours) - unsent, "running on this machine."),
         (unsent, "not yet sent."),
         (len(live), "on Duale AI will go on, and cost money, unless stopped."),
     ]
     lines = [Content.assemble((counted(count, "Task"), "bold"), f" {fate}") for count, fate in counts if count]
-    if tables:
+    if tables := workspace.tables.running_here:
+        waiting = sum(map(workspace.tables.waiting_count, tables))
         cells = f" running, with {counted(waiting, 'cell')} still to start." if waiting else " running."
         lines.insert(0, Content.assemble((counted(len(tables), "table"), "bold"), cells))
     lines.append(Content())
-    buttons = [DialogButton(Quit.STOP, "Stop" if narrow else "Stop and quit", "error")]
     if can_stay:
-        buttons.insert(0, DialogButton(Quit.LEAVE, "Leave" if narrow else "Leave running and quit"))
         lines.append(
             Content.styled("Tasks left running go on without this terminal. Reopen the app to see them.", MUTED)
         )
     withdrawn = " Those not yet sent are withdrawn, and kept to send later." if unsent else ""
     lines.append(Content.styled(f"Stopped Tasks keep their work so far, to branch from.{withdrawn}", MUTED))
-    return Choice("Quit?", Content("\n").join(lines), *buttons, focus=buttons[0].id)
+    return Content("\n").join(lines)

@@ -114,6 +114,19 @@ async def test_quitting_with_a_task_running_asks_first_and_ctrl_c_does_not_quit(
         await eventually(lambda: user.app.return_value is Quit.LEAVE)
 
 
+async def test_the_quit_dialog_counts_down_as_tasks_end(app):
+    async with app() as user:
+        first, second = await user.send("One"), await user.start("Two")
+        await user.press("ctrl+q")
+        await user.sees("2 Tasks running on this machine")
+        first.complete("Done.")
+        await user.sees("1 Task running on this machine")
+        second.complete("Done.")
+        await user.sees("Nothing is running any more")
+        await user.press("enter")
+        await eventually(lambda: user.app.return_value is Quit.LEAVE)
+
+
 @pytest.mark.parametrize(("keys", "choice"), [(["enter"], Quit.LEAVE), (["tab", "enter"], Quit.STOP)])
 @pytest.mark.parametrize(("origin", "told"), [(LIVE, "on Duale AI will go on"), (MOCK, "running on this machine")])
 async def test_tasks_can_be_left_or_stopped_on_quitting(app, keys, choice, origin, told):
