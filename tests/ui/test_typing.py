@@ -210,6 +210,19 @@ async def test_the_drafts_of_two_windows_are_both_kept_each_with_its_target_unti
         await user.sees("enter Start Task", without=["other unsent"])
 
 
+async def test_sending_one_unsent_draft_leaves_the_other_its_own_target(app):
+    async with app() as user, app() as other:
+        await user.press(*"mine")
+        await other.press(*"theirs")
+    async with app() as user:
+        await user.press("up")
+        (await user.send("!")).complete("Done.")
+        await user.sees("enter Reply to 1", "1 other unsent draft")
+        await user.press("up")
+        await user.sees("enter Start Task")
+        assert user.draft == "mine"
+
+
 async def test_a_draft_can_be_aimed_at_another_profile_and_its_border_names_the_model(app):
     other = Origin(backend="local", identity="default", endpoint="http://127.0.0.1:1/v1", model="small", profile="b")
     async with app() as user:

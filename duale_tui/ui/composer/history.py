@@ -78,12 +78,15 @@ class History:
             self._at += self._at > 0
 
     def sent(self) -> str:
-        """Drop what was in the composer, and return the text that ↑ had set aside."""
+        """Drop what was in the composer, and return the text that ↑ had set aside for an earlier instruction.
+
+        A draft that was set aside for another draft stays one step back, since it has its own target and options.
+        """
         first, others = self._places[0], self.other_drafts
-        set_aside = first.text if isinstance(first, SavedDraft) and self._at else ""
-        self._places = ["", *(draft for draft in others if draft is not first)]
+        comes_back = self._at > 0 and isinstance(self._places[self._at], str)
+        self._places = ["", *(draft for draft in others if not (comes_back and draft is first))]
         self._at, self._has_instructions = 0, False
-        return set_aside
+        return first.text if comes_back and isinstance(first, SavedDraft) else ""
 
     async def keep(self, current: SavedDraft, unrecorded: list[SavedDraft]) -> None:
         """Store every unsent draft. Those on their way to the journal as Tasks count until they are there."""
