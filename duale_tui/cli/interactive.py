@@ -33,6 +33,8 @@ from duale_tui.ui.quitting import Quit
 from duale_tui.workspace.workspace import Workspace
 
 CLOSING_SECONDS = 5.0
+MANY_STOPS = 20
+"""Sending this many may take long enough to look like a hang."""
 
 
 async def open_app(arguments: Namespace, settings: Settings) -> Exit:
@@ -135,6 +137,8 @@ async def _show(app: DualeApp, waiter: Waiter | None, signals: AsyncIterator[int
 
 
 async def _wind_down(workspace: Workspace, remote: list[TaskState]) -> None:
+    if len(remote) >= MANY_STOPS:
+        console.remark(f"Sending a Stop to each of {len(remote):,} Tasks.")
     await workspace.wind_down(remote)
     for state in remote:
         if not state.ended:

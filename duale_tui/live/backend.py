@@ -80,7 +80,13 @@ class LiveBackend:
 
     async def stop(self, task_id: TaskId, reason: str) -> None:
         body = {"reason": check_stop_reason(reason)}
-        await self._send(WireRequest("POST", f"{_TASKS}/{check_task_id(task_id)}/stop", "agent:stop_task", body))
+        request = WireRequest("POST", f"{_TASKS}/{check_task_id(task_id)}/stop", "agent:stop_task", body)
+
+        async def attempt() -> None:
+            async with self._session.network.stop_places:
+                await self._session.send(request)
+
+        await retry(attempt, self._session.clock)
 
     async def publish_tools(self, tools: Sequence[ToolDefinition]) -> None:
         if tools:

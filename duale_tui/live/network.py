@@ -1,6 +1,7 @@
 """The one pool of connections, with the proxy and the certificates that the environment names."""
 
 import resource
+import sys
 from collections.abc import Iterator
 from contextlib import aclosing, contextmanager
 from datetime import UTC, datetime
@@ -38,6 +39,8 @@ class Network(httpx.AsyncBaseTransport):
         self._routes: dict[bytes, httpx.AsyncHTTPTransport] = {}
         self._opening = anyio.Lock()
         self._thread = anyio.CapacityLimiter(1)
+        self.stop_places = anyio.Semaphore(max(1, _most_files() // 8))
+        """Under a low limit on open files, hundreds of Stops at once would use up the spare ones, and fail."""
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         host = request.url.netloc
@@ -71,8 +74,8 @@ class Network(httpx.AsyncBaseTransport):
 @contextmanager
 def stream_place() -> Iterator[None]:
     """Hold a place for one event stream, or raise `AttemptError` if the limit on open files leaves none."""
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    if limit != resource.RLIM_INFINITY and len(_open_streams) >= max(limit - SPARE_FILES, limit // 2):
+    limit = _most_files()
+    if len(_open_streams) >= max(limit - SPARE_FILES, limit // 2):
         raise too_many_files()
     _open_streams.add(place := object())
     try:
@@ -87,6 +90,11 @@ def server_time(response: httpx.Response) -> datetime | None:
     except ValueError:
         return None
     return sent if sent.tzinfo else sent.replace(tzinfo=UTC)
+
+
+def _most_files() -> int:
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return sys.maxsize if limit == resource.RLIM_INFINITY else limit
 
 
 def _route(url: httpx.URL) -> httpx.AsyncHTTPTransport:

@@ -7,6 +7,7 @@ import pytest
 from pydantic import SecretStr
 
 from duale_tui.live.backend import open_live
+from duale_tui.live.session import Session
 from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.errors import ProblemError, RefusedError, UsageError
 from tests.clocks import eventually
@@ -154,3 +155,22 @@ async def test_streams_leave_files_for_a_stop_and_a_task_that_waits_gets_the_nex
                 for task in (first, second):
                     scripted.emit(task.task_id, completed())
                 assert (await waiting.end()).state.outcome.type == "task.completed"
+
+
+async def test_under_a_low_limit_on_open_files_stops_take_turns(gateway, scripted, monkeypatch):
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (16, 16))
+    send, under_way, counts = Session.send, set(), []
+
+    async def counted_send(session, request):
+        under_way.add(request.path)
+        counts.append(len(under_way))
+        try:
+            return await send(session, request)
+        finally:
+            under_way.remove(request.path)
+
+    async with gateway.connect(clock=SystemClock()) as live:
+        tasks = [await start(live) for _ in range(5)]
+        monkeypatch.setattr(Session, "send", counted_send)
+        await asyncio.gather(*(live.stop(task.task_id, "Enough") for task in tasks))
+    assert (max(counts), len(gateway.seen("stop"))) == (2, 5)
