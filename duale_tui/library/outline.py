@@ -29,7 +29,9 @@ _FENCE = re.compile(r"^ {0,3}(`{3,}+(?!.*`)|~{3,}+).*\n(?s:.*?)(?:^ {0,3}\1[`~]*
 _FRONT_MATTER = re.compile(r"---\n(?:[\w-]+:.*\n)(?:.*\n){0,50}?---\n")
 _HEADING = re.compile(r"^ {0,3}(#{1,6})[ \t]+(\S.*)", re.M)
 _UNDERLINE = re.compile(r"\n {0,3}([=~^-])\1{2,}+[ \t]*$", re.M)
-_LONE_LINE = re.compile(r"(?:\A|\n[ \t]*\n)[ \t]*+(\S.{0,99})(?=\n[ \t]*\n|\s*\Z)")
+_BEFORE_BLANK_LINE = re.compile(r"[ \t]*+(\S.{0,99}+)(?=\n[ \t]*\n|\s*\Z)")
+_BETWEEN_BLANK_LINES = re.compile(rf"\n[ \t]*\n{_BEFORE_BLANK_LINE.pattern}")
+_NUMBER = re.compile(r"\d+")
 _DIGITS = re.compile(r"\d(?<![\w.,/$€£(\[-]\d)\d{0,2}+(?:\.\d{1,3}+){0,5}+[.:]?(?=\**\s|[A-Z][a-z])")
 _NUMERALS = re.compile(
     r"(?:Article|ARTICLE) +[IVXL]{1,7}\b[.:]?|\n[IVX]{1,5}\.(?= )|第[一二三四五六七八九十百零\d]{1,6}[条條]"
@@ -146,7 +148,17 @@ def sections_of(document: Document) -> list[Section]:
 
 def page_furniture(text: str) -> list[Span]:
     """Return the lines that stand alone and are a page's number, or are repeated as running headers are."""
-    lines = [(line, re.sub(r"\d+", "", line[1]).strip()) for line in _LONE_LINE.finditer(text)]
+    return _furniture_among(_lone_lines(text))
+
+
+def _lone_lines(text: str) -> list[re.Match[str]]:
+    # Two patterns, since one that may also start at the text's start is tried at every character.
+    first = _BEFORE_BLANK_LINE.match(text)
+    return [*filter(None, [first]), *_BETWEEN_BLANK_LINES.finditer(text)]
+
+
+def _furniture_among(lone_lines: list[re.Match[str]]) -> list[Span]:
+    lines = [(line, _NUMBER.sub("", line[1]).strip()) for line in lone_lines]
     counts = Counter(pattern for _, pattern in lines)
     # A header has a capital letter. An amount or a small word that often stands alone is part of the text.
     headers = {pattern for pattern, count in counts.items() if count > 2 and pattern != pattern.lower()}
@@ -390,12 +402,15 @@ def _stray_numbers(text: str, numbering: _Numbering) -> Iterator[_Mark]:
 
 def _typed_headings(text: str, numbering: _Numbering, *, are_sure: bool) -> Iterator[_Mark]:
     """Yield the short capitalised lines that stand alone. One that may be something else is only a break."""
-    furniture = set(page_furniture(text))
-    lines = [line for line in _LONE_LINE.finditer(text) if line.span(1) not in furniture]
+    lone_lines = _lone_lines(text)
+    if not (named := [line for line in lone_lines if _is_typed_name(line[1].strip(" *"))]):
+        return
+    furniture = set(_furniture_among(lone_lines))
+    lines = [line for line in named if line.span(1) not in furniture]
     counts = Counter(line[1] for line in lines)
     for line in lines:
         name, start = line[1].strip(" *"), line.start(1)
-        if not _is_name(name) or name[-1] in ".,;:" or numbering.goes_on_after(start):
+        if numbering.goes_on_after(start):
             continue
         if any(start - clause.start < len(clause.name) for clause in numbering.before(start)):
             continue
@@ -406,6 +421,10 @@ def _typed_headings(text: str, numbering: _Numbering, *, are_sure: bool) -> Iter
         has_body = len(paragraph) > 200 or _SENTENCE.search(paragraph)
         is_sure = are_sure and has_body and counts[line[1]] == 1 and not any(map(str.isdigit, name))
         yield _Mark(start, "typed", _shortened(name)) if is_sure else _Mark(start, "break")
+
+
+def _is_typed_name(line: str) -> bool:
+    return not line.endswith((".", ",", ";", ":")) and _is_name(line)
 
 
 def _before(text: str, offset: int) -> str:

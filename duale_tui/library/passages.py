@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from duale_tui.library.outline import Section, Span, fences_of, page_furniture, sections_of, title_of
-from duale_tui.library.readers import Document
+from duale_tui.library.readers import Document, Unit
 from duale_tui.library.wordfinder import WordFinder
 from duale_tui.library.words import Number
 from duale_tui.sdk.events import Source
@@ -131,9 +131,15 @@ class DocumentText:
         asides = page_furniture(self.text) if self.content.is_plain else [m.span() for m in _ASIDE.finditer(self.text)]
         return WordFinder(self.text, 0, len(self.text), asides) if asides else self._finder
 
+    @cached_property
+    def _has_only_lines(self) -> bool:
+        return all(anchor.unit is Unit.LINE for anchor in self.content.anchors)
+
     def _location(self, heading: str, start: int, end: int) -> str:
+        if heading and self._has_only_lines:  # a heading is cited without them, so they need not be counted
+            return ""
         location = self.content.place(start, end)
-        return "" if heading and (location.startswith("line") or location == f"sheet {heading}") else location
+        return "" if heading and location == f"sheet {heading}" else location
 
 
 def place_of(heading: str, location: str) -> str:
