@@ -78,3 +78,15 @@ def test_clauses_hang_tables_line_up_and_pages_are_named():
 def test_plain_text_and_a_readers_stars_are_shown_as_they_are():
     assert drawn("# not a heading\n**a**", is_plain=True) == ["# not a heading", "**a**"]
     assert drawn("2 **3** 4") == ["2 **3** 4"]
+
+
+@pytest.mark.parametrize("paragraph", ["word word\n" * 70, "word " * 1_800 + "\n"], ids=["hard-wrapped", "one line"])
+def test_a_paragraph_has_no_short_row_wherever_it_lies_in_a_long_document(paragraph):
+    layout = Layout(Document(f"{paragraph}\n" * (3 * PIECE // len(paragraph))), is_markdown_file=True)
+    layout.width = 50
+    assert {text_of(row).strip() for row in rows_of(layout)} == {"", " ".join(["word"] * 10)}
+
+
+def test_an_endless_paragraph_is_laid_out_a_part_at_a_time():
+    piece = Layout(Document("word word\n" * PIECE), is_markdown_file=True).piece(5 * PIECE)
+    assert piece.end - piece.start <= 2 * PIECE

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from duale_tui.library.readers import Document
 
 PROSE_WIDTH = 96
-PIECE = 4_000
-"""A longer line is laid out in parts of about this many characters."""
+PIECE = 10_000
+"""A longer line or paragraph is laid out in parts of about this many characters. Each part starts a row."""
 LONGEST_TABLE_ROW = 50_000
 MEASURED_ROWS = 200
 
@@ -77,6 +77,7 @@ class Layout:
         self._rules = [] if self._is_plain else [match.start() + 1 for match in _TABLE_RULE.finditer(self.text)]
         self._table = lru_cache(maxsize=32)(self._measure)
         self._piece = lru_cache(maxsize=512)(self._lay_out)
+        self._bounds = lru_cache(maxsize=512)(self._find_bounds)
         self._last_line = 0, 0
         self.width = 80
 
@@ -117,7 +118,7 @@ class Layout:
             self._last_line = self.text.rfind("\n", 0, offset) + 1, self.text.find("\n", offset) + 1 or len(self.text)
         return self._last_line
 
-    def _bounds(self, offset: int) -> tuple[int, int]:
+    def _find_bounds(self, offset: int) -> tuple[int, int]:
         start, end = self._line(offset)
         if end - start <= LONGEST_TABLE_ROW and self._table_at(start):
             return start, end
@@ -142,8 +143,10 @@ class Layout:
         if not self._is_markdown_file or not 0 < start < len(self.text) or self._in_fence(start):
             return False
         (above, _), (_, end) = self._line(start - 1), self._line(start)
-        if above // PIECE != start // PIECE or end - start > PIECE or self._in_fence(above):
+        if end - start > PIECE or start - above > PIECE or self._in_fence(above):
             return False
+        if above // PIECE != start // PIECE and start > PIECE and self.text.find("\n\n", start - PIECE, start) < 0:
+            return False  # an endless paragraph has to be cut somewhere
         lines = self.text[above:start], self.text[start:end]
         is_prose = all(line.strip() and line.lstrip()[0] not in "#|" and not _RULE.match(line) for line in lines)
         return is_prose and not _LEAD.match(lines[1]) and not lines[0].endswith("  \n")
