@@ -14,6 +14,7 @@ MOST_CHARACTERS = 20 * MEGABYTE
 DEEPEST_NESTING = 200
 TOO_DEEP = f"it is nested more than {DEEPEST_NESTING} levels deep"
 TOO_MUCH_TEXT = f"it holds more than {MOST_CHARACTERS // MEGABYTE} MB of text"
+EMBEDDED_OBJECT = "an embedded object in it was not read"
 
 _LOOKS_LIKE_MARKUP = re.compile(r"#{1,6}(?: |$)|```|~~~|\||>|[-=*_]{3,}$")
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\xad\ud800-\udfff\ufeff\ufffe\uffff]")
@@ -123,7 +124,7 @@ class Builder:
             if isinstance(block, Paragraph):
                 self._add_paragraph(block)
             elif isinstance(block, Listing):
-                self.write(fenced(normalize("NFC", _INVISIBLE.sub("", block.text))))
+                self.write(listing(normalize("NFC", _INVISIBLE.sub("", block.text))))
             elif _is_for_layout(block):
                 self.add(inner for row in block.rows for cell in row for inner in cell)
             else:
@@ -220,7 +221,13 @@ def table(rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * width, *cells[1:]])
 
 
-def fenced(text: str, language: str = "") -> str:
-    longest = max(map(len, re.findall("`{3,}", text)), default=2)
-    fence = "`" * (longest + 1)
-    return f"{fence}{language}\n{text}\n{fence}" if text.strip() else ""
+def listing(text: str, language: str = "") -> str:
+    """Return a fenced block, or nothing for blank text."""
+    from duale_tui.markdown import fenced  # few documents need it, and it would slow every reader's start
+
+    return fenced(text, language) if text.strip() else ""
+
+
+def raised(text: str, before: str) -> str:
+    """Return superscript text. Joined to a number `before` it, its digits would make that a wrong one."""
+    return f"^{text}" if text[:1].isdigit() and before[-1:].isdigit() else text

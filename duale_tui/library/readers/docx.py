@@ -8,15 +8,17 @@ from functools import cache
 from xml.etree.ElementTree import Element
 
 from duale_tui.library.readers.document import (
+    EMBEDDED_OBJECT,
     Block,
     Builder,
     Document,
     Paragraph,
     Table,
     flattened,
+    raised,
     whole_number,
 )
-from duale_tui.library.readers.drawings import EMBEDDED_OBJECT, linked_blocks
+from duale_tui.library.readers.drawings import linked_blocks
 from duale_tui.library.readers.numbering import WordNumbering
 from duale_tui.library.readers.package import Package, attribute, outermost
 
@@ -167,12 +169,11 @@ class _Walk:
         self._inline(run, pieces, asides)
         if not on or not (text := "".join(pieces[start:])).strip():
             return
-        follows_digit = start > 0 and pieces[start - 1][-1:].isdigit()
         is_raised = style.get("vertAlign") == "superscript" or whole_number(style.get("position")) > 3
         if "strike" in on or "dstrike" in on:
             pieces[start:] = [f"~~{text}~~"]
-        elif is_raised and text[0].isdigit() and follows_digit:
-            pieces[start:] = [f"^{text}"]
+        elif is_raised and start:
+            pieces[start:] = [raised(text, pieces[start - 1])]
 
     def _note(self, reference: Element, pieces: list[str], asides: list[Block]) -> None:
         if self._note_depth > 1:  # A comment on a note is as deep as Word goes.

@@ -7,8 +7,6 @@ from duale_tui.library.readers.document import Block, Paragraph, Table, whole_nu
 from duale_tui.library.readers.numbering import indented, numeral
 from duale_tui.library.readers.package import Package, attribute, outermost
 
-EMBEDDED_OBJECT = "an embedded object in it was not read"
-
 _SERIES = {"alphaLc": "a", "alphaUc": "A", "romanLc": "i", "romanUc": "I"}
 _PUNCTUATION = {"ParenBoth": "({})", "ParenR": "{})", "Plain": "{}"}
 

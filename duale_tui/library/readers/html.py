@@ -1,6 +1,5 @@
 """Web pages: the text that a browser shows, with its headings, lists and tables. Nothing is fetched or run."""
 
-import codecs
 import re
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
@@ -18,7 +17,7 @@ from duale_tui.library.readers.document import (
     whole_number,
 )
 from duale_tui.library.readers.numbering import indented, numeral
-from duale_tui.library.readers.text import decoded
+from duale_tui.library.readers.text import decoded, legacy_encoding
 
 _CHARSET = re.compile(rb"<meta[^<>]{0,200}charset=[\"']?([\w-]{1,30})", re.IGNORECASE)
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
@@ -32,17 +31,6 @@ _STRUCK = frozenset({"s", "strike", "del"})
 def read(data: bytes, encoding: str) -> Document:
     declared = _CHARSET.search(data[:4_096])
     return read_source(decoded(data, legacy_encoding(declared[1].decode() if declared else None, encoding)))
-
-
-def legacy_encoding(declared: str | None, default: str) -> str:
-    """Return the encoding that a page or an email declares, if it is a legacy one that Python knows."""
-    try:
-        name = codecs.lookup(declared or default).name
-        "".encode(name)  # Refuses the codecs that are not for text, such as "zlib".
-    except (LookupError, ValueError):
-        return default
-    # Browsers take "iso-8859-1" to mean its Windows superset.
-    return default if name.startswith(("utf", "ascii")) else "cp1252" if name == "iso8859-1" else name
 
 
 def read_source(source: str) -> Document:

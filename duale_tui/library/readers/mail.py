@@ -16,7 +16,7 @@ from duale_tui.library.readers.document import (
     escaped,
     one_line,
 )
-from duale_tui.library.readers.text import decoded
+from duale_tui.library.readers.text import decoded, legacy_encoding
 
 _HEADERS = ("From", "To", "Cc", "Bcc", "Date")
 _HEADER_ERRORS = (MessageError, AttributeError, LookupError, OverflowError, TypeError, ValueError)
@@ -85,7 +85,7 @@ def _content(part: Message) -> bytes:
 
 
 def _body(part: Message, content: bytes, encoding: str) -> Document:
-    text = decoded(content, html.legacy_encoding(part.get_content_charset(), encoding))
+    text = decoded(content, legacy_encoding(part.get_content_charset(), encoding))
     return html.read_source(text) if part.get_content_subtype() == "html" else Document(text, is_plain=True)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from duale_tui.library.readers.document import (
+    EMBEDDED_OBJECT,
     Block,
     Builder,
     Document,
@@ -13,9 +14,9 @@ from duale_tui.library.readers.document import (
     Unit,
     UnreadableError,
     flattened,
+    raised,
     whole_number,
 )
-from duale_tui.library.readers.drawings import EMBEDDED_OBJECT
 from duale_tui.library.readers.numbering import indented, numeral
 from duale_tui.library.readers.package import Package, attribute, outermost
 
@@ -120,9 +121,7 @@ class _Walk:
             elif element.tag not in _NOT_SHOWN:
                 text = self._inline(element, asides)
                 is_raised = re.match("super|[1-9]", self._text_property(element, "text-position"))
-                # Joined to the number before them, raised digits would make it a wrong one.
-                joins_number = is_raised and text[:1].isdigit() and "".join(pieces[-3:])[-1:].isdigit()
-                pieces.append(f"^{text}" if joins_number else text)
+                pieces.append(raised(text, "".join(pieces[-3:])) if is_raised else text)
             pieces.append(element.tail or "")
         text = "".join(pieces)
         is_struck = self._text_property(parent, "text-line-through-style") not in ("", "none")

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from duale_tui.library.readers.document import Block, Builder, Document, Paragraph, Unit, flattened
-from duale_tui.library.readers.drawings import EMBEDDED_OBJECT, drawn_blocks
+from duale_tui.library.readers.document import EMBEDDED_OBJECT, Block, Builder, Document, Paragraph, Unit, flattened
+from duale_tui.library.readers.drawings import drawn_blocks
 from duale_tui.library.readers.package import Package, attribute
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from duale_tui.library.readers.document import (
     DEEPEST_NESTING,
+    EMBEDDED_OBJECT,
     TOO_DEEP,
     Block,
     Builder,
@@ -16,9 +17,9 @@ from duale_tui.library.readers.document import (
     Table,
     UnreadableError,
     flattened,
+    raised,
 )
-from duale_tui.library.readers.drawings import EMBEDDED_OBJECT
-from duale_tui.library.readers.html import legacy_encoding
+from duale_tui.library.readers.text import legacy_encoding
 
 _TOKEN = re.compile(
     rb"\\(?P<word>[a-zA-Z]{1,32})(?P<number>-?\d{1,10})? ?|(?P<text>(?:\\'[0-9a-fA-F]{2}|\\[\\{}]|[^\\{}])++)"
@@ -154,8 +155,8 @@ class _Parser:
     def _show(self, text: str) -> None:
         group = self._groups[-1]
         if not (group.is_deleted or group.is_hidden):
-            if group.is_raised and text[:1].isdigit() and "".join(group.flow.pieces[-3:])[-1:].isdigit():
-                text = f"^{text}"  # Joined to the number before it, it would make that a wrong one.
+            if group.is_raised:
+                text = raised(text, "".join(group.flow.pieces[-3:]))
             group.flow.pieces.append(f"~~{text}~~" if group.is_struck and text else text)
 
     def _control(self, word: str, number: int) -> None:

@@ -1,12 +1,13 @@
 """Files that are text already. Each keeps its lines, so that a passage can be cited by them."""
 
+import codecs
 import html
 import json
 import math
 import re
 from unicodedata import normalize
 
-from duale_tui.library.readers.document import Anchor, Document, Unit, UnreadableError, fenced
+from duale_tui.library.readers.document import Anchor, Document, Unit, UnreadableError, listing
 
 DEFAULT_ENCODING = "cp1252"
 
@@ -42,6 +43,17 @@ def decoded(data: bytes, encoding: str) -> str:
     if match is None or is_garbled or "\0" in (text := str(match)):
         raise UnreadableError(f"it is not text in UTF-8, UTF-16 or {encoding} (the text_encoding setting)")
     return normalize("NFC", _OTHER_SEPARATORS.sub(" ", _LINE_END.sub("\n", text.removeprefix("\ufeff"))))
+
+
+def legacy_encoding(declared: str | None, default: str) -> str:
+    """Return the encoding that a file declares, if it is a legacy one that Python knows."""
+    try:
+        name = codecs.lookup(declared or default).name
+        "".encode(name)  # Refuses the codecs that are not for text, such as "zlib".
+    except (LookupError, ValueError):
+        return default
+    # Browsers take "iso-8859-1" to mean its Windows superset.
+    return default if name.startswith(("utf", "ascii")) else "cp1252" if name == "iso8859-1" else name
 
 
 def read_plain(data: bytes, encoding: str) -> Document:
@@ -80,12 +92,12 @@ def _without_html(match: re.Match[str]) -> str:
 
 def read_listing(data: bytes, encoding: str, language: str = "") -> Document:
     """Read source code or CSV exactly as it was typed, so that no delimiter, number or date can be misread."""
-    return _listing(decoded(data, encoding), language)
+    return _as_typed(decoded(data, encoding), language)
 
 
 def read_json(data: bytes, encoding: str) -> Document:
     """Many programs write "é" as an escape, which no search would find."""
-    return _listing(normalize("NFC", _JSON_ESCAPES.sub(_unescaped, decoded(data, encoding))), "json")
+    return _as_typed(normalize("NFC", _JSON_ESCAPES.sub(_unescaped, decoded(data, encoding))), "json")
 
 
 def _unescaped(escapes: re.Match[str]) -> str:
@@ -93,8 +105,8 @@ def _unescaped(escapes: re.Match[str]) -> str:
     return characters if characters != "\\" and characters.isprintable() else escapes[0]
 
 
-def _listing(source: str, language: str) -> Document:
-    text = fenced(source.rstrip("\n"), language)
+def _as_typed(source: str, language: str) -> Document:
+    text = listing(source.rstrip("\n"), language)
     # The fence is no line of the file, so counting starts again below it, and stops before the closing one.
     last = Anchor(text.rfind("\n") + 1, Unit.LINE, str(text.count("\n") - 1))
     return Document(text, (Anchor(0, Unit.LINE, "1"), Anchor(text.find("\n") + 1, Unit.LINE, "1"), last))

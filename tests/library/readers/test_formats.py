@@ -132,6 +132,14 @@ def test_struck_out_text_is_marked(read):
     assert read("a.html", "is <del>not</del> due").text == "is ~~not~~ due"
 
 
+def test_a_raised_digit_does_not_join_the_number_before_it(read):
+    style = '<style name="R"><text-properties text-position="super 58%"/></style>'
+    body = '<p>500<span style-name="R">2</span> on the 1<span style-name="R">st</span></p>'
+    assert read("a.odt", odt(body, style)).text == "500^2 on the 1st"
+    assert read("a.rtf", r"{\rtf1 500{\super 2} on the 1\super st\nosupersub 3}").text == "500^2 on the 1st3"
+    assert read("a.rtf", r"{\rtf1 500\up6 2\up0 3}").text == "500^23"
+
+
 def test_a_header_that_breaks_the_standard_is_shown_as_it_is(read):
     date = "Date: Mon, 1 Jan 99999999999 10:00:00 +0000"
     assert blocks(read("a.eml", f"{date}\n\nHello")) == [date, "Hello"]
