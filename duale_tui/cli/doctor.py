@@ -14,7 +14,7 @@ from duale_tui.wording import counted
 
 
 async def doctor(_: Namespace, settings: Settings) -> Exit:
-    settings.default_deadline(SystemClock().now())
+    settings.default_deadline(SystemClock().now())  # which raises if that setting is wrong
     path, origin = config_path(), settings.origin()
     remark_on_idle_flags(origin, settings)
     _print(Finding("Settings", True, str(path) if path.exists() else f"there is no {path}, and none is needed"))

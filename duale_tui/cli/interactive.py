@@ -55,7 +55,7 @@ async def demo(_: Namespace, settings: Settings) -> Exit:
 async def run_app(
     kind: type[DualeApp], settings: Settings, *, log: Path, waiter: Waiter | None = None, clock: Clock | None = None
 ) -> Exit:
-    settings.default_deadline(SystemClock().now())
+    settings.default_deadline(SystemClock().now())  # which raises if that setting is wrong
     home = settings.origin()
     if home.model or home.backend != "local":  # with no model, the app offers a choice
         check_usable(home, settings)
@@ -103,7 +103,7 @@ async def _show(app: DualeApp, waiter: Waiter | None, signals: AsyncIterator[int
         await app.main.ready.wait()
         _suspend_once_at_a_time()
 
-    async def close_if_cancelled() -> None:
+    async def notice_cancellation() -> None:
         """A fault in the workspace cancels this. Textual, if cancelled itself, would leave its threads running."""
         try:
             await anyio.sleep_forever()
@@ -111,8 +111,8 @@ async def _show(app: DualeApp, waiter: Waiter | None, signals: AsyncIterator[int
             showing.deadline = anyio.current_time() + CLOSING_SECONDS
             cancelled.set()
 
-    async def close_when(wanted: anyio.Event) -> None:
-        await wanted.wait()
+    async def close_once_cancelled() -> None:
+        await cancelled.wait()
         await close()
 
     showing, cancelled, choice = anyio.CancelScope(shield=True), anyio.Event(), None
@@ -123,10 +123,10 @@ async def _show(app: DualeApp, waiter: Waiter | None, signals: AsyncIterator[int
             if waiter:
                 group.start_soon(close_if_killed, waiter)
                 group.start_soon(guard_suspending)
-            group.start_soon(close_if_cancelled)
+            group.start_soon(notice_cancellation)
             with showing:
                 async with background_tasks() as closing:
-                    closing.start_soon(close_when, cancelled)
+                    closing.start_soon(close_once_cancelled)
                     choice = await app.run_async()
     signal.signal(signal.SIGTSTP, signal.SIG_DFL)
     signal.signal(signal.SIGCONT, signal.SIG_DFL)

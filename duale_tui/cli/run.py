@@ -40,7 +40,7 @@ async def run(arguments: Namespace, settings: Settings) -> Exit:
         if arguments.task_id and (repeated := await workspace.stored(draft.task_id)):
             origin = check_flags_agree(repeated.entry, settings)
         check_usable(origin, settings)
-        draft.request(workspace.clock.now())
+        draft.request(workspace.clock.now())  # which raises if the request is not valid
         await workspace.open_backend(origin)  # so that a wrong setting is refused before anything is recorded
         remark_on_idle_flags(origin, settings)
         with leaving_signals() as signals:

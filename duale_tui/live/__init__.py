@@ -1,7 +1,7 @@
 """A Backend for Duale AI.
 
 backend    the Backend protocol, as requests on the wire, with `bodies` to fit its schemas
-following  a Task's event stream, resumed after every cut; `blocks` reads one event, `pacing` spares the screen
+following  a Task's event stream, resumed after every cut; `blocks` reads one event
 hosting    the application's Tools, and the service's clock
 libraries  lasting Libraries and each Task's attachments; `uploads` sends one file
 doctor     the health check

@@ -17,11 +17,10 @@ from duale_tui.live.attempts import PATIENCE_SECONDS, own_problem, retry
 from duale_tui.live.bodies import task_body, tool_result_body
 from duale_tui.live.credentials import Credentials
 from duale_tui.live.doctor import examine
-from duale_tui.live.following import StreamFollower
+from duale_tui.live.following import Stagger, StreamFollower
 from duale_tui.live.hosting import Hosting
 from duale_tui.live.libraries import LiveLibraries
 from duale_tui.live.network import Network
-from duale_tui.live.pacing import Stagger
 from duale_tui.live.session import Session, WireRequest
 from duale_tui.sdk.backend import Deliver, Finding, ModelExchange, Progress
 from duale_tui.sdk.clock import Clock

@@ -12,7 +12,6 @@ import anyio
 from duale_tui.live.attempts import AttemptError, Backoff, connection_lost
 from duale_tui.live.blocks import Block, read_block
 from duale_tui.live.network import stream_place
-from duale_tui.live.pacing import Stagger
 from duale_tui.live.session import Session
 from duale_tui.sdk.backend import Deliver
 from duale_tui.sdk.concurrency import background_tasks
@@ -29,6 +28,26 @@ STEADY_SECONDS = 30.0
 """A stream that lasted this long was healthy, even if the Task had nothing to say."""
 OVERSLEPT_SECONDS = 10.0
 """Giving up this much later than planned suggests that the machine was suspended."""
+
+
+class Stagger:
+    """Spaces out the opening of streams, since 150 replays at once would hold up the keyboard.
+
+    Without it, the median lag of the event loop in the benchmark `streams` is 66 ms instead of 39.
+    """
+
+    GAP_SECONDS = 0.025
+    AT_ONCE = 8
+
+    def __init__(self) -> None:
+        self._last = -math.inf
+        self._queue = anyio.Lock()
+
+    async def wait_turn(self) -> None:
+        # One at a time, so that on a busy loop the turns slow down and do not all fall due together.
+        async with self._queue:
+            self._last = max(self._last + self.GAP_SECONDS, anyio.current_time() - self.AT_ONCE * self.GAP_SECONDS)
+            await anyio.sleep_until(self._last)
 
 
 class StreamFollower:

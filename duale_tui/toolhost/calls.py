@@ -35,7 +35,7 @@ APPROVAL_MARGIN = timedelta(seconds=1)
 
 _STOPPED = "a Stop was requested for its Task."
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
@@ -67,7 +67,7 @@ class Calls:
         try:
             await self._claims.drop_stop(task_id, older_than=oldest)
         except StorageError as error:  # each of its calls will say so too
-            log.warning("Cannot look for an earlier Stop. %s", error)
+            logger.warning("Cannot look for an earlier Stop. %s", error)
 
     def note_outcome(self, task_id: TaskId) -> None:
         """Begin no call of this Task that is still waiting. No new one can follow, so nothing of the Task is kept."""
@@ -109,7 +109,7 @@ class Calls:
                 is_halted = partial(self._why_halted, request)
                 run.result = await execute(self._toolset, tool, call, context, self._clock, is_halted)
         except Exception:
-            log.exception("The Tool host failed during a call of %s", tool.name)
+            logger.exception("The Tool host failed during a call of %s", tool.name)
         finally:
             run.ending = CallEnding(run.result, self._clock.now(), request.due)
             with anyio.CancelScope(shield=True):
@@ -117,7 +117,7 @@ class Calls:
                     await self._claims.end(key, run.result)
                     del self._runs[key]
                 except StorageError as error:
-                    log.warning("The result of a call of %s is only in memory. %s", tool.name, error)
+                    logger.warning("The result of a call of %s is only in memory. %s", tool.name, error)
             run.ended.set()
 
     async def _admit(self, tool: SdkTool, request: ApprovalRequest) -> Callable[[], object] | ToolResult:
@@ -134,7 +134,7 @@ class Calls:
             if await self._claims.is_stopped(request.task_id):
                 return _STOPPED
         except StorageError as error:
-            log.warning("Cannot look for a Stop. %s", error)
+            logger.warning("Cannot look for a Stop. %s", error)
             return "the application cannot tell whether a Stop was requested."
         if request.task_id in self._stopped:
             return _STOPPED

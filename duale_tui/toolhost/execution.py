@@ -32,7 +32,7 @@ MAX_THREADS = 256
 MAX_TRACEBACK = 20_000
 RETRY_PAUSE_SECONDS = 0.1, 1.0
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 # A thread that outlives its time-out keeps its place, so this also bounds what hung Tools can pile up.
 _places = threading.BoundedSemaphore(MAX_THREADS)
@@ -135,7 +135,7 @@ def _raised(toolset: ToolSet, tool: SdkTool, error: BaseException) -> ToolResult
     lines = traceback.format_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
     shown = _encodable(redacted("".join(lines)).rstrip()[-MAX_TRACEBACK:])
     if not isinstance(error, ToolError):
-        log.error("The Tool %s raised an exception\n%s", tool.name, shown)
+        logger.error("The Tool %s raised an exception\n%s", tool.name, shown)
     return _failed(redacted(_for_the_model(tool, error))).model_copy(update={"traceback": shown})
 
 
@@ -144,7 +144,7 @@ def _for_the_model(tool: SdkTool, error: BaseException) -> str:
         try:
             return str(tool.error_transform(error))[:MAX_RESULT_BYTES]
         except (Exception, SystemExit) as fault:  # noqa: BLE001 - its traceback would repeat the Tool's, unredacted
-            log.error("The error_transform of the Tool %s raised %s", tool.name, type(fault).__name__)
+            logger.error("The error_transform of the Tool %s raised %s", tool.name, type(fault).__name__)
     elif isinstance(error, ToolError):
         return str(error) or f"{tool.name} failed."
     # The text of an exception that nobody planned may hold a path, a query or a secret.
@@ -156,7 +156,7 @@ def _returned(name: str, value: object) -> ToolResult:
         encoded = to_json(value, inf_nan_mode="null")
         data = json.loads(encoded)
     except (ValueError, RecursionError):
-        log.exception("The Tool %s returned a value with no JSON form", name)
+        logger.exception("The Tool %s returned a value with no JSON form", name)
         return _failed(f"{name} ran to its end, but its result ({type(value).__name__}) cannot be sent as JSON.")
     if len(encoded) > MAX_RESULT_BYTES:
         return _failed(

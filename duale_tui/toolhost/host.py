@@ -27,7 +27,7 @@ from duale_tui.toolhost.toolset import ToolSet
 
 HEAD_START_SECONDS = 1.0
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,7 +193,7 @@ class _ServedBackend:
             try:
                 await job()
             except Exception:
-                log.exception("Background work of the Tool host failed")
+                logger.exception("Background work of the Tool host failed")
             finally:
                 done.set()
 

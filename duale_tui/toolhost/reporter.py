@@ -13,7 +13,7 @@ from duale_tui.toolhost.claims import CallEnding, CallKey, Claims
 
 LONGEST_PAUSE = 15.0
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,16 +54,16 @@ class Reporter:
                 return True
             except DualeError as error:
                 if ending.sent:
-                    log.info("A result that was sent before could not be sent again. %s", error)
+                    logger.info("A result that was sent before could not be sent again. %s", error)
                     return False
-                if not _may_pass(error) or self.clock.now() >= ending.due:
+                if not _is_temporary(error) or self.clock.now() >= ending.due:
                     await self.notice(f"The result of a Tool Call may not have reached the Task. {error}")
                     return False
             await self.clock.sleep(pause)
             pause = min(pause * 2, LONGEST_PAUSE)
 
 
-def _may_pass(error: DualeError) -> bool:
+def _is_temporary(error: DualeError) -> bool:
     return isinstance(error, UnconfirmedError) or (isinstance(error, ProblemError) and bool(error.problem.retryable))
 
 

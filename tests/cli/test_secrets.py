@@ -1,4 +1,5 @@
 from duale_tui.cli import records
+from duale_tui.settings import Profile
 from tests.harness.chat.server import refusing, saying
 
 KEY = "sk-a-model-key-of-some-length"
@@ -51,3 +52,14 @@ def test_an_internal_error_is_one_line_that_names_a_private_redacted_log(cli, mo
     assert (ran.status, ran.err) == (1, f"duale-tui: Internal error (RuntimeError). The details are in {log}.\n")
     assert "RuntimeError: with [secret]" in log.read_text()
     assert log.stat().st_mode & 0o077 == 0
+
+
+def test_a_key_that_is_named_after_logging_began_is_kept_out_of_the_log(cli, monkeypatch, data_dir):
+    async def crash(_, settings):
+        settings.profiles["saved"] = Profile(model_url="http://127.0.0.1:1/v1", key_variable="LATER_KEY")
+        raise RuntimeError(f"with {KEY}")
+
+    monkeypatch.setattr(records, "list_tasks", crash)
+    monkeypatch.setenv("LATER_KEY", KEY)
+    cli("list")
+    assert "RuntimeError: with [secret]" in (data_dir / "duale-tui.log").read_text()

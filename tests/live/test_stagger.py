@@ -1,6 +1,6 @@
 import anyio
 
-from duale_tui.live.pacing import Stagger
+from duale_tui.live.following import Stagger
 
 
 async def test_streams_that_open_together_are_spread_out(monkeypatch):
