@@ -32,9 +32,8 @@ from duale_tui.workspace.scenarios import SCENARIOS
 from duale_tui.workspace.workspace import Workspace
 
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
-
-
 _FIRST_FRAME_KEYS: Contexts = [[MainScreen], [Composer], [Stage], [TaskList], [TraceTree], [Dialog]]
+"""With no key remapped there is no clash to look for, so start-up needs only the bindings that it shows."""
 
 
 def _key_contexts() -> Contexts:

@@ -13,7 +13,7 @@ from duale_tui.sdk.state import Status
 from duale_tui.sdk.text import one_line
 from duale_tui.ui.commands import run_binding
 from duale_tui.ui.keys import keys_of
-from duale_tui.ui.line import Line, fitting
+from duale_tui.ui.line import DOT, Line, fitting
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.workspace.workspace import Workspace
 
@@ -62,7 +62,7 @@ class Header(Line):
             about = one_line(origin.model or "no model chosen", 40) if can.language_model else "no language model"
             name = Content.assemble((origin.backend, "bold"), (f" ({about})", MUTED))
         width = self.size.width
-        counts = fitting(self._counts(workspace), max(10, width - name.cell_length - 2), Content.styled(" · ", MUTED))
+        counts = fitting(self._counts(workspace), max(10, width - name.cell_length - 2), DOT)
         room = width - counts.cell_length - 2
         if room >= name.cell_length + 11:
             name = Content.assemble(("duale-tui", "bold $text-primary"), "  ", name)
@@ -78,7 +78,7 @@ class Header(Line):
             f"identity {origin.identity}" * bool(origin.identity),
         ]
         parts += (Content.styled(one_line(detail), MUTED) for detail in details if detail)
-        left = fitting(parts, room, Content.styled(" · ", MUTED)).truncate(room, ellipsis=True, pad=True)
+        left = fitting(parts, room, DOT).truncate(room, ellipsis=True, pad=True)
         self.show(left + "  " + counts)
 
     def _counts(self, workspace: Workspace) -> list[Content]:

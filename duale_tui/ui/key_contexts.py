@@ -1,10 +1,11 @@
 """Whose bindings are active together, and so must not share a key."""
 
-from textual.dom import DOMNode
-
 from duale_tui.ui.composer.composer import Composer
 from duale_tui.ui.dialogs.dialog import Dialog
-from duale_tui.ui.library.keys import KEY_CONTEXTS as LIBRARY_CONTEXTS
+from duale_tui.ui.keys import Contexts
+from duale_tui.ui.library.browser import LibraryScreen
+from duale_tui.ui.library.reading import ItemList
+from duale_tui.ui.library.viewer import DocumentView, Viewer
 from duale_tui.ui.main_screen import MainScreen
 from duale_tui.ui.panes.find import FindBar
 from duale_tui.ui.panes.pane import TaskPane
@@ -16,7 +17,7 @@ from duale_tui.ui.tools.view import ToolList, ToolsScreen
 from duale_tui.ui.trace.dialog import DetailsDialog, SectionList
 from duale_tui.ui.trace.tree import TraceTree
 
-KEY_CONTEXTS: tuple[tuple[type[DOMNode], ...], ...] = (
+KEY_CONTEXTS: Contexts = (
     (MainScreen, Composer),
     *((MainScreen, Stage, region) for region in (TaskPane, TaskList, TraceTree)),
     (FindBar,),
@@ -24,5 +25,6 @@ KEY_CONTEXTS: tuple[tuple[type[DOMNode], ...], ...] = (
     (ToolsScreen, ToolList),
     (TableScreen, Grid),
     (DetailsDialog, SectionList),
-    *LIBRARY_CONTEXTS,
+    (LibraryScreen, ItemList),
+    (LibraryScreen, Viewer, DocumentView),
 )

@@ -30,8 +30,10 @@ class KeyGate:
         """Keys that come before the main screen is ready are kept for it."""
         self._app, self._dispatch, self._main = app, dispatch, main
         self.admitted = 0
+        """How many keys and pastes have arrived, by which others can tell that the user is typing."""
         self._held: deque[events.Event] = deque()
         self._typed = False
+        """Whether characters may still be in the queue of the field that has focus."""
         self._guard = TypingGuard()
         self._settling: asyncio.Task[None] | None = None
 

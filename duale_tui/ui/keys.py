@@ -1,7 +1,7 @@
 """Bindings by id: remapped by the settings, and named as they really are in hints, help and the palette."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any, TypeAlias
 
 from textual.app import App
@@ -12,6 +12,7 @@ from textual.keys import Keys as TextualKeys
 from textual.keys import key_to_character
 
 from duale_tui.settings import Settings
+from duale_tui.ui.line import fitting
 
 KEY_NAMES = {key.value for key in TextualKeys}
 _NAMES = {
@@ -73,20 +74,22 @@ class Keys:
             if not keys or not all(map(_is_key, keys)):
                 raise settings.fault("keys", f'{name} should name keys, such as "x" or "ctrl+r, f5", not {typed!r}.')
             self.remapped[name] = ",".join(keys)
-        chosen = dict(self.remapped)
         for bindings in active:
             names = [binding.id or "" for binding in bindings]
-            claimed = {key for name in names if name in chosen for key in self.all_for(name)}
-            for name in (name for name in names if name not in chosen and not _FIRST_IDS.fullmatch(name)):
-                if claimed.intersection(self.all_for(name)):
-                    self.remapped[name] = (
-                        ",".join(key for key in self._keys(name) if _shown(key) not in claimed) or _NO_KEY
-                    )
+            self._give_up_claimed_keys(names, chosen=settings.keys)
             taken: dict[str, str] = {}
-            for name in (binding.id or "" for binding in bindings):
+            for name in names:
                 for key in self.all_for(name):
                     if taken.setdefault(key, name) != name:
                         raise settings.fault("keys", f"{key} is the key of both {taken[key]} and {name}. Move one.")
+
+    def _give_up_claimed_keys(self, names: list[str], *, chosen: Container[str]) -> None:
+        """Among bindings that are active together, take from the newer ones any key that the user gave another."""
+        claimed = {key for name in names if name in chosen for key in self.all_for(name)}
+        for name in names:
+            if name not in chosen and not _FIRST_IDS.fullmatch(name) and claimed.intersection(self.all_for(name)):
+                kept = [key for key in self._keys(name) if _shown(key) not in claimed]
+                self.remapped[name] = ",".join(kept) or _NO_KEY
 
     def label(self, binding_id: str) -> str:
         return self._default(binding_id).description
@@ -95,6 +98,12 @@ class Keys:
         """Return its key and its label as a footer shows them."""
         key = self[binding_id].replace("ctrl+", "^")
         return Content.assemble((key, "bold $text-primary"), " ", label or self.label(binding_id))
+
+    def footer(self, binding_ids: Sequence[str], width: int) -> Content:
+        """Return as many of these hints as fit, and then the one for help, which always keeps its place."""
+        gap, help_hint = Content("   "), self.hint("help")
+        room = width - gap.cell_length - help_hint.cell_length
+        return fitting([*map(self.hint, binding_ids)], room, gap) + gap + help_hint
 
     def _default(self, binding_id: str) -> Binding:
         if binding_id not in self.defaults:

@@ -3,8 +3,11 @@
 from textual.content import Content
 from textual.widget import Widget
 
+from duale_tui.ui.themes import MUTED, TONE_STYLES
+
 BORDER_LABEL_MARGIN = 6
 """The cells of a border that a label cannot use."""
+DOT = Content.styled(" · ", MUTED)
 
 
 class Line(Widget):
@@ -33,6 +36,11 @@ def fitting(parts: list[Content], width: int, separator: Content) -> Content:
         if joined.cell_length + separator.cell_length + part.cell_length <= width:
             joined += separator + part
     return joined
+
+
+def progress_bar(done: int, total: int, width: int) -> Content:
+    filled = width * done // max(1, total)
+    return Content.assemble(("━" * filled, TONE_STYLES["active"]), ("─" * (width - filled), MUTED))
 
 
 def show_border(widget: Widget, title: Content, subtitle: Content) -> None:

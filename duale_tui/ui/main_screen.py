@@ -1,4 +1,4 @@
-"""The one screen: it lays the regions out, draws them on the frame clock, and routes their intents."""
+"""The main screen: it lays the regions out, draws them on the frame clock, and routes their intents."""
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial

@@ -1,6 +1,7 @@
-"""A list with a cursor on the Line API. It costs the same with ten rows as with a hundred thousand."""
+"""Rows of text on Textual's Line API, which cost the same with ten rows as with a hundred thousand."""
 
-from typing import ClassVar, TypeAlias
+from collections.abc import Hashable
+from typing import ClassVar, Generic, TypeAlias, TypeVar
 
 from rich.cells import cell_len, set_cell_size
 from rich.segment import Segment
@@ -14,9 +15,18 @@ from textual.widget import Widget
 Run: TypeAlias = tuple[str, str]
 """Clean text, and the name of its look: a tone, `plain`, `strong` or `faint`."""
 Row: TypeAlias = tuple[Run, ...]
+L = TypeVar("L", bound=Hashable)
 
 _LOOKS = ("active", "good", "bad", "doubt", "quiet", "plain", "strong", "faint")
 WHEEL_ROWS = 3
+ROW_BINDINGS = (
+    Binding("j,down", "move(1)", "Down", id="rows.down"),
+    Binding("k,up", "move(-1)", "Up", id="rows.up"),
+    Binding("pagedown", "page(1)", "Page down", id="rows.page_down"),
+    Binding("pageup", "page(-1)", "Page up", id="rows.page_up"),
+    Binding("g,home", "top", "Go to the top", id="rows.top"),
+    Binding("G,end", "end", "Go to the end", id="rows.end"),
+)
 
 
 def fit(text: str, width: int) -> str:
@@ -26,13 +36,22 @@ def fit(text: str, width: int) -> str:
     return set_cell_size(set_cell_size(text, width - 1).rstrip() + "…", width) if width > 0 else ""
 
 
-class RowView(Widget, can_focus=True):
-    """Subclasses give `row_count` and `row`, and call `sync` once a frame."""
+def scrollbar_thumb(height: int, top: int, in_view: int, count: int) -> range:
+    """Return the rows that the thumb covers, in a scrollbar of this height. It is empty if all `count` are in view."""
+    if not count > in_view > 0:
+        return range(0)
+    length = max(1, height * in_view // count)
+    start = round((height - length) * top / (count - in_view))
+    return range(start, start + length)
+
+
+class LineView(Widget, Generic[L]):
+    """Repaints only the lines that change. Subclasses give `strip_of`, and call `paint` with the lines in view."""
 
     ALLOW_SELECT = False
-    COMPONENT_CLASSES: ClassVar[set[str]] = {f"row--{look}" for look in (*_LOOKS, "cursor")}
+    COMPONENT_CLASSES: ClassVar[set[str]] = {f"row--{look}" for look in _LOOKS}
     DEFAULT_CSS = """
-    RowView {
+    LineView {
         background: $background;
         & > .row--active { color: $text-primary; }
         & > .row--good { color: $text-success; }
@@ -42,27 +61,76 @@ class RowView(Widget, can_focus=True):
         & > .row--faint { color: $foreground 35%; }
         & > .row--plain { color: $foreground; }
         & > .row--strong { color: $foreground; text-style: bold; }
-        & > .row--cursor { background: $surface; }
-        &:focus > .row--cursor { background: $primary 22%; }
     }
     """
-    BINDINGS = [
-        Binding("j,down", "move(1)", "Down", id="rows.down"),
-        Binding("k,up", "move(-1)", "Up", id="rows.up"),
-        Binding("pagedown", "page(1)", "Page down", id="rows.page_down"),
-        Binding("pageup", "page(-1)", "Page up", id="rows.page_up"),
-        Binding("g,home", "top", "Go to the top", id="rows.top"),
-        Binding("G,end", "end", "Go to the end", id="rows.end"),
-    ]
 
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id)
         self.auto_links = False
+        self._drawn: list[L] = []
+        self._strips: dict[L | None, Strip] = {}
+        self._looks: dict[tuple[str, str], Style] = {}
+
+    def strip_of(self, line: L, width: int) -> Strip:
+        raise NotImplementedError
+
+    def paint(self, lines: list[L]) -> None:
+        (width, height), before, self._drawn = self.size, self._drawn, lines
+        if changed := [y for y in range(height) if before[y : y + 1] != lines[y : y + 1]]:
+            self._strips = {line: self._strips[line] for line in lines if line in self._strips}
+            self.refresh(*(Region(0, y, width, 1) for y in changed))
+
+    def style_of(self, look: str, ground: str = "") -> Style:
+        """Return the style of the component class `row--{look}`, on the background of `row--{ground}`."""
+        if (style := self._looks.get((look, ground))) is None:
+            style = self.get_component_rich_style(f"row--{look}")
+            if ground:
+                style += Style(bgcolor=self.get_component_rich_style(f"row--{ground}").bgcolor)
+            self._looks[look, ground] = style
+        return style
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._looks.clear()
+        self._strips.clear()
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        if self.styles.gutter.width or crop.width != self.size.width:
+            return super().render_lines(crop)
+        # With no border to add, Textual's own cache is skipped: a line then keeps its strip while it scrolls.
+        strips, background = [self._strip(y, crop.width) for y in crop.line_range], self.background_colors[1]
+        for line_filter in self.get_line_filters():
+            strips = [strip.apply_filter(line_filter, background) for strip in strips]
+        return strips
+
+    def render_line(self, y: int) -> Strip:
+        return self._strip(y, self.size.width)
+
+    def _strip(self, y: int, width: int) -> Strip:
+        line = self._drawn[y] if y < len(self._drawn) else None
+        strip = self._strips.get(line)
+        if strip is None or strip.cell_length != width:
+            strip = Strip.blank(width, self.style_of("plain")) if line is None else self.strip_of(line, width)
+            self._strips[line] = strip
+        return strip
+
+
+class RowView(LineView[tuple[Row, bool]], can_focus=True):
+    """A list with a cursor. Subclasses give `row_count` and `row`, and call `sync` once a frame."""
+
+    COMPONENT_CLASSES: ClassVar[set[str]] = {"row--cursor"}
+    DEFAULT_CSS = """
+    RowView {
+        & > .row--cursor { background: $surface; }
+        &:focus > .row--cursor { background: $primary 22%; }
+    }
+    """
+    BINDINGS = [*ROW_BINDINGS]
+
+    def __init__(self, *, id: str | None = None) -> None:
+        super().__init__(id=id)
         self.cursor = 0
         self.top = 0
-        self._drawn: list[tuple[Row, bool]] = []
-        self._strips: dict[tuple[Row, bool], Strip] = {}
-        self._looks: dict[tuple[str, bool], Style] = {}
 
     @property
     def row_count(self) -> int:
@@ -83,22 +151,20 @@ class RowView(Widget, can_focus=True):
         (width, height), count = self.size, self.row_count
         self.cursor = max(0, min(self.cursor, count - 1))
         self.top = max(0, min(self.top, count - height))
-        thumb = range(0)
-        if count > height > 0:
-            length = max(1, height * height // count)
-            start = round((height - length) * self.top / (count - height))
-            thumb = range(start, start + length)
+        thumb = scrollbar_thumb(height, self.top, height, count)
         drawn: list[tuple[Row, bool]] = []
         for y, index in enumerate(range(self.top, min(count, self.top + height))):
             # The mark shows the cursor where there is no colour.
             mark = ("▌" if index == self.cursor else " ", "active" if self.has_focus else "faint")
             edge = ("▐" if y in thumb else " ", "faint")
             drawn.append(((mark, *self.row(index, max(0, width - 2)), edge), index == self.cursor))
-        before, self._drawn = self._drawn, drawn
-        changed = [y for y in range(max(len(before), len(drawn))) if before[y : y + 1] != drawn[y : y + 1]]
-        if changed:
-            self._strips = {row: self._strips[row] for row in drawn if row in self._strips}
-            self.refresh(*(Region(0, y, width, 1) for y in changed))
+        self.paint(drawn)
+
+    def strip_of(self, line: tuple[Row, bool], width: int) -> Strip:
+        row, at_cursor = line
+        ground = "cursor" if at_cursor else ""
+        strip = Strip([Segment(text, self.style_of(look, ground)) for text, look in row if text])
+        return strip.adjust_cell_length(width, self.style_of("plain", ground))
 
     def reveal_cursor(self) -> None:
         self.top = max(min(self.top, self.cursor), self.cursor - max(1, self.size.height) + 1)
@@ -148,33 +214,3 @@ class RowView(Widget, can_focus=True):
     def watch_has_focus(self, has_focus: bool) -> None:
         super().watch_has_focus(has_focus)
         self.sync()
-
-    def notify_style_update(self) -> None:
-        super().notify_style_update()
-        self._looks.clear()
-        self._strips.clear()
-
-    def render_lines(self, crop: Region) -> list[Strip]:
-        if self.styles.gutter.width or crop.width != self.size.width:
-            return super().render_lines(crop)
-        # With no border to add, Textual's own cache is skipped: a row then keeps its strip while the list scrolls.
-        strips, background = [*map(self.render_line, crop.line_range)], self.background_colors[1]
-        for line_filter in self.get_line_filters():
-            strips = [strip.apply_filter(line_filter, background) for strip in strips]
-        return strips
-
-    def render_line(self, y: int) -> Strip:
-        row, at_cursor = drawn = self._drawn[y] if y < len(self._drawn) else ((), False)
-        strip = self._strips.get(drawn)
-        if strip is None or strip.cell_length != self.size.width:
-            strip = Strip([Segment(text, self._look(look, at_cursor)) for text, look in row if text])
-            strip = self._strips[drawn] = strip.adjust_cell_length(self.size.width, self._look("plain", at_cursor))
-        return strip
-
-    def _look(self, look: str, at_cursor: bool) -> Style:
-        if (style := self._looks.get((look, at_cursor))) is None:
-            style = self.get_component_rich_style(f"row--{look}")
-            if at_cursor:
-                style += Style(bgcolor=self.get_component_rich_style("row--cursor").bgcolor)
-            self._looks[look, at_cursor] = style
-        return style

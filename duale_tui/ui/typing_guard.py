@@ -42,7 +42,11 @@ class TypingGuard:
     def __init__(self) -> None:
         self._run = ""
         """The characters since the last pause, if the first of them landed among commands."""
-        self._has_stray = self._ignoring = self._spilled = False
+        self._has_stray = False
+        """Whether one of them was no command."""
+        self._ignoring = False
+        self._spilled = False
+        """Whether one of them moved focus to the composer, which got the rest of the sentence."""
         self._text = ""
         self._last_at = 0.0
 

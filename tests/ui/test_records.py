@@ -32,6 +32,18 @@ async def test_export_suggests_a_new_name_from_the_title_each_time(app, tmp_path
         assert json.loads((tmp_path / "notice-how-when.json").read_text())["tasks"][0]["answer"] == "The answer."
 
 
+async def test_a_conversation_is_exported_under_its_first_question_and_an_answer_under_its_own(app):
+    async with app() as user:
+        (await user.send("First question")).complete("One.")
+        await user.sees("Reply to")
+        (await user.send("Shorter please")).complete("Two.")
+        await user.sees("Two.")
+        await user.press("ctrl+g", "e")
+        await user.sees("first-question.md")
+        await user.press("up")
+        await user.sees("shorter-please.html")
+
+
 async def test_export_names_a_bad_place_and_replaces_a_file_only_when_asked_twice(app, tmp_path):
     (page := tmp_path / "mine.html").write_text("Mine")
     async with app() as user:

@@ -3,9 +3,11 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
+from textual.color import Color
 
 from duale_tui.library.library import open_library
 from duale_tui.sdk.cells import NOT_SAID
+from duale_tui.ui.themes import MIN_CONTRAST, contrast
 from duale_tui.workspace.tables.request import TableRequest
 from tests.clocks import eventually
 from tests.ui.driving import LIVE, MOCK, problem
@@ -166,3 +168,21 @@ async def test_a_paused_table_says_why_and_goes_on_when_it_is_run_again(with_doc
         await user.press("R", "enter")
         await feed_of(user, "d")
         await user.sees("● Running", without=["Paused"])
+
+
+async def test_a_cells_sources_are_named_after_its_document_and_question(with_documents):
+    async with with_documents(["a"]) as user:
+        await start(user, "Q")
+        (await feed_of(user, "a")).complete("Yes.")
+        await user.sees("Yes.")
+        await user.press("o")
+        await user.sees("Sources of “a.md · Q”")
+
+
+async def test_a_quiet_cell_can_be_read_under_the_cursor(with_documents):
+    async with with_documents(["a"], theme="catppuccin-mocha") as user:
+        await start(user, "Q")
+        (await feed_of(user, "a")).complete(NOT_SAID)
+        await user.sees("Does not say")
+        style = next(each.style for each in user.app.screen.grid.render_line(2) if "Does not say" in each.text)
+        assert contrast(*map(Color.from_rich_color, (style.color, style.bgcolor))) >= MIN_CONTRAST

@@ -12,6 +12,7 @@ from textual.theme import BUILTIN_THEMES
 from duale_tui.ui.internals.compositor import Patches
 from duale_tui.ui.themes import DARK, LIGHT, MIN_CONTRAST, contrast, readable_colours
 from tests.clocks import eventually
+from tests.ui.driving import MOCK
 
 
 @pytest.mark.parametrize(
@@ -36,6 +37,13 @@ async def test_the_cursor_row_is_drawn_with_that_contrast(app):
         segments = (each for strip in user.app.screen._compositor.render_strips() for each in strip)
         for text, style, _ in (each for each in segments if "✓" in each.text or each.text.strip() in ("1", "Today")):
             assert contrast(*map(Color.from_rich_color, (style.color, style.bgcolor))) >= MIN_CONTRAST, text
+
+
+async def test_a_narrow_header_still_names_the_library_and_what_it_could_not_read(app, tmp_path):
+    async with app(size=(80, 24), origin=MOCK.model_copy(update={"library": str(tmp_path / "leases")})) as user:
+        user.backend.summary = lambda: "Library: leases, 1,204 documents, 12 skipped"
+        await user.settles()
+        assert "mock (no language model) · 12 skipped · Library: leases" in user.screen.splitlines()[0]
 
 
 async def test_copying_uses_the_systems_clipboard_or_else_names_a_way_out(app, tmp_path, monkeypatch):

@@ -18,10 +18,10 @@ from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Status, TaskState
 from duale_tui.sdk.text import clean, one_line
 from duale_tui.ui.composer.composer import Composer, ComposerAction
-from duale_tui.ui.composer.dropped_files import dropped_paths
 from duale_tui.ui.composer.history import History, SavedDraft
 from duale_tui.ui.composer.mentions import Mentions
 from duale_tui.ui.composer.options import Options
+from duale_tui.ui.dropped_files import dropped_paths
 from duale_tui.ui.faults import faults_as_toasts, in_background
 from duale_tui.ui.line import BORDER_LABEL_MARGIN, fitting, show_border
 from duale_tui.ui.pacing import FrameClock
@@ -199,7 +199,7 @@ class Drafting:
         written = self._draft()
         draft = self.options.draft(written.text.strip(), self.target)
         draft = replace(draft, reply=self._replies, origin=self._origin)
-        draft.request(self._workspace.clock.now())
+        draft.request(self._workspace.clock.now())  # which raises if it is not valid, while the text is still here
         self._composer.put(self._history.sent())
         self.options = Options(deadline=self.options.deadline)
         self._unrecorded.append(written)

@@ -1,4 +1,4 @@
-"""Presses keys on the app, through the same door as the terminal."""
+"""Presses keys on the app, by posting the same events as the terminal does."""
 
 from collections.abc import Callable
 

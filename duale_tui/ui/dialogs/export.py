@@ -74,7 +74,9 @@ class ExportDialog(Dialog[Path]):
         yield Static(Content.styled("↑ ↓ choose what to export. Tab goes to the file's name.", MUTED), id="remark")
 
     def on_mount(self) -> None:
-        self._choose(4 if self._entry.ending != "completed" else 2 if self._entry.is_reply else 0)
+        entry = self._entry
+        scope: ExportScope = "all" if entry.ending != "completed" else "conversation" if entry.is_reply else "answer"
+        self._choose([kind.scope for kind in _KINDS].index(scope))
 
     def action_choose(self, step: int) -> None:
         self._choose((_KINDS.index(self._kind) + step) % len(_KINDS))

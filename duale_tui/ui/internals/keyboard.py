@@ -42,13 +42,13 @@ _SHIFT, _COMMAND_MODIFIERS, _RELEASED = 0b1, 0b111100, "3"
 
 _QWERTY = "qwertyuiopasdfghjklzxcvbnm"
 _LAYOUTS = (
-    "йцукенгшщзфывапролдячсмить",
-    "          " + " і       " + "       ",
-    " ςερτυθιοπασδφγηξκλζχψωβνμ",
-    "  קראטוןםפשדגכעיחלךזסבהנמצ",
-    "ضصثقفغعهخحشسيبلاتنمئءؤر ىة",
-    "ㅂㅈㄷㄱㅅㅛㅕㅑㅐㅔㅁㄴㅇㄹㅎㅗㅓㅏㅣㅋㅌㅊㅍㅠㅜㅡ",
-    "ๆไำพะัีรนยฟหกดเ้่าสผปแอิืท",
+    "йцукенгшщзфывапролдячсмить",  # Russian
+    "           і              ",  # where Ukrainian differs from it
+    " ςερτυθιοπασδφγηξκλζχψωβνμ",  # Greek
+    "  קראטוןםפשדגכעיחלךזסבהנמצ",  # Hebrew
+    "ضصثقفغعهخحشسيبلاتنمئءؤر ىة",  # Arabic
+    "ㅂㅈㄷㄱㅅㅛㅕㅑㅐㅔㅁㄴㅇㄹㅎㅗㅓㅏㅣㅋㅌㅊㅍㅠㅜㅡ",  # Korean
+    "ๆไำพะัีรนยฟหกดเ้่าสผปแอิืท",  # Thai
 )
 _LATIN_KEYS = {own: latin for layout in _LAYOUTS for own, latin in zip(layout, _QWERTY, strict=True) if own != " "}
 """For terminals that do not say which key a letter is on."""

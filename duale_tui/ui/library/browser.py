@@ -21,6 +21,7 @@ from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.faults import in_background
 from duale_tui.ui.library.reading import Item, ListRow, ReadingScreen, ending_of, paragraph, passage_rows, wrapped
 from duale_tui.ui.library.remote import RemoteLibraryView
+from duale_tui.ui.line import DOT, progress_bar
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.wording import counted
 from duale_tui.workspace.workspace import Workspace
@@ -39,19 +40,19 @@ async def show_library(
     app: App[Any],
     workspace: Workspace,
     origin: Origin,
-    write: Callable[[str], object] | None = None,
-    make_table: Callable[[Sequence[Path]], Awaitable[object]] | None = None,
+    write: Callable[[str], object],
+    make_table: Callable[[Sequence[Path]], Awaitable[object]],
 ) -> None:
     """`write` is given the `@` name of a document that the user wants to ask about, and `make_table` some files."""
 
-    async def ask_about(chosen: str | list[Path] | None) -> None:
-        if isinstance(chosen, str) and write:
+    async def use(chosen: str | list[Path] | None) -> None:
+        if isinstance(chosen, str):
             write(f"{mention(chosen)} ")
-        elif isinstance(chosen, list) and make_table:
+        elif isinstance(chosen, list):
             await make_table(chosen)
 
     if capabilities_of(origin).has_library:
-        await app.push_screen(LibraryScreen(await workspace.library(origin)), ask_about)
+        await app.push_screen(LibraryScreen(await workspace.library(origin)), use)
     else:
         await app.push_screen(RemoteLibraryView(workspace, origin))
 
@@ -59,6 +60,7 @@ async def show_library(
 class LibraryScreen(ReadingScreen[str | list[Path]]):
     """Dismissed with the name of a document to ask about, the files of a table to make, or None."""
 
+    REGION = "Library"
     HELP = "Type to search the names and the text of the documents that this identity may read. No Task is started."
     DEFAULT_CSS = """
     LibraryScreen #side Field, LibraryScreen #side Field:focus {
@@ -84,8 +86,8 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
         self.items.can_focus = False
         self._documents: dict[str, IndexedFile] = {}
         self._matches: Sequence[Match] = ()
-        self._searched: tuple[str, int] = ("", 0)
-        """The words that `_matches` are for, and the Library's revision."""
+        self._words, self._revision = "", 0
+        """What was searched for to give `_matches`, and the Library's revision then."""
         self._is_searching = self._only_unread = False
 
     @property
@@ -95,7 +97,7 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
     @property
     def listed_documents(self) -> list[str]:
         """The names of all the documents, or of those that the search finds."""
-        named = matching([*self._documents], self._searched[0])
+        named = matching([*self._documents], self._words)
         return list(dict.fromkeys([*named, *(match.source.document for match in self._matches)]))
 
     async def library(self) -> "Library":
@@ -138,15 +140,14 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
         parts = [Content.styled(counted(len(self._documents), "document"), MUTED)]
         if library.progress:
             done, total = library.progress
-            filled = 12 * done // max(1, total)
-            bar = ("━" * filled, TONE_STYLES["active"]), ("─" * (12 - filled), MUTED)
-            parts.append(Content.assemble((f"indexing {done:,} of {total:,} ", TONE_STYLES["active"]), *bar))
+            counter = Content.styled(f"indexing {done:,} of {total:,} ", TONE_STYLES["active"])
+            parts.append(counter + progress_bar(done, total, 12))
         elif not library.is_indexed and not library.fault:
             parts = [Content.styled("looking at the folder", TONE_STYLES["active"])]
         counts = {"skipped": len(library.skipped), "partly read": len({each.name for each in library.partly_read})}
         parts += [Content.styled(f"{count:,} {what}", TONE_STYLES["doubt"]) for what, count in counts.items() if count]
         name = Content.assemble(("Library ", "bold $text-primary"), (one_line(library.name, 30), "bold"))
-        self.heading.show(Content.styled(" · ", MUTED).join([name, *parts]))
+        self.heading.show(DOT.join([name, *parts]))
 
     @on(Input.Changed)
     def _search_soon(self) -> None:
@@ -157,12 +158,10 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
     async def _search(self) -> None:
         """One search at a time, and then another if more has been typed."""
         try:
-            while (words := self.field.value.strip()) != self._searched[0] or self._searched[
-                1
-            ] != self._library.revision:
-                is_new, revision = words != self._searched[0], self._library.revision
+            while (words := self.field.value.strip()) != self._words or self._library.revision != self._revision:
+                is_new, revision = words != self._words, self._library.revision
                 self._matches = await self._library.search(words, limit=MOST_PASSAGES, unfinished=True) if words else ()
-                self._searched = words, revision
+                self._words, self._revision = words, revision
                 if words or is_new:
                     self.relist(None if is_new else self.items.item)
                 if not is_new and words == self.field.value.strip():
@@ -175,7 +174,7 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
         self.items.action_read()
 
     def rows(self, width: int) -> Iterator[ListRow]:
-        library, words = self._library, self._searched[0]
+        library, words = self._library, self._words
         self.side.border_title = "Not read" if self._only_unread else "Search" if words else "Documents"
         yield from paragraph(library.fault or "", width, "bad")
         if self._only_unread:
@@ -235,7 +234,7 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
             self.notify("Wait until the Library has been indexed, or the table would lack some documents.")
             return
         files = [library.folder / name for name in self.listed_documents]
-        if not self._searched[0]:  # a file that was skipped gets a row too, which says why
+        if not self._words:  # a file that was skipped gets a row too, which says why
             skipped = (library.folder / each.name for each in library.skipped)
             files += [file for file in skipped if file.is_file() and not file.is_symlink()]
         if files:

@@ -13,7 +13,6 @@ from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
-from textual.content import Content
 from textual.message import Message
 from textual.widget import Widget
 
@@ -21,12 +20,12 @@ from duale_tui.sdk.errors import DualeError
 from duale_tui.sdk.events import Source
 from duale_tui.sdk.text import clean, one_line
 from duale_tui.ui.clipboard import copy
-from duale_tui.ui.dialogs.dialog import Choice
+from duale_tui.ui.dialogs.help import help_dialog
 from duale_tui.ui.faults import in_background
 from duale_tui.ui.internals.screen import LeanScreen
-from duale_tui.ui.keys import keys_of, named_bindings
+from duale_tui.ui.keys import keys_of
 from duale_tui.ui.library.viewer import Viewer
-from duale_tui.ui.line import Line, fitting
+from duale_tui.ui.line import Line
 from duale_tui.ui.markdown import runs
 from duale_tui.ui.row_view import Row, RowView, fit
 from duale_tui.wording import citation
@@ -184,6 +183,7 @@ class ItemList(RowView):
 class ReadingScreen(LeanScreen[T | None]):
     """Subclasses give `rows`, `library` and `hints`, and call `relist` when the rows would differ."""
 
+    REGION: ClassVar[str]
     HELP: ClassVar[str]
     DEFAULT_CSS = """
     ReadingScreen {
@@ -323,22 +323,14 @@ class ReadingScreen(LeanScreen[T | None]):
 
     @on(Viewer.SearchToggled)
     def _draw_hints(self) -> None:
-        keys, viewer, room = keys_of(self.app), self.viewer, self.app.size.width - 2
-        names = self.hints(reading=self._reading)
-        if self._reading and viewer.field.display:
-            names = (
-                ["reading.back"]
-                if viewer.field.has_focus
-                else ["document.next_match", "document.previous_match", *names]
-            )
+        viewer, names = self.viewer, self.hints(reading=self._reading)
+        if self._reading and viewer.field.has_focus:
+            names = ["reading.back"]
+        elif self._reading and viewer.field.display:
+            names = ["document.next_match", "document.previous_match", *names]
         if viewer.document is None:
             names = [name for name in names if not name.startswith("document.")]
-        hints = {
-            name: Content.assemble((keys[name].replace("ctrl+", "^"), "bold $text-primary"), f" {keys.label(name)}")
-            for name in (*names, "help")
-        }
-        gap, help_hint = Content("   "), hints.pop("help")
-        self._hints.show(fitting([*hints.values()], room - help_hint.cell_length - 3, gap) + gap + help_hint)
+        self._hints.show(keys_of(self.app).footer(names, self.app.size.width - 2))
 
     def action_back(self) -> None:
         if self._reading and self.viewer.close_search():
@@ -364,20 +356,8 @@ class ReadingScreen(LeanScreen[T | None]):
             copy(self, clean(f"{document.text[slice(*passage)].strip()}\n({cited})"), "the passage and its citation")
 
     async def action_help(self) -> None:
-        keys, lines = keys_of(self.app), [Content(self.HELP)]
-        sections: dict[str, list[type[Widget]]] = {
-            "In the document": [Viewer],
-            "Anywhere": [type(self)],
-            "In the list": [ItemList],
-        }
-        for heading, owners in sections.items():
-            lines += [Content(), Content.styled(heading, "bold")]
-            for binding in (binding for owner in owners for binding in named_bindings(owner)):
-                shown = " ".join(keys.all_for(binding.id or ""))
-                lines.append(
-                    Content.assemble((f"{shown:<19} ", "$text-primary"), binding.tooltip or binding.description)
-                )
-        await self.app.push_screen(Choice("Help", Content("\n").join(lines)))
+        sections = {"In the document": self.viewer, "Anywhere": self, "In the list": self.items}
+        await self.app.push_screen(help_dialog(self.REGION, self.HELP, sections, {}))
 
 
 def _why_not_shown(error: DualeError, passage: Source | None) -> str:

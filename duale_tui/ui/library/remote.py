@@ -25,9 +25,9 @@ from duale_tui.sdk.libraries import (
 )
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.text import one_line
-from duale_tui.ui.composer.dropped_files import dropped_paths
 from duale_tui.ui.dialogs.dialog import Choice, Dialog, DialogButton
 from duale_tui.ui.dialogs.field import Field
+from duale_tui.ui.dropped_files import dropped_paths
 from duale_tui.ui.row_view import Row, RowView, fit
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.wording import counted

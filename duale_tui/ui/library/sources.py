@@ -28,8 +28,8 @@ _CITATION_LENGTH = 200
 """How far after a document's name its clause or page is looked for."""
 
 
-async def show_sources(app: App[Any], workspace: Workspace, state: TaskState) -> None:
-    await open_source(app, workspace, state, None)
+async def show_sources(app: App[Any], workspace: Workspace, state: TaskState, title: str = "") -> None:
+    await open_source(app, workspace, state, None, title)
 
 
 async def open_first_source(app: App[Any], workspace: Workspace, state: TaskState) -> None:
@@ -37,11 +37,16 @@ async def open_first_source(app: App[Any], workspace: Workspace, state: TaskStat
     await open_source(app, workspace, state, first_cited(state))
 
 
-async def open_source(app: App[Any], workspace: Workspace, state: TaskState, source: Source | None) -> None:
+async def open_source(
+    app: App[Any], workspace: Workspace, state: TaskState, source: Source | None, title: str = ""
+) -> None:
+    """`title` names a Task that the Task list lacks, such as a table's cell."""
     library = None
     with suppress(DualeError):  # the list needs none, and opening a source says why there is none
         library = await workspace.library(state.origin)
-    await app.push_screen(SourcesScreen(workspace, state, library, source))
+    entry = workspace.entries.get(state.task_id)
+    title = title or (entry.title if entry else state.task_id)
+    await app.push_screen(SourcesScreen(workspace, state, library, source, title))
 
 
 def first_cited(state: TaskState) -> Source | None:
@@ -113,16 +118,22 @@ def _quotations(state: TaskState) -> tuple[Quotation, ...]:
 
 
 class SourcesScreen(ReadingScreen[None]):
+    REGION = "Sources"
     HELP = (
         "The passages that this Task and the work that it inherits retrieved, and the quotations of its answer. "
         f"{QUOTATIONS_MEAN}"
     )
 
-    def __init__(self, workspace: Workspace, state: TaskState, library: "Library | None", first: Source | None) -> None:
+    def __init__(
+        self, workspace: Workspace, state: TaskState, library: "Library | None", first: Source | None, title: str
+    ) -> None:
         super().__init__(reading=first is not None)
         self._workspace, self._state, self._first = workspace, state, first
         self._library = library
         self._listed: object = None
+        self.heading.show(
+            Content.assemble(("Sources", "bold $text-primary"), (" of ", MUTED), f"“{one_line(title, 300)}”")
+        )
 
     async def library(self) -> "Library":
         return self._library or await self._workspace.library(self._state.origin)
@@ -156,9 +167,6 @@ class SourcesScreen(ReadingScreen[None]):
         first = next((item for item in items if self._first and self._first == (item.quoted or item.passage)), None)
         self._listed, self._first = listed, None
         self.relist(first or self.items.item)
-        entry = self._workspace.entries.get(state.task_id)
-        title = one_line(entry.title if entry else state.task_id, 300)
-        self.heading.show(Content.assemble(("Sources", "bold $text-primary"), (" of ", MUTED), f"“{title}”"))
 
     def _item_of(self, quotation: Quotation) -> Item:
         if not (words := quotation.source):
@@ -181,10 +189,10 @@ class SourcesScreen(ReadingScreen[None]):
             yield from self._quotation_rows(state.quotations.quotations, width)
             if state.quotations.caveat:
                 yield from [*paragraph(state.quotations.caveat, width, "doubt"), ListRow()]
-        own = set(state.trace.sources)
+        own = {source.stretch for source in state.trace.sources}
         groups = {
-            "Retrieved": [source for source in state.sources if source in own],
-            "Retrieved by earlier work": [source for source in state.sources if source not in own],
+            "Retrieved": [source for source in state.sources if source.stretch in own],
+            "Retrieved by earlier work": [source for source in state.sources if source.stretch not in own],
         }
         for heading, sources in groups.items():
             if sources:

@@ -30,8 +30,8 @@ from duale_tui.ui.library.layout import PROSE_WIDTH, Layout, Position
 from duale_tui.ui.library.system_viewer import open_in_system_viewer
 from duale_tui.ui.line import BORDER_LABEL_MARGIN, show_border
 from duale_tui.ui.markdown.palette import Palette
-from duale_tui.ui.markdown.runs import Row, Run
-from duale_tui.ui.row_view import WHEEL_ROWS
+from duale_tui.ui.markdown.runs import Row, Run, start_of
+from duale_tui.ui.row_view import ROW_BINDINGS, WHEEL_ROWS
 
 if TYPE_CHECKING:
     from duale_tui.library.passages import DocumentText
@@ -60,15 +60,7 @@ class DocumentView(Widget, can_focus=True):
         & > .document--selected { background: $primary 40%; }
     }
     """
-    BINDINGS = [
-        Binding("j,down", "move(1)", "Down", id="rows.down"),
-        Binding("k,up", "move(-1)", "Up", id="rows.up"),
-        Binding("pagedown", "page(1)", "Page down", id="rows.page_down"),
-        Binding("pageup", "page(-1)", "Page up", id="rows.page_up"),
-        Binding("g,home", "jump(0)", "Go to the top", id="rows.top"),
-        Binding("G,end", "jump(1)", "Go to the end", id="rows.end"),
-        Binding("space", "page(1)"),
-    ]
+    BINDINGS = [*ROW_BINDINGS, Binding("space", "page(1)")]
 
     class Moved(Message):
         pass
@@ -141,7 +133,13 @@ class DocumentView(Widget, can_focus=True):
     def action_page(self, pages: int) -> None:
         self.action_move(pages * max(1, self.size.height - 1))
 
-    def action_jump(self, fraction: float) -> None:
+    def action_top(self) -> None:
+        self._jump(0)
+
+    def action_end(self) -> None:
+        self._jump(1)
+
+    def _jump(self, fraction: float) -> None:
         if layout := self._text_layout:
             self._top = layout.position_of(int(fraction * len(layout.text))) if fraction else Position(0)
             self.action_move(self.size.height * (fraction >= 1))
@@ -156,11 +154,11 @@ class DocumentView(Widget, can_focus=True):
         if event.x == self.size.width - 1:
             self.screen.clear_selection()
             self.capture_mouse()
-            self.action_jump(event.y / max(1, self.size.height - 1))
+            self._jump(event.y / max(1, self.size.height - 1))
 
     def on_mouse_move(self, event: events.MouseMove) -> None:
         if self.app.mouse_captured is self:
-            self.action_jump(max(0, event.y) / max(1, self.size.height - 1))
+            self._jump(max(0, event.y) / max(1, self.size.height - 1))
 
     def on_mouse_up(self) -> None:
         self.release_mouse()
@@ -197,7 +195,7 @@ class DocumentView(Widget, can_focus=True):
     def render_line(self, y: int) -> Strip:
         """Only the mouse asks for this, to learn which character of the text it is on."""
         position, row = self._rows[min(y, len(self._rows) - 1)] if self._rows else (self._top, ())
-        at, segments = next((run.offset for run in row if run.offset is not None), position.piece), []
+        at, segments = position.piece if (first := start_of(row)) is None else first, []
         for run in (Run(" " * (self._margin + _GUTTER)), *row):
             parts = [run.text] if run.offset is not None else run.text
             segments += [Segment(part, Style.from_meta({"offset": (run.offset or at, 0)})) for part in parts]

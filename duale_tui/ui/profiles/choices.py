@@ -9,7 +9,7 @@ from duale_tui.credentials import TOKEN_VARIABLE, credential_for, same_server
 from duale_tui.sdk.origin import BackendName, Origin
 from duale_tui.sdk.text import clean
 from duale_tui.settings import Settings, is_variable_name, key_in, model_address
-from duale_tui.ui.composer.dropped_files import dropped_paths
+from duale_tui.ui.dropped_files import dropped_paths
 
 BACKEND_NAMES: dict[BackendName, str] = {"local": "Model server", "mock": "Mock", "live": "Duale AI"}
 _BACKEND_NOTES: dict[BackendName, str] = {

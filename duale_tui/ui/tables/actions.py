@@ -24,9 +24,8 @@ from duale_tui.ui.dialogs.field import Field, free_name
 from duale_tui.ui.dialogs.form import LineDialog
 from duale_tui.ui.faults import faults_as_toasts
 from duale_tui.ui.tables.dialogs import NEW_TABLE, NewTableDialog, TablePicker
-from duale_tui.ui.tables.grid import short_name
 from duale_tui.ui.tables.screen import TableScreen
-from duale_tui.ui.tables.view import GridView
+from duale_tui.ui.tables.view import GridView, short_name
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.wording import NOT_ERASED_REMOTELY, counted
 from duale_tui.workspace.tables.request import MAX_QUESTION, TableRequest, costs_money
@@ -34,7 +33,8 @@ from duale_tui.workspace.tables.table import UNKNOWN_CALL, Table, count_phrases
 from duale_tui.workspace.tables.tables import Plan
 from duale_tui.workspace.workspace import Workspace
 
-READING_IS_FELT_FROM = 20
+MANY_FILES = 20
+"""Reading this many takes long enough that the user is told why."""
 
 
 class TableActions:
@@ -85,9 +85,8 @@ class TableActions:
         async def open_cell(task_id: TaskId | None) -> None:
             with faults_as_toasts(self._screen):
                 if task_id and (entry := await self._workspace.find(task_id)):
-                    if entry.name is None and (key := view.key):  # or the panes of a column would all have one title
-                        title = f"{short_name(view.whole.rows[key[0]], 40)} · {one_line(key[1], 190)}"
-                        await self._workspace.rename(entry, title)
+                    if entry.name is None and view.title:
+                        await self._workspace.rename(entry, view.title)
                     await self._open_task(task_id)
 
         await self._tables.load(table)
@@ -228,7 +227,7 @@ class TableActions:
         if not (plan.due or opens):
             self._screen.app.notify("No cell needs a new Task.")
         if costs_money(origin, self._settings) and plan.due:
-            if len(plan.files) >= READING_IS_FELT_FROM:
+            if len(plan.files) >= MANY_FILES:
                 self._screen.app.notify("Reading the documents, to count the Tasks that would start.")
             if tasks := await self._tables.count_tasks(plan):
                 text = Content.assemble(

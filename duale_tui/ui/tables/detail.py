@@ -6,13 +6,12 @@ from duale_tui.journal.tables import CellStatus
 from duale_tui.sdk.text import clean, one_line
 from duale_tui.ui.keys import keys_of
 from duale_tui.ui.row_view import fit
-from duale_tui.ui.tables.grid import short_name
-from duale_tui.ui.tables.lines import Lines, RunLine, wrap
-from duale_tui.ui.tables.view import GridView
+from duale_tui.ui.tables.lines import GridLines, RunLine, wrap
+from duale_tui.ui.tables.view import GridView, short_name
 from duale_tui.workspace.tables.table import UNKNOWN_CALL, without_markup
 
 
-class Detail(Lines):
+class Detail(GridLines):
     """It draws its own border. Textual's would have the whole box rendered again for each key."""
 
     def __init__(self, view: GridView) -> None:
@@ -42,7 +41,7 @@ class Detail(Lines):
                     text += [(line, look) for line in wrap(paragraph, room, rows - len(text)) if line.strip()]
         text += [(" " * room, "plain")] * (rows - len(text))
         rule = "─" * (width - 3 - sum(cell_len(part) for part, _ in status))
-        self.show(
+        self.paint(
             [
                 _line(("╭─", "faint"), (title, "plain"), ("─" * (width - 3 - cell_len(title)) + "╮", "faint")),
                 *(_line(("│ ", "faint"), run, (" │", "faint")) for run in text),

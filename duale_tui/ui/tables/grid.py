@@ -10,9 +10,9 @@ from textual.message import Message
 
 from duale_tui.journal.tables import CellStatus
 from duale_tui.sdk.text import one_line
-from duale_tui.ui.row_view import WHEEL_ROWS, fit
-from duale_tui.ui.tables.lines import Lines, RunLine, wrap
-from duale_tui.ui.tables.view import GLANCE_CHARACTERS, GridView, glance
+from duale_tui.ui.row_view import ROW_BINDINGS, WHEEL_ROWS, fit, scrollbar_thumb
+from duale_tui.ui.tables.lines import GridLines, RunLine, wrap
+from duale_tui.ui.tables.view import GLANCE_CHARACTERS, GridView, glance, short_name
 from duale_tui.workspace.tables.table import CELL_LABELS, Column, as_text
 
 MIN_COLUMN = 23
@@ -21,6 +21,11 @@ TALLEST_ROW = 4
 _RULE = 3
 """The cells between two columns."""
 _SYMBOL = 2
+"""The cells of a row's status symbol."""
+_URGENCY = sorted(
+    CellStatus, key=lambda status: ("active", "bad", "doubt", "quiet", "good").index(CELL_LABELS[status].tone)
+)
+"""A row shows the symbol of whichever of its unfinished cells comes first here."""
 
 
 @lru_cache(maxsize=1024)
@@ -36,29 +41,12 @@ def _wrap_name(name: str, width: int, height: int) -> tuple[str, ...]:
     return tuple(fit(line, width) for line in [*lines, rest, *[""] * height][:height])
 
 
-def short_name(name: str, room: int) -> str:
-    """A name that is too long loses its folders, and then its middle, since names often differ only at one end."""
-    name = one_line(name, 1000)
-    folders = name.split("/")
-    while cell_len(name) > room and len(folders) > 1:
-        name = "/".join(["…", *(folders := folders[1:])])
-    if cell_len(name) <= room:
-        return name
-    tail = chop_cells(name[::-1], max(2, room // 3))[0][::-1]
-    return fit(folders[-1], room - cell_len(tail)).rstrip() + tail
-
-
-class Grid(Lines, can_focus=True):
+class Grid(GridLines, can_focus=True):
     DEFAULT_CSS = "Grid { height: 1fr; }"
     BINDINGS = [
-        Binding("j,down", "move(1, 0)", "Down", id="rows.down"),
-        Binding("k,up", "move(-1, 0)", "Up", id="rows.up"),
+        *ROW_BINDINGS,
         Binding("h,left", "move(0, -1)", "Previous column", id="table.left"),
         Binding("l,right", "move(0, 1)", "Next column", id="table.right"),
-        Binding("pagedown", "page(1)", "Page down", id="rows.page_down"),
-        Binding("pageup", "page(-1)", "Page up", id="rows.page_up"),
-        Binding("g,home", "top", "Go to the top", id="rows.top"),
-        Binding("G,end", "end", "Go to the end", id="rows.end"),
         Binding("S", "sort", "Sort", id="table.sort", tooltip="Sort by this column, the other way, or by name again"),
         Binding("w", "row_height", "Row height", id="table.rows", tooltip="Show more or fewer lines of each answer"),
     ]
@@ -99,16 +87,16 @@ class Grid(Lines, can_focus=True):
             self._rows, self._rows_of = {}, view.whole
         geometry = width, self._name_width, self._column_width, self._row_height, self.columns_in_view
         indexes = range(view.top, min(len(view.paths), view.top + self._rows_in_view + 1))
-        looks = {(geometry, self._look_of(index)): index for index in indexes}
-        self._rows = {look: self._rows.get(look) or self._row(index) for look, index in looks.items()}
+        stamps = {(geometry, self._stamp(index)): index for index in indexes}
+        self._rows = {stamp: self._rows.get(stamp) or self._row(index) for stamp, index in stamps.items()}
         body = [line for row in self._rows.values() for line in row]
         body = body or [((" No row has all of these words.", "quiet", "even"),)]
         header = self._header()
-        thumb = self._thumb(height - len(header))
+        thumb = scrollbar_thumb(height - len(header), view.top, self._rows_in_view, len(view.paths))
         drawn = header + [(*line, ("▐" if y in thumb else " ", "faint", line[0][2])) for y, line in enumerate(body)]
-        self.show(drawn)
+        self.paint(drawn)
 
-    def _look_of(self, index: int) -> object:
+    def _stamp(self, index: int) -> object:
         """Return a value that changes whenever the row has to be drawn again."""
         view, path = self.view, self.view.paths[index]
         cells = tuple(view.stamp((path, question)) for question in view.whole.questions)
@@ -182,21 +170,13 @@ class Grid(Lines, can_focus=True):
         has_cause = label.tone in ("bad", "doubt") and cell.text
         return f"{label}: {one_line(cell.text)}" if has_cause else str(label), label.tone
 
-    def _thumb(self, height: int) -> range:
-        count, in_view = len(self.view.paths), self._rows_in_view
-        if count <= in_view:
-            return range(0)
-        length = max(1, height * in_view // count)
-        start = round((height - length) * self.view.top / (count - in_view))
-        return range(start, start + length)
-
     def move_to(self, row: int, column: int) -> None:
         view = self.view
         view.row, view.column = max(0, min(row, len(view.paths) - 1)), max(-1, min(column, len(view.columns) - 1))
         self.draw(reveal=True)
         self._on_move()
 
-    def action_move(self, rows: int, columns: int) -> None:
+    def action_move(self, rows: int, columns: int = 0) -> None:
         self.move_to(self.view.row + rows, self.view.column + columns)
 
     def action_page(self, pages: int) -> None:
@@ -244,9 +224,3 @@ class Grid(Lines, can_focus=True):
 
     def on_resize(self) -> None:
         self.action_move(0, 0)
-
-
-_URGENCY = sorted(
-    CellStatus, key=lambda status: ("active", "bad", "doubt", "quiet", "good").index(CELL_LABELS[status].tone)
-)
-"""A row shows the symbol of whichever of its unfinished cells comes first here."""

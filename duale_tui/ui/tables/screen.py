@@ -23,7 +23,7 @@ from duale_tui.ui.dialogs.help import help_dialog
 from duale_tui.ui.faults import faults_as_toasts
 from duale_tui.ui.internals.screen import LeanScreen
 from duale_tui.ui.keys import keys_of
-from duale_tui.ui.line import Line, fitting, show_border
+from duale_tui.ui.line import DOT, Line, fitting, progress_bar, show_border
 from duale_tui.ui.pacing import FrameClock
 from duale_tui.ui.tables.detail import Detail
 from duale_tui.ui.tables.grid import Grid
@@ -45,7 +45,6 @@ HELP = (
     "The filter looks at names, answers and statuses, so `failed` finds the rows with a Failed cell."
 )
 _HINTS = ("open", "sources", "filter", "sort", "ask", "again", "stop", "export", "back", "rows", "forget")
-_DOT = Content.styled(" · ", MUTED)
 
 
 class TableScreen(LeanScreen[TaskId | None]):
@@ -143,15 +142,14 @@ class TableScreen(LeanScreen[TaskId | None]):
         counts, state = table.counts, toned(table.label)
         if table.is_running:
             left = counts[CellStatus.RUNNING] + counts[CellStatus.NOT_RUN]
-            filled = BAR_WIDTH * (counts.total() - left) // max(1, counts.total())
-            state += Content.assemble(" ", ("━" * filled, TONE_STYLES["active"]), ("─" * (BAR_WIDTH - filled), MUTED))
+            state += Content(" ") + progress_bar(counts.total() - left, counts.total(), BAR_WIDTH)
         parts = [
             Content.assemble(("Table ", "bold $text-primary"), (one_line(table.name, 24), "bold")),
             state,
             *(Content.styled(phrase, TONE_STYLES[tone]) for phrase, tone in count_phrases(counts)),
             Content.styled(one_line(origin.model or origin.backend, 30), MUTED),
         ]
-        self._heading.show(fitting(parts, self.app.size.width - 2, _DOT))
+        self._heading.show(fitting(parts, self.app.size.width - 2, DOT))
         if self._pause.display != bool(table.pause):
             self._pause.display = bool(table.pause)
         self._pause.show(Content(f"Paused. {one_line(table.pause, 500)}"))
@@ -165,12 +163,9 @@ class TableScreen(LeanScreen[TaskId | None]):
         self._detail.draw()
 
     def _draw_hints(self) -> None:
-        keys, room = keys_of(self.app), self.app.size.width - 2
         unused = "again" if self.view.table.is_running else "stop"
-        names = [f"table.{name}" for name in _HINTS if name != unused]
-        hints = [keys.hint(name) for name in (*(["table.back"] if self.field.has_focus else names), "help")]
-        gap = Content("   ")
-        self._hints.show(fitting(hints[:-1], room - hints[-1].cell_length - 3, gap) + gap + hints[-1])
+        names = ["table.back"] if self.field.has_focus else [f"table.{name}" for name in _HINTS if name != unused]
+        self._hints.show(keys_of(self.app).footer(names, self.app.size.width - 2))
 
     def on_descendant_focus(self) -> None:
         self._draw_hints()
@@ -221,7 +216,7 @@ class TableScreen(LeanScreen[TaskId | None]):
     async def action_sources(self) -> None:
         from duale_tui.ui.library.sources import show_sources
 
-        await self._with_task(partial(show_sources, self.app, self._workspace))
+        await self._with_task(partial(show_sources, self.app, self._workspace, title=self.view.title))
 
     async def action_act(self, name: str) -> None:
         with faults_as_toasts(self):
@@ -233,14 +228,14 @@ class TableScreen(LeanScreen[TaskId | None]):
             return
         if view.column < 0:
             copy(self, clean(view.path), "the file's path")
+            return
+        column = view.columns[view.column]
+        if text := view.whole.text(view.path, column) or view.table.cell((view.path, column.question)).text:
+            copy(self, text, "the cell")
         else:
-            column = view.columns[view.column]
-            text = view.whole.text(view.path, column) or view.table.cell((view.path, column.question)).text
-            copy(self, text, "the cell") if text else self.notify("There is no text to copy yet.")
+            self.notify("There is no text to copy yet.")
 
     async def action_help(self) -> None:
-        sections, legends = (
-            {"The table": self, "The grid": self.grid},
-            {"Cell status": [WAITING, *CELL_LABELS.values()]},
-        )
+        sections = {"The table": self, "The grid": self.grid}
+        legends = {"Cell status": [WAITING, *CELL_LABELS.values()]}
         await self.app.push_screen(help_dialog("Table", HELP, sections, legends))

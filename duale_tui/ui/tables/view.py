@@ -4,8 +4,11 @@ import re
 from functools import lru_cache
 from typing import Any
 
+from rich.cells import cell_len, chop_cells
+
 from duale_tui.journal.tables import CellKey, CellStatus
 from duale_tui.sdk.text import one_line
+from duale_tui.ui.row_view import fit
 from duale_tui.wording import Label
 from duale_tui.workspace.tables.documents import natural_order
 from duale_tui.workspace.tables.table import CELL_LABELS, Column, Selection, Table, as_text, without_markup
@@ -20,6 +23,18 @@ def glance(answer: str) -> str:
     """Return an answer as one line. A title is left out, as it would fill the cell and only repeat the question."""
     start = re.sub(r"\A\s*#{1,6} .*\n+(?=.)", "", answer[: 2 * GLANCE_CHARACTERS])
     return one_line(without_markup(start), GLANCE_CHARACTERS)
+
+
+def short_name(name: str, room: int) -> str:
+    """A name that is too long loses its folders, and then its middle, since names often differ only at one end."""
+    name = one_line(name, 1000)
+    folders = name.split("/")
+    while cell_len(name) > room and len(folders) > 1:
+        name = "/".join(["…", *(folders := folders[1:])])
+    if cell_len(name) <= room:
+        return name
+    tail = chop_cells(name[::-1], max(2, room // 3))[0][::-1]
+    return fit(folders[-1], room - cell_len(tail)).rstrip() + tail
 
 
 class GridView:
@@ -53,6 +68,11 @@ class GridView:
     def key(self) -> CellKey | None:
         """The cell under the cursor. On a document's name, it is the row's first."""
         return (self.path, self.columns[max(0, self.column)].question) if self.path else None
+
+    @property
+    def title(self) -> str:
+        """What to call the Task of the cell under the cursor. Its question alone would fit the whole column."""
+        return f"{short_name(self.whole.rows[key[0]], 40)} · {one_line(key[1], 190)}" if (key := self.key) else ""
 
     @property
     def row_keys(self) -> list[CellKey]:

@@ -238,7 +238,10 @@ class TaskList(RowView):
             while latest and tables and tables[0][0] >= latest.submitted_at:
                 begin(tables[0][1], tables[0][0])
                 tables = tables[1:]
-            begin(listed, latest.submitted_at) if latest else self._rows.append(listed)
+            if latest:
+                begin(listed, latest.submitted_at)
+            else:
+                self._rows.append(listed)
             text = origins[entry.origin]
             if listed.carries_on and (before := origins[entries[entry.parent_task_id or ""].origin]):
                 # A conversation names its model once, and again where it changes.

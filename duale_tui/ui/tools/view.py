@@ -22,7 +22,7 @@ from duale_tui.sdk.tools import ListedTool, ToolDefinition, ToolOutcomes, ToolSt
 from duale_tui.ui.faults import in_background
 from duale_tui.ui.internals.screen import LeanScreen
 from duale_tui.ui.keys import keys_of
-from duale_tui.ui.line import Line, fitting
+from duale_tui.ui.line import DOT, Line, fitting
 from duale_tui.ui.row_view import Row, RowView, fit
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.ui.tools.arguments import arguments_of
@@ -205,7 +205,7 @@ class ToolsScreen(LeanScreen[None]):
         for state in filter(states.get, ToolState):
             words = state if states[state] == 1 else state.replace("needs", "need")
             parts.append(Content.styled(f"{states[state]} {words}", TONE_STYLES[_TONES[state]]))
-        self._heading.show(fitting(parts, self.app.size.width - 2, Content.styled(" · ", MUTED)))
+        self._heading.show(fitting(parts, self.app.size.width - 2, DOT))
 
     @on(ToolList.Moved)
     @on(ToolDetails.Resized)

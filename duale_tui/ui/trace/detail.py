@@ -259,7 +259,8 @@ def _summary_rows(state: TaskState, width: int) -> Iterator[Row]:
     yield from field_rows("Tool Calls", ", ".join(counts) or "none", width)
     if trace.sources:
         documents = counted(len({source.document for source in trace.sources}), "document")
-        yield from field_rows("Retrieved", f"{counted(len(set(trace.sources)), 'passage')} of {documents}", width)
+        passages = counted(len({source.stretch for source in trace.sources}), "passage")
+        yield from field_rows("Retrieved", f"{passages} of {documents}", width)
     if trace.usage:
         yield from field_rows("In the trace", usage_text(trace.usage), width)
     if state.usage and state.usage != trace.usage:

@@ -239,8 +239,5 @@ class DetailsDialog(Dialog[None]):
         from duale_tui.ui.library.sources import open_source
 
         # The Task lists a passage once, however many calls retrieved it.
-        stretch = link.document, link.version, link.start, link.end
-        listed = (
-            each for each in self._state.sources if (each.document, each.version, each.start, each.end) == stretch
-        )
+        listed = (each for each in self._state.sources if each.stretch == link.stretch)
         await open_source(self.app, self._workspace, self._state, next(listed, link))
