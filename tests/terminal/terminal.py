@@ -41,11 +41,14 @@ class _Screen(pyte.Screen):
 
 
 class Terminal:
-    def __init__(self, *arguments, size=(120, 36), env=None, prelude="", in_shell=False):
-        """`prelude` is Python to run in the app's process first. With `in_shell`, the app is a job of bash."""
+    def __init__(self, *arguments, size=(120, 36), env=None, prelude="", in_shell=False, through=()):
+        """`prelude` is Python to run in the app's process first. With `in_shell`, the app is a job of bash.
+
+        `through` is a command that is given the app's command to run.
+        """
         self._folder = tempfile.TemporaryDirectory()
         self.child = Child(Path(self._folder.name), prelude)
-        command = [*self.child.command, *map(str, arguments)]
+        command = [*through, *self.child.command, *map(str, arguments)]
         self.screen = _Screen(*size)
         self.output = b""
         self._stream = pyte.ByteStream(self.screen)

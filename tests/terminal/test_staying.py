@@ -14,6 +14,10 @@ from tests.terminal.halves import Child
 from tests.terminal.records import outcomes
 from tests.terminal.terminal import ENTER, F2, PATIENCE_SECONDS, ctrl
 
+KEEPS_A_HANG_UP_TO_ITSELF = (
+    "import signal, subprocess, sys; signal.signal(signal.SIGHUP, lambda *_: None)\n"
+    "sys.exit(subprocess.call(sys.argv[1:]))"
+)
 TOOLS = '''
 import pathlib, time
 from duale_tui import tool
@@ -108,6 +112,12 @@ def test_closing_the_terminal_leaves_tasks_running_without_asking(working, tmp_p
     terminal.hang_up()
     terminal.until(lambda: os.getsid(terminal.child.pid) == terminal.child.pid)
     finishes_alone(terminal, tmp_path)
+
+
+def test_closing_the_terminal_is_noticed_although_no_signal_says_so(launch):
+    terminal = launch(through=[sys.executable, "-c", KEEPS_A_HANG_UP_TO_ITSELF])
+    terminal.hang_up()
+    assert (terminal.exit_status(), terminal.child.alive) == (0, False)
 
 
 def test_killing_the_waiter_is_like_losing_the_terminal(working, tmp_path):

@@ -11,6 +11,7 @@ import logging
 import os
 import re
 import select
+import signal
 import sys
 import time
 from collections.abc import Iterator
@@ -210,7 +211,9 @@ class KeyboardDriver(LinuxDriver):
             data = b""
             with suppress(OSError):  # Linux reports a hang-up as an error
                 data = os.read(self.fileno, 65536) if ready else b""
-            if ready and not data:  # the terminal has gone, and would be ready for ever
-                self.exit_event.wait(0.1)
+            if ready and not data:
+                # The terminal has gone. Only its session's leader is sure to be told, and `make` does not pass that on.
+                os.kill(os.getpid(), signal.SIGHUP)
+                self.exit_event.wait()
             for message in reader.feed(data, time.monotonic()):
                 self.process_message(message)
