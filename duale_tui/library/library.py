@@ -1,5 +1,6 @@
 """A folder of documents: list, search and read them, and find where quoted words stand. Grants apply to all of it."""
 
+import os
 import posixpath
 import time
 from collections.abc import AsyncIterator, Sequence
@@ -85,10 +86,6 @@ class Library:
         return self.folder.name or str(self.folder)
 
     @property
-    def is_sample(self) -> bool:
-        return self.folder == SAMPLE.resolve()
-
-    @property
     def text_encoding(self) -> str:
         return self._indexer.text_encoding
 
@@ -135,6 +132,13 @@ class Library:
 
     def permits(self, document: str) -> bool:
         return self._grants.permits(document)
+
+    async def permits_file(self, file: Path) -> bool:
+        """Whether the Grants allow the document that this file is. They say nothing of a file outside the folder."""
+        if self._grants == _EVERYTHING:
+            return True
+        real = Path(await anyio.to_thread.run_sync(os.path.realpath, file, limiter=self._thread))
+        return not real.is_relative_to(self.folder) or self.permits(real.relative_to(self.folder).as_posix())
 
     def start_indexing(self) -> None:
         """Have the folder looked at again, in the background. Only changed files are read."""

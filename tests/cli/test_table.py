@@ -194,6 +194,22 @@ def test_forgetting_a_cells_task_erases_its_answer(cli, go_local, data_dir):
     assert not any(b"Zanzibar" in file.read_bytes() for file in data_dir.glob("*.db*"))
 
 
+def test_a_document_that_the_grants_deny_starts_no_task_under_any_name(cli, data_dir):
+    config = Path(os.environ["XDG_CONFIG_HOME"], "duale-tui", "config.toml")
+    config.parent.mkdir(parents=True)
+    config.write_text('[grants.analyst]\ndeny = ["hr"]')
+    write(hr__pay="# Law\n\nSecret law governs.", open="# Law\n\nFrench law governs.")
+    Path("link.md").symlink_to(Path("docs/hr/pay.md").absolute())
+    ran = cli("table", LAW, "--each", "docs", "link.md", "--library", "docs", "--identity", "analyst")
+    denied = "cannot be read: this Agent Identity's Grants do not allow it"
+    assert {row[0]: row[-1] for row in rows(ran)[1:]} == {
+        "docs/hr/pay.md": denied,
+        "docs/open.md": "completed",
+        "link.md": denied,
+    }
+    assert ("Secret" in ran.out, task_count(data_dir)) == (False, 1)
+
+
 def test_a_profile_with_prices_asks_first(cli, go_local):
     server = go_local(saying("Yes"))
     config = Path(os.environ["XDG_CONFIG_HOME"], "duale-tui", "config.toml")

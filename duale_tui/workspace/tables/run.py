@@ -95,8 +95,11 @@ async def why_unreadable(workspace: "Workspace", origin: Origin, file: str) -> s
     if is_remote and not is_supported(path.name) and await anyio.Path(path).is_file():
         return ""  # Duale AI may know a format that has no reader here, and it refuses a file before any Task starts
     library = await workspace.library(Origin(backend="mock") if is_remote else origin)
-    read, skipped = await library.attached(Scope([AttachedFile(PREFIX + path.name, path)], attachments_only=True))
-    return skipped[0].reason if skipped else "" if read else "this Agent Identity's Grants do not allow it"
+    # As an attachment it has another name, under which a Grant on its place in the Library would not find it.
+    if not (await library.permits_file(path) and library.permits(PREFIX + path.name)):
+        return "this Agent Identity's Grants do not allow it"
+    _, skipped = await library.attached(Scope([AttachedFile(PREFIX + path.name, path)], attachments_only=True))
+    return skipped[0].reason if skipped else ""
 
 
 class TableRun:
