@@ -61,7 +61,7 @@ TONE_STYLES: dict[Tone, str] = {
 
 MIN_CONTRAST = 4.5
 """What WCAG asks of text."""
-_CURSOR_TINT, _MUTED_STRENGTH = 0.22, 0.65
+_CURSOR_TINT, MUTED_STRENGTH = 0.22, 0.65
 """As in the stylesheets: `$primary 22%` and `$foreground 65%`."""
 _INKS = ("text-primary", "text-secondary", "text-accent", "text-success", "text-warning", "text-error")
 
@@ -91,9 +91,9 @@ def readable_colours(variables: Mapping[str, str]) -> dict[str, str]:
                 break
         return moved
 
-    foreground = readable(readable(Color.parse(variables["foreground"]), plain, _MUTED_STRENGTH), anywhere)
+    foreground = readable(readable(Color.parse(variables["foreground"]), plain, MUTED_STRENGTH), anywhere)
     inks = {name: Color.parse(variables[name]) for name in _INKS}
-    inks |= {"foreground": foreground, "text-muted": foreground.with_alpha(_MUTED_STRENGTH)}
+    inks |= {"foreground": foreground, "text-muted": foreground.with_alpha(MUTED_STRENGTH)}
     return {name: readable(ink, anywhere).hex for name, ink in inks.items()}
 
 

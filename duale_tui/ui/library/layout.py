@@ -203,7 +203,7 @@ class Layout:
             return wrap_line(self._inline(start, end), width)
         if heading := _HEADING.match(text, start, end):
             rows = wrap_line(self._inline(heading.end(), end, (f"h{len(heading[1])}",)), width)
-            return [*rows, (Run("━" * width_of(rows[0]), ("underline",)),)] if heading[1] == "#" else rows
+            return [*rows, (Run("━" * width_of(rows[0]), ("heading rule",)),)] if heading[1] == "#" else rows
         if _RULE.fullmatch(text, start, end):
             return [(Run("─" * width, _LINE),)]
         if not (lead := _LEAD.match(text, start, end)):

@@ -17,7 +17,8 @@ MAX_LINE = 8_000
 """Characters of a line that decide what it is. The rest of a longer heading or table row shows as a paragraph."""
 
 _CHECKPOINT_EVERY = 8_192
-_BLOCK_WEIGHT = 30
+PIECE_WEIGHT = 30
+"""A piece weighs its characters and this many more, for its gap and short last row. Weight stands in for height."""
 _FENCES = ("```", "~~~")
 _FENCE_OR_BLOCK = re.compile(r"\n(?:(?P<fence>```|~~~)|\n(?=[^\W\d]|#))")
 
@@ -38,7 +39,7 @@ class Document:
         """Addresses by link label: first from settled pieces, then from the tail."""
         self.references_version = 0
         self.starts = [0]
-        """Roughly how much reading precedes each piece, and the end. It places the scrollbar without any layout."""
+        """The weight that precedes each piece, and the end. It places the scrollbar without any layout."""
 
         self._cleaner = StreamCleaner()
         self._pending: list[str] = []
@@ -80,7 +81,7 @@ class Document:
     def is_behind(self) -> bool:
         return bool(self._pending)
 
-    def ending(self, size: int) -> "Document | None":
+    def last_part(self, size: int) -> "Document | None":
         """Return a document of the last `size` characters or more, if this one is long and not scanned at all.
 
         It starts at a block that seems to stand alone, and outside any fence. Only a scan can be sure of that.
@@ -94,9 +95,9 @@ class Document:
             if match["fence"]:
                 fences += 1
             elif fences % 2 == 0:
-                ending = Document()
-                ending.append(text[match.end() :])
-                return ending
+                part = Document()
+                part.append(text[match.end() :])
+                return part
         return None
 
     def scan(self, limit: int = MAX_ANSWER) -> None:
@@ -178,7 +179,7 @@ class Document:
 
     def _add(self, pieces: list[Piece]) -> None:
         self._pieces += pieces
-        self.starts[-1:] = accumulate([len(piece.text) + _BLOCK_WEIGHT for piece in pieces], initial=self.starts[-1])
+        self.starts[-1:] = accumulate([len(piece.text) + PIECE_WEIGHT for piece in pieces], initial=self.starts[-1])
 
 
 def _definitions(pieces: Iterable[Piece]) -> list[tuple[int, str, str]]:

@@ -70,7 +70,7 @@ def _content(document: Document, piece: Piece, width: int) -> list[Row]:
         return [(Run("─" * width, ("line",)),)]
     rows = wrap(_prose(piece, document.references), width)
     if _is_underlined(piece):
-        rows.append((Run(_UNDERLINES[piece.number] * max(map(width_of, rows)), ("underline",)),))
+        rows.append((Run(_UNDERLINES[piece.number] * max(map(width_of, rows)), ("heading rule",)),))
     return rows
 
 

@@ -9,6 +9,7 @@ from textual.filter import LineFilter
 from textual.style import Style as TextualStyle
 
 from duale_tui.ui.markdown.runs import TAB, Roles
+from duale_tui.ui.themes import MUTED_STRENGTH
 
 
 class Palette:
@@ -53,13 +54,13 @@ class Palette:
             "h4": bold + italic,
             "h5": italic + Style(underline=True),
             "h6": faded(0.7) + italic,
-            "underline": primary,
+            "heading rule": primary,
             "strong": bold,
             "em": italic,
             "s": faded(0.7) + Style(strike=True),
             "code": band(0.09) + (bold if no_color else accent),
             "link": primary + Style(underline=True),
-            "muted": faded(0.65),
+            "muted": faded(MUTED_STRENGTH),
             "quote": faded(0.8),
             "bar": faded(0.4),
             "line": faded(0.3),
@@ -78,8 +79,8 @@ class Palette:
             "good": ink("text-success"),
             "bad": ink("text-error"),
             "doubt": ink("text-warning"),
-            "quiet": faded(0.65),
-            "reasoning": faded(0.65) + italic,
+            "quiet": faded(MUTED_STRENGTH),
+            "reasoning": faded(MUTED_STRENGTH) + italic,
             "instruction": band(0.07),
             "citation": primary + Style(underline=True),
             "match": tinted("warning") + Style(underline=True),

@@ -48,8 +48,11 @@ class Scanner:
         self._columns: Columns | None = None
 
         self._path: tuple[Container, ...] = ()
+        """The open quotes and list items, outermost first. `kept` is how many of them a line stays in."""
         self._begun = 0
+        """How many of those already hold a piece, and so have shown their marker."""
         self._joint = "\n"
+        """What stands between the last piece and the next."""
         self._blank_lines = 0
 
         self._verbatim = language is not None

@@ -8,15 +8,14 @@ from collections.abc import Callable, Hashable, Sequence
 from itertools import accumulate
 from typing import Literal, NamedTuple, TypeAlias
 
-from duale_tui.ui.markdown.document import Document
+from duale_tui.ui.markdown.document import PIECE_WEIGHT, Document
 from duale_tui.ui.markdown.layout import copied_markers, copied_text, has_gap, lay_out
 from duale_tui.ui.markdown.runs import Roles, Row, Run, text_of, width_of, wrap
 
 ReadFrom: TypeAlias = Literal["start", "end", "middle"]
 
-_ENDING_SIZE = 16_000
+_LAST_PART_SIZE = 16_000
 _SCANNED_AT_ONCE = 16_000
-_NOTE_WEIGHT = 30
 
 
 class Mark(NamedTuple):
@@ -41,7 +40,7 @@ class Section(ABC):
     @property
     @abstractmethod
     def starts(self) -> Sequence[int]:
-        """Roughly how much reading precedes each piece, and the end."""
+        """The weight that precedes each piece, and the end."""
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -84,7 +83,7 @@ class Markdown(Section):
         super().__init__(aside=aside)
         self.document = Document()
         self._roles = roles
-        # A long answer opens on its ending alone, while the whole is scanned here a part at a time.
+        # A long answer opens on its last part alone, while the whole is scanned here a part at a time.
         self._whole: Document | None = None
 
     def append(self, text: str) -> None:
@@ -120,8 +119,8 @@ class Markdown(Section):
             self._whole.scan(_SCANNED_AT_ONCE)
             if not self._whole.is_behind:
                 self._take_whole()
-        elif (ending := self.document.ending(_ENDING_SIZE)) is not None:
-            self._whole, self.document = self.document, ending
+        elif (last := self.document.last_part(_LAST_PART_SIZE)) is not None:
+            self._whole, self.document = self.document, last
         if read_from == "start":
             self.document.scan(_SCANNED_AT_ONCE)
         else:
@@ -175,7 +174,7 @@ class Notes(Section):
     def show(self, notes: Sequence[Note]) -> None:
         if notes != self._notes:
             self._notes = notes
-            self._starts = [*accumulate((len(text_of(note.runs)) + _NOTE_WEIGHT for note in notes), initial=0)]
+            self._starts = [*accumulate((len(text_of(note.runs)) + PIECE_WEIGHT for note in notes), initial=0)]
             self.on_change()
 
     @property

@@ -45,7 +45,7 @@ def selected_text(sections: Sequence[Section], start: Point | None, end: Point |
     return "\n\n".join(filter(None, texts))
 
 
-def highlight(row: Row, start: int, end: int | None, role: str = "selected") -> Row:
+def marked(row: Row, start: int, end: int | None, role: str = "selected") -> Row:
     """Return `row` with the characters from `start` to `end` drawn in a role."""
     runs: list[Run] = []
     for run in row:

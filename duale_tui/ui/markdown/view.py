@@ -22,8 +22,9 @@ from textual.widget import Widget
 from duale_tui.ui.markdown.palette import Palette
 from duale_tui.ui.markdown.runs import Row, Run
 from duale_tui.ui.markdown.sections import Markdown, Section
-from duale_tui.ui.markdown.selection import characters, highlight, point_y, selected_sections, selected_text
+from duale_tui.ui.markdown.selection import characters, marked, point_y, selected_sections, selected_text
 from duale_tui.ui.markdown.viewport import Position, Viewport
+from duale_tui.ui.row_view import WHEEL_ROWS
 
 _MARGIN = Run(" ")
 _BAR = Run("▎", ("marker",))
@@ -108,9 +109,6 @@ class AnswerView(Widget, can_focus=False):
     def scroll_pages(self, pages: int) -> None:
         self.scroll_rows(pages * max(1, self.outer_size.height - 1))
 
-    def go_top(self) -> None:
-        self._jump(0)
-
     def go_end(self) -> None:
         self._jump(1)
 
@@ -140,11 +138,11 @@ class AnswerView(Widget, can_focus=False):
 
     def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
         event.stop()
-        self.scroll_rows(round(self.app.scroll_sensitivity_y))
+        self.scroll_rows(WHEEL_ROWS)
 
     def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
         event.stop()
-        self.scroll_rows(-round(self.app.scroll_sensitivity_y))
+        self.scroll_rows(-WHEEL_ROWS)
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
         if event.x == self.outer_size.width - 1 and (thumb := self.viewport.thumb()):
@@ -227,9 +225,9 @@ class AnswerView(Widget, can_focus=False):
             for (section, piece, _), row in viewport.shown:
                 for marks in viewport.sections[section].marks.values():
                     for mark in marks(piece) or ():
-                        row = highlight(row, *mark)
+                        row = marked(row, *mark)
                 if selection and section in selected and (span := selection.get_span(point_y(section, piece))):
-                    row = highlight(row, span[0], None if span[1] < 0 else span[1])
+                    row = marked(row, span[0], None if span[1] < 0 else span[1])
                 rows.append((_BAR if section in self.barred else _MARGIN, row))
         thumb = viewport.thumb() if rows else range(0)
         rows += [(_MARGIN, ())] * (height - len(rows))

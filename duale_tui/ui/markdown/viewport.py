@@ -32,7 +32,7 @@ class Viewport:
         self._filled: list[int] = []
         """The numbers of the sections that are not empty."""
         self._section_starts = [0]
-        """How much reading precedes each of those, and the end."""
+        """The weight that precedes each of those, and the end."""
         # Where the reader stopped. It outlives text that is briefly too short to reach it, as in a new generation.
         self._held = Position(0)
         self._held_text = ""
@@ -77,7 +77,7 @@ class Viewport:
             self._catch_up()
             if not self.shown:
                 return
-            target, before = max(0.0, fraction) * self._reading_before(self._last_page()), self._section_starts
+            target, before = max(0.0, fraction) * self._weight_before(self._last_page()), self._section_starts
             place = bisect_right(before, target) - 1
             self.go_to(self._filled[place], target - before[place])
 
@@ -103,8 +103,8 @@ class Viewport:
             if not self.top <= position <= self.shown[-1][0]:
                 self._hold(self._step(position, -(self.height // 3)))
 
-    def reading_within(self, position: Position) -> float:
-        """Return how much of its section precedes a row."""
+    def weight_above(self, position: Position) -> float:
+        """Return the weight of its section that precedes a row."""
         start, end = self.sections[position.section].starts[position.piece : position.piece + 2]
         return start + (end - start) * position.row / len(self._rows(position.section, position.piece))
 
@@ -113,7 +113,7 @@ class Viewport:
         if not self.shown:
             return range(0)
         last, total = self.shown[-1][0], self._section_starts[-1]
-        above, below = self._reading_before(self.top), total - self._reading_before(last._replace(row=last.row + 1))
+        above, below = self._weight_before(self.top), total - self._weight_before(last._replace(row=last.row + 1))
         if not above + below:
             return range(0)
         size = max(1, min(self.height - 1, round(self.height * (total - above - below) / total)))
@@ -217,9 +217,9 @@ class Viewport:
             at, row = after, row - height
         return Position(*at, max(0, min(row, height - 1)))
 
-    def _reading_before(self, position: Position) -> float:
+    def _weight_before(self, position: Position) -> float:
         place = bisect_right(self._filled, position.section) - 1
-        return self._section_starts[place] + self.reading_within(position)
+        return self._section_starts[place] + self.weight_above(position)
 
     def _rows(self, number: int, piece: int) -> list[Row]:
         section = self.sections[number]

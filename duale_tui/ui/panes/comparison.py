@@ -60,7 +60,7 @@ class Comparison:
                 if self._sides
                 else [[0.0, each.turn.answer.starts[-1]] for each in self.panes]
             )
-            there.go_to(other_section, counterpart(here.reading_within(here.top), anchors[index], anchors[1 - index]))
+            there.go_to(other_section, counterpart(here.weight_above(here.top), anchors[index], anchors[1 - index]))
         other.answer.sync()
 
     def end(self) -> None:
