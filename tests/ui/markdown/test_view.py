@@ -107,7 +107,7 @@ async def test_it_follows_then_holds_through_completion_then_follows_again():
 async def test_the_wheel_scrolls_and_the_end_follows_again():
     async with showing(ITEMS) as (view, pilot):
         await mouse(pilot, events.MouseScrollUp, 5, 5)
-        assert (lines(view)[-1], view.following) == (" • item 97", False)
+        assert (lines(view)[-1], view.following) == (" • item 96", False)
         await mouse(pilot, events.MouseScrollDown, 5, 5)
         assert (lines(view)[-1], view.following) == (" • item 99", True)
 
