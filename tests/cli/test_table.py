@@ -194,6 +194,24 @@ def test_forgetting_a_cells_task_erases_its_answer(cli, go_local, data_dir):
     assert not any(b"Zanzibar" in file.read_bytes() for file in data_dir.glob("*.db*"))
 
 
+@pytest.mark.parametrize(
+    ("answer", "is_silent"),
+    [
+        ("NONE", True),
+        ("It has no clause on this.\n\n**NONE.**\n", True),
+        ('"the document does not say"', True),
+        ("None.", False),
+        ("Clause 4 says that the fees are NONE", False),
+        (f"{NOT_SAID} But clause 6 gives it to the Provider.", False),
+    ],
+)
+def test_only_the_agreed_word_or_sentence_makes_a_document_silent(cli, go_local, answer, is_silent):
+    go_local(saying(answer))
+    write(a="Text.")
+    cell = json.loads(cli("table", LAW, "--each", "docs", "--json").out)
+    assert (cell["not_said"], cell["answer"].strip()) == (is_silent, NOT_SAID if is_silent else answer)
+
+
 def test_a_document_that_the_grants_deny_starts_no_task_under_any_name(cli, data_dir):
     config = Path(os.environ["XDG_CONFIG_HOME"], "duale-tui", "config.toml")
     config.parent.mkdir(parents=True)

@@ -16,6 +16,7 @@ import anyio
 
 from duale_tui.journal.tables import Cell, CellKey, CellStatus, TableStore
 from duale_tui.sdk.backend import capabilities_of
+from duale_tui.sdk.cells import NOT_SAID, finds_nothing
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import DualeError, StorageError, UsageError
 from duale_tui.sdk.events import TaskCompleted, TaskStopped
@@ -24,7 +25,7 @@ from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import new_task_id
 from duale_tui.sdk.state import Submission, TaskState
 from duale_tui.workspace.drafts import Draft
-from duale_tui.workspace.tables.table import Table, instruction_for, says_nothing
+from duale_tui.workspace.tables.table import Table, instruction_for
 from duale_tui.workspace.watcher import POLL_SECONDS
 
 if TYPE_CHECKING:
@@ -65,10 +66,12 @@ def cell_of(state: TaskState, workspace: "Workspace") -> Cell:
     """Sum up a Task that has ended, or that could not be followed to its end."""
     problem, outcome = state.problem, state.outcome
     if isinstance(outcome, TaskCompleted):
-        text = outcome.result.text
-        status = CellStatus.NOT_SAID if says_nothing(text) else CellStatus.ANSWERED
-        if state.request and state.request.response_format and not _is_json_object(text):
+        status, text = CellStatus.ANSWERED, outcome.result.text
+        has_schema = state.request and state.request.response_format
+        if has_schema and not _is_json_object(text):
             status, text = CellStatus.FAILED, "The answer is not the JSON object that the schema describes."
+        elif not has_schema and finds_nothing(text):
+            status, text = CellStatus.NOT_SAID, NOT_SAID
     elif workspace.ended_with_process(state):
         status, text = CellStatus.INTERRUPTED, "Its process ended before it did."
     elif isinstance(outcome, TaskStopped):

@@ -9,10 +9,9 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from duale_tui.journal.tables import Cell, CellKey, CellStatus, TableContent, TableSummary
-from duale_tui.sdk.cells import NOT_SAID, cell_instruction
+from duale_tui.sdk.cells import NOT_SAID, cell_instruction, says_nothing
 from duale_tui.sdk.requests import SchemaFormat
 from duale_tui.sdk.schemas import referent
-from duale_tui.sdk.text import clean
 from duale_tui.wording import Label, Tone, counted
 
 CELL_LABELS = {
@@ -213,11 +212,6 @@ def count_phrases(counts: Counter[CellStatus]) -> list[tuple[str, Tone]]:
 
 def instruction_for(question: str, schema: SchemaFormat | None) -> str:
     return cell_instruction(question) if schema is None else question + _SCHEMA_PARAGRAPH
-
-
-def says_nothing(answer: str) -> bool:
-    """Whether an answer is the agreed sentence and no more, whatever quotation marks or emphasis a model added."""
-    return re.sub(r"^[\W_]+|[\W_]+$", "", clean(answer).strip()[:200]).casefold() == NOT_SAID[:-1].casefold()
 
 
 def without_markup(markdown: str) -> str:
