@@ -22,6 +22,7 @@ from duale_tui.storage.database import storage_faults
 IMAGE_KINDS = "PNG, JPEG, GIF or WebP"
 UNSUPPORTED_IMAGE = "image/*"
 
+_COPIES_REMEMBERED = 256
 _SIGNATURES = {
     "image/png": rb"\x89PNG\r\n\x1a\n",
     "image/jpeg": rb"\xff\xd8\xff",
@@ -45,6 +46,8 @@ class AttachmentFolder:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._thread = anyio.CapacityLimiter(1)
+        self._just_copied: dict[Path, str | None] = {}
+        """The last copies with their image types, so that a Task starts without going to the disk for them twice."""
 
     def file(self, task_id: TaskId, name: str) -> AttachedFile:
         return AttachedFile(f"attachments/{name}", self._folder(task_id) / name)
@@ -56,15 +59,23 @@ class AttachmentFolder:
     async def image_types(self, files: Sequence[AttachedFile]) -> dict[AttachedFile, str]:
         """Return the media type of each of these that is an image."""
 
-        def read() -> dict[AttachedFile, str]:
+        def read() -> dict[AttachedFile, str | None]:
             with storage_faults(self._root):
-                return {file: kind for file in files if file.path.exists() and (kind := _image_type(file.path))}
+                return {file: _image_type(file.path) for file in files if file.path.exists()}
 
-        return await anyio.to_thread.run_sync(read, limiter=self._thread) if files else {}
+        if all(file.path in self._just_copied for file in files):
+            kinds = {file: self._just_copied[file.path] for file in files}
+        else:
+            kinds = await anyio.to_thread.run_sync(read, limiter=self._thread)
+        return {file: kind for file, kind in kinds.items() if kind}
 
     async def copy_in(self, task_id: TaskId, file: Path) -> str:
         """Return the copy's name, which differs from the file's only if the Task has another of that name."""
-        return await anyio.to_thread.run_sync(_copy, file, self._folder(task_id), limiter=self._thread)
+        copy, kind = await anyio.to_thread.run_sync(_copy, file, self._folder(task_id), limiter=self._thread)
+        self._just_copied[copy] = kind
+        if len(self._just_copied) > _COPIES_REMEMBERED:
+            del self._just_copied[next(iter(self._just_copied))]
+        return copy.name
 
     async def names_in(self, request: TaskRequest) -> tuple[str, ...]:
         """Return the names of a request's attachments, or raise `RefusedError`."""
@@ -77,7 +88,10 @@ class AttachmentFolder:
         )
         if len(names) > MAX_ATTACHMENTS:
             raise RefusedError(too_many)
-        uploaded = await anyio.to_thread.run_sync(_names, self._folder(request.task_id), limiter=self._thread)
+        folder = self._folder(request.task_id)
+        uploaded = {copy.name for name in names if (copy := folder / name) in self._just_copied}
+        if not uploaded.issuperset(names):
+            uploaded = await anyio.to_thread.run_sync(_names, folder, limiter=self._thread)
         if missing := [name for name in names if name not in uploaded]:
             detail = f"The attachment {missing[0]!r} was not uploaded for this Task."
             raise RefusedError(problems.invalid_request(detail, "Attach the file again."))
@@ -92,6 +106,7 @@ class AttachmentFolder:
                 with storage_faults(self._root), suppress(FileNotFoundError):
                     shutil.rmtree(self._folder(task_id))
 
+        self._just_copied.clear()
         await anyio.to_thread.run_sync(remove, limiter=self._thread)
 
     def _folder(self, task_id: TaskId) -> Path:
@@ -125,7 +140,8 @@ def _check_file(file: Path) -> bool:
     return image_type is not None
 
 
-def _copy(file: Path, folder: Path) -> str:
+def _copy(file: Path, folder: Path) -> tuple[Path, str | None]:
+    """Return the copy and its image type."""
     name = Path(storable_text(file.name))
     copies = (folder / (name if n == 1 else name.with_stem(f"{name.stem}-{n}")) for n in itertools.count(1))
     with storage_faults(folder):
@@ -135,7 +151,7 @@ def _copy(file: Path, folder: Path) -> str:
         if not copy.exists():
             copy.touch(mode=0o600)
             shutil.copyfile(file, copy)
-    return copy.name
+        return copy, _image_type(copy)
 
 
 def _names(folder: Path) -> set[str]:

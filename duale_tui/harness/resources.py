@@ -77,7 +77,7 @@ class Alarms:
             yield
         finally:
             self._pending.discard(alarm)
-            if alarm is self._next:
+            if not self._pending:  # otherwise the sleeper may wake early, which costs less than moving it each time
                 self._sleep.cancel()
 
     @contextmanager

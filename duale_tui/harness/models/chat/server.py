@@ -2,7 +2,7 @@
 
 import json
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
@@ -23,6 +23,7 @@ LOOKUP_SECONDS = 10.0
 CLOSING_SECONDS = 0.05
 IDLE_SECONDS = 4.0
 """Many servers close a connection that has been idle for five seconds, and a request sent just then would be lost."""
+MOST_IDLE = 32
 MAX_REPLY_CHARACTERS = 2_000_000
 MAX_CALLS = 1_000
 _MAX_ERROR_BYTES = 64_000
@@ -31,17 +32,45 @@ _NETWORK_ERRORS = (httpx.HTTPError, SOCKSError, ssl.SSLError)
 """httpx lets the last two through, from a proxy that does not speak SOCKS and from TLS in mid-stream."""
 
 
+class _Connections:
+    """Lends each request a client with one connection, which is kept for a later request.
+
+    One client for all would do the same, but its pool compares every idle connection with every other at each request.
+    """
+
+    def __init__(self, new_client: Callable[[], httpx.AsyncClient]) -> None:
+        self._new_client = new_client
+        self._idle = [new_client()]
+
+    @asynccontextmanager
+    async def stream(self, method: str, url: httpx.URL, **options: Any) -> AsyncIterator[httpx.Response]:
+        client = self._idle.pop() if self._idle else self._new_client()
+        try:
+            async with client.stream(method, url, **options) as response:
+                yield response
+        finally:
+            self._idle.append(client)
+            if len(self._idle) > MOST_IDLE:
+                with anyio.CancelScope(shield=True):
+                    await self._idle.pop(0).aclose()
+
+    async def aclose(self) -> None:
+        with anyio.CancelScope(shield=True):
+            while self._idle:
+                await self._idle.pop().aclose()
+
+
 class Server:
-    def __init__(self, client: httpx.AsyncClient, url: httpx.URL, diagnosis: Diagnosis, clock: Clock) -> None:
-        self._client, self._clock = client, clock
+    def __init__(self, connections: _Connections, url: httpx.URL, diagnosis: Diagnosis, clock: Clock) -> None:
+        self._connections, self._clock = connections, clock
         self.url, self.diagnosis = url, diagnosis
         self._completions = self._address("chat/completions")
 
     async def generate(self, body: dict[str, Any], generation: Generation, *, was_up: bool) -> None:
         """Fill `generation` with the server's reply, for as long as that goes on."""
-        address, headers = self._completions, {"Content-Type": "application/json"}
+        address, content, headers = self._completions, json.dumps(body), {"Content-Type": "application/json"}
         try:
-            async with self._client.stream("POST", address, content=json.dumps(body), headers=headers) as response:
+            async with self._connections.stream("POST", address, content=content, headers=headers) as response:
                 await self._check(response)
                 if "json" in response.headers.get("content-type", ""):
                     self._add_whole(await _text(response, _MAX_JSON_BYTES), generation)
@@ -57,7 +86,7 @@ class Server:
         """Return the JSON at a path below the server's address, or None if the reply is not JSON."""
         method, address = "POST" if question else "GET", self._address(path)
         try:
-            async with self._client.stream(method, address, json=question, timeout=LOOKUP_SECONDS) as response:
+            async with self._connections.stream(method, address, json=question, timeout=LOOKUP_SECONDS) as response:
                 await self._check(response)
                 text = await _text(response, _MAX_JSON_BYTES)
         except _NETWORK_ERRORS as error:
@@ -130,11 +159,12 @@ async def open_server(
         model, str(address.copy_with(query=None)), key, key_variable, proxy.variable if proxy else None
     )
     # Loading the certificates takes long enough to miss a frame.
-    async with await anyio.to_thread.run_sync(_client, address, key, proxy, limiter=anyio.CapacityLimiter(1)) as client:
-        yield Server(client, address, diagnosis, clock)
+    connections = await anyio.to_thread.run_sync(_connections, address, key, proxy, limiter=anyio.CapacityLimiter(1))
+    async with aclosing(connections):
+        yield Server(connections, address, diagnosis, clock)
 
 
-def _client(address: httpx.URL, key: SecretStr | None, proxy: Proxy | None) -> httpx.AsyncClient:
+def _connections(address: httpx.URL, key: SecretStr | None, proxy: Proxy | None) -> _Connections:
     headers = {"Authorization": f"Bearer {key.get_secret_value()}"} if key else {}
     if key and "api-version" in address.params:  # Azure's deployments read a bearer token as an Entra ID token
         headers["api-key"] = key.get_secret_value()
@@ -145,10 +175,15 @@ def _client(address: httpx.URL, key: SecretStr | None, proxy: Proxy | None) -> h
         )
     except OSError as error:
         raise UsageError(f"Cannot load the certificates in SSL_CERT_FILE or SSL_CERT_DIR: {error.strerror}.") from None
-    limits = httpx.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS)
-    transport = httpx.AsyncHTTPTransport(verify=certificates, proxy=proxy.url if proxy else None, limits=limits)
+    limits = httpx.Limits(keepalive_expiry=IDLE_SECONDS)
     # A slow machine sends nothing for minutes. The Task's deadline bounds the wait.
-    return httpx.AsyncClient(headers=headers, timeout=httpx.Timeout(None, connect=CONNECT_SECONDS), transport=transport)
+    timeout = httpx.Timeout(None, connect=CONNECT_SECONDS)
+
+    def new_client() -> httpx.AsyncClient:
+        transport = httpx.AsyncHTTPTransport(verify=certificates, proxy=proxy.url if proxy else None, limits=limits)
+        return httpx.AsyncClient(headers=headers, timeout=timeout, transport=transport)
+
+    return _Connections(new_client)
 
 
 def _parse(url: str) -> httpx.URL:
