@@ -47,7 +47,7 @@ class AttachmentFolder:
         self._root = root
         self._thread = anyio.CapacityLimiter(1)
         self._just_copied: dict[Path, str | None] = {}
-        """The last copies with their image types, so that a Task starts without going to the disk for them twice."""
+        """The last copies with their image types, each kept until its Task starts. It saves two trips to a thread."""
 
     def file(self, task_id: TaskId, name: str) -> AttachedFile:
         return AttachedFile(f"attachments/{name}", self._folder(task_id) / name)
@@ -64,7 +64,7 @@ class AttachmentFolder:
                 return {file: _image_type(file.path) for file in files if file.path.exists()}
 
         if all(file.path in self._just_copied for file in files):
-            kinds = {file: self._just_copied[file.path] for file in files}
+            kinds = {file: self._just_copied.pop(file.path) for file in set(files)}
         else:
             kinds = await anyio.to_thread.run_sync(read, limiter=self._thread)
         return {file: kind for file, kind in kinds.items() if kind}

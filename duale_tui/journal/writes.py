@@ -64,8 +64,8 @@ def add_task(
             "INSERT INTO requests VALUES (?, ?, ?, ?, ?)",
             (entry.number, _stored(request), files, descriptions, options.deadline_after_queue),
         )
-    # A branch of it that was recorded earlier took it for the root of the chain.
-    db.execute("UPDATE tasks SET chain_id = ? WHERE chain_id = ?", (entry.chain_id, entry.task_id))
+    if entry.parent_task_id:  # a branch of it that was recorded earlier took it for the root of the chain
+        db.execute("UPDATE tasks SET chain_id = ? WHERE chain_id = ?", (entry.chain_id, entry.task_id))
     return entry
 
 
@@ -103,30 +103,40 @@ def add_events(db: sqlite3.Connection, batch: Sequence[Envelope], to_pack: Colle
         """,
         (writer_id, encoded),
     )
-    for envelope in batch:
-        if envelope.event.type.startswith("task."):
-            _update_entry(db, envelope)
+    _update_entries(db, [envelope for envelope in batch if envelope.event.type.startswith("task.")])
     if to_pack:
         for (number,) in db.execute(_NUMBERS_OF, (json.dumps([*to_pack]),)).fetchall():
             pack(db, number)
 
 
-def _update_entry(db: sqlite3.Connection, envelope: Envelope) -> None:
-    """Apply an event to the little of a Task's state that its row holds."""
-    entries = select_entries(db, "WHERE task_id = ?", envelope.task_id)
-    if not entries or (entry := entries[0]).has_outcome:
+def _update_entries(db: sqlite3.Connection, envelopes: Sequence[Envelope]) -> None:
+    """Apply events to the little of each Task's state that its row holds."""
+    by_task: dict[TaskId, list[Envelope]] = {}
+    for envelope in envelopes:
+        by_task.setdefault(envelope.task_id, []).append(envelope)
+    if not by_task:
         return
-    (accepted,) = db.execute("SELECT accepted FROM tasks WHERE number = ?", (entry.number,)).fetchone()
+    among = json.dumps([*by_task])
+    accepted = {number for (number,) in db.execute(f"{_NUMBERS_OF} AND accepted", (among,))}
+    for entry in select_entries(db, f"WHERE number IN ({_NUMBERS_OF})", among):
+        if not entry.has_outcome:
+            _update_entry(db, entry, entry.number in accepted, by_task[entry.task_id])
+
+
+def _update_entry(db: sqlite3.Connection, entry: Entry, accepted: bool, envelopes: Sequence[Envelope]) -> None:
+    before = accepted, entry.ending, entry.unread, entry.origin, entry.owner_id
     submission = Submission.ACCEPTED if accepted else Submission.NOT_SENT if entry.ending else Submission.SENDING
-    state = TaskState(entry.task_id, entry.origin, entry.submitted_at, submission=submission)
-    state.apply(envelope)
-    entry.update_from(state)
-    accepted = state.submission is Submission.ACCEPTED or entry.has_outcome
-    owner_id = None if isinstance(envelope.event, TaskNotSent) and not accepted else entry.owner_id
-    db.execute(
-        "UPDATE tasks SET accepted = ?, ending = ?, unread = ?, origin = ?, owner_id = ? WHERE number = ?",
-        (accepted, entry.ending, entry.unread, _stored(entry.origin), owner_id, entry.number),
-    )
+    state, owner_id = TaskState(entry.task_id, entry.origin, entry.submitted_at, submission=submission), entry.owner_id
+    for envelope in envelopes:
+        state.apply(envelope)
+        entry.update_from(state)
+        accepted = state.submission is Submission.ACCEPTED or entry.has_outcome
+        owner_id = None if isinstance(envelope.event, TaskNotSent) and not accepted else owner_id
+    if (accepted, entry.ending, entry.unread, entry.origin, owner_id) != before:
+        db.execute(
+            "UPDATE tasks SET accepted = ?, ending = ?, unread = ?, origin = ?, owner_id = ? WHERE number = ?",
+            (accepted, entry.ending, entry.unread, _stored(entry.origin), owner_id, entry.number),
+        )
     if state.answer is not None:
         index_task(db, entry.number, answer=state.answer)
         db.execute("DELETE FROM events WHERE task = ? AND type LIKE 'content.%'", (entry.number,))  # its preview

@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import anyio
 
@@ -51,6 +52,7 @@ class RecentFiles:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._by_path, self._by_bytes = RecentDocuments(REMEMBERED_FILES), RecentDocuments(REMEMBERED_FILES)
+        self._reading: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
         self._thread = anyio.CapacityLimiter(1)
 
     async def read(self, name: str, path: Path) -> DocumentText:
@@ -61,11 +63,13 @@ class RecentFiles:
                 return document
             # Each Task has its own copy of a file, so only the bytes show that it has been read before.
             digest = await anyio.to_thread.run_sync(_digest, path, limiter=self._thread)
-            known = self._by_bytes.get(digest)
-            document = known.copied_to(name, path) if known else DocumentText(name, path, await self._reader.read(path))
+            # The cells of a table's row all ask for their file at the same moment.
+            async with self._reading.setdefault(digest, anyio.Lock(fast_acquire=True)):
+                if (known := self._by_bytes.get(digest)) is None:
+                    self._by_bytes.add(digest, known := DocumentText(name, path, await self._reader.read(path)))
         except OSError as error:
             raise UnreadableError(f"it cannot be opened ({error.strerror})") from error
-        self._by_bytes.add(digest, document)
+        document = known.copied_to(name, path)
         self._by_path.add(key, document)
         return document
 

@@ -48,9 +48,12 @@ class Passage(NamedTuple):
         return place_of(self.heading, self.location)
 
 
-@dataclass(frozen=True)
+@dataclass
 class DocumentText:
     """A document of the Library, as it was read. Its properties take time at first use: ask off the event loop."""
+
+    # So `__dict__` holds only the cached properties, which depend on the content alone.
+    __slots__ = ("__dict__", "content", "file", "name")
 
     name: str
     file: Path
@@ -88,9 +91,9 @@ class DocumentText:
         return passages
 
     def copied_to(self, name: str, file: Path) -> "DocumentText":
-        """Return the document of another file with the same bytes, without working out its passages again."""
+        """Return the document of another file with the same bytes. What either works out, both then have."""
         copy = DocumentText(name, file, self.content)
-        vars(copy).update({**vars(self), **vars(copy)})
+        copy.__dict__ = self.__dict__
         return copy
 
     def place_at(self, start: int, end: int | None = None) -> str:

@@ -22,6 +22,8 @@ UpgradeCheck: TypeAlias = Callable[[sqlite3.Connection], None]
 
 LOCK_WAIT_SECONDS = 5.0
 
+_ROWS_AT_ONCE = 16
+"""Each number of rows is another statement for sqlite3 to keep compiled."""
 _ADVICE = {
     sqlite3.SQLITE_FULL: "the disk is full. Free some space.",
     sqlite3.SQLITE_IOERR: "the disk reported an error, and may be full. Check it.",
@@ -70,6 +72,14 @@ def _primary_code(error: sqlite3.DatabaseError) -> int:
 
 def _fault(path: Path | None, code: int) -> StorageError:
     return StorageError(f"Cannot use {path}: {_ADVICE[code]}")
+
+
+def insert_rows(db: sqlite3.Connection, statement: str, rows: Sequence[Sequence[object]]) -> None:
+    """Run `INSERT … VALUES` for many rows at a time. `executemany` would queue for the GIL twice for every row."""
+    for first in range(0, len(rows), _ROWS_AT_ONCE):
+        part = rows[first : first + _ROWS_AT_ONCE]
+        places = ",".join([f"({','.join('?' * len(part[0]))})"] * len(part))
+        db.execute(f"{statement} {places}", [value for row in part for value in row])
 
 
 def _is_locked(error: Exception) -> bool:

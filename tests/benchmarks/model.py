@@ -32,7 +32,7 @@ async def _answer(reader, writer):
             status, reply = (200, _reply(json.loads(body))) if "/chat/completions" in head else (404, "")
             fields = f"Content-Type: text/event-stream\r\nContent-Length: {len(reply.encode())}"
             writer.write(f"HTTP/1.1 {status} Instant\r\n{fields}\r\n\r\n{reply}".encode())
-    except (asyncio.IncompleteReadError, ConnectionError):
+    except (asyncio.IncompleteReadError, ConnectionError, asyncio.CancelledError):
         writer.close()
 
 

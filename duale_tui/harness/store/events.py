@@ -28,6 +28,7 @@ from duale_tui.sdk.events import (
     parse_event,
 )
 from duale_tui.sdk.requests import TaskId
+from duale_tui.storage.database import insert_rows
 
 LONG_PREVIEW = 1_000
 """Once its Task has ended, a preview of more deltas than this is replayed as one."""
@@ -72,8 +73,8 @@ class _Run:
 
 def append(db: Connection, task_id: TaskId, first: int, events: Sequence[Event]) -> None:
     runs = _joined(_Run(position, event, []) for position, event in enumerate(events, first))
-    rows = ((task_id, run.last, run.event.model_dump_json(), _packed(run.more)) for run in runs)
-    db.executemany("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?)", rows)
+    rows = [(task_id, run.last, run.event.model_dump_json(), _packed(run.more)) for run in runs]
+    insert_rows(db, "INSERT OR IGNORE INTO events VALUES", rows)
     if not events or not isinstance(outcome := events[-1], Outcome):
         return
     db.execute("UPDATE tasks SET outcome_position = ? WHERE task_id = ?", (first + len(events) - 1, task_id))

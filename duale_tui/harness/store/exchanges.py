@@ -14,6 +14,7 @@ from typing import Any
 from duale_tui.harness.limits import storable_text
 from duale_tui.sdk.backend import ModelExchange
 from duale_tui.sdk.requests import TaskId
+from duale_tui.storage.database import insert_rows
 
 _WITH_ANCESTORS = (
     "WITH RECURSIVE chain (task_id) AS (VALUES (?) UNION SELECT parent_task_id FROM tasks JOIN chain USING (task_id))"
@@ -27,21 +28,23 @@ _WITH_DESCENDANTS = (
 def add(db: Connection, task_id: TaskId, turn_id: str, exchange: ModelExchange) -> None:
     rows = db.execute(
         f"{_WITH_ANCESTORS} SELECT digest, task_id, number FROM chain JOIN parts USING (task_id)", [task_id]
-    )
+    ).fetchall()
     places = {digest: (owner, number) for digest, owner, number in rows}
-    (count,) = db.execute("SELECT count(*) FROM parts WHERE task_id = ?", [task_id]).fetchone()
+    count = sum(owner == task_id for _, owner, _ in rows)
     ranges: list[list[Any]] = []
+    new_parts = []
     # The first part is the request without its messages, which is the same from turn to turn.
     for part in [{**exchange.request, "messages": []}, *map(_without_image_data, exchange.request.get("messages", []))]:
         text = _json(part)
         if (digest := hashlib.sha256(text.encode()).digest()[:16]) not in places:
-            db.execute("INSERT INTO parts VALUES (?, ?, ?, ?)", (task_id, count, digest, text))
+            new_parts.append((task_id, count, digest, text))
             places[digest], count = (task_id, count), count + 1
         owner, number = places[digest]
         if ranges and ranges[-1][0] == owner and ranges[-1][2] == number - 1:
             ranges[-1][2] = number
         else:
             ranges.append([owner, number, number])
+    insert_rows(db, "INSERT INTO parts VALUES", new_parts)
     row = (task_id, turn_id, _json(ranges), _json(exchange.reply))
     db.execute("INSERT OR IGNORE INTO exchanges VALUES (?, ?, ?, ?)", row)
 

@@ -89,6 +89,8 @@ class _ChatModel:
         """Set when the server has been asked for its context size."""
         self._ask_again = False
         self._waited_briefly = False
+        self._measured: object = None
+        self._fixed_characters = 0
 
     @property
     def _context_tokens(self) -> int:
@@ -117,9 +119,12 @@ class _ChatModel:
     def context_characters(self, tools: Sequence[ToolDefinition], response_format: ResponseFormat | None) -> int:
         """What is left beside the reply, the system prompt and the Tool definitions."""
         now, tokens = self._clock.now(), self._context_tokens
-        bare = request_body(self._dialect, Turn((), tools, 0, response_format, now), now.date())
+        # Nearly every turn has the same Tools as the last, and measuring them means writing them all out.
+        if (asked := (self._dialect, [*tools], response_format)) != self._measured:
+            bare = request_body(self._dialect, Turn((), tools, 0, response_format, now), now.date())
+            self._measured, self._fixed_characters = asked, fixed_characters(bare)
         room = (tokens - min(tokens // 4, MAX_REPLY_RESERVE)) * CHARACTERS_PER_TOKEN
-        return max(room - fixed_characters(bare), _LEAST_ROOM)
+        return max(room - self._fixed_characters, _LEAST_ROOM)
 
     async def reply(self, turn: Turn, output: TurnOutput) -> Reply:
         try:
