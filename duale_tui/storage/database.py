@@ -1,6 +1,7 @@
 """A private, versioned SQLite file that several processes share, used off the event loop."""
 
 import fcntl
+import math
 import os
 import sqlite3
 import threading
@@ -8,7 +9,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import asynccontextmanager, closing, contextmanager
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -22,6 +23,7 @@ UpgradeCheck: TypeAlias = Callable[[sqlite3.Connection], None]
 
 LOCK_WAIT_SECONDS = 5.0
 
+_CANCEL_WITHIN_SECONDS = 0.1
 _ROWS_AT_ONCE = 16
 """Each number of rows is another statement for sqlite3 to keep compiled."""
 _ADVICE = {
@@ -82,7 +84,7 @@ def insert_rows(db: sqlite3.Connection, statement: str, rows: Sequence[Sequence[
         db.execute(f"{statement} {places}", [value for row in part for value in row])
 
 
-def _is_locked(error: Exception) -> bool:
+def _is_locked(error: BaseException) -> bool:
     return isinstance(cause := error.__cause__, sqlite3.DatabaseError) and _primary_code(cause) == sqlite3.SQLITE_BUSY
 
 
@@ -128,20 +130,28 @@ class Database:
         await anyio.lowlevel.checkpoint_if_cancelled()
         outcome: Future[T] = Future()
         self._waiting.append(_Write(job, durable, outcome))
-        try:
-            with anyio.CancelScope(shield=True):  # another caller's turn may already be writing it
-                async with self._turn:
-                    if not outcome.done():
-                        await anyio.to_thread.run_sync(self._commit_waiting, limiter=self._writing)
+        with ExitStack() as stack:
+            stack.callback(outcome.cancel)
+            await self._take_turn(outcome)
+            stack.callback(self._turn.release)
+            if not outcome.done():
+                with anyio.CancelScope(shield=True):
+                    await anyio.to_thread.run_sync(self._commit_waiting, limiter=self._writing)
             return outcome.result()
-        finally:
-            outcome.cancel()
 
     async def erase(self, job: Callable[[sqlite3.Connection], T]) -> T:
         """Write a deletion, and leave no copy of what it deleted. That rewrites the whole file."""
         result = await self.write(job)
         await anyio.to_thread.run_sync(self._scrub, limiter=self._writing)
         return result
+
+    async def _take_turn(self, outcome: Future[Any]) -> None:
+        """A write can be cancelled only until some caller's turn begins it. After that, its caller must hear of it."""
+        while True:
+            with anyio.move_on_after(_CANCEL_WITHIN_SECONDS, shield=True):
+                return await self._turn.acquire()
+            if anyio.current_effective_deadline() == -math.inf and outcome.cancel():
+                await anyio.lowlevel.checkpoint()  # which raises the cancellation
 
     def _commit_waiting(self) -> None:
         with self._committing:
@@ -154,7 +164,7 @@ class Database:
         opening = [f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}", "BEGIN IMMEDIATE"]
         try:
             results = self._transact(self._writer, opening, lambda db: [write.job(db) for write in writes])
-        except Exception as error:  # noqa: BLE001 - its caller raises it
+        except BaseException as error:  # noqa: BLE001 - its caller raises it
             for write in writes:
                 if len(writes) == 1 or _is_locked(error):
                     write.outcome.set_exception(error)
@@ -165,7 +175,7 @@ class Database:
                 write.outcome.set_result(result)
 
     def _scrub(self) -> None:
-        with storage_faults(self.path):
+        with self._committing, storage_faults(self.path):
             # secure_delete misses the copies that rows leave behind when SQLite moves them between pages.
             self._writer.execute("VACUUM")
             if not _retry_for_a_while(
@@ -184,8 +194,12 @@ class Database:
             return job(db)
 
     async def _close(self) -> None:
-        await anyio.to_thread.run_sync(self._reader.close, limiter=self._reading)
-        await anyio.to_thread.run_sync(self._writer.close, limiter=self._writing)
+        def close(db: sqlite3.Connection) -> None:
+            with self._committing:
+                db.close()
+
+        await anyio.to_thread.run_sync(close, self._reader, limiter=self._reading)
+        await anyio.to_thread.run_sync(close, self._writer, limiter=self._writing)
 
 
 @asynccontextmanager

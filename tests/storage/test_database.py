@@ -105,3 +105,11 @@ async def test_a_caller_that_asyncio_cancels_disturbs_no_other_write(database):
         slow.cancel()
     assert await kept == 1
     assert await database.read(values_in) == ["y"]
+
+
+async def test_a_write_that_is_still_waiting_can_be_cancelled(database):
+    async with a_slow_write(database):
+        with anyio.move_on_after(0.01) as scope:
+            await database.write(inserting("x"))
+    await database.write(inserting("y"))
+    assert (scope.cancelled_caught, await database.read(values_in)) == (True, ["y"])
