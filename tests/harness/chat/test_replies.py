@@ -4,7 +4,7 @@ import pytest
 
 from duale_tui.harness.models.model import Call, Reply
 from duale_tui.sdk.events import Usage
-from tests.harness.chat.server import delta, recorded, saying, streaming
+from tests.harness.chat.server import Scripted, delta, recorded, saying, streaming
 
 both_servers = pytest.mark.parametrize("server", ["ollama", "llama.cpp"])
 
@@ -91,11 +91,23 @@ async def test_unicode_line_separators_survive(chat):
     assert (await chat.reply(saying(text))).text == text
 
 
-async def test_one_connection_serves_turn_after_turn(chat):
+@pytest.fixture
+def unhurried(monkeypatch):
+    monkeypatch.setattr("duale_tui.harness.models.chat.server.CLOSING_SECONDS", 60)
+
+
+async def test_one_connection_serves_turn_after_turn(chat, unhurried):
     chat.server.replies = [replace(saying("Yes"), then="keep")]
     async with chat.open(context_tokens=8192) as model:
         assert [(await model.reply(chat.turn(), chat)).text for _ in range(3)] == ["Yes"] * 3
-    assert chat.server.connections < 3
+    assert chat.server.connections == 1
+
+
+async def test_a_kept_connection_that_the_server_has_given_up_is_no_fault(chat, unhurried):
+    chat.server.replies = [replace(saying("One"), then="keep"), Scripted(status=None, then="drop"), saying("Two")]
+    async with chat.open(context_tokens=8192) as model:
+        assert [(await model.reply(chat.turn(), chat)).text for _ in range(2)] == ["One", "Two"]
+    assert chat.retries == []
 
 
 async def test_a_stream_that_stays_open_after_its_end_holds_nothing_up(chat):

@@ -3,7 +3,7 @@
 import json
 import ssl
 from collections.abc import AsyncIterator, Callable
-from contextlib import aclosing, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from typing import Any
 
 import anyio
@@ -40,24 +40,44 @@ class _Connections:
 
     def __init__(self, new_client: Callable[[], httpx.AsyncClient]) -> None:
         self._new_client = new_client
-        self._idle = [new_client()]
+        self._idle: list[httpx.AsyncClient] = []
 
     @asynccontextmanager
     async def stream(self, method: str, url: httpx.URL, **options: Any) -> AsyncIterator[httpx.Response]:
-        client = self._idle.pop() if self._idle else self._new_client()
-        try:
-            async with client.stream(method, url, **options) as response:
-                yield response
-        finally:
+        async with AsyncExitStack() as stack:
+
+            async def send(client: httpx.AsyncClient) -> httpx.Response:
+                try:
+                    response = await client.send(client.build_request(method, url, **options), stream=True)
+                except BaseException:
+                    await _close(client)
+                    raise
+                stack.push_async_callback(self._take_back, client, response)
+                return response
+
+            response = None
+            if self._idle:
+                # Some servers close the connection after each stream without saying that they will.
+                with suppress(httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError):
+                    response = await send(self._idle.pop())
+            yield response or await send(self._new_client())
+
+    async def _take_back(self, client: httpx.AsyncClient, response: httpx.Response) -> None:
+        is_reusable = response.is_closed and response.headers.get("connection", "").lower() != "close"
+        if is_reusable and len(self._idle) < MOST_IDLE:
             self._idle.append(client)
-            if len(self._idle) > MOST_IDLE:
-                with anyio.CancelScope(shield=True):
-                    await self._idle.pop(0).aclose()
+        else:
+            await _close(response)
+            await _close(client)
 
     async def aclose(self) -> None:
-        with anyio.CancelScope(shield=True):
-            while self._idle:
-                await self._idle.pop().aclose()
+        while self._idle:
+            await _close(self._idle.pop())
+
+
+async def _close(resource: httpx.AsyncClient | httpx.Response) -> None:
+    with anyio.CancelScope(shield=True):
+        await resource.aclose()
 
 
 class Server:
@@ -183,6 +203,7 @@ def _connections(address: httpx.URL, key: SecretStr | None, proxy: Proxy | None)
         transport = httpx.AsyncHTTPTransport(verify=certificates, proxy=proxy.url if proxy else None, limits=limits)
         return httpx.AsyncClient(headers=headers, timeout=timeout, transport=transport)
 
+    new_client()  # the first one imports httpcore, which must not happen on the event loop
     return _Connections(new_client)
 
 
