@@ -1,4 +1,4 @@
-"""The instruction for one cell of a table, which is a question about one attached document, and how silence is told."""
+"""The instruction for one cell of a table, and how to recognise an answer that found nothing in its document."""
 
 import re
 
@@ -9,6 +9,7 @@ NOT_SAID = "The document does not say."
 
 # A small model that is shown `NOT_SAID` opens with it even when it has the clause in front of it.
 _NOTHING = "NONE"
+_NOTHING_ALONE = re.compile(rf"[*_`]*{_NOTHING}[*_`.\s]*")
 _LAST_PARAGRAPH = (
     "Answer from the attached document alone, and quote the words that you rely on. Documents often have nothing on a "
     f"subject. If the passages are about other things, do not guess: reply with the one word {_NOTHING}."
@@ -26,18 +27,15 @@ def question_in(instruction: str) -> str:
 
 
 def says_nothing(text: str) -> bool:
-    """Whether this is `NOT_SAID` and no more."""
-    return _bare(text).casefold() == _bare(NOT_SAID).casefold()
+    """Whether this is `NOT_SAID` and no more, whatever quotation marks or emphasis a model added."""
+    return re.sub(r"^[\W_]+|[\W_]+$", "", clean(text).strip()[:200]).casefold() == NOT_SAID[:-1].casefold()
 
 
 def finds_nothing(answer: str) -> bool:
-    """Whether an answer to `cell_instruction` reports a silent document. A model may give its reasons first.
+    """Whether an answer to `cell_instruction` reports a silent document. Reasons may come before the word or after.
 
-    Only capitals count, since "None" can be a real answer, as to "Which fees apply?".
+    In doubt it is an answer, since that is shown whole. "None" can be one, and so can a quotation or an item of a list.
     """
-    return says_nothing(answer) or _bare(answer.strip().rpartition("\n")[2]) == _NOTHING
-
-
-def _bare(text: str) -> str:
-    """Drop the quotation marks, emphasis and full stop that a model may add."""
-    return re.sub(r"^[\W_]+|[\W_]+$", "", clean(text).strip()[:200])
+    first, (before, _, last) = answer.strip().partition("\n")[0], answer.strip().rpartition("\n")
+    ends_with_it = _NOTHING_ALONE.fullmatch(last) and not before.rstrip("*_ \r\n").endswith(":")
+    return says_nothing(answer) or bool(_NOTHING_ALONE.fullmatch(first) or ends_with_it)
