@@ -47,7 +47,7 @@ class AttachmentFolder:
         self._root = root
         self._thread = anyio.CapacityLimiter(1)
         self._just_copied: dict[Path, str | None] = {}
-        """The last copies with their image types, each kept until its Task starts. It saves two trips to a thread."""
+        """The last copies with their image types, so that a Task can start without looking at its folder again."""
 
     def file(self, task_id: TaskId, name: str) -> AttachedFile:
         return AttachedFile(f"attachments/{name}", self._folder(task_id) / name)

@@ -139,7 +139,7 @@ class DocumentText:
         return all(anchor.unit is Unit.LINE for anchor in self.content.anchors)
 
     def _location(self, heading: str, start: int, end: int) -> str:
-        if heading and self._has_only_lines:  # a heading is cited without them, so they need not be counted
+        if heading and self._has_only_lines:  # a heading is cited without line numbers, which are slow to count
             return ""
         location = self.content.place(start, end)
         return "" if heading and location == f"sheet {heading}" else location

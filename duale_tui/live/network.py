@@ -40,7 +40,7 @@ class Network(httpx.AsyncBaseTransport):
         self._opening = anyio.Lock()
         self._thread = anyio.CapacityLimiter(1)
         self.stop_places = anyio.Semaphore(max(1, _most_files() // 8))
-        """Under a low limit on open files, hundreds of Stops at once would use up the spare ones, and fail."""
+        """Under a low limit on open files, hundreds of Stops at once would use up the spare descriptors, and fail."""
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         host = request.url.netloc

@@ -141,12 +141,10 @@ class DualeApp(TerminalApp[Quit]):
             if answer:
                 self.exit(Quit(answer))
 
-        if isinstance(self.screen, QuitDialog):
-            return
-        if has_running_work(self.workspace):
-            await self.push_screen(QuitDialog(self.workspace, can_stay=self.CAN_STAY, width=self.size.width), leave)
-        else:
+        if not has_running_work(self.workspace):
             self.exit()
+        elif not isinstance(self.screen, QuitDialog):
+            await self.push_screen(QuitDialog(self.workspace, can_stay=self.CAN_STAY, width=self.size.width), leave)
 
     def exit(self, result: Quit | None = None, return_code: int = 0, message: Any = None) -> None:
         self.write_control(_RESTORE_TITLE)

@@ -15,7 +15,6 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 
 from textual import constants, events
 from textual._keyboard_protocol import FUNCTIONAL_KEYS, MODIFIER_FUNCTIONAL_KEYS
@@ -208,9 +207,12 @@ class KeyboardDriver(LinuxDriver):
         reader = InputReader()
         while not self.exit_event.is_set():
             ready, _, _ = select.select([self.fileno], [], [], min(reader.patience, 0.1))
-            data = b""
-            with suppress(OSError):  # Linux reports a hang-up as an error
+            try:
                 data = os.read(self.fileno, 65536) if ready else b""
+            except BlockingIOError:  # another program read it first
+                continue
+            except OSError:  # Linux reports a hang-up as an error
+                data = b""
             if ready and not data:
                 # The terminal has gone. Only its session's leader is sure to be told, and `make` does not pass that on.
                 os.kill(os.getpid(), signal.SIGHUP)

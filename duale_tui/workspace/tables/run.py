@@ -98,7 +98,7 @@ async def why_unreadable(workspace: "Workspace", origin: Origin, file: str) -> s
     if is_remote and not is_supported(path.name) and await anyio.Path(path).is_file():
         return ""  # Duale AI may know a format that has no reader here, and it refuses a file before any Task starts
     library = await workspace.library(Origin(backend="mock") if is_remote else origin)
-    # As an attachment it has another name, under which a Grant on its place in the Library would not find it.
+    # A Grant may name it by its path in the Library, or by its name as an attachment.
     if not (await library.permits_file(path) and library.permits(PREFIX + path.name)):
         return "this Agent Identity's Grants do not allow it"
     _, skipped = await library.attached(Scope([AttachedFile(PREFIX + path.name, path)], attachments_only=True))
