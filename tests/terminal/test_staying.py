@@ -136,8 +136,10 @@ def test_nothing_stays_for_a_live_task_with_no_tools_to_serve(launch, gateway, s
 
 
 def test_suspending_gives_the_terminal_back_whichever_half_is_told(launch, tmp_path):
-    editor = tmp_path / "editor"
-    editor.write_text('#!/bin/sh\necho "<editing>"\nread -r line\necho "$line" > "$1"\n')
+    editor, go = tmp_path / "editor", tmp_path / "go"
+    # One that was already reading when it was stopped could still take a key that was meant for the shell.
+    wait = f"until [ -e {go} ]; do sleep 0.05; done"
+    editor.write_text(f'#!/bin/sh\necho "<editing>"\n{wait}\nread -r line\necho "$line" > "$1"\n')
     editor.chmod(0o700)
     terminal = launch(in_shell=True, env={"EDITOR": str(editor)})
     child, waiter = terminal.child.pid, os.getpgid(terminal.child.pid)
@@ -158,6 +160,7 @@ def test_suspending_gives_the_terminal_back_whichever_half_is_told(launch, tmp_p
     terminal.send(F2)
     terminal.until(lambda: b"<editing>" in terminal.output)
     suspend(lambda: terminal.send(ctrl("z")))
+    go.touch()
     terminal.send("fg; echo status $?\nedited\n")
     terminal.until(lambda: terminal.draft == ["edited"])
     terminal.send(ctrl("q"))
