@@ -25,6 +25,8 @@ MOST_NUMBERS = 50_000
 
 Span: TypeAlias = tuple[int, int]
 
+_SEARCHED_AT_ONCE, _LONGEST_MATCH = 100_000, 10_000
+
 _FENCE = re.compile(r"^ {0,3}(`{3,}+(?!.*`)|~{3,}+).*\n(?s:.*?)(?:^ {0,3}\1[`~]* *$|\Z)", re.M)
 _FRONT_MATTER = re.compile(r"---\n(?:[\w-]+:.*\n)(?:.*\n){0,50}?---\n")
 _HEADING = re.compile(r"^ {0,3}(#{1,6})[ \t]+(\S.*)", re.M)
@@ -175,9 +177,11 @@ def _blanked(text: str, spans: list[Span]) -> str:
 
 
 def _headings(text: str, *, is_plain: bool) -> Iterator[_Mark]:
-    found = [] if is_plain else [(each.start(), len(each[1]), each[2].rstrip("# ")) for each in _HEADING.finditer(text)]
+    found = (
+        [] if is_plain else [(each.start(), len(each[1]), each[2].rstrip("# ")) for each in _matches(_HEADING, text)]
+    )
     levels: dict[str, int] = {} if is_plain else {"=": 1, "-": 2}
-    for underline in _UNDERLINE.finditer(text):
+    for underline in _matches(_UNDERLINE, text):
         start = text.rfind("\n", 0, underline.start()) + 1
         line, above = text[start : underline.start()].strip(), text[max(0, start - 200) : start].split("\n")[-2:][0]
         if re.search(r"[^\W\d_]", line) and len(line) <= LONGEST_NAME and not above.strip(" =~^-") and line[0] != "#":
@@ -190,7 +194,7 @@ def _headings(text: str, *, is_plain: bool) -> Iterator[_Mark]:
 
 
 def _clauses(text: str, headings: list[_Mark]) -> list[_Mark]:
-    numbers = [*_DIGITS.finditer(text), *_NUMERALS.finditer(text)]
+    numbers = [*_matches(_DIGITS, text), *_matches(_NUMERALS, text)]
     if len(numbers) > MOST_NUMBERS:
         return []
     taken = {heading.start for heading in headings}
@@ -346,7 +350,7 @@ def _closed(text: str, run: list[_Mark]) -> Iterator[_Mark]:
 
 
 def _annexes(text: str, numbering: _Numbering) -> Iterator[_Mark]:
-    lines = list(_ANNEX_LINE.finditer(text))
+    lines = list(_matches(_ANNEX_LINE, text))
     counts = Counter(line[1] for line in lines)
     previous_end = 0
     for line in lines:
@@ -371,8 +375,8 @@ def _annexes(text: str, numbering: _Numbering) -> Iterator[_Mark]:
 
 def _ends(text: str, numbering: _Numbering) -> Iterator[_Mark]:
     """Yield the places where the last clause must have ended."""
-    yield from (_Mark(closing.start(), "end") for closing in _CLOSING.finditer(text))
-    for signature in _SIGNATURE.finditer(text):
+    yield from (_Mark(closing.start(), "end") for closing in _matches(_CLOSING, text))
+    for signature in _matches(_SIGNATURE, text):
         start = signature.start() + 1
         if numbering.before(start) and not numbering.goes_on_after(start):
             # The party's name stands on the line above.
@@ -383,7 +387,7 @@ def _ends(text: str, numbering: _Numbering) -> Iterator[_Mark]:
 def _stray_numbers(text: str, numbering: _Numbering) -> Iterator[_Mark]:
     """Yield a break at each clause that fits no numbering: an inserted "2a", or one that goes on after a run's end."""
     previous: Number = ()
-    for paragraph in _PARAGRAPH_NUMBER.finditer(text):
+    for paragraph in _matches(_PARAGRAPH_NUMBER, text):
         start, number = paragraph.start(1), clause_number(paragraph[2])
         earlier = numbering.before(start, 20)
         if not earlier or start - earlier[-1].start < len(earlier[-1].name):
@@ -425,6 +429,18 @@ def _typed_headings(text: str, numbering: _Numbering, *, are_sure: bool) -> Iter
 
 def _is_typed_name(line: str) -> bool:
     return not line.endswith((".", ",", ";", ":")) and _is_name(line)
+
+
+def _matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
+    """Search a part at a time. One search of a long text would hold the interpreter, and so the keys, until its end."""
+    position = 0
+    for start in range(0, len(text), _SEARCHED_AT_ONCE):
+        end = start + _SEARCHED_AT_ONCE
+        for match in pattern.finditer(text, max(start, position), end + _LONGEST_MATCH):
+            if match.start() >= end:
+                break
+            position = match.end()
+            yield match
 
 
 def _before(text: str, offset: int) -> str:

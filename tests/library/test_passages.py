@@ -231,3 +231,11 @@ def test_signatures_are_not_under_the_last_numbered_heading():
 )
 def test_a_quotation_cuts_no_figure_and_hides_no_negation(text, words, is_there):
     assert (document(text, is_plain=False).find(words) is not None) is is_there
+
+
+def test_a_text_is_cut_alike_however_much_of_it_is_searched_at_once(monkeypatch):
+    text = "".join(f"{n}. Clause Name. It refers to section {n + 1}.2 of the agreement.\n\n" for n in range(1, 60))
+    whole = DocumentText("a", Path("a"), Document(text, is_plain=True)).passages
+    monkeypatch.setattr("duale_tui.library.outline._SEARCHED_AT_ONCE", 7)
+    assert len(whole) == 59
+    assert DocumentText("a", Path("a"), Document(text, is_plain=True)).passages == whole
