@@ -6,6 +6,7 @@ from tests.benchmarks import corpus
 from tests.benchmarks.bench import CLEAR_LINE, ENTER, ESCAPE, FIRST_FRAME, PAGE_DOWN
 from tests.benchmarks.figures import at_most, note, spread
 from tests.benchmarks.library import DOCUMENTS, make_documents
+from tests.benchmarks.terminal import COLUMNS, ROWS
 from tests.benchmarks.typist import turn_pages, type_for
 
 LIBRARY = "\x02"
@@ -30,7 +31,9 @@ def library_view(bench):
         typing = type_for(terminal, min(bench.seconds, 15))
         typing.show("in the composer, while indexing")
         terminal.press(CLEAR_LINE)
+        terminal.resize(COLUMNS - 1, ROWS)  # indexing may have ended already, so have the header painted again
         terminal.wait_for(listed)
+        terminal.resize(COLUMNS, ROWS)
         terminal.pause(2)
         opening = timed(terminal.press(LIBRARY), listed, "0/0.pdf")
         searches = []
