@@ -29,7 +29,7 @@ from duale_tui.ui.line import BORDER_LABEL_MARGIN, Line, show_border
 from duale_tui.ui.markdown.view import AnswerView
 from duale_tui.ui.panes import wording
 from duale_tui.ui.panes.find import FindBar
-from duale_tui.ui.panes.transcript import ANSWER, HEAD, SECTIONS_PER_TURN, Transcript, Turn
+from duale_tui.ui.panes.transcript import ANSWER, HEAD, READ_AHEAD, SECTIONS_PER_TURN, Transcript, Turn
 from duale_tui.workspace.workspace import Workspace
 
 _BUTTONS = {
@@ -271,12 +271,12 @@ class TaskPane(Vertical, can_focus=True):
             room = max(0, self.context.size.width - above.cell_length - 1)
         self.context.show(origin.truncate(room, ellipsis=True, pad=True) + " " + above if above else origin)
 
-    def _near_view(self) -> range:
+    def _near_view(self, margin: int = 1) -> range:
         in_view = self.in_view()
-        return range(max(0, in_view.start - 1), min(len(self.transcript.turns), in_view.stop + 1))
+        return range(max(0, in_view.start - margin), min(len(self.transcript.turns), in_view.stop + margin))
 
-    def _unloaded_near_view(self) -> list[Turn]:
-        near = (self.transcript.turns[number] for number in self._near_view())
+    def _unloaded_near_view(self, margin: int = 1) -> list[Turn]:
+        near = (self.transcript.turns[number] for number in self._near_view(margin))
         return [turn for turn in near if not (turn.state or turn.fault)]
 
     def _load_near_view(self) -> None:
@@ -285,6 +285,7 @@ class TaskPane(Vertical, can_focus=True):
                 while turns := self._unloaded_near_view():
                     await self._load(turns)
                     self.answer.sync()
+                    await self._load(self._unloaded_near_view(READ_AHEAD))
             finally:
                 self._loading = False
             self._release_far_turns()

@@ -18,6 +18,8 @@ SECTIONS_PER_TURN = 4
 HEAD, REASONING, ANSWER, FOOT = range(SECTIONS_PER_TURN)
 MAX_LOADED = 24
 """Past this many Tasks with their text in memory, those farthest from the view let it go."""
+READ_AHEAD = 6
+"""Once a Task has to be loaded, so are this many on each side of the view. Paging then seldom stops to load."""
 
 _LONGEST_CITATION = 80
 # Taller than a pane, so that scrolling cannot pass over a Task before it has been read from the journal.
