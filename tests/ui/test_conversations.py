@@ -6,7 +6,7 @@ from duale_tui.sdk import events
 from duale_tui.sdk.origin import Origin
 from duale_tui.settings import Profile
 from duale_tui.ui.panes.difference import MAX_WORDS, counterpart, difference
-from duale_tui.ui.panes.transcript import MAX_LOADED
+from duale_tui.ui.panes.transcript import MAX_LOADED, READ_AHEAD
 from duale_tui.workspace.drafts import Draft
 from tests.clocks import eventually
 
@@ -88,7 +88,7 @@ async def test_a_long_conversation_loads_only_the_tasks_near_the_view(app):
         def loaded():
             return sum(turn.state is not None for turn in pane.transcript.turns)
 
-        assert loaded() <= 3
+        assert loaded() <= 3 + READ_AHEAD
         await user.press("pageup")
         await user.sees(f"answer {MAX_LOADED + 10} row 20.", f"1.{MAX_LOADED + 11} ✓ Completed")
         await user.press("f", *"ANSWER 3 row 7")
