@@ -30,7 +30,7 @@ from duale_tui.ui.intents import Intent, Wanted
 from duale_tui.ui.internals.screen import LeanScreen
 from duale_tui.ui.pacing import Pacing
 from duale_tui.ui.panes.arrangement import MAX_PANES
-from duale_tui.ui.stage import TRACE_HEIGHT, Stage
+from duale_tui.ui.stage import Stage
 from duale_tui.ui.task_actions import TaskActions
 from duale_tui.ui.tasklist.view import Filter, TaskList
 from duale_tui.workspace.workspace import Workspace
@@ -80,9 +80,7 @@ class MainScreen(LeanScreen[None]):
         self.ready = anyio.Event()
         """Set once it can take keys, or be closed."""
         self.composer = Composer()
-        self.stage = Stage(
-            workspace, self.composer, lambda origin: self._settings.budget(origin), preferences.get(TRACE_HEIGHT)
-        )
+        self.stage = Stage(workspace, self.composer, settings.budget, preferences)
         self.pacing = Pacing(workspace, partial(self.call_next, self.draw), partial(self.call_next, self._draw_text))
 
     def compose(self) -> ComposeResult:

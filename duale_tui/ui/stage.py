@@ -1,6 +1,6 @@
 """The Task list, the panes and the trace: what is shown at this size, where focus goes, and the keys they share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -83,11 +83,15 @@ class Stage(Vertical):
     ]
 
     def __init__(
-        self, workspace: Workspace, composer: Composer, budget: Callable[[Origin], Budget], trace_height: str | None
+        self,
+        workspace: Workspace,
+        composer: Composer,
+        budget: Callable[[Origin], Budget],
+        preferences: Mapping[str, str],
     ) -> None:
         super().__init__()
         self.task_list = TaskList(workspace).add_class("region")
-        self.deck, self.trace = PaneDeck(workspace, budget), TracePanel(workspace)
+        self.deck, self.trace = PaneDeck(workspace, budget), TracePanel(workspace, preferences)
         self.upper = Horizontal(self.task_list, self.deck, id="upper")
         self._workspace, self._composer = workspace, composer
         self.target: TaskId | None = None
@@ -97,7 +101,7 @@ class Stage(Vertical):
         self._list_wanted: bool | None = None
         self._trace_wanted: bool | None = None
         """None leaves it to the size of the terminal."""
-        self._trace_height = int(trace_height) if trace_height and trace_height.isdecimal() else None
+        self._trace_height = int(rows) if (rows := preferences.get(TRACE_HEIGHT, "")).isdecimal() else None
         self._trace_layout: object = None
         self._dragging_trace = self._zoomed = False
         self._front: _Region = "panes"

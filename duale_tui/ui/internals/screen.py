@@ -5,6 +5,7 @@ from typing import Any, Self, TypeVar
 from textual import events, on
 from textual.geometry import Region, Size
 from textual.screen import Screen
+from textual.widget import Widget
 
 from duale_tui.ui.internals.compositor import LeanCompositor
 
@@ -36,6 +37,11 @@ class LeanScreen(Screen[T]):
     def _watch_the_terminal(self) -> None:
         self.app.app_resume_signal.subscribe(self, lambda _: self.repaint())
 
+    @on(events.Mount)
+    def _hide_toasts(self) -> None:
+        """Textual does this just after the first paint, and the layout that follows would hold up the first key."""
+        self.query("ToastRack").set(display=False)
+
     @on(events.Unmount)
     def _stop_watching(self) -> None:
         self.app.app_resume_signal.unsubscribe(self)
@@ -48,8 +54,11 @@ class LeanScreen(Screen[T]):
             self._paint_whole()
 
     def on_idle(self) -> None:
-        # Textual would wait for its timer. That is worth it only for a layout, which more changes tend to follow.
-        if self._dirty_widgets and not self._layout_required:
+        """Textual would wait for its timer. That is worth it only for a layout, which more changes tend to follow."""
+        if self._opening:
+            if not any(widget._layout_required for widget in self.walk_children(Widget)):  # all have asked by now
+                self._on_timer_update()
+        elif self._dirty_widgets and not self._layout_required:
             self._on_timer_update()
 
     def _paint_whole(self) -> None:

@@ -1,6 +1,6 @@
 """The trace of the current Task: a summary line, the tree, and a glance at the row under the cursor."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 from functools import partial
 from itertools import islice
@@ -44,7 +44,6 @@ class TracePanel(Horizontal):
     }
     """
 
-    tree_view = getters.query_one(TraceTree)
     frame = getters.query_one("#tree-frame", Vertical)
     summary = getters.query_one("#summary", Line)
     caveat = getters.query_one("#caveat", Static)
@@ -53,9 +52,10 @@ class TracePanel(Horizontal):
     class ParentWanted(Message):
         pass
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, preferences: Mapping[str, str]) -> None:
         super().__init__()
         self._workspace = workspace
+        self.tree_view = TraceTree(shows_turns=preferences.get(HIDE_TURNS) != "yes")
         self._link_width = 0
         self._glanced: tuple[object, ...] | None = None
         self._glanced_at = 0.0
@@ -65,16 +65,8 @@ class TracePanel(Horizontal):
         with Vertical(id="tree-frame", classes="region"):
             yield Line(id="summary")
             yield Static(id="caveat", markup=False)
-            yield TraceTree()
+            yield self.tree_view
         yield Static(id="glance", classes="region", markup=False)
-
-    def on_mount(self) -> None:
-        in_background(self, self._recall_turns)
-
-    async def _recall_turns(self) -> None:
-        if (await self._workspace.preferences()).get(HIDE_TURNS) == "yes":
-            self.tree_view.shows_turns = False
-            self.post_message(TraceTree.Changed())
 
     @on(TraceTree.TurnsToggled)
     def _remember_turns(self) -> None:

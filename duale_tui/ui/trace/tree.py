@@ -80,10 +80,10 @@ class TraceTree(RowView):
     class TurnsToggled(Message):
         pass
 
-    def __init__(self) -> None:
+    def __init__(self, *, shows_turns: bool) -> None:
         super().__init__()
         self.filtered = False
-        self.shows_turns = True
+        self.shows_turns = shows_turns
         self.watching = False
         self.unapproved: set[str] = set()
         self.axis: Axis | None = None
