@@ -4,13 +4,14 @@ import json
 import re
 import sqlite3
 import unicodedata
+from typing import NamedTuple
 
 from duale_tui.journal.entries import Match, select_entries
 from duale_tui.sdk.text import clean
 
 MAX_QUERY_WORDS = 64
 EXCERPT_WORDS = 12
-MOST_EXCERPTS = 250
+MOST_EXCERPTS = 120
 """Older matches get none. An excerpt costs ten times as much as its match, and no screen lists more."""
 
 # Thai, Lao, Chinese and Japanese put no spaces between words, and Korean none before a particle. So each character
@@ -52,38 +53,53 @@ def search(db: sqlite3.Connection, query: str, limit: int, *, unfinished: bool, 
         clause = "WHERE task_id BETWEEN ?1 AND ?1 || '~' ORDER BY number DESC LIMIT ?2"
         entries = select_entries(db, clause, prefix, limit, whole=whole)
         by_id = [Match(entry, entry.task_id, ((0, len(prefix)),)) for entry in entries]
-    excerpts = _excerpts(db, _phrases(query), limit, unfinished)
-    numbers = json.dumps([*excerpts.keys() - {match.entry.number for match in by_id}])
-    clause = "WHERE number IN (SELECT value FROM json_each(?)) ORDER BY number DESC"
-    entries = select_entries(db, clause, numbers, whole=whole)
+    listed = {match.entry.number for match in by_id}
     matches = by_id + [
-        Match(entry, *_unmarked(excerpt)) if (excerpt := excerpts[entry.number]) else Match(entry) for entry in entries
+        match for match in _by_words(db, _lookups(query, unfinished), limit, whole) if match.entry.number not in listed
     ]
     return matches if limit < 0 else matches[:limit]
 
 
-def _excerpts(db: sqlite3.Connection, phrases: list[str], limit: int, unfinished: bool) -> dict[int, str]:
-    def newest(index: str, expression: str, condition: str = "", *values: str) -> dict[int, str]:
-        def select(excerpt: str, most: int) -> dict[int, str]:
-            clause = f"FROM {index} WHERE {index} MATCH ? {condition} ORDER BY rowid DESC LIMIT ?"
-            return dict(db.execute(f"SELECT rowid, {excerpt} {clause}", (expression, *values, most)).fetchall())
+class _Lookup(NamedTuple):
+    """A search of one index. `clause` is all that follows the columns of a SELECT, and `values` its parameters."""
 
-        snippet = f"snippet({index}, -1, '{_OPEN}', '{_CLOSE}', '…', {EXCERPT_WORDS})"
-        if 0 <= limit <= MOST_EXCERPTS:
-            return select(snippet, limit)
-        return select("''", limit) | select(snippet, MOST_EXCERPTS)
+    clause: str
+    values: tuple[str, ...]
+    index_name: str
 
-    if not phrases:
-        return {}
-    found = newest("stems", " ".join(phrases))
+
+def _lookups(query: str, unfinished: bool) -> list[_Lookup]:
+    def lookup(index: str, expression: str, condition: str = "", *values: str) -> _Lookup:
+        return _Lookup(f"FROM {index} WHERE {index} MATCH ? {condition}", (expression, *values), index)
+
+    if not (phrases := _phrases(query)):
+        return []
+    by_stem, (*finished, last) = lookup("stems", " ".join(phrases)), phrases
     if not unfinished:
-        return found
-    *finished, last = phrases
+        return [by_stem]
     if not finished:
-        return newest("words", f"{last}*") | found
+        return [lookup("words", f"{last}*"), by_stem]
     # The plus keeps SQLite from running the prefix query once for each row of the other.
     has_the_rest = "AND +rowid IN (SELECT rowid FROM stems WHERE stems MATCH ?)"
-    return newest("words", f"{last}*", has_the_rest, " ".join(finished)) | found
+    return [lookup("words", f"{last}*", has_the_rest, " ".join(finished)), by_stem]
+
+
+def _by_words(db: sqlite3.Connection, lookups: list[_Lookup], limit: int, whole: bool) -> list[Match]:
+    most = limit if 0 <= limit < MOST_EXCERPTS else MOST_EXCERPTS
+    excerpts: dict[int, str] = {}
+    for clause, values, index in lookups:
+        snippet = f"snippet({index}, -1, '{_OPEN}', '{_CLOSE}', '…', {EXCERPT_WORDS})"
+        excerpts.update(db.execute(f"SELECT rowid, {snippet} {clause} ORDER BY rowid DESC LIMIT ?", (*values, most)))
+    if most == limit or len(excerpts) < most:  # each wanted match has an excerpt, so no search need be run again
+        numbers, parameters = "SELECT value FROM json_each(?)", [json.dumps([*excerpts])]
+    else:
+        numbers = " UNION ALL ".join(f"SELECT rowid {lookup.clause}" for lookup in lookups)
+        parameters = [value for lookup in lookups for value in lookup.values]
+    newest = f"WHERE number IN ({numbers}) ORDER BY number DESC LIMIT ?"
+    return [
+        Match(entry, *_unmarked(excerpts[entry.number])) if entry.number in excerpts else Match(entry)
+        for entry in select_entries(db, newest, *parameters, limit, whole=whole)
+    ]
 
 
 def _phrases(query: str) -> list[str]:

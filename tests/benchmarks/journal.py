@@ -1,5 +1,6 @@
 """Start-up, paging, search and forgetting with 10,000 stored Tasks: `python -m tests.benchmarks.journal`."""
 
+import gc
 import random
 import sys
 import tempfile
@@ -62,5 +63,6 @@ async def measure(data_dir):
 
 
 if __name__ == "__main__":
+    gc.freeze()  # as every command does after its imports
     with tempfile.TemporaryDirectory() as folder:
         sys.exit(not anyio.run(measure, Path(folder)))
