@@ -22,8 +22,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments.waiter = fork_waiter(needs_terminal=is_app) if may_stay else None
     # Looking for pydantic's plugins reads every installed package, and one that was found would be shown the token.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
-    # httpx imports its own command line if it can, and with it rich, click and pygments: 40 ms.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     try:
         # Imports leave next to no garbage, and looking for it among them takes a fifth of start-up.
         gc.disable()

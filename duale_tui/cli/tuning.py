@@ -2,13 +2,27 @@
 
 import atexit
 import gc
+import os
 import sys
 from collections.abc import Callable
+from types import SimpleNamespace
 
 import anyio
 
 QUIET_SECONDS, GROWTH = 3, 0.1
 _M_ARENA_MAX = -8
+
+
+def skip_unused_imports() -> None:
+    """Keep two libraries from importing parts of themselves that no command uses.
+
+    httpx imports its own command line if it can, and with it rich, click and pygments. Without this, `run` takes 40 ms
+    longer. pydantic imports `importlib.metadata` before it sees that its plugins are turned off. Without this,
+    `first-frame` takes 15 ms longer.
+    """
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    if os.environ.get("PYDANTIC_DISABLE_PLUGINS") == "__all__":
+        sys.modules.setdefault("pydantic.plugin._loader", SimpleNamespace(get_plugins=tuple))  # type: ignore[arg-type]
 
 
 def tune_short_run(*, has_tools_file: bool) -> None:
