@@ -41,7 +41,7 @@ def dispatch(arguments: Namespace) -> int:
     if arguments.version:
         console.line(f"duale-tui {import_module('importlib.metadata').version('duale-tui')}")
         return Exit.OK
-    tuning.skip_unused_imports()
+    tuning.skip_httpx_command_line()
     try:
         settings = load_settings(vars(arguments))
     except SettingsError as error:

@@ -2,27 +2,21 @@
 
 import atexit
 import gc
-import os
 import sys
 from collections.abc import Callable
-from types import SimpleNamespace
 
 import anyio
 
-QUIET_SECONDS, GROWTH = 3, 0.1
+QUIET_SECONDS, GROWTH = 0.5, 0.2
 _M_ARENA_MAX = -8
 
 
-def skip_unused_imports() -> None:
-    """Keep two libraries from importing parts of themselves that no command uses.
+def skip_httpx_command_line() -> None:
+    """httpx imports its own command line if it can, and with it rich, click and pygments.
 
-    httpx imports its own command line if it can, and with it rich, click and pygments. Without this, `run` takes 40 ms
-    longer. pydantic imports `importlib.metadata` before it sees that its plugins are turned off. Without this,
-    `first-frame` takes 15 ms longer.
+    Without this, `run` takes 40 ms longer, and is slower than the first release.
     """
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    if os.environ.get("PYDANTIC_DISABLE_PLUGINS") == "__all__":
-        sys.modules.setdefault("pydantic.plugin._loader", SimpleNamespace(get_plugins=tuple))  # type: ignore[arg-type]
 
 
 def tune_short_run(*, has_tools_file: bool) -> None:
@@ -69,15 +63,14 @@ def _switch_threads_sooner() -> None:
 
 
 async def collect_when_quiet(keys_pressed: Callable[[], int]) -> None:
-    """A full collection pauses the app, so wait until the user stops typing. A heap that has grown more waits less.
+    """Free closed panes and dialogs, which refer to themselves. That pauses the app, so wait for a rest in the typing.
 
     Without this, `sitting` grows by 3.5 MB for every 100 Tasks instead of levelling off.
     """
-    kept, rested = sys.getallocatedblocks(), 0
+    kept = sys.getallocatedblocks()
     while True:
         before = keys_pressed()
-        await anyio.sleep(1)
-        rested = min(rested + 1, QUIET_SECONDS) if keys_pressed() == before else 0
-        if rested and sys.getallocatedblocks() > kept * (1 + GROWTH * QUIET_SECONDS / rested):
+        await anyio.sleep(QUIET_SECONDS)
+        if keys_pressed() == before and sys.getallocatedblocks() > kept * (1 + GROWTH):
             gc.collect()
             kept = sys.getallocatedblocks()
