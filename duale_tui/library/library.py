@@ -1,10 +1,9 @@
-"""A folder of documents: list, search and read them, and find where quoted words stand. Grants apply to all of it."""
+"""A folder of documents: list, search and read them. Grants apply to all of it."""
 
 import os
 import posixpath
-import time
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, closing
 from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
@@ -21,20 +20,17 @@ from duale_tui.library.passages import DocumentText
 from duale_tui.library.readers import DEFAULT_ENCODING, UnreadableError, open_reader
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.concurrency import background_tasks
-from duale_tui.sdk.errors import StorageError, UsageError
-from duale_tui.sdk.events import Quotation, QuotationsChecked, Source
+from duale_tui.sdk.errors import UsageError
+from duale_tui.sdk.events import Source
 from duale_tui.wording import counted
 
 SAMPLE = Path(__file__).parent / "sample"
 MATCHES = 8
 MOST_SKIPPED_FINDINGS = 200
-MOST_QUOTATIONS = 200
-QUOTATION_SECONDS = 10
 QUOTATION_CANDIDATES = 16
 """How many of the passages most like a quotation are looked at."""
 LONGEST_SEARCHED_WHOLE = 500_000
-"""In a longer document, a quotation is looked for only near those passages."""
-MARGIN = 6_000
+"""In a longer document, words are looked for only near where they are expected."""
 
 _EVERYTHING = Grants()
 
@@ -67,7 +63,7 @@ class OpenedSource(NamedTuple):
     changed: bool
 
 
-_FOLDER = Scope()
+FOLDER = Scope()
 
 
 class Library:
@@ -152,6 +148,10 @@ class Library:
         self.start_indexing()
         await self.settled()
 
+    async def index_once(self) -> None:
+        if not self.is_indexed:
+            await (self.settled() if self.is_indexing else self.refresh())
+
     async def changed(self) -> None:
         """Wait until `revision` grows."""
         await self._indexer.changed()
@@ -201,7 +201,7 @@ class Library:
         query: str,
         document: str | None = None,
         limit: int = MATCHES,
-        scope: Scope = _FOLDER,
+        scope: Scope = FOLDER,
         *,
         unfinished: bool = False,
     ) -> list[Match]:
@@ -211,7 +211,7 @@ class Library:
         """
         if document:
             located = await self._locate(document, scope)
-            scope = Scope([located], attachments_only=True) if isinstance(located, AttachedFile) else _FOLDER
+            scope = Scope([located], attachments_only=True) if isinstance(located, AttachedFile) else FOLDER
             among = set() if isinstance(located, AttachedFile) else {self._indexed_name(located)}
         else:
             among = set() if scope.attachments_only else set(self._indexer.documents)
@@ -225,13 +225,13 @@ class Library:
         )
         return [*matches[: max((limit + 1) // 2, limit - len(found))], *found][:limit]
 
-    async def read(self, document: str, scope: Scope = _FOLDER) -> DocumentText:
+    async def read(self, document: str, scope: Scope = FOLDER) -> DocumentText:
         """Return a document as its file is now, or raise `DocumentError`."""
         located = await self._locate(document, scope)
         if isinstance(located, AttachedFile):
             return await self._read(located.document, located.path)
         if located not in self._indexer.documents and not self.progress:
-            await self._index_once()
+            await self.index_once()
         return await self._read(self._indexed_name(located), None)
 
     async def open_source(self, source: Source) -> OpenedSource:
@@ -246,29 +246,7 @@ class Library:
         span = await anyio.to_thread.run_sync(document.find, source.excerpt, near, limiter=self._thread)
         return OpenedSource(document, span, changed=True)
 
-    async def check_quotations(
-        self, answer: str, retrieved: Sequence[Source] = (), scope: Scope = _FOLDER
-    ) -> QuotationsChecked:
-        """Look for each quotation of `answer`, first in the passages that were `retrieved`."""
-        texts = await anyio.to_thread.run_sync(_quotations_in, answer, limiter=self._thread)
-        if texts and not scope.attachments_only:
-            with anyio.move_on_after(QUOTATION_SECONDS):
-                await self._index_once()
-        search = _QuotationSearch(self, scope, retrieved)
-        quotations = []
-        for text in texts[:MOST_QUOTATIONS]:
-            try:
-                quotations.append(Quotation(text=text, source=await search.find(text)))
-            except (TimeoutError, StorageError):  # Not having looked is not the same as not having found.
-                break
-        caveats = []
-        if unchecked := len(texts) - len(quotations):
-            caveats.append(f"{counted(unchecked, 'more quotation')} could not be checked.")
-        if any(quotation.source is None for quotation in quotations):
-            caveats.append(await self.shortfall(scope))
-        return QuotationsChecked(quotations=tuple(quotations), caveat=" ".join(filter(None, caveats)))
-
-    async def places_like(self, text: str, scope: Scope = _FOLDER) -> list[Source]:
+    async def places_like(self, text: str, scope: Scope = FOLDER) -> list[Source]:
         """Return the passages most likely to hold these very words."""
         matches = await self.search(text, None, QUOTATION_CANDIDATES, scope)
         if self._indexer.index and not scope.attachments_only:
@@ -277,7 +255,7 @@ class Library:
             )
         return [match.source for match in matches]
 
-    async def shortfall(self, scope: Scope = _FOLDER, document: str | None = None, most_named: int = 5) -> str:
+    async def shortfall(self, scope: Scope = FOLDER, document: str | None = None, most_named: int = 5) -> str:
         """Say what a search cannot see, in the whole scope or in one document. It is empty if that is nothing."""
         attached, skipped = await self.attached(scope)
         partly = [Skipped(each.name, reason) for each in attached for reason in each.unread]
@@ -297,10 +275,6 @@ class Library:
                 sentences.append(f"{counted(len({name for name, _ in files}), 'file')} {verb}: {'; '.join(named)}.")
         return " ".join(sentences)
 
-    async def _index_once(self) -> None:
-        if not self.is_indexed:
-            await (self.settled() if self.is_indexing else self.refresh())
-
     async def _read(self, name: str, attached: Path | None) -> DocumentText:
         try:
             document = None if attached else await self._indexer.indexed(name)
@@ -308,8 +282,8 @@ class Library:
         except UnreadableError as error:
             raise DocumentError(f"{name} cannot be read: {error}.") from None
         # Whoever gets the document may be on the event loop, where cutting a long one would hold up the keys.
-        if not {"passages", "version"} <= vars(document).keys():
-            await anyio.to_thread.run_sync(lambda: (document.passages, document.version), limiter=self._thread)
+        if not document.is_prepared:
+            await anyio.to_thread.run_sync(document.prepare, limiter=self._thread)
         return document
 
     async def _locate(self, document: str, scope: Scope) -> AttachedFile | str:
@@ -362,56 +336,6 @@ class Library:
         return [state, *(f"{count:,} {what}" for what, count in counts.items() if count)]
 
 
-class _QuotationSearch:
-    """Looks for the quotations of one answer, within one allowance of time."""
-
-    def __init__(self, library: Library, scope: Scope, retrieved: Sequence[Source]) -> None:
-        self._library, self._scope, self._retrieved = library, scope, list(dict.fromkeys(retrieved))
-        self._documents: dict[str, DocumentText | None] = {}
-        self._deadline = time.monotonic() + QUOTATION_SECONDS
-        self._thread = anyio.CapacityLimiter(1)
-
-    async def find(self, text: str) -> Source | None:
-        if found := await self._find_near(text, self._retrieved, 0):
-            return found
-        # A quotation may run on past the end of a passage, and may stand in one that was not retrieved.
-        return await self._find_near(text, self._retrieved, MARGIN) or await self._find_near(
-            text, await self._library.places_like(text, self._scope), MARGIN
-        )
-
-    async def _find_near(self, text: str, sources: list[Source], margin: int) -> Source | None:
-        """Look in the passages themselves or, with a margin, in all of each document that is not too long."""
-        places: dict[tuple[str, Span | None], DocumentText] = {}
-        for source in sources:
-            if (document := await self._document(source.document)) is None:
-                continue
-            if margin and len(document.text) <= LONGEST_SEARCHED_WHOLE:
-                places[document.name, None] = document
-            elif document.version == source.version:
-                places[document.name, (max(0, source.start - margin), source.end + margin)] = document
-
-        def find() -> Source | None:
-            for (_, within), document in places.items():
-                self._check_time()
-                if span := document.find(text, within):
-                    return document.source(*span)
-            return None
-
-        return await anyio.to_thread.run_sync(find, limiter=self._thread)
-
-    async def _document(self, name: str) -> DocumentText | None:
-        if name not in self._documents:
-            self._check_time()
-            self._documents[name] = None
-            with suppress(DocumentError):
-                self._documents[name] = await self._library.read(name, self._scope)
-        return self._documents[name]
-
-    def _check_time(self) -> None:
-        if time.monotonic() > self._deadline:
-            raise TimeoutError
-
-
 @asynccontextmanager
 async def open_library(
     folder: Path | None,
@@ -426,12 +350,6 @@ async def open_library(
         tasks.start_soon(indexer.run)
         with closing(AttachmentSearch()) as attachments:
             yield Library(indexer, RecentFiles(reader), attachments, grants)
-
-
-def _quotations_in(answer: str) -> list[str]:
-    from duale_tui.library.quotations import quotations_in  # Its patterns are slow to compile, so not at start-up.
-
-    return quotations_in(answer)
 
 
 def _existing(folder: Path) -> Path:

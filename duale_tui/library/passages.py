@@ -67,6 +67,14 @@ class DocumentText:
     def unread(self) -> tuple[str, ...]:
         return self.content.unread
 
+    @property
+    def is_prepared(self) -> bool:
+        return {"passages", "version"} <= vars(self).keys()
+
+    def prepare(self) -> None:
+        """Work out now what is slow to work out for a long document."""
+        _ = self.passages, self.version
+
     @cached_property
     def title(self) -> str:
         return title_of(self.content)

@@ -2,8 +2,9 @@ import pytest
 
 from duale_tui.harness.tools.library import LibraryTools
 from duale_tui.harness.tools.tool import Invocation
-from duale_tui.library import library as library_module
+from duale_tui.library import checking
 from duale_tui.library.attachments import AttachedFile
+from duale_tui.library.checking import check_quotations
 from duale_tui.library.grants import Grants
 from duale_tui.library.library import DocumentError, NotAllowedError, Scope, open_library
 from duale_tui.library.quotations import quotations_in
@@ -78,9 +79,9 @@ def docs(tmp_path):
 async def test_a_quotation_is_found_where_the_task_read_it_and_only_under_the_grants(docs):
     answer = '"must be given in writing", "Pay is secret" and "use the red form"'
     async with open_library(docs, data_dir=None, grants=Grants(deny=("hr",))) as library:
-        unaided = await library.check_quotations(answer)
+        unaided = await check_quotations(library, answer)
         retrieved = (await call(library, "library_search", query="blue")).sources
-        first, *others = (await library.check_quotations(answer, retrieved)).quotations
+        first, *others = (await check_quotations(library, answer, retrieved)).quotations
         opened = await library.open_source(first.source)
     assert unaided.quotations[0].source.document == "a.md"
     assert (first.source.document, first.source.place) == ("b.md", "Mail")
@@ -93,20 +94,20 @@ async def test_a_run_of_common_words_is_found_among_many_documents(tmp_path):
         "z.md": f"It shall not be liable. {'More text. ' * 50}"
     }
     async with open_library(write(tmp_path, files), data_dir=None) as library:
-        assert (await library.check_quotations('"shall not be liable"')).quotations[0].source.document == "z.md"
+        assert (await check_quotations(library, '"shall not be liable"')).quotations[0].source.document == "z.md"
 
 
 async def test_a_quotation_may_cross_a_page_footer(tmp_path):
     async with open_library(
         write(tmp_path, {"a.txt": "The rent is\n\nPage 2 of 9\n\ndue in May."}), data_dir=None
     ) as library:
-        assert (await library.check_quotations('"rent is due in May"')).quotations[0].source
+        assert (await check_quotations(library, '"rent is due in May"')).quotations[0].source
 
 
 async def test_a_quotation_that_was_not_looked_for_is_not_marked_as_missing(docs, monkeypatch):
-    monkeypatch.setattr(library_module, "MOST_QUOTATIONS", 1)
+    monkeypatch.setattr(checking, "MOST_QUOTATIONS", 1)
     async with open_library(docs, data_dir=None) as library:
-        checked = await library.check_quotations('"use the blue form" and "given in writing"')
+        checked = await check_quotations(library, '"use the blue form" and "given in writing"')
     assert (len(checked.quotations), checked.caveat) == (1, "1 more quotation could not be checked.")
 
 
@@ -135,7 +136,7 @@ async def test_with_attachments_only_the_folder_is_never_touched(docs, tmp_path)
         search, read, _ = await tools.tools(files, attachments_only=True)
         result = await search.run(Invocation("t", "c", {"query": "notice"}, START, files, attachments_only=True))
         refused = await read.run(Invocation("t", "c", {"document": "a.md"}, START, files, attachments_only=True))
-        checked = await library.check_quotations('"is by pigeon", "given in writing"', (), Scope(files, True))
+        checked = await check_quotations(library, '"is by pigeon", "given in writing"', (), Scope(files, True))
         assert (await library.open_source(*result.sources)).document.text == "Notice is by pigeon."
         assert (
             await tools.describe(files, attachments_only=True)
@@ -156,6 +157,6 @@ async def test_what_could_not_be_read_is_told_to_the_model_the_user_and_doctor(d
     async with open_library(docs, data_dir=None) as library:
         result = await call(library, "library_search", query="notice")
         warnings = " ".join(finding.detail for finding in await library.check() if finding.warning)
-        caveat = (await library.check_quotations('"not in any file"')).caveat
+        caveat = (await check_quotations(library, '"not in any file"')).caveat
     for told in (result.output["note"], result.notice, warnings, caveat):
         assert all(words in told for words in ("photo.png", "mixed.pdf", "page 2"))

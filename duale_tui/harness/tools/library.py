@@ -11,6 +11,7 @@ import anyio
 
 from duale_tui.harness.tools.data_query import DATA_QUERY, has_tables, run_data_query
 from duale_tui.harness.tools.tool import AttachedFile, Invocation, Tool
+from duale_tui.library.checking import check_quotations
 from duale_tui.library.index import IndexedFile, Match
 from duale_tui.library.library import MATCHES, DocumentError, Library, NotAllowedError, Scope
 from duale_tui.library.passages import DocumentText, Passage
@@ -110,7 +111,7 @@ class LibraryTools:
         self, answer: str, attachments: Sequence[AttachedFile], *, attachments_only: bool, sources: Sequence[Source]
     ) -> QuotationsChecked | None:
         """Look for the quotations of a finished answer, first in its `sources`. None means that it has none."""
-        checked = await self.library.check_quotations(answer, sources, Scope(attachments, attachments_only))
+        checked = await check_quotations(self.library, answer, sources, Scope(attachments, attachments_only))
         return checked if checked.quotations or checked.caveat else None
 
 

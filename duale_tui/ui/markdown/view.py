@@ -110,9 +110,9 @@ class AnswerView(Widget, can_focus=False):
         self.scroll_rows(pages * max(1, self.outer_size.height - 1))
 
     def go_end(self) -> None:
-        self._jump(1)
+        self.jump(1)
 
-    def _jump(self, fraction: float) -> None:
+    def jump(self, fraction: float) -> None:
         self.viewport.jump(fraction)
         self.moved()
 
@@ -165,7 +165,7 @@ class AnswerView(Widget, can_focus=False):
             self.release_mouse()
 
     def _drag_thumb(self, y: int) -> None:
-        self._jump(y / max(1, self.outer_size.height - 1))
+        self.jump(y / max(1, self.outer_size.height - 1))
 
     def on_click(self, event: events.Click) -> None:
         # A drag that selects part of a link ends in a click too.

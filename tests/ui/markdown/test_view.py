@@ -98,7 +98,7 @@ async def test_it_follows_then_holds_through_completion_then_follows_again():
         text_in(view).replace(ITEMS + "\nThe end.")
         view.sync()
         assert lines(view) == held
-        view._jump(0)
+        view.jump(0)
         assert (lines(view)[0], thumb(view)) == (" • item 0", [0])
         view.go_end()
         assert (lines(view)[-1], view.following) == (" The end.", True)
@@ -114,7 +114,7 @@ async def test_the_wheel_scrolls_and_the_end_follows_again():
 
 async def test_dragging_the_thumb_scrolls_and_selects_nothing():
     async with showing(ITEMS) as (view, pilot):
-        view._jump(0)
+        view.jump(0)
         await drag(pilot, (39, 0), (30, 3), (30, 5))
         assert (thumb(view), view.screen.get_selected_text()) == ([5], None)
         await drag(pilot, (39, 5), (39, 9))
@@ -139,7 +139,7 @@ async def test_a_long_answer_is_scanned_to_the_end_without_further_frames():
     async with showing(text) as (view, pilot):
         while lines(view)[-1] != " See a (https://a.example).":
             await pilot.pause()
-        view._jump(0)
+        view.jump(0)
         assert lines(view)[0] == " [a]: https://a.example"
 
 

@@ -2,8 +2,8 @@
 
 import json
 import ssl
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
 import anyio
@@ -12,18 +12,15 @@ from httpx_sse import EventSource, SSEError
 from pydantic import SecretStr, ValidationError
 from socksio import SOCKSError
 
+from duale_tui.harness.models.chat.connections import Connections, connections_to
 from duale_tui.harness.models.chat.faults import ONCE, Diagnosis, broken, retry_after
 from duale_tui.harness.models.chat.generation import Chunk, Generation
-from duale_tui.proxies import Proxy, proxy_for
+from duale_tui.proxies import proxy_for
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.errors import UsageError
 
-CONNECT_SECONDS = 5.0
 LOOKUP_SECONDS = 10.0
 CLOSING_SECONDS = 0.05
-IDLE_SECONDS = 4.0
-"""Many servers close a connection that has been idle for five seconds, and a request sent just then would be lost."""
-MOST_IDLE = 32
 MAX_REPLY_CHARACTERS = 2_000_000
 MAX_CALLS = 1_000
 _MAX_ERROR_BYTES = 64_000
@@ -32,56 +29,8 @@ _NETWORK_ERRORS = (httpx.HTTPError, SOCKSError, ssl.SSLError)
 """httpx lets the last two through, from a proxy that does not speak SOCKS and from TLS in mid-stream."""
 
 
-class _Connections:
-    """Lends each request a client with one connection, which is kept for a later request.
-
-    One client for all would do the same, but its pool compares every idle connection with every other at each request.
-    """
-
-    def __init__(self, new_client: Callable[[], httpx.AsyncClient]) -> None:
-        self._new_client = new_client
-        self._idle: list[httpx.AsyncClient] = []
-
-    @asynccontextmanager
-    async def stream(self, method: str, url: httpx.URL, **options: Any) -> AsyncIterator[httpx.Response]:
-        async with AsyncExitStack() as stack:
-
-            async def send(client: httpx.AsyncClient) -> httpx.Response:
-                try:
-                    response = await client.send(client.build_request(method, url, **options), stream=True)
-                except BaseException:
-                    await _close(client)
-                    raise
-                stack.push_async_callback(self._take_back, client, response)
-                return response
-
-            response = None
-            if self._idle:
-                # Some servers close the connection after each stream without saying that they will.
-                with suppress(httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError):
-                    response = await send(self._idle.pop())
-            yield response or await send(self._new_client())
-
-    async def _take_back(self, client: httpx.AsyncClient, response: httpx.Response) -> None:
-        is_reusable = response.is_closed and response.headers.get("connection", "").lower() != "close"
-        if is_reusable and len(self._idle) < MOST_IDLE:
-            self._idle.append(client)
-        else:
-            await _close(response)
-            await _close(client)
-
-    async def aclose(self) -> None:
-        while self._idle:
-            await _close(self._idle.pop())
-
-
-async def _close(resource: httpx.AsyncClient | httpx.Response) -> None:
-    with anyio.CancelScope(shield=True):
-        await resource.aclose()
-
-
 class Server:
-    def __init__(self, connections: _Connections, url: httpx.URL, diagnosis: Diagnosis, clock: Clock) -> None:
+    def __init__(self, connections: Connections, url: httpx.URL, diagnosis: Diagnosis, clock: Clock) -> None:
         self._connections, self._clock = connections, clock
         self.url, self.diagnosis = url, diagnosis
         self._completions = self._address("chat/completions")
@@ -179,32 +128,9 @@ async def open_server(
         model, str(address.copy_with(query=None)), key, key_variable, proxy.variable if proxy else None
     )
     # Loading the certificates takes long enough to miss a frame.
-    connections = await anyio.to_thread.run_sync(_connections, address, key, proxy, limiter=anyio.CapacityLimiter(1))
+    connections = await anyio.to_thread.run_sync(connections_to, address, key, proxy, limiter=anyio.CapacityLimiter(1))
     async with aclosing(connections):
         yield Server(connections, address, diagnosis, clock)
-
-
-def _connections(address: httpx.URL, key: SecretStr | None, proxy: Proxy | None) -> _Connections:
-    headers = {"Authorization": f"Bearer {key.get_secret_value()}"} if key else {}
-    if key and "api-version" in address.params:  # Azure's deployments read a bearer token as an Entra ID token
-        headers["api-key"] = key.get_secret_value()
-    try:
-        # Plain HTTP needs no certificates, and a context without any trusts nobody.
-        certificates = (
-            httpx.create_ssl_context() if address.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        )
-    except OSError as error:
-        raise UsageError(f"Cannot load the certificates in SSL_CERT_FILE or SSL_CERT_DIR: {error.strerror}.") from None
-    limits = httpx.Limits(keepalive_expiry=IDLE_SECONDS)
-    # A slow machine sends nothing for minutes. The Task's deadline bounds the wait.
-    timeout = httpx.Timeout(None, connect=CONNECT_SECONDS)
-
-    def new_client() -> httpx.AsyncClient:
-        transport = httpx.AsyncHTTPTransport(verify=certificates, proxy=proxy.url if proxy else None, limits=limits)
-        return httpx.AsyncClient(headers=headers, timeout=timeout, transport=transport)
-
-    new_client()  # the first one imports httpcore, which must not happen on the event loop
-    return _Connections(new_client)
 
 
 def _parse(url: str) -> httpx.URL:
