@@ -170,6 +170,20 @@ async def test_a_paused_table_says_why_and_goes_on_when_it_is_run_again(with_doc
         await user.sees("● Running", without=["Paused"])
 
 
+async def test_a_cell_behind_another_task_is_not_shown_as_running_and_has_no_countdown(with_documents):
+    async with with_documents(["a"], max_running=1) as user:
+        first = await user.send("Running one")
+        await start(user, "Q")
+        await user.sees("to watch it", "○ Waiting", "1 not run", without=["1 running"])
+        await user.press("enter")
+        await user.sees("deadline starts when")
+        status = next(pane.status for pane in user.app.main.stage.shown_panes() if pane.turn.is_cell)
+        assert "Queued" in status.content.plain
+        assert "left" not in status.content.plain
+        first.complete("Done.")
+        await eventually(lambda: "left" in status.content.plain)
+
+
 async def test_a_cells_sources_are_named_after_its_document_and_question(with_documents):
     async with with_documents(["a"]) as user:
         await start(user, "Q")

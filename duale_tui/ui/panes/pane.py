@@ -189,7 +189,8 @@ class TaskPane(Vertical, can_focus=True):
         self._buttons["again"].display = state.status(now) in (Status.NOT_SENT, Status.OUTCOME_NOT_SEEN)
         self._buttons["resume"].display = resumable
         which = Content.styled(f"{self.label(state.task_id)} " * several, "bold $text-primary")
-        self.status.show(which + wording.status_line(state, now, self.status.size.width - 1 - which.cell_length))
+        width = self.status.size.width - 1 - which.cell_length
+        self.status.show(which + wording.status_line(state, now, width, is_cell=self.turn.is_cell))
         _show(self._facts, self.facts)
         notes = wording.notes(state, now, approval, keys_of(self.app), resumable=resumable)
         self.notes_box.display = _show(self.notes, notes)
@@ -242,7 +243,8 @@ class TaskPane(Vertical, can_focus=True):
         foot = []
         if not (turn.has_text or turn.is_thinking):
             parent_runs = turn.entry.parent_task_id in self._workspace.unended
-            foot += wording.activity(state, now, self._workspace.activity(state), parent_runs=parent_runs)
+            sending = self._workspace.activity(state)
+            foot += wording.activity(state, now, sending, parent_runs=parent_runs, is_cell=turn.is_cell)
         foot += wording.notices(state)
         if state.ended:
             foot += wording.afterword(state, self._budget(state.origin).prices, self._keys_for(turn, "task.sources"))

@@ -65,6 +65,10 @@ class Turn:
         self.foot.show(_NOT_LOADED)
 
     @property
+    def is_cell(self) -> bool:
+        return self.entry.table_id is not None
+
+    @property
     def has_text(self) -> bool:
         return self.state is not None and bool(self.state.answer or self.state.preview)
 

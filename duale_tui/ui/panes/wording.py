@@ -52,7 +52,7 @@ _CALL_FATES = {
 }
 
 
-def status_line(state: TaskState, now: datetime, width: int) -> Content:
+def status_line(state: TaskState, now: datetime, width: int, *, is_cell: bool) -> Content:
     status = state.status(now)
     label = toned(STATUS_LABELS[status])
     if status is Status.NOT_SENT or state.request is None:
@@ -64,7 +64,7 @@ def status_line(state: TaskState, now: datetime, width: int) -> Content:
         stamp = f"{when:%H:%M}" if when.date() == now.astimezone().date() else f"{when:%Y-%m-%d}"
         return fitting([label, elapsed, Content.styled(f"· {stamp}", MUTED), *spent], width, Content(" "))
     left = state.request.deadline - now
-    if left <= timedelta(0):
+    if left <= timedelta(0) or (is_cell and status is Status.QUEUED):  # a cell's deadline starts when it is sent
         return fitting([label, elapsed, *spent], width, Content(" "))
     # Rounded up, so that the two readings add up to the time that was given.
     remaining = Content.styled(f"· {stopwatch(left + timedelta(microseconds=999_999))} left", MUTED)
@@ -170,13 +170,14 @@ def unreadable(fault: str) -> list[Note]:
     return [_said(clean(fault), "bad")]
 
 
-def activity(state: TaskState, now: datetime, sending: str, *, parent_runs: bool) -> list[Note]:
+def activity(state: TaskState, now: datetime, sending: str, *, parent_runs: bool, is_cell: bool) -> list[Note]:
     """What the Task is doing, for the time before any text arrives."""
     status = state.status(now)
     if state.ended or state.connection:
         return [_said("The answer is empty.")] if status is Status.COMPLETED else []
     if status is Status.QUEUED:
-        return [_said("Waiting for a running Task to end. Its deadline does not move.")]
+        deadline = "starts when it is sent" if is_cell else "does not move"
+        return [_said(f"Waiting for a running Task to end. Its deadline {deadline}.")]
     if state.submission is not Submission.ACCEPTED:
         return [_said(one_line(sending) or "Waiting for the backend to accept it")]
     if not state.trace.spans:

@@ -65,7 +65,7 @@ class Detail(GridLines):
             return [(one_line(cell.text, most), view.label(path, column).tone), *paragraphs]
         if cell.status is CellStatus.RUNNING:
             return [(f"Press {keys_of(self.app)['table.open']} to watch it.", "quiet")]
-        if view.stamp((path, column.question))[1]:
+        if view.is_waiting((path, column.question)):
             return [("It starts when its turn comes.", "quiet")]
         return [(f"It has not been run. {keys_of(self.app)['table.again']} runs it.", "quiet")]
 

@@ -141,6 +141,8 @@ class TableScreen(LeanScreen[TaskId | None]):
         table, origin = self.view.table, self.view.table.summary.definition.origin
         counts, state = table.counts, toned(table.label)
         if table.is_running:
+            queued = self._workspace.tables.queued_count(table)
+            counts.update({CellStatus.RUNNING: -queued, CellStatus.NOT_RUN: queued})
             left = counts[CellStatus.RUNNING] + counts[CellStatus.NOT_RUN]
             state += Content(" ") + progress_bar(counts.total() - left, counts.total(), BAR_WIDTH)
         parts = [

@@ -125,12 +125,16 @@ class GridView:
 
     def stamp(self, key: CellKey) -> tuple[int, bool]:
         """Return a value that changes whenever the cell does."""
-        return self.table.cell(key).revision, self._tables.is_waiting(self.table, key)
+        return self.table.cell(key).revision, self.is_waiting(key)
+
+    def is_waiting(self, key: CellKey) -> bool:
+        is_started = self.table.cell(key).status is CellStatus.RUNNING
+        return self._tables.is_queued(self.table, key) if is_started else self._tables.is_waiting(self.table, key)
 
     def label(self, path: str, column: Column) -> Label:
         key = path, column.question
         status = self.table.cell(key).status
-        if status is not CellStatus.RUNNING and self._tables.is_waiting(self.table, key):
+        if self.is_waiting(key):
             return WAITING
         if status is CellStatus.ANSWERED and column.property and self.whole.value(path, column) is None:
             status = CellStatus.NOT_SAID

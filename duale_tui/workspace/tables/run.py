@@ -133,6 +133,13 @@ class TableRun:
     def waiting_count(self) -> int:
         return len(self._waiting)
 
+    def is_queued(self, key: CellKey) -> bool:
+        return (state := self._working.get(key)) is not None and state.submission is Submission.QUEUED
+
+    @property
+    def queued_count(self) -> int:
+        return sum(map(self.is_queued, self._working))
+
     def add(self, cells: Mapping[CellKey, Cell], *, first: bool = False) -> None:
         table, self.starts_cells = self._table, True
         self._definition, self._stops, self._faults = table.summary.definition, table.summary.stops, []

@@ -86,6 +86,13 @@ class Tables:
     def waiting_count(self, table: Table) -> int:
         return run.waiting_count if (run := self._runs.get(table.table_id)) else 0
 
+    def is_queued(self, table: Table, key: CellKey) -> bool:
+        """Whether the cell is stored as running, but its Task is still behind others in this process's queue."""
+        return (run := self._runs.get(table.table_id)) is not None and run.is_queued(key)
+
+    def queued_count(self, table: Table) -> int:
+        return run.queued_count if (run := self._runs.get(table.table_id)) else 0
+
     def take_ended(self) -> list[Table]:
         """Return the tables that have stopped running since the last call, in any process."""
         ended, self._ended = self._ended, []
