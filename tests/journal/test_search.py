@@ -60,7 +60,7 @@ async def test_the_newest_match_comes_first(journal):
     assert [match.entry.instruction for match in await journal.search("prices", 2)] == ["Prices 2", "Prices 1"]
 
 
-@settings(max_examples=60)
+@settings(max_examples=settings.default.max_examples * 3 // 5)
 @given(
     st.text(st.sampled_from("\"'*^:(){}+-, \0\udce9\ufeff\u0301") | st.characters(max_codepoint=0x3100)), st.booleans()
 )

@@ -86,7 +86,8 @@ def _breaks(text: str, width: int, later_width: int) -> Iterator[tuple[int, int]
     start = 0
     while start < len(text):
         ahead = text[start : start + 2 * width + 16]
-        end = min(width, len(ahead)) if ahead.isascii() else len(chop_cells(ahead, width)[0]) or 1
+        rows = [ahead[:width]] if ahead.isascii() else chop_cells(ahead, width)
+        end = len(rows[0] if rows else ahead) or 1  # text that has no width is chopped into no rows
         # Chinese and Japanese have no spaces, and break between any two characters.
         if end < len(ahead) and cell_len(ahead[end]) < 2:
             space = ahead.rfind(" ", len(ahead) - len(ahead.lstrip(" ")), end + 1)

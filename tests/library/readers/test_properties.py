@@ -67,7 +67,7 @@ TEXTS = st.lists(st.sampled_from([*PIECES, "語", "😀"]), max_size=6).map("".j
 
 
 @pytest.mark.parametrize("suffix", WRITERS)
-@settings(max_examples=25, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=settings.default.max_examples // 4, suppress_health_check=list(HealthCheck))
 @given(texts=st.tuples(TEXTS, TEXTS, TEXTS, TEXTS))
 def test_every_visible_character_reaches_the_text_in_order(read, suffix, texts):
     texts = [f"{label} {text} end" for label, text in zip(["One", "Two", "Three", "Four"], texts, strict=True)]

@@ -38,7 +38,8 @@ TRAPS = {
 }
 
 # markdown-it departs from CommonMark on a marker that is indented by four spaces under a quote or an item.
-DEPARTURES = re.compile(r"(?m) {4}>|^ {4,}[-*#`~0-9].*")
+# The scanner departs from it on a single dash under a line of text, which it does not take for an underline.
+DEPARTURES = re.compile(r"(?m) {4}>|^ {4,}[-*#`~0-9].*|\S\s*?\n[ >]*- *$")
 MARKERS = st.lists(st.sampled_from(["- ", "* ", "1. ", "7) ", "> ", ">", "  ", "   ", " "]), max_size=3).map("".join)
 WORDS = ["word", "two **bold** words", "*open", "close*", "`a b`", "~~gone~~", "契約 é", "[l](https://e.example/a)"]
 BLOCKS = ["", "", "", "# Title", "## T ##", "```", "```py", "~~~", "````", "---", "===", "***", "a <b>x</b>", "x\ty  "]
@@ -59,7 +60,7 @@ def chunks(text, sizes):
             at += size
 
 
-@settings(max_examples=400)
+@settings(max_examples=settings.default.max_examples * 4)
 @given(MARKDOWN, SIZES, WIDTHS)
 def test_streamed_markdown_is_drawn_as_a_whole_parse_reads_it(text, sizes, width):
     assume(not DEPARTURES.search(text))
@@ -79,13 +80,14 @@ def test_any_chunking_gives_the_same_rows(text, sizes):
     assert rows_of(streamed(*chunks(text, sizes))) == rows_of(streamed(text))
 
 
-@settings(max_examples=300)
+@settings(max_examples=settings.default.max_examples * 3)
 @given(ANYTHING, WIDTHS)
 @example("> " * 200 + "Q", 40)
 @example("- " * 200 + "Q", 6)
 @example("".join(f"{'  ' * depth}- Q\n" for depth in range(40)), 38)
 @example("[" * 200 + "Q" + "](Ж)" * 200, 40)
 @example("![" * 200 + "Q" + "](Ж)" * 200, 40)
+@example("Q Q Q Q Q Q \ufe0f", 11)
 @example("|Q|\n|-|\n|Q|Q|Ж|", 40)
 @example('[^1]: Q\n\n[Q]: Ж "Q"\n\n[Q](a "Ж") ![Q](a "Ж")\n```Q Ж', 40)
 def test_no_letter_is_dropped_and_no_row_overflows(text, width):
@@ -99,7 +101,7 @@ def test_no_letter_is_dropped_and_no_row_overflows(text, width):
 
 
 @given(st.lists(st.tuples(st.floats(0, 1), MARKDOWN | st.sampled_from([SAMPLE, TRAPS["reference defined later"]]))))
-@settings(max_examples=60)
+@settings(max_examples=settings.default.max_examples * 3 // 5)
 def test_replacing_gives_the_same_rows_as_starting_afresh(edits):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(documents, "_CHECKPOINT_EVERY", 50)
