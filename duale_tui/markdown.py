@@ -6,6 +6,7 @@ arithmetic and formulas as written, and make readable text of the HTML, footnote
 
 import html
 import re
+import threading
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ _SCRIPTS = {
     "sup": ("^", str.maketrans("0123456789+-n", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ⁿ")),
     "sub": ("_", str.maketrans("0123456789+-n", "₀₁₂₃₄₅₆₇₈₉₊₋ₙ")),
 }
+_FIRST_PARSE = threading.Lock()
 
 
 class OpenFormula(NamedTuple):
@@ -81,6 +83,13 @@ def answer_parser(*, linkify: bool, max_nesting: int) -> "MarkdownIt":
     parser.inline.ruler.after("link", "reference", _undefined_reference)
     parser.inline.ruler.before("link", "footnote", _footnote)
     parser.inline.ruler.after("autolink", "tag", _tag)
+    return ready_for_threads(parser)
+
+
+def ready_for_threads(parser: "MarkdownIt") -> "MarkdownIt":
+    """markdown-it and mdurl fill their tables at first use, and meanwhile another thread would find them half full."""
+    with _FIRST_PARSE:
+        parser.parse("<mailto:a@b.example>")
     return parser
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from duale_tui.markdown import backticks, fenced
+from duale_tui.markdown import backticks, fenced, ready_for_threads
 from duale_tui.sdk.text import clean, one_line
 
 _MAX_NESTING = 20
@@ -103,4 +103,4 @@ def _is_harmless(token: Token) -> bool:
 def _parser(*, html: bool) -> MarkdownIt:
     parser = MarkdownIt("gfm-like", {"html": html, "linkify": False, "maxNesting": _MAX_NESTING})
     parser.validateLink = lambda url: True  # type: ignore[method-assign]  # as the most trusting viewer does
-    return parser
+    return ready_for_threads(parser)

@@ -115,6 +115,7 @@ def main():
                 verdicts = list(BENCHMARKS[name](bench))
             except NotPaintedError as error:
                 note(f"MISSED  {error}")
+                bench.show_crashes()
                 verdicts = [False]
             if not all(verdicts):
                 missed.append(name)

@@ -44,6 +44,12 @@ class Bench:
     def folder(self):
         return Path(tempfile.mkdtemp(dir=self._scratch))
 
+    def show_crashes(self):
+        """Print the logs that hold a traceback, since they are removed with the scratch folder."""
+        for log in self._scratch.glob("*/duale-tui.log"):
+            if "Traceback" in (text := log.read_text()):
+                print(text, flush=True)
+
     def command(self, module, *arguments):
         """Return the command that runs a module, under a profiler if one was asked for."""
         program = ["-m", module, *map(str, arguments)]

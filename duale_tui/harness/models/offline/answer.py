@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 
 from duale_tui.harness.models.offline.quotes import FIGURE, LABEL, LIST_ITEM, Quote, is_markdown
 from duale_tui.library.passages import HEADING_SEPARATOR
-from duale_tui.markdown import backticks
+from duale_tui.markdown import backticks, ready_for_threads
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -118,7 +118,7 @@ def _parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
     # With this preset, HTML in a document stays text.
-    return MarkdownIt("js-default").disable("image")
+    return ready_for_threads(MarkdownIt("js-default").disable("image"))
 
 
 def _text(node: "SyntaxTreeNode") -> str:
