@@ -35,10 +35,11 @@ BATCH_SECONDS = 0.2
 RETRY_SECONDS = 2.0
 MAX_UNWRITTEN = 200_000
 """While writes fail, previews are dropped past this many waiting events. Outcomes and traces are kept."""
-PACK_EVERY = 2000
-"""A running Task's deltas are packed each time that it has had this many events. Most answers have fewer.
+PACK_EVERY = 500
+"""A running Task's deltas are due for packing each time that it has had this many events.
 
-Packing parses them all in one call, which holds up the keys. So a long delta counts as several.
+Packing parses them all in one call, which holds up the keys. So a long delta counts as several, and a batch packs one
+Task only: those that started together fall due together.
 """
 CHARACTERS_AN_EVENT = 100
 
@@ -241,7 +242,7 @@ class Journal:
         counts = self._since_packing
         for task_id, _, _, event in batch:
             counts[task_id] += 1 + len(getattr(event, "delta", "")) // CHARACTERS_AN_EVENT
-        due = [task_id for task_id, count in counts.items() if count >= PACK_EVERY]
+        due = [task_id for task_id, count in counts.most_common(1) if count >= PACK_EVERY]
         for task_id in (*due, *(each.task_id for each in batch if each.event.type in ENDINGS)):
             del counts[task_id]
         return due

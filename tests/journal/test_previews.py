@@ -56,6 +56,20 @@ async def test_an_answer_replaces_a_packed_preview(journal, tmp_path, monkeypatc
     assert stored_types(tmp_path, state.task_id) == ["task.completed"]
 
 
+async def test_tasks_that_fall_due_together_are_packed_one_to_a_batch(journal, tmp_path, monkeypatch):
+    monkeypatch.setattr("duale_tui.journal.journal.PACK_EVERY", 100)
+    states = [await record(journal, "Write") for _ in range(3)]
+    events = deltas(*WORDS)
+    for state in states:
+        note(journal, state, *events[:200])
+    packed = []
+    for number in range(200, 203):
+        note(journal, states[0], events[number], first=number + 1)
+        await journal.flush()
+        packed.append(sum("content.packed" in stored_types(tmp_path, state.task_id) for state in states))
+    assert packed == [1, 2, 3]
+
+
 async def test_a_damaged_preview_costs_only_itself(journal, tmp_path):
     state = await record(journal, "Write", *deltas(*WORDS), STOPPED)
     query(tmp_path, "UPDATE events SET data = '{' WHERE type = 'content.packed'")
