@@ -6,7 +6,6 @@ some forty times the space of its text and is slow to read back, so once there a
 
 import json
 import sqlite3
-from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
@@ -26,6 +25,13 @@ _KINDS: dict[str, type[ContentDelta | ReasoningDelta]] = {
 DELTA_CLASSES = frozenset(_KINDS.values())
 """`type(event) in DELTA_CLASSES` is several times as fast as `isinstance` is on a pydantic model."""
 _IS_LOOSE = "type IN ('content.delta', 'content.reasoning')"
+_IS_WHOLE = """iif(
+    json_valid(data),
+    (json_type(data, '$.generation'), json_type(data, '$.sequence'), json_type(data, '$.delta'))
+        = ('integer', 'integer', 'text'),
+    FALSE
+)"""
+"""A damaged row stays as it is."""
 
 
 class PackedDeltas(NamedTuple):
@@ -72,30 +78,22 @@ def read_packed(task_id: TaskId, cursor: str | None, received_at: datetime, data
 
 def pack(db: sqlite3.Connection, task_number: int) -> None:
     """Replace a Task's rows of single deltas by one row for each kind and generation."""
-    # Fetched as one value: sqlite3 gives up the GIL for each row, and would wait for the busy event loop each time.
-    count, loose = db.execute(
-        "SELECT count(*), '[' || group_concat('[' || id || ',' || data || ']') || ']' FROM events"
-        f" WHERE task = ? AND {_IS_LOOSE} AND json_valid(data)",
+    # SQLite does all that it can, since it runs without the GIL, and Python would hold up the keys.
+    groups = db.execute(
+        f"""
+        SELECT type, json_extract(data, '$.generation') AS generation, count(*) AS size, max(id), json_group_array(id),
+            '[' || group_concat(json_extract(data, '$.sequence', '$.delta')) || ']'
+        FROM events WHERE task = ? AND {_IS_LOOSE} AND {_IS_WHOLE} GROUP BY type, generation
+        """,
         (task_number,),
-    ).fetchone()
-    if count < WORTH_PACKING:
+    ).fetchall()
+    if sum(group["size"] for group in groups) < WORTH_PACKING:
         return
-    groups: dict[tuple[str, int], dict[int, str]] = defaultdict(dict)
-    last_rows: dict[tuple[str, int], int] = {}
-    packed_rows = []
-    for row_id, event in json.loads(loose):
-        match event:  # a damaged row stays as it is
-            case {"type": str(kind), "generation": int(generation), "sequence": int(sequence), "delta": str(delta)}:
-                groups[kind, generation].setdefault(sequence, delta)
-                last_rows[kind, generation] = max(row_id, last_rows.get((kind, generation), 0))
-                packed_rows.append(row_id)
-    for (kind, generation), deltas in groups.items():
-        data = {"type": kind, "generation": generation, "runs": _runs(deltas)}
+    for kind, generation, _, last, ids, deltas in groups:
+        data = {"type": kind, "generation": generation, "runs": _runs(dict(json.loads(deltas)))}
         text = json.dumps(data, separators=(",", ":"), ensure_ascii=False)
-        db.execute("UPDATE events SET type = ?, data = ? WHERE id = ?", (PACKED, text, last_rows[kind, generation]))
-    db.execute(
-        f"DELETE FROM events WHERE id IN (SELECT value FROM json_each(?)) AND {_IS_LOOSE}", (json.dumps(packed_rows),)
-    )
+        db.execute("UPDATE events SET type = ?, data = ? WHERE id = ?", (PACKED, text, last))
+        db.execute("DELETE FROM events WHERE id IN (SELECT value FROM json_each(?)) AND id != ?", (ids, last))
 
 
 def pack_all(db: sqlite3.Connection) -> None:

@@ -77,6 +77,16 @@ async def test_a_damaged_preview_costs_only_itself(journal, tmp_path):
     assert ("cannot be read" in stored.state.notices[0], stored.state.outcome) == (True, STOPPED)
 
 
+@pytest.mark.parametrize("damage", ["{", "[]", '{"generation": 1, "sequence": "7", "delta": "a"}'])
+async def test_a_damaged_delta_stays_as_it_is_while_the_rest_are_packed(journal, tmp_path, damage):
+    state = await record(journal, "Write", *deltas(*WORDS))
+    query(tmp_path, "UPDATE events SET data = ? WHERE cursor = '8'", damage)
+    note(journal, state, STOPPED, first=999)
+    await journal.flush()
+    assert stored_types(tmp_path, state.task_id) == ["content.delta", "content.packed", "task.stopped"]
+    assert (await journal.load(state.task_id)).state.preview.text == "".join(WORDS[:7] + WORDS[8:])
+
+
 async def test_long_deltas_are_packed_before_there_is_much_to_parse_at_once(journal, tmp_path):
     state = await record(journal, "Write", *deltas(*["x" * 1000] * 200))
     assert stored_types(tmp_path, state.task_id) == ["content.packed"]
