@@ -139,6 +139,7 @@ class MainScreen(LeanScreen[None]):
         workspace, self._labels = self._workspace, self.stage.deck.labels()
         self.stage.target = self.drafting.target
         self.stage.draw()
+        self.pacing.text_drawn()
         for pane in self.stage.shown_panes() if self.app.app_focus else ():
             for turn in map(pane.transcript.turns.__getitem__, pane.in_view()):
                 if turn.entry.unread:

@@ -40,6 +40,11 @@ class FrameClock:
             self._armed.cancel()
             self._armed, self._postponed = self._loop.call_at(later, self._fire), True
 
+    def skip(self) -> None:
+        """Count a frame that something else has just drawn."""
+        self.stop()
+        self._last, self._postponed = self._loop.time(), False
+
     def stop(self) -> None:
         if self._armed:
             self._armed.cancel()
@@ -62,6 +67,9 @@ class Pacing:
 
     def changed(self) -> None:
         self._frames.request()
+
+    def text_drawn(self) -> None:
+        self._text_frames.skip()
 
     def text_arrived(self) -> None:
         self._text_frames.request()

@@ -79,7 +79,8 @@ class TaskActions:
         def request(reason: str, branches_too: bool) -> None:
             for each in [state, *(branches if branches_too else ())]:
                 workspace.stop_soon(each, reason)
-            self._stage.draw()  # so that the repaint as the dialog closes already says so
+            for pane in self._stage.shown_panes():  # so that the repaint as the dialog closes already says so
+                pane.draw_status(workspace.clock.now())
 
         number = self._stage.deck.label(state.task_id)
         sent = state.submission is not Submission.QUEUED

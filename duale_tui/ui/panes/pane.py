@@ -188,9 +188,7 @@ class TaskPane(Vertical, can_focus=True):
         self._buttons["review"].display = approval is not None
         self._buttons["again"].display = state.status(now) in (Status.NOT_SENT, Status.OUTCOME_NOT_SEEN)
         self._buttons["resume"].display = resumable
-        which = Content.styled(f"{self.label(state.task_id)} " * several, "bold $text-primary")
-        width = self.status.size.width - 1 - which.cell_length
-        self.status.show(which + wording.status_line(state, now, width, is_cell=self.turn.is_cell))
+        self.draw_status(now)
         _show(self._facts, self.facts)
         notes = wording.notes(state, now, approval, keys_of(self.app), resumable=resumable)
         self.notes_box.display = _show(self.notes, notes)
@@ -201,6 +199,12 @@ class TaskPane(Vertical, can_focus=True):
         self.answer.sync()
         self._draw_context()
         self._load_near_view()
+
+    def draw_status(self, now: datetime) -> None:
+        several = len(self.transcript.turns) > 1
+        which = Content.styled(f"{self.label(self.state.task_id)} " * several, "bold $text-primary")
+        width = self.status.size.width - 1 - which.cell_length
+        self.status.show(which + wording.status_line(self.state, now, width, is_cell=self.turn.is_cell))
 
     def _awaits_resuming(self) -> bool:
         if not self._workspace.ended_with_process(self.state):
