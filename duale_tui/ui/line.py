@@ -41,11 +41,3 @@ def fitting(parts: list[Content], width: int, separator: Content) -> Content:
 def progress_bar(done: int, total: int, width: int) -> Content:
     filled = width * done // max(1, total)
     return Content.assemble(("━" * filled, TONE_STYLES["active"]), ("─" * (width - filled), MUTED))
-
-
-def show_border(widget: Widget, title: Content, subtitle: Content) -> None:
-    """Set a widget's border labels, unless they are the same: each change repaints the whole widget."""
-    if (widget.border_title or "") != title.markup:
-        widget.border_title = title
-    if (widget.border_subtitle or "") != subtitle.markup:
-        widget.border_subtitle = subtitle

@@ -3,6 +3,7 @@
 import pyte
 from rich.console import Console
 from textual import events
+from textual.content import Content
 from textual.geometry import Size
 
 from duale_tui.ui.internals.compositor import Patches
@@ -110,6 +111,26 @@ async def test_a_frame_with_no_news_paints_nothing_and_a_character_one_row(app, 
         await user.press("b")
         await user.settles()
         assert set().union(*paints) == {user.app.main.composer.content_region.y}
+
+
+async def test_a_new_border_label_repaints_only_its_row(app, monkeypatch):
+    async with app(size=SIZE) as user:
+        task = await user.send("One")
+        task.write("first")
+        await user.sees("first")
+        await user.settles()
+        terminal, row = attach_terminal(user, monkeypatch), user.app.main.stage.deck.current.region.bottom - 1
+        await user.settles()
+
+        async def label(text):
+            monkeypatch.setattr("duale_tui.ui.panes.wording.footing", lambda *_: Content(text))
+            await user.settles()
+
+        await label("one label")
+        assert "one label" in terminal.display[row]
+        paints = record_paints(user, monkeypatch)
+        await label("another")
+        assert set().union(*paints) == {row}
 
 
 async def test_a_dialog_is_painted_whole_once_and_so_is_the_screen_after_it(app, monkeypatch):

@@ -23,7 +23,8 @@ from duale_tui.ui.composer.mentions import Mentions
 from duale_tui.ui.composer.options import Options
 from duale_tui.ui.dropped_files import dropped_paths
 from duale_tui.ui.faults import faults_as_toasts, in_background
-from duale_tui.ui.line import BORDER_LABEL_MARGIN, fitting, show_border
+from duale_tui.ui.internals.border import show_border
+from duale_tui.ui.line import BORDER_LABEL_MARGIN, fitting
 from duale_tui.ui.pacing import FrameClock
 from duale_tui.ui.themes import TONE_STYLES
 from duale_tui.wording import counted

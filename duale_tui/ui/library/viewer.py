@@ -26,9 +26,10 @@ from textual.widgets import Input, Static
 from duale_tui.sdk.text import clean, one_line
 from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.faults import in_background
+from duale_tui.ui.internals.border import show_border
 from duale_tui.ui.library.layout import PROSE_WIDTH, Layout, Position
 from duale_tui.ui.library.system_viewer import open_in_system_viewer
-from duale_tui.ui.line import BORDER_LABEL_MARGIN, show_border
+from duale_tui.ui.line import BORDER_LABEL_MARGIN
 from duale_tui.ui.markdown.palette import Palette
 from duale_tui.ui.markdown.runs import Row, Run, start_of
 from duale_tui.ui.row_view import ROW_BINDINGS, WHEEL_ROWS

@@ -24,8 +24,9 @@ from duale_tui.sdk.text import one_line
 from duale_tui.ui.bars import elsewhere
 from duale_tui.ui.faults import faults_as_toasts, in_background
 from duale_tui.ui.intents import Intent, Wanted
+from duale_tui.ui.internals.border import show_border
 from duale_tui.ui.keys import keys_of
-from duale_tui.ui.line import BORDER_LABEL_MARGIN, Line, show_border
+from duale_tui.ui.line import BORDER_LABEL_MARGIN, Line
 from duale_tui.ui.markdown.view import AnswerView
 from duale_tui.ui.panes import wording
 from duale_tui.ui.panes.find import FindBar

@@ -21,9 +21,10 @@ from duale_tui.ui.clipboard import copy
 from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.dialogs.help import help_dialog
 from duale_tui.ui.faults import faults_as_toasts
+from duale_tui.ui.internals.border import show_border
 from duale_tui.ui.internals.screen import LeanScreen
 from duale_tui.ui.keys import keys_of
-from duale_tui.ui.line import DOT, Line, fitting, progress_bar, show_border
+from duale_tui.ui.line import DOT, Line, fitting, progress_bar
 from duale_tui.ui.pacing import FrameClock
 from duale_tui.ui.tables.detail import Detail
 from duale_tui.ui.tables.grid import Grid

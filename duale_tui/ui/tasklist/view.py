@@ -19,7 +19,8 @@ from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.text import one_line
 from duale_tui.ui.bars import elsewhere
 from duale_tui.ui.faults import in_background
-from duale_tui.ui.line import BORDER_LABEL_MARGIN, fitting, show_border
+from duale_tui.ui.internals.border import show_border
+from duale_tui.ui.line import BORDER_LABEL_MARGIN, fitting
 from duale_tui.ui.row_view import Row, RowView, fit
 from duale_tui.ui.tasklist.lineage import Listed, lineage
 from duale_tui.ui.themes import toned

@@ -19,8 +19,9 @@ from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.text import one_line
 from duale_tui.sdk.trace import MAX_SPANS, ModelTurn, Span
 from duale_tui.ui.faults import in_background
+from duale_tui.ui.internals.border import show_border
 from duale_tui.ui.keys import keys_of
-from duale_tui.ui.line import BORDER_LABEL_MARGIN, Line, fitting, show_border
+from duale_tui.ui.line import BORDER_LABEL_MARGIN, Line, fitting
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.ui.trace.detail import as_content, changing_parts, glance_rows
 from duale_tui.ui.trace.tree import TraceTree
