@@ -2,6 +2,7 @@
 
 import random
 import re
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from itertools import count
 
@@ -18,12 +19,13 @@ from tests.benchmarks.bench import CLEAR_LINE, ENTER, FIRST_FRAME, GO_TO_LIST, P
 from tests.benchmarks.figures import at_least, at_most, note, spread
 from tests.benchmarks.load import DELTA_CHARACTERS, Load, stamp_lead
 from tests.benchmarks.terminal import FOUR_PANE_COLUMNS, ROWS, NotPaintedError
-from tests.benchmarks.typist import turn_pages, type_for
+from tests.benchmarks.typist import Paging, turn_pages, type_for
 
 STORED_TASKS = 10_000
 SETTLE_SECONDS = 1.5
 WIDTHS = [FOUR_PANE_COLUMNS + more for more in (20, 8, 40, 12, 28, 0)]
 CONVERSATION_TASKS = 200
+ROUNDS, PAGES_A_ROUND = 5, 20
 PAGES = 50
 COMPARED = 90_000
 """Characters of the corpus that come to just under the most words that are compared."""
@@ -68,25 +70,33 @@ def transcript(bench):
     """A conversation of 200 Tasks against one answer of the same length: opening, paging, and a reply that streams"""
     source, numbers = corpus.parts("mixed", 0), count()
     answers = [corpus.numbered(source, 2_000, "at", numbers) for _ in range(CONVERSATION_TASKS)]
-    measured = []
-    for title, texts in (("one answer", ["".join(answers)]), (f"{CONVERSATION_TASKS} Tasks", answers)):
-        data_dir = _journal_of(bench, map(_completed, texts), replies=True)
-        with bench.launched("load", data_dir=data_dir) as (terminal, _):
+    cases = {"one answer": ["".join(answers)], f"{CONVERSATION_TASKS} Tasks": answers}
+    with ExitStack() as stack:
+        terminals, openings, typings = [], [], []
+        for texts in cases.values():
+            data_dir = _journal_of(bench, map(_completed, texts), replies=True)
+            terminal, _ = stack.enter_context(bench.launched("load", data_dir=data_dir))
             terminal.pause(SETTLE_SECONDS)
             terminal.press(GO_TO_LIST + "G")
-            (opening,) = _open_rows(terminal, [re.findall("at[0-9]{5}", texts[-1])[0]], in_list=True)
+            openings += _open_rows(terminal, [re.findall("at[0-9]{5}", texts[-1])[0]], in_list=True)
             terminal.press("G")
-            paging = turn_pages(terminal, PAGE_UP, ["at"], PAGES)
+            terminal.pause(1)
+            terminals.append(terminal)
+        # The two take turns, since a shared machine's speed drifts.
+        rounds = [[turn_pages(each, PAGE_UP, ["at"], PAGES_A_ROUND) for each in terminals] for _ in range(ROUNDS)]
+        for terminal in terminals:
             terminal.press("G" + ENTER)
             terminal.pause(1)
             send(terminal, Load(held=0).instruction)
             terminal.wait_for(stamp_lead(0))
-            typing = type_for(terminal, bench.seconds)
+            typings.append(type_for(terminal, bench.seconds))
+            terminal.process.kill()  # its reply would stream on
+    pagings = [Paging.of(parts) for parts in zip(*rounds, strict=True)]
+    for title, opening, paging, typing in zip(cases, openings, pagings, typings, strict=True):
         note(f"{title}: opened in {opening:.0f} ms; {paging}")
         typing.show("  while a reply streams")
-        measured.append((opening, paging, typing))
-    (_, one_paging, one_typing), (opening, paging, typing) = measured
-    yield at_most("opening the conversation", opening, 200, " ms")
+    (one_paging, paging), (one_typing, typing) = pagings, typings
+    yield at_most("opening the conversation", openings[-1], 200, " ms")
     yield at_most("CPU a page, against one answer", paging.cpu_a_page / one_paging.cpu_a_page, 1.5, " times")
     yield at_most("CPU while streaming, against one answer", typing.cost.cpu / one_typing.cost.cpu, 1.5, " times")
     yield at_most("key p99", typing.p99, 50, " ms")

@@ -3,6 +3,7 @@
 import random
 from dataclasses import dataclass
 from itertools import count
+from statistics import mean
 from time import monotonic
 
 from tests.benchmarks.bench import CLEAR_LINE
@@ -47,6 +48,11 @@ class Paging:
     waits: list[float]
     cpu_a_page: float
     """Milliseconds."""
+
+    @classmethod
+    def of(cls, parts):
+        """Join parts that have as many pages each."""
+        return cls([wait for part in parts for wait in part.waits], mean(part.cpu_a_page for part in parts))
 
     @property
     def p99(self):
