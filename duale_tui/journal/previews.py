@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
+from pydantic_core import from_json
+
 from duale_tui.sdk.events import ContentDelta, Envelope, ReasoningDelta
 from duale_tui.sdk.preview import Preview
 from duale_tui.sdk.requests import TaskId
@@ -70,7 +72,7 @@ def preview_of(state: TaskState, kind: type[ContentDelta | ReasoningDelta]) -> P
 
 def read_packed(task_id: TaskId, cursor: str | None, received_at: datetime, data: str) -> PackedDeltas:
     """Raise `ValueError` if the row is damaged."""
-    match json.loads(data):
+    match from_json(data):  # which keeps one copy of a short delta that comes again
         case {"type": str(kind), "generation": int(generation), "runs": [_, *_] as runs} if kind in _KINDS:
             return PackedDeltas(task_id, cursor, received_at, _KINDS[kind], generation, runs)
     raise ValueError(data[:80])
