@@ -92,7 +92,8 @@ def pack(db: sqlite3.Connection, task_number: int) -> None:
     if sum(group["size"] for group in groups) < WORTH_PACKING:
         return
     for kind, generation, _, last, ids, deltas in groups:
-        data = {"type": kind, "generation": generation, "runs": _runs(dict(json.loads(deltas)))}
+        # Reversed, so that of two deltas with one sequence number the first is kept, as `Preview` keeps it.
+        data = {"type": kind, "generation": generation, "runs": _runs(dict(reversed(json.loads(deltas))))}
         text = json.dumps(data, separators=(",", ":"), ensure_ascii=False)
         db.execute("UPDATE events SET type = ?, data = ? WHERE id = ?", (PACKED, text, last))
         db.execute("DELETE FROM events WHERE id IN (SELECT value FROM json_each(?)) AND id != ?", (ids, last))

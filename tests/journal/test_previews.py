@@ -90,3 +90,8 @@ async def test_a_damaged_delta_stays_as_it_is_while_the_rest_are_packed(journal,
 async def test_long_deltas_are_packed_before_there_is_much_to_parse_at_once(journal, tmp_path):
     state = await record(journal, "Write", *deltas(*["x" * 1000] * 200))
     assert stored_types(tmp_path, state.task_id) == ["content.packed"]
+
+
+async def test_of_two_deltas_with_one_sequence_the_first_is_kept_as_on_screen(journal):
+    state = await record(journal, "Write", *deltas(*WORDS), *deltas("again"), STOPPED)
+    assert (await journal.load(state.task_id)).state.preview.text == "".join(WORDS)
