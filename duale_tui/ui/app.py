@@ -5,7 +5,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from textual import events
-from textual.notifications import SeverityLevel
+from textual.notifications import Notify, SeverityLevel
 from textual.reactive import Reactive
 from textual.screen import Screen
 from textual.theme import Theme
@@ -26,6 +26,7 @@ from duale_tui.ui.quitting import Quit, QuitDialog, has_running_work
 from duale_tui.ui.stage import Stage
 from duale_tui.ui.tasklist.view import TaskList
 from duale_tui.ui.themes import DARK, LIGHT, readable_colours
+from duale_tui.ui.toast import ToastNotice
 from duale_tui.ui.trace.tree import TraceTree
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.scenarios import SCENARIOS
@@ -107,7 +108,8 @@ class DualeApp(TerminalApp[Quit]):
         markup: bool = False,
     ) -> None:
         """Any toast may hold outside text, so none is markup, whatever the caller asks."""
-        super().notify(clean(message), title=clean(title), severity=severity, timeout=timeout, markup=False)
+        seconds = self.NOTIFICATION_TIMEOUT if timeout is None else timeout
+        self.post_message(Notify(ToastNotice(clean(message), clean(title), severity, seconds, markup=False)))
 
     def copy_to_clipboard(self, text: str) -> None:
         """Textual's text fields call this to copy and to cut."""

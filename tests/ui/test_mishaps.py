@@ -4,6 +4,7 @@ import asyncio
 import os
 
 import pytest
+from textual.widgets._toast import Toast
 
 from duale_tui.sdk.errors import OutcomeNotSeenError, RefusedError, StorageError
 from tests.clocks import eventually
@@ -127,3 +128,19 @@ async def test_an_outcome_stays_unread_while_the_terminal_is_in_the_background(a
         await eventually(lambda: user.app.title == "(1 unread) duale-tui")
         user.app.app_focus = True
         await eventually(lambda: user.app.title == "duale-tui")
+
+
+async def test_a_toast_whose_time_runs_out_as_it_is_built_goes_and_freezes_nothing(app, monkeypatch):
+    build, built = Toast.__init__, []
+
+    def build_slowly(toast, notification):
+        notification.raised_at -= notification.timeout + 1
+        build(toast, notification)
+        built.append(toast)
+
+    monkeypatch.setattr(Toast, "__init__", build_slowly)
+    async with app() as user:
+        await user.press("ctrl+c")
+        await eventually(lambda: built and not user.app.screen.query(Toast))
+        await user.press(*"still here")
+        assert user.draft == "still here"
