@@ -5,6 +5,7 @@ Strip, and the escape codes cached in it, while it scrolls; CSS borders, padding
 And `render_line` is left to the mouse's hit test, so only that pays for selection offsets.
 """
 
+import asyncio
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
@@ -16,7 +17,6 @@ from textual.geometry import Region, Size
 from textual.message import Message
 from textual.selection import Selection
 from textual.strip import Strip
-from textual.timer import Timer
 from textual.widget import Widget
 
 from duale_tui.ui.markdown.palette import Palette
@@ -77,7 +77,7 @@ class AnswerView(Widget, can_focus=False):
         self._drawn: list[Strip] = []
         self._strips: dict[tuple[Run, Row, Run], Strip] = {}
         self._dragging_thumb = False
-        self._catch_up_timer: Timer | None = None
+        self._catch_up_timer: asyncio.TimerHandle | None = None
 
     @property
     def following(self) -> bool:
@@ -94,8 +94,9 @@ class AnswerView(Widget, can_focus=False):
         if changed:
             self.refresh(Region(0, changed[0], self._drawn_size.width, changed[-1] - changed[0] + 1))
         if self.viewport.is_catching_up and self._catch_up_timer is None:
-            # A timer rather than a queued call, so that keys get their turn in between.
-            self._catch_up_timer = self.set_timer(0.002, self._catch_up)
+            # A timer rather than a queued call, so that keys get their turn in between. It is asyncio's, because
+            # Textual drops a timer of its own that is overdue by the time it starts.
+            self._catch_up_timer = asyncio.get_running_loop().call_later(0.002, self.call_next, self._catch_up)
 
     def _catch_up(self) -> None:
         self._catch_up_timer = None

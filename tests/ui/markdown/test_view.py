@@ -1,6 +1,8 @@
 import subprocess
 import sys
 from contextlib import asynccontextmanager
+from itertools import count
+from time import monotonic
 from unittest.mock import patch
 
 import pytest
@@ -11,6 +13,7 @@ from textual.theme import BUILTIN_THEMES, Theme
 
 from duale_tui.ui.markdown.sections import Markdown
 from duale_tui.ui.markdown.view import AnswerView
+from tests.clocks import eventually
 
 from .sample import SAMPLE
 
@@ -228,3 +231,11 @@ async def test_without_colour_code_links_and_the_selection_still_stand_out(monke
         assert style_of(view, "code").bold
         assert style_of(view, "link").underline
         assert all(len(set(segment.style.color.triplet)) == 1 for segment in strips(view)[0])
+
+
+async def test_a_long_answer_is_scanned_to_its_end_though_the_process_keeps_stalling():
+    stalls = (0.01 * number for number in count())
+    with patch("textual._time.get_time", lambda: monotonic() + next(stalls)):
+        async with showing("Words.\n\n" * 20_000) as (view, _):
+            await eventually(lambda: not view.viewport.is_catching_up)
+            assert len(text_in(view).document) == 20_000
