@@ -113,3 +113,32 @@ async def test_a_write_that_is_still_waiting_can_be_cancelled(database):
             await database.write(inserting("x"))
     await database.write(inserting("y"))
     assert (scope.cancelled_caught, await database.read(values_in)) == (True, ["y"])
+
+
+async def test_a_write_that_raises_no_ordinary_exception_leaves_no_other_caller_waiting(database):
+    class Interrupt(BaseException):
+        pass
+
+    def interrupted(db):
+        raise Interrupt
+
+    async def interrupted_write():
+        with pytest.raises(Interrupt):
+            await database.write(interrupted)
+
+    async with a_slow_write(database):
+        writes = [asyncio.create_task(each) for each in (database.write(inserting("x")), interrupted_write())]
+    await asyncio.gather(*writes)
+    assert await database.read(values_in) == ["x"]
+
+
+async def test_closing_waits_for_a_write_whose_caller_asyncio_has_cancelled(tmp_path):
+    began, may_end = threading.Event(), threading.Event()
+    async with open_database(tmp_path / "a.db", ["CREATE TABLE a (b)"]) as database:
+        write = asyncio.create_task(database.write(lambda db: (began.set(), may_end.wait(), inserting("x")(db))))
+        await eventually(began.is_set)
+        write.cancel()
+        await asyncio.wait([write])
+        asyncio.get_running_loop().call_later(0.1, may_end.set)
+    with closing(sqlite3.connect(tmp_path / "a.db")) as db:
+        assert values_in(db) == ["x"]
