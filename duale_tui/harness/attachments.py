@@ -36,7 +36,7 @@ _IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".gif", ".webp", ".heic", ".heif", "
 
 def _image_type(file: Path) -> str | None:
     """Return the media type that the file's bytes have, `UNSUPPORTED_IMAGE`, or None for a document."""
-    with file.open("rb") as opened:
+    with file.open("rb", buffering=0) as opened:
         start = opened.read(16)
     by_name = UNSUPPORTED_IMAGE if file.suffix.lower() in _IMAGE_SUFFIXES else None
     return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start, re.DOTALL)), by_name)
@@ -147,11 +147,18 @@ def _copy(file: Path, folder: Path) -> tuple[Path, str | None]:
     with storage_faults(folder):
         folder.parent.mkdir(mode=0o700, exist_ok=True)
         folder.mkdir(mode=0o700, exist_ok=True)
-        copy = next(copy for copy in copies if not copy.exists() or filecmp.cmp(file, copy, shallow=False))
-        if not copy.exists():
-            copy.touch(mode=0o600)
-            shutil.copyfile(file, copy)
+        copy = next(copy for copy in copies if _copied_unless_taken(file, copy))
         return copy, _image_type(copy)
+
+
+def _copied_unless_taken(file: Path, copy: Path) -> bool:
+    """Return whether `copy` now has the file's bytes."""
+    try:
+        copy.touch(mode=0o600, exist_ok=False)
+    except FileExistsError:
+        return filecmp.cmp(file, copy, shallow=False)
+    shutil.copyfile(file, copy)
+    return True
 
 
 def _names(folder: Path) -> set[str]:

@@ -61,7 +61,11 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 def storable_text(text: str) -> str:
     """JSON from a model or a Tool can spell half a surrogate pair, which UTF-8 cannot store."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return _SURROGATE.sub("\ufffd", text)
+    return text
 
 
 def storable_record(record: R) -> R:

@@ -101,12 +101,14 @@ class Match(NamedTuple):
 
 def select_entries(db: sqlite3.Connection, clause: str, *parameters: object, whole: bool = False) -> list[Entry]:
     instruction = "instruction" if whole else f"substr(instruction, 1, {TITLE_LENGTH})"
-    rows = db.execute(
+    rows = db.cursor()
+    # The columns are in the order of the fields. Reading them by name would double the time that a long list takes.
+    rows.row_factory = None
+    rows.execute(
         "SELECT number, task_id, parent_task_id, chain_id, origin, submitted_at, owner_id, answer_format, ending,"
         f" unread, {instruction}, is_reply, name, starred, table_id FROM tasks {clause}",
         parameters,
     )
-    # The columns are in the order of the fields. Reading them by name would double the time that a long list takes.
     return [
         Entry(
             number,

@@ -1,6 +1,7 @@
 """Attached files as documents. They are read from the Task's own copies, and never enter the folder's index."""
 
 import hashlib
+import stat
 from collections import OrderedDict
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -76,7 +77,8 @@ class RecentFiles:
 
 def _digest(path: Path) -> str:
     status = path.stat()
-    if not path.is_file() or status.st_size > LARGEST_COMPARED:  # The reader refuses it, without waiting on a pipe.
+    if not stat.S_ISREG(status.st_mode) or status.st_size > LARGEST_COMPARED:
+        # The reader refuses it, without waiting on a pipe.
         return f"{path}:{stamp_of(status)}"
-    with path.open("rb") as file:
+    with path.open("rb", buffering=0) as file:
         return hashlib.file_digest(file, "sha256").hexdigest() + path.suffix

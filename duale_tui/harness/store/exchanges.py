@@ -11,6 +11,8 @@ from collections.abc import Iterator, Sequence
 from sqlite3 import Connection
 from typing import Any
 
+from pydantic_core import to_json
+
 from duale_tui.harness.limits import storable_text
 from duale_tui.sdk.backend import ModelExchange
 from duale_tui.sdk.requests import TaskId
@@ -82,4 +84,7 @@ def _without_image_data(message: dict[str, Any]) -> dict[str, Any]:
 
 
 def _json(value: object) -> str:
-    return storable_text(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+    try:
+        return to_json(value).decode()
+    except ValueError:  # half a surrogate pair, or very deep nesting
+        return storable_text(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
