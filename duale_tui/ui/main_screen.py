@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import anyio
-from textual import events, getters, on
+from textual import getters, on
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.widgets import Static, TextArea
@@ -152,17 +152,11 @@ class MainScreen(LeanScreen[None]):
             self.journal_fault.display = bool(fault)
             if self.journal_fault.content != (text := clean(f"Not being recorded. {fault}")):
                 self.journal_fault.update(text)
-        self._go_on()
-
-    @on(events.ScreenSuspend)
-    @on(events.ScreenResume)
-    def _go_on(self) -> None:
-        self.pacing.go_on(behind_a_dialog=not self.is_active)
+        self.pacing.go_on()
 
     def _draw_text(self) -> None:
         if self.app.is_running:
-            for pane in self.stage.shown_panes():
-                pane.draw_text()
+            self.stage.deck.draw_text(self.stage.shown_panes())
 
     def _hear(self, envelope: Envelope) -> None:
         if isinstance(envelope.event, Delta):

@@ -80,12 +80,9 @@ class Pacing:
         else:
             self._frames.request()
 
-    def go_on(self, *, behind_a_dialog: bool) -> None:
-        """Ask for the next frames. Behind a dialog text moves only on the tick, which leaves the time to its keys."""
-        self._text_frames.period = TICK_SECONDS if behind_a_dialog else FRAME_SECONDS
+    def go_on(self) -> None:
+        """Ask for the next frames."""
         if self._workspace.unended:
-            if behind_a_dialog:
-                self._text_frames.stop()  # one that was asked for at the quicker pace
             self._text_frames.request()
         self._frames.request_within(TICK_SECONDS if self._workspace.followed_count else IDLE_TICK_SECONDS)
 

@@ -83,6 +83,23 @@ async def test_a_delta_repaints_only_its_own_answer(app, monkeypatch):
         assert rendered == {user.app.main.stage.deck.panes[second.task_id].answer}
 
 
+async def test_behind_a_dialog_a_frame_draws_one_running_pane_and_each_gets_its_turn(app, monkeypatch):
+    async with app(size=SIZE) as user:
+        tasks = [await user.send("One"), await user.send("Two")]
+        await user.press("ctrl+g", "s")
+        await user.sees("A Stop is a request")
+        panes, drawn = user.app.main.stage.shown_panes(), []
+        for pane in panes:
+            monkeypatch.setattr(pane, "draw", lambda *_, pane=pane: drawn.append(pane))
+        user.app.main.draw()
+        user.app.main.draw()
+        assert (len(panes), len(drawn), set(drawn)) == (2, 2, set(panes))
+        monkeypatch.undo()
+        for task, word in zip(tasks, ("left", "right"), strict=True):
+            task.write(word)
+        await user.sees("left", "right")
+
+
 def record_paints(user, monkeypatch):
     """Return a list that gains, for each repaint, the rows that it touches."""
     paints = []

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from itertools import count
 from typing import TYPE_CHECKING
 
 from textual import getters
@@ -48,6 +49,7 @@ class PaneDeck(Horizontal):
         self._to_select: dict[TaskId, TaskId] = {}
         self._welcomed: object = None
         self._arranging = asyncio.Lock()
+        self._frames, self._text_frames = count(), count()
 
     @property
     def conversations(self) -> Conversations:
@@ -175,7 +177,10 @@ class PaneDeck(Horizontal):
         now, entries = self._workspace.clock.now(), self._workspace.entries
         shown = [(first, pane) for first, pane in self.panes.items() if pane.display and first in entries]
         width, height = self.size
+        waiting = self._out_of_turn([pane for _, pane in shown], next(self._frames))
         for place, (first, pane) in enumerate(shown):
+            if pane in waiting:
+                continue
             parent_id = entries[first].parent_task_id
             lineage = f" ↳{self.label(parent_id) or ''}" if parent_id else ""
             pin = " pinned ·" if first in self.arrangement.pinned else ""
@@ -183,6 +188,20 @@ class PaneDeck(Horizontal):
             # Not the pane's own size, which lags a layout behind when another has just been opened or closed.
             share = width * (place + 1) // len(shown) - width * place // len(shown)
             pane.draw(f"{pane.number}{lineage}{pin}", now, Size(share, height))
+
+    def draw_text(self, shown: list["TaskPane"]) -> None:
+        waiting = self._out_of_turn(shown, next(self._text_frames))
+        for pane in shown:
+            if pane not in waiting:
+                pane.draw_text()
+
+    def _out_of_turn(self, shown: list["TaskPane"], frame: int) -> list["TaskPane"]:
+        """Behind a dialog, a frame draws only one of the panes that are running, so that its keys never wait long."""
+        running = [pane for pane in shown if pane.is_running_a_task]
+        if self.screen.is_active or not running:
+            return []
+        del running[frame % len(running)]
+        return running
 
     def _draw_welcome(self) -> None:
         home, short = self._workspace.home, self.app.size.height < 18

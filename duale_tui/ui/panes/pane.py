@@ -115,6 +115,10 @@ class TaskPane(Vertical, can_focus=True):
         return self.transcript.turns[self.selected]
 
     @property
+    def is_running_a_task(self) -> bool:
+        return (state := self.transcript.turns[-1].state) is not None and not state.ended
+
+    @property
     def hints(self) -> tuple[str, ...]:
         steps = ("pane.earlier", "pane.later") if len(self.transcript.turns) > 1 else ()
         if self.facts:
