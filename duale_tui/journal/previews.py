@@ -7,13 +7,14 @@ some forty times the space of its text and is slow to read back, so once there a
 import json
 import sqlite3
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
 from pydantic_core import from_json
 
 from duale_tui.sdk.events import ContentDelta, Envelope, ReasoningDelta
-from duale_tui.sdk.preview import Preview
+from duale_tui.sdk.preview import DeltaRun, Preview
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import TaskState
 
@@ -44,24 +45,17 @@ class PackedDeltas(NamedTuple):
     received_at: datetime
     kind: type[ContentDelta | ReasoningDelta]
     generation: int
-    runs: list[tuple[int, list[str]]]
-    """Deltas with consecutive sequence numbers, each run after the number of its first."""
+    runs: list[DeltaRun]
 
     def apply_to(self, state: TaskState) -> None:
         # The first is applied as an event, for the cursor. An event for each would take far too long.
         state.apply(next(self.envelopes()))
-        preview = preview_of(state, self.kind)
-        for first, deltas in self.runs:
-            known = len(preview.settled) - first
-            if preview.generation == self.generation and known >= 0 and not preview.has_gap:
-                preview.settled += deltas[known:]
-            else:
-                for sequence, delta in enumerate(deltas, first):
-                    preview.add(self.generation, sequence, delta)
+        for run in self.runs:
+            preview_of(state, self.kind).add_run(self.generation, run)
 
     def envelopes(self) -> Iterator[Envelope]:
-        for first, deltas in self.runs:
-            for sequence, delta in enumerate(deltas, first):
+        for run in self.runs:
+            for sequence, delta in run.deltas():
                 event = self.kind(delta=delta, generation=self.generation, sequence=sequence)
                 yield Envelope(self.task_id, self.cursor, self.received_at, event)
 
@@ -72,9 +66,11 @@ def preview_of(state: TaskState, kind: type[ContentDelta | ReasoningDelta]) -> P
 
 def read_packed(task_id: TaskId, cursor: str | None, received_at: datetime, data: str) -> PackedDeltas:
     """Raise `ValueError` if the row is damaged."""
-    match from_json(data):  # which keeps one copy of a short delta that comes again
+    match from_json(data, cache_strings=False):
         case {"type": str(kind), "generation": int(generation), "runs": [_, *_] as runs} if kind in _KINDS:
-            return PackedDeltas(task_id, cursor, received_at, _KINDS[kind], generation, runs)
+            with suppress(TypeError):
+                joined = [DeltaRun(first, "".join(deltas), tuple(map(len, deltas))) for first, deltas in runs]
+                return PackedDeltas(task_id, cursor, received_at, _KINDS[kind], generation, joined)
     raise ValueError(data[:80])
 
 

@@ -1,5 +1,22 @@
 """Streamed text, put in order. It is a preview: only the Task Outcome holds the answer."""
 
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+
+class DeltaRun(NamedTuple):
+    """Deltas with consecutive sequence numbers. A string for each would take ten times the memory of their text."""
+
+    first: int
+    """The sequence number of the first."""
+    text: str
+    lengths: Sequence[int]
+
+    def deltas(self) -> Iterator[tuple[int, str]]:
+        for sequence, (start, end) in enumerate(pairwise(accumulate(self.lengths, initial=0)), self.first):
+            yield sequence, self.text[start:end]
+
 
 class Preview:
     """The highest generation's deltas, by ascending sequence."""
@@ -7,7 +24,9 @@ class Preview:
     def __init__(self) -> None:
         self.generation = 0
         self.settled: list[str] = []
-        """The deltas with none missing before them. Within a generation this only grows."""
+        """The text of the deltas with none missing before them, in parts. Within a generation this only grows."""
+        self._next = 0
+        """The sequence number of the first delta that is missing."""
         self._early: dict[int, str] = {}
 
     def __bool__(self) -> bool:
@@ -15,7 +34,7 @@ class Preview:
 
     @property
     def count(self) -> int:
-        return len(self.settled) + len(self._early)
+        return self._next + len(self._early)
 
     @property
     def has_gap(self) -> bool:
@@ -29,18 +48,31 @@ class Preview:
         """Discard earlier generations, and return whether that changed anything."""
         if generation <= self.generation:
             return False
-        self.generation, self.settled, self._early = generation, [], {}
+        self.generation, self.settled, self._next, self._early = generation, [], 0, {}
         return True
 
     def add(self, generation: int, sequence: int, delta: str) -> bool:
         """Take in a delta, and return whether it was new."""
-        if generation == self.generation and sequence == len(self.settled) and not self._early:  # nearly every one
+        if generation == self.generation and sequence == self._next and not self._early:  # nearly every one
             self.settled.append(delta)
+            self._next += 1
             return True
         self.reset(generation)
-        if generation < self.generation or sequence < len(self.settled) or sequence in self._early:
+        if generation < self.generation or sequence < self._next or sequence in self._early:
             return False
         self._early[sequence] = delta
-        while len(self.settled) in self._early:
-            self.settled.append(self._early.pop(len(self.settled)))
+        while self._next in self._early:
+            self.settled.append(self._early.pop(self._next))
+            self._next += 1
         return True
+
+    def add_run(self, generation: int, run: DeltaRun) -> None:
+        """Take in many deltas, as one part if they follow on from what is settled."""
+        if generation == self.generation and run.first <= self._next and not self._early:
+            known = run.lengths[: self._next - run.first]
+            if len(known) < len(run.lengths):
+                self.settled.append(run.text[sum(known) :])
+                self._next = run.first + len(run.lengths)
+        else:
+            for sequence, delta in run.deltas():
+                self.add(generation, sequence, delta)

@@ -70,9 +70,10 @@ async def test_tasks_that_fall_due_together_are_packed_one_to_a_batch(journal, t
     assert packed == [1, 2, 3]
 
 
-async def test_a_damaged_preview_costs_only_itself(journal, tmp_path):
+@pytest.mark.parametrize("damage", ["{", '{"type": "content.delta", "generation": 1, "runs": [[0, [7]]]}'])
+async def test_a_damaged_preview_costs_only_itself(journal, tmp_path, damage):
     state = await record(journal, "Write", *deltas(*WORDS), STOPPED)
-    query(tmp_path, "UPDATE events SET data = '{' WHERE type = 'content.packed'")
+    query(tmp_path, f"UPDATE events SET data = '{damage}' WHERE type = 'content.packed'")
     stored = await journal.load(state.task_id)
     assert ("cannot be read" in stored.state.notices[0], stored.state.outcome) == (True, STOPPED)
 
