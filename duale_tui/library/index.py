@@ -4,7 +4,7 @@ import json
 import re
 import sqlite3
 from collections import Counter
-from collections.abc import AsyncIterator, Collection, Iterable, Sequence
+from collections.abc import AsyncIterator, Collection, Generator, Iterable, Sequence
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 from itertools import islice
@@ -37,6 +37,7 @@ LONGEST_KEPT_WITH_OTHERS = 1_000_000
 
 # A passage's rowid is its document's id followed by its own position, so a document is one range of rowids.
 _POSITION_BITS = 24
+_RANKED_AT_FIRST = 1_000
 
 # FTS5's table of cases is old, and is trusted only for Latin, Greek and Cyrillic, and for punctuation.
 _BEYOND_FTS5_CASE = re.compile("[^\0-\u012f\u0131-\u017f\u0386-\u045f\u2000-\u20cf]")
@@ -253,19 +254,28 @@ def _best(
     best = _numbered(db, numbers, rest, names)[:limit] if numbers else []
     if (best and not content_words(rest)) or not (expression := _any_word_of(query, unfinished=unfinished)):
         return best
-    statement = "SELECT rowid FROM passages(?) WHERE rowid BETWEEN ? AND ? ORDER BY bm25(passages, 1, 2, 1, 0), rowid"
     # One long document must not crowd out the others, so what is past its share only fills the places left over.
     share = limit if len(names) == 1 else max(1, limit * 5 // 8)
     taken: Counter[int] = Counter()
     spare: list[int] = []
-    with closing(db.execute(statement, (expression, *_rowids(min(names), max(names))))) as ranked:
-        for (rowid,) in ranked:
+    with closing(_ranked(db, expression, *_rowids(min(names), max(names)))) as ranked:
+        for rowid in ranked:
             if len(best) >= limit:
                 break
             if (document_id := rowid >> _POSITION_BITS) in names and rowid not in best:
                 taken[document_id] += 1
                 (best if taken[document_id] <= share else spare).append(rowid)
     return [*best, *spare][:limit]
+
+
+def _ranked(db: sqlite3.Connection, expression: str, first: int, last: int) -> Generator[int, None, None]:
+    """Yield the matching rowids, best first. The rest are sorted only if the best are not enough, which is rare."""
+    statement = "SELECT rowid FROM passages(?) WHERE rowid BETWEEN ? AND ? ORDER BY bm25(passages, 1, 2, 1, 0), rowid"
+    best = db.execute(f"{statement} LIMIT {_RANKED_AT_FIRST}", (expression, first, last)).fetchall()
+    yield from (rowid for (rowid,) in best)
+    if len(best) == _RANKED_AT_FIRST:
+        with closing(db.execute(f"{statement} LIMIT -1 OFFSET {_RANKED_AT_FIRST}", (expression, first, last))) as rest:
+            yield from (rowid for (rowid,) in rest)
 
 
 def _names(db: sqlite3.Connection, among: Collection[str]) -> dict[int, str]:

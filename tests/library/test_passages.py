@@ -239,3 +239,11 @@ def test_a_text_is_cut_alike_however_much_of_it_is_searched_at_once(monkeypatch)
     monkeypatch.setattr("duale_tui.library.outline._SEARCHED_AT_ONCE", 7)
     assert len(whole) == 59
     assert DocumentText("a", Path("a"), Document(text, is_plain=True)).passages == whole
+
+
+async def test_a_search_goes_on_past_the_passages_that_were_ranked_first(tmp_path, monkeypatch):
+    files = {f"{number}.md": "Notice. " * number + "Other words. " * 20 for number in range(1, 7)}
+    async with open_library(write(tmp_path / "docs", files), data_dir=None) as library:
+        await library.check()
+        monkeypatch.setattr("duale_tui.library.index._RANKED_AT_FIRST", 2)
+        assert [match.source.document for match in await library.search("notice", limit=5)] == [*files][:0:-1]
