@@ -7,8 +7,8 @@ from contextlib import suppress
 import anyio
 
 from duale_tui.library.library import FOLDER, LONGEST_SEARCHED_WHOLE, DocumentError, Library, Scope
-from duale_tui.library.outline import Span
 from duale_tui.library.passages import DocumentText
+from duale_tui.library.readers import Span
 from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.events import Quotation, QuotationsChecked, Source
 from duale_tui.wording import counted

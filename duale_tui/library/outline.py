@@ -14,16 +14,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
-from duale_tui.library.readers import Document
+from duale_tui.library.readers import Document, Span
 from duale_tui.library.words import CLAUSE_WORDS, Number, clause_number
 
 LONGEST_NAME = 100
 MOST_NUMBERS = 50_000
 """A document with more than this is data, and its numbers are not clauses."""
-
-Span: TypeAlias = tuple[int, int]
 
 _SEARCHED_AT_ONCE, _LONGEST_MATCH = 100_000, 10_000
 

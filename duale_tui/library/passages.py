@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from duale_tui.library.outline import Section, Span, fences_of, page_furniture, sections_of, title_of
-from duale_tui.library.readers import Document, Unit
+from duale_tui.library.readers import Document, Span, Unit
 from duale_tui.library.wordfinder import WordFinder
 from duale_tui.library.words import Number
 from duale_tui.sdk.events import Source
+
+if TYPE_CHECKING:  # Its patterns are slow to compile, and a Task that reads no document needs none of them.
+    from duale_tui.library.outline import Section
 
 LONGEST_PASSAGE = 1_500
 SHORTEST_PARAGRAPH = 120
@@ -77,6 +79,8 @@ class DocumentText:
 
     @cached_property
     def title(self) -> str:
+        from duale_tui.library.outline import title_of
+
         return title_of(self.content)
 
     @cached_property
@@ -84,7 +88,9 @@ class DocumentText:
         return hashlib.sha256(self.text.encode(errors="replace")).hexdigest()[:16]
 
     @cached_property
-    def sections(self) -> list[Section]:
+    def sections(self) -> list["Section"]:
+        from duale_tui.library.outline import sections_of
+
         return sections_of(self.content)
 
     @cached_property
@@ -139,6 +145,8 @@ class DocumentText:
     @cached_property
     def _finder_past_asides(self) -> WordFinder:
         """A reader passes over footers, notes and struck-out text, and so may a quotation."""
+        from duale_tui.library.outline import page_furniture
+
         asides = page_furniture(self.text) if self.content.is_plain else [m.span() for m in _ASIDE.finditer(self.text)]
         return WordFinder(self.text, 0, len(self.text), asides) if asides else self._finder
 
@@ -166,6 +174,8 @@ class _Tables:
     """The tables and listings of a document. They are cut only between rows."""
 
     def __init__(self, document: Document) -> None:
+        from duale_tui.library.outline import fences_of
+
         text = document.text
         self._blocks = []
         for start, end in fences_of(document):
@@ -188,7 +198,7 @@ class _Tables:
         return self._blocks[index - 1][2] if index and offset < self._blocks[index - 1][1] else None
 
 
-def _with_their_headings(sections: list[Section], text: str) -> Iterator[tuple[Section, int, int]]:
+def _with_their_headings(sections: list["Section"], text: str) -> Iterator[tuple["Section", int, int]]:
     """Yield each section's span. A heading with no text of its own opens the span of the first section under it."""
     start = 0
     for section, following in zip(sections, [*sections[1:], None], strict=True):

@@ -1,6 +1,6 @@
 """A reader for each format: a file goes in, and a `Document` comes out or an `UnreadableError` says why not."""
 
-from duale_tui.library.readers.document import Anchor, Document, Unit, UnreadableError
+from duale_tui.library.readers.document import Anchor, Document, Span, Unit, UnreadableError
 from duale_tui.library.readers.formats import UNSUPPORTED, is_supported, read_file
 from duale_tui.library.readers.reader import Reader, open_reader
 from duale_tui.library.readers.text import DEFAULT_ENCODING
@@ -11,6 +11,7 @@ __all__ = [
     "Anchor",
     "Document",
     "Reader",
+    "Span",
     "Unit",
     "UnreadableError",
     "is_supported",

@@ -19,6 +19,9 @@ EMBEDDED_OBJECT = "an embedded object in it was not read"
 _LOOKS_LIKE_MARKUP = re.compile(r"#{1,6}(?: |$)|```|~~~|\||>|[-=*_]{3,}$")
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\xad\ud800-\udfff\ufeff\ufffe\uffff]")
 
+Span = tuple[int, int]
+"""Where some of a document's text starts and ends."""
+
 
 class UnreadableError(Exception):
     """Its message is the reason, worded to follow the file's name."""
