@@ -24,7 +24,7 @@ async def list_tasks(arguments: Namespace, settings: Settings) -> Exit:
         if arguments.search is None:
             entries = await workspace.newest(whole=arguments.json)
         else:
-            entries = [match.entry for match in await workspace.search(arguments.search, whole=arguments.json)]
+            entries = await workspace.search_all(arguments.search, whole=arguments.json)
         statuses = [] if arguments.json else [await _status(workspace, entry) for entry in entries]
     if arguments.json:
         for entry in entries:

@@ -176,11 +176,12 @@ class Journal:
         clause = f"WHERE number < coalesce(?, 9e18) AND {which} ORDER BY number DESC LIMIT ?"
         return await self._entries(clause, before, limit, whole=whole)
 
-    async def search(
-        self, query: str, limit: int = -1, *, unfinished: bool = False, whole: bool = False
-    ) -> list[Match]:
+    async def search(self, query: str, limit: int, *, unfinished: bool = False) -> list[Match]:
         """Find Tasks by ID, or by words of a name, instruction or answer. An `unfinished` last word is a prefix."""
-        return await self._read(lambda db: search.search(db, query, limit, unfinished=unfinished, whole=whole))
+        return await self._read(lambda db: search.search(db, query, limit, unfinished=unfinished))
+
+    async def search_all(self, query: str, *, whole: bool = False) -> list[Entry]:
+        return await self._read(partial(search.search_all, query=query, whole=whole))
 
     async def mark_read(self, task_id: TaskId) -> None:
         await self._edit("unread = 0", "unread AND task_id = ?", task_id)

@@ -6,7 +6,7 @@ import sqlite3
 import unicodedata
 from typing import NamedTuple
 
-from duale_tui.journal.entries import Match, select_entries
+from duale_tui.journal.entries import Entry, Match, select_entries
 from duale_tui.sdk.text import clean
 
 MAX_QUERY_WORDS = 64
@@ -21,6 +21,7 @@ _UNSPACED = "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3\U00020000-\U0
 _OPEN, _CLOSE = "\x02", "\x03"
 # A shorter start of a Task ID would too often be a word as well, such as "face".
 _ID_PREFIX = "[a-zA-Z0-9_-]{6,128}"
+_NEWEST = "WHERE number IN ({}) ORDER BY number DESC LIMIT ?"
 
 
 def index_task(db: sqlite3.Connection, number: int, *, asked: str | None = None, answer: str | None = None) -> None:
@@ -46,18 +47,27 @@ def purge_index(db: sqlite3.Connection) -> None:
         db.execute(f"INSERT INTO {index} ({index}) VALUES ('optimize')")
 
 
-def search(db: sqlite3.Connection, query: str, limit: int, *, unfinished: bool, whole: bool) -> list[Match]:
+def search(db: sqlite3.Connection, query: str, limit: int, *, unfinished: bool) -> list[Match]:
     """Return the Tasks whose ID starts with `query`, then those that have every word of it, each newest first."""
-    by_id = []
-    if re.fullmatch(_ID_PREFIX, prefix := query.strip()):
-        clause = "WHERE task_id BETWEEN ?1 AND ?1 || '~' ORDER BY number DESC LIMIT ?2"
-        entries = select_entries(db, clause, prefix, limit, whole=whole)
-        by_id = [Match(entry, entry.task_id, ((0, len(prefix)),)) for entry in entries]
+    by_id = [Match(entry, entry.task_id, ((0, len(query.strip())),)) for entry in _by_id(db, query, limit)]
     listed = {match.entry.number for match in by_id}
-    matches = by_id + [
-        match for match in _by_words(db, _lookups(query, unfinished), limit, whole) if match.entry.number not in listed
-    ]
-    return matches if limit < 0 else matches[:limit]
+    by_words = _by_words(db, _lookups(query, unfinished), limit)
+    return (by_id + [match for match in by_words if match.entry.number not in listed])[:limit]
+
+
+def search_all(db: sqlite3.Connection, query: str, *, whole: bool) -> list[Entry]:
+    """Return every Task that `search` would, without the excerpts."""
+    by_id = _by_id(db, query, -1, whole)
+    listed = {entry.number for entry in by_id}
+    by_words = _newest(db, _lookups(query, unfinished=False), -1, whole)
+    return by_id + [entry for entry in by_words if entry.number not in listed]
+
+
+def _by_id(db: sqlite3.Connection, query: str, limit: int, whole: bool = False) -> list[Entry]:
+    if not re.fullmatch(_ID_PREFIX, prefix := query.strip()):
+        return []
+    clause = "WHERE task_id BETWEEN ?1 AND ?1 || '~' ORDER BY number DESC LIMIT ?2"
+    return select_entries(db, clause, prefix, limit, whole=whole)
 
 
 class _Lookup(NamedTuple):
@@ -84,22 +94,26 @@ def _lookups(query: str, unfinished: bool) -> list[_Lookup]:
     return [lookup("words", f"{last}*", has_the_rest, " ".join(finished)), by_stem]
 
 
-def _by_words(db: sqlite3.Connection, lookups: list[_Lookup], limit: int, whole: bool) -> list[Match]:
-    most = limit if 0 <= limit < MOST_EXCERPTS else MOST_EXCERPTS
+def _by_words(db: sqlite3.Connection, lookups: list[_Lookup], limit: int) -> list[Match]:
+    most = min(limit, MOST_EXCERPTS)
     excerpts: dict[int, str] = {}
     for clause, values, index in lookups:
         snippet = f"snippet({index}, -1, '{_OPEN}', '{_CLOSE}', '…', {EXCERPT_WORDS})"
         excerpts.update(db.execute(f"SELECT rowid, {snippet} {clause} ORDER BY rowid DESC LIMIT ?", (*values, most)))
     if most == limit or len(excerpts) < most:  # each wanted match has an excerpt, so no search need be run again
-        numbers, parameters = "SELECT value FROM json_each(?)", [json.dumps([*excerpts])]
+        entries = select_entries(db, _NEWEST.format("SELECT value FROM json_each(?)"), json.dumps([*excerpts]), limit)
     else:
-        numbers = " UNION ALL ".join(f"SELECT rowid {lookup.clause}" for lookup in lookups)
-        parameters = [value for lookup in lookups for value in lookup.values]
-    newest = f"WHERE number IN ({numbers}) ORDER BY number DESC LIMIT ?"
+        entries = _newest(db, lookups, limit)
     return [
         Match(entry, *_unmarked(excerpts[entry.number])) if entry.number in excerpts else Match(entry)
-        for entry in select_entries(db, newest, *parameters, limit, whole=whole)
+        for entry in entries
     ]
+
+
+def _newest(db: sqlite3.Connection, lookups: list[_Lookup], limit: int, whole: bool = False) -> list[Entry]:
+    numbers = " UNION ALL ".join(f"SELECT rowid {lookup.clause}" for lookup in lookups)
+    values = [value for lookup in lookups for value in lookup.values]
+    return select_entries(db, _NEWEST.format(numbers), *values, limit, whole=whole)
 
 
 def _phrases(query: str) -> list[str]:

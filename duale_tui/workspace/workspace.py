@@ -419,11 +419,12 @@ class Workspace:
             await self._archive.list_chains([entry.task_id for entry in entries])
         return entries
 
-    async def search(
-        self, query: str, limit: int = -1, *, unfinished: bool = False, whole: bool = False
-    ) -> list[Match]:
+    async def search(self, query: str, limit: int, *, unfinished: bool = False) -> list[Match]:
         """Find Tasks by ID, or by words of a name, instruction or answer. An `unfinished` last word is a prefix."""
-        return await self._journal.search(query, limit, unfinished=unfinished, whole=whole)
+        return await self._journal.search(query, limit, unfinished=unfinished)
+
+    async def search_all(self, query: str, *, whole: bool = False) -> list[Entry]:
+        return await self._journal.search_all(query, whole=whole)
 
     async def conversation(self, task_id: TaskId) -> list[Entry]:
         """Return the Tasks that this one replies to, directly or not, from the first question to itself."""

@@ -53,7 +53,7 @@ async def measure(data_dir):
             await workspace.list_older()
         for query in (WORDS[77], "contract notice", "absent"):
             with timed(f"Search for {query!r}, every match", searches):
-                await workspace.search(query)
+                await workspace.search_all(query)
         for query in ("contract noti", "sta", "t"):
             with timed(f"Search while typing {query!r}, 200 matches", searches):
                 await workspace.search(query, 200, unfinished=True)

@@ -40,7 +40,7 @@ async def test_a_journal_of_format_1_opens_whole(old_folder):
         (running,) = await journal.not_ended()
         state = (await journal.load(running.task_id)).state
         assert (state.cursor, state.stop_reason) == ("2", "Too slow")
-        assert [match.entry.task_id for match in await journal.search("preavis")] == ["completed-1"]
+        assert [match.entry.task_id for match in await journal.search("preavis", 200)] == ["completed-1"]
         assert json.loads((await journal.take_drafts())[0])["text"] == "An unsent draft"
         await record(journal, "One more", completed(), parent_task_id="completed-1")
         assert len(await journal.chains_of(["completed-1"])) == 4
@@ -79,7 +79,7 @@ async def test_a_long_preview_of_format_1_is_packed_and_old_words_are_found_by_s
     async with open_journal(old_folder) as journal:
         (running,) = await journal.not_ended()
         state = (await journal.load(running.task_id)).state
-        assert [match.entry.task_id for match in await journal.search("preavi")] == ["completed-1"]
+        assert [match.entry.task_id for match in await journal.search("preavi", 200)] == ["completed-1"]
     assert (state.preview.text, state.cursor) == ("".join(words), "late-2999")
     assert query(old_folder, "SELECT count(*) FROM events WHERE task = ?", number)[0][0] < 20
 

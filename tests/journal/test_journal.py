@@ -162,4 +162,4 @@ async def test_erasing_leaves_no_trace_while_another_process_has_the_journal_ope
         assert files_holding(tmp_path, "wombat")
         await journal.erase([secret.task_id])
         assert [files_holding(tmp_path, word) for word in ("wombat", "platypus", "echidna")] == [[], [], []]
-        assert len(await other.search("ordinary answer")) == others
+        assert len(await other.search_all("ordinary answer")) == others

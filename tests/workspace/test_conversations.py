@@ -30,7 +30,7 @@ async def test_a_reply_carries_the_answer_and_is_listed_and_found_by_the_users_o
     assert read_reply(service.submitted[-1].instruction) == ("Make that shorter", "Ninety days.")
     entry = workspace.entries[reply.task_id]
     assert (entry.title, entry.is_reply, reply.notices) == ("Make that shorter", True, [])
-    assert [match.entry.task_id for match in await workspace.search("ninety")] == [parent.task_id]
+    assert [match.entry.task_id for match in await workspace.search("ninety", 200)] == [parent.task_id]
     again = await workspace.draft_like(reply)
     assert (again.instruction, again.reply, again.parent_task_id) == ("Make that shorter", True, parent.task_id)
 
