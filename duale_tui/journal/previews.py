@@ -9,12 +9,13 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
+from itertools import starmap
 from typing import NamedTuple
 
 from pydantic_core import from_json
 
 from duale_tui.sdk.events import ContentDelta, Envelope, ReasoningDelta
-from duale_tui.sdk.preview import DeltaRun, Preview
+from duale_tui.sdk.preview import Preview
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import TaskState
 
@@ -45,19 +46,29 @@ class PackedDeltas(NamedTuple):
     received_at: datetime
     kind: type[ContentDelta | ReasoningDelta]
     generation: int
-    runs: list[DeltaRun]
+    runs: list[tuple[range, str]]
+    """Consecutive sequence numbers and their text. A string for each delta would take ten times the memory."""
+    data: str
+    """The stored row, for the few readers that need each delta."""
 
     def apply_to(self, state: TaskState) -> None:
-        # The first is applied as an event, for the cursor. An event for each would take far too long.
-        state.apply(next(self.envelopes()))
-        for run in self.runs:
-            preview_of(state, self.kind).add_run(self.generation, run)
+        preview = preview_of(state, self.kind)
+        if not all(preview.add_joined(self.generation, *run) for run in self.runs):
+            for sequence, delta in self._deltas():
+                preview.add(self.generation, sequence, delta)
+        # A repeat adds no text, but moves the cursor. An event for each delta would take far too long.
+        state.apply(self._envelope(self.runs[0][0].start, ""))
 
     def envelopes(self) -> Iterator[Envelope]:
-        for run in self.runs:
-            for sequence, delta in run.deltas():
-                event = self.kind(delta=delta, generation=self.generation, sequence=sequence)
-                yield Envelope(self.task_id, self.cursor, self.received_at, event)
+        return starmap(self._envelope, self._deltas())
+
+    def _deltas(self) -> Iterator[tuple[int, str]]:
+        for first, deltas in from_json(self.data)["runs"]:
+            yield from enumerate(deltas, first)
+
+    def _envelope(self, sequence: int, delta: str) -> Envelope:
+        event = self.kind(delta=delta, generation=self.generation, sequence=sequence)
+        return Envelope(self.task_id, self.cursor, self.received_at, event)
 
 
 def preview_of(state: TaskState, kind: type[ContentDelta | ReasoningDelta]) -> Preview:
@@ -69,8 +80,8 @@ def read_packed(task_id: TaskId, cursor: str | None, received_at: datetime, data
     match from_json(data, cache_strings=False):
         case {"type": str(kind), "generation": int(generation), "runs": [_, *_] as runs} if kind in _KINDS:
             with suppress(TypeError):
-                joined = [DeltaRun(first, "".join(deltas), tuple(map(len, deltas))) for first, deltas in runs]
-                return PackedDeltas(task_id, cursor, received_at, _KINDS[kind], generation, joined)
+                joined = [(range(first, first + len(deltas)), "".join(deltas)) for first, deltas in runs]
+                return PackedDeltas(task_id, cursor, received_at, _KINDS[kind], generation, joined, data)
     raise ValueError(data[:80])
 
 

@@ -1,22 +1,5 @@
 """Streamed text, put in order. It is a preview: only the Task Outcome holds the answer."""
 
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
-from typing import NamedTuple
-
-
-class DeltaRun(NamedTuple):
-    """Deltas with consecutive sequence numbers. A string for each would take ten times the memory of their text."""
-
-    first: int
-    """The sequence number of the first."""
-    text: str
-    lengths: Sequence[int]
-
-    def deltas(self) -> Iterator[tuple[int, str]]:
-        for sequence, (start, end) in enumerate(pairwise(accumulate(self.lengths, initial=0)), self.first):
-            yield sequence, self.text[start:end]
-
 
 class Preview:
     """The highest generation's deltas, by ascending sequence."""
@@ -66,13 +49,10 @@ class Preview:
             self._next += 1
         return True
 
-    def add_run(self, generation: int, run: DeltaRun) -> None:
-        """Take in many deltas, as one part if they follow on from what is settled."""
-        if generation == self.generation and run.first <= self._next and not self._early:
-            known = run.lengths[: self._next - run.first]
-            if len(known) < len(run.lengths):
-                self.settled.append(run.text[sum(known) :])
-                self._next = run.first + len(run.lengths)
-        else:
-            for sequence, delta in run.deltas():
-                self.add(generation, sequence, delta)
+    def add_joined(self, generation: int, sequences: range, text: str) -> bool:
+        """Take in many deltas as one part, if they are the very next. Return whether they were."""
+        self.reset(generation)
+        if are_next := generation == self.generation and sequences.start == self._next and not self._early:
+            self.settled.append(text)
+            self._next = sequences.stop
+        return are_next

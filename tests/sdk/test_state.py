@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from duale_tui.sdk import events
 from duale_tui.sdk.events import Envelope
 from duale_tui.sdk.origin import Origin
-from duale_tui.sdk.preview import DeltaRun, Preview
+from duale_tui.sdk.preview import Preview
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import TaskRequest
 from duale_tui.sdk.state import MAX_NOTICES, Status, TaskState
@@ -150,13 +150,14 @@ def test_deltas_in_any_order_and_repeated_give_the_highest_generation(history):
 
 
 @given(st.lists(st.tuples(st.integers(1, 2), st.integers(0, 6), st.integers(1, 4)), max_size=6))
-def test_a_run_of_deltas_has_the_effect_of_each_in_turn(runs):
+def test_joined_deltas_have_the_effect_of_each_in_turn(runs):
     by_runs, by_deltas = Preview(), Preview()
     for generation, first, size in runs:
         texts = [str(sequence) * (sequence % 3) for sequence in range(first, first + size)]
-        by_runs.add_run(generation, DeltaRun(first, "".join(texts), [*map(len, texts)]))
-        for sequence, text in enumerate(texts, first):
-            by_deltas.add(generation, sequence, text)
+        was_taken = by_runs.add_joined(generation, range(first, first + size), "".join(texts))
+        for preview in [by_deltas] if was_taken else [by_deltas, by_runs]:
+            for sequence, text in enumerate(texts, first):
+                preview.add(generation, sequence, text)
     ours, theirs = ((each.text, "".join(each.settled), each.count, each.has_gap) for each in (by_runs, by_deltas))
     assert ours == theirs
 
