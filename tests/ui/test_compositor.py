@@ -163,6 +163,20 @@ async def test_a_dialog_is_painted_whole_once_and_so_is_the_screen_after_it(app,
             assert [len(rows) for rows in paints].count(SIZE[1]) == whole_paints
 
 
+async def test_a_resize_paints_an_answer_once(app, monkeypatch):
+    async with app(size=SIZE) as user:
+        task = await user.send("One")
+        task.complete("The words of the answer")
+        await user.sees("Completed", "The words")
+        await user.settles()
+        row = next(y for y, text in enumerate(user.screen.splitlines()) if "The words" in text)
+        paints = record_paints(user, monkeypatch)
+        await user.pilot.resize_terminal(SIZE[0] + 4, SIZE[1])
+        await eventually(lambda: paints)
+        await user.settles()
+        assert sum(row in rows for rows in paints) == 1
+
+
 async def test_resizes_that_end_where_they_began_repaint_everything(app, monkeypatch):
     async with app(size=SIZE) as user:
         await user.settles()

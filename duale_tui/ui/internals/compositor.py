@@ -96,6 +96,9 @@ class LeanCompositor(Compositor):
     ) -> RenderableType | None:
         if full:  # a screenshot
             return super().render_update(full, screen_stack, simplify)
+        if self._mapped is not self.visible_widgets:
+            # A layout has each widget that it resized ask for a repaint, which would follow this one and repeat it.
+            self.update_widgets({widget for widget in self.visible_widgets if widget is not self.root})
         dirty, self._dirty_regions = self._dirty_regions, set()
         spans = self._regions_to_spans(region.intersection(self.size.region) for region in dirty)
         patches = self.paint(spans, screen_stack or [])
