@@ -119,7 +119,7 @@ async def _show(app: DualeApp, waiter: Waiter | None, signals: AsyncIterator[int
     with _painting_on_the_terminal():
         async with background_tasks() as group:
             group.start_soon(close_on_signal)
-            group.start_soon(collect_when_quiet, lambda: app.gate.admitted)
+            group.start_soon(collect_when_quiet, lambda: app.inputs)
             if waiter:
                 group.start_soon(close_if_killed, waiter)
                 group.start_soon(guard_suspending)

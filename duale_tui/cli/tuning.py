@@ -62,15 +62,15 @@ def _switch_threads_sooner() -> None:
     sys.setswitchinterval(0.001)
 
 
-async def collect_when_quiet(keys_pressed: Callable[[], int]) -> None:
-    """Free closed panes and dialogs, which refer to themselves. That pauses the app, so wait for a rest in the typing.
+async def collect_when_quiet(inputs: Callable[[], int]) -> None:
+    """Free closed panes and dialogs, which refer to themselves. That pauses the app, so wait until the user rests.
 
     Without this, `sitting` grows by 3.5 MB for every 100 Tasks instead of levelling off.
     """
     kept = sys.getallocatedblocks()
     while True:
-        before = keys_pressed()
+        before = inputs()
         await anyio.sleep(QUIET_SECONDS)
-        if keys_pressed() == before and sys.getallocatedblocks() > kept * (1 + GROWTH):
+        if inputs() == before and sys.getallocatedblocks() > kept * (1 + GROWTH):
             gc.collect()
             kept = sys.getallocatedblocks()

@@ -60,6 +60,8 @@ class DualeApp(TerminalApp[Quit]):
         self.keys = Keys(_key_contexts() if settings.keys else _FIRST_FRAME_KEYS, settings, _key_contexts)
         self.main = MainScreen(workspace, settings, preferences)
         self.gate = KeyGate(self, super().on_event, self.main)
+        self.inputs = 0
+        """Goes up with each key, paste, resize and use of the mouse, by which others can tell that the user is busy."""
         self.animation_level = "none"
         if settings.theme and settings.theme not in self.available_themes:
             raise settings.fault("theme", f"should be one of {', '.join(sorted(self.available_themes))}.")
@@ -91,6 +93,7 @@ class DualeApp(TerminalApp[Quit]):
             self.screen.repaint()
 
     async def on_event(self, event: events.Event) -> None:
+        self.inputs += isinstance(event, events.InputEvent | events.Paste | events.Resize)
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
             if isinstance(event, events.Key):
                 self.main.pacing.make_way_for(event)

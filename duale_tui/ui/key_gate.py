@@ -29,8 +29,6 @@ class KeyGate:
     def __init__(self, app: App[Any], dispatch: Callable[[events.Event], Awaitable[None]], main: MainScreen) -> None:
         """Keys that come before the main screen is ready are kept for it."""
         self._app, self._dispatch, self._main = app, dispatch, main
-        self.admitted = 0
-        """How many keys and pastes have arrived, by which others can tell that the user is typing."""
         self._held: deque[events.Event] = deque()
         self._typed = False
         """Whether characters may still be in the queue of the field that has focus."""
@@ -42,7 +40,6 @@ class KeyGate:
         return self._settling is None
 
     async def admit(self, event: events.Event) -> None:
-        self.admitted += 1
         if isinstance(event, events.Key) and not event.is_printable and (event.character or "") >= "\xa0":
             # Textual's fields drop a joiner or a no-break space that is typed, and keep one that is pasted.
             event = events.Paste(event.character or "")
