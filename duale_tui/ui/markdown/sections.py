@@ -14,7 +14,7 @@ from duale_tui.ui.markdown.runs import Roles, Row, Run, text_of, width_of, wrap
 
 ReadFrom: TypeAlias = Literal["start", "end", "middle"]
 
-_LAST_PART_SIZE = 16_000
+_LAST_PART_SIZE = 8_000
 _SCANNED_AT_ONCE = 16_000
 
 

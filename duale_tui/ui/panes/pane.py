@@ -102,7 +102,7 @@ class TaskPane(Vertical, can_focus=True):
         """Whether the composer has focus, and its page keys move this pane."""
         self.redraw = workspace.notify_changed
         self._workspace, self._budget = workspace, budget
-        self._buttons = {name: Button(label, id=name, compact=True) for name, (label, _) in _BUTTONS.items()}
+        self._buttons: dict[str, Button] = {}
         self._facts = Static(id="facts", markup=False)
         self._find_bar: FindBar | None = None
         self._loading = self._title_fits = False
@@ -126,7 +126,7 @@ class TaskPane(Vertical, can_focus=True):
         if not self.state.ended:
             return "task.branch", "task.stop", *steps, "new_task", "trace", "task.copy", "zoom", "pane.close"
         first = ("task.branch", "task.again") if self.state.answer is None else ("task.reply", "task.branch")
-        if self._buttons["resume"].display:
+        if "resume" in self._buttons and self._buttons["resume"].display:
             first = "task.resume", "task.branch"
         sources = ("task.sources",) if self.state.trace.sources or self.state.inherited_sources else ()
         return *first, *sources, *steps, "new_task", "trace", "task.copy", "pane.find", "pane.close"
@@ -168,9 +168,6 @@ class TaskPane(Vertical, can_focus=True):
     def compose(self) -> ComposeResult:
         with Horizontal(id="top"):
             yield Line(id="status")
-            for button in self._buttons.values():
-                button.can_focus, button.display, button.active_effect_duration = False, False, 0
-                yield button
         yield self._facts
         yield Line(id="context")
         with VerticalScroll(id="notes-box", can_focus=False):
@@ -189,10 +186,10 @@ class TaskPane(Vertical, can_focus=True):
         self._title_fits = short or (title.cell_length <= room and not first.name)
 
         approval, resumable = workspace.approval_for(state.task_id), self._awaits_resuming()
-        self._buttons["stop"].display = not state.ended
-        self._buttons["review"].display = approval is not None
-        self._buttons["again"].display = state.status(now) in (Status.NOT_SENT, Status.OUTCOME_NOT_SEEN)
-        self._buttons["resume"].display = resumable
+        self._offer("stop", not state.ended)
+        self._offer("review", approval is not None)
+        self._offer("again", state.status(now) in (Status.NOT_SENT, Status.OUTCOME_NOT_SEEN))
+        self._offer("resume", resumable)
         self.draw_status(now)
         _show(self._facts, self.facts)
         notes = wording.notes(state, now, approval, keys_of(self.app), resumable=resumable)
@@ -204,6 +201,15 @@ class TaskPane(Vertical, can_focus=True):
         self.answer.sync()
         self._draw_context()
         self._load_near_view()
+
+    def _offer(self, name: str, wanted: bool) -> None:
+        """A button is made when it is first wanted. Most panes need none, and open sooner without."""
+        if name in self._buttons:
+            self._buttons[name].display = wanted
+        elif wanted:
+            button = self._buttons[name] = Button(_BUTTONS[name][0], id=name, compact=True)
+            button.can_focus, button.active_effect_duration = False, 0
+            self.query_one("#top").mount(button, after=-1 if name == "stop" else self.status)
 
     def draw_status(self, now: datetime) -> None:
         several = len(self.transcript.turns) > 1
