@@ -15,6 +15,7 @@ from anyio.abc import TaskGroup
 
 from duale_tui.client_options import AnswerType, Format, draft_from
 from duale_tui.client_options import Options as Options
+from duale_tui.config.settings import SettingsError, load_settings
 from duale_tui.connect import open_session, workspace_over
 from duale_tui.sdk.backend import Backend
 from duale_tui.sdk.clock import Clock
@@ -44,7 +45,6 @@ from duale_tui.sdk.events import (
 from duale_tui.sdk.origin import BackendName
 from duale_tui.sdk.requests import PROGRAM_CLOSED, TaskId, check_stop_reason, check_task_id
 from duale_tui.sdk.state import Submission, TaskState
-from duale_tui.settings import SettingsError, load_settings
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.workspace import SHORTENED_REPLY_NOTICE, Job, Workspace
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from duale_tui.credentials import Credential, credential_for, key_digest
+from duale_tui.config.credentials import Credential, credential_for, key_digest
+from duale_tui.config.settings import GrantSettings, McpSettings, Settings
 from duale_tui.journal.journal import Journal, open_journal
 from duale_tui.pool import ResourcePool, open_pool
 from duale_tui.sdk.backend import Backend
@@ -18,7 +19,6 @@ from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import StorageError, UsageError
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.tools import Approver
-from duale_tui.settings import GrantSettings, McpSettings, Settings
 from duale_tui.workspace.approvals import Approvals
 from duale_tui.workspace.workspace import Workspace, open_workspace
 

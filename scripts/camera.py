@@ -15,8 +15,8 @@ from rich.style import Style
 from textual.strip import Strip
 
 from duale_tui.cli.session import open_session
+from duale_tui.config.settings import Settings
 from duale_tui.sdk.concurrency import background_tasks
-from duale_tui.settings import Settings
 from duale_tui.ui.app import DualeApp
 from duale_tui.ui.demo.clock import TourClock
 from duale_tui.ui.demo.keyboard import until

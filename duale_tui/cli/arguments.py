@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from duale_tui.sdk.text import one_line
+from duale_tui.text.cleaning import one_line
 from duale_tui.workspace.scenarios import SCENARIOS
 
 FORMATS = ("text", "markdown", "json", "html", "xml", "yaml", "csv")

@@ -12,7 +12,7 @@ from enum import IntEnum
 from typing import TextIO
 
 from duale_tui.sdk.errors import DualeError, UsageError
-from duale_tui.sdk.text import clean
+from duale_tui.text.cleaning import clean
 
 
 class Exit(IntEnum):

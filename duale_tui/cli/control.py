@@ -8,12 +8,12 @@ from duale_tui.cli import console
 from duale_tui.cli.console import Exit
 from duale_tui.cli.session import check_flags_agree, no_such_task, open_session, without_tools
 from duale_tui.cli.watching import HeadlessWatcher, leaving_signals
+from duale_tui.config.settings import Settings
 from duale_tui.connect import check_usable
 from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.events import Envelope
 from duale_tui.sdk.requests import is_task_id
 from duale_tui.sdk.state import Submission, TaskState
-from duale_tui.settings import Settings
 from duale_tui.workspace.workspace import Workspace
 
 

@@ -12,8 +12,8 @@ import anyio
 from duale_tui.cli import console, tuning
 from duale_tui.cli.console import Exit
 from duale_tui.cli.logs import log_path, start_logging
+from duale_tui.config.settings import SettingsError, load_settings
 from duale_tui.sdk.errors import DualeError, UsageError
-from duale_tui.settings import SettingsError, load_settings
 
 logger = logging.getLogger(__name__)
 

@@ -5,11 +5,11 @@ from argparse import Namespace
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
 from duale_tui.cli.session import open_session, remark_on_idle_flags, without_tools
+from duale_tui.config.settings import Settings, config_path
 from duale_tui.connect import open_backends
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.errors import DualeError, UsageError
-from duale_tui.settings import Settings, config_path
 from duale_tui.wording import counted
 
 

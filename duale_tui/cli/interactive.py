@@ -22,12 +22,12 @@ from duale_tui.cli.session import open_session, remark_on_idle_flags
 from duale_tui.cli.staying import stay_behind
 from duale_tui.cli.tuning import collect_when_quiet
 from duale_tui.cli.waiter import Waiter, point_at_null
+from duale_tui.config.settings import Settings
 from duale_tui.connect import check_usable
 from duale_tui.sdk.clock import Clock, SystemClock
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.state import TaskState
-from duale_tui.settings import Settings
 from duale_tui.ui.app import DualeApp
 from duale_tui.ui.quitting import Quit
 from duale_tui.workspace.workspace import Workspace

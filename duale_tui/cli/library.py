@@ -12,6 +12,7 @@ from rich.filesize import decimal
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
 from duale_tui.cli.session import without_tools
+from duale_tui.config.settings import Settings
 from duale_tui.connect import open_backends
 from duale_tui.files import typed_path
 from duale_tui.sdk.clock import SystemClock
@@ -24,8 +25,7 @@ from duale_tui.sdk.libraries import (
     UploadStep,
     upload_summary,
 )
-from duale_tui.sdk.text import one_line
-from duale_tui.settings import Settings
+from duale_tui.text.cleaning import one_line
 from duale_tui.wording import counted
 
 

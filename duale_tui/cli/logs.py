@@ -6,9 +6,9 @@ from io import TextIOWrapper
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
-from duale_tui.sdk.redaction import without
-from duale_tui.sdk.text import clean
-from duale_tui.settings import Settings
+from duale_tui.config.settings import Settings
+from duale_tui.text.cleaning import clean
+from duale_tui.text.redaction import without
 
 MAX_LOG_BYTES = 1_000_000
 

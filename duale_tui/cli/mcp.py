@@ -14,11 +14,11 @@ from tomlkit.items import Comment, Item, Table, Whitespace
 
 from duale_tui.cli import console, mcp_json
 from duale_tui.cli.console import Exit
-from duale_tui.config_file import edit_config, named_table
+from duale_tui.config.editing import edit_config, named_table
+from duale_tui.config.settings import McpSettings, Settings, config_path
 from duale_tui.connect import mcp_connection
 from duale_tui.sdk.errors import UsageError
-from duale_tui.sdk.text import one_line
-from duale_tui.settings import McpSettings, Settings, config_path
+from duale_tui.text.cleaning import one_line
 from duale_tui.wording import counted
 
 _CONFIRM = {"always": True, "changes": "changes", "never": False}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from duale_tui.sdk.errors import UsageError
-from duale_tui.sdk.text import one_line
+from duale_tui.text.cleaning import one_line
 
 MAX_BYTES = 20_000_000
 MAX_SERVERS = 200

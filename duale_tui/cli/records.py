@@ -5,13 +5,13 @@ from argparse import Namespace
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
 from duale_tui.cli.session import find_known, open_session, without_tools
+from duale_tui.config.settings import Settings
 from duale_tui.exports import ExportScope
 from duale_tui.journal.entries import Entry
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.state import Status
-from duale_tui.sdk.text import one_line
-from duale_tui.settings import Settings
+from duale_tui.text.cleaning import one_line
 from duale_tui.wording import NOT_ERASED_REMOTELY, STATUS_LABELS, counted
 from duale_tui.workspace.workspace import Workspace
 

@@ -13,7 +13,7 @@ from duale_tui.sdk.events import Event
 from duale_tui.sdk.origin import Prices
 from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.state import TaskState
-from duale_tui.sdk.text import StreamCleaner, one_line
+from duale_tui.text.cleaning import StreamCleaner, one_line
 from duale_tui.wording import QUOTATIONS_MEAN, outcome_counts, quotation_mark, seconds_text, span_label, usage_text
 
 

@@ -12,6 +12,7 @@ from duale_tui.cli.console import Exit
 from duale_tui.cli.session import check_flags_agree, no_such_task, open_session, remark_on_idle_flags
 from duale_tui.cli.staying import stay_behind
 from duale_tui.cli.watching import HeadlessWatcher, leaving_signals
+from duale_tui.config.settings import Settings
 from duale_tui.connect import check_usable
 from duale_tui.files import typed_path
 from duale_tui.sdk.backend import capabilities_of
@@ -23,9 +24,8 @@ from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.record import first_fault
 from duale_tui.sdk.requests import MAX_INSTRUCTION, RoutingPolicy, check_task_id, is_task_id, new_task_id
 from duale_tui.sdk.state import TaskState
-from duale_tui.sdk.text import one_line
 from duale_tui.sdk.trace import ToolCall
-from duale_tui.settings import Settings
+from duale_tui.text.cleaning import one_line
 from duale_tui.wording import counted
 from duale_tui.workspace.drafts import Draft, read_schema
 from duale_tui.workspace.workspace import Workspace

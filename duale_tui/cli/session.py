@@ -5,11 +5,11 @@ from contextlib import asynccontextmanager
 
 from duale_tui import connect
 from duale_tui.cli import console
+from duale_tui.config.settings import Settings
 from duale_tui.journal.entries import Entry
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.origin import Origin
-from duale_tui.settings import Settings
 from duale_tui.workspace.workspace import Workspace
 
 _IDLE_FLAGS = {"mock": ("model", "model_url"), "local": (), "live": ("library", "identity", "model", "model_url")}

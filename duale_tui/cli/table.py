@@ -18,6 +18,7 @@ from duale_tui.cli.console import Exit, OutputError
 from duale_tui.cli.session import open_session, remark_on_idle_flags
 from duale_tui.cli.staying import stay_behind
 from duale_tui.cli.watching import leaving_signals
+from duale_tui.config.settings import Settings
 from duale_tui.connect import check_usable
 from duale_tui.files import typed_path
 from duale_tui.journal.tables import Cell, CellKey, CellStatus
@@ -25,8 +26,7 @@ from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.deadlines import deadline_instant, parse_deadline
 from duale_tui.sdk.errors import StorageError
-from duale_tui.sdk.text import one_line
-from duale_tui.settings import Settings
+from duale_tui.text.cleaning import one_line
 from duale_tui.wording import counted
 from duale_tui.workspace.drafts import read_schema
 from duale_tui.workspace.tables import output

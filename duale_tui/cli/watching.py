@@ -9,11 +9,11 @@ import anyio
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit, OutputError
 from duale_tui.cli.reports import JsonReport, Report, TextReport
+from duale_tui.config.settings import Settings
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.events import Envelope, Notice, TaskSending
 from duale_tui.sdk.state import Status, Submission, TaskState
-from duale_tui.sdk.text import one_line
-from duale_tui.settings import Settings
+from duale_tui.text.cleaning import one_line
 from duale_tui.workspace.workspace import Workspace
 
 ANNOUNCE_WITHIN_SECONDS = 2.0

@@ -9,10 +9,10 @@ from contextlib import suppress
 import httpx
 from socksio import SOCKSError
 
+from duale_tui.config.proxies import proxy_for
 from duale_tui.exports.otlp import pairs
-from duale_tui.proxies import proxy_for
 from duale_tui.sdk.errors import DualeError, UsageError
-from duale_tui.sdk.text import one_line
+from duale_tui.text.cleaning import one_line
 
 _PREFIX = "OTEL_EXPORTER_OTLP_"
 _ADVICE = {

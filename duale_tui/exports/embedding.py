@@ -9,8 +9,8 @@ from typing import Any
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from duale_tui.markdown import backticks, fenced, ready_for_threads
-from duale_tui.sdk.text import clean, one_line
+from duale_tui.text.cleaning import clean, one_line
+from duale_tui.text.markdown import backticks, fenced, ready_for_threads
 
 _MAX_NESTING = 20
 _HARMLESS_ADDRESS = re.compile(r"https?:|mailto:|[^:]*$", re.IGNORECASE)

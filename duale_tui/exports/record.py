@@ -9,11 +9,11 @@ from typing import Any
 from duale_tui.exports.embedding import bullets, code, exact, plain, quoted
 from duale_tui.exports.evidence import evidence
 from duale_tui.journal.reads import StoredTask
-from duale_tui.markdown import fenced
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.events import Source, TaskStopped
 from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.trace import Executor, ModelTurn, Span, ToolCall
+from duale_tui.text.markdown import fenced
 from duale_tui.wording import PARTIAL_TRACE, seconds_text, span_label, usage_text
 
 EXPORT_FORMAT = 1

@@ -7,7 +7,7 @@ import unicodedata
 from typing import NamedTuple
 
 from duale_tui.journal.entries import Entry, Match, select_entries
-from duale_tui.sdk.text import clean
+from duale_tui.text.cleaning import clean
 
 MAX_QUERY_WORDS = 64
 EXCERPT_WORDS = 12

@@ -10,9 +10,9 @@ from weakref import WeakValueDictionary
 
 import anyio
 
-from duale_tui.library.folder import stamp_of
-from duale_tui.library.passages import DocumentText
-from duale_tui.library.readers import Reader, UnreadableError
+from duale_tui.documents.passages import DocumentText
+from duale_tui.documents.readers import Reader, UnreadableError
+from duale_tui.documents.walk import stamp_of
 
 PREFIX = "attachments/"
 REMEMBERED_FILES = 32

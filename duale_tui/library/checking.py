@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import anyio
 
+from duale_tui.documents.passages import DocumentText
+from duale_tui.documents.readers import Span
 from duale_tui.library.library import FOLDER, LONGEST_SEARCHED_WHOLE, DocumentError, Library, Scope
-from duale_tui.library.passages import DocumentText
-from duale_tui.library.readers import Span
 from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.events import Quotation, QuotationsChecked, Source
 from duale_tui.wording import counted
@@ -95,6 +95,6 @@ class _QuotationSearch:
 
 
 def _quotations_in(answer: str) -> list[str]:
-    from duale_tui.library.quotations import quotations_in  # Its patterns are slow to compile, so not at start-up.
+    from duale_tui.documents.quotations import quotations_in  # Its patterns are slow to compile, so not at start-up.
 
     return quotations_in(answer)

@@ -21,10 +21,10 @@ from typing import TYPE_CHECKING, Any
 
 import anyio
 
-from duale_tui.library.readers import UnreadableError
-from duale_tui.library.readers.document import MEGABYTE
-from duale_tui.library.readers.formats import DELIMITED, SPREADSHEETS, suffix_of
-from duale_tui.library.readers.reader import limit_memory
+from duale_tui.documents.readers import UnreadableError
+from duale_tui.documents.readers.document import MEGABYTE
+from duale_tui.documents.readers.formats import DELIMITED, SPREADSHEETS, suffix_of
+from duale_tui.documents.readers.reader import limit_memory
 
 if TYPE_CHECKING:
     from duale_tui.library.data_tables import Column, Conventions, DataTable

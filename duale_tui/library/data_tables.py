@@ -17,11 +17,11 @@ from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from duale_tui.library.readers.cells import MOST_CELLS, TOO_MANY_CELLS
-from duale_tui.library.readers.document import MEGABYTE, UnreadableError, one_line
-from duale_tui.library.readers.formats import DELIMITED, contents_of, suffix_of
-from duale_tui.library.readers.sheets import Quantity, Value, as_text, sheets_of
-from duale_tui.library.readers.text import decoded
+from duale_tui.documents.readers.cells import MOST_CELLS, TOO_MANY_CELLS
+from duale_tui.documents.readers.document import MEGABYTE, UnreadableError, one_line
+from duale_tui.documents.readers.formats import DELIMITED, contents_of, suffix_of
+from duale_tui.documents.readers.sheets import Quantity, Value, as_text, sheets_of
+from duale_tui.documents.readers.text import decoded
 
 LARGEST_CSV = 50 * MEGABYTE
 MOST_COLUMNS = 1_000

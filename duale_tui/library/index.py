@@ -13,9 +13,11 @@ from typing import NamedTuple
 
 import anyio
 
-from duale_tui.library.passages import DocumentText, excerpt_of, place_of
-from duale_tui.library.readers import Document
-from duale_tui.library.words import (
+from duale_tui.documents.passages import DocumentText, excerpt_of, place_of
+from duale_tui.documents.readers import Document
+from duale_tui.sdk.events import Source
+from duale_tui.storage.database import Database, open_database
+from duale_tui.text.words import (
     CJK,
     Number,
     clauses_named,
@@ -25,8 +27,6 @@ from duale_tui.library.words import (
     searchable,
     words_of,
 )
-from duale_tui.sdk.events import Source
-from duale_tui.storage.database import Database, open_database
 
 LONGEST_QUERY = 4_000
 MOST_QUERY_WORDS = 96

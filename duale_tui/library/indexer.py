@@ -7,12 +7,12 @@ from pathlib import Path
 
 import anyio
 
+from duale_tui.documents.passages import DocumentText
+from duale_tui.documents.readers import Document, UnreadableError, open_reader
+from duale_tui.documents.walk import list_folder, stamp_of
 from duale_tui.library.attachments import RecentDocuments
-from duale_tui.library.folder import list_folder, stamp_of
 from duale_tui.library.grants import Grants
 from duale_tui.library.index import Index, IndexedFile, Reading, open_index
-from duale_tui.library.passages import DocumentText
-from duale_tui.library.readers import Document, UnreadableError, open_reader
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import StorageError
 

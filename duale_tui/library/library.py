@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import anyio
 
+from duale_tui.documents.passages import DocumentText
+from duale_tui.documents.readers import DEFAULT_ENCODING, Span, UnreadableError, open_reader
+from duale_tui.documents.walk import name_within
 from duale_tui.library.attachments import PREFIX, AttachedFile, RecentFiles
-from duale_tui.library.folder import name_within
 from duale_tui.library.grants import Grants
 from duale_tui.library.index import AttachmentSearch, IndexedFile, Match
 from duale_tui.library.indexer import Indexer
-from duale_tui.library.passages import DocumentText
-from duale_tui.library.readers import DEFAULT_ENCODING, Span, UnreadableError, open_reader
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import UsageError

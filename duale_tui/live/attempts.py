@@ -20,7 +20,7 @@ from socksio import SOCKSError
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.errors import RefusedError, UnconfirmedError
 from duale_tui.sdk.problems import Problem
-from duale_tui.sdk.redaction import HIDDEN
+from duale_tui.text.redaction import HIDDEN
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from duale_tui.sdk.events import WIRE_EVENT_TYPES, Notice, TaskFailed, WireEvent
 from duale_tui.sdk.record import first_fault
-from duale_tui.sdk.text import one_line
+from duale_tui.text.cleaning import one_line
 
 MAX_EVENT_BYTES = 8 << 20
 _CURSOR = re.compile(rb"[!-~]{1,256}")  # it goes back in a header

@@ -19,7 +19,7 @@ from duale_tui.sdk.errors import OutcomeNotSeenError, RefusedError
 from duale_tui.sdk.events import ConnectionChanged, Envelope, Event, Notice
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import OUTCOME_STATUS
-from duale_tui.sdk.text import one_line
+from duale_tui.text.cleaning import one_line
 
 GRACE_SECONDS = 3.0
 """How long a stream may have no event before it counts as waiting, and no longer as replaying."""

@@ -10,6 +10,7 @@ from email.utils import parsedate_to_datetime
 import anyio
 import httpx
 
+from duale_tui.config.proxies import proxy_for
 from duale_tui.live.attempts import (
     CONNECTION_ERRORS,
     UNTRUSTED_CERTIFICATE,
@@ -20,7 +21,6 @@ from duale_tui.live.attempts import (
     too_many_files,
     unreadable_reply,
 )
-from duale_tui.proxies import proxy_for
 from duale_tui.sdk.errors import UsageError
 
 REQUEST_TIMEOUT = httpx.Timeout(10)

@@ -2,7 +2,7 @@
 
 import re
 
-from duale_tui.sdk.text import clean
+from duale_tui.text.cleaning import clean
 
 NOT_SAID = "The document does not say."
 """What a table shows when the document is silent, which differs from an answer and from a failure."""

@@ -11,7 +11,7 @@ from pydantic import AwareDatetime, Field
 
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.record import Record
-from duale_tui.sdk.text import one_line
+from duale_tui.text.cleaning import one_line
 
 RESTORABLE = "Duale AI can restore a deleted document for 30 days; this application cannot."
 FAULTS_OF_THE_FILE = {

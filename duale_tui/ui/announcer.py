@@ -8,8 +8,8 @@ from textual.app import App
 from duale_tui.journal.entries import ENDING_STATUS, ENDINGS
 from duale_tui.sdk.events import Envelope
 from duale_tui.sdk.requests import TaskId
-from duale_tui.sdk.text import one_line
-from duale_tui.ui.keys import keys_of
+from duale_tui.text.cleaning import one_line
+from duale_tui.ui.input.keys import keys_of
 from duale_tui.wording import STATUS_LABELS
 from duale_tui.workspace.tables.table import count_phrases
 from duale_tui.workspace.workspace import Workspace

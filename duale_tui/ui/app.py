@@ -10,24 +10,24 @@ from textual.reactive import Reactive
 from textual.screen import Screen
 from textual.theme import Theme
 
-from duale_tui.sdk.text import clean
-from duale_tui.settings import Settings
-from duale_tui.ui.clipboard import copy
-from duale_tui.ui.commands import Command
+from duale_tui.config.settings import Settings
+from duale_tui.text.cleaning import clean
 from duale_tui.ui.composer.composer import Composer
 from duale_tui.ui.dialogs.dialog import Dialog
+from duale_tui.ui.executors.tree import TraceTree
 from duale_tui.ui.faults import in_background
+from duale_tui.ui.input.clipboard import copy
+from duale_tui.ui.input.commands import Command
+from duale_tui.ui.input.key_gate import KeyGate
+from duale_tui.ui.input.keys import Contexts, Keys
 from duale_tui.ui.internals.app import TerminalApp
 from duale_tui.ui.internals.screen import LeanScreen
-from duale_tui.ui.key_gate import KeyGate
-from duale_tui.ui.keys import Contexts, Keys
-from duale_tui.ui.main_screen import MainScreen
 from duale_tui.ui.quitting import Quit, QuitDialog, has_running_work
+from duale_tui.ui.screen import MainScreen
 from duale_tui.ui.stage import Stage
 from duale_tui.ui.tasklist.view import TaskList
 from duale_tui.ui.themes import DARK, LIGHT, readable_colours
 from duale_tui.ui.toast import ToastNotice
-from duale_tui.ui.trace.tree import TraceTree
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.scenarios import SCENARIOS
 from duale_tui.workspace.workspace import Workspace
@@ -38,7 +38,7 @@ _FIRST_FRAME_KEYS: Contexts = [[MainScreen], [Composer], [Stage], [TaskList], [T
 
 
 def _key_contexts() -> Contexts:
-    from duale_tui.ui.key_contexts import KEY_CONTEXTS  # it imports every screen
+    from duale_tui.ui.input.key_contexts import KEY_CONTEXTS  # it imports every screen
 
     return KEY_CONTEXTS
 

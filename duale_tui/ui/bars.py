@@ -10,9 +10,9 @@ from textual.content import Content
 from duale_tui.sdk.backend import Backend, capabilities_of
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.state import Status
-from duale_tui.sdk.text import one_line
-from duale_tui.ui.commands import run_binding
-from duale_tui.ui.keys import keys_of
+from duale_tui.text.cleaning import one_line
+from duale_tui.ui.input.commands import run_binding
+from duale_tui.ui.input.keys import keys_of
 from duale_tui.ui.line import DOT, Line, fitting
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.workspace.workspace import Workspace

@@ -13,21 +13,21 @@ from textual.widget import Widget
 
 from duale_tui.sdk.origin import Budget, Origin
 from duale_tui.sdk.requests import TaskId
-from duale_tui.sdk.text import clean
+from duale_tui.text.cleaning import clean
 from duale_tui.ui.composer.composer import Composer
 from duale_tui.ui.dialogs.dialog import Choice, DialogButton
+from duale_tui.ui.executors.panel import TracePanel
+from duale_tui.ui.executors.tree import TraceTree
 from duale_tui.ui.faults import faults_as_toasts, in_background
 from duale_tui.ui.intents import Intent, Wanted
 from duale_tui.ui.panes.arrangement import MAX_PANES, MIN_PANE_WIDTH
 from duale_tui.ui.panes.deck import PaneDeck
 from duale_tui.ui.tasklist.view import Filter, TaskList
-from duale_tui.ui.trace.panel import TracePanel
-from duale_tui.ui.trace.tree import TraceTree
 from duale_tui.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from duale_tui.ui.markdown.view import AnswerView
     from duale_tui.ui.panes.pane import TaskPane
+    from duale_tui.ui.text.view import AnswerView
 
 LIST_FROM_WIDTH = 108
 TRACE_FROM_HEIGHT = 30

@@ -14,15 +14,15 @@ from duale_tui.sdk.events import Source
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Status, Submission, TaskState
-from duale_tui.sdk.text import clean, one_line
 from duale_tui.sdk.tools import ApprovalRequest
-from duale_tui.ui.clipboard import copy
+from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.dialogs.dialog import Choice, DialogButton, ask
+from duale_tui.ui.executors.detail import FULL_CHARACTERS, GLANCE_CHARACTERS, argument_lines
 from duale_tui.ui.faults import faults_as_toasts, in_background
+from duale_tui.ui.input.clipboard import copy
 from duale_tui.ui.intents import Intent
 from duale_tui.ui.stage import Stage
 from duale_tui.ui.themes import MUTED, TONE_STYLES
-from duale_tui.ui.trace.detail import FULL_CHARACTERS, GLANCE_CHARACTERS, argument_lines
 from duale_tui.wording import NOT_ERASED_REMOTELY, counted
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.workspace import Workspace
@@ -132,17 +132,17 @@ class TaskActions:
         )
 
     async def sources(self, state: TaskState) -> None:
-        from duale_tui.ui.library.sources import show_sources
+        from duale_tui.ui.documents.sources import show_sources
 
         await show_sources(self._screen.app, self._workspace, state)
 
     async def first_source(self, state: TaskState) -> None:
-        from duale_tui.ui.library.sources import open_first_source
+        from duale_tui.ui.documents.sources import open_first_source
 
         await open_first_source(self._screen.app, self._workspace, state)
 
     async def open_source(self, state: TaskState, source: Source) -> None:
-        from duale_tui.ui.library.sources import open_source
+        from duale_tui.ui.documents.sources import open_source
 
         await open_source(self._screen.app, self._workspace, state, source)
 

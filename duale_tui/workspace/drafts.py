@@ -25,8 +25,8 @@ from duale_tui.sdk.requests import (
     build_request,
     new_task_id,
 )
-from duale_tui.sdk.schemas import MAX_NESTING, UnusableSchemaError, check_schema
 from duale_tui.sdk.state import TaskState
+from duale_tui.text.schemas import MAX_NESTING, UnusableSchemaError, check_schema
 from duale_tui.workspace.scenarios import SCENARIOS
 
 MAX_ATTACHMENTS = 50

@@ -25,9 +25,9 @@ from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.requests import PROGRAM_CLOSED, TaskId, TaskRequest
 from duale_tui.sdk.state import Status, Submission, TaskState
-from duale_tui.sdk.text import one_line
 from duale_tui.sdk.tools import ApprovalRequest, ListedTool, ToolOutcomes
 from duale_tui.sdk.trace import ToolCall
+from duale_tui.text.cleaning import one_line
 from duale_tui.workspace.approvals import Approvals
 from duale_tui.workspace.archive import Archive, descendants
 from duale_tui.workspace.drafts import Draft

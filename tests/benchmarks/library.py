@@ -12,8 +12,8 @@ import anyio
 
 from duale_tui.library.library import open_library
 from tests.benchmarks.figures import at_most, note
+from tests.documents.readers.files import pdf, word_document
 from tests.library.files import call, write
-from tests.library.readers.files import pdf, word_document
 
 DOCUMENTS = 2_000
 SECTIONS = 14

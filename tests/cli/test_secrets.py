@@ -1,5 +1,5 @@
 from duale_tui.cli import records
-from duale_tui.settings import Profile
+from duale_tui.config.settings import Profile
 from tests.harness.chat.server import refusing, saying
 
 KEY = "sk-a-model-key-of-some-length"

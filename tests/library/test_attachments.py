@@ -1,7 +1,7 @@
 import asyncio
 
+from duale_tui.documents.readers import Document
 from duale_tui.library.attachments import RecentFiles
-from duale_tui.library.readers import Document
 
 
 async def test_copies_that_are_asked_for_together_are_read_and_cut_once(tmp_path):

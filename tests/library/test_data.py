@@ -2,10 +2,10 @@ import datetime as dt
 
 import pytest
 
+from duale_tui.documents.readers import UnreadableError
 from duale_tui.library import data
 from duale_tui.library.data_tables import Conventions, tables_of
-from duale_tui.library.readers import UnreadableError
-from tests.library.readers.files import xlsx
+from tests.documents.readers.files import xlsx
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ import sqlite3
 import anyio
 import pytest
 
+from duale_tui.documents import walk as folder_module
+from duale_tui.documents.readers import UNSUPPORTED, Reader
 from duale_tui.harness.tools.library import INDEXING_WAIT_SECONDS, LibraryTools
-from duale_tui.library import folder as folder_module
 from duale_tui.library.library import open_library
-from duale_tui.library.readers import UNSUPPORTED, Reader
 from duale_tui.sdk.errors import UsageError
 from tests.clocks import FakeClock, eventually
 from tests.library.files import call, found, listed, write

@@ -1,5 +1,7 @@
 import pytest
 
+from duale_tui.documents.quotations import quotations_in
+from duale_tui.documents.wordfinder import WordFinder
 from duale_tui.harness.tools.library import LibraryTools
 from duale_tui.harness.tools.tool import Invocation
 from duale_tui.library import checking
@@ -7,11 +9,9 @@ from duale_tui.library.attachments import AttachedFile
 from duale_tui.library.checking import check_quotations
 from duale_tui.library.grants import Grants
 from duale_tui.library.library import DocumentError, NotAllowedError, Scope, open_library
-from duale_tui.library.quotations import quotations_in
-from duale_tui.library.wordfinder import WordFinder
 from tests.clocks import START, FakeClock
+from tests.documents.readers.files import SCAN, pdf
 from tests.library.files import call, write
-from tests.library.readers.files import SCAN, pdf
 
 TEXT = (
     "The **Supplier’s** ofﬁce is not liable[^1] for a non-exclusive, ter-\nminable licence — "

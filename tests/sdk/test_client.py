@@ -9,9 +9,9 @@ from pydantic import BaseModel, field_validator
 
 import duale_tui
 from duale_tui import ask, create_sdk, tool
+from duale_tui.config.settings import load_settings
 from duale_tui.connect import open_session
 from duale_tui.sdk.replies import read_reply
-from duale_tui.settings import load_settings
 from tests.clocks import eventually
 from tests.gateway.fixtures import gateway, start_gateway  # noqa: F401
 

@@ -7,10 +7,10 @@ from textual import events
 from textual._context import visible_screen_stack
 from textual.keys import _character_to_key
 
+from duale_tui.config.settings import Settings
 from duale_tui.journal.journal import open_journal
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.problems import Problem
-from duale_tui.settings import Settings
 from duale_tui.ui.app import DualeApp
 from duale_tui.workspace.approvals import Approvals
 from duale_tui.workspace.workspace import open_workspace

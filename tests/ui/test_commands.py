@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from duale_tui.settings import Settings, SettingsError
-from duale_tui.ui.key_contexts import KEY_CONTEXTS
-from duale_tui.ui.keys import Keys
+from duale_tui.config.settings import Settings, SettingsError
+from duale_tui.ui.input.key_contexts import KEY_CONTEXTS
+from duale_tui.ui.input.keys import Keys
 from tests.clocks import eventually
 
 

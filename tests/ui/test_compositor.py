@@ -7,8 +7,8 @@ from textual.content import Content
 from textual.geometry import Size
 
 from duale_tui.ui.internals.compositor import Patches
-from duale_tui.ui.markdown.view import AnswerView
 from duale_tui.ui.tasklist.view import TaskList
+from duale_tui.ui.text.view import AnswerView
 from tests.clocks import eventually
 from tests.ui.test_trace import with_every_outcome
 

@@ -2,9 +2,9 @@
 
 from datetime import timedelta
 
+from duale_tui.config.settings import Profile
 from duale_tui.sdk import events
 from duale_tui.sdk.origin import Origin
-from duale_tui.settings import Profile
 from duale_tui.ui.panes.difference import MAX_WORDS, counterpart, difference
 from duale_tui.ui.panes.transcript import MAX_LOADED, READ_AHEAD
 from duale_tui.workspace.drafts import Draft

@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from duale_tui.library.readers import Anchor, Document, Unit
-from duale_tui.sdk.text import clean
-from duale_tui.ui.library.layout import PIECE, Layout, Position
-from duale_tui.ui.markdown.runs import text_of, width_of
+from duale_tui.documents.readers import Anchor, Document, Unit
+from duale_tui.text.cleaning import clean
+from duale_tui.ui.documents.layout import PIECE, Layout, Position
+from duale_tui.ui.text.runs import text_of, width_of
 
 BLOCKS = [
     "# Title",

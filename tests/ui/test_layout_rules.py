@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from duale_tui.sdk.events import ToolCallStarted
 from duale_tui.sdk.trace import Trace
+from duale_tui.ui.executors.outline import Outline
+from duale_tui.ui.executors.tree import Axis
 from duale_tui.ui.panes.arrangement import Arrangement, Conversations
 from duale_tui.ui.tasklist.lineage import lineage
-from duale_tui.ui.trace.outline import Outline
-from duale_tui.ui.trace.tree import Axis
 from duale_tui.wording import OUTCOME_LABELS, STATUS_LABELS, TIMED_OUT
 from tests.clocks import START
 

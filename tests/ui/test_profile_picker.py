@@ -1,8 +1,8 @@
 import pytest
 from textual.events import Paste
 
+from duale_tui.config.settings import Profile, config_path, load_settings
 from duale_tui.sdk.origin import Origin
-from duale_tui.settings import Profile, config_path, load_settings
 from duale_tui.ui.profiles.picker import ProfilePicker
 from tests.clocks import eventually
 from tests.harness.chat.server import Scripted, model_server

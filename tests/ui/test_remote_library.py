@@ -2,10 +2,10 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from duale_tui.config.settings import load_settings
 from duale_tui.connect import open_session
-from duale_tui.settings import load_settings
 from duale_tui.ui.app import DualeApp
-from duale_tui.ui.library.remote import RemoteLibraryView
+from duale_tui.ui.documents.remote import RemoteLibraryView
 from tests.gateway.faults import ProblemReply
 from tests.gateway.fixtures import go_live, start_gateway  # noqa: F401
 from tests.scripted import ScriptedBackend

@@ -10,9 +10,9 @@ from rich.cells import cell_len
 from duale_tui.harness.limits import clipped
 from duale_tui.sdk.events import ExecutorStarted, ModelTurnEnded
 from duale_tui.sdk.trace import Executor, Trace
-from duale_tui.ui.trace.detail import argument_lines
-from duale_tui.ui.trace.fields import text_rows, value_rows, with_json_read
-from duale_tui.ui.trace.outline import Outline
+from duale_tui.ui.executors.detail import argument_lines
+from duale_tui.ui.executors.fields import text_rows, value_rows, with_json_read
+from duale_tui.ui.executors.outline import Outline
 
 
 def lines_of(rows):

@@ -8,8 +8,8 @@ from textual import events
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.replies import read_reply
 from duale_tui.ui.composer import drafting
-from duale_tui.ui.dropped_files import dropped_paths
-from duale_tui.ui.typing_guard import Place, TypingGuard, Verdict
+from duale_tui.ui.input.dropped_files import dropped_paths
+from duale_tui.ui.input.typing_guard import Place, TypingGuard, Verdict
 from tests.clocks import eventually
 
 

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from duale_tui.cli.session import open_session
+from duale_tui.config.settings import load_settings
 from duale_tui.sdk import events
 from duale_tui.sdk.errors import UsageError
-from duale_tui.settings import load_settings
 from duale_tui.wording import PARTIAL_TRACE
 from duale_tui.workspace.archive import StillRunningError
 from duale_tui.workspace.drafts import Draft

@@ -3,9 +3,9 @@ from contextlib import asynccontextmanager
 import pytest
 
 from duale_tui.cli.session import open_session
+from duale_tui.config.settings import load_settings
 from duale_tui.sdk.errors import UnconfirmedError
 from duale_tui.sdk.state import TaskState
-from duale_tui.settings import load_settings
 from duale_tui.workspace import archive
 from duale_tui.workspace.drafts import Draft
 from tests.clocks import eventually

@@ -7,9 +7,9 @@ from typing import Any
 
 import anyio
 
+from duale_tui.documents.walk import list_folder, name_within
 from duale_tui.harness.tools.tool import Invocation
 from duale_tui.library import data
-from duale_tui.library.folder import list_folder, name_within
 from duale_tui.library.library import Library, Scope
 from duale_tui.sdk.errors import ToolError
 from duale_tui.sdk.events import ToolCallOutcome

@@ -1,8 +1,8 @@
 """The Built-in Tool that hands part of a Task to a new Executor."""
 
 from duale_tui.harness.models.model import Call
-from duale_tui.sdk.text import one_line
 from duale_tui.sdk.tools import ToolDefinition
+from duale_tui.text.cleaning import one_line
 
 DELEGATE = ToolDefinition(
     name="delegate",

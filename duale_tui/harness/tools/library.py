@@ -9,19 +9,19 @@ from typing import Any
 
 import anyio
 
+from duale_tui.documents.passages import DocumentText, Passage
 from duale_tui.harness.tools.data_query import DATA_QUERY, has_tables, run_data_query
 from duale_tui.harness.tools.tool import AttachedFile, Invocation, Tool
 from duale_tui.library.checking import check_quotations
 from duale_tui.library.index import IndexedFile, Match
 from duale_tui.library.library import MATCHES, DocumentError, Library, NotAllowedError, Scope
-from duale_tui.library.passages import DocumentText, Passage
-from duale_tui.library.words import clause_number, clauses_named, name_words
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.clock import Clock, move_on_at
 from duale_tui.sdk.errors import StorageError, ToolError
 from duale_tui.sdk.events import QuotationsChecked, Source, ToolCallOutcome
-from duale_tui.sdk.text import one_line
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
+from duale_tui.text.cleaning import one_line
+from duale_tui.text.words import clause_number, clauses_named, name_words
 from duale_tui.wording import counted
 
 LIST_PAGE = 100

@@ -11,8 +11,8 @@ from duale_tui.harness.tools.tool import Invocation, Tool
 from duale_tui.sdk.errors import ToolError
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.replies import read_reply
-from duale_tui.sdk.text import one_line
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
+from duale_tui.text.cleaning import one_line
 
 _MATCHES = 5
 """From earlier Tasks, and as many again from the Task's own history."""

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from duale_tui.sdk.schemas import Schema, nests_too_deeply, referent
+from duale_tui.text.schemas import Schema, nests_too_deeply, referent
 
 _WRAPPERS = ("arguments", "args", "parameters", "params", "properties", "input")
 _WORDS = {"true": True, "yes": True, "false": False, "no": False, "null": None, "none": None}

@@ -24,9 +24,9 @@ from duale_tui.harness.work.arguments import as_meant
 from duale_tui.harness.work.assignment import Assignment
 from duale_tui.sdk.errors import ToolError
 from duale_tui.sdk.events import ToolCallEnded, ToolCallOutcome, ToolCallProgressed, ToolCallStarted, ToolUse
-from duale_tui.sdk.schemas import MAX_NESTING, UnusableSchemaError, mismatch, nests_too_deeply
-from duale_tui.sdk.text import one_line
 from duale_tui.sdk.tools import ToolResult
+from duale_tui.text.cleaning import one_line
+from duale_tui.text.schemas import MAX_NESTING, UnusableSchemaError, mismatch, nests_too_deeply
 
 logger = logging.getLogger(__name__)
 

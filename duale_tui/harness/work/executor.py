@@ -45,8 +45,8 @@ from duale_tui.sdk.events import (
     ToolCallOutcome,
 )
 from duale_tui.sdk.requests import is_prose
-from duale_tui.sdk.schemas import nests_too_deeply
 from duale_tui.sdk.tools import ToolResult
+from duale_tui.text.schemas import nests_too_deeply
 
 _CUT_SHORT = Message(
     "note", "No more Tools can be used. Write the final answer now from what was collected, and say what is missing."

@@ -17,7 +17,7 @@ from duale_tui.harness.limits import storable_object
 from duale_tui.sdk.errors import RefusedError
 from duale_tui.sdk.events import Answer
 from duale_tui.sdk.requests import ResponseFormat, SchemaFormat, is_prose
-from duale_tui.sdk.schemas import MAX_NESTING, UnusableSchemaError, check_schema, mismatch, nests_too_deeply
+from duale_tui.text.schemas import MAX_NESTING, UnusableSchemaError, check_schema, mismatch, nests_too_deeply
 
 _MOST_CANDIDATES = 8
 _OPENING_FENCE = re.compile(r"(`{3,}+|~{3,}+)[^\n`]*+\n")

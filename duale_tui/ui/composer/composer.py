@@ -14,9 +14,9 @@ from textual.message import Message
 from textual.widgets.text_area import Edit, EditResult
 
 from duale_tui.sdk.requests import MAX_INSTRUCTION
-from duale_tui.sdk.text import clean
+from duale_tui.text.cleaning import clean
 from duale_tui.ui.composer.mentions import Mentions
-from duale_tui.ui.dropped_files import dropped_paths
+from duale_tui.ui.input.dropped_files import dropped_paths
 from duale_tui.ui.internals.text_area import LongLineTextArea
 
 MAX_PASTE = 5 * MAX_INSTRUCTION

@@ -16,13 +16,13 @@ from duale_tui.sdk.errors import DualeError, UsageError
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Status, TaskState
-from duale_tui.sdk.text import clean, one_line
+from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.composer.composer import Composer, ComposerAction
 from duale_tui.ui.composer.history import History, SavedDraft
 from duale_tui.ui.composer.mentions import Mentions
 from duale_tui.ui.composer.options import Options
-from duale_tui.ui.dropped_files import dropped_paths
 from duale_tui.ui.faults import faults_as_toasts, in_background
+from duale_tui.ui.input.dropped_files import dropped_paths
 from duale_tui.ui.internals.border import show_border
 from duale_tui.ui.line import BORDER_LABEL_MARGIN, fitting
 from duale_tui.ui.pacing import FrameClock
@@ -179,7 +179,7 @@ class Drafting:
                 case ComposerAction.DETACH_DROPPED:
                     self._set_options(self.options.model_copy(update={"files": self._files_before_drop}))
                 case ComposerAction.SOURCE if self.target in self._workspace.entries and self.target:
-                    from duale_tui.ui.library.sources import open_first_source
+                    from duale_tui.ui.documents.sources import open_first_source
 
                     await open_first_source(app, self._workspace, await self._workspace.load(self.target))
                 case ComposerAction.SOURCE:

@@ -9,7 +9,7 @@ from textual.widgets import TextArea
 
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.origin import Origin
-from duale_tui.sdk.text import clean, one_line
+from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.faults import in_background
 from duale_tui.ui.row_view import Row, RowView, fit
 from duale_tui.workspace.workspace import Workspace

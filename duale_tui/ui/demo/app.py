@@ -6,7 +6,7 @@ from typing import Any
 from textual import events
 from textual.screen import Screen
 
-from duale_tui.settings import Settings
+from duale_tui.config.settings import Settings
 from duale_tui.ui.app import DualeApp
 from duale_tui.ui.demo.bar import TourBar
 from duale_tui.ui.demo.clock import TourClock

@@ -9,7 +9,7 @@ from duale_tui.ui.app import DualeApp
 from duale_tui.ui.demo.bar import Caption, TourBar
 from duale_tui.ui.demo.clock import HURRIED_SPEED, TourClock
 from duale_tui.ui.demo.keyboard import Keyboard, until
-from duale_tui.ui.library.browser import LibraryScreen
+from duale_tui.ui.documents.browser import LibraryScreen
 from duale_tui.ui.tables.dialogs import NewTableDialog
 from duale_tui.ui.tables.screen import TableScreen
 

@@ -15,7 +15,7 @@ from duale_tui.exports import ExportFormat, ExportScope
 from duale_tui.files import typed_path
 from duale_tui.journal.entries import Entry
 from duale_tui.sdk.errors import DualeError
-from duale_tui.sdk.text import clean, one_line
+from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.dialogs.dialog import Dialog, DialogButton
 from duale_tui.ui.dialogs.field import Field, free_name
 from duale_tui.ui.dialogs.picker import ChoiceList

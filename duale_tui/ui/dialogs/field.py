@@ -8,7 +8,7 @@ from pathlib import Path
 from textual import events
 from textual.widgets import Input
 
-from duale_tui.sdk.text import one_line
+from duale_tui.text.cleaning import one_line
 
 MAX_LENGTH = 4096
 _STEM_LENGTH = 48

@@ -9,7 +9,7 @@ from textual.content import Content
 from textual.widgets import Input, Static
 
 from duale_tui.sdk.errors import DualeError
-from duale_tui.sdk.text import clean
+from duale_tui.text.cleaning import clean
 from duale_tui.ui.dialogs.dialog import Dialog, DialogButton
 from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.faults import in_background

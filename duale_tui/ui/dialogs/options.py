@@ -15,7 +15,7 @@ from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.record import first_fault
 from duale_tui.sdk.requests import NamedFormat, RoutingPolicy
-from duale_tui.sdk.text import clean, one_line
+from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.composer.options import Options
 from duale_tui.ui.dialogs.dialog import Dialog, DialogButton
 from duale_tui.ui.dialogs.field import Field

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from textual.content import Content
 
-from duale_tui.ui.commands import Command
 from duale_tui.ui.dialogs.picker import Picker
+from duale_tui.ui.input.commands import Command
 from duale_tui.ui.themes import MUTED
 
 _KEYS_WIDTH = 20

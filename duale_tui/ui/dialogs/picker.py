@@ -12,10 +12,10 @@ from textual.content import Content
 from textual.widgets import Input, OptionList, Static
 
 from duale_tui.sdk.errors import DualeError
-from duale_tui.sdk.text import clean, one_line
+from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.dialogs.dialog import Dialog
 from duale_tui.ui.dialogs.field import Field
-from duale_tui.ui.dropped_files import dropped_paths
+from duale_tui.ui.input.dropped_files import dropped_paths
 from duale_tui.ui.themes import MUTED
 from duale_tui.wording import counted
 

@@ -4,7 +4,7 @@ from textual.content import Content
 
 from duale_tui.journal.entries import Match
 from duale_tui.sdk.requests import TaskId
-from duale_tui.sdk.text import clean, one_line
+from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.dialogs.picker import MAX_CHOICES, Picker
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.wording import STATUS_LABELS

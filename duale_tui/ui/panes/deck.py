@@ -15,15 +15,15 @@ from textual.widgets import Static
 from duale_tui.sdk.origin import Budget, Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.ui.faults import faults_as_toasts
-from duale_tui.ui.keys import keys_of
+from duale_tui.ui.input.keys import keys_of
 from duale_tui.ui.panes.arrangement import Arrangement, Conversations
 from duale_tui.ui.panes.welcome import welcome
 from duale_tui.workspace.workspace import Workspace
 
 if TYPE_CHECKING:  # the screen opens with no pane, so start-up does without these
-    from duale_tui.ui.markdown.view import AnswerView
     from duale_tui.ui.panes.comparison import Comparison
     from duale_tui.ui.panes.pane import TaskPane
+    from duale_tui.ui.text.view import AnswerView
 
 
 class PaneDeck(Horizontal):

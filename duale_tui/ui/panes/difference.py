@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from duale_tui.ui.markdown.sections import Mark, Markdown
+from duale_tui.ui.text.sections import Mark, Markdown
 
 MAX_WORDS = 20_000
 """In each answer, counting punctuation. Comparing two of this length takes 50 MB."""

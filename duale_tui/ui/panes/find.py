@@ -16,8 +16,8 @@ from textual.widgets import Input
 
 from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.line import Line
-from duale_tui.ui.markdown.sections import Mark, Section
-from duale_tui.ui.markdown.view import AnswerView
+from duale_tui.ui.text.sections import Mark, Section
+from duale_tui.ui.text.view import AnswerView
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 
 MAX_MATCHES = 500

@@ -20,17 +20,17 @@ from duale_tui.sdk.events import Source
 from duale_tui.sdk.origin import Budget, Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Status, TaskState
-from duale_tui.sdk.text import one_line
+from duale_tui.text.cleaning import one_line
 from duale_tui.ui.bars import elsewhere
 from duale_tui.ui.faults import faults_as_toasts, in_background
+from duale_tui.ui.input.keys import keys_of
 from duale_tui.ui.intents import Intent, Wanted
 from duale_tui.ui.internals.border import show_border
-from duale_tui.ui.keys import keys_of
 from duale_tui.ui.line import BORDER_LABEL_MARGIN, Line
-from duale_tui.ui.markdown.view import AnswerView
 from duale_tui.ui.panes import wording
 from duale_tui.ui.panes.find import FindBar
 from duale_tui.ui.panes.transcript import ANSWER, HEAD, READ_AHEAD, SECTIONS_PER_TURN, Transcript, Turn
+from duale_tui.ui.text.view import AnswerView
 from duale_tui.workspace.workspace import Workspace
 
 _BUTTONS = {
@@ -352,7 +352,7 @@ class TaskPane(Vertical, can_focus=True):
         elif source := wording.linked_source(state, event.target):
             self.post_message(self.SourceWanted(state, source))
         elif part == ANSWER and event.offset is not None and event.position.piece < len(turn.answer):
-            from duale_tui.ui.library.sources import cited_source
+            from duale_tui.ui.documents.sources import cited_source
 
             if source := cited_source(state, turn.answer.text(event.position.piece), event.offset):
                 self.post_message(self.SourceWanted(state, source))

@@ -5,7 +5,7 @@ from textual.style import Style
 
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.origin import Origin
-from duale_tui.ui.keys import Keys
+from duale_tui.ui.input.keys import Keys
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 
 _KEY = "bold $text-primary"

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from duale_tui.credentials import TOKEN_VARIABLE, credential_for, same_server
+from duale_tui.config.credentials import TOKEN_VARIABLE, credential_for, same_server
+from duale_tui.config.settings import Settings, is_variable_name, key_in, model_address
 from duale_tui.sdk.origin import BackendName, Origin
-from duale_tui.sdk.text import clean
-from duale_tui.settings import Settings, is_variable_name, key_in, model_address
-from duale_tui.ui.dropped_files import dropped_paths
+from duale_tui.text.cleaning import clean
+from duale_tui.ui.input.dropped_files import dropped_paths
 
 BACKEND_NAMES: dict[BackendName, str] = {"local": "Model server", "mock": "Mock", "live": "Duale AI"}
 _BACKEND_NOTES: dict[BackendName, str] = {

@@ -12,13 +12,13 @@ from textual.containers import Horizontal
 from textual.content import Content
 from textual.widgets import Input, OptionList, Static
 
-from duale_tui.config_file import save_profile
+from duale_tui.config.editing import save_profile
+from duale_tui.config.settings import Profile, Settings, SettingsError, config_path
 from duale_tui.connect import check_usable, list_models
 from duale_tui.sdk.errors import DualeError, ProblemError, UsageError
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.problems import Problem
-from duale_tui.sdk.text import clean, one_line
-from duale_tui.settings import Profile, Settings, SettingsError, config_path
+from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.dialogs.dialog import Dialog, DialogButton
 from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.dialogs.picker import MAX_CHOICES, ChoiceList

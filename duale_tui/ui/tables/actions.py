@@ -11,14 +11,14 @@ import anyio
 from textual.content import Content
 from textual.screen import Screen
 
+from duale_tui.config.settings import Settings
 from duale_tui.files import typed_path
 from duale_tui.journal.entries import Entry
 from duale_tui.journal.tables import CellKey, CellStatus
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.requests import TaskId
-from duale_tui.sdk.text import one_line
-from duale_tui.settings import Settings
+from duale_tui.text.cleaning import one_line
 from duale_tui.ui.dialogs.dialog import Choice, DialogButton, ask
 from duale_tui.ui.dialogs.field import Field, free_name
 from duale_tui.ui.dialogs.form import LineDialog

@@ -3,8 +3,8 @@
 from rich.cells import cell_len
 
 from duale_tui.journal.tables import CellStatus
-from duale_tui.sdk.text import clean, one_line
-from duale_tui.ui.keys import keys_of
+from duale_tui.text.cleaning import clean, one_line
+from duale_tui.ui.input.keys import keys_of
 from duale_tui.ui.row_view import fit
 from duale_tui.ui.tables.lines import GridLines, RunLine, wrap
 from duale_tui.ui.tables.view import GridView, short_name

@@ -11,7 +11,7 @@ from textual.content import Content
 from textual.widgets import Input, Static
 
 from duale_tui.files import typed_path
-from duale_tui.sdk.text import clean, one_line
+from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.dialogs.dialog import DialogButton
 from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.dialogs.form import Form

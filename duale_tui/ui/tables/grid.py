@@ -9,7 +9,7 @@ from textual.binding import Binding
 from textual.message import Message
 
 from duale_tui.journal.tables import CellStatus
-from duale_tui.sdk.text import one_line
+from duale_tui.text.cleaning import one_line
 from duale_tui.ui.row_view import ROW_BINDINGS, WHEEL_ROWS, fit, scrollbar_thumb
 from duale_tui.ui.tables.lines import GridLines, RunLine, wrap
 from duale_tui.ui.tables.view import GLANCE_CHARACTERS, GridView, glance, short_name

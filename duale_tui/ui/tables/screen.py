@@ -16,14 +16,14 @@ from duale_tui.journal.tables import CellStatus
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import TaskState
-from duale_tui.sdk.text import clean, one_line
-from duale_tui.ui.clipboard import copy
+from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.dialogs.help import help_dialog
 from duale_tui.ui.faults import faults_as_toasts
+from duale_tui.ui.input.clipboard import copy
+from duale_tui.ui.input.keys import keys_of
 from duale_tui.ui.internals.border import show_border
 from duale_tui.ui.internals.screen import LeanScreen
-from duale_tui.ui.keys import keys_of
 from duale_tui.ui.line import DOT, Line, fitting, progress_bar
 from duale_tui.ui.pacing import FrameClock
 from duale_tui.ui.tables.detail import Detail
@@ -217,7 +217,7 @@ class TableScreen(LeanScreen[TaskId | None]):
         await self._with_task(leave_for)
 
     async def action_sources(self) -> None:
-        from duale_tui.ui.library.sources import show_sources
+        from duale_tui.ui.documents.sources import show_sources
 
         await self._with_task(partial(show_sources, self.app, self._workspace, title=self.view.title))
 

@@ -7,7 +7,7 @@ from typing import Any
 from rich.cells import cell_len, chop_cells
 
 from duale_tui.journal.tables import CellKey, CellStatus
-from duale_tui.sdk.text import one_line
+from duale_tui.text.cleaning import one_line
 from duale_tui.ui.row_view import fit
 from duale_tui.wording import Label
 from duale_tui.workspace.tables.documents import natural_order

@@ -16,7 +16,7 @@ from textual.message import Message
 from duale_tui.journal.entries import Entry
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.requests import TaskId
-from duale_tui.sdk.text import one_line
+from duale_tui.text.cleaning import one_line
 from duale_tui.ui.bars import elsewhere
 from duale_tui.ui.faults import in_background
 from duale_tui.ui.internals.border import show_border

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from duale_tui.sdk.schemas import Schema, referent
+from duale_tui.text.schemas import Schema, referent
 
 MAX_DEPTH = 5
 

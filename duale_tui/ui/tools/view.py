@@ -17,11 +17,11 @@ from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import DualeError
 from duale_tui.sdk.events import Envelope, ToolCallEnded
 from duale_tui.sdk.origin import Origin
-from duale_tui.sdk.text import clean, one_line
 from duale_tui.sdk.tools import ListedTool, ToolDefinition, ToolOutcomes, ToolState
+from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.faults import in_background
+from duale_tui.ui.input.keys import keys_of
 from duale_tui.ui.internals.screen import LeanScreen
-from duale_tui.ui.keys import keys_of
 from duale_tui.ui.line import DOT, Line, fitting
 from duale_tui.ui.row_view import Row, RowView, fit
 from duale_tui.ui.themes import MUTED, TONE_STYLES

@@ -90,9 +90,9 @@ def cell_of(state: TaskState, workspace: "Workspace") -> Cell:
 
 async def why_unreadable(workspace: "Workspace", origin: Origin, file: str) -> str:
     """Return why no Task at this origin could read the file, or nothing if one could."""
+    from duale_tui.documents.readers import is_supported
     from duale_tui.library.attachments import PREFIX, AttachedFile
     from duale_tui.library.library import Scope
-    from duale_tui.library.readers import is_supported
 
     path, is_remote = Path(file), capabilities_of(origin).runs_remotely
     if is_remote and not is_supported(path.name) and await anyio.Path(path).is_file():

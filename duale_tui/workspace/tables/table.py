@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from duale_tui.journal.tables import Cell, CellKey, CellStatus, TableContent, TableSummary
 from duale_tui.sdk.cells import NOT_SAID, cell_instruction, says_nothing
 from duale_tui.sdk.requests import SchemaFormat
-from duale_tui.sdk.schemas import referent
+from duale_tui.text.schemas import referent
 from duale_tui.wording import Label, Tone, counted
 
 CELL_LABELS = {

@@ -4,8 +4,8 @@ import pytest
 from textual import events
 
 from duale_tui.cli.session import open_session
+from duale_tui.config.settings import Settings
 from duale_tui.sdk.state import Status
-from duale_tui.settings import Settings
 from duale_tui.ui.demo.app import DemoApp
 from duale_tui.ui.demo.bar import TourBar
 from duale_tui.ui.demo.clock import TICK_SECONDS, TourClock

@@ -9,7 +9,7 @@ import anyio
 import httpx
 from pydantic import SecretStr
 
-from duale_tui.proxies import Proxy
+from duale_tui.config.proxies import Proxy
 from duale_tui.sdk.errors import UsageError
 
 CONNECT_SECONDS = 5.0

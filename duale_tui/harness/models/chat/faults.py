@@ -12,7 +12,7 @@ import httpx
 from pydantic import SecretStr
 
 from duale_tui.sdk.problems import Problem
-from duale_tui.sdk.text import one_line
+from duale_tui.text.cleaning import one_line
 
 ONCE = 1
 BRIEFLY = 3

@@ -12,10 +12,10 @@ from httpx_sse import EventSource, SSEError
 from pydantic import SecretStr, ValidationError
 from socksio import SOCKSError
 
+from duale_tui.config.proxies import proxy_for
 from duale_tui.harness.models.chat.connections import Connections, connections_to
 from duale_tui.harness.models.chat.faults import ONCE, Diagnosis, broken, retry_after
 from duale_tui.harness.models.chat.generation import Chunk, Generation
-from duale_tui.proxies import proxy_for
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.errors import UsageError
 

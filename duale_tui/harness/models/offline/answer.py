@@ -11,9 +11,9 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 
+from duale_tui.documents.passages import HEADING_SEPARATOR
 from duale_tui.harness.models.offline.quotes import FIGURE, LABEL, LIST_ITEM, Quote, is_markdown
-from duale_tui.library.passages import HEADING_SEPARATOR
-from duale_tui.markdown import backticks, ready_for_threads
+from duale_tui.text.markdown import backticks, ready_for_threads
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt

@@ -2,10 +2,10 @@
 
 from itertools import groupby
 
+from duale_tui.documents.passages import HEADING_SEPARATOR
 from duale_tui.harness.models.offline.quotes import FIGURE, Quote, shared_words, stems_of
 from duale_tui.harness.models.offline.request import Request
-from duale_tui.library.passages import HEADING_SEPARATOR
-from duale_tui.library.words import clause_number, content_words
+from duale_tui.text.words import clause_number, content_words
 
 ROOM = 1_000
 """About how many characters an answer to a question quotes."""

@@ -6,9 +6,9 @@ import re
 from duale_tui.harness.models.model import Call, Reply
 from duale_tui.harness.models.offline.answer import Writeup, as_json, code
 from duale_tui.harness.models.offline.context import Context, Exchange
-from duale_tui.markdown import fenced
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.replies import read_reply
+from duale_tui.text.markdown import fenced
 
 LONGEST_RESULT = 20_000
 

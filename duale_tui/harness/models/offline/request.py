@@ -8,9 +8,9 @@ from pathlib import PurePosixPath
 
 from duale_tui.harness.models.model import Message
 from duale_tui.harness.models.offline.quotes import QUOTED, stem, unquoted
-from duale_tui.library.words import FUNCTION_WORDS, Number, clauses_named, content_words, name_words
 from duale_tui.sdk.cells import question_in
 from duale_tui.sdk.replies import read_reply
+from duale_tui.text.words import FUNCTION_WORDS, Number, clauses_named, content_words, name_words
 
 LONGEST_QUESTION = 1_000
 

@@ -5,6 +5,9 @@ import re
 from itertools import groupby
 from pathlib import Path
 
+from duale_tui.documents.passages import DocumentText
+from duale_tui.documents.readers import Document
+from duale_tui.documents.wordfinder import WordFinder
 from duale_tui.harness.models.model import Call, Reply
 from duale_tui.harness.models.offline.answer import code, escaped
 from duale_tui.harness.models.offline.context import Context, Exchange
@@ -19,9 +22,6 @@ from duale_tui.harness.models.offline.quotes import (
     unquoted,
 )
 from duale_tui.harness.tools.library import LONGEST_READ
-from duale_tui.library.passages import DocumentText
-from duale_tui.library.readers import Document
-from duale_tui.library.wordfinder import WordFinder
 
 MOST_PARTS = 5
 MOST_SECTIONS = 20

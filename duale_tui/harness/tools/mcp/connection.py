@@ -10,7 +10,7 @@ from typing import Literal, Self
 from urllib.parse import parse_qsl
 
 from duale_tui.sdk.errors import UsageError
-from duale_tui.sdk.redaction import secrets_among, without
+from duale_tui.text.redaction import secrets_among, without
 
 MAX_TIMEOUT = 3600
 _VARIABLE = re.compile(r"\$\{env:(\w+)(?::-([^}]*))?\}")

@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 from duale_tui.harness.limits import clipped
-from duale_tui.sdk.schemas import MAX_NESTING, Schema, UnusableSchemaError, check_schema, nests_too_deeply
-from duale_tui.sdk.text import one_line
+from duale_tui.text.cleaning import one_line
+from duale_tui.text.schemas import MAX_NESTING, Schema, UnusableSchemaError, check_schema, nests_too_deeply
 
 MAX_TOOLS = 500
 MAX_SCHEMA_CHARACTERS = 100_000

@@ -23,9 +23,9 @@ from duale_tui.harness.tools.mcp.listing import Listing
 from duale_tui.sdk.backend import Progress
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.events import ToolCallOutcome
-from duale_tui.sdk.redaction import without_spelled_out
-from duale_tui.sdk.text import one_line
 from duale_tui.sdk.tools import ToolResult
+from duale_tui.text.cleaning import one_line
+from duale_tui.text.redaction import without_spelled_out
 
 CONNECT_SECONDS = 10.0
 LIST_SECONDS = 60.0

@@ -1,0 +1,236 @@
+"""What every reader returns, and the builder that most of them write it with."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, NamedTuple
+from unicodedata import normalize
+
+MEGABYTE = 1_000_000
+MOST_CHARACTERS = 20 * MEGABYTE
+DEEPEST_NESTING = 200
+TOO_DEEP = f"it is nested more than {DEEPEST_NESTING} levels deep"
+TOO_MUCH_TEXT = f"it holds more than {MOST_CHARACTERS // MEGABYTE} MB of text"
+EMBEDDED_OBJECT = "an embedded object in it was not read"
+
+_LOOKS_LIKE_MARKUP = re.compile(r"#{1,6}(?: |$)|```|~~~|\||>|[-=*_]{3,}$")
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\xad\ud800-\udfff\ufeff\ufffe\uffff]")
+
+Span = tuple[int, int]
+"""Where some of a document's text starts and ends."""
+
+
+class UnreadableError(Exception):
+    """Its message is the reason, worded to follow the file's name."""
+
+
+class Unit(StrEnum):
+    PAGE = "page"
+    SHEET = "sheet"
+    SLIDE = "slide"
+    LINE = "line"
+    PART = "part"
+    """Something with a name and no number, such as an email's attachment. An empty name means nowhere in particular."""
+
+
+class Anchor(NamedTuple):
+    """The text from `offset` to the next anchor is on this page, sheet or slide, or starts at this line of the file."""
+
+    offset: int
+    unit: Unit
+    label: str
+
+
+@dataclass(frozen=True)
+class Document:
+    text: str
+    """Markdown in NFC, with only "\\n" for line ends. A heading is something that the file itself marks as one."""
+    anchors: tuple[Anchor, ...] = ()
+    unread: tuple[str, ...] = ()
+    """What is missing from `text` and why, each worded to follow the file's name."""
+    title: str = ""
+    is_plain: bool = False
+    """Whether `text` is a plain text file as it was typed: its lines may be hard-wrapped, and "#" is no markup."""
+
+    def place(self, start: int, end: int) -> str:
+        """Say where `text[start:end]` is in the file, as "page 3", "lines 10–14" or "sheet Prices". It may be ""."""
+        first, last = self._anchor_at(start), self._anchor_at(max(start, end - 1))
+        if first is None or last is None or first.unit is Unit.PART:
+            return first.label if first else ""
+        if first.unit is last.unit is not Unit.SHEET and first.label != last.label:
+            return f"{first.unit}s {first.label}–{last.label}"
+        return f"{first.unit} {first.label}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Document":
+        anchors = tuple(Anchor(offset, Unit(unit), label) for offset, unit, label in fields["anchors"])
+        return replace(cls(**fields), anchors=anchors, unread=tuple(fields["unread"]))
+
+    def _anchor_at(self, offset: int) -> Anchor | None:
+        if not (index := bisect_right(self.anchors, offset, key=lambda anchor: anchor.offset)):
+            return None
+        anchor = self.anchors[index - 1]
+        if anchor.unit is not Unit.LINE:
+            return anchor
+        lines_below = bisect_left(self._line_ends, offset) - bisect_left(self._line_ends, anchor.offset)
+        return Anchor(offset, Unit.LINE, str(int(anchor.label) + lines_below))
+
+    @cached_property
+    def _line_ends(self) -> list[int]:
+        return [match.start() for match in re.finditer("\n", self.text)]
+
+
+class Paragraph(NamedTuple):
+    text: str
+    level: int = 0
+    """Its level as a heading, or 0 if the file does not call it one."""
+    marker: str = ""
+    """Its bullet or number, with any indentation before it."""
+
+
+class Table(NamedTuple):
+    rows: "list[list[list[Block]]]"
+
+
+class Listing(NamedTuple):
+    """Text whose lines and spaces matter, such as code."""
+
+    text: str
+
+
+Block = Paragraph | Table | Listing
+
+
+class Builder:
+    """Writes a document block by block. A paragraph is one line, and a blank line parts two blocks."""
+
+    def __init__(self, title: str = "") -> None:
+        self.title = title
+        self.unread: list[str] = []
+        self._pieces: list[str] = []
+        self._anchors: list[Anchor] = []
+        self._length = 0
+        self._place: tuple[Unit, str] | None = None
+
+    def anchor(self, unit: Unit, label: object) -> None:
+        """Say where the text that comes next is."""
+        self._place = unit, one_line(str(label))
+
+    def add(self, blocks: Iterable[Block]) -> None:
+        for block in blocks:
+            if isinstance(block, Paragraph):
+                self._add_paragraph(block)
+            elif isinstance(block, Listing):
+                self.write(listing(normalize("NFC", _INVISIBLE.sub("", block.text))))
+            elif _is_for_layout(block):
+                self.add(inner for row in block.rows for cell in row for inner in cell)
+            else:
+                self.write(table([flattened(cell) for cell in row] for row in block.rows))
+
+    def add_headers_and_footers(self, blocks: Iterable[Block]) -> None:
+        """Add each one once, at the end, where it interrupts no sentence and is under no clause."""
+        if texts := dict.fromkeys(text for block in blocks if (text := flattened([block]))):
+            self.anchor(Unit.PART, "")
+            self.heading(1, "Headers and footers")
+            self.write(escaped(" · ".join(texts)))
+
+    def heading(self, level: int, text: str) -> None:
+        if text := one_line(text):
+            self.write(f"{'#' * min(level, 6)} {text}")
+
+    def write(self, markdown: str, separator: str = "\n\n") -> None:
+        if not markdown:
+            return
+        if self._pieces:
+            self._pieces.append(separator)
+            self._length += len(separator)
+        if self._place:
+            self._anchors.append(Anchor(self._length, *self._place))
+            self._place = None
+        self._pieces.append(markdown)
+        self._length += len(markdown)
+        if self._length > MOST_CHARACTERS:
+            raise UnreadableError(TOO_MUCH_TEXT)
+
+    def build(self) -> Document:
+        unread = tuple(dict.fromkeys(self.unread))
+        return Document("".join(self._pieces), tuple(self._anchors), unread, one_line(self.title))
+
+    def _add_paragraph(self, paragraph: Paragraph) -> None:
+        text = one_line(paragraph.text)
+        if paragraph.level and text and not _is_running_text(text):
+            self.heading(paragraph.level, f"{paragraph.marker} {text}")
+        elif paragraph.marker and (text or paragraph.marker.strip() != "-"):
+            self.write(escaped(f"{paragraph.marker} {text}".rstrip()))
+        else:
+            self.write(escaped(text))
+
+
+def _is_running_text(text: str) -> bool:
+    """Contracts put whole clauses in heading styles, to have them numbered."""
+    return len(text) > 150 or (text.endswith((".", ";", ",")) and len(text.split()) > 8)
+
+
+def _is_for_layout(block: Table) -> bool:
+    """Whether the table only arranges the page: it has one column, or a cell with a page's worth of paragraphs."""
+    return all(len(row) < 2 for row in block.rows) or any(
+        len(cell) > 1 and sum(len(inner.text) for inner in cell if isinstance(inner, Paragraph)) > 2_000
+        for row in block.rows
+        for cell in row
+    )
+
+
+def flattened(blocks: Iterable[Block]) -> str:
+    """Return the blocks on one line, as a table's cell or a note needs them."""
+    texts = []
+    for block in blocks:
+        if isinstance(block, Paragraph):
+            texts.append(f"{block.marker} {block.text}")
+        elif isinstance(block, Listing):
+            texts.append(block.text)
+        else:
+            rows = (" / ".join(filter(None, map(flattened, row))) for row in block.rows)
+            texts.append("; ".join(filter(None, rows)))
+    return one_line(" ".join(texts))
+
+
+def whole_number(text: str | None, default: int = 0, most: int = 100_000) -> int:
+    """Return a count that a file gives, or `default` if it is missing or makes no sense."""
+    return min(int(text), most) if text and text.isdecimal() and len(text) < 10 else default
+
+
+def one_line(text: str) -> str:
+    return normalize("NFC", " ".join(_INVISIBLE.sub("", text).split()))
+
+
+def escaped(line: str) -> str:
+    """Keep a line that only looks like a heading, a fence, a table or a rule from being read as one."""
+    return f"\\{line}" if _LOOKS_LIKE_MARKUP.match(line) else line
+
+
+def table(rows: Iterable[Sequence[str]]) -> str:
+    """Return a Markdown table without the empty rows. Only the first row is padded to the full width."""
+    cells = [row for row in ([one_line(cell).replace("|", "\\|") for cell in row] for row in rows) if any(row)]
+    if not cells:
+        return ""
+    width = max(map(len, cells))
+    header = cells[0] + [""] * (width - len(cells[0]))
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * width, *cells[1:]])
+
+
+def listing(text: str, language: str = "") -> str:
+    """Return a fenced block, or nothing for blank text."""
+    from duale_tui.text.markdown import fenced  # few documents need it, and it would slow every reader's start
+
+    return fenced(text, language) if text.strip() else ""
+
+
+def raised(text: str, before: str) -> str:
+    """Return superscript text. Joined to a number `before` it, its digits would make that a wrong one."""
+    return f"^{text}" if text[:1].isdigit() and before[-1:].isdigit() else text

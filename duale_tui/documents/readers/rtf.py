@@ -1,0 +1,215 @@
+"""Rich Text Format, as it reads with every tracked change accepted.
+
+The libraries for it keep deleted text, and drop notes, text boxes, headers and footers.
+"""
+
+import re
+from dataclasses import dataclass, field, replace
+
+from duale_tui.documents.readers.document import (
+    DEEPEST_NESTING,
+    EMBEDDED_OBJECT,
+    TOO_DEEP,
+    Block,
+    Builder,
+    Document,
+    Paragraph,
+    Table,
+    UnreadableError,
+    flattened,
+    raised,
+)
+from duale_tui.documents.readers.text import legacy_encoding
+
+_TOKEN = re.compile(
+    rb"\\(?P<word>[a-zA-Z]{1,32})(?P<number>-?\d{1,10})? ?|(?P<text>(?:\\'[0-9a-fA-F]{2}|\\[\\{}]|[^\\{}])++)"
+    rb"|\\(?P<symbol>.)|[{}]",
+    re.DOTALL,
+)
+_ESCAPE = re.compile(rb"\\'(..)|\\(.)|[\r\n]")
+_CHARACTERS = {"tab": " ", "line": " ", "emspace": " ", "enspace": " ", "~": " ", "_": "-", "bullet": "•"}
+_CHARACTERS |= {"emdash": "\u2014", "endash": "\u2013", "lquote": "\u2018", "rquote": "\u2019"}
+_CHARACTERS |= {"ldblquote": "“", "rdblquote": "”", "nestcell": " / ", "nestrow": "; "}
+_NOT_SHOWN = {"colortbl", "stylesheet", "info", "pict", "fldinst", "sn", "sv", "shprslt", "nonshppict", "nonesttables"}
+_NOT_SHOWN |= {"fonttbl", "listtable", "listoverridetable", "revtbl", "xe", "tc", "pn"}
+_MARGINS = {f"{margin}{pages}" for margin in ("header", "footer") for pages in ("", "l", "r", "f")}
+_ASIDES = {"footnote", "annotation", "shptxt", *_MARGINS}
+_CODE_PAGES = {77: "mac_roman", 128: "cp932", 129: "cp949", 134: "gbk", 136: "cp950", 161: "cp1253", 162: "cp1254"}
+_CODE_PAGES |= {163: "cp1258", 177: "cp1255", 178: "cp1256", 186: "cp1257", 204: "cp1251", 222: "cp874", 238: "cp1250"}
+
+
+@dataclass
+class _Flow:
+    """A run of paragraphs: the body, or a note, a text box, a header or a footer."""
+
+    kind: str = "body"
+    blocks: list[Block] = field(default_factory=list)
+    pieces: list[str] = field(default_factory=list)
+    asides: list[Block] = field(default_factory=list)
+    cell: list[Block] = field(default_factory=list)
+    row: list[list[Block]] = field(default_factory=list)
+
+    def end_paragraph(self, level: int = 0, in_table: bool = False) -> None:
+        # A character outside the Basic Multilingual Plane is written as its two UTF-16 halves.
+        halves = "".join(self.pieces).replace("~~~~", "").encode("utf-16", "surrogatepass")
+        text = halves.decode("utf-16", "replace")
+        text = re.sub("^\\s*[\uf000-\uf0ff•·]", "- ", text)
+        (self.cell if in_table else self.blocks).extend([Paragraph(text, level), *self.asides])
+        self.pieces, self.asides = [], []
+
+    def end_cell(self) -> None:
+        self.end_paragraph(in_table=True)
+        self.row.append(self.cell)
+        self.cell = []
+
+    def end_row(self) -> None:
+        if not self.blocks or not isinstance(table := self.blocks[-1], Table):
+            self.blocks.append(table := Table([]))
+        table.rows.append(self.row)
+        self.row = []
+
+    def ended(self) -> list[Block]:
+        self.blocks += [*(block for cell in self.row for block in cell), *self.cell]
+        self.end_paragraph()
+        return self.blocks
+
+
+@dataclass
+class _Group:
+    """What holds until the closing brace."""
+
+    flow: _Flow
+    encoding: str
+    is_skipped: bool = False
+    is_deleted: bool = False
+    is_hidden: bool = False
+    is_struck: bool = False
+    is_raised: bool = False
+    in_table: bool = False
+    level: int = 0
+    fallback_length: int = 1
+    """How many characters follow each Unicode one, for programs that do not know Unicode."""
+
+
+def read(data: bytes, encoding: str) -> Document:
+    if not data.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{\\rtf"):
+        raise UnreadableError("it is damaged, or not RTF")
+    return _Parser(encoding).document(data)
+
+
+class _Parser:
+    def __init__(self, encoding: str) -> None:
+        self._builder = Builder()
+        self._encoding = encoding
+        self._groups = [_Group(_Flow(), encoding)]
+        self._margins: list[Block] = []
+        self._font_encodings: dict[int, str] = {}
+        self._font = self._notes = self._to_skip = 0
+        self._is_optional = False
+
+    def document(self, data: bytes) -> Document:
+        position = data.index(b"{")
+        while token := _TOKEN.match(data, position):
+            position = token.end()
+            if token["word"] == b"bin":
+                position += max(0, int(token["number"] or 0))
+            elif word := token["word"] or token["symbol"]:
+                self._control(word.decode("latin-1"), int(token["number"] or 1))
+            elif token["text"]:
+                self._text(token["text"])
+            elif token[0] == b"{":
+                if len(self._groups) > DEEPEST_NESTING:
+                    raise UnreadableError(TOO_DEEP)
+                self._groups.append(replace(self._groups[-1]))
+            elif self._close_group():
+                break
+        else:
+            self._builder.unread.append("it is cut short, so its end is missing")
+        self._builder.add(self._groups[0].flow.ended())
+        self._builder.add_headers_and_footers(self._margins)
+        return self._builder.build()
+
+    def _close_group(self) -> bool:
+        """Return whether that was the document's own."""
+        inner, outer = self._groups.pop().flow, self._groups[-1].flow
+        self._to_skip = 0
+        if inner is not outer:
+            if inner.kind in _MARGINS:
+                self._margins += inner.ended()
+            elif inner.kind == "footnote":
+                self._notes += 1
+                outer.pieces.append(f"[^{self._notes}]")
+                outer.asides.append(Paragraph(f"[^{self._notes}]: {flattened(inner.ended())}"))
+            elif inner.kind == "annotation":
+                outer.asides.append(Paragraph(f"Comment: {flattened(inner.ended())}"))
+            else:
+                outer.asides += inner.ended()
+        return len(self._groups) == 1
+
+    def _text(self, source: bytes) -> None:
+        if not self._groups[-1].is_skipped:
+            raw = _ESCAPE.sub(lambda match: bytes([int(match[1], 16)]) if match[1] else match[2] or b"", source)
+            raw, self._to_skip = raw[self._to_skip :], max(0, self._to_skip - len(raw))
+            self._show(raw.decode(self._groups[-1].encoding, "replace"))
+
+    def _show(self, text: str) -> None:
+        group = self._groups[-1]
+        if not (group.is_deleted or group.is_hidden):
+            if group.is_raised:
+                text = raised(text, "".join(group.flow.pieces[-3:]))
+            group.flow.pieces.append(f"~~{text}~~" if group.is_struck and text else text)
+
+    def _control(self, word: str, number: int) -> None:
+        group = self._groups[-1]
+        # After "\*" comes a group that a program which does not know it should skip.
+        is_optional, self._is_optional = self._is_optional, word == "*"
+        if word == "f":
+            self._font, group.encoding = number, self._font_encodings.get(number, self._encoding)
+        elif word == "fcharset" and number in _CODE_PAGES:
+            self._font_encodings[self._font] = _CODE_PAGES[number]
+        elif group.is_skipped:
+            return
+        elif word in _ASIDES:
+            group.flow, group.in_table, group.level = _Flow(word), False, 0
+            group.is_skipped = group.is_deleted
+        elif word in _NOT_SHOWN or (is_optional and word not in ("shpinst", "nesttableprops")):
+            group.is_skipped = True
+            if word == "objdata":
+                self._builder.unread.append(EMBEDDED_OBJECT)
+        elif word in _CHARACTERS:
+            self._show(_CHARACTERS[word])
+        elif word == "u":
+            self._show(chr(number % 0x10000))
+            self._to_skip = group.fallback_length
+        elif word in ("par", "sect", "page", "\n", "\r") and not group.is_deleted:
+            group.flow.end_paragraph(group.level, group.in_table)
+        elif word == "cell":
+            group.flow.end_cell()
+        elif word == "row":
+            group.flow.end_row()
+        else:
+            self._format(group, word, number)
+
+    def _format(self, group: _Group, word: str, number: int) -> None:
+        match word:
+            case "ansicpg":
+                self._encoding = group.encoding = legacy_encoding(f"cp{number}", self._encoding)
+            case "uc":
+                group.fallback_length = max(0, number)
+            case "deleted":
+                group.is_deleted = bool(number)
+            case "v":
+                group.is_hidden = bool(number)
+            case "strike" | "striked":
+                group.is_struck = bool(number)
+            case "super" | "up" | "nosupersub":
+                group.is_raised = bool(number) and word != "nosupersub"
+            case "plain":
+                group.is_deleted = group.is_hidden = group.is_struck = group.is_raised = False
+                group.encoding = self._encoding
+            case "intbl":
+                group.in_table = True
+            case "outlinelevel":
+                group.level = number + 2 if 0 <= number < 9 else 0
+            case "pard":
+                group.in_table, group.level = False, 0

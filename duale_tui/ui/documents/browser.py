@@ -1,0 +1,247 @@
+"""The Library view: browse, search and read the documents without starting a Task."""
+
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import anyio
+from textual import on
+from textual.app import App, ComposeResult
+from textual.binding import Binding
+from textual.content import Content
+from textual.widget import Widget
+from textual.widgets import Input
+
+from duale_tui.sdk.backend import capabilities_of
+from duale_tui.sdk.origin import Origin
+from duale_tui.text.cleaning import one_line
+from duale_tui.ui.composer.mentions import matching, mention
+from duale_tui.ui.dialogs.field import Field
+from duale_tui.ui.documents.reading import Item, ListRow, ReadingScreen, ending_of, paragraph, passage_rows, wrapped
+from duale_tui.ui.documents.remote import RemoteLibraryView
+from duale_tui.ui.faults import in_background
+from duale_tui.ui.line import DOT, progress_bar
+from duale_tui.ui.themes import MUTED, TONE_STYLES
+from duale_tui.wording import counted
+from duale_tui.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from duale_tui.library.index import IndexedFile, Match
+    from duale_tui.library.library import Library
+
+MOST_PASSAGES = 40
+NAMES_ABOVE_PASSAGES = 8
+RELIST_SECONDS = 0.4
+"""While indexing, the list is made again at most this often."""
+
+
+async def show_library(
+    app: App[Any],
+    workspace: Workspace,
+    origin: Origin,
+    write: Callable[[str], object],
+    make_table: Callable[[Sequence[Path]], Awaitable[object]],
+) -> None:
+    """`write` is given the `@` name of a document that the user wants to ask about, and `make_table` some files."""
+
+    async def use(chosen: str | list[Path] | None) -> None:
+        if isinstance(chosen, str):
+            write(f"{mention(chosen)} ")
+        elif isinstance(chosen, list):
+            await make_table(chosen)
+
+    if capabilities_of(origin).has_library:
+        await app.push_screen(LibraryScreen(await workspace.library(origin)), use)
+    else:
+        await app.push_screen(RemoteLibraryView(workspace, origin))
+
+
+class LibraryScreen(ReadingScreen[str | list[Path]]):
+    """Dismissed with the name of a document to ask about, the files of a table to make, or None."""
+
+    REGION = "Library"
+    HELP = "Type to search the names and the text of the documents that this identity may read. No Task is started."
+    DEFAULT_CSS = """
+    LibraryScreen #side Field, LibraryScreen #side Field:focus {
+        background: $foreground 10%; padding: 0 1; margin-bottom: 1;
+    }
+    """
+    BINDINGS = [
+        Binding(
+            "ctrl+s", "not_read", "Not read", id="library.not_read", tooltip="List what could not be read, and why"
+        ),
+        Binding("ctrl+n", "ask", "Ask about it", id="library.ask", tooltip="Name this document in the composer"),
+        Binding("ctrl+t", "table", "Table", id="library.table", tooltip="Make a table of the documents listed"),
+        Binding("ctrl+b", "dismiss", "Close the Library", id="library.close"),
+        Binding("up", "step(-1)"),
+        Binding("down", "step(1)"),
+        Binding("pageup", "page(-1)"),
+        Binding("pagedown", "page(1)"),
+    ]
+
+    def __init__(self, library: "Library") -> None:
+        super().__init__()
+        self._library, self.field = library, Field(hint="Search names and text", limit=500)
+        self.items.can_focus = False
+        self._documents: dict[str, IndexedFile] = {}
+        self._matches: Sequence[Match] = ()
+        self._words, self._revision = "", 0
+        """What was searched for to give `_matches`, and the Library's revision then."""
+        self._is_searching = self._only_unread = False
+
+    @property
+    def list_focus(self) -> Widget:
+        return self.field
+
+    @property
+    def listed_documents(self) -> list[str]:
+        """The names of all the documents, or of those that the search finds."""
+        named = matching([*self._documents], self._words)
+        return list(dict.fromkeys([*named, *(match.source.document for match in self._matches)]))
+
+    async def library(self) -> "Library":
+        return self._library
+
+    def above_the_list(self) -> ComposeResult:
+        yield self.field
+
+    def hints(self, *, reading: bool) -> list[str]:
+        if reading:
+            return [
+                "reading.back",
+                "document.find",
+                "library.ask",
+                "document.system",
+                "reading.next",
+                "reading.previous",
+            ]
+        return ["reading.read", "reading.back", "library.not_read", "library.ask", "library.table"]
+
+    def on_mount(self) -> None:
+        self._library.start_indexing()
+        in_background(self, self._follow_library)
+
+    async def _follow_library(self) -> None:
+        library = self._library
+        while True:
+            revision, entries = library.revision, sorted(library.documents, key=lambda entry: entry.name.casefold())
+            self._documents = {entry.name: entry for entry in entries}
+            self._draw_heading()
+            # Until the user has chosen something, the cursor stays on top while documents arrive.
+            self.relist(self.items.item if self.viewer.has_focus_within or self.items.was_moved else None)
+            self._search_soon()
+            await anyio.sleep(RELIST_SECONDS if self._documents else 0.05)
+            if library.revision == revision:
+                await library.changed()
+
+    def _draw_heading(self) -> None:
+        library = self._library
+        parts = [Content.styled(counted(len(self._documents), "document"), MUTED)]
+        if library.progress:
+            done, total = library.progress
+            counter = Content.styled(f"indexing {done:,} of {total:,} ", TONE_STYLES["active"])
+            parts.append(counter + progress_bar(done, total, 12))
+        elif not library.is_indexed and not library.fault:
+            parts = [Content.styled("looking at the folder", TONE_STYLES["active"])]
+        counts = {"skipped": len(library.skipped), "partly read": len({each.name for each in library.partly_read})}
+        parts += [Content.styled(f"{count:,} {what}", TONE_STYLES["doubt"]) for what, count in counts.items() if count]
+        name = Content.assemble(("Library ", "bold $text-primary"), (one_line(library.name, 30), "bold"))
+        self.heading.show(DOT.join([name, *parts]))
+
+    @on(Input.Changed)
+    def _search_soon(self) -> None:
+        if not self._is_searching:
+            self._is_searching = True
+            in_background(self, self._search)
+
+    async def _search(self) -> None:
+        """One search at a time, and then another if more has been typed."""
+        try:
+            while (words := self.field.value.strip()) != self._words or self._library.revision != self._revision:
+                is_new, revision = words != self._words, self._library.revision
+                self._matches = await self._library.search(words, limit=MOST_PASSAGES, unfinished=True) if words else ()
+                self._words, self._revision = words, revision
+                if words or is_new:
+                    self.relist(None if is_new else self.items.item)
+                if not is_new and words == self.field.value.strip():
+                    break
+        finally:
+            self._is_searching = False
+
+    @on(Input.Submitted)
+    def _read(self) -> None:
+        self.items.action_read()
+
+    def rows(self, width: int) -> Iterator[ListRow]:
+        library, words = self._library, self._words
+        self.side.border_title = "Not read" if self._only_unread else "Search" if words else "Documents"
+        yield from paragraph(library.fault or "", width, "bad")
+        if self._only_unread:
+            rows = [*self._unread_rows(words, width)]
+            yield from rows or paragraph("No such file." if words else "Every file so far was read whole.", width)
+            return
+        names = matching([*self._documents], words)
+        shown = names[:NAMES_ABOVE_PASSAGES] if self._matches else names
+        if words and names:
+            yield ListRow((("Names", "strong"),), right=f"{len(shown)} of {len(names):,}" * (shown != names))
+        yield from map(partial(self._document_row, width), shown)
+        if self._matches:
+            yield from [ListRow()] * bool(names)
+            yield ListRow((("Passages", "strong"),), right="best first")
+            yield from [ListRow(), *passage_rows(((each.source, each.text) for each in self._matches), width, words)]
+        elif words and not names:
+            yield from paragraph("Nothing matches" + (" so far." if library.is_indexing else "."), width)
+        elif not names and library.is_indexed:
+            yield from paragraph(f"{library.folder} holds no document that this identity may read.", width)
+        if unread := [*self._unread_rows(words, width)]:
+            yield from [ListRow(), *unread]
+
+    def _document_row(self, width: int, name: str) -> ListRow:
+        folder, slash, file = name.rpartition("/")
+        if folder and len(name) > width:
+            folder = ending_of(folder, max(8, width - len(file) - 1))
+        remark = "partly read" if self._documents[name].unread else ""
+        return ListRow(((folder + slash, "quiet"), (file, "plain")), Item(name), remark)
+
+    def _unread_rows(self, words: str, width: int) -> Iterator[ListRow]:
+        typed = words.casefold().split()
+        for heading, every in (("Read only in part", self._library.partly_read), ("Skipped", self._library.skipped)):
+            if files := [each for each in every if all(word in each.name.casefold() for word in typed)]:
+                yield ListRow(((heading, "strong"),), right=f"{len(files):,}")
+            reasons = {
+                reason: [f"  {line}" for line in wrapped(reason, width - 2, 3)]
+                for reason in {each.reason for each in files}
+            }
+            for name, reason in files:
+                item = Item(name, message=f"Skipped: {reason}." * (heading == "Skipped"))
+                yield ListRow(((name, "doubt"),), item)
+                yield from (ListRow(((line, "quiet"),), item) for line in reasons[reason])
+            yield from [ListRow()] * bool(files)
+
+    def action_page(self, pages: int) -> None:
+        self.items.action_page(pages)
+
+    def action_not_read(self) -> None:
+        self._only_unread = not self._only_unread
+        self.relist()
+        if self.viewer.has_focus_within:
+            self.action_switch()
+
+    def action_table(self) -> None:
+        library = self._library
+        if not library.is_indexed:
+            self.notify("Wait until the Library has been indexed, or the table would lack some documents.")
+            return
+        files = [library.folder / name for name in self.listed_documents]
+        if not self._words:  # a file that was skipped gets a row too, which says why
+            skipped = (library.folder / each.name for each in library.skipped)
+            files += [file for file in skipped if file.is_file() and not file.is_symlink()]
+        if files:
+            self.dismiss(files)
+        else:
+            self.notify("No document is listed.")
+
+    def action_ask(self) -> None:
+        if (item := self.items.item) and item.name in self._documents:
+            self.dismiss(item.name)

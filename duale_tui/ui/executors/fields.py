@@ -1,0 +1,245 @@
+"""Arguments and results as rows that a person can read: named fields, lists, tables and wrapped text.
+
+Everything here yields its rows one by one, so a reader that needs only the first few pays for only those.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+
+from pydantic_core import from_json
+from rich.cells import cell_len, set_cell_size
+
+from duale_tui.text.cleaning import clean, one_line
+from duale_tui.ui.row_view import Row, Run, fit
+
+MAX_NESTING = 12
+"""Anything deeper is written as JSON, since its indent would leave no room for it."""
+
+_MIN_WIDTH = 8
+_MAX_JSON_ATTEMPTS = 200
+_MAX_JSON_NESTING = 40
+_JSON_START = re.compile(r"^[\[{](?=\s*[\"\[\]{}\d-])", re.MULTILINE)
+_LINE_END = re.compile(r"[ \t\r]*(\n|\Z)")
+_CLIPPED = re.compile(r"\n(\[[\d,]+ more characters were left out\.\])\Z")
+"""How the harness ends a result that is too long for the trace."""
+_NUMBER = re.compile(r"-?\d[\d,.]*")
+
+
+class _Number(str):
+    """A number with the digits that it was written with: a float would show 12.50 as 12.5."""
+
+    __slots__ = ()
+
+
+class _Parts(list[object]):
+    """The prose and the JSON values of one text, in order."""
+
+
+_DECODER = json.JSONDecoder(parse_float=_Number, parse_int=_Number)
+
+
+def text_rows(text: str, width: int, look: str = "plain", lead: Run = ("", "plain")) -> Iterator[Row]:
+    """Wrap `text` at spaces, keeping its line breaks and indents. `lead` starts the first row, and the rest align."""
+    hang = (" " * cell_len(lead[0]), "plain")
+    room = max(_MIN_WIDTH, width - len(hang[0]))
+    for line in clean(text).strip("\n").expandtabs(4).split("\n"):
+        for piece in _wrapped(line.rstrip(), room):
+            yield lead, (piece, look)
+            lead = hang
+
+
+def _wrapped(line: str, width: int) -> Iterator[str]:
+    start = 0
+    while True:
+        piece = line[start : start + width]
+        if not piece.isascii() and cell_len(piece) > width:
+            piece = set_cell_size(piece, width).rstrip() or piece[0]
+        end = start + len(piece)
+        if end >= len(line):
+            yield piece
+            return
+        if (space := line.rfind(" ", start + len(piece) // 3, end + 1)) > start:
+            yield line[start:space]
+            start = space + 1
+        else:
+            yield piece
+            start = end
+
+
+def value_rows(value: object, width: int, depth: int = 0) -> Iterator[Row]:
+    """Draw any JSON value. A text stays a text, unless `with_json_read` has been over it."""
+    if not value or not isinstance(value, dict | list):
+        yield from text_rows(inline(value), width)
+    elif depth > MAX_NESTING:
+        yield from text_rows(json.dumps(value, ensure_ascii=False), width)
+    elif isinstance(value, _Parts):
+        for part in value:
+            yield from value_rows(part, width, depth + 1)
+    elif isinstance(value, list):
+        yield from _list_rows(value, width, depth)
+    else:
+        for name, item in _with_named_cells(value).items():
+            yield from field_rows(name, item, width, depth)
+
+
+def field_rows(name: str, value: object, width: int, depth: int = 0) -> Iterator[Row]:
+    """Put a short value beside its name, and any other under it."""
+    lead = f"{one_line(name, 500)}: "
+    if _is_short_list(value) or not value or not isinstance(value, dict | list):
+        text = inline(value)
+        if "\n" not in text and (cell_len(lead) <= width // 4 or cell_len(lead + text[:width]) <= width):
+            yield from text_rows(text, width, lead=(lead, "quiet"))
+            return
+    yield from text_rows(lead, width, "quiet")
+    yield from indented(value_rows(value, width - 2, depth + 1))
+
+
+def indented(rows: Iterator[Row], first: str = "  ") -> Iterator[Row]:
+    for row in rows:
+        yield (first, "quiet"), *row
+        first = " " * len(first)
+
+
+def filled(runs: Sequence[Run], width: int) -> Row:
+    """Cut or pad `runs` to exactly `width` cells."""
+    kept, room = [], max(0, width)
+    for text, look in runs:
+        shown = text if cell_len(text) <= room else fit(text, room)
+        kept.append((shown, look))
+        room -= cell_len(shown)
+    return *kept, (" " * room, "plain")
+
+
+def inline(value: object, depth: int = 0) -> str:
+    """Return a value with no structure but commas. Of a long or deep one, only the start is given."""
+    if isinstance(value, str):
+        return value or '""'
+    if not isinstance(value, dict | list):
+        return json.dumps(value, default=str)
+    if not value or depth > 2:
+        return "…" if value else "(none)"
+    if isinstance(value, dict):
+        items = [f"{name}: {inline(item, depth + 1)[:200]}" for name, item in islice(value.items(), 20)]
+    else:
+        items = [inline(item, depth + 1)[:200] for item in value[:20]]
+    text = ", ".join(items) + (", …" if len(value) > len(items) else "")
+    return f"({text})" if depth else text
+
+
+def _is_short_list(value: object) -> bool:
+    """Return whether it is a few words or numbers, which commas can separate without ambiguity."""
+    if not isinstance(value, list) or isinstance(value, _Parts) or len(value) > 20:
+        return False
+    return not any(isinstance(item, dict | list) or len(str(item)) > 40 or "," in str(item) for item in value)
+
+
+def with_json_read(value: object, depth: int = 0) -> object:
+    """Return a result with the JSON in its texts parsed, at any level: MCP servers often answer with JSON in a text.
+
+    Arguments never go through this, since whoever approves a call has to see its texts as they are.
+    """
+    if depth > MAX_NESTING:
+        return value
+    if isinstance(value, dict):
+        return {name: with_json_read(item, depth + 1) for name, item in value.items()}
+    if isinstance(value, list):
+        return [with_json_read(item, depth + 1) for item in value]
+    if not isinstance(value, str) or not _JSON_START.search(value):
+        return value
+    parts = [part if isinstance(part, str) else with_json_read(part, depth + 1) for part in _parts(value)]
+    return parts[0] if len(parts) == 1 else _Parts(parts)
+
+
+def _parts(text: str) -> Iterator[object]:
+    """Cut `text` into prose, and the JSON objects and arrays that have lines to themselves."""
+    if clipped := _CLIPPED.search(text, max(0, len(text) - 80)):
+        kept = text[: clipped.start()]
+        # It was cut in the middle, so what there is of the JSON is read. Prose that only starts like JSON stays prose.
+        if kept.startswith(('{"', '[{"')) and "\n" not in kept:
+            with suppress(ValueError):
+                yield from (from_json(kept, allow_partial="trailing-strings"), clipped[1])
+                return
+    done = 0
+    for start in islice(_JSON_START.finditer(text), _MAX_JSON_ATTEMPTS):
+        if start.start() < done:
+            continue
+        try:
+            value, end = _DECODER.raw_decode(text, start.start())
+        except (ValueError, RecursionError):
+            continue
+        if (line_end := _LINE_END.match(text, end)) and not _nests_too_deeply(value):
+            if (before := text[done : start.start()]).strip():
+                yield before
+            yield value
+            done = line_end.end()
+    if text[done:].strip() or not done:
+        yield text[done:]
+
+
+def _nests_too_deeply(value: object) -> bool:
+    level = [value]
+    for _ in range(_MAX_JSON_NESTING):
+        holders = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
+        level = [item for holder in holders for item in holder]
+    return bool(level)
+
+
+def _with_named_cells(value: dict[str, object]) -> dict[str, object]:
+    """Turn `columns` and `rows`, as a query returns them, into one record for each row."""
+    columns, rows = value.get("columns"), value.get("rows")
+    if not (isinstance(columns, list) and isinstance(rows, list) and rows):
+        return value
+    names = [column.get("name") if isinstance(column, dict) else column for column in columns]
+    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        return value
+    if not all(isinstance(row, list) and len(row) == len(names) for row in rows):
+        return value
+    rest = {name: item for name, item in value.items() if name not in ("columns", "rows")}
+    described = {} if names == columns else {"columns": columns}  # they say more than their names, such as types
+    return {"rows": [dict(zip(names, row, strict=True)) for row in rows], **rest, **described}
+
+
+def _list_rows(items: Sequence[object], width: int, depth: int) -> Iterator[Row]:
+    if table := _table(items, width):
+        yield from table
+        return
+    digits = len(str(len(items)))
+    for number, item in enumerate(items, 1):
+        marker = f"{number:>{digits}}. " if isinstance(item, dict | list) else "• "
+        yield from indented(
+            value_rows(inline(item) if _is_short_list(item) else item, width - len(marker), depth + 1), marker
+        )
+
+
+def _table(items: Sequence[object], width: int) -> list[Row]:
+    """Return records that have the same fields as a table, or nothing if any cell would have to be cut."""
+    first = items[0]
+    if len(items) < 2 or not isinstance(first, dict) or not first:
+        return []
+    lines = [[one_line(name, width) for name in first]]
+    for item in items:
+        if not isinstance(item, dict) or item.keys() != first.keys():
+            return []
+        if any(isinstance(cell, dict | list) for cell in item.values()):
+            return []
+        cells = [inline(item[name]) for name in first]
+        if any(len(cell) > width or "\n" in cell for cell in cells):
+            return []
+        lines.append([clean(cell).expandtabs(1).replace("\n", " ") for cell in cells])
+    columns = list(zip(*lines, strict=True))
+    widths = [max(map(cell_len, column)) for column in columns]
+    if sum(widths) + 2 * (len(widths) - 1) > width:
+        return []
+    numeric = [all(_NUMBER.fullmatch(cell) or cell == "null" for cell in column[1:]) for column in columns]
+
+    def aligned(line: list[str]) -> str:
+        pads = (" " * (room - cell_len(cell)) for cell, room in zip(line, widths, strict=True))
+        return "  ".join(
+            pad + cell if right else cell + pad for cell, pad, right in zip(line, pads, numeric, strict=True)
+        )
+
+    rule = "  ".join("─" * room for room in widths)
+    return [((aligned(lines[0]), "quiet"),), ((rule, "faint"),), *(((aligned(line), "plain"),) for line in lines[1:])]

@@ -1,0 +1,1 @@
+"""Keys, typing, the clipboard and dropped files."""

@@ -1,0 +1,317 @@
+"""The main screen: it lays the regions out, draws them on the frame clock, and routes their intents."""
+
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import anyio
+from textual import getters, on
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.widgets import Static, TextArea
+
+from duale_tui.config.settings import Settings
+from duale_tui.sdk.backend import Backend
+from duale_tui.sdk.events import Delta, Envelope, TaskNotSent, event_reader
+from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.requests import TaskId
+from duale_tui.text.cleaning import clean
+from duale_tui.ui.announcer import Announcer
+from duale_tui.ui.bars import Footer, Header
+from duale_tui.ui.composer.composer import Composer
+from duale_tui.ui.composer.drafting import Drafting
+from duale_tui.ui.dialogs.dialog import ask
+from duale_tui.ui.faults import faults_as_toasts, in_background
+from duale_tui.ui.input.clipboard import copy
+from duale_tui.ui.input.commands import Command, binding_commands
+from duale_tui.ui.intents import Intent, Wanted
+from duale_tui.ui.internals.screen import LeanScreen
+from duale_tui.ui.pacing import Pacing
+from duale_tui.ui.panes.arrangement import MAX_PANES
+from duale_tui.ui.stage import Stage
+from duale_tui.ui.task_actions import TaskActions
+from duale_tui.ui.tasklist.view import Filter, TaskList
+from duale_tui.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from duale_tui.ui.panes.pane import TaskPane
+    from duale_tui.ui.tables.actions import TableActions
+
+
+def _load_ahead() -> None:
+    """Load in a thread what the first answer, Stop or other screen would otherwise wait for."""
+    event_reader()
+    import_module("duale_tui.ui.text.view").preload()
+    for module in ("dialogs.stop", "input.key_contexts"):
+        import_module(f"duale_tui.ui.{module}")
+
+
+class MainScreen(LeanScreen[None]):
+    AUTO_FOCUS = "Composer"
+    BINDINGS = [
+        Binding("ctrl+n,n", "new_task", "New Task", id="new_task", tooltip="Start a new Task"),
+        Binding("ctrl+g,escape", "panes", "Panes", id="panes", tooltip="Go to the panes"),
+        Binding("ctrl+l,L", "task_list", "Tasks", id="list", tooltip="Go to the Task list, or fold it away"),
+        Binding("ctrl+f,slash", "search", "Search", id="search", tooltip="Search instructions and answers"),
+        Binding("ctrl+b,B", "library", "Library", id="library", tooltip="Browse, search and read the Library"),
+        Binding("T", "tables", "Tables", id="tables", tooltip="Open a table, or go back to this cell's"),
+        Binding("f4", "tools", "Tools", id="tools", tooltip="List the Tools, with their states and outcomes"),
+        Binding("ctrl+r", "profile", "Model", id="profile", tooltip="Choose the profile, model and Library"),
+        Binding("f5", "resume", "Resume", id="task.resume", tooltip="Resume a Task that ended with its process"),
+        Binding("tab", "app.focus_next", "Next region", id="next_region"),
+        Binding("shift+tab", "app.focus_previous", "Previous region", id="previous_region"),
+        Binding("ctrl+p", "app.palette", "Commands", id="commands", tooltip="Open the command palette"),
+        Binding("f1,question_mark", "help", "Help", id="help", tooltip="Help for the focused region"),
+        Binding("ctrl+q", "app.quit", "Quit", id="quit"),
+        Binding("ctrl+c,super+c", "copy_text"),
+    ]
+
+    header = getters.query_one(Header)
+    footer = getters.query_one(Footer)
+    journal_fault = getters.query_one("#journal-fault", Static)
+
+    def __init__(self, workspace: Workspace, settings: Settings, preferences: Mapping[str, str]) -> None:
+        super().__init__()
+        self._workspace, self._settings = workspace, settings
+        self._backend: Backend | None = None
+        self._labels: Mapping[TaskId, str] = {}
+        self.ready = anyio.Event()
+        """Set once it can take keys, or be closed."""
+        self.composer = Composer()
+        self.stage = Stage(workspace, self.composer, settings.budget, preferences)
+        self.pacing = Pacing(workspace, partial(self.call_next, self.draw), partial(self.call_next, self._draw_text))
+
+    def compose(self) -> ComposeResult:
+        yield Header()
+        yield Static(id="journal-fault", classes="fault", markup=False)
+        yield self.stage
+        yield self.composer
+        yield Static(id="draft-fault", classes="fault", markup=False)
+        yield Footer()
+
+    async def on_mount(self) -> None:
+        workspace = self._workspace
+        self.drafting = Drafting(
+            workspace,
+            self.composer,
+            self.query_one("#draft-fault", Static),
+            self._settings.deadline,
+            self.stage.bring,
+        )
+        self.actions = TaskActions(workspace, self, self.stage, self._choose_origin)
+        self._announcer = Announcer(self.app, workspace, self.stage.is_showing, bell=self._settings.bell)
+        self._unsubscribe = workspace.subscribe(self.pacing.changed, self._hear)
+        await self.drafting.reopen()
+        await self.stage.refit()
+        self.ready.set()
+        self.call_after_refresh(in_background, self, self._reopen)
+
+    async def on_unmount(self) -> None:
+        self._unsubscribe()
+        self.pacing.stop()
+        await self.drafting.close()
+
+    async def _reopen(self) -> None:
+        unended = await self._workspace.reopen()
+        for task_id in [*(state.task_id for state in unended[-MAX_PANES:]), self.drafting.target]:
+            if task_id and task_id in self._workspace.entries:
+                await self.stage.bring(task_id)
+        home = self._workspace.home
+        if home.backend == "local" and not home.model:
+            await self.action_profile()
+        else:
+            await anyio.to_thread.run_sync(_load_ahead)
+            await self._open_home()
+
+    async def _open_home(self) -> None:
+        """Open the backend that new Tasks run on, which starts indexing its Library."""
+        home = self._workspace.home
+        backend = await self._workspace.open_backend(home)
+        if home == self._workspace.home:
+            self._backend = backend
+            self.pacing.changed()
+
+    def draw(self) -> None:
+        if not self.app.is_running:  # its widgets are being taken down
+            return
+        workspace, self._labels = self._workspace, self.stage.deck.labels()
+        self.stage.target = self.drafting.target
+        self.stage.draw()
+        self.pacing.text_drawn()
+        for pane in self.stage.shown_panes() if self.app.app_focus else ():
+            for turn in map(pane.transcript.turns.__getitem__, pane.in_view()):
+                if turn.entry.unread:
+                    workspace.mark_read(turn.entry)
+                    self.pacing.changed()
+        self.header.draw(workspace, self._backend)
+        self.footer.draw(self.drafting.draw(self._labels))
+        self._announcer.announce()
+        if (fault := workspace.journal_fault) or self.journal_fault.display:
+            self.journal_fault.display = bool(fault)
+            if self.journal_fault.content != (text := clean(f"Not being recorded. {fault}")):
+                self.journal_fault.update(text)
+        self.pacing.go_on()
+
+    def _draw_text(self) -> None:
+        if self.app.is_running:
+            self.stage.deck.draw_text(self.stage.shown_panes())
+
+    def _hear(self, envelope: Envelope) -> None:
+        if isinstance(envelope.event, Delta):
+            if envelope.task_id in self._labels:
+                self.pacing.text_arrived()
+            return
+        self.pacing.hear(envelope.event)
+        self._announcer.hear(envelope)
+        if isinstance(envelope.event, TaskNotSent) and (state := self._workspace.state(envelope.task_id)):
+            self.call_next(self.drafting.not_sent, state)
+
+    async def on_resize(self) -> None:
+        self.set_class(self.app.size.height < 20, "-low")
+        await self.stage.refit()
+
+    async def on_descendant_focus(self) -> None:
+        if self.composer.has_focus:
+            await self.stage.focus_left()
+        self.draw()
+
+    @on(TextArea.Changed)
+    def _draft_changed(self, event: TextArea.Changed) -> None:
+        event.stop()
+        self.drafting.edited()
+
+    @on(Wanted)
+    async def _carry_out(self, event: Wanted) -> None:
+        with faults_as_toasts(self):
+            entry = self._workspace.entries.get(event.state.task_id)
+            match event.intent:
+                case Intent.REPLY:
+                    self.drafting.aim(event.state.task_id)
+                case Intent.CONTINUE_ELSEWHERE:
+                    then = partial(self._continue_on, event.state.task_id)
+                    await self._choose_origin("Continue on", then, event.state.origin)
+                case Intent.BRANCH:
+                    self.drafting.aim(event.state.task_id, branch=True)
+                case Intent.QUOTE:
+                    self.drafting.quote(event.state)
+                case Intent.RESTORE:
+                    await self.drafting.restore(event.state)
+                case Intent.AGAIN if entry and entry.table_id:
+                    if not await self.tables.again_as_cell(entry):
+                        await self.actions.again(event.state)
+                case intent:
+                    await self.actions.carry_out(intent, event.state)
+
+    @on(Composer.Wanted)
+    async def _serve_composer(self, event: Composer.Wanted) -> None:
+        await self.drafting.serve(event.action)
+
+    @on(Composer.PageWanted)
+    def _page(self, event: Composer.PageWanted) -> None:
+        if pane := self.stage.aimed_at:
+            pane.action_scroll_pages(event.pages)
+
+    async def on_task_pane_source_wanted(self, event: "TaskPane.SourceWanted") -> None:
+        with faults_as_toasts(self):
+            await self.actions.open_source(event.state, event.source)
+
+    @cached_property
+    def tables(self) -> "TableActions":
+        from duale_tui.ui.tables.actions import TableActions
+
+        return TableActions(self._workspace, self, self._settings, partial(self.stage.open, focus=True, chosen=True))
+
+    @on(TaskList.TableWanted)
+    async def _serve_table(self, event: TaskList.TableWanted) -> None:
+        with faults_as_toasts(self):
+            await self.tables.carry_out(event.action, event.table)
+
+    async def _make_table(self, files: Sequence[Path]) -> None:
+        with faults_as_toasts(self):
+            await self.tables.make(files)
+
+    async def action_tables(self) -> None:
+        entries = self._workspace.entries
+        entry = entries.get(self.stage.subject() or "") if self.stage.deck.has_focus_within else None
+        root = entries.get(entry.chain_id) if entry else None
+        with faults_as_toasts(self):
+            await self.tables.choose(root.table_id if root else None)
+
+    def commands(self) -> Iterator[Command]:
+        yield from binding_commands(self)
+        yield Command("Make a table", partial(self._make_table, ()), remark="ask the same questions of many documents")
+        yield Command("Mark all as read", partial(self._in_background, self._workspace.mark_all_read))
+        for wanted, title in ((Filter.STARRED, "starred"), (Filter.RUNNING, "running"), (Filter.ALL, "all")):
+            yield Command(f"List {title} Tasks", partial(self.stage.show_list, wanted))
+
+    async def _in_background(self, work: Callable[[], Awaitable[object]]) -> None:
+        in_background(self, work)
+
+    async def _choose_origin(
+        self, title: str, then: Callable[[Origin], Awaitable[object]], task: Origin | None
+    ) -> None:
+        from duale_tui.ui.profiles.picker import ProfilePicker
+
+        await ask(self, ProfilePicker(self._workspace, self._settings, title=title, task=task), then)
+
+    async def _continue_on(self, task_id: TaskId, origin: Origin) -> None:
+        self.drafting.aim(task_id, origin=origin)
+
+    async def _move_home(self, origin: Origin) -> None:
+        self._workspace.home, self._backend = origin, None
+        if not self.composer.text.strip():  # or the next instruction would continue a Task on the old model
+            self.drafting.aim(None)
+        self.pacing.changed()
+        await self._open_home()
+
+    async def action_profile(self) -> None:
+        await self._choose_origin("Run new Tasks on", self._move_home, None)
+
+    async def action_tools(self) -> None:
+        from duale_tui.ui.tools.view import ToolsScreen
+
+        await self.app.push_screen(ToolsScreen(self._workspace, self.drafting.origin))
+
+    async def action_library(self) -> None:
+        from duale_tui.ui.documents.browser import show_library
+
+        with faults_as_toasts(self):
+            await show_library(
+                self.app,
+                self._workspace,
+                self.drafting.origin,
+                partial(self.drafting.add, separator=" "),
+                self._make_table,
+            )
+
+    async def action_resume(self) -> None:
+        await self.stage.action_want(Intent.RESUME)
+
+    async def action_answer_start(self) -> None:
+        if pane := self.stage.aimed_at:
+            await pane.action_top()
+
+    def action_new_task(self) -> None:
+        self.drafting.aim(None)
+
+    async def action_panes(self) -> None:
+        await self.stage.leave_for_pane(self.drafting.target if self.composer.has_focus else None)
+
+    async def action_task_list(self) -> None:
+        await self.stage.toggle_list()
+
+    async def action_search(self) -> None:
+        await self.actions.search()
+
+    async def action_help(self) -> None:
+        from duale_tui.ui.dialogs.help import region_help
+
+        await self.app.push_screen(region_help(self.focused or self.composer, self.stage))
+
+    def action_copy_text(self) -> None:
+        if text := self.get_selected_text():
+            copy(self, text, "the selection")
+        else:
+            self.app.action_help_quit()

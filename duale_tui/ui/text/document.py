@@ -1,0 +1,191 @@
+"""An answer's text as a growing list of pieces. The pieces depend on the text alone, not on how it arrived."""
+
+import re
+from collections import ChainMap
+from collections.abc import Iterable
+from itertools import accumulate
+from typing import NamedTuple
+
+from duale_tui.text.cleaning import StreamCleaner
+from duale_tui.ui.text.columns import Columns
+from duale_tui.ui.text.pieces import GAP, Kind, Piece
+from duale_tui.ui.text.scanner import Scanner
+
+MAX_ANSWER = 4_000_000
+"""Characters shown. A notice stands for the rest."""
+MAX_LINE = 8_000
+"""Characters of a line that decide what it is. The rest of a longer heading or table row shows as a paragraph."""
+
+_CHECKPOINT_EVERY = 8_192
+PIECE_WEIGHT = 30
+"""A piece weighs its characters and this many more, for its gap and short last row. Weight stands in for height."""
+_FENCES = ("```", "~~~")
+_FENCE_OR_BLOCK = re.compile(r"\n(?:(?P<fence>```|~~~)|\n(?=[^\W\d]|#))")
+
+
+class _Checkpoint(NamedTuple):
+    """Where scanning stood before a stretch of text, so that a replacement can resume there."""
+
+    scanner: Scanner
+    pieces: int
+    line: str
+    mid_line: bool
+
+
+class Document:
+    def __init__(self, language: str | None = None) -> None:
+        self.language = language
+        self.references: ChainMap[str, str] = ChainMap({}, {})
+        """Addresses by link label: first from settled pieces, then from the tail."""
+        self.references_version = 0
+        self.starts = [0]
+        """The weight that precedes each piece, and the end. It places the scrollbar without any layout."""
+
+        self._cleaner = StreamCleaner()
+        self._pending: list[str] = []
+        self._replacing = False
+        self._size = 0
+        self._stretches: list[str] = []
+        self._checkpoints: list[_Checkpoint] = []
+
+        self._scanner = Scanner(language)
+        self._line = ""
+        self._mid_line = False
+        self._pieces: list[Piece] = []
+        # Pieces after the settled ones are the tail: what the open block and line would be if the text ended here.
+        self._settled = 0
+        self._tail = self._scanner
+        self._defined_in: dict[str, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._pieces)
+
+    def __getitem__(self, index: int) -> Piece:
+        return self._pieces[index]
+
+    def columns(self, piece: Piece) -> Columns | None:
+        """Return the columns of the table that `piece` is part of, measured over all its rows so far."""
+        return self._tail.columns(piece.number) if piece.kind in (Kind.TABLE_HEAD, Kind.TABLE_ROW) else None
+
+    def append(self, raw: str) -> None:
+        if self._size <= MAX_ANSWER:
+            text = self._cleaner.feed(raw)
+            self._pending.append(text[: MAX_ANSWER - self._size])
+            self._size += len(text)
+
+    def replace(self, raw: str) -> None:
+        self._cleaner, self._pending, self._size, self._replacing = StreamCleaner(), [], 0, True
+        self.append(raw)
+
+    @property
+    def is_behind(self) -> bool:
+        return bool(self._pending)
+
+    def last_part(self, size: int) -> "Document | None":
+        """Return a document of the last `size` characters or more, if this one is long and not scanned at all.
+
+        It starts at a block that seems to stand alone, and outside any fence. Only a scan can be sure of that.
+        """
+        if self._pieces or self.language or not 8 * size < self._size <= MAX_ANSWER:
+            return None
+        text = "".join(self._pending)
+        at = len(text) - 3 * size
+        fences = text.startswith(_FENCES) + sum(text.count(f"\n{fence}", 0, at) for fence in _FENCES)
+        for match in _FENCE_OR_BLOCK.finditer(text, at - 3, len(text) - size):
+            if match["fence"]:
+                fences += 1
+            elif fences % 2 == 0:
+                part = Document()
+                part.append(text[match.end() :])
+                return part
+        return None
+
+    def scan(self, limit: int = MAX_ANSWER) -> None:
+        """Bring the pieces up to date with the text taken in, or with its next `limit` characters."""
+        if not self._pending:
+            return
+        text = "".join(self._pending)
+        self._pending.clear()
+        if self._replacing:
+            text, self._replacing = self._rewind(text), False
+        if len(text) > limit:
+            text, self._pending = text[:limit], [text[limit:]]
+        del self._pieces[self._settled :], self.starts[self._settled + 1 :]
+        at = 0
+        while at < len(text):
+            if not self._stretches or len(self._stretches[-1]) == _CHECKPOINT_EVERY:
+                self._checkpoints.append(_Checkpoint(self._scanner.fork(), self._settled, self._line, self._mid_line))
+                self._stretches.append("")
+            part = text[at : at + _CHECKPOINT_EVERY - len(self._stretches[-1])]
+            self._stretches[-1] += part
+            self._settle(part)
+            at += len(part)
+        self._guess_tail()
+
+    def _rewind(self, text: str) -> str:
+        """Go back to the last checkpoint that `text` agrees with, and return its remainder."""
+        at = 0
+        for index, stretch in enumerate(self._stretches):
+            if not text.startswith(stretch, at):
+                scanner, self._settled, self._line, self._mid_line = self._checkpoints[index]
+                self._scanner = scanner.fork()
+                del self._stretches[index:], self._checkpoints[index:]
+                for label in [label for label, piece in self._defined_in.items() if piece >= self._settled]:
+                    del self._defined_in[label], self.references[label]
+                    self.references_version += 1
+                break
+            at += len(stretch)
+        return text[at:]
+
+    def _settle(self, text: str) -> None:
+        *lines, last = (self._line + text).split("\n")
+        feed = self._scanner.feed
+        for line in lines:
+            if self._mid_line or len(line) > MAX_LINE:
+                self._scanner.extend(self._feed_long(line))
+                self._mid_line = False
+            else:
+                feed(line)
+        self._line = self._feed_long(last)
+
+        pieces, self._scanner.pieces = self._scanner.pieces, []
+        for index, label, address in _definitions(pieces):
+            if label not in self._defined_in:
+                self._defined_in[label], self.references[label] = self._settled + index, address
+                self.references_version += 1
+        self._add(pieces)
+        self._settled = len(self._pieces)
+
+    def _feed_long(self, line: str) -> str:
+        """Pass on all of a line but its last `MAX_LINE` characters or fewer, and return those."""
+        while len(line) > MAX_LINE:
+            (self._scanner.extend if self._mid_line else self._scanner.feed)(line[:MAX_LINE])
+            line, self._mid_line = line[MAX_LINE:], True
+        return line
+
+    def _guess_tail(self) -> None:
+        self._tail = tail = self._scanner.fork()
+        if self._line:
+            (tail.extend if self._mid_line else tail.feed)(self._line)
+        tail.finish()
+        if self._size > MAX_ANSWER:
+            notice = f"Only the first {MAX_ANSWER:,} characters are shown. Copy or export the answer to read it all."
+            tail.pieces.append(Piece(Kind.NOTICE, notice, joint=GAP))
+        references = {label: address for _, label, address in _definitions(tail.pieces)}
+        if references != self.references.maps[1]:
+            self.references.maps[1] = references
+            self.references_version += 1
+        self._add(tail.pieces)
+
+    def _add(self, pieces: list[Piece]) -> None:
+        self._pieces += pieces
+        self.starts[-1:] = accumulate([len(piece.text) + PIECE_WEIGHT for piece in pieces], initial=self.starts[-1])
+
+
+def _definitions(pieces: Iterable[Piece]) -> list[tuple[int, str, str]]:
+    """Return the index, label and address of each link definition. Labels are folded as markdown-it folds them."""
+    return [
+        (index, " ".join(piece.text[1 : piece.text.index("]")].split()).lower().upper(), piece.info)
+        for index, piece in enumerate(pieces)
+        if piece.info and piece.kind is Kind.DEFINITION
+    ]

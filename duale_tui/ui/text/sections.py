@@ -1,0 +1,201 @@
+"""What a view stacks from top to bottom: Markdown as it streams, and the application's own notes round it.
+
+A section is a list of pieces, each of which can be laid out without its neighbours.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from itertools import accumulate
+from typing import Literal, NamedTuple, TypeAlias
+
+from duale_tui.ui.text.document import PIECE_WEIGHT, Document
+from duale_tui.ui.text.layout import copied_markers, copied_text, has_gap, lay_out
+from duale_tui.ui.text.runs import Roles, Row, Run, text_of, width_of, wrap
+
+ReadFrom: TypeAlias = Literal["start", "end", "middle"]
+
+_LAST_PART_SIZE = 8_000
+_SCANNED_AT_ONCE = 16_000
+
+
+class Mark(NamedTuple):
+    """Characters of a piece's text that are drawn in a role, as a match or a difference is."""
+
+    start: int
+    end: int
+    role: str
+
+
+class Section(ABC):
+    def __init__(self, *, aside: bool) -> None:
+        self.aside = aside
+        """Whether it is left out of a selection that runs across sections."""
+        self.marks: dict[str, Callable[[int], Sequence[Mark] | None]] = {}
+        """Each gives the marks of a piece. The key says who put it there."""
+        self.version = 0
+        """Goes up when pieces may have moved."""
+        self.on_change: Callable[[], None] = lambda: None
+        """Called when its text changes, so that a view of hundreds of sections need not ask each in every frame."""
+
+    @property
+    @abstractmethod
+    def starts(self) -> Sequence[int]:
+        """The weight that precedes each piece, and the end."""
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether it holds text that is not yet in its pieces."""
+        return False
+
+    def scan(self, read_from: ReadFrom) -> None:  # noqa: B027 - only a section that can be behind has work to do
+        """Make pieces of that text. From the start or the end, a long text takes several calls."""
+
+    @abstractmethod
+    def layout_key(self, index: int) -> Hashable:
+        """Return all that a piece's rows depend on, apart from the width."""
+
+    @abstractmethod
+    def lay_out(self, index: int, width: int) -> list[Row]: ...
+
+    @abstractmethod
+    def source(self, index: int) -> str:
+        """Return a piece as it was written, which takes no parsing."""
+
+    def text(self, index: int) -> str:
+        """Return a piece as it reads. The offsets in its rows count in this."""
+        return self.source(index)
+
+    def joint(self, index: int) -> str:
+        """Return what a copy puts between a piece and the one before it."""
+        return "\n"
+
+    def markers(self, index: int) -> str:
+        """Return a piece's bullets and quote marks, for a copy that spans blocks."""
+        return ""
+
+
+class Markdown(Section):
+    def __init__(self, *, roles: Roles = (), aside: bool = False) -> None:
+        """All of its text is drawn in `roles`, over its own."""
+        super().__init__(aside=aside)
+        self.document = Document()
+        self._roles = roles
+        # A long answer opens on its last part alone, while the whole is scanned here a part at a time.
+        self._whole: Document | None = None
+
+    def append(self, text: str) -> None:
+        """Take more streamed text, as it came."""
+        self.document.append(text)
+        if self._whole is not None:
+            self._whole.append(text)
+        self.on_change()
+
+    def replace(self, text: str, language: str | None = None) -> None:
+        """Take the whole text afresh. With a `language` it is code, not Markdown."""
+        self._take_whole()
+        if language != self.document.language or not text:
+            self.document = Document(language)
+        if text:
+            self.document.replace(text)
+        self.marks = {}
+        self.version += 1
+        self.on_change()
+
+    @property
+    def starts(self) -> Sequence[int]:
+        return self.document.starts
+
+    @property
+    def is_behind(self) -> bool:
+        return self._whole is not None or self.document.is_behind
+
+    def scan(self, read_from: ReadFrom) -> None:
+        if read_from != "end":
+            self._take_whole()
+        elif self._whole is not None:
+            self._whole.scan(_SCANNED_AT_ONCE)
+            if not self._whole.is_behind:
+                self._take_whole()
+        elif (last := self.document.last_part(_LAST_PART_SIZE)) is not None:
+            self._whole, self.document = self.document, last
+        if read_from == "start":
+            self.document.scan(_SCANNED_AT_ONCE)
+        else:
+            self.document.scan()
+
+    def layout_key(self, index: int) -> Hashable:
+        document, piece = self.document, self.document[index]
+        references = (id(document), document.references_version) if "[" in piece.text else None
+        return piece, has_gap(document, index), document.columns(piece), references, self._roles
+
+    def lay_out(self, index: int, width: int) -> list[Row]:
+        rows = lay_out(self.document, index, width)
+        if not self._roles:
+            return rows
+        return [tuple(run._replace(roles=(*run.roles, *self._roles)) for run in row) for row in rows]
+
+    def source(self, index: int) -> str:
+        return self.document[index].text
+
+    def text(self, index: int) -> str:
+        return copied_text(self.document, index)
+
+    def joint(self, index: int) -> str:
+        return self.document[index].joint
+
+    def markers(self, index: int) -> str:
+        return copied_markers(self.document[index])
+
+    def _take_whole(self) -> None:
+        if self._whole is not None:
+            self.document, self._whole = self._whole, None
+
+
+class Note(NamedTuple):
+    """A paragraph of clean text that the application wrote, and is never read as Markdown."""
+
+    runs: Row = ()
+    marker: Run = Run("")
+    """It stands left of the first row, and the others are indented to match."""
+    max_rows: int | None = None
+    band: Roles = ()
+    """The roles of a background that fills the width."""
+
+
+class Notes(Section):
+    def __init__(self) -> None:
+        super().__init__(aside=True)
+        self._notes: Sequence[Note] = ()
+        self._starts = [0]
+
+    def show(self, notes: Sequence[Note]) -> None:
+        if notes != self._notes:
+            self._notes = notes
+            self._starts = [*accumulate((len(text_of(note.runs)) + PIECE_WEIGHT for note in notes), initial=0)]
+            self.on_change()
+
+    @property
+    def starts(self) -> Sequence[int]:
+        return self._starts
+
+    def layout_key(self, index: int) -> Hashable:
+        return self._notes[index]
+
+    def lay_out(self, index: int, width: int) -> list[Row]:
+        runs, marker, max_rows, band = self._notes[index]
+        indent = width_of([marker])
+        rows = wrap(runs, width - indent)
+        if max_rows and len(rows) > max_rows:
+            rows = wrap(runs, width - indent - 1)[:max_rows]
+            rows[-1] += (Run("…", ("muted",)),)
+        rows = [(Run(" " * indent) if number else marker, *row) for number, row in enumerate(rows)]
+        if not band:
+            return rows
+        padded = ((*row, Run(" " * (width - width_of(row)))) for row in rows)
+        return [tuple(run._replace(roles=(*band, *run.roles)) for run in row) for row in padded]
+
+    def source(self, index: int) -> str:
+        return text_of(self._notes[index].runs)

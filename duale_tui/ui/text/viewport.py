@@ -1,0 +1,232 @@
+"""Which rows of a stack of sections are in view. Only the pieces that they come from are ever laid out."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from itertools import accumulate, compress, count
+from typing import NamedTuple
+
+from duale_tui.ui.text.runs import Row, start_of
+from duale_tui.ui.text.sections import ReadFrom, Section
+
+_SPARE_LAYOUTS = 64
+
+
+class Position(NamedTuple):
+    section: int
+    piece: int = 0
+    row: int = 0
+
+
+class Viewport:
+    def __init__(self, sections: Sequence[Section] = ()) -> None:
+        self.sections = sections
+        """Their owner may add more at the end. An empty one takes no room; a blank row parts the others."""
+        self.following = True
+        self.width = self.height = 0
+        self.shown: list[tuple[Position, Row]] = []
+        self.top = Position(0)
+
+        self._changed: set[int] = set()
+        self._lengths: list[int] = []
+        self._filled: list[int] = []
+        """The numbers of the sections that are not empty."""
+        self._section_starts = [0]
+        """The weight that precedes each of those, and the end."""
+        # Where the reader stopped. It outlives text that is briefly too short to reach it, as in a new generation.
+        self._held = Position(0)
+        self._held_text = ""
+        self._held_offset: int | None = None
+        self._held_version = 0
+        self._layouts: dict[Hashable, list[Row]] = {}
+
+    @property
+    def is_catching_up(self) -> bool:
+        """Whether `update` has more to scan, even if no more text comes."""
+        return any(self.sections[number].is_behind for number in self._changed)
+
+    @property
+    def has_more_above(self) -> bool:
+        return bool(self.shown) and self.top > (self._filled[0], 0, 0)
+
+    def update(self, width: int, height: int) -> None:
+        """Take in new text, and fill `shown` for a view of this size."""
+        self._take_changes(self._read_from)
+        resized, self.width, self.height = width != self.width, width, height
+        self.shown = []
+        if not self._filled:
+            return
+        if not self.following:
+            self._find_held(resized=resized)
+            self._fill(self._nearest(self._held))
+        if len(self.shown) < height:
+            self._fill(self._last_page())
+
+    def scroll(self, rows: int) -> None:
+        self._catch_up()
+        if self.shown and rows:
+            self._hold(self._step(self.top, rows))
+
+    def jump(self, fraction: float) -> None:
+        """Go to a place between the top (0) and the last page (1)."""
+        if fraction >= 1:
+            self.following = True
+        elif not self.width:
+            self.start_at(0)
+        elif self.shown:
+            self._catch_up()
+            if not self.shown:
+                return
+            target, before = max(0.0, fraction) * self._weight_before(self._last_page()), self._section_starts
+            place = bisect_right(before, target) - 1
+            self.go_to(self._filled[place], target - before[place])
+
+    def start_at(self, section: int) -> None:
+        """Hold the view at a section's first row. It needs no layout, so the section's text may come later."""
+        self.following, self._held, self._held_text, self._held_offset = False, Position(section), "", None
+
+    def go_to(self, section: int, reading: float) -> None:
+        """Put a place in a section at the top. `reading` counts as the section's `starts` do."""
+        self._catch_up()
+        starts = self.sections[section].starts
+        if self.shown and len(starts) > 1:
+            piece = min(bisect_right(starts, reading), len(starts) - 1) - 1
+            within = (reading - starts[piece]) / (starts[piece + 1] - starts[piece])
+            height = len(self._rows(section, piece))
+            self._hold(Position(section, piece, min(height - 1, round(within * height))))
+
+    def reveal(self, section: int, piece: int, offset: int) -> None:
+        """Bring a character into view, a third of the way down, unless it is in view already."""
+        self._catch_up()
+        if self.shown and piece < len(self.sections[section]):
+            position = Position(section, piece, self._row_of(section, piece, offset))
+            if not self.top <= position <= self.shown[-1][0]:
+                self._hold(self._step(position, -(self.height // 3)))
+
+    def weight_above(self, position: Position) -> float:
+        """Return the weight of its section that precedes a row."""
+        start, end = self.sections[position.section].starts[position.piece : position.piece + 2]
+        return start + (end - start) * position.row / len(self._rows(position.section, position.piece))
+
+    def thumb(self) -> range:
+        """Return the rows that the scrollbar's thumb covers: none if everything is in view."""
+        if not self.shown:
+            return range(0)
+        last, total = self.shown[-1][0], self._section_starts[-1]
+        above, below = self._weight_before(self.top), total - self._weight_before(last._replace(row=last.row + 1))
+        if not above + below:
+            return range(0)
+        size = max(1, min(self.height - 1, round(self.height * (total - above - below) / total)))
+        start = round((self.height - size) * above / (above + below))
+        return range(start, start + size)
+
+    def _take_changes(self, read_from: Callable[[int], ReadFrom]) -> None:
+        for number in range(len(self._lengths), len(self.sections)):
+            self.sections[number].on_change = partial(self._changed.add, number)
+            self._changed.add(number)
+            self._lengths.append(0)
+        if not self._changed:
+            return
+        for number in [*self._changed]:
+            if (section := self.sections[number]).is_behind:
+                section.scan(read_from(number))
+            if not section.is_behind:
+                self._changed.remove(number)
+            self._lengths[number] = section.starts[-1]
+        self._filled = [*compress(count(), self._lengths)]
+        self._section_starts = [*accumulate(filter(None, self._lengths), initial=0)]
+
+    def _read_from(self, section: int) -> ReadFrom:
+        if self.following:
+            return "end"
+        return "start" if self._held <= Position(section) else "middle"
+
+    def _catch_up(self) -> None:
+        """Scan all that there is, and take in whatever has changed since the last update."""
+        if self.width:
+            self._take_changes(lambda _: "middle")
+            self.update(self.width, self.height)
+
+    def _hold(self, position: Position) -> None:
+        section = self.sections[position.section]
+        self.following = position >= self._last_page()
+        self._held, self._held_version = position, section.version
+        self._held_text = section.source(position.piece) if position.piece or position.row else ""
+        self._held_offset = start_of(self._rows(position.section, position.piece)[position.row])
+
+    def _find_held(self, *, resized: bool) -> None:
+        """Find the words that the reader stopped at, after a replacement moved them or a resize rewrapped them."""
+        number, piece, row = self._held
+        if not self._held_text:
+            return
+        section = self.sections[number]
+        replaced, self._held_version = section.version != self._held_version, section.version
+        if replaced:
+            same = (index for index in range(len(section)) if section.source(index) == self._held_text)
+            piece = min(same, key=lambda index: abs(index - self._held.piece), default=piece)
+        if (resized or replaced) and piece < len(section) and self._held_offset is not None:
+            row = self._row_of(number, piece, self._held_offset)
+        self._held = Position(number, piece, row)
+
+    def _row_of(self, section: int, piece: int, offset: int) -> int:
+        starts = enumerate(map(start_of, self._rows(section, piece)))
+        before = [(start, row) for row, start in starts if start is not None and start <= offset]
+        return max(before, default=(0, 0))[1]
+
+    def _nearest(self, position: Position) -> Position:
+        """Return the position, or what stands in for it if its text has gone."""
+        section, piece, row = position
+        if piece < len(self.sections[section]):
+            return Position(section, piece, min(row, len(self._rows(section, piece)) - 1))
+        place = bisect_right(self._filled, section)
+        if place == 0 or (piece == row == 0 and place < len(self._filled)):
+            return Position(self._filled[place])
+        return self._last_row(self._filled[place - 1])
+
+    def _last_row(self, section: int) -> Position:
+        piece = len(self.sections[section]) - 1
+        return Position(section, piece, len(self._rows(section, piece)) - 1)
+
+    def _last_page(self) -> Position:
+        return self._step(self._last_row(self._filled[-1]), 1 - self.height)
+
+    def _neighbour(self, section: int, piece: int, step: int) -> tuple[int, int] | None:
+        """Return the next (1) or the previous (-1) piece."""
+        if 0 <= piece + step < len(self.sections[section]):
+            return section, piece + step
+        place = bisect_right(self._filled, section) - 1 + step
+        if not 0 <= place < len(self._filled):
+            return None
+        section = self._filled[place]
+        return section, 0 if step > 0 else len(self.sections[section]) - 1
+
+    def _fill(self, top: Position) -> None:
+        self.top, self.shown = top, []
+        at: tuple[int, int] | None = top[:2]
+        first = top.row
+        while at and len(self.shown) < self.height:
+            rows = self._rows(*at)[first : first + self.height - len(self.shown)]
+            self.shown += [(Position(*at, number), row) for number, row in enumerate(rows, first)]
+            at, first = self._neighbour(*at, 1), 0
+
+    def _step(self, start: Position, rows: int) -> Position:
+        at, row = start[:2], start.row + rows
+        while row < 0 and (before := self._neighbour(*at, -1)):
+            at, row = before, row + len(self._rows(*before))
+        while row >= (height := len(self._rows(*at))) and (after := self._neighbour(*at, 1)):
+            at, row = after, row - height
+        return Position(*at, max(0, min(row, height - 1)))
+
+    def _weight_before(self, position: Position) -> float:
+        place = bisect_right(self._filled, position.section) - 1
+        return self._section_starts[place] + self.weight_above(position)
+
+    def _rows(self, number: int, piece: int) -> list[Row]:
+        section = self.sections[number]
+        key = section.layout_key(piece), self.width
+        # Taking it out and putting it back keeps the least recently used first.
+        rows = self._layouts[key] = self._layouts.pop(key, []) or section.lay_out(piece, self.width)
+        while len(self._layouts) > 2 * self.height + _SPARE_LAYOUTS:
+            del self._layouts[next(iter(self._layouts))]
+        # The blank row ends a section, so that the next one can start on the view's first row.
+        return [*rows, ()] if piece == len(section) - 1 and number != self._filled[-1] else rows

@@ -1,0 +1,33 @@
+import pytest
+
+from duale_tui.text import schemas
+from duale_tui.text.schemas import UnusableSchemaError, check_schema, mismatch
+
+SENTENCE = "This sentence has many words and it ends in a full stop."
+
+
+@pytest.mark.parametrize("pattern", ["^([A-Za-z0-9]+ ?)*$", r"^(?=T)([A-Za-z0-9]+ ?)*\1$"])
+def test_a_pattern_that_backtracks_ends_as_a_mismatch(pattern):
+    assert mismatch({"properties": {"a": {"pattern": pattern}}}, {"a": SENTENCE}).startswith("at $.a, ")
+
+
+def test_a_price_is_a_multiple_of_a_cent():
+    assert mismatch({"multipleOf": 0.01}, 19.99) is None
+    assert mismatch({"multipleOf": 0.01}, 19.995)
+
+
+def test_a_recursive_schema_is_applied():
+    tree = {"type": "object", "properties": {"children": {"type": "array", "items": {"$ref": "#"}}}}
+    assert "$.children[0].children" in mismatch(tree, {"children": [{"children": 5}]})
+
+
+def test_a_schema_that_takes_exponential_time_is_refused(monkeypatch):
+    monkeypatch.setattr(schemas, "CHECK_SECONDS", 1)
+    levels = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(60)}
+    with pytest.raises(UnusableSchemaError, match="takes more than"):
+        check_schema({"$defs": {**levels, "d60": {"type": "object"}}, "$ref": "#/$defs/d0"})
+
+
+def test_formats_are_annotations_and_an_unknown_dialect_is_read_as_the_latest():
+    assert mismatch({"$schema": "http://json-schema.org/draft-07/schema#", "format": "date"}, "soon") is None
+    assert mismatch({"$schema": "urn:ours", "type": "integer"}, "5")
