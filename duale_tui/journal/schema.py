@@ -3,7 +3,9 @@
 from duale_tui.journal.previews import pack_all
 from duale_tui.storage.database import Migration
 
-MIGRATIONS: list[str | Migration] = [
+_FORMAT_3: Migration = []
+
+MIGRATIONS: list[Migration] = [
     """
     CREATE TABLE tasks (
         number INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -50,7 +52,7 @@ MIGRATIONS: list[str | Migration] = [
 
     CREATE TABLE preferences (name TEXT PRIMARY KEY, value TEXT NOT NULL)
     """,
-    Migration(
+    (
         """
         -- For a reply, `instruction` holds the user's own words, and `requests` what was sent.
         ALTER TABLE tasks ADD COLUMN is_reply INTEGER NOT NULL DEFAULT 0;
@@ -142,4 +144,5 @@ MIGRATIONS: list[str | Migration] = [
         """,
         pack_all,
     ),
+    _FORMAT_3,
 ]

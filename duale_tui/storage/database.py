@@ -19,6 +19,8 @@ import anyio.lowlevel
 from duale_tui.sdk.errors import StorageError
 
 T = TypeVar("T")
+Migration: TypeAlias = str | Sequence[str | Callable[[sqlite3.Connection], None]]
+"""One change of format: an SQL script, or several scripts and functions that run in order, in one transaction."""
 UpgradeCheck: TypeAlias = Callable[[sqlite3.Connection], None]
 
 LOCK_WAIT_SECONDS = 5.0
@@ -40,13 +42,6 @@ _NO_FTS5 = (
     f"this Python's SQLite ({sqlite3.sqlite_version}) was built without FTS5, which search needs. "
     "Use a Python that has it, such as one from python.org, Homebrew or uv."
 )
-
-
-class Migration(NamedTuple):
-    """A change of format that SQL alone cannot make. `convert` runs after `script`, in the same transaction."""
-
-    script: str
-    convert: Callable[[sqlite3.Connection], None]
 
 
 @contextmanager
@@ -204,7 +199,7 @@ class Database:
 
 @asynccontextmanager
 async def open_database(
-    path: Path | None, migrations: Sequence[str | Migration], check_upgrade: UpgradeCheck | None = None
+    path: Path | None, migrations: Sequence[Migration], check_upgrade: UpgradeCheck | None = None
 ) -> AsyncIterator[Database]:
     """Open `path`, or a database in memory if it is None. A file that cannot be written can still be read.
 
@@ -229,7 +224,7 @@ def _connect(path: Path | None) -> sqlite3.Connection:
 
 
 def _open(
-    path: Path | None, migrations: Sequence[str | Migration], check_upgrade: UpgradeCheck | None
+    path: Path | None, migrations: Sequence[Migration], check_upgrade: UpgradeCheck | None
 ) -> tuple[sqlite3.Connection, sqlite3.Connection, StorageError | None]:
     if path is None:
         with storage_faults(None):
@@ -303,7 +298,7 @@ def _format_of(db: sqlite3.Connection, path: Path | None, newest: int) -> int:
 def _migrated(
     db: sqlite3.Connection,
     path: Path | None,
-    migrations: Sequence[str | Migration],
+    migrations: Sequence[Migration],
     check_upgrade: UpgradeCheck | None = None,
 ) -> sqlite3.Connection:
     try:
@@ -316,9 +311,12 @@ def _migrated(
             check_upgrade(db)
         db.execute("PRAGMA journal_mode = WAL").close()
         for number, step in enumerate(migrations[version:], version + 1):
-            db.executescript(f"BEGIN IMMEDIATE; {step if isinstance(step, str) else step.script}")
-            if isinstance(step, Migration):
-                step.convert(db)
+            db.execute("BEGIN IMMEDIATE")
+            for part in [step] if isinstance(step, str) else step:
+                if isinstance(part, str):
+                    _run_script(db, part)
+                else:
+                    part(db)
             db.execute(f"PRAGMA user_version = {number}")
             db.execute("COMMIT")
         # Only now, or a migration that rebuilds a table would delete every row that refers to it.
@@ -327,3 +325,13 @@ def _migrated(
         db.close()
         raise
     return db
+
+
+def _run_script(db: sqlite3.Connection, script: str) -> None:
+    """Run each statement of a script. `executescript` would commit the open transaction first."""
+    statement = ""
+    for piece in script.split(";"):
+        statement += f"{piece};"
+        if sqlite3.complete_statement(statement):
+            db.execute(statement)
+            statement = ""

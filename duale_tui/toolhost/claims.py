@@ -14,10 +14,12 @@ from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.tools import ToolResult
-from duale_tui.storage.database import Database, open_database, storage_faults
+from duale_tui.storage.database import Database, Migration, open_database, storage_faults
 from duale_tui.storage.owners import Owner, hold_owner_lock
 
-_MIGRATIONS = [
+_FORMAT_3: Migration = []
+
+_MIGRATIONS: list[Migration] = [
     """
     CREATE TABLE calls (
         task_id TEXT NOT NULL,
@@ -33,6 +35,7 @@ _MIGRATIONS = [
     """,
     # In seconds since the epoch. A Stop of unknown age counts as old.
     "ALTER TABLE stops ADD COLUMN received_at REAL NOT NULL DEFAULT 0",
+    _FORMAT_3,
 ]
 _THE_CALL = "task_id = ? AND tool_call_id = ?"
 

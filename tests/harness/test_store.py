@@ -176,7 +176,7 @@ async def test_every_event_of_a_format_1_store_is_replayed_as_it_was_stored(tmp_
         assert await bench.harness.model_exchange("format-1-parent", "main.1") is None
     replayed = [(each.task_id, int(each.cursor), each.event) for task in tasks for each in task.envelopes]
     assert [row for row in replayed if row[1] < 10**12] == [(*row[:2], parse_event(row[2])) for row in stored] != []
-    assert query(tmp_path, "PRAGMA user_version") == [(2,)]
+    assert query(tmp_path, "PRAGMA user_version") == [(len(MIGRATIONS),)]
 
 
 async def test_a_process_that_knows_only_format_1_stops_writing_once_the_store_is_migrated(tmp_path):

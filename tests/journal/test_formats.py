@@ -87,7 +87,7 @@ async def test_a_long_preview_of_format_1_is_packed_and_old_words_are_found_by_s
 async def test_a_process_that_has_format_1_open_can_change_nothing_once_it_is_migrated(old_folder):
     async with open_database(old_folder / "journal.db", MIGRATIONS[:1]) as old, open_journal(old_folder) as journal:
         before = await journal.newest()
-        with pytest.raises(StorageError, match="has format 2"):
+        with pytest.raises(StorageError, match=f"has format {len(MIGRATIONS)}"):
             await old.write(lambda db: db.execute("DELETE FROM tasks"))
         await journal.check()
         assert await journal.newest() == before
@@ -102,4 +102,4 @@ async def test_a_journal_is_not_upgraded_under_a_task_that_an_older_version_is_r
         assert query(old_folder, "PRAGMA user_version") == [(1,)]
         query(old_folder, "UPDATE tasks SET ending = 'completed' WHERE ending IS NULL")
         async with open_journal(old_folder):
-            assert query(old_folder, "PRAGMA user_version") == [(2,)]
+            assert query(old_folder, "PRAGMA user_version") == [(len(MIGRATIONS),)]

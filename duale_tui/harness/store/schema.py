@@ -1,8 +1,12 @@
 """The store's format. Times are seconds since the epoch."""
 
+from duale_tui.storage.database import Migration
+
 FILE_NAME = "harness.db"
 
-MIGRATIONS = [
+_FORMAT_3: Migration = []
+
+MIGRATIONS: list[Migration] = [
     """
     CREATE TABLE tasks (
         number INTEGER PRIMARY KEY,
@@ -50,4 +54,5 @@ MIGRATIONS = [
         PRIMARY KEY (task_id, number)
     )
     """,
+    _FORMAT_3,
 ]

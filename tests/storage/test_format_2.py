@@ -1,0 +1,55 @@
+import json
+from contextlib import AsyncExitStack
+
+import pytest
+
+from duale_tui.toolhost.claims import CallKey, Claims
+from duale_tui.workspace.drafts import Draft
+from tests.clocks import FakeClock
+from tests.storage.format_2 import FIXTURE, JUST_AFTER, copy_data_folder, session_on
+
+
+@pytest.fixture
+def data_dir(tmp_path):
+    return copy_data_folder(tmp_path)
+
+
+@pytest.fixture
+async def workspace(data_dir):
+    async with session_on(data_dir) as opened:
+        yield opened
+
+
+async def test_every_task_is_exported_as_it_was(workspace):
+    for then in json.loads((FIXTURE / "tasks.json").read_text(encoding="utf-8")):
+        now = json.loads(await workspace.export(then["task_id"], "json"))["tasks"][0]
+        assert {name: now[name] for name in then} == then
+    assert len(await workspace.newest()) == 8
+    await workspace.check_journal()
+
+
+async def test_names_and_answers_are_found_and_replies_form_a_conversation(workspace):
+    assert [entry.task_id for entry in await workspace.search_all("dollar")] == ["reply-00001"]
+    turns = await workspace.conversation("reply-00002")
+    assert [turn.title for turn in turns] == ["Exit fee", "And in dollars?", "Thank you."]
+
+
+async def test_the_draft_and_the_theme_are_kept(workspace):
+    (draft,) = map(json.loads, await workspace.take_drafts())
+    assert (draft["text"], draft["target"]) == ("An unsent draft", "reply-00002")
+    assert (await workspace.preferences())["theme"] == "duale-light"
+
+
+async def test_a_branch_inherits_the_history_and_reads_the_attachment(workspace):
+    branch = await workspace.start(Draft("What is the exit fee?", "question-1", origin=workspace.home))
+    await workspace.wait(branch)
+    assert "4,000" in branch.answer
+    assert "attachments/memo.md" in {source.document for source in branch.sources}
+
+
+async def test_a_claimed_tool_call_is_not_run_again(data_dir):
+    key = CallKey("ordering-1", "call_8432819c24b4")
+    async with AsyncExitStack() as resources:
+        claims = Claims(data_dir, FakeClock(JUST_AFTER), resources)
+        assert not await claims.claim(key, JUST_AFTER)
+        assert (await claims.ending(key)).result.output == {"order": "№ 7", "part": "bolt"}
