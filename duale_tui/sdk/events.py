@@ -176,6 +176,8 @@ class ToolCallStarted(Record):
     input: dict[str, Any]
     by_application: bool = False
     """Whether the application made the call for the model, as it does the first search of the Library."""
+    read_only: bool | None = None
+    """Whether the call can change nothing, as its Tool is read-only or it is refused at once. None if not recorded."""
 
 
 class ToolCallProgressed(Record):

@@ -23,7 +23,7 @@ from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.preview import Preview
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import TaskId, TaskRequest
-from duale_tui.sdk.trace import Trace, total_usage
+from duale_tui.sdk.trace import ToolCall, Trace, total_usage
 
 MAX_NOTICES = 20
 
@@ -106,6 +106,15 @@ class TaskState:
         """The passages that it retrieved, then those that it inherited, each once."""
         retrieved = (*self.trace.sources, *self.inherited_sources)
         return list({each.stretch: each for each in retrieved}.values())
+
+    @property
+    def may_have_had_effect(self) -> bool:
+        """Whether it made a call that may have changed something, so that running it again could repeat that.
+
+        Only reported calls count, so the answer is final only once the Task has been followed to its outcome.
+        """
+        calls = (span for span in self.trace.spans if isinstance(span, ToolCall))
+        return self.trace.truncated or any(call.may_have_had_effect for call in calls)
 
     def answer_language(self, answer_format: str | None) -> str | None:
         """Return the language to show the text as, given the format asked for; None means Markdown."""

@@ -13,6 +13,26 @@ from duale_tui.sdk.requests import TaskId
 STOP_HELD_FOR = timedelta(minutes=5)
 """How long a Stop that came ahead of its Task is kept for it, by the harness and the Tool host alike."""
 
+BUILT_IN_TOOLS = (
+    "library_list",
+    "library_search",
+    "library_read",
+    "data_query",
+    "delegate",
+    "todo",
+    "recall_search",
+    "recall_read",
+)
+"""The harness's own Tools. All are read-only."""
+SERVICE_TOOLS = (
+    "exec_agent",
+    "finish",
+    "list_agents",
+    "search_available_tools",
+    *(f"{place}_{verb}" for place in ("context", "conversation") for verb in ("ls", "search", "grep", "cat")),
+)
+"""The names that Duale AI keeps for the Tools with which a Task organises and rereads its own work."""
+
 
 class ToolDefinition(Record):
     name: str
@@ -20,6 +40,8 @@ class ToolDefinition(Record):
     parameters: dict[str, Any]
     """A JSON Schema for an object."""
     timeout_seconds: float = 30.0
+    read_only: bool = False
+    """Whether it changes nothing outside its Task. Order, retries, approval and what may run again follow from it."""
 
 
 class ToolResult(Record):

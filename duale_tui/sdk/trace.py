@@ -24,6 +24,7 @@ from duale_tui.sdk.events import (
     TraceEvent,
     Usage,
 )
+from duale_tui.sdk.tools import BUILT_IN_TOOLS, SERVICE_TOOLS
 
 MAX_SPANS = 100_000
 
@@ -74,6 +75,18 @@ class ToolCall(Span):
     characters_shown: int | None = None
     """How much of its result a model was last shown, if that was not all."""
     sources: tuple[Source, ...] = ()
+    read_only: bool | None = None
+    """None if that was not reported, as by Duale AI or in an older record."""
+    hosted: bool = False
+    """Whether an application was asked to run it, which makes it a call of an SDK Tool."""
+
+    @property
+    def may_have_had_effect(self) -> bool:
+        if self.outcome is ToolCallOutcome.BLOCKED:
+            return False
+        if self.read_only is not None:
+            return not self.read_only
+        return self.hosted or self.name not in (*BUILT_IN_TOOLS, *SERVICE_TOOLS)
 
 
 def total_usage(*usages: Usage | None) -> Usage | None:
@@ -119,6 +132,7 @@ class Trace:
                     started_at=event.timestamp,
                     arguments=event.input,
                     by_application=event.by_application,
+                    read_only=event.read_only,
                 )
                 return self._add(call, event.parent_span_id)
             case ToolUse():
@@ -156,8 +170,10 @@ class Trace:
         # The wire does not say which Executor made a call, so it is placed under none, unless the harness has placed
         # it already. Even then the first `tool.use` is news, since those who report events must not miss it.
         self._add(call, None)
-        if call.span_id in self._used or call.span_id not in self._by_id:
+        placed = self._by_id.get(call.span_id)
+        if call.span_id in self._used or not isinstance(placed, ToolCall):
             return False
+        placed.hosted = event.deadline_at is not None
         self._used.add(call.span_id)
         return True
 

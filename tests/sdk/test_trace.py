@@ -125,3 +125,21 @@ def test_a_trace_is_freed_without_a_garbage_collection():
     spans = [weakref.ref(span) for span in trace.spans]
     del trace
     assert [span() for span in spans] == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("history", "expected"),
+    [
+        ([call("lookup").model_copy(update={"read_only": True}), use("lookup", LATER), ended("lookup")], False),
+        ([call("pay").model_copy(update={"read_only": False})], True),
+        ([call("pay").model_copy(update={"read_only": False}), ended("pay", "failed")], True),
+        ([call("pay").model_copy(update={"read_only": False}), ended("pay", "blocked")], False),
+        ([call("library_search"), use("library_search"), ended("library_search")], False),
+        ([call("data_query"), use("data_query", LATER), ended("data_query")], True),
+        ([call("mail__send"), use("mail__send"), ended("mail__send", "unknown")], True),
+        ([use("context_grep")], False),
+    ],
+)
+def test_a_call_may_have_had_an_effect_unless_it_is_known_to_be_read_only_or_was_blocked(history, expected):
+    (made,) = trace_of(*history).spans
+    assert made.may_have_had_effect is expected

@@ -19,6 +19,7 @@ DELEGATE = ToolDefinition(
         "required": ["objective"],
         "additionalProperties": False,
     },
+    read_only=True,
 )
 
 

@@ -35,7 +35,9 @@ LONGEST_DESCRIPTION = 1_000
 
 def _definition(name: str, description: str, required: list[str], **properties: dict[str, Any]) -> ToolDefinition:
     parameters = {"type": "object", "properties": properties, "required": required}
-    return ToolDefinition(name=name, description=description, parameters=parameters, timeout_seconds=180)
+    return ToolDefinition(
+        name=name, description=description, parameters=parameters, timeout_seconds=180, read_only=True
+    )
 
 
 def _text(description: str) -> dict[str, Any]:

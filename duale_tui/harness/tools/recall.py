@@ -32,9 +32,10 @@ _SEARCH = ToolDefinition(
         "required": ["query"],
         "additionalProperties": False,
     },
+    read_only=True,
 )
 _SEARCH_OWN = ToolDefinition(
-    name=_SEARCH.name, description="Search this Task's own full history.", parameters=_SEARCH.parameters
+    name=_SEARCH.name, description="Search this Task's own full history.", parameters=_SEARCH.parameters, read_only=True
 )
 _READ = ToolDefinition(
     name="recall_read",
@@ -48,6 +49,7 @@ _READ = ToolDefinition(
         "required": ["reference"],
         "additionalProperties": False,
     },
+    read_only=True,
 )
 RECALL_TOOLS = (_SEARCH, _READ)
 

@@ -39,6 +39,7 @@ TODO = Tool(
             "required": ["items"],
             "additionalProperties": False,
         },
+        read_only=True,
     ),
     _replace_list,
 )

@@ -158,6 +158,7 @@ class CallRound:
                 name=call.name,
                 input=call.arguments,
                 by_application=call.by_application,
+                read_only=due is None or call.name == DELEGATE.name or self.work.tools[call.name].definition.read_only,
             )
         )
         deadline = due if isinstance(self.work.tools.get(call.name), HostedTool) else None

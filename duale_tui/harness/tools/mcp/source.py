@@ -121,6 +121,7 @@ def _definition(connection: Connection, offered: ServerTool) -> ToolDefinition:
         description=offered.description,
         parameters=offered.parameters,
         timeout_seconds=connection.timeout_seconds + waiting,
+        read_only=offered.read_only,
     )
 
 
@@ -166,7 +167,9 @@ def _public_name(connection: str, tool: str) -> str:
 
 
 def _stand_in(name: str, description: str) -> ToolDefinition:
-    return ToolDefinition(name=name, description=description, parameters={"type": "object", "properties": {}})
+    return ToolDefinition(
+        name=name, description=description, parameters={"type": "object", "properties": {}}, read_only=True
+    )
 
 
 async def _refuse(reason: str, _call: Invocation) -> ToolResult:
