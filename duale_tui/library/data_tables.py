@@ -17,11 +17,12 @@ from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from duale_tui.documents.readers.cells import MOST_CELLS, TOO_MANY_CELLS
+from duale_tui.documents.readers.cells import MAX_CELLS, TOO_MANY_CELLS
 from duale_tui.documents.readers.document import MEGABYTE, UnreadableError, one_line
 from duale_tui.documents.readers.formats import DELIMITED, contents_of, suffix_of
+from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.sheets import Quantity, Value, as_text, sheets_of
-from duale_tui.documents.readers.text import decoded
+from duale_tui.documents.readers.text import text_of
 
 LARGEST_CSV = 50 * MEGABYTE
 MOST_COLUMNS = 1_000
@@ -81,7 +82,7 @@ class DataTable:
 def tables_of(path: Path, conventions: Conventions) -> list[DataTable]:
     """Return the tables of a CSV file, or of all sheets. Raise `UnreadableError` if there is none."""
     if suffix_of(path.name) in DELIMITED:
-        rows, delimiter = _csv_rows(decoded(contents_of(path, LARGEST_CSV), conventions.text_encoding))
+        rows, delimiter = _csv_rows(text_of(contents_of(path, LARGEST_CSV), ReadOptions(conventions.text_encoding)))
         tables = [_table(DataTable(""), part, delimiter, conventions) for part in _stacked(rows)]
     else:
         tables = [
@@ -107,7 +108,7 @@ def _csv_rows(text: str) -> tuple[list[_Row], str]:
     try:
         for row in reader:
             rows.append((reader.line_num, [cell.replace("\xa0", " ").strip() for cell in row]))
-            if (cells := cells + len(row) + (not row)) > MOST_CELLS:
+            if (cells := cells + len(row) + (not row)) > MAX_CELLS:
                 raise UnreadableError(TOO_MANY_CELLS)
     except csv.Error as error:
         line = rows[-1][0] + 1 if rows else 1
@@ -173,7 +174,7 @@ def _table(table: DataTable, rows: list[_Row], delimiter: str, conventions: Conv
         raise UnreadableError(f"line {long} has more fields than the header: a value with {delimiter!r} needs quotes")
     if (width := max([_extent(header), *(_extent(row) for _, row in body)])) > MOST_COLUMNS:
         raise UnreadableError(f"it has more than the limit of {MOST_COLUMNS:,} columns")
-    if len(body) * width > MOST_CELLS:
+    if len(body) * width > MAX_CELLS:
         raise UnreadableError(TOO_MANY_CELLS)
     values: dict[str, list[Value]] = {}
     for index in range(width):

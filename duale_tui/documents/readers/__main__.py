@@ -5,24 +5,25 @@ import signal
 import sys
 from pathlib import Path
 
-from duale_tui.documents.readers import UnreadableError, read_file
+from duale_tui.documents.readers import ReadOptions, UnreadableError
 from duale_tui.documents.readers.document import MEGABYTE
-from duale_tui.documents.readers.reader import MOST_MEMORY, SECONDS_PER_FILE, limit_memory
+from duale_tui.documents.readers.parsers import read_file
+from duale_tui.documents.readers.reader import MAX_MEMORY, MAX_SECONDS, limit_memory
 
 
-def main(text_encoding: str) -> None:
+def main(options: ReadOptions) -> None:
     limit_memory()
     for line in sys.stdin:
-        signal.alarm(SECONDS_PER_FILE + 5)  # in case the parent is gone, and cannot end a loop
+        signal.alarm(MAX_SECONDS + 5)  # in case the parent is gone, and cannot end a loop
         try:
-            reply = read_file(Path(json.loads(line)), text_encoding).to_json()
+            reply = read_file(Path(json.loads(line)), options).to_json()
         except UnreadableError as error:
             reply = {"reason": str(error)}
         except MemoryError:
-            reply = {"reason": f"reading it needs more than the limit of {MOST_MEMORY // MEGABYTE:,} MB of memory"}
+            reply = {"reason": f"reading it needs more than the limit of {MAX_MEMORY // MEGABYTE:,} MB of memory"}
         signal.alarm(0)
         print(json.dumps(reply), flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(ReadOptions(sys.argv[1], tuple(sys.argv[2:])))

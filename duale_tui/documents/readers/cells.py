@@ -9,11 +9,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from duale_tui.documents.readers.document import UnreadableError, whole_number
-from duale_tui.documents.readers.package import LARGEST_UNPACKED, OLE_SIGNATURE, Package, outermost
+import xlrd  # type: ignore[import-untyped]
 
-MOST_CELLS = 5_000_000
-TOO_MANY_CELLS = f"it has more than the limit of {MOST_CELLS:,} cells"
+from duale_tui.documents.readers.document import UnreadableError, whole_number
+from duale_tui.documents.readers.package import MAX_UNPACKED_BYTES, OLE_SIGNATURE, Package, outermost
+
+MAX_CELLS = 5_000_000
+TOO_MANY_CELLS = f"it has more than the limit of {MAX_CELLS:,} cells"
 
 _CURRENCY = re.compile(r"[A-Z]{0,2}[$£¥₠-₿]|\b(?:EUR|USD|GBP|CHF|JPY|CNY|CAD|AUD|INR|SEK|NOK|DKK|PLN)\b")
 _BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
@@ -95,7 +97,7 @@ def _xlsx_details(package: Package) -> Iterator[tuple[str, CellDetails]]:
         if (unit := _unit_of(formats.get(style.get("numFmtId", ""), "")))
     }
     for name, part in parts.items():
-        xml, details = package.unpacked(part, LARGEST_UNPACKED), CellDetails()
+        xml, details = package.unpacked(part, MAX_UNPACKED_BYTES), CellDetails()
         details.valueless = [_position(cell) for cell in _XLSX_VALUELESS.finditer(xml)]
         if units:
             styled = re.finditer(rb'<c r="([A-Z]+)(\d+)"(?: t="\w+")? s="(\d+)"(?! ?/)', xml)
@@ -115,20 +117,20 @@ def _position(cell: re.Match[bytes]) -> Position:
 
 def _ods_details(package: Package) -> Iterator[tuple[str, CellDetails]]:
     details, rows, columns, marked = CellDetails(), range(0), range(0), 0
-    for tag in _ODS_TAG.finditer(package.unpacked("content.xml", LARGEST_UNPACKED).decode(errors="replace")):
+    for tag in _ODS_TAG.finditer(package.unpacked("content.xml", MAX_UNPACKED_BYTES).decode(errors="replace")):
         attributes = dict(_ODS_ATTRIBUTE.findall(tag[2] or ""))
         if tag[1] == "table":
             details, rows = CellDetails(), range(0)
             yield html.unescape(attributes.get("table:name", "")), details
         elif tag[1] == "table-row":
-            count = whole_number(attributes.get("table:number-rows-repeated"), 1, MOST_CELLS)
+            count = whole_number(attributes.get("table:number-rows-repeated"), 1, MAX_CELLS)
             rows, columns = range(rows.stop, rows.stop + count), range(0)
         elif tag[1]:
-            count = whole_number(attributes.get("table:number-columns-repeated"), 1, MOST_CELLS)
+            count = whole_number(attributes.get("table:number-columns-repeated"), 1, MAX_CELLS)
             columns = range(columns.stop, columns.stop + count)
             unit = "%" if attributes.get("office:value-type") == "percentage" else attributes.get("office:currency")
             is_error = attributes.get("calcext:value-type") == "error"
-            if (unit or is_error) and (marked := marked + len(rows) * len(columns)) > MOST_CELLS:
+            if (unit or is_error) and (marked := marked + len(rows) * len(columns)) > MAX_CELLS:
                 raise UnreadableError(TOO_MANY_CELLS)
             positions = ((row, column) for row in rows for column in columns)
             if is_error:
@@ -141,8 +143,6 @@ def _ods_details(package: Package) -> Iterator[tuple[str, CellDetails]]:
 
 
 def _xls_details(data: bytes) -> Iterator[tuple[str, CellDetails]]:
-    import xlrd  # type: ignore[import-untyped]
-
     try:
         book = xlrd.open_workbook(file_contents=data, formatting_info=True, ragged_rows=True, logfile=io.StringIO())
     except Exception:  # noqa: BLE001 - xlrd has no one error for damage, and calamine has read the values already.

@@ -9,11 +9,15 @@ from functools import cached_property
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
+from duale_tui.sdk.errors import DualeError
+from duale_tui.text.markdown import fenced
+
 MEGABYTE = 1_000_000
-MOST_CHARACTERS = 20 * MEGABYTE
-DEEPEST_NESTING = 200
-TOO_DEEP = f"it is nested more than {DEEPEST_NESTING} levels deep"
-TOO_MUCH_TEXT = f"it holds more than {MOST_CHARACTERS // MEGABYTE} MB of text"
+MAX_CHARACTERS = 20 * MEGABYTE
+MAX_LINES = 1_000_000
+MAX_NESTING = 200
+TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep"
+TOO_MUCH_TEXT = f"it holds more than {MAX_CHARACTERS // MEGABYTE} MB of text"
 EMBEDDED_OBJECT = "an embedded object in it was not read"
 
 _LOOKS_LIKE_MARKUP = re.compile(r"#{1,6}(?: |$)|```|~~~|\||>|[-=*_]{3,}$")
@@ -23,8 +27,13 @@ Span = tuple[int, int]
 """Where some of a document's text starts and ends."""
 
 
-class UnreadableError(Exception):
+class UnreadableError(DualeError):
     """Its message is the reason, worded to follow the file's name."""
+
+    def __init__(self, reason: str, *, is_passing: bool = False) -> None:
+        super().__init__(reason)
+        self.is_passing = is_passing
+        """Whether the same file may be read at another try, as when its reader was killed."""
 
 
 class Unit(StrEnum):
@@ -54,6 +63,11 @@ class Document:
     title: str = ""
     is_plain: bool = False
     """Whether `text` is a plain text file as it was typed: its lines may be hard-wrapped, and "#" is no markup."""
+    recognised: tuple[Span, ...] = ()
+    """The parts of `text` that OCR took from a picture, where a letter or a digit may be wrong."""
+
+    def is_recognised(self, start: int, end: int) -> bool:
+        return any(first < end and start < last for first, last in self.recognised)
 
     def place(self, start: int, end: int) -> str:
         """Say where `text[start:end]` is in the file, as "page 3", "lines 10–14" or "sheet Prices". It may be ""."""
@@ -70,7 +84,8 @@ class Document:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Document":
         anchors = tuple(Anchor(offset, Unit(unit), label) for offset, unit, label in fields["anchors"])
-        return replace(cls(**fields), anchors=anchors, unread=tuple(fields["unread"]))
+        recognised = tuple((start, end) for start, end in fields.get("recognised", ()))
+        return replace(cls(**fields), anchors=anchors, unread=tuple(fields["unread"]), recognised=recognised)
 
     def _anchor_at(self, offset: int) -> Anchor | None:
         if not (index := bisect_right(self.anchors, offset, key=lambda anchor: anchor.offset)):
@@ -84,6 +99,15 @@ class Document:
     @cached_property
     def _line_ends(self) -> list[int]:
         return [match.start() for match in re.finditer("\n", self.text)]
+
+
+def checked(document: Document) -> Document:
+    """Refuse a document that is empty or too long."""
+    if not document.text.strip():
+        raise UnreadableError("; ".join(["it holds no text", *document.unread]))
+    if document.text.count("\n") > MAX_LINES:
+        raise UnreadableError(f"it has more than the limit of {MAX_LINES:,} lines")
+    return document
 
 
 class Paragraph(NamedTuple):
@@ -155,7 +179,7 @@ class Builder:
             self._place = None
         self._pieces.append(markdown)
         self._length += len(markdown)
-        if self._length > MOST_CHARACTERS:
+        if self._length > MAX_CHARACTERS:
             raise UnreadableError(TOO_MUCH_TEXT)
 
     def build(self) -> Document:
@@ -226,8 +250,6 @@ def table(rows: Iterable[Sequence[str]]) -> str:
 
 def listing(text: str, language: str = "") -> str:
     """Return a fenced block, or nothing for blank text."""
-    from duale_tui.text.markdown import fenced  # few documents need it, and it would slow every reader's start
-
     return fenced(text, language) if text.strip() else ""
 
 

@@ -20,6 +20,7 @@ from duale_tui.documents.readers.document import (
 )
 from duale_tui.documents.readers.drawings import linked_blocks
 from duale_tui.documents.readers.numbering import WordNumbering
+from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.package import Package, attribute, outermost
 
 _NOT_SHOWN = frozenset({"del", "moveFrom", "pPr", "rPr", "sdtPr", "sdtEndPr", "rt"})
@@ -31,7 +32,7 @@ _SYMBOLS = {
 }
 
 
-def read(data: bytes, _encoding: str) -> Document:
+def read(data: bytes, _options: ReadOptions) -> Document:
     package = Package(data)
     main = package.main_part()
     builder = Builder(package.title())

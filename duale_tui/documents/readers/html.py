@@ -1,11 +1,11 @@
 """Web pages: the text that a browser shows, with its headings, lists and tables. Nothing is fetched or run."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html.parser import HTMLParser
 
 from duale_tui.documents.readers.document import (
-    DEEPEST_NESTING,
+    MAX_NESTING,
     TOO_DEEP,
     Block,
     Builder,
@@ -17,9 +17,11 @@ from duale_tui.documents.readers.document import (
     whole_number,
 )
 from duale_tui.documents.readers.numbering import indented, numeral
-from duale_tui.documents.readers.text import decoded, legacy_encoding
+from duale_tui.documents.readers.options import ReadOptions
+from duale_tui.documents.readers.text import text_of, undecoded
 
-_CHARSET = re.compile(rb"<meta[^<>]{0,200}charset=[\"']?([\w-]{1,30})", re.IGNORECASE)
+# A page whose declaration can be read as ASCII is not in UTF-16, whatever it says.
+_CHARSET = re.compile(rb"<meta[^<>]{0,200}charset=[\"']?+(?!utf-?16|unicode)([\w-]{1,30})", re.IGNORECASE)
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _BLOCK_NAMES = """address article aside blockquote button caption center dd details div dl dt fieldset figcaption figure
 footer form header hr legend li main nav ol option p pre section summary table td text textarea th tr ul"""
@@ -28,9 +30,10 @@ _NOT_SHOWN = frozenset({"script", "style", "template", "title", "xml"})
 _STRUCK = frozenset({"s", "strike", "del"})
 
 
-def read(data: bytes, encoding: str) -> Document:
-    declared = _CHARSET.search(data[:4_096])
-    return read_source(decoded(data, legacy_encoding(declared[1].decode() if declared else None, encoding)))
+def read(data: bytes, options: ReadOptions) -> Document:
+    declaration = _CHARSET.search(data[:4_096])
+    source = text_of(data, options, declaration[1].decode() if declaration else None)
+    return replace(read_source(source), unread=undecoded(source, options))
 
 
 def read_source(source: str) -> Document:
@@ -106,7 +109,7 @@ class _Parser(HTMLParser):
         elif tag in _BLOCKS:
             self.end_paragraph()
             self._open(tag, attributes)
-            if len(self._lists) + 3 * len(self._tables) > DEEPEST_NESTING:  # A table has rows, which have cells.
+            if len(self._lists) + 3 * len(self._tables) > MAX_NESTING:  # A table has rows, which have cells.
                 raise UnreadableError(TOO_DEEP)
 
     def handle_endtag(self, tag: str) -> None:

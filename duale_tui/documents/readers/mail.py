@@ -16,7 +16,8 @@ from duale_tui.documents.readers.document import (
     escaped,
     one_line,
 )
-from duale_tui.documents.readers.text import decoded, legacy_encoding
+from duale_tui.documents.readers.options import ReadOptions
+from duale_tui.documents.readers.text import text_of, undecoded
 
 _HEADERS = ("From", "To", "Cc", "Bcc", "Date")
 _HEADER_ERRORS = (MessageError, AttributeError, LookupError, OverflowError, TypeError, ValueError)
@@ -24,7 +25,7 @@ _HEADER_ERRORS = (MessageError, AttributeError, LookupError, OverflowError, Type
 _AS_RECEIVED = policy.default.clone(refold_source="none", utf8=True)
 
 
-def read(data: bytes, encoding: str, read_attachment: Callable[[str, bytes], Document]) -> Document:
+def read(data: bytes, options: ReadOptions, read_attachment: Callable[[str, bytes, ReadOptions], Document]) -> Document:
     try:
         message = message_from_bytes(data.removeprefix(b"\xef\xbb\xbf"), policy=policy.default)
         builder = Builder(_header(message, "Subject"))
@@ -38,7 +39,7 @@ def read(data: bytes, encoding: str, read_attachment: Callable[[str, bytes], Doc
     for name, content, part in sorted(parts, key=lambda each: bool(each[0])):
         where = f"attachment {name}" if name else "message"
         try:
-            _add(builder, read_attachment(name, content) if name else _body(part, content, encoding), name)
+            _add(builder, read_attachment(name, content, options) if name else _body(part, content, options), name)
         except UnreadableError as error:
             builder.unread.append(f"its {where} was not read: {error}")
     return builder.build()
@@ -84,9 +85,11 @@ def _content(part: Message) -> bytes:
     return content if isinstance(content, bytes) else b""
 
 
-def _body(part: Message, content: bytes, encoding: str) -> Document:
-    text = decoded(content, legacy_encoding(part.get_content_charset(), encoding))
-    return html.read_source(text) if part.get_content_subtype() == "html" else Document(text, is_plain=True)
+def _body(part: Message, content: bytes, options: ReadOptions) -> Document:
+    text = text_of(content, options, part.get_content_charset())
+    if part.get_content_subtype() == "html":
+        return html.read_source(text)
+    return Document(text, unread=undecoded(text, options), is_plain=True)
 
 
 def _add(builder: Builder, document: Document, attachment: str) -> None:

@@ -18,13 +18,14 @@ from duale_tui.documents.readers.document import (
     whole_number,
 )
 from duale_tui.documents.readers.numbering import indented, numeral
+from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.package import Package, attribute, outermost
 
 _NOT_SHOWN = frozenset({"tracked-changes", "desc", "binary-data", "number", "ruby-text", "forms"})
 _MARGINS = [f"{margin}{pages}" for margin in ("header", "footer") for pages in ("", "-left", "-first")]
 
 
-def read(data: bytes, _encoding: str) -> Document:
+def read(data: bytes, _options: ReadOptions) -> Document:
     package = Package(data)
     content, styles = package.xml("content.xml"), package.xml("styles.xml")
     if (body := content.find("body")) is None:

@@ -9,10 +9,10 @@ from functools import lru_cache
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
-from duale_tui.documents.readers.document import DEEPEST_NESTING, MEGABYTE, TOO_DEEP, UnreadableError
+from duale_tui.documents.readers.document import MAX_NESTING, MEGABYTE, TOO_DEEP, UnreadableError
 
-LARGEST_UNPACKED = 200 * MEGABYTE
-LARGEST_PART = 50 * MEGABYTE
+MAX_UNPACKED_BYTES = 200 * MEGABYTE
+MAX_PART_BYTES = 50 * MEGABYTE
 OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
 """How Office's old formats begin, and its new ones once they have a password."""
 
@@ -30,8 +30,8 @@ class Package:
         except _ZIP_ERRORS as error:
             raise UnreadableError("it is damaged (it is not a whole ZIP archive)") from error
         self._members = {member.filename.replace("\\", "/").lower(): member for member in self._archive.infolist()}
-        if sum(member.file_size for member in self._members.values()) > LARGEST_UNPACKED:
-            raise UnreadableError(f"it unpacks to more than {LARGEST_UNPACKED // MEGABYTE} MB")
+        if sum(member.file_size for member in self._members.values()) > MAX_UNPACKED_BYTES:
+            raise UnreadableError(f"it unpacks to more than {MAX_UNPACKED_BYTES // MEGABYTE} MB")
         self._relations: dict[str, dict[str, tuple[str, str]]] = {}
         if "meta-inf/manifest.xml" in self and b"encryption-data" in self.unpacked("meta-inf/manifest.xml"):
             raise UnreadableError("it is encrypted")
@@ -51,7 +51,7 @@ class Package:
         except (ParseError, LookupError, ValueError) as error:
             raise UnreadableError(f"it is damaged ({name} is not well-formed XML)") from error
         level = [root]
-        for _ in range(DEEPEST_NESTING):
+        for _ in range(MAX_NESTING):
             for element in level:
                 element.tag = _local(element.tag)
                 if attributes := element.items():
@@ -76,7 +76,7 @@ class Package:
     def target(self, part: str, reference: str | None) -> str:
         return self._relations_of(part).get(reference or "", ("", ""))[1]
 
-    def unpacked(self, name: str, limit: int = LARGEST_PART) -> bytes:
+    def unpacked(self, name: str, limit: int = MAX_PART_BYTES) -> bytes:
         member = self._members[name.lower()]
         if member.flag_bits & 1:
             raise UnreadableError("it is encrypted")

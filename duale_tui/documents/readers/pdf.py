@@ -15,7 +15,7 @@ import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pypdfium2 import raw
 
 from duale_tui.documents.readers.document import (
-    MOST_CHARACTERS,
+    MAX_CHARACTERS,
     TOO_MUCH_TEXT,
     Builder,
     Document,
@@ -25,8 +25,9 @@ from duale_tui.documents.readers.document import (
     escaped,
     one_line,
 )
+from duale_tui.documents.readers.options import ReadOptions
 
-MOST_PAGES = 10_000
+MAX_PAGES = 10_000
 
 # pdfium puts one of these two for a hyphen that ends a line, and then no line end.
 _LINE = re.compile("[^\r\n\x02\ufffe]+[\x02\ufffe]?")
@@ -73,7 +74,7 @@ class _Page:
     fault: str = ""
 
 
-def read(data: bytes, _encoding: str) -> Document:
+def read(data: bytes, _options: ReadOptions) -> Document:
     builder = Builder()
     try:
         with closing(pdfium.PdfDocument(data)) as pdf:
@@ -101,15 +102,15 @@ def read(data: bytes, _encoding: str) -> Document:
 
 
 def _pages(pdf: pdfium.PdfDocument) -> list[_Page]:
-    if len(pdf) > MOST_PAGES:
-        raise UnreadableError(f"it has more than the limit of {MOST_PAGES:,} pages")
+    if len(pdf) > MAX_PAGES:
+        raise UnreadableError(f"it has more than the limit of {MAX_PAGES:,} pages")
     if pdf.get_formtype() == raw.FORMTYPE_ACRO_FORM:
         pdf.init_forms()
     pages, characters = [_Page(index + 1) for index in range(len(pdf))], 0
     for page in pages:
         try:
             with closing(pdf[page.number - 1]) as source, closing(source.get_textpage()) as text:
-                if (characters := characters + text.count_chars()) > MOST_CHARACTERS:
+                if (characters := characters + text.count_chars()) > MAX_CHARACTERS:
                     raise UnreadableError(TOO_MUCH_TEXT)
                 page.lines = list(_lines(text))
                 page.edge_lines = list(_edge_lines(page.lines, _Box(*source.get_bbox())))

@@ -5,10 +5,11 @@ from xml.etree.ElementTree import Element
 
 from duale_tui.documents.readers.document import EMBEDDED_OBJECT, Block, Builder, Document, Paragraph, Unit, flattened
 from duale_tui.documents.readers.drawings import drawn_blocks
+from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.package import Package, attribute
 
 
-def read(data: bytes, _encoding: str) -> Document:
+def read(data: bytes, _options: ReadOptions) -> Document:
     package = Package(data)
     main = package.main_part()
     builder = Builder(package.title())

@@ -3,12 +3,14 @@
 The libraries for it keep deleted text, and drop notes, text boxes, headers and footers.
 """
 
+import codecs
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from duale_tui.documents.readers.document import (
-    DEEPEST_NESTING,
     EMBEDDED_OBJECT,
+    MAX_NESTING,
     TOO_DEEP,
     Block,
     Builder,
@@ -19,7 +21,7 @@ from duale_tui.documents.readers.document import (
     flattened,
     raised,
 )
-from duale_tui.documents.readers.text import legacy_encoding
+from duale_tui.documents.readers.options import ReadOptions
 
 _TOKEN = re.compile(
     rb"\\(?P<word>[a-zA-Z]{1,32})(?P<number>-?\d{1,10})? ?|(?P<text>(?:\\'[0-9a-fA-F]{2}|\\[\\{}]|[^\\{}])++)"
@@ -91,10 +93,10 @@ class _Group:
     """How many characters follow each Unicode one, for programs that do not know Unicode."""
 
 
-def read(data: bytes, encoding: str) -> Document:
+def read(data: bytes, options: ReadOptions) -> Document:
     if not data.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{\\rtf"):
         raise UnreadableError("it is damaged, or not RTF")
-    return _Parser(encoding).document(data)
+    return _Parser(options.text_encoding).document(data)
 
 
 class _Parser:
@@ -118,7 +120,7 @@ class _Parser:
             elif token["text"]:
                 self._text(token["text"])
             elif token[0] == b"{":
-                if len(self._groups) > DEEPEST_NESTING:
+                if len(self._groups) > MAX_NESTING:
                     raise UnreadableError(TOO_DEEP)
                 self._groups.append(replace(self._groups[-1]))
             elif self._close_group():
@@ -193,7 +195,8 @@ class _Parser:
     def _format(self, group: _Group, word: str, number: int) -> None:
         match word:
             case "ansicpg":
-                self._encoding = group.encoding = legacy_encoding(f"cp{number}", self._encoding)
+                with suppress(LookupError):
+                    self._encoding = group.encoding = codecs.lookup(f"cp{number}").name
             case "uc":
                 group.fallback_length = max(0, number)
             case "deleted":

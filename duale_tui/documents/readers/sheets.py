@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
 from duale_tui.documents.readers.cells import (
-    MOST_CELLS,
+    MAX_CELLS,
     TOO_MANY_CELLS,
     CellDetails,
     cell_name,
@@ -17,6 +17,7 @@ from duale_tui.documents.readers.cells import (
 )
 from duale_tui.documents.readers.document import Builder, Document, Paragraph, Unit, UnreadableError, table
 from duale_tui.documents.readers.drawings import drawn_blocks
+from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.package import Package
 
 
@@ -40,7 +41,7 @@ class Sheet(NamedTuple):
     comments: dict[str, str]
 
 
-def read(data: bytes, _encoding: str) -> Document:
+def read(data: bytes, _options: ReadOptions) -> Document:
     builder = Builder()
     sheets = sheets_of(data)
     package = Package(data) if data.startswith(b"PK") else None
@@ -76,7 +77,7 @@ def sheets_of(data: bytes) -> list[Sheet]:
             grids[entry.name] = is_hidden, (0, 0), []
             if entry.typ == SheetTypeEnum.WorkSheet:
                 sheet = workbook.get_sheet_by_name(entry.name)
-                if (cells := cells + sheet.height * sheet.width) > MOST_CELLS:
+                if (cells := cells + sheet.height * sheet.width) > MAX_CELLS:
                     raise UnreadableError(TOO_MANY_CELLS)
                 grids[entry.name] = is_hidden, sheet.start or (0, 0), cast("list[list[Value]]", sheet.to_python())
     except PasswordError as error:

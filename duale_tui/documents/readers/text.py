@@ -1,18 +1,16 @@
 """Files that are text already. Each keeps its lines, so that a passage can be cited by them."""
 
-import codecs
 import html
 import json
-import math
 import re
+from dataclasses import replace
 from unicodedata import normalize
 
-from duale_tui.documents.readers.document import Anchor, Document, Unit, UnreadableError, listing
+from duale_tui.documents.readers.document import Anchor, Document, Unit, UnreadableError, checked, listing
+from duale_tui.documents.readers.formats import Format, is_supported, suffix_of
+from duale_tui.documents.readers.options import ReadOptions
+from duale_tui.text.decoding import decoded
 
-DEFAULT_ENCODING = "cp1252"
-
-_MOST_CHAOS = 0.2
-"""charset-normalizer's own measure of text that looks wrongly decoded, and its own limit."""
 _TAGS = """a abbr b big blockquote br center cite code dd del details div dl dt em figcaption figure font h1 h2 h3 h4 h5
 h6 hr i img ins kbd li mark ol p picture pre s small span strong sub summary sup table tbody td tfoot th thead tr tt u
 ul"""
@@ -26,45 +24,47 @@ _HTML_IN_MARKDOWN = re.compile(
     re.DOTALL | re.IGNORECASE | re.MULTILINE,
 )
 _JSON_ESCAPES = re.compile(r"\\\\|(?:\\u(?!00[0-9])(?!202[89])[0-9a-fA-F]{4})+")
+_FROM_LINE_ONE = (Anchor(0, Unit.LINE, "1"),)
 _LINE_END = re.compile("\r\n?")
 # Python splits lines at these too, and editors do not.
-_OTHER_SEPARATORS = re.compile("[\x0b\x0c\x1c-\x1e\x85\u2028\u2029]")
+_OTHER_SEPARATORS = re.compile("[\x0b\x0c\x1c-\x1e\x85\u2028\u2029\ud800-\udfff]")
 
 
-def decoded(data: bytes, encoding: str) -> str:
-    """Return `data` as text. It may be UTF-8, UTF-16 or in the legacy `encoding`."""
-    from charset_normalizer import from_bytes
-
-    # The library's own ranking takes some valid UTF-8 for cp1252, and garbles the "€" in "a,€5". So it is asked for
-    # every reading, and UTF-8 wins: text in another encoding is almost never valid UTF-8 by chance.
-    matches = from_bytes(data, cp_isolation=["utf_8", "utf_16", encoding], threshold=math.inf)
-    match = next((each for each in matches if each.encoding in ("utf_8", "utf_16")), matches.best())
-    is_garbled = match is not None and not match.encoding.startswith("utf") and match.chaos >= _MOST_CHAOS
-    if match is None or is_garbled or "\0" in (text := str(match)):
-        raise UnreadableError(f"it is not text in UTF-8, UTF-16 or {encoding} (the text_encoding setting)")
-    return normalize("NFC", _OTHER_SEPARATORS.sub(" ", _LINE_END.sub("\n", text.removeprefix("\ufeff"))))
-
-
-def legacy_encoding(declared: str | None, default: str) -> str:
-    """Return the encoding that a file declares, if it is a legacy one that Python knows."""
-    try:
-        name = codecs.lookup(declared or default).name
-        "".encode(name)  # Refuses the codecs that are not for text, such as "zlib".
-    except (LookupError, ValueError):
-        return default
-    # Browsers take "iso-8859-1" to mean its Windows superset.
-    return default if name.startswith(("utf", "ascii")) else "cp1252" if name == "iso8859-1" else name
+def read(name: str, kind: Format, data: bytes, options: ReadOptions) -> Document:
+    source = text_of(data, options)
+    if kind is Format.PLAIN:
+        document = Document(source, _FROM_LINE_ONE, is_plain=True)
+    elif kind is Format.MARKDOWN:
+        document = Document(_markdown(source), _FROM_LINE_ONE)
+    elif kind is Format.JSON:
+        # Many programs write "é" as an escape, which no search would find.
+        document = _as_typed(normalize("NFC", _JSON_ESCAPES.sub(_unescaped, source)), "json")
+    elif kind is Format.DELIMITED:
+        document = _as_typed(source, "csv")
+    else:
+        document = _as_typed(source, suffix_of(name)[1:] if is_supported(name) else "")
+    return checked(replace(document, unread=undecoded(source, options)))
 
 
-def read_plain(data: bytes, encoding: str) -> Document:
-    return Document(decoded(data, encoding), (Anchor(0, Unit.LINE, "1"),), is_plain=True)
+def text_of(data: bytes, options: ReadOptions, declared: str | None = None) -> str:
+    """Return a text file's characters in NFC, with "\\n" for every line end. Refuse a file that is not text."""
+    source = decoded(data, options.text_encoding, declared)
+    if "\0" in source:
+        raise UnreadableError("it is not text")
+    return normalize("NFC", _OTHER_SEPARATORS.sub(" ", _LINE_END.sub("\n", source)))
 
 
-def read_markdown(data: bytes, encoding: str) -> Document:
-    text = decoded(data, encoding)
-    if "<" in text or "&" in text:
-        text = normalize("NFC", _HTML_IN_MARKDOWN.sub(_without_html, text))
-    return Document(text, (Anchor(0, Unit.LINE, "1"),))
+def undecoded(source: str, options: ReadOptions) -> tuple[str, ...]:
+    """Return the reason, if some bytes fitted no encoding."""
+    if "\ufffd" not in source:
+        return ()
+    return (f"the characters shown as \ufffd are not UTF-8 or {options.text_encoding} (the text_encoding setting)",)
+
+
+def _markdown(source: str) -> str:
+    if "<" not in source and "&" not in source:
+        return source
+    return normalize("NFC", _HTML_IN_MARKDOWN.sub(_without_html, source))
 
 
 def _without_html(match: re.Match[str]) -> str:
@@ -90,22 +90,13 @@ def _without_html(match: re.Match[str]) -> str:
     return shown + "\n" * match[0].count("\n")
 
 
-def read_listing(data: bytes, encoding: str, language: str = "") -> Document:
-    """Read source code or CSV exactly as it was typed, so that no delimiter, number or date can be misread."""
-    return _as_typed(decoded(data, encoding), language)
-
-
-def read_json(data: bytes, encoding: str) -> Document:
-    """Many programs write "é" as an escape, which no search would find."""
-    return _as_typed(normalize("NFC", _JSON_ESCAPES.sub(_unescaped, decoded(data, encoding))), "json")
-
-
 def _unescaped(escapes: re.Match[str]) -> str:
     characters: str = json.loads(f'"{escapes[0]}"')
     return characters if characters != "\\" and characters.isprintable() else escapes[0]
 
 
 def _as_typed(source: str, language: str) -> Document:
+    """Keep source code or CSV exactly as it was typed, so that no delimiter, number or date can be misread."""
     text = listing(source.rstrip("\n"), language)
     # The fence is no line of the file, so counting starts again below it, and stops before the closing one.
     last = Anchor(text.rfind("\n") + 1, Unit.LINE, str(text.count("\n") - 1))

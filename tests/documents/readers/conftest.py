@@ -1,6 +1,7 @@
 import pytest
 
-from duale_tui.documents.readers import read_file
+from duale_tui.documents.readers import ReadOptions
+from duale_tui.documents.readers.parsers import read_file
 
 
 @pytest.fixture
@@ -9,6 +10,6 @@ def read(tmp_path):
 
     def read(name, content, **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_file(tmp_path / name, **options)
+        return read_file(tmp_path / name, ReadOptions(**options))
 
     return read

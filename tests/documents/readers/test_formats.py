@@ -5,7 +5,7 @@ from email.message import EmailMessage
 import pytest
 import xlsxwriter
 
-from duale_tui.documents.readers import Document, UnreadableError
+from duale_tui.documents.readers import Document
 from tests.documents.readers.files import SCAN, odt, pdf, pptx, shape, xlsx
 
 
@@ -34,9 +34,29 @@ def test_short_utf8_is_never_taken_for_a_legacy_encoding(read, text):
 
 def test_another_legacy_encoding_is_read_once_the_setting_names_it(read):
     content = "契約は、両者が署名した日から有効です。".encode("shift_jis")
-    with pytest.raises(UnreadableError, match="text_encoding"):
-        read("a.txt", content)
     assert read("a.txt", content, text_encoding="shift_jis").text.startswith("契約")
+
+
+def test_characters_that_were_lost_in_decoding_are_named(read):
+    assert "text_encoding" in read("a.txt", "Caf\ufffd").unread[0]
+
+
+@pytest.mark.parametrize(
+    ("label", "codec", "text"),
+    [
+        ("iso-2022-jp", "iso2022_jp", "契約の解約"),
+        ("Shift_JIS", "cp932", "①契約"),
+        ("gb2312", "gbk", "朱镕基"),
+        ("ks_c_5601-1987", "cp949", "똠방각하"),
+        ("us-ascii", "cp1252", "€5"),
+        ("iso-8859-1", "utf-8", "café"),
+        ("utf-7", "utf-7", "£5"),
+        ("nonsense", "cp1252", "café"),
+    ],
+)
+def test_a_declared_charset_is_read_as_browsers_read_it(read, label, codec, text):
+    assert read("a.html", f"<meta charset={label}>".encode() + text.encode(codec)).text == text
+    assert read("a.eml", f"Content-Type: text/plain; charset={label}\n\n".encode() + text.encode(codec)).text == text
 
 
 def test_html_in_markdown_becomes_text_on_the_same_lines_and_code_is_left_alone(read):

@@ -5,7 +5,8 @@ import anyio
 import psutil
 import pytest
 
-from duale_tui.documents.readers import UnreadableError, formats, open_reader, package, read_file, reader
+from duale_tui.documents.readers import ReadOptions, UnreadableError, document, formats, open_reader, package, reader
+from duale_tui.documents.readers.parsers import read_file
 from tests.documents.readers.files import archive, docx, odt, paragraph, pdf
 
 REFUSED = {
@@ -19,7 +20,7 @@ REFUSED = {
     "wrong.xlsx": (b"a,b", "not a spreadsheet"),
     "empty.odt": (odt(""), "it holds no text"),
     "empty.md": (b"\n", "it holds no text"),
-    "long.txt": (b"a\n" * (formats.MOST_LINES + 1), "1,000,000 lines"),
+    "long.txt": (b"a\n" * (document.MAX_LINES + 1), "1,000,000 lines"),
     "program": (b"\x7fELF\x00\x00\x00\x01", "it is not text"),
 }
 
@@ -33,7 +34,7 @@ def test_a_refusal_names_the_cause(read, name):
 
 def test_a_huge_file_or_a_pipe_is_refused_unopened(tmp_path):
     (tmp_path / "huge.txt").touch()
-    os.truncate(tmp_path / "huge.txt", formats.LARGEST_TEXT + 1)
+    os.truncate(tmp_path / "huge.txt", formats.MAX_TEXT_BYTES + 1)
     os.mkfifo(tmp_path / "pipe")
     for name, reason in {
         "huge.txt": "limit of 10 MB",
@@ -41,12 +42,12 @@ def test_a_huge_file_or_a_pipe_is_refused_unopened(tmp_path):
         "none": "cannot be opened",
     }.items():
         with pytest.raises(UnreadableError, match=reason):
-            read_file(tmp_path / name)
+            read_file(tmp_path / name, ReadOptions())
 
 
 @pytest.mark.parametrize("name", ["a.docx", "a.xlsx"])
 def test_an_archive_that_unpacks_to_too_much_is_refused(read, monkeypatch, name):
-    monkeypatch.setattr(package, "LARGEST_UNPACKED", 10_000)
+    monkeypatch.setattr(package, "MAX_UNPACKED_BYTES", 10_000)
     with pytest.raises(UnreadableError, match="unpacks to more than"):
         read(name, docx(paragraph("a" * 10_000)))
 
@@ -73,9 +74,9 @@ async def test_the_next_file_is_read_after_a_time_out_a_cancellation_or_a_crash(
     for name in ("first", "second"):
         (tmp_path / f"{name}.pdf").write_bytes(pdf([name]))
     others = reading_processes()
-    async with open_reader() as files:
+    async with open_reader(ReadOptions()) as files:
         with monkeypatch.context() as patch:
-            patch.setattr(reader, "SECONDS_PER_FILE", 0.01)
+            patch.setattr(reader, "MAX_SECONDS", 0.01)
             with pytest.raises(UnreadableError, match="took more than"):
                 await files.read(tmp_path / "first.pdf")
         with anyio.move_on_after(0.02):

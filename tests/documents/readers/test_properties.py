@@ -13,7 +13,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from duale_tui.documents.readers import UnreadableError, open_reader
+from duale_tui.documents.readers import ReadOptions, UnreadableError, open_reader
 from tests.documents.readers.files import archive, docx, ods, odt, paragraph, pdf, pptx, shape, word_table, xlsx
 from tests.documents.readers.test_docx import NUMBERING, item
 
@@ -112,7 +112,7 @@ def test_a_damaged_file_is_read_or_refused(read, suffix):
 
 async def test_a_damaged_file_for_native_code_is_read_or_refused_and_the_next_is_read(tmp_path):
     chance = random.Random(1)
-    async with open_reader() as reader:
+    async with open_reader(ReadOptions()) as reader:
         for suffix in NATIVE:
             path, whole = tmp_path / f"a.{suffix}", WRITERS[suffix](*SAMPLE)
             for _ in range(30):
