@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 
 import anyio
 
+from duale_tui.documents.secrets import why_secret
 from duale_tui.harness import problems
 from duale_tui.harness.limits import MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, MAX_IMAGE_BYTES, MAX_IMAGES, storable_text
 from duale_tui.harness.tools.tool import AttachedFile
@@ -130,6 +131,8 @@ def _check_file(file: Path) -> bool:
         image_type = _image_type(file)
     except OSError as error:
         raise UsageError(f"Cannot attach {file}: {error.strerror}. Check the path.") from error
+    if reason := why_secret(file):
+        raise UsageError(f"Cannot attach {file}: {reason}. Keys go to no model.")
     if status.st_size == 0:
         raise UsageError(f"Cannot attach {file}: it is empty. Choose another file.")
     kind, limit = ("an image", MAX_IMAGE_BYTES) if image_type else ("a document", MAX_ATTACHMENT_BYTES)

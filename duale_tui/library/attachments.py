@@ -12,6 +12,7 @@ import anyio
 
 from duale_tui.documents.passages import DocumentText
 from duale_tui.documents.readers import Reader, UnreadableError
+from duale_tui.documents.secrets import HOLDS_PRIVATE_KEY, holds_private_key
 from duale_tui.documents.walk import stamp_of
 
 PREFIX = "attachments/"
@@ -70,6 +71,8 @@ class RecentFiles:
                     self._by_bytes.add(digest, known := DocumentText(name, path, await self._reader.read(path)))
         except OSError as error:
             raise UnreadableError(f"it cannot be opened ({error.strerror})") from error
+        if holds_private_key(known.text):
+            raise UnreadableError(HOLDS_PRIVATE_KEY)
         document = known.copied_to(name, path)
         self._by_path.add(key, document)
         return document

@@ -3,19 +3,22 @@
 import hashlib
 import os
 from contextlib import AsyncExitStack
+from itertools import islice
 from pathlib import Path
 
 import anyio
 
 from duale_tui.documents.passages import DocumentText
-from duale_tui.documents.readers import Document, UnreadableError, open_reader
-from duale_tui.documents.walk import list_folder, stamp_of
+from duale_tui.documents.readers import UNSUPPORTED, Document, UnreadableError, is_supported, open_reader
+from duale_tui.documents.secrets import HOLDS_PRIVATE_KEY, holds_private_key
+from duale_tui.documents.walk import FoundFile, stamp_of, walk
 from duale_tui.library.attachments import RecentDocuments
 from duale_tui.library.grants import Grants
 from duale_tui.library.index import Index, IndexedFile, Reading, open_index
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import StorageError
 
+MAX_FILES = 100_000
 # Small batches keep the write lock free for other processes, and let progress and cancellation through.
 BATCH_CHARACTERS = 1_000_000
 BATCH_FILES = 50
@@ -53,11 +56,11 @@ class Indexer:
     async def changed(self) -> None:
         await self._changed.wait()
 
-    async def file_names(self) -> list[str]:
+    async def files(self) -> list[FoundFile]:
         """Return the permitted files of a kind that can be read, without reading any."""
         # Not on the indexer's own thread, which may be busy with a long document.
-        stamps, _, _ = await anyio.to_thread.run_sync(self._survey, {})
-        return sorted(stamps)
+        found = await anyio.to_thread.run_sync(self._list_folder)
+        return [file for file in found if not file.why_skipped and self._grants.permits(file.name)]
 
     async def indexed(self, name: str) -> DocumentText | None:
         """Return the index's copy of a document, if the file has not changed since."""
@@ -127,6 +130,8 @@ class Indexer:
                 self._notify()
                 try:
                     content, fault = await reader.read(self.root / name), None
+                    if holds_private_key(content.text):
+                        raise UnreadableError(HOLDS_PRIVATE_KEY)
                 except UnreadableError as error:
                     content, fault = Document(""), str(error)
                 batch.append(Reading(stamps[name], DocumentText(name, self.root / name, content), fault))
@@ -139,14 +144,23 @@ class Indexer:
 
     def _survey(self, entries: dict[str, IndexedFile]) -> tuple[dict[str, str], dict[str, str], set[str]]:
         """Return the permitted files' stamps, the permitted files that are skipped, and the entries with no file."""
-        listing = list_folder(self.root, self._data_dir and self._data_dir.resolve())
-        stamps, skipped = (
-            {name: value for name, value in files.items() if self._grants.permits(name)}
-            for files in (listing.stamps, listing.skipped)
-        )
-        stamps = {name: self._with_encoding(stamp) for name, stamp in stamps.items()}
+        found = self._list_folder()
+        permitted = [file for file in found if self._grants.permits(file.name)]
+        stamps = {file.name: self._with_encoding(file.stamp) for file in permitted if not file.why_skipped}
+        skipped = {file.name: file.why_skipped for file in permitted if file.why_skipped}
         # Denied documents stay in the index, which other identities share.
-        return stamps, skipped, entries.keys() - listing.stamps.keys()
+        return stamps, skipped, entries.keys() - {file.name for file in found if not file.why_skipped}
+
+    def _list_folder(self) -> list[FoundFile]:
+        files = walk(self.root, [self._data_dir] if self._data_dir else [], look_inside=False)
+        found = [
+            file if file.why_skipped or is_supported(file.name) else file._replace(why_skipped=UNSUPPORTED)
+            for file in islice(files, MAX_FILES)
+        ]
+        if next(files, None):
+            reason = f"the folder holds more than the limit of {MAX_FILES:,} files"
+            found.append(FoundFile("…", self.root, why_skipped=reason))
+        return sorted(found)
 
     def _take(self, entries: list[IndexedFile]) -> None:
         self.documents |= {entry.name: entry for entry in entries if entry.fault is None}

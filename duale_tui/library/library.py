@@ -12,7 +12,7 @@ import anyio
 
 from duale_tui.documents.passages import DocumentText
 from duale_tui.documents.readers import DEFAULT_ENCODING, Span, UnreadableError, open_reader
-from duale_tui.documents.walk import name_within
+from duale_tui.documents.walk import FoundFile, name_within
 from duale_tui.library.attachments import PREFIX, AttachedFile, RecentFiles
 from duale_tui.library.grants import Grants
 from duale_tui.library.index import AttachmentSearch, IndexedFile, Match
@@ -155,9 +155,12 @@ class Library:
         """Wait until `revision` grows."""
         await self._indexer.changed()
 
+    async def files(self) -> list[FoundFile]:
+        """Return the folder's permitted files of a readable kind. It needs no indexing."""
+        return await self._indexer.files()
+
     async def file_names(self) -> list[str]:
-        """Return the names of the folder's files of a readable kind. It needs no indexing."""
-        return await self._indexer.file_names()
+        return [file.name for file in await self.files()]
 
     async def check(self) -> list[Finding]:
         await self.refresh()

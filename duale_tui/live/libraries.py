@@ -10,14 +10,13 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import anyio
 
-from duale_tui.files import is_hidden
+from duale_tui.documents.walk import FoundFile, examine, walk
 from duale_tui.live.attempts import retry, unreadable_reply
 from duale_tui.live.bodies import portable
 from duale_tui.live.session import Session
@@ -45,13 +44,6 @@ class _Libraries(Record):
 class _Page(Record):
     documents: list[RemoteDocument]
     next_cursor: str | None = None
-
-
-class _File(NamedTuple):
-    path: Path
-    name: str
-    """Its path within the folder that was given."""
-    why_skipped: str = ""
 
 
 class LiveLibraries:
@@ -156,13 +148,15 @@ class LiveLibraries:
     async def _add_file(
         self,
         library: RemoteLibrary,
-        file: _File,
+        file: FoundFile,
         namesakes: list[RemoteDocument],
         uploading: anyio.Semaphore,
         report: Callable[[FileProgress], None],
     ) -> FileProgress:
         if file.why_skipped:
-            return FileProgress(file.name, UploadStep.SKIPPED, note=file.why_skipped)
+            return FileProgress(
+                file.name, UploadStep.SKIPPED, note=f"{file.why_skipped[0].upper()}{file.why_skipped[1:]}."
+            )
         upload, source = Upload(self._session, file.path, file.name, report), _source_of(file.path)
         async with uploading:
             await upload.measure()
@@ -203,14 +197,15 @@ def _source_of(file: Path) -> str:
     return hashlib.sha256(os.fsencode(file)).hexdigest()[:16]
 
 
-def _files_in(sources: Sequence[Path]) -> list[_File]:
-    files: dict[str, _File] = {}
+def _files_in(sources: Sequence[Path]) -> list[FoundFile]:
+    files: dict[str, FoundFile] = {}
     for source in sources:
         if not source.exists():
             raise UsageError(f"Cannot upload {source}: there is no such file or folder.")
         root = source.resolve()
-        found = _walk(root) if root.is_dir() else [_File(root, _name(source.name))]
-        for file in islice(found, MAX_FILES + 1):
+        found = walk(root) if root.is_dir() else [examine(source)._replace(path=root)]
+        for each in islice(found, MAX_FILES + 1):
+            file = each._replace(name=_name(each.name))
             if (other := files.setdefault(file.name, file)).path != file.path:
                 raise UsageError(f"{other.path} and {file.path} would both be {file.name}. Give a folder with both.")
         if len(files) > MAX_FILES:
@@ -218,35 +213,6 @@ def _files_in(sources: Sequence[Path]) -> list[_File]:
     if not files:
         raise UsageError(f"There are no files to upload in {', '.join(map(str, sources))}.")
     return list(files.values())
-
-
-def _walk(root: Path) -> Iterator[_File]:
-    folders = [root]
-    while folders:
-        folder = folders.pop()
-        try:
-            with os.scandir(folder) as listing:
-                entries = sorted(listing, key=lambda entry: entry.name)
-        except OSError as error:
-            raise UsageError(f"Cannot read the folder {folder}: {error.strerror}.") from None
-        for entry in entries:
-            if is_hidden(entry.name):
-                continue
-            if entry.is_dir(follow_symlinks=False):
-                folders.append(Path(entry))
-            else:
-                yield _File(Path(entry), _name(Path(entry).relative_to(root).as_posix()), _why_skipped(entry))
-
-
-def _why_skipped(entry: os.DirEntry[str]) -> str:
-    if entry.is_symlink():
-        return "It is a link, which could lead out of the folder. Name it by itself to upload it."
-    if not entry.is_file():
-        return "It is not a file."
-    try:
-        return "" if entry.stat().st_size else "It is empty."
-    except OSError as error:
-        return f"{error.strerror}."
 
 
 def _name(path: str) -> str:

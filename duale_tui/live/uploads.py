@@ -12,6 +12,7 @@ import anyio
 import httpx
 from pydantic import Field, SecretStr
 
+from duale_tui.documents.secrets import why_secret
 from duale_tui.live.attempts import AttemptError, own_problem, retry, unreadable_reply
 from duale_tui.live.session import Session
 from duale_tui.sdk.errors import RefusedError, UsageError
@@ -150,6 +151,8 @@ class Upload:
         found = self._file.stat()
         if not stat.S_ISREG(found.st_mode):
             raise UsageError(f"Cannot upload {self._file}: it is not a file.")
+        if reason := why_secret(self._file):
+            raise UsageError(f"Cannot upload {self._file}: {reason}. Keys stay on this machine.")
         if not found.st_size:
             raise UsageError(f"Cannot upload {self._file}: it is empty.")
         if found.st_size > MAX_FILE_BYTES:

@@ -77,6 +77,7 @@ async def test_only_the_latest_images_reach_the_model(tmp_path):
     [
         ("missing.md", None, "No such file"),
         (".", None, "not a file"),
+        ("id_rsa", 1, "key or credential"),
         ("empty.md", 0, "empty"),
         ("huge.md", limits.MAX_ATTACHMENT_BYTES + 1, "50 MB"),
         ("huge.png", limits.MAX_IMAGE_BYTES + 1, "10 MB"),

@@ -5,6 +5,8 @@ from duale_tui.harness.tools.tool import Invocation
 from duale_tui.sdk.clock import SystemClock
 from tests.clocks import START
 
+PRIVATE_KEY = "-----BEGIN {0}-----\n{1}\n-----END {0}-----\n".format("RSA PRIVATE KEY", "NotARealKey0" * 6)
+
 
 def write(folder, files):
     for name, content in files.items():

@@ -1,5 +1,8 @@
 from dataclasses import replace
 
+import anyio
+
+from duale_tui.documents.readers import Reader
 from duale_tui.harness.tools.library import LibraryTools
 from duale_tui.harness.tools.tool import Invocation
 from duale_tui.library.attachments import AttachedFile
@@ -42,6 +45,14 @@ async def test_only_permitted_files_inside_the_library_are_tables(tmp_path):
     assert [table["table"] for table in alone.output["tables"]] == ["mine"]
     assert denied.outcome is ToolCallOutcome.FAILED
     assert denied.output == "SQLite says: no such table: pay. The tables are: open."
+
+
+async def test_a_table_that_is_not_indexed_yet_is_queried(tmp_path, monkeypatch):
+    monkeypatch.setattr(Reader, "read", lambda *_: anyio.sleep_forever())
+    monkeypatch.setattr("duale_tui.harness.tools.library.INDEXING_WAIT_SECONDS", 0)
+    async with open_library(write(tmp_path, {"fees.csv": "fee\n5\n7\n"}), data_dir=None) as library:
+        run = await data_query(library)
+        assert (await run(replace(CALL, arguments={"sql": "SELECT sum(fee) FROM fees"}))).output["rows"] == [[12]]
 
 
 async def test_rows_that_do_not_fit_the_context_are_left_out_whole(tmp_path):

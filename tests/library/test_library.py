@@ -4,13 +4,13 @@ import sqlite3
 import anyio
 import pytest
 
-from duale_tui.documents import walk as folder_module
 from duale_tui.documents.readers import UNSUPPORTED, Reader
 from duale_tui.harness.tools.library import INDEXING_WAIT_SECONDS, LibraryTools
+from duale_tui.library import indexer
 from duale_tui.library.library import open_library
 from duale_tui.sdk.errors import UsageError
 from tests.clocks import FakeClock, eventually
-from tests.library.files import call, found, listed, write
+from tests.library.files import PRIVATE_KEY, call, found, listed, write
 
 
 @pytest.fixture
@@ -101,8 +101,18 @@ async def test_the_check_names_skipped_files_without_failing(docs):
         ]
 
 
+async def test_keys_are_named_and_no_tool_returns_them(docs):
+    keys = {"credentials.csv": "user,key\nann,NotARealKey0", "notes.txt": PRIVATE_KEY, "k.csv": f"a\n{PRIVATE_KEY}"}
+    async with open_library(write(docs, {**keys, "fees.csv": "fee\n5"}), data_dir=None) as library:
+        results = [await call(library, "library_read", document=f"@{name}") for name in keys]
+        assert {result.outcome for result in results} == {"failed"}
+        assert await found(library, "private key ann") == []
+        assert [each["table"] for each in (await call(library, "data_query")).output["tables"]] == ["fees"]
+        assert {name for name, _ in library.skipped} == keys.keys()
+
+
 async def test_a_folder_with_too_many_files_says_so(docs, monkeypatch):
-    monkeypatch.setattr(folder_module, "MOST_FILES", 1)
+    monkeypatch.setattr(indexer, "MAX_FILES", 1)
     async with open_library(docs, data_dir=None) as library:
         assert await listed(library) == ["a.md"]
         assert "more than the limit" in library.skipped[0][1]

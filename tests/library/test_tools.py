@@ -91,7 +91,7 @@ async def test_a_path_that_leaves_the_library_is_blocked(docs, tmp_path, name):
     async with open_library(docs, data_dir=None) as library:
         assert (await call(library, "library_read", document=name.format(tmp=tmp_path))).outcome == "blocked"
         assert await found(library, "secret") == []
-        assert ("link.md", "it is a link that leaves the Library") in library.skipped
+        assert ("link.md", "it is a link that leaves the folder") in library.skipped
 
 
 async def test_a_link_within_the_library_is_another_name_for_one_document(docs):

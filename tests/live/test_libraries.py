@@ -8,6 +8,7 @@ from duale_tui.sdk.errors import RefusedError, UsageError
 from duale_tui.sdk.libraries import RemoteDocument
 from duale_tui.sdk.problems import Problem
 from tests.gateway.faults import ProblemReply
+from tests.library.files import PRIVATE_KEY, write
 
 
 @pytest.fixture
@@ -99,6 +100,15 @@ async def test_hidden_files_are_left_out_and_links_and_empty_files_are_named(liv
     ended = steps(await add(live, folder))
     assert [name for name, step in ended.items() if step != "Added"] == ["empty.md", "link.md", "pipe"]
     assert len(await stored(live)) == 3
+
+
+async def test_no_key_is_uploaded_from_a_folder_by_name_or_as_an_attachment(live, gateway, tmp_path):
+    keys = write(tmp_path / "keys", {"prod.env": "TOKEN=1", "notes.txt": PRIVATE_KEY})
+    for source in (keys, keys / "notes.txt"):
+        assert set(steps(await add(live, source)).values()) == {"Skipped"}
+    with pytest.raises(UsageError, match="private key"):
+        await live.libraries.attach("a-task-with-a-key", keys / "notes.txt", print)
+    assert gateway.seen("upload") == []
 
 
 async def test_a_refused_permission_ends_the_upload_and_is_named(live, gateway, folder):

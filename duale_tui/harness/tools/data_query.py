@@ -1,13 +1,12 @@
 """The Built-in Tool that answers one SQL statement over the Library's CSV files and spreadsheets."""
 
 import json
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import anyio
 
-from duale_tui.documents.walk import list_folder, name_within
+from duale_tui.documents.secrets import why_secret
 from duale_tui.harness.tools.tool import Invocation
 from duale_tui.library import data
 from duale_tui.library.library import Library, Scope
@@ -34,30 +33,20 @@ DATA_QUERY = ToolDefinition(
         "additionalProperties": False,
     },
     timeout_seconds=180,
+    read_only=True,
 )
 
 
 async def has_tables(library: Library, scope: Scope) -> bool:
-    """Whether the Tool is worth offering. It does not wait for indexing, which the Task may never need."""
-
-    def any_of(names: Iterable[str]) -> bool:
-        return any(data.holds_tables(name) and library.permits(name) for name in names)
-
-    if any_of(file.document for file in scope.attachments):
-        return True
-    if scope.attachments_only:
-        return False
-    return await anyio.to_thread.run_sync(lambda: any_of(list_folder(library.folder, None).stamps))
+    """Whether the Tool is worth offering."""
+    return bool(await _table_files(library, scope))
 
 
 async def run_data_query(library: Library, scope: Scope, call: Invocation, text_encoding: str) -> ToolResult:
-    # A CSV file that is too large to index may still be small enough to query.
-    names = [*(entry.name for entry in library.documents), *(skipped.name for skipped in library.skipped)]
-    files = {} if scope.attachments_only else await anyio.to_thread.run_sync(_paths, library.folder, names)
-    files |= {file.document: file.path for file in scope.attachments if data.holds_tables(file.document)}
+    files = await anyio.to_thread.run_sync(_without_secrets, await _table_files(library, scope))
     try:
         output = await data.query(
-            {name: path for name, path in files.items() if library.permits(name)},
+            files,
             call.arguments.get("sql", ""),
             text_encoding=text_encoding,
             decimal_mark=call.arguments.get("decimal_mark"),
@@ -65,14 +54,18 @@ async def run_data_query(library: Library, scope: Scope, call: Invocation, text_
         )
     except data.QueryError as error:
         raise ToolError(str(error)) from None
-    if library.progress and not scope.attachments_only:
-        output["notes"].append("The Library is still being indexed, so some tables may be missing.")
     return ToolResult(outcome=ToolCallOutcome.SUCCEEDED, output=_fitted(output, call.context_characters // 2))
 
 
-def _paths(folder: Path, names: list[str]) -> dict[str, Path]:
-    """Leave out links, which could lead out of the Library or to a file that the Grants deny."""
-    return {name: folder / name for name in names if data.holds_tables(name) and name_within(folder, name) == name}
+async def _table_files(library: Library, scope: Scope) -> dict[str, Path]:
+    """The files are queried themselves, so one counts even if it is not indexed yet, or is too large to be."""
+    files = {} if scope.attachments_only else {file.name: file.path for file in await library.files()}
+    files |= {file.document: file.path for file in scope.attachments if library.permits(file.document)}
+    return {name: path for name, path in files.items() if data.holds_tables(name)}
+
+
+def _without_secrets(files: dict[str, Path]) -> dict[str, Path]:
+    return {name: path for name, path in files.items() if not why_secret(path)}
 
 
 def _fitted(output: dict[str, Any], room: int) -> dict[str, Any]:
