@@ -17,7 +17,6 @@ from duale_tui.journal import reads, search, sharing, writes
 from duale_tui.journal.entries import ENDINGS, Entry, Match, select_entries
 from duale_tui.journal.previews import DELTA_CLASSES
 from duale_tui.journal.schema import MIGRATIONS
-from duale_tui.journal.tables import TableStore
 from duale_tui.sdk.concurrency import Signal, background_tasks
 from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.events import Envelope
@@ -47,10 +46,9 @@ CHARACTERS_AN_EVENT = 100
 class Journal:
     def __init__(self, database: Database, owner: Owner) -> None:
         self.owner = owner
-        self.tables = TableStore(database, owner)
         self.fault: StorageError | None = None
         """Why the last batch could not be written. It is tried again until it is."""
-        self._database = database
+        self.database = database
         self._unwritten: list[Envelope] = []
         self._since_packing: Counter[TaskId] = Counter()
         self._noted = Signal()
@@ -59,7 +57,7 @@ class Journal:
     @property
     def unwritable(self) -> StorageError | None:
         """Why nothing can be recorded, if that was plain when the journal was opened."""
-        return self._database.unwritable or self.owner.fault
+        return self.database.unwritable or self.owner.fault
 
     async def add(
         self,
@@ -67,17 +65,22 @@ class Journal:
         options: reads.SendOptions | None = None,
         is_reply: bool = False,
         table_id: int | None = None,
+        along_with: Callable[[sqlite3.Connection], None] | None = None,
     ) -> Entry | None:
         """Record a Task durably, and return its entry; None if it is already there. With a request it is claimed."""
-        sending = options or reads.SendOptions()
-        return await self._database.write(
-            lambda db: writes.add_task(db, state, sending, is_reply, table_id, self.owner)
-        )
+
+        def record(db: sqlite3.Connection) -> Entry | None:
+            entry = writes.add_task(db, state, options or reads.SendOptions(), is_reply, table_id, self.owner)
+            if entry and along_with:
+                along_with(db)
+            return entry
+
+        return await self.database.write(record)
 
     async def claim(self, task_id: TaskId) -> bool:
         """Become the one process that may send a Task or call it Not sent, unless another is or it was accepted."""
         await self.flush()  # a Not sent that is still unwritten would end the new claim
-        return await self._database.write(partial(writes.claim, task_id=task_id, owner=self.owner))
+        return await self.database.write(partial(writes.claim, task_id=task_id, owner=self.owner))
 
     async def disclaim(self, task_id: TaskId) -> None:
         """Tell other processes not to wait for this one to send the Task."""
@@ -91,7 +94,7 @@ class Journal:
 
     async def amend(self, request: TaskRequest, submitted_at: datetime) -> None:
         """Record durably a request that has gained its uploads or a new deadline."""
-        await self._database.write(partial(writes.amend, request=request, submitted_at=submitted_at))
+        await self.database.write(partial(writes.amend, request=request, submitted_at=submitted_at))
 
     def note(self, envelope: Envelope) -> None:
         """Record an event with the next batch."""
@@ -113,7 +116,7 @@ class Journal:
                 durable = any(each.cursor is None or each.event.type in ENDINGS for each in batch)
                 to_pack = self._due_for_packing(batch)
                 try:
-                    await self._database.write(
+                    await self.database.write(
                         lambda db: writes.add_events(db, batch, to_pack, self.owner.name), durable=durable
                     )
                 except StorageError as error:
@@ -193,13 +196,13 @@ class Journal:
         await self._edit("starred = ?", "task_id = ?", starred, task_id)
 
     async def rename(self, task_id: TaskId, name: str | None) -> None:
-        await self._database.write(partial(writes.rename, task_id=task_id, name=name))
+        await self.database.write(partial(writes.rename, task_id=task_id, name=name))
 
     async def erase(self, task_ids: Sequence[TaskId]) -> None:
-        await self._database.erase(partial(writes.erase_tasks, task_ids=task_ids))
+        await self.database.erase(partial(writes.erase_tasks, task_ids=task_ids))
 
     async def preferences(self) -> dict[str, str]:
-        return await self._database.read(lambda db: dict(db.execute("SELECT name, value FROM preferences").fetchall()))
+        return await self.database.read(lambda db: dict(db.execute("SELECT name, value FROM preferences").fetchall()))
 
     async def remember(self, name: str, value: str) -> None:
         await self._change("INSERT OR REPLACE INTO preferences VALUES (?, ?)", name, value)
@@ -208,8 +211,8 @@ class Journal:
         """Raise `StorageError` unless the whole file is sound and can be written."""
         if self.owner.fault:
             raise self.owner.fault
-        if await self._database.write(lambda db: db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-            raise StorageError(f"{self._database.path} is damaged. Export what you need, then move it away.")
+        if await self.database.write(lambda db: db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise StorageError(f"{self.database.path} is damaged. Export what you need, then move it away.")
 
     async def changes(self, since: sharing.Position | None) -> sharing.JournalChanges:
         return await self._read(partial(sharing.changes, since=since, owner=self.owner))
@@ -219,25 +222,25 @@ class Journal:
         left = await self._read(partial(sharing.left_drafts, owner=self.owner))
         if left:
             with suppress(StorageError):  # then they are only read, and stay where they are
-                return await self._database.write(partial(sharing.take_drafts, owner=self.owner), durable=False)
+                return await self.database.write(partial(sharing.take_drafts, owner=self.owner), durable=False)
         return [text for texts in left.values() for text in texts]
 
     async def keep_drafts(self, texts: Sequence[str]) -> None:
-        await self._database.write(partial(sharing.keep_drafts, texts=texts, owner=self.owner), durable=False)
+        await self.database.write(partial(sharing.keep_drafts, texts=texts, owner=self.owner), durable=False)
 
     async def post_approval(self, request: ApprovalRequest) -> None:
-        await self._database.write(partial(sharing.post_approval, request=request, owner=self.owner), durable=False)
+        await self.database.write(partial(sharing.post_approval, request=request, owner=self.owner), durable=False)
 
     async def answer_approval(self, request: ApprovalRequest, approved: bool) -> bool | None:
         """Return whether this was the first answer, or None if no running process has the call posted."""
         answer = partial(sharing.answer_approval, request=request, approved=approved, owner=self.owner)
-        return await self._database.write(answer, durable=False)
+        return await self.database.write(answer, durable=False)
 
     async def remove_approval(self, request: ApprovalRequest) -> None:
-        await self._database.write(partial(sharing.remove_approval, request=request), durable=False)
+        await self.database.write(partial(sharing.remove_approval, request=request), durable=False)
 
     async def enter_background(self, now: datetime) -> None:
-        await self._database.write(partial(sharing.enter_background, now=now, owner=self.owner), durable=False)
+        await self.database.write(partial(sharing.enter_background, now=now, owner=self.owner), durable=False)
 
     def _due_for_packing(self, batch: Sequence[Envelope]) -> list[TaskId]:
         counts = self._since_packing
@@ -249,21 +252,21 @@ class Journal:
         return due
 
     async def _edit(self, assignment: str, condition: str, *values: object) -> None:
-        await self._database.write(lambda db: writes.edit(db, assignment, condition, *values), durable=False)
+        await self.database.write(lambda db: writes.edit(db, assignment, condition, *values), durable=False)
 
     async def _entries(self, clause: str, *parameters: object, whole: bool = False) -> list[Entry]:
         return await self._read(lambda db: select_entries(db, clause, *parameters, whole=whole))
 
     async def _read(self, query: Callable[[sqlite3.Connection], T]) -> T:
         try:
-            return await self._database.read(query)
+            return await self.database.read(query)
         except ValueError as error:  # SQLite does not notice damage inside a value
             raise StorageError(
-                f"Cannot read a Task in {self._database.path}: its record is damaged. The file was left as it is."
+                f"Cannot read a Task in {self.database.path}: its record is damaged. The file was left as it is."
             ) from error
 
     async def _change(self, statement: str, *parameters: object) -> None:
-        await self._database.write(lambda db: db.execute(statement, parameters).close(), durable=False)
+        await self.database.write(lambda db: db.execute(statement, parameters).close(), durable=False)
 
     async def _write_batches(self) -> None:
         while True:

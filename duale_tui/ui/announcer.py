@@ -10,8 +10,9 @@ from duale_tui.sdk.events import Envelope
 from duale_tui.sdk.requests import TaskId
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.input.keys import keys_of
+from duale_tui.tables.tables import Tables
 from duale_tui.wording import STATUS_LABELS
-from duale_tui.workspace.tables.table import count_phrases
+from duale_tui.tables.table import count_phrases
 from duale_tui.workspace.workspace import Workspace
 
 MAX_TOASTS = 3
@@ -21,9 +22,10 @@ TOAST_SECONDS = 5
 
 class Announcer:
     def __init__(
-        self, app: App[Any], workspace: Workspace, is_showing: Callable[[TaskId], bool], *, bell: bool
+        self, app: App[Any], workspace: Workspace, tables: Tables, is_showing: Callable[[TaskId], bool], *, bell: bool
     ) -> None:
         self._app, self._workspace, self._is_showing, self._bell = app, workspace, is_showing, bell
+        self._tables = tables
         self._ended: list[TaskId] = []
         self._announced_calls: set[tuple[TaskId, str]] = set()
         self._toasted_at: list[float] = []
@@ -50,7 +52,7 @@ class Announcer:
                     timeout=TOAST_SECONDS,
                 )
 
-        for table in workspace.tables.take_ended():
+        for table in self._tables.take_ended():
             label, ring = table.label, True
             counts = ", ".join(phrase for phrase, _ in count_phrases(table.counts))
             self._app.notify(

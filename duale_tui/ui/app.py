@@ -11,6 +11,7 @@ from textual.screen import Screen
 from textual.theme import Theme
 
 from duale_tui.config.settings import Settings
+from duale_tui.tables.tables import Tables
 from duale_tui.text.cleaning import clean
 from duale_tui.ui.composer.composer import Composer
 from duale_tui.ui.dialogs.dialog import Dialog
@@ -56,9 +57,9 @@ class DualeApp(TerminalApp[Quit]):
 
     def __init__(self, workspace: Workspace, settings: Settings, preferences: Mapping[str, str]) -> None:
         super().__init__()
-        self.workspace = workspace
+        self.workspace, self.tables = workspace, Tables(workspace)
         self.keys = Keys(_key_contexts() if settings.keys else _FIRST_FRAME_KEYS, settings, _key_contexts)
-        self.main = MainScreen(workspace, settings, preferences)
+        self.main = MainScreen(workspace, self.tables, settings, preferences)
         self.gate = KeyGate(self, super().on_event, self.main)
         self.inputs = 0
         """Goes up with each key, paste, resize and use of the mouse, by which others can tell that the user is busy."""
@@ -149,7 +150,8 @@ class DualeApp(TerminalApp[Quit]):
         if not has_running_work(self.workspace):
             self.exit()
         elif not isinstance(self.screen, QuitDialog):
-            await self.push_screen(QuitDialog(self.workspace, can_stay=self.CAN_STAY, width=self.size.width), leave)
+            dialog = QuitDialog(self.workspace, self.tables, can_stay=self.CAN_STAY, width=self.size.width)
+            await self.push_screen(dialog, leave)
 
     def exit(self, result: Quit | None = None, return_code: int = 0, message: Any = None) -> None:
         self.write_control(_RESTORE_TITLE)

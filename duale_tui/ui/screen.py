@@ -18,6 +18,7 @@ from duale_tui.sdk.events import Delta, Envelope, TaskNotSent, event_reader
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.text.cleaning import clean
+from duale_tui.tables.tables import Tables
 from duale_tui.ui.announcer import Announcer
 from duale_tui.ui.bars import Footer, Header
 from duale_tui.ui.composer.composer import Composer
@@ -72,15 +73,15 @@ class MainScreen(LeanScreen[None]):
     footer = getters.query_one(Footer)
     journal_fault = getters.query_one("#journal-fault", Static)
 
-    def __init__(self, workspace: Workspace, settings: Settings, preferences: Mapping[str, str]) -> None:
+    def __init__(self, workspace: Workspace, tables: Tables, settings: Settings, preferences: Mapping[str, str]) -> None:
         super().__init__()
-        self._workspace, self._settings = workspace, settings
+        self._workspace, self._tables, self._settings = workspace, tables, settings
         self._backend: Backend | None = None
         self._labels: Mapping[TaskId, str] = {}
         self.ready = anyio.Event()
         """Set once it can take keys, or be closed."""
         self.composer = Composer()
-        self.stage = Stage(workspace, self.composer, settings.budget, preferences)
+        self.stage = Stage(workspace, tables, self.composer, settings.budget, preferences)
         self.pacing = Pacing(workspace, partial(self.call_next, self.draw), partial(self.call_next, self._draw_text))
 
     def compose(self) -> ComposeResult:
@@ -101,7 +102,7 @@ class MainScreen(LeanScreen[None]):
             self.stage.bring,
         )
         self.actions = TaskActions(workspace, self, self.stage, self._choose_origin)
-        self._announcer = Announcer(self.app, workspace, self.stage.is_showing, bell=self._settings.bell)
+        self._announcer = Announcer(self.app, workspace, self._tables, self.stage.is_showing, bell=self._settings.bell)
         self._unsubscribe = workspace.subscribe(self.pacing.changed, self._hear)
         await self.drafting.reopen()
         await self.stage.refit()
@@ -115,6 +116,7 @@ class MainScreen(LeanScreen[None]):
 
     async def _reopen(self) -> None:
         unended = await self._workspace.reopen()
+        await self._tables.reopen()
         for task_id in [*(state.task_id for state in unended[-MAX_PANES:]), self.drafting.target]:
             if task_id and task_id in self._workspace.entries:
                 await self.stage.bring(task_id)
@@ -221,7 +223,8 @@ class MainScreen(LeanScreen[None]):
     def tables(self) -> "TableActions":
         from duale_tui.ui.tables.actions import TableActions
 
-        return TableActions(self._workspace, self, self._settings, partial(self.stage.open, focus=True, chosen=True))
+        open_task = partial(self.stage.open, focus=True, chosen=True)
+        return TableActions(self._workspace, self._tables, self, self._settings, open_task)
 
     @on(TaskList.TableWanted)
     async def _serve_table(self, event: TaskList.TableWanted) -> None:

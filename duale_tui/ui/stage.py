@@ -23,6 +23,7 @@ from duale_tui.ui.intents import Intent, Wanted
 from duale_tui.ui.panes.arrangement import MAX_PANES, MIN_PANE_WIDTH
 from duale_tui.ui.panes.deck import PaneDeck
 from duale_tui.ui.tasklist.view import Filter, TaskList
+from duale_tui.tables.tables import Tables
 from duale_tui.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -85,12 +86,13 @@ class Stage(Vertical):
     def __init__(
         self,
         workspace: Workspace,
+        tables: Tables,
         composer: Composer,
         budget: Callable[[Origin], Budget],
         preferences: Mapping[str, str],
     ) -> None:
         super().__init__()
-        self.task_list = TaskList(workspace).add_class("region")
+        self.task_list = TaskList(workspace, tables).add_class("region")
         self.deck, self.trace = PaneDeck(workspace, budget), TracePanel(workspace, preferences)
         self.upper = Horizontal(self.task_list, self.deck, id="upper")
         self._workspace, self._composer = workspace, composer

@@ -3,6 +3,7 @@
 They use this class and plain values, and none of the parts behind it.
 """
 
+import sqlite3
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
@@ -31,11 +32,12 @@ from duale_tui.text.cleaning import one_line
 from duale_tui.workspace.approvals import Approvals
 from duale_tui.workspace.archive import Archive, descendants
 from duale_tui.workspace.drafts import Draft
-from duale_tui.workspace.driver import Driver, OpenBackend, Policy, answer_due
+from duale_tui.workspace.driver import Driver, OpenBackend, Policy
 from duale_tui.workspace.driver import Job as Job
+from duale_tui.workspace.driver import answer_due as answer_due
+from duale_tui.workspace.feeders import Feeders
 from duale_tui.workspace.registry import TaskRegistry
 from duale_tui.workspace.submission import can_withdraw
-from duale_tui.workspace.tables.tables import Tables
 from duale_tui.workspace.watcher import POLL_SECONDS, JournalWatcher
 
 if TYPE_CHECKING:
@@ -73,7 +75,12 @@ class Workspace:
         self._watcher = JournalWatcher(self._registry, approvals, journal, first)
         self._driver = Driver(self._registry, self._watcher, journal, open_backend, policy, clock, group)
         self._archive = Archive(self._registry, journal, self._driver, clock)
-        self.tables = Tables(self, journal.tables, self._archive, policy.max_running, group)
+        self.database, self.owner = journal.database, journal.owner
+        """The journal's file and this process's name in it, for a package that keeps records beside the Tasks."""
+        self.max_running = policy.max_running
+        self.feeders = Feeders(group)
+        self.on_poll: list[Callable[[], Awaitable[None]]] = []
+        """Called after each look at what other processes have written."""
         self._follows_everything = self._in_background = False
         approvals.on_change.append(self._registry.changed)
 
@@ -155,13 +162,16 @@ class Workspace:
 
     # Starting, following and stopping.
 
-    async def start(self, draft: Draft) -> TaskState:
-        """Record a Task durably, then send it in the background. On an error nothing was recorded or sent."""
+    async def start(self, draft: Draft, along_with: Callable[[sqlite3.Connection], None] | None = None) -> TaskState:
+        """Record a Task durably, then send it in the background. On an error nothing was recorded or sent.
+
+        `along_with` writes to `database` in the transaction that records the Task, and can refuse it by raising.
+        """
         parent, now = await self._parent_of(draft), self.clock.now()
         request = draft.request(now, _answer_to_reply_to(parent) if draft.reply else None)
         state = TaskState(request.task_id, self._origin_for(draft, parent), now, request)
         try:
-            entry = await self._journal.add(state, draft.options, draft.reply, draft.table_id)
+            entry = await self._journal.add(state, draft.options, draft.reply, draft.table_id, along_with)
             is_repeat = entry is None
         except StorageError as fault:
             if self._policy.on_unrecorded is None:
@@ -258,11 +268,10 @@ class Workspace:
         """List the newest Tasks, and follow all that have no outcome, from now on those of other processes too."""
         self._follows_everything = True
         await self.list_older()
-        await self.tables.reopen()
         return await self._follow_all([entry.task_id for entry in await self._journal.not_ended()], repeat_stop=True)
 
     async def _follow_all(self, task_ids: list[TaskId], *, repeat_stop: bool = False) -> list[TaskState]:
-        # A table follows its own cells, of which it may have thousands.
+        # Unlisted Tasks are followed by whatever started them, as there may be thousands.
         task_ids = await self._journal.listed_among(task_ids)
         await self._archive.list_chains(task_ids)
         states = []
@@ -276,7 +285,8 @@ class Workspace:
         while True:
             await anyio.sleep(POLL_SECONDS if self._driver.jobs else 2 * POLL_SECONDS)
             await self._driver.catch_up()
-            await self.tables.catch_up()
+            for listener in self.on_poll:
+                await listener()
             if (submitted := self._watcher.take_submitted()) and self._follows_everything:
                 with suppress(StorageError):  # they are listed at the next start
                     await self._follow_all(submitted)
@@ -350,7 +360,6 @@ class Workspace:
     async def enter_background(self) -> None:
         """Tell other processes that this one goes on without a terminal, and take on no more of their Tasks."""
         self._follows_everything = False
-        self.tables.take_on_no_more()
         if not self._in_background:
             self._in_background = True
             with suppress(StorageError):  # its Tasks matter more than its being listed
@@ -359,14 +368,14 @@ class Workspace:
     async def stay_until_done(self) -> None:
         """Go on in the background until each Task that this process sent, or serves Tools for, has ended."""
         await self.enter_background()
-        await self.tables.wait_for_all()
+        await self.feeders.wait()
         while jobs := [job for job in self._driver.jobs.values() if job.sends or self._is_needed_by(job)]:
             for job in jobs:
                 await job.finished.wait()
 
     async def wind_down(self, also: Iterable[TaskState] = (), reason: str = APP_CLOSED) -> None:
         """Stop the Tasks that cannot outlive this process, and `also` these; wait a moment for their outcomes."""
-        self.tables.start_no_more()
+        self.feeders.close()
         states = [*self.ending_with_this_process(), *also]
         async with anyio.create_task_group() as stops:
             for state in states:
@@ -474,9 +483,9 @@ class Workspace:
         """Return the chain that `forget` would erase, or raise if any of it may still be running."""
         return await self._archive.forgettable_chain(task_id)
 
-    async def forget(self, task_id: TaskId) -> list[Entry]:
-        """Erase a Task's whole chain from this machine, and return it."""
-        return await self._archive.forget(task_id)
+    async def forget(self, *task_ids: TaskId) -> list[Entry]:
+        """Erase these Tasks' whole chains from this machine, and return them."""
+        return await self._archive.forget(*task_ids)
 
     # What else the screen keeps or shows.
 

@@ -14,7 +14,7 @@ import pytest
 from python_calamine import CalamineWorkbook
 
 from duale_tui.sdk.cells import NOT_SAID
-from duale_tui.workspace.tables import request
+from duale_tui.tables import request
 from tests.clocks import eventually
 from tests.gateway.faults import ALWAYS
 from tests.harness.chat.server import Scripted, calling, refusing, saying

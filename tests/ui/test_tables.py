@@ -8,7 +8,7 @@ from textual.color import Color
 from duale_tui.library.library import open_library
 from duale_tui.sdk.cells import NOT_SAID
 from duale_tui.ui.themes import MIN_CONTRAST, contrast
-from duale_tui.workspace.tables.request import TableRequest
+from duale_tui.tables.request import TableRequest
 from tests.clocks import eventually
 from tests.ui.driving import LIVE, MOCK, problem
 
@@ -34,7 +34,7 @@ def with_documents(app, tmp_path):
 
 
 async def start(user, *questions):
-    tables = user.workspace.tables
+    tables = user.app.tables
     table = (await tables.start(await tables.plan(TableRequest(questions, ("docs",), MOCK)))).table
     await user.app.main.tables.open(table)
     return table
@@ -136,7 +136,7 @@ async def test_stop_and_rerun_a_cell_a_row_and_the_whole_then_forget(with_docume
         await user.press("delete", "right", "enter")
         await user.sees("Forgot the table docs", without=["▦"])
         assert [await user.workspace.stored(request.task_id) for request in user.backend.requests] == [None] * 4
-        assert user.workspace.tables.get(table.table_id) is None
+        assert user.app.tables.get(table.table_id) is None
 
 
 async def test_where_it_costs_money_it_asks_before_a_table_and_before_a_new_question(with_documents):

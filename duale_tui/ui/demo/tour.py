@@ -66,7 +66,7 @@ class Tour:
         await self._clock.pause(0.8)
         await self._press_key("enter")
         await until(lambda: isinstance(self._app.screen, TableScreen))
-        (table,) = self._app.workspace.tables.listed
+        (table,) = self._app.tables.listed
         await self.watch(lambda: not table.is_running)
 
     async def submit(self) -> TaskState:

@@ -14,7 +14,7 @@ from textual.screen import Screen
 from duale_tui.config.settings import Settings
 from duale_tui.files import typed_path
 from duale_tui.journal.entries import Entry
-from duale_tui.journal.tables import CellKey, CellStatus
+from duale_tui.tables.store import CellKey, CellStatus
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.requests import TaskId
@@ -28,9 +28,9 @@ from duale_tui.ui.tables.screen import TableScreen
 from duale_tui.ui.tables.view import GridView, short_name
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.wording import NOT_ERASED_REMOTELY, counted
-from duale_tui.workspace.tables.request import MAX_QUESTION, TableRequest, costs_money
-from duale_tui.workspace.tables.table import UNKNOWN_CALL, Table, count_phrases
-from duale_tui.workspace.tables.tables import Plan
+from duale_tui.tables.request import MAX_QUESTION, TableRequest, costs_money
+from duale_tui.tables.table import UNKNOWN_CALL, Table, count_phrases
+from duale_tui.tables.tables import Plan, Tables
 from duale_tui.workspace.workspace import Workspace
 
 MANY_FILES = 20
@@ -41,11 +41,12 @@ class TableActions:
     def __init__(
         self,
         workspace: Workspace,
+        tables: Tables,
         screen: Screen[Any],
         settings: Settings,
         open_task: Callable[[TaskId], Awaitable[object]],
     ) -> None:
-        self._workspace, self._tables, self._screen = workspace, workspace.tables, screen
+        self._workspace, self._tables, self._screen = workspace, tables, screen
         self._settings, self._open_task = settings, open_task
         self._views: dict[int, GridView] = {}
 

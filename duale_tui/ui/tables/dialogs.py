@@ -19,9 +19,9 @@ from duale_tui.ui.dialogs.picker import Picker
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.wording import counted
 from duale_tui.workspace.drafts import read_schema
-from duale_tui.workspace.tables.request import MAX_COLUMNS, MAX_NAME, MAX_QUESTION, TableRequest
-from duale_tui.workspace.tables.table import Table, count_phrases
-from duale_tui.workspace.tables.tables import Plan, Tables
+from duale_tui.tables.request import MAX_COLUMNS, MAX_NAME, MAX_QUESTION, TableRequest
+from duale_tui.tables.table import Table, count_phrases
+from duale_tui.tables.tables import Plan, Tables
 
 NEW_TABLE = 0
 

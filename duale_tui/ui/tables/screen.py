@@ -12,7 +12,7 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.widgets import Input
 
-from duale_tui.journal.tables import CellStatus
+from duale_tui.tables.store import CellStatus
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import TaskState
@@ -31,7 +31,7 @@ from duale_tui.ui.tables.grid import Grid
 from duale_tui.ui.tables.view import WAITING, GridView
 from duale_tui.ui.themes import MUTED, TONE_STYLES, toned
 from duale_tui.wording import counted
-from duale_tui.workspace.tables.table import CELL_LABELS, count_phrases
+from duale_tui.tables.table import CELL_LABELS, count_phrases
 from duale_tui.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -117,7 +117,7 @@ class TableScreen(LeanScreen[TaskId | None]):
         view, table = self.view, self.view.table
         if not (self.app.is_running and self.is_attached):
             return
-        if self._workspace.tables.get(table.table_id) is None:  # it was forgotten, perhaps by another process
+        if self.view.tables.get(table.table_id) is None:  # it was forgotten, perhaps by another process
             if self.is_active:
                 self.dismiss(None)
             return
@@ -126,7 +126,7 @@ class TableScreen(LeanScreen[TaskId | None]):
         elif view.has_stale_order:
             self._frames.request_within(RELIST_SECONDS)
         if table.summary.unread and self.is_active and self.app.app_focus:
-            self.call_later(self._workspace.tables.mark_read, table)
+            self.call_later(self.view.tables.mark_read, table)
         self.grid.draw()
         self._draw_heading()
         self._draw_cursor()
@@ -142,7 +142,7 @@ class TableScreen(LeanScreen[TaskId | None]):
         table, origin = self.view.table, self.view.table.summary.definition.origin
         counts, state = table.counts, toned(table.label)
         if table.is_running:
-            queued = self._workspace.tables.queued_count(table)
+            queued = self.view.tables.queued_count(table)
             counts.update({CellStatus.RUNNING: -queued, CellStatus.NOT_RUN: queued})
             left = counts[CellStatus.RUNNING] + counts[CellStatus.NOT_RUN]
             state += Content(" ") + progress_bar(counts.total() - left, counts.total(), BAR_WIDTH)
@@ -202,7 +202,7 @@ class TableScreen(LeanScreen[TaskId | None]):
         with faults_as_toasts(self):
             if view.key is None:
                 return
-            if (state := await self._workspace.tables.task_of(cell := view.table.cell(view.key))) is None:
+            if (state := await self.view.tables.task_of(cell := view.table.cell(view.key))) is None:
                 raise UsageError(
                     f"This cell has no Task. {CELL_LABELS[cell.status].word}{': ' * bool(cell.text)}{cell.text}."
                 )

@@ -6,13 +6,13 @@ from typing import Any
 
 from rich.cells import cell_len, chop_cells
 
-from duale_tui.journal.tables import CellKey, CellStatus
+from duale_tui.tables.store import CellKey, CellStatus
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.row_view import fit
 from duale_tui.wording import Label
-from duale_tui.workspace.tables.documents import natural_order
-from duale_tui.workspace.tables.table import CELL_LABELS, Column, Selection, Table, as_text, without_markup
-from duale_tui.workspace.tables.tables import Tables
+from duale_tui.tables.documents import natural_order
+from duale_tui.tables.table import CELL_LABELS, Column, Selection, Table, as_text, without_markup
+from duale_tui.tables.tables import Tables
 
 GLANCE_CHARACTERS = 600
 WAITING = Label("○", "Waiting", "quiet")
@@ -41,7 +41,7 @@ class GridView:
     """It outlives its screen, so that coming back from a cell's pane finds the grid as it was left."""
 
     def __init__(self, table: Table, tables: Tables) -> None:
-        self.table, self._tables = table, tables
+        self.table, self.tables = table, tables
         self.whole = table.whole
         self.paths: list[str] = []
         self.row = self.top = self.left = 0
@@ -129,7 +129,7 @@ class GridView:
 
     def is_waiting(self, key: CellKey) -> bool:
         is_started = self.table.cell(key).status is CellStatus.RUNNING
-        return self._tables.is_queued(self.table, key) if is_started else self._tables.is_waiting(self.table, key)
+        return self.tables.is_queued(self.table, key) if is_started else self.tables.is_waiting(self.table, key)
 
     def label(self, path: str, column: Column) -> Label:
         key = path, column.question

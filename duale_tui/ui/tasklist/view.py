@@ -25,7 +25,8 @@ from duale_tui.ui.row_view import Row, RowView, fit
 from duale_tui.ui.tasklist.lineage import Listed, lineage
 from duale_tui.ui.themes import toned
 from duale_tui.wording import STATUS_LABELS
-from duale_tui.workspace.tables.table import Table, completed, count_phrases
+from duale_tui.tables.table import Table, completed, count_phrases
+from duale_tui.tables.tables import Tables
 from duale_tui.workspace.workspace import Workspace
 
 PAGE_IN_MARGIN = 50
@@ -65,10 +66,10 @@ class TaskList(RowView):
         table: Table
         action: str = "open"
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, tables: Tables) -> None:
         super().__init__()
         self.filter = Filter.ALL
-        self._workspace = workspace
+        self._workspace, self._tables = workspace, tables
         self._rows: list[Listed | Table | _Origin | date] = []
         """The cursor rests only on a Task's own row, or a table's."""
         self._folded: set[TaskId] = set()
@@ -278,7 +279,7 @@ class TaskList(RowView):
     def _wanted_tables(self) -> list[tuple[datetime, Table]]:
         return [
             (table.summary.started_at, table)
-            for table in self._workspace.tables.listed
+            for table in self._tables.listed
             if self.filter is Filter.ALL
             or (
                 self.filter is Filter.RUNNING

@@ -1,16 +1,14 @@
-"""All that the app and the command can do with tables. It is `Workspace.tables`."""
+"""All that the app and the command can do with tables."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import anyio
-from anyio.abc import TaskGroup
 
-from duale_tui.journal.tables import (
+from duale_tui.tables.store import (
     Cell,
     CellKey,
     CellStatus,
@@ -21,18 +19,14 @@ from duale_tui.journal.tables import (
     TableSummary,
 )
 from duale_tui.sdk.backend import capabilities_of
-from duale_tui.sdk.errors import StorageError, UsageError
+from duale_tui.sdk.errors import DualeError, StorageError, UsageError
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.state import Submission, TaskState
-from duale_tui.workspace.archive import Archive, StillRunningError
-from duale_tui.workspace.driver import DEFAULT_STOP_REASON, answer_due
-from duale_tui.workspace.tables.documents import absolute, find_files, row_names, version_of
-from duale_tui.workspace.tables.request import MAX_CELLS, TableRequest, check_cells
-from duale_tui.workspace.tables.run import TABLE_STOPPED, TableRun, cell_of, is_due, why_unreadable
-from duale_tui.workspace.tables.table import Selection, Table
-
-if TYPE_CHECKING:
-    from duale_tui.workspace.workspace import Workspace
+from duale_tui.tables.documents import absolute, find_files, row_names, version_of
+from duale_tui.tables.request import MAX_CELLS, TableRequest, check_cells
+from duale_tui.tables.run import TABLE_STOPPED, TableRun, cell_of, is_due, why_unreadable
+from duale_tui.tables.table import Selection, Table
+from duale_tui.workspace.workspace import Workspace, answer_due
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,13 +45,11 @@ class Plan:
 
 
 class Tables:
-    def __init__(
-        self, workspace: "Workspace", store: TableStore, archive: Archive, max_running: float, group: TaskGroup
-    ) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         self.revision = 0
         """Goes up whenever a table is added, started or forgotten."""
-        self._workspace, self._store, self._archive = workspace, store, archive
-        self._max_running, self._group = max_running, group
+        self._workspace, self._store = workspace, TableStore(workspace.database, workspace.owner)
+        workspace.on_poll.append(self.catch_up)
         self._tables: dict[int, Table] = {}
         self._runs: dict[int, TableRun] = {}
         self._ended: list[Table] = []
@@ -182,7 +174,7 @@ class Tables:
 
     async def stop(self, table: Table, keys: Collection[CellKey] | None = None, reason: str = "") -> None:
         """Stop these cells, or the whole table, in whichever process they run. Those still waiting do not start."""
-        reason = reason or (TABLE_STOPPED if keys is None else DEFAULT_STOP_REASON)
+        reason = reason or (TABLE_STOPPED if keys is None else reason)
         if run := self._runs.get(table.table_id):
             if keys is None:
                 run.stop_all(reason)
@@ -246,7 +238,7 @@ class Tables:
 
     async def export(self, selection: Selection, file: Path) -> None:
         """Write a .csv, .xlsx or .jsonl file, whole or not at all."""
-        from duale_tui.workspace.tables import output
+        from duale_tui.tables import output
 
         output.check_file(file)
         evidence = {}
@@ -262,9 +254,9 @@ class Tables:
         """Erase a table from this machine, with the Tasks of its cells and the replies to them."""
         await self.load(table)
         if table.is_running:
-            raise StillRunningError(f"The table {table.name} is running. Stop it, or wait for it to end.")
+            raise DualeError(f"The table {table.name} is running. Stop it, or wait for it to end.")
         if task_ids := await self._store.task_ids(table.table_id):
-            await self._archive.forget(*task_ids)
+            await self._workspace.forget(*task_ids)
         await self._store.erase(table.table_id)
         self._drop(table)
 
@@ -291,18 +283,6 @@ class Tables:
                     cells = table.stored_cells()
                     if left := [key for key, cell in cells if cell.status is CellStatus.RUNNING]:
                         (await self._run_of(table)).follow(left, may_start=False)
-
-    def take_on_no_more(self) -> None:
-        self._follows_everything = False
-
-    def start_no_more(self) -> None:
-        for run in self._runs.values():
-            run.start_no_more()
-
-    async def wait_for_all(self) -> None:
-        """Wait for each table that this process has started cells of."""
-        while runs := [run for run in self._runs.values() if run.starts_cells]:
-            await runs[0].finished.wait()
 
     async def _compare(self, summary: TableSummary) -> Table | None:
         """Take in a table's summary, and return the table if its cells have to be read."""
@@ -433,9 +413,9 @@ class Tables:
         while (run := self._runs.get(table.table_id)) and run.is_ending:
             await run.finished.wait()
         if run is None:
-            run = TableRun(table, self._workspace, self._store, self._max_running, lambda: self._follows_everything)
+            run = TableRun(table, self._workspace, self._store, self.load, lambda: self._follows_everything)
             self._runs[table.table_id], table.is_running_here, table.unrecorded_pause = run, True, ""
-            self._group.start_soon(self._see_through, table, run)
+            self._workspace.feeders.start(partial(self._see_through, table, run))
         return run
 
     async def _see_through(self, table: Table, run: TableRun) -> None:

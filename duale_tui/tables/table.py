@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from duale_tui.journal.tables import Cell, CellKey, CellStatus, TableContent, TableSummary
+from duale_tui.tables.store import Cell, CellKey, CellStatus, TableContent, TableSummary
 from duale_tui.sdk.cells import NOT_SAID, cell_instruction, says_nothing
 from duale_tui.sdk.requests import SchemaFormat
 from duale_tui.text.schemas import referent

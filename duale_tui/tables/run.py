@@ -10,11 +10,10 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import anyio
 
-from duale_tui.journal.tables import Cell, CellKey, CellStatus, TableStore
+from duale_tui.tables.store import Cell, CellKey, CellStatus, TableStore
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.cells import NOT_SAID, finds_nothing
 from duale_tui.sdk.concurrency import Signal
@@ -25,14 +24,12 @@ from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import new_task_id
 from duale_tui.sdk.state import Submission, TaskState
 from duale_tui.workspace.drafts import Draft
-from duale_tui.workspace.tables.table import Table, instruction_for
-from duale_tui.workspace.watcher import POLL_SECONDS
-
-if TYPE_CHECKING:
-    from duale_tui.workspace.workspace import Workspace
+from duale_tui.tables.table import Table, instruction_for
+from duale_tui.workspace.workspace import Workspace
 
 logger = logging.getLogger(__name__)
 
+POLL_SECONDS = 0.25
 FEW = 3
 """So many cells run until the backend is seen to work, and so many faults of the backend in a row pause the table."""
 TRIAL_SECONDS = 2.0
@@ -62,7 +59,7 @@ def is_due(cell: Cell, *, retry: bool) -> bool:
     return retry if cell.needs_retry else not cell.is_completed and cell.status is not CellStatus.RUNNING
 
 
-def cell_of(state: TaskState, workspace: "Workspace") -> Cell:
+def cell_of(state: TaskState, workspace: Workspace) -> Cell:
     """Sum up a Task that has ended, or that could not be followed to its end."""
     problem, outcome = state.problem, state.outcome
     if isinstance(outcome, TaskCompleted):
@@ -88,7 +85,7 @@ def cell_of(state: TaskState, workspace: "Workspace") -> Cell:
     return Cell(status, text, " ".join(state.notices), state.task_id, unknown)
 
 
-async def why_unreadable(workspace: "Workspace", origin: Origin, file: str) -> str:
+async def why_unreadable(workspace: Workspace, origin: Origin, file: str) -> str:
     """Return why no Task at this origin could read the file, or nothing if one could."""
     from duale_tui.documents.readers import is_supported
     from duale_tui.library.attachments import PREFIX, AttachedFile
@@ -107,12 +104,12 @@ async def why_unreadable(workspace: "Workspace", origin: Origin, file: str) -> s
 
 class TableRun:
     def __init__(
-        self, table: Table, workspace: "Workspace", store: TableStore, limit: float, has_screen: Callable[[], bool]
+        self, table: Table, workspace: Workspace, store: TableStore, load: Callable[[Table], Awaitable[None]], has_screen: Callable[[], bool]
     ) -> None:
         self.finished = anyio.Event()
         self.has_worked = self.starts_cells = self.is_ending = False
         self._table, self._workspace, self._store = table, workspace, store
-        self._limit, self._has_screen = limit, has_screen
+        self._limit, self._load, self._has_screen = workspace.max_running, load, has_screen
         self._waiting: OrderedDict[CellKey, Cell] = OrderedDict()
         """Each with the cell as it was when it was queued. If it has changed since, someone else has run it."""
         self._following: dict[CellKey, bool] = {}
@@ -185,6 +182,8 @@ class TableRun:
                 pause = POLL_SECONDS
                 if self._has_screen() and self._waiting and len(self._working) < self._limit:
                     await _until_the_loop_keeps_up()
+                if self._workspace.feeders.is_closed:
+                    self.start_no_more()
                 if self._table.summary.stops > self._stops >= 0:  # by another process
                     if self._table.summary.pause:
                         self.start_no_more()
@@ -247,7 +246,7 @@ class TableRun:
     async def _start(self, key: CellKey, old: Cell) -> None:
         (file, question), definition = key, self._definition
         reason = await why_unreadable(self._workspace, definition.origin, file)
-        if key in self._stop_reasons:
+        if key in self._stop_reasons or self._workspace.feeders.is_closed:
             return
         new = Cell(CellStatus.UNREADABLE, reason) if reason else Cell(CellStatus.RUNNING, task_id=new_task_id())
         if (cell := await self._replace(key, old, new, self._stops)) is None:
@@ -318,7 +317,7 @@ class TableRun:
         self.start_no_more()
         try:
             await self._store.halt(self._table.table_id, fault)
-            await self._workspace.tables.load(self._table)
+            await self._load(self._table)
         except StorageError:  # which may be the very fault
             self._table.unrecorded_pause = fault
 
@@ -326,7 +325,7 @@ class TableRun:
         """Return the cell as stored, or None if another process got there first. The table then has that one's."""
         stored = await self._store.replace_cell(self._table.table_id, key, old, new, stops)
         if stored is None:
-            await self._workspace.tables.load(self._table)
+            await self._load(self._table)
         else:
             self.has_worked = self.has_worked or old.status is CellStatus.RUNNING or old.text != new.text
             self._table.take_cell(key, stored)

@@ -10,7 +10,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 from duale_tui.files import is_hidden
-from duale_tui.journal.tables import FileVersion
+from duale_tui.tables.store import FileVersion
 from duale_tui.sdk.errors import UsageError
 
 LARGEST_COMPARED = 200_000_000
