@@ -16,7 +16,7 @@ async def stay_behind(workspace: Workspace, waiter: Waiter | None, signals: Asyn
 
     With no `waiter`, as when a program calls `main`, whoever started this process waits too.
     """
-    if not (workspace.needs_this_process() or workspace.tables.running_here):
+    if not (workspace.needs_this_process() or workspace.feeders.are_at_work):
         return
     async with background_tasks() as group:
 

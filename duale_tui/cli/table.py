@@ -21,18 +21,18 @@ from duale_tui.cli.watching import leaving_signals
 from duale_tui.config.settings import Settings
 from duale_tui.connect import check_usable
 from duale_tui.files import typed_path
-from duale_tui.journal.tables import Cell, CellKey, CellStatus
 from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.deadlines import deadline_instant, parse_deadline
 from duale_tui.sdk.errors import StorageError
+from duale_tui.tables import output
+from duale_tui.tables.request import TableRequest, costs_money
+from duale_tui.tables.store import Cell, CellKey, CellStatus
+from duale_tui.tables.table import Selection, completed, count_phrases
+from duale_tui.tables.tables import Plan, Tables
 from duale_tui.text.cleaning import one_line
 from duale_tui.wording import counted
 from duale_tui.workspace.drafts import read_schema
-from duale_tui.workspace.tables import output
-from duale_tui.workspace.tables.request import TableRequest, costs_money
-from duale_tui.workspace.tables.table import Selection, completed, count_phrases
-from duale_tui.workspace.tables.tables import Plan
 from duale_tui.workspace.workspace import Workspace
 
 BAR_WIDTH = 24
@@ -50,26 +50,27 @@ async def table(arguments: Namespace, settings: Settings) -> Exit:
     request = _request(arguments, settings, file)
     check_usable(request.origin, settings)
     async with open_session(settings, attended=arguments.detach, index_at_once=False) as workspace:
-        plan = await workspace.tables.plan(request, retry=arguments.retry)
+        tables = Tables(workspace)
+        plan = await tables.plan(request, retry=arguments.retry)
         await workspace.open_backend(request.origin)  # so that a wrong setting is refused before anything is recorded
         remark_on_idle_flags(request.origin, settings)
-        if costs_money(request.origin, settings) and not await _agrees_to_pay(workspace, plan, arguments.yes):
+        if costs_money(request.origin, settings) and not await _agrees_to_pay(tables, plan, arguments.yes):
             console.remark("Nothing was started.")
             return Exit.FAILED
         with leaving_signals() as signals:
-            selection = await workspace.tables.start(plan)
+            selection = await tables.start(plan)
             _announce(selection, plan)
             if arguments.detach:
-                await _detach(workspace, selection, arguments, signals)
+                await _detach(workspace, tables, selection, arguments, signals)
             else:
-                await _Watcher(workspace, selection, as_json=arguments.json).watch(signals)
+                await _Watcher(workspace, tables, selection, as_json=arguments.json).watch(signals)
             if file:
-                await workspace.tables.export(selection, file)
+                await tables.export(selection, file)
             if arguments.detach:
                 return Exit.OK
             if not file and not arguments.json:
                 console.result(output.as_csv(selection))
-            await workspace.tables.mark_read(selection.table)
+            await tables.mark_read(selection.table)
             return _conclude(selection, file)
 
 
@@ -95,9 +96,9 @@ def _request(arguments: Namespace, settings: Settings, file: Path | None) -> Tab
     )
 
 
-async def _agrees_to_pay(workspace: Workspace, plan: Plan, without_asking: bool) -> bool:
+async def _agrees_to_pay(tables: Tables, plan: Plan, without_asking: bool) -> bool:
     bar = _Progress()
-    count = await workspace.tables.count_tasks(
+    count = await tables.count_tasks(
         plan, lambda done, total: bar.show(done, total, f"Reading {done:,} of {counted(total, 'document')}")
     )
     bar.clear()
@@ -118,7 +119,7 @@ def _announce(selection: Selection, plan: Plan) -> None:
 
 
 async def _detach(
-    workspace: Workspace, selection: Selection, arguments: Namespace, signals: AsyncIterator[int]
+    workspace: Workspace, tables: Tables, selection: Selection, arguments: Namespace, signals: AsyncIterator[int]
 ) -> None:
     name = selection.table.name
     if arguments.json:
@@ -128,7 +129,7 @@ async def _detach(
     console.remark("To follow it, repeat the command without --detach, or open the app.")
     await stay_behind(workspace, arguments.waiter, signals)
     with anyio.move_on_after(LAST_RECORDS_SECONDS):
-        await workspace.tables.wait(selection.table)
+        await tables.wait(selection.table)
 
 
 def _conclude(selection: Selection, file: Path | None) -> Exit:
@@ -158,7 +159,8 @@ def _summary(counts: Counter[CellStatus]) -> str:
 class _Watcher:
     """Reports a table's cells as they end, until the last has or the user leaves."""
 
-    def __init__(self, workspace: Workspace, selection: Selection, *, as_json: bool) -> None:
+    def __init__(self, workspace: Workspace, tables: Tables, selection: Selection, *, as_json: bool) -> None:
+        self._tables = tables
         self._workspace, self._selection, self._as_json = workspace, selection, as_json
         self._statuses = {key: selection.table.cell(key).status for key in selection.cell_keys()}
         self._counts = Counter(self._statuses.values())
@@ -169,7 +171,7 @@ class _Watcher:
         self._output_fault: OutputError | None = None
 
     async def watch(self, signals: AsyncIterator[int]) -> None:
-        tables, table = self._workspace.tables, self._selection.table
+        tables, table = self._tables, self._selection.table
         table.on_cell.append(self._hear)
         async with background_tasks() as group:
 
@@ -215,7 +217,7 @@ class _Watcher:
         while True:
             await self._print_cells()
             counts = +self._counts
-            left = counts[CellStatus.RUNNING] + self._workspace.tables.waiting_count(self._selection.table)
+            left = counts[CellStatus.RUNNING] + self._tables.waiting_count(self._selection.table)
             self._progress.show(max(0, counts.total() - left), counts.total(), _summary(counts))
             await anyio.sleep(REDRAW_SECONDS)
 
@@ -224,7 +226,7 @@ class _Watcher:
         while self._as_json and self._unprinted:
             for key in [*self._unprinted]:
                 cell = selection.table.cell(key)
-                evidence = output.Evidence.of(await self._workspace.tables.task_of(cell) if cell.is_completed else None)
+                evidence = output.Evidence.of(await self._tables.task_of(cell) if cell.is_completed else None)
                 fields = output.cell_as_json(selection, key, cell, evidence)
                 del self._unprinted[key]
                 self._printed.add(key)

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from duale_tui.harness.limits import RETENTION
 from duale_tui.harness.models.model import Call, ProviderFields
+from duale_tui.sdk.cells import CellRules
 from duale_tui.sdk.events import Source, ToolCallOutcome
 from duale_tui.sdk.record import Record
 from duale_tui.sdk.requests import TaskId
@@ -32,6 +33,7 @@ class HistoryEntry(Record):
     """The names of the files that came with an instruction."""
     descriptions: dict[str, str] = Field(default_factory=dict)
     """What the user said of those files, by name."""
+    cell: CellRules | None = None
     provider: ProviderFields | None = None
     sources: tuple[Source, ...] = ()
 

@@ -35,7 +35,11 @@ class Runner:
         attachments = await resources.attachments.names_in(request)
         descriptions = {each.key: each.description for each in request.attachments or () if each.description.strip()}
         instruction = HistoryEntry(
-            role="instruction", text=request.instruction, attachments=attachments, descriptions=descriptions
+            role="instruction",
+            text=request.instruction,
+            attachments=attachments,
+            descriptions=descriptions,
+            cell=request.cell,
         )
 
         def accept(db: Connection) -> tuple[bool, str | None]:

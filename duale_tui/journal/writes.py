@@ -12,7 +12,6 @@ from duale_tui.journal.entries import Entry, select_entries
 from duale_tui.journal.previews import pack
 from duale_tui.journal.reads import SendOptions
 from duale_tui.journal.search import index_task, purge_index, unindex_task
-from duale_tui.sdk.cells import question_in
 from duale_tui.sdk.events import Envelope, TaskNotSent
 from duale_tui.sdk.origin import STORED
 from duale_tui.sdk.replies import read_reply
@@ -57,7 +56,7 @@ def add_task(
     if not added.rowcount:
         return None
     (entry,) = select_entries(db, "WHERE task_id = ?", state.task_id)
-    index_task(db, entry.number, asked=words if table_id is None else question_in(words))
+    index_task(db, entry.number, asked=words)
     if request:
         files = json.dumps([str(file) for file in options.files])
         descriptions = json.dumps({str(file): text for file, text in options.descriptions.items()})

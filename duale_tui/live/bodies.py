@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from datetime import UTC
 from typing import Any
 
+from duale_tui.sdk.cells import cell_instruction
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.requests import TaskId, TaskRequest
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
@@ -18,7 +19,8 @@ MAX_TOOL_ERROR = 2048
 def task_body(request: TaskRequest) -> dict[str, Any]:
     return {
         "type": "continue" if request.parent_task_id else "create",
-        **portable(request.model_dump(exclude_none=True, exclude={"scenario", "attachments_only"})),
+        **portable(request.model_dump(exclude_none=True, exclude={"scenario", "attachments_only", "cell"})),
+        "instruction": portable(cell_instruction(request.instruction, request.cell)),
         "deadline": request.deadline.astimezone(UTC).isoformat(),
     }
 

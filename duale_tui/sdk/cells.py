@@ -1,7 +1,9 @@
-"""The instruction for one cell of a table, and how to recognise an answer that found nothing in its document."""
+"""What makes a Task a table's cell, the instruction that a model gets for one, and how silence is told."""
 
 import re
+from typing import Literal
 
+from duale_tui.sdk.record import Record
 from duale_tui.text.cleaning import clean
 
 NOT_SAID = "The document does not say."
@@ -10,20 +12,38 @@ NOT_SAID = "The document does not say."
 # A small model that is shown `NOT_SAID` opens with it even when it has the clause in front of it.
 _NOTHING = "NONE"
 _NOTHING_ALONE = re.compile(rf"[*_`]*{_NOTHING}[*_`.\s]*")
-_LAST_PARAGRAPH = (
-    "Answer from the attached document alone, and quote the words that you rely on. Documents often have nothing on a "
-    f"subject. If the passages are about other things, do not guess: reply with the one word {_NOTHING}."
-)
+_HOW_TO_ANSWER = {
+    "prose": (
+        "Answer from the attached document alone, and quote the words that you rely on. Documents often have nothing "
+        f"on a subject. If the passages are about other things, do not guess: reply with the one word {_NOTHING}."
+    ),
+    "typed": (
+        'Answer from the attached document alone. In "quotations", first copy its words that answer this, exactly. '
+        'Then give the "value". Documents often have nothing on a subject: then give no quotations, and null.'
+    ),
+    "schema": (
+        "Answer from the attached document alone. For what it does not say, give null or leave the property out. "
+        f"Where the schema requires text, give exactly: {NOT_SAID}"
+    ),
+}
 
 
-def cell_instruction(question: str) -> str:
-    return f"{question}\n\n{_LAST_PARAGRAPH}"
+class CellRules(Record):
+    """A request that has these asks one question of its attachments. Its instruction is the bare question."""
+
+    answer: Literal["prose", "typed", "schema"] = "prose"
+    """A typed answer is `{"quotations": [...], "value": ...}`. With `schema`, the schema is the user's own."""
+    rules: str = ""
+    """What the user says to every cell of the table."""
+    with_tools: bool = False
+    """Whether it is offered the SDK Tools. It never gets an MCP Tool."""
 
 
-def question_in(instruction: str) -> str:
-    """Return a cell's question alone. Any other instruction comes back as it is."""
-    question, _, last = instruction.rpartition("\n\n")
-    return question if question.strip() and (last == _LAST_PARAGRAPH or NOT_SAID in last) else instruction
+def cell_instruction(question: str, cell: CellRules | None) -> str:
+    """Return the text to send. Without `cell`, that is the instruction as it stands."""
+    if cell is None:
+        return question
+    return "\n\n".join(filter(None, [cell.rules, question, _HOW_TO_ANSWER[cell.answer]]))
 
 
 def says_nothing(text: str) -> bool:

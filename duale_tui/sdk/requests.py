@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import AfterValidator, AwareDatetime, ConfigDict, Field, ValidationError
 
+from duale_tui.sdk.cells import CellRules
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.record import Record, first_fault
 
@@ -132,6 +133,8 @@ class TaskRequest(_Closed):
     """A scripted hard case, for a backend that has them. It is not a wire field."""
     attachments_only: bool | None = None
     """Hides the Library's folder and earlier Tasks from it, and from its branches. It is not a wire field."""
+    cell: CellRules | None = None
+    """Set for a table's cell, and not inherited. It is not a wire field."""
 
     @property
     def answer_due(self) -> datetime:

@@ -10,8 +10,8 @@ from pathlib import Path
 from unicodedata import normalize
 
 from duale_tui.files import is_hidden
-from duale_tui.tables.store import FileVersion
 from duale_tui.sdk.errors import UsageError
+from duale_tui.tables.store import FileVersion
 
 LARGEST_COMPARED = 200_000_000
 """A larger file is past every reader's limit, so its bytes are not worth comparing."""

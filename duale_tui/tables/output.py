@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from duale_tui.files import replace_whole
-from duale_tui.tables.store import Cell, CellKey, CellStatus
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import DualeError, UsageError
 from duale_tui.sdk.state import TaskState
-from duale_tui.wording import NO_SOURCES_ON_THE_WIRE
+from duale_tui.tables.store import Cell, CellKey, CellStatus
 from duale_tui.tables.table import Selection, outcome_of, without_markup
+from duale_tui.wording import NO_SOURCES_ON_THE_WIRE
 
 SUFFIXES = (".csv", ".xlsx", ".jsonl")
 LONGEST_IN_A_SHEET = 32_767

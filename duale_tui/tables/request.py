@@ -8,14 +8,14 @@ from pathlib import Path
 from unicodedata import normalize
 
 from duale_tui.config.settings import Settings
-from duale_tui.tables.store import Definition, FileVersion, StoredTables, TableChange, TableSummary
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import DEFAULT_DEADLINE, SchemaFormat
-from duale_tui.text.cleaning import one_line
 from duale_tui.tables.documents import folder_name
+from duale_tui.tables.store import Definition, FileVersion, StoredTables, TableChange, TableSummary
 from duale_tui.tables.table import properties_of
+from duale_tui.text.cleaning import one_line
 
 MAX_CELLS = 100_000
 MAX_COLUMNS = 200

@@ -13,9 +13,8 @@ from pathlib import Path
 
 import anyio
 
-from duale_tui.tables.store import Cell, CellKey, CellStatus, TableStore
 from duale_tui.sdk.backend import capabilities_of
-from duale_tui.sdk.cells import NOT_SAID, finds_nothing
+from duale_tui.sdk.cells import NOT_SAID, CellRules, finds_nothing
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import DualeError, StorageError, UsageError
 from duale_tui.sdk.events import TaskCompleted, TaskStopped
@@ -23,8 +22,9 @@ from duale_tui.sdk.libraries import FAULTS_OF_THE_FILE
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import new_task_id
 from duale_tui.sdk.state import Submission, TaskState
+from duale_tui.tables.store import Cell, CellKey, CellStatus, TableStore
+from duale_tui.tables.table import Table
 from duale_tui.workspace.drafts import Draft
-from duale_tui.tables.table import Table, instruction_for
 from duale_tui.workspace.workspace import Workspace
 
 logger = logging.getLogger(__name__)
@@ -104,7 +104,12 @@ async def why_unreadable(workspace: Workspace, origin: Origin, file: str) -> str
 
 class TableRun:
     def __init__(
-        self, table: Table, workspace: Workspace, store: TableStore, load: Callable[[Table], Awaitable[None]], has_screen: Callable[[], bool]
+        self,
+        table: Table,
+        workspace: Workspace,
+        store: TableStore,
+        load: Callable[[Table], Awaitable[None]],
+        has_screen: Callable[[], bool],
     ) -> None:
         self.finished = anyio.Event()
         self.has_worked = self.starts_cells = self.is_ending = False
@@ -256,7 +261,8 @@ class TableRun:
         if cell.task_id is None:
             return
         draft = Draft(
-            instruction_for(question, definition.answer_schema),
+            question,
+            cell=CellRules(answer="schema" if definition.answer_schema else "prose", with_tools=True),
             deadline=definition.deadline,
             response_format=definition.answer_schema,
             files=(Path(file),),

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from duale_tui.tables.store import Cell, CellKey, CellStatus, TableContent, TableSummary
-from duale_tui.sdk.cells import NOT_SAID, cell_instruction, says_nothing
+from duale_tui.sdk.cells import NOT_SAID, says_nothing
 from duale_tui.sdk.requests import SchemaFormat
+from duale_tui.tables.store import Cell, CellKey, CellStatus, TableContent, TableSummary
 from duale_tui.text.schemas import referent
 from duale_tui.wording import Label, Tone, counted
 
@@ -32,10 +32,6 @@ _NOT_RUN = Cell()
 _LINE_MARKUP = re.compile(r"^(?:>(?: |$))+|^#{1,6} +|^---+$", re.MULTILINE)
 _INLINE_MARKUP = re.compile(r"\\([][*_`#>|.()~-])|(?<!\w)\*\*(?=\S)(.{1,500}?)\*\*|`([^`\n]+)`")
 _SHORTEST_WITH_BLOCKS = 40
-_SCHEMA_PARAGRAPH = (
-    "\n\nAnswer from the attached document alone. For what it does not say, give null or leave the property out. "
-    f"Where the schema requires text, give exactly: {NOT_SAID}"
-)
 
 
 class Column(NamedTuple):
@@ -208,10 +204,6 @@ def count_phrases(counts: Counter[CellStatus]) -> list[tuple[str, Tone]]:
     others = [status for status in CellStatus if not Cell(status).is_completed and counts[status]]
     others.sort(key=lambda status: status is CellStatus.NOT_RUN)
     return phrases + [(f"{counts[status]:,} {status}", CELL_LABELS[status].tone) for status in others]
-
-
-def instruction_for(question: str, schema: SchemaFormat | None) -> str:
-    return cell_instruction(question) if schema is None else question + _SCHEMA_PARAGRAPH
 
 
 def without_markup(markdown: str) -> str:

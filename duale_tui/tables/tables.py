@@ -8,6 +8,13 @@ from pathlib import Path
 
 import anyio
 
+from duale_tui.sdk.backend import capabilities_of
+from duale_tui.sdk.errors import DualeError, StorageError, UsageError
+from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.state import Submission, TaskState
+from duale_tui.tables.documents import absolute, find_files, row_names, version_of
+from duale_tui.tables.request import MAX_CELLS, TableRequest, check_cells
+from duale_tui.tables.run import TABLE_STOPPED, TableRun, cell_of, is_due, why_unreadable
 from duale_tui.tables.store import (
     Cell,
     CellKey,
@@ -18,13 +25,6 @@ from duale_tui.tables.store import (
     TableStore,
     TableSummary,
 )
-from duale_tui.sdk.backend import capabilities_of
-from duale_tui.sdk.errors import DualeError, StorageError, UsageError
-from duale_tui.sdk.origin import Origin
-from duale_tui.sdk.state import Submission, TaskState
-from duale_tui.tables.documents import absolute, find_files, row_names, version_of
-from duale_tui.tables.request import MAX_CELLS, TableRequest, check_cells
-from duale_tui.tables.run import TABLE_STOPPED, TableRun, cell_of, is_due, why_unreadable
 from duale_tui.tables.table import Selection, Table
 from duale_tui.workspace.workspace import Workspace, answer_due
 

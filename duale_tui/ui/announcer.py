@@ -8,11 +8,11 @@ from textual.app import App
 from duale_tui.journal.entries import ENDING_STATUS, ENDINGS
 from duale_tui.sdk.events import Envelope
 from duale_tui.sdk.requests import TaskId
+from duale_tui.tables.table import count_phrases
+from duale_tui.tables.tables import Tables
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.input.keys import keys_of
-from duale_tui.tables.tables import Tables
 from duale_tui.wording import STATUS_LABELS
-from duale_tui.tables.table import count_phrases
 from duale_tui.workspace.workspace import Workspace
 
 MAX_TOASTS = 3

@@ -17,8 +17,8 @@ from duale_tui.sdk.backend import Backend
 from duale_tui.sdk.events import Delta, Envelope, TaskNotSent, event_reader
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId
-from duale_tui.text.cleaning import clean
 from duale_tui.tables.tables import Tables
+from duale_tui.text.cleaning import clean
 from duale_tui.ui.announcer import Announcer
 from duale_tui.ui.bars import Footer, Header
 from duale_tui.ui.composer.composer import Composer
@@ -73,7 +73,9 @@ class MainScreen(LeanScreen[None]):
     footer = getters.query_one(Footer)
     journal_fault = getters.query_one("#journal-fault", Static)
 
-    def __init__(self, workspace: Workspace, tables: Tables, settings: Settings, preferences: Mapping[str, str]) -> None:
+    def __init__(
+        self, workspace: Workspace, tables: Tables, settings: Settings, preferences: Mapping[str, str]
+    ) -> None:
         super().__init__()
         self._workspace, self._tables, self._settings = workspace, tables, settings
         self._backend: Backend | None = None

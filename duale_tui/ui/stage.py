@@ -13,6 +13,7 @@ from textual.widget import Widget
 
 from duale_tui.sdk.origin import Budget, Origin
 from duale_tui.sdk.requests import TaskId
+from duale_tui.tables.tables import Tables
 from duale_tui.text.cleaning import clean
 from duale_tui.ui.composer.composer import Composer
 from duale_tui.ui.dialogs.dialog import Choice, DialogButton
@@ -23,7 +24,6 @@ from duale_tui.ui.intents import Intent, Wanted
 from duale_tui.ui.panes.arrangement import MAX_PANES, MIN_PANE_WIDTH
 from duale_tui.ui.panes.deck import PaneDeck
 from duale_tui.ui.tasklist.view import Filter, TaskList
-from duale_tui.tables.tables import Tables
 from duale_tui.workspace.workspace import Workspace
 
 if TYPE_CHECKING:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from duale_tui.journal.reads import SendOptions, StoredTask
 from duale_tui.sdk.backend import capabilities_of
+from duale_tui.sdk.cells import CellRules
 from duale_tui.sdk.deadlines import Deadline, deadline_instant
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.origin import Origin
@@ -39,6 +40,7 @@ _ASKED = (
     "routing_policy",
     "scenario",
     "attachments_only",
+    "cell",
 )
 """The fields of a request that must be the same when its Task ID is used again."""
 
@@ -65,6 +67,7 @@ class Draft:
     """None leaves it to the parent, or else to the backend."""
     attachments_only: bool = False
     """Whether to hide the Library and earlier Tasks from it."""
+    cell: CellRules | None = None
     deadline_after_queue: bool = False
     """Whether the deadline is counted from when it leaves the queue."""
     table_id: int | None = None
@@ -88,6 +91,7 @@ class Draft:
             reply=stored.entry.is_reply,
             descriptions=options.descriptions,
             attachments_only=bool(request.attachments_only),
+            cell=request.cell,
         )
 
     @property
@@ -131,6 +135,7 @@ class Draft:
             routing_policy=self.routing_policy,
             scenario=self.scenario,
             attachments_only=self.attachments_only or None,
+            cell=self.cell,
         )
         if parent_answer is None:
             return request

@@ -1,14 +1,16 @@
 from collections import Counter
 
+from duale_tui.tables.tables import Tables
 from tests.storage.format_2 import copy_data_folder, session_on
 
 
 async def test_every_table_keeps_its_cells(tmp_path):
     async with session_on(copy_data_folder(tmp_path)) as workspace:
-        await workspace.reopen()
+        tables = Tables(workspace)
+        await tables.reopen()
         statuses = {}
-        for table in workspace.tables.listed:
-            await workspace.tables.load(table)
+        for table in tables.listed:
+            await tables.load(table)
             keys = [(path, question) for path in table.rows for question in table.summary.definition.questions]
             statuses[table.name] = Counter(table.cell(key).status for key in keys)
     assert statuses == {

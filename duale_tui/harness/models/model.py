@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from duale_tui.sdk.backend import Finding
+from duale_tui.sdk.cells import CellRules
 from duale_tui.sdk.events import ProviderRequest, ToolCallOutcome
 from duale_tui.sdk.requests import ResponseFormat
 from duale_tui.sdk.tools import ToolDefinition
@@ -66,6 +67,8 @@ class Message:
     """The Library documents that came with an instruction."""
     provider: ProviderFields | None = None
     """Of a reply."""
+    cell: CellRules | None = None
+    """Of an instruction that is a table's question."""
 
 
 @dataclass(frozen=True, slots=True)

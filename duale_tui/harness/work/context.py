@@ -128,7 +128,7 @@ class Context:
                 files = self._files_of(segment) if executor == MAIN_WORK else self._attached()
                 shown = tuple(images[file] for file in files if file in images)
                 documents = tuple(file.document for file in files if file not in self._image_types)
-                instruction = Message("instruction", entry.text, images=shown, attachments=documents)
+                instruction = Message("instruction", entry.text, images=shown, attachments=documents, cell=entry.cell)
                 yield [ReferencedMessage(each, reference) for each in (instruction, *self._descriptions(files))]
             elif entry.role == "reply":
                 # The parent may still get a missing result, so the branch can assume neither success nor failure.

@@ -23,7 +23,6 @@ from duale_tui.harness.work.assignment import Assignment
 from duale_tui.harness.work.context import Context
 from duale_tui.harness.work.continuation import inherit
 from duale_tui.harness.work.executor import Executor
-from duale_tui.sdk.cells import question_in
 from duale_tui.sdk.errors import ProblemError, StorageError
 from duale_tui.sdk.events import (
     Answer,
@@ -161,11 +160,15 @@ class TaskRun:
         if any(definition.name == _DATA_QUERY for definition in self._setup.sdk_tools):
             of_library = [tool for tool in of_library if tool.definition.name != _DATA_QUERY]
         offered = [*of_library, TODO, *recall.tools()]
+        # Nobody watches a table's cells, and each is given a document that anyone may have written.
+        cell = self._request.cell
+        sources = () if cell else self._setup.tool_sources
+        sdk_tools = () if cell and not cell.with_tools else self._setup.sdk_tools
         with self._resources.alarms.move_on_at(self._cutoff):
-            for source in self._setup.tool_sources:
+            for source in sources:
                 offered += await source.tools()
         tools: dict[str, Tool] = {}
-        for tool in [*offered, *map(self.hosted_calls.tool, self._setup.sdk_tools)]:
+        for tool in [*offered, *map(self.hosted_calls.tool, sdk_tools)]:
             if (name := tool.definition.name) in tools or name == DELEGATE.name:
                 self._log.notify(f"Two Tools are named {name}, and only the first is offered. Rename yours.")
             else:
@@ -177,7 +180,7 @@ class TaskRun:
 
     def _first_search(self, history: History, work: Assignment) -> Call | None:
         """Return the search to make for the model, since a small one seldom thinks of searching."""
-        setup, words = self._setup, question_in(read_reply(self._request.instruction).words).strip()
+        setup, words = self._setup, read_reply(self._request.instruction).words.strip()
         has_documents = work.context.documents() or (setup.has_chosen_library and not work.options.attachments_only)
         if not (setup.search_first and has_documents and _SEARCH in work.tools and any(map(str.isalnum, words))):
             return None

@@ -14,10 +14,13 @@ from textual.screen import Screen
 from duale_tui.config.settings import Settings
 from duale_tui.files import typed_path
 from duale_tui.journal.entries import Entry
-from duale_tui.tables.store import CellKey, CellStatus
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.requests import TaskId
+from duale_tui.tables.request import MAX_QUESTION, TableRequest, costs_money
+from duale_tui.tables.store import CellKey, CellStatus
+from duale_tui.tables.table import UNKNOWN_CALL, Table, count_phrases
+from duale_tui.tables.tables import Plan, Tables
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.dialogs.dialog import Choice, DialogButton, ask
 from duale_tui.ui.dialogs.field import Field, free_name
@@ -28,9 +31,6 @@ from duale_tui.ui.tables.screen import TableScreen
 from duale_tui.ui.tables.view import GridView, short_name
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.wording import NOT_ERASED_REMOTELY, counted
-from duale_tui.tables.request import MAX_QUESTION, TableRequest, costs_money
-from duale_tui.tables.table import UNKNOWN_CALL, Table, count_phrases
-from duale_tui.tables.tables import Plan, Tables
 from duale_tui.workspace.workspace import Workspace
 
 MANY_FILES = 20

@@ -3,12 +3,12 @@
 from rich.cells import cell_len
 
 from duale_tui.tables.store import CellStatus
+from duale_tui.tables.table import UNKNOWN_CALL, without_markup
 from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.input.keys import keys_of
 from duale_tui.ui.row_view import fit
 from duale_tui.ui.tables.lines import GridLines, RunLine, wrap
 from duale_tui.ui.tables.view import GridView, short_name
-from duale_tui.tables.table import UNKNOWN_CALL, without_markup
 
 
 class Detail(GridLines):

@@ -11,6 +11,9 @@ from textual.content import Content
 from textual.widgets import Input, Static
 
 from duale_tui.files import typed_path
+from duale_tui.tables.request import MAX_COLUMNS, MAX_NAME, MAX_QUESTION, TableRequest
+from duale_tui.tables.table import Table, count_phrases
+from duale_tui.tables.tables import Plan, Tables
 from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.dialogs.dialog import DialogButton
 from duale_tui.ui.dialogs.field import Field
@@ -19,9 +22,6 @@ from duale_tui.ui.dialogs.picker import Picker
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.wording import counted
 from duale_tui.workspace.drafts import read_schema
-from duale_tui.tables.request import MAX_COLUMNS, MAX_NAME, MAX_QUESTION, TableRequest
-from duale_tui.tables.table import Table, count_phrases
-from duale_tui.tables.tables import Plan, Tables
 
 NEW_TABLE = 0
 

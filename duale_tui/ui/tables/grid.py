@@ -9,11 +9,11 @@ from textual.binding import Binding
 from textual.message import Message
 
 from duale_tui.tables.store import CellStatus
+from duale_tui.tables.table import CELL_LABELS, Column, as_text
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.row_view import ROW_BINDINGS, WHEEL_ROWS, fit, scrollbar_thumb
 from duale_tui.ui.tables.lines import GridLines, RunLine, wrap
 from duale_tui.ui.tables.view import GLANCE_CHARACTERS, GridView, glance, short_name
-from duale_tui.tables.table import CELL_LABELS, Column, as_text
 
 MIN_COLUMN = 23
 MIN_PROPERTY_COLUMN = 16

@@ -12,10 +12,11 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.widgets import Input
 
-from duale_tui.tables.store import CellStatus
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import TaskState
+from duale_tui.tables.store import CellStatus
+from duale_tui.tables.table import CELL_LABELS, count_phrases
 from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.dialogs.help import help_dialog
@@ -31,7 +32,6 @@ from duale_tui.ui.tables.grid import Grid
 from duale_tui.ui.tables.view import WAITING, GridView
 from duale_tui.ui.themes import MUTED, TONE_STYLES, toned
 from duale_tui.wording import counted
-from duale_tui.tables.table import CELL_LABELS, count_phrases
 from duale_tui.workspace.workspace import Workspace
 
 if TYPE_CHECKING:

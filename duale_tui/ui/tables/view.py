@@ -6,13 +6,13 @@ from typing import Any
 
 from rich.cells import cell_len, chop_cells
 
+from duale_tui.tables.documents import natural_order
 from duale_tui.tables.store import CellKey, CellStatus
+from duale_tui.tables.table import CELL_LABELS, Column, Selection, Table, as_text, without_markup
+from duale_tui.tables.tables import Tables
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.row_view import fit
 from duale_tui.wording import Label
-from duale_tui.tables.documents import natural_order
-from duale_tui.tables.table import CELL_LABELS, Column, Selection, Table, as_text, without_markup
-from duale_tui.tables.tables import Tables
 
 GLANCE_CHARACTERS = 600
 WAITING = Label("○", "Waiting", "quiet")

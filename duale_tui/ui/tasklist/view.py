@@ -16,6 +16,8 @@ from textual.message import Message
 from duale_tui.journal.entries import Entry
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.requests import TaskId
+from duale_tui.tables.table import Table, completed, count_phrases
+from duale_tui.tables.tables import Tables
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.bars import elsewhere
 from duale_tui.ui.faults import in_background
@@ -25,8 +27,6 @@ from duale_tui.ui.row_view import Row, RowView, fit
 from duale_tui.ui.tasklist.lineage import Listed, lineage
 from duale_tui.ui.themes import toned
 from duale_tui.wording import STATUS_LABELS
-from duale_tui.tables.table import Table, completed, count_phrases
-from duale_tui.tables.tables import Tables
 from duale_tui.workspace.workspace import Workspace
 
 PAGE_IN_MARGIN = 50

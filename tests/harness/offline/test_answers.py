@@ -4,7 +4,7 @@ import pytest
 
 from duale_tui.harness.models.offline.answer import as_text
 from duale_tui.library.grants import Grants
-from duale_tui.sdk.cells import NOT_SAID, cell_instruction
+from duale_tui.sdk.cells import NOT_SAID, CellRules
 from duale_tui.sdk.events import QuotationsChecked
 from duale_tui.sdk.replies import reply_to
 from tests.harness.offline.mock import open_mock
@@ -230,16 +230,16 @@ async def test_a_reply_is_answered_only_if_it_is_a_question_of_the_documents(ask
     assert expected in (await ask(reply_to(parent.answer, words).instruction, parent=parent)).answer
 
 
-@pytest.mark.parametrize("asked", [str, cell_instruction])
-async def test_an_attached_document_that_is_silent_gets_the_one_sentence(ask, tmp_path, asked):
+@pytest.mark.parametrize("cell", [None, CellRules()])
+async def test_an_attached_document_that_is_silent_gets_the_one_sentence(ask, tmp_path, cell):
     attach = [write(tmp_path, {"deal.md": "The answer is exactly this: the rent is due in May."}) / "deal.md"]
-    assert (await ask(asked("Are dogs welcome?"), attach=attach)).answer == NOT_SAID
-    assert "due in May" in (await ask(asked("When is the rent due?"), attach=attach)).answer
+    assert (await ask("Are dogs welcome?", attach=attach, cell=cell)).answer == NOT_SAID
+    assert "due in May" in (await ask("When is the rent due?", attach=attach, cell=cell)).answer
 
 
 async def test_a_cell_is_one_search_and_its_bare_quotation(ask, tmp_path):
     attach = [write(tmp_path, {"deal.md": "The rent is due in May."}) / "deal.md"]
-    run = await ask(cell_instruction("When is the rent due?"), attach=attach)
+    run = await ask("When is the rent due?", attach=attach, cell=CellRules())
     assert run.answer == "> The rent is due in May.\n\nSource: `attachments/deal.md` › line 1"
     assert run.executors[1:] == []
 

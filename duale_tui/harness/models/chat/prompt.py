@@ -13,6 +13,7 @@ from itertools import groupby
 from duale_tui.harness.models.chat.dialect import Dialect
 from duale_tui.harness.models.chat.tool_schemas import Json, portable_schema
 from duale_tui.harness.models.model import Call, Image, Message, Turn, as_material
+from duale_tui.sdk.cells import cell_instruction
 from duale_tui.sdk.requests import ResponseFormat, SchemaFormat, is_prose
 from duale_tui.sdk.tools import ToolDefinition
 
@@ -33,8 +34,9 @@ _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_sig
 
 
 def request_body(dialect: Dialect, turn: Turn, today: date) -> Json:
+    messages = [replace(each, text=cell_instruction(each.text, each.cell)) for each in turn.messages]
     # Some servers refuse earlier calls when no Tool is listed, and some models answer them with another call.
-    messages = turn.messages if turn.tools else list(_without_calls(turn.messages))
+    messages = messages if turn.tools else list(_without_calls(messages))
     body: Json = {
         "model": dialect.model,
         "stream": True,

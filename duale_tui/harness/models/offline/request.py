@@ -8,7 +8,6 @@ from pathlib import PurePosixPath
 
 from duale_tui.harness.models.model import Message
 from duale_tui.harness.models.offline.quotes import QUOTED, stem, unquoted
-from duale_tui.sdk.cells import question_in
 from duale_tui.sdk.replies import read_reply
 from duale_tui.text.words import FUNCTION_WORDS, Number, clauses_named, content_words, name_words
 
@@ -99,7 +98,7 @@ class Request:
 
 def own_words(instruction: str) -> str:
     """Return the user's words on one line, without what they quote unless that is all there is."""
-    text = question_in(read_reply(instruction).words)
+    text = read_reply(instruction).words
     lines = [line for line in text.splitlines() if not line.lstrip().startswith(">")]
     words = " ".join(" ".join(lines).split() or text.replace(">", " ").split())
     # People put the question before what they paste, or after it.
@@ -108,8 +107,8 @@ def own_words(instruction: str) -> str:
 
 
 def is_cell(instruction: Message) -> bool:
-    """Whether this is a table's question about one attached document."""
-    return len(instruction.attachments) == 1 and question_in(instruction.text) != instruction.text
+    """Whether this is a table's question about what is attached."""
+    return instruction.cell is not None and bool(instruction.attachments)
 
 
 def query_for(text: str) -> str:
