@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Literal, NamedTuple, TypeAlias
 
-from duale_tui.sdk.events import ExecutorEnding, Quotation, Source, ToolCallOutcome, Usage
+from duale_tui.sdk.events import DocumentsCovered, ExecutorEnding, Quotation, Source, ToolCallOutcome, Usage
 from duale_tui.sdk.state import Status
 from duale_tui.sdk.trace import Executor, Span, ToolCall, Trace
 
@@ -104,7 +104,33 @@ def quotation_mark(quotation: Quotation) -> str:
 
 
 def usage_text(usage: Usage) -> str:
-    return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+    counts = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+    return f"{counts} (estimated)" if usage.estimated else counts
+
+
+def tokens_text(usage: Usage) -> str:
+    total = counted(usage.tokens, "token")
+    return f"about {total}" if usage.estimated else total
+
+
+def share_text(share: float) -> str:
+    """Rounded down, so that 100% means all."""
+    return "under 1%" if 0 < share < 0.01 else f"{int(share * 100)}%"
+
+
+def coverage_text(coverage: DocumentsCovered) -> str:
+    """Return a sentence such as "The model read 40% of attachments/lease.pdf."."""
+    documents = coverage.documents
+    subject = documents[0].document if len(documents) == 1 else counted(len(documents), "document")
+    if coverage.is_complete:
+        return f"The model read all of {subject}."
+    unread = [reason for each in documents for reason in each.unread]
+    if not unread:
+        return f"The model read {share_text(coverage.share)} of {subject}."
+    more = f", and {len(unread) - 1:,} more" if len(unread) > 1 else ""
+    return (
+        f"The model read {share_text(coverage.share)} of what could be read of {subject}. Not read: {unread[0]}{more}."
+    )
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

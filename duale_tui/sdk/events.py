@@ -88,10 +88,18 @@ class ToolCallOutcome(StrEnum):
 class Usage(Record):
     input_tokens: int = 0
     output_tokens: int = 0
+    estimated: bool = False
+    """Whether any of it is our own estimate, made where a server reported nothing."""
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
-            input_tokens=self.input_tokens + other.input_tokens, output_tokens=self.output_tokens + other.output_tokens
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            estimated=self.estimated or other.estimated,
         )
 
 
@@ -242,6 +250,44 @@ class ModelRetrying(Record):
     retry_at: AwareDatetime
 
 
+class ModelSilent(Record):
+    """The model server has sent an Executor nothing for a while, or has ended such a silence."""
+
+    type: Literal["model.silent"] = "model.silent"
+    span_id: str
+    since: AwareDatetime | None
+    """None once the silence is over."""
+
+
+class DocumentCoverage(Record):
+    document: str
+    characters: int
+    characters_read: int
+    """How many of them were in a request that the model answered."""
+    unread: tuple[str, ...] = ()
+    """What of the file never became text, such as a scanned page. `characters` leaves that out."""
+
+
+class DocumentsCovered(Record):
+    """How much of its documents a Task's model has read so far: those attached or named, and those it drew on."""
+
+    type: Literal["documents.covered"] = "documents.covered"
+    documents: tuple[DocumentCoverage, ...]
+
+    @property
+    def share(self) -> float:
+        """From 0 to 1, of the text that there is."""
+        characters = sum(each.characters for each in self.documents)
+        if not characters:
+            return float(self.is_complete)
+        return sum(each.characters_read for each in self.documents) / characters
+
+    @property
+    def is_complete(self) -> bool:
+        """Only then may anyone say that the documents are silent on a subject."""
+        return all(each.characters_read == each.characters and not each.unread for each in self.documents)
+
+
 class AnswerTurnEnded(Record):
     """A model turn that wrote the final answer, or tried to. It is no part of the trace, but it spent tokens."""
 
@@ -313,7 +359,15 @@ ToolCallDetail: TypeAlias = ToolCallProgressed | ToolCallRaised | ToolResultShor
 TraceEvent: TypeAlias = (
     ExecutorStarted | ExecutorEnded | ModelTurnEnded | ToolCallStarted | ToolCallEnded | ToolCallDetail
 )
-HarnessEvent: TypeAlias = SourcesInherited | ReasoningDelta | ModelRetrying | AnswerTurnEnded | QuotationsChecked
+HarnessEvent: TypeAlias = (
+    SourcesInherited
+    | ReasoningDelta
+    | ModelRetrying
+    | ModelSilent
+    | DocumentsCovered
+    | AnswerTurnEnded
+    | QuotationsChecked
+)
 LocalEvent: TypeAlias = (
     TaskQueued | TaskSending | TaskAccepted | TaskNotSent | StopRequested | StopUndelivered | ConnectionChanged | Notice
 )

@@ -75,10 +75,14 @@ class TaskState:
     """The latest model turn's, as it streams. Once that turn has ended, the turn itself holds it."""
     retry: events.ModelRetrying | None = None
     """Set from a failed request to the model until the model is next heard from."""
+    silences: dict[str, datetime] = field(default_factory=dict)
+    """Since when the model server has sent nothing, for each Executor that has waited long."""
     trace: Trace = field(default_factory=Trace)
     answer_turns: list[events.AnswerTurnEnded] = field(default_factory=list)
     inherited_sources: tuple[events.Source, ...] = ()
     quotations: events.QuotationsChecked | None = None
+    coverage: events.DocumentsCovered | None = None
+    """None if it read no document, and on the mock and Duale AI, which do not tell."""
     cursor: str | None = None
 
     @property
@@ -174,6 +178,12 @@ class TaskState:
                 return self.reasoning.add(event.generation, event.sequence, event.delta)
             case events.ModelRetrying() if event != self.retry:
                 self.retry = event
+            case events.ModelSilent(since=None) if event.span_id in self.silences:
+                del self.silences[event.span_id]
+            case events.ModelSilent(since=datetime() as since) if since != self.silences.get(event.span_id):
+                self.silences[event.span_id] = since
+            case events.DocumentsCovered() if event != self.coverage:
+                self.coverage = event
             case events.AnswerTurnEnded() if all(turn.turn_id != event.turn_id for turn in self.answer_turns):
                 self.answer_turns.append(event)
                 self.retry = None
