@@ -7,9 +7,8 @@ import ssl
 from contextlib import suppress
 
 import httpx
-from socksio import SOCKSError
 
-from duale_tui.config.proxies import proxy_for
+from duale_tui.config.network import NETWORK_ERRORS, proxy_for, transport_for
 from duale_tui.exports.otlp import pairs
 from duale_tui.sdk.errors import DualeError, UsageError
 from duale_tui.text.cleaning import one_line
@@ -39,7 +38,7 @@ async def send(otlp: str) -> str:
     try:
         async with _client(url) as client:
             reply = await client.post(url, content=body, headers=headers)
-    except (httpx.HTTPError, SOCKSError) as error:
+    except NETWORK_ERRORS as error:
         raise CollectorError(
             f"No reply from a collector at {host} ({type(error).__name__}). Check that {_PREFIX}ENDPOINT names "
             "its HTTP port, often 4318."
@@ -85,6 +84,5 @@ def _client(url: httpx.URL) -> httpx.AsyncClient:
             context.load_cert_chain(certificate, _setting("CLIENT_KEY") or None)
     except OSError as error:
         raise UsageError(f"Cannot use a certificate that an {_PREFIX}* variable names: {error.strerror}.") from None
-    proxy = proxy_for(url)
-    transport = httpx.AsyncHTTPTransport(verify=context, proxy=proxy.url if proxy else None)
+    transport = transport_for(url, proxy_for(url), context)
     return httpx.AsyncClient(transport=transport, timeout=int(milliseconds) / 1000 or None)

@@ -10,7 +10,7 @@ from email.utils import parsedate_to_datetime
 import anyio
 import httpx
 
-from duale_tui.config.proxies import proxy_for
+from duale_tui.config.network import CertificatesError, proxy_for, transport_for
 from duale_tui.live.attempts import (
     CONNECTION_ERRORS,
     UNTRUSTED_CERTIFICATE,
@@ -25,8 +25,6 @@ from duale_tui.sdk.errors import UsageError
 
 REQUEST_TIMEOUT = httpx.Timeout(10)
 MAX_PLAIN_REPLY = 1 << 20
-# Each followed Task holds a connection, so with any cap a Stop could wait behind them for ever.
-_POOL = httpx.Limits(max_connections=None, max_keepalive_connections=20)
 SPARE_FILES = 64
 """Streams leave this many of the process's open files. With none, no Stop could be sent and no module imported."""
 _open_streams: set[object] = set()
@@ -39,7 +37,7 @@ class Network(httpx.AsyncBaseTransport):
         self._routes: dict[bytes, httpx.AsyncHTTPTransport] = {}
         self._opening = anyio.Lock()
         self._thread = anyio.CapacityLimiter(1)
-        self.stop_places = anyio.Semaphore(max(1, _most_files() // 8))
+        self.stop_places = anyio.Semaphore(max(1, _file_limit() // 8))
         """Under a low limit on open files, hundreds of Stops at once would use up the spare descriptors, and fail."""
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
@@ -74,7 +72,7 @@ class Network(httpx.AsyncBaseTransport):
 @contextmanager
 def stream_place() -> Iterator[None]:
     """Hold a place for one event stream, or raise `AttemptError` if the limit on open files leaves none."""
-    limit = _most_files()
+    limit = _file_limit()
     if len(_open_streams) >= max(limit - SPARE_FILES, limit // 2):
         raise too_many_files()
     _open_streams.add(place := object())
@@ -92,21 +90,16 @@ def server_time(response: httpx.Response) -> datetime | None:
     return sent if sent.tzinfo else sent.replace(tzinfo=UTC)
 
 
-def _most_files() -> int:
+def _file_limit() -> int:
     limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     return sys.maxsize if limit == resource.RLIM_INFINITY else limit
 
 
 def _route(url: httpx.URL) -> httpx.AsyncHTTPTransport:
     try:
-        certificates = httpx.create_ssl_context()
-    except OSError as error:
-        if failure := out_of_files(error):
-            raise failure from None
-        detail = f"The certificates that SSL_CERT_FILE names cannot be read: {error.strerror}."
-        raise AttemptError(own_problem(UNTRUSTED_CERTIFICATE, detail, "Point it at a PEM file, or unset it.")) from None
-    try:
-        proxy = proxy_for(url, even_this_machine=True)
+        return transport_for(url, proxy_for(url, even_this_machine=True))
+    except CertificatesError as error:
+        problem = own_problem(UNTRUSTED_CERTIFICATE, "No certificate can be checked.", str(error))
+        raise out_of_files(error.__cause__ or error) or AttemptError(problem) from None
     except UsageError as error:
         raise AttemptError(own_problem("BAD_PROXY", "The proxy setting cannot be used.", str(error))) from None
-    return httpx.AsyncHTTPTransport(verify=certificates, proxy=proxy.url if proxy else None, limits=_POOL)

@@ -7,7 +7,7 @@ import pytest
 from anyio.abc import SocketAttribute
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from duale_tui.config.proxies import proxy_for
+from duale_tui.config.network import proxy_for
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import ProblemError, UsageError
 from tests.harness.chat.conftest import Chat

@@ -1,7 +1,6 @@
 """Single requests to a chat-completions server. Each fault is a `RequestError`."""
 
 import json
-import ssl
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from typing import Any
@@ -10,28 +9,25 @@ import anyio
 import httpx
 from httpx_sse import EventSource, SSEError
 from pydantic import SecretStr, ValidationError
-from socksio import SOCKSError
 
-from duale_tui.config.proxies import proxy_for
-from duale_tui.harness.models.chat.connections import Connections, connections_to
+from duale_tui.config.network import NETWORK_ERRORS, proxy_for, transport_for
 from duale_tui.harness.models.chat.faults import ONCE, Diagnosis, broken, retry_after
 from duale_tui.harness.models.chat.generation import Chunk, Generation
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.errors import UsageError
 
+CONNECT_SECONDS = 5.0
 LOOKUP_SECONDS = 10.0
 CLOSING_SECONDS = 0.05
 MAX_REPLY_CHARACTERS = 2_000_000
 MAX_CALLS = 1_000
 _MAX_ERROR_BYTES = 64_000
 _MAX_JSON_BYTES = 20_000_000
-_NETWORK_ERRORS = (httpx.HTTPError, SOCKSError, ssl.SSLError)
-"""httpx lets the last two through, from a proxy that does not speak SOCKS and from TLS in mid-stream."""
 
 
 class Server:
-    def __init__(self, connections: Connections, url: httpx.URL, diagnosis: Diagnosis, clock: Clock) -> None:
-        self._connections, self._clock = connections, clock
+    def __init__(self, client: httpx.AsyncClient, url: httpx.URL, diagnosis: Diagnosis, clock: Clock) -> None:
+        self._client, self._clock = client, clock
         self.url, self.diagnosis = url, diagnosis
         self._completions = self._address("chat/completions")
 
@@ -39,7 +35,7 @@ class Server:
         """Fill `generation` with the server's reply, for as long as that goes on."""
         address, content, headers = self._completions, json.dumps(body), {"Content-Type": "application/json"}
         try:
-            async with self._connections.stream("POST", address, content=content, headers=headers) as response:
+            async with self._open("POST", address, content=content, headers=headers) as response:
                 await self._check(response)
                 if "json" in response.headers.get("content-type", ""):
                     self._add_whole(await _text(response, _MAX_JSON_BYTES), generation)
@@ -47,7 +43,7 @@ class Server:
                     await self._read(response, generation)
         except SSEError:
             raise self.diagnosis.wrong_address("its reply is not an event stream") from None
-        except _NETWORK_ERRORS as error:
+        except NETWORK_ERRORS as error:
             if generation.finish_reason is None:  # after that, only the usage can have been lost
                 raise self.diagnosis.no_reply(error, was_up=was_up) from None
 
@@ -55,15 +51,26 @@ class Server:
         """Return the JSON at a path below the server's address, or None if the reply is not JSON."""
         method, address = "POST" if question else "GET", self._address(path)
         try:
-            async with self._connections.stream(method, address, json=question, timeout=LOOKUP_SECONDS) as response:
+            async with self._open(method, address, json=question, timeout=LOOKUP_SECONDS) as response:
                 await self._check(response)
                 text = await _text(response, _MAX_JSON_BYTES)
-        except _NETWORK_ERRORS as error:
+        except NETWORK_ERRORS as error:
             raise self.diagnosis.no_reply(error, was_up=False) from None
         try:
             return json.loads(text)
         except (ValueError, RecursionError):
             return None
+
+    @asynccontextmanager
+    async def _open(self, method: str, address: httpx.URL, **options: Any) -> AsyncIterator[httpx.Response]:
+        request = self._client.build_request(method, address, **options)
+        try:
+            response = await self._client.send(request, stream=True)
+        except (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError):
+            # Some servers close a connection after each reply without saying that they will. That is no fault.
+            response = await self._client.send(request, stream=True)
+        async with aclosing(response):
+            yield response
 
     def _address(self, path: str) -> httpx.URL:
         return self.url.copy_with(path=f"{self.url.path.rstrip('/')}/{path}")
@@ -127,10 +134,24 @@ async def open_server(
     diagnosis = Diagnosis(
         model, str(address.copy_with(query=None)), key, key_variable, proxy.variable if proxy else None
     )
-    # Loading the certificates takes long enough to miss a frame.
-    connections = await anyio.to_thread.run_sync(connections_to, address, key, proxy, limiter=anyio.CapacityLimiter(1))
-    async with aclosing(connections):
-        yield Server(connections, address, diagnosis, clock)
+    transport = await anyio.to_thread.run_sync(transport_for, address, proxy, limiter=anyio.CapacityLimiter(1))
+    # A slow machine sends nothing for minutes, so only the Task's deadline bounds the wait for a reply.
+    timeout = httpx.Timeout(None, connect=CONNECT_SECONDS)
+    client = httpx.AsyncClient(headers=_key_headers(address, key), timeout=timeout, transport=transport)
+    try:
+        yield Server(client, address, diagnosis, clock)
+    finally:
+        with anyio.CancelScope(shield=True):
+            await client.aclose()
+
+
+def _key_headers(address: httpx.URL, key: SecretStr | None) -> dict[str, str]:
+    if not key:
+        return {}
+    headers = {"Authorization": f"Bearer {key.get_secret_value()}"}
+    if "api-version" in address.params:  # Azure's deployments read a bearer token as an Entra ID token
+        headers["api-key"] = key.get_secret_value()
+    return headers
 
 
 def _parse(url: str) -> httpx.URL:

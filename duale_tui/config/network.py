@@ -1,18 +1,26 @@
-"""The proxy that the environment names for an address.
+"""How an HTTP request leaves this machine: through which proxy, and trusting which certificates.
 
-httpx can read these variables itself, but it fails on a bad one that would never be used, and ignores ranges of
-addresses in NO_PROXY.
+Model servers, Duale AI and collectors are all reached through `transport_for`. httpx can read the proxy variables
+itself, but it fails on a bad one that would never be used, and ignores ranges of addresses in NO_PROXY.
 """
 
 import ipaddress
 import os
+import ssl
 import urllib.request
 from typing import NamedTuple
 
 import httpx
+from socksio import SOCKSError
 
 from duale_tui.sdk.errors import UsageError
 
+NETWORK_ERRORS = (httpx.HTTPError, SOCKSError, ssl.SSLError)
+"""httpx lets the last two through, from a proxy that does not speak SOCKS and from TLS in mid-stream."""
+
+# Each stream holds a connection, so with any cap a Stop could wait behind them for ever. Many servers close a
+# connection that has been idle for five seconds, and a request sent just then would be lost.
+_CONNECTIONS = httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4)
 _SCHEMES = ("http", "https", "socks5", "socks5h")
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
@@ -21,6 +29,31 @@ class Proxy(NamedTuple):
     url: httpx.URL
     """It may hold a password, so messages name the variable instead."""
     variable: str
+
+
+class CertificatesError(UsageError):
+    """The certificates to trust cannot be read. The `OSError` is its cause."""
+
+
+def transport_for(
+    address: httpx.URL, proxy: Proxy | None, certificates: ssl.SSLContext | None = None
+) -> httpx.AsyncHTTPTransport:
+    """Return a pool of connections to one server. Loading certificates is slow, so call this off the event loop."""
+    return httpx.AsyncHTTPTransport(
+        verify=certificates or _trusted_certificates(address), proxy=proxy.url if proxy else None, limits=_CONNECTIONS
+    )
+
+
+def _trusted_certificates(address: httpx.URL) -> ssl.SSLContext:
+    if address.scheme == "http":
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # it trusts nobody, and plain HTTP never uses it
+    try:
+        return httpx.create_ssl_context()
+    except OSError as error:
+        raise CertificatesError(
+            f"The certificates that SSL_CERT_FILE names cannot be read: {error.strerror}. "
+            "Point it at a PEM file, or unset it."
+        ) from error
 
 
 def proxy_for(address: httpx.URL, *, even_this_machine: bool = False) -> Proxy | None:
