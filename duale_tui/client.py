@@ -15,10 +15,10 @@ from anyio.abc import TaskGroup
 
 from duale_tui.client_options import AnswerType, Format, draft_from
 from duale_tui.client_options import Options as Options
-from duale_tui.config.settings import SettingsError, load_settings
-from duale_tui.connect import open_session, workspace_over
-from duale_tui.sdk.backend import Backend
-from duale_tui.sdk.clock import Clock
+from duale_tui.config.choices import chosen_origin
+from duale_tui.config.settings import Settings, config_path, load_settings
+from duale_tui.connect import open_session
+from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.concurrency import Signal, background_tasks
 from duale_tui.sdk.errors import (
     DualeAIAuthError,
@@ -64,12 +64,14 @@ async def create_sdk(
     model_url: str | None = None,
     pace: float | None = None,
     tools: Sequence[Any] = (),
+    mcp: Sequence[str] = (),
     max_running: int | None = None,
     record: bool = True,
 ) -> AsyncIterator["SDK"]:
     """Open the SDK. Most arguments act as the flags of the same names do, over the environment and config.toml.
 
-    `tools` are functions marked with `@tool`. Tasks are queued only if `max_running` is given here.
+    `tools` are functions marked with `@tool`, and `mcp` names servers of config.toml.
+    Tasks are queued only if `max_running` is given here.
     With `record=False` they are kept out of the journal.
     """
     flags = {
@@ -84,36 +86,34 @@ async def create_sdk(
     }
     if max_running is not None and (not isinstance(max_running, int) or max_running < 1):
         raise UsageError("max_running= takes a whole number from 1 up, or None for no queue.")
-    try:
-        settings = load_settings(flags)
-    except SettingsError as error:
-        raise UsageError(str(error)) from None
+    settings = _with_named_tools_only(load_settings(flags), mcp, has_own_tools=bool(tools))
+    chosen_origin(settings)
     async with open_session(
         settings, recorded=record, tools=tools, max_running=max_running or math.inf, on_unrecorded=_warn_unrecorded
     ) as workspace:
         await workspace.open_backend(workspace.home)  # so that a wrong setting is refused here, and not by `ask`
-        async with _sdk_over(workspace) as sdk:
-            yield sdk
+        try:
+            async with background_tasks() as followers:
+                sdk = SDK(workspace, followers, settings)
+                try:
+                    yield sdk
+                finally:
+                    sdk._closed = True
+        finally:
+            await workspace.wind_down(reason=PROGRAM_CLOSED)
 
 
-@asynccontextmanager
-async def open_sdk(backend: Backend, clock: Clock) -> AsyncIterator["SDK"]:
-    """Open the SDK on a backend of the caller's own. Its Tasks are not recorded."""
-    async with workspace_over(backend, clock) as workspace, _sdk_over(workspace) as sdk:
-        yield sdk
-
-
-@asynccontextmanager
-async def _sdk_over(workspace: Workspace) -> AsyncIterator["SDK"]:
-    try:
-        async with background_tasks() as followers:
-            sdk = SDK(workspace, followers)
-            try:
-                yield sdk
-            finally:
-                sdk._closed = True
-    finally:
-        await workspace.wind_down(reason=PROGRAM_CLOSED)
+def _with_named_tools_only(settings: Settings, mcp: Sequence[str], *, has_own_tools: bool) -> Settings:
+    """The user's MCP servers and Tools file are personal, and a program may be serving other people."""
+    if isinstance(mcp, str):
+        raise UsageError("mcp= takes a list of names, even for one server.")
+    for name in mcp:
+        if name not in settings.mcp:
+            raise UsageError(f"mcp= names {name!r}, and {config_path()} has no such server. See duale-tui mcp list.")
+    if mcp and capabilities_of(settings.origin()).runs_remotely:
+        raise UsageError("mcp= is for mock and local Tasks. On Duale AI, MCP Connections are set up in the Dashboard.")
+    servers = {name: settings.mcp[name] for name in mcp}
+    return settings.model_copy(update={"mcp": servers, "tools": None if has_own_tools else settings.tools})
 
 
 def _warn_unrecorded(fault: StorageError) -> None:
@@ -124,7 +124,8 @@ def _warn_unrecorded(fault: StorageError) -> None:
 class SDK:
     """It follows each Task that it starts until the outcome, or until it is closed."""
 
-    def __init__(self, workspace: Workspace, followers: TaskGroup) -> None:
+    def __init__(self, workspace: Workspace, followers: TaskGroup, settings: Settings) -> None:
+        self._settings = settings
         self._workspace, self._followers = workspace, followers
         self._closed = False
 
@@ -134,6 +135,13 @@ class SDK:
         check_stop_reason(reason)
         if error := await self._workspace.stop_by_id(check_task_id(task_id), reason):
             raise _by_vendor_name(error)
+
+    def _draft(
+        self, instruction: str, res: Any, response_format: Format | None, options: Options
+    ) -> tuple[Draft, AnswerType | None]:
+        if options.get("deadline") is None:
+            options["deadline"] = self._settings.default_deadline(self._workspace.clock.now())
+        return draft_from(instruction, res, response_format, options)
 
     def _check_open(self) -> None:
         if self._closed:
@@ -205,7 +213,7 @@ class Response(Generic[T]):
         self, instruction: str, *, res: Any = None, response_format: Format | None = None, **options: Unpack[Options]
     ) -> "Response[Any]":
         """Start a continuation at once. It inherits this Task's work so far and its format, but not its answer."""
-        return await self._continue(*draft_from(instruction, res, response_format, options))
+        return await self._continue(*self._sdk._draft(instruction, res, response_format, options))
 
     @overload
     async def reply(self, instruction: str, *, res: type[R], **options: Unpack[Options]) -> "Response[R]": ...
@@ -219,7 +227,7 @@ class Response(Generic[T]):
         self, instruction: str, *, res: Any = None, response_format: Format | None = None, **options: Unpack[Options]
     ) -> "Response[Any]":
         """Wait for this Task's answer, then start a continuation that is given it. With none, raise as `model` does."""
-        draft, answer_type = draft_from(instruction, res, response_format, options)
+        draft, answer_type = self._sdk._draft(instruction, res, response_format, options)
         await self._answer()
         response = await self._continue(replace(draft, reply=True), answer_type)
         if SHORTENED_REPLY_NOTICE in response._state.notices:
@@ -287,7 +295,7 @@ async def ask(
     instruction: str, *, sdk: SDK, res: Any = None, response_format: Format | None = None, **options: Unpack[Options]
 ) -> Response[Any]:
     """Start a Task, and return once it is accepted."""
-    return await sdk._start(*draft_from(instruction, res, response_format, options))
+    return await sdk._start(*sdk._draft(instruction, res, response_format, options))
 
 
 def _why_not_accepted(state: TaskState, job: Job | None) -> DualeError:

@@ -13,7 +13,6 @@ from duale_tui.sdk.errors import AnswerMismatchError, UsageError
 from duale_tui.sdk.events import Answer
 from duale_tui.sdk.record import first_fault
 from duale_tui.sdk.requests import (
-    DEFAULT_DEADLINE,
     Capability,
     NamedFormat,
     Priority,
@@ -82,9 +81,8 @@ def draft_from(
     if res is not None and response_format:
         raise UsageError("Give res= or response_format=, not both.")
     answer_type = None if res is None or res is str else AnswerType(res)
-    if (deadline := options.get("deadline")) is None:
-        deadline = DEFAULT_DEADLINE
-    elif isinstance(deadline, str):
+    deadline = options.get("deadline")
+    if isinstance(deadline, str):
         deadline = parse_deadline(deadline)
     if not isinstance(deadline, Deadline):
         raise UsageError('deadline= takes a timedelta, a datetime or text such as "10m".')

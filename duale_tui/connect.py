@@ -1,6 +1,5 @@
 """Settings become backends here. Each backend's libraries are imported only when it is first opened."""
 
-import math
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib import import_module
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING
 import anyio
 
 from duale_tui.config.credentials import Credential, credential_for, key_digest
-from duale_tui.config.settings import GrantSettings, McpSettings, Settings
+from duale_tui.config.settings import McpSettings, Settings
 from duale_tui.journal.journal import Journal, open_journal
 from duale_tui.pool import ResourcePool, open_pool
 from duale_tui.sdk.backend import Backend
@@ -165,7 +164,7 @@ class Backends:
         from duale_tui.library.library import open_library
 
         settings = self._settings
-        grants = settings.grants.get(origin.identity or "", GrantSettings())
+        grants = settings.grants_of(origin.identity)
         folder = Path(origin.library) if origin.library else None
         if folder:
             _check_folder(folder)
@@ -335,19 +334,3 @@ async def _open_journal(
         on_unrecorded(fault)
         return await parts.enter_async_context(open_journal(None))
     return journal
-
-
-@asynccontextmanager
-async def workspace_over(backend: Backend, clock: Clock) -> AsyncIterator[Workspace]:
-    """Open a workspace with no queue and no data folder, on a backend that is already open."""
-
-    async def open_backend(_: Origin) -> Backend:
-        return backend
-
-    async with (
-        open_journal(None) as journal,
-        open_workspace(
-            journal, open_backend, home=backend.origin, clock=clock, max_running=math.inf, approvals=Approvals()
-        ) as workspace,
-    ):
-        yield workspace

@@ -11,7 +11,7 @@ EXPORTED = """SDK AnswerMismatchError BusinessError DualeAIAuthError DualeAIErro
 ProblemError RefusedError Response RoutingPolicy StorageError TaskFailedError TaskStoppedError ToolError
 UnconfirmedError UsageError ask create_sdk current_tool_context tool"""
 ALIASES = {"BusinessError": "ProblemError", "DualeAIError": "DualeError"}
-HEAVY = {"anyio", "pydantic", "httpx", "textual", "rich", "sqlite3", "cryptography", "jsonschema", "mcp"}
+HEAVY = {"anyio", "pydantic", "httpx", "textual", "rich", "sqlite3", "cryptography", "jsonschema_rs", "mcp"}
 
 
 def python(code):
@@ -32,6 +32,11 @@ def test_the_exported_names_are_pinned_and_each_resolves():
 def test_every_exported_error_is_in_one_tree():
     errors = [getattr(duale_tui, name) for name in duale_tui.__all__ if name.endswith("Error")]
     assert all(issubclass(error, duale_tui.DualeError) for error in errors)
+
+
+def test_the_heavy_modules_are_ones_that_we_use():
+    source = "".join(path.read_text() for path in Path(duale_tui.__file__).parent.rglob("*.py"))
+    assert set(re.findall(r"(?m)^ *(?:import|from) (\w+)", source)) >= HEAVY
 
 
 def test_importing_the_package_and_reading_arguments_load_nothing_heavy():

@@ -2,8 +2,8 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Collection, Sequence
+from typing import Any, NoReturn
 
 from duale_tui.text.cleaning import one_line
 from duale_tui.workspace.scenarios import SCENARIOS
@@ -14,26 +14,51 @@ _EPILOGUE = """\
 With no command, the app opens. ID is a Task ID, or a unique prefix of a known one.
 Exit status: 0 completed, 1 failed or refused, 2 wrong usage or settings, 3 stopped, 4 no outcome seen."""
 
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "profile": {"metavar": "NAME", "help": "a profile from config.toml"},
+    "backend": {"choices": ("mock", "local", "live"), "help": "default: live if DUALEAI_TOKEN is set, else mock"},
+    "data_dir": {"metavar": "DIR", "help": "where the journal and the log are kept"},
+    "library": {"metavar": "DIR", "help": "a folder of documents for mock and local Tasks"},
+    "identity": {"metavar": "NAME", "help": "the Agent Identity of mock and local Tasks"},
+    "model": {"metavar": "NAME", "help": "a model of your own; it implies --backend local"},
+    "model_url": {"metavar": "URL", "help": "its chat-completions server; default: Ollama on this machine"},
+    "tools": {"metavar": "FILE.py", "help": "serve the @tool functions in this file"},
+    "pace": {"metavar": "FACTOR", "help": "scale the mock's delays; 0 is instant"},
+}
+_OF_STORED_TASKS = ("profile", "backend", "data_dir", "library", "identity", "model", "model_url")
+"""`list` filters by these. A command that names a Task refuses one that the Task contradicts."""
+_SETTINGS_OBEYED: dict[str, Collection[str]] = {
+    "demo": ("data_dir", "pace"),
+    "run": _SETTINGS,
+    "table": _SETTINGS,
+    "doctor": _SETTINGS,
+    "watch": (*_OF_STORED_TASKS, "tools"),
+    "stop": _OF_STORED_TASKS,
+    "list": _OF_STORED_TASKS,
+    "export": _OF_STORED_TASKS,
+    "forget": _OF_STORED_TASKS,
+    "library": ("profile", "backend", "data_dir"),
+    "mcp": ("data_dir",),
+}
+"""The settings' flags that each command takes. It refuses the others, since it would ignore them."""
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"duale-tui: {one_line(message, 400)}. See {self.prog} --help.\n")
 
 
-def _settings_flags() -> _Parser:
+def _settings_flags(names: Collection[str]) -> list[_Parser]:
     # With no defaults, a flag given before the command's name is not overwritten by its absence after it.
     parser = _Parser(add_help=False, argument_default=argparse.SUPPRESS)
-    flag = parser.add_argument_group("settings").add_argument
-    flag("--profile", metavar="NAME", help="a profile from config.toml")
-    flag("--backend", choices=("mock", "local", "live"), help="default: live if DUALEAI_TOKEN is set, else mock")
-    flag("--data-dir", metavar="DIR", help="where the journal is kept")
-    flag("--library", metavar="DIR", help="a folder of documents for mock and local Tasks")
-    flag("--identity", metavar="NAME", help="the Agent Identity of mock and local Tasks")
-    flag("--model", metavar="NAME", help="the local backend's model")
-    flag("--model-url", metavar="URL", help="its chat-completions server; default: Ollama on this machine")
-    flag("--tools", metavar="FILE.py", help="serve the @tool functions in this file")
-    flag("--pace", metavar="FACTOR", help="scale the mock's delays; 0 is instant")
-    return parser
+    group = parser.add_argument_group("settings")
+    for name in names:
+        group.add_argument(_flag(name), **_SETTINGS[name])
+    return [parser]
+
+
+def _flag(setting: str) -> str:
+    return "--" + setting.replace("_", "-")
 
 
 def _add_library_actions(parser: argparse.ArgumentParser, shared: list[_Parser]) -> None:
@@ -82,12 +107,11 @@ def _add_mcp_actions(parser: argparse.ArgumentParser, shared: list[_Parser]) -> 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     if not (words := sys.argv[1:] if argv is None else argv):  # the app's first frame need not wait for the grammar
         return argparse.Namespace(command=None, version=False)
-    shared = [_settings_flags()]
     parser = _Parser(
         prog="duale-tui",
         description="Run, branch, watch and stop Duale AI Tasks.",
         epilog=_EPILOGUE,
-        parents=shared,
+        parents=_settings_flags(_SETTINGS),
         allow_abbrev=False,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -95,6 +119,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
 
     def command(name: str, summary: str, *, takes_id: bool = False) -> argparse.ArgumentParser:
+        shared = _settings_flags(_SETTINGS_OBEYED[name])
         added = commands.add_parser(name, help=summary, description=summary, parents=shared, allow_abbrev=False)
         if takes_id:
             added.add_argument("id", metavar="ID", help="a Task ID, or a unique prefix of a known one")
@@ -113,7 +138,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     flag("--schema", metavar="FILE", help="a JSON Schema that the answer must fit")
     flag("--priority", choices=("standard", "fast"), help="on Duale AI, fast is priced differently")
     flag("--routing", metavar="JSON", help='a routing policy, such as {"target_accuracy": 0.9}')
-    flag("--attach", metavar="FILE", action="append", default=[], help="attach a file; may be repeated")
+    flag("--attach", metavar="FILE", action="append", default=[], help="a file, or - for piped text; may be repeated")
     flag("--scenario", metavar="NAME", help=f"play a scripted hard case on the mock: {', '.join(SCENARIOS)}")
     either = run.add_mutually_exclusive_group().add_argument
     either("--detach", action="store_true", help="print the Task ID once it is accepted, and leave it running")
@@ -155,8 +180,10 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     flag("--send", action="store_true", help="with otlp: post it to the collector in OTEL_EXPORTER_OTLP_ENDPOINT")
 
     command("forget", "erase a Task's whole chain from this machine", takes_id=True)
-    _add_library_actions(command("library", "manage Libraries on Duale AI"), shared)
-    _add_mcp_actions(command("mcp", "manage the MCP servers in config.toml"), shared)
+    _add_library_actions(
+        command("library", "manage Libraries on Duale AI"), _settings_flags(_SETTINGS_OBEYED["library"])
+    )
+    _add_mcp_actions(command("mcp", "manage the MCP servers in config.toml"), _settings_flags(_SETTINGS_OBEYED["mcp"]))
     command("doctor", "check the settings and the connection, without starting a Task")
     arguments, surplus = parser.parse_known_args(argv)
     if arguments.command == "table":  # argparse takes only the questions that come together
@@ -167,6 +194,9 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
             commands.choices["mcp"].error("put the server's command last, after --, as in: mcp add NAME -- npx -y x")
         if "--" in words and arguments.name in words[: words.index("--")]:  # argparse drops the command's own --
             arguments.target = list(words[words.index("--") + 1 :]) or arguments.target
+    if arguments.command:  # a flag before the command's name was parsed with all the others
+        obeyed = _SETTINGS_OBEYED[arguments.command]
+        surplus += [_flag(name) for name in _SETTINGS if name in arguments and name not in obeyed]
     if surplus:
         unquoted = arguments.command == "run" and not surplus[0].startswith("-")
         hint = ". Put the instruction in quotes" if unquoted else ""

@@ -9,7 +9,7 @@ from importlib import import_module
 
 import anyio
 
-from duale_tui.cli import console, tuning
+from duale_tui.cli import console
 from duale_tui.cli.console import Exit
 from duale_tui.cli.logs import log_path, start_logging
 from duale_tui.config.settings import SettingsError, load_settings
@@ -20,28 +20,11 @@ logger = logging.getLogger(__name__)
 OPEN_FILES = 10_240
 """The most that macOS allows."""
 
-# Each command's module is imported only if it is chosen: the headless ones never load Textual.
-_COMMANDS = {
-    None: ("interactive", "open_app"),
-    "demo": ("interactive", "demo"),
-    "run": ("run", "run"),
-    "table": ("table", "table"),
-    "watch": ("control", "watch"),
-    "stop": ("control", "stop"),
-    "list": ("records", "list_tasks"),
-    "export": ("records", "export"),
-    "forget": ("records", "forget"),
-    "library": ("library", "library"),
-    "mcp": ("mcp", "mcp"),
-    "doctor": ("doctor", "doctor"),
-}
-
 
 def dispatch(arguments: Namespace) -> int:
     if arguments.version:
         console.line(f"duale-tui {import_module('importlib.metadata').version('duale-tui')}")
         return Exit.OK
-    tuning.skip_httpx_command_line()
     try:
         settings = load_settings(vars(arguments))
     except SettingsError as error:
@@ -49,18 +32,14 @@ def dispatch(arguments: Namespace) -> int:
         return Exit.USAGE
     start_logging(settings)
     _raise_open_file_limit()
-    module, name = _COMMANDS[arguments.command]
-    if arguments.command == "run":
-        tuning.tune_short_run(has_tools_file=settings.tools is not None)
-    elif arguments.command in (None, "demo"):
-        tuning.tune_app()
     try:
         with console.stray_prints_diverted():
-            command = getattr(import_module(f"duale_tui.cli.{module}"), name)
+            # Each command is the `main` of its own module, so that the headless ones never load Textual.
+            command = import_module(f"duale_tui.cli.{arguments.command or 'app'}").main
             gc.freeze()  # what the imports made lasts as long as the process
             gc.enable()
             status: Exit = anyio.run(command, arguments, settings)
-    except (UsageError, SettingsError) as error:
+    except UsageError as error:
         console.complain(error)
         return Exit.USAGE
     except DualeError as error:

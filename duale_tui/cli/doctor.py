@@ -4,7 +4,8 @@ from argparse import Namespace
 
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
-from duale_tui.cli.session import open_session, remark_on_idle_flags, without_tools
+from duale_tui.cli.session import open_session, without_tools
+from duale_tui.config.choices import chosen_origin
 from duale_tui.config.settings import Settings, config_path
 from duale_tui.connect import open_backends
 from duale_tui.sdk.backend import Finding
@@ -13,10 +14,9 @@ from duale_tui.sdk.errors import DualeError, UsageError
 from duale_tui.wording import counted
 
 
-async def doctor(_: Namespace, settings: Settings) -> Exit:
+async def main(_: Namespace, settings: Settings) -> Exit:
     settings.default_deadline(SystemClock().now())  # which raises if that setting is wrong
-    path, origin = config_path(), settings.origin()
-    remark_on_idle_flags(origin, settings)
+    path, origin = config_path(), chosen_origin(settings)
     _print(Finding("Settings", True, str(path) if path.exists() else f"there is no {path}, and none is needed"))
     passed = [_print(finding) for finding in await _check_journal(settings)]
     try:

@@ -29,7 +29,7 @@ from duale_tui.text.cleaning import one_line
 from duale_tui.wording import counted
 
 
-async def library(arguments: Namespace, settings: Settings) -> Exit:
+async def main(arguments: Namespace, settings: Settings) -> Exit:
     action = {"list": _list, "show": _show, "add": _add, "remove": _remove}[arguments.action]
     async with _open_libraries(settings) as libraries:
         return await action(arguments, libraries)

@@ -25,7 +25,7 @@ _CONFIRM = {"always": True, "changes": "changes", "never": False}
 _ADDRESS = ("command", "args", "env", "url", "headers")
 
 
-async def mcp(arguments: Namespace, settings: Settings) -> Exit:
+async def main(arguments: Namespace, settings: Settings) -> Exit:
     return {"add": _add, "import": _import, "list": _list, "remove": _remove}[arguments.action](arguments, settings)
 
 

@@ -1,17 +1,16 @@
 """`duale-tui run`."""
 
-import io
-import sys
 from argparse import Namespace
 from dataclasses import replace
 
 from pydantic import ValidationError
 
-from duale_tui.cli import console
+from duale_tui.cli import console, piped
 from duale_tui.cli.console import Exit
-from duale_tui.cli.session import check_flags_agree, no_such_task, open_session, remark_on_idle_flags
+from duale_tui.cli.session import check_flags_agree, no_such_task, open_session
 from duale_tui.cli.staying import stay_behind
 from duale_tui.cli.watching import HeadlessWatcher, leaving_signals
+from duale_tui.config.choices import chosen_origin, refuse_unused
 from duale_tui.config.settings import Settings
 from duale_tui.connect import check_usable
 from duale_tui.files import typed_path
@@ -22,7 +21,7 @@ from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.record import first_fault
-from duale_tui.sdk.requests import MAX_INSTRUCTION, RoutingPolicy, check_task_id, is_task_id, new_task_id
+from duale_tui.sdk.requests import RoutingPolicy, check_task_id, is_task_id, new_task_id
 from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.trace import ToolCall
 from duale_tui.text.cleaning import one_line
@@ -31,27 +30,39 @@ from duale_tui.workspace.drafts import Draft, read_schema
 from duale_tui.workspace.workspace import Workspace
 
 
-async def run(arguments: Namespace, settings: Settings) -> Exit:
+async def main(arguments: Namespace, settings: Settings) -> Exit:
     draft = _draft(arguments, settings)
     async with open_session(settings, attended=arguments.detach, index_at_once=False) as workspace:
-        if (parent := arguments.reply if draft.reply else arguments.parent) is not None:
-            draft = await _continuing(draft, parent, workspace, settings)
-        origin = draft.origin or workspace.home
-        if arguments.task_id and (repeated := await workspace.stored(draft.task_id)):
-            origin = check_flags_agree(repeated.entry, settings)
-        check_usable(origin, settings)
-        draft.request(workspace.clock.now())  # which raises if the request is not valid
-        await workspace.open_backend(origin)  # so that a wrong setting is refused before anything is recorded
-        remark_on_idle_flags(origin, settings)
-        with leaving_signals() as signals:
-            state = await workspace.start(draft)
+        draft = await _placed(draft, arguments, workspace, settings)
+        material = b"" if arguments.instruction == "-" else piped.read_material(demanded="-" in arguments.attach)
+        with leaving_signals() as signals, piped.as_files(material, draft.task_id, settings.data_dir) as files:
+            state = await workspace.start(replace(draft, files=(*draft.files, *files)))
             watcher = HeadlessWatcher(workspace, state, settings, as_json=arguments.json)
             if arguments.detach:
-                if (status := await watcher.detach(signals)) is Exit.OK:
+                status = await watcher.detach(signals)
+                if status is Exit.OK:
                     await stay_behind(workspace, arguments.waiter, signals)
                 return status
             status = await watcher.watch(signals, stops=True)
         return _judge_calls(state) if arguments.strict and status is Exit.OK else status
+
+
+async def _placed(draft: Draft, arguments: Namespace, workspace: Workspace, settings: Settings) -> Draft:
+    """Return the draft with its parent and origin. Whatever is wrong is refused here, before anything is recorded."""
+    parent = arguments.reply if draft.reply else arguments.parent
+    if parent is not None:
+        draft = await _continuing(draft, parent, workspace, settings)
+    repeated = await workspace.stored(draft.task_id) if arguments.task_id else None
+    if repeated:
+        check_flags_agree(repeated.entry, settings)
+        origin = repeated.entry.origin
+    else:
+        origin = draft.origin or chosen_origin(settings)
+    refuse_unused(origin, settings)
+    check_usable(origin, settings)
+    draft.request(workspace.clock.now())
+    await workspace.open_backend(origin)
+    return draft
 
 
 def _judge_calls(state: TaskState) -> Exit:
@@ -68,24 +79,28 @@ def _judge_calls(state: TaskState) -> Exit:
 def _draft(arguments: Namespace, settings: Settings) -> Draft:
     if arguments.instruction is None and arguments.scenario is None:
         raise UsageError("Give an instruction, or - to read it from standard input.")
+    if arguments.instruction == "-" and "-" in arguments.attach:
+        raise UsageError("Standard input cannot be both the instruction and an attachment.")
     if arguments.schema is not None and arguments.format not in (None, "json"):
         raise UsageError(f"--schema gives a JSON answer, so it cannot go with --format {arguments.format}.")
     deadline = arguments.task_deadline
     draft = Draft(
-        instruction=_read_instruction() if arguments.instruction == "-" else arguments.instruction or "",
+        instruction=piped.read_instruction(settings.text_encoding)
+        if arguments.instruction == "-"
+        else arguments.instruction or "",
         deadline=settings.default_deadline(SystemClock().now()) if deadline is None else parse_deadline(deadline),
         response_format=arguments.format if arguments.schema is None else read_schema(typed_path(arguments.schema)),
         priority=arguments.priority,
         routing_policy=None if arguments.routing is None else _routing(arguments.routing),
-        files=tuple(map(typed_path, arguments.attach)),
+        files=tuple(typed_path(file) for file in arguments.attach if file != "-"),
         task_id=new_task_id() if arguments.task_id is None else check_task_id(arguments.task_id),
         reply=arguments.reply is not None,
     )
     if arguments.scenario is None:
         return draft
     if arguments.parent is not None or draft.reply or (settings.from_flag("backend") and settings.backend != "mock"):
-        raise UsageError("A scenario is a new Task on the mock. Leave out --reply, --continue and --backend.")
-    scripted = draft.playing(arguments.scenario, settings.origin())
+        raise UsageError("A scenario is a new Task on the mock. Leave out --reply, --continue, --backend and --model.")
+    scripted = draft.playing(arguments.scenario, settings.model_copy(update={"backend": "mock"}).origin())
     return scripted if deadline is None else replace(scripted, deadline=draft.deadline)
 
 
@@ -97,8 +112,9 @@ async def _continuing(draft: Draft, prefix: str, workspace: Workspace, settings:
         return replace(draft, parent_task_id=prefix)  # another program's, perhaps: the backend will tell
     if settings.from_flag("profile") and settings.profile != parent.origin.profile:
         return replace(draft, parent_task_id=parent.task_id, origin=_on_another_profile(parent.origin, settings))
-    origin = check_flags_agree(parent, settings)
-    if settings.from_flag("library") and origin.backend != "live":
+    check_flags_agree(parent, settings, may_change=("library",))
+    origin = parent.origin
+    if settings.from_flag("library"):
         origin = origin.model_copy(update={"library": str(settings.library)})
     return replace(draft, parent_task_id=parent.task_id, origin=origin)
 
@@ -110,19 +126,6 @@ def _on_another_profile(parent: Origin, settings: Settings) -> Origin:
         return origin
     kept = [name for name in ("identity", "library") if name not in named and not settings.from_flag(name)]
     return origin.model_copy(update={name: getattr(parent, name) for name in kept})
-
-
-def _read_instruction() -> str:
-    try:
-        with console.interruptible():
-            if sys.stdin.isatty():
-                console.remark("Type the instruction, then Ctrl+D on a line of its own.")
-            text = io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig").read(2 * MAX_INSTRUCTION)
-    except UnicodeDecodeError:
-        raise UsageError("Standard input is not UTF-8 text. Save the instruction as UTF-8.") from None
-    if len(text) == 2 * MAX_INSTRUCTION:
-        raise UsageError(f"The instruction is too long; the limit is {MAX_INSTRUCTION:,} characters.")
-    return text.strip()
 
 
 def _routing(text: str) -> RoutingPolicy:

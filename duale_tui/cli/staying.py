@@ -11,9 +11,12 @@ from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.workspace.workspace import Workspace
 
 
-async def stay_behind(workspace: Workspace, waiter: Waiter | None, signals: AsyncIterator[int]) -> None:
+async def stay_behind(
+    workspace: Workspace, waiter: Waiter | None, signals: AsyncIterator[int], *, failed: bool = False
+) -> None:
     """Give the shell its prompt back, and return when the last Task has ended. SIGTERM or SIGINT stops them all.
 
+    The shell is given status 1 if the command `failed`.
     With no `waiter`, as when a program calls `main`, whoever started this process waits too.
     """
     if not (workspace.needs_this_process() or workspace.feeders.are_at_work):
@@ -30,5 +33,5 @@ async def stay_behind(workspace: Workspace, waiter: Waiter | None, signals: Asyn
         await workspace.enter_background()
         if waiter:
             console.remark(f"Process {os.getpid()} stays in the background until its Tasks have ended.")
-            waiter.release(console.output().fileno(), sys.stderr.fileno())
+            waiter.release(console.output().fileno(), sys.stderr.fileno(), failed=failed)
         await workspace.stay_until_done()

@@ -15,9 +15,10 @@ import anyio
 
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit, OutputError
-from duale_tui.cli.session import open_session, remark_on_idle_flags
+from duale_tui.cli.session import open_session
 from duale_tui.cli.staying import stay_behind
 from duale_tui.cli.watching import leaving_signals
+from duale_tui.config.choices import chosen_origin
 from duale_tui.config.settings import Settings
 from duale_tui.connect import check_usable
 from duale_tui.files import typed_path
@@ -43,7 +44,7 @@ LAST_RECORDS_SECONDS = 1.0
 MOST_NOTES = 10
 
 
-async def table(arguments: Namespace, settings: Settings) -> Exit:
+async def main(arguments: Namespace, settings: Settings) -> Exit:
     file = None if arguments.output is None else typed_path(arguments.output)
     if file:
         output.check_file(file)
@@ -53,7 +54,7 @@ async def table(arguments: Namespace, settings: Settings) -> Exit:
         tables = Tables(workspace)
         plan = await tables.plan(request, retry=arguments.retry)
         await workspace.open_backend(request.origin)  # so that a wrong setting is refused before anything is recorded
-        remark_on_idle_flags(request.origin, settings)
+        chosen_origin(settings, also_used=("identity", "library"))  # their Grants say which files may be sent
         if costs_money(request.origin, settings) and not await _agrees_to_pay(tables, plan, arguments.yes):
             console.remark("Nothing was started.")
             return Exit.FAILED

@@ -12,9 +12,9 @@ import termios
 from contextlib import suppress
 from typing import Any, NoReturn
 
-_RELEASE = signal.SIGUSR1
+_RELEASE, _RELEASE_AS_FAILED = signal.SIGUSR1, signal.SIGUSR2
 _PASSED_ON = {signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGCONT}
-_AWAITED = {*_PASSED_ON, _RELEASE, signal.SIGCHLD}
+_AWAITED = {*_PASSED_ON, _RELEASE, _RELEASE_AS_FAILED, signal.SIGCHLD}
 # Off: the mouse, focus reports, bracketed paste, resize reports, the kitty keyboard and the alternate screen.
 # On: line wrap and the cursor. Then the window's title is restored.
 _RESET_TERMINAL = (
@@ -31,8 +31,8 @@ class Waiter:
         """A pipe that becomes readable when the waiter has ended."""
         self._pid, self._inherited = pid, inherited
 
-    def release(self, *copies: int) -> None:
-        """Leave the terminal's session, and let the waiter exit with status 0.
+    def release(self, *copies: int, failed: bool = False) -> None:
+        """Leave the terminal's session, and let the waiter exit with status 0, or 1 if the command `failed`.
 
         Whoever reads a pipe waits until every writer has closed it, so each descriptor that the shell gave is closed,
         and so are the `copies` made of them.
@@ -43,7 +43,7 @@ class Waiter:
         if os.getppid() == self._pid:
             with suppress(ProcessLookupError):  # it was killed just now
                 os.kill(self._pid, signal.SIGCONT)  # it is stopped if the terminal was closed on a suspended job
-                os.kill(self._pid, _RELEASE)
+                os.kill(self._pid, _RELEASE_AS_FAILED if failed else _RELEASE)
 
 
 def fork_waiter(*, needs_terminal: bool) -> Waiter | None:
@@ -92,6 +92,8 @@ def _wait(child: int, shares_terminal: bool, line_settings: list[Any] | None) ->
         number = signal.sigwait(_AWAITED)
         if number == _RELEASE:
             os._exit(0)
+        elif number == _RELEASE_AS_FAILED:
+            os._exit(1)
         elif number == signal.SIGCHLD:
             changed, status = os.waitpid(child, os.WNOHANG | os.WUNTRACED)
             if changed and os.WIFSTOPPED(status):

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -56,7 +57,7 @@ _KINDS = {
 }
 
 
-class SettingsError(Exception):
+class SettingsError(UsageError):
     """A setting cannot be used. The message says where it came from and what is allowed."""
 
 
@@ -276,6 +277,19 @@ class Settings(_Table):
             profile=self.profile,
         )
 
+    def grants_of(self, identity: str | None) -> GrantSettings:
+        """Return an Agent Identity's Grants. A slip in its name would lift them all, so that is refused."""
+        name = identity or self.identity
+        if name in self.grants:
+            return self.grants[name]
+        for granted in self.grants:
+            if _letters(granted) == _letters(name):
+                raise SettingsError(
+                    f"The Agent Identity {name!r} has no Grants, but {granted!r} has, in {config_path()}. "
+                    "Spell the two alike, or give this one a [grants] section of its own."
+                )
+        return GrantSettings()
+
     def budget(self, origin: Origin) -> Budget:
         """Return the prices and the token limit that the origin's profile gives now."""
         if (profile := self.profiles.get(origin.profile or "")) is None:
@@ -313,6 +327,12 @@ class Settings(_Table):
 _FILE_KEYS = [name for name in Settings.model_fields if name not in (*_SECRETS, "sources", "base")]
 
 
+def _letters(name: str) -> str:
+    """Return a name without its case, width and punctuation."""
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return "".join(filter(str.isalnum, folded))
+
+
 def is_variable_name(text: str) -> bool:
     return re.fullmatch(_VARIABLE_NAME, text) is not None
 
@@ -342,13 +362,34 @@ def load_settings(flags: Mapping[str, object]) -> Settings:
         if flags.get(name) is not None:
             values[name], sources[name] = flags[name], "--" + name.replace("_", "-")
             from_flag.add(name)
-    if "token" in values:
-        values.setdefault("backend", "live")
+    chooser = _what_implies_a_backend(values, from_flag, from_variable)
+    if chooser:
+        values["backend"] = "live" if chooser == "token" else "local"
+        sources["backend"] = sources[chooser]
+        if chooser in from_flag:
+            from_flag.add("backend")
     settings = _validate(values, sources, strict=False)
     _check_deadline(settings)
     # A profile ranks just below the source that chose it, so a variable left in the shell cannot undo --profile.
     keep = from_flag if "profile" in from_flag else from_flag | from_variable
     return settings.with_profile(settings.profile or None, keep)
+
+
+def _what_implies_a_backend(given: Collection[str], from_flag: set[str], from_variable: set[str]) -> str | None:
+    """Return the setting that chooses the backend in the place of `backend`, if one does.
+
+    A model's flag is meant for this very command, so only --backend outranks it. An address that stands in the
+    environment or the file says where the user's own models are, and not that one is wanted now.
+    """
+    if "backend" not in from_flag:
+        for name in ("model", "model_url"):
+            if name in from_flag:
+                return name
+    if "backend" in given:
+        return None
+    if "model" in from_variable:
+        return "model"
+    return next((name for name in ("token", "model") if name in given), None)
 
 
 def _tie_keys_to_the_files_server(values: dict[str, Any]) -> None:

@@ -1,10 +1,10 @@
-import io
 import json
 import logging
 import subprocess
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
+from tempfile import TemporaryFile
 
 import pytest
 from anyio.from_thread import start_blocking_portal
@@ -42,9 +42,12 @@ def cli(capsysbinary, monkeypatch):
     """Run a command in this process."""
 
     def run(*arguments, stdin=b""):
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
         try:
-            status = main(list(map(str, arguments)))
+            with TemporaryFile("w+") as redirected:
+                redirected.buffer.write(stdin)
+                redirected.seek(0)
+                monkeypatch.setattr(sys, "stdin", redirected)
+                status = main(list(map(str, arguments)))
         except SystemExit as leaving:
             status = leaving.code
         finally:

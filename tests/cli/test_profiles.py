@@ -2,7 +2,7 @@
 
 import pytest
 
-from duale_tui.cli import records
+from duale_tui.cli import list as list_command
 from tests.harness.chat.server import refusing, saying
 
 KEY = "sk-the-key-of-an-unused-profile"
@@ -59,6 +59,6 @@ def test_the_key_of_a_profile_that_is_not_in_use_is_kept_out_of_the_log(cli, pro
     async def crash(*_):
         raise RuntimeError(f"with {KEY}")
 
-    monkeypatch.setattr(records, "list_tasks", crash)
+    monkeypatch.setattr(list_command, "main", crash)
     cli("list")
     assert "RuntimeError: with [secret]" in (data_dir / "duale-tui.log").read_text()

@@ -151,10 +151,6 @@ def test_an_instruction_on_stdin_may_come_from_windows(cli):
     assert ran.lines[0]["instruction"] == "Résumé of\nthe contract"
 
 
-def test_a_flag_that_the_backend_does_not_use_is_pointed_out(cli):
-    assert "The mock backend does not use --model." in cli("run", SUMMARIZE, "--model", "qwen3").err
-
-
 def test_strict_fails_a_completed_task_one_of_whose_calls_did_not_succeed(cli):
     lenient, strict = (cli("run", "--scenario", "tool-outcomes", *flag) for flag in ([], ["--strict"]))
     assert (lenient.status, strict.status, strict.out) == (0, 1, lenient.out)

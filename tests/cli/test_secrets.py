@@ -1,4 +1,4 @@
-from duale_tui.cli import records
+from duale_tui.cli import list as list_command
 from duale_tui.config.settings import Profile
 from tests.harness.chat.server import refusing, saying
 
@@ -46,7 +46,7 @@ def test_an_internal_error_is_one_line_that_names_a_private_redacted_log(cli, mo
     async def crash(_, settings):
         raise RuntimeError(f"with {settings.model_key.get_secret_value()}")
 
-    monkeypatch.setattr(records, "list_tasks", crash)
+    monkeypatch.setattr(list_command, "main", crash)
     monkeypatch.setenv("DUALE_TUI_MODEL_KEY", KEY)
     ran, log = cli("list"), data_dir.resolve() / "duale-tui.log"
     assert (ran.status, ran.err) == (1, f"duale-tui: Internal error (RuntimeError). The details are in {log}.\n")
@@ -59,7 +59,7 @@ def test_a_key_that_is_named_after_logging_began_is_kept_out_of_the_log(cli, mon
         settings.profiles["saved"] = Profile(model_url="http://127.0.0.1:1/v1", key_variable="LATER_KEY")
         raise RuntimeError(f"with {KEY}")
 
-    monkeypatch.setattr(records, "list_tasks", crash)
+    monkeypatch.setattr(list_command, "main", crash)
     monkeypatch.setenv("LATER_KEY", KEY)
     cli("list")
     assert "RuntimeError: with [secret]" in (data_dir / "duale-tui.log").read_text()

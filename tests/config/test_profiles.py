@@ -127,7 +127,7 @@ def test_a_key_goes_only_to_the_server_that_the_settings_pair_it_with(environmen
     assert key_sent(local(B), model_url=B) == key_sent(local(OLLAMA), backend="local") == "general"
     assert key_sent(local(B, profile="a"), profile="a", model_url=B) == "general"
     assert key_sent(local(B, profile="b"), profile="b") is None
-    assert key_sent(local(OLLAMA)) is key_sent(local(OLLAMA), backend="local", model_url=B) is None
+    assert key_sent(local(OLLAMA), backend="mock") is key_sent(local(OLLAMA), backend="local", model_url=B) is None
     assert key_sent(local("https://a.invalid/other")) is key_sent(local("http://a.invalid/v1")) is None
 
 

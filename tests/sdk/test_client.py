@@ -297,12 +297,6 @@ async def test_a_missing_permission_has_the_vendors_error_name(live):
             await ask("Summarize", sdk=sdk)
 
 
-def test_the_clients_first_home_still_has_its_names():
-    from duale_tui.sdk import client
-
-    assert (client.ask, client.SDK, client.Response) == (ask, duale_tui.SDK, duale_tui.Response)
-
-
 async def test_an_option_that_is_none_is_left_out():
     nothing = dict.fromkeys(["deadline", "routing", "capabilities", "attachments", "task_id", "priority"])
     async with create_sdk(pace=0) as sdk:

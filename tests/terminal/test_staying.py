@@ -114,6 +114,17 @@ def test_closing_the_terminal_leaves_tasks_running_without_asking(working, tmp_p
     finishes_alone(terminal, tmp_path)
 
 
+def test_a_crash_of_the_screen_leaves_tasks_running(working, tmp_path):
+    terminal = working(prelude="from duale_tui.ui.app import DualeApp; DualeApp.action_quit = lambda _: 1 / 0")
+    terminal.send(ctrl("q"))
+    assert (terminal.exit_status(), terminal.left_changed) == (1, [])
+    assert "Internal error" in terminal.text
+    assert (terminal.child.alive, outcomes(tmp_path / "data")) == (True, [None])
+    (tmp_path / "go").touch()
+    terminal.until(lambda: not terminal.child.alive)
+    assert outcomes(tmp_path / "data") == ["completed"]
+
+
 def test_closing_the_terminal_is_noticed_although_no_signal_says_so(launch):
     terminal = launch(through=[sys.executable, "-c", KEEPS_A_HANG_UP_TO_ITSELF])
     terminal.hang_up()

@@ -13,7 +13,7 @@ from textual.content import Content
 from textual.widgets import Input, OptionList, Static
 
 from duale_tui.config.editing import save_profile
-from duale_tui.config.settings import Profile, Settings, SettingsError, config_path
+from duale_tui.config.settings import Profile, Settings, config_path
 from duale_tui.connect import check_usable, list_models
 from duale_tui.sdk.errors import DualeError, ProblemError, UsageError
 from duale_tui.sdk.origin import Origin
@@ -323,7 +323,7 @@ class ProfilePicker(Dialog[Origin]):
                 await anyio.to_thread.run_sync(save, self._settings, name, origin)
                 origin = origin.model_copy(update={"profile": name})
                 self.app.notify(f"Saved the profile {name}.", markup=False)
-        except (UsageError, SettingsError) as error:
+        except UsageError as error:
             await self._list()
             self._say(str(error), fault=True)
         else:

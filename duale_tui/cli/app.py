@@ -1,7 +1,8 @@
-"""Opening the app or its demo: the workspace lives around it, so Tasks can go on after the terminal is given back."""
+"""`duale-tui` with no command. The workspace lives around the app, so Tasks can go on after it has closed."""
 
 import errno
 import io
+import logging
 import os
 import signal
 import sys
@@ -9,7 +10,6 @@ from argparse import Namespace
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from types import FrameType
 from typing import Any
 
@@ -18,10 +18,11 @@ import anyio
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
 from duale_tui.cli.logs import log_path
-from duale_tui.cli.session import open_session, remark_on_idle_flags
+from duale_tui.cli.session import open_session
 from duale_tui.cli.staying import stay_behind
-from duale_tui.cli.tuning import collect_when_quiet
+from duale_tui.cli.tuning import collect_when_quiet, tune_app
 from duale_tui.cli.waiter import Waiter, point_at_null
+from duale_tui.config.choices import chosen_origin
 from duale_tui.config.settings import Settings
 from duale_tui.connect import check_usable
 from duale_tui.sdk.clock import Clock, SystemClock
@@ -32,24 +33,16 @@ from duale_tui.ui.app import DualeApp
 from duale_tui.ui.quitting import Quit
 from duale_tui.workspace.workspace import Workspace
 
+logger = logging.getLogger(__name__)
+
 CLOSING_SECONDS = 5.0
 MANY_STOPS = 20
 """Sending this many may take long enough to look like a hang."""
 
 
-async def open_app(arguments: Namespace, settings: Settings) -> Exit:
+async def main(arguments: Namespace, settings: Settings) -> Exit:
+    chosen_origin(settings)
     return await run_app(DualeApp, settings, log=log_path(settings), waiter=arguments.waiter)
-
-
-async def demo(_: Namespace, settings: Settings) -> Exit:
-    from duale_tui.ui.demo.app import DemoApp
-    from duale_tui.ui.demo.clock import TourClock
-
-    with TemporaryDirectory(prefix="duale-tui-demo-") as folder:
-        # Only the look is the user's. Their backend, Library, Tools or keys would make it another tour.
-        look = {"theme": settings.sources["theme"]} if settings.theme else {}
-        throwaway = Settings(data_dir=Path(folder), theme=settings.theme, sources=look)
-        return await run_app(DemoApp, throwaway, log=log_path(settings), clock=TourClock(settings.pace))
 
 
 async def run_app(
@@ -59,21 +52,21 @@ async def run_app(
     home = settings.origin()
     if home.model or home.backend != "local":  # with no model, the app offers a choice
         check_usable(home, settings)
-    remark_on_idle_flags(home, settings)
+    tune_app()
     async with open_session(settings, attended=True, clock=clock) as workspace:
         app = kind(workspace, settings, await workspace.preferences())
         if not (sys.stdin.isatty() and console.output().isatty()):
             raise UsageError("The app needs a terminal. In a script or a pipe, use duale-tui run.")
         with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGHUP, signal.SIGINT) as signals:
             choice, crashed = await _show(app, waiter, signals)
+            if crashed:
+                console.complain(f"Internal error. Your Tasks are in the journal, and the details in {log}.")
+                choice = choice or Quit.LEAVE  # nobody asked for them to be stopped
             if choice is Quit.LEAVE and app.CAN_STAY:
-                await stay_behind(workspace, waiter, signals)
+                await stay_behind(workspace, waiter, signals, failed=crashed)
             else:
                 await _wind_down(workspace, workspace.running_remotely() if choice is Quit.STOP else [])
-    if crashed:
-        console.complain(f"Internal error. Your Tasks are in the journal, and the details in {log}.")
-        return Exit.FAILED
-    return Exit.OK
+    return Exit.FAILED if crashed else Exit.OK
 
 
 async def _show(app: DualeApp, waiter: Waiter | None, signals: AsyncIterator[int]) -> tuple[Quit | None, bool]:
@@ -127,7 +120,11 @@ async def _show(app: DualeApp, waiter: Waiter | None, signals: AsyncIterator[int
             with showing:
                 async with background_tasks() as closing:
                     closing.start_soon(close_once_cancelled)
-                    choice = await app.run_async()
+                    try:
+                        choice = await app.run_async()
+                    except Exception:  # Textual handles a widget's fault itself, but not one in its own shutdown
+                        logger.exception("Internal error in the app")
+                        app.crashed = True
     signal.signal(signal.SIGTSTP, signal.SIG_DFL)
     signal.signal(signal.SIGCONT, signal.SIG_DFL)
     # Reading a closed terminal can fail, and so end the app, before SIGHUP arrives.
