@@ -46,7 +46,7 @@ _FIRST_IDS = re.compile(
 
 def named_bindings(owner: type[DOMNode]) -> list[Binding]:
     """Return a class's bindings that have ids, those of our own base classes included."""
-    ours = [base for base in owner.__mro__ if base.__module__.startswith(__package__)]
+    ours = [base for base in owner.__mro__ if base.__module__.startswith("duale_tui.")]
     declared = (binding for base in ours for binding in vars(base).get("BINDINGS", ()))
     return [binding for binding in declared if isinstance(binding, Binding) and binding.id]
 
