@@ -32,7 +32,7 @@ from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.origin import BackendName, Budget, Origin, Prices
 
 MAX_CONFIG_CHARACTERS = 1_000_000
-PROFILE_SETTINGS = ("backend", "model", "model_url", "library", "identity", "context_tokens")
+PROFILE_SETTINGS = ("backend", "model", "model_url", "library", "identity", "context_tokens", "token_limit")
 
 _VENDOR_VARIABLES = {
     "token": "DUALEAI_TOKEN",
@@ -217,7 +217,8 @@ class Settings(_Table):
     model: str | None = None
     model_url: _ModelAddress = "http://127.0.0.1:11434/v1"
     model_key: _Secret | None = None
-    context_tokens: _ContextTokens = Field(8192, description="a whole number from 2048 to 10000000")
+    context_tokens: _ContextTokens | None = Field(None, description="a whole number from 2048 to 10000000")
+    token_limit: int = Field(1_000_000, ge=1, description="a whole number above 0")
     search_first: bool = True
     text_encoding: Annotated[str, AfterValidator(_encoding)] = Field(
         "cp1252", description='the name of a text encoding, such as "cp1252" or "shift_jis"'
@@ -290,20 +291,31 @@ class Settings(_Table):
                 )
         return GrantSettings()
 
+    def for_origin(self, origin: Origin) -> "Settings":
+        """Return the settings under the origin's profile, which a stored Task or the picker may have chosen."""
+        if origin.profile == self.profile:
+            return self
+        return self.with_profile(origin.profile if origin.profile in self.profiles else None)
+
     def budget(self, origin: Origin) -> Budget:
-        """Return the prices and the token limit that the origin's profile gives now."""
-        if (profile := self.profiles.get(origin.profile or "")) is None:
-            return Budget()
-        if not profile.describes(origin) or profile.input_price is None or profile.output_price is None:
-            return Budget(None, profile.token_limit)
-        return Budget(Prices(profile.input_price, profile.output_price, profile.currency), profile.token_limit)
+        """Return the prices and the token limit that hold at the origin now."""
+        profile = self.profiles.get(origin.profile or "")
+        prices = None
+        if (
+            profile
+            and profile.describes(origin)
+            and profile.input_price is not None
+            and profile.output_price is not None
+        ):
+            prices = Prices(profile.input_price, profile.output_price, profile.currency)
+        return Budget(prices, self.for_origin(origin).token_limit)
 
     def chosen_context_tokens(self, origin: Origin) -> int | None:
         """Return the context size that the user set for the origin's model, or None to ask its server."""
-        chosen = self.base or self
-        if (profile := self.profiles.get(origin.profile or "")) and profile.describes(origin):
-            chosen = self if origin.profile == self.profile else self.with_profile(origin.profile)
-        return chosen.context_tokens if "context_tokens" in chosen.sources else None
+        profile = self.profiles.get(origin.profile or "")
+        if profile and profile.describes(origin):
+            return self.for_origin(origin).context_tokens
+        return (self.base or self).context_tokens
 
     def extra_body(self, origin: Origin) -> dict[str, Any]:
         profile = self.profiles.get(origin.profile or "")

@@ -235,11 +235,18 @@ class Workspace:
         return await self._driver.send_stop(state) if self._driver.request_stop(state, reason) else None
 
     async def stop_by_id(self, task_id: TaskId, reason: str) -> DualeError | None:
-        """As `stop`. An ID that the journal lacks is taken for another program's Task, at home."""
+        """As `stop`, for the Agent Identity at home. To it, a Task of any other is as unknown as a wrong ID."""
         if (state := self.state(task_id)) is None:
             with suppress(UsageError, StorageError):
                 state = await self.load(task_id)
-        return await self.stop(state or TaskState(task_id, self.home, self.clock.now()), reason)
+        if state is None or _may_be_same_identity(state.origin, self.home):
+            return await self.stop(state or TaskState(task_id, self.home, self.clock.now()), reason)
+        # The journal must not hear of this Stop, since the process that holds the Task would obey it.
+        try:
+            await (await self.open_backend(self.home)).stop(task_id, reason)
+        except DualeError as error:
+            return error
+        return None
 
     def stop_soon(self, state: TaskState, reason: str = "") -> None:
         """As `stop`, but the request is in the Task's state on return, and is delivered in the background."""
@@ -536,6 +543,12 @@ class Workspace:
     async def check_journal(self) -> None:
         """Raise `StorageError` unless the whole journal is sound and can be written."""
         await self._journal.check()
+
+
+def _may_be_same_identity(one: Origin, other: Origin) -> bool:
+    """On Duale AI the token is the identity, and the backend refuses one that is not the Task's."""
+    remote = [capabilities_of(origin).runs_remotely for origin in (one, other)]
+    return all(remote) if any(remote) else one.identity == other.identity
 
 
 def _answer_to_reply_to(parent: TaskState | None) -> str:

@@ -248,3 +248,12 @@ def test_a_change_that_would_not_load_is_not_written():
     with pytest.raises(SettingsError, match="either command or url"), edit_config() as document:
         named_table(document, "mcp", "empty")
     assert (path.read_text(), list(config_path().parent.iterdir())) == (PROFILES, [path])
+
+
+def test_every_task_has_a_token_limit_which_a_profile_or_a_variable_may_change(tmp_path, monkeypatch):
+    (config := tmp_path / "limits.toml").write_text("[profiles.long]\ntoken_limit = 9000000\n")
+    monkeypatch.setenv("DUALE_TUI_CONFIG", str(config))
+    plain, long = Origin(backend="local"), Origin(backend="local", profile="long")
+    assert [load_settings({}).budget(each).token_limit for each in (plain, long)] == [1_000_000, 9_000_000]
+    monkeypatch.setenv("DUALE_TUI_TOKEN_LIMIT", "500")
+    assert [load_settings({}).budget(each).token_limit for each in (plain, long)] == [500, 9_000_000]

@@ -66,6 +66,16 @@ async def test_an_answer_that_the_model_rejects_is_our_error():
             await response.model()
 
 
+async def test_an_sdk_cannot_stop_the_task_of_another_identity():
+    async with create_sdk(identity="acme", pace=SLOW) as acme, create_sdk(identity="globex") as globex:
+        theirs = await ask("Summarize the supplier contract.", sdk=acme)
+        await globex.stop_task(theirs.task_id, "By globex")
+        async with create_sdk(identity="acme") as colleague:
+            await colleague.stop_task(theirs.task_id, "By acme")
+            with pytest.raises(duale_tui.TaskStoppedError, match="By acme"):
+                await theirs.model()
+
+
 async def test_a_stop_ends_its_own_task_alone_and_closing_claims_no_outcome():
     async with create_sdk(pace=SLOW) as sdk:
         parent = await ask("Summarize the supplier contract.", sdk=sdk)
