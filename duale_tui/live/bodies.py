@@ -14,12 +14,18 @@ from duale_tui.sdk.requests import TaskId, TaskRequest
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
 
 MAX_TOOL_ERROR = 2048
+_NOT_ON_THE_WIRE: dict[str, Any] = {
+    "scenario": True,
+    "attachments_only": True,
+    "cell": True,
+    "attachments": {"__all__": {"digest"}},
+}
 
 
 def task_body(request: TaskRequest) -> dict[str, Any]:
     return {
         "type": "continue" if request.parent_task_id else "create",
-        **portable(request.model_dump(exclude_none=True, exclude={"scenario", "attachments_only", "cell"})),
+        **portable(request.model_dump(exclude_none=True, exclude=_NOT_ON_THE_WIRE)),
         "instruction": portable(cell_instruction(request.instruction, request.cell)),
         "deadline": request.deadline.astimezone(UTC).isoformat(),
     }

@@ -122,7 +122,7 @@ class LiveLibraries:
             # Even if a reply was lost, the Task itself was certainly not sent.
             detail = f"{upload.name} was not attached. {error.problem.detail}"
             raise RefusedError(error.problem.model_copy(update={"detail": detail})) from None
-        return Attachment(key=document.document_id, filename=upload.name)
+        return Attachment(key=document.document_id, filename=upload.name, digest=upload.digest)
 
     async def _named(self, name: str) -> RemoteLibrary | None:
         found = [library for library in await self.libraries() if name in (library.id, library.path)]

@@ -127,6 +127,8 @@ class Source(Record):
     """Its first words."""
     file: str | None = None
     """The file that was read; for an attachment, the harness's copy."""
+    recognised: bool = False
+    """Whether OCR took some of it from a scan, so that a letter or a digit may be wrong."""
 
     @property
     def stretch(self) -> tuple[str, str, int, int]:

@@ -115,6 +115,8 @@ class Attachment(_Closed):
     key: str
     filename: str
     description: str = Field("", max_length=MAX_DESCRIPTION)
+    digest: str | None = None
+    """The SHA-256 of the bytes that were uploaded. It is not a wire field."""
 
 
 class TaskRequest(_Closed):
