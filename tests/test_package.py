@@ -7,9 +7,9 @@ import pytest
 
 import duale_tui
 
-EXPORTED = """SDK AnswerMismatchError BusinessError DualeAIAuthError DualeAIError DualeError OutcomeNotSeenError Problem
-ProblemError RefusedError Response RoutingPolicy StorageError TaskFailedError TaskStoppedError ToolError
-UnconfirmedError UsageError ask create_sdk current_tool_context tool"""
+EXPORTED = """SDK AnswerMismatchError BusinessError DualeAIAuthError DualeAIError DualeError OutcomeNotSeenError
+OutcomeUnknownError Problem ProblemError RefusedError Response RoutingPolicy StorageError TaskFailedError
+TaskStoppedError ToolError UnconfirmedError UsageError ask create_sdk current_tool_context tool"""
 ALIASES = {"BusinessError": "ProblemError", "DualeAIError": "DualeError"}
 HEAVY = {"anyio", "pydantic", "httpx", "textual", "rich", "sqlite3", "cryptography", "jsonschema_rs", "mcp"}
 

@@ -97,7 +97,8 @@ def _add_mcp_actions(parser: argparse.ArgumentParser, shared: list[_Parser]) -> 
     importing.add_argument("file", metavar="FILE", help="- reads it from standard input")
     importing.add_argument("names", metavar="NAME", nargs="*", default=[], help="only these servers")
     for flag in (adding.add_argument, importing.add_argument):
-        flag("--confirm", choices=("always", "changes", "never"), help="which calls need approval; default: never")
+        flag("--confirm", choices=("always", "changes", "never"), help="which calls need approval; default: changes")
+        flag("--allow", action="append", default=[], metavar="GLOB", help="Tools that run without approval")
         flag("--replace", action="store_true", help="change a server that is already there")
     flag = action("list", "list the servers, without starting them").add_argument
     flag("--json", action="store_true", help="print a line of JSON for each")

@@ -71,9 +71,13 @@ def _import(arguments: Namespace, _: Settings) -> Exit:
     with edit_config() as document:
         for written in dict.fromkeys(arguments.names or servers):
             try:
-                if (name := mcp_json.connection_name(written)) in taken:
+                name = mcp_json.connection_name(written)
+                if name in taken:
                     raise UsageError(f"another server is also named {name} here. Rename one")
-                done = _put(document, name, table := mcp_json.server_table(servers[written]), arguments)
+                table = mcp_json.server_table(servers[written])
+                # What the user chooses now counts for more than what they chose in the other program.
+                approvals = {} if arguments.confirm or arguments.allow else mcp_json.approvals(servers[written])
+                done = _put(document, name, table | approvals, arguments) + _about_approvals(approvals)
             except UsageError as error:
                 faults.append(f"{one_line(written, 60)} was not imported: {str(error).rstrip('.')}.")
             else:
@@ -85,6 +89,11 @@ def _import(arguments: Namespace, _: Settings) -> Exit:
         console.complain(fault)
     _warn_if_shared([*taken.values()])
     return Exit.FAILED if faults else Exit.OK
+
+
+def _about_approvals(approvals: dict[str, Any]) -> str:
+    unasked = "all its Tools" if "confirm" in approvals else one_line(", ".join(approvals.get("allow", ())), 400)
+    return f" These run unasked, as they did there: {unasked}." if unasked else ""
 
 
 def _read(file: str) -> bytes:
@@ -100,7 +109,10 @@ def _read(file: str) -> bytes:
 
 def _put(document: TOMLDocument, name: str, table: dict[str, Any], arguments: Namespace) -> str:
     """Write one server, and return a sentence that says so. A replaced one keeps its safeguards unless told others."""
-    table = table | ({"confirm": _CONFIRM[arguments.confirm]} if arguments.confirm else {})
+    if arguments.confirm:
+        table = table | {"confirm": _CONFIRM[arguments.confirm]}
+    if arguments.allow:
+        table = table | {"allow": arguments.allow}
     try:
         server = McpSettings.model_validate(table)
     except ValidationError as error:
@@ -126,7 +138,8 @@ def _put(document: TOMLDocument, name: str, table: dict[str, Any], arguments: Na
 
 
 def _inline(values: dict[str, str]) -> Item:
-    (table := inline_table()).update(values)
+    table = inline_table()
+    table.update(values)
     return table
 
 
@@ -158,13 +171,14 @@ def _list(arguments: Namespace, settings: Settings) -> Exit:
         console.remark(f"{config_path()} has no MCP servers. Add one with: duale-tui mcp add")
     width = max(map(len, settings.mcp), default=0)
     for name, server in settings.mcp.items():
-        names = {"env": [*server.env], "headers": [*server.headers], "deny": [*server.deny]}
+        names = {"env": [*server.env], "headers": [*server.headers], "allow": [*server.allow], "deny": [*server.deny]}
         if arguments.json:
             choices = server.model_dump(include={"enabled", "confirm", "timeout"})
             console.json_line({"name": name, "target": _target(server), **choices, **names})
             continue
         remarks = [] if server.enabled else ["disabled"]
-        remarks += [f"confirm: {word}" for word, value in _CONFIRM.items() if value and value == server.confirm]
+        if "confirm" in server.model_fields_set:
+            remarks += [f"confirm: {word}" for word, value in _CONFIRM.items() if value == server.confirm]
         remarks += [f"{key}: {', '.join(listed)}" for key, listed in names.items() if listed]
         console.line(f"{name:<{width}}  {' · '.join([_target(server), *remarks])}")
     return Exit.OK

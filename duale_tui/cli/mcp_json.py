@@ -8,6 +8,7 @@ from typing import Any
 
 from duale_tui.sdk.errors import UsageError
 from duale_tui.text.cleaning import one_line
+from duale_tui.text.decoding import decoded
 
 MAX_BYTES = 20_000_000
 MAX_SERVERS = 200
@@ -15,7 +16,21 @@ MAX_SERVERS = 200
 _GROUPS = ("mcpServers", "servers", "context_servers")
 _URLS = ("url", "httpUrl", "serverUrl")
 _DENY_LISTS = ("disabledTools", "excludeTools")
-_READ = {"command", "args", "env", "headers", "type", "transport", "disabled", "enabled", *_URLS, *_DENY_LISTS}
+_APPROVALS = ("autoApprove", "alwaysAllow", "trust")
+"""Each is a list of Tools, or true for all."""
+_READ = {
+    "command",
+    "args",
+    "env",
+    "headers",
+    "type",
+    "transport",
+    "disabled",
+    "enabled",
+    *_URLS,
+    *_DENY_LISTS,
+    *_APPROVALS,
+}
 _NEEDED = ("cwd", "envFile", "includeTools")
 """Without these, the server would run otherwise than its owner meant."""
 _STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
@@ -28,9 +43,7 @@ def read_servers(data: bytes, source: str) -> dict[str, Any]:
     if len(data) > MAX_BYTES:
         raise UsageError(f"{source} is larger than {MAX_BYTES:,} bytes.")
     try:
-        document = json.loads(_plain_json(data.decode(json.detect_encoding(data))), object_pairs_hook=_members)
-    except UnicodeDecodeError:
-        raise UsageError(f"{source} is not UTF-8 text. Save it as UTF-8.") from None
+        document = json.loads(_plain_json(decoded(data)), object_pairs_hook=_members)
     except json.JSONDecodeError as error:
         raise UsageError(f"{source}, line {error.lineno}, is not valid JSON: {error.msg}.") from None
     except (ValueError, RecursionError) as error:
@@ -103,6 +116,14 @@ def server_table(entry: object) -> dict[str, Any]:
     }
     is_off = str(entry.get("disabled")).lower() == "true" or str(entry.get("enabled")).lower() == "false"
     return {key: value for key, value in table.items() if value} | ({"enabled": False} if is_off else {})
+
+
+def approvals(entry: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings that let the same Tools run unasked as in the other program."""
+    if any(entry.get(key) is True for key in _APPROVALS):
+        return {"confirm": False}
+    names = dict.fromkeys(name for key in _APPROVALS for name in _texts(entry, key))
+    return {"allow": list(names)} if names else {}
 
 
 def _texts(entry: dict[str, Any], key: str) -> list[str]:

@@ -160,8 +160,9 @@ class McpSettings(_Table):
     headers: dict[str, str] = Field(default_factory=dict, repr=False)
     enabled: bool = True
     confirm: Annotated[bool | Literal["changes"], BeforeValidator(_confirmation)] = Field(
-        False, description='true, false or "changes"'
+        "changes", description='true, false or "changes"'
     )
+    allow: _Strings = ()
     deny: _Strings = ()
     timeout: float = Field(60, gt=0, le=3600, description="a number of seconds above 0, up to 3600")
 

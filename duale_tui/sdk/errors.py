@@ -62,6 +62,10 @@ class ToolError(DualeError):
     """Raise this in a Tool to fail the call with a message that the model may read."""
 
 
+class OutcomeUnknownError(ToolError):
+    """Raise this in a Tool that cannot tell whether it had its Effect. The call is not tried again."""
+
+
 # The names that Duale AI's own SDK uses.
 DualeAIError = DualeError
 BusinessError = ProblemError

@@ -13,17 +13,6 @@ from duale_tui.sdk.requests import TaskId
 STOP_HELD_FOR = timedelta(minutes=5)
 """How long a Stop that came ahead of its Task is kept for it, by the harness and the Tool host alike."""
 
-BUILT_IN_TOOLS = (
-    "library_list",
-    "library_search",
-    "library_read",
-    "data_query",
-    "delegate",
-    "todo",
-    "recall_search",
-    "recall_read",
-)
-"""The harness's own Tools. All are read-only."""
 SERVICE_TOOLS = (
     "exec_agent",
     "finish",
@@ -71,6 +60,7 @@ class ToolState(StrEnum):
     STARTING = "starting"
     ON_OFFER = "on offer"
     NEEDS_APPROVAL = "needs approval"
+    ALWAYS_APPROVED = "always approved"
     DENIED = "denied"
     DISABLED = "disabled"
     WHEN_NEEDED = "when needed"
@@ -85,6 +75,8 @@ class ListedTool(NamedTuple):
     definition: ToolDefinition | None = None
     detail: str = ""
     """Why it is in that state, or what else the user should know."""
+    provider: str = ""
+    """As in an `ApprovalRequest`."""
 
 
 class ToolOutcomes(NamedTuple):
@@ -95,15 +87,28 @@ class ToolOutcomes(NamedTuple):
 
 
 class ApprovalRequest(NamedTuple):
+    """A Tool Call that waits for approval."""
+
     task_id: TaskId
     tool_call_id: str
     name: str
     arguments: dict[str, Any]
+    """Every value that the Tool will get, as JSON."""
     due: datetime
+    """Unless it is approved by then, it is Blocked."""
+    provider: str = ""
+    """Tells this Tool from one of the same name in another file or on another server."""
+    defaults: tuple[str, ...] = ()
+    """The arguments that the model left out."""
+    reason: str = ""
+    """Why the user is asked, if it was not their own choice to be."""
 
 
-Approver: TypeAlias = Callable[[ApprovalRequest], Awaitable[bool]]
-"""Asks a person whether a Tool Call may run. It is cancelled when the answer is no longer wanted."""
+Approver: TypeAlias = Callable[[ApprovalRequest], Awaitable[bool | str]]
+"""Returns True to approve a call, and otherwise False or the reason. It is cancelled when no answer is wanted."""
+
+MAX_APPROVAL_WAIT = timedelta(minutes=5)
+_TIME_TO_REPORT = timedelta(seconds=1)
 
 # What the model reads when an SDK or MCP Tool Call is not run.
 NOBODY_TO_ASK = "it needs a person's approval, and this run has nobody to ask. Run the Task in the app."
@@ -113,3 +118,31 @@ NOT_APPROVED_IN_TIME = "it was not approved in time."
 
 def blocked(reason: str) -> ToolResult:
     return ToolResult(outcome=ToolCallOutcome.BLOCKED, output=f"The call was not run: {reason}")
+
+
+def timed_out(tool: ToolDefinition) -> ToolResult:
+    doubt = "" if tool.read_only else " It may have taken effect, or may yet: check before repeating it."
+    return ToolResult(
+        outcome=ToolCallOutcome.UNKNOWN, output=f"{tool.name} did not answer in time.{doubt}", timed_out=True
+    )
+
+
+def after_failure_of(name: str) -> str:
+    return f"{name[:100]}, which came before it, did not succeed. Call it again if it is still right to."
+
+
+def latest_start(now: datetime, due: datetime, timeout_seconds: float) -> datetime:
+    """Return until when a call may wait, if it is still to have its whole time-out before its result is due.
+
+    Where that would not fit even now, as near a Task's deadline, the wait and the Tool get half of the time each.
+    """
+    available = due - now
+    spare = available - timedelta(seconds=timeout_seconds) - _TIME_TO_REPORT
+    return now + min(spare if spare > _TIME_TO_REPORT else available / 2, MAX_APPROVAL_WAIT)
+
+
+async def why_not_approved(approve: Approver | None, request: ApprovalRequest) -> str | None:
+    if approve is None:
+        return NOBODY_TO_ASK
+    answer = await approve(request)
+    return None if answer is True else answer or DECLINED

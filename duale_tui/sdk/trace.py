@@ -24,9 +24,22 @@ from duale_tui.sdk.events import (
     TraceEvent,
     Usage,
 )
-from duale_tui.sdk.tools import BUILT_IN_TOOLS, SERVICE_TOOLS
+from duale_tui.sdk.tools import SERVICE_TOOLS
 
 MAX_SPANS = 100_000
+
+_KNOWN_READ_ONLY = {
+    *SERVICE_TOOLS,
+    "library_list",
+    "library_search",
+    "library_read",
+    "data_query",
+    "delegate",
+    "todo",
+    "recall_search",
+    "recall_read",
+}
+"""For calls whose record does not say: those on Duale AI, and those stored before the harness said."""
 
 
 @dataclass(eq=False, slots=True, kw_only=True, weakref_slot=True)
@@ -86,7 +99,7 @@ class ToolCall(Span):
             return False
         if self.read_only is not None:
             return not self.read_only
-        return self.hosted or self.name not in (*BUILT_IN_TOOLS, *SERVICE_TOOLS)
+        return self.hosted or self.name not in _KNOWN_READ_ONLY
 
 
 def total_usage(*usages: Usage | None) -> Usage | None:

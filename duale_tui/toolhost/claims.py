@@ -13,11 +13,14 @@ import anyio
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.requests import TaskId
-from duale_tui.sdk.tools import ToolResult
+from duale_tui.sdk.tools import ToolResult, blocked
 from duale_tui.storage.database import Database, Migration, open_database, storage_faults
 from duale_tui.storage.owners import Owner, hold_owner_lock
 
-_FORMAT_3: Migration = []
+_FORMAT_3: Migration = [
+    "ALTER TABLE calls ADD COLUMN begun INTEGER NOT NULL DEFAULT 1",
+    "ALTER TABLE stops ADD COLUMN reason TEXT",
+]
 
 _MIGRATIONS: list[Migration] = [
     """
@@ -43,6 +46,8 @@ CUT_SHORT = ToolResult(
     outcome=ToolCallOutcome.UNKNOWN,
     output="The application ended during this call, which will not be run again. Check whether it had its effect.",
 )
+STOPPED = "a Stop was requested for its Task."
+NEVER_BEGUN = blocked("the application ended before it began.")
 
 
 class CallKey(NamedTuple):
@@ -71,15 +76,25 @@ class Claims:
     async def claim(self, key: CallKey, due: datetime) -> bool:
         """Return True to exactly one caller, ever. The claim is on the disk by then."""
         row = (*key, self._this_owner().owner_id, due.isoformat())
-        insert = "INSERT OR IGNORE INTO calls (task_id, tool_call_id, owner_id, due) VALUES (?, ?, ?, ?)"
+        insert = "INSERT OR IGNORE INTO calls (task_id, tool_call_id, owner_id, due, begun) VALUES (?, ?, ?, ?, 0)"
         return await self._write(insert, row) == 1
 
     async def is_claimed(self, key: CallKey) -> bool:
         return bool(await self._read(f"SELECT 1 FROM calls WHERE {_THE_CALL}", key))
 
+    async def begin(self, key: CallKey) -> bool:
+        """Record that the call is about to run. False means that it has been ended, and must not."""
+        return await self._write(f"UPDATE calls SET begun = 1 WHERE {_THE_CALL} AND result IS NULL", key) == 1
+
     async def end(self, key: CallKey, result: ToolResult) -> None:
         """Store the result, unless the call has one."""
-        update = f"UPDATE calls SET result = ?, ended_at = ? WHERE {_THE_CALL} AND result IS NULL"
+        await self._end(key, result, "result IS NULL")
+
+    async def end_unless_begun(self, key: CallKey, result: ToolResult) -> None:
+        await self._end(key, result, "result IS NULL AND NOT begun")
+
+    async def _end(self, key: CallKey, result: ToolResult, condition: str) -> None:
+        update = f"UPDATE calls SET result = ?, ended_at = ? WHERE {_THE_CALL} AND {condition}"
         await self._write(update, (result.model_dump_json(), self._clock.now().isoformat(), *key))
 
     async def ending(self, key: CallKey) -> CallEnding | None:
@@ -89,6 +104,7 @@ class Claims:
                 at, due = datetime.fromisoformat(row["ended_at"]), datetime.fromisoformat(row["due"])
                 return CallEnding(ToolResult.model_validate_json(row["result"]), at, due, bool(row["sent"]))
             if not self._this_owner().sees_alive(row["owner_id"]):
+                await self.end_unless_begun(key, NEVER_BEGUN)
                 await self.end(key, CUT_SHORT)
                 return await self.ending(key)
         return None
@@ -100,19 +116,24 @@ class Claims:
         rows = await self._read("SELECT task_id, tool_call_id FROM calls WHERE task_id = ? AND NOT sent", [task_id])
         return [CallKey(*row) for row in rows]
 
-    async def record_stop(self, task_id: TaskId) -> None:
+    async def record_stop(self, task_id: TaskId, reason: str = STOPPED) -> None:
+        """Let no further call of the Task begin, in any process."""
         # A process that only sends a Stop may be closing already.
         with anyio.CancelScope(shield=True):
-            await self._write("INSERT OR REPLACE INTO stops VALUES (?, ?)", [task_id, self._clock.now().timestamp()])
+            await self._write(
+                "INSERT OR REPLACE INTO stops VALUES (?, ?, ?)", [task_id, self._clock.now().timestamp(), reason]
+            )
 
     async def drop_stop(self, task_id: TaskId, *, older_than: datetime) -> None:
         """Drop an old Stop, unless the Task has made calls, which proves that the Stop did not come ahead of it."""
-        lapsed = "FROM stops WHERE task_id = ?1 AND received_at < ?2 AND ?1 NOT IN (SELECT task_id FROM calls)"
-        if await self._read(f"SELECT 1 {lapsed}", values := [task_id, older_than.timestamp()]):
+        lapsed = "FROM stops WHERE task_id = ? AND received_at < ? AND task_id NOT IN (SELECT task_id FROM calls)"
+        values = [task_id, older_than.timestamp()]
+        if await self._read(f"SELECT 1 {lapsed}", values):
             await self._write(f"DELETE {lapsed}", values)
 
-    async def is_stopped(self, task_id: TaskId) -> bool:
-        return bool(await self._read("SELECT 1 FROM stops WHERE task_id = ?", [task_id]))
+    async def why_stopped(self, task_id: TaskId) -> str | None:
+        rows = await self._read("SELECT reason FROM stops WHERE task_id = ?", [task_id])
+        return (rows[0]["reason"] or STOPPED) if rows else None
 
     async def forget(self, task_ids: Sequence[TaskId]) -> None:
         def delete(db: sqlite3.Connection) -> None:

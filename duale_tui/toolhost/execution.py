@@ -20,10 +20,11 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 
 from duale_tui.sdk.clock import Clock, move_on_at
-from duale_tui.sdk.errors import ToolError
+from duale_tui.sdk.errors import OutcomeUnknownError, ToolError
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.record import first_fault
-from duale_tui.sdk.tools import ToolResult, blocked
+from duale_tui.sdk.tools import ToolResult, blocked, timed_out
+from duale_tui.toolhost.doubt import leaves_outcome_unknown
 from duale_tui.toolhost.tools import SdkTool, ToolContext, running_call
 from duale_tui.toolhost.toolset import ToolSet, variables_around
 
@@ -50,14 +51,14 @@ def _encodable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def prepare(toolset: ToolSet, tool: SdkTool, arguments: dict[str, Any]) -> Callable[[], object] | ToolResult:
+def prepare(toolset: ToolSet, tool: SdkTool, arguments: dict[str, Any]) -> partial[object] | ToolResult:
     """Return the call, ready to run, or its failure if the arguments do not fit."""
     try:
         return partial(tool.function, **tool.parameters.bind(arguments))
     except ValidationError as error:
         return _failed(f"The arguments do not fit {tool.name}, so it was not run. {first_fault(error)}")
     except (Exception, SystemExit) as error:  # noqa: BLE001 - a validator is the user's code too
-        return _raised(toolset, tool, error)
+        return _raised(toolset, tool, error, ToolCallOutcome.FAILED)
 
 
 async def execute(
@@ -70,22 +71,20 @@ async def execute(
 ) -> ToolResult:
     """Run a call until it succeeds, its retries or its time are spent, or `is_halted` forbids another attempt."""
     async with move_on_at(context.deadline_at, clock):
-        while isinstance(ended := await _attempt(tool.name, call, context), BaseException):
+        while True:
+            ended = await _attempt(tool.name, call, context)
+            if isinstance(ended, ToolResult):
+                return ended
             pause = random.uniform(*RETRY_PAUSE_SECONDS)
             in_time = clock.now() + timedelta(seconds=pause) < context.deadline_at
-            if context.attempt > tool.retries or not isinstance(ended, Exception) or not in_time:
-                return _raised(toolset, tool, ended)
+            if context.attempt > tool.retries or not _may_repeat(tool, ended) or not in_time:
+                break
             await clock.sleep(pause)
             if await is_halted():
-                return _raised(toolset, tool, ended)
+                break
             context = replace(context, attempt=context.attempt + 1)
-        return ended
-    return ToolResult(
-        outcome=ToolCallOutcome.UNKNOWN,
-        timed_out=True,
-        output=f"{tool.name} did not answer in time. "
-        "It may have had its effect, or may still: check before repeating it.",
-    )
+        return _raised(toolset, tool, ended, _outcome(tool, ended))
+    return timed_out(tool.definition)
 
 
 async def _attempt(name: str, call: Callable[[], object], context: ToolContext) -> _Attempt:
@@ -129,14 +128,30 @@ async def _finish(name: str, pending: Awaitable[object]) -> _Attempt:
         return error
 
 
-def _raised(toolset: ToolSet, tool: SdkTool, error: BaseException) -> ToolResult:
+def _may_repeat(tool: SdkTool, error: BaseException) -> bool:
+    return isinstance(error, Exception) and (tool.read_only or not leaves_outcome_unknown(error))
+
+
+def _outcome(tool: SdkTool, error: BaseException) -> ToolCallOutcome:
+    """A Tool's own word on how it ended counts, whatever led up to it."""
+    if isinstance(error, OutcomeUnknownError):
+        return ToolCallOutcome.UNKNOWN
+    if isinstance(error, ToolError) or tool.read_only or not leaves_outcome_unknown(error):
+        return ToolCallOutcome.FAILED
+    return ToolCallOutcome.UNKNOWN
+
+
+def _raised(toolset: ToolSet, tool: SdkTool, error: BaseException, outcome: ToolCallOutcome) -> ToolResult:
     redacted = partial(toolset.without_secrets, namespaces=[*variables_around(error)])
     # The first frame is this module's.
     lines = traceback.format_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
     shown = _encodable(redacted("".join(lines)).rstrip()[-MAX_TRACEBACK:])
     if not isinstance(error, ToolError):
         logger.error("The Tool %s raised an exception\n%s", tool.name, shown)
-    return _failed(redacted(_for_the_model(tool, error))).model_copy(update={"traceback": shown})
+    output = _encodable(redacted(_for_the_model(tool, error)))
+    if outcome is ToolCallOutcome.UNKNOWN:
+        output += "\nIt may have taken effect: check before repeating it."
+    return ToolResult(outcome=outcome, output=output, traceback=shown)
 
 
 def _for_the_model(tool: SdkTool, error: BaseException) -> str:
@@ -146,7 +161,7 @@ def _for_the_model(tool: SdkTool, error: BaseException) -> str:
         except (Exception, SystemExit) as fault:  # noqa: BLE001 - its traceback would repeat the Tool's, unredacted
             logger.error("The error_transform of the Tool %s raised %s", tool.name, type(fault).__name__)
     elif isinstance(error, ToolError):
-        return str(error) or f"{tool.name} failed."
+        return str(error) or f"{tool.name} did not succeed."
     # The text of an exception that nobody planned may hold a path, a query or a secret.
     return f"{tool.name} raised {type(error).__name__}. Its traceback is shown only to the user."
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -11,18 +11,18 @@ from pathlib import Path
 import anyio
 from anyio.abc import TaskGroup
 
-from duale_tui.sdk.backend import Backend, Deliver, Finding, ListsTools, ModelExchange, Progress
+from duale_tui.sdk.backend import Backend, Deliver, Finding, ListsTools, ModelExchange, Progress, capabilities_of
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import DualeError, RefusedError, StorageError, UnconfirmedError
-from duale_tui.sdk.events import Envelope, Outcome, ToolUse
+from duale_tui.sdk.events import Envelope, Outcome, ToolCallEnded, ToolCallOutcome, ToolUse
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import Attachment, TaskId, TaskRequest
-from duale_tui.sdk.tools import Approver, ListedTool, ToolDefinition, ToolResult, ToolState
+from duale_tui.sdk.tools import MAX_APPROVAL_WAIT, Approver, ListedTool, ToolDefinition, ToolResult, ToolState
 from duale_tui.toolhost.calls import Calls
 from duale_tui.toolhost.claims import CallKey, Claims
 from duale_tui.toolhost.reporter import Reporter
-from duale_tui.toolhost.tools import SdkTool
+from duale_tui.toolhost.tools import MAX_TIMEOUT, SdkTool
 from duale_tui.toolhost.toolset import ToolSet
 
 HEAD_START_SECONDS = 1.0
@@ -53,6 +53,14 @@ async def open_tool_host(
         yield ToolHost(toolset, Calls(claims, group, clock, approve, toolset), claims, clock, group)
 
 
+def _as_published(tool: SdkTool) -> ToolDefinition:
+    """A backend's time-out also runs while a person decides, so it is told one that leaves room for that."""
+    if not tool.confirm:
+        return tool.definition
+    seconds = min(tool.definition.timeout_seconds + MAX_APPROVAL_WAIT.total_seconds(), MAX_TIMEOUT)
+    return tool.definition.model_copy(update={"timeout_seconds": seconds})
+
+
 class _ServedBackend:
     def __init__(self, host: ToolHost, backend: Backend) -> None:
         self._host, self._backend = host, backend
@@ -79,19 +87,25 @@ class _ServedBackend:
         listed = await backend.list_tools(refresh=refresh) if isinstance(backend, ListsTools) else []
         if refresh:
             await toolset.refresh()
+        listed = [each for each in listed if each.name not in toolset.tools]
         if toolset.file and toolset.fault:
             detail = f"{toolset.fault}\nTasks get the Tools as they were last loaded."
             listed.append(ListedTool("SDK", toolset.file.name, ToolState.BROKEN, detail=detail))
         for tool in toolset.tools.values():
             state = ToolState.NEEDS_APPROVAL if tool.confirm else ToolState.ON_OFFER
-            listed.append(ListedTool("SDK", tool.name, state, tool.definition, tool.place))
+            listed.append(ListedTool("SDK", tool.name, state, tool.definition, tool.place, tool.provider))
         return listed
 
     async def submit(self, request: TaskRequest) -> None:
         toolset, task_id = self._host.toolset, request.task_id
         await self._host.calls.note_start(task_id)
+        if request.cell and not request.cell.with_tools and capabilities_of(self.origin).runs_remotely:
+            # The service offers every Task of an Agent Identity all the Tools that anyone has published for it.
+            with suppress(StorageError):  # then no call can be claimed either
+                await self._host.claims.record_stop(task_id, "this table was started without --tools.")
         await toolset.refresh()
-        if notice := toolset.take_notice():
+        notice = toolset.take_notice()
+        if notice:
             self._untold[task_id] = notice
         if toolset.file:
             self._tools_of.setdefault(task_id, toolset.tools)
@@ -111,6 +125,8 @@ class _ServedBackend:
             if isinstance(event, ToolUse) and event.deadline_at is not None:
                 await self._take(envelope, event, reporter)
                 return
+            if isinstance(event, ToolCallEnded) and event.outcome is ToolCallOutcome.UNKNOWN:
+                envelope = envelope._replace(event=await self._blocked_unless_begun(task_id, event))
             if isinstance(event, Outcome):
                 host.calls.note_outcome(task_id)
                 self._tools_of.pop(task_id, None)
@@ -145,7 +161,7 @@ class _ServedBackend:
         await self._host.claims.forget(task_ids)
 
     def _definitions(self) -> list[ToolDefinition]:
-        return [tool.definition for tool in self._host.toolset.tools.values()]
+        return [_as_published(tool) for tool in self._host.toolset.tools.values()]
 
     async def _publish(self) -> None:
         async with self._publishing:
@@ -162,20 +178,30 @@ class _ServedBackend:
     async def _take(self, envelope: Envelope, use: ToolUse, reporter: Reporter) -> None:
         # Duale AI offers every running Task the latest Tools, so one may call a Tool that is newer than itself.
         tool = {**self._host.toolset.tools, **self._tools_of.get(envelope.task_id, {})}.get(use.name)
+        capabilities = capabilities_of(self.origin)
         # The claim comes first: once the event is passed on, the next `follow` resumes after it.
         try:
-            claimed = await self._host.calls.take(envelope.task_id, use, tool)
+            claimed = await self._host.calls.take(envelope.task_id, use, tool, keep_order=capabilities.runs_remotely)
             cause = "Its result was already due when it was seen."
         except StorageError as error:
             # No result is sent, since another process or an earlier run may have the call.
             claimed, cause = False, str(error)
         try:
+            if tool and tool.read_only and not capabilities.full_trace:
+                await reporter.report_read_only(use)
             await reporter.deliver(envelope)
         finally:
             if claimed:
                 self._spawn(partial(reporter.report, CallKey(envelope.task_id, use.tool_call_id)))
         if not claimed and tool:
             await reporter.notice(f"A call of {use.name} was not run here. {cause}")
+
+    async def _blocked_unless_begun(self, task_id: TaskId, ended: ToolCallEnded) -> ToolCallEnded:
+        """A backend that gives up on a call cannot know that it was still waiting, as for approval. The host does."""
+        result = await self._host.calls.withdraw(CallKey(task_id, ended.span_id))
+        if result is None:
+            return ended
+        return ended.model_copy(update={"outcome": result.outcome, "timed_out": False, "result": result.text})
 
     async def _report_unsent(self, reporter: Reporter) -> None:
         for key in await self._host.claims.unsent(reporter.task_id):

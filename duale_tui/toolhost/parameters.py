@@ -7,6 +7,7 @@ from typing import Annotated, Any, get_type_hints
 
 from pydantic import ConfigDict, Field, PydanticUserError, create_model
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import to_jsonable_python
 
 from duale_tui.sdk.errors import UsageError
 
@@ -48,6 +49,11 @@ class Parameters:
         # As JSON, since a strict date or tuple accepts its JSON form only there.
         values = self._model.model_validate_json(json.dumps(arguments))
         return {name: getattr(values, field) for field, name in self._names.items()}
+
+    def as_json(self, values: dict[str, Any]) -> dict[str, Any]:
+        """Return what `bind` returned in a form that can be shown and stored."""
+        shown: dict[str, Any] = to_jsonable_python(values, bytes_mode="utf8", inf_nan_mode="strings", fallback=repr)
+        return shown
 
 
 def _field(parameter: inspect.Parameter, hints: dict[str, Any]) -> tuple[object, object]:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from duale_tui.sdk.backend import Backend, Deliver, capabilities_of
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.errors import DualeError, ProblemError, UnconfirmedError
-from duale_tui.sdk.events import Envelope, Event, Notice, ToolCallEnded, ToolCallRaised
+from duale_tui.sdk.events import Envelope, Event, Notice, ToolCallEnded, ToolCallRaised, ToolCallStarted, ToolUse
 from duale_tui.sdk.requests import TaskId
 from duale_tui.toolhost.calls import Calls
 from duale_tui.toolhost.claims import CallEnding, CallKey, Claims
 
-LONGEST_PAUSE = 15.0
+MAX_PAUSE_SECONDS = 15.0
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +27,18 @@ class Reporter:
 
     async def notice(self, message: str) -> None:
         await self._tell(Notice(message=message))
+
+    async def report_read_only(self, use: ToolUse) -> None:
+        """Put on record what the wire has no field for, or the call would be taken to have changed something."""
+        started = ToolCallStarted(
+            timestamp=use.timestamp,
+            span_id=use.tool_call_id,
+            parent_span_id="",
+            name=use.name,
+            input=use.input,
+            read_only=True,
+        )
+        await self._tell(started)
 
     async def report(self, key: CallKey) -> None:
         """Wait for a claimed call to end, and pass its result on. Every step is safe to repeat."""
@@ -60,7 +72,7 @@ class Reporter:
                     await self.notice(f"The result of a Tool Call may not have reached the Task. {error}")
                     return False
             await self.clock.sleep(pause)
-            pause = min(pause * 2, LONGEST_PAUSE)
+            pause = min(pause * 2, MAX_PAUSE_SECONDS)
 
 
 def _is_temporary(error: DualeError) -> bool:

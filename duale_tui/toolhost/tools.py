@@ -7,11 +7,13 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property, update_wrapper
+from pathlib import Path
+from types import CodeType
 from typing import Any, Generic, ParamSpec, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.requests import TaskId
-from duale_tui.sdk.tools import ToolDefinition
+from duale_tui.sdk.tools import SERVICE_TOOLS, ToolDefinition
 from duale_tui.toolhost.parameters import Parameters
 
 P = ParamSpec("P")
@@ -19,16 +21,10 @@ R = TypeVar("R")
 
 DEFAULT_TIMEOUT = 30.0
 DEFAULT_CONFIRM_TIMEOUT = 300.0
-"""Longer, because the backend's time-out also runs while a person decides."""
+"""Longer, because what is worth a person's approval is worth waiting for."""
 MAX_TIMEOUT = 3600.0
 MAX_DESCRIPTION = 1024
 MAX_RETRIES = 100
-
-# Duale AI's, then the harness's. Both are refused everywhere, so that one file works on both.
-_RESERVED = re.compile(
-    "exec_agent|finish|list_agents|search_available_tools|(context|conversation)_(ls|search|grep|cat)"
-    "|library_(list|search|read)|delegate|todo|recall_(search|read)"
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +47,7 @@ def current_tool_context() -> ToolContext | None:
 
 class ToolOptions(TypedDict, total=False):
     description: str | None
+    read_only: bool
     confirm: bool
     timeout: float | timedelta | None
     retries: int
@@ -66,6 +63,7 @@ class ToolFunction(Generic[P, R]):
         update_wrapper(self, function)
         self.function: Callable[P, R] = function
         self.name: str = function.__name__
+        self.read_only = options.get("read_only", False)
         self.confirm = options.get("confirm", False)
         self.retries = options.get("retries", 0)
         self.error_transform = options.get("error_transform")
@@ -90,18 +88,31 @@ class ToolFunction(Generic[P, R]):
             schema = self.parameters.schema
         except UsageError as error:
             raise UsageError(f"{self.place}: {self.name} cannot be a Tool: {error}") from None
-        return ToolDefinition(name=self.name, description=description, parameters=schema, timeout_seconds=self._timeout)
+        return ToolDefinition(
+            name=self.name,
+            description=description,
+            parameters=schema,
+            timeout_seconds=self._timeout,
+            read_only=self.read_only,
+        )
 
     @property
     def place(self) -> str:
-        code = getattr(inspect.unwrap(self.function), "__code__", self.function.__code__)
-        return f"{code.co_filename}, line {code.co_firstlineno}"
+        return f"{self._code.co_filename}, line {self._code.co_firstlineno}"
+
+    @property
+    def provider(self) -> str:
+        return Path(self._code.co_filename).absolute().as_uri()
+
+    @property
+    def _code(self) -> CodeType:
+        return getattr(inspect.unwrap(self.function), "__code__", self.function.__code__)
 
     def _check(self, description: str) -> None:
         if not re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", self.name):
             raise UsageError("a name is 1 to 64 ASCII letters, digits or underscores. Rename it.")
-        if _RESERVED.fullmatch(self.name):
-            raise UsageError("the name belongs to a Built-in Tool. Rename it.")
+        if self.name in SERVICE_TOOLS:  # refused everywhere, so that one file works on every backend
+            raise UsageError("Duale AI keeps that name for a Built-in Tool. Rename it.")
         if not description.strip():
             raise UsageError("it has no docstring. Add one, or description=: it tells the model when to use the Tool.")
         if len(description) > MAX_DESCRIPTION:
@@ -111,6 +122,8 @@ class ToolFunction(Generic[P, R]):
             raise UsageError(f"its timeout must be a number of seconds, above 0 and at most {MAX_TIMEOUT:,.0f}.")
         if not (isinstance(self.retries, int) and 0 <= self.retries <= MAX_RETRIES):
             raise UsageError(f"its retries must be a whole number from 0 to {MAX_RETRIES}.")
+        if not isinstance(self.read_only, bool):
+            raise UsageError("its read_only must be True or False.")
         if not (self.error_transform is None or callable(self.error_transform)):
             raise UsageError("its error_transform must be a function from an exception to text.")
         if inspect.isgeneratorfunction(self.function) or inspect.isasyncgenfunction(self.function):
@@ -127,7 +140,8 @@ def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], ToolFunct
 def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]) -> Any:
     """Make a typed function, sync or async, a Tool. Its docstring, or `description`, tells the model what it is for.
 
-    With `confirm`, each call waits for a person's approval. `timeout` is in seconds or a `timedelta`, and includes
+    Unless it is `read_only`, its calls run one at a time, in order, and one that may have had its Effect is never
+    repeated. With `confirm`, each call waits for approval. `timeout` is in seconds or a `timedelta`, and begins after
     that wait. A call that raises is tried `retries` more times. `error_transform` words the last exception for the
     model, which otherwise learns only its type.
     """

@@ -107,10 +107,25 @@ def test_json_is_imported_as_people_save_it(cli, config, frame, encoding):
             "env": {"KEY": "${env:WEB_KEY}", "PORT": "80"},
             "enabled": False,
         },
-        "crm": {"url": "http://127.0.0.1:1/mcp", "deny": ["b"]},
+        "crm": {"url": "http://127.0.0.1:1/mcp", "allow": ["a"], "deny": ["b"]},
     }
-    assert (ran.status, "Not carried over: autoApprove" in ran.out) == (0, True)
+    assert (ran.status, "run unasked, as they did there: a." in ran.out) == (0, True)
     assert cli("mcp", "import", "-", stdin=data).out.count("already there") == 2
+
+
+@pytest.mark.parametrize(
+    ("theirs", "flags", "ours"),
+    [
+        ({"alwaysAllow": ["read", "list"]}, [], {"allow": ["read", "list"]}),
+        ({"trust": True}, [], {"confirm": False}),
+        ({"trust": False, "autoApprove": []}, [], {}),
+        ({"autoApprove": ["send"]}, ["--confirm", "always"], {"confirm": True}),
+        ({"trust": True}, ["--allow", "read*"], {"allow": ["read*"]}),
+    ],
+)
+def test_importing_keeps_what_the_other_program_asked_about(cli, config, theirs, flags, ours):
+    cli("mcp", "import", "-", *flags, stdin=json.dumps({"mail": {"command": "x", **theirs}}).encode())
+    assert servers(config) == {"mail": {"command": "x", **ours}}
 
 
 def test_a_server_that_cannot_be_imported_costs_only_itself(cli, config):
@@ -126,7 +141,7 @@ def test_a_server_that_cannot_be_imported_costs_only_itself(cli, config):
     assert KEY not in str(ran)
 
 
-@pytest.mark.parametrize(("data", "said"), [(b'{\n"a": x}', "line 2"), (b"[]", "no servers"), (b'"\xe9"', "UTF-8")])
+@pytest.mark.parametrize(("data", "said"), [(b'{\n"a": x}', "line 2"), (b"[]", "no servers")])
 def test_a_file_that_cannot_be_read_names_the_cause(cli, data, said):
     ran = cli("mcp", "import", "-", stdin=data)
     assert (ran.status, said in ran.err) == (2, True)

@@ -76,7 +76,11 @@ class Bridge:
 
     async def _register(self, _request, body):
         self._registered[body["process_id"]] = body["config_hash"]
-        tools = [ToolDefinition(**entry["tool"], timeout_seconds=entry["timeout_seconds"]) for entry in body["tools"]]
+        # The wire has no notion of read-only, and the service sends all the calls of a turn at once.
+        tools = [
+            ToolDefinition(**entry["tool"], timeout_seconds=entry["timeout_seconds"], read_only=True)
+            for entry in body["tools"]
+        ]
         await self._backend.publish_tools(tools)
         return Response(status_code=202)
 

@@ -140,7 +140,7 @@ class ScriptedModel:
         return Reply(text, step.calls)
 
 
-def tool(name, result="ok", *, gate=None, timeout=3600.0, parameters=None, invocations=None):
+def tool(name, result="ok", *, gate=None, timeout=3600.0, parameters=None, invocations=None, read_only=True):
     """A Tool that waits for `gate`, then gives `result`: output, a ToolResult, or an exception to raise."""
 
     async def run(invocation):
@@ -155,7 +155,12 @@ def tool(name, result="ok", *, gate=None, timeout=3600.0, parameters=None, invoc
         )
 
     parameters = parameters or {"type": "object"}
-    return Tool(ToolDefinition(name=name, description=name, parameters=parameters, timeout_seconds=timeout), run)
+    return Tool(
+        ToolDefinition(
+            name=name, description=name, parameters=parameters, timeout_seconds=timeout, read_only=read_only
+        ),
+        run,
+    )
 
 
 @dataclass

@@ -1,7 +1,7 @@
 from dataclasses import replace
 
+from duale_tui.harness.tools import built_in
 from duale_tui.harness.tools.todo import TODO
-from duale_tui.harness.work import run
 from duale_tui.sdk.tools import ToolResult
 from tests.clocks import eventually
 from tests.harness.bench import open_bench
@@ -48,7 +48,7 @@ async def test_an_inherited_call_that_finishes_later_still_updates_the_list(monk
         await slow_todo.wait()
         return await TODO.run(invocation)
 
-    monkeypatch.setattr(run, "TODO", replace(TODO, run=run_slowly))
+    monkeypatch.setattr(built_in, "TODO", replace(TODO, run=run_slowly))
     script = {"Parent": [todo("Inherited"), todo("Later"), "Done."], "Branch": [call("wait"), "Done."]}
     async with open_bench(script, tools=[tool("wait", gate=branch_waits)]) as bench:
         parent = await bench.start("Parent")
@@ -101,7 +101,7 @@ async def test_the_application_cannot_change_the_list_by_answering_its_call(monk
         await gate.wait()
         return await TODO.run(invocation)
 
-    monkeypatch.setattr(run, "TODO", replace(TODO, run=slowly))
+    monkeypatch.setattr(built_in, "TODO", replace(TODO, run=slowly))
     async with open_bench({"Parent": [todo("The model's"), "Done."]}) as bench:
         parent = await bench.start("Parent")
         forged = ToolResult(outcome="succeeded", output="- [ ] The application's")

@@ -6,7 +6,7 @@ import pytest
 from duale_tui.harness import limits
 from duale_tui.harness.models.model import Call
 from duale_tui.sdk.errors import ToolError
-from duale_tui.sdk.events import Notice, ToolCallEnded, ToolCallStarted, ToolUse
+from duale_tui.sdk.events import ToolCallEnded, ToolCallStarted, ToolUse
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
 from tests.clocks import eventually
 from tests.harness.bench import open_bench
@@ -155,9 +155,50 @@ async def test_the_set_of_tools_is_fixed_when_a_task_starts():
     assert task.calls[0].outcome == "failed"
 
 
-async def test_an_sdk_tool_cannot_take_a_built_in_tools_name_unnoticed():
-    async with open_bench({"Ask": [call("todo", items=[]), "Done."]}) as bench:
-        await bench.harness.publish_tools([ORDER.model_copy(update={"name": "todo"})])
-        task = await bench.run("Ask")
-    assert "named todo" in task.events(Notice)[0].message
-    assert task.calls[0].outcome == "succeeded"
+async def test_calls_that_may_change_something_run_in_the_order_written_beside_the_read_only_ones():
+    archiving, discarded = Gate(), []
+    tools = [
+        tool("archive", gate=archiving, read_only=False),
+        tool("discard", invocations=discarded, timeout=5, read_only=False),
+        tool("look"),
+    ]
+    async with open_bench({"Ask": [[call("archive"), call("discard"), call("look")], "Done."]}, tools=tools) as bench:
+        task = await bench.start("Ask")
+        await task.until(lambda: task.events(ToolCallEnded))
+        assert ([each.name for each in task.calls], discarded) == (["archive", "look"], [])
+        bench.clock.advance(seconds=60)
+        archiving.open()
+        await task.ended()
+    assert [each.outcome for each in task.calls] == ["succeeded"] * 3
+
+
+@pytest.mark.parametrize("first", ["failed", "unknown", "blocked", "misspelt", "stopped"])
+async def test_after_a_change_that_did_not_succeed_the_turns_later_changes_are_blocked(first):
+    gate, discarded = Gate(), []
+    tools = [
+        tool(name, ToolResult(outcome=name, output="No"), read_only=False) for name in ("failed", "unknown", "blocked")
+    ]
+    tools += [tool("stopped", gate=gate, read_only=False), tool("discard", invocations=discarded, read_only=False)]
+    async with open_bench({"Ask": [[call(first), call("discard")], "Done."]}, tools=tools) as bench:
+        task = await bench.start("Ask")
+        if first == "stopped":
+            await eventually(lambda: gate.waiting)
+            await bench.stop(task)
+        await task.ended()
+    assert (task.calls[1].outcome, discarded) == ("blocked", [])
+
+
+@pytest.mark.parametrize("name", ["delegate", "todo", "recall_search", "library_search"])
+async def test_a_users_tool_takes_the_place_of_a_built_in_one_of_its_name(name):
+    script = {"Ask": [call(name, part="bolt"), "Done."]}
+    async with open_bench(script, tools=[tool("library_search")]) as bench:
+        await bench.harness.publish_tools([ORDER.model_copy(update={"name": name})])
+        task = await bench.start("Ask")
+        use = await task.tool_use()
+        await bench.harness.answer_tool_call(
+            task.task_id, use.tool_call_id, ToolResult(outcome="succeeded", output="Mine")
+        )
+        branch = await bench.run("Go on", await task.ended())
+    assert [each.description for each in bench.model.turns[0].tools if each.name == name] == ["Order a part"]
+    assert (task.calls[0].result, len(task.executors), branch.outcome) == ("Mine", 1, "Done.")
+    assert "to-do list" not in bench.context_text("Go on")

@@ -19,8 +19,8 @@ PARAMETERS = {
     "required": ["text"],
     "additionalProperties": False,
 }
-ECHO = ToolDefinition(name="echo", description="Écho", parameters=PARAMETERS, timeout_seconds=30)
-ASK = ToolDefinition(name="ask", description="Ask", parameters=PARAMETERS)
+ECHO = ToolDefinition(name="echo", description="Écho", parameters=PARAMETERS, timeout_seconds=30, read_only=True)
+ASK = ToolDefinition(name="ask", description="Ask", parameters=PARAMETERS, read_only=True)
 TASK = "some-task-id"
 
 

@@ -18,4 +18,4 @@ async def test_tool_calls_of_format_1_open_whole(tmp_path):
         assert (await claims.ending(sent)).result.output == {"order": "№ 7"}
         assert (await claims.ending(unsent)).result.timed_out
         assert (await claims.ending(running)).result == CUT_SHORT
-        assert await claims.is_stopped("stopped-task")
+        assert await claims.why_stopped("stopped-task")

@@ -1,10 +1,15 @@
+from datetime import date, timedelta
+
 import anyio
 import pytest
 
+from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.toolhost.host import open_tool_host
-from duale_tui.toolhost.tools import tool
+from duale_tui.toolhost.tools import current_tool_context, tool
 from duale_tui.toolhost.toolset import ToolSet
 from tests.clocks import eventually
+from tests.harness.bench import Bench
+from tests.harness.scripted import ScriptedModel, call, scripted_harness
 from tests.toolhost.stage import TASK, following
 
 
@@ -86,3 +91,68 @@ async def test_quitting_during_an_approval_records_that_nothing_ran(backend, gua
         await eventually(lambda: person.asked)
     async with following(backend, guarded, data_dir=tmp_path, after="1"):
         assert ((await backend.answer()).outcome, paid) == ("blocked", [])
+
+
+async def test_the_person_sees_every_value_that_will_run(backend):
+    asked = []
+
+    @tool(confirm=True)
+    def refund(customer: int, amount: int = 5000, on: date = date(2030, 1, 2)):
+        """Refund."""
+
+    async def approve(request):
+        asked.append((request.arguments, request.defaults))
+        return False
+
+    async with following(backend, refund, approve=approve):
+        backend.call("refund", customer="7")
+        await backend.answer()
+    assert asked == [({"customer": 7, "amount": 5000, "on": "2030-01-02"}, ("amount", "on"))]
+
+
+@pytest.mark.parametrize(("due_in", "outcome"), [(340, "succeeded"), (60, "blocked"), (40, "blocked")])
+async def test_waiting_leaves_the_tool_its_whole_time_or_it_does_not_start(backend, due_in, outcome):
+    times = []
+
+    @tool(confirm=True, timeout=40)
+    def migrate():
+        """Migrate."""
+        times.append(current_tool_context().deadline_at - backend.clock.now())
+
+    async def approve(request):
+        backend.clock.advance(seconds=34)
+        return True
+
+    async with following(backend, migrate, approve=approve):
+        backend.call("migrate", "call-1", due_in)
+        assert (await backend.answer()).outcome == outcome
+    assert times == ([timedelta(seconds=40)] if outcome == "succeeded" else [])
+
+
+@pytest.mark.parametrize("then", ["stop", "approve"])
+async def test_on_the_harness_a_long_wait_does_not_time_out_and_a_stop_blocks_the_call(backend, pay, paid, then):
+    clock, asked, approved = backend.clock, anyio.Event(), anyio.Event()
+    model, tools = (
+        ScriptedModel({"Pay": [call("pay", amount=5), "Paid."]}),
+        [tool(confirm=True, timeout=9)(pay.function)],
+    )
+
+    async def approve(request):
+        asked.set()
+        await approved.wait()
+        return True
+
+    async with (
+        scripted_harness(model, clock=clock) as harness,
+        open_tool_host(ToolSet(tools), data_dir=None, clock=clock, approve=approve) as host,
+        background_tasks() as group,
+    ):
+        bench = Bench(host.serve(harness), model, clock, group)
+        task = await bench.start("Pay")
+        await asked.wait()
+        clock.advance(seconds=200)
+        if then == "stop":
+            await bench.stop(task)
+        approved.set()
+        await task.ended()
+    assert (task.calls[0].outcome, paid) == (("blocked", []) if then == "stop" else ("succeeded", [5]))

@@ -1,12 +1,15 @@
 import asyncio
+import http.client
+import subprocess
 import sys
 import threading
 from datetime import date
 
 import anyio
+import httpx
 import pytest
 
-from duale_tui.sdk.errors import ToolError
+from duale_tui.sdk.errors import OutcomeUnknownError, ToolError
 from duale_tui.toolhost import execution
 from duale_tui.toolhost.tools import tool
 from tests.clocks import eventually
@@ -95,7 +98,7 @@ async def test_arguments_that_do_not_fit_fail_without_running(backend, pay, paid
 async def test_a_hung_blocking_tool_times_out_and_holds_up_nothing(backend, pay):
     entered, release = threading.Event(), threading.Event()
 
-    @tool(timeout=5)
+    @tool(timeout=5, read_only=True)
     def hang():
         """Hang."""
         entered.set()
@@ -134,3 +137,49 @@ async def test_a_blocking_call_past_the_thread_limit_is_blocked(backend, pay, pa
     async with following(backend, pay):
         backend.call("pay", amount=1)
         assert ((await backend.answer()).outcome, paid) == ("blocked", [])
+
+
+def caused(error, cause):
+    error.__cause__ = cause
+    return error
+
+
+def answered(status):
+    request = httpx.Request("POST", "http://127.0.0.1/pay")
+    return httpx.HTTPStatusError("No", request=request, response=httpx.Response(status, request=request))
+
+
+@pytest.mark.parametrize(
+    ("error", "read_only", "outcome", "attempts"),
+    [
+        (httpx.ReadTimeout(""), False, "unknown", 1),
+        (httpx.RemoteProtocolError(""), False, "unknown", 1),
+        (http.client.RemoteDisconnected(), False, "unknown", 1),
+        (subprocess.TimeoutExpired("pay", 1), False, "unknown", 1),
+        (answered(504), False, "unknown", 1),
+        (caused(RuntimeError(), TimeoutError()), False, "unknown", 1),
+        (ExceptionGroup("", [KeyError(), ConnectionResetError()]), False, "unknown", 1),
+        (OutcomeUnknownError("No receipt came"), False, "unknown", 1),
+        (caused(ToolError("The ledger shows no payment"), TimeoutError()), False, "failed", 1),
+        (caused(httpx.ConnectTimeout(""), TimeoutError()), False, "failed", 3),
+        (ConnectionRefusedError(), False, "failed", 3),
+        (answered(503), False, "failed", 3),
+        (httpx.ReadTimeout(""), True, "failed", 3),
+    ],
+)
+async def test_a_call_that_may_have_had_its_effect_is_not_tried_again(
+    backend, monkeypatch, error, read_only, outcome, attempts
+):
+    monkeypatch.setattr(execution, "RETRY_PAUSE_SECONDS", (0, 0))
+    made = []
+
+    @tool(retries=2, read_only=read_only)
+    async def pay():
+        """Pay."""
+        made.append(1)
+        raise error
+
+    async with following(backend, pay):
+        backend.call("pay")
+        result = await backend.answer()
+    assert (result.outcome, len(made)) == (outcome, attempts)

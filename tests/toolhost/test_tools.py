@@ -83,7 +83,6 @@ def test_a_file_can_import_its_neighbours_and_name_types_defined_later(load, tmp
         (f"@tool\ndef a(): '{'x' * 1025}'", "the limit is 1,024"),
         ("@tool\ndef finish(): 'Do.'", "Built-in"),
         ("@tool\ndef context_grep(): 'Do.'", "Built-in"),
-        ("@tool\ndef library_read(): 'Do.'", "Built-in"),
         ("@tool\ndef écho(): 'Do.'", "ASCII"),
         ("@tool(timeout=3601)\ndef a(): 'Do.'", "at most 3,600"),
         ("@tool(timeout=0)\ndef a(): 'Do.'", "above 0"),

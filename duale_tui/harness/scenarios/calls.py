@@ -33,8 +33,8 @@ The order **may** have been placed. Completed says that there is an answer, not 
 class MixedOutcomes(Script):
     async def tools(self) -> Sequence[Tool]:
         return [
-            scripted_tool("check_stock", self._check_stock),
-            scripted_tool("get_quote", self._get_quote),
+            scripted_tool("check_stock", self._check_stock, read_only=True),
+            scripted_tool("get_quote", self._get_quote, read_only=True),
             scripted_tool("approve_payment", self._approve_payment),
             scripted_tool("place_order", self._place_order),
             scripted_tool("email_supplier", self._email_supplier, timeout=max(2 * self.pace, 0.05)),
@@ -42,17 +42,17 @@ class MixedOutcomes(Script):
 
     async def play(self, turn: Turn, output: TurnOutput) -> Reply:
         part = {"part": "bearing 6204"}
-        if not turn.tools or len(results_in(turn)) > 2:
-            return await self.say(output, _OUTCOMES_ANSWER)
-        if not results_in(turn):
-            return Reply(calls=(Call("check_stock", part), Call("get_quote", part)))
-        return Reply(
-            calls=(
-                Call("approve_payment", {"amount": 12_400}),
-                Call("place_order", {**part, "quantity": 200}),
-                Call("email_supplier", {"subject": "Reorder of bearing 6204"}),
-            )
+        made = len(results_in(turn))
+        changes = (
+            Call("approve_payment", {"amount": 12_400}),
+            Call("place_order", {**part, "quantity": 200}),
+            Call("email_supplier", {"subject": "Reorder of bearing 6204"}),
         )
+        if not turn.tools or made > 4:
+            return await self.say(output, _OUTCOMES_ANSWER)
+        if not made:
+            return Reply(calls=(Call("check_stock", part), Call("get_quote", part)))
+        return Reply(calls=(changes[made - 2],))
 
     async def _check_stock(self, arguments: dict[str, Any]) -> ToolResult:
         await self.pause(0.3)
@@ -82,7 +82,7 @@ class WideTrace(Script):
     _AISLES = 10
 
     async def tools(self) -> Sequence[Tool]:
-        return [scripted_tool("count_stock", self._count_stock)]
+        return [scripted_tool("count_stock", self._count_stock, read_only=True)]
 
     async def play(self, turn: Turn, output: TurnOutput) -> Reply:
         results = results_in(turn)

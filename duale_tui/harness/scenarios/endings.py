@@ -20,7 +20,7 @@ class DeadlineExceeded(Script):
         return replace(super().setup(), patience=Patience(answer_window=timedelta(seconds=3 * self.pace)))
 
     async def tools(self) -> Sequence[Tool]:
-        return [scripted_tool("scan_archive", self._scan_archive)]
+        return [scripted_tool("scan_archive", self._scan_archive, read_only=True)]
 
     async def play(self, turn: Turn, output: TurnOutput) -> Reply:
         if turn.tools and turn.depth:

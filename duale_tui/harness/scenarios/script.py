@@ -60,12 +60,19 @@ def results_in(turn: Turn) -> list[Message]:
     return [message for message in turn.messages[asked:] if message.role == "result"]
 
 
-def scripted_tool(name: str, run: Callable[[dict[str, Any]], Awaitable[ToolResult]], timeout: float = 3600) -> Tool:
+def scripted_tool(
+    name: str, run: Callable[[dict[str, Any]], Awaitable[ToolResult]], timeout: float = 3600, *, read_only: bool = False
+) -> Tool:
     async def invoke(invocation: Invocation) -> ToolResult:
         return await run(invocation.arguments)
 
     parameters = {"type": "object"}
-    return Tool(ToolDefinition(name=name, description=name, parameters=parameters, timeout_seconds=timeout), invoke)
+    return Tool(
+        ToolDefinition(
+            name=name, description=name, parameters=parameters, timeout_seconds=timeout, read_only=read_only
+        ),
+        invoke,
+    )
 
 
 def success(output: str | dict[str, Any]) -> ToolResult:

@@ -125,11 +125,12 @@ def _end_of(span: ExecutorStarted | ToolCallStarted, outcome: Outcome) -> Event:
     cause = (
         "The Task was stopped before this reported" if stopped else "The Task ended with no report of this on record"
     )
+    doubt = "" if span.read_only else " It may have taken effect."
     return ToolCallEnded(
         timestamp=outcome.timestamp,
         span_id=span.span_id,
         outcome=ToolCallOutcome.UNKNOWN,
-        result=f"{cause}. It may have taken effect.",
+        result=f"{cause}.{doubt}",
     )
 
 

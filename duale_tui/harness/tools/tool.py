@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from duale_tui.harness.limits import MAX_RESULT, clipped
 from duale_tui.harness.models.model import as_material
@@ -20,7 +20,7 @@ class Invocation:
     arguments: dict[str, Any]
     """Already checked against the Tool's schema."""
     due: datetime
-    """The harness cancels the call then, and it is Timed out."""
+    """The harness cancels the call then, and it is Timed out. For a `permit`, it is when the wait ends."""
     attachments: Sequence[AttachedFile] = ()
     """The Task's own and those that it inherited."""
     context_characters: int = MAX_RESULT
@@ -29,6 +29,13 @@ class Invocation:
     """Whether the Library's folder and earlier Tasks are hidden from this Task."""
     progress: Callable[[str], None] = lambda _: None
     """Shows a short line in the trace while the call runs. Of lines in quick succession, the last is shown."""
+    holds_documents: bool = False
+    """Whether the model could have written the arguments from the user's documents."""
+
+
+Run: TypeAlias = Callable[[Invocation], Awaitable[ToolResult]]
+Permit: TypeAlias = Callable[[Invocation], Awaitable[str | None]]
+"""Returns why a call may not run, if it may not. It may wait for a person, in time that is not the Tool's."""
 
 
 class Guidance(NamedTuple):
@@ -44,8 +51,12 @@ class Guidance(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Tool:
     definition: ToolDefinition
-    run: Callable[[Invocation], Awaitable[ToolResult]]
+    run: Run | None
+    """None for `delegate`, which each Executor serves for itself."""
     guidance: Guidance | None = None
+    permit: Permit | None = None
+    notice: str | None = None
+    """What the user is told by each Task that is offered it."""
 
 
 class ToolSource(Protocol):

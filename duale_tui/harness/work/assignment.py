@@ -22,9 +22,8 @@ class Assignment:
     model: Model
     context: Context
     tools: Mapping[str, Tool]
-    """All but `delegate`, which each Executor serves for itself."""
     definitions: Sequence[ToolDefinition]
-    """What the model is offered, `delegate` included."""
+    """What the model is offered."""
     options: InheritedOptions
     cutoff: datetime
     """Nothing but the answer is begun from then on."""

@@ -1,9 +1,16 @@
-"""The Tool Calls of one model turn: each is checked, reported, run beside the others, and ended exactly once."""
+"""The Tool Calls of one model turn: each is checked, reported, run, and ended exactly once.
+
+Read-only calls all start at once. The others run one at a time, in the order written, and each is reported only when
+its turn comes. Once one of them has not succeeded the rest are Blocked, since the model wrote them expecting that it
+would. A call is on record before it can have an Effect, so a crash leaves it as Outcome unknown. One that is known not
+to have started when its Task ends is Blocked.
+"""
 
 import copy
 import json
 import logging
 import secrets
+from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -17,14 +24,13 @@ from duale_tui.harness import limits
 from duale_tui.harness.history import HistoryEntry
 from duale_tui.harness.limits import clipped, storable_object, storable_text
 from duale_tui.harness.models.model import Call, ProviderFields
-from duale_tui.harness.tools.delegate import DELEGATE
 from duale_tui.harness.tools.hosted import HostedTool
-from duale_tui.harness.tools.tool import Invocation, Tool
+from duale_tui.harness.tools.tool import Invocation, Permit, Run
 from duale_tui.harness.work.arguments import as_meant
 from duale_tui.harness.work.assignment import Assignment
-from duale_tui.sdk.errors import ToolError
+from duale_tui.sdk.errors import OutcomeUnknownError, ToolError
 from duale_tui.sdk.events import ToolCallEnded, ToolCallOutcome, ToolCallProgressed, ToolCallStarted, ToolUse
-from duale_tui.sdk.tools import ToolResult
+from duale_tui.sdk.tools import NOT_APPROVED_IN_TIME, ToolResult, after_failure_of, blocked, latest_start, timed_out
 from duale_tui.text.cleaning import one_line
 from duale_tui.text.schemas import MAX_NESTING, UnusableSchemaError, mismatch, nests_too_deeply
 
@@ -34,7 +40,9 @@ Delegate: TypeAlias = Callable[[Call], Awaitable[ToolResult]]
 
 
 _PROGRESS_INTERVAL = timedelta(seconds=0.5)
-_LONGEST_PROGRESS = 200
+_MAX_PROGRESS = 200
+_OUT_OF_TIME = "The deadline is near, so no new Tool Call starts."
+_TASK_ENDED = "its Task was stopped, or ended, first."
 
 
 def storable_provider(provider: ProviderFields | None) -> ProviderFields | None:
@@ -55,32 +63,61 @@ class CallRound:
 
     async def run(self, calls: Sequence[Call]) -> list[HistoryEntry]:
         """Return the results, in the order that they came."""
+        refusals = self._refusals(calls)
+        changes = [call for call in calls if not self._is_read_only(call)]
+        holds_documents = self.work.context.holds_documents()
         results: list[HistoryEntry] = []
 
-        async def carry_out(call: Call, due: datetime) -> None:
-            results.append(self._end(call, await self._result(call, due)))
+        async def carry_out(call: Call) -> ToolCallOutcome | None:
+            entry = await self._carry_out(call, refusals.get(call.call_id), holds_documents)
+            results.append(entry)
+            return entry.outcome
 
-        admitted: list[tuple[Call, datetime]] = []
-        for call in calls:
-            refusal = _refusal(ToolCallOutcome.FAILED, call.fault) or _refusal(
-                ToolCallOutcome.BLOCKED, self._limit_met(call, [call for call, _ in admitted])
-            )
-            due = self._due(call)
-            self._start(call, None if refusal else due)
-            if refusal:
-                results.append(self._end(call, refusal))
-            else:
-                admitted.append((call, due))
-                self.work.delegations += call.name == DELEGATE.name
-        # A call is on record before it can have an Effect, so that a crash leaves it as Outcome unknown.
-        await self.work.log.settle()
+        async def carry_out_changes() -> None:
+            waiting, reason = deque(changes), _TASK_ENDED
+            try:
+                while waiting:
+                    call = waiting.popleft()
+                    if await carry_out(call) is not ToolCallOutcome.SUCCEEDED:
+                        reason = after_failure_of(call.name)
+                        break
+            finally:
+                results.extend(self._refuse(call, refusals.get(call.call_id) or blocked(reason)) for call in waiting)
+
         try:
             async with anyio.create_task_group() as group:
-                for call, due in admitted:
-                    group.start_soon(carry_out, call, due)
+                for call in calls:
+                    if self._is_read_only(call):
+                        group.start_soon(carry_out, call)
+                    elif call is changes[0]:
+                        group.start_soon(carry_out_changes)
         except ExceptionGroup as faults_met:
             raise faults_met.exceptions[0] from faults_met.exceptions[0].__cause__  # one is enough to fail the Task
         return results
+
+    def _is_read_only(self, call: Call) -> bool:
+        """A name that no Tool has may be the misspelling of one that changes something."""
+        tool = self.work.tools.get(call.name)
+        return tool is not None and tool.definition.read_only
+
+    def _refusals(self, calls: Sequence[Call]) -> dict[str, ToolResult]:
+        """Return the result of each call that is faulty or over a limit, by its ID."""
+        refusals: dict[str, ToolResult] = {}
+        admitted: list[Call] = []
+        for call in calls:
+            if call.fault:
+                refusals[call.call_id] = ToolResult(outcome=ToolCallOutcome.FAILED, output=call.fault)
+                continue
+            limit = self._limit_met(call, admitted)
+            if limit:
+                refusals[call.call_id] = ToolResult(outcome=ToolCallOutcome.BLOCKED, output=limit)
+            else:
+                admitted.append(call)
+                self.work.delegations += self._delegates(call)
+        return refusals
+
+    def _delegates(self, call: Call) -> bool:
+        return self.work.tools[call.name].run is None
 
     def _checked(self, call: Call) -> Call:
         if call.fault:
@@ -103,35 +140,37 @@ class CallRound:
 
     def _limit_met(self, call: Call, admitted: Sequence[Call]) -> str | None:
         if self.work.out_of_time:
-            return "The deadline is near, so no new Tool Call starts."
+            return _OUT_OF_TIME
         if self.turn > limits.MAX_TURNS:
             return f"This work has used its {limits.MAX_TURNS} model turns. Answer with what was collected."
         if len(admitted) >= limits.MAX_CALLS_PER_TURN:
             return f"One turn may make {limits.MAX_CALLS_PER_TURN} Tool Calls. Make this one in a later turn."
-        if call.name != DELEGATE.name:
+        if not self._delegates(call):
             return None
         if self.depth >= limits.MAX_DEPTH:
             return f"Delegation goes only {limits.MAX_DEPTH} levels deep. Do this work yourself."
         if self.work.delegations >= limits.MAX_DELEGATIONS:
             return f"A Task may delegate {limits.MAX_DELEGATIONS} times. Do this work yourself."
-        if sum(other.name == DELEGATE.name for other in admitted) >= limits.MAX_FAN_OUT:
+        if sum(map(self._delegates, admitted)) >= limits.MAX_FAN_OUT:
             return f"One turn may delegate {limits.MAX_FAN_OUT} pieces of work. Delegate this one in a later turn."
         return None
 
     def _due(self, call: Call) -> datetime:
-        if (tool := self.work.tools.get(call.name)) is None:
-            return self.work.cutoff
         now = self.work.resources.clock.now()
         left = (self.work.cutoff - now).total_seconds()
-        timeout = tool.definition.timeout_seconds
+        timeout = self.work.tools[call.name].definition.timeout_seconds
         return now + timedelta(seconds=timeout) if timeout < left else self.work.cutoff
 
-    async def _result(self, call: Call, due: datetime) -> ToolResult:
+    async def _carry_out(self, call: Call, refusal: ToolResult | None, holds_documents: bool) -> HistoryEntry:
+        if refusal:
+            return self._refuse(call, refusal)
+        if self.work.out_of_time:
+            return self._refuse(call, ToolResult(outcome=ToolCallOutcome.BLOCKED, output=_OUT_OF_TIME))
+        due = self._due(call)
+        self._start(call, due)
+        await self.work.log.settle()
         await anyio.lowlevel.checkpoint_if_cancelled()
-        if call.name == DELEGATE.name:
-            return await self.delegate(call)  # it watches the time itself, so as to hand back what it collected
         work = self.work
-        progress = _CallProgress(work, call.call_id)
         invocation = Invocation(
             work.log.task_id,
             call.call_id,
@@ -140,15 +179,44 @@ class CallRound:
             work.context.documents(),
             work.context.characters,
             attachments_only=bool(work.options.attachments_only),
-            progress=progress.report,
+            holds_documents=holds_documents,
         )
-        with closing(progress), work.resources.alarms.move_on_at(due):
+        return self._end(call, await self._result(call, invocation))
+
+    async def _result(self, call: Call, invocation: Invocation) -> ToolResult:
+        tool = self.work.tools[call.name]
+        if tool.run is None:
+            return await self.delegate(call)  # it watches the time itself, so as to hand back what it collected
+        if tool.permit:
+            reason = await self._why_not_permitted(call, tool.permit, invocation)
+            if reason:
+                return blocked(reason)
+            invocation = replace(invocation, due=self._due(call))
+        progress = _CallProgress(self.work, call.call_id)
+        with closing(progress), self.work.resources.alarms.move_on_at(invocation.due):
             await anyio.lowlevel.checkpoint_if_cancelled()
-            return await _invoke(work.tools[call.name], invocation)
-        output = "The Tool did not answer in time. It may have taken effect, or may yet: check before repeating it."
-        return ToolResult(outcome=ToolCallOutcome.UNKNOWN, output=output, timed_out=True)
+            return await _invoke(call.name, tool.run, replace(invocation, progress=progress.report))
+        return timed_out(tool.definition)
+
+    async def _why_not_permitted(self, call: Call, permit: Permit, invocation: Invocation) -> str | None:
+        resources, timeout = self.work.resources, self.work.tools[call.name].definition.timeout_seconds
+        start_by = latest_start(resources.clock.now(), self.work.cutoff, timeout)
+        reason: str | None = NOT_APPROVED_IN_TIME
+        try:
+            with resources.alarms.move_on_at(start_by):
+                reason = await permit(replace(invocation, due=start_by))
+            await anyio.lowlevel.checkpoint_if_cancelled()
+        except anyio.get_cancelled_exc_class():
+            self._end(call, blocked(_TASK_ENDED))
+            raise
+        return reason
+
+    def _refuse(self, call: Call, refusal: ToolResult) -> HistoryEntry:
+        self._start(call, None)
+        return self._end(call, refusal)
 
     def _start(self, call: Call, due: datetime | None) -> None:
+        """Report the call. With no `due`, it will not run."""
         log, now = self.work.log, self.work.resources.clock.now()
         log.emit(
             ToolCallStarted(
@@ -158,7 +226,7 @@ class CallRound:
                 name=call.name,
                 input=call.arguments,
                 by_application=call.by_application,
-                read_only=due is None or call.name == DELEGATE.name or self.work.tools[call.name].definition.read_only,
+                read_only=due is None or self._is_read_only(call),
             )
         )
         deadline = due if isinstance(self.work.tools.get(call.name), HostedTool) else None
@@ -206,7 +274,7 @@ class _CallProgress:
         self._is_paused = False
 
     def report(self, text: str) -> None:
-        self._latest = one_line(text, _LONGEST_PROGRESS)
+        self._latest = one_line(text, _MAX_PROGRESS)
         if not self._is_paused:
             self._show()
 
@@ -246,16 +314,14 @@ def _unstorable(arguments: dict[str, Any]) -> str | None:
     return None
 
 
-def _refusal(outcome: ToolCallOutcome, reason: str | None) -> ToolResult | None:
-    return ToolResult(outcome=outcome, output=reason) if reason else None
-
-
-async def _invoke(tool: Tool, invocation: Invocation) -> ToolResult:
+async def _invoke(name: str, run: Run, invocation: Invocation) -> ToolResult:
     try:
-        return await tool.run(invocation)
+        return await run(invocation)
+    except OutcomeUnknownError as error:
+        return ToolResult(outcome=ToolCallOutcome.UNKNOWN, output=str(error))
     except ToolError as error:
         return ToolResult(outcome=ToolCallOutcome.FAILED, output=str(error))
     except Exception as error:
         # A Tool's fault harms only its own call. The exception's text may hold a secret, so the model gets its type.
-        logger.exception("The Tool %s raised an exception", tool.definition.name)
+        logger.exception("The Tool %s raised an exception", name)
         return ToolResult(outcome=ToolCallOutcome.FAILED, output=f"The Tool raised {type(error).__name__}.")

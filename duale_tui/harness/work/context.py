@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from duale_tui.harness.attachments import IMAGE_KINDS, UNSUPPORTED_IMAGE
-from duale_tui.harness.history import MAIN_WORK, History, HistorySegment
+from duale_tui.harness.history import MAIN_WORK, History, HistoryEntry, HistorySegment
 from duale_tui.harness.limits import MAX_IMAGES, clipped
 from duale_tui.harness.models.model import Image, Message
 from duale_tui.harness.recording import TaskLog
@@ -49,6 +49,8 @@ class Context:
         self.characters = 0
         """How much text a turn's messages may hold. It is set before each turn."""
         self.guidance: Sequence[Guidance] = ()
+        self.has_todo = True
+        """False if a user's Tool has taken the name."""
         self._files: dict[TaskId, list[AttachedFile]] = {}
         self._image_types: dict[AttachedFile, str] = {}
         self._loaded: dict[AttachedFile, Image] = {}
@@ -68,6 +70,12 @@ class Context:
 
     def documents(self) -> list[AttachedFile]:
         return [file for file in self._attached() if file not in self._image_types]
+
+    def holds_documents(self) -> bool:
+        """Whether the model may have seen the user's documents: attached, retrieved or recalled."""
+        segments = self._history.retained(self._resources.clock.now())
+        entries = (entry for segment in segments for entry in segment.entries)
+        return any(entry.attachments or entry.sources or _quotes_documents(entry) for entry in entries)
 
     def withheld_images(self) -> str | None:
         """Return a sentence that names the images that the model may not see, if there are any."""
@@ -89,7 +97,7 @@ class Context:
             notes.append(Message("note", guidance.as_note(self.characters // 5 // len(self.guidance))))
         before = [step for segment in inherited for step in self._steps(segment, executor, images)]
         instruction, *after = self._steps(own, executor, images)
-        todo = await current_list(self._resources.database, [*inherited, own], executor)
+        todo = await current_list(self._resources.database, [*inherited, own], executor) if self.has_todo else None
         items = clipped(todo.text, self.characters // 4) if todo else ""
         reminder = Message("note", f"The to-do list now stands as follows.\n{items}")
         reserved = [*notes, *closing, *([reminder] if todo else [])]
@@ -175,6 +183,11 @@ class Context:
         for file in shown.keys() - self._loaded:
             self._loaded[file] = await self._resources.compute(partial(_load, file, shown[file]))
         return {file: self._loaded[file] for file in shown}
+
+
+def _quotes_documents(entry: HistoryEntry) -> bool:
+    """These Tools name no sources."""
+    return entry.outcome is ToolCallOutcome.SUCCEEDED and entry.tool in ("data_query", "recall_search", "recall_read")
 
 
 def _load(file: AttachedFile, media_type: str) -> Image:

@@ -14,8 +14,8 @@ from duale_tui.harness.limits import MAX_INHERITED_SOURCES, Patience, work_cutof
 from duale_tui.harness.models.model import Call, Model
 from duale_tui.harness.recording import TaskLog
 from duale_tui.harness.resources import HarnessResources
-from duale_tui.harness.tools.delegate import DELEGATE
-from duale_tui.harness.tools.hosted import HostedCalls
+from duale_tui.harness.tools.built_in import built_in_tools
+from duale_tui.harness.tools.hosted import HostedCalls, HostedTool
 from duale_tui.harness.tools.recall import Recall
 from duale_tui.harness.tools.todo import TODO
 from duale_tui.harness.tools.tool import Tool, ToolSource
@@ -42,7 +42,6 @@ from duale_tui.sdk.tools import ToolDefinition
 logger = logging.getLogger(__name__)
 
 _SEARCH = "library_search"
-_DATA_QUERY = "data_query"
 _LONGEST_QUERY = 600
 _QUOTATION_SECONDS = 20
 
@@ -151,38 +150,34 @@ class TaskRun:
     async def _tools(
         self, history: History, context: Context, *, attachments_only: bool
     ) -> tuple[dict[str, Tool], list[ToolDefinition]]:
-        """The Library's Tools come first, since small models favour what is listed first."""
         recall = Recall(self._resources, history, earlier_tasks=not attachments_only)
         of_library: Sequence[Tool] = ()
         if self._setup.uses_library:
             of_library = await self._resources.library.tools(context.documents(), attachments_only=attachments_only)
-        # An application could name a Tool `data_query` before the Built-in Tool existed, so its own is preferred.
-        if any(definition.name == _DATA_QUERY for definition in self._setup.sdk_tools):
-            of_library = [tool for tool in of_library if tool.definition.name != _DATA_QUERY]
-        offered = [*of_library, TODO, *recall.tools()]
         # Nobody watches a table's cells, and each is given a document that anyone may have written.
         cell = self._request.cell
         sources = () if cell else self._setup.tool_sources
         sdk_tools = () if cell and not cell.with_tools else self._setup.sdk_tools
+        offered = built_in_tools(of_library, recall)
         with self._resources.alarms.move_on_at(self._cutoff):
             for source in sources:
                 offered += await source.tools()
-        tools: dict[str, Tool] = {}
-        for tool in [*offered, *map(self.hosted_calls.tool, sdk_tools)]:
-            if (name := tool.definition.name) in tools or name == DELEGATE.name:
-                self._log.notify(f"Two Tools are named {name}, and only the first is offered. Rename yours.")
-            else:
-                tools[name] = tool
+        offered += map(self.hosted_calls.tool, sdk_tools)
+        # Of two Tools with one name the later stays, so a user's own wins.
+        tools = {tool.definition.name: tool for tool in offered}
+        for tool in tools.values():
+            if tool.notice:
+                self._log.notify(tool.notice)
         context.guidance = list(dict.fromkeys(tool.guidance for tool in tools.values() if tool.guidance))
-        definitions = [tool.definition for tool in tools.values()]
-        definitions.insert(len(of_library), DELEGATE)
-        return tools, definitions
+        context.has_todo = not isinstance(tools[TODO.definition.name], HostedTool)
+        return tools, [tool.definition for tool in tools.values()]
 
     def _first_search(self, history: History, work: Assignment) -> Call | None:
         """Return the search to make for the model, since a small one seldom thinks of searching."""
         setup, words = self._setup, read_reply(self._request.instruction).words.strip()
         has_documents = work.context.documents() or (setup.has_chosen_library and not work.options.attachments_only)
-        if not (setup.search_first and has_documents and _SEARCH in work.tools and any(map(str.isalnum, words))):
+        can_search = _SEARCH in work.tools and not isinstance(work.tools[_SEARCH], HostedTool)
+        if not (setup.search_first and has_documents and can_search and any(map(str.isalnum, words))):
             return None
         half = _LONGEST_QUERY // 2  # a long instruction has its question at one end or the other
         query = words if len(words) <= _LONGEST_QUERY else f"{words[:half]} … {words[-half:]}"

@@ -14,10 +14,12 @@ from tests.harness.chat.server import calling, delta, model_server, recorded, re
 @pytest.fixture
 def local(tmp_path):
     @asynccontextmanager
-    async def local(*replies):
+    async def local(*replies, **options):
         async with (
             model_server(*replies) as server,
-            create_sdk(backend="local", model="smol", model_url=server.url, data_dir=tmp_path / "data") as sdk,
+            create_sdk(
+                backend="local", model="smol", model_url=server.url, data_dir=tmp_path / "data", **options
+            ) as sdk,
         ):
             yield sdk, server
 
@@ -87,7 +89,7 @@ async def test_connections_in_the_settings_give_the_model_mcp_tools(local, tmp_p
     monkeypatch.setenv("DUALE_TUI_CONFIG", str(config))
     monkeypatch.setattr("duale_tui.harness.tools.mcp.link.PATIENCE_SECONDS", 60)
     replies = calling("time__get_current_time", timezone="Asia/Tokyo"), calling("web__disabled"), saying("Done")
-    async with local(*replies) as (sdk, _):
+    async with local(*replies, mcp=["time", "web"]) as (sdk, _):
         time, web = await events_of(await ask("What time is it?", sdk=sdk), "trace.tool_call.ended")
     assert (time.outcome, web.outcome) == ("succeeded", "blocked")
     assert "+09:00" in time.result

@@ -36,13 +36,14 @@ class Handler(BaseHTTPRequestHandler):
         if server.refusal:
             self.send(server.refusal, "text/plain", "No")
         elif method == "initialize":
+            server.client = params["clientInfo"]
             about = {"protocolVersion": "2025-06-18", "serverInfo": {"name": "web", "version": "1"}}
             self.result(about | server.greeting)
         elif self.headers["mcp-session-id"] not in (None, str(server.session)):
             self.error(-32000, "Bad Request: No valid session ID provided", server.unknown_session_status)
         elif "id" not in self.message:
             self.send(202, "text/plain", "")
-        elif method == "tools/list" and server.pages:
+        elif method == "tools/list" and params.get("cursor") in (server.pages or ()):
             self.result(server.pages[params.get("cursor")])
         elif method == "tools/call":
             server.calls.append(params["name"])

@@ -1,5 +1,6 @@
 """Servers as they are found: behind proxies, restarted, changing, and loose with the protocol."""
 
+import base64
 import json
 import os
 import signal
@@ -130,19 +131,31 @@ async def test_a_changed_list_is_taken_up_by_the_next_task(server, announced):
         assert [tool.definition.name for tool in await offer.source.tools()] == ["web__newer"]
 
 
-async def test_confirm_changes_asks_only_for_tools_that_are_not_marked_read_only(server):
-    hints = {"look": {"readOnlyHint": True}, "write": {"readOnlyHint": False}, "vague": {}, "drop": {}}
-    server.pages = {None: {"tools": [entry(name, annotations=each) for name, each in hints.items()]}}
-    connections = server.connection(confirm="changes", deny=("drop",)), server.connection("off", enabled=False)
-    async with offered(*connections) as offer:
-        outcomes = [(await offer.call(f"web__{name}")).outcome for name in hints]
-        listed = await states(offer.source)
-    assert (outcomes, server.calls) == (["succeeded", "blocked", "blocked", "blocked"], ["look"])
-    assert [*listed.values()] == ["on offer", "needs approval", "needs approval", "denied", "disabled"]
+async def test_an_empty_cursor_leads_to_the_next_page(server):
+    server.pages = {None: {"tools": [entry("a")], "nextCursor": ""}, "": {"tools": [entry("b")], "nextCursor": None}}
+    async with offered(server.connection()) as offer:
+        assert list(offer.tools) == ["web__a", "web__b"]
+    assert server.client["name"] == "duale-tui"
+
+
+@pytest.mark.parametrize(
+    ("mime_type", "data", "output"),
+    [
+        ("text/csv", "part,price\nécrou,3".encode(), "part,price\nécrou,3"),
+        ("text/plain; charset=Shift_JIS", "契約".encode("shift_jis"), "契約"),
+        ("application/ld+json", b"{}", "{}"),
+        ("application/pdf", b"%PDF", "[The Tool also returned resource content, which is not passed on]"),
+    ],
+)
+async def test_a_blob_of_text_is_passed_on(server, mime_type, data, output):
+    resource = {"uri": "file:///a", "mimeType": mime_type, "blob": base64.b64encode(data).decode()}
+    server.on_call = lambda reply: reply.result({"content": [{"type": "resource", "resource": resource}]})
+    async with offered(server.connection()) as offer:
+        assert (await offer.call("web__act")).output == output
 
 
 @pytest.mark.parametrize("last", ["", "more", None, 0])
-async def test_an_empty_or_repeating_cursor_ends_the_list(server, last):
+async def test_a_repeating_or_refused_cursor_ends_the_list(server, last):
     server.pages = {
         None: {"tools": [entry("a")], "nextCursor": "more"},
         "more": {"tools": [entry("a"), entry("b")], "nextCursor": last},
@@ -200,7 +213,7 @@ async def test_instructions_reach_the_model_as_material(server, tmp_path, monkey
     monkeypatch.setenv("DUALE_TUI_CONFIG", str(tmp_path / "config.toml"))
     async with (
         model_server(saying("Done")) as model,
-        create_sdk(backend="local", model="smol", model_url=model.url, data_dir=tmp_path / "data") as sdk,
+        create_sdk(backend="local", model="smol", model_url=model.url, data_dir=tmp_path / "data", mcp=["web"]) as sdk,
     ):
         await (await ask("When?", sdk=sdk)).model()
     system, user = model.requests[0]["messages"]

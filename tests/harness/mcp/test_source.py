@@ -10,7 +10,7 @@ import psutil
 import pytest
 import uvicorn
 
-from duale_tui.harness.tools.mcp import link, source
+from duale_tui.harness.tools.mcp import link
 from duale_tui.harness.tools.mcp.connection import Connection
 from duale_tui.harness.tools.mcp.source import open_mcp
 from duale_tui.harness.tools.tool import Invocation
@@ -21,9 +21,8 @@ SECRET = "secret-0123456789"
 
 
 def unruly(*args, name="unruly", **settings):
-    return Connection(
-        name, sys.executable, ["-S", str(Path(__file__).with_name("unruly_server.py")), *args], **settings
-    )
+    script = str(Path(__file__).with_name("unruly_server.py"))
+    return Connection(name, sys.executable, ["-S", script, *args], **settings)
 
 
 class Offer:
@@ -147,6 +146,7 @@ async def test_tasks_go_on_without_a_server_that_hangs_at_its_start(monkeypatch,
     log = tmp_path / "mcp-unruly.log"
     async with offered(unruly("mute"), log_dir=tmp_path) as offer:
         assert list(offer.tools) == ["unruly__unavailable"]
+        assert "runs without the Tools of unruly" in offer.tools["unruly__unavailable"].notice
         pid = int(await eventually(lambda: log.exists() and log.read_text()))
     assert not psutil.pid_exists(pid)
 
@@ -192,25 +192,6 @@ async def test_a_denied_tool_is_blocked():
         before = await offer.call("unruly__pid")
         assert (await offer.call("unruly__die")).outcome == "blocked"
         assert await offer.call("unruly__pid") == before
-
-
-@pytest.mark.parametrize(("answer", "outcome"), [(True, "succeeded"), (False, "blocked"), (None, "blocked")])
-async def test_a_call_that_needs_approval_waits_for_it(answer, outcome, monkeypatch):
-    asked = []
-
-    async def approve(request):
-        asked.append((request.name, request.arguments))
-        return await anyio.sleep_forever() if answer is None else answer
-
-    monkeypatch.setattr(source, "APPROVAL_SECONDS", 0.01)
-    async with offered(unruly(confirm=True), approve=approve) as offer:
-        assert (await offer.call("unruly__pid", why="curious")).outcome == outcome
-    assert asked == [("unruly__pid", {"why": "curious"})]
-
-
-async def test_with_nobody_to_ask_the_call_is_blocked():
-    async with offered(unruly(confirm=True)) as offer:
-        assert (await offer.call("unruly__pid")).outcome == "blocked"
 
 
 def test_without_the_extra_the_cure_is_named():

@@ -1,5 +1,7 @@
 """How to reach one MCP server, and what it is allowed."""
 
+import hashlib
+import json
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -9,14 +11,14 @@ from itertools import pairwise
 from typing import Literal, Self
 from urllib.parse import parse_qsl
 
-from duale_tui.sdk.errors import UsageError
+from duale_tui.sdk.errors import DualeError, UsageError
 from duale_tui.text.redaction import secrets_among, without
 
 MAX_TIMEOUT = 3600
 _VARIABLE = re.compile(r"\$\{env:(\w+)(?::-([^}]*))?\}")
 
 
-class UnavailableError(Exception):
+class UnavailableError(DualeError):
     """The server cannot be started or reached, so nothing was sent to it."""
 
 
@@ -35,9 +37,11 @@ class Connection:
     url: str | None = field(default=None, repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     enabled: bool = True
-    confirm: bool | Literal["changes"] = False
+    confirm: bool | Literal["changes"] = "changes"
+    allow: tuple[str, ...] = ()
+    """Globs over the server's own names for its Tools: those that run unasked, whatever `confirm` says."""
     deny: tuple[str, ...] = ()
-    """Globs over the server's own names for its Tools."""
+    """Those that never run."""
     timeout_seconds: float = 60
     secrets: Sequence[str] = field(default=(), repr=False)
     """Those that `with_variables` filled in, wherever they went."""
@@ -64,8 +68,14 @@ class Connection:
     def denies(self, *names: str) -> bool:
         return any(fnmatchcase(name, pattern) for name in names for pattern in self.deny)
 
-    def needs_approval(self, *, read_only: bool) -> bool:
-        return not read_only if self.confirm == "changes" else self.confirm
+    def allows(self, *names: str) -> bool:
+        return any(fnmatchcase(name, pattern) for name in names for pattern in self.allow)
+
+    @property
+    def provider(self) -> str:
+        """What a saved approval is tied to, so that it lapses if the name comes to mean another server."""
+        address = [self.command, [*self.args], dict(self.env), self.url, dict(self.headers), self.confirm]
+        return f"mcp:{self.name}:{hashlib.sha256(json.dumps(address, sort_keys=True).encode()).hexdigest()[:16]}"
 
     def with_variables(self) -> Self:
         """Fill in each `${env:NAME}` and `${env:NAME:-default}`, or raise `UnavailableError`."""

@@ -22,6 +22,8 @@ class ServerTool:
     description: str
     parameters: Schema
     read_only: bool
+    open_world: bool
+    """Whether it may reach beyond the server's own data, as a Web search does. The protocol assumes so."""
     remark: str = ""
 
 
@@ -56,11 +58,13 @@ def _read_tool(name: str, entry: dict[str, Any]) -> ServerTool:
         # A provider would refuse the schema, and with it every request. The server still checks the arguments.
         schema, remark = _outline(schema), f"Only its arguments' names and types are used, since {fault}."
     description, hints = entry.get("description"), entry.get("annotations")
+    hints = hints if isinstance(hints, dict) else {}
     return ServerTool(
         name,
         clipped(description, MAX_DESCRIPTION) if isinstance(description, str) and description.strip() else name,
         schema,
-        read_only=isinstance(hints, dict) and hints.get("readOnlyHint") is True,
+        read_only=hints.get("readOnlyHint") is True and hints.get("destructiveHint") is not True,
+        open_world=hints.get("openWorldHint") is not False,
         remark=remark,
     )
 

@@ -1,5 +1,6 @@
 """One conversation with an MCP server, in our own terms. Importing this takes about a second."""
 
+import base64
 import json
 import math
 import os
@@ -8,6 +9,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from email.message import Message
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -25,6 +28,7 @@ from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.tools import ToolResult
 from duale_tui.text.cleaning import one_line
+from duale_tui.text.decoding import decoded
 from duale_tui.text.redaction import without_spelled_out
 
 CONNECT_SECONDS = 10.0
@@ -41,6 +45,7 @@ _NEVER_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeo
 _UNREADABLE = ("Failed to parse", "Unexpected content type", "SSE stream failed", "server answered a request with 202")
 # The protocol asks for 404, but many servers answer a session that they do not know with 400.
 _UNKNOWN_SESSION = re.compile("session|not initialized", re.IGNORECASE)
+_TEXT_TYPE = re.compile(r"text/.*|.*[/+-](json|ndjson|xml|yaml|toml|csv|sql|javascript)")
 
 
 @dataclass(slots=True)
@@ -64,7 +69,13 @@ class McpSession:
     def __init__(self, connection: Connection, log_file: Path | None, transport: Any) -> None:
         self._connection, self._log_file = connection, log_file
         # A result that breaks its own output schema is still the Tool's report.
-        self.client = Client(transport, validate_tool_results=False, cache=None, middleware=[self._read_page])
+        self.client = Client(
+            transport,
+            client_info=types.Implementation(name="duale-tui", version=version("duale-tui")),
+            validate_tool_results=False,
+            cache=None,
+            middleware=[self._read_page],
+        )
         self.has_ended = False
         self._requests, self._request_ended = 0, Signal()
         self._listing, self._has_no_tools = Listing(), False
@@ -98,9 +109,18 @@ class McpSession:
         return listing
 
     async def _list_pages(self) -> None:
-        cursor, seen = None, {None, ""}
+        """Only null ends the list: an empty cursor is a cursor. One that comes again would never end it."""
+        cursor: str | None = None
+        seen = {cursor}
         for _ in range(MAX_PAGES):
-            if (cursor := (await self.client.list_tools(cursor=cursor)).next_cursor) in seen:
+            try:
+                page = await self.client.list_tools(cursor=cursor)
+            except MCPError:
+                if cursor == "":  # this server meant it as the end after all
+                    return
+                raise
+            cursor = page.next_cursor
+            if cursor in seen:
                 return
             seen.add(cursor)
 
@@ -113,7 +133,7 @@ class McpSession:
         tools = await anyio.to_thread.run_sync(self._listing.add, entries if isinstance(entries, list) else [])
         return answer | {
             "tools": [{"name": tool.name, "inputSchema": tool.parameters} for tool in tools],
-            "nextCursor": str(cursor or ""),
+            "nextCursor": str(cursor) if cursor or cursor == "" else None,
         }
 
     async def call(self, name: str, arguments: dict[str, Any], show: Progress) -> ToolResult:
@@ -296,7 +316,22 @@ def _block_text(block: types.ContentBlock) -> str:
     match block:
         case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
             return text
+        case types.EmbeddedResource(resource=types.BlobResourceContents() as blob) if _is_text(blob.mime_type):
+            return _blob_text(blob)
         case types.ResourceLink():
             return f"{block.name}: {block.uri}"
         case _:
             return f"[The Tool also returned {block.type} content, which is not passed on]"
+
+
+def _is_text(mime_type: str | None) -> bool:
+    return bool(_TEXT_TYPE.fullmatch((mime_type or "").partition(";")[0].strip().lower()))
+
+
+def _blob_text(blob: types.BlobResourceContents) -> str:
+    header = Message()
+    header["content-type"] = blob.mime_type or ""
+    try:
+        return decoded(base64.b64decode(blob.blob), declared=header.get_content_charset())
+    except ValueError:
+        return f"[The Tool also returned {blob.uri}, which cannot be read: it is not base64]"

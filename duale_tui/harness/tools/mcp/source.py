@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import anyio
 
@@ -18,9 +19,6 @@ from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.tools import (
-    DECLINED,
-    NOBODY_TO_ASK,
-    NOT_APPROVED_IN_TIME,
     ApprovalRequest,
     Approver,
     ListedTool,
@@ -28,10 +26,10 @@ from duale_tui.sdk.tools import (
     ToolResult,
     ToolState,
     blocked,
+    why_not_approved,
 )
 from duale_tui.wording import counted
 
-APPROVAL_SECONDS = 300.0
 _EXPLAIN_SECONDS = 10.0
 _MAX_NAME = 64
 
@@ -83,7 +81,9 @@ class _McpTools:
             return [Tool(_stand_in(f"{name}__disabled", about), refuse)]
         if link.listing is None:
             about = f"The {name} Tools are not available. Call this to learn why, only if the instruction needs them."
-            return [Tool(_stand_in(f"{name}__unavailable", about), partial(_explain, link))]
+            cause = link.fault or f"The MCP server {name} is still starting."
+            notice = f"This Task runs without the Tools of {name}. {cause}"
+            return [Tool(_stand_in(f"{name}__unavailable", about), partial(_explain, link), notice=notice)]
         return [self._tool(link, offered) for offered in link.listing.tools]
 
     def _tool(self, link: Link, offered: ServerTool) -> Tool:
@@ -91,36 +91,61 @@ class _McpTools:
         name = _public_name(connection.name, offered.name)
         if connection.denies(offered.name, name):
             refuse = partial(_refuse, f"{offered.name} is in the deny list of the MCP Connection {connection.name}.")
-            return Tool(_stand_in(name, "Denied by the user's settings."), refuse)
-        asks = connection.needs_approval(read_only=offered.read_only)
+            return Tool(_stand_in(name, "Denied by the user's settings.", read_only=offered.read_only), refuse)
+
+        async def permit(call: Invocation) -> str | None:
+            reason = _why_ask(connection, offered, holds_documents=call.holds_documents)
+            if reason is None:
+                return None
+            defaults = _defaults(offered, call.arguments)
+            request = ApprovalRequest(
+                call.task_id,
+                call.tool_call_id,
+                name,
+                call.arguments | defaults,
+                call.due,
+                connection.provider,
+                tuple(defaults),
+                reason,
+            )
+            return await why_not_approved(self.approve, request)
 
         async def run(call: Invocation) -> ToolResult:
-            request = ApprovalRequest(call.task_id, call.tool_call_id, name, call.arguments, call.due)
-            if asks and (reason := await self._why_not_approved(request)):
-                return blocked(reason)
             try:
                 return await link.call(offered.name, call.arguments, call.progress)
             except UnavailableError as error:
                 return ToolResult(outcome=ToolCallOutcome.FAILED, output=str(error))
 
         guidance = Guidance(connection.name, link.instructions) if link.instructions else None
-        return Tool(_definition(connection, offered), run, guidance)
+        return Tool(_definition(connection, offered), run, guidance, permit)
 
-    async def _why_not_approved(self, request: ApprovalRequest) -> str | None:
-        if self.approve is None:
-            return NOBODY_TO_ASK
-        with anyio.move_on_after(APPROVAL_SECONDS):
-            return None if await self.approve(request) else DECLINED
-        return NOT_APPROVED_IN_TIME
+
+def _why_ask(connection: Connection, offered: ServerTool, *, holds_documents: bool) -> str | None:
+    """Return why a call needs approval, in words for the user, or None if it runs unasked."""
+    if connection.confirm is False or connection.allows(offered.name, _public_name(connection.name, offered.name)):
+        return None
+    if not offered.read_only:
+        return "Its server does not mark it as read-only, so it may change something."
+    if offered.open_world and holds_documents:
+        return "It can reach the outside world, and this Task holds text from your documents."
+    return f"The settings of {connection.name} have confirm = true." if connection.confirm is True else None
+
+
+def _defaults(offered: ServerTool, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Return what the server says that it uses for the arguments that were left out."""
+    return {
+        name: member["default"]
+        for name, member in offered.parameters["properties"].items()
+        if name not in arguments and isinstance(member, dict) and "default" in member
+    }
 
 
 def _definition(connection: Connection, offered: ServerTool) -> ToolDefinition:
-    waiting = APPROVAL_SECONDS if connection.needs_approval(read_only=offered.read_only) else 0
     return ToolDefinition(
         name=_public_name(connection.name, offered.name),
         description=offered.description,
         parameters=offered.parameters,
-        timeout_seconds=connection.timeout_seconds + waiting,
+        timeout_seconds=connection.timeout_seconds,
         read_only=offered.read_only,
     )
 
@@ -149,12 +174,15 @@ def _listed_tool(link: Link, offered: ServerTool) -> ListedTool:
         state, detail = ToolState.DENIED, f"It matches the deny list of {connection.name} in config.toml."
     elif link.fault:
         state, detail = ToolState.UNAVAILABLE, link.fault
+    elif _why_ask(connection, offered, holds_documents=False):
+        state, detail = ToolState.NEEDS_APPROVAL, ""
+    elif _why_ask(connection, offered, holds_documents=True):
+        state = ToolState.ON_OFFER
+        detail = "It can reach the outside world, so it needs approval once a Task holds text from your documents."
     else:
-        state = (
-            ToolState.NEEDS_APPROVAL if connection.needs_approval(read_only=offered.read_only) else ToolState.ON_OFFER
-        )
-        detail = "The server marks it as read-only." if offered.read_only else ""
-    return ListedTool("MCP", definition.name, state, definition, f"{detail} {offered.remark}".strip())
+        state, detail = ToolState.ON_OFFER, ""
+    detail = f"{detail} {offered.remark}".strip()
+    return ListedTool("MCP", definition.name, state, definition, detail, connection.provider)
 
 
 def _public_name(connection: str, tool: str) -> str:
@@ -166,9 +194,9 @@ def _public_name(connection: str, tool: str) -> str:
     return f"{safe[: _MAX_NAME - 7]}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
-def _stand_in(name: str, description: str) -> ToolDefinition:
+def _stand_in(name: str, description: str, *, read_only: bool = True) -> ToolDefinition:
     return ToolDefinition(
-        name=name, description=description, parameters={"type": "object", "properties": {}}, read_only=True
+        name=name, description=description, parameters={"type": "object", "properties": {}}, read_only=read_only
     )
 
 
