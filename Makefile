@@ -23,7 +23,7 @@ check-install: .venv/dev-installed
 	$(BIN)/python scripts/check_install.py $(ARGS)
 
 snapshots: .venv/dev-installed
-	$(BIN)/pytest tests/ui/test_snapshots.py --snapshot-update
+	$(BIN)/pytest tests/ui -k picture --snapshot-update
 
 screenshots: .venv/dev-installed
 	$(BIN)/python -m scripts.screenshots

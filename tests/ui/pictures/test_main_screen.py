@@ -1,14 +1,7 @@
-"""Pictures of the app. `make snapshots` renews them; look at each one that changes."""
-
-import itertools
-import re
-import uuid
-from types import SimpleNamespace
+"""Pictures of the main screen."""
 
 import pytest
-from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
-from duale_tui.sdk import requests
 from tests.ui.driving import problem
 from tests.ui.test_trace import with_every_outcome
 
@@ -25,25 +18,6 @@ It runs for **36 months** and renews *automatically*.
 
 1. Read `clause 9`.
 """
-
-
-class Svg(SingleFileSnapshotExtension):
-    file_extension = "svg"
-    _write_mode = WriteMode.TEXT
-
-
-@pytest.fixture
-def picture(snapshot, monkeypatch):
-    numbers = itertools.count(1)
-    ids = SimpleNamespace(uuid4=lambda: uuid.uuid5(uuid.NAMESPACE_OID, str(next(numbers))))
-    monkeypatch.setattr(requests, "uuid", ids)
-
-    async def compare(user):
-        await user.settles()
-        svg = re.sub(r"terminal-\d+", "terminal", user.app.export_screenshot(simplify=True))
-        assert svg == snapshot(extension_class=Svg)
-
-    return compare
 
 
 async def side_by_side(user):

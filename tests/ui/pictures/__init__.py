@@ -1,0 +1,1 @@
+"""A snapshot of every screen. `make snapshots` renews them; look at each one that changes."""
