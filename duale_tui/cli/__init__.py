@@ -17,7 +17,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115 - it lasts as long as the process
     arguments = parse_arguments(argv)
     is_app = arguments.command is None and not arguments.version
-    may_stay = argv is None and (is_app or getattr(arguments, "detach", False))
+    arguments.owns_process = argv is None
+    may_stay = arguments.owns_process and (is_app or getattr(arguments, "detach", False))
     # Before any import that starts a thread or, on macOS, loads a system framework. Neither survives a fork.
     arguments.waiter = fork_waiter(needs_terminal=is_app) if may_stay else None
     # Looking for pydantic's plugins reads every installed package, and one that was found would be shown the token.

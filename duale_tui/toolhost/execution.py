@@ -15,7 +15,6 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, TypeAlias
 
-import anyio.lowlevel
 from pydantic import ValidationError
 from pydantic_core import to_json
 
@@ -38,9 +37,11 @@ logger = logging.getLogger(__name__)
 # A thread that outlives its time-out keeps its place, so this also bounds what hung Tools can pile up.
 _places = threading.BoundedSemaphore(MAX_THREADS)
 
-
 _Attempt: TypeAlias = ToolResult | BaseException
 """How one attempt ended: with a result, or with what the function raised."""
+
+_unfinished: set[asyncio.Task[_Attempt]] = set()
+"""The event loop holds its tasks only weakly."""
 
 
 def _failed(message: str) -> ToolResult:
@@ -118,14 +119,24 @@ async def _begin_in_thread(name: str, call: Callable[[], object]) -> _Attempt | 
 
 
 async def _finish(name: str, pending: Awaitable[object]) -> _Attempt:
+    """The Tool gets a task of its own, which is cancelled and not waited for: it may well refuse to end."""
+
+    async def outcome() -> _Attempt:
+        try:
+            return _returned(name, await pending)
+        except BaseException as error:
+            if isinstance(error, KeyboardInterrupt | GeneratorExit):
+                raise
+            return error
+
+    task = asyncio.create_task(outcome())
+    _unfinished.add(task)
+    task.add_done_callback(_unfinished.discard)
     try:
-        return _returned(name, await pending)
-    except BaseException as error:
-        if isinstance(error, KeyboardInterrupt):
-            raise
-        # This raises if the cancellation is ours, and not one that leaked from a task of the Tool's own.
-        await anyio.lowlevel.checkpoint_if_cancelled()
-        return error
+        await asyncio.wait([task])
+    finally:
+        task.cancel()
+    return task.result()
 
 
 def _may_repeat(tool: SdkTool, error: BaseException) -> bool:

@@ -9,6 +9,7 @@ import anyio
 from textual.app import App, SuspendNotSupported
 
 from duale_tui.sdk.errors import UsageError
+from duale_tui.storage.descendants import unmarked_environment
 
 
 async def edited(app: App[Any], text: str) -> str:
@@ -35,7 +36,9 @@ async def edited(app: App[Any], text: str) -> str:
 async def _run(editor: str, file: str) -> str | None:
     # It returns a fault, since an error raised while the app is suspended would leave it so.
     try:
-        ended = await anyio.run_process([*shlex.split(editor), file], stdin=0, stdout=None, stderr=None, check=False)
+        ended = await anyio.run_process(
+            [*shlex.split(editor), file], stdin=0, stdout=None, stderr=None, check=False, env=unmarked_environment()
+        )
     except (OSError, ValueError) as error:
         return f"Cannot start the editor {editor!r}: {getattr(error, 'strerror', error)}. Set $EDITOR."
     return f"The editor ended with status {ended.returncode}." if ended.returncode else None

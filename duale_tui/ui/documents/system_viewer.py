@@ -8,6 +8,7 @@ from pathlib import Path
 import anyio
 
 from duale_tui.sdk.errors import UsageError
+from duale_tui.storage.descendants import unmarked_environment
 
 _SIGNATURES = {
     ".pdf": b"%PDF-",
@@ -28,7 +29,9 @@ async def open_in_system_viewer(file: Path) -> None:
     try:
         # In a session of its own, so that it can neither draw on this terminal nor end with it.
         null = subprocess.DEVNULL
-        process = subprocess.Popen([opener, target], stdin=null, stdout=null, stderr=null, start_new_session=True)  # noqa: ASYNC220
+        process = subprocess.Popen(  # noqa: ASYNC220
+            [opener, target], stdin=null, stdout=null, stderr=null, env=unmarked_environment(), start_new_session=True
+        )
     except OSError as error:
         raise UsageError(f"Cannot start {opener}: {error.strerror}.") from None
     if status := await anyio.to_thread.run_sync(process.wait, abandon_on_cancel=True):

@@ -9,6 +9,7 @@ import anyio
 from textual.app import App
 from textual.widget import Widget
 
+from duale_tui.storage.descendants import unmarked_environment
 from duale_tui.ui.faults import in_background
 from duale_tui.ui.input.keys import keys_of
 
@@ -34,7 +35,7 @@ def copy(widget: Widget, text: str, what: str) -> None:
 async def _copy_to_system(text: str) -> bool:
     """Return whether this machine has a clipboard, and it took the text."""
     # pbcopy reads its input in the locale's encoding.
-    environment = os.environ | ({"LC_ALL": "en_US.UTF-8"} if sys.platform == "darwin" else {})
+    environment = unmarked_environment() | ({"LC_ALL": "en_US.UTF-8"} if sys.platform == "darwin" else {})
     for command in _commands():
         try:
             with anyio.fail_after(PATIENCE_SECONDS):

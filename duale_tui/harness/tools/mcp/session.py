@@ -27,6 +27,7 @@ from duale_tui.sdk.backend import Progress
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.tools import ToolResult
+from duale_tui.storage.descendants import inherited_mark
 from duale_tui.text.cleaning import one_line
 from duale_tui.text.decoding import decoded
 from duale_tui.text.redaction import without_spelled_out
@@ -243,7 +244,7 @@ async def _transport(connection: Connection, log_file: Path | None, stack: Async
         server = StdioServerParameters(
             command=os.path.expanduser(connection.command),  # noqa: ASYNC240, PTH111 - Path would drop a "./"
             args=list(connection.args),
-            env=dict(connection.env),
+            env=inherited_mark() | dict(connection.env),
         )
         return stdio_client(server, errlog=stack.enter_context(_open_log(log_file)))
     http = httpx2.AsyncClient(
