@@ -4,9 +4,13 @@ import asyncio
 import os
 
 import pytest
+from textual.content import Content
+from textual.widgets import Button
 from textual.widgets._toast import Toast
 
 from duale_tui.sdk.errors import OutcomeNotSeenError, RefusedError, StorageError
+from duale_tui.ui.dialogs.dialog import Choice
+from duale_tui.ui.faults import in_background
 from tests.clocks import eventually
 from tests.ui.driving import LIVE, problem
 
@@ -144,3 +148,47 @@ async def test_a_toast_whose_time_runs_out_as_it_is_built_goes_and_freezes_nothi
         await eventually(lambda: built and not user.app.screen.query(Toast))
         await user.press(*"still here")
         assert user.draft == "still here"
+
+
+async def test_a_turns_request_that_arrives_as_its_dialog_closes_crashes_nothing(app, monkeypatch):
+    asked, widgets_gone = asyncio.Event(), asyncio.Event()
+
+    async def model_exchange(*_):
+        asked.set()
+        await widgets_gone.wait()
+
+    async def unmount_slowly(_):
+        widgets_gone.set()
+        await asyncio.sleep(0.05)
+
+    monkeypatch.setattr(Button, "on_unmount", unmount_slowly, raising=False)
+    async with app() as user:
+        monkeypatch.setattr(user.workspace, "model_exchange", model_exchange)
+        task = await user.send("Work")
+        task.executor("main", "Main work")
+        task.turn("main", 1)
+        await user.sees("Main work")
+        await user.press("ctrl+g", "t", "enter")
+        await asked.wait()
+        await user.press("ctrl+g")
+        await eventually(lambda: widgets_gone.is_set() and not user.app.workers)
+        assert not user.app.crashed
+
+
+async def test_no_background_work_runs_for_a_dialog_that_is_closing(app):
+    resumed = []
+
+    async def work():
+        while user.app.screen is dialog or dialog.query("Static"):
+            await asyncio.sleep(0)
+        resumed.append(True)
+
+    async with app() as user:
+        dialog = Choice("Anything", Content("Text"))
+        await user.app.push_screen(dialog)
+        in_background(dialog, work)
+        await user.press("escape")
+        await eventually(lambda: not dialog.is_attached)
+        in_background(dialog, work)
+        await eventually(lambda: not user.app.workers)
+        assert not resumed

@@ -1,10 +1,15 @@
 """What the app needs and Textual has no public hook for."""
 
 import logging
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from textual.app import App
+from textual.await_remove import AwaitRemove
+from textual.dom import DOMNode
 from textual.driver import Driver
+from textual.widget import Widget
+from textual.worker import Worker
+from textual.worker_manager import WorkerManager
 
 from duale_tui.ui.internals.keyboard import KeyboardDriver
 
@@ -12,8 +17,29 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 
+class _Workers(WorkerManager):
+    """Ends a widget's background work as soon as the widget's removal begins.
+
+    Textual ends it only after the widget's children are gone. Work that resumed in between would not find them.
+    """
+
+    def add_worker(self, worker: Worker[Any], start: bool = True, exclusive: bool = True) -> None:
+        super().add_worker(worker, start, exclusive)
+        self.cancel_those_of_removed_widgets()
+
+    def cancel_those_of_removed_widgets(self) -> None:
+        for worker in self:
+            if worker.node._pruning and not worker.is_cancelled:
+                worker.cancel()
+
+
 class TerminalApp(App[T], inherit_bindings=False):
     crashed = False
+    _workers: _Workers
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._workers = _Workers(self)
 
     def get_driver_class(self) -> type[Driver]:
         return KeyboardDriver
@@ -22,6 +48,11 @@ class TerminalApp(App[T], inherit_bindings=False):
         """Send a control sequence in its turn among the repaints."""
         if self._driver:
             self._driver.write(sequence)
+
+    def _prune(self, *nodes: Widget, parent: DOMNode | None = None) -> AwaitRemove:
+        removal = super()._prune(*nodes, parent=parent)
+        self._workers.cancel_those_of_removed_widgets()
+        return removal
 
     def _handle_exception(self, error: Exception) -> None:
         # Textual would print the traceback with every frame's local variables, where a token could be.
