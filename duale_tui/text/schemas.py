@@ -1,18 +1,19 @@
 """JSON Schema checks that fetch nothing and cannot hold the process. They block, so call them off the event loop.
 
 The validator keeps the interpreter's lock while it runs, and a few features of JSON Schema can take exponential time.
-So a check whose cost is not known to be small runs this file in a process of its own, which has a time limit. That is
-why it imports nothing from the package.
+So a check whose cost is not known to be small runs this file in a process of its own, which has a time limit.
 """
 
 import json
 import signal
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import unquote
+
+from duale_tui.text.patterns import strict_pattern
 
 if TYPE_CHECKING:
     from jsonschema_rs import Validator
@@ -21,13 +22,25 @@ Schema: TypeAlias = dict[str, Any]
 
 MAX_NESTING = 64
 CHECK_SECONDS = 5
+COMBINATIONS = ("allOf", "anyOf", "oneOf")
 
-_MOST_PARTS = 5_000
-_MOST_STEPS = 100_000_000
+_NAMED_SCHEMAS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
+_INNER_SCHEMAS = (
+    *COMBINATIONS,
+    *("items", "prefixItems", "additionalItems", "contains", "unevaluatedItems"),
+    *("additionalProperties", "propertyNames", "unevaluatedProperties"),
+    *("not", "if", "then", "else"),
+)
+"""Each holds a schema, or a list of them."""
+_MAX_EXPANSIONS = 2_000
+_MAX_INDIRECTION = 16
+
+_MAX_PARTS = 5_000
+_MAX_STEPS = 100_000_000
 """The parts of a schema times the characters of a value."""
 _COSTLY_KEYWORDS = ("$dynamicRef", "$recursiveRef", "unevaluatedProperties", "unevaluatedItems")
 _DRAFTS = ("draft-04", "draft-06", "draft-07", "2019-09", "2020-12")
-_LONGEST_MESSAGE = 300
+_MAX_MESSAGE = 300
 
 
 class UnusableSchemaError(Exception):
@@ -53,7 +66,7 @@ def mismatch(schema: Schema, value: object) -> str | None:
         return "it holds a number that is too large, or is not a number"
     schema_json = json.dumps(schema)
     validator, parts = _quick_validator(schema_json)
-    if validator and parts * len(value_json) <= _MOST_STEPS:
+    if validator and parts * len(value_json) <= _MAX_STEPS:
         return _first_fault(validator, value)
     return _check_in_subprocess(schema_json.encode() + b"\n" + value_json)
 
@@ -74,6 +87,103 @@ def referent(root: Schema, reference: object) -> Any:
         members = {str(place): item for place, item in enumerate(part)} if isinstance(part, list) else part
         part = members.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(members, dict) else None
     return part
+
+
+def properties_of(schema: Schema) -> dict[str, Any]:
+    properties = schema.get("properties")
+    return properties if isinstance(properties, dict) else {}
+
+
+def required_of(schema: Schema) -> list[str]:
+    return [name for name in _listed(schema.get("required")) if isinstance(name, str)]
+
+
+def alternatives(root: Schema, schema: object) -> list[Schema]:
+    """Return the plain schemas of which a value must fit one: each has no `$ref` or combination, and one type at most.
+
+    References can multiply a small schema without end, so there are none if it is too much work to tell.
+    """
+    steps = 0
+
+    def expand(part: object, depth: int) -> list[Schema]:
+        nonlocal steps
+        steps += 1
+        if steps > _MAX_EXPANSIONS or depth > _MAX_INDIRECTION:
+            raise RecursionError
+        if not isinstance(part, dict):
+            return [{}] if part is True else []
+        own = {keyword: value for keyword, value in part.items() if keyword not in ("$ref", *COMBINATIONS)}
+        found = [own | {"type": kind} for kind in _listed(own.get("type"))] or [own]
+        for options in _conditions(root, part):
+            theirs = [each for option in options for each in expand(option, depth + 1)]
+            steps += len(found) * len(theirs)
+            if steps > _MAX_EXPANSIONS:
+                raise RecursionError
+            found = [_merged(ours, each) for ours in found for each in theirs if _types_agree(ours, each)]
+        return found
+
+    try:
+        return expand(schema, 0)
+    except RecursionError:
+        return []
+
+
+def _conditions(root: Schema, schema: Schema) -> Iterator[list[object]]:
+    """Yield each list of schemas of which a value must fit one, besides fitting the schema's own keywords."""
+    if "$ref" in schema:
+        yield [referent(root, schema["$ref"])]
+    yield from ([each] for each in _listed(schema.get("allOf")))
+    yield from filter(None, (_listed(schema.get(keyword)) for keyword in ("anyOf", "oneOf")))
+
+
+def _types_agree(first: Schema, second: Schema) -> bool:
+    kinds = [each["type"] for each in (first, second) if "type" in each]
+    return len(kinds) < 2 or kinds[0] == kinds[1] or all(kind in ("integer", "number") for kind in kinds)
+
+
+def _merged(outer: Schema, inner: Schema) -> Schema:
+    """Where both give a keyword the outer one stands, as a description beside a `$ref` should."""
+    merged = inner | outer
+    if "properties" in outer and "properties" in inner:
+        merged["properties"] = properties_of(outer) | properties_of(inner) | properties_of(outer)
+    if "required" in outer and "required" in inner:
+        merged["required"] = [*dict.fromkeys(required_of(outer) + required_of(inner))]
+    return merged
+
+
+def rewritten(schema: Any, change: Callable[[Schema], Schema]) -> Any:
+    """Return a copy in which `change` has been applied to each schema, innermost first. Data is left as it is."""
+    if isinstance(schema, list):
+        return [rewritten(each, change) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    copy = dict(schema)
+    for keyword, value in schema.items():
+        if keyword in _NAMED_SCHEMAS and isinstance(value, dict):
+            copy[keyword] = {name: rewritten(each, change) for name, each in value.items()}
+        elif keyword in _INNER_SCHEMAS:
+            copy[keyword] = rewritten(value, change)
+    return change(copy)
+
+
+def parts_of(schema: Schema) -> list[Schema]:
+    """Return a schema and every schema written inside it, outermost first."""
+    named = (schema.get(keyword) for keyword in _NAMED_SCHEMAS)
+    inner = [each for group in named if isinstance(group, dict) for each in group.values()]
+    inner += [each for keyword in _INNER_SCHEMAS for each in _listed(schema.get(keyword)) or [schema.get(keyword)]]
+    return [schema, *(part for each in inner if isinstance(each, dict) for part in parts_of(each))]
+
+
+def _listed(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _with_strict_patterns(schema: Schema) -> Schema:
+    if isinstance(schema.get("pattern"), str):
+        schema["pattern"] = strict_pattern(schema["pattern"])
+    if isinstance(schema.get("patternProperties"), dict):
+        schema["patternProperties"] = {strict_pattern(key): each for key, each in schema["patternProperties"].items()}
+    return schema
 
 
 @lru_cache(maxsize=256)
@@ -102,7 +212,7 @@ def _refuse_endless_reference(schema: Schema) -> None:
 def _count_parts(schema: Schema) -> int | None:
     """Count a schema's parts with each `$ref` written out. Return None if there are too many, or it cannot be told."""
     pending: list[Any] = [schema]
-    for count in range(_MOST_PARTS):
+    for count in range(_MAX_PARTS):
         if not pending:
             return count
         part = pending.pop()
@@ -132,6 +242,7 @@ def _compile(schema: Schema, *, linear_patterns: bool) -> "Validator":
         raise UnusableSchemaError("$schema is not a string")
     if not any(f"/{draft}/schema" in dialect for draft in _DRAFTS):
         schema = {keyword: value for keyword, value in schema.items() if keyword != "$schema"}  # read as 2020-12
+    schema = rewritten(schema, _with_strict_patterns)
     patterns = jsonschema_rs.RegexOptions() if linear_patterns else jsonschema_rs.FancyRegexOptions()
     try:
         return jsonschema_rs.validator_for(schema, offline=True, validate_formats=False, pattern_options=patterns)
@@ -156,10 +267,10 @@ def _first_fault(validator: "Validator", value: object) -> str | None:
 
 def _located(steps: Iterable[str | int], message: str) -> str:
     # A message quotes the value first and says what is wrong last, so a long one loses its middle.
-    half = _LONGEST_MESSAGE // 2
-    message = message if len(message) <= _LONGEST_MESSAGE else f"{message[:half]}…{message[-half:]}"
+    half = _MAX_MESSAGE // 2
+    message = message if len(message) <= _MAX_MESSAGE else f"{message[:half]}…{message[-half:]}"
     path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
-    return f"at ${path[:_LONGEST_MESSAGE]}, {message}" if path else message
+    return f"at ${path[:_MAX_MESSAGE]}, {message}" if path else message
 
 
 def _check_in_subprocess(schema_and_value: bytes) -> str | None:

@@ -1,7 +1,7 @@
 import pytest
 
 from duale_tui.text import schemas
-from duale_tui.text.schemas import UnusableSchemaError, check_schema, mismatch
+from duale_tui.text.schemas import UnusableSchemaError, alternatives, check_schema, mismatch
 
 SENTENCE = "This sentence has many words and it ends in a full stop."
 
@@ -31,3 +31,46 @@ def test_a_schema_that_takes_exponential_time_is_refused(monkeypatch):
 def test_formats_are_annotations_and_an_unknown_dialect_is_read_as_the_latest():
     assert mismatch({"$schema": "http://json-schema.org/draft-07/schema#", "format": "date"}, "soon") is None
     assert mismatch({"$schema": "urn:ours", "type": "integer"}, "5")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "fits", "does_not"),
+    [
+        (r"^[\w-.]+$", "a-.", "/"),
+        (r"^[.-\w]+$", "a-.", "/"),
+        (r"^[a-c\d-x]+$", "b1-x", "e"),
+        (r"^[+--]$", ",", "a"),
+        ("^[^]$", "\n", "ab"),
+        ("^a[]?$", "a", "a]"),
+        ("^{a}{2}$", "{a}}", "aa"),
+        (r"^\<\é\>$", "<é>", "é"),
+        (r"^\p{L}{1,2}\\$", "é\\", "1\\"),
+    ],
+)
+def test_a_pattern_means_what_it_does_in_javascript(pattern, fits, does_not):
+    for_values = {"properties": {"pattern": {"pattern": pattern}}}
+    assert mismatch(for_values, {"pattern": fits}) is None
+    assert mismatch(for_values, {"pattern": does_not})
+    for_names = {"patternProperties": {pattern: {}}, "additionalProperties": False}
+    assert mismatch(for_names, {fits: 1}) is None
+    assert mismatch(for_names, {does_not: 1})
+
+
+def test_alternatives_follow_references_and_combinations():
+    root = {"$defs": {"named": {"type": "object", "properties": {"name": {}}, "required": ["name"]}}}
+    schema = {
+        "description": "Who",
+        "anyOf": [{"allOf": [{"$ref": "#/$defs/named"}, {"required": ["age"]}]}, {"type": ["string", "null"]}],
+    }
+    assert alternatives(root, schema) == [
+        {"description": "Who", "type": "object", "properties": {"name": {}}, "required": ["name", "age"]},
+        {"description": "Who", "type": "string"},
+        {"description": "Who", "type": "null"},
+    ]
+
+
+@pytest.mark.parametrize(
+    "schema", [{"$ref": "#"}, {"anyOf": [{"$ref": "#"}] * 9}, {"allOf": [{"anyOf": [{}, {}]}] * 60}]
+)
+def test_a_schema_that_multiplies_without_end_has_no_alternatives(schema):
+    assert alternatives(schema, schema) == []

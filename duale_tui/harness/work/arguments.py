@@ -10,16 +10,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from duale_tui.text.schemas import Schema, nests_too_deeply, referent
+from duale_tui.text.schemas import Schema, alternatives, nests_too_deeply, properties_of, required_of
 
 _WRAPPERS = ("arguments", "args", "parameters", "params", "properties", "input")
 _WORDS = {"true": True, "yes": True, "false": False, "no": False, "null": None, "none": None}
 _TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", float: "number"}
-_MOST_STEPS = 20_000
+_MAX_STEPS = 20_000
 
 
 def as_meant(schema: Schema, arguments: dict[str, Any]) -> dict[str, Any]:
-    if len(arguments) == 1 and (key := next(iter(arguments))) in _WRAPPERS and key not in schema.get("properties", ()):
+    key = next(iter(arguments), None)
+    if len(arguments) == 1 and key in _WRAPPERS and key not in properties_of(schema):
         inner = _parsed(arguments[key])
         arguments = inner if isinstance(inner, dict) else arguments
     meant = _Reader(schema).read(schema, arguments)
@@ -44,19 +45,12 @@ class _Reader:
             return readings[readings.index(value)]
         return readings[0] if readings and all(reading == readings[0] for reading in readings) else value
 
-    def _choices(self, schema: object, depth: int = 0) -> list[Schema]:
-        """Return the plain schemas of which a value must fit one. There are none if that is too much work to tell."""
-        self.steps += 1
-        if not isinstance(schema, dict) or depth > 8 or self.steps > _MOST_STEPS:
-            return []
-        if "$ref" in schema:
-            return self._choices(referent(self.root, schema["$ref"]), depth + 1)
-        only = schema.get("allOf", []) if len(schema.get("allOf", [])) == 1 else []
-        if "type" not in schema and (options := schema.get("anyOf") or schema.get("oneOf") or only):
-            return [choice for option in options for choice in self._choices(option, depth + 1)]
-        if isinstance(types := schema.get("type"), list):
-            return [{**schema, "type": each} for each in types]
-        return [schema]
+    def _choices(self, schema: object) -> list[Schema]:
+        """There are none once the reading has been too much work, which leaves the rest of the value as it is."""
+        choices = alternatives(self.root, schema) if self.steps < _MAX_STEPS else []
+        # A schema with no alternatives is likely one that took too long to expand.
+        self.steps += len(choices) if choices or not isinstance(schema, dict) else _MAX_STEPS // 100
+        return choices
 
     def _converted(self, schema: Schema, value: Any) -> Iterator[Any]:
         """Yield the value in the schema's type, if it has one obvious form there."""
@@ -68,7 +62,8 @@ class _Reader:
         elif wanted == "boolean" and parsed in (0, 1):
             yield bool(parsed)
         elif wanted == "array" and value not in (None, "") and not _may_be_several(value):
-            if _has_any_type(self._choices(item := schema.get("items", {})), parsed, value):
+            item = schema.get("items", {})
+            if _has_any_type(self._choices(item), parsed, value):
                 yield [self.read(item, value)]
         elif isinstance(value, list) and len(value) == 1:
             yield from (item for item in [self.read(schema, value[0])] if _has_type(schema, item))
@@ -84,13 +79,14 @@ class _Reader:
             ]
         if schema.get("type") == "integer":
             value = int(value)
-        if value not in (options := schema.get("enum", [value])):
+        options = schema.get("enum", [value])
+        if value not in options:
             alike = [option for option in options if str(option).casefold() == str(value).strip().casefold()]
             return alike[0] if len(alike) == 1 else value
         return value
 
     def _read_object(self, schema: Schema, members: dict[str, Any]) -> dict[str, Any]:
-        properties, meant = schema.get("properties", {}), {}
+        properties, meant = properties_of(schema), {}
         for written, value in members.items():
             alike = [name for name in properties if _spelling(name) == _spelling(written) and name not in members]
             name = alike[0] if written not in properties and len(alike) == 1 and alike[0] not in meant else written
@@ -98,7 +94,7 @@ class _Reader:
             choices = self._choices(wanted)
             is_blank = value == "" or _parsed(value) is None
             is_accepted = _accepts(choices, value) or _accepts(choices, _parsed(value))
-            if is_blank and choices and not is_accepted and name not in schema.get("required", ()):
+            if is_blank and choices and not is_accepted and name not in required_of(schema):
                 continue  # the model filled in an optional argument with nothing
             meant[name] = self.read(wanted, value)
         return meant
@@ -127,7 +123,8 @@ def _parsed(value: Any) -> Any:
     """Return what a string spells as JSON, or as a word such as `True`. Anything else is returned as it is."""
     if not isinstance(value, str):
         return value
-    if (word := value.strip().lower()) in _WORDS:
+    word = value.strip().lower()
+    if word in _WORDS:
         return _WORDS[word]
     try:
         parsed = json.loads(value)

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from duale_tui.text.schemas import Schema, referent
+from duale_tui.text.schemas import Schema, alternatives, properties_of, required_of
 
 MAX_DEPTH = 5
+MAX_CHOICES = 12
 
 _LIMITS = {
     "minimum": "at least {}",
@@ -37,53 +38,45 @@ def arguments_of(root: Schema) -> Iterator[Argument]:
     return _members(root, root, ())
 
 
-def _members(root: Schema, schema: Schema, around: tuple[int, ...]) -> Iterator[Argument]:
+def _members(root: Schema, schema: object, around: tuple[Schema, ...]) -> Iterator[Argument]:
     for holder in _objects(root, schema, 0):
-        if id(holder["properties"]) in around or len(around) == MAX_DEPTH:
+        properties = properties_of(holder)
+        if properties in around or len(around) == MAX_DEPTH:
             continue  # a tree's nodes hold more nodes
-        for name, written in holder["properties"].items():
-            member = _resolved(root, written)
-            facts = [_kind(root, member, 0), *["required"] * (name in _list(holder.get("required")))]
-            told = [member, *_choices(root, member)]
-            facts += [text.format(_json(each[key])) for each in told for key, text in _LIMITS.items() if key in each]
-            yield Argument(len(around), name, ", ".join(facts), str(member.get("description") or ""))
-            yield from _members(root, member, (*around, id(holder["properties"])))
+        for name, member in properties.items():
+            choices = alternatives(root, member)
+            facts = [_kind(root, member, 0)]
+            if name in required_of(holder):
+                facts.append("required")
+            facts += [text.format(_json(each[key])) for each in choices for key, text in _LIMITS.items() if key in each]
+            description = next((str(each["description"]) for each in choices if each.get("description")), "")
+            yield Argument(len(around), name, ", ".join(dict.fromkeys(facts)), description)
+            yield from _members(root, member, (*around, properties))
 
 
-def _objects(root: Schema, written: object, depth: int) -> Iterator[Schema]:
+def _objects(root: Schema, schema: object, depth: int) -> Iterator[Schema]:
     """Yield the objects with members that a schema describes: itself, its choices, or its list's items."""
-    schema = _resolved(root, written)
-    if isinstance(schema.get("properties"), dict):
-        yield schema
-    if depth < 2:
-        for inner in (*_choices(root, schema), schema.get("items"), schema.get("additionalProperties")):
-            yield from _objects(root, inner, depth + 1)
+    for choice in alternatives(root, schema)[:MAX_CHOICES]:
+        if properties_of(choice):
+            yield choice
+        if depth < 2:
+            for inner in (choice.get("items"), choice.get("additionalProperties")):
+                yield from _objects(root, inner, depth + 1)
 
 
-def _kind(root: Schema, written: object, depth: int) -> str:
-    schema = _resolved(root, written)
-    if values := [schema["const"]] if "const" in schema else _list(schema.get("enum")):
+def _kind(root: Schema, schema: object, depth: int) -> str:
+    kinds = (_plain_kind(root, choice, depth) for choice in alternatives(root, schema)[:MAX_CHOICES])
+    return " or ".join(dict.fromkeys(kinds)) or "anything"
+
+
+def _plain_kind(root: Schema, schema: Schema, depth: int) -> str:
+    values = [schema["const"]] if "const" in schema else schema.get("enum")
+    if values and isinstance(values, list):
         return " or ".join(map(_json, values))
-    if depth < 2 and "type" not in schema and (choices := _choices(root, schema)):
-        return " or ".join(dict.fromkeys(_kind(root, choice, depth + 1) for choice in choices))
     if schema.get("type") == "array":
-        return f"list of {_kind(root, schema['items'], depth + 1)}" if depth < 3 and schema.get("items") else "list"
-    kind = " or ".join(map(str, _list(schema.get("type")) or [schema.get("type", "anything")]))
-    return f"{kind} ({schema['format']})" if "format" in schema else kind
-
-
-def _choices(root: Schema, schema: Schema) -> list[Schema]:
-    return [_resolved(root, each) for key in ("anyOf", "oneOf", "allOf") for each in _list(schema.get(key))]
-
-
-def _resolved(root: Schema, written: object) -> Schema:
-    if not isinstance(written, dict):
-        return {}
-    return target | written if isinstance(target := referent(root, written.get("$ref")), dict) else written
-
-
-def _list(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
+        return f"list of {_kind(root, schema['items'], depth + 1)}" if depth < 2 and schema.get("items") else "list"
+    kind = str(schema.get("type", "anything"))
+    return f"{kind} ({schema['format']})" if "format" in schema and kind != "null" else kind
 
 
 def _json(value: object) -> str:

@@ -4,79 +4,54 @@ Only the model's copy is simplified. Arguments are still checked against the Too
 """
 
 from collections.abc import Collection
+from functools import partial
 from typing import Any, TypeAlias
+
+from duale_tui.text.schemas import COMBINATIONS, Schema, alternatives, properties_of, required_of, rewritten
 
 Json: TypeAlias = dict[str, Any]
 
-_MAX_DEPTH = 32
-_COMBINATIONS = ("allOf", "anyOf", "oneOf")
 _DROPPED = ("$schema", "$id", "$comment", "propertyNames")
-_ONE_SCHEMA = ("items", "additionalProperties", "not", "contains", "if", "then", "else")
-_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
+_DROPPED_AT_THE_TOP = (*COMBINATIONS, "$ref", "enum", "not", "const", "required")
 
 
-def portable_schema(schema: Json, refused: Collection[str] = ()) -> Json:
+def portable_schema(schema: Schema, refused: Collection[str] = ()) -> Schema:
     """`refused` are further keywords, which this server has objected to."""
-    top = _one_object(schema, schema, 0)
-    return _simplified({key: value for key, value in top.items() if key not in ("enum", "not", "const")}, refused, 0)
+    portable: Schema = rewritten(_one_object(schema), partial(_simplified, refused=refused))
+    return portable
 
 
-def _one_object(schema: Json, root: Json, depth: int) -> Json:
+def _one_object(schema: Schema) -> Schema:
     """Merge a choice or combination of objects into one, since no provider takes those at the top."""
-    merged = {key: value for key, value in schema.items() if key not in (*_COMBINATIONS, "$ref")}
-    properties, required = dict(_table(schema.get("properties"))), list(_list(schema.get("required")))
-    groups = [(key, _list(schema.get(key))) for key in _COMBINATIONS] + [("allOf", [_referenced(schema, root)])]
-    for keyword, members in groups if depth < 4 else ():
-        parts = [_one_object(member, root, depth + 1) for member in members if isinstance(member, dict)]
-        for part in parts:
-            for name, each in part["properties"].items():
-                known = properties.setdefault(name, each)
-                if known != each and keyword != "allOf" and name not in _table(schema.get("properties")):
-                    properties[name] = {"anyOf": [*_table(known).get("anyOf", [known]), each]}
-        needs = [part.get("required", []) for part in parts]
-        required += [name for need in needs for name in need if keyword == "allOf" or all(name in n for n in needs)]
-    merged |= {"type": "object", "properties": properties}
-    merged.pop("required", None)
-    names = dict.fromkeys(name for name in required if isinstance(name, str))
-    return merged | {"required": list(names)} if names else merged
+    choices = alternatives(schema, schema) or [schema]
+    variants: dict[str, list[object]] = {}
+    for choice in choices:
+        for name, member in properties_of(choice).items():
+            if member not in variants.setdefault(name, []):
+                variants[name].append(member)
+    merged = {keyword: value for keyword, value in schema.items() if keyword not in _DROPPED_AT_THE_TOP}
+    merged["type"] = "object"
+    merged["properties"] = {name: each[0] if len(each) == 1 else {"anyOf": each} for name, each in variants.items()}
+    required = [name for name in required_of(choices[0]) if all(name in required_of(each) for each in choices)]
+    return merged | {"required": required} if required else merged
 
 
-def _referenced(schema: Json, root: Json) -> Json | None:
-    if not isinstance(reference := schema.get("$ref"), str) or not reference.startswith("#/"):
-        return None
-    for step in reference.split("/")[1:]:
-        root = _table(root.get(step))
-    return root
-
-
-def _simplified(schema: object, refused: Collection[str], depth: int) -> Json:
-    if not isinstance(schema, dict) or depth > _MAX_DEPTH:
-        return {}
-    result: Json = {}
-    for key, value in schema.items():
-        if key in _DROPPED or key in refused or (key == "additionalProperties" and value is False):
-            continue
-        if key == "const":
-            result["enum"] = [value]
-        elif key in _NAMED_SCHEMAS:
-            result[key] = {name: _simplified(each, refused, depth + 1) for name, each in _table(value).items()}
-        elif key in (*_COMBINATIONS, "prefixItems"):
-            result[key] = [_simplified(each, refused, depth + 1) for each in _list(value)]
-        elif key in _ONE_SCHEMA:
-            result[key] = _simplified({"anyOf": value} if isinstance(value, list) else value, refused, depth + 1)
-        else:
-            result[key] = value
-    kinds = _list(result.get("type")) or [result.get("type")]
-    if "object" in kinds:
-        result.setdefault("properties", {})
+def _simplified(schema: Schema, refused: Collection[str]) -> Schema:
+    kept = {keyword: value for keyword, value in schema.items() if keyword not in (*_DROPPED, *refused)}
+    if "const" in kept:
+        kept["enum"] = [kept.pop("const")]
+    if kept.get("additionalProperties") is False:
+        del kept["additionalProperties"]
+    if isinstance(kept.get("items"), list):
+        kept["items"] = {"anyOf": kept["items"]}
+    # Providers do not take true or false for a schema.
+    for keyword in ("items", "additionalProperties"):
+        if isinstance(kept.get(keyword), bool):
+            kept[keyword] = {}
+    kinds = kept["type"] if isinstance(kept.get("type"), list) else [kept.get("type")]
+    if "object" in kinds or "properties" in kept:
+        members = properties_of(kept).items()
+        kept["properties"] = {name: each if isinstance(each, dict) else {} for name, each in members}
     if "array" in kinds:
-        result.setdefault("items", {})
-    return result
-
-
-def _table(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def _list(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
+        kept.setdefault("items", {})
+    return kept

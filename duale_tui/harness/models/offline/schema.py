@@ -1,7 +1,7 @@
 """Filling a JSON Schema from the quotations. Nothing is made up: what they do not say is left out, or null."""
 
 import re
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,9 +11,10 @@ from duale_tui.harness.models.offline.request import query_for
 from duale_tui.sdk.errors import ProblemError
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import ResponseFormat, SchemaFormat
+from duale_tui.text.schemas import Schema, alternatives, parts_of, properties_of, required_of
 
-DEEPEST = 8
-MOST_DETAILS = 12
+MAX_DEPTH = 8
+MAX_DETAILS = 12
 NOT_FOUND = "Not found in the documents."
 
 _ROLES = {
@@ -38,10 +39,9 @@ def details_wanted(response_format: ResponseFormat | None) -> list[str]:
     """Return the subjects that a schema's fields ask about, for the research to look up."""
     if not isinstance(response_format, SchemaFormat):
         return []
-    subjects = (
-        " ".join(_subject(name)) for name in _field_names(response_format.json_schema, DEEPEST) if not _role(name)
-    )
-    return list(dict.fromkeys(filter(None, subjects)))[:MOST_DETAILS]
+    names = [name for part in parts_of(response_format.json_schema) for name in properties_of(part)]
+    subjects = (" ".join(_subject(name)) for name in names if not _role(name))
+    return list(dict.fromkeys(filter(None, subjects)))[:MAX_DETAILS]
 
 
 def filled(schema: dict[str, Any], answer: Writeup) -> Any:
@@ -67,25 +67,26 @@ class _Filler:
     depth: int = 0
 
     def value(self, schema: Any, name: str, *, required: bool = True) -> Any:
-        if self.depth > DEEPEST:
+        if self.depth > MAX_DEPTH:
             raise _UnfilledError(name)
-        schema = schema if isinstance(schema, dict) else {}
+        options = alternatives(self.root, schema if isinstance(schema, dict) else {})
+        if len(options) == 1:
+            return self._plain_value(options[0], name, required=required)
+        # A value from the documents is best, then null, and the words "not found" come last.
+        for insist in (False, True) if required else (False,):
+            for option in sorted(options, key=lambda each: each.get("type") == "null"):
+                with suppress(_UnfilledError):
+                    return self._plain_value(option, name, required=insist)
+        raise _UnfilledError(name)
+
+    def _plain_value(self, schema: Schema, name: str, *, required: bool) -> Any:
+        if schema.get("type") == "null":
+            return None
         if "const" in schema:
             return schema["const"]
-        if options := self._options(schema):
-            # A value from the documents is best, then null, and the words "not found" come last.
-            for insist in (False, True)[: 1 + required]:
-                for option in sorted(options, key=lambda each: each == {"type": "null"}):
-                    try:
-                        return replace(self, depth=self.depth + 1).value(option, name, required=insist)
-                    except _UnfilledError:
-                        continue
-            raise _UnfilledError(name)
         if "enum" in schema:
             return self._choice(schema["enum"], name)
-        match schema.get("type", "object" if "properties" in schema or schema is self.root else "string"):
-            case "null":
-                return None
+        match schema.get("type", "object" if "properties" in schema or not self.depth else "string"):
             case "object":
                 return self._object(schema)
             case "array":
@@ -98,19 +99,9 @@ class _Filler:
                 return bool(self.quotes)
         raise _UnfilledError(name)
 
-    def _options(self, schema: dict[str, Any]) -> list[Any]:
-        if isinstance(reference := schema.get("$ref"), str):
-            target: Any = self.root
-            for key in reference.split("/")[1:]:
-                target = target.get(key) if isinstance(target, dict) else None
-            return [target]
-        if isinstance(kinds := schema.get("type"), list):
-            return [{"type": "null"} if kind == "null" else {**schema, "type": kind} for kind in kinds]
-        return [] if "properties" in schema else schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf") or []
-
     def _object(self, schema: dict[str, Any]) -> dict[str, Any]:
-        required = schema.get("required", [])
-        properties = {**dict.fromkeys(required), **schema.get("properties", {})} or {"answer": {}}
+        required = required_of(schema)
+        properties = {**dict.fromkeys(required), **properties_of(schema)} or {"answer": {}}
         result = {}
         for name, part in properties.items():
             try:
@@ -204,10 +195,3 @@ def _role(name: str) -> str | None:
 
 def _words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-
-
-def _field_names(schema: Any, depth: int) -> Iterator[str]:
-    if isinstance(schema, dict) and depth:
-        yield from schema["properties"] if isinstance(schema.get("properties"), dict) else ()
-        for part in schema.values():
-            yield from _field_names(part, depth - 1)

@@ -7,7 +7,7 @@ from typing import Any
 
 from duale_tui.harness.limits import clipped
 from duale_tui.text.cleaning import one_line
-from duale_tui.text.schemas import MAX_NESTING, Schema, UnusableSchemaError, check_schema, nests_too_deeply
+from duale_tui.text.schemas import MAX_NESTING, Schema, UnusableSchemaError, check_schema, nests_too_deeply, required_of
 
 MAX_TOOLS = 500
 MAX_SCHEMA_CHARACTERS = 100_000
@@ -37,7 +37,8 @@ class Listing:
         """Read one page, and return the Tools that it added. Checking a schema blocks, so use a thread."""
         known, before = {tool.name for tool in self.tools}, len(self.tools)
         for entry in entries:
-            if not (isinstance(entry, dict) and isinstance(name := entry.get("name"), str) and name):
+            name = entry.get("name") if isinstance(entry, dict) else None
+            if not (isinstance(name, str) and name):
                 self.left_out["unnamed"] = "it has no name"
             elif name not in known:
                 known.add(name)
@@ -52,9 +53,11 @@ class Listing:
 
 def _read_tool(name: str, entry: dict[str, Any]) -> ServerTool:
     schema, remark = _object_schema(entry.get("inputSchema")), ""
-    if len(as_json := json.dumps(schema)) > MAX_SCHEMA_CHARACTERS:
+    as_json = json.dumps(schema)
+    if len(as_json) > MAX_SCHEMA_CHARACTERS:
         raise UnusableSchemaError(f"its schema has more than {MAX_SCHEMA_CHARACTERS:,} characters")
-    if fault := _fault_of(as_json):
+    fault = _fault_of(as_json)
+    if fault:
         # A provider would refuse the schema, and with it every request. The server still checks the arguments.
         schema, remark = _outline(schema), f"Only its arguments' names and types are used, since {fault}."
     description, hints = entry.get("description"), entry.get("annotations")
@@ -76,7 +79,8 @@ def _object_schema(written: object) -> Schema:
         raise UnusableSchemaError("its schema does not describe an object")
     if nests_too_deeply(schema):
         raise UnusableSchemaError(f"its schema nests more than {MAX_NESTING} levels deep")
-    if not isinstance(properties := schema.get("properties") or {}, dict):
+    properties = schema.get("properties") or {}
+    if not isinstance(properties, dict):
         raise UnusableSchemaError("its schema's properties are not an object")
     properties = {name: {} if each is True else each for name, each in properties.items() if each is not False}
     return {key: value for key, value in schema.items() if value is not None} | {
@@ -98,11 +102,13 @@ def _outline(schema: Schema) -> Schema:
     def outline(member: object) -> Schema:
         written = member if isinstance(member, dict) else {"type": member}
         kept = {"type": written["type"]} if written.get("type") in _TYPES else {}
-        return kept | ({"description": text} if isinstance(text := written.get("description"), str) else {})
+        if isinstance(written.get("description"), str):
+            kept["description"] = written["description"]
+        return kept
 
-    properties, required = schema["properties"], schema.get("required")
+    properties = schema["properties"]
     return {
         "type": "object",
         "properties": {name: outline(member) for name, member in properties.items()},
-        "required": [name for name in properties if isinstance(required, list) and name in required],
+        "required": [name for name in properties if name in required_of(schema)],
     }

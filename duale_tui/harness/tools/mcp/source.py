@@ -28,6 +28,7 @@ from duale_tui.sdk.tools import (
     blocked,
     why_not_approved,
 )
+from duale_tui.text.schemas import alternatives, properties_of
 from duale_tui.wording import counted
 
 _EXPLAIN_SECONDS = 10.0
@@ -133,10 +134,13 @@ def _why_ask(connection: Connection, offered: ServerTool, *, holds_documents: bo
 
 def _defaults(offered: ServerTool, arguments: dict[str, Any]) -> dict[str, Any]:
     """Return what the server says that it uses for the arguments that were left out."""
+    schema = offered.parameters
+    members = [member for choice in alternatives(schema, schema) for member in properties_of(choice).items()]
     return {
-        name: member["default"]
-        for name, member in offered.parameters["properties"].items()
-        if name not in arguments and isinstance(member, dict) and "default" in member
+        name: choice["default"]
+        for name, member in members
+        for choice in alternatives(schema, member)
+        if name not in arguments and "default" in choice
     }
 
 
