@@ -3,15 +3,25 @@
 from datetime import timedelta
 from typing import Literal, NamedTuple, TypeAlias
 
-from duale_tui.sdk.events import DocumentsCovered, ExecutorEnding, Quotation, Source, ToolCallOutcome, Usage
+from duale_tui.sdk.events import (
+    DocumentsCovered,
+    ExecutorEnding,
+    Quotation,
+    QuotationsChecked,
+    Source,
+    ToolCallOutcome,
+    Usage,
+)
 from duale_tui.sdk.state import Status
 from duale_tui.sdk.trace import Executor, Span, ToolCall, Trace
+from duale_tui.text.cleaning import one_line
 
 Tone: TypeAlias = Literal["active", "good", "bad", "doubt", "quiet"]
 
 PARTIAL_TRACE = "Duale AI reports only which Tools were called. Executors and other outcomes are only in the Dashboard."
 NOT_ERASED_REMOTELY = "Nothing is erased on Duale AI."
 NO_SOURCES_ON_THE_WIRE = "Duale AI's wire reports no sources."
+MAX_LEFT_OUT_SHOWN = 120
 QUOTATIONS_MEAN = "Only the quoted words were looked for. Finding them does not make the answer right."
 
 
@@ -96,11 +106,48 @@ def outcome_counts(trace: Trace) -> list[tuple[str, Tone]]:
 
 
 def citation(source: Source) -> str:
-    return f"{source.document}, {source.place}" if source.place else source.document
+    cited = f"{source.document}, {source.place}" if source.place else source.document
+    return f"{cited} (recognised from a scan)" if source.recognised else cited
 
 
 def quotation_mark(quotation: Quotation) -> str:
-    return f"found in {citation(quotation.source)}" if quotation.source else "not found in the Library"
+    """What calls for a second look comes first, since a narrow screen cuts off the end."""
+    if quotation.source is None:
+        return "not found in the Library"
+    remarks = []
+    if quotation.left_out:
+        remarks.append(f"with “{one_line(quotation.left_out, MAX_LEFT_OUT_SHOWN)}” left out")
+    if quotation.negation:
+        remarks.append(f"after “{quotation.negation}”")
+    if quotation.struck_out:
+        remarks.append("struck out")
+    found = "found elsewhere" if quotation.elsewhere else "found"
+    if remarks:
+        found += f" {', '.join(remarks)}"
+    separator = "" if found == "found" else ","
+    mark = f"{found}{separator} in {citation(quotation.source)}"
+    return f"{mark}: {quotation.elsewhere}" if quotation.elsewhere else mark
+
+
+def quotation_sentence(quotation: Quotation) -> str:
+    return f"The document says: “{quotation.sentence}”" if quotation.sentence else ""
+
+
+def quotations_summary(checked: QuotationsChecked) -> tuple[str, Tone]:
+    """Return a few words for all the marks of an answer, such as "9 quotations: 1 not found, 2 to check"."""
+    quotations = checked.quotations
+    if not quotations:
+        return "quotations not checked", "doubt"
+    missing = sum(each.source is None for each in quotations)
+    doubtful = sum(not each.is_plainly_found for each in quotations) - missing
+    fates = {"not found": missing, "to check": doubtful}
+    total = counted(len(quotations), "quotation")
+    if not missing and not doubtful:
+        return (f"{total} found, others not checked", "doubt") if checked.caveat else (f"{total} found", "quiet")
+    for fate, count in fates.items():
+        if count == len(quotations):
+            return f"{total} {fate}", "doubt"
+    return f"{total}: " + ", ".join(f"{count:,} {fate}" for fate, count in fates.items() if count), "doubt"
 
 
 def usage_text(usage: Usage) -> str:

@@ -142,6 +142,21 @@ class Quotation(Record):
     text: str
     source: Source | None = None
     """Exactly where they stand; None if they were not found."""
+    left_out: str = ""
+    """The document's words that its ellipses stand for, with " … " between two stretches."""
+    sentence: str = ""
+    """The document's whole sentence, if the quotation is only part of it."""
+    negation: str = ""
+    """A word such as "Neither" that comes before it in that sentence."""
+    struck_out: bool = False
+    elsewhere: str = ""
+    """Why it is not from where a reader would think, such as "the answer cites clause 5"."""
+
+    @property
+    def is_plainly_found(self) -> bool:
+        """Whether it was found, and nothing in its mark asks for a second look."""
+        has_doubt = self.left_out or self.negation or self.struck_out or self.elsewhere
+        return self.source is not None and not has_doubt and not self.source.recognised
 
 
 class ExecutorStarted(Record):
