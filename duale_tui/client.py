@@ -46,7 +46,7 @@ from duale_tui.sdk.origin import BackendName
 from duale_tui.sdk.requests import PROGRAM_CLOSED, TaskId, check_stop_reason, check_task_id
 from duale_tui.sdk.state import Submission, TaskState
 from duale_tui.workspace.drafts import Draft
-from duale_tui.workspace.workspace import SHORTENED_REPLY_NOTICE, Job, Workspace
+from duale_tui.workspace.workspace import SHORTENED_REPLY_NOTICE, Workspace
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -91,7 +91,7 @@ async def create_sdk(
     async with open_session(
         settings, recorded=record, tools=tools, max_running=max_running or math.inf, on_unrecorded=_warn_unrecorded
     ) as workspace:
-        await workspace.open_backend(workspace.home)  # so that a wrong setting is refused here, and not by `ask`
+        await workspace.backends.open(workspace.home)  # so that a wrong setting is refused here, and not by `ask`
         try:
             async with background_tasks() as followers:
                 sdk = SDK(workspace, followers, settings)
@@ -100,7 +100,7 @@ async def create_sdk(
                 finally:
                     sdk._closed = True
         finally:
-            await workspace.wind_down(reason=PROGRAM_CLOSED)
+            await workspace.lifetime.wind_down(reason=PROGRAM_CLOSED)
 
 
 def _with_named_tools_only(settings: Settings, mcp: Sequence[str], *, has_own_tools: bool) -> Settings:
@@ -151,8 +151,8 @@ class SDK:
         self._check_open()
         workspace = self._workspace
         state = await workspace.start(draft if draft.parent_task_id else replace(draft, origin=workspace.home))
-        job, is_repeat = workspace.job(state), state.cursor is not None or state.ended
-        response: Response[Any] = Response(self, state, job, answer_type)
+        is_repeat = state.cursor is not None or state.ended
+        response: Response[Any] = Response(self, state, answer_type)
         try:
             await workspace.wait_until_sent(state)
         except BaseException:
@@ -160,8 +160,8 @@ class SDK:
                 workspace.stop_soon(state)
             raise
         if state.submission is not Submission.ACCEPTED and state.outcome is None:
-            raise _by_vendor_name(_why_not_accepted(state, job))
-        if is_repeat and (stored := await workspace.stored(state.task_id)):
+            raise _by_vendor_name(_why_not_accepted(state, response._observation.error))
+        if is_repeat and (stored := await workspace.archive.stored(state.task_id)):
             response._begin_with(stored.envelopes)
         self._followers.start_soon(response._follow)
         return response
@@ -170,15 +170,14 @@ class SDK:
 class Response(Generic[T]):
     """The handle on one accepted Task."""
 
-    def __init__(self, sdk: SDK, state: TaskState, job: Job | None, answer_type: AnswerType | None) -> None:
-        self._sdk, self._state, self._job, self._answer_type = sdk, state, job, answer_type
+    def __init__(self, sdk: SDK, state: TaskState, answer_type: AnswerType | None) -> None:
+        self._sdk, self._state, self._answer_type = sdk, state, answer_type
         self._events: list[Event] = []
         self._changed = Signal()
         self._following = True
         self._error: DualeError | None = None
         self._replayed: TaskState | None = None
-        if job:
-            job.listeners.append(self._hear)
+        self._observation = sdk._workspace.observe(state, self._hear)
 
     @property
     def task_id(self) -> TaskId:
@@ -254,6 +253,8 @@ class Response(Generic[T]):
         raise OutcomeNotSeenError(f"The SDK was closed before the outcome of Task {self.task_id} was seen.")
 
     def _hear(self, envelope: Envelope) -> None:
+        if not self._following:  # the SDK is closing
+            return
         is_new = self._replayed is None or self._replayed.apply(envelope)
         if is_new and type(envelope.event) is not ConnectionChanged:
             self._events.append(envelope.event)
@@ -270,18 +271,15 @@ class Response(Generic[T]):
             self._hear(Envelope(state.task_id, None, state.submitted_at, event))
 
     async def _follow(self) -> None:
-        job = self._job
         try:
-            if job:
-                await job.finished.wait()
-            if (outcome := self._state.outcome) is None:
-                self._error = _by_vendor_name(job.error) if job and job.error else None
+            await self._observation.wait()
+            outcome, error = self._state.outcome, self._observation.error
+            if outcome is None:
+                self._error = _by_vendor_name(error) if error else None
             elif not any(event.type == outcome.type for event in reversed(self._events)):
                 self._events.append(outcome)  # it came through the journal, from another process
         finally:
-            if job:
-                job.listeners.remove(self._hear)
-            self._job, self._following = None, False
+            self._following = False
             self._changed.notify()
 
 
@@ -298,8 +296,7 @@ async def ask(
     return await sdk._start(*sdk._draft(instruction, res, response_format, options))
 
 
-def _why_not_accepted(state: TaskState, job: Job | None) -> DualeError:
-    error = job.error if job else None
+def _why_not_accepted(state: TaskState, error: DualeError | None) -> DualeError:
     if state.refusal:
         return RefusedError(state.refusal) if error is None or isinstance(error, ProblemError) else error
     if isinstance(error, RefusedError):  # an earlier try may still have arrived

@@ -18,7 +18,9 @@ from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import StorageError, UsageError
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.tools import Approver
+from duale_tui.storage.folder import UpgradeBlockedError
 from duale_tui.workspace.approvals import Approvals
+from duale_tui.workspace.backends import BackendAccess
 from duale_tui.workspace.workspace import Workspace, open_workspace
 
 if TYPE_CHECKING:
@@ -84,9 +86,8 @@ class Backends:
         self._toolset, self._approve, self._index_at_once = toolset, approve, index_at_once
         self._identified: dict[tuple[Origin, str | None], tuple[Origin, Credential | None]] = {}
 
-    @property
-    def serves_tools(self) -> bool:
-        return bool(self._toolset and self._toolset.tools)
+    def tool_names(self) -> list[str]:
+        return list(self._toolset.tools) if self._toolset else []
 
     async def open(self, origin: Origin) -> Backend:
         identified, credential = await self._identify_once(origin)
@@ -295,7 +296,7 @@ async def open_session(
     """
     clock = clock or SystemClock()
     async with AsyncExitStack() as parts:
-        journal = await _open_journal(settings.data_dir if recorded else None, on_unrecorded, parts)
+        journal = await _open_journal(settings.data_dir if recorded else None, clock, on_unrecorded, parts)
         approvals = Approvals(journal)
         backends = await parts.enter_async_context(
             open_backends(
@@ -308,29 +309,27 @@ async def open_session(
         )
         async with open_workspace(
             journal,
-            backends.open,
+            BackendAccess(backends.open, backends.library, backends.remote_libraries),
             home=settings.origin(),
             clock=clock,
             max_running=max_running or settings.max_running,
             approvals=approvals,
-            open_library=backends.library,
-            open_remote_libraries=backends.remote_libraries,
-            serves_tools=backends.serves_tools,
+            tool_names=backends.tool_names,
             on_unrecorded=on_unrecorded,
         ) as workspace:
             yield workspace
 
 
 async def _open_journal(
-    data_dir: Path | None, on_unrecorded: Callable[[StorageError], None] | None, parts: AsyncExitStack
+    data_dir: Path | None, clock: Clock, on_unrecorded: Callable[[StorageError], None] | None, parts: AsyncExitStack
 ) -> Journal:
     try:
-        journal = await parts.enter_async_context(open_journal(data_dir))
+        journal = await parts.enter_async_context(open_journal(data_dir, clock))
         if on_unrecorded and journal.unwritable:
             raise journal.unwritable
     except StorageError as fault:
-        if on_unrecorded is None:
+        if on_unrecorded is None or isinstance(fault, UpgradeBlockedError):  # which holds for the other stores too
             raise
         on_unrecorded(fault)
-        return await parts.enter_async_context(open_journal(None))
+        return await parts.enter_async_context(open_journal(None, clock))
     return journal

@@ -48,7 +48,7 @@ async def running(kind: type[A], size: tuple[int, int], clock: TourClock) -> Asy
             async with app.run_test(size=size, notifications=True), background_tasks() as group:
                 group.start_soon(_give_up_if_stuck, app)
                 yield app
-            await workspace.wind_down([])
+            await workspace.lifetime.wind_down([])
 
 
 async def _give_up_if_stuck(app: DualeApp) -> None:

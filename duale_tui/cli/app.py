@@ -54,7 +54,7 @@ async def run_app(
         check_usable(home, settings)
     tune_app()
     async with open_session(settings, attended=True, clock=clock) as workspace:
-        app = kind(workspace, settings, await workspace.preferences())
+        app = kind(workspace, settings, await workspace.preferences.all())
         if not (sys.stdin.isatty() and console.output().isatty()):
             raise UsageError("The app needs a terminal. In a script or a pipe, use duale-tui run.")
         with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGHUP, signal.SIGINT) as signals:
@@ -65,7 +65,7 @@ async def run_app(
             if choice is Quit.LEAVE and app.CAN_STAY:
                 await stay_behind(workspace, waiter, signals, failed=crashed)
             else:
-                await _wind_down(workspace, workspace.running_remotely() if choice is Quit.STOP else [])
+                await _wind_down(workspace, workspace.lifetime.running_remotely() if choice is Quit.STOP else [])
     return Exit.FAILED if crashed else Exit.OK
 
 
@@ -136,7 +136,7 @@ async def _show(app: DualeApp, waiter: Waiter | None, signals: AsyncIterator[int
 async def _wind_down(workspace: Workspace, remote: list[TaskState]) -> None:
     if len(remote) >= MANY_STOPS:
         console.remark(f"Sending a Stop to each of {len(remote):,} Tasks.")
-    await workspace.wind_down(remote)
+    await workspace.lifetime.wind_down(remote)
     for state in remote:
         if not state.ended:
             cause = state.stop_problem or "Its Stop was requested, but no outcome has come yet."

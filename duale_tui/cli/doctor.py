@@ -33,8 +33,8 @@ async def main(_: Namespace, settings: Settings) -> Exit:
 async def _check_journal(settings: Settings) -> list[Finding]:
     try:
         async with open_session(without_tools(settings)) as workspace:
-            await workspace.check_journal()
-            processes = workspace.background_processes
+            await workspace.archive.check()
+            processes = workspace.lifetime.background_processes
     except DualeError as error:
         return [Finding("Journal", False, str(error))]
     findings = [Finding("Journal", True, f"sound and writable, in {settings.data_dir}")]

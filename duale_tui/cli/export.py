@@ -16,8 +16,8 @@ async def main(arguments: Namespace, settings: Settings) -> Exit:
     scope: ExportScope = arguments.only or ("conversation" if arguments.format == "html" else "all")
     async with open_session(without_tools(settings)) as workspace:
         entry = await find_known(workspace, arguments.id, settings)
-        await workspace.settle()
-        text = await workspace.export(entry.task_id, arguments.format, scope, with_content=arguments.content)
+        await workspace.archive.settle()
+        text = await workspace.archive.export(entry.task_id, arguments.format, scope, with_content=arguments.content)
     if arguments.send:
         from duale_tui.exports import collector
 

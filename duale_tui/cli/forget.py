@@ -13,8 +13,8 @@ from duale_tui.wording import NOT_ERASED_REMOTELY, counted
 async def main(arguments: Namespace, settings: Settings) -> Exit:
     async with open_session(without_tools(settings)) as workspace:
         entry = await find_known(workspace, arguments.id, settings)
-        await workspace.settle()
-        chain = await workspace.forget(entry.task_id)
+        await workspace.archive.settle()
+        chain = await workspace.archive.forget(entry.task_id)
     console.line(f"Forgot {counted(len(chain), 'Task')} on this machine.")
     if any(capabilities_of(member.origin).runs_remotely for member in chain):
         console.line(NOT_ERASED_REMOTELY)

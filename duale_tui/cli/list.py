@@ -18,11 +18,11 @@ _UUID_LENGTH = 36
 
 async def main(arguments: Namespace, settings: Settings) -> Exit:
     async with open_session(without_tools(settings)) as workspace:
-        await workspace.settle()
+        await workspace.archive.settle()
         if arguments.search is None:
-            entries = await workspace.newest(whole=arguments.json)
+            entries = await workspace.archive.newest(whole=arguments.json)
         else:
-            entries = await workspace.search_all(arguments.search, whole=arguments.json)
+            entries = await workspace.archive.search_all(arguments.search, whole=arguments.json)
         entries = [entry for entry in entries if not contradicted(entry.origin, settings)]
         statuses = [] if arguments.json else [await _status(workspace, entry) for entry in entries]
     if arguments.json:
@@ -41,7 +41,7 @@ async def main(arguments: Namespace, settings: Settings) -> Exit:
 
 
 async def _status(workspace: Workspace, entry: Entry) -> Status:
-    stored = None if entry.ending else await workspace.stored(entry.task_id)
+    stored = None if entry.ending else await workspace.archive.stored(entry.task_id)
     return stored.status if stored else entry.recorded_status
 
 

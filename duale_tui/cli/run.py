@@ -52,7 +52,7 @@ async def _placed(draft: Draft, arguments: Namespace, workspace: Workspace, sett
     parent = arguments.reply if draft.reply else arguments.parent
     if parent is not None:
         draft = await _continuing(draft, parent, workspace, settings)
-    repeated = await workspace.stored(draft.task_id) if arguments.task_id else None
+    repeated = await workspace.archive.stored(draft.task_id) if arguments.task_id else None
     if repeated:
         check_flags_agree(repeated.entry, settings)
         origin = repeated.entry.origin
@@ -61,7 +61,7 @@ async def _placed(draft: Draft, arguments: Namespace, workspace: Workspace, sett
     refuse_unused(origin, settings)
     check_usable(origin, settings)
     draft.request(workspace.clock.now())
-    await workspace.open_backend(origin)
+    await workspace.backends.open(origin)
     return draft
 
 
@@ -105,7 +105,7 @@ def _draft(arguments: Namespace, settings: Settings) -> Draft:
 
 
 async def _continuing(draft: Draft, prefix: str, workspace: Workspace, settings: Settings) -> Draft:
-    parent = await workspace.find(prefix)
+    parent = await workspace.archive.find(prefix)
     if parent is None:
         if draft.reply or not is_task_id(prefix):
             raise no_such_task(prefix)

@@ -30,8 +30,8 @@ async def open_session(
         settings, attended=attended, recorded=recorded, index_at_once=index_at_once, clock=clock
     ) as workspace:
         yield workspace
-    if workspace.journal_fault:
-        console.complain(f"The journal is missing the latest events. {workspace.journal_fault}")
+    if workspace.archive.fault:
+        console.complain(f"The journal is missing the latest events. {workspace.archive.fault}")
 
 
 def without_tools(settings: Settings) -> Settings:
@@ -40,7 +40,7 @@ def without_tools(settings: Settings) -> Settings:
 
 
 async def find_known(workspace: Workspace, prefix: str, settings: Settings) -> Entry:
-    entry = await workspace.find(prefix)
+    entry = await workspace.archive.find(prefix)
     if entry is None:
         raise no_such_task(prefix)
     check_flags_agree(entry, settings)
@@ -64,7 +64,7 @@ async def open_task(prefix: str, settings: Settings) -> AsyncIterator[tuple[Work
     async with AsyncExitStack() as session:
         try:
             workspace = await session.enter_async_context(open_session(settings))
-            entry = await workspace.find(prefix)
+            entry = await workspace.archive.find(prefix)
             if entry is None and not is_task_id(prefix):
                 raise no_such_task(prefix)
             state, earlier = await workspace.open_task(entry.task_id if entry else prefix)

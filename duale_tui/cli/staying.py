@@ -19,19 +19,19 @@ async def stay_behind(
     The shell is given status 1 if the command `failed`.
     With no `waiter`, as when a program calls `main`, whoever started this process waits too.
     """
-    if not (workspace.needs_this_process() or workspace.feeders.are_at_work):
+    if not (workspace.lifetime.needs_this_process() or workspace.feeders.are_at_work):
         return
     async with background_tasks() as group:
 
         async def stop_on_signal() -> None:
             async for number in signals:
                 if number != signal.SIGHUP:
-                    await workspace.wind_down()
+                    await workspace.lifetime.wind_down()
                     group.cancel_scope.cancel()
 
         group.start_soon(stop_on_signal)
-        await workspace.enter_background()
+        await workspace.lifetime.enter_background()
         if waiter:
             console.remark(f"Process {os.getpid()} stays in the background until its Tasks have ended.")
             waiter.release(console.output().fileno(), sys.stderr.fileno(), failed=failed)
-        await workspace.stay_until_done()
+        await workspace.lifetime.stay_until_done()

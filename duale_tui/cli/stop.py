@@ -11,7 +11,7 @@ from duale_tui.sdk.state import Submission
 
 async def main(arguments: Namespace, settings: Settings) -> Exit:
     async with open_task(arguments.id, without_tools(settings)) as (workspace, state, _):
-        await workspace.settle()
+        await workspace.archive.settle()
         if state.ended:
             console.remark(f"Task {state.task_id} has already ended: {state.status(workspace.clock.now())}.")
             return Exit.OK
@@ -20,7 +20,7 @@ async def main(arguments: Namespace, settings: Settings) -> Exit:
             console.complain(f"The Stop was not confirmed. {state.stop_problem}")
             return Exit.FAILED
         console.line(f"Stop requested for {state.task_id}.")
-        if state.task_id not in workspace.entries:
+        if state.task_id not in workspace.tasks.entries:
             console.remark(f"It is not in the journal, so the Stop went to {state.origin}, which accepts any ID.")
         elif state.submission is Submission.QUEUED:
             console.remark("It is queued in another process, which will withdraw it.")

@@ -48,7 +48,7 @@ class HeadlessWatcher:
         for envelope in earlier:
             self._tell(envelope)
         self._tell_approvals()
-        unsubscribe = workspace.subscribe(self._tell_approvals, self._on_event)
+        unsubscribe = workspace.tasks.subscribe(self._tell_approvals, self._on_event)
         async with background_tasks() as group:
 
             async def react() -> None:
@@ -60,7 +60,7 @@ class HeadlessWatcher:
                         group.start_soon(workspace.stop, state, "Interrupted with Ctrl+C")
                         continue
                     if number != signal.SIGINT:
-                        await workspace.wind_down()
+                        await workspace.lifetime.wind_down()
                     group.cancel_scope.cancel()
 
             group.start_soon(react)
@@ -76,7 +76,7 @@ class HeadlessWatcher:
 
             async def leave() -> None:
                 await anext(signals)
-                await workspace.wind_down()
+                await workspace.lifetime.wind_down()
                 group.cancel_scope.cancel()
 
             group.start_soon(leave)
@@ -97,8 +97,8 @@ class HeadlessWatcher:
             raise self._output_fault
         self._begin()
         self._report.end()
-        if self._state.ended and (entry := self._workspace.entries.get(self._state.task_id)):
-            self._workspace.mark_read(entry)
+        if self._state.ended and (entry := self._workspace.tasks.entries.get(self._state.task_id)):
+            self._workspace.archive.mark_read(entry)
         return _EXITS.get(self._state.status(self._workspace.clock.now()), Exit.NO_OUTCOME)
 
     def _on_event(self, envelope: Envelope) -> None:
@@ -117,7 +117,7 @@ class HeadlessWatcher:
             self._report.event(envelope.event)
 
     def _tell_approvals(self) -> None:
-        for request in self._workspace.pending_approvals:
+        for request in self._workspace.approvals.pending:
             if request.task_id == self._state.task_id and request.tool_call_id not in self._approvals_told:
                 self._approvals_told.add(request.tool_call_id)
                 self._begin()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
-from duale_tui.journal.reads import StoredTask
+from duale_tui.journal.tasks import StoredTask
 from duale_tui.sdk.errors import UsageError
 
 ExportFormat: TypeAlias = Literal["md", "json", "html", "otlp"]

@@ -8,7 +8,7 @@ from markdown_it.token import Token
 
 from duale_tui.exports import embedding
 from duale_tui.exports.evidence import evidence
-from duale_tui.journal.reads import StoredTask
+from duale_tui.journal.tasks import StoredTask
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.text.cleaning import clean, one_line
 from duale_tui.text.markdown import answer_parser, fenced

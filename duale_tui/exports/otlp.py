@@ -13,7 +13,7 @@ from importlib.metadata import version
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
-from duale_tui.journal.reads import StoredTask
+from duale_tui.journal.tasks import StoredTask
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.events import ExecutorEnding, ProviderRequest, ToolCallOutcome
 from duale_tui.sdk.requests import TaskId

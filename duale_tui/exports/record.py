@@ -8,9 +8,9 @@ from typing import Any
 
 from duale_tui.exports.embedding import bullets, code, exact, plain, quoted
 from duale_tui.exports.evidence import evidence
-from duale_tui.journal.reads import StoredTask
+from duale_tui.journal.tasks import StoredTask
 from duale_tui.sdk.backend import capabilities_of
-from duale_tui.sdk.events import Source, TaskStopped
+from duale_tui.sdk.events import ProviderRequest, Source, TaskStopped, Usage
 from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.trace import Executor, ModelTurn, Span, ToolCall
 from duale_tui.text.markdown import fenced
@@ -58,12 +58,20 @@ def _optional_json(state: TaskState) -> dict[str, Any]:
             for each in (checked.quotations if checked else ())
         ],
         "quotations_caveat": checked and checked.caveat,
-        "usage": state.usage.model_dump() if state.usage and state.answer_turns else None,
+        "usage": _usage_json(state.usage) if state.usage and state.answer_turns else None,
     }
 
 
 def _source_json(source: Source) -> dict[str, Any]:
     return source.model_dump(include={"document", "place", "start", "end", "version", "excerpt"})
+
+
+def _request_json(request: ProviderRequest) -> dict[str, Any]:
+    return {**request.model_dump(), "usage": _usage_json(request.usage) if request.usage else None}
+
+
+def _usage_json(usage: Usage) -> dict[str, Any]:
+    return usage.model_dump(exclude=None if usage.estimated else {"estimated"})
 
 
 def _span_json(span: Span) -> dict[str, Any]:
@@ -72,7 +80,7 @@ def _span_json(span: Span) -> dict[str, Any]:
         case Executor():
             details = {"kind": "executor", "objective": span.objective, "ending": span.ending}
         case ModelTurn():
-            details = {"kind": "model_turn", "requests": [request.model_dump() for request in span.requests]}
+            details = {"kind": "model_turn", "requests": [*map(_request_json, span.requests)]}
         case ToolCall():
             details = {
                 "kind": "tool_call",

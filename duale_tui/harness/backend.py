@@ -17,7 +17,7 @@ from duale_tui.harness.resources import Alarms, HarnessResources
 from duale_tui.harness.runner import Runner
 from duale_tui.harness.scenarios.catalogue import stage
 from duale_tui.harness.store import exchanges, tasks
-from duale_tui.harness.store.schema import FILE_NAME, MIGRATIONS
+from duale_tui.harness.store.schema import MIGRATIONS
 from duale_tui.harness.tools.delegate import DELEGATE
 from duale_tui.harness.tools.recall import RECALL_TOOLS
 from duale_tui.harness.tools.todo import TODO
@@ -31,7 +31,7 @@ from duale_tui.sdk.errors import RefusedError
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import Attachment, SchemaFormat, TaskId, TaskRequest, check_stop_reason
 from duale_tui.sdk.tools import ListedTool, ToolDefinition, ToolResult, ToolState
-from duale_tui.storage.database import open_database
+from duale_tui.storage.folder import HARNESS, open_store
 from duale_tui.storage.owners import hold_owner_lock
 
 if TYPE_CHECKING:
@@ -159,7 +159,7 @@ async def open_harness(
         token_limit=token_limit,
     )
     async with AsyncExitStack() as stack:
-        database = await stack.enter_async_context(open_database(data_dir and data_dir / FILE_NAME, MIGRATIONS))
+        database = await stack.enter_async_context(open_store(data_dir, HARNESS, MIGRATIONS))
         owner = stack.enter_context(hold_owner_lock(data_dir))
         attachments = stack.enter_context(open_attachment_folder(data_dir))
         resources = HarnessResources(
@@ -172,8 +172,6 @@ async def open_harness(
         group = await stack.enter_async_context(background_tasks())
         runner = Runner(resources, recorder, group, refuses_reused_ids=refuses_reused_ids)
         group.start_soon(resources.alarms.run)
-        group.start_soon(recorder.pass_on_deltas)
-        group.start_soon(recorder.store_batches)
         group.start_soon(runner.poll_inbox)
         group.start_soon(retention.remove_expired_when_idle, resources, recorder.logs)
         try:

@@ -12,8 +12,7 @@ from duale_tui.harness.resources import HarnessResources
 from duale_tui.harness.store import exchanges, inbox, tasks
 from duale_tui.sdk.errors import StorageError, UsageError
 from duale_tui.sdk.requests import TaskId
-
-SWEEP_SECONDS = 600.0
+from duale_tui.storage.folder import SWEEP_SECONDS
 
 logger = logging.getLogger(__name__)
 
@@ -73,9 +72,9 @@ def note_upload(db: Connection, task_id: TaskId, now: datetime) -> None:
 def _due_to_expire(db: Connection, now: datetime) -> list[TaskId]:
     """Return the Tasks and unused uploads that are past retention. Some of the Tasks may still be running."""
     rows = db.execute(
-        "SELECT task_id FROM tasks WHERE NOT expired AND submitted_at < ?1 UNION ALL SELECT task_id FROM uploads"
-        " WHERE uploaded_at < ?1 AND NOT EXISTS (SELECT 1 FROM tasks WHERE tasks.task_id = uploads.task_id)",
-        [(now - RETENTION).timestamp()],
+        "SELECT task_id FROM tasks WHERE NOT expired AND submitted_at < :limit UNION ALL SELECT task_id FROM uploads"
+        " WHERE uploaded_at < :limit AND NOT EXISTS (SELECT 1 FROM tasks WHERE tasks.task_id = uploads.task_id)",
+        {"limit": (now - RETENTION).timestamp()},
     )
     return [task_id for (task_id,) in rows]
 

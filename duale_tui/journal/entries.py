@@ -1,15 +1,21 @@
 """A Task as a list shows it: small enough to hold thousands."""
 
+import json
 import sqlite3
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
-from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.errors import StorageError
+from duale_tui.sdk.origin import STORED, Origin
+from duale_tui.sdk.record import Record
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Status, TaskState
+from duale_tui.storage.database import Database
+from duale_tui.storage.writer import Query
 
+T = TypeVar("T")
 Ending: TypeAlias = Literal["completed", "failed", "stopped", "not_sent"]
 
 ENDINGS: dict[str, Ending] = {
@@ -67,9 +73,12 @@ class Entry:
 
     def update_from(self, state: TaskState) -> None:
         """Bring the row in line with the Task's state. The journal and the open list both do it through here."""
-        ending = ENDINGS[state.outcome.type] if state.outcome else "not_sent" if state.ended else None
+        ending: Ending | None = "not_sent" if state.ended else None
+        if state.outcome:
+            ending = ENDINGS[state.outcome.type]
         if ending != self.ending and not self.has_outcome:
-            self.ending, self.unread = ending, ending is not None and self.table_id is None
+            self.ending = ending
+            self.unread = ending is not None and self.table_id is None
         self.origin, self.submitted_at = state.origin, state.submitted_at
 
     def as_json(self) -> dict[str, object]:
@@ -99,35 +108,56 @@ class Match(NamedTuple):
     """Where in the excerpt each matching word starts and ends."""
 
 
+async def read_checked(database: Database, query: Query[T]) -> T:
+    """Read records that have to be parsed. SQLite does not notice damage inside a value."""
+    try:
+        return await database.read(query)
+    except ValueError as error:
+        raise StorageError(
+            f"Cannot read a Task in {database.path}: its record is damaged. The file was left as it is."
+        ) from error
+
+
+def stored_json(record: Record) -> str:
+    try:
+        return record.model_dump_json(context=STORED)
+    except ValueError:
+        # A message can name a file whose name is not UTF-8. That must not cost the rest of the batch.
+        text = json.dumps(record.model_dump(context=STORED), ensure_ascii=False, default=str)
+        return text.encode(errors="replace").decode()
+
+
+def id_range(prefix: str) -> tuple[str, str]:
+    """Return the bounds of the Task IDs that start with `prefix`. A tilde sorts after every character of an ID."""
+    return prefix, f"{prefix}~"
+
+
 def select_entries(db: sqlite3.Connection, clause: str, *parameters: object, whole: bool = False) -> list[Entry]:
     instruction = "instruction" if whole else f"substr(instruction, 1, {TITLE_LENGTH})"
-    rows = db.cursor()
-    # The columns are in the order of the fields. Reading them by name would double the time that a long list takes.
-    rows.row_factory = None
-    rows.execute(
+    rows = db.execute(
         "SELECT number, task_id, parent_task_id, chain_id, origin, submitted_at, owner_id, answer_format, ending,"
-        f" unread, {instruction}, is_reply, name, starred, table_id FROM tasks {clause}",
+        f" unread, {instruction} AS instruction, is_reply, name, starred, table_id FROM tasks {clause}",
         parameters,
     )
     return [
         Entry(
-            number,
-            task_id,
-            parent,
-            chain,
-            _origin(origin),
-            datetime.fromisoformat(at),
-            owner,
-            form,
-            end,
-            bool(unread),
-            text,
-            bool(reply),
-            name,
-            bool(star),
-            table,
+            number=row["number"],
+            task_id=row["task_id"],
+            parent_task_id=row["parent_task_id"],
+            chain_id=row["chain_id"],
+            origin=_origin(row["origin"]),
+            submitted_at=datetime.fromisoformat(row["submitted_at"]),
+            owner_id=row["owner_id"],
+            answer_format=row["answer_format"],
+            ending=row["ending"],
+            unread=bool(row["unread"]),
+            instruction=row["instruction"],
+            is_reply=bool(row["is_reply"]),
+            name=row["name"],
+            starred=bool(row["starred"]),
+            table_id=row["table_id"],
         )
-        for number, task_id, parent, chain, origin, at, owner, form, end, unread, text, reply, name, star, table in rows
+        for row in rows
     ]
 
 

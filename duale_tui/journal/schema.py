@@ -1,9 +1,19 @@
 """The journal's stored format. Add a migration for each change, and never edit a released one."""
 
-from duale_tui.journal.previews import pack_all
+from duale_tui.journal.events import pack_all
 from duale_tui.storage.database import Migration
 
-_FORMAT_3: Migration = []
+_FORMAT_3: Migration = [
+    """
+    -- The names of the SDK Tools that it was given. Of an earlier Task, only those that it called are known.
+    ALTER TABLE requests ADD COLUMN tools TEXT NOT NULL DEFAULT '[]';
+    UPDATE requests SET tools = (
+        SELECT json_group_array(DISTINCT json_extract(data, '$.name')) FROM events
+        WHERE events.task = requests.task AND type = 'tool.use'
+            AND iif(json_valid(data), json_extract(data, '$.deadline_at') IS NOT NULL, FALSE)
+    )
+    """,
+]
 
 MIGRATIONS: list[Migration] = [
     """

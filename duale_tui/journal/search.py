@@ -6,12 +6,13 @@ import sqlite3
 import unicodedata
 from typing import NamedTuple
 
-from duale_tui.journal.entries import Entry, Match, select_entries
+from duale_tui.journal.entries import Entry, Match, id_range, read_checked, select_entries
+from duale_tui.storage.database import Database
 from duale_tui.text.cleaning import clean
 
 MAX_QUERY_WORDS = 64
 EXCERPT_WORDS = 12
-MOST_EXCERPTS = 120
+MAX_EXCERPTS = 120
 """Older matches get none. An excerpt costs ten times as much as its match, and no screen lists more."""
 
 # Thai, Lao, Chinese and Japanese put no spaces between words, and Korean none before a particle. So each character
@@ -24,12 +25,24 @@ _ID_PREFIX = "[a-zA-Z0-9_-]{6,128}"
 _NEWEST = "WHERE number IN ({}) ORDER BY number DESC LIMIT ?"
 
 
+class Search:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def matches(self, query: str, limit: int, *, unfinished: bool = False) -> list[Match]:
+        """Find Tasks by ID, or by words of a name, instruction or answer. An `unfinished` last word is a prefix."""
+        return await read_checked(self._database, lambda db: _matches(db, query, limit, unfinished=unfinished))
+
+    async def entries(self, query: str, *, whole: bool = False) -> list[Entry]:
+        """Return every Task that `matches` would, without the excerpts."""
+        return await read_checked(self._database, lambda db: _all_entries(db, query, whole=whole))
+
+
 def index_task(db: sqlite3.Connection, number: int, *, asked: str | None = None, answer: str | None = None) -> None:
     """Make a Task findable by what it was asked or by its answer. The one that is None stays as it is."""
     earlier = db.execute("SELECT instruction, answer FROM words WHERE rowid = ?", (number,)).fetchone()
-    texts = [
-        _spaced(new) if new is not None else old for new, old in zip((asked, answer), earlier or ("", ""), strict=True)
-    ]
+    old_asked, old_answer = earlier or ("", "")
+    texts = old_asked if asked is None else _spaced(asked), old_answer if answer is None else _spaced(answer)
     if earlier:
         unindex_task(db, number)
     for index in ("words", "stems"):
@@ -47,7 +60,7 @@ def purge_index(db: sqlite3.Connection) -> None:
         db.execute(f"INSERT INTO {index} ({index}) VALUES ('optimize')")
 
 
-def search(db: sqlite3.Connection, query: str, limit: int, *, unfinished: bool) -> list[Match]:
+def _matches(db: sqlite3.Connection, query: str, limit: int, *, unfinished: bool) -> list[Match]:
     """Return the Tasks whose ID starts with `query`, then those that have every word of it, each newest first."""
     by_id = [Match(entry, entry.task_id, ((0, len(query.strip())),)) for entry in _by_id(db, query, limit)]
     listed = {match.entry.number for match in by_id}
@@ -55,8 +68,7 @@ def search(db: sqlite3.Connection, query: str, limit: int, *, unfinished: bool) 
     return (by_id + [match for match in by_words if match.entry.number not in listed])[:limit]
 
 
-def search_all(db: sqlite3.Connection, query: str, *, whole: bool) -> list[Entry]:
-    """Return every Task that `search` would, without the excerpts."""
+def _all_entries(db: sqlite3.Connection, query: str, *, whole: bool) -> list[Entry]:
     by_id = _by_id(db, query, -1, whole)
     listed = {entry.number for entry in by_id}
     by_words = _newest(db, _lookups(query, unfinished=False), -1, whole)
@@ -64,10 +76,11 @@ def search_all(db: sqlite3.Connection, query: str, *, whole: bool) -> list[Entry
 
 
 def _by_id(db: sqlite3.Connection, query: str, limit: int, whole: bool = False) -> list[Entry]:
-    if not re.fullmatch(_ID_PREFIX, prefix := query.strip()):
+    prefix = query.strip()
+    if not re.fullmatch(_ID_PREFIX, prefix):
         return []
-    clause = "WHERE task_id BETWEEN ?1 AND ?1 || '~' ORDER BY number DESC LIMIT ?2"
-    return select_entries(db, clause, prefix, limit, whole=whole)
+    clause = "WHERE task_id BETWEEN ? AND ? ORDER BY number DESC LIMIT ?"
+    return select_entries(db, clause, *id_range(prefix), limit, whole=whole)
 
 
 class _Lookup(NamedTuple):
@@ -82,9 +95,11 @@ def _lookups(query: str, unfinished: bool) -> list[_Lookup]:
     def lookup(index: str, expression: str, condition: str = "", *values: str) -> _Lookup:
         return _Lookup(f"FROM {index} WHERE {index} MATCH ? {condition}", (expression, *values), index)
 
-    if not (phrases := _phrases(query)):
+    phrases = _phrases(query)
+    if not phrases:
         return []
-    by_stem, (*finished, last) = lookup("stems", " ".join(phrases)), phrases
+    by_stem = lookup("stems", " ".join(phrases))
+    *finished, last = phrases
     if not unfinished:
         return [by_stem]
     if not finished:
@@ -95,7 +110,7 @@ def _lookups(query: str, unfinished: bool) -> list[_Lookup]:
 
 
 def _by_words(db: sqlite3.Connection, lookups: list[_Lookup], limit: int) -> list[Match]:
-    most = min(limit, MOST_EXCERPTS)
+    most = min(limit, MAX_EXCERPTS)
     excerpts: dict[int, str] = {}
     for clause, values, index in lookups:
         snippet = f"snippet({index}, -1, '{_OPEN}', '{_CLOSE}', '…', {EXCERPT_WORDS})"

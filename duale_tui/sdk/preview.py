@@ -1,5 +1,7 @@
 """Streamed text, put in order. It is a preview: only the Task Outcome holds the answer."""
 
+from collections.abc import Sequence
+
 
 class Preview:
     """The highest generation's deltas, by ascending sequence."""
@@ -49,10 +51,12 @@ class Preview:
             self._next += 1
         return True
 
-    def add_joined(self, generation: int, sequences: range, text: str) -> bool:
-        """Take in many deltas as one part, if they are the very next. Return whether they were."""
+    def add_run(self, generation: int, first: int, deltas: Sequence[str]) -> None:
+        """Take in deltas whose sequence numbers count up from `first`. If they are the very next, they are one part."""
         self.reset(generation)
-        if are_next := generation == self.generation and sequences.start == self._next and not self._early:
-            self.settled.append(text)
-            self._next = sequences.stop
-        return are_next
+        if generation == self.generation and first == self._next and not self._early:
+            self.settled.append("".join(deltas))
+            self._next += len(deltas)
+        else:
+            for sequence, delta in enumerate(deltas, first):
+                self.add(generation, sequence, delta)

@@ -1,33 +1,39 @@
-"""A private, versioned SQLite file that several processes share, used off the event loop."""
+"""A private, versioned SQLite file that several processes share, used off the event loop.
+
+All access is a query: a function of a connection, run in a thread and in a transaction, so that it takes effect whole
+or not at all. The file has a write-ahead log and each process has two connections, so reads never wait for writes.
+Writes queue in the `Writer`, which `writer.py` describes.
+
+The format's number is SQLite's `user_version`. Opening migrates an older file, and every transaction checks the number
+again, since a newer duale-tui may migrate the file while this one has it open.
+
+A file that cannot be used is never changed or replaced: it gives a `StorageError` that names it and the next step. One
+that only cannot be written, as on a full disk, is copied into memory, so that it can still be read.
+"""
 
 import fcntl
-import math
 import os
 import sqlite3
 import threading
 import time
-from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from concurrent.futures import Future
-from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
+from contextlib import asynccontextmanager, closing, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 import anyio
-import anyio.lowlevel
 
 from duale_tui.sdk.errors import StorageError
+from duale_tui.storage.suspending import delaying_suspension, suspend_between_transactions
+from duale_tui.storage.writer import Backlog, LockedError, Query, Writer
 
 T = TypeVar("T")
-Migration: TypeAlias = str | Sequence[str | Callable[[sqlite3.Connection], None]]
+Migration: TypeAlias = str | Sequence[str | Query[None]]
 """One change of format: an SQL script, or several scripts and functions that run in order, in one transaction."""
-UpgradeCheck: TypeAlias = Callable[[sqlite3.Connection], None]
 
+LEAST_SQLITE = (3, 35)
 LOCK_WAIT_SECONDS = 5.0
 
-_CANCEL_WITHIN_SECONDS = 0.1
-_ROWS_AT_ONCE = 16
-"""Each number of rows is another statement for sqlite3 to keep compiled."""
 _ADVICE = {
     sqlite3.SQLITE_FULL: "the disk is full. Free some space.",
     sqlite3.SQLITE_IOERR: "the disk reported an error, and may be full. Check it.",
@@ -38,10 +44,6 @@ _ADVICE = {
     sqlite3.SQLITE_NOTADB: "it is damaged, or not a database. It was left as it is: move it away to start a new one.",
 }
 _UNWRITABLE = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN}
-_NO_FTS5 = (
-    f"this Python's SQLite ({sqlite3.sqlite_version}) was built without FTS5, which search needs. "
-    "Use a Python that has it, such as one from python.org, Homebrew or uv."
-)
 
 
 @contextmanager
@@ -55,8 +57,6 @@ def storage_faults(path: Path | None) -> Iterator[None]:
             f"Cannot use {error.filename or path}: {cause}. Put that right, or choose another --data-dir."
         ) from error
     except sqlite3.DatabaseError as error:
-        if "no such module: fts5" in str(error):
-            raise StorageError(f"Cannot use {path or 'a database in memory'}: {_NO_FTS5}") from error
         # Anything not listed is a fault in our SQL, and must not pass for the disk's.
         if _primary_code(error) not in _ADVICE:
             raise
@@ -68,150 +68,135 @@ def _primary_code(error: sqlite3.DatabaseError) -> int:
 
 
 def _fault(path: Path | None, code: int) -> StorageError:
-    return StorageError(f"Cannot use {path}: {_ADVICE[code]}")
+    kind = LockedError if code == sqlite3.SQLITE_BUSY else StorageError
+    return kind(f"Cannot use {path}: {_ADVICE[code]}")
 
 
-def insert_rows(db: sqlite3.Connection, statement: str, rows: Sequence[Sequence[object]]) -> None:
-    """Run `INSERT … VALUES` for many rows at a time. `executemany` would queue for the GIL twice for every row."""
-    for first in range(0, len(rows), _ROWS_AT_ONCE):
-        part = rows[first : first + _ROWS_AT_ONCE]
-        places = ",".join([f"({','.join('?' * len(part[0]))})"] * len(part))
-        db.execute(f"{statement} {places}", [value for row in part for value in row])
+class _Connection:
+    """A connection that one thread uses at a time."""
 
+    def __init__(self, db: sqlite3.Connection, path: Path | None) -> None:
+        self.db, self._path = db, path
+        self._lock = threading.Lock()
 
-def _is_locked(error: BaseException) -> bool:
-    return isinstance(cause := error.__cause__, sqlite3.DatabaseError) and _primary_code(cause) == sqlite3.SQLITE_BUSY
+    @contextmanager
+    def in_use(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, delaying_suspension(), storage_faults(self._path):
+            yield self.db
 
-
-class _Write(NamedTuple):
-    job: Callable[[sqlite3.Connection], Any]
-    durable: bool
-    outcome: Future[Any]
+    def close(self) -> None:
+        with self.in_use() as db:
+            db.close()
 
 
 class Database:
-    """Each job is a function of a connection, and takes effect whole or not at all. Reads never wait for writes.
-
-    Writes that wait at the same time share a transaction, and so one wait for the disk. If one of them fails, each is
-    run again alone. So a job must change nothing but the database.
-    """
-
     def __init__(
-        self,
-        path: Path | None,
-        version: int,
-        writer: sqlite3.Connection,
-        reader: sqlite3.Connection,
-        unwritable: StorageError | None = None,
+        self, path: Path | None, version: int, writing: _Connection, reading: _Connection, fault: StorageError | None
     ) -> None:
         self.path = path
-        self.unwritable = unwritable
+        self.unwritable = fault
         """Why the file could be opened only for reading."""
-        self._version, self._writer, self._reader = version, writer, reader
-        self._waiting: deque[_Write] = deque()
-        self._turn = anyio.Lock(fast_acquire=True)
-        # asyncio can cancel a task out of a shield, which frees its turn while its thread still has the connection.
-        self._committing = threading.Lock()
-        self._writing = anyio.CapacityLimiter(1)
-        self._reading = self._writing if reader is writer else anyio.CapacityLimiter(1)
+        self._version, self._writing, self._reading = version, writing, reading
+        self._writer = Writer(self._write_now)
+        self._reading_thread = anyio.CapacityLimiter(1)
 
-    async def read(self, job: Callable[[sqlite3.Connection], T]) -> T:
-        return await anyio.to_thread.run_sync(self._transact, self._reader, ["BEGIN"], job, limiter=self._reading)
+    async def read(self, query: Query[T]) -> T:
+        return await anyio.to_thread.run_sync(
+            self._transact, self._reading, ["BEGIN"], query, limiter=self._reading_thread
+        )
 
-    async def write(self, job: Callable[[sqlite3.Connection], T], *, durable: bool = True) -> T:
-        """Every write survives the process being killed. A durable one survives a power cut too, and is slower."""
-        if self.unwritable:
-            raise StorageError(f"{self.unwritable} Then start duale-tui again.")
-        await anyio.lowlevel.checkpoint_if_cancelled()
-        outcome: Future[T] = Future()
-        self._waiting.append(_Write(job, durable, outcome))
-        with ExitStack() as stack:
-            stack.callback(outcome.cancel)
-            await self._take_turn(outcome)
-            stack.callback(self._turn.release)
-            if not outcome.done():
-                with anyio.CancelScope(shield=True):
-                    await anyio.to_thread.run_sync(self._commit_waiting, limiter=self._writing)
-            return outcome.result()
+    async def write(self, query: Query[T], *, durable: bool = True) -> T:
+        """Every write survives the process being killed. A durable one survives a power cut too, and is slower.
 
-    async def erase(self, job: Callable[[sqlite3.Connection], T]) -> T:
+        The query may run twice, so it must change nothing but the database.
+        """
+        return await self._writer.write(query, durable=durable)
+
+    async def change(self, statement: str, *parameters: object) -> int:
+        """Write one statement that need not survive a power cut. Return how many rows it changed."""
+        return await self.write(lambda db: db.execute(statement, parameters).rowcount, durable=False)
+
+    def backlog(
+        self,
+        store: Callable[[sqlite3.Connection, Sequence[T]], None],
+        on_tried: Callable[[Sequence[T]], None] | None = None,
+    ) -> Backlog[T]:
+        """Return a way to write items in batches, without waiting for them."""
+        return Backlog(self._writer, store, on_tried)
+
+    async def erase(self, query: Query[T]) -> T:
         """Write a deletion, and leave no copy of what it deleted. That rewrites the whole file."""
-        result = await self.write(job)
-        await anyio.to_thread.run_sync(self._scrub, limiter=self._writing)
+        result = await self.write(query)
+        await anyio.to_thread.run_sync(self._scrub)
         return result
 
-    async def _take_turn(self, outcome: Future[Any]) -> None:
-        """A write can be cancelled only until some caller's turn begins it. After that, its caller must hear of it."""
-        while True:
-            with anyio.move_on_after(_CANCEL_WITHIN_SECONDS, shield=True):
-                return await self._turn.acquire()
-            if anyio.current_effective_deadline() == -math.inf and outcome.cancel():
-                await anyio.lowlevel.checkpoint()  # which raises the cancellation
+    def _write_now(self, query: Query[T], durable: bool) -> T:
+        if self.unwritable:
+            raise StorageError(f"{self.unwritable} Then start duale-tui again.")
+        synchronous = "FULL" if durable else "NORMAL"
+        return self._transact(self._writing, [f"PRAGMA synchronous = {synchronous}", "BEGIN IMMEDIATE"], query)
 
-    def _commit_waiting(self) -> None:
-        with self._committing:
-            writes = [self._waiting.popleft() for _ in range(len(self._waiting))]
-            if writes := [write for write in writes if write.outcome.set_running_or_notify_cancel()]:
-                self._commit(writes)
-
-    def _commit(self, writes: Sequence[_Write]) -> None:
-        durable = any(write.durable for write in writes)
-        opening = [f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}", "BEGIN IMMEDIATE"]
-        try:
-            results = self._transact(self._writer, opening, lambda db: [write.job(db) for write in writes])
-        except BaseException as error:  # noqa: BLE001 - its caller raises it
-            for write in writes:
-                if len(writes) == 1 or _is_locked(error):
-                    write.outcome.set_exception(error)
-                else:
-                    self._commit([write])
-        else:
-            for write, result in zip(writes, results, strict=True):
-                write.outcome.set_result(result)
+    def _transact(self, connection: _Connection, opening: Sequence[str], query: Query[T]) -> T:
+        with connection.in_use() as db, db:
+            for statement in opening:
+                db.execute(statement)
+            _format_of(db, self.path, self._version)
+            return query(db)
 
     def _scrub(self) -> None:
-        with self._committing, storage_faults(self.path):
+        def empty_the_log() -> bool:
+            is_blocked, _, _ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            return not is_blocked
+
+        with self._writing.in_use() as db:
             # secure_delete misses the copies that rows leave behind when SQLite moves them between pages.
-            self._writer.execute("VACUUM")
-            if not _retry_for_a_while(
-                lambda: not self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
-            ):
+            db.execute("VACUUM")
+            if not _keep_trying(empty_the_log, LOCK_WAIT_SECONDS):
                 raise StorageError(
                     f"What was erased is still in {self.path}-wal, as another program is reading that. "
                     "Close that program, then run any duale-tui command."
                 )
 
-    def _transact(self, db: sqlite3.Connection, opening: list[str], job: Callable[[sqlite3.Connection], T]) -> T:
-        with storage_faults(self.path), db:
-            for statement in opening:
-                db.execute(statement)
-            _format_of(db, self.path, self._version)  # a newer duale-tui may have migrated it meanwhile
-            return job(db)
-
-    async def _close(self) -> None:
-        def close(db: sqlite3.Connection) -> None:
-            with self._committing:
-                db.close()
-
-        await anyio.to_thread.run_sync(close, self._reader, limiter=self._reading)
-        await anyio.to_thread.run_sync(close, self._writer, limiter=self._writing)
+    def _close(self) -> None:
+        self._writer.close()
+        self._reading.close()
+        self._writing.close()
 
 
 @asynccontextmanager
 async def open_database(
-    path: Path | None, migrations: Sequence[Migration], check_upgrade: UpgradeCheck | None = None
+    path: Path | None, migrations: Sequence[Migration], check_upgrade: Query[None] | None = None
 ) -> AsyncIterator[Database]:
-    """Open `path`, or a database in memory if it is None. A file that cannot be written can still be read.
+    """Open `path`, or a database in memory if it is None. Closing it writes what any backlog still holds.
 
-    `migrations[n]` is the SQL that takes format n to format n + 1. A released one is never edited.
-    `check_upgrade` is shown a file of an older format first, and raises if it must stay as it is.
+    `migrations[n]` takes format n to format n + 1. A released one is never edited.
+    `check_upgrade` runs before a file of an older format is changed, and raises if the file must stay as it is.
     """
-    database = Database(path, len(migrations), *await anyio.to_thread.run_sync(_open, path, migrations, check_upgrade))
+    suspend_between_transactions()
+    writing, reading, fault = await anyio.to_thread.run_sync(_open, path, migrations, check_upgrade)
+    database = Database(path, len(migrations), writing, reading, fault)
     try:
         yield database
     finally:
         with anyio.CancelScope(shield=True):
-            await database._close()
+            await anyio.to_thread.run_sync(database._close)
+
+
+def _check_sqlite() -> None:
+    """Raise `StorageError` unless this Python's SQLite can run our SQL."""
+    subject = f"This Python's SQLite ({sqlite3.sqlite_version})"
+    advice = "such as one from python.org, Homebrew or uv."
+    if sqlite3.sqlite_version_info < LEAST_SQLITE:
+        least = ".".join(map(str, LEAST_SQLITE))
+        raise StorageError(f"{subject} is too old: duale-tui needs {least} or later. Use a newer Python, {advice}")
+    with closing(sqlite3.connect(":memory:")) as db:
+        for module, probe in (("FTS5", "CREATE VIRTUAL TABLE a USING fts5 (b)"), ("JSON", "SELECT json('1')")):
+            try:
+                db.execute(probe)
+            except sqlite3.OperationalError as error:
+                raise StorageError(
+                    f"{subject} was built without {module}. Use a Python that has it, {advice}"
+                ) from error
 
 
 def _connect(path: Path | None) -> sqlite3.Connection:
@@ -224,21 +209,23 @@ def _connect(path: Path | None) -> sqlite3.Connection:
 
 
 def _open(
-    path: Path | None, migrations: Sequence[Migration], check_upgrade: UpgradeCheck | None
-) -> tuple[sqlite3.Connection, sqlite3.Connection, StorageError | None]:
+    path: Path | None, migrations: Sequence[Migration], check_upgrade: Query[None] | None
+) -> tuple[_Connection, _Connection, StorageError | None]:
+    """Return the connection for writing, the one for reading, and why the file cannot be written."""
+    _check_sqlite()
     if path is None:
-        with storage_faults(None):
-            db = _migrated(_connect(None), None, migrations)
-        return db, db, None
-    with storage_faults(path), _folder_lock(path.parent):
+        only = _Connection(_migrated(_connect(None), None, migrations), None)
+        return only, only, None
+    with delaying_suspension(), storage_faults(path), _folder_lock(path.parent):
         if not path.exists():
             path.touch(mode=0o600)
         try:
-            return _migrated(_connect(path), path, migrations, check_upgrade), _connect(path), None
+            writing = _migrated(_connect(path), path, migrations, check_upgrade)
+            return _Connection(writing, path), _Connection(_connect(path), path), None
         except sqlite3.DatabaseError as error:
             if _primary_code(error) not in _UNWRITABLE:
                 raise
-            copy = _migrated(_copy_in_memory(path), path, migrations)
+            copy = _Connection(_migrated(_copy_in_memory(path), path, migrations), path)
             return copy, copy, _fault(path, _primary_code(error))
 
 
@@ -271,18 +258,20 @@ def _folder_lock(folder: Path) -> Iterator[None]:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         # Whoever has the folder may itself be waiting for a locked file.
-        if not _retry_for_a_while(lock, 4 * LOCK_WAIT_SECONDS):
+        if not _keep_trying(lock, 4 * LOCK_WAIT_SECONDS):
             raise _fault(folder, sqlite3.SQLITE_BUSY)
         yield
     finally:
         os.close(descriptor)
 
 
-def _retry_for_a_while(attempt: Callable[[], bool], seconds: float | None = None) -> bool:
-    limit = time.monotonic() + (seconds or LOCK_WAIT_SECONDS)
-    while not (worked := attempt()) and time.monotonic() < limit:
+def _keep_trying(attempt: Callable[[], bool], seconds: float) -> bool:
+    limit = time.monotonic() + seconds
+    while not attempt():
+        if time.monotonic() >= limit:
+            return False
         time.sleep(0.005)
-    return worked
+    return True
 
 
 def _format_of(db: sqlite3.Connection, path: Path | None, newest: int) -> int:
@@ -299,7 +288,7 @@ def _migrated(
     db: sqlite3.Connection,
     path: Path | None,
     migrations: Sequence[Migration],
-    check_upgrade: UpgradeCheck | None = None,
+    check_upgrade: Query[None] | None = None,
 ) -> sqlite3.Connection:
     try:
         version = _format_of(db, path, len(migrations))
@@ -307,11 +296,11 @@ def _migrated(
             raise StorageError(
                 f"Cannot use {path}: it is another program's database. It was left as it is: move it away."
             )
-        if check_upgrade and 0 < version < len(migrations):
-            check_upgrade(db)
         db.execute("PRAGMA journal_mode = WAL").close()
         for number, step in enumerate(migrations[version:], version + 1):
             db.execute("BEGIN IMMEDIATE")
+            if check_upgrade and version > 0:  # under the write lock, so that no work begins after the check
+                check_upgrade(db)
             for part in [step] if isinstance(step, str) else step:
                 if isinstance(part, str):
                     _run_script(db, part)

@@ -15,6 +15,8 @@ from typing import NamedTuple
 from duale_tui.sdk.errors import StorageError
 from duale_tui.storage.database import storage_faults
 
+_FOLDER = "owners"
+
 
 class Owner(NamedTuple):
     name: str
@@ -31,20 +33,7 @@ class Owner(NamedTuple):
 
     def sees_alive(self, owner_id: str) -> bool:
         """Whether another owner in the same data folder, or this one, still holds its lock."""
-        if owner_id == self.name or self.folder is None:
-            return owner_id == self.name
-        path = self.folder / owner_id
-        with storage_faults(path):
-            try:
-                with path.open("rb") as lock:
-                    # Shared, so that two who look at once do not take each other for the owner.
-                    fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return True
-            except FileNotFoundError:
-                return False
-        _discard(path)
-        return False
+        return owner_id == self.name or (self.folder is not None and _is_locked(self.folder / owner_id))
 
     def mark_unsaved(self, has_unsaved: bool) -> None:
         """Say whether it holds outcomes that it could not store. An empty file can be made even on a full disk."""
@@ -67,7 +56,7 @@ def hold_owner_lock(data_dir: Path | None) -> Iterator[Owner]:
     if data_dir is None:
         yield Owner(owner_id, None)
         return
-    path = data_dir / "owners" / owner_id
+    path = data_dir / _FOLDER / owner_id
     with ExitStack() as held:
         fault = None
         try:
@@ -88,6 +77,25 @@ def hold_owner_lock(data_dir: Path | None) -> Iterator[Owner]:
                 if not other.suffix:
                     owner.sees_alive(other.name)  # which discards the file of one who was killed
         yield owner
+
+
+def is_alive(data_dir: Path, owner_id: str) -> bool:
+    """As `Owner.sees_alive`, for one who is no owner."""
+    return _is_locked(data_dir / _FOLDER / owner_id)
+
+
+def _is_locked(path: Path) -> bool:
+    with storage_faults(path):
+        try:
+            with path.open("rb") as lock:
+                # Shared, so that two who look at once do not take each other for the owner.
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            return False
+    _discard(path)
+    return False
 
 
 def _discard(path: Path) -> None:

@@ -14,7 +14,8 @@ from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.tools import ToolResult, blocked
-from duale_tui.storage.database import Database, Migration, open_database, storage_faults
+from duale_tui.storage.database import Database, Migration, storage_faults
+from duale_tui.storage.folder import RETENTION, TOOL_CALLS, open_store
 from duale_tui.storage.owners import Owner, hold_owner_lock
 
 _FORMAT_3: Migration = [
@@ -68,7 +69,7 @@ class Claims:
 
     def __init__(self, data_dir: Path | None, clock: Clock, resources: AsyncExitStack) -> None:
         self._data_dir, self._clock, self._resources = data_dir, clock, resources
-        self._path = data_dir / "tool-calls.db" if data_dir else None
+        self._path = data_dir / TOOL_CALLS if data_dir else None
         self._opening = anyio.Lock()
         self._database: Database | None = None
         self._owner: Owner | None = None
@@ -143,6 +144,20 @@ class Claims:
         if self._exists():
             await (await self._open()).erase(delete)
 
+    async def expire(self) -> None:
+        """Erase the calls and Stops that are past retention. A call that is so long overdue is never run."""
+        limit = (self._clock.now() - RETENTION).timestamp()
+        expired = ("FROM calls WHERE CAST(strftime('%s', due) AS REAL) < ?", "FROM stops WHERE received_at < ?")
+
+        def delete(db: sqlite3.Connection) -> None:
+            for rows in expired:
+                db.execute(f"DELETE {rows}", [limit])
+
+        for rows in expired:
+            if await self._read(f"SELECT 1 {rows} LIMIT 1", [limit]):
+                database = await self._open()
+                await database.erase(delete)
+
     async def _read(self, query: str, values: Sequence[object]) -> list[sqlite3.Row]:
         if not self._exists():
             return []
@@ -158,7 +173,9 @@ class Claims:
     async def _open(self) -> Database:
         async with self._opening:
             if self._database is None:
-                self._database = await self._resources.enter_async_context(open_database(self._path, _MIGRATIONS))
+                self._database = await self._resources.enter_async_context(
+                    open_store(self._data_dir, TOOL_CALLS, _MIGRATIONS)
+                )
             return self._database
 
     def _this_owner(self) -> Owner:

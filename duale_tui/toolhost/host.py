@@ -19,6 +19,7 @@ from duale_tui.sdk.events import Envelope, Outcome, ToolCallEnded, ToolCallOutco
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import Attachment, TaskId, TaskRequest
 from duale_tui.sdk.tools import MAX_APPROVAL_WAIT, Approver, ListedTool, ToolDefinition, ToolResult, ToolState
+from duale_tui.storage.folder import SWEEP_SECONDS
 from duale_tui.toolhost.calls import Calls
 from duale_tui.toolhost.claims import CallKey, Claims
 from duale_tui.toolhost.reporter import Reporter
@@ -50,7 +51,22 @@ async def open_tool_host(
     """With no `approve`, calls that need approval are Blocked. Closing leaves running calls as Outcome unknown."""
     async with AsyncExitStack() as resources, background_tasks() as group:
         claims = Claims(data_dir, clock, resources)
+        group.start_soon(_keep_expiring, claims)
         yield ToolHost(toolset, Calls(claims, group, clock, approve, toolset), claims, clock, group)
+        await _expire(claims)
+
+
+async def _keep_expiring(claims: Claims) -> None:
+    while True:
+        await anyio.sleep(SWEEP_SECONDS)
+        await _expire(claims)
+
+
+async def _expire(claims: Claims) -> None:
+    try:
+        await claims.expire()
+    except StorageError as error:
+        logger.warning("Expired Tool Results could not be erased. %s", error)
 
 
 def _as_published(tool: SdkTool) -> ToolDefinition:

@@ -32,7 +32,7 @@ class Announcer:
 
     def hear(self, envelope: Envelope) -> None:
         # A table gives one notice for all its cells.
-        entry = self._workspace.entries.get(envelope.task_id) if envelope.event.type in ENDINGS else None
+        entry = self._workspace.tasks.entries.get(envelope.task_id) if envelope.event.type in ENDINGS else None
         if entry and entry.table_id is None:
             self._ended.append(envelope.task_id)
 
@@ -41,7 +41,7 @@ class Announcer:
         workspace, keys = self._workspace, keys_of(self._app)
         ended, self._ended = self._ended, []
         ring = bool(ended) and not self._app.app_focus
-        for entry in filter(None, map(workspace.entries.get, ended)):
+        for entry in filter(None, map(workspace.tasks.entries.get, ended)):
             if entry.ending and not self._is_showing(entry.task_id) and self._may_toast():
                 label, ring = STATUS_LABELS[ENDING_STATUS[entry.ending]], True
                 message = f"{one_line(entry.title, 80)}\n{keys['unread']} in a pane opens it."
@@ -62,7 +62,7 @@ class Announcer:
                 timeout=TOAST_SECONDS,
             )
 
-        waiting = {(request.task_id, request.tool_call_id): request for request in workspace.pending_approvals}
+        waiting = {(request.task_id, request.tool_call_id): request for request in workspace.approvals.pending}
         for key in waiting.keys() - self._announced_calls:
             ring = True
             if not self._is_showing(key[0]):
@@ -73,7 +73,9 @@ class Announcer:
         if ring and self._bell:
             self._app.bell()
         news = [
-            f"{count} {word}" for count, word in ((len(waiting), "to approve"), (workspace.unread, "unread")) if count
+            f"{count} {word}"
+            for count, word in ((len(waiting), "to approve"), (workspace.tasks.unread, "unread"))
+            if count
         ]
         self._app.title = f"({', '.join(news)}) duale-tui" if news else "duale-tui"
 

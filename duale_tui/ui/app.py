@@ -162,4 +162,4 @@ class DualeApp(TerminalApp[Quit]):
 
     async def _choose_theme(self, name: str) -> None:
         self.theme = name
-        in_background(self.main, partial(self.workspace.remember, "theme", name))
+        in_background(self.main, partial(self.workspace.preferences.remember, "theme", name))

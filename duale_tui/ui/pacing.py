@@ -82,7 +82,7 @@ class Pacing:
 
     def go_on(self) -> None:
         """Ask for the next frames."""
-        if self._workspace.unended:
+        if self._workspace.tasks.unended:
             self._text_frames.request()
         self._frames.request_within(TICK_SECONDS if self._workspace.followed_count else IDLE_TICK_SECONDS)
 

@@ -23,7 +23,11 @@ class Quit(StrEnum):
 
 
 def has_running_work(workspace: Workspace) -> bool:
-    return bool(workspace.ending_with_this_process() or workspace.running_remotely() or workspace.feeders.are_at_work)
+    return bool(
+        workspace.lifetime.ending_with_this_process()
+        or workspace.lifetime.running_remotely()
+        or workspace.feeders.are_at_work
+    )
 
 
 class QuitDialog(Choice):
@@ -50,7 +54,7 @@ class QuitDialog(Choice):
 def _consequences(workspace: Workspace, tables: Tables, *, can_stay: bool) -> Content:
     if not has_running_work(workspace):
         return Content("Nothing is running any more, so quitting stops nothing.")
-    ours, live = workspace.ending_with_this_process(), workspace.running_remotely()
+    ours, live = workspace.lifetime.ending_with_this_process(), workspace.lifetime.running_remotely()
     unsent = sum(map(workspace.is_unsent, ours))
     counts = [
         (len(ours) - unsent, "running on this machine."),

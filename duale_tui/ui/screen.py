@@ -105,7 +105,7 @@ class MainScreen(LeanScreen[None]):
         )
         self.actions = TaskActions(workspace, self, self.stage, self._choose_origin)
         self._announcer = Announcer(self.app, workspace, self._tables, self.stage.is_showing, bell=self._settings.bell)
-        self._unsubscribe = workspace.subscribe(self.pacing.changed, self._hear)
+        self._unsubscribe = workspace.tasks.subscribe(self.pacing.changed, self._hear)
         await self.drafting.reopen()
         await self.stage.refit()
         self.ready.set()
@@ -120,7 +120,7 @@ class MainScreen(LeanScreen[None]):
         unended = await self._workspace.reopen()
         await self._tables.reopen()
         for task_id in [*(state.task_id for state in unended[-MAX_PANES:]), self.drafting.target]:
-            if task_id and task_id in self._workspace.entries:
+            if task_id and task_id in self._workspace.tasks.entries:
                 await self.stage.bring(task_id)
         home = self._workspace.home
         if home.backend == "local" and not home.model:
@@ -132,7 +132,7 @@ class MainScreen(LeanScreen[None]):
     async def _open_home(self) -> None:
         """Open the backend that new Tasks run on, which starts indexing its Library."""
         home = self._workspace.home
-        backend = await self._workspace.open_backend(home)
+        backend = await self._workspace.backends.open(home)
         if home == self._workspace.home:
             self._backend = backend
             self.pacing.changed()
@@ -147,12 +147,12 @@ class MainScreen(LeanScreen[None]):
         for pane in self.stage.shown_panes() if self.app.app_focus else ():
             for turn in map(pane.transcript.turns.__getitem__, pane.in_view()):
                 if turn.entry.unread:
-                    workspace.mark_read(turn.entry)
+                    workspace.archive.mark_read(turn.entry)
                     self.pacing.changed()
         self.header.draw(workspace, self._backend)
         self.footer.draw(self.drafting.draw(self._labels))
         self._announcer.announce()
-        if (fault := workspace.journal_fault) or self.journal_fault.display:
+        if (fault := workspace.archive.fault) or self.journal_fault.display:
             self.journal_fault.display = bool(fault)
             if self.journal_fault.content != (text := clean(f"Not being recorded. {fault}")):
                 self.journal_fault.update(text)
@@ -169,7 +169,7 @@ class MainScreen(LeanScreen[None]):
             return
         self.pacing.hear(envelope.event)
         self._announcer.hear(envelope)
-        if isinstance(envelope.event, TaskNotSent) and (state := self._workspace.state(envelope.task_id)):
+        if isinstance(envelope.event, TaskNotSent) and (state := self._workspace.tasks.state(envelope.task_id)):
             self.call_next(self.drafting.not_sent, state)
 
     async def on_resize(self) -> None:
@@ -189,7 +189,7 @@ class MainScreen(LeanScreen[None]):
     @on(Wanted)
     async def _carry_out(self, event: Wanted) -> None:
         with faults_as_toasts(self):
-            entry = self._workspace.entries.get(event.state.task_id)
+            entry = self._workspace.tasks.entries.get(event.state.task_id)
             match event.intent:
                 case Intent.REPLY:
                     self.drafting.aim(event.state.task_id)
@@ -238,7 +238,7 @@ class MainScreen(LeanScreen[None]):
             await self.tables.make(files)
 
     async def action_tables(self) -> None:
-        entries = self._workspace.entries
+        entries = self._workspace.tasks.entries
         entry = entries.get(self.stage.subject() or "") if self.stage.deck.has_focus_within else None
         root = entries.get(entry.chain_id) if entry else None
         with faults_as_toasts(self):
@@ -247,7 +247,7 @@ class MainScreen(LeanScreen[None]):
     def commands(self) -> Iterator[Command]:
         yield from binding_commands(self)
         yield Command("Make a table", partial(self._make_table, ()), remark="ask the same questions of many documents")
-        yield Command("Mark all as read", partial(self._in_background, self._workspace.mark_all_read))
+        yield Command("Mark all as read", partial(self._in_background, self._workspace.archive.mark_all_read))
         for wanted, title in ((Filter.STARRED, "starred"), (Filter.RUNNING, "running"), (Filter.ALL, "all")):
             yield Command(f"List {title} Tasks", partial(self.stage.show_list, wanted))
 

@@ -127,7 +127,7 @@ class Stage(Vertical):
 
     def draw(self) -> None:
         deck = self.deck
-        forgotten = deck.panes.keys() - self._workspace.entries.keys()  # perhaps by another process
+        forgotten = deck.panes.keys() - self._workspace.tasks.entries.keys()  # perhaps by another process
         if forgotten or (deck.arrangement.has_gaps and not self._composer.text):
             self.call_later(self.refit)
         self._fit_trace()
@@ -167,7 +167,7 @@ class Stage(Vertical):
         """Leave the composer for the pane it aims at, or any other region for the current pane."""
         if self.deck.has_focus_within:
             self._zoomed = False
-        if task_id in self._workspace.entries and task_id:
+        if task_id in self._workspace.tasks.entries and task_id:
             await self.open(task_id, focus=True)
         else:
             await self._go("panes")
@@ -187,7 +187,7 @@ class Stage(Vertical):
             width - list_width * with_list, zoomed=self._zoomed, under_draft=bool(self._composer.text)
         )
         if self.is_attached:
-            self.call_after_refresh(self._workspace.notify_changed)
+            self.call_after_refresh(self._workspace.tasks.notify_changed)
             self.draw()
 
     def _fit_trace(self) -> None:
@@ -201,7 +201,7 @@ class Stage(Vertical):
         if (layout := (alone, shown, rows)) != self._trace_layout:
             self._trace_layout = layout
             self.upper.display, self.trace.display, self.trace.styles.height = not alone, shown, rows
-            self.call_after_refresh(self._workspace.notify_changed)
+            self.call_after_refresh(self._workspace.tasks.notify_changed)
 
     def _trace_rows(self, rows: int | None) -> int:
         """Return the nearest height that leaves both the trace and the panes some rows; for None, the usual one."""
@@ -214,7 +214,7 @@ class Stage(Vertical):
         """Rearrange, and move focus to a region unless it is None."""
         self._front = region or self._front
         await self.refit()
-        if region == "panes" and self.deck.current is None and self._workspace.entries:
+        if region == "panes" and self.deck.current is None and self._workspace.tasks.entries:
             region = self._front = "list"
             await self.refit()
         if region and self.is_attached:
@@ -256,7 +256,7 @@ class Stage(Vertical):
 
     def _remember_trace_height(self) -> None:
         if self._trace_height:
-            in_background(self, partial(self._workspace.remember, TRACE_HEIGHT, str(self._trace_height)))
+            in_background(self, partial(self._workspace.preferences.remember, TRACE_HEIGHT, str(self._trace_height)))
 
     @on(TaskList.OpenWanted)
     async def _open_row(self, event: TaskList.OpenWanted) -> None:
@@ -277,9 +277,9 @@ class Stage(Vertical):
         return self.deck.current.state.task_id if self.deck.current else None
 
     async def action_want(self, intent: str) -> None:
-        task_id, waiting = self.subject(), self._workspace.pending_approvals
-        if intent == Intent.APPROVE and waiting and not self._workspace.approval_for(task_id or ""):
-            await self._workspace.find(task_id := waiting[0].task_id)  # a table's cell is not listed until then
+        task_id, waiting = self.subject(), self._workspace.approvals.pending
+        if intent == Intent.APPROVE and waiting and not self._workspace.approvals.for_task(task_id or ""):
+            await self._workspace.archive.find(task_id := waiting[0].task_id)  # a table's cell is not listed until then
             await self.open(task_id, focus=True)
         elif self.task_list.has_focus and (table := self.task_list.selected_table):
             self.screen.post_message(TaskList.TableWanted(table, intent))
@@ -288,11 +288,11 @@ class Stage(Vertical):
             self.notify("Open a Task first.")
             return
         with faults_as_toasts(self):
-            self.screen.post_message(Wanted(Intent(intent), await self._workspace.load(task_id)))
+            self.screen.post_message(Wanted(Intent(intent), await self._workspace.tasks.load(task_id)))
 
     @on(TracePanel.ParentWanted)
     async def action_parent(self) -> None:
-        entries = self._workspace.entries
+        entries = self._workspace.tasks.entries
         entry = entries.get(self.subject() or "")
         if entry and entry.parent_task_id and entry.parent_task_id in entries:
             await self.open(entry.parent_task_id, focus=not self.trace.has_focus_within)
@@ -300,7 +300,7 @@ class Stage(Vertical):
             self.notify("This Task has no parent in the journal.")
 
     async def action_unread(self) -> None:
-        unread = [entry for entry in self._workspace.entries.values() if entry.unread]
+        unread = [entry for entry in self._workspace.tasks.entries.values() if entry.unread]
         if unread:
             await self.open(max(unread, key=lambda entry: entry.number).task_id, focus=True, chosen=True)
         else:

@@ -25,6 +25,7 @@ from duale_tui.ui.stage import Stage
 from duale_tui.ui.themes import MUTED, TONE_STYLES
 from duale_tui.wording import NOT_ERASED_REMOTELY, counted
 from duale_tui.workspace.drafts import Draft
+from duale_tui.workspace.lifetime import ended_with_process, unknown_calls
 from duale_tui.workspace.workspace import Workspace
 
 ChooseOrigin: TypeAlias = Callable[[str, Callable[[Origin], Awaitable[object]], Origin], Awaitable[None]]
@@ -60,7 +61,7 @@ class TaskActions:
 
         async def open_found(task_id: TaskId | None) -> None:
             with faults_as_toasts(self._screen):
-                if task_id and await self._workspace.find(task_id):
+                if task_id and await self._workspace.archive.find(task_id):
                     await self._stage.open(task_id, focus=True, chosen=True)
 
         await self._screen.app.push_screen(TaskSearch(self._workspace), open_found)
@@ -74,7 +75,7 @@ class TaskActions:
             told = f"\nIt has already ended: {state.status(workspace.clock.now())}."
             await self._screen.app.push_screen(Choice("Nothing to stop", self._subject(state) + told))
             return
-        branches = workspace.running_branches(state)
+        branches = workspace.tasks.running_branches(state)
 
         def request(reason: str, branches_too: bool) -> None:
             for each in [state, *(branches if branches_too else ())]:
@@ -108,16 +109,16 @@ class TaskActions:
     async def resume(self, state: TaskState) -> None:
         """Start it again from its kept work: at once, unless a call may or may not have had its Effect."""
         workspace = self._workspace
-        if not workspace.ended_with_process(state):
+        if not ended_with_process(state):
             raise UsageError("Only a Task that ended with its process can be resumed.")
-        branches = (self._entry(each) for each in workspace.running_branches(state))
+        branches = (self._entry(each) for each in workspace.tasks.running_branches(state))
         if any(branch.instruction == self._entry(state).instruction for branch in branches):
             raise UsageError("It has been resumed already, and that branch is running.")
 
         async def go_on(_: str = "") -> None:
-            await self.start(await workspace.draft_to_resume(state))
+            await self.start((await workspace.draft_like(state)).resuming(state.task_id))
 
-        if not (calls := workspace.unknown_calls(state)):
+        if not (calls := unknown_calls(state)):
             await go_on()
             return
         told = f"{counted(len(calls), 'Tool Call')} may or may not have had an Effect. Resuming may repeat it."
@@ -156,18 +157,18 @@ class TaskActions:
         entry, text = self._entry(state), "With no name, a Task goes by its instruction."
         field = Field(one_line(entry.name or "", MAX_NAME), hint=one_line(entry.instruction), limit=MAX_NAME)
         dialog = LineDialog("Rename", "Rename", text, field, as_typed)
-        await ask(self._screen, dialog, partial(self._workspace.rename, entry))
+        await ask(self._screen, dialog, partial(self._workspace.archive.rename, entry))
 
     async def star(self, state: TaskState) -> None:
         entry = self._entry(state)
-        await self._workspace.star(entry, not entry.starred)
+        await self._workspace.archive.star(entry, not entry.starred)
 
     async def start(self, draft: Draft) -> None:
         state = await self._workspace.start(draft)
         await self._stage.open(state.task_id, focus=self._stage.has_focus_within)
 
     async def approve(self, state: TaskState) -> None:
-        if (request := self._workspace.approval_for(state.task_id)) is None:
+        if (request := self._workspace.approvals.for_task(state.task_id)) is None:
             await self._screen.app.push_screen(Choice("Nothing to approve", Content("No Tool Call is waiting.")))
             return
         due = Content.styled(f"Unless approved by {request.due.astimezone():%H:%M:%S}, it is not run.", MUTED)
@@ -200,10 +201,10 @@ class TaskActions:
         )
 
     async def forget(self, state: TaskState) -> None:
-        chain = await self._workspace.forgettable_chain(state.task_id)
+        chain = await self._workspace.archive.forgettable_chain(state.task_id)
 
         async def erase(_: str) -> None:
-            erased = await self._workspace.forget(state.task_id)
+            erased = await self._workspace.archive.forget(state.task_id)
             await self._stage.refit()
             self._screen.notify(f"Forgot {counted(len(erased), 'Task')}.")
 
@@ -216,7 +217,7 @@ class TaskActions:
         await ask(self._screen, Choice("Forget this chain?", text, DialogButton("forget", "Forget", "error")), erase)
 
     async def _decide(self, request: ApprovalRequest, answer: str) -> None:
-        if not await self._workspace.decide(request, answer == "approve"):
+        if not await self._workspace.approvals.decide(request, answer == "approve"):
             raise UsageError(f"{request.name} was no longer waiting, so it was not run.")
 
     async def _rerun(self, state: TaskState, origin: Origin | None = None) -> None:
@@ -224,12 +225,12 @@ class TaskActions:
         await self._stage.open_beside(again.task_id, state.task_id)
 
     def _entry(self, state: TaskState) -> Entry:
-        if (entry := self._workspace.entries.get(state.task_id)) is None:
+        if (entry := self._workspace.tasks.entries.get(state.task_id)) is None:
             raise UsageError(f"Task {state.task_id} is no longer in the journal.")
         return entry
 
     def _subject(self, state: TaskState) -> Content:
-        entry = self._workspace.entries.get(state.task_id)
+        entry = self._workspace.tasks.entries.get(state.task_id)
         title = one_line(entry.title if entry else "", 140)
         return Content.assemble(
             (title, "bold"), "\n", (clean(f"{state.task_id} · {state.origin.backend}"), MUTED), "\n"

@@ -31,6 +31,9 @@ class Approvals:
     def pending(self) -> list[ApprovalRequest]:
         return [*self._ours.values(), *self._theirs.values()]
 
+    def for_task(self, task_id: TaskId) -> ApprovalRequest | None:
+        return next((request for request in self.pending if request.task_id == task_id), None)
+
     async def ask(self, request: ApprovalRequest) -> bool:
         """The `Approver` that backends are given. They cancel it at a Stop, or when the call's time runs out."""
         key = _key(request)
@@ -39,7 +42,7 @@ class Approvals:
         try:
             if self._journal:
                 with suppress(StorageError):  # it can still be answered here
-                    await self._journal.post_approval(request)
+                    await self._journal.sharing.post_approval(request)
             while key not in self._decisions:
                 await self._decided.wait()
             return self._decisions[key]
@@ -49,7 +52,7 @@ class Approvals:
                 self._changed()
             if self._journal:
                 with anyio.CancelScope(shield=True), suppress(StorageError):  # then it lapses with this process
-                    await self._journal.remove_approval(request)
+                    await self._journal.sharing.remove_approval(request)
 
     async def decide(self, request: ApprovalRequest, approved: bool) -> bool:
         """Return whether the call was still waiting. A Stop, a time-out or another window's answer ends the wait."""
@@ -57,7 +60,7 @@ class Approvals:
         is_ours = key in self._ours
         try:
             if self._journal:
-                was_first = await self._journal.answer_approval(request, approved)
+                was_first = await self._journal.sharing.answer_approval(request, approved)
         except StorageError:
             if not is_ours:
                 raise

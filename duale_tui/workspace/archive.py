@@ -1,74 +1,175 @@
-"""Stored Tasks: find, page in, export and forget."""
+"""Stored Tasks: find, list, label, export and forget."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
 import anyio
+from anyio.abc import TaskGroup
 
 from duale_tui.exports import ExportFormat, ExportScope, render
-from duale_tui.journal.entries import Entry
+from duale_tui.journal.entries import TITLE_LENGTH, Entry, Match
 from duale_tui.journal.journal import Journal
-from duale_tui.journal.reads import StoredTask
-from duale_tui.sdk.backend import Backend, capabilities_of
+from duale_tui.journal.tasks import StoredTask
+from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.errors import DualeError, StorageError, UsageError
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Submission
+from duale_tui.sdk.tools import ToolOutcomes
+from duale_tui.storage.folder import erase_logs
+from duale_tui.text.cleaning import one_line
+from duale_tui.workspace.backends import BackendAccess
 from duale_tui.workspace.driver import Driver, answer_due
-from duale_tui.workspace.registry import TaskRegistry
+from duale_tui.workspace.registry import TaskRegistry, descendants
 
 PAGE_SIZE = 200
+TASKS_COUNTED_FOR_TOOLS = 500
 
 
 class StillRunningError(DualeError):
     """A chain cannot be forgotten while one of its Tasks may be running."""
 
 
-def descendants(task_id: TaskId, entries: Iterable[Entry]) -> list[TaskId]:
-    """Return a Task's branches and theirs, each after its parent."""
-    branches: dict[TaskId | None, list[TaskId]] = defaultdict(list)
-    for entry in entries:
-        if entry.task_id != task_id:  # chosen Task IDs can form a ring
-            branches[entry.parent_task_id].append(entry.task_id)
-    found, waiting = [], branches[task_id][::-1]
-    while waiting:
-        found.append(waiting.pop())
-        waiting += branches[found[-1]][::-1]
-    return found
-
-
 class Archive:
-    def __init__(self, registry: TaskRegistry, journal: Journal, driver: Driver, clock: Clock) -> None:
+    """To "list" a Task is to add it to the workspace's `tasks.entries`, which always hold whole chains."""
+
+    def __init__(
+        self,
+        registry: TaskRegistry,
+        journal: Journal,
+        driver: Driver,
+        backends: BackendAccess,
+        clock: Clock,
+        group: TaskGroup,
+    ) -> None:
         self.has_older = True
-        self._registry, self._journal, self._driver, self._clock = registry, journal, driver, clock
+        self._registry, self._journal, self._driver = registry, journal, driver
+        self._backends, self._clock, self._group = backends, clock, group
         self._oldest_paged: int | None = None
 
+    @property
+    def fault(self) -> StorageError | None:
+        """Why the latest events are not in the journal. They are written as soon as it clears."""
+        return self._journal.events.fault
+
+    async def check(self) -> None:
+        """Raise `StorageError` unless the whole journal is sound and can be written."""
+        await self._journal.check()
+
+    # Finding.
+
     async def find(self, prefix: str) -> Entry | None:
-        """Return the Task with this ID or unique prefix, listed with its chain."""
-        matches = await self._journal.starting_with(prefix) if prefix else []
-        if len(matches) > 1 and matches[0].task_id != prefix:
-            raise UsageError(f"{prefix} is the start of several Task IDs: {', '.join(m.task_id for m in matches)}.")
-        await self.list_chains([match.task_id for match in matches[:1]])
-        return self._registry.entries.get(matches[0].task_id) if matches else None
+        """Return the Task with this ID or unique prefix, and list it."""
+        matches = await self._journal.tasks.starting_with(prefix) if prefix else []
+        if not matches:
+            return None
+        task_ids = [match.task_id for match in matches]
+        if len(task_ids) > 1 and task_ids[0] != prefix:
+            raise UsageError(f"{prefix} is the start of several Task IDs: {', '.join(task_ids)}.")
+        await self._registry.list_chains(task_ids[:1])
+        return self._registry.entries.get(task_ids[0])
 
     async def list_older(self) -> None:
         """List the next page of Tasks."""
-        page = await self._journal.newest(PAGE_SIZE, before=self._oldest_paged)
+        page = await self._journal.tasks.newest(PAGE_SIZE, before=self._oldest_paged)
         self.has_older = len(page) == PAGE_SIZE
         if page:
             self._oldest_paged = page[-1].number
-            await self.list_chains([entry.task_id for entry in page])
+            await self._registry.list_chains([entry.task_id for entry in page])
 
-    async def list_chains(self, task_ids: Sequence[TaskId]) -> None:
-        if task_ids:
-            self._registry.add_entries(await self._journal.chains_of(task_ids))
+    async def newest(
+        self, limit: int = -1, *, whole: bool = False, starred: bool = False, running: bool = False
+    ) -> list[Entry]:
+        """Return Tasks, newest first. Those asked for as starred or running are listed too."""
+        entries = await self._journal.tasks.newest(limit, whole=whole, starred=starred, running=running)
+        if starred or running:
+            await self._registry.list_chains([entry.task_id for entry in entries])
+        return entries
+
+    async def search(self, query: str, limit: int, *, unfinished: bool = False) -> list[Match]:
+        """Find Tasks by ID, or by words of a name, instruction or answer. An `unfinished` last word is a prefix."""
+        return await self._journal.search.matches(query, limit, unfinished=unfinished)
+
+    async def search_all(self, query: str, *, whole: bool = False) -> list[Entry]:
+        return await self._journal.search.entries(query, whole=whole)
+
+    async def conversation(self, task_id: TaskId) -> list[Entry]:
+        """Return the Tasks that this one replies to, directly or not, from the first question to itself."""
+        turns = await self._journal.tasks.conversation(task_id)
+        return [self._listed(turn) for turn in turns]
+
+    # Labelling.
+
+    async def rename(self, entry: Entry, name: str) -> None:
+        """Give a Task a name to list it by. A blank one brings its instruction back."""
+        name = name.strip()
+        if len(name) > TITLE_LENGTH:
+            raise UsageError(f"The name has {len(name):,} characters; the limit is {TITLE_LENGTH}.")
+        cleaned = one_line(name, TITLE_LENGTH).strip() or None
+        await self._journal.tasks.rename(entry.task_id, cleaned)
+        entry.name = self._listed(entry).name = cleaned
+        self._registry.revise()
+
+    async def star(self, entry: Entry, starred: bool) -> None:
+        await self._journal.tasks.star(entry.task_id, starred)
+        entry.starred = self._listed(entry).starred = starred
+        self._registry.revise()
+
+    def mark_read(self, entry: Entry) -> None:
+        """It is read at once here, and in the journal before the workspace closes."""
+
+        async def record() -> None:
+            with anyio.CancelScope(shield=True), suppress(StorageError):  # at worst it is unread again next time
+                await self._journal.tasks.mark_read(entry.task_id)
+
+        self._registry.set_unread(self._listed(entry), False)
+        self._group.start_soon(record)
+
+    async def mark_all_read(self) -> None:
+        await self._journal.tasks.mark_all_read()
+        for entry in self._registry.entries.values():
+            self._registry.set_unread(entry, False)
+        self._registry.notify_changed()
+
+    # Reading whole.
+
+    async def stored(self, task_id: TaskId) -> StoredTask | None:
+        """Return a copy of all that is known here of a Task."""
+        await self._write_what_can_be()
+        task = await self._journal.tasks.load(task_id)
+        held = self._registry.state(task_id)
+        if task is None or held is None:
+            return task
+        if held.outcome:  # while the journal cannot be written, an export is the only way to keep this
+            task = task._replace(state=held, entry=self._listed(task.entry))
+        if held.outcome or task_id in self._driver.jobs:
+            task = task._replace(status=held.status(self._clock.now()))
+        return task
+
+    async def export(
+        self, task_id: TaskId, form: ExportFormat, scope: ExportScope = "all", *, with_content: bool = False
+    ) -> str:
+        members = [task_id]
+        if scope == "all":
+            members += descendants(task_id, await self._journal.tasks.chains_of([task_id]))
+        elif scope == "conversation":
+            members = [entry.task_id for entry in await self._journal.tasks.conversation(task_id)]
+        found = [await self.stored(member) for member in members]
+        tasks = [task for task in found if task]
+        if not tasks:
+            raise UsageError(f"Task {task_id} is no longer in the journal.")
+        return await anyio.to_thread.run_sync(partial(render, tasks, scope, form, with_content=with_content))
+
+    async def tool_outcomes(self, origin: Origin) -> ToolOutcomes:
+        """Count how each Tool's calls ended in the latest Tasks of the origin's backend."""
+        await self._write_what_can_be()
+        return await self._journal.events.tool_outcomes(origin.backend, TASKS_COUNTED_FOR_TOOLS)
 
     async def settle(self) -> None:
         """Record what became of Tasks whose process has ended. That needs no network, and takes a moment."""
-        for entry in await self._journal.not_ended():
+        for entry in await self._journal.tasks.not_ended():
             if entry.owner_id is None or self._journal.owner.sees_alive(entry.owner_id):
                 continue
             with suppress(UsageError):  # it was forgotten meanwhile
@@ -77,24 +178,11 @@ class Archive:
                     self._driver.follow(state)
                     await self._driver.wait(entry.task_id)
 
-    async def export(self, task_id: TaskId, form: ExportFormat, scope: ExportScope, with_content: bool) -> str:
-        with suppress(StorageError):  # a full disk must not keep what is stored from being read
-            await self._journal.flush()
-        members = [task_id]
-        if scope == "all":
-            members += descendants(task_id, await self._journal.chains_of([task_id]))
-        elif scope == "conversation":
-            members = [entry.task_id for entry in await self._journal.conversation(task_id)]
-        tasks = [
-            self._with_unrecorded_outcome(task) for member in members if (task := await self._journal.load(member))
-        ]
-        if not tasks:
-            raise UsageError(f"Task {task_id} is no longer in the journal.")
-        return await anyio.to_thread.run_sync(partial(render, tasks, scope, form, with_content=with_content))
+    # Forgetting.
 
     async def forgettable_chain(self, *task_ids: TaskId) -> list[Entry]:
         """Return the chains that forgetting these Tasks would erase, or raise if any of them may still be running."""
-        chain = await self._journal.chains_of(task_ids)
+        chain = await self._journal.tasks.chains_of(task_ids)
         for entry in chain:
             if entry.ending is None and await self._may_be_running(entry):
                 raise StillRunningError(
@@ -107,15 +195,20 @@ class Archive:
         chain = await self.forgettable_chain(*members)
         task_ids = [entry.task_id for entry in chain]
         # The journal goes last: while it has the chain, a forget that failed half-way can be repeated.
-        for origin in {entry.origin for entry in chain}:
-            backend = await self.store_of(origin)
-            await backend.forget([entry.task_id for entry in chain if entry.origin == origin])
+        await self._erase_outside_journal(chain)
         try:
-            await self._journal.erase(task_ids)
+            await self._journal.tasks.erase(task_ids)
         finally:
-            if not await self._journal.chains_of(task_ids):  # erasing can fail after the rows are gone
+            if not await self._journal.tasks.chains_of(task_ids):  # erasing can fail after the rows are gone
                 self._driver.drop(task_ids)
         return chain
+
+    async def _erase_outside_journal(self, chain: Sequence[Entry]) -> None:
+        for origin in {entry.origin for entry in chain}:
+            backend = await self._backends.open_for_stored_data(origin)
+            await backend.forget([entry.task_id for entry in chain if entry.origin == origin])
+        if self._journal.data_dir:
+            await anyio.to_thread.run_sync(erase_logs, self._journal.data_dir)
 
     async def _may_be_running(self, entry: Entry) -> bool:
         state = await self._registry.load(entry.task_id)
@@ -124,15 +217,10 @@ class Archive:
         # Past its answer window a Task has ended, even if its outcome was never seen.
         return self._clock.now() < answer_due(state)
 
-    async def store_of(self, origin: Origin) -> Backend:
-        """Return a backend that reaches what this machine holds of an origin's Tasks."""
-        try:
-            return await self._driver.backend_at(origin)
-        except UsageError:
-            # That needs no key or model, since every backend on a data folder uses the same files.
-            return await self._driver.backend_at(Origin(backend="mock", identity=origin.identity))
+    async def _write_what_can_be(self) -> None:
+        if not self.fault:  # the backlog tries again by itself, and a locked file would make each reader wait
+            with suppress(StorageError):  # what was written earlier can still be read
+                await self._journal.events.flush()
 
-    def _with_unrecorded_outcome(self, task: StoredTask) -> StoredTask:
-        """While the journal cannot be written, an export is the only way to keep an outcome."""
-        held, entry = self._registry.state(task.entry.task_id), self._registry.entries.get(task.entry.task_id)
-        return task._replace(state=held, entry=entry) if held and entry and held.outcome else task
+    def _listed(self, entry: Entry) -> Entry:
+        return self._registry.entries.get(entry.task_id, entry)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
-from duale_tui.journal.reads import SendOptions, StoredTask
+from duale_tui.journal.tasks import SendOptions, StoredTask
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.cells import CellRules
 from duale_tui.sdk.deadlines import Deadline, deadline_instant

@@ -1,33 +1,41 @@
 """Takes each Task through the phases in `submission.py`, then follows it to its outcome.
 
-Each Task has one job, behind its own fault boundary. Processes agree through the journal by one rule: write what you
-are about to do, then read what the others wrote. A sender and a process that stops the Task both do so, and so at
-least one of them sees the other.
+This process has at most one `Job` for a Task. A job that sends the Task begins QUEUED, and one that only follows it
+begins ELSEWHERE or ACCEPTED. Each phase has a method here, which does its work and returns a trigger. The table turns
+that into the next phase, and nothing else changes a job's phase but a Stop, which withdraws a Task that has not left.
+
+Each job is a fault boundary. Whatever goes wrong in it ends that job alone, as Not sent or Outcome not seen.
+
+Processes agree through the journal by one rule: write what you are about to do, then read what the others wrote. A
+sender writes "sending" and then looks for a Stop. A process that stops a Task writes its Stop and then looks for
+"sending". So at least one of them sees the other.
+
+What must never happen: a request leaves before the journal has it, unless the policy allows that; two processes send
+one Task; a Task that may have arrived is called Not sent; or a Task is sent again unasked.
 """
 
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
-from typing import TypeAlias
 
 import anyio
 from anyio.abc import TaskGroup
 
 from duale_tui.journal.journal import Journal
-from duale_tui.journal.reads import SendOptions, StoredTask
+from duale_tui.journal.tasks import SendOptions, StoredTask
 from duale_tui.sdk import events
 from duale_tui.sdk.backend import Backend, capabilities_of
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import DualeError, OutcomeNotSeenError, ProblemError, StorageError, UnconfirmedError
 from duale_tui.sdk.events import ConnectionChanged, Envelope
-from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import ANSWER_WINDOW, DEFAULT_DEADLINE, TaskId, TaskRequest, check_stop_reason
 from duale_tui.sdk.state import Status, Submission, TaskState
+from duale_tui.workspace.backends import BackendAccess
 from duale_tui.workspace.lookup import LookUp
 from duale_tui.workspace.queue import SendQueue, not_sent
 from duale_tui.workspace.registry import TaskRegistry
@@ -35,8 +43,6 @@ from duale_tui.workspace.submission import TRANSITIONS, Phase, Trigger, advance
 from duale_tui.workspace.watcher import POLL_SECONDS, JournalWatcher
 
 logger = logging.getLogger(__name__)
-
-OpenBackend: TypeAlias = Callable[[Origin], Awaitable[Backend]]
 
 DEFAULT_STOP_REASON = "Stopped by the user"
 _UNSETTLED = (Submission.QUEUED, Submission.SENDING)
@@ -49,8 +55,8 @@ class Policy:
     max_running: float
     on_unrecorded: Callable[[StorageError], None] | None = None
     """If there is one, a request that cannot be recorded is reported to it and sent. Otherwise it is not sent."""
-    serves_tools: bool = False
-    """Whether this process runs the user's Tools for the Tasks that it follows."""
+    tool_names: Callable[[], Collection[str]] = tuple
+    """The SDK Tools that this process now runs for the Tasks that it follows."""
 
 
 @dataclass(eq=False)
@@ -91,14 +97,14 @@ class Driver:
         registry: TaskRegistry,
         watcher: JournalWatcher,
         journal: Journal,
-        open_backend: OpenBackend,
+        backends: BackendAccess,
         policy: Policy,
         clock: Clock,
         group: TaskGroup,
     ) -> None:
         self.jobs: dict[TaskId, Job] = {}
         self._registry, self._watcher, self._journal = registry, watcher, journal
-        self._open_backend, self._policy, self._clock, self._group = open_backend, policy, clock, group
+        self._backends, self._policy, self._clock, self._group = backends, policy, clock, group
         self._queue = SendQueue(registry, clock, policy.max_running)
         self._trying_again = anyio.Lock()
         self._work: dict[Phase, Callable[[Job], Awaitable[Trigger]]] = {
@@ -135,18 +141,22 @@ class Driver:
             if state.task_id in self.jobs or state.outcome:
                 return
             claimed = bool(state.request) and state.submission is not Submission.ACCEPTED and await self._claim(state)
-            stored = await self._journal.load(state.task_id)
+            stored = await self._journal.tasks.load(state.task_id)
             if claimed and stored and await self._send_again(state, stored):
                 return
             if claimed:
-                await self._journal.disclaim(state.task_id)
+                await self._journal.tasks.disclaim(state.task_id)
             if stored and stored.state.outcome:  # another process saw it
                 for envelope in stored.envelopes:
                     self._registry.apply(state, envelope)
             self.follow(state)
 
-    def request_stop(self, state: TaskState, reason: str) -> bool:
-        """Return whether there is now a Stop for `send_stop`. A Task that has not been sent is simply withdrawn."""
+    async def stop(self, state: TaskState, reason: str) -> DualeError | None:
+        """Return why the Stop was not delivered, if it was not. The Task's state then says so too."""
+        return await self._send_stop(state) if self._request_stop(state, reason) else None
+
+    def _request_stop(self, state: TaskState, reason: str) -> bool:
+        """Return whether there is now a Stop for `_send_stop`. A Task that has not been sent is simply withdrawn."""
         if state.ended or self._withdraw(state.task_id):
             return False
         reason = check_stop_reason(reason.strip() or DEFAULT_STOP_REASON)
@@ -154,23 +164,23 @@ class Driver:
         return True
 
     def stop_soon(self, state: TaskState, reason: str) -> None:
-        if self.request_stop(state, reason):
-            self._group.start_soon(self.send_stop, state)
+        if self._request_stop(state, reason):
+            self._group.start_soon(self._send_stop, state)
 
-    async def send_stop(self, state: TaskState) -> DualeError | None:
-        """Return why the Stop was not delivered, if it was not. The Task's state then says so too."""
+    async def _send_stop(self, state: TaskState) -> DualeError | None:
         job = self.jobs.get(state.task_id)
         if state.submission is not Submission.ACCEPTED and state.request and not (job and job.sends):
             # The process that holds it reads the journal just before it sends, and again once the Task is accepted.
             try:
-                await self._journal.flush()
+                await self._journal.events.flush()
             except StorageError as error:
                 if state.submission is Submission.QUEUED:
                     return self._stop_failed(state, error)
             await self.catch_up()
         if state.submission in (Submission.SENDING, Submission.ACCEPTED):
             try:
-                await (await self.backend_of(state)).stop(state.task_id, state.stop_reason)
+                backend = await self._backend_of(state)
+                await backend.stop(state.task_id, state.stop_reason)
             except DualeError as error:
                 return self._stop_failed(state, error)
         return None
@@ -194,14 +204,11 @@ class Driver:
                 job.scope.cancel()
         self._registry.drop(task_ids)
 
-    async def backend_of(self, state: TaskState) -> Backend:
-        if (job := self.jobs.get(state.task_id)) and job.backend:
+    async def _backend_of(self, state: TaskState) -> Backend:
+        job = self.jobs.get(state.task_id)
+        if job and job.backend:
             return job.backend
-        return await self.backend_at(state.origin)
-
-    async def backend_at(self, origin: Origin) -> Backend:
-        # Following, stopping and forgetting read no documents, so they must work after the Library folder has gone.
-        return await self._open_backend(origin.model_copy(update={"library": None}))
+        return await self._backends.open_for_earlier_tasks(state.origin)
 
     # One job, from start to end.
 
@@ -224,29 +231,32 @@ class Driver:
                     fault = f"An internal error ({type(error).__name__}) interrupted this."
                     self._give_up(job, OutcomeNotSeenError(f"{fault} The log in the data folder has more."))
                 if job.sends and state.submission in _UNSETTLED:
-                    await self._journal.disclaim(state.task_id)
+                    await self._journal.tasks.disclaim(state.task_id)
         finally:
             self._queue.release(state)
             del self.jobs[state.task_id]
+            job.listeners.clear()
             job.settled.set()
             job.finished.set()
-        self._registry.changed()
+        self._registry.notify_changed()
 
     async def _settle(self, job: Job) -> None:
         """Do each phase's work until a final phase is reached, and record that one."""
-        while (phase := job.phase) in TRANSITIONS:
+        while job.phase in TRANSITIONS:
             with anyio.CancelScope() as job.phase_scope:
                 try:
-                    trigger = await self._work[phase](job)
+                    trigger = await self._work[job.phase](job)
                 except DualeError as error:
                     in_doubt = isinstance(error, UnconfirmedError | OutcomeNotSeenError)
-                    job.error, trigger = error, Trigger.NO_REPLY if in_doubt else Trigger.REFUSAL
-                # Before moving on, so that a Stop from elsewhere can still withdraw it. One that never had to wait
-                # was recorded a moment ago, and is looked at again before it is sent.
+                    job.error = error
+                    trigger = Trigger.NO_REPLY if in_doubt else Trigger.REFUSAL
+                # Look for a Stop from another process while it can still withdraw the Task. A Task whose turn came at
+                # once was recorded only a moment ago, so its first look can wait until the end of the next phase.
                 if trigger is not Trigger.TURN_CAME or job.state.submission is Submission.QUEUED:
                     await self.catch_up()
                 job.phase = advance(job.phase, trigger)
-        job.activity, state = "", job.state
+        job.activity = ""
+        state = job.state
         if job.phase is Phase.WITHDRAWN:
             await self._record_not_sent(state, not_sent("WITHDRAWN", "It was withdrawn before it was sent."))
         elif job.phase is Phase.REFUSED and job.error:
@@ -259,12 +269,12 @@ class Driver:
         state = job.state
         if state.ended:
             return
-        job.backend = await self.backend_of(state)
+        job.backend = await self._backend_of(state)
         due = answer_due(state) if state.request else self._clock.now() + DEFAULT_DEADLINE + ANSWER_WINDOW
         async with background_tasks() as group:
             # A Stop that overtook its Task is not sure to be held for it, and a killed process may have sent none.
             if repeat_stop and state.stop_requested_at:
-                group.start_soon(self.send_stop, state)
+                group.start_soon(self._send_stop, state)
             await job.backend.follow(state.task_id, partial(self._deliver, job), after=state.cursor, until=due)
 
     async def _deliver(self, job: Job, envelope: Envelope) -> None:
@@ -275,7 +285,8 @@ class Driver:
     # The work of each phase.
 
     async def _wait_turn(self, job: Job) -> Trigger:
-        state, (request, options) = job.state, _outgoing(job)
+        state = job.state
+        request, options = _outgoing(job)
         deadline = None if options.deadline_after_queue else request.deadline
         await self._queue.wait_turn(state, request.parent_task_id, deadline, partial(self._report, job))
         if options.deadline_after_queue and state.submission is Submission.QUEUED:
@@ -283,9 +294,10 @@ class Driver:
         return Trigger.TURN_CAME
 
     async def _prepare(self, job: Job) -> Trigger:
-        state, (request, options) = job.state, _outgoing(job)
+        state = job.state
+        request, options = _outgoing(job)
         self._registry.record_local(state, events.TaskSending())
-        job.backend = backend = await self._open_backend(state.origin)
+        job.backend = backend = await self._backends.open(state.origin)
         if options.files and not request.attachments:
             attachments = []
             for file in options.files:
@@ -295,10 +307,10 @@ class Driver:
             self._report(job, "")
             request = request.model_copy(update={"attachments": attachments})
             with self._recording():
-                await self._journal.amend(request, state.submitted_at)
+                await self._journal.tasks.amend(request, state.submitted_at)
             state.request = request
         with self._recording():
-            await self._journal.flush()
+            await self._journal.events.flush()
         return Trigger.READY
 
     async def _submit(self, job: Job) -> Trigger:
@@ -315,9 +327,9 @@ class Driver:
     async def _wait_for_sender(self, job: Job) -> Trigger:
         state = job.state
         while state.request:
-            has_sender = await self._journal.is_claimed_elsewhere(state.task_id)
+            has_sender = await self._journal.tasks.is_claimed_elsewhere(state.task_id)
             # Its sender may have given it a new deadline.
-            if stored := await self._journal.load(state.task_id):
+            if stored := await self._journal.tasks.load(state.task_id):
                 state.request, state.submitted_at = stored.request, stored.entry.submitted_at
             if not has_sender or state.submission not in _UNSETTLED:
                 break
@@ -334,7 +346,7 @@ class Driver:
         if state.submission is Submission.QUEUED:
             return Trigger.NEVER_ARRIVED
         if state.submission is Submission.SENDING:
-            job.backend = await self.backend_of(state)
+            job.backend = await self._backend_of(state)
             deliver = partial(self._deliver, job)
             if not await LookUp(state, job.backend, deliver, self._registry, self._journal, self._clock).run():
                 return Trigger.NEVER_ARRIVED
@@ -351,14 +363,15 @@ class Driver:
             await self._record_not_sent(state, not_sent("PROCESS_ENDED", detail))
             return Trigger.NOT_SENT
         if claimed:
-            await self._journal.disclaim(state.task_id)
+            await self._journal.tasks.disclaim(state.task_id)
         elif state.submission is job.last_seen:
             await anyio.sleep(POLL_SECONDS)  # its new owner has not yet written what it did
         return Trigger.TAKEN_OVER
 
     async def _claim(self, state: TaskState) -> bool:
         """Try to become its owner, then learn all that its earlier owners wrote."""
-        claimed = await self._journal.claim(state.task_id)
+        await self._journal.events.flush()  # a Not sent that is still unwritten would end the new claim
+        claimed = await self._journal.tasks.claim(state.task_id)
         await self.catch_up()
         return claimed
 
@@ -382,11 +395,12 @@ class Driver:
         now = self._clock.now()
         request = request.model_copy(update={"deadline": now + (request.deadline - submitted_at)})
         with self._recording():
-            await self._journal.amend(request, now)
+            await self._journal.tasks.amend(request, now)
         state.request, state.submitted_at = request, now
 
     def _withdraw(self, task_id: TaskId) -> bool:
-        if (job := self.jobs.get(task_id)) is None:
+        job = self.jobs.get(task_id)
+        if job is None:
             return False
         job.phase = advance(job.phase, Trigger.STOP)
         if job.phase is Phase.WITHDRAWN:
@@ -413,7 +427,7 @@ class Driver:
 
     def _report(self, job: Job, activity: str) -> None:
         job.activity = activity
-        self._registry.changed()
+        self._registry.notify_changed()
 
     def _recording(self) -> AbstractContextManager[None]:
         return suppress(StorageError) if self._policy.on_unrecorded else nullcontext()

@@ -82,9 +82,9 @@ class LookUp:
         # Another program's Task is recorded only now, so that a mistyped ID leaves nothing behind.
         if state.request is None and state.task_id not in registry.entries:
             with suppress(StorageError):  # it can be watched without being recorded
-                await self._journal.flush()  # which drops what was noted of it while it was in doubt
-                await self._journal.add(state)
-                registry.add_entries(await self._journal.chains_of([state.task_id]))
+                await self._journal.events.flush()  # which drops what was noted of it while it was in doubt
+                await self._journal.tasks.add(state)
+                await registry.list_chains([state.task_id])
         origin = state.origin.model_copy(update={"identity": self._backend.origin.identity})
         registry.record_local(state, TaskAccepted(origin=origin))
         registry.record_local(state, ConnectionChanged(state="connected"))

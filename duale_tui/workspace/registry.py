@@ -1,31 +1,79 @@
 """The Tasks that this process knows of. Every event passes through here, to the journal and then to Task state."""
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Protocol
 from weakref import WeakValueDictionary
 
 from duale_tui.journal.entries import ENDINGS, Entry
 from duale_tui.journal.journal import Journal
-from duale_tui.journal.previews import DELTA_CLASSES
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import StorageError, UsageError
-from duale_tui.sdk.events import ConnectionChanged, Envelope, Event, LocalEvent
+from duale_tui.sdk.events import ConnectionChanged, Delta, Envelope, Event, LocalEvent
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Status, TaskState
+
+
+class KnownTasks(Protocol):
+    """The registry as the workspace's callers see it. Only `load` does I/O."""
+
+    @property
+    def entries(self) -> Mapping[TaskId, Entry]:
+        """The Tasks that have been listed so far, always in whole chains."""
+
+    @property
+    def revision(self) -> int:
+        """Goes up whenever `entries` gains or loses a Task, or one is renamed or starred."""
+
+    @property
+    def unended(self) -> Mapping[TaskId, TaskState]: ...
+
+    @property
+    def unread(self) -> int: ...
+
+    def status(self, entry: Entry) -> Status: ...
+
+    def state(self, task_id: TaskId) -> TaskState | None:
+        """Return a Task's state if it is in memory, as it is while the Task is followed or someone holds it."""
+
+    async def load(self, task_id: TaskId) -> TaskState:
+        """Return a Task's state, which then stays up to date for as long as it is held."""
+
+    def running_branches(self, state: TaskState) -> list[TaskState]:
+        """Return the descendants that have not ended."""
+
+    def subscribe(
+        self, on_change: Callable[[], None] | None = None, on_event: Callable[[Envelope], None] | None = None
+    ) -> Callable[[], None]:
+        """Call `on_event` for each event, and `on_change` for any other change. Return the function that ends that."""
+
+    def notify_changed(self) -> None: ...
+
+
+def descendants(task_id: TaskId, entries: Iterable[Entry]) -> list[TaskId]:
+    """Return a Task's branches and theirs, each after its parent."""
+    branches: dict[TaskId | None, list[TaskId]] = defaultdict(list)
+    for entry in entries:
+        if entry.task_id != task_id:  # chosen Task IDs can form a ring
+            branches[entry.parent_task_id].append(entry.task_id)
+    found, waiting = [], branches[task_id][::-1]
+    while waiting:
+        found.append(waiting.pop())
+        waiting += branches[found[-1]][::-1]
+    return found
 
 
 class TaskRegistry:
     def __init__(self, journal: Journal, clock: Clock) -> None:
         self.entries: dict[TaskId, Entry] = {}
         self.revision = 0
-        """Goes up whenever `entries` gains or loses a Task, or one is renamed or starred."""
         self.unended: dict[TaskId, TaskState] = {}
-        self.on_event: list[Callable[[Envelope], None]] = []
-        self.on_change: list[Callable[[], None]] = []
-        """Called after any change that a screen would show, other than an event."""
         self.progressed = Signal()
         """For those who wait on a Task's status; deltas do not wake them."""
         self._journal, self._clock = journal, clock
+        self._on_event: list[Callable[[Envelope], None]] = []
+        self._on_change: list[Callable[[], None]] = []
         # An ended Task's state lives only as long as someone, such as a pane, holds it.
         self._held: WeakValueDictionary[TaskId, TaskState] = WeakValueDictionary()
         self._unread: set[TaskId] = set()
@@ -37,7 +85,10 @@ class TaskRegistry:
 
     def set_unread(self, entry: Entry, unread: bool) -> None:
         entry.unread = unread
-        (self._unread.add if unread else self._unread.discard)(entry.task_id)
+        if unread:
+            self._unread.add(entry.task_id)
+        else:
+            self._unread.discard(entry.task_id)
 
     def state(self, task_id: TaskId) -> TaskState | None:
         return self._held.get(task_id)
@@ -49,7 +100,8 @@ class TaskRegistry:
     async def load(self, task_id: TaskId) -> TaskState:
         if state := self.state(task_id):
             return state
-        if (stored := await self._journal.load(task_id)) is None:
+        stored = await self._journal.tasks.load(task_id)
+        if stored is None:
             raise UsageError(f"Task {task_id} is no longer in the journal.")
         if state := self.state(task_id):  # another caller loaded it meanwhile
             return state
@@ -57,17 +109,43 @@ class TaskRegistry:
         return stored.state
 
     def track(self, state: TaskState, entry: Entry | None) -> None:
-        """Hold a Task's state. One that has no entry, or is the cell of a table, is not added to the list."""
+        """Hold a Task's state. One that has no entry, or is unlisted, is not added to `entries`."""
         self._held[state.task_id] = state
         if entry and entry.table_id is None:
-            self.add_entries([entry])
+            self._add_entries([entry])
         self._update_lists(state)
 
-    def add_entries(self, entries: Iterable[Entry]) -> None:
+    def running_branches(self, state: TaskState) -> list[TaskState]:
+        branches = descendants(state.task_id, self.entries.values())
+        return [self.unended[task_id] for task_id in branches if task_id in self.unended]
+
+    def subscribe(
+        self, on_change: Callable[[], None] | None = None, on_event: Callable[[Envelope], None] | None = None
+    ) -> Callable[[], None]:
+        if on_change:
+            self._on_change.append(on_change)
+        if on_event:
+            self._on_event.append(on_event)
+
+        def unsubscribe() -> None:
+            if on_change:
+                self._on_change.remove(on_change)
+            if on_event:
+                self._on_event.remove(on_event)
+
+        return unsubscribe
+
+    async def list_chains(self, task_ids: Sequence[TaskId]) -> None:
+        """Add these Tasks to `entries`, with all their relatives."""
+        if task_ids:
+            self._add_entries(await self._journal.tasks.chains_of(task_ids))
+
+    def _add_entries(self, entries: Iterable[Entry]) -> None:
         new = {entry.task_id: entry for entry in entries if entry.task_id not in self.entries}
         self.entries |= new
         for task_id, entry in new.items():
-            if (state := self.state(task_id)) and state.ended:  # the journal may not have its ending yet
+            state = self.state(task_id)
+            if state and state.ended:  # the journal may not have its ending yet
                 entry.update_from(state)
             self.set_unread(entry, entry.unread)
         if new:
@@ -76,7 +154,8 @@ class TaskRegistry:
     def take_edits(self, stored: Iterable[Entry]) -> None:
         """Copy what was renamed, starred or read, as another process may have done it."""
         for edited in stored:
-            if (entry := self.entries.get(edited.task_id)) is None:
+            entry = self.entries.get(edited.task_id)
+            if entry is None:
                 continue
             if (entry.name, entry.starred) != (edited.name, edited.starred):
                 entry.name, entry.starred = edited.name, edited.starred
@@ -86,7 +165,7 @@ class TaskRegistry:
                 entry.ending = edited.ending
             if entry.ending == edited.ending and not edited.unread:
                 self.set_unread(entry, False)
-        self.changed()
+        self.notify_changed()
 
     def drop(self, task_ids: Iterable[TaskId]) -> None:
         for task_id in task_ids:
@@ -109,7 +188,7 @@ class TaskRegistry:
         self._note(envelope)
         if envelope.event.type in ENDINGS:
             try:
-                await self._journal.flush()
+                await self._journal.events.flush()
                 self._unrecorded.clear()
             except StorageError:  # shown all the same, and held here until the journal has it
                 self._unrecorded.append(state)
@@ -118,23 +197,23 @@ class TaskRegistry:
     def apply(self, state: TaskState, envelope: Envelope) -> None:
         if not state.apply(envelope):
             return
-        if type(envelope.event) not in DELTA_CLASSES:
+        if not isinstance(envelope.event, Delta):
             self._update_lists(state)
-        for listener in self.on_event:
+        for listener in self._on_event:
             listener(envelope)
 
     def revise(self) -> None:
         self.revision += 1
-        self.changed()
+        self.notify_changed()
 
-    def changed(self) -> None:
-        for listener in self.on_change:
+    def notify_changed(self) -> None:
+        for listener in self._on_change:
             listener()
 
     def _note(self, envelope: Envelope) -> None:
         # A connection belongs to one process, and says nothing about the Task to the next.
         if type(envelope.event) is not ConnectionChanged:
-            self._journal.note(envelope)
+            self._journal.events.note(envelope)
 
     def _update_lists(self, state: TaskState) -> None:
         if state.ended:

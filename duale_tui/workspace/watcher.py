@@ -42,7 +42,7 @@ class JournalWatcher:
                 return Interruptions([], [])
             self._reads_begun += 1
             try:
-                changes = await self._journal.changes(self._position)
+                changes = await self._journal.sharing.changes(self._position)
             except StorageError:  # the next read begins at the same position
                 return Interruptions([], [])
             self._position, self._last_read = changes.position, self._reads_begun
@@ -71,6 +71,6 @@ class JournalWatcher:
             registry.take_edits(changes.edited)
         if self.background_processes != changes.background_processes:
             self.background_processes = changes.background_processes
-            registry.changed()
+            registry.notify_changed()
         self._approvals.take_in(changes.approvals)
         return found

@@ -35,7 +35,7 @@ async def fill(data_dir):
         for number in range(TASKS):
             instruction = "Summarize the contract " + " ".join(chance.choices(WORDS, k=8))
             parent = records.task(instruction, parent_task_id=parent.task_id if number % 4 else None)
-            await journal.add(parent)
+            await journal.tasks.add(parent)
             records.note(
                 journal, parent, records.completed("The notice period " + " ".join(chance.choices(WORDS, k=300)))
             )
@@ -48,17 +48,17 @@ async def measure(data_dir):
     async with Service(data_dir).workspace() as workspace:
         with timed("Reopen"):
             await workspace.reopen()
-        note(f"It listed {len(workspace.entries)} Tasks")
+        note(f"It listed {len(workspace.tasks.entries)} Tasks")
         with timed("List the next page"):
-            await workspace.list_older()
+            await workspace.archive.list_older()
         for query in (WORDS[77], "contract notice", "absent"):
             with timed(f"Search for {query!r}, every match", searches):
-                await workspace.search_all(query)
+                await workspace.archive.search_all(query)
         for query in ("contract noti", "sta", "t"):
             with timed(f"Search while typing {query!r}, 200 matches", searches):
-                await workspace.search(query, 200, unfinished=True)
+                await workspace.archive.search(query, 200, unfinished=True)
         with timed("Forget a chain"):
-            await workspace.forget(next(iter(workspace.entries)))
+            await workspace.archive.forget(next(iter(workspace.tasks.entries)))
     return at_most("slowest search", max(searches), 100, " ms")
 
 

@@ -33,14 +33,17 @@ async def obey(workspace, path):
                 case ["start", instructions]:
                     await asyncio.gather(*(workspace.start(Draft(each)) for each in instructions.split("|")))
                 case ["rearm"]:
-                    for task_id in workspace.unended:
-                        workspace.unended[task_id].stop_requested_at = None
-                    workspace.notify_changed()
+                    for task_id in workspace.tasks.unended:
+                        workspace.tasks.unended[task_id].stop_requested_at = None
+                    workspace.tasks.notify_changed()
                 case ["collect"]:
                     gc.collect()
-            completed = sum(entry.ending == "completed" for entry in workspace.entries.values())
-            held = sum(workspace.state(task_id) is not None for task_id in workspace.entries)
-            os.write(1, f"\ncensus {len(workspace.entries)} {len(workspace.unended)} {completed} {held};".encode())
+            completed = sum(entry.ending == "completed" for entry in workspace.tasks.entries.values())
+            held = sum(workspace.tasks.state(task_id) is not None for task_id in workspace.tasks.entries)
+            os.write(
+                1,
+                f"\ncensus {len(workspace.tasks.entries)} {len(workspace.tasks.unended)} {completed} {held};".encode(),
+            )
 
 
 def take_orders(path):

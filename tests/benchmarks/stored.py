@@ -8,7 +8,7 @@ from itertools import count
 
 import anyio
 
-from duale_tui.journal.journal import PACK_EVERY, open_journal
+from duale_tui.journal.journal import open_journal
 from duale_tui.sdk.events import Answer, ContentDelta, Envelope, TaskAccepted, TaskCompleted, TaskStopped
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskRequest
@@ -190,16 +190,16 @@ def _journal_of(bench, histories, *, replies=False):
         async with open_journal(data_dir) as journal:
             for number, events in enumerate(histories):
                 request = TaskRequest(instruction=_title(number), deadline=NOW, parent_task_id=parent)
-                await journal.add(TaskState(request.task_id, MOCK, NOW, request), is_reply=parent is not None)
-                journal.note(Envelope(request.task_id, None, NOW, TaskAccepted(origin=MOCK)))
+                await journal.tasks.add(TaskState(request.task_id, MOCK, NOW, request), is_reply=parent is not None)
+                journal.events.note(Envelope(request.task_id, None, NOW, TaskAccepted(origin=MOCK)))
                 for cursor, event in enumerate(events, 1):
-                    journal.note(Envelope(request.task_id, str(cursor), NOW, event))
-                    if cursor % PACK_EVERY == 0:  # as when they arrive over time
-                        await journal.flush()
+                    journal.events.note(Envelope(request.task_id, str(cursor), NOW, event))
+                    if cursor % 500 == 0:  # as when they arrive over time
+                        await journal.events.flush()
                 parent = request.task_id if replies else None
             if replies:  # nobody replies to an answer unread
-                await journal.flush()
-                await journal.mark_all_read()
+                await journal.events.flush()
+                await journal.tasks.mark_all_read()
 
     anyio.run(fill)
     return data_dir

@@ -152,9 +152,9 @@ async def test_a_profile_that_is_given_another_key_uses_it_at_once(environment, 
         configure(f'[profiles.a]\nmodel = "m"\nmodel_url = "{server.url}"\nkey_variable = "A_KEY"')
         settings = load_settings({"profile": "a", "data_dir": tmp_path})
         async with open_session(settings) as workspace:
-            await (await workspace.open_backend(workspace.home)).check()
+            await (await workspace.backends.open(workspace.home)).check()
             save_profile(settings, "a", workspace.home, key_variable="B_KEY")
-            await (await workspace.open_backend(workspace.home)).check()
+            await (await workspace.backends.open(workspace.home)).check()
     assert [server.headers[at]["authorization"] for at in (0, -1)] == ["Bearer first", "Bearer second"]
 
 

@@ -1,9 +1,10 @@
 """Stored Tasks to export, made without a journal."""
 
 from duale_tui.journal.entries import Entry
-from duale_tui.journal.reads import SendOptions, StoredTask
+from duale_tui.journal.tasks import SendOptions, StoredTask
 from duale_tui.sdk.events import Envelope, Source
 from duale_tui.sdk.replies import read_reply
+from duale_tui.sdk.state import Status
 from tests.clocks import START
 from tests.journal.records import task
 
@@ -28,4 +29,6 @@ def stored(instruction, *events, **fields):
         instruction=read_reply(instruction).words,
         is_reply=read_reply(instruction).answer is not None,
     )
-    return StoredTask(entry, state.request, SendOptions(), [], state)
+    return StoredTask(
+        entry, state.request, SendOptions(), [], state, state.status(START) if state.ended else Status.OUTCOME_NOT_SEEN
+    )

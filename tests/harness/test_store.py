@@ -16,7 +16,7 @@ from duale_tui.sdk.errors import OutcomeNotSeenError, RefusedError, StorageError
 from duale_tui.sdk.events import ContentDelta, Notice, Outcome, ToolCallEnded, ToolCallStarted, parse_event
 from duale_tui.sdk.requests import new_task_id
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
-from duale_tui.storage.database import Database, open_database
+from duale_tui.storage.database import open_database
 from tests.clocks import eventually
 from tests.harness.bench import Watched, open_bench, query
 from tests.harness.scripted import Gate, Say, call, tool
@@ -114,27 +114,26 @@ async def test_everything_but_a_delta_is_stored_before_it_is_delivered(tmp_path)
 async def test_on_a_full_disk_a_task_is_still_followed_and_stopped_and_is_stored_once_there_is_room(
     tmp_path, monkeypatch
 ):
-    async def disk_full(*_, **__):
-        raise StorageError("The disk is full.")
-
     gate = Gate()
     script = {"Ask": [Say(gate, calls=[call("look")]), Say("Half ", Gate())]}
     async with open_bench(script, tools=[tool("look")], data_dir=tmp_path) as bench:
         task = await bench.start("Ask", response_stream=True)
         await task.until(lambda: task.executors)
         with monkeypatch.context() as patch:
-            patch.setattr(Database, "write", disk_full)
+            patch.setattr(bench.harness._resources.database, "unwritable", StorageError("The disk is full."))
             gate.open()
             await task.until(lambda: task.state.preview.text)
             with pytest.raises(RefusedError, match="disk is full"):
                 await bench.start("Another")
             await bench.stop(task)
             assert (await task.ended()).outcome == "stopped"
-            assert (await bench.replay(task.task_id)).envelopes == task.envelopes
+            replayed = await bench.replay(task.task_id)
+            assert (replayed.outcome, replayed.state.notices) == ("stopped", task.state.notices)
     assert ["disk is full" in notice.message for notice in task.events(Notice)] == [True]
     assert task.events(Outcome) == task.events()[-1:]
     async with open_bench(data_dir=tmp_path) as bench:
-        assert (await bench.replay(task.task_id)).envelopes == task.envelopes
+        stored = (await bench.replay(task.task_id)).envelopes
+    assert stored == [envelope for envelope in task.envelopes if not isinstance(envelope.event, Notice)]
 
 
 async def test_an_idle_harness_does_not_poll(monkeypatch):
@@ -191,12 +190,12 @@ async def test_a_long_preview_is_stored_compactly_and_replayed_whole_from_any_cu
     words, gate = [f"{number} " for number in range(3000)], Gate()
     async with open_bench({"Ask": [Say(*words[:1500], gate, *words[1500:], Gate())]}, data_dir=tmp_path) as bench:
         task = await bench.start("Ask", response_stream=True)
-        await eventually(lambda: query(tmp_path, "SELECT 1 FROM events WHERE more IS NOT NULL"))
+        await eventually(lambda: query(tmp_path, "SELECT 1 FROM events WHERE event LIKE '%runs%'"))
         gate.open()
         await task.until(lambda: task.state.preview.count == len(words))
         await bench.stop(task)
         await task.ended()
-        assert len((await bench.replay(task.task_id)).events(ContentDelta)) == 1
+        assert len((await bench.replay(task.task_id)).events(ContentDelta)) == len(words)
         for seen in (1, 700, 1501, 2900):
             resumed = Watched(task.task_id, bench.harness.origin, bench.clock.now())
             rest = await bench.replay(task.task_id, after=task.envelopes[seen - 1].cursor)

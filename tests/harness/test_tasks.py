@@ -84,7 +84,7 @@ async def test_text_is_withdrawn_when_its_turn_is_retried_or_turns_out_to_call_t
     assert task.events(ModelTurnEnded)[0].text == "Let me look."
 
 
-async def test_in_a_crowd_of_tasks_deltas_are_merged_and_no_text_is_lost_or_reordered():
+async def test_in_a_crowd_of_tasks_no_text_is_lost_or_reordered():
     gate = Gate()
     script = {"Ask": [Say(gate, "Not ", "this", RESTART, "One ", "two ", "three", Gate())]}
     async with open_bench(script) as bench:
@@ -93,7 +93,7 @@ async def test_in_a_crowd_of_tasks_deltas_are_merged_and_no_text_is_lost_or_reor
         for task in tasks:
             await task.until(lambda task=task: task.state.preview.text == "One two three")
             deltas = [(event.generation, event.sequence, event.delta) for event in task.events(ContentDelta)]
-            assert deltas == [(1, 0, "Not this"), (2, 0, "One two three")]
+            assert deltas == [(1, 0, "Not "), (1, 1, "this"), (2, 0, "One "), (2, 1, "two "), (2, 2, "three")]
         await bench.stop(task)
         await task.ended()
         assert (await bench.replay(task.task_id)).events() == task.events()

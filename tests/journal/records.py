@@ -26,14 +26,14 @@ def completed(text="Done."):
 def note(journal, state, *events, first=1):
     """Note events under the cursors that start at `first`; under none if that is None."""
     for number, event in enumerate(events):
-        journal.note(Envelope(state.task_id, first and str(first + number), START, event))
+        journal.events.note(Envelope(state.task_id, first and str(first + number), START, event))
 
 
 async def record(journal, instruction, *events, **fields):
     state = task(instruction, **fields)
-    await journal.add(state)
+    await journal.tasks.add(state)
     note(journal, state, *events)
-    await journal.flush()
+    await journal.events.flush()
     return state
 
 

@@ -15,7 +15,7 @@ from tests.journal.records import completed, note, query, record, task
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
     monkeypatch.setattr(database, "LOCK_WAIT_SECONDS", 0.05)
-    monkeypatch.setattr("duale_tui.journal.journal.RETRY_SECONDS", 0.01)
+    monkeypatch.setattr("duale_tui.storage.writer.RETRY_SECONDS", 0.01)
 
 
 def overwrite(path, offset):
@@ -42,14 +42,14 @@ async def test_a_file_that_cannot_be_used_is_named_and_left_as_it_is(tmp_path, s
     before = path.read_bytes()
     with pytest.raises(StorageError, match=f"{re.escape(str(path))}.*{message}"):
         async with open_journal(tmp_path) as journal:
-            await journal.add(task())
+            await journal.tasks.add(task())
     assert path.read_bytes() == before
 
 
 async def test_a_journal_that_a_newer_version_migrates_meanwhile_is_written_no_more(journal, tmp_path):
     query(tmp_path, "PRAGMA user_version = 99")
     with pytest.raises(StorageError, match="has format 99"):
-        await journal.add(task())
+        await journal.tasks.add(task())
     assert query(tmp_path, "SELECT * FROM tasks") == []
 
 
@@ -59,21 +59,21 @@ async def test_a_locked_journal_can_be_read_and_takes_its_events_once_it_is_free
         intruder.execute("BEGIN EXCLUSIVE")
         note(journal, state, completed())
         with pytest.raises(StorageError, match="another program has it locked"):
-            await journal.flush()
+            await journal.events.flush()
         async with open_journal(tmp_path) as latecomer:
-            assert (await latecomer.load(state.task_id)).entry.ending is None
-    await eventually(lambda: journal.fault is None)
-    assert (await journal.load(state.task_id)).state.answer == "Done."
+            assert (await latecomer.tasks.load(state.task_id)).entry.ending is None
+    await eventually(lambda: journal.events.fault is None)
+    assert (await journal.tasks.load(state.task_id)).state.answer == "Done."
 
 
 async def test_outcomes_that_meet_a_locked_journal_wait_for_it_once_between_them(journal, tmp_path):
     state, attempts = await record(journal, "Write"), []
-    journal._database._writer.set_trace_callback(attempts.append)
+    journal.database._writing.db.set_trace_callback(attempts.append)
 
     async def finish():
         note(journal, state, completed())
         with pytest.raises(StorageError, match="locked"):
-            await journal.flush()
+            await journal.events.flush()
 
     with closing(sqlite3.connect(tmp_path / "journal.db")) as intruder:
         intruder.execute("BEGIN EXCLUSIVE")
@@ -84,14 +84,14 @@ async def test_outcomes_that_meet_a_locked_journal_wait_for_it_once_between_them
 
 
 async def test_a_full_disk_loses_nothing_once_there_is_room_again(journal):
-    state, writer = await record(journal, "Write"), journal._database._writer
+    state, writer = await record(journal, "Write"), journal.database._writing.db
     writer.execute("PRAGMA max_page_count = 1").close()
     note(journal, state, completed("long " * 10_000))
     with pytest.raises(StorageError, match="the disk is full"):
-        await journal.flush()
-    await journal._database.read(lambda _: writer.execute("PRAGMA max_page_count = 100000").close())
-    await eventually(lambda: journal.fault is None)
-    assert (await journal.load(state.task_id)).state.answer == "long " * 10_000
+        await journal.events.flush()
+    await journal.database.read(lambda _: writer.execute("PRAGMA max_page_count = 100000").close())
+    await eventually(lambda: journal.events.fault is None)
+    assert (await journal.tasks.load(state.task_id)).state.answer == "long " * 10_000
 
 
 async def test_erasing_says_so_if_a_reader_keeps_a_copy_in_the_log(journal, tmp_path):
@@ -99,12 +99,12 @@ async def test_erasing_says_so_if_a_reader_keeps_a_copy_in_the_log(journal, tmp_
     with closing(sqlite3.connect(tmp_path / "journal.db")) as reader:
         reader.executescript("BEGIN; SELECT * FROM tasks")
         with pytest.raises(StorageError, match=r"still in .*journal\.db-wal"):
-            await journal.erase([state.task_id])
+            await journal.tasks.erase([state.task_id])
 
 
 async def test_a_process_with_no_owner_lock_reads_but_begins_nothing(tmp_path):
     (tmp_path / "owners").touch()
     async with open_journal(tmp_path) as journal:
         with pytest.raises(StorageError, match="owners: it is not a folder"):
-            await journal.add(task())
-        assert await journal.newest() == []
+            await journal.tasks.add(task())
+        assert await journal.tasks.newest() == []

@@ -34,16 +34,16 @@ async def test_a_journal_of_format_1_opens_whole(old_folder):
     expected = json.loads((FIXTURES / "format-1.json").read_text(encoding="utf-8"))["tasks"]
     async with open_journal(old_folder) as journal:
         await journal.check()
-        tasks = [await journal.load(entry.task_id) for entry in reversed(await journal.newest())]
+        tasks = [await journal.tasks.load(entry.task_id) for entry in reversed(await journal.tasks.newest())]
         for now, then in zip(json.loads(as_json(tasks))["tasks"], expected, strict=True):
             assert {name: now[name] for name in then} == then
-        (running,) = await journal.not_ended()
-        state = (await journal.load(running.task_id)).state
+        (running,) = await journal.tasks.not_ended()
+        state = (await journal.tasks.load(running.task_id)).state
         assert (state.cursor, state.stop_reason) == ("2", "Too slow")
-        assert [match.entry.task_id for match in await journal.search("preavis", 200)] == ["completed-1"]
-        assert json.loads((await journal.take_drafts())[0])["text"] == "An unsent draft"
+        assert [match.entry.task_id for match in await journal.search.matches("preavis", 200)] == ["completed-1"]
+        assert json.loads((await journal.preferences.take_drafts())[0])["text"] == "An unsent draft"
         await record(journal, "One more", completed(), parent_task_id="completed-1")
-        assert len(await journal.chains_of(["completed-1"])) == 4
+        assert len(await journal.tasks.chains_of(["completed-1"])) == 4
 
 
 async def test_a_migration_runs_once_and_keeps_the_rows_that_refer_to_a_rebuilt_table(old_folder, monkeypatch):
@@ -77,20 +77,20 @@ async def test_a_long_preview_of_format_1_is_packed_and_old_words_are_found_by_s
         json.dumps(words),
     )
     async with open_journal(old_folder) as journal:
-        (running,) = await journal.not_ended()
-        state = (await journal.load(running.task_id)).state
-        assert [match.entry.task_id for match in await journal.search("preavi", 200)] == ["completed-1"]
+        (running,) = await journal.tasks.not_ended()
+        state = (await journal.tasks.load(running.task_id)).state
+        assert [match.entry.task_id for match in await journal.search.matches("preavi", 200)] == ["completed-1"]
     assert (state.preview.text, state.cursor) == ("".join(words), "late-2999")
     assert query(old_folder, "SELECT count(*) FROM events WHERE task = ?", number)[0][0] < 20
 
 
 async def test_a_process_that_has_format_1_open_can_change_nothing_once_it_is_migrated(old_folder):
     async with open_database(old_folder / "journal.db", MIGRATIONS[:1]) as old, open_journal(old_folder) as journal:
-        before = await journal.newest()
+        before = await journal.tasks.newest()
         with pytest.raises(StorageError, match=f"has format {len(MIGRATIONS)}"):
             await old.write(lambda db: db.execute("DELETE FROM tasks"))
         await journal.check()
-        assert await journal.newest() == before
+        assert await journal.tasks.newest() == before
 
 
 async def test_a_journal_is_not_upgraded_under_a_task_that_an_older_version_is_running(old_folder):

@@ -47,19 +47,19 @@ async def searchable():
     ],
 )
 async def test_search_matches_every_word_and_ignores_punctuation_case_and_accents(searchable, text, found):
-    entries = [match.entry for match in await searchable.search(text, 200)]
+    entries = [match.entry for match in await searchable.search.matches(text, 200)]
     assert [entry.task_id.rstrip("_") for entry in entries] == ([found] if found else [])
-    assert await searchable.search_all(text) == entries
+    assert await searchable.search.entries(text) == entries
 
 
 async def test_an_unfinished_last_word_is_a_prefix(searchable):
-    assert len(await searchable.search("contract suppl", 200, unfinished=True)) == 1
+    assert len(await searchable.search.matches("contract suppl", 200, unfinished=True)) == 1
 
 
 async def test_the_newest_match_comes_first(journal):
     for number in range(3):
         await record(journal, f"Prices {number}")
-    assert [match.entry.instruction for match in await journal.search("prices", 2)] == ["Prices 2", "Prices 1"]
+    assert [match.entry.instruction for match in await journal.search.matches("prices", 2)] == ["Prices 2", "Prices 1"]
 
 
 @settings(max_examples=settings.default.max_examples * 3 // 5)
@@ -67,7 +67,7 @@ async def test_the_newest_match_comes_first(journal):
     st.text(st.sampled_from("\"'*^:(){}+-, \0\udce9\ufeff\u0301") | st.characters(max_codepoint=0x3100)), st.booleans()
 )
 async def test_no_input_is_a_syntax_error(searchable, text, unfinished):
-    assert len(await searchable.search(text, 200, unfinished=unfinished)) <= len(TASKS)
+    assert len(await searchable.search.matches(text, 200, unfinished=unfinished)) <= len(TASKS)
 
 
 def marked(match):
@@ -84,11 +84,11 @@ def marked(match):
     ],
 )
 async def test_other_forms_of_a_word_and_a_task_id_match_and_are_marked(searchable, text, words):
-    assert [marked(match) for match in await searchable.search(text, 200)] == [words]
+    assert [marked(match) for match in await searchable.search.matches(text, 200)] == [words]
 
 
 async def test_an_excerpt_has_the_spacing_of_the_text(searchable):
-    excerpts = [(await searchable.search(text, 200))[0].excerpt for text in ("合同", "요약")]
+    excerpts = [(await searchable.search.matches(text, 200))[0].excerpt for text in ("合同", "요약")]
     assert excerpts == [TASKS["chinese"][0], TASKS["korean"][0]]
 
 
@@ -97,24 +97,27 @@ async def test_a_word_matches_after_each_letter_that_is_typed(journal):
     await record(journal, "Terms")
     for length in range(5, len("termination") + 1):
         for start in ("", "rule "):
-            found = await journal.search(start + "termination"[:length], 200, unfinished=True)
+            found = await journal.search.matches(start + "termination"[:length], 200, unfinished=True)
             assert [match.entry.instruction for match in found] == ["Rules on termination"]
 
 
 async def test_a_name_is_found_until_it_is_taken_away(journal):
     state = await record(journal, "Prices", completed("Rising"))
-    await journal.rename(state.task_id, "Quarterly budgets")
-    assert len(await journal.search("budget prices rising", 200)) == 1
-    await journal.rename(state.task_id, None)
-    assert (await journal.search("budget", 200), len(await journal.search("prices rising", 200))) == ([], 1)
+    await journal.tasks.rename(state.task_id, "Quarterly budgets")
+    assert len(await journal.search.matches("budget prices rising", 200)) == 1
+    await journal.tasks.rename(state.task_id, None)
+    assert (await journal.search.matches("budget", 200), len(await journal.search.matches("prices rising", 200))) == (
+        [],
+        1,
+    )
 
 
 async def test_matches_past_the_last_excerpt_are_still_returned(monkeypatch):
-    monkeypatch.setattr("duale_tui.journal.search.MOST_EXCERPTS", 2)
+    monkeypatch.setattr("duale_tui.journal.search.MAX_EXCERPTS", 2)
     async with open_journal(None) as journal:
         for number in range(3):
             await record(journal, f"Notice {number}")
-        matches = await journal.search("notice", 200)
+        matches = await journal.search.matches("notice", 200)
     assert [(match.entry.instruction, match.excerpt) for match in matches] == [
         ("Notice 2", "Notice 2"),
         ("Notice 1", "Notice 1"),

@@ -19,7 +19,7 @@ from duale_tui.toolhost.host import _ServedBackend
 
 FATAL = sys.argv.pop(1)
 passed = Counter()
-write, submit, json_line = Database.write, _ServedBackend.submit, console.json_line
+write, submit, json_line = Database._write_now, _ServedBackend.submit, console.json_line
 
 
 def reach(side, kinds):
@@ -36,9 +36,9 @@ def moment(*kinds):
     reach("after", kinds)
 
 
-async def doomed_write(database, job, **options):
+def doomed_write(database, query, durable):
     with moment(*(["write"] if database.path and database.path.name in ("journal.db", "harness.db") else [])):
-        return await write(database, job, **options)
+        return write(database, query, durable)
 
 
 async def doomed_submit(backend, request):
@@ -51,5 +51,5 @@ def doomed_line(fields):
         json_line(fields)
 
 
-Database.write, _ServedBackend.submit, console.json_line = doomed_write, doomed_submit, doomed_line
+Database._write_now, _ServedBackend.submit, console.json_line = doomed_write, doomed_submit, doomed_line
 sys.exit(main())

@@ -29,8 +29,8 @@ def killed_at(shell, moment, *flags):
 
 async def reopened(workspace):
     await workspace.reopen()
-    (entry,) = workspace.entries.values()
-    state = await workspace.load(entry.task_id)
+    (entry,) = workspace.tasks.entries.values()
+    state = await workspace.tasks.load(entry.task_id)
     await workspace.wait(state)
     assert (state.task_id, state.request.instruction) == (TASK_ID, QUESTION)
     return state
@@ -90,7 +90,7 @@ async def test_a_dead_mock_task_fails_with_its_open_calls_unknown_and_can_be_con
     assert [(each.finish(), each.lines[0]["outcome"]) for each in listings] == [(0, "failed")] * 2
     assert_recorded_once(shell)
     async with shell.session() as workspace:
-        state = await workspace.load(TASK_ID)
+        state = await workspace.tasks.load(TASK_ID)
     assert state.problem.error_code == "TASK_PROCESS_ENDED"
     assert state.trace.outcomes[ToolCallOutcome.UNKNOWN] >= 1
     assert "notice" in shell.run("run", QUESTION, "--continue", TASK_ID[:8], "--pace", "0").out

@@ -65,9 +65,13 @@ async def test_the_app_lists_and_follows_tasks_from_a_shell_and_notices_when_the
         assert await workspace.reopen() == []
         doomed = shell.start("run", "Summarize the supplier contract", "--task-id", "the-slow-one", *SLOW)
         quick = shell.start("run", QUESTION, "--task-id", "the-quick-one", "--pace", "0")
-        slow = await eventually(lambda: workspace.state("the-slow-one"))
-        await eventually(lambda: slow.trace.roots and getattr(workspace.entries.get("the-quick-one"), "ending", 0))
-        followed = await workspace.load("the-quick-one")  # its row can have the ending a moment before its state does
+        slow = await eventually(lambda: workspace.tasks.state("the-slow-one"))
+        await eventually(
+            lambda: slow.trace.roots and getattr(workspace.tasks.entries.get("the-quick-one"), "ending", 0)
+        )
+        followed = await workspace.tasks.load(
+            "the-quick-one"
+        )  # its row can have the ending a moment before its state does
         answer = await eventually(lambda: followed.answer)
         assert (quick.finish(), quick.out.strip()) == (0, answer.strip())
         assert (slow.submission, slow.outcome) == (Submission.ACCEPTED, None)

@@ -25,7 +25,7 @@ def stock() -> int:
 
 async def offered(**options):
     async with create_sdk(**options) as sdk:
-        backend = await sdk._workspace.open_backend(sdk._workspace.home)
+        backend = await sdk._workspace.backends.open(sdk._workspace.home)
         return {
             each.name.partition("__")[0] for each in await backend.list_tools(refresh=True) if each.kind != "Built-in"
         }

@@ -227,12 +227,12 @@ async def test_there_is_a_queue_only_if_it_is_asked_for(monkeypatch):
     async with create_sdk(pace=SLOW, max_running=1) as sdk:
         first = await ask("First", sdk=sdk)
         given_up, second = (asyncio.ensure_future(ask(words, sdk=sdk)) for words in ("Given up", "Second"))
-        await eventually(lambda: len(sdk._workspace.unended) == 3)
+        await eventually(lambda: len(sdk._workspace.tasks.unended) == 3)
         assert not second.done()
         given_up.cancel()
         await first.stop("Enough")
         await second
-        endings = {entry.title: entry.ending for entry in sdk._workspace.entries.values()}
+        endings = {entry.title: entry.ending for entry in sdk._workspace.tasks.entries.values()}
     assert endings == {"First": "stopped", "Given up": "not_sent", "Second": None}
 
 

@@ -154,10 +154,9 @@ def test_joined_deltas_have_the_effect_of_each_in_turn(runs):
     by_runs, by_deltas = Preview(), Preview()
     for generation, first, size in runs:
         texts = [str(sequence) * (sequence % 3) for sequence in range(first, first + size)]
-        was_taken = by_runs.add_joined(generation, range(first, first + size), "".join(texts))
-        for preview in [by_deltas] if was_taken else [by_deltas, by_runs]:
-            for sequence, text in enumerate(texts, first):
-                preview.add(generation, sequence, text)
+        by_runs.add_run(generation, first, texts)
+        for sequence, text in enumerate(texts, first):
+            by_deltas.add(generation, sequence, text)
     ours, theirs = ((each.text, "".join(each.settled), each.count, each.has_gap) for each in (by_runs, by_deltas))
     assert ours == theirs
 

@@ -52,7 +52,7 @@ async def database(tmp_path, monkeypatch):
     monkeypatch.setattr("duale_tui.storage.database.LOCK_WAIT_SECONDS", 0.05)
     async with open_database(tmp_path / "a.db", ["CREATE TABLE a (b UNIQUE)"]) as opened:
         opened.statements = []
-        opened._writer.set_trace_callback(opened.statements.append)
+        opened._writing.db.set_trace_callback(opened.statements.append)
         yield opened
 
 
@@ -140,5 +140,66 @@ async def test_closing_waits_for_a_write_whose_caller_asyncio_has_cancelled(tmp_
         write.cancel()
         await asyncio.wait([write])
         asyncio.get_running_loop().call_later(0.1, may_end.set)
+    with closing(sqlite3.connect(tmp_path / "a.db")) as db:
+        assert values_in(db) == ["x"]
+
+
+async def test_an_old_sqlite_is_named_with_the_least_version_and_nothing_is_created(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.26.0")
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 26, 0))
+    with pytest.raises(StorageError, match=r"SQLite \(3\.26\.0\) is too old: duale-tui needs 3\.\d\d or later"):
+        async with open_database(tmp_path / "a.db", ["CREATE TABLE a (b)"]):
+            pass
+    assert not any(tmp_path.iterdir())
+
+
+async def test_a_write_that_has_begun_reports_its_result_though_its_caller_is_cancelled(database):
+    began, may_end = threading.Event(), threading.Event()
+
+    async def cancel_once_begun():
+        await eventually(began.is_set)
+        group.cancel_scope.cancel()
+        asyncio.get_running_loop().call_later(0.05, may_end.set)
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(cancel_once_begun)
+        result = await database.write(lambda _: (began.set(), may_end.wait(), "written")[-1])
+    assert result == "written"
+
+
+def store_all(db, values):
+    db.executemany("INSERT INTO a VALUES (?)", zip(values))
+
+
+async def test_a_backlog_is_written_in_one_batch_with_nobody_waiting(database):
+    batches = []
+    backlog = database.backlog(store_all, batches.append)
+    for value in "xyz":
+        backlog.add(value)
+    await eventually(lambda: batches)
+    assert batches == [await database.read(values_in)] == [["x", "y", "z"]]
+
+
+async def test_a_backlog_keeps_its_order_through_a_fault_and_is_written_once_that_clears(database, monkeypatch):
+    monkeypatch.setattr("duale_tui.storage.writer.RETRY_SECONDS", 0.01)
+    backlog = database.backlog(store_all)
+    with closing(sqlite3.connect(database.path)) as intruder:
+        intruder.execute("BEGIN EXCLUSIVE")
+        for value in "zyx":
+            backlog.add(value)
+            with pytest.raises(StorageError, match="has it locked"):
+                await backlog.flush()
+        assert "has it locked" in str(backlog.fault)
+    await eventually(lambda: backlog.fault is None)
+    assert (
+        await database.read(lambda db: db.execute("SELECT group_concat(b, '') FROM a NOT INDEXED").fetchone()[0])
+        == "zyx"
+    )
+
+
+async def test_closing_writes_a_backlog_that_is_not_yet_due(tmp_path, monkeypatch):
+    monkeypatch.setattr("duale_tui.storage.writer.BATCH_SECONDS", 3600)
+    async with open_database(tmp_path / "a.db", ["CREATE TABLE a (b)"]) as database:
+        database.backlog(store_all).add("x")
     with closing(sqlite3.connect(tmp_path / "a.db")) as db:
         assert values_in(db) == ["x"]

@@ -22,22 +22,22 @@ async def workspace(data_dir):
 
 async def test_every_task_is_exported_as_it_was(workspace):
     for then in json.loads((FIXTURE / "tasks.json").read_text(encoding="utf-8")):
-        now = json.loads(await workspace.export(then["task_id"], "json"))["tasks"][0]
+        now = json.loads(await workspace.archive.export(then["task_id"], "json"))["tasks"][0]
         assert {name: now[name] for name in then} == then
-    assert len(await workspace.newest()) == 8
-    await workspace.check_journal()
+    assert len(await workspace.archive.newest()) == 8
+    await workspace.archive.check()
 
 
 async def test_names_and_answers_are_found_and_replies_form_a_conversation(workspace):
-    assert [entry.task_id for entry in await workspace.search_all("dollar")] == ["reply-00001"]
-    turns = await workspace.conversation("reply-00002")
+    assert [entry.task_id for entry in await workspace.archive.search_all("dollar")] == ["reply-00001"]
+    turns = await workspace.archive.conversation("reply-00002")
     assert [turn.title for turn in turns] == ["Exit fee", "And in dollars?", "Thank you."]
 
 
 async def test_the_draft_and_the_theme_are_kept(workspace):
-    (draft,) = map(json.loads, await workspace.take_drafts())
+    (draft,) = map(json.loads, await workspace.preferences.take_drafts())
     assert (draft["text"], draft["target"]) == ("An unsent draft", "reply-00002")
-    assert (await workspace.preferences())["theme"] == "duale-light"
+    assert (await workspace.preferences.all())["theme"] == "duale-light"
 
 
 async def test_a_branch_inherits_the_history_and_reads_the_attachment(workspace):

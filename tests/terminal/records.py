@@ -8,7 +8,7 @@ from duale_tui.journal.journal import open_journal
 def entries(data_dir):
     async def read():
         async with open_journal(data_dir) as journal:
-            return await journal.newest(whole=True)
+            return await journal.tasks.newest(whole=True)
 
     return anyio.run(read)
 

@@ -13,6 +13,7 @@ from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.problems import Problem
 from duale_tui.ui.app import DualeApp
 from duale_tui.workspace.approvals import Approvals
+from duale_tui.workspace.backends import BackendAccess
 from duale_tui.workspace.workspace import open_workspace
 from tests.clocks import FakeClock, eventually
 from tests.scripted import ScriptedBackend
@@ -134,17 +135,17 @@ async def open_app(data_dir, *, size=(160, 48), origin=MOCK, backend=None, **set
         return backend
 
     async with (
-        open_journal(data_dir) as journal,
+        open_journal(data_dir, backend.clock) as journal,
         open_workspace(
             journal,
-            open_backend,
+            BackendAccess(open_backend),
             home=origin,
             clock=backend.clock,
             max_running=settings.max_running,
             approvals=Approvals(),
         ) as workspace,
     ):
-        app = DualeApp(workspace, settings, await journal.preferences())
+        app = DualeApp(workspace, settings, await journal.preferences.all())
         async with app.run_test(size=size, notifications=True) as pilot:
             await eventually(lambda: not app.workers and (app.main._backend or app.screen is not app.main))
             yield User(pilot, backend)

@@ -85,7 +85,7 @@ async def test_an_instruction_that_cannot_be_recorded_is_not_sent(app, monkeypat
         async def full(*_):
             raise StorageError("The disk is full.")
 
-        monkeypatch.setattr(user.workspace._journal, "add", full)
+        monkeypatch.setattr(user.workspace._journal.tasks, "add", full)
         await user.press(*"Keep me", "enter")
         await user.sees("Not sent. The disk is full.", "enter Start Task")
         assert (user.draft, user.backend.requests) == ("Keep me", [])

@@ -144,7 +144,7 @@ async def test_a_retry_reasoning_quotations_and_cost_surround_an_answer_and_are_
         await user.click("found in acme.md")
         await eventually(lambda: opened == [SOURCE])
         user.workspace.home = LOCAL.model_copy(update={"model": "large"})
-        user.workspace.notify_changed()
+        user.workspace.tasks.notify_changed()
         await user.sees("small · Library sample", "small · sample")
 
 
@@ -204,7 +204,7 @@ async def test_the_trace_takes_no_room_while_empty_and_keeps_the_height_it_is_gi
         await eventually(lambda: trace.region.height == 9)
         await user.drag((60, trace.region.y), (60, trace.region.y - 4))
         await eventually(lambda: trace.region.height == 13 and not user.app.workers)
-        assert (await user.workspace.preferences())["trace_height"] == "13"
+        assert (await user.workspace.preferences.all())["trace_height"] == "13"
 
 
 async def test_one_key_resumes_a_task_after_showing_its_calls_of_unknown_outcome(app):
@@ -220,7 +220,7 @@ async def test_one_key_resumes_a_task_after_showing_its_calls_of_unknown_outcome
             )
         )
         await user.sees("refund")
-        await user.workspace.wind_down()
+        await user.workspace.lifetime.wind_down()
         await user.sees("Press f5 to resume it")
         await user.press("ctrl+g")
         await user.sees("f5 Resume")

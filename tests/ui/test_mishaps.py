@@ -60,13 +60,13 @@ async def test_a_follow_up_to_a_refused_task_does_not_become_a_task_of_its_own(a
 async def test_a_slow_journal_does_not_move_focus_to_the_task_just_sent(app, monkeypatch):
     async with app() as user:
         first = await user.send("First")
-        add, landed = user.workspace._journal.add, asyncio.Event()
+        add, landed = user.workspace._journal.tasks.add, asyncio.Event()
 
         async def slow(*arguments):
             await landed.wait()
             return await add(*arguments)
 
-        monkeypatch.setattr(user.workspace._journal, "add", slow)
+        monkeypatch.setattr(user.workspace._journal.tasks, "add", slow)
         await user.press(*"Second", "enter", "ctrl+g")
         landed.set()
         await user.sees("2 ↳1 Second", "━ 1 First")
@@ -88,9 +88,9 @@ async def test_a_journal_fault_is_a_message_and_not_a_crash(app, monkeypatch):
         async def broken(*_, **__):
             raise StorageError("It is damaged.")
 
-        user.workspace._archive.has_older = True
-        monkeypatch.setattr(user.workspace._archive, "list_older", broken)
-        monkeypatch.setattr(user.workspace._archive, "find", broken)
+        user.workspace.archive.has_older = True
+        monkeypatch.setattr(user.workspace.archive, "list_older", broken)
+        monkeypatch.setattr(user.workspace.archive, "find", broken)
         await user.press("ctrl+l", "j", "/", "enter")
         await eventually(lambda: user.screen.count("It is damaged.") == 2)
 
@@ -163,7 +163,7 @@ async def test_a_turns_request_that_arrives_as_its_dialog_closes_crashes_nothing
 
     monkeypatch.setattr(Button, "on_unmount", unmount_slowly, raising=False)
     async with app() as user:
-        monkeypatch.setattr(user.workspace, "model_exchange", model_exchange)
+        monkeypatch.setattr(user.workspace.backends, "model_exchange", model_exchange)
         task = await user.send("Work")
         task.executor("main", "Main work")
         task.turn("main", 1)

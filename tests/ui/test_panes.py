@@ -180,14 +180,14 @@ async def test_an_ended_task_that_leaves_the_screen_is_not_held(app):
         first.complete("Done.")
         await user.sees("Completed")
         await user.start("Second")
-        await eventually(lambda: gc.collect() >= 0 and user.workspace.state(first.task_id) is None, seconds=10)
+        await eventually(lambda: gc.collect() >= 0 and user.workspace.tasks.state(first.task_id) is None, seconds=10)
 
 
 async def test_an_approval_takes_no_keystroke_and_needs_a_deliberate_yes(app):
     async with app() as user:
         task = await user.send("Work")
         request = ApprovalRequest(task.task_id, "c", "refund", {"amount": 40}, user.clock.now() + timedelta(minutes=5))
-        decision = asyncio.ensure_future(user.workspace._approvals.ask(request))
+        decision = asyncio.ensure_future(user.workspace.approvals.ask(request))
         task.call("c", "refund", amount=40)
         await user.sees("Approval needed: refund", "1 to approve", "Needs approval")
         await user.press(*"a yes")

@@ -80,7 +80,7 @@ class RandomUser:
 
     async def event(self):
         user, choose = self.user, self.random.choice
-        if not (unended := list(user.workspace.unended)):
+        if not (unended := list(user.workspace.tasks.unended)):
             await user.workspace.start(Draft("From elsewhere"))
             return
         feed, name = user.backend.feeds[choose(unended)], f"c{len(self.written)}"
@@ -114,7 +114,7 @@ class RandomUser:
         named = re.search(r"[0-9a-f-]{36}", dialog._subject.plain)[0]
         self.may_stop.add(named)
         if any(box.value for box in dialog.query("Checkbox")):
-            self.may_stop |= {state.task_id for state in workspace.running_branches(workspace.state(named))}
+            self.may_stop |= {state.task_id for state in workspace.tasks.running_branches(workspace.tasks.state(named))}
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -134,5 +134,5 @@ async def test_random_use_crashes_nothing_loses_no_draft_and_stops_no_other_task
         assert {task_id for task_id, _ in user.backend.stops} <= monkey.may_stop
     assert not user.app.crashed
     async with open_journal(tmp_path / "data") as journal:
-        kept = [json.loads(draft)["text"] for draft in await journal.take_drafts()]
+        kept = [json.loads(draft)["text"] for draft in await journal.preferences.take_drafts()]
     assert [mark for mark in monkey.written if mark not in "".join(recorded + kept)] == []

@@ -75,7 +75,7 @@ async def test_forget_takes_an_ended_chain_and_opens_on_cancel(app):
         assert user.backend.forgotten == []
         await user.press("delete", "tab", "enter")
         await user.sees("Forgot 2 Tasks", "Start Task", without=["Secret"])
-        assert await user.workspace._journal.newest() == []
+        assert await user.workspace._journal.tasks.newest() == []
 
 
 async def test_copying_gives_the_source_and_claims_only_to_have_sent_it(app):
@@ -108,13 +108,13 @@ async def test_the_list_starts_with_the_newest_and_pages_in_the_rest(app):
         for number in range(PAGE_SIZE + 20):
             request = Draft(f"Task {number}.").request(user.clock.now())
             state = TaskState(request.task_id, MOCK, user.clock.now(), request)
-            await user.workspace._journal.add(state)
-        await user.workspace._journal._change("UPDATE tasks SET ending = 'stopped'")
+            await user.workspace._journal.tasks.add(state)
+        await user.workspace.database.change("UPDATE tasks SET ending = 'stopped'")
     async with app() as user:
         await user.sees(f"Task {PAGE_SIZE + 19}.")
-        assert len(user.workspace.entries) == PAGE_SIZE
+        assert len(user.workspace.tasks.entries) == PAGE_SIZE
         await user.press("ctrl+l", "G")
-        await eventually(lambda: len(user.workspace.entries) == PAGE_SIZE + 20)
+        await eventually(lambda: len(user.workspace.tasks.entries) == PAGE_SIZE + 20)
         await eventually(lambda: user.app.main.stage.task_list.row_count > PAGE_SIZE + 20)
         await user.press("G")
         await user.sees("Task 0.")

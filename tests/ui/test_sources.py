@@ -58,7 +58,7 @@ async def answered(user, answer, *sources, inherited=(), quotations=(), caveat="
     task.emit(QuotationsChecked(quotations=quotations, caveat=caveat))
     task.complete(answer)
     await user.sees("Reply to 1")
-    return user.workspace.state(task.task_id)
+    return user.workspace.tasks.state(task.task_id)
 
 
 def highlighted(user):

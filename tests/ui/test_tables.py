@@ -27,7 +27,7 @@ def with_documents(app, tmp_path):
             async def the_library(_):
                 return library
 
-            user.workspace.library = the_library
+            user.workspace.backends.library = the_library
             yield user
 
     return opened
@@ -68,7 +68,7 @@ async def test_a_table_made_from_the_library_fills_and_is_one_row_with_one_notic
         await user.press("escape")
         (await feed_of(user, "b", "Q2")).complete("Yes")
         await user.sees("▦ docs", "3/4 •", "Incomplete: table docs")
-        assert (len(user.app._notifications), user.workspace.entries) == (1, {})
+        assert (len(user.app._notifications), user.workspace.tasks.entries) == (1, {})
     async with with_documents([]) as user:
         await user.sees("3/4 •")
         await user.press("ctrl+l", "enter")
@@ -135,7 +135,7 @@ async def test_stop_and_rerun_a_cell_a_row_and_the_whole_then_forget(with_docume
         await user.sees("0 of 3 cells completed", without=["Q1?"])
         await user.press("delete", "right", "enter")
         await user.sees("Forgot the table docs", without=["▦"])
-        assert [await user.workspace.stored(request.task_id) for request in user.backend.requests] == [None] * 4
+        assert [await user.workspace.archive.stored(request.task_id) for request in user.backend.requests] == [None] * 4
         assert user.app.tables.get(table.table_id) is None
 
 

@@ -76,7 +76,7 @@ async def test_closing_while_a_pane_is_being_opened_is_a_clean_exit(app, monkeyp
     async with app() as user:
         await user.send("Work")
         await user.press("ctrl+g", "x")
-        load, asked = user.workspace.load, asyncio.Event()
+        load, asked = user.workspace.tasks.load, asyncio.Event()
 
         async def load_as_the_app_closes(task_id):
             asked.set()

@@ -140,7 +140,7 @@ async def test_model_turns_stand_level_with_calls_and_stay_hidden_once_hidden(ap
         task.turn("main", 2)
         task.call("late", "late_tool", "main")
         await user.sees("▌  ● late_tool", "model turns hidden", without=["◇"])
-        while await user.workspace.preferences() != {HIDE_TURNS: "yes"}:
+        while await user.workspace.preferences.all() != {HIDE_TURNS: "yes"}:
             await user.pilot.pause()
     async with app() as user:
         with_every_outcome(await user.send("More work"))

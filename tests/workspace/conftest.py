@@ -7,8 +7,8 @@ from tests.workspace.service import Service
 def quick_polling(monkeypatch):
     for module in ("driver", "workspace"):
         monkeypatch.setattr(f"duale_tui.workspace.{module}.POLL_SECONDS", 0.01)
-    monkeypatch.setattr("duale_tui.journal.journal.BATCH_SECONDS", 0.01)
-    monkeypatch.setattr("duale_tui.journal.journal.RETRY_SECONDS", 0.01)
+    monkeypatch.setattr("duale_tui.storage.writer.BATCH_SECONDS", 0.01)
+    monkeypatch.setattr("duale_tui.storage.writer.RETRY_SECONDS", 0.01)
 
 
 @pytest.fixture

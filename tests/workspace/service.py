@@ -10,6 +10,7 @@ from duale_tui.sdk.events import ConnectionChanged, Envelope, Outcome
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import Attachment
 from duale_tui.workspace.approvals import Approvals
+from duale_tui.workspace.backends import BackendAccess
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.workspace import open_workspace
 from tests.clocks import FakeClock, eventually
@@ -36,8 +37,8 @@ class Service:
     async def workspace(self, max_running=16, home=LIVE, **options):
         options |= {"home": home, "clock": self.clock, "max_running": max_running}
         async with (
-            open_journal(self.data_dir) as journal,
-            open_workspace(journal, self.open, approvals=Approvals(journal), **options) as workspace,
+            open_journal(self.data_dir, self.clock) as journal,
+            open_workspace(journal, BackendAccess(self.open), approvals=Approvals(journal), **options) as workspace,
         ):
             yield workspace
 

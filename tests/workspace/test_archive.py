@@ -35,7 +35,7 @@ async def family(workspace):
 
 
 async def test_a_json_export_holds_the_branches_outcomes_and_traces_with_the_answer_exact(workspace, family):
-    tasks = json.loads(await workspace.export(family.task_id, "json"))["tasks"]
+    tasks = json.loads(await workspace.archive.export(family.task_id, "json"))["tasks"]
     assert [(task["instruction"], task["outcome"], task["answer"]) for task in tasks] == [
         ("Parent", "completed", ANSWER),
         ("Branch", "stopped", None),
@@ -48,7 +48,7 @@ async def test_a_json_export_holds_the_branches_outcomes_and_traces_with_the_ans
 
 
 async def test_a_markdown_export_keeps_the_answer_exact_and_never_passes_a_preview_for_one(workspace, family):
-    text = await workspace.export(family.task_id, "md")
+    text = await workspace.archive.export(family.task_id, "md")
     assert f"## Answer\n\n{ANSWER}\n\n" in text
     assert "## Preview (not an answer)\n\n```markdown\nHalf\n```" in text
     assert "  - `order` · Outcome unknown" in text
@@ -59,28 +59,28 @@ async def test_a_markdown_export_keeps_the_answer_exact_and_never_passes_a_previ
 async def test_structured_data_is_exported_in_a_fence(workspace):
     outcome = events.TaskCompleted(timestamp=START, result=events.Answer(validated_data={"note": "```"}))
     state = await record(workspace._journal, "Extract", outcome)
-    assert '````json\n{\n  "note": "```"\n}\n````' in await workspace.export(state.task_id, "md")
+    assert '````json\n{\n  "note": "```"\n}\n````' in await workspace.archive.export(state.task_id, "md")
 
 
 async def test_a_unique_prefix_or_a_whole_id_finds_a_task(workspace):
     for task_id in ("order-number-1", "order-number-12", "order-other"):
         await record(workspace._journal, "Order", task_id=task_id)
-    assert (await workspace.find("order-o")).task_id == "order-other"
-    assert (await workspace.find("order-number-1")).task_id == "order-number-1"
-    assert await workspace.find("") is None
+    assert (await workspace.archive.find("order-o")).task_id == "order-other"
+    assert (await workspace.archive.find("order-number-1")).task_id == "order-number-1"
+    assert await workspace.archive.find("") is None
     with pytest.raises(UsageError, match="start of several"):
-        await workspace.find("order-n")
+        await workspace.archive.find("order-n")
 
 
 async def test_forgetting_takes_a_whole_chain_once_none_of_it_can_be_running(service, workspace, family):
     other = await record(workspace._journal, "Unrelated", completed())
     with pytest.raises(StillRunningError):
-        await workspace.forget(family.task_id)
+        await workspace.archive.forget(family.task_id)
     assert service.forgotten == []
     service.clock.advance(minutes=36)
-    assert len(await workspace.forget(family.task_id)) == len(service.forgotten) == 5
-    assert [entry.task_id for entry in await workspace._journal.newest()] == [other.task_id]
-    assert (workspace.entries, workspace.unended) == ({}, {})
+    assert len(await workspace.archive.forget(family.task_id)) == len(service.forgotten) == 5
+    assert [entry.task_id for entry in await workspace._journal.tasks.newest()] == [other.task_id]
+    assert (workspace.tasks.entries, workspace.tasks.unended) == ({}, {})
 
 
 def mock_session(data_dir):
@@ -99,13 +99,13 @@ async def test_forgetting_a_mock_chain_leaves_its_text_in_no_file(tmp_path):
             assert state.answer
         words = ("wombat", "platypus", "echidna", root.task_id)
         assert all(files_holding(data_dir, word) for word in words)
-        await workspace.forget(branch.task_id)
+        await workspace.archive.forget(branch.task_id)
         assert [files_holding(data_dir, word) for word in words] == [[]] * 4
-        assert (await workspace._journal.load(kept.task_id)).state.answer == kept.answer
+        assert (await workspace._journal.tasks.load(kept.task_id)).state.answer == kept.answer
 
 
 async def test_a_live_chain_can_be_forgotten_without_a_token(tmp_path):
     async with mock_session(tmp_path) as workspace:
         state = await record(workspace._journal, "Live", completed(), origin=LIVE)
-        await workspace.forget(state.task_id)
-        assert await workspace._journal.newest() == []
+        await workspace.archive.forget(state.task_id)
+        assert await workspace._journal.tasks.newest() == []

@@ -13,10 +13,10 @@ from tests.journal.records import MOCK
 
 @pytest.mark.parametrize("serves_tools", [False, True])
 async def test_the_process_is_needed_by_its_harness_tasks_its_queue_and_its_tools(service, serves_tools):
-    async with service.workspace(max_running=2, serves_tools=serves_tools) as workspace:
+    async with service.workspace(max_running=2, tool_names=lambda: ["order"] * serves_tools) as workspace:
         live, mock = await service.started(workspace), await service.started(workspace, origin=MOCK)
         queued = await service.started(workspace, status="Queued")
-        assert workspace.needs_this_process() == [live] * serves_tools + [mock, queued]
+        assert workspace.lifetime.needs_this_process() == [live] * serves_tools + [mock, queued]
 
 
 async def test_a_background_process_is_listed_until_its_last_task_has_ended(service, workspace):
@@ -28,14 +28,14 @@ async def test_a_background_process_is_listed_until_its_last_task_has_ended(serv
     states = []
     async with anyio.create_task_group() as group:
         group.start_soon(stay)
-        (process,) = await eventually(lambda: workspace.background_processes)
+        (process,) = await eventually(lambda: workspace.lifetime.background_processes)
         assert (process.pid, process.tasks) == (os.getpid(), 2)
         async with service.workspace() as newcomer:
             assert newcomer.background_processes == [process]
         for state in states:
             await service.finish(state)
-    await eventually(lambda: not workspace.background_processes)
-    assert [entry.ending for entry in await workspace.newest()] == ["completed"] * 2
+    await eventually(lambda: not workspace.lifetime.background_processes)
+    assert [entry.ending for entry in await workspace.archive.newest()] == ["completed"] * 2
 
 
 @pytest.fixture
@@ -51,23 +51,23 @@ async def test_any_open_app_can_answer_a_call_and_the_first_answer_counts(narrow
     answers = []
     async with anyio.create_task_group() as group:
         group.start_soon(ask)
-        assert await eventually(lambda: workspace.approval_for(call.task_id)) == call
-        assert await workspace.decide(call, approved)
+        assert await eventually(lambda: workspace.approvals.for_task(call.task_id)) == call
+        assert await workspace.approvals.decide(call, approved)
         assert not await narrow.decide(call, not approved)
-    assert (answers, workspace.pending_approvals, narrow.pending_approvals) == ([approved], [], [])
+    assert (answers, workspace.approvals.pending, narrow.pending_approvals) == ([approved], [], [])
 
 
 async def test_a_call_that_is_no_longer_waiting_cannot_be_approved_elsewhere(narrow, workspace, call):
     async with background_tasks() as group:
         group.start_soon(narrow._approvals.ask, call)
-        await eventually(lambda: workspace.pending_approvals)
-    assert not await workspace.decide(call, True)
-    await eventually(lambda: not workspace.pending_approvals)
+        await eventually(lambda: workspace.approvals.pending)
+    assert not await workspace.approvals.decide(call, True)
+    await eventually(lambda: not workspace.approvals.pending)
 
 
 async def test_a_dead_process_leaves_no_call_to_approve(service, workspace, call):
     async with service.workspace() as dead:
-        await dead._journal.post_approval(call)
-        await eventually(lambda: workspace.pending_approvals)
-    assert not await workspace.decide(call, True)
-    await eventually(lambda: not workspace.pending_approvals)
+        await dead._journal.sharing.post_approval(call)
+        await eventually(lambda: workspace.approvals.pending)
+    assert not await workspace.approvals.decide(call, True)
+    await eventually(lambda: not workspace.approvals.pending)

@@ -10,7 +10,8 @@ from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.replies import read_reply
 from duale_tui.workspace.drafts import Draft
-from duale_tui.workspace.workspace import APP_CLOSED, SHORTENED_REPLY_NOTICE
+from duale_tui.workspace.lifetime import APP_CLOSED, ended_with_process, unknown_calls
+from duale_tui.workspace.workspace import SHORTENED_REPLY_NOTICE
 from tests.clocks import START, eventually
 from tests.journal.records import LIVE, MOCK
 from tests.workspace.service import problem
@@ -28,9 +29,9 @@ async def test_a_reply_carries_the_answer_and_is_listed_and_found_by_the_users_o
     parent = await answered(service, workspace, "Summarize", "Ninety days.")
     reply = await service.started(workspace, "Make that shorter", parent_task_id=parent.task_id, reply=True)
     assert read_reply(service.submitted[-1].instruction) == ("Make that shorter", "Ninety days.")
-    entry = workspace.entries[reply.task_id]
+    entry = workspace.tasks.entries[reply.task_id]
     assert (entry.title, entry.is_reply, reply.notices) == ("Make that shorter", True, [])
-    assert [match.entry.task_id for match in await workspace.search("ninety", 200)] == [parent.task_id]
+    assert [match.entry.task_id for match in await workspace.archive.search("ninety", 200)] == [parent.task_id]
     again = await workspace.draft_like(reply)
     assert (again.instruction, again.reply, again.parent_task_id) == ("Make that shorter", True, parent.task_id)
 
@@ -49,7 +50,7 @@ async def test_only_a_completed_task_can_be_replied_to(service, workspace):
     for parent_id in (running.task_id, "someone-elses", None):
         with pytest.raises(UsageError, match="Branch from it instead"):
             await workspace.start(Draft("Shorter", parent_id, reply=True))
-    assert len(await workspace.newest()) == 1
+    assert len(await workspace.archive.newest()) == 1
 
 
 async def test_a_conversation_runs_back_through_replies_and_stops_at_a_branch(service, workspace):
@@ -58,7 +59,7 @@ async def test_a_conversation_runs_back_through_replies_and_stops_at_a_branch(se
     for words in ("First reply", "Second reply"):
         last = await answered(service, workspace, words, parent_task_id=last.task_id, reply=True)
     await answered(service, workspace, "Another reply", parent_task_id=branch.task_id, reply=True)
-    titles = [entry.title for entry in await workspace.conversation(last.task_id)]
+    titles = [entry.title for entry in await workspace.archive.conversation(last.task_id)]
     assert titles == ["Branch", "First reply", "Second reply"]
 
 
@@ -103,11 +104,11 @@ async def test_a_task_that_ended_with_its_process_is_resumed_as_a_branch(service
     )
     service.emit(closed, events.TaskStopped(timestamp=START, reason=APP_CLOSED))
     service.emit(stopped, events.TaskStopped(timestamp=START, reason="Enough"))
-    await eventually(lambda: not workspace.unended)
-    assert [workspace.ended_with_process(state) for state in (cut_off, closed, stopped)] == [True, True, False]
-    assert [call.name for call in workspace.unknown_calls(cut_off)] == ["order"]
+    await eventually(lambda: not workspace.tasks.unended)
+    assert [ended_with_process(state) for state in (cut_off, closed, stopped)] == [True, True, False]
+    assert [call.name for call in unknown_calls(cut_off)] == ["order"]
     file.unlink()
-    request = (await workspace.start(await workspace.draft_to_resume(cut_off))).request
+    request = (await workspace.start((await workspace.draft_like(cut_off)).resuming(cut_off.task_id))).request
     assert (request.instruction, request.parent_task_id) == ("Order it", cut_off.task_id)
 
 
@@ -116,24 +117,24 @@ async def test_names_stars_and_reading_are_kept_and_reach_another_window(service
     running = await service.started(workspace, "Third")
     async with service.workspace() as other:
         await other.reopen()
-        seen, entry = other.entries[first.task_id], workspace.entries[first.task_id]
-        await workspace.rename(entry, " Notice\nterms ")
-        await workspace.star(entry, True)
-        workspace.mark_read(entry)
+        seen, entry = other.entries[first.task_id], workspace.tasks.entries[first.task_id]
+        await workspace.archive.rename(entry, " Notice\nterms ")
+        await workspace.archive.star(entry, True)
+        workspace.archive.mark_read(entry)
         await eventually(lambda: (seen.title, seen.starred, other.unread) == ("Notice terms", True, 1))
         await other.mark_all_read()
-        await eventually(lambda: not workspace.entries[second.task_id].unread)
+        await eventually(lambda: not workspace.tasks.entries[second.task_id].unread)
         assert [each.task_id for each in await other.newest(starred=True)] == [first.task_id]
         assert [each.task_id for each in await other.newest(running=True)] == [running.task_id]
-    await workspace.rename(entry, "")
-    assert [each.title for each in await workspace.newest()] == ["Third", "Second", "First"]
+    await workspace.archive.rename(entry, "")
+    assert [each.title for each in await workspace.archive.newest()] == ["Third", "Second", "First"]
 
 
 async def test_a_task_marked_read_just_before_closing_stays_read(service):
     async with service.workspace() as workspace:
-        workspace.mark_read(workspace.entries[(await answered(service, workspace, "Printed")).task_id])
+        workspace.archive.mark_read(workspace.tasks.entries[(await answered(service, workspace, "Printed")).task_id])
     async with service.workspace() as workspace:
-        assert [entry.unread for entry in await workspace.newest()] == [False]
+        assert [entry.unread for entry in await workspace.archive.newest()] == [False]
 
 
 async def test_two_windows_keep_their_own_drafts_and_the_next_takes_those_of_closed_ones(service):

@@ -43,7 +43,7 @@ async def test_a_task_whose_deadline_passes_in_the_queue_gets_as_long_again_each
         assert queued.refusal.error_code == "DEADLINE_PASSED"
         await narrow.try_again(queued)
         await service.reaches(queued, "Queued")
-        stored = await narrow._journal.load(queued.task_id)
+        stored = await narrow._journal.tasks.load(queued.task_id)
         assert stored.request.deadline == queued.request.deadline == service.clock.now() + timedelta(minutes=10)
     assert sent(service) == ["First"]
 
@@ -107,7 +107,7 @@ async def test_a_task_left_in_a_dead_process_queue_is_not_sent_and_not_looked_up
         group.start_soon(one.settle)
         group.start_soon(other.settle)
     async with service.workspace() as workspace:
-        stored = await workspace._journal.load(queued.task_id)
+        stored = await workspace._journal.tasks.load(queued.task_id)
     assert [envelope.event.type for envelope in stored.envelopes] == ["task.queued", "task.not_sent"]
     assert (stored.state.refusal.error_code, sent(service)) == ("PROCESS_ENDED", ["First"])
     assert queued.task_id not in dict(service.followed)

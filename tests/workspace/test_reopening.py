@@ -49,12 +49,12 @@ async def test_a_mock_task_is_found_stopped_after_its_process_has_quit(tmp_path,
     async with open_session(settings) as workspace:
         state = await workspace.start(Draft("Summarize the supplier contract"))
         await eventually(lambda: state.trace.roots)
-        assert workspace.ending_with_this_process() == [state]
+        assert workspace.lifetime.ending_with_this_process() == [state]
         if winds_down:
-            await workspace.wind_down()
+            await workspace.lifetime.wind_down()
     async with open_session(settings) as workspace:
-        await workspace.settle()
-        assert [entry.ending for entry in await workspace._journal.newest()] == ["stopped"]
+        await workspace.archive.settle()
+        assert [entry.ending for entry in await workspace._journal.tasks.newest()] == ["stopped"]
 
 
 async def test_a_stop_that_a_dead_process_recorded_is_delivered_again(service):
@@ -144,10 +144,10 @@ async def test_only_the_newest_chains_and_unended_tasks_are_listed_until_more_is
         await record(journal, name, completed())
     await record(journal, "Branch", completed(), parent_task_id=root.task_id)
     await workspace.reopen()
-    assert {entry.instruction for entry in workspace.entries.values()} == {"Unended", "Root", "New", "Branch"}
-    while workspace.has_older:
-        await workspace.list_older()
-    assert len(workspace.entries) == 5
+    assert {entry.instruction for entry in workspace.tasks.entries.values()} == {"Unended", "Root", "New", "Branch"}
+    while workspace.archive.has_older:
+        await workspace.archive.list_older()
+    assert len(workspace.tasks.entries) == 5
 
 
 async def test_one_damaged_task_does_not_keep_the_others_from_being_re_attached(service, workspace):

@@ -28,10 +28,10 @@ def locked(tmp_path, monkeypatch):
 
 
 async def test_a_request_is_on_the_disk_before_it_is_sent_and_an_outcome_before_it_is_shown(service, monkeypatch):
-    monkeypatch.setattr("duale_tui.journal.journal.BATCH_SECONDS", 3600)
+    monkeypatch.setattr("duale_tui.storage.writer.BATCH_SECONDS", 3600)
     service.gate, on_disk = Gate(), {}
     async with service.workspace() as workspace:
-        workspace.subscribe(
+        workspace.tasks.subscribe(
             on_event=lambda each: on_disk.update({each.event.type: stored_types(service.data_dir, each.task_id)})
         )
         state = await workspace.start(Draft("Order the parts"))
@@ -46,13 +46,13 @@ async def test_a_request_is_on_the_disk_before_it_is_sent_and_an_outcome_before_
 async def test_with_a_locked_journal_nothing_is_sent_but_a_running_task_is_watched_and_stopped(service, locked):
     async with service.workspace() as workspace:
         state = await service.started(workspace)
-        await workspace._journal.flush()
+        await workspace._journal.events.flush()
         with locked():
             with pytest.raises(StorageError, match="locked"):
                 await workspace.start(Draft("Another"))
             await workspace.stop(state)
             await service.finish(state, "Finished anyway")
-            assert "Finished anyway" in await workspace.export(state.task_id, "md")
+            assert "Finished anyway" in await workspace.archive.export(state.task_id, "md")
             assert (len(service.submitted), len(service.stops)) == (1, 1)
         await eventually(lambda: "task.completed" in stored_types(service.data_dir, state.task_id))
 
@@ -65,7 +65,7 @@ async def test_a_refusal_is_not_sent_and_can_be_sent_again_under_the_same_id(ser
             impatient.start_soon(workspace.try_again, state)
     await service.reaches(state, "Running")
     assert [request.task_id for request in service.submitted] == [state.task_id] * 2
-    assert workspace.entries[state.task_id].ending is None
+    assert workspace.tasks.entries[state.task_id].ending is None
 
 
 async def test_a_lost_reply_is_never_called_not_sent_even_if_the_next_try_is_refused(service, workspace):
@@ -132,7 +132,7 @@ async def test_a_task_is_followed_stopped_and_continued_only_at_its_origin(servi
     service.opened.clear()
     async with service.workspace(home=MOCK) as workspace:
         await service.started(workspace, parent_task_id=parent.task_id)
-        await workspace.stop(await workspace.load(parent.task_id))
+        await workspace.stop(await workspace.tasks.load(parent.task_id))
         with pytest.raises(UsageError, match="can only be continued there"):
             await workspace.start(Draft("Branch", parent.task_id, origin=MOCK))
     assert set(service.opened) == {LIVE}
@@ -162,5 +162,5 @@ async def test_an_ended_task_is_released_from_memory_and_read_again_on_demand(se
     await service.finish(state, "The answer")
     await workspace.wait(state)
     task_id, state = state.task_id, None
-    await eventually(lambda: gc.collect() is not None and workspace.state(task_id) is None)
-    assert (await workspace.load(task_id)).answer == "The answer"
+    await eventually(lambda: gc.collect() is not None and workspace.tasks.state(task_id) is None)
+    assert (await workspace.tasks.load(task_id)).answer == "The answer"

@@ -16,7 +16,7 @@ def no_polling(monkeypatch):
 
 
 async def as_seen_by(other, workspace, state):
-    await workspace._journal.flush()
+    await workspace._journal.events.flush()
     return await other.load(state.task_id)
 
 
@@ -24,14 +24,14 @@ async def test_a_reopened_workspace_follows_a_task_from_another_queue_to_its_out
     await workspace.reopen()
     first = await service.started(narrow, "First")
     queued = await service.started(narrow, "Second", "Queued")
-    seen = await eventually(lambda: workspace.state(queued.task_id))
+    seen = await eventually(lambda: workspace.tasks.state(queued.task_id))
     await service.reaches(seen, "Queued")
     await service.finish(first)
     await service.reaches(seen, "Running")
     await narrow.stop(queued)
     await service.reaches(seen, "Stop requested")
     await service.finish(seen)
-    assert (len(service.submitted), workspace.unread) == (2, 2)
+    assert (len(service.submitted), workspace.tasks.unread) == (2, 2)
 
 
 async def test_a_stop_from_elsewhere_withdraws_a_queued_task_even_as_its_turn_comes(service, no_polling):
@@ -89,21 +89,21 @@ async def test_a_task_that_another_process_queued_again_is_not_taken_for_a_dead_
     async with service.workspace() as dead:
         service.faults["submit"] = RefusedError(problem())
         refused = await service.started(dead, "Second", "Not sent")
-    await eventually(lambda: refused.task_id in workspace.entries)
+    await eventually(lambda: refused.task_id in workspace.tasks.entries)
     first = await service.started(narrow, "First")
     await narrow.try_again(await narrow.load(refused.task_id))
-    seen = await eventually(lambda: workspace.unended.get(refused.task_id))
+    seen = await eventually(lambda: workspace.tasks.unended.get(refused.task_id))
     await service.reaches(seen, "Queued")
     await service.finish(first)
     await service.finish(seen)
-    stored = await workspace._journal.load(seen.task_id)
+    stored = await workspace._journal.tasks.load(seen.task_id)
     assert [each.event.type for each in stored.envelopes].count("task.not_sent") == 1
 
 
 async def test_a_branch_waits_for_a_parent_that_is_queued_in_another_process(service, narrow, workspace):
     first = await service.started(narrow, "First")
     parent = await service.started(narrow, "Parent", "Queued")
-    await narrow._journal.flush()
+    await narrow._journal.events.flush()
     branch = await service.started(workspace, "Branch", "Queued", parent_task_id=parent.task_id)
     await service.finish(first)
     await service.reaches(branch, "Running")
@@ -114,5 +114,5 @@ async def test_a_chain_that_another_process_forgets_leaves_the_list(service, nar
     state = await service.started(workspace)
     await service.finish(state)
     await narrow.forget(state.task_id)
-    await eventually(lambda: not workspace.entries)
-    assert workspace.unread == 0
+    await eventually(lambda: not workspace.tasks.entries)
+    assert workspace.tasks.unread == 0

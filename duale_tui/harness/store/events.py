@@ -1,19 +1,15 @@
 """Each Task's events, by position. A position, counted from 1, is the event's cursor.
 
-Deltas that follow one another share a row. It holds the first as an event, the text of the others in `more`, and the
-position of the last.
+Deltas that follow one another share a row, which has the position of the last.
 """
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from sqlite3 import Connection
 
 from duale_tui.harness import problems
 from duale_tui.harness.store import inbox, tasks
 from duale_tui.sdk.events import (
-    Delta,
     Event,
     ExecutorEnded,
     ExecutorEnding,
@@ -25,59 +21,23 @@ from duale_tui.sdk.events import (
     ToolCallEnded,
     ToolCallOutcome,
     ToolCallStarted,
-    parse_event,
 )
 from duale_tui.sdk.requests import TaskId
-from duale_tui.storage.database import insert_rows
-
-LONG_PREVIEW = 1_000
-"""Once its Task has ended, a preview of more deltas than this is replayed as one."""
+from duale_tui.storage.deltas import pack, parse_stored, unpack
 
 # Followers in a Task's own process see deltas before they are stored. So the events that close the Task of a dead
 # process start past any position that it can have reached, and no cursor comes to mean two things.
 _FIRST_RECOVERED = 10**12
 
 
-@dataclass(slots=True)
-class _Run:
-    """An event, with the text of any deltas that continue it."""
-
-    first: int
-    event: Event
-    more: list[str]
-
-    @property
-    def last(self) -> int:
-        return self.first + len(self.more)
-
-    def absorb(self, following: "_Run") -> bool:
-        """Take in the deltas that come next in the same preview, and return whether these are they."""
-        ours, theirs = self.event, following.event
-        if not (isinstance(ours, Delta) and isinstance(theirs, Delta)):
-            return False
-        if (theirs.type, theirs.generation, following.first) != (ours.type, ours.generation, self.last + 1):
-            return False
-        self.more += (theirs.delta, *following.more)
-        return True
-
-    def events(self, after: int, *, as_one: bool) -> Iterator[tuple[int, Event]]:
-        if not isinstance(event := self.event, Delta):
-            yield self.first, event
-            return
-        seen = max(after + 1 - self.first, 0)
-        texts = [event.delta, *self.more][seen:]
-        for count, text in enumerate(["".join(texts)] if as_one else texts, seen):
-            delta = type(event)(delta=text, generation=event.generation, sequence=event.sequence + count)
-            yield self.last if as_one else self.first + count, delta
-
-
-def append(db: Connection, task_id: TaskId, first: int, events: Sequence[Event]) -> None:
-    runs = _joined(_Run(position, event, []) for position, event in enumerate(events, first))
-    rows = [(task_id, run.last, run.event.model_dump_json(), _packed(run.more)) for run in runs]
-    insert_rows(db, "INSERT OR IGNORE INTO events VALUES", rows)
-    if not events or not isinstance(outcome := events[-1], Outcome):
+def append(db: Connection, task_id: TaskId, placed: Sequence[tuple[int, Event]]) -> None:
+    """Store events that follow one another, each with its position."""
+    rows = [(task_id, position, event.model_dump_json()) for position, event in pack(placed)]
+    db.executemany("INSERT OR IGNORE INTO events VALUES (?, ?, ?)", rows)
+    position, outcome = placed[-1]
+    if not isinstance(outcome, Outcome):
         return
-    db.execute("UPDATE tasks SET outcome_position = ? WHERE task_id = ?", (first + len(events) - 1, task_id))
+    db.execute("UPDATE tasks SET outcome_position = ? WHERE task_id = ?", (position, task_id))
     inbox.discard(db, task_id)
     if isinstance(outcome, TaskCompleted):
         db.execute(
@@ -86,14 +46,11 @@ def append(db: Connection, task_id: TaskId, first: int, events: Sequence[Event])
         )
 
 
-def read(db: Connection, task_id: TaskId, after: int, enough: int, *, ended: bool) -> list[tuple[int, Event]]:
+def read(db: Connection, task_id: TaskId, after: int, enough: int) -> list[tuple[int, Event]]:
     """Return the events that follow `after`, with their positions. There are fewer than `enough` only at the end."""
     page: list[tuple[int, Event]] = []
-    runs = _stored(db, task_id, after)
-    for run in _joined(runs) if ended else runs:
-        # Joining deltas changes the sequence numbers of any that follow in their generation, so none may follow.
-        as_one = ended and len(run.more) >= LONG_PREVIEW and not _is_continued(db, task_id, run)
-        page += run.events(after, as_one=as_one)
+    for row in _rows_after(db, task_id, after):
+        page += [(position, event) for position, event in row if position > after]
         if len(page) >= enough:
             break
     return page
@@ -112,9 +69,11 @@ def closing_events(so_far: Iterable[Event], outcome: Outcome) -> list[Event]:
 
 def record_process_ended(db: Connection, task_id: TaskId, now: datetime) -> None:
     """Fail a Task whose process is dead, unless it ended first or another process has done so."""
-    if (task := tasks.find(db, task_id)) and not task.ended:
-        outcome = TaskFailed(timestamp=now, data=problems.process_ended())
-        append(db, task_id, _FIRST_RECOVERED, closing_events((run.event for run in _stored(db, task_id, 0)), outcome))
+    task = tasks.find(db, task_id)
+    if task and not task.ended:
+        so_far = (event for row in _rows_after(db, task_id, 0) for _, event in row)
+        closing = closing_events(so_far, TaskFailed(timestamp=now, data=problems.process_ended()))
+        append(db, task_id, list(enumerate(closing, _FIRST_RECOVERED)))
 
 
 def _end_of(span: ExecutorStarted | ToolCallStarted, outcome: Outcome) -> Event:
@@ -134,36 +93,11 @@ def _end_of(span: ExecutorStarted | ToolCallStarted, outcome: Outcome) -> Event:
     )
 
 
-def _packed(texts: list[str]) -> str | None:
-    return json.dumps(texts, ensure_ascii=False, separators=(",", ":")) if texts else None
-
-
-def _stored(db: Connection, task_id: TaskId, after: int) -> Iterator[_Run]:
+def _rows_after(db: Connection, task_id: TaskId, after: int) -> Iterator[list[tuple[int, Event]]]:
+    """Yield the events of each row that ends past `after`, with their positions."""
     rows = db.execute(
-        "SELECT position, event, more FROM events WHERE task_id = ? AND position > ? ORDER BY position",
-        (task_id, after),
+        "SELECT position, event FROM events WHERE task_id = ? AND position > ? ORDER BY position", (task_id, after)
     )
-    for last, event, packed in rows:
-        more = json.loads(packed) if packed else []
-        yield _Run(last - len(more), parse_event(event), more)
-
-
-def _joined(runs: Iterable[_Run]) -> Iterator[_Run]:
-    current = None
-    for run in runs:
-        if current and not current.absorb(run):
-            yield current
-            current = None
-        current = current or run
-    if current:
-        yield current
-
-
-def _is_continued(db: Connection, task_id: TaskId, run: _Run) -> bool:
-    assert isinstance(run.event, Delta)
-    later = db.execute(
-        "SELECT 1 FROM events WHERE task_id = ? AND position > ?"
-        " AND json_extract(event, '$.type') = ? AND json_extract(event, '$.generation') = ?",
-        (task_id, run.last, run.event.type, run.event.generation),
-    )
-    return later.fetchone() is not None
+    for last, data in rows:
+        events = list(unpack(parse_stored(data)))
+        yield list(enumerate(events, last + 1 - len(events)))

@@ -16,7 +16,6 @@ from pydantic_core import to_json
 from duale_tui.harness.limits import storable_text
 from duale_tui.sdk.backend import ModelExchange
 from duale_tui.sdk.requests import TaskId
-from duale_tui.storage.database import insert_rows
 
 _WITH_ANCESTORS = (
     "WITH RECURSIVE chain (task_id) AS (VALUES (?) UNION SELECT parent_task_id FROM tasks JOIN chain USING (task_id))"
@@ -46,7 +45,7 @@ def add(db: Connection, task_id: TaskId, turn_id: str, exchange: ModelExchange) 
             ranges[-1][2] = number
         else:
             ranges.append([owner, number, number])
-    insert_rows(db, "INSERT INTO parts VALUES", new_parts)
+    db.executemany("INSERT INTO parts VALUES (?, ?, ?, ?)", new_parts)
     row = (task_id, turn_id, _json(ranges), _json(exchange.reply))
     db.execute("INSERT OR IGNORE INTO exchanges VALUES (?, ?, ?, ?)", row)
 

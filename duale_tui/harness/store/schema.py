@@ -1,10 +1,32 @@
 """The store's format. Times are seconds since the epoch."""
 
+import json
+from sqlite3 import Connection
+
 from duale_tui.storage.database import Migration
 
-FILE_NAME = "harness.db"
 
-_FORMAT_3: Migration = []
+def _pack_deltas(db: Connection) -> None:
+    """In format 2, a row of several deltas held the first as its event, and the text of the others in `more`."""
+    rows = db.execute("SELECT task_id, position, event, more FROM events WHERE more IS NOT NULL").fetchall()
+    for task_id, position, event, more in rows:
+        first = json.loads(event)
+        run = first["sequence"], [first["delta"], *json.loads(more)]
+        packed = json.dumps({"type": first["type"], "generation": first["generation"], "runs": [run]})
+        db.execute("UPDATE events SET event = ? WHERE task_id = ? AND position = ?", (packed, task_id, position))
+
+
+_FORMAT_3: Migration = [
+    _pack_deltas,
+    """
+    ALTER TABLE events RENAME TO old_events;
+    CREATE TABLE events (
+        task_id TEXT NOT NULL, position INTEGER NOT NULL, event TEXT NOT NULL, PRIMARY KEY (task_id, position)
+    ) WITHOUT ROWID;
+    INSERT INTO events SELECT task_id, position, event FROM old_events;
+    DROP TABLE old_events
+    """,
+]
 
 MIGRATIONS: list[Migration] = [
     """

@@ -43,7 +43,7 @@ class History:
 
     async def reopen(self) -> SavedDraft | None:
         """Take over the drafts that closed windows left, and return the newest."""
-        for stored in await self._workspace.take_drafts():
+        for stored in await self._workspace.preferences.take_drafts():
             with suppress(ValidationError):
                 self._stored.append(SavedDraft.model_validate_json(stored))
         drafts = [draft for draft in self._stored if draft.text.strip()]
@@ -53,7 +53,7 @@ class History:
     async def step(self, current: SavedDraft, back: int) -> SavedDraft | None:
         """Return the draft `back` steps away, or None past either end."""
         if not self._has_instructions:
-            sent = await self._workspace.newest(REMEMBERED, whole=True)
+            sent = await self._workspace.archive.newest(REMEMBERED, whole=True)
             self._places += dict.fromkeys(entry.instruction for entry in sent if entry.instruction)
             self._has_instructions = True
         if not 0 <= self._at + back < len(self._places):
@@ -95,7 +95,7 @@ class History:
             drafts.insert(0, current)
         if drafts != self._stored:
             with suppress(StorageError):  # it is tried again at the next change
-                await self._workspace.keep_drafts([draft.model_dump_json() for draft in drafts])
+                await self._workspace.preferences.keep_drafts([draft.model_dump_json() for draft in drafts])
                 self._stored = drafts
 
     def _is_only_recalled(self, current: SavedDraft) -> bool:

@@ -98,7 +98,7 @@ class Mentions(RowView, can_focus=False):
         self.complete()
 
     async def _list_documents(self) -> None:
-        start, library = self._at_sign, await self._workspace.library(self._origin())
+        start, library = self._at_sign, await self._workspace.backends.library(self._origin())
         library.start_indexing()
         while self._at_sign == start:
             self._library = library

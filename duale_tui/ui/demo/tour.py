@@ -41,7 +41,7 @@ class Tour:
 
     async def start_task(self, instruction: str) -> TaskState:
         await self.keyboard.type(instruction)
-        backend = await self._app.workspace.open_backend(self._app.workspace.home)
+        backend = await self._app.workspace.backends.open(self._app.workspace.home)
         await backend.check()  # which waits until the Library is indexed
         await self._clock.pause(0.4)
         return await self.submit()
@@ -71,7 +71,7 @@ class Tour:
 
     async def submit(self) -> TaskState:
         """Press Enter, and return the new Task once it runs in its pane."""
-        deck, known = self._app.main.stage.deck, set(self._app.workspace.entries)
+        deck, known = self._app.main.stage.deck, set(self._app.workspace.tasks.entries)
         await self._press_key("enter")
         await until(lambda: deck.current and deck.current.state.task_id not in known)
         assert deck.current is not None

@@ -100,7 +100,7 @@ class ExportDialog(Dialog[Path]):
         self.call_next(self._export)
 
     def _name_in(self, folder: Path) -> str:
-        first = self._workspace.entries.get(self._entry.chain_id) if self._kind.scope != "answer" else None
+        first = self._workspace.tasks.entries.get(self._entry.chain_id) if self._kind.scope != "answer" else None
         title = one_line((first or self._entry).title).lower()
         return free_name(title, self._kind.form, folder, untitled=f"task-{self._entry.task_id[:8]}")
 
@@ -114,7 +114,7 @@ class ExportDialog(Dialog[Path]):
             # A name that ends in another format's suffix asks for that format.
             same_scope = (kind for kind in _KINDS if kind.scope == self._kind.scope)
             kind = next((kind for kind in same_scope if path.suffix.lower() == f".{kind.form}"), self._kind)
-            text = await self._workspace.export(self._entry.task_id, kind.form, kind.scope)
+            text = await self._workspace.archive.export(self._entry.task_id, kind.form, kind.scope)
             await anyio.to_thread.run_sync(_write, path, text, path == self._may_replace)
         except FileExistsError:
             self._may_replace = path

@@ -18,14 +18,14 @@ class TaskSearch(Picker[TaskId]):
 
     async def choices(self, text: str) -> list[tuple[Content, TaskId]]:
         if text.strip():
-            matches = await self._workspace.search(text, MAX_CHOICES + 1, unfinished=True)
+            matches = await self._workspace.archive.search(text, MAX_CHOICES + 1, unfinished=True)
         else:
-            matches = [Match(entry) for entry in await self._workspace.newest(MAX_CHOICES + 1)]
+            matches = [Match(entry) for entry in await self._workspace.archive.newest(MAX_CHOICES + 1)]
         return [(self._row(match), match.entry.task_id) for match in matches]
 
     def _row(self, match: Match) -> Content:
         entry = match.entry
-        label, title = STATUS_LABELS[self._workspace.status(entry)], one_line(entry.title)
+        label, title = STATUS_LABELS[self._workspace.tasks.status(entry)], one_line(entry.title)
         when = f"{entry.submitted_at.astimezone():%Y-%m-%d %H:%M}  "
         head = Content.assemble((f"{label!s:19}", TONE_STYLES[label.tone]), (when, MUTED))
         if not match.marks:

@@ -202,7 +202,7 @@ class RemoteLibraryView(Dialog[None]):
 
         async def run() -> None:
             try:
-                await work(await self._workspace.remote_libraries(self._origin))
+                await work(await self._workspace.backends.remote_libraries(self._origin))
             except DualeError as error:
                 self._fault = one_line(str(error), 1000)
             self._activity = ""

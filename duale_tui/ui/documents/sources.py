@@ -43,8 +43,8 @@ async def open_source(
     """`title` names a Task that the Task list lacks, such as a table's cell."""
     library = None
     with suppress(DualeError):  # the list needs none, and opening a source says why there is none
-        library = await workspace.library(state.origin)
-    entry = workspace.entries.get(state.task_id)
+        library = await workspace.backends.library(state.origin)
+    entry = workspace.tasks.entries.get(state.task_id)
     title = title or (entry.title if entry else state.task_id)
     await app.push_screen(SourcesScreen(workspace, state, library, source, title))
 
@@ -136,7 +136,7 @@ class SourcesScreen(ReadingScreen[None]):
         )
 
     async def library(self) -> "Library":
-        return self._library or await self._workspace.library(self._state.origin)
+        return self._library or await self._workspace.backends.library(self._state.origin)
 
     def hints(self, *, reading: bool) -> list[str]:
         if reading:
@@ -152,7 +152,7 @@ class SourcesScreen(ReadingScreen[None]):
 
     def on_mount(self) -> None:
         self.side.border_title = "Sources"
-        self._unsubscribe = self._workspace.subscribe(on_change=lambda: self.call_next(self._follow_task))
+        self._unsubscribe = self._workspace.tasks.subscribe(on_change=lambda: self.call_next(self._follow_task))
         self._follow_task()
 
     def on_unmount(self) -> None:

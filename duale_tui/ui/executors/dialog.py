@@ -193,7 +193,7 @@ class DetailsDialog(Dialog[None]):
 
     async def _read_exchange(self, turn: ModelTurn) -> None:
         try:
-            self._exchange = await self._workspace.model_exchange(self._state, turn.span_id)
+            self._exchange = await self._workspace.backends.model_exchange(self._state, turn.span_id)
             added = list(exchange_sections(turn, self._exchange, self._state.origin))
         except DualeError as error:
             added = [GAP, paragraph(f"The record of this turn's request could not be read. {error}", "bad")]

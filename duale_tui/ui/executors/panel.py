@@ -72,7 +72,8 @@ class TracePanel(Horizontal):
     @on(TraceTree.TurnsToggled)
     def _remember_turns(self) -> None:
         in_background(
-            self, partial(self._workspace.remember, HIDE_TURNS, "no" if self.tree_view.shows_turns else "yes")
+            self,
+            partial(self._workspace.preferences.remember, HIDE_TURNS, "no" if self.tree_view.shows_turns else "yes"),
         )
 
     @on(TraceTree.DetailWanted)
@@ -86,7 +87,7 @@ class TracePanel(Horizontal):
         tree = self.tree_view
         if self._state_id != (state_id := state.task_id if state else None):
             self._state_id, self._glanced_at = state_id, 0.0
-        waiting = self._workspace.pending_approvals
+        waiting = self._workspace.approvals.pending
         tree.unapproved = {each.tool_call_id for each in waiting if state and each.task_id == state.task_id}
         tree.draw(state, self._workspace.clock.now())
         title = "Trace"
@@ -136,7 +137,7 @@ class TracePanel(Horizontal):
             )
         width = self.summary.size.width
         counts = fitting(parts, width, Content("   ")) if parts else Content()
-        parent = self._workspace.entries.get((state.request and state.request.parent_task_id) or "")
+        parent = self._workspace.tasks.entries.get((state.request and state.request.parent_task_id) or "")
         room = min(40, width - counts.cell_length - 16)
         if parent is None or room < 8:
             return counts

@@ -53,10 +53,13 @@ class PaneDeck(Horizontal):
 
     @property
     def conversations(self) -> Conversations:
-        if self._revision != self._workspace.revision:
-            self._conversations, self._revision = Conversations(self._workspace.entries), self._workspace.revision
+        if self._revision != self._workspace.tasks.revision:
+            self._conversations, self._revision = (
+                Conversations(self._workspace.tasks.entries),
+                self._workspace.tasks.revision,
+            )
             for first, pane in self.panes.items():
-                if first in self._workspace.entries:
+                if first in self._workspace.tasks.entries:
                     pane.transcript.extend(self._conversations.tasks(first))
         return self._conversations
 
@@ -94,7 +97,7 @@ class PaneDeck(Horizontal):
         """Give a pane to each conversation that has a place at this width, and let go of the others."""
         async with self._arranging:
             while self.is_attached:  # the app may close while a Task is being read
-                for first in [first for first in self.panes if first not in self._workspace.entries]:
+                for first in [first for first in self.panes if first not in self._workspace.tasks.entries]:
                     self.arrangement.close(first)
                 self.arrangement.arrange(width, under_draft=under_draft)
                 for first in [first for first, pane in self.panes.items() if pane.transcript.is_outdated]:
@@ -135,10 +138,10 @@ class PaneDeck(Horizontal):
     async def _add(self, first: TaskId) -> None:
         from duale_tui.ui.panes.pane import TaskPane
 
-        entries, state = self._workspace.entries, None
+        entries, state = self._workspace.tasks.entries, None
         if first in entries:
             with faults_as_toasts(self):
-                state = await self._workspace.load(self._to_select.pop(first, "") or self._likely_task(first))
+                state = await self._workspace.tasks.load(self._to_select.pop(first, "") or self._likely_task(first))
         if state is None or first not in entries or not self.is_attached:
             self.arrangement.close(first)
             return
@@ -150,7 +153,7 @@ class PaneDeck(Horizontal):
 
     def _likely_task(self, first: TaskId) -> TaskId:
         """Return the Task that the current conversation branches from, if it is in this one, or else the last."""
-        current = self._workspace.entries.get(self.arrangement.current or "")
+        current = self._workspace.tasks.entries.get(self.arrangement.current or "")
         if current and current.parent_task_id and self.conversations.parent(current.task_id) == first:
             return current.parent_task_id
         return self.conversations.tasks(first)[-1].task_id
@@ -174,7 +177,7 @@ class PaneDeck(Horizontal):
             self._draw_welcome()
         if self.comparison:
             self.comparison.draw()
-        now, entries = self._workspace.clock.now(), self._workspace.entries
+        now, entries = self._workspace.clock.now(), self._workspace.tasks.entries
         shown = [(first, pane) for first, pane in self.panes.items() if pane.display and first in entries]
         width, height = self.size
         waiting = self._out_of_turn([pane for _, pane in shown], next(self._frames))

@@ -31,6 +31,7 @@ from duale_tui.ui.panes import wording
 from duale_tui.ui.panes.find import FindBar
 from duale_tui.ui.panes.transcript import ANSWER, HEAD, READ_AHEAD, SECTIONS_PER_TURN, Transcript, Turn
 from duale_tui.ui.text.view import AnswerView
+from duale_tui.workspace.lifetime import ended_with_process
 from duale_tui.workspace.workspace import Workspace
 
 _BUTTONS = {
@@ -100,7 +101,7 @@ class TaskPane(Vertical, can_focus=True):
         """What is said of it while it is compared with another pane."""
         self.is_aimed_at = False
         """Whether the composer has focus, and its page keys move this pane."""
-        self.redraw = workspace.notify_changed
+        self.redraw = workspace.tasks.notify_changed
         self._workspace, self._budget = workspace, budget
         self._buttons: dict[str, Button] = {}
         self._facts = Static(id="facts", markup=False)
@@ -147,7 +148,7 @@ class TaskPane(Vertical, can_focus=True):
         """Make a Task of the conversation the one that keys act on, and bring it into view."""
         if task_id != self.state.task_id:
             with faults_as_toasts(self):
-                self._select(await self._workspace.load(task_id))
+                self._select(await self._workspace.tasks.load(task_id))
                 self._show_selected()
                 self.redraw()
 
@@ -185,7 +186,7 @@ class TaskPane(Vertical, can_focus=True):
         self.set_class(not (several or self.turn.has_text), "-no-text")
         self._title_fits = short or (title.cell_length <= room and not first.name)
 
-        approval, resumable = workspace.approval_for(state.task_id), self._awaits_resuming()
+        approval, resumable = workspace.approvals.for_task(state.task_id), self._awaits_resuming()
         self._offer("stop", not state.ended)
         self._offer("review", approval is not None)
         self._offer("again", state.status(now) in (Status.NOT_SENT, Status.OUTCOME_NOT_SEEN))
@@ -218,10 +219,10 @@ class TaskPane(Vertical, can_focus=True):
         self.status.show(which + wording.status_line(self.state, now, width, is_cell=self.turn.is_cell))
 
     def _awaits_resuming(self) -> bool:
-        if not self._workspace.ended_with_process(self.state):
+        if not ended_with_process(self.state):
             return False
         entry = self.turn.entry
-        branches = (each for each in self._workspace.entries.values() if each.parent_task_id == entry.task_id)
+        branches = (each for each in self._workspace.tasks.entries.values() if each.parent_task_id == entry.task_id)
         return all(branch.instruction != entry.instruction for branch in branches)
 
     def draw_text(self) -> None:
@@ -257,7 +258,7 @@ class TaskPane(Vertical, can_focus=True):
         turn.head.show(head + wording.reasoning_label(turn, self._keys_for(turn, "pane.reasoning")))
         foot = []
         if not (turn.has_text or turn.is_thinking):
-            parent_runs = turn.entry.parent_task_id in self._workspace.unended
+            parent_runs = turn.entry.parent_task_id in self._workspace.tasks.unended
             sending = self._workspace.activity(state)
             foot += wording.activity(state, now, sending, parent_runs=parent_runs, is_cell=turn.is_cell)
         foot += wording.notices(state)
@@ -319,7 +320,7 @@ class TaskPane(Vertical, can_focus=True):
     async def _load(self, turns: Sequence[Turn]) -> None:
         for turn in turns:
             try:
-                turn.state = await self._workspace.load(turn.entry.task_id)
+                turn.state = await self._workspace.tasks.load(turn.entry.task_id)
             except DualeError as error:
                 turn.fault = str(error)
             self._write(turn, self._workspace.clock.now())

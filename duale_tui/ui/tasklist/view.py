@@ -115,7 +115,7 @@ class TaskList(RowView):
     def set_filter(self, wanted: Filter) -> None:
         self.filter, self.top, self._listed_for = wanted, 0, ()
         if wanted is Filter.STARRED:
-            in_background(self, partial(self._workspace.newest, starred=True))  # which adds them to the entries
+            in_background(self, partial(self._workspace.archive.newest, starred=True))  # which adds them to the entries
         self._relist()
         self.reveal_cursor()
         self.sync()
@@ -126,7 +126,7 @@ class TaskList(RowView):
         remark = Content("" if self._rows else "none yet" if self.filter is Filter.ALL else "none")
         if self.has_focus and (entry := self.selected):
             when = entry.submitted_at.astimezone()
-            parts = [toned(STATUS_LABELS[self._workspace.status(entry)]), Content(f"{when:%H:%M}")]
+            parts = [toned(STATUS_LABELS[self._workspace.tasks.status(entry)]), Content(f"{when:%H:%M}")]
             room = self.outer_size.width - BORDER_LABEL_MARGIN
             remark = fitting([*parts, Content(f"{when.day} {when:%b}")], room, Content(" "))
         elif self.has_focus and (table := self.selected_table):
@@ -146,7 +146,7 @@ class TaskList(RowView):
             case Table():
                 return _table_row(row, width)
         entry = row.entry
-        label = STATUS_LABELS[self._workspace.status(entry)]
+        label = STATUS_LABELS[self._workspace.tasks.status(entry)]
         number = self._pane_numbers.get(entry.task_id)
         mark = " •" if entry.unread else f" {number}" if number else ""
         folded, star = f" +{row.hidden}" if row.hidden else "", " ★" if entry.starred else ""
@@ -164,7 +164,7 @@ class TaskList(RowView):
         hints = self.hints
         super().move_to(self._task_near(index, 1 if index > self.cursor else -1))
         if self.hints != hints:
-            self._workspace.notify_changed()
+            self._workspace.tasks.notify_changed()
 
     def reveal_cursor(self) -> None:
         """With the date above it and the origin below it, if it has them."""
@@ -177,12 +177,12 @@ class TaskList(RowView):
     def cursor_moved(self) -> None:
         async def list_older() -> None:
             try:
-                await self._workspace.list_older()
+                await self._workspace.archive.list_older()
             finally:
                 self._paging = False
 
         near_the_end = self.top + self.size.height + PAGE_IN_MARGIN >= self.row_count
-        if near_the_end and self.filter is Filter.ALL and self._workspace.has_older and not self._paging:
+        if near_the_end and self.filter is Filter.ALL and self._workspace.archive.has_older and not self._paging:
             self._paging = True
             in_background(self, list_older)
 
@@ -215,11 +215,15 @@ class TaskList(RowView):
         workspace = self._workspace
         wanted = self._wanted()
         tables = self._wanted_tables()
-        listed_for = workspace.revision, workspace.home, frozenset(self._folded), self.filter, wanted, tables
+        listed_for = workspace.tasks.revision, workspace.home, frozenset(self._folded), self.filter, wanted, tables
         if listed_for == self._listed_for:
             return
         selected, selected_table, was_at = self.selected, self.selected_table, self.cursor
-        entries = workspace.entries if wanted is None else {task_id: workspace.entries[task_id] for task_id in wanted}
+        entries = (
+            workspace.tasks.entries
+            if wanted is None
+            else {task_id: workspace.tasks.entries[task_id] for task_id in wanted}
+        )
         self._listed_for, self._rows = listed_for, []
         origins = {
             origin: elsewhere(origin, workspace.home, brief=True)
@@ -265,13 +269,13 @@ class TaskList(RowView):
 
     def _wanted(self) -> set[TaskId] | None:
         """Return the Tasks that the filter lets through, or None for all."""
-        entries = self._workspace.entries
+        entries = self._workspace.tasks.entries
         if self.filter is Filter.ALL:
             return None
         if self.filter is Filter.STARRED:
             wanted = {task_id for task_id, entry in entries.items() if entry.starred}
         else:
-            wanted = self._workspace.unended.keys() & entries.keys()
+            wanted = self._workspace.tasks.unended.keys() & entries.keys()
         # A Task that ends under the cursor stays, or a Stop that was meant for it would go to its neighbour.
         stays = self.has_focus and self._listed_for and self.selected
         return wanted | {stays.task_id} if stays and stays.task_id in entries else wanted

@@ -147,7 +147,7 @@ class ToolsScreen(LeanScreen[None]):
         yield self._hints
 
     def on_mount(self) -> None:
-        self._unsubscribe = self._workspace.subscribe(on_event=self._note_event)
+        self._unsubscribe = self._workspace.tasks.subscribe(on_event=self._note_event)
         self.set_focus(self._list)
         self.on_resize()
         in_background(self, self._keep_listing)
@@ -175,12 +175,12 @@ class ToolsScreen(LeanScreen[None]):
         while True:
             refresh, self._refresh_wanted = self._refresh_wanted, False
             try:
-                tools = await self._workspace.tools(self._origin, refresh=refresh)
+                tools = await self._workspace.backends.tools(self._origin, refresh=refresh)
                 self._message = "No Tools are known. Serve your own with --tools FILE.py."
                 self._list.show(tools)
                 if self._counts_are_stale:
                     self._counts_are_stale = False
-                    self._count(await self._workspace.tool_outcomes(self._origin))
+                    self._count(await self._workspace.archive.tool_outcomes(self._origin))
             except DualeError as error:
                 self._message = str(error)
                 self._list.show(())

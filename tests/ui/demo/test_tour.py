@@ -28,7 +28,7 @@ async def playing(folder, *, pace, size=(120, 36)):
         app = DemoApp(workspace, settings, {})
         async with app.run_test(size=size) as pilot:
             yield app, pilot
-        await workspace.wind_down([])
+        await workspace.lifetime.wind_down([])
 
 
 def rows(app):
@@ -53,13 +53,13 @@ async def test_the_tour_does_what_its_captions_say(tmp_path, size):
         await eventually(lambda: not app.touring or app.crashed, seconds=100)
 
         workspace = app.workspace
-        parent, branch, reply = sorted(workspace.entries.values(), key=lambda entry: entry.number)[:3]
-        assert (parent.title, workspace.status(parent)) == (QUESTION, Status.STOPPED)
-        assert (branch.title, workspace.status(branch)) == (FOLLOW_UP, Status.COMPLETED)
+        parent, branch, reply = sorted(workspace.tasks.entries.values(), key=lambda entry: entry.number)[:3]
+        assert (parent.title, workspace.tasks.status(parent)) == (QUESTION, Status.STOPPED)
+        assert (branch.title, workspace.tasks.status(branch)) == (FOLLOW_UP, Status.COMPLETED)
         assert branch.parent_task_id == parent.task_id
-        assert "90 days" in (await workspace.load(branch.task_id)).answer
+        assert "90 days" in (await workspace.tasks.load(branch.task_id)).answer
         assert (reply.title, reply.parent_task_id) == (REPLY, branch.task_id)
-        assert "exit fee of" in (await workspace.load(reply.task_id)).answer
+        assert "exit fee of" in (await workspace.tasks.load(reply.task_id)).answer
         assert list(dict.fromkeys(visited)) == list(SHOWN)
 
         await pilot.press("ctrl+n", *"mine")
@@ -68,16 +68,16 @@ async def test_the_tour_does_what_its_captions_say(tmp_path, size):
 
 async def test_a_key_takes_over_and_does_nothing_else(tmp_path):
     async with playing(tmp_path, pace=0) as (app, pilot):
-        await eventually(lambda: app.workspace.entries)
+        await eventually(lambda: app.workspace.tasks.entries)
         app.post_message(events.Key("!", "!"))
         await eventually(lambda: not app.touring and app.gate.idle and not app.screen.query(TourBar))
         assert "!" not in app.main.composer.text
-        started = set(app.workspace.entries)
+        started = set(app.workspace.tasks.entries)
 
         # The mock no longer waits for the tour, and the tour starts nothing more.
-        state = await app.workspace.load(next(iter(started)))
+        state = await app.workspace.tasks.load(next(iter(started)))
         turns = len(state.trace.spans)
         await eventually(lambda: len(state.trace.spans) > turns + 1)
         await pilot.press("!")
         await eventually(lambda: app.main.composer.text.endswith("!"))
-        assert set(app.workspace.entries) == started
+        assert set(app.workspace.tasks.entries) == started

@@ -11,7 +11,7 @@ async def test_approval_dialog(app, picture):
         task = await user.send("Refund order 7.")
         arguments = {"order": 7, "amount": 40, "reason": "It arrived broken."}
         request = ApprovalRequest(task.task_id, "c", "refund", arguments, user.clock.now() + timedelta(minutes=5))
-        decision = asyncio.ensure_future(user.workspace._approvals.ask(request))
+        decision = asyncio.ensure_future(user.workspace.approvals.ask(request))
         task.executor("main", "Main work")
         task.call("c", "refund", **arguments)
         await user.sees("Approval needed: refund")
