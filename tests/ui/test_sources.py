@@ -37,7 +37,7 @@ def reader(app, folder, monkeypatch):
             async def library_of(_):
                 return library
 
-            monkeypatch.setattr(user.workspace, "library", library_of)
+            monkeypatch.setattr(user.workspace.backends, "library", library_of)
             user.library = library
             yield user
 

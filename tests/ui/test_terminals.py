@@ -83,7 +83,7 @@ async def test_closing_while_a_pane_is_being_opened_is_a_clean_exit(app, monkeyp
             user.app.exit()
             return await load(task_id)
 
-        monkeypatch.setattr(user.workspace, "load", load_as_the_app_closes)
+        monkeypatch.setattr(user.workspace.tasks, "load", load_as_the_app_closes)
         await user.press("enter")
         await eventually(asked.is_set)
     assert not user.app.crashed

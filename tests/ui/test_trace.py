@@ -197,7 +197,7 @@ async def finished_with_an_answer_turn(user, monkeypatch, exchange):
     async def model_exchange(state, turn_id):
         return exchange if turn_id == "last" else None
 
-    monkeypatch.setattr(user.workspace, "model_exchange", model_exchange)
+    monkeypatch.setattr(user.workspace.backends, "model_exchange", model_exchange)
     task, now = await user.send("Work"), user.clock.now()
     requests = [ProviderRequest(seconds=1, usage=Usage(input_tokens=100, output_tokens=10))]
     task.executor("main", "Main work")

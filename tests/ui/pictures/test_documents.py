@@ -49,7 +49,7 @@ def reader(app, tmp_path, monkeypatch):
                 return library
 
             await library.refresh()
-            monkeypatch.setattr(user.workspace, "library", library_of)
+            monkeypatch.setattr(user.workspace.backends, "library", library_of)
             user.library = library
             yield user
 
