@@ -1,5 +1,6 @@
 """The words and one-cell symbols for statuses and outcomes, shared by the screen, exports and headless output."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -182,6 +183,11 @@ def coverage_text(coverage: DocumentsCovered) -> str:
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def missing_tools_text(names: Sequence[str]) -> str:
+    listed = one_line(", ".join(names), 500)
+    return f"That Task had {counted(len(names), 'Tool')} that this one would lack: {listed}. --tools FILE gives Tools."
 
 
 def stopwatch(duration: timedelta) -> str:

@@ -29,6 +29,7 @@ from duale_tui.sdk.clock import Clock, SystemClock
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.state import TaskState
+from duale_tui.storage.suspending import between_transactions, suspend_between_transactions
 from duale_tui.ui.app import DualeApp
 from duale_tui.ui.quitting import Quit
 from duale_tui.workspace.workspace import Workspace
@@ -126,6 +127,7 @@ async def _show(app: DualeApp, waiter: Waiter | None, signals: AsyncIterator[int
                         logger.exception("Internal error in the app")
                         app.crashed = True
     signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+    suspend_between_transactions()
     signal.signal(signal.SIGCONT, signal.SIG_DFL)
     # Reading a closed terminal can fail, and so end the app, before SIGHUP arrives.
     if terminal_lost or not os.isatty(0):
@@ -153,10 +155,11 @@ def _suspend_once_at_a_time() -> None:
         if suspended or not (callable(give_terminal_back_and_stop) and callable(take_terminal)):
             return
         suspended = True
-        give_terminal_back_and_stop(number, frame)
-        with suppress(OSError):  # the terminal was closed meanwhile
-            while os.tcgetpgrp(0) != os.getpgrp():  # after `bg`, wait for `fg`
-                os.kill(os.getpid(), signal.SIGSTOP)
+        with between_transactions():
+            give_terminal_back_and_stop(number, frame)
+            with suppress(OSError):  # the terminal was closed meanwhile
+                while os.tcgetpgrp(0) != os.getpgrp():  # after `bg`, wait for `fg`
+                    os.kill(os.getpid(), signal.SIGSTOP)
         take_terminal(signal.SIGCONT, frame)
         suspended = False
 

@@ -144,6 +144,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     either = run.add_mutually_exclusive_group().add_argument
     either("--detach", action="store_true", help="print the Task ID once it is accepted, and leave it running")
     either("--strict", action="store_true", help="exit with 1 if any Tool Call did not succeed")
+    flag("--yes", action="store_true", help="go on from a Task though Tools that it had are missing")
     flag("--json", action="store_true", help="print every event as a line of JSON")
 
     table = command("table", "ask the same questions of many documents, and print a table")

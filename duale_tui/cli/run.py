@@ -22,10 +22,10 @@ from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.record import first_fault
 from duale_tui.sdk.requests import RoutingPolicy, check_task_id, is_task_id, new_task_id
-from duale_tui.sdk.state import TaskState
+from duale_tui.sdk.state import Submission, TaskState
 from duale_tui.sdk.trace import ToolCall
 from duale_tui.text.cleaning import one_line
-from duale_tui.wording import counted
+from duale_tui.wording import counted, missing_tools_text
 from duale_tui.workspace.drafts import Draft, read_schema
 from duale_tui.workspace.workspace import Workspace
 
@@ -34,6 +34,8 @@ async def main(arguments: Namespace, settings: Settings) -> Exit:
     draft = _draft(arguments, settings)
     async with open_session(settings, attended=arguments.detach, index_at_once=False) as workspace:
         draft = await _placed(draft, arguments, workspace, settings)
+        if not (arguments.yes or await _agrees_to_missing_tools(draft, workspace)):
+            return Exit.FAILED
         material = b"" if arguments.instruction == "-" else piped.read_material(demanded="-" in arguments.attach)
         with leaving_signals() as signals, piped.as_files(material, draft.task_id, settings.data_dir) as files:
             state = await workspace.start(replace(draft, files=(*draft.files, *files)))
@@ -63,6 +65,16 @@ async def _placed(draft: Draft, arguments: Namespace, workspace: Workspace, sett
     draft.request(workspace.clock.now())
     await workspace.backends.open(origin)
     return draft
+
+
+async def _agrees_to_missing_tools(draft: Draft, workspace: Workspace) -> bool:
+    """Ask, if this would continue a Task or send one again without Tools that it had."""
+    repeated = await workspace.archive.stored(draft.task_id)
+    if repeated and repeated.state.submission is Submission.ACCEPTED:
+        return True  # it is only followed
+    earlier = draft.task_id if repeated else draft.parent_task_id
+    missing = await workspace.missing_tools(earlier) if earlier else []
+    return not missing or console.confirm(f"{missing_tools_text(missing)} Go on anyway?")
 
 
 def _judge_calls(state: TaskState) -> Exit:

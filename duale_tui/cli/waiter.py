@@ -12,6 +12,8 @@ import termios
 from contextlib import suppress
 from typing import Any, NoReturn
 
+from duale_tui.storage.suspending import suspend_between_transactions
+
 _RELEASE, _RELEASE_AS_FAILED = signal.SIGUSR1, signal.SIGUSR2
 _PASSED_ON = {signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGCONT}
 _AWAITED = {*_PASSED_ON, _RELEASE, _RELEASE_AS_FAILED, signal.SIGCHLD}
@@ -81,6 +83,7 @@ def point_at_null(*descriptors: int) -> None:
 def _leave_session() -> None:
     """Keep the programs that Tools start away from the terminal's signals, and from the pipes that the shell reads."""
     os.setsid()
+    suspend_between_transactions(stop_with=signal.SIGSTOP)  # outside a shell's session, SIGTSTP stops nothing
     sys.stdout, sys.stderr = (
         os.fdopen(os.dup(stream.fileno()), "w", buffering=1, errors="replace") for stream in (sys.stdout, sys.stderr)
     )
@@ -100,8 +103,6 @@ def _wait(child: int, shares_terminal: bool, line_settings: list[Any] | None) ->
                 os.kill(os.getpid(), signal.SIGSTOP)  # only now has the child given the terminal back
             elif changed:
                 _end_like(status, line_settings)
-        elif number == signal.SIGTSTP and not shares_terminal:
-            os.kill(child, signal.SIGSTOP)  # outside a shell's session, SIGTSTP is ignored
         elif number != signal.SIGINT or not shares_terminal:  # the terminal sends Ctrl+C to both
             os.kill(child, number)
 

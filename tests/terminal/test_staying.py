@@ -114,6 +114,17 @@ def test_closing_the_terminal_leaves_tasks_running_without_asking(working, tmp_p
     finishes_alone(terminal, tmp_path)
 
 
+def test_a_closed_windows_draft_is_in_the_next_while_its_task_goes_on(working, launch, tmp_path):
+    terminal = working(in_shell=True)
+    terminal.send("an unfinished draft")
+    terminal.see("an unfinished draft")
+    terminal.hang_up()
+    terminal.until(lambda: os.getsid(terminal.child.pid) == terminal.child.pid)
+    reopened = launch()
+    reopened.until(lambda: reopened.draft == ["an unfinished draft"])
+    assert terminal.child.alive
+
+
 def test_a_crash_of_the_screen_leaves_tasks_running(working, tmp_path):
     terminal = working(prelude="from duale_tui.ui.app import DualeApp; DualeApp.action_quit = lambda _: 1 / 0")
     terminal.send(ctrl("q"))

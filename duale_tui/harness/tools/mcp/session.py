@@ -5,6 +5,7 @@ import json
 import math
 import os
 import re
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
@@ -267,7 +268,12 @@ def _open_log(path: Path | None) -> TextIO:
         path.touch(mode=0o600)
     # What a server said as it died must outlast its next start.
     is_full = path is not None and path.stat().st_size > MAX_LOG_BYTES
-    return (path or Path(os.devnull)).open("w" if is_full else "a", encoding="utf-8")
+    if path and is_full:
+        os.truncate(path, 0)
+    log = (path or Path(os.devnull)).open("a", encoding="utf-8")
+    with suppress(OSError):  # a full disk must not keep the server from starting
+        os.write(log.fileno(), f"{time.strftime('%Y-%m-%d %H:%M:%S')} Starting.\n".encode())  # the log expires by this
+    return log
 
 
 def _cause(error: BaseException, exchange: _Exchange) -> str:
