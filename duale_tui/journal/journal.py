@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from duale_tui.journal.approvals import StoredApprovals
 from duale_tui.journal.events import EventRecords
 from duale_tui.journal.preferences import Preferences
 from duale_tui.journal.schema import MIGRATIONS
@@ -28,6 +29,7 @@ class Journal:
         self.tasks = TaskRecords(database, owner, clock)
         self.search = Search(database)
         self.sharing = Sharing(database, owner)
+        self.approvals = StoredApprovals(database, owner)
         self.preferences = Preferences(database, owner)
 
     @property

@@ -13,6 +13,18 @@ _FORMAT_3: Migration = [
             AND iif(json_valid(data), json_extract(data, '$.deadline_at') IS NOT NULL, FALSE)
     )
     """,
+    """
+    ALTER TABLE approvals ADD COLUMN provider TEXT NOT NULL DEFAULT '';
+    ALTER TABLE approvals ADD COLUMN defaults TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE approvals ADD COLUMN reason TEXT NOT NULL DEFAULT '';
+    -- One with no Task is for all of them.
+    CREATE TABLE standing_approvals (
+        provider TEXT NOT NULL,
+        name TEXT NOT NULL,
+        task_id TEXT REFERENCES tasks (task_id) ON DELETE CASCADE
+    );
+    CREATE TABLE attended_processes (owner_id TEXT PRIMARY KEY)
+    """,
 ]
 
 MIGRATIONS: list[Migration] = [

@@ -60,7 +60,7 @@ class ToolState(StrEnum):
     STARTING = "starting"
     ON_OFFER = "on offer"
     NEEDS_APPROVAL = "needs approval"
-    ALWAYS_APPROVED = "always approved"
+    ALWAYS_APPROVED = "approved"
     DENIED = "denied"
     DISABLED = "disabled"
     WHEN_NEEDED = "when needed"
@@ -104,6 +104,8 @@ class ApprovalRequest(NamedTuple):
     """Why the user is asked, if it was not their own choice to be."""
 
 
+ApprovalScope: TypeAlias = Literal["call", "task", "always"]
+"""What an approval is for: the one call, every call of that Tool in its Task, or every call of that Tool."""
 Approver: TypeAlias = Callable[[ApprovalRequest], Awaitable[bool | str]]
 """Returns True to approve a call, and otherwise False or the reason. It is cancelled when no answer is wanted."""
 

@@ -16,8 +16,9 @@ from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.sdk.tools import ApprovalRequest
 from duale_tui.text.cleaning import clean, one_line
+from duale_tui.ui.dialogs.approval import ApprovalDialog, Verdict
 from duale_tui.ui.dialogs.dialog import Choice, DialogButton, ask
-from duale_tui.ui.executors.detail import FULL_CHARACTERS, GLANCE_CHARACTERS, argument_lines
+from duale_tui.ui.executors.detail import GLANCE_CHARACTERS, argument_lines
 from duale_tui.ui.faults import faults_as_toasts, in_background
 from duale_tui.ui.input.clipboard import copy
 from duale_tui.ui.intents import Intent
@@ -168,18 +169,11 @@ class TaskActions:
         await self._stage.open(state.task_id, focus=self._stage.has_focus_within)
 
     async def approve(self, state: TaskState) -> None:
-        if (request := self._workspace.approvals.for_task(state.task_id)) is None:
+        request = self._workspace.approvals.for_task(state.task_id)
+        if request is None:
             await self._screen.app.push_screen(Choice("Nothing to approve", Content("No Tool Call is waiting.")))
             return
-        due = Content.styled(f"Unless approved by {request.due.astimezone():%H:%M:%S}, it is not run.", MUTED)
-        arguments = [*argument_lines(request.arguments, FULL_CHARACTERS)] or [Content("It has no arguments.")]
-        text = Content("\n").join([self._subject(state), due, Content(), *arguments])
-        buttons = DialogButton("refuse", "Refuse", "error"), DialogButton("approve", "Approve")
-        await ask(
-            self._screen,
-            Choice(f"Run {one_line(request.name)}?", text, *buttons, cancel="Later"),
-            partial(self._decide, request),
-        )
+        await ask(self._screen, ApprovalDialog(request, self._subject(state)), partial(self._decide, request))
 
     async def copy_answer(self, state: TaskState) -> None:
         if state.answer:
@@ -216,9 +210,9 @@ class TaskActions:
         )
         await ask(self._screen, Choice("Forget this chain?", text, DialogButton("forget", "Forget", "error")), erase)
 
-    async def _decide(self, request: ApprovalRequest, answer: str) -> None:
-        if not await self._workspace.approvals.decide(request, answer == "approve"):
-            raise UsageError(f"{request.name} was no longer waiting, so it was not run.")
+    async def _decide(self, request: ApprovalRequest, verdict: Verdict) -> None:
+        if not await self._workspace.approvals.decide(request, verdict.approved, verdict.scope):
+            raise UsageError(f"{request.name} was no longer waiting, so this answer does not count.")
 
     async def _rerun(self, state: TaskState, origin: Origin | None = None) -> None:
         again = await self._workspace.start(await self._workspace.draft_like(state, origin))

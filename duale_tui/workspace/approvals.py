@@ -1,4 +1,8 @@
-"""Tool Calls that are waiting for a person's approval, in this process or in another on the same data folder."""
+"""Tool Calls that wait for a person's approval, in this process or in another on the same data folder.
+
+The process that has a call posts it in the journal, and every app lists it. The first answer to reach the journal
+counts, and the watcher brings it back. If the journal cannot be written, a call can still be answered where it waits.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -6,22 +10,22 @@ from typing import TypeAlias
 
 import anyio
 
+from duale_tui.journal.approvals import SharedApproval
 from duale_tui.journal.journal import Journal
-from duale_tui.journal.sharing import SharedApproval
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.requests import TaskId
-from duale_tui.sdk.tools import ApprovalRequest
+from duale_tui.sdk.tools import NOBODY_TO_ASK, ApprovalRequest, ApprovalScope, ListedTool, ToolState
 
 _CallKey: TypeAlias = tuple[TaskId, str]
 
 
 class Approvals:
-    """The first answer to reach the journal counts. Without a journal, only this process can answer."""
+    """Each `ask` method is an `Approver`, for one kind of process."""
 
-    def __init__(self, journal: Journal | None = None) -> None:
+    def __init__(self, journal: Journal) -> None:
         self.on_change: list[Callable[[], None]] = []
-        self._journal = journal
+        self._stored = journal.approvals
         self._ours: dict[_CallKey, ApprovalRequest] = {}
         self._theirs: dict[_CallKey, ApprovalRequest] = {}
         self._decisions: dict[_CallKey, bool] = {}
@@ -34,15 +38,20 @@ class Approvals:
     def for_task(self, task_id: TaskId) -> ApprovalRequest | None:
         return next((request for request in self.pending if request.task_id == task_id), None)
 
+    async def attend(self) -> None:
+        """Let programs on this data folder know that there is a person here to ask."""
+        with suppress(StorageError):  # then they could not post their calls either
+            await self._stored.attend()
+
     async def ask(self, request: ApprovalRequest) -> bool:
-        """The `Approver` that backends are given. They cancel it at a Stop, or when the call's time runs out."""
+        """Wait for an answer from any app, even one that is not open yet."""
         key = _key(request)
-        self._ours[key] = request
-        self._changed()
         try:
-            if self._journal:
-                with suppress(StorageError):  # it can still be answered here
-                    await self._journal.sharing.post_approval(request)
+            with suppress(StorageError):
+                if not await self._stored.post(request):
+                    return True
+            self._ours[key] = request
+            self._changed()
             while key not in self._decisions:
                 await self._decided.wait()
             return self._decisions[key]
@@ -50,25 +59,50 @@ class Approvals:
             self._decisions.pop(key, None)
             if self._ours.pop(key, None):
                 self._changed()
-            if self._journal:
-                with anyio.CancelScope(shield=True), suppress(StorageError):  # then it lapses with this process
-                    await self._journal.sharing.remove_approval(request)
+            with anyio.CancelScope(shield=True), suppress(StorageError):  # then it lapses with this process
+                await self._stored.remove(request)
 
-    async def decide(self, request: ApprovalRequest, approved: bool) -> bool:
+    async def ask_an_open_app(self, request: ApprovalRequest) -> bool | str:
+        with suppress(StorageError):
+            if await self._stored.is_attended():
+                return await self.ask(request)
+        return await self.ask_nobody(request)
+
+    async def ask_nobody(self, request: ApprovalRequest) -> bool | str:
+        """Only a standing approval lets the call run."""
+        with suppress(StorageError):
+            if await self._stored.is_covered(request):
+                return True
+        return NOBODY_TO_ASK
+
+    async def decide(self, request: ApprovalRequest, approved: bool, scope: ApprovalScope = "call") -> bool:
         """Return whether the call was still waiting. A Stop, a time-out or another window's answer ends the wait."""
         key, was_first = _key(request), None
         is_ours = key in self._ours
         try:
-            if self._journal:
-                was_first = await self._journal.sharing.answer_approval(request, approved)
+            was_first = await self._stored.answer(request, approved, scope)
         except StorageError:
-            if not is_ours:
+            if not is_ours or scope != "call":
                 raise
         if is_ours and was_first is not False:
             return self._settle(key, approved) or bool(was_first)
         if self._theirs.pop(key, None):
             self._changed()
         return bool(was_first)
+
+    async def with_standing(self, tools: Sequence[ListedTool]) -> list[ListedTool]:
+        """Return the Tools, with those marked that the user has approved for always."""
+        always = await self._stored.always_approved()
+        may_ask = (ToolState.NEEDS_APPROVAL, ToolState.ON_OFFER)
+        return [
+            tool._replace(state=ToolState.ALWAYS_APPROVED)
+            if tool.state in may_ask and (tool.provider, tool.name) in always
+            else tool
+            for tool in tools
+        ]
+
+    async def revoke(self, tool: ListedTool) -> None:
+        await self._stored.revoke(tool.provider, tool.name)
 
     def take_in(self, shared: Sequence[SharedApproval]) -> None:
         """Learn from the journal of other processes' calls, and of answers given elsewhere to ours."""

@@ -142,7 +142,7 @@ async def open_app(data_dir, *, size=(160, 48), origin=MOCK, backend=None, **set
             home=origin,
             clock=backend.clock,
             max_running=settings.max_running,
-            approvals=Approvals(),
+            approvals=Approvals(journal),
         ) as workspace,
     ):
         app = DualeApp(workspace, settings, await journal.preferences.all())

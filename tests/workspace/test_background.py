@@ -67,7 +67,7 @@ async def test_a_call_that_is_no_longer_waiting_cannot_be_approved_elsewhere(nar
 
 async def test_a_dead_process_leaves_no_call_to_approve(service, workspace, call):
     async with service.workspace() as dead:
-        await dead._journal.sharing.post_approval(call)
+        await dead._journal.approvals.post(call)
         await eventually(lambda: workspace.approvals.pending)
     assert not await workspace.approvals.decide(call, True)
     await eventually(lambda: not workspace.approvals.pending)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 
 import anyio
@@ -38,6 +39,7 @@ _KINDS = ("SDK", "MCP", "Built-in")
 _TONES: dict[ToolState, Tone] = {
     ToolState.ON_OFFER: "good",
     ToolState.NEEDS_APPROVAL: "doubt",
+    ToolState.ALWAYS_APPROVED: "good",
     ToolState.DENIED: "quiet",
     ToolState.DISABLED: "quiet",
     ToolState.WHEN_NEEDED: "quiet",
@@ -122,6 +124,7 @@ class ToolsScreen(LeanScreen[None]):
         Binding("escape,ctrl+g,f4", "dismiss", "Back", id="tools.close", tooltip="Close the Tools view"),
         Binding("tab,shift+tab,enter", "app.focus_next", "List or details", id="tools.switch"),
         Binding("r", "look_again", "Reload", id="tools.reload", tooltip="Reload the Tools file and ask each server"),
+        Binding("x", "ask_again", "Ask again", id="tools.ask_again", tooltip="Take back Always for this Tool"),
         Binding("ctrl+q", "app.quit", "Quit", id="quit"),
     ]
 
@@ -167,6 +170,11 @@ class ToolsScreen(LeanScreen[None]):
         self._refresh_wanted = self._counts_are_stale = True
         self._frame.border_title = "Reloading…"
 
+    def action_ask_again(self) -> None:
+        tool = self._list.chosen
+        if tool and tool.state is ToolState.ALWAYS_APPROVED:
+            in_background(self, partial(self._workspace.approvals.revoke, tool))
+
     def _note_event(self, envelope: Envelope) -> None:
         self._counts_are_stale |= isinstance(envelope.event, ToolCallEnded)
 
@@ -177,7 +185,7 @@ class ToolsScreen(LeanScreen[None]):
             try:
                 tools = await self._workspace.backends.tools(self._origin, refresh=refresh)
                 self._message = "No Tools are known. Serve your own with --tools FILE.py."
-                self._list.show(tools)
+                self._list.show(await self._workspace.approvals.with_standing(tools))
                 if self._counts_are_stale:
                     self._counts_are_stale = False
                     self._count(await self._workspace.archive.tool_outcomes(self._origin))
@@ -225,8 +233,11 @@ class ToolsScreen(LeanScreen[None]):
         """Yield each with its indentation."""
         facts = f" · {tool.kind} Tool" if tool.definition else ""
         if tool.definition and tool.kind != "Built-in":
-            facts += f" · time-out {tool.definition.timeout_seconds:g} s"
+            changes = "read-only" if tool.definition.read_only else "may change things"
+            facts += f" · {changes} · time-out {tool.definition.timeout_seconds:g} s"
         yield 0, Content.assemble((tool.state.capitalize(), f"bold {TONE_STYLES[_TONES[tool.state]]}"), (facts, MUTED))
+        if tool.state is ToolState.ALWAYS_APPROVED:
+            yield 0, Content(f"You chose Always. Press {keys_of(self.app)['tools.ask_again']} to be asked again.")
         if tool.detail:
             yield 0, Content(clean(tool.detail))
         if tool.definition is None:
