@@ -12,7 +12,7 @@ from duale_tui.config.credentials import Credential, credential_for, key_digest
 from duale_tui.config.settings import McpSettings, Settings
 from duale_tui.journal.journal import Journal, open_journal
 from duale_tui.pool import ResourcePool, open_pool
-from duale_tui.sdk.backend import Backend
+from duale_tui.sdk.backend import Backend, capabilities_of
 from duale_tui.sdk.clock import Clock, SystemClock
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import StorageError, UsageError
@@ -161,19 +161,22 @@ class Backends:
     @asynccontextmanager
     async def _library(self, origin: Origin) -> AsyncIterator["Library"]:
         await _import("library.library")
+        from duale_tui.documents.readers import ReadOptions
         from duale_tui.library.grants import Grants
-        from duale_tui.library.library import open_library
+        from duale_tui.library.library import SAMPLE, open_library
 
         settings = self._settings
         grants = settings.grants_of(origin.identity)
         folder = Path(origin.library) if origin.library else None
         if folder:
             _check_folder(folder)
+        elif capabilities_of(origin).has_sample:
+            folder = SAMPLE
         async with open_library(
             folder,
             data_dir=settings.data_dir,
             grants=Grants(grants.allow, grants.deny),
-            text_encoding=settings.text_encoding,
+            options=ReadOptions(settings.text_encoding),
         ) as library:
             if self._index_at_once:
                 library.start_indexing()
@@ -297,6 +300,8 @@ async def open_session(
     clock = clock or SystemClock()
     async with AsyncExitStack() as parts:
         journal = await _open_journal(settings.data_dir if recorded else None, clock, on_unrecorded, parts)
+        if recorded:
+            parts.push_async_callback(_erase_deleted_documents, settings.data_dir)
         approvals = Approvals(journal)
         backends = await parts.enter_async_context(
             open_backends(
@@ -318,6 +323,14 @@ async def open_session(
             on_unrecorded=on_unrecorded,
         ) as workspace:
             yield workspace
+
+
+async def _erase_deleted_documents(data_dir: Path | None) -> None:
+    """This is done as a session ends, where no Task and no first frame waits for it."""
+    if data_dir and await anyio.Path(data_dir, "libraries").is_dir():
+        from duale_tui.library.indexer import erase_deleted
+
+        await erase_deleted(data_dir)
 
 
 async def _open_journal(

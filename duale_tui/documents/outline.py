@@ -19,11 +19,11 @@ from typing import Literal, NamedTuple
 from duale_tui.documents.readers import Document, Span
 from duale_tui.text.words import CLAUSE_WORDS, Number, clause_number
 
-LONGEST_NAME = 100
-MOST_NUMBERS = 50_000
+MAX_NAME = 100
+MAX_NUMBERS = 50_000
 """A document with more than this is data, and its numbers are not clauses."""
 
-_SEARCHED_AT_ONCE, _LONGEST_MATCH = 100_000, 10_000
+_SEARCHED_AT_ONCE, _MAX_MATCH = 100_000, 10_000
 
 _FENCE = re.compile(r"^ {0,3}(`{3,}+(?!.*`)|~{3,}+).*\n(?s:.*?)(?:^ {0,3}\1[`~]* *$|\Z)", re.M)
 _FRONT_MATTER = re.compile(r"---\n(?:[\w-]+:.*\n)(?:.*\n){0,50}?---\n")
@@ -182,7 +182,7 @@ def _headings(text: str, *, is_plain: bool) -> Iterator[_Mark]:
     for underline in _matches(_UNDERLINE, text):
         start = text.rfind("\n", 0, underline.start()) + 1
         line, above = text[start : underline.start()].strip(), text[max(0, start - 200) : start].split("\n")[-2:][0]
-        if re.search(r"[^\W\d_]", line) and len(line) <= LONGEST_NAME and not above.strip(" =~^-") and line[0] != "#":
+        if re.search(r"[^\W\d_]", line) and len(line) <= MAX_NAME and not above.strip(" =~^-") and line[0] != "#":
             found.append((start, levels.setdefault(underline[1], len(levels) + 1), line))
     for start, level, name in sorted(found):
         words = name.replace("**", "").split(maxsplit=2) or [""]
@@ -193,7 +193,7 @@ def _headings(text: str, *, is_plain: bool) -> Iterator[_Mark]:
 
 def _clauses(text: str, headings: list[_Mark]) -> list[_Mark]:
     numbers = [*_matches(_DIGITS, text), *_matches(_NUMERALS, text)]
-    if len(numbers) > MOST_NUMBERS:
+    if len(numbers) > MAX_NUMBERS:
         return []
     taken = {heading.start for heading in headings}
     candidates = [mark for number in numbers if (mark := _candidate(text, number)) and mark.start not in taken]
@@ -224,7 +224,7 @@ def _candidate(text: str, match: re.Match[str]) -> _Mark | None:
     follows_sentence = previous.endswith((*'.:;!?"”)]。：；', ":-", "; and", "; or"))
     is_capital = not (opening["word"] or "").islower()
     is_worded = not label[0].isdigit()
-    name = _clause_name(text[match.end() : match.end() + 2 * LONGEST_NAME])
+    name = _clause_name(text[match.end() : match.end() + 2 * MAX_NAME])
     if (previous.endswith(("#", "|")) and not opens_line) or (not opens_paragraph and _REFERRING.search(last_word[0])):
         return None
     if not is_capital and not (opens_line and len(number) > 1 and (opens_paragraph or follows_sentence)):
@@ -254,7 +254,7 @@ def _clause_name(text: str) -> str:
     if _CLAUSE_WORD.fullmatch(name):  # as in "2. Section 5.1 is deleted"
         return ""
     if not name[:1].islower() and (_is_name(name) or len(name.split()) <= (8 if is_bold_or_alone else 0)):
-        return name if len(name) <= LONGEST_NAME and name[:1].isalpha() else ""
+        return name if len(name) <= MAX_NAME and name[:1].isalpha() else ""
     capitals = _CAPITALS.match(text)
     return capitals[0].strip() if capitals else ""
 
@@ -360,7 +360,7 @@ def _annexes(text: str, numbering: _Numbering) -> Iterator[_Mark]:
         is_mid_sentence = above and ((above[-1].islower() and above[-1].isalpha()) or numbering.goes_on_after(start))
         if is_mid_sentence or name[0].islower() or (title and counts[line[1]] > 2):
             continue
-        is_titled = _is_name(name) or (annex["label"] and title[:1] in "-–—:" and len(name) <= LONGEST_NAME)
+        is_titled = _is_name(name) or (annex["label"] and title[:1] in "-–—:" and len(name) <= MAX_NAME)
         stands_alone = not above and after.lstrip(" \t").startswith("\n\n")
         # Annexes with nothing between them are a list of annexes, and what follows is not in the last.
         is_listed = previous_end and not _VISIBLE.search(text, previous_end, line.start())
@@ -378,7 +378,7 @@ def _ends(text: str, numbering: _Numbering) -> Iterator[_Mark]:
         start = signature.start() + 1
         if numbering.before(start) and not numbering.goes_on_after(start):
             # The party's name stands on the line above.
-            above = text[max(0, start - LONGEST_NAME) : start - 1].rpartition("\n\n")[2]
+            above = text[max(0, start - MAX_NAME) : start - 1].rpartition("\n\n")[2]
             yield _Mark(start - len(above) - 1 if "\n" not in above and _is_name(above) else start, "end")
 
 
@@ -434,7 +434,7 @@ def _matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
     position = 0
     for start in range(0, len(text), _SEARCHED_AT_ONCE):
         end = start + _SEARCHED_AT_ONCE
-        for match in pattern.finditer(text, max(start, position), end + _LONGEST_MATCH):
+        for match in pattern.finditer(text, max(start, position), end + _MAX_MATCH):
             if match.start() >= end:
                 break
             position = match.end()
@@ -487,7 +487,7 @@ def _is_under(number: Number, parent: Number) -> bool:
 
 def _is_name(text: str) -> bool:
     """Whether `text` is short and capitalised, as headings are and sentences are not."""
-    if not 0 < len(text) <= LONGEST_NAME or not text[0].isupper() or re.search(r"://|[@|=_]|: ", text):
+    if not 0 < len(text) <= MAX_NAME or not text[0].isupper() or re.search(r"://|[@|=_]|: ", text):
         return False
     words = [word for word in text.split() if word[0].isalpha() and not _SMALL_WORD.fullmatch(word)]
     return len(words) <= 12 and sum(word[0].isupper() for word in words) >= 0.75 * len(words)
@@ -495,4 +495,4 @@ def _is_name(text: str) -> bool:
 
 def _shortened(name: str) -> str:
     name = " ".join(name.replace("**", "").split())
-    return name if len(name) <= LONGEST_NAME else name[:LONGEST_NAME].rsplit(" ", 1)[0] + "…"
+    return name if len(name) <= MAX_NAME else name[:MAX_NAME].rsplit(" ", 1)[0] + "…"

@@ -7,18 +7,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from duale_tui.documents.outline import Section, fences_of, page_furniture, sections_of, title_of
 from duale_tui.documents.readers import Document, Span, Unit
 from duale_tui.documents.wordfinder import WordFinder
 from duale_tui.sdk.events import Source
 from duale_tui.text.words import Number
 
-if TYPE_CHECKING:  # Its patterns are slow to compile, and a Task that reads no document needs none of them.
-    from duale_tui.documents.outline import Section
-
-LONGEST_PASSAGE = 1_500
-SHORTEST_PARAGRAPH = 120
+MAX_PASSAGE = 1_500
+MIN_PARAGRAPH = 120
 """A shorter one means little alone, and shares a passage with the next."""
 EXCERPT_LENGTH = 160
 HEADING_SEPARATOR = " › "
@@ -54,9 +52,6 @@ class Passage(NamedTuple):
 class DocumentText:
     """A document of the Library, as it was read. Its properties take time at first use: ask off the event loop."""
 
-    # So `__dict__` holds only the cached properties, which depend on the content alone.
-    __slots__ = ("__dict__", "content", "file", "name")
-
     name: str
     file: Path
     content: Document
@@ -79,8 +74,6 @@ class DocumentText:
 
     @cached_property
     def title(self) -> str:
-        from duale_tui.documents.outline import title_of
-
         return title_of(self.content)
 
     @cached_property
@@ -88,9 +81,7 @@ class DocumentText:
         return hashlib.sha256(self.text.encode(errors="replace")).hexdigest()[:16]
 
     @cached_property
-    def sections(self) -> list["Section"]:
-        from duale_tui.documents.outline import sections_of
-
+    def sections(self) -> list[Section]:
         return sections_of(self.content)
 
     @cached_property
@@ -103,12 +94,6 @@ class DocumentText:
                 location = self._location(heading, first, last)
                 passages.append(Passage(first, last, heading, location, section.number, tables.header_above(first)))
         return passages
-
-    def copied_to(self, name: str, file: Path) -> "DocumentText":
-        """Return the document of another file with the same bytes. What either works out, both then have."""
-        copy = DocumentText(name, file, self.content)
-        copy.__dict__ = self.__dict__
-        return copy
 
     def place_at(self, start: int, end: int | None = None) -> str:
         """Say how to cite the text at `start`, or all from there to `end`."""
@@ -130,10 +115,16 @@ class DocumentText:
             version=self.version,
             excerpt=excerpt_of(self.text[start : min(end, start + 4 * EXCERPT_LENGTH)]),
             file=str(self.file),
+            recognised=self.content.is_recognised(start, end),
         )
 
     def find(self, words: str, within: Span | None = None) -> Span | None:
         """Return where exactly these words first stand, whatever their spacing, case, punctuation and emphasis."""
+        parts = self.find_parts(words, within)
+        return (parts[0][0], parts[-1][1]) if parts else None
+
+    def find_parts(self, words: str, within: Span | None = None) -> list[Span]:
+        """As `find`, with a span for each part between the ellipses of `words`."""
         if within:
             return WordFinder(self.text, *within).find(words)
         return self._finder.find(words) or self._finder_past_asides.find(words)
@@ -145,8 +136,6 @@ class DocumentText:
     @cached_property
     def _finder_past_asides(self) -> WordFinder:
         """A reader passes over footers, notes and struck-out text, and so may a quotation."""
-        from duale_tui.documents.outline import page_furniture
-
         asides = page_furniture(self.text) if self.content.is_plain else [m.span() for m in _ASIDE.finditer(self.text)]
         return WordFinder(self.text, 0, len(self.text), asides) if asides else self._finder
 
@@ -174,12 +163,10 @@ class _Tables:
     """The tables and listings of a document. They are cut only between rows."""
 
     def __init__(self, document: Document) -> None:
-        from duale_tui.documents.outline import fences_of
-
         text = document.text
         self._blocks = []
         for start, end in fences_of(document):
-            opening, header, *_ = *text[start : start + LONGEST_PASSAGE].split("\n", 2), ""
+            opening, header, *_ = *text[start : start + MAX_PASSAGE].split("\n", 2), ""
             self._blocks.append((start, end, f"{header}\n" if opening.endswith(("csv", "tsv")) else ""))
         if "\n|" in text:
             self._blocks += [(*table.span(), table[1]) for table in _TABLE.finditer(text)]
@@ -191,14 +178,14 @@ class _Tables:
     def header_above(self, offset: int) -> str:
         header = self._around(offset) or ""
         # Repeating a very long header would multiply the document's size.
-        return header if len(header) < LONGEST_PASSAGE * 2 // 3 else ""
+        return header if len(header) < MAX_PASSAGE * 2 // 3 else ""
 
     def _around(self, offset: int) -> str | None:
         index = bisect_right(self._blocks, offset - 1, key=lambda block: block[0])
         return self._blocks[index - 1][2] if index and offset < self._blocks[index - 1][1] else None
 
 
-def _with_their_headings(sections: list["Section"], text: str) -> Iterator[tuple["Section", int, int]]:
+def _with_their_headings(sections: list[Section], text: str) -> Iterator[tuple[Section, int, int]]:
     """Yield each section's span. A heading with no text of its own opens the span of the first section under it."""
     start = 0
     for section, following in zip(sections, [*sections[1:], None], strict=True):
@@ -216,7 +203,7 @@ def _spans(text: str, start: int, end: int, tables: _Tables, *, is_clause: bool)
     """Cut a section into passages. A clause stays whole if it can; other text has a passage for each paragraph."""
     breaks = [] if is_clause else [each.end() for each in _PARAGRAPH_BREAK.finditer(text, start, end)]
     for cut in breaks:
-        leads_on = cut - start < SHORTEST_PARAGRAPH or text[max(start, cut - 40) : cut].rstrip().endswith(":")
+        leads_on = cut - start < MIN_PARAGRAPH or text[max(start, cut - 40) : cut].rstrip().endswith(":")
         if cut < end and not (leads_on or _CONTINUATION.match(text, cut) or tables.holds(cut)):
             yield from _pieces(text, start, cut, tables)
             start = cut
@@ -225,7 +212,7 @@ def _spans(text: str, start: int, end: int, tables: _Tables, *, is_clause: bool)
 
 def _pieces(text: str, start: int, end: int, tables: _Tables) -> Iterator[Span]:
     while start < end:
-        cut = end if end - start <= LONGEST_PASSAGE else _best_cut(text, start, end, tables)
+        cut = end if end - start <= MAX_PASSAGE else _best_cut(text, start, end, tables)
         piece = text[start:cut]
         if piece.strip():
             yield cut - len(piece.lstrip()), start + len(piece.rstrip())
@@ -233,7 +220,7 @@ def _pieces(text: str, start: int, end: int, tables: _Tables) -> Iterator[Span]:
 
 
 def _best_cut(text: str, start: int, end: int, tables: _Tables) -> int:
-    earliest, latest = start + LONGEST_PASSAGE // 3, min(start + LONGEST_PASSAGE, end - SHORTEST_PARAGRAPH)
+    earliest, latest = start + MAX_PASSAGE // 3, min(start + MAX_PASSAGE, end - MIN_PARAGRAPH)
     if tables.holds(latest) and (row_end := text.rfind("\n", start + 1, latest)) > 0:
         return row_end + 1
     for pattern in _CUTS:

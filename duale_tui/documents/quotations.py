@@ -1,44 +1,108 @@
-"""Which words an answer presents as a quotation."""
+"""Which words an answer presents as a quotation, and where it says that they are from.
+
+The answer is parsed as the screen parses it, so whatever is shown as code is never a quotation, and whatever is shown
+as prose is always looked at. A label or a citation is taken off a quotation only if it can be nothing else. Other
+words stay part of it, where they will not be found if the model added them.
+"""
 
 import json
 import re
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
-from duale_tui.text.words import CJK
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
 
-FEWEST_WORDS = 3
+from duale_tui.text.markdown import answer_parser
+from duale_tui.text.words import CJK, CLAUSE_WORDS, NEGATIONS
+
+MIN_WORDS = 3
 """Fewer are a term or a name, and would be found anywhere. Two Chinese, Japanese or Korean letters are a word."""
-LONGEST_QUOTATION = 5_000
+MAX_QUOTATION = 5_000
+MAX_CITATION = 200
+MAX_LABEL_WORDS = 8
+MAX_NESTING = 100
+
+_FILE_NAME = re.compile(r"[\w-]\.(?:md|txt|pdf|docx?|xlsx?|pptx?|od[tsp]|rtf|html?|eml|csv|tsv|json|rst)\b", re.I)
 
 _PAIRS = {"„": "“”", "«": "»", "»": "«", "‹": "›", "「": "」", "『": "』", "＂": "＂"}
 _MARKED = re.compile(
     "|".join(
         [
             # A straight mark opens only before a word, so that 5" and the parties' are no openings.
-            rf'(?<![A-Za-z\d])"(?=\S)([^"]{{1,{LONGEST_QUOTATION}}}+)"',
-            rf"(?<![^\s(\[*_])[‘‚'](?=[^\W\d])((?:[^‘’']|(?<=\w)[’'](?=\w)){{1,{LONGEST_QUOTATION}}}+)[’‘'](?!\w)",
-            rf"“((?:[^“”\"]|“[^“”]{{0,200}}+”|\"[^\"“”]{{0,200}}+\"){{1,{LONGEST_QUOTATION}}}+)[”\"]",
-            *(rf"{left}([^{left}{right}]{{1,{LONGEST_QUOTATION}}}+)[{right}]" for left, right in _PAIRS.items()),
+            rf'(?<![A-Za-z\d])"(?=\S)([^"]{{1,{MAX_QUOTATION}}}+)"',
+            rf"(?<![^\s(\[*_])[‘‚'](?=[^\W\d])((?:[^‘’']|(?<=\w)[’'](?=\w)){{1,{MAX_QUOTATION}}}+)[’‘'](?!\w)",
+            rf"“((?:[^“”\"]|“[^“”]{{0,200}}+”|\"[^\"“”]{{0,200}}+\"){{1,{MAX_QUOTATION}}}+)[”\"]",
+            *(rf"{left}([^{left}{right}]{{1,{MAX_QUOTATION}}}+)[{right}]" for left, right in _PAIRS.items()),
         ]
     )
 )
-_FENCE = re.compile(r"[\s>]*(`{3,}+(?!.*`)|~{3,})")
-_CODE_OR_ADDRESS = re.compile(
-    r"(?<![`\\])(`{1,3}+)[^`].{0,2000}?(?<!`)\1(?!`)|(?<=\])\([^()\n]{1,2000}+\)|<[a-z][^<>\n]{0,500}=[^<>\n]{0,500}>",
-    re.S,
+_TAG_WITH_ATTRIBUTES = re.compile(r"<[a-z][^<>\n]{0,500}=[^<>\n]{0,500}>")
+_CALLOUT = re.compile(r"\[!\w+\]|\W{0,4}(?:note|tip|warning|caution|important|disclaimer)\**:", re.I)
+_ATTRIBUTION = re.compile(r"[\s*(]*(?:[—–―]|--|(?:sources?|quelle|来源)\**[:：])", re.I)
+_SENTENCE_END = re.compile(r"(?<!\b[A-Z])(?<!\b[Ss]ec|\b[Aa]rt)(?<!\b[Cc]l)[.!?]\s+(?=[A-Z*\0])|[;。；\n]")
+_WORD = re.compile(rf"[{CJK}]{{1,2}}|[^\W_{CJK}]+")
+
+_PLACE = re.compile(
+    rf"(?:\b(?:(?:{CLAUSE_WORDS}|schedule|annex|exhibit|appendix|page|seite|line|slide|sheet|source)s?"
+    r"|sec|art|cl|para|pp?)\.? ?|§+ ?)(?:\d[\d.]*|(?-i:[A-Z]|[IVXL]+)\b)(?: ?\(\w{1,4}\))*"
+    r"|第[一二三四五六七八九十百零\d.]+[条條页頁]|^\W*\d+\.\d{1,2}(?:\.\d+)*(?![\d%])",
+    re.I,
 )
-_QUOTE_MARKER = re.compile(r"\s*(?:[-*+] +|\d+[.)] +)?(?:> ?)+(?: *[-*+] +)?")
-_ATTRIBUTION = re.compile(r"[\s*_]*(?:[—–―]|--|\[!\w+\]|\(?Source:)")
-_CITATION = re.compile(r"[\s*_.,]*(?:[(\[—–―-].*)?", re.S)
-_WORD = rf"[{CJK}]{{1,2}}|[^\W_{CJK}]+"
-"""Not compiled until an answer has a quotation, since such a wide class takes milliseconds."""
+_CITING_WORD = re.compile("added|and|at|cf|de[rs]?|du|emphasis|from|in|of|on|per|see|source|the|under")
+_CONJUNCTIONS = frozenset({"and", "or", "und", "et"})
+_LABELS = [
+    re.compile(rf"{opening}\s*(?=\S)")
+    for opening in (
+        rf"[(\[]([^()\[\]]{{1,{MAX_CITATION}}})[)\]]:?",
+        rf"\*\*([^*]{{1,{MAX_CITATION}}})\*\*(?: ?[:：—–-](?= ))?",
+        rf"([^:：\"“]{{1,{MAX_CITATION}}}?)(?:[:：](?!\d)| [—–-] |—)",
+        r"((?:§ ?)?\d{1,3}(?:\.\d{1,3})+\.?|§ ?\d+\.?) (?=[A-Z“\"])",
+    )
+]
+_TAILS = [
+    re.compile(rf"{closing}[\s*.,;]*\Z")
+    for closing in (
+        r"[(（]((?:[^()（）]|\(\w{1,4}\))+)[)）]",
+        r"\[([^\[\]]+)\]",
+        r"(?:[—–―]|--| - )([^—–―]+)",
+        r"(?<=[.!?”\"]) +\**(Sources?:.+)",
+    )
+]
+_NOTE_MARKS = re.compile(r"(?:\s*(?:\[\d{1,3}(?:[,–-] ?\d{1,3})*\]|【[^【】]{1,60}】|(?<=[.”\"])[⁰¹²³⁴-⁹]+))+[\s.]*\Z")
 
 
-def quotations_in(answer: str) -> list[str]:
+class Quoted(NamedTuple):
+    text: str
+    citation: str = ""
+    """What the answer says beside it, which may name its document and clause."""
+    label: str = ""
+    """A number that it opens with, and any title. That may be the document's own, or only the answer's."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Paragraph:
+    text: str
+    """As it is shown, but with ** round bold text and ~~ round struck-out text."""
+    outside_code: str
+    """The same, with NUL for each character of code."""
+    block_quote: int
+    """The number of the block quote that it is in, or 0."""
+    marker: str
+    """Its bullet or number, if it opens an item of a list."""
+
+
+def quotations_in(answer: str) -> list[Quoted]:
     """Return each quotation once, in order: block quotes, and words between quotation marks, outside code."""
-    found = (" ".join(each.split()) for text in _prose(answer) for each in _quotations(text))
-    return [text for text in dict.fromkeys(found) if len(re.findall(_WORD, text[:500])) >= FEWEST_WORDS]
+    found: dict[str, Quoted] = {}
+    for prose in _prose(answer):
+        for text, citation, label in _quotations([*_paragraphs(prose)]):
+            words = _as_shown(text)
+            if len(_WORD.findall(words[:500])) >= MIN_WORDS:
+                found.setdefault(words, Quoted(words, _as_shown(citation), _as_shown(label)))
+    return list(found.values())
 
 
 def _prose(answer: str) -> list[str]:
@@ -57,43 +121,169 @@ def _prose(answer: str) -> list[str]:
     return strings
 
 
-def _quotations(markdown: str) -> Iterator[str]:
-    for is_quote, group in groupby(_lines(markdown), key=lambda line: line[0]):
-        text = "\n".join(line for _, line in group if not (is_quote and _ATTRIBUTION.match(line)))
-        for paragraph in map(str.strip, re.split(r"\n\s*\n", text)):
-            if not is_quote:
-                yield from _marked(paragraph)
-            elif (marked := _MARKED.match(paragraph.lstrip("*_"))) and _CITATION.fullmatch(marked.string, marked.end()):
-                yield _as_shown(marked[marked.lastindex or 0])
-            else:
-                yield _as_shown(paragraph)
+@cache
+def _parser() -> MarkdownIt:
+    return answer_parser(linkify=False, max_nesting=MAX_NESTING)
 
 
-def _lines(markdown: str) -> Iterator[tuple[bool, str]]:
-    """Yield the lines outside code blocks, each with whether it is in a block quote."""
-    fence, previous, in_list = "", "", False
-    for line in markdown.splitlines():
-        opening = _FENCE.match(line)
-        if fence or opening:
-            fence = (
-                ("" if opening and opening[1].startswith(fence) else fence) if fence else opening[1] if opening else ""
-            )
-            line = ""
-        elif line.startswith(("    ", "\t")) and not previous.strip() and not in_list:
-            line = ""
-        elif line[:1].strip():
-            in_list = bool(re.match(r"[-*+] |\d+[.)] ", line))
-        previous = line
-        marker = _QUOTE_MARKER.match(line)
-        yield bool(marker), line[marker.end() :] if marker else line
+def _paragraphs(markdown: str) -> Iterator[_Paragraph]:
+    depth = count = 0
+    marker = ""
+    for token in _parser().parse(markdown):
+        if token.type == "blockquote_open" and not depth:
+            count += 1
+        if token.tag == "blockquote":
+            depth += token.nesting
+            marker = ""
+        elif token.type == "list_item_open":
+            marker = token.info + token.markup
+        elif token.children:
+            pieces = [(_text_of(child), child.type == "code_inline") for child in token.children]
+            text = "".join(piece for piece, _ in pieces)
+            outside_code = "".join("\0" * len(piece) if is_code else piece for piece, is_code in pieces)
+            outside_code = _TAG_WITH_ATTRIBUTES.sub(lambda tag: "\0" * len(tag[0]), outside_code)
+            yield _Paragraph(text, outside_code, count if depth else 0, marker)
+            marker = ""
 
 
-def _marked(paragraph: str) -> Iterator[str]:
-    # Code is blanked to find the marks, but a quotation that holds some keeps it.
-    visible = _CODE_OR_ADDRESS.sub(lambda code: "\0" * len(code[0]), paragraph)
-    for match in _MARKED.finditer(visible):
-        yield _as_shown(paragraph[slice(*match.span(match.lastindex or 0))])
+def _text_of(token: Token) -> str:
+    if token.type in ("softbreak", "hardbreak"):
+        return "\n"
+    return {"strong": "**", "s": "~~"}.get(token.tag, token.content)
 
 
-def _as_shown(markdown: str) -> str:
-    return re.sub(r"\\([!-/:-@\[-`{-~])|\*\*", lambda markup: markup[1] or "", markdown)
+def _quotations(paragraphs: Sequence[_Paragraph]) -> Iterator[Quoted]:
+    first = 0
+    while first < len(paragraphs):
+        number, end = paragraphs[first].block_quote, first + 1
+        while number and end < len(paragraphs) and paragraphs[end].block_quote == number:
+            end += 1
+        if number and not _CALLOUT.match(paragraphs[first].text):
+            yield from _in_block_quote(paragraphs[first:end], _said_around(paragraphs, first, end))
+        else:
+            for paragraph in paragraphs[first:end]:
+                yield from _between_marks(paragraph)
+        first = end
+
+
+def _said_around(paragraphs: Sequence[_Paragraph], first: int, end: int) -> str:
+    """Return the line below a block quote that gives its source, or else the sentence that leads into it."""
+    below = [each.text for each in paragraphs[end : end + 1] if not each.block_quote]
+    if below and _ATTRIBUTION.match(below[0]):
+        return below[0]
+    above = paragraphs[first - 1] if first else None
+    if above and not above.block_quote and above.text.rstrip("* ").endswith((":", "：")):
+        return _SENTENCE_END.split(above.text)[-1]
+    return ""
+
+
+def _in_block_quote(paragraphs: Sequence[_Paragraph], around: str) -> Iterator[Quoted]:
+    citations: list[str] = []
+    texts: list[str] = []
+    leads_into_list = False
+    for paragraph in paragraphs:
+        lines = paragraph.text.split("\n")
+        citations += filter(_is_citation_line, lines)
+        text = " ".join(line for line in lines if not _is_citation_line(line))
+        if paragraph.marker and leads_into_list:  # the items finish that sentence, and mean little without it
+            texts[-1] += f" {paragraph.marker.strip('-*+')} {text}"
+        else:
+            texts.append(text)
+            leads_into_list = text.endswith((":", "："))
+    for text in texts:
+        label, rest = _split_label(text)
+        words, tail = _split_tail(rest)
+        citation = " ".join([label, tail, *citations]).strip()
+        marked = [*_MARKED.finditer(words)]
+        outside = _MARKED.sub("\0", words)
+        if marked and _only_presents(outside):
+            citation = f"{outside} {citation}" if _cites(outside) else citation
+            yield from (Quoted(each[each.lastindex or 0], citation or around) for each in marked)
+        else:
+            yield Quoted(words, citation or around, label if label[:1].isdigit() else "")
+
+
+def _between_marks(paragraph: _Paragraph) -> Iterator[Quoted]:
+    matches = [*_MARKED.finditer(paragraph.outside_code)]
+    for number, match in enumerate(matches):
+        earliest = matches[number - 1].end() if number else 0
+        latest = matches[number + 1].start() if number + 1 < len(matches) else len(paragraph.text)
+        before, after = paragraph.text[earliest : match.start()], paragraph.text[match.end() : latest]
+        words, tail = _split_tail(paragraph.text[slice(*match.span(match.lastindex or 0))])
+        following = _leading_citation(after)
+        if number:  # the citation that follows the quotation before this one is not this one's
+            before = before.removeprefix(_leading_citation(before))
+        leading = _SENTENCE_END.split(before[-MAX_CITATION:])[-1]
+        yield Quoted(words, tail or following or leading)
+
+
+def _leading_citation(text: str) -> str:
+    """Return the citation that `text` opens with, in brackets or after a dash."""
+    match = re.match(r"[\s*.,]*(?:[(\[（](?:[^()\[\]（）]|\(\w{1,4}\))+[)\]）]|[—–―][^\n]+)", text[:MAX_CITATION])
+    return match[0] if match and _is_citation(match[0]) else ""
+
+
+def _split_label(text: str) -> tuple[str, str]:
+    for pattern in _LABELS:
+        if match := pattern.match(text):
+            is_short = len(match[1].split()) <= MAX_LABEL_WORDS
+            is_bold_title = match[0].startswith("**") and (":" in match[0] or _PLACE.match(match[1]))
+            is_reference = _is_citation(match[1]) and (_cites(match[1]) or ":" in match[0])
+            if is_reference or (is_short and is_bold_title):
+                return match[1], text[match.end() :]
+    return "", text
+
+
+def _split_tail(text: str) -> tuple[str, str]:
+    """Return the words of a quotation, and the citations that follow them."""
+    words, ending = text[:-MAX_CITATION], text[-MAX_CITATION:]
+    tails: list[str] = []
+    while True:
+        ending = _NOTE_MARKS.sub("", ending)
+        matches = (pattern.search(ending) for pattern in _TAILS)
+        tail = next((match for match in matches if match and _is_citation(match[1])), None)
+        if tail is None:
+            return words + ending, " ".join(tails)
+        ending = ending[: tail.start()].rstrip("* ")
+        tails.insert(0, tail[1])
+
+
+def _only_presents(outside: str) -> bool:
+    """Whether what a block quote has beside the words in quotation marks only introduces or attributes them."""
+    before, _, after = outside.strip("* ").partition("\0")
+    is_introduced = not before or before.rstrip("* ").endswith((":", "：")) or _cites(before)
+    is_closed = set(_WORD.findall(after)) <= _CONJUNCTIONS or re.match(r"[\s*.,]*[(\[—–―-]", after) or _cites(after)
+    return bool(is_introduced and is_closed) and len(before.split()) <= 2 * MAX_LABEL_WORDS
+
+
+def _is_citation_line(line: str) -> bool:
+    if _ATTRIBUTION.match(line):
+        return _cites(line) or _is_citation(line) or line.lstrip("*( ")[:1].isalpha()
+    return _cites(line) and _is_citation(line)
+
+
+def _cites(text: str) -> bool:
+    return bool(_PLACE.search(text) or _FILE_NAME.search(text))
+
+
+def _is_citation(text: str) -> bool:
+    """Whether `text` has only places, a file's name, titles and the words that join those. "(2,000)" is no citation."""
+    if len(text) > MAX_CITATION or (_has_negation(text) and not _cites(text)):
+        return False
+    if file_name := _FILE_NAME.search(text):
+        # A file's name and the headings after it can have any words, but no quotation may stand before them.
+        opening = text[: file_name.start()].lstrip("*([—–―- ")
+        return len(opening.split()) <= MAX_LABEL_WORDS and not re.search(r"[.!?] |[(\[—\"“]", opening)
+    words = re.findall(r"[^\W\d_]+", _PLACE.sub(" ", text))
+    if not words:
+        return _cites(text)
+    has_amount = re.search(r"[$€£%]|\d,\d{3}", text)
+    return not has_amount and all(word[0].isupper() or _CITING_WORD.fullmatch(word) for word in words)
+
+
+def _has_negation(text: str) -> bool:
+    return not NEGATIONS.isdisjoint(text.lower().split())
+
+
+def _as_shown(text: str) -> str:
+    return " ".join(text.replace("**", "").replace("\0", " ").split())

@@ -29,6 +29,7 @@ class FoundFile(NamedTuple):
     """A value that changes whenever the file does."""
     why_skipped: str = ""
     """Worded to follow its name. A file that has a reason must not be read or sent."""
+    size: int = 0
 
 
 def walk(root: Path, leave_out: Collection[Path] = (), *, look_inside: bool = True) -> Iterator[FoundFile]:
@@ -83,7 +84,7 @@ def examine(path: Path, name: str = "", *, look_inside: bool = True) -> FoundFil
         reason = "it is empty"
     else:
         reason = why_secret(path) if look_inside else ""
-    return FoundFile(name, path, stamp_of(status), reason)
+    return FoundFile(name, path, stamp_of(status), reason, status.st_size)
 
 
 def is_hidden(name: str) -> bool:

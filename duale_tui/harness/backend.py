@@ -10,7 +10,7 @@ from sqlite3 import Connection
 from typing import TYPE_CHECKING
 
 from duale_tui.harness import problems, retention
-from duale_tui.harness.attachments import open_attachment_folder
+from duale_tui.harness.attachments import open_attachments
 from duale_tui.harness.models.model import Model
 from duale_tui.harness.recording import EventFeed, Recorder, position_of
 from duale_tui.harness.resources import Alarms, HarnessResources
@@ -105,14 +105,17 @@ class Harness:
         resources = self._resources
         progress(f"Attaching {file.name}")
         is_image = await resources.attachments.check_file(file)
-        if not is_image:
-            await resources.library.check_attachment(file)
+
+        def on_scan(done: int, total: int) -> None:
+            progress(f"Reading {file.name}, scanned page {done:,} of {total:,}")
+
+        await resources.library.check_attachment(file, is_image=is_image, on_progress=on_scan)
         with problems.refused_if_not_stored():
             await resources.database.write(
                 lambda db: retention.note_upload(db, task_id, resources.clock.now()), durable=False
             )
-            name = await resources.attachments.copy_in(task_id, file)
-        return Attachment(key=name, filename=name, description="")
+            stored = await resources.attachments.add(task_id, file)
+        return Attachment(key=stored.name, filename=stored.name, digest=stored.digest)
 
     async def model_exchange(self, task_id: TaskId, turn_id: str) -> ModelExchange | None:
         def read(db: Connection) -> ModelExchange | None:
@@ -161,7 +164,7 @@ async def open_harness(
     async with AsyncExitStack() as stack:
         database = await stack.enter_async_context(open_store(data_dir, HARNESS, MIGRATIONS))
         owner = stack.enter_context(hold_owner_lock(data_dir))
-        attachments = stack.enter_context(open_attachment_folder(data_dir))
+        attachments = await stack.enter_async_context(open_attachments(data_dir))
         resources = HarnessResources(
             origin.identity or DEFAULT_IDENTITY, clock, Alarms(clock), database, owner, library, attachments
         )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import anyio
 
-from duale_tui.harness.attachments import AttachmentFolder
+from duale_tui.harness.attachments import Attachments
 from duale_tui.harness.store import events
 from duale_tui.harness.store.tasks import TaskRow
 from duale_tui.sdk.clock import Clock
@@ -29,7 +29,7 @@ class HarnessResources:
     database: Database
     owner: Owner
     library: "LibraryTools"
-    attachments: AttachmentFolder
+    attachments: Attachments
     _threads: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(8))
 
     async def compute(self, job: Callable[[], T]) -> T:

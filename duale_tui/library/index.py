@@ -1,22 +1,26 @@
-"""Documents and their passages in SQLite, searched with FTS5."""
+"""The passages of documents in SQLite, searched with FTS5.
+
+A search fills its places in this order: the clauses that the query gives by number, passages of the documents that it
+names, then the best of all by BM25. Everything here can be made again from the files, so a new format starts empty.
+"""
 
 import json
 import re
 import sqlite3
 from collections import Counter
-from collections.abc import AsyncIterator, Collection, Generator, Iterable, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
 import anyio
 
 from duale_tui.documents.passages import DocumentText, excerpt_of, place_of
-from duale_tui.documents.readers import Document
+from duale_tui.library.naming import named_in
 from duale_tui.sdk.events import Source
-from duale_tui.storage.database import Database, open_database
+from duale_tui.storage.database import Database, open_database, storage_faults
 from duale_tui.text.words import (
     CJK,
     Number,
@@ -28,28 +32,28 @@ from duale_tui.text.words import (
     words_of,
 )
 
-LONGEST_QUERY = 4_000
-MOST_QUERY_WORDS = 96
-MOST_PHRASE_WORDS = 40
-SHORTEST_INFLECTED = 7
-RECENT_INDEXES = 8
-LONGEST_KEPT_WITH_OTHERS = 1_000_000
+MAX_QUERY = 4_000
+MAX_QUERY_WORDS = 96
+MAX_PHRASE_WORDS = 40
+MIN_INFLECTED = 7
+MAX_RECENT_INDEXES = 8
+MAX_KEPT_WITH_OTHERS = 1_000_000
 
 # A passage's rowid is its document's id followed by its own position, so a document is one range of rowids.
 _POSITION_BITS = 24
-_RANKED_AT_FIRST = 1_000
 
 # FTS5's table of cases is old, and is trusted only for Latin, Greek and Cyrillic, and for punctuation.
 _BEYOND_FTS5_CASE = re.compile("[^\0-\u012f\u0131-\u017f\u0386-\u045f\u2000-\u20cf]")
 
 _SCHEMA = """
     CREATE TABLE documents (
-        id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, stamp TEXT NOT NULL, title TEXT NOT NULL,
-        characters INTEGER NOT NULL, unread TEXT NOT NULL, fault TEXT, version TEXT NOT NULL, content TEXT NOT NULL
+        id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, title TEXT NOT NULL, characters INTEGER, unread TEXT,
+        stamp TEXT, fault TEXT, retry_at REAL, version TEXT
     );
     CREATE VIRTUAL TABLE passages USING fts5(
         document, heading, words, clauses, passage UNINDEXED, tokenize = 'porter unicode61 remove_diacritics 2'
-    )
+    );
+    CREATE TABLE removals (number INTEGER PRIMARY KEY)  -- those whose words may still be somewhere in the file
 """
 _MIGRATIONS = [
     """
@@ -61,8 +65,17 @@ _MIGRATIONS = [
         document, heading, text, tokenize = 'porter unicode61 remove_diacritics 2'
     )
     """,
-    # Format 1 lacks text that its readers dropped, so every file is read again.
-    f"DROP TABLE documents; DROP TABLE passages; {_SCHEMA}",
+    """
+    DROP TABLE documents; DROP TABLE passages;
+    CREATE TABLE documents (
+        id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, stamp TEXT NOT NULL, title TEXT NOT NULL,
+        characters INTEGER NOT NULL, unread TEXT NOT NULL, fault TEXT, version TEXT NOT NULL, content TEXT NOT NULL
+    );
+    CREATE VIRTUAL TABLE passages USING fts5(
+        document, heading, words, clauses, passage UNINDEXED, tokenize = 'porter unicode61 remove_diacritics 2'
+    )
+    """,
+    f"DROP TABLE documents; DROP TABLE passages; {_SCHEMA}; INSERT INTO removals DEFAULT VALUES",
 ]
 
 
@@ -72,6 +85,8 @@ class Reading(NamedTuple):
     stamp: str
     document: DocumentText
     fault: str | None = None
+    retry_at: float | None = None
+    """When to read it again though it has not changed, if the fault may pass."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,10 +98,11 @@ class IndexedFile:
     """What is missing from its text, and why."""
     stamp: str = ""
     fault: str | None = None
+    retry_at: float | None = None
 
     @classmethod
-    def of(cls, document: DocumentText, stamp: str = "", fault: str | None = None) -> "IndexedFile":
-        return cls(document.name, document.title, len(document.text), document.unread, stamp, fault)
+    def of(cls, document: DocumentText) -> "IndexedFile":
+        return cls(document.name, document.title, len(document.text), document.unread)
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,26 +114,22 @@ class Match:
     location: str = ""
 
 
+class _Label(NamedTuple):
+    name: str
+    title: str
+
+
 class Index:
     def __init__(self, database: Database, root: Path) -> None:
         self._database, self._root = database, root
 
     async def entries(self) -> dict[str, IndexedFile]:
         def read(db: sqlite3.Connection) -> dict[str, IndexedFile]:
-            rows = db.execute("SELECT name, title, characters, unread, stamp, fault FROM documents")
+            rows = db.execute("SELECT name, title, characters, unread, stamp, fault, retry_at FROM documents")
             return {
-                row[0]: IndexedFile(row[0], row[1], row[2], tuple(json.loads(row[3])), row[4], row[5]) for row in rows
+                name: IndexedFile(name, title, characters, tuple(json.loads(unread)), *reading)
+                for name, title, characters, unread, *reading in rows
             }
-
-        return await self._database.read(read)
-
-    async def document(self, name: str, stamp: str) -> DocumentText | None:
-        """Return the document, if it was indexed from the file as it is now."""
-
-        def read(db: sqlite3.Connection) -> DocumentText | None:
-            query = "SELECT content FROM documents WHERE name = ? AND stamp = ? AND fault IS NULL"
-            row = db.execute(query, (name, stamp)).fetchone()
-            return DocumentText(name, self._root / name, Document.from_json(json.loads(row[0]))) if row else None
 
         return await self._database.read(read)
 
@@ -127,8 +139,26 @@ class Index:
     async def remove(self, names: Collection[str]) -> None:
         await self._database.write(lambda db: _remove(db, names), durable=False)
 
+    async def scrub(self) -> None:
+        """Leave no trace in the file of the documents that were removed or replaced. That rewrites all of it."""
+        (last,) = await self._database.read(lambda db: db.execute("SELECT max(number) FROM removals").fetchone())
+        if last is not None:
+            # FTS5 keeps the words of deleted rows until its segments are merged.
+            await self._database.erase(lambda db: db.execute("INSERT INTO passages (passages) VALUES ('optimize')"))
+            await self._database.write(lambda db: db.execute("DELETE FROM removals WHERE number <= ?", [last]))
+
+    async def named(self, text: str, among: Collection[str]) -> list[str]:
+        """Return the documents in `among` that `text` plainly names."""
+
+        def read(db: sqlite3.Connection) -> list[str]:
+            labels = _labels(db, among)
+            named, _ = _named(db, _shortened(text), labels)
+            return [labels[document_id].name for document_id in named]
+
+        return await self._database.read(read)
+
     async def search(self, query: str, among: Collection[str], limit: int, *, unfinished: bool) -> list[Match]:
-        """Return the best passages of the documents in `among`: the clauses that `query` numbers, then by its words."""
+        """Return the best passages of the documents in `among`."""
 
         def search(db: sqlite3.Connection) -> list[Match]:
             return [_match(db, rowid, self._root) for rowid in _best(db, query, among, limit, unfinished=unfinished)]
@@ -137,11 +167,11 @@ class Index:
 
     async def search_phrase(self, text: str, among: Collection[str], limit: int) -> list[Match]:
         """Return passages that have the opening words of `text` in a row. Ranking would miss a run of common words."""
-        phrase = " ".join(re.findall(r"[^\W_]+", searchable(re.split(r"…|\.\.\.", text)[0]))[:MOST_PHRASE_WORDS])
+        expression = _phrase(re.split(r"…|\.\.\.", text)[0])
 
         def search(db: sqlite3.Connection) -> list[Match]:
-            allowed = _names(db, among)
-            with closing(db.execute("SELECT rowid FROM passages(?)", (f'words: "{phrase}"',))) as rows:
+            allowed = _labels(db, among)
+            with closing(db.execute("SELECT rowid FROM passages(?)", [expression])) as rows:
                 rowids = list(islice((rowid for (rowid,) in rows if rowid >> _POSITION_BITS in allowed), limit))
             return [_match(db, rowid, self._root) for rowid in rowids]
 
@@ -152,6 +182,13 @@ class Index:
 async def open_index(path: Path | None, root: Path) -> AsyncIterator[Index]:
     async with open_database(path, _MIGRATIONS) as database:
         yield Index(database, root)
+
+
+def has_older_format(path: Path) -> bool:
+    """Read from the file's header, since opening it as a database would migrate it."""
+    with storage_faults(path), path.open("rb") as file:
+        user_version = int.from_bytes(file.read(64)[60:])
+    return 0 < user_version < len(_MIGRATIONS)
 
 
 class AttachmentSearch:
@@ -174,16 +211,16 @@ class AttachmentSearch:
     def _index_of(self, documents: Sequence[DocumentText]) -> sqlite3.Connection:
         key = tuple((each.name, each.title, each.version) for each in documents)
         if (db := self._recent.pop(key, None)) is None:
-            if sum(len(each.text) for each in documents) > LONGEST_KEPT_WITH_OTHERS:
+            if sum(len(each.text) for each in documents) > MAX_KEPT_WITH_OTHERS:
                 self.close()
             db = sqlite3.connect(":memory:", check_same_thread=False)
             db.executescript(_SCHEMA)
-            statement = "INSERT INTO documents VALUES (?, ?, '', ?, 0, '', NULL, '', '')"
+            statement = "INSERT INTO documents (id, name, title) VALUES (?, ?, ?)"
             db.executemany(statement, [(number, each.name, each.title) for number, each in enumerate(documents)])
             _add_passages(db, enumerate(documents), keep_text=False)
             db.commit()
         self._recent[key] = db
-        if len(self._recent) > RECENT_INDEXES:
+        if len(self._recent) > MAX_RECENT_INDEXES:
             self._recent.pop(next(iter(self._recent))).close()
         return db
 
@@ -201,17 +238,16 @@ class AttachmentSearch:
 
 def _store(db: sqlite3.Connection, readings: Sequence[Reading]) -> list[IndexedFile]:
     _remove(db, [reading.document.name for reading in readings])
-    numbered = []
-    for stamp, document, fault in readings:
-        described = document.name, stamp, document.title, len(document.text), _json(document.unread), fault
-        inserted = db.execute(
-            "INSERT INTO documents VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (*described, document.version, _json(document.content.to_json())),
-        )
+    numbered, entries = [], []
+    for stamp, document, fault, retry_at in readings:
+        entry = IndexedFile(document.name, document.title, len(document.text), document.unread, stamp, fault, retry_at)
+        row = entry.name, entry.title, entry.characters, _json(entry.unread), stamp, fault, retry_at, document.version
+        inserted = db.execute("INSERT INTO documents VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         assert inserted.lastrowid
         numbered.append((inserted.lastrowid, document))
+        entries.append(entry)
     _add_passages(db, numbered, keep_text=True)
-    return [IndexedFile.of(document, stamp, fault) for stamp, document, fault in readings]
+    return entries
 
 
 def _add_passages(db: sqlite3.Connection, documents: Iterable[tuple[int, DocumentText]], *, keep_text: bool) -> None:
@@ -227,7 +263,8 @@ def _add_passages(db: sqlite3.Connection, documents: Iterable[tuple[int, Documen
                 else changed
             )
             clauses = " ".join(_clause_word(each.number[: n + 1]) for n in range(len(each.number)))
-            kept = [each.start, each.end, each.heading, each.location, None if words is text else text]
+            recognised = document.content.is_recognised(each.start, each.end)
+            kept = [each.start, each.end, each.heading, each.location, recognised, None if words is text else text]
             rows.append((rowid, name, searchable(each.heading), words, clauses, _json(kept) if keep_text else ""))
     # All in one go: other statements in between make FTS5 write, and later merge, a segment for each document.
     db.executemany(
@@ -237,70 +274,97 @@ def _add_passages(db: sqlite3.Connection, documents: Iterable[tuple[int, Documen
 
 def _remove(db: sqlite3.Connection, names: Collection[str]) -> None:
     for name in names:
-        if row := db.execute("SELECT id FROM documents WHERE name = ?", (name,)).fetchone():
-            db.execute("DELETE FROM documents WHERE id = ?", (row[0],))
-            db.execute("DELETE FROM passages WHERE rowid BETWEEN ? AND ?", _rowids(row[0], row[0]))
+        if row := db.execute("SELECT id, characters FROM documents WHERE name = ?", [name]).fetchone():
+            document_id, characters = row
+            db.execute("DELETE FROM documents WHERE id = ?", [document_id])
+            db.execute("DELETE FROM passages WHERE rowid BETWEEN ? AND ?", _rowids([document_id]))
+            if characters:
+                db.execute("INSERT INTO removals DEFAULT VALUES")
 
 
 def _best(
     db: sqlite3.Connection, query: str, among: Collection[str], limit: int, *, unfinished: bool = False
 ) -> list[int]:
-    names = _names(db, among)
-    if not names:
+    labels = _labels(db, among)
+    if not labels:
         return []
-    if len(query) > LONGEST_QUERY:  # People put the question before what they paste, or after it.
-        query = f"{query[: LONGEST_QUERY // 2]} {query[-LONGEST_QUERY // 2 :]}"
-    numbers, rest = clauses_named(query)
-    best = _numbered(db, numbers, rest, names)[:limit] if numbers else []
-    if (best and not content_words(rest)) or not (expression := _any_word_of(query, unfinished=unfinished)):
+    query = _shortened(query)
+    numbers, without_numbers = clauses_named(query)
+    named, subject = _named(db, query, labels)
+    best = []
+    if numbers:
+        best = _numbered(db, numbers, without_numbers, {each: labels[each] for each in named} or labels)[:limit]
+    expression = _any_word_of(query, unfinished=unfinished)
+    if not expression or (best and not content_words(without_numbers)):
         return best
-    # One long document must not crowd out the others, so what is past its share only fills the places left over.
-    share = limit if len(names) == 1 else max(1, limit * 5 // 8)
+    # A name is all over its own document, so the passages there are chosen by the other words where possible.
+    for each in (_any_word_of(subject, unfinished=unfinished), expression):
+        of_named = [list(islice(_ranked(db, each, [document_id]), limit)) for document_id in named if each]
+        in_turn = (rowid for rowid in chain(*zip_longest(*of_named)) if rowid is not None and rowid not in best)
+        best += islice(in_turn, max(0, limit - limit // 4 - len(best)))
+    return _filled(best, _ranked(db, expression, labels), limit, share=limit if len(labels) == 1 else limit * 5 // 8)
+
+
+def _filled(chosen: list[int], ranked: Iterable[int], limit: int, share: int) -> list[int]:
+    """One long document must not crowd out the others, so what is past its share only fills the places left over."""
+    best, spare = [*chosen], list[int]()
     taken: Counter[int] = Counter()
-    spare: list[int] = []
-    with closing(_ranked(db, expression, *_rowids(min(names), max(names)))) as ranked:
-        for rowid in ranked:
-            if len(best) >= limit:
-                break
-            if (document_id := rowid >> _POSITION_BITS) in names and rowid not in best:
-                taken[document_id] += 1
-                (best if taken[document_id] <= share else spare).append(rowid)
+    for rowid in ranked:
+        if len(best) >= limit:
+            break
+        if rowid not in chosen:
+            document_id = rowid >> _POSITION_BITS
+            taken[document_id] += 1
+            (best if taken[document_id] <= max(1, share) else spare).append(rowid)
     return [*best, *spare][:limit]
 
 
-def _ranked(db: sqlite3.Connection, expression: str, first: int, last: int) -> Generator[int, None, None]:
-    """Yield the matching rowids, best first. The rest are sorted only if the best are not enough, which is rare."""
+def _ranked(db: sqlite3.Connection, expression: str, documents: Collection[int]) -> Iterator[int]:
     statement = "SELECT rowid FROM passages(?) WHERE rowid BETWEEN ? AND ? ORDER BY bm25(passages, 1, 2, 1, 0), rowid"
-    best = db.execute(f"{statement} LIMIT {_RANKED_AT_FIRST}", (expression, first, last)).fetchall()
-    yield from (rowid for (rowid,) in best)
-    if len(best) == _RANKED_AT_FIRST:
-        with closing(db.execute(f"{statement} LIMIT -1 OFFSET {_RANKED_AT_FIRST}", (expression, first, last))) as rest:
-            yield from (rowid for (rowid,) in rest)
+    with closing(db.execute(statement, (expression, *_rowids(documents)))) as rows:
+        yield from (rowid for (rowid,) in rows if rowid >> _POSITION_BITS in documents)
 
 
-def _names(db: sqlite3.Connection, among: Collection[str]) -> dict[int, str]:
-    """Return the name and title of each document in `among`, by its id."""
+def _shortened(query: str) -> str:
+    """People put the question before what they paste, or after it."""
+    return query if len(query) <= MAX_QUERY else f"{query[: MAX_QUERY // 2]} {query[-MAX_QUERY // 2 :]}"
+
+
+def _labels(db: sqlite3.Connection, among: Collection[str]) -> dict[int, _Label]:
     rows = db.execute("SELECT id, name, title FROM documents")
-    return {document_id: f"{name} {title}" for document_id, name, title in rows if name in among}
+    return {document_id: _Label(name, title) for document_id, name, title in rows if name in among}
 
 
-def _numbered(db: sqlite3.Connection, numbers: list[Number], rest: str, names: dict[int, str]) -> list[int]:
+def _named(db: sqlite3.Connection, text: str, labels: dict[int, _Label]) -> tuple[list[int], str]:
+    def mentioning(words: str) -> set[int]:
+        statement = f"SELECT DISTINCT rowid >> {_POSITION_BITS} FROM passages(?)"
+        return {document_id for (document_id,) in db.execute(statement, [_phrase(words)])}
+
+    return named_in(text, labels, mentioning)
+
+
+def _numbered(db: sqlite3.Connection, numbers: list[Number], rest: str, labels: dict[int, _Label]) -> list[int]:
     """Return the passages of those clauses in order, from the documents whose names share most words with `rest`."""
     expression = f"clauses: ({' OR '.join(map(_clause_word, numbers))})"
     rowids = [row[0] for row in db.execute("SELECT rowid FROM passages(?)", (expression,))]
     said = set(name_words(rest))
-    found = {rowid >> _POSITION_BITS for rowid in rowids} & names.keys()
-    shared = {document_id: len(said & set(name_words(names[document_id]))) for document_id in found}
+    found = {rowid >> _POSITION_BITS for rowid in rowids} & labels.keys()
+    shared = {document_id: len(said & set(name_words(" ".join(labels[document_id])))) for document_id in found}
     most = max(shared.values(), default=0)
     chosen = (rowid for rowid in rowids if shared.get(rowid >> _POSITION_BITS) == most)
-    return sorted(chosen, key=lambda rowid: (names[rowid >> _POSITION_BITS], rowid))
+    return sorted(chosen, key=lambda rowid: (labels[rowid >> _POSITION_BITS], rowid))
+
+
+def _phrase(text: str) -> str:
+    words = re.findall(r"[^\W_]+", searchable(text))[:MAX_PHRASE_WORDS]
+    return f'words: "{" ".join(words)}"'
 
 
 def _any_word_of(query: str, *, unfinished: bool) -> str:
     typed = words_of(query)
     words = content_words(query) or list(dict.fromkeys(typed))
-    if len(words) > MOST_QUERY_WORDS:
-        words = [*words[: MOST_QUERY_WORDS // 2], *words[-MOST_QUERY_WORDS // 2 :]]
+    if len(words) > MAX_QUERY_WORDS:
+        words = [*words[: MAX_QUERY_WORDS // 2], *words[-MAX_QUERY_WORDS // 2 :]]
     # Only runs of letters and digits get here, and each is put in quotes, so nothing in a query is FTS5 syntax.
     terms = [f'"{word}"*' if len(word) == 1 and re.match(f"[{CJK}]", word) else f'"{word}"' for word in words]
     if unfinished and typed and query[-1].isalnum():
@@ -308,7 +372,7 @@ def _any_word_of(query: str, *, unfinished: bool) -> str:
         terms += [f'"{typed[-1][:length]}"*' for length in (len(typed[-1]), max(5, len(typed[-1]) - 3))]
     if is_foreign(typed):
         # The stemmer knows only English, so in other languages a long word also matches with another ending.
-        terms += [f'"{word[:-2]}"*' for word in words if len(word) >= SHORTEST_INFLECTED and word.isalpha()]
+        terms += [f'"{word[:-2]}"*' for word in words if len(word) >= MIN_INFLECTED and word.isalpha()]
     return " OR ".join(dict.fromkeys(terms))
 
 
@@ -317,11 +381,19 @@ def _match(db: sqlite3.Connection, rowid: int, root: Path) -> Match:
         "SELECT name, version FROM documents WHERE id = ?", (rowid >> _POSITION_BITS,)
     ).fetchone()
     words, passage = db.execute("SELECT words, passage FROM passages WHERE rowid = ?", (rowid,)).fetchone()
-    start, end, heading, location, text = json.loads(passage)
+    start, end, heading, location, recognised, text = json.loads(passage)
     text = text or words
     excerpt = excerpt_of(text[start - end :])  # without a table's header
-    place, file = place_of(heading, location), str(root / name)
-    source = Source(document=name, place=place, start=start, end=end, version=version, excerpt=excerpt, file=file)
+    source = Source(
+        document=name,
+        place=place_of(heading, location),
+        start=start,
+        end=end,
+        version=version,
+        excerpt=excerpt,
+        file=str(root / name),
+        recognised=recognised,
+    )
     return Match(source, text, heading, location)
 
 
@@ -329,8 +401,9 @@ def _clause_word(number: Number) -> str:
     return "clause" + "x".join(map(str, number))
 
 
-def _rowids(first_document: int, last_document: int) -> tuple[int, int]:
-    return first_document << _POSITION_BITS, ((last_document + 1) << _POSITION_BITS) - 1
+def _rowids(documents: Collection[int]) -> tuple[int, int]:
+    """Return the range that holds all the passages of these documents."""
+    return min(documents) << _POSITION_BITS, ((max(documents) + 1) << _POSITION_BITS) - 1
 
 
 def _json(value: object) -> str:

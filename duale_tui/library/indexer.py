@@ -1,46 +1,77 @@
-"""Keeps a folder's index in step with its files, in the background."""
+"""Keeps a folder's index in step with its files, in the background.
+
+Work is done in passes. A pass walks the folder, forgets the files that are gone, and reads those whose stamp differs
+from the index's. `refresh` asks for a pass that begins after the call, and `settled` waits for it. Identities share
+one index for each folder, so a pass leaves the entries of denied files alone, and never opens those files.
+
+What a user deleted must not outlive it here. So a pass ends by scrubbing the index, and `erase_deleted` does the same
+for the Libraries that nobody opens any more.
+"""
 
 import hashlib
+import logging
 import os
+import time
+from collections.abc import Collection
 from contextlib import AsyncExitStack
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import anyio
 
 from duale_tui.documents.passages import DocumentText
-from duale_tui.documents.readers import UNSUPPORTED, Document, UnreadableError, is_supported, open_reader
-from duale_tui.documents.secrets import HOLDS_PRIVATE_KEY, holds_private_key
-from duale_tui.documents.walk import FoundFile, stamp_of, walk
-from duale_tui.library.attachments import RecentDocuments
+from duale_tui.documents.readers import UNSUPPORTED, Document, ReadOptions, UnreadableError, is_supported
+from duale_tui.documents.reading import StoreReader, open_store_reader
+from duale_tui.documents.store import DocumentStore, open_store
+from duale_tui.documents.walk import FoundFile, walk
 from duale_tui.library.grants import Grants
-from duale_tui.library.index import Index, IndexedFile, Reading, open_index
+from duale_tui.library.index import Index, IndexedFile, Reading, has_older_format, open_index
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import StorageError
+
+logger = logging.getLogger(__name__)
 
 MAX_FILES = 100_000
 # Small batches keep the write lock free for other processes, and let progress and cancellation through.
 BATCH_CHARACTERS = 1_000_000
 BATCH_FILES = 50
-REMEMBERED_DOCUMENTS = 4
+QUICK_FAULT_SECONDS = 10
+"""A file whose reader failed this quickly is tried again at the next pass. A slower one would hold up every Task."""
+SLOW_FAULT_PAUSE_SECONDS = 3_600
+MAX_SECONDS_FOR_A_FOLDER = 2
+"""How long `erase_deleted` waits for a folder, which may be on a network that is down."""
+
+_HOLDER = "library:"
+
+
+class _Survey(NamedTuple):
+    """The folder as a pass finds it. The first two have only what the Grants permit."""
+
+    stamps: dict[str, str]
+    skipped: dict[str, str]
+    readable: set[str]
 
 
 class Indexer:
-    """It touches neither the folder nor the index until a pass is asked for, and never opens a denied file."""
-
-    def __init__(self, root: Path, data_dir: Path | None, grants: Grants, text_encoding: str) -> None:
-        self.root = root
+    def __init__(
+        self, root: Path | None, data_dir: Path | None, store: DocumentStore, grants: Grants, options: ReadOptions
+    ) -> None:
+        """With no `data_dir` the index is in memory, and the store is asked to keep nothing."""
+        self.root, self.options = root, options
         self.index: Index | None = None
         self.documents: dict[str, IndexedFile] = {}
         self.skipped: dict[str, str] = {}
         self.progress: tuple[int, int] | None = None
         """Files done and files in all, while some are being read."""
+        self.scan_progress: tuple[int, int] | None = None
+        """Pages done and pages in all, while OCR reads the present file."""
         self.fault: str | None = None
         self.passes_ended = 0
         self.revision = 0
         self._passes_begun = self._passes_wanted = 0
-        self._data_dir, self._grants, self.text_encoding = data_dir, grants, text_encoding
-        self._loaded = RecentDocuments(REMEMBERED_DOCUMENTS)
+        self._data_dir, self._store, self._grants = data_dir, store, grants
+        self._holder = f"{_HOLDER}{root}" if root and data_dir else None
         self._changed = Signal()
         self._thread = anyio.CapacityLimiter(1)
 
@@ -56,102 +87,16 @@ class Indexer:
     async def changed(self) -> None:
         await self._changed.wait()
 
-    async def files(self) -> list[FoundFile]:
-        """Return the permitted files of a kind that can be read, without reading any."""
-        # Not on the indexer's own thread, which may be busy with a long document.
-        found = await anyio.to_thread.run_sync(self._list_folder)
-        return [file for file in found if not file.why_skipped and self._grants.permits(file.name)]
-
-    async def indexed(self, name: str) -> DocumentText | None:
-        """Return the index's copy of a document, if the file has not changed since."""
-        if self.index is None:
-            return None
-        try:
-            status = await anyio.to_thread.run_sync((self.root / name).stat)
-        except OSError:
-            return None
-        key = name, self._with_encoding(stamp_of(status))
-        # A long document is read in many parts, and would be loaded and cut into passages again for each.
-        if (document := self._loaded.get(key)) is None and (document := await self.index.document(*key)):
-            self._loaded.add(key, document)
-        return document
-
     async def settled(self) -> None:
         """Wait for the passes asked for so far."""
         wanted = self._passes_wanted
         while self.passes_ended < wanted:
             await self._changed.wait()
 
-    async def run(self) -> None:
-        async with AsyncExitStack() as stack:
-            while True:
-                while not self.is_busy:
-                    await self._changed.wait()
-                self._passes_begun += 1
-                try:
-                    self.index = self.index or await stack.enter_async_context(
-                        open_index(self._index_path(), self.root)
-                    )
-                    await self._update(self.index)
-                    self.fault = None
-                except StorageError as error:
-                    self.fault = str(error)
-                except OSError as error:  # such as no room for the process that reads PDF files
-                    self.fault = f"The Library cannot be indexed: {error.strerror}. The next Task tries again."
-                self.progress = None
-                self.passes_ended += 1
-                self._notify()
-
-    def _notify(self) -> None:
-        self.revision += 1
-        self._changed.notify()
-
-    def _with_encoding(self, stamp: str) -> str:
-        # The same bytes are other text under another encoding.
-        return f"{stamp}:{self.text_encoding}"
-
-    def _index_path(self) -> Path | None:
-        digest = hashlib.sha256(os.fsencode(self.root)).hexdigest()[:16]
-        return self._data_dir and self._data_dir / "libraries" / f"{digest}.sqlite3"
-
-    async def _update(self, index: Index) -> None:
-        entries = await index.entries()
-        stamps, skipped, gone = await anyio.to_thread.run_sync(self._survey, entries, limiter=self._thread)
-        if gone:
-            await index.remove(gone)
-        current = {name: entries[name] for name in stamps if name in entries and entries[name].stamp == stamps[name]}
-        self.documents, self.skipped = {}, skipped
-        self._take(list(current.values()))
-        changed = sorted(stamps.keys() - current.keys())
-        batch: list[Reading] = []
-        async with open_reader(self.text_encoding) as reader:
-            for done, name in enumerate(changed, len(current)):
-                self.progress = done, len(stamps)
-                self._notify()
-                try:
-                    content, fault = await reader.read(self.root / name), None
-                    if holds_private_key(content.text):
-                        raise UnreadableError(HOLDS_PRIVATE_KEY)
-                except UnreadableError as error:
-                    content, fault = Document(""), str(error)
-                batch.append(Reading(stamps[name], DocumentText(name, self.root / name, content), fault))
-                characters = sum(len(each.document.text) for each in batch)
-                if len(batch) >= BATCH_FILES or characters >= BATCH_CHARACTERS or name == changed[-1]:
-                    # Cut first, or the write lock would be held against other processes all the while.
-                    await anyio.to_thread.run_sync(_cut_into_passages, batch, limiter=self._thread)
-                    self._take(await index.store(batch))
-                    batch = []
-
-    def _survey(self, entries: dict[str, IndexedFile]) -> tuple[dict[str, str], dict[str, str], set[str]]:
-        """Return the permitted files' stamps, the permitted files that are skipped, and the entries with no file."""
-        found = self._list_folder()
-        permitted = [file for file in found if self._grants.permits(file.name)]
-        stamps = {file.name: self._with_encoding(file.stamp) for file in permitted if not file.why_skipped}
-        skipped = {file.name: file.why_skipped for file in permitted if file.why_skipped}
-        # Denied documents stay in the index, which other identities share.
-        return stamps, skipped, entries.keys() - {file.name for file in found if not file.why_skipped}
-
-    def _list_folder(self) -> list[FoundFile]:
+    def list_folder(self) -> list[FoundFile]:
+        """Return every file, denied or not, by name. This reads the disk, but opens no file."""
+        if self.root is None:
+            return []
         files = walk(self.root, [self._data_dir] if self._data_dir else [], look_inside=False)
         found = [
             file if file.why_skipped or is_supported(file.name) else file._replace(why_skipped=UNSUPPORTED)
@@ -160,12 +105,148 @@ class Indexer:
         if next(files, None):
             reason = f"the folder holds more than the limit of {MAX_FILES:,} files"
             found.append(FoundFile("…", self.root, why_skipped=reason))
-        return sorted(found)
+        return sorted(found, key=lambda file: file.name)
+
+    async def run(self) -> None:
+        async with AsyncExitStack() as stack:
+            while True:
+                while not self.is_busy:
+                    await self._changed.wait()
+                self._passes_begun += 1
+                await self._make_pass(stack)
+                self.progress = self.scan_progress = None
+                self.passes_ended += 1
+                self._notify()
+                await self._scrub()
+
+    async def _make_pass(self, stack: AsyncExitStack) -> None:
+        if self.root is None:
+            return
+        try:
+            if self.index is None:
+                path = self._data_dir and _index_path(self._data_dir, self.root)
+                self.index = await stack.enter_async_context(open_index(path, self.root))
+            await self._update(self.index, self.root)
+            self.fault = None
+        except StorageError as error:
+            self.fault = str(error)
+        except OSError as error:  # such as no room for the process that reads PDF files
+            self.fault = f"The Library cannot be indexed: {error.strerror}. The next Task tries again."
+
+    async def _scrub(self) -> None:
+        """No Task waits for this, but the process does."""
+        try:
+            with anyio.CancelScope(shield=True):
+                if self.index and not self.fault:
+                    await self.index.scrub()
+        except StorageError as error:
+            logger.warning("The text of deleted files is still in the index, until the next pass. %s", error)
+
+    def _notify(self) -> None:
+        self.revision += 1
+        self._changed.notify()
+
+    async def _update(self, index: Index, root: Path) -> None:
+        entries = await index.entries()
+        survey = await anyio.to_thread.run_sync(self._survey, limiter=self._thread)
+        await self._forget_all_but(survey.readable, index, entries)
+        current = [entry for name, entry in entries.items() if _is_current(entry, survey.stamps.get(name))]
+        self.documents, self.skipped = {}, survey.skipped
+        self._take(current)
+        changed = sorted(survey.stamps.keys() - {entry.name for entry in current})
+        batch: list[Reading] = []
+        # A reader of its own, so that a long scan in the folder does not hold up an attachment.
+        async with open_store_reader(self._store, self.options) as reader:
+            for done, name in enumerate(changed, len(current)):
+                self.progress, self.scan_progress = (done, len(survey.stamps)), None
+                self._notify()
+                batch.append(await self._read(reader, name, root / name, survey.stamps[name]))
+                characters = sum(len(each.document.text) for each in batch)
+                if len(batch) >= BATCH_FILES or characters >= BATCH_CHARACTERS or name == changed[-1]:
+                    # Cut first, or the write lock would be held against other processes all the while.
+                    await anyio.to_thread.run_sync(_cut_into_passages, batch, limiter=self._thread)
+                    self._take(await index.store(batch))
+                    batch = []
+
+    def _survey(self) -> _Survey:
+        found = self.list_folder()
+        permitted = [file for file in found if self._grants.permits(file.name)]
+        # The same bytes are other text under other options, or once Tesseract is installed.
+        fingerprint = self.options.fingerprint()
+        return _Survey(
+            stamps={file.name: f"{file.stamp}:{fingerprint}" for file in permitted if not file.why_skipped},
+            skipped={file.name: file.why_skipped for file in permitted if file.why_skipped},
+            readable={file.name for file in found if not file.why_skipped},
+        )
+
+    async def _forget_all_but(self, names: set[str], index: Index, entries: Collection[str]) -> None:
+        if gone := set(entries) - names:
+            await index.remove(gone)
+        if self._holder:
+            held = await self._store.names_held(self._holder)
+            if gone := held.get(self._holder, set()) - names:
+                await self._store.release([self._holder], gone)
+
+    async def _read(self, reader: StoreReader, name: str, file: Path, stamp: str) -> Reading:
+        started = time.time()
+        try:
+            return Reading(stamp, await reader.read(name, file, holder=self._holder, on_progress=self._on_scan))
+        except UnreadableError as error:
+            was_quick = time.time() - started < QUICK_FAULT_SECONDS
+            retry_at = started if was_quick else started + SLOW_FAULT_PAUSE_SECONDS
+            nothing = DocumentText(name, file, Document(""))
+            return Reading(stamp, nothing, str(error), retry_at if error.is_passing else None)
+
+    def _on_scan(self, done: int, total: int) -> None:
+        self.scan_progress = done, total
+        self._notify()
 
     def _take(self, entries: list[IndexedFile]) -> None:
         self.documents |= {entry.name: entry for entry in entries if entry.fault is None}
         self.skipped |= {entry.name: entry.fault for entry in entries if entry.fault is not None}
 
 
-def _cut_into_passages(batch: list[Reading]) -> int:
-    return sum(len(reading.document.passages) for reading in batch)
+async def erase_deleted(data_dir: Path) -> None:
+    """Erase what the data folder holds of every Library file that is no longer there."""
+    try:
+        async with open_store(data_dir) as store:
+            for holder, names in (await store.names_held(_HOLDER)).items():
+                with anyio.move_on_after(MAX_SECONDS_FOR_A_FOLDER) as waiting:
+                    root = Path(holder.removeprefix(_HOLDER))
+                    gone = await anyio.to_thread.run_sync(_missing, root, names, abandon_on_cancel=True)
+                if not waiting.cancelled_caught and gone:
+                    await _erase_from_index(_index_path(data_dir, root), root)
+                    await store.release([holder], gone)
+        # These do not say whose they are. Opening one empties it, and its folder's next pass fills it again.
+        for path in await anyio.to_thread.run_sync(_older_indexes, data_dir):
+            await _erase_from_index(path, data_dir)
+    except StorageError as error:
+        logger.warning("The text of deleted Library files could not be erased. %s", error)
+
+
+async def _erase_from_index(path: Path, root: Path) -> None:
+    async with open_index(path, root) as index:
+        await index.remove(await anyio.to_thread.run_sync(_missing, root, await index.entries()))
+        await index.scrub()
+
+
+def _missing(root: Path, names: Collection[str]) -> set[str]:
+    return {name for name in names if not os.path.lexists(root / name)}
+
+
+def _older_indexes(data_dir: Path) -> list[Path]:
+    return [path for path in data_dir.glob("libraries/*.sqlite3") if has_older_format(path)]
+
+
+def _index_path(data_dir: Path, root: Path) -> Path:
+    digest = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+    return data_dir / "libraries" / f"{digest}.sqlite3"
+
+
+def _is_current(entry: IndexedFile, stamp: str | None) -> bool:
+    return entry.stamp == stamp and (entry.retry_at is None or time.time() < entry.retry_at)
+
+
+def _cut_into_passages(batch: list[Reading]) -> None:
+    for reading in batch:
+        reading.document.prepare()

@@ -1,22 +1,30 @@
-"""A folder of documents: list, search and read them. Grants apply to all of it."""
+"""The documents that a Task can list, search and read: a folder, if one was chosen, and the Task's attachments.
+
+Every way in goes through the Grants. A name from a model is resolved by `_locate`, which refuses a denied name before
+it looks at the disk. Searches cover only the indexer's `documents`, which never holds a denied one.
+"""
 
 import os
 import posixpath
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, closing
-from difflib import get_close_matches
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 import anyio
 
 from duale_tui.documents.passages import DocumentText
-from duale_tui.documents.readers import DEFAULT_ENCODING, Span, UnreadableError, open_reader
+from duale_tui.documents.readers import ReadOptions, Span, UnreadableError
+from duale_tui.documents.readers.options import Progress
+from duale_tui.documents.reading import StoreReader, open_store_reader
+from duale_tui.documents.store import DocumentStore, digest_of, open_store
 from duale_tui.documents.walk import FoundFile, name_within
-from duale_tui.library.attachments import PREFIX, AttachedFile, RecentFiles
+from duale_tui.library.attachments import PREFIX, AttachedFile
 from duale_tui.library.grants import Grants
 from duale_tui.library.index import AttachmentSearch, IndexedFile, Match
 from duale_tui.library.indexer import Indexer
+from duale_tui.library.naming import near_names
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import UsageError
@@ -25,13 +33,16 @@ from duale_tui.wording import counted
 
 SAMPLE = Path(__file__).parent / "sample"
 MATCHES = 8
-MOST_SKIPPED_FINDINGS = 200
+MAX_SKIPPED_FINDINGS = 200
 QUOTATION_CANDIDATES = 16
 """How many of the passages most like a quotation are looked at."""
-LONGEST_SEARCHED_WHOLE = 500_000
+MAX_SEARCHED_WHOLE = 500_000
 """In a longer document, words are looked for only near where they are expected."""
+LISTING_SECONDS = 5
+"""How long one walk serves to recognise copies of denied files. A table asks about every one of its documents."""
 
 _EVERYTHING = Grants()
+_USUAL_OPTIONS = ReadOptions()
 
 
 class DocumentError(UsageError):
@@ -68,21 +79,26 @@ FOLDER = Scope()
 class Library:
     """Search answers from what is indexed so far: `refresh` first, to see the folder as it is now."""
 
-    def __init__(self, indexer: Indexer, files: RecentFiles, attachments: AttachmentSearch, grants: Grants) -> None:
-        self._indexer, self._files, self._attachments, self._grants = indexer, files, attachments, grants
+    def __init__(
+        self, indexer: Indexer, store: DocumentStore, reader: StoreReader, attachments: AttachmentSearch, grants: Grants
+    ) -> None:
+        self._indexer, self._store, self._reader = indexer, store, reader
+        self._attachments, self._grants = attachments, grants
         self._thread = anyio.CapacityLimiter(2)
+        self._listing: tuple[float, list[FoundFile]] | None = None
 
     @property
-    def folder(self) -> Path:
+    def folder(self) -> Path | None:
+        """None if no Library was chosen, which leaves a Task only its attachments."""
         return self._indexer.root
 
     @property
     def name(self) -> str:
-        return self.folder.name or str(self.folder)
+        return (self.folder.name or str(self.folder)) if self.folder else "none"
 
     @property
     def text_encoding(self) -> str:
-        return self._indexer.text_encoding
+        return self._indexer.options.text_encoding
 
     @property
     def documents(self) -> Sequence[IndexedFile]:
@@ -123,17 +139,22 @@ class Library:
         return self._indexer.revision
 
     def summary(self) -> str:
-        return ", ".join([f"Library: {self.name}", *self._state()])
+        return ", ".join([f"Library: {self.name}", *self._state()]) if self.folder else "No Library"
 
     def permits(self, document: str) -> bool:
         return self._grants.permits(document)
 
     async def permits_file(self, file: Path) -> bool:
-        """Whether the Grants allow the document that this file is. They say nothing of a file outside the folder."""
-        if self._grants == _EVERYTHING:
+        """Whether the Grants allow the document that this file is, or that it is an exact copy of."""
+        if self._grants == _EVERYTHING or self.folder is None:
             return True
         real = Path(await anyio.to_thread.run_sync(os.path.realpath, file, limiter=self._thread))
-        return not real.is_relative_to(self.folder) or self.permits(real.relative_to(self.folder).as_posix())
+        if real.is_relative_to(self.folder):
+            return self.permits(real.relative_to(self.folder).as_posix())
+        if self._listing is None or anyio.current_time() > self._listing[0] + LISTING_SECONDS:
+            self._listing = anyio.current_time(), await anyio.to_thread.run_sync(self._indexer.list_folder)
+        originals = await anyio.to_thread.run_sync(_with_same_bytes, real, self._listing[1], limiter=self._thread)
+        return not originals or any(map(self.permits, originals))
 
     def start_indexing(self) -> None:
         """Have the folder looked at again, in the background. Only changed files are read."""
@@ -157,12 +178,20 @@ class Library:
 
     async def files(self) -> list[FoundFile]:
         """Return the folder's permitted files of a readable kind. It needs no indexing."""
-        return await self._indexer.files()
+        found = await anyio.to_thread.run_sync(self._indexer.list_folder)
+        return [file for file in found if not file.why_skipped and self.permits(file.name)]
 
     async def file_names(self) -> list[str]:
         return [file.name for file in await self.files()]
 
+    async def named(self, text: str) -> list[str]:
+        """Return the indexed documents that `text` plainly names, in its order."""
+        index = self._indexer.index
+        return await index.named(text, set(self._indexer.documents)) if index else []
+
     async def check(self) -> list[Finding]:
+        if self.folder is None:
+            return [Finding("Library", True, "none. To work from a folder of documents, give --library DIR.")]
         await self.refresh()
         if self.fault:
             return [Finding("Library", False, self.fault)]
@@ -173,27 +202,37 @@ class Library:
             *(f"Skipped {name}: {reason}." for name, reason in self.skipped),
             *(f"Read only part of {name}: {reason}." for name, reason in self.partly_read),
         ]
-        if (more := len(lines) - MOST_SKIPPED_FINDINGS) > 0:
-            lines[MOST_SKIPPED_FINDINGS:] = [f"And {more:,} more. The app's Library view names them all."]
+        if (more := len(lines) - MAX_SKIPPED_FINDINGS) > 0:
+            lines[MAX_SKIPPED_FINDINGS:] = [f"And {more:,} more. The app's Library view names them all."]
         # Most folders hold a picture or two, so a skipped file is a warning and no failure.
         return [
             Finding("Library", bool(self._indexer.documents), detail, warning=bool(lines and self._indexer.documents)),
             *(Finding("Library", True, line, warning=True) for line in lines),
         ]
 
-    async def check_attachment(self, path: Path) -> None:
-        """Raise `UsageError` if a Task could not read the file as a document."""
+    async def read_file(self, file: Path, on_progress: Progress | None = None) -> DocumentText:
+        """Return any file as the document that it would be if it were attached, or raise `UnreadableError`."""
+        return await self._reader.read(PREFIX + file.name, file, on_progress=on_progress)
+
+    async def check_attachment(
+        self, file: Path, *, is_image: bool = False, on_progress: Progress | None = None
+    ) -> None:
+        """Raise `UsageError` if a Task may not read the file, or could not."""
+        if not (self.permits(PREFIX + file.name) and await self.permits_file(file)):
+            raise UsageError(f"Cannot attach {file.name}: this Agent Identity's Grants do not allow it.")
         try:
-            await self._files.read(PREFIX + path.name, path)
+            if not is_image:
+                await self.read_file(file, on_progress)
         except UnreadableError as error:
-            raise UsageError(f"Cannot attach {path.name}: {error}. Attach another file.") from None
+            raise UsageError(f"Cannot attach {file.name}: {error}. Attach another file.") from None
 
     async def attached(self, scope: Scope) -> tuple[list[DocumentText], list[Skipped]]:
         """Return the attachments that the Grants allow: those that can be read, and the others."""
         documents, skipped = [], []
         for name, path in {file.document: file.path for file in scope.attachments}.items():
             try:
-                documents += [await self._files.read(name, path)] if self.permits(name) else []
+                if self.permits(name):
+                    documents.append(await self._reader.read(name, path))
             except UnreadableError as error:
                 skipped.append(Skipped(name, str(error)))
         return documents, skipped
@@ -234,17 +273,21 @@ class Library:
             return await self._read(located.document, located.path)
         if located not in self._indexer.documents and not self.progress:
             await self.index_once()
-        return await self._read(self._indexed_name(located), None)
+        name = self._indexed_name(located)
+        return await self._read(name, self._file_of(name))
 
     async def open_source(self, source: Source) -> OpenedSource:
         """Return the document that a Task retrieved `source` from, or raise `DocumentError`."""
-        is_attached = source.document.startswith(PREFIX) and source.file != str(self.folder / source.document)
-        scope = Scope([AttachedFile(source.document, Path(source.file))] if is_attached and source.file else [])
-        located = await self._locate(source.document, scope)
-        document = await self._read(source.document, located.path if isinstance(located, AttachedFile) else None)
+        if source.file and source.document.startswith(PREFIX) and source.file != str(self._file_of(source.document)):
+            file = await self._stored_copy(Path(source.file))
+            await self._locate(source.document, Scope([AttachedFile(source.document, file)]))
+        else:
+            await self._locate(source.document, FOLDER, in_sample=True)
+            file = self._file_of(source.document)
+        document = await self._read(source.document, file)
         if document.version == source.version:
             return OpenedSource(document, (source.start, source.end), changed=False)
-        near = max(0, source.start - LONGEST_SEARCHED_WHOLE), source.end + LONGEST_SEARCHED_WHOLE
+        near = max(0, source.start - MAX_SEARCHED_WHOLE), source.end + MAX_SEARCHED_WHOLE
         span = await anyio.to_thread.run_sync(document.find, source.excerpt, near, limiter=self._thread)
         return OpenedSource(document, span, changed=True)
 
@@ -277,10 +320,18 @@ class Library:
                 sentences.append(f"{counted(len({name for name, _ in files}), 'file')} {verb}: {'; '.join(named)}.")
         return " ".join(sentences)
 
-    async def _read(self, name: str, attached: Path | None) -> DocumentText:
+    def _file_of(self, name: str) -> Path:
+        # Earlier releases gave the sample to every Task that had no Library, and those Tasks' sources still open.
+        return (self.folder or SAMPLE) / name
+
+    async def _stored_copy(self, file: Path) -> Path:
+        """Return where an attachment is now. Earlier releases kept it as attachments/TASK_ID/NAME."""
+        stored = (await self._store.files_of(file.parent.name)).get(file.name)
+        return stored.path if stored else file
+
+    async def _read(self, name: str, file: Path) -> DocumentText:
         try:
-            document = None if attached else await self._indexer.indexed(name)
-            document = document or await self._files.read(name, attached or self.folder / name)
+            document = await self._reader.read(name, file)
         except UnreadableError as error:
             raise DocumentError(f"{name} cannot be read: {error}.") from None
         # Whoever gets the document may be on the event loop, where cutting a long one would hold up the keys.
@@ -288,22 +339,23 @@ class Library:
             await anyio.to_thread.run_sync(document.prepare, limiter=self._thread)
         return document
 
-    async def _locate(self, document: str, scope: Scope) -> AttachedFile | str:
+    async def _locate(self, document: str, scope: Scope, *, in_sample: bool = False) -> AttachedFile | str:
         """Return the attached file, or the name within the folder, that `document` stands for."""
-        names = {file.document: file for file in scope.attachments}
-        if document not in self._indexer.documents and document not in names:
+        attachments = {normalize("NFC", file.document): file for file in scope.attachments}
+        if document not in self._indexer.documents and document not in attachments:
             if not document.isprintable():
                 raise DocumentError("That is not the name of a document. Use library_list to see them.")
             document = document.removeprefix("@").strip('"')  # as the composer writes a name
-        written = posixpath.normpath(document)
-        attached = names.get(written)
+        written = normalize("NFC", posixpath.normpath(document))
+        folder = self.folder or (SAMPLE if in_sample else None)
+        attached = attachments.get(written)
         if scope.attachments_only or written not in self._indexer.documents:
-            attached = attached or names.get(PREFIX + written)
-        if attached is None and scope.attachments_only:
-            raise NotAllowedError(f"{document} is not attached, and only the attachments may be read.")
+            attached = attached or attachments.get(PREFIX + written)
         if attached:
             written = name = attached.document
-        elif within := await anyio.to_thread.run_sync(name_within, self.folder, document, limiter=self._thread):
+        elif scope.attachments_only or folder is None:
+            raise NotAllowedError(f"{document} is not attached, and only the attachments may be read.")
+        elif within := await anyio.to_thread.run_sync(name_within, folder, document, limiter=self._thread):
             name = within
         else:
             raise NotAllowedError(f"{document} is outside the Library. Use a name that library_list gives.")
@@ -313,20 +365,27 @@ class Library:
         return attached or name
 
     def _indexed_name(self, name: str) -> str:
+        if name not in self._indexer.documents:
+            # A model writes "é" as one character, and macOS as two.
+            composed = normalize("NFC", name)
+            names = [*self._indexer.documents, *self._indexer.skipped]
+            name = next((each for each in names if normalize("NFC", each) == composed), name)
         if name in self._indexer.documents:
             return name
         if name in self._indexer.skipped:
             raise DocumentError(f"{name} cannot be read: {self._indexer.skipped[name]}.")
         if self.fault or self.progress:
             raise DocumentError(self.fault or f"{name} is not among the files indexed so far.")
-        close = get_close_matches(name[:200], list(self._indexer.documents)[:2_000], 1)
-        advice = f"Did you mean {close[0]}?" if close else "Use library_list to see what it has."
+        near = near_names(name, self._indexer.documents)
+        advice = f"Did you mean {' or '.join(near)}?" if near else "Use library_list to see what it has."
         raise DocumentError(f"The Library has no document {name}. {advice}")
 
     def _state(self) -> list[str]:
         indexer = self._indexer
         if indexer.progress:
             state = "indexing {:,}/{:,}".format(*indexer.progress)
+            if indexer.scan_progress:
+                state += ", scanned page {:,}/{:,}".format(*indexer.scan_progress)
         elif indexer.fault:
             return ["cannot be indexed"]
         elif not indexer.passes_ended:
@@ -344,14 +403,28 @@ async def open_library(
     *,
     data_dir: Path | None,
     grants: Grants = _EVERYTHING,
-    text_encoding: str = DEFAULT_ENCODING,
+    options: ReadOptions = _USUAL_OPTIONS,
 ) -> AsyncIterator[Library]:
-    """Open `folder`, or the sample if it is None. Nothing is indexed until that is asked for."""
-    indexer = Indexer(_existing(folder or SAMPLE), data_dir if folder else None, grants, text_encoding)
-    async with open_reader(text_encoding) as reader, background_tasks() as tasks:
+    """Nothing is indexed until that is asked for. The sample's index is quick to make, and is not stored."""
+    root = folder and _existing(folder)
+    async with (
+        open_store(data_dir) as store,
+        open_store_reader(store, options) as reader,
+        background_tasks() as tasks,
+    ):
+        indexer = Indexer(root, None if folder == SAMPLE else data_dir, store, grants, options)
         tasks.start_soon(indexer.run)
         with closing(AttachmentSearch()) as attachments:
-            yield Library(indexer, RecentFiles(reader), attachments, grants)
+            yield Library(indexer, store, reader, attachments, grants)
+
+
+def _with_same_bytes(file: Path, among: list[FoundFile]) -> list[str]:
+    names = []
+    for other in among:
+        with suppress(OSError):
+            if other.size and other.size == file.stat().st_size and digest_of(other.path) == digest_of(file):
+                names.append(other.name)
+    return names
 
 
 def _existing(folder: Path) -> Path:

@@ -27,6 +27,8 @@ class Capabilities(NamedTuple):
     scenarios: bool = False
     language_model: bool = True
     costs_money: bool = False
+    has_sample: bool = False
+    """Whether its Tasks get the fictional documents when no Library is chosen. A real model would take them as fact."""
 
 
 def capabilities_of(origin: Origin) -> Capabilities:
@@ -34,8 +36,18 @@ def capabilities_of(origin: Origin) -> Capabilities:
     return _CAPABILITIES[origin.backend]
 
 
+def library_of(origin: Origin) -> Path | None:
+    """Return the folder that the origin's Tasks read, to show it. For the sample it is only a name."""
+    can = capabilities_of(origin)
+    if can.has_library and origin.library:
+        return Path(origin.library)
+    return Path("sample") if can.has_sample else None
+
+
 _CAPABILITIES = {
-    "mock": Capabilities(full_trace=True, runs_remotely=False, has_library=True, scenarios=True, language_model=False),
+    "mock": Capabilities(
+        full_trace=True, runs_remotely=False, has_library=True, scenarios=True, language_model=False, has_sample=True
+    ),
     "local": Capabilities(full_trace=True, runs_remotely=False, has_library=True),
     "live": Capabilities(full_trace=False, runs_remotely=True, has_library=False, costs_money=True),
 }

@@ -9,6 +9,8 @@ Number: TypeAlias = tuple[int, ...]
 
 CJK = "\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U0003134f"
 """The letters of Chinese, Japanese and Korean, for a character class."""
+UNSPACED = CJK + "\u0e01-\u0e4e\u0e81-\u0ecd"
+"""The scripts that put no spaces between words: those, Thai and Lao."""
 CLAUSE_WORDS = "section|clause|article|paragraph|chapter|artikel|abschnitt|ziffer"
 
 _CJK_RUN = f"[{CJK}]+"
@@ -34,6 +36,8 @@ _FUNCTION_WORDS = """
     what when where whether which while who whom whose why will with within without won would you your yours
 """
 FUNCTION_WORDS = frozenset(_FUNCTION_WORDS.split())
+
+NEGATIONS = frozenset({"not", "no", "never", "neither", "nor", "none", "cannot", "non", "nicht", "kein", "keine", "不"})
 
 # German, French and Spanish. Some are English words too, so they count only in a query that is not English.
 _FOREIGN_FUNCTION_WORDS = """

@@ -7,7 +7,7 @@ from pathlib import Path
 from textual import events
 from textual.content import Content
 
-from duale_tui.sdk.backend import Backend, capabilities_of
+from duale_tui.sdk.backend import Backend, capabilities_of, library_of
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.state import Status
 from duale_tui.text.cleaning import one_line
@@ -39,9 +39,9 @@ def elsewhere(origin: Origin, home: Origin, *, always: bool = False, brief: bool
     parts = [origin.model or origin.backend]
     if origin.endpoint and (origin.backend, origin.model) == here[:2] and origin.endpoint != home.endpoint:
         parts[0] += f" at {origin.endpoint.partition('://')[2].partition('/')[0]}"
-    if capabilities_of(origin).has_library:
-        folder, home_folder = Path(origin.library or "sample"), Path(home.library or "sample")
-        namesake = folder.name == home_folder.name and folder != home_folder
+    folder, home_folder = library_of(origin), library_of(home)
+    if folder:
+        namesake = home_folder and folder.name == home_folder.name and folder != home_folder
         parts.append("Library " * (not brief) + str(folder if namesake else folder.name or folder))
     if other_identity:
         parts.append(f"identity {origin.identity}")

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from duale_tui.documents.passages import LONGEST_PASSAGE, DocumentText
-from duale_tui.documents.readers import Anchor, Document, Unit
+from duale_tui.documents.passages import MAX_PASSAGE, DocumentText
+from duale_tui.documents.readers import Anchor, Document, ReadOptions, Unit
 from duale_tui.harness.tools.library import LibraryTools
 from duale_tui.harness.tools.tool import Invocation
-from duale_tui.library.library import open_library
+from duale_tui.library.library import SAMPLE, open_library
 from tests.clocks import START, FakeClock
 from tests.library.files import call, found, write
 
@@ -51,7 +51,7 @@ def test_every_visible_character_is_in_exactly_one_passage(is_plain):
         text = "".join(rng.choices(PIECES, k=rng.randint(1, 40)))
         passages = document(text, is_plain=is_plain).passages
         assert "".join("".join(text[each.start : each.end] for each in passages).split()) == "".join(text.split())
-        assert all(0 < each.end - each.start <= LONGEST_PASSAGE for each in passages)
+        assert all(0 < each.end - each.start <= MAX_PASSAGE for each in passages)
 
 
 RUN_TOGETHER = """1. SCOPE 1.1 Goods. We sell rope as Section 1.2 Tools allows, at 1.3 Euros. 1.2 Tools. We lend knives
@@ -139,12 +139,12 @@ async def test_words_are_found_however_they_are_written(tmp_path, query, name):
 
 @pytest.mark.parametrize("query", ["section 9.2", "What does clause 9.2(a) say?", "§ 9.2", "9.2 of the contract"])
 async def test_a_clause_is_found_by_its_number(query):
-    async with open_library(None, data_dir=None) as library:
+    async with open_library(SAMPLE, data_dir=None) as library:
         assert (await found(library, query))[0] == ("supplier-contract.md", "9. Termination › 9.2 For breach")
 
 
 async def test_an_unfinished_word_finds_those_that_it_begins():
-    async with open_library(None, data_dir=None) as library:
+    async with open_library(SAMPLE, data_dir=None) as library:
         await library.refresh()
         assert await library.search("insol") == []
         assert "insolvent" in (await library.search("insol", unfinished=True))[0].text
@@ -174,16 +174,17 @@ async def test_an_index_of_the_first_format_or_another_encoding_is_rebuilt(tmp_p
     )
     async with open_library(docs, data_dir=data) as library:
         assert await found(library, "договор") == []
-    async with open_library(docs, data_dir=data, text_encoding="cp1251") as library:
+    async with open_library(docs, data_dir=data, options=ReadOptions("cp1251")) as library:
         assert await found(library, "договор") == [("a.txt", "")]
     (index,) = data.glob("libraries/*.sqlite3")
     with sqlite3.connect(index) as db:
         db.executescript(
-            "DROP TABLE passages; CREATE VIRTUAL TABLE passages USING fts5(document, heading, text);"
+            "DROP TABLE removals; DROP TABLE passages;"
+            "CREATE VIRTUAL TABLE passages USING fts5(document, heading, text);"
             "PRAGMA user_version = 1"
         )
     db.close()
-    async with open_library(docs, data_dir=data, text_encoding="cp1251") as library:
+    async with open_library(docs, data_dir=data, options=ReadOptions("cp1251")) as library:
         assert await found(library, "договор") == [("a.txt", "")]
 
 
@@ -241,9 +242,8 @@ def test_a_text_is_cut_alike_however_much_of_it_is_searched_at_once(monkeypatch)
     assert DocumentText("a", Path("a"), Document(text, is_plain=True)).passages == whole
 
 
-async def test_a_search_goes_on_past_the_passages_that_were_ranked_first(tmp_path, monkeypatch):
+async def test_a_search_goes_on_past_the_passages_of_one_long_document(tmp_path):
     files = {f"{number}.md": "Notice. " * number + "Other words. " * 20 for number in range(1, 7)}
     async with open_library(write(tmp_path / "docs", files), data_dir=None) as library:
         await library.check()
-        monkeypatch.setattr("duale_tui.library.index._RANKED_AT_FIRST", 2)
         assert [match.source.document for match in await library.search("notice", limit=5)] == [*files][:0:-1]

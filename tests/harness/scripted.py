@@ -182,7 +182,7 @@ class ScriptedLibrary:
     def permits(self, document):
         return document not in self.denied
 
-    async def check_attachment(self, path):
+    async def check_attachment(self, file, **_):
         pass
 
     async def describe(self, attachments, *, attachments_only):

@@ -118,7 +118,8 @@ async def test_an_image_of_another_kind_is_refused_with_the_kinds_that_work(tmp_
 async def test_a_stored_image_of_another_kind_is_withheld_from_branches(tmp_path):
     async with open_bench(data_dir=tmp_path / "data") as bench:
         parent = await run_with(bench, tmp_path, "Parent", [("photo.jpg", PNG)])
-        (tmp_path / "data" / "attachments" / parent.task_id / "photo.jpg").write_bytes(HEIC)
+        (copy,) = tmp_path.glob("data/documents/*/*.jpg")
+        copy.write_bytes(HEIC)
         branch = await bench.run("Branch", parent)
     assert images_seen(bench, "Branch") == []
     assert "photo.jpg" in branch.state.notices[0]

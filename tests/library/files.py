@@ -15,9 +15,17 @@ def write(folder, files):
     return folder
 
 
+def files_with(folder, *words):
+    """Return the files under `folder` that have any of these words anywhere in their bytes."""
+    contents = {file: file.read_bytes().lower() for file in folder.rglob("*") if file.is_file()}
+    return [file for file, content in contents.items() if any(word.lower().encode() in content for word in words)]
+
+
 async def call(library, name, attachments=(), clock=None, **arguments):
     """Make the first call of a new Task."""
-    tools = {tool.definition.name: tool for tool in await LibraryTools(library, clock or SystemClock()).tools()}
+    tools = {
+        tool.definition.name: tool for tool in await LibraryTools(library, clock or SystemClock()).tools(attachments)
+    }
     return await tools[name].run(Invocation("task", "call", arguments, START, attachments))
 
 

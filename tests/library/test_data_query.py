@@ -49,8 +49,8 @@ async def test_only_permitted_files_inside_the_library_are_tables(tmp_path):
 
 async def test_a_table_that_is_not_indexed_yet_is_queried(tmp_path, monkeypatch):
     monkeypatch.setattr(Reader, "read", lambda *_: anyio.sleep_forever())
-    monkeypatch.setattr("duale_tui.harness.tools.library.INDEXING_WAIT_SECONDS", 0)
     async with open_library(write(tmp_path, {"fees.csv": "fee\n5\n7\n"}), data_dir=None) as library:
+        library.start_indexing()
         run = await data_query(library)
         assert (await run(replace(CALL, arguments={"sql": "SELECT sum(fee) FROM fees"}))).output["rows"] == [[12]]
 

@@ -4,10 +4,12 @@ import sqlite3
 import anyio
 import pytest
 
-from duale_tui.documents.readers import UNSUPPORTED, Reader
+from duale_tui.documents.readers import UNSUPPORTED, Reader, UnreadableError
 from duale_tui.harness.tools.library import INDEXING_WAIT_SECONDS, LibraryTools
 from duale_tui.library import indexer
-from duale_tui.library.library import open_library
+from duale_tui.library.attachments import AttachedFile
+from duale_tui.library.grants import Grants
+from duale_tui.library.library import SAMPLE, open_library
 from duale_tui.sdk.errors import UsageError
 from tests.clocks import FakeClock, eventually
 from tests.library.files import PRIVATE_KEY, call, found, listed, write
@@ -22,7 +24,7 @@ def docs(tmp_path):
 def files_read(monkeypatch):
     names, read = [], Reader.read
 
-    async def recorded(self, path):
+    async def recorded(self, path, on_progress=None):
         names.append(path.name)
         return await read(self, path)
 
@@ -30,8 +32,8 @@ def files_read(monkeypatch):
     return names
 
 
-async def test_the_sample_is_the_default():
-    async with open_library(None, data_dir=None) as library:
+async def test_the_sample_has_four_documents():
+    async with open_library(SAMPLE, data_dir=None) as library:
         assert "supplier-contract.md" in await listed(library)
         assert library.summary() == "Library: sample, 4 documents"
 
@@ -111,6 +113,56 @@ async def test_keys_are_named_and_no_tool_returns_them(docs):
         assert {name for name, _ in library.skipped} == keys.keys()
 
 
+async def test_with_no_folder_a_task_has_only_its_attachments(docs):
+    attached = [AttachedFile("attachments/a.md", docs / "a.md")]
+    async with open_library(None, data_dir=None) as library:
+        tools = LibraryTools(library, FakeClock())
+        assert (await tools.tools(), await tools.describe((), attachments_only=False)) == ([], "")
+        assert await listed(library, attachments=attached) == ["attachments/a.md"]
+        assert (await call(library, "library_read", attached, document="supplier-contract.md")).outcome == "blocked"
+        assert [finding.ok for finding in await library.check()] == [True]
+
+
+async def test_a_source_in_the_sample_opens_for_a_stored_task_that_now_has_no_library():
+    async with open_library(SAMPLE, data_dir=None) as sample, open_library(None, data_dir=None) as library:
+        source, *_ = (await call(sample, "library_search", query="termination")).sources
+        assert (await library.open_source(source)).span == (source.start, source.end)
+
+
+@pytest.mark.parametrize(("failures", "passes"), [(1, 1), (2, 2)])
+async def test_a_passing_fault_of_the_reader_is_tried_again(tmp_path, monkeypatch, failures, passes):
+    faults, read = [UnreadableError("its reader crashed", is_passing=True)] * failures, Reader.read
+
+    async def unreliable(self, *arguments):
+        if faults:
+            raise faults.pop()
+        return await read(self, *arguments)
+
+    monkeypatch.setattr(Reader, "read", unreliable)
+    docs = write(tmp_path / "docs", {"a.md": "Apples."})
+    for _ in range(passes):
+        async with open_library(docs, data_dir=tmp_path / "data") as library:
+            names = await listed(library)
+    assert names == ["a.md"]
+
+
+async def test_a_name_matches_in_any_unicode_form(tmp_path):
+    write(tmp_path, {"Re\u0301siliation.txt": "Trente jours.", "\xc9t\xe9.txt": "Chaud."})
+    async with open_library(tmp_path, data_dir=None) as library:
+        assert "Trente" in (await call(library, "library_read", document="R\xe9siliation.txt")).output
+        assert len(await found(library, "chaud", document="E\u0301te\u0301.txt")) == 1
+
+
+async def test_a_denied_file_cannot_be_attached_by_its_path_a_link_or_a_copy(docs, tmp_path):
+    (tmp_path / "link.txt").symlink_to(docs / "sub/b.txt")
+    write(tmp_path, {"copy.md": "Pears ripen later.", "other.md": "Plums ripen later."})
+    async with open_library(docs, data_dir=None, grants=Grants(deny=("sub",))) as library:
+        for file in (docs / "sub/b.txt", tmp_path / "link.txt", tmp_path / "copy.md"):
+            with pytest.raises(UsageError, match="Grants do not allow"):
+                await library.check_attachment(file)
+        await library.check_attachment(tmp_path / "other.md")
+
+
 async def test_a_folder_with_too_many_files_says_so(docs, monkeypatch):
     monkeypatch.setattr(indexer, "MAX_FILES", 1)
     async with open_library(docs, data_dir=None) as library:
@@ -146,7 +198,7 @@ async def test_a_reader_that_cannot_start_fails_calls_until_it_can(docs, monkeyp
 async def test_slow_indexing_shows_progress_and_calls_answer_from_what_is_in(docs, monkeypatch):
     clock, results = FakeClock(), []
 
-    async def stuck(self, path):
+    async def stuck(self, path, on_progress=None):
         await anyio.sleep_forever()
 
     async def search():

@@ -43,7 +43,7 @@ TEXT = (
     ],
 )
 def test_typesetting_may_differ_and_words_may_not(words, is_there):
-    assert (WordFinder(TEXT, 0, len(TEXT)).find(words) is not None) is is_there
+    assert (WordFinder(TEXT, 0, len(TEXT)).find(words) != []) is is_there
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_typesetting_may_differ_and_words_may_not(words, is_there):
     ],
 )
 def test_quotations_are_told_from_other_marks(answer):
-    assert quotations_in(answer) == ["pay in May"]
+    assert [each.text for each in quotations_in(answer)] == ["pay in May"]
 
 
 @pytest.fixture
@@ -105,7 +105,7 @@ async def test_a_quotation_may_cross_a_page_footer(tmp_path):
 
 
 async def test_a_quotation_that_was_not_looked_for_is_not_marked_as_missing(docs, monkeypatch):
-    monkeypatch.setattr(checking, "MOST_QUOTATIONS", 1)
+    monkeypatch.setattr(checking, "MAX_QUOTATIONS", 1)
     async with open_library(docs, data_dir=None) as library:
         checked = await check_quotations(library, '"use the blue form" and "given in writing"')
     assert (len(checked.quotations), checked.caveat) == (1, "1 more quotation could not be checked.")

@@ -11,7 +11,7 @@ from tests.library.files import call, found, listed, write
 
 @pytest.fixture
 async def sample():
-    async with open_library(None, data_dir=None) as library:
+    async with open_library(SAMPLE, data_dir=None) as library:
         yield library
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import anyio
 
 from duale_tui.documents.passages import DocumentText, Passage
+from duale_tui.documents.readers.options import Progress
 from duale_tui.harness.tools.data_query import DATA_QUERY, has_tables, run_data_query
 from duale_tui.harness.tools.tool import AttachedFile, Invocation, Tool
 from duale_tui.library.checking import check_quotations
@@ -25,12 +26,13 @@ from duale_tui.text.words import clause_number, clauses_named, name_words
 from duale_tui.wording import counted
 
 LIST_PAGE = 100
-MOST_MATCHES = 50
+MAX_MATCHES = 50
 READ_LENGTH = 12_000
-LONGEST_READ = 200_000
-MOST_SOURCES_OF_A_READ = 40
+MAX_READ = 200_000
+MAX_SOURCES_OF_A_READ = 40
 INDEXING_WAIT_SECONDS = 60
-LONGEST_DESCRIPTION = 1_000
+MAX_DESCRIPTION = 1_000
+RECOGNISED = "This was recognised from a scan, so a letter or a digit may be wrong."
 
 
 def _definition(name: str, description: str, required: list[str], **properties: dict[str, Any]) -> ToolDefinition:
@@ -61,7 +63,7 @@ SEARCH = _definition(
     ["query"],
     query=_text('Keywords in the language of the documents, or a clause number such as "section 3.2".'),
     document=_text("Optional. Search only this document."),
-    limit=_count(f"Optional. How many passages to return: {MATCHES} by default, at most {MOST_MATCHES}."),
+    limit=_count(f"Optional. How many passages to return: {MATCHES} by default, at most {MAX_MATCHES}."),
 )
 READ = _definition(
     "library_read",
@@ -70,7 +72,7 @@ READ = _definition(
     document=_text("Its name, as library_list or library_search gave it."),
     heading=_text("Optional. Read only this clause number, or the sections whose heading contains this."),
     offset=_count("Optional. The character to start at."),
-    length=_count(f"Optional. How many characters: {READ_LENGTH} by default, at most {LONGEST_READ}."),
+    length=_count(f"Optional. How many characters: {READ_LENGTH} by default, at most {MAX_READ}."),
 )
 
 
@@ -87,12 +89,14 @@ class LibraryTools:
     async def check(self) -> list[Finding]:
         return await self.library.check()
 
-    async def check_attachment(self, path: Path) -> None:
-        await self.library.check_attachment(path)
+    async def check_attachment(self, file: Path, *, is_image: bool, on_progress: Progress | None) -> None:
+        await self.library.check_attachment(file, is_image=is_image, on_progress=on_progress)
 
     async def tools(
         self, attachments: Sequence[AttachedFile] = (), *, attachments_only: bool = False
     ) -> Sequence[Tool]:
+        if not self._has_documents(attachments):
+            return []
         task = _TaskTools(self.library, self._clock)
         work = [(SEARCH, task.search), (READ, task.read), (LIST, task.list_documents)]
         if await has_tables(self.library, Scope(attachments, attachments_only)):
@@ -102,7 +106,9 @@ class LibraryTools:
     async def describe(self, attachments: Sequence[AttachedFile], *, attachments_only: bool) -> str:
         """Say what the Library holds. The words change only when the folder does, so that servers can cache them."""
         library = self.library
-        if attachments_only:
+        if not self._has_documents(attachments):
+            return ""
+        if attachments_only or library.folder is None:
             names = [file.document for file in attachments if library.permits(file.document)]
             return f"The Library holds only what is attached: {_some_of(names)}."
         opening = f"The Library is the folder {one_line(library.name, 80)}"
@@ -110,11 +116,22 @@ class LibraryTools:
         return f"{opening}, with {counted(len(names), 'document')}{': ' * bool(names)}{_some_of(names)}."
 
     async def check_quotations(
-        self, answer: str, attachments: Sequence[AttachedFile], *, attachments_only: bool, sources: Sequence[Source]
+        self,
+        answer: str,
+        attachments: Sequence[AttachedFile],
+        *,
+        attachments_only: bool,
+        sources: Sequence[Source],
+        asked: Sequence[str] = (),
     ) -> QuotationsChecked | None:
         """Look for the quotations of a finished answer, first in its `sources`. None means that it has none."""
-        checked = await check_quotations(self.library, answer, sources, Scope(attachments, attachments_only))
+        if not self._has_documents(attachments):
+            return None
+        checked = await check_quotations(self.library, answer, sources, Scope(attachments, attachments_only), asked)
         return checked if checked.quotations or checked.caveat else None
+
+    def _has_documents(self, attachments: Sequence[AttachedFile]) -> bool:
+        return self.library.folder is not None or bool(attachments)
 
 
 class _TaskTools:
@@ -142,7 +159,7 @@ class _TaskTools:
         return self._result({"documents": rows, "total": len(entries), **more}, await self._library.shortfall(scope))
 
     async def search(self, call: Invocation) -> ToolResult:
-        limit = min(int(call.arguments.get("limit") or MATCHES), MOST_MATCHES)
+        limit = min(int(call.arguments.get("limit") or MATCHES), MAX_MATCHES)
         document = call.arguments.get("document") or None
         scope = await self._scope(call)
         matches = await self._library.search(call.arguments["query"], document, limit, scope)
@@ -157,13 +174,14 @@ class _TaskTools:
     async def read(self, call: Invocation) -> ToolResult:
         scope = await self._scope(call)
         document = await self._library.read(call.arguments["document"], scope)
-        length = min(int(call.arguments.get("length") or READ_LENGTH), LONGEST_READ, call.context_characters // 2)
+        length = min(int(call.arguments.get("length") or READ_LENGTH), MAX_READ, call.context_characters // 2)
         asked = call.arguments.get("heading"), int(call.arguments.get("offset", 0)), max(1, length)
         text, sources = await anyio.to_thread.run_sync(_part, document, *asked, limiter=self._thread)
         return self._result(text, await self._library.shortfall(scope, document.name), sources)
 
     async def query_data(self, call: Invocation) -> ToolResult:
-        return await run_data_query(self._library, await self._scope(call), call, self._library.text_encoding)
+        scope = Scope(call.attachments, call.attachments_only)
+        return await run_data_query(self._library, scope, call, self._library.text_encoding)
 
     async def _scope(self, call: Invocation) -> Scope:
         """Wait for indexing, but not for ever: part of a huge Library is worth more than a call that times out."""
@@ -198,7 +216,7 @@ async def _reported(run: Callable[[Invocation], Awaitable[ToolResult]], call: In
 
 
 def _some_of(names: list[str]) -> str:
-    shown = _within([one_line(name, 120) for name in names[:50]], LONGEST_DESCRIPTION - 200)
+    shown = _within([one_line(name, 120) for name in names[:50]], MAX_DESCRIPTION - 200)
     return ", ".join(shown) + (f", and {len(names) - len(shown):,} more" if names[len(shown) :] else "")
 
 
@@ -213,7 +231,8 @@ def _within(items: list[Any], room: int) -> list[Any]:
 def _shown(match: Match) -> dict[str, Any]:
     location = {"location": match.location} if match.location else {}
     where = {"document": match.source.document, "heading": match.heading, **location, "offset": match.source.start}
-    return {**where, "excerpt": match.text}
+    doubt = {"note": RECOGNISED} if match.source.recognised else {}
+    return {**where, "excerpt": match.text, **doubt}
 
 
 def _by_name(entries: Sequence[IndexedFile], about: str) -> list[IndexedFile]:
@@ -243,10 +262,12 @@ def _part(document: DocumentText, heading: str | None, offset: int, length: int)
     else:
         extent = f", from character {offset} to the end" if offset else ""
     unread = "".join(f" [Not read: {reason}]" for reason in document.unread[:5])
+    if document.content.is_recognised(taken[0].start, taken[-1].end):
+        unread += f" [{RECOGNISED}]"
     body = "\n\n".join(text[each.start : each.end] for each in taken) if heading else text[start:end]
     # A long read is one source: hundreds would bury those that a search chose.
     spans = [(each.start, each.end) for each in taken]
-    spans = spans if heading and len(spans) <= MOST_SOURCES_OF_A_READ else [(taken[0].start, taken[-1].end)]
+    spans = spans if heading and len(spans) <= MAX_SOURCES_OF_A_READ else [(taken[0].start, taken[-1].end)]
     return f"[{document.name}{extent}]{unread}\n\n{body}", [document.source(*span) for span in spans]
 
 

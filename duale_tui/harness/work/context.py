@@ -58,8 +58,11 @@ class Context:
         """For each call whose result was shortened, as last reported."""
 
     async def identify_images(self) -> None:
-        """Call this first. Until then every attachment counts as a document."""
+        """Call this first: it finds the attachments, and which of them are images."""
         segments = self._history.retained(self._resources.clock.now())
+        for segment in segments:
+            names = segment.entries[0].attachments
+            self._files[segment.task_id] = await self._resources.attachments.files(segment.task_id, names)
         files = [file for segment in segments for file in self._files_of(segment)]
         self._image_types = await self._resources.attachments.image_types(files)
 
@@ -152,16 +155,14 @@ class Context:
     def _descriptions(self, files: Sequence[AttachedFile]) -> Iterator[Message]:
         resources = self._resources
         for segment in self._history.retained(resources.clock.now()):
-            for name, description in segment.entries[0].descriptions.items():
-                file = resources.attachments.file(segment.task_id, name)
-                if file in files and resources.library.permits(file.document):
+            asked = segment.entries[0]
+            for name, file in zip(asked.attachments, self._files_of(segment), strict=True):
+                description = asked.descriptions.get(name)
+                if description and file in files and resources.library.permits(file.document):
                     yield Message("note", f"The user describes {file.document} as: {description}")
 
     def _files_of(self, segment: HistorySegment) -> list[AttachedFile]:
-        if (task_id := segment.task_id) not in self._files:
-            names = segment.entries[0].attachments
-            self._files[task_id] = [self._resources.attachments.file(task_id, name) for name in names]
-        return self._files[task_id]
+        return self._files[segment.task_id]
 
     def _attached(self) -> list[AttachedFile]:
         """Oldest first. A file replaces an inherited one of the same name."""

@@ -6,12 +6,12 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from textual.content import Content
 from textual.widgets import Static
 
-from duale_tui.sdk.backend import capabilities_of
+from duale_tui.sdk.backend import capabilities_of, library_of
 from duale_tui.sdk.errors import DualeError, UsageError
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId
@@ -317,5 +317,6 @@ def _difference(origin: Origin, other: Origin, *, chosen: bool) -> str:
     if chosen or (origin.backend, origin.model, origin.endpoint) != (other.backend, other.model, other.endpoint):
         parts.append(origin.model or origin.profile or origin.backend)
     if origin.library != other.library and capabilities_of(origin).has_library:
-        parts.append(f"Library {PurePath(origin.library or 'sample').name}")
+        folder = library_of(origin)
+        parts.append(f"Library {folder.name}" if folder else "no Library")
     return ", ".join(parts)

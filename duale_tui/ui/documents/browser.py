@@ -13,7 +13,7 @@ from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Input
 
-from duale_tui.sdk.backend import capabilities_of
+from duale_tui.sdk.backend import capabilities_of, library_of
 from duale_tui.sdk.origin import Origin
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.composer.mentions import matching, mention
@@ -51,8 +51,10 @@ async def show_library(
         elif isinstance(chosen, list):
             await make_table(chosen)
 
-    if capabilities_of(origin).has_library:
-        await app.push_screen(LibraryScreen(await workspace.library(origin)), use)
+    if library_of(origin):
+        await app.push_screen(LibraryScreen(await workspace.backends.library(origin)), use)
+    elif capabilities_of(origin).has_library:
+        app.notify("No Library is chosen. Choose a folder with the model and profile, or start with --library DIR.")
     else:
         await app.push_screen(RemoteLibraryView(workspace, origin))
 
@@ -230,7 +232,7 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
 
     def action_table(self) -> None:
         library = self._library
-        if not library.is_indexed:
+        if not (library.folder and library.is_indexed):
             self.notify("Wait until the Library has been indexed, or the table would lack some documents.")
             return
         files = [library.folder / name for name in self.listed_documents]

@@ -3,7 +3,7 @@
 from textual.content import Content
 from textual.style import Style
 
-from duale_tui.sdk.backend import capabilities_of
+from duale_tui.sdk.backend import capabilities_of, library_of
 from duale_tui.sdk.origin import Origin
 from duale_tui.ui.input.keys import Keys
 from duale_tui.ui.themes import MUTED, TONE_STYLES
@@ -15,10 +15,11 @@ def welcome(home: Origin, keys: Keys, *, short: bool) -> Content:
     can = capabilities_of(home)
     if home.backend == "local" and not home.model:
         return Content.assemble(("No model is chosen yet.", "bold"), "\n", (keys["profile"], _KEY), " chooses one.")
-    on_sample = can.has_library and home.library is None
-    first = (
-        "Summarize the supplier contract." if on_sample else "a question" + " about your documents" * can.has_library
-    )
+    has_documents = library_of(home) is not None
+    if can.has_sample and home.library is None:
+        first = "Summarize the supplier contract."
+    else:
+        first = "a question about your documents" if has_documents else "a question"
     if can.costs_money:
         caveat = Content.styled("Tasks run on Duale AI and cost money.", TONE_STYLES["doubt"])
     elif can.language_model:
@@ -46,7 +47,7 @@ def welcome(home: Origin, keys: Keys, *, short: bool) -> Content:
         step(3, (keys["panes"], "bold"), " goes to the panes, where ", (keys["task.stop"], "bold"), " stops one Task."),
         Content(),
         offer("profile", f"Choose {choice}"),
-        *([offer("library", "Browse the Library")] if can.has_library else []),
+        *([offer("library", "Browse the Library")] if has_documents else []),
         Content(),
         caveat,
     ]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from duale_tui.config.credentials import TOKEN_VARIABLE, credential_for, same_server
 from duale_tui.config.settings import Settings, is_variable_name, key_in, model_address
+from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.origin import BackendName, Origin
 from duale_tui.text.cleaning import clean
 from duale_tui.ui.input.dropped_files import dropped_paths
@@ -112,7 +113,10 @@ def libraries(origin: Origin, typed: str) -> list[Option]:
     elif typed:
         options.append(Option(shortened(str(folder)), "use this folder", using(folder)))
     else:
-        options.append(Option("The sample", "a few fictional documents", using(None)))
+        if capabilities_of(origin).has_sample:
+            options.append(Option("The sample", "a few fictional documents", using(None)))
+        else:
+            options.append(Option("None", "only what you attach", using(None)))
         if origin.library:
             options.append(Option(shortened(origin.library), "in use", origin))
         options.append(Option(shortened(str(folder)), "use the working folder", using(folder)))

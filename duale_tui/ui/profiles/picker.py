@@ -32,7 +32,7 @@ _FIELDS = {
     "server": ("Server", "an address that usually ends in /v1"),
     "key": ("Key", "none; or choose the environment variable that holds it"),
     "model": ("Model", "choose one below, or type its name"),
-    "library": ("Library", "the sample; type a folder's path, or drop it here"),
+    "library": ("Library", "type a folder's path, or drop it here"),
     "save": ("Save as", "a name, to keep this choice as a profile"),
 }
 _KEYS = "↑↓ choose · Tab next field · Enter use"

@@ -69,7 +69,8 @@ class TableActions:
         origin, now = self._workspace.home, self._workspace.clock.now()
         paths = [*files]
         if not files and capabilities_of(origin).has_library:
-            paths = [Path(origin.library) if origin.library else (await self._workspace.library(origin)).folder]
+            folder = Path(origin.library) if origin.library else (await self._workspace.library(origin)).folder
+            paths = [folder] if folder else []
         deadline = self._settings.default_deadline(now)
         request = TableRequest(
             (),

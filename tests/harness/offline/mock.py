@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from duale_tui.harness.backend import open_harness
 from duale_tui.harness.models.offline import OfflineModel
 from duale_tui.harness.tools.library import LibraryTools
-from duale_tui.library.library import open_library
+from duale_tui.library.library import SAMPLE, open_library
 from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.events import ExecutorStarted, ToolCallStarted
 from duale_tui.sdk.origin import Origin
@@ -35,7 +35,7 @@ class Run:
 
 
 @asynccontextmanager
-async def open_mock(folder=None, *, tool_sources=(), pace=0, **library_options):
+async def open_mock(folder=SAMPLE, *, tool_sources=(), pace=0, **library_options):
     """Yield a function that runs one Task to its outcome."""
     clock = SystemClock()
     async with (

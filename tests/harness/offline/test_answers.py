@@ -166,9 +166,21 @@ async def test_a_passage_deep_in_a_long_document_is_found_and_checked(tmp_path):
     filler = "".join(f"## Part {n}\n\n{'Nothing of note is here. ' * 40}\n\n" for n in range(250))
     write(tmp_path, {"log.md": f"{filler}## Finds\n\nThe anchor was raised in June."})
     async with open_mock(tmp_path) as ask:
-        answer = (await ask("When was the anchor raised?")).answer
-    assert "raised in June" in answer
-    assert "A review checked the quotation" in answer
+        run = await ask("When was the anchor raised?")
+    (quotation,) = next(event for event in run.events if isinstance(event, QuotationsChecked)).quotations
+    assert (quotation.text, quotation.is_plainly_found) == ("The anchor was raised in June.", True)
+
+
+@pytest.mark.parametrize("answer_format", ["markdown", "text"])
+@pytest.mark.parametrize("instruction", ["Summarize the supplier contract.", "List the termination clauses."])
+async def test_listed_clauses_get_the_marks_of_any_answer_and_no_claim_of_the_mocks_own(
+    ask, instruction, answer_format
+):
+    run = await ask(instruction, response_format=answer_format)
+    quotations = next(event for event in run.events if isinstance(event, QuotationsChecked)).quotations
+    assert len(quotations) > 3
+    assert [each for each in quotations if not each.is_plainly_found] == []
+    assert "A review" not in run.answer
 
 
 async def test_a_quotation_that_the_document_no_longer_has_is_left_out(tmp_path):
@@ -179,7 +191,7 @@ async def test_a_quotation_that_the_document_no_longer_has_is_left_out(tmp_path)
         answer = (await ask("Again, please.", parent=parent)).answer
     assert "nine" not in answer
     assert "Dogs" in answer
-    assert "did not find 1 more" in answer
+    assert "left out 1 passage" in answer
 
 
 @pytest.mark.parametrize("instruction", ["?", "日本語", "> quoted only", "1", "compare", "(" * 500, "rise " * 19_000])

@@ -26,7 +26,7 @@ SENTENCE = 'The "fee" is <b>5</b> & due, in 30 days.'
                 ElementTree.fromstring(f"<a>{text}<hr/></a>".replace("<hr>", "")).find("blockquote/p").itertext()
             ),
         ),
-        ("text", lambda text: text.split("\n\n")[1]),
+        ("text", lambda text: text.split("\n\n")[1].strip("“”")),
     ],
 )
 async def test_a_quotation_survives_each_format(tmp_path, name, passage):

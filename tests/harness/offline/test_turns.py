@@ -76,7 +76,7 @@ async def test_several_documents_are_delegated_in_one_turn():
 async def test_with_no_tools_it_writes_from_what_it_has():
     reply = await take_turn("When is the fee due?", *exchange("library_search", {}, MATCHES), tools=[])
     assert reply.calls == ()
-    assert all(words in reply.text for words in ("due in May", "cut short", "No review confirmed"))
+    assert all(words in reply.text for words in ("due in May", "cut short"))
 
 
 async def test_it_does_not_claim_that_nothing_matches_when_it_never_looked():

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from markdown_it.tree import SyntaxTreeNode
 
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_SEPARATORS = {"root": "\n\n", "blockquote": "\n", "bullet_list": "\n", "table": "\n", "tbody": "\n", "tr": " | "}
+_SEPARATORS = {"root": "\n\n", "bullet_list": "\n", "table": "\n", "tbody": "\n", "tr": " | "}
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,8 +74,7 @@ def _cited(quotes: list[Quote]) -> list[str]:
     blocks = []
     for quote in quotes:
         citation = HEADING_SEPARATOR.join(filter(None, [code(quote.document), escaped(quote.place)]))
-        body = _body(quote)
-        blocks += [re.sub("^", "> ", body, flags=re.M) if quote.is_prose else body, f"Source: {citation}"]
+        blocks += [_block(quote), f"Source: {citation}"]
     return blocks
 
 
@@ -85,11 +84,13 @@ def _by_section(quotes: list[Quote]) -> list[str]:
         blocks.append(f"From {code(document)}:")
         for section, in_section in groupby(in_document, key=lambda quote: quote.section):
             blocks.append(section and f"### {escaped(section)}")
-            for is_prose, group in groupby(in_section, key=lambda quote: quote.is_prose):
-                bodies = [_body(quote) for quote in group]
-                items = ("- " + body.removeprefix("- ").replace("\n", "\n  ") for body in bodies)
-                blocks += ["\n".join(items)] if is_prose and section else bodies
+            blocks += map(_block, in_section)
     return blocks
+
+
+def _block(quote: Quote) -> str:
+    """Prose is a block quote, so that it is checked and marked as any model's quotation is."""
+    return re.sub("^", "> ", _body(quote), flags=re.M) if quote.is_prose else _body(quote)
 
 
 def _body(quote: Quote) -> str:
@@ -127,6 +128,8 @@ def _text(node: "SyntaxTreeNode") -> str:
     if not node.children:
         return "" if node.is_root else node.content.rstrip("\n")
     parts = [text for child in node.children if (text := _text(child)) or node.type == "tr"]
+    if node.type == "blockquote":
+        return "“" + "\n".join(parts) + "”"
     if node.type == "list_item":
         return f"{node.info}{node.markup} " + "\n".join(parts).replace("\n", "\n  ")
     return ("\n" if node.type == "ordered_list" else _SEPARATORS.get(node.type, "")).join(parts)
@@ -167,7 +170,7 @@ def _csv(answer: Writeup) -> str:
     rows = [["", data["title"], data["text"]]] if data["text"] else []
     rows += [passage.values() for passage in data["passages"]]
     # CSV has no other place to say that something is missing.
-    rows += [["", "Note", note] for note in data["notes"] if not note.startswith("A review checked")]
+    rows += [["", "Note", note] for note in data["notes"]]
     # A spreadsheet would run a cell that opens with one of these as a formula.
     cells = ([re.sub(r"\A(?=\s*[=+@＝＋＠－-]|[\t\r])", "'", cell) for cell in row] for row in rows)
     csv.writer(out := io.StringIO(), lineterminator="\n").writerows([["document", "heading", "text"], *cells])

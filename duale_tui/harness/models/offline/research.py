@@ -21,7 +21,7 @@ from duale_tui.harness.models.offline.quotes import (
     report,
     unquoted,
 )
-from duale_tui.harness.tools.library import LONGEST_READ
+from duale_tui.harness.tools.library import MAX_READ
 
 MOST_PARTS = 5
 MOST_SECTIONS = 20
@@ -45,10 +45,9 @@ def review_call(quotes: list[Quote]) -> Call:
     return Call("delegate", {"objective": f"{_REVIEW}\n\n{report(quotes)}", "name": "Review"})
 
 
-def verdict_in(result: str) -> tuple[int, list[Quote]]:
-    """Return how many quotations a review confirmed, and those that it found to be wrong."""
-    verdict = re.match(r"Confirmed (\d+) of", result)
-    return (int(verdict[1]), quotes_in(result)) if verdict else (0, [])
+def refuted_in(review: str) -> list[Quote]:
+    """Return the quotations that a review found not to be in their documents."""
+    return quotes_in(review) if review.startswith("Confirmed ") else []
 
 
 def delegated_work(context: Context) -> Reply:
@@ -64,7 +63,7 @@ def delegated_work(context: Context) -> Reply:
     reads = context.made("library_read")
     more = _next_offset(reads[-1]) if reads else 0
     if not asked[3] and more is not None and len(reads) < MOST_PARTS:
-        wanted.append(_read_call(document, more, LONGEST_READ))
+        wanted.append(_read_call(document, more, MAX_READ))
     if calls := context.still_to_make(*wanted):
         return Reply(calls=calls)
 
@@ -117,7 +116,7 @@ def _passages(read: Exchange) -> list[Quote]:
     is_plain = not re.search(r"\.(?!txt$|text$|rst$)[a-z]\w*$", name.lower())
     document = DocumentText(name, Path(name), Document(read.text.partition("\n\n")[2], is_plain=is_plain))
     texts = ((each.heading, each.header + document.text[each.start : each.end]) for each in document.passages)
-    return [Quote.of(name, heading, text, "", offset, LONGEST_READ) for heading, text in texts]
+    return [Quote.of(name, heading, text, "", offset, MAX_READ) for heading, text in texts]
 
 
 def _summary(passages: list[Quote]) -> tuple[list[Quote], list[str]]:

@@ -10,7 +10,7 @@ from duale_tui.harness.models.offline.choice import chosen_quotes, documents_for
 from duale_tui.harness.models.offline.context import Context
 from duale_tui.harness.models.offline.quotes import FIGURE, Quote, matches_in, quotes_in, shared_words
 from duale_tui.harness.models.offline.request import Request, is_cell, own_words, read_request
-from duale_tui.harness.models.offline.research import research_call, review_call, verdict_in
+from duale_tui.harness.models.offline.research import refuted_in, research_call, review_call
 from duale_tui.harness.models.offline.schema import details_wanted
 from duale_tui.sdk.cells import NOT_SAID
 from duale_tui.sdk.replies import read_reply
@@ -107,10 +107,12 @@ def main_work(context: Context) -> Reply | Writeup:
     if not quotes:
         return _nothing(context, request, notes)
     reviewed = afresh.reply_to(review_call(quotes))
-    confirmed, wrong = verdict_in(reviewed.text) if reviewed and reviewed.succeeded else (0, [])
+    wrong = refuted_in(reviewed.text) if reviewed and reviewed.succeeded else []
+    if wrong:
+        notes.append(f"It left out {counted(len(wrong), 'passage')} that it could not find again.")
     quotes = [quote for quote in quotes if quote not in wrong]
     notes += [escaped(context.shortfall)] if "being indexed" in context.shortfall else []
-    return _findings(request, quotes, titles, [*notes, _assurance(len(quotes), confirmed, len(wrong))])
+    return _findings(request, quotes, titles, notes)
 
 
 def _cell(context: Context, request: Request) -> Reply | Writeup:
@@ -209,14 +211,3 @@ def _todo(context: Context, done: int, *, last: bool = False) -> tuple[Call, ...
     items = [{"text": text, "done": n < done} for n, text in enumerate(_STEPS[:done] if last else _STEPS)]
     is_made = any(exchange.call.arguments == {"items": items} for exchange in context.made("todo"))
     return () if is_made or "todo" not in context.offered else (Call("todo", {"items": items}),)
-
-
-def _assurance(quoted: int, confirmed: int, wrong: int) -> str:
-    if not confirmed:
-        sentence = "No review confirmed these quotations."
-    elif confirmed < quoted:
-        sentence = f"A review confirmed {confirmed} of the {quoted} quotations, and could not check the rest."
-    else:
-        which = {1: "the quotation", 2: "both quotations"}.get(quoted, f"all {quoted} quotations")
-        sentence = f"A review checked {which} against the source."
-    return sentence + (f" It did not find {wrong} more in the documents, so they are left out." if wrong else "")
