@@ -13,7 +13,7 @@ from duale_tui.sdk.errors import UsageError
 async def main(arguments: Namespace, settings: Settings) -> Exit:
     if (arguments.content or arguments.send) and arguments.format != "otlp":
         raise UsageError("--content and --send are for OpenTelemetry. Add --format otlp.")
-    scope: ExportScope = arguments.only or ("conversation" if arguments.format == "html" else "all")
+    scope: ExportScope = arguments.only or "all"
     async with open_session(without_tools(settings)) as workspace:
         entry = await find_known(workspace, arguments.id, settings)
         await workspace.archive.settle()

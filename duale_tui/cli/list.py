@@ -24,10 +24,10 @@ async def main(arguments: Namespace, settings: Settings) -> Exit:
         else:
             entries = await workspace.archive.search_all(arguments.search, whole=arguments.json)
         entries = [entry for entry in entries if not contradicted(entry.origin, settings)]
-        statuses = [] if arguments.json else [await _status(workspace, entry) for entry in entries]
+        statuses = [await _status(workspace, entry) for entry in entries]
     if arguments.json:
-        for entry in entries:
-            console.json_line(entry.as_json())
+        for entry, status in zip(entries, statuses, strict=True):
+            console.json_line({**entry.as_json(), "status": status})
         return Exit.OK
     id_width = min(max((len(entry.task_id) for entry in entries), default=0), _UUID_LENGTH)
     for entry, status in zip(entries, statuses, strict=True):

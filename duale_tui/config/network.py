@@ -6,8 +6,11 @@ itself, but it fails on a bad one that would never be used, and ignores ranges o
 
 import ipaddress
 import os
+import re
 import ssl
 import urllib.request
+from datetime import datetime
+from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
 import httpx
@@ -92,3 +95,14 @@ def _exempts(entry: str, address: httpx.URL) -> bool:
         return ipaddress.ip_address(address.host) in ipaddress.ip_network(entry, strict=False)
     except ValueError:
         return entry == "*" or f".{address.host}".endswith(f".{entry.lstrip('*.')}")
+
+
+def retry_after(response: httpx.Response, now: datetime) -> float:
+    """Return how many seconds a reply asks its client to wait, which it may give as a number or as a date."""
+    value = response.headers.get("retry-after", "")
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
+        return float(value)
+    try:
+        return (parsedate_to_datetime(value) - now).total_seconds()
+    except (ValueError, TypeError):
+        return 0

@@ -13,7 +13,7 @@ ExportScope: TypeAlias = Literal["all", "answer", "conversation"]
 
 def render(tasks: Sequence[StoredTask], scope: ExportScope, form: ExportFormat, *, with_content: bool = False) -> str:
     """Return the export of the Tasks that `scope` chose, oldest first. `with_content` concerns only OTLP."""
-    from duale_tui.exports import handout, otlp, record
+    from duale_tui.exports import handout, otlp, page, record
 
     match scope, form:
         case "all", "json":
@@ -23,11 +23,11 @@ def render(tasks: Sequence[StoredTask], scope: ExportScope, form: ExportFormat, 
         case "all", "otlp":
             return otlp.as_otlp(tasks, with_content=with_content)
         case "all", "html":
-            raise UsageError("An HTML page holds an answer or a conversation. Choose one of those.")
+            return page.as_html(tasks, questions=True, whole_record=True)
         case "answer", _ if tasks[-1].state.answer is None:
             raise UsageError("This Task has no answer to export. Its whole record has what there is.")
         case _, "md":
             return handout.as_markdown(tasks, questions=scope == "conversation")
         case _, "html":
-            return handout.as_html(tasks, questions=scope == "conversation")
+            return page.as_html(tasks, questions=scope == "conversation")
     raise UsageError(f"An answer or a conversation is exported as md or html, not as {form}.")

@@ -68,6 +68,7 @@ class _TaskTrace:
             "gen_ai.request.model": entry.origin.model,
             "duale.task.id": entry.task_id,
             "duale.task.outcome": entry.ending or "not_seen",
+            "duale.task.status": self.task.status,
             "duale.trace.complete": capabilities_of(state.origin).full_trace and not state.trace.truncated,
             "error.type": state.problem.error_code if state.problem else None,
             **self._messages(self.task.words, state.answer),
@@ -116,13 +117,18 @@ class _TaskTrace:
         }
 
     def _chat(self, requests: Sequence[ProviderRequest]) -> tuple[str, _Attributes]:
-        model, usage = self.task.entry.origin.model, total_usage(*(request.usage for request in requests))
+        model = self.task.entry.origin.model
+        usage = total_usage(*(request.usage for request in requests))
+        error = requests[-1].error if requests else None  # a turn whose last try worked did not fail
         return f"chat {model}" if model else "chat", {
             "gen_ai.operation.name": "chat",
             "gen_ai.request.model": model,
             "gen_ai.usage.input_tokens": usage.input_tokens if usage else None,
             "gen_ai.usage.output_tokens": usage.output_tokens if usage else None,
+            "duale.usage.estimated": True if usage and usage.estimated else None,
             "duale.provider_requests": len(requests) or None,
+            "error.type": "model_request_failed" if error else None,
+            "duale.error.message": error if self.with_content else None,
         }
 
     def _messages(self, asked: str | None, answered: str | None) -> _Attributes:

@@ -7,19 +7,19 @@ from datetime import datetime
 from typing import Any
 
 from duale_tui.exports.embedding import bullets, code, exact, plain, quoted
-from duale_tui.exports.evidence import evidence
+from duale_tui.exports.evidence import evidence_json, evidence_lists, facts_of, heading_of, span_arguments, span_remarks
 from duale_tui.journal.tasks import StoredTask
 from duale_tui.sdk.backend import capabilities_of
-from duale_tui.sdk.events import ProviderRequest, Source, TaskStopped, Usage
-from duale_tui.sdk.state import TaskState
+from duale_tui.sdk.events import ProviderRequest, TaskStopped, Usage
 from duale_tui.sdk.trace import Executor, ModelTurn, Span, ToolCall
 from duale_tui.text.markdown import fenced
-from duale_tui.wording import PARTIAL_TRACE, seconds_text, span_label, usage_text
+from duale_tui.wording import PARTIAL_TRACE
 
 EXPORT_FORMAT = 1
 
 _HEADINGS = re.compile(
-    r"(Task|Branch) [\w-]{10,}$|(Instruction|Answer|Preview \(.*|Quotations|Sources retrieved|Trace)$", re.IGNORECASE
+    r"(Task|Branch) [\w-]{10,}$|(Instruction|Answer|Preview \(.*|Quotations|Sources retrieved|Notices|Trace)$",
+    re.IGNORECASE,
 )
 _ORIGIN_FIELDS = {"backend", "identity", "endpoint", "model", "library", "profile"}
 
@@ -34,6 +34,7 @@ def _task_json(task: StoredTask) -> dict[str, Any]:
     state = task.state
     return {
         **task.entry.as_json(),
+        "status": task.status,
         "origin": task.entry.origin.model_dump(include=_ORIGIN_FIELDS, exclude_none=True),
         "instruction": task.words,
         "request": task.request.model_dump(mode="json", exclude_none=True) if task.request else None,
@@ -45,25 +46,9 @@ def _task_json(task: StoredTask) -> dict[str, Any]:
         "notices": state.notices,
         "trace_is_complete": capabilities_of(state.origin).full_trace and not state.trace.truncated,
         "trace": [*map(_span_json, state.trace.roots)],
-        **{name: value for name, value in _optional_json(state).items() if value},
+        **evidence_json(state),
+        **({"usage": _usage_json(state.usage)} if state.usage and state.answer_turns else {}),
     }
-
-
-def _optional_json(state: TaskState) -> dict[str, Any]:
-    checked = state.quotations
-    return {
-        "sources": [*map(_source_json, state.sources)],
-        "quotations": [
-            {"text": each.text, "found_in": _source_json(each.source) if each.source else None}
-            for each in (checked.quotations if checked else ())
-        ],
-        "quotations_caveat": checked and checked.caveat,
-        "usage": _usage_json(state.usage) if state.usage and state.answer_turns else None,
-    }
-
-
-def _source_json(source: Source) -> dict[str, Any]:
-    return source.model_dump(include={"document", "place", "start", "end", "version", "excerpt"})
 
 
 def _request_json(request: ProviderRequest) -> dict[str, Any]:
@@ -110,18 +95,8 @@ def as_markdown(tasks: Sequence[StoredTask]) -> str:
 
 def _task_markdown(task: StoredTask) -> Iterator[str]:
     entry, state = task.entry, task.state
-    yield f"# {'Branch' if entry.parent_task_id else 'Task'} {entry.task_id}"
-    facts = {
-        "Continues": entry.parent_task_id,
-        "Backend": plain(str(entry.origin)),
-        "Submitted": entry.submitted_at.isoformat(timespec="seconds"),
-        "Outcome": task.status,
-        "Stop reason": code(state.outcome.reason) if isinstance(state.outcome, TaskStopped) else None,
-        "Problem": code(str(state.problem)) if state.problem else None,
-        "Usage": usage_text(state.trace.usage) if state.trace.usage else None,
-        "Usage with the answer": usage_text(state.usage) if state.usage and state.answer_turns else None,
-    }
-    yield "\n".join(f"- {name}: {value}" for name, value in facts.items() if value)
+    yield f"# {heading_of(task)}"
+    yield "\n".join(f"- {name}: {_fact(name, value)}" for name, value in facts_of(task).items())
     if task.words is not None:
         yield "## Instruction"
         yield quoted(task.words)
@@ -132,20 +107,21 @@ def _task_markdown(task: StoredTask) -> Iterator[str]:
     elif state.preview:
         yield "## Preview (not an answer)"
         yield fenced(state.preview.text, "markdown")
-    for title, items, remark in evidence(state):
+    for title, items, remark in evidence_lists(state):
         yield from filter(None, [f"## {title}", bullets(items), plain(remark)])
     if state.trace.roots:
         yield "## Trace"
         if not capabilities_of(state.origin).full_trace:
             yield PARTIAL_TRACE
-        yield "\n".join(line for root in state.trace.roots for line in _span_markdown(root, ""))
+        yield "\n".join(line for root in state.trace.roots for line in _span_markdown(root, task, ""))
 
 
-def _span_markdown(span: Span, indent: str) -> Iterator[str]:
-    arguments = code(json.dumps(span.arguments, ensure_ascii=False)) if isinstance(span, ToolCall) else ""
-    took = seconds_text(span.ended_at - span.started_at) if span.ended_at else ""
-    maker = "made by the application" if isinstance(span, ToolCall) and span.by_application else ""
-    parts = [code(span.name), maker, span_label(span, watching=False).word, took, arguments]
-    yield f"{indent}- " + " · ".join(filter(None, parts))
+def _fact(name: str, value: str) -> str:
+    return code(value) if name in ("Stop reason", "Problem") else plain(value)
+
+
+def _span_markdown(span: Span, task: StoredTask, indent: str) -> Iterator[str]:
+    parts = [code(span.name), *span_remarks(span, task), *map(code, span_arguments(span))]
+    yield f"{indent}- " + " · ".join(parts)
     for child in span.children:
-        yield from _span_markdown(child, indent + "  ")
+        yield from _span_markdown(child, task, indent + "  ")

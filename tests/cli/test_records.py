@@ -78,7 +78,9 @@ def test_a_broken_tools_file_does_not_keep_tasks_from_being_read_or_stopped(cli,
 
 def test_export_offers_an_answer_a_page_and_a_trace(cli, chain):
     assert "task-branch" not in cli("export", "task-p", "--only", "answer").out
-    assert cli("export", "task-p", "--format", "html").out.lower().startswith("<!doctype html>")
+    page = cli("export", "task-p", "--format", "html").out
+    assert page.lower().startswith("<!doctype html>")
+    assert all(part in page for part in ("Branch task-branch", "Trace", "library_search"))
     plain, full = (cli("export", "task-p", "--format", "otlp", *flag).out for flag in ([], ["--content"]))
     assert ("Summarize the" in plain, "Summarize the" in full, "resourceSpans" in plain) == (False, True, True)
     assert cli("export", "task-p", "--send").status == 2

@@ -10,7 +10,15 @@ from markdown_it import MarkdownIt
 
 from duale_tui.exports import render
 from duale_tui.sdk.errors import UsageError
-from duale_tui.sdk.events import Quotation, QuotationsChecked, SourcesInherited, ToolCallStarted
+from duale_tui.sdk.events import (
+    DocumentCoverage,
+    DocumentsCovered,
+    Notice,
+    Quotation,
+    QuotationsChecked,
+    SourcesInherited,
+    ToolCallStarted,
+)
 from duale_tui.sdk.replies import reply_to
 from tests.clocks import START
 from tests.journal.records import LIVE, completed
@@ -19,7 +27,7 @@ from .tasks import CLAUSE, stored
 
 CHECKED = QuotationsChecked(quotations=[Quotation(text="is not liable", source=CLAUSE), Quotation(text="is liable")])
 CALL = ToolCallStarted(timestamp=START, span_id="c", parent_span_id="main", name="library_search", input={})
-READABLE = [("all", "md"), *((scope, form) for scope in ("answer", "conversation") for form in ("md", "html"))]
+READABLE = [(scope, form) for scope in ("all", "answer", "conversation") for form in ("md", "html")]
 
 
 def researched():
@@ -35,6 +43,15 @@ def test_an_export_carries_the_sources_and_marks_and_only_the_record_has_the_tra
     assert ("library_search" in text) == (scope == "all")
     assert "verified" not in text
     assert "/home/someone" not in text
+
+
+@pytest.mark.parametrize(("scope", "form"), READABLE)
+def test_an_export_says_what_the_model_did_not_read(scope, form):
+    read = DocumentCoverage(document="acme.docx", characters=100, characters_read=40)
+    task = stored("Who?", DocumentsCovered(documents=[read]), Notice(message="Page 3 is a picture."), completed())
+    text = render([task], scope, form)
+    assert "read 40% of acme.docx" in text
+    assert "Page 3 is a picture." in text
 
 
 def test_json_carries_them_too():
@@ -140,7 +157,8 @@ def test_no_outside_text_changes_the_structure_of_an_export_or_runs_in_it(instru
     conversation = viewed(render(tasks, "conversation", "md"))
     assert conversation.headings[1:] == ["Question 1", "Answer 1", "Question 2", "Answer 2"]
 
-    page = Page(render(tasks, "conversation", "html"))
-    assert [tag for tag, _ in page.tags if tag in ("h1", "section")] == ["h1", "section", "section"]
-    for each in (record, conversation, page):
+    pages = [Page(render(tasks, scope, "html")) for scope in ("conversation", "all")]
+    for page in pages:
+        assert [tag for tag, _ in page.tags if tag in ("h1", "section")] == ["h1", "section", "section"]
+    for each in (record, conversation, *pages):
         each.check_inert()

@@ -13,7 +13,7 @@ from duale_tui.exports.collector import CollectorError, send
 from duale_tui.sdk import events
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.origin import Origin
-from tests.clocks import START
+from tests.clocks import START, FakeClock
 from tests.journal.records import completed
 
 from .tasks import stored
@@ -76,6 +76,18 @@ def test_each_task_is_one_trace_with_a_link_to_its_parent():
     assert attributes(branch)["duale.end_reported"] is False
 
 
+def test_a_model_turn_has_an_error_only_if_its_last_request_failed():
+    failed = events.ProviderRequest(seconds=1, error="private fault")
+    turns = [
+        events.AnswerTurnEnded(**AT, turn_id=str(number), started_at=START, requests=requests)
+        for number, requests in enumerate([[failed, *SPENT], [failed]])
+    ]
+    text = render([stored("Ask", *turns)], "all", "otlp")
+    _, retried, last = official_spans(text)
+    assert (retried.status.code, last.status.code, attributes(last)["error.type"]) == (0, 2, "model_request_failed")
+    assert "private" not in text
+
+
 def test_content_is_left_out_unless_asked_for():
     assert "private" not in render(family(), "all", "otlp")
     spans = official_spans(render(family(), "all", "otlp", with_content=True))
@@ -88,16 +100,48 @@ def collector(monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             server.seen = self.path, self.headers, self.rfile.read(int(self.headers["Content-Length"]))
-            self.send_response(server.status)
+            server.posts += 1
+            status = server.first.pop(0) if server.first else server.status
+            if status is None:
+                return
+            self.send_response(status)
+            self.send_header("Retry-After", server.retry_after)
             self.end_headers()
             self.wfile.write(json.dumps(server.reply).encode())
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.status, server.reply, server.url = 200, {}, f"http://127.0.0.1:{server.server_port}"
+        server.first, server.posts, server.retry_after = [], 0, "0"
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"{server.url}/base/")
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
+
+
+class HastyClock(FakeClock):
+    async def sleep(self, seconds):
+        self.advance(seconds=seconds)
+
+
+@pytest.mark.parametrize("status", [429, 502, 503, 504, None])
+async def test_a_collector_that_is_busy_or_hangs_up_is_tried_again(collector, status):
+    collector.first = [status] * 2
+    await send("{}", HastyClock())
+    assert collector.posts == 3
+
+
+async def test_the_wait_that_a_collector_asks_for_is_kept(collector):
+    collector.first, collector.retry_after, clock = [429], "20", HastyClock()
+    await send("{}", clock)
+    assert (clock.now() - START).total_seconds() == 20
+
+
+@pytest.mark.parametrize(("status", "retry_after", "posts"), [(503, "0", 5), (503, "3600", 1), (500, "0", 1)])
+async def test_trying_again_has_an_end(collector, status, retry_after, posts):
+    collector.status, collector.retry_after = status, retry_after
+    with pytest.raises(CollectorError, match=str(status)):
+        await send("{}", HastyClock())
+    assert collector.posts == posts
 
 
 async def test_sending_follows_the_standard_variables(collector, monkeypatch):
