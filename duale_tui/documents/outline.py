@@ -16,6 +16,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
 from typing import Literal, NamedTuple
 
+from duale_tui.documents.fences import Fence, fences_in
 from duale_tui.documents.readers import Document, Span
 from duale_tui.text.words import CLAUSE_WORDS, Number, clause_number
 
@@ -25,7 +26,6 @@ MAX_NUMBERS = 50_000
 
 _SEARCHED_AT_ONCE, _MAX_MATCH = 100_000, 10_000
 
-_FENCE = re.compile(r"^ {0,3}(`{3,}+(?!.*`)|~{3,}+).*\n(?s:.*?)(?:^ {0,3}\1[`~]* *$|\Z)", re.M)
 _FRONT_MATTER = re.compile(r"---\n(?:[\w-]+:.*\n)(?:.*\n){0,50}?---\n")
 _HEADING = re.compile(r"^ {0,3}(#{1,6})[ \t]+(\S.*)", re.M)
 _UNDERLINE = re.compile(r"\n {0,3}([=~^-])\1{2,}+[ \t]*$", re.M)
@@ -106,9 +106,8 @@ class _Numbering:
         return len(pair) == 2 and _step(pair[0].number, pair[1].number) is not None
 
 
-def fences_of(document: Document) -> list[Span]:
-    has_fences = not document.is_plain and ("```" in document.text or "~~~" in document.text)
-    return [fence.span() for fence in _FENCE.finditer(document.text)] if has_fences else []
+def fences_of(document: Document) -> list[Fence]:
+    return [] if document.is_plain else fences_in(document.text)
 
 
 def title_of(document: Document) -> str:
@@ -125,7 +124,7 @@ def title_of(document: Document) -> str:
 def sections_of(document: Document) -> list[Section]:
     """Return the sections in order. The first starts at 0."""
     text = document.text
-    hidden = fences_of(document)
+    hidden = [(fence.start, fence.end) for fence in fences_of(document)]
     if front_matter := _FRONT_MATTER.match(text):
         hidden.insert(0, front_matter.span())
     if hidden:

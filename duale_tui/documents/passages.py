@@ -165,9 +165,10 @@ class _Tables:
     def __init__(self, document: Document) -> None:
         text = document.text
         self._blocks = []
-        for start, end in fences_of(document):
-            opening, header, *_ = *text[start : start + MAX_PASSAGE].split("\n", 2), ""
-            self._blocks.append((start, end, f"{header}\n" if opening.endswith(("csv", "tsv")) else ""))
+        for fence in fences_of(document):
+            first_line = text[fence.code_start : fence.code_start + MAX_PASSAGE].partition("\n")[0]
+            header = f"{first_line}\n" if fence.language in ("csv", "tsv") else ""
+            self._blocks.append((fence.start, fence.end, header))
         if "\n|" in text:
             self._blocks += [(*table.span(), table[1]) for table in _TABLE.finditer(text)]
         self._blocks.sort()

@@ -9,15 +9,13 @@ from typing import NamedTuple
 from duale_tui.journal.entries import Entry, Match, id_range, read_checked, select_entries
 from duale_tui.storage.database import Database
 from duale_tui.text.cleaning import clean
+from duale_tui.text.words import UNSPACED, phrase, spaced
 
 MAX_QUERY_WORDS = 64
 EXCERPT_WORDS = 12
 MAX_EXCERPTS = 120
 """Older matches get none. An excerpt costs ten times as much as its match, and no screen lists more."""
 
-# Thai, Lao, Chinese and Japanese put no spaces between words, and Korean none before a particle. So each character
-# is indexed as a word, and a query asks for them in a row.
-_UNSPACED = "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3\U00020000-\U0003ffff]"
 # Indexed text holds no control characters, so these two can mark a match in it.
 _OPEN, _CLOSE = "\x02", "\x03"
 # A shorter start of a Task ID would too often be a word as well, such as "face".
@@ -42,7 +40,7 @@ def index_task(db: sqlite3.Connection, number: int, *, asked: str | None = None,
     """Make a Task findable by what it was asked or by its answer. The one that is None stays as it is."""
     earlier = db.execute("SELECT instruction, answer FROM words WHERE rowid = ?", (number,)).fetchone()
     old_asked, old_answer = earlier or ("", "")
-    texts = old_asked if asked is None else _spaced(asked), old_answer if answer is None else _spaced(answer)
+    texts = old_asked if asked is None else _indexed(asked), old_answer if answer is None else _indexed(answer)
     if earlier:
         unindex_task(db, number)
     for index in ("words", "stems"):
@@ -132,19 +130,21 @@ def _newest(db: sqlite3.Connection, lookups: list[_Lookup], limit: int, whole: b
 
 
 def _phrases(query: str) -> list[str]:
-    letters = "".join(char if unicodedata.category(char)[0] in "LMN" else " " for char in query)
-    return [f'"{_spaced(word)}"' for word in letters.split() if any(map(str.isalnum, word))][:MAX_QUERY_WORDS]
+    letters = "".join(char if unicodedata.category(char)[0] in "LMN" else " " for char in _composed(query))
+    return [phrase(word) for word in letters.split() if any(map(str.isalnum, word))][:MAX_QUERY_WORDS]
 
 
-def _spaced(text: str) -> str:
-    text = unicodedata.normalize("NFC", clean(text))
-    # Compiling so wide a class takes 5 ms, which a short command would notice.
-    return text if text.isascii() else re.sub(_UNSPACED, r" \g<0> ", text)
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def _indexed(text: str) -> str:
+    return spaced(_composed(clean(text)))
 
 
 def _unmarked(snippet: str) -> tuple[str, tuple[tuple[int, int], ...]]:
     """Return a snippet as one line, with the start and end of each match in it."""
-    line = " ".join(re.sub(f" ?({_OPEN}?{_UNSPACED}{_CLOSE}?) ?", r"\1", snippet).split())
+    line = " ".join(re.sub(f" ?({_OPEN}?[{UNSPACED}]{_CLOSE}?) ?", r"\1", snippet).split())
     text, marks = "", []
     for position, part in enumerate(re.split(f"[{_OPEN}{_CLOSE}]", line)):
         if position % 2:

@@ -22,13 +22,14 @@ from duale_tui.library.naming import named_in
 from duale_tui.sdk.events import Source
 from duale_tui.storage.database import Database, open_database, storage_faults
 from duale_tui.text.words import (
-    CJK,
     Number,
     clauses_named,
     content_words,
+    folded,
     is_foreign,
     name_words,
-    searchable,
+    phrase,
+    spaced,
     words_of,
 )
 
@@ -167,7 +168,7 @@ class Index:
 
     async def search_phrase(self, text: str, among: Collection[str], limit: int) -> list[Match]:
         """Return passages that have the opening words of `text` in a row. Ranking would miss a run of common words."""
-        expression = _phrase(re.split(r"…|\.\.\.", text)[0])
+        expression = _in_a_row(re.split(r"…|\.\.\.", text)[0])
 
         def search(db: sqlite3.Connection) -> list[Match]:
             allowed = _labels(db, among)
@@ -253,19 +254,17 @@ def _store(db: sqlite3.Connection, readings: Sequence[Reading]) -> list[IndexedF
 def _add_passages(db: sqlite3.Connection, documents: Iterable[tuple[int, DocumentText]], *, keep_text: bool) -> None:
     rows = []
     for document_id, document in documents:
-        name = searchable(f"{document.name} {document.title}")
+        name = _searchable(f"{document.name} {document.title}")
         for rowid, each in enumerate(document.passages, document_id << _POSITION_BITS):
             text = each.header + document.text[each.start : each.end]
             # FTS5 ignores case itself, so most text can be indexed as it is and need not be stored twice.
-            words = (
-                text
-                if (changed := searchable(text)) == text.lower() and not _BEYOND_FTS5_CASE.search(text)
-                else changed
-            )
+            searchable = _searchable(text)
+            is_as_it_is = searchable == text.lower() and not _BEYOND_FTS5_CASE.search(text)
+            words = text if is_as_it_is else searchable
             clauses = " ".join(_clause_word(each.number[: n + 1]) for n in range(len(each.number)))
             recognised = document.content.is_recognised(each.start, each.end)
-            kept = [each.start, each.end, each.heading, each.location, recognised, None if words is text else text]
-            rows.append((rowid, name, searchable(each.heading), words, clauses, _json(kept) if keep_text else ""))
+            kept = [each.start, each.end, each.heading, each.location, recognised, None if is_as_it_is else text]
+            rows.append((rowid, name, _searchable(each.heading), words, clauses, _json(kept) if keep_text else ""))
     # All in one go: other statements in between make FTS5 write, and later merge, a segment for each document.
     db.executemany(
         "INSERT INTO passages (rowid, document, heading, words, clauses, passage) VALUES (?, ?, ?, ?, ?, ?)", rows
@@ -338,7 +337,7 @@ def _labels(db: sqlite3.Connection, among: Collection[str]) -> dict[int, _Label]
 def _named(db: sqlite3.Connection, text: str, labels: dict[int, _Label]) -> tuple[list[int], str]:
     def mentioning(words: str) -> set[int]:
         statement = f"SELECT DISTINCT rowid >> {_POSITION_BITS} FROM passages(?)"
-        return {document_id for (document_id,) in db.execute(statement, [_phrase(words)])}
+        return {document_id for (document_id,) in db.execute(statement, [_in_a_row(words)])}
 
     return named_in(text, labels, mentioning)
 
@@ -355,9 +354,13 @@ def _numbered(db: sqlite3.Connection, numbers: list[Number], rest: str, labels: 
     return sorted(chosen, key=lambda rowid: (labels[rowid >> _POSITION_BITS], rowid))
 
 
-def _phrase(text: str) -> str:
-    words = re.findall(r"[^\W_]+", searchable(text))[:MAX_PHRASE_WORDS]
-    return f'words: "{" ".join(words)}"'
+def _searchable(text: str) -> str:
+    return spaced(folded(text))
+
+
+def _in_a_row(text: str) -> str:
+    words = re.findall(r"[^\W_]+", _searchable(text))[:MAX_PHRASE_WORDS]
+    return f"words: {phrase(' '.join(words))}"
 
 
 def _any_word_of(query: str, *, unfinished: bool) -> str:
@@ -365,14 +368,13 @@ def _any_word_of(query: str, *, unfinished: bool) -> str:
     words = content_words(query) or list(dict.fromkeys(typed))
     if len(words) > MAX_QUERY_WORDS:
         words = [*words[: MAX_QUERY_WORDS // 2], *words[-MAX_QUERY_WORDS // 2 :]]
-    # Only runs of letters and digits get here, and each is put in quotes, so nothing in a query is FTS5 syntax.
-    terms = [f'"{word}"*' if len(word) == 1 and re.match(f"[{CJK}]", word) else f'"{word}"' for word in words]
+    terms = [phrase(word) for word in words]
     if unfinished and typed and query[-1].isalnum():
         # The index holds stems, so "terminat" must also find what begins with "termin".
-        terms += [f'"{typed[-1][:length]}"*' for length in (len(typed[-1]), max(5, len(typed[-1]) - 3))]
+        terms += [f"{phrase(typed[-1][:length])}*" for length in (len(typed[-1]), max(5, len(typed[-1]) - 3))]
     if is_foreign(typed):
         # The stemmer knows only English, so in other languages a long word also matches with another ending.
-        terms += [f'"{word[:-2]}"*' for word in words if len(word) >= MIN_INFLECTED and word.isalpha()]
+        terms += [f"{phrase(word[:-2])}*" for word in words if len(word) >= MIN_INFLECTED and word.isalpha()]
     return " OR ".join(dict.fromkeys(terms))
 
 

@@ -1,4 +1,10 @@
-"""Text as search sees it. Documents and queries pass through the same functions, so that they agree."""
+"""Text as search sees it. Documents and queries pass through the same functions, so that they agree.
+
+Chinese, Japanese, Thai and Lao put no spaces between words, and Korean none before a particle. Every full-text index
+here holds such text `spaced`, with each character as a word of its own. A search for exact words asks for their
+characters in a row, with `phrase`. A search that ranks cannot tell where the words of a question end, so it asks for
+any of the overlapping pairs that `paired` gives.
+"""
 
 import re
 from typing import TypeAlias
@@ -9,12 +15,13 @@ Number: TypeAlias = tuple[int, ...]
 
 CJK = "\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U0003134f"
 """The letters of Chinese, Japanese and Korean, for a character class."""
-UNSPACED = CJK + "\u0e01-\u0e4e\u0e81-\u0ecd"
-"""The scripts that put no spaces between words: those, Thai and Lao."""
+UNSPACED = CJK + "\u0e01-\u0e3a\u0e40-\u0e4e\u0e81-\u0ecd"
+"""Those, and the letters of Thai and Lao."""
 CLAUSE_WORDS = "section|clause|article|paragraph|chapter|artikel|abschnitt|ziffer"
 
-_CJK_RUN = f"[{CJK}]+"
-"""Not compiled until a text needs it, since such a wide class takes milliseconds."""
+_UNSPACED_LETTER = re.compile(f"[{UNSPACED}]")
+_UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
+_SPACED_LETTER = re.compile(f" ([{UNSPACED}]) ")
 _INVISIBLE = re.compile("[\xad\u200b-\u200f\u2060\ufeff]")
 _WORD = re.compile(r"\d+(?:[.,]\d+)+|[^\W_]+")
 _NUMBER = r"\d{1,3}(?:\.\d{1,3}){0,5}(?!\.?\d)"
@@ -56,16 +63,28 @@ def folded(text: str) -> str:
     return text.lower() if text.isascii() else normalize("NFKC", _INVISIBLE.sub("", text)).casefold()
 
 
-def searchable(text: str) -> str:
-    """Return `text` with spaces between its words. Chinese, Japanese and Korean become overlapping pairs."""
-    text = folded(text)
-    # A run's last character stands alone, so that every character begins a word and can be found as a prefix.
-    return text if text.isascii() else re.sub(_CJK_RUN, lambda run: f" {' '.join(_pairs(run[0]))} {run[0][-1]} ", text)
+def spaced(text: str) -> str:
+    return text if text.isascii() else _UNSPACED_LETTER.sub(r" \g<0> ", text)
+
+
+def unspaced(text: str) -> str:
+    """Return exactly the text that `spaced` was given."""
+    return _SPACED_LETTER.sub(r"\1", text)
+
+
+def paired(text: str) -> str:
+    return _UNSPACED_RUN.sub(lambda run: f" {' '.join(_pairs(run[0]))} ", text)
+
+
+def phrase(words: str) -> str:
+    """Return an FTS5 query for these words in a row. Nothing in them is taken for syntax."""
+    escaped = spaced(words).replace('"', '""')
+    return f'"{escaped}"'
 
 
 def words_of(text: str) -> list[str]:
     """Return the words, folded. A number such as 9.2 or 25,000 is one word."""
-    return _WORD.findall(re.sub(_CJK_RUN, lambda run: f" {' '.join(_pairs(run[0])) or run[0]} ", folded(text)))
+    return _WORD.findall(paired(folded(text)))
 
 
 def content_words(text: str) -> list[str]:
@@ -111,4 +130,5 @@ def clauses_named(query: str) -> tuple[list[Number], str]:
 
 
 def _pairs(run: str) -> list[str]:
-    return [run[n : n + 2] for n in range(len(run) - 1)]
+    letters = "".join(filter(str.isalpha, run))  # without the vowel signs of Thai, which FTS5 passes over too
+    return [letters[n : n + 2] for n in range(max(1, len(letters) - 1))]

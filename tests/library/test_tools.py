@@ -94,6 +94,13 @@ async def test_a_path_that_leaves_the_library_is_blocked(docs, tmp_path, name):
         assert ("link.md", "it is a link that leaves the folder") in library.skipped
 
 
+@pytest.mark.parametrize("query", ["合同如何终止？", "终", "해지", "สัญญาสิ้นสุดเมื่อใด"])
+async def test_words_are_found_in_scripts_without_spaces(tmp_path, query):
+    files = {"a.md": "任何一方可以终止本协议。계약을 해지할 수 있다. สัญญาจะสิ้นสุดลง", "b.md": "买方应付款。"}
+    async with open_library(write(tmp_path, files), data_dir=None) as library:
+        assert await found(library, query) == [("a.md", "")]
+
+
 async def test_a_link_within_the_library_is_another_name_for_one_document(docs):
     (docs / "latest").symlink_to("open.md")
     async with open_library(docs, data_dir=None) as library:

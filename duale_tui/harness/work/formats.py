@@ -10,7 +10,9 @@ import itertools
 import json
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
+
+from markdown_it import MarkdownIt
 
 from duale_tui.harness import problems
 from duale_tui.harness.limits import storable_object
@@ -19,9 +21,8 @@ from duale_tui.sdk.events import Answer
 from duale_tui.sdk.requests import ResponseFormat, SchemaFormat, is_prose
 from duale_tui.text.schemas import MAX_NESTING, UnusableSchemaError, check_schema, mismatch, nests_too_deeply
 
-_MOST_CANDIDATES = 8
-_OPENING_FENCE = re.compile(r"(`{3,}+|~{3,}+)[^\n`]*+\n")
-_FENCE_LINE = re.compile(r"(?:^ ?|: ?)(`{3,}+|~{3,}+)[ \t]*+([\w+-]*+)[ \t\r]*+$", re.MULTILINE)
+_MAX_CANDIDATES = 8
+_FENCE_AFTER_COLON = re.compile(r": ?(?=(?:```|~~~)[\w`~+-]*+[ \t\r]*+$)", re.MULTILINE)
 _LABELS = {"jsonc": "json", "json5": "json", "yml": "yaml", "svg": "xml", "text": "", "txt": "", "plaintext": ""}
 
 
@@ -50,7 +51,7 @@ def read_answer(text: str, wanted: ResponseFormat | None) -> Answer:
     faults: list[FormatError] = []
     try:
         candidates = _candidates(text.removeprefix("\ufeff"), "json" if isinstance(wanted, SchemaFormat) else wanted)
-        for candidate in candidates if len(candidates) <= _MOST_CANDIDATES else [text]:
+        for candidate in candidates if len(candidates) <= _MAX_CANDIDATES else [text]:
             try:
                 answers.append(_checked(candidate, wanted))
             except FormatError as fault:
@@ -70,11 +71,10 @@ def _candidates(text: str, kind: str) -> list[str]:
     if _is_bare(whole := _trimmed(text), kind):
         return [whole]
     blocks = list(_fenced_blocks(text))
-    labelled = [body for label, body in blocks if label == kind]
-    if fenced := labelled or [body for label, body in blocks if not label]:
-        return fenced
-    if (opening := _OPENING_FENCE.match(stripped := text.strip())) and stripped.endswith(opening[1]):
-        return [_trimmed(stripped[opening.end() : -len(opening[1])])]
+    labelled = [block.code for block in blocks if block.language == kind]
+    unlabelled = [block.code for block in blocks if not block.language or block.is_all]
+    if labelled or unlabelled:
+        return labelled or unlabelled
     if kind == "json":
         return _json_values(whole) or [whole]
     return [_markup(whole, kind) if kind in ("xml", "html") else _without_talk(whole, kind)]
@@ -98,16 +98,28 @@ def _trimmed(text: str) -> str:
     return text.lstrip("\r\n").rstrip()
 
 
-def _fenced_blocks(text: str) -> Iterator[tuple[str, str]]:
-    """Yield the language and the text of each code fence. An indented fence may be a YAML string's own."""
-    opening = None
-    for fence in _FENCE_LINE.finditer(text):
-        if opening is None:
-            opening = fence
-        elif fence[1].startswith(opening[1]) and not fence[2] and not fence[0].startswith(":"):
-            label = opening[2].lower()
-            yield _LABELS.get(label, label), _trimmed(text[opening.end() : fence.start()])
-            opening = None
+class _FencedBlock(NamedTuple):
+    language: str
+    code: str
+    is_all: bool
+    """Whether the reply has nothing else."""
+
+
+def _fenced_blocks(text: str) -> Iterator[_FencedBlock]:
+    # Models open a fence at the end of the sentence that announces it, which Markdown does not allow.
+    text = _FENCE_AFTER_COLON.sub(":\n", text.strip())
+    lines = re.split(r"(?<=\n)|(?<=\r)(?!\n)", text)
+    for token in MarkdownIt("zero").enable("fence").parse(text):
+        if token.type != "fence" or not token.map:
+            continue
+        first, end = token.map
+        # The lines as they were written, since the parser takes away indentation that YAML needs.
+        code = "".join(lines[first + 1 : end]).rstrip()
+        # An indented fence may be a YAML string's own, and one that is not closed may have been cut off.
+        if code.endswith(token.markup) and not lines[first].startswith("  "):
+            label = token.info.strip().lower()
+            code = _trimmed(code.rstrip(token.markup[0]))
+            yield _FencedBlock(_LABELS.get(label, label), code, is_all=(first, end) == (0, len(lines)))
 
 
 def _json_values(text: str) -> list[str]:
