@@ -31,7 +31,7 @@ T = TypeVar("T")
 Migration: TypeAlias = str | Sequence[str | Query[None]]
 """One change of format: an SQL script, or several scripts and functions that run in order, in one transaction."""
 
-LEAST_SQLITE = (3, 35)
+LEAST_SQLITE = (3, 34)
 LOCK_WAIT_SECONDS = 5.0
 
 _ADVICE = {

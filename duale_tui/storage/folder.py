@@ -1,4 +1,4 @@
-"""What holds for the data folder as a whole: its three stores are upgraded together, and its logs can be erased."""
+"""What holds for the data folder as a whole: its three stores are upgraded together, and what it keeps expires."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from contextlib import AbstractAsyncContextManager, closing, suppress
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from duale_tui.sdk.errors import StorageError
 from duale_tui.storage.database import Database, Migration, open_database, storage_faults
@@ -19,6 +20,8 @@ TOOL_CALLS = "tool-calls.db"
 
 RETENTION = timedelta(days=30)
 """How long the folder keeps all but the journal: the history of Tasks, the results of Tools, and the logs."""
+REMOVAL_DELAY = timedelta(days=1)
+"""How long what has expired may wait to be erased."""
 SWEEP_SECONDS = 600.0
 """How often a process that stays open looks for what has expired."""
 
@@ -29,6 +32,10 @@ _UNFINISHED_WORK = (
     (TOOL_CALLS, "SELECT owner_id, 'a Tool Call of Task ' || task_id FROM calls WHERE result IS NULL"),
 )
 """How to ask each store of a released format who is at work, and on what."""
+_OVERDUE = (
+    (HARNESS, "SELECT 1 FROM tasks WHERE NOT expired AND submitted_at < ? LIMIT 1"),
+    (TOOL_CALLS, "SELECT 1 FROM calls WHERE CAST(strftime('%s', due) AS REAL) < ? LIMIT 1"),
+)
 _LOG_ENTRY = re.compile(rb"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", re.MULTILINE)
 """An entry starts with the local time, and runs to the next that does."""
 
@@ -49,7 +56,9 @@ def open_store(
 def _check_upgrade(data_dir: Path, newest: int, _: sqlite3.Connection) -> None:
     """A Task uses all three stores, and may so far be in only one. So work in any holds up the upgrade of each."""
     for name, query in _UNFINISHED_WORK:
-        for owner_id, work in _ask_older_store(data_dir / name, newest, query):
+        if _peek(data_dir / name, "PRAGMA user_version") == [(newest,)]:
+            continue
+        for owner_id, work in _peek(data_dir / name, query):
             if is_alive(data_dir, owner_id):
                 raise UpgradeBlockedError(
                     f"Cannot upgrade {data_dir} yet: an older duale-tui is still at work on {work}, and could not "
@@ -57,13 +66,17 @@ def _check_upgrade(data_dir: Path, newest: int, _: sqlite3.Connection) -> None:
                 )
 
 
-def _ask_older_store(path: Path, newest: int, query: str) -> list[tuple[str, str]]:
-    # Nobody is at work in a store that is missing or damaged, or in a table that its format lacks.
+def has_overdue_records(data_dir: Path, now: datetime) -> bool:
+    """Whether a backend has anything to erase. It does that as it closes, but is slow to open."""
+    limit = (now - RETENTION - REMOVAL_DELAY).timestamp()
+    return any(_peek(data_dir / name, query, limit) for name, query in _OVERDUE)
+
+
+def _peek(path: Path, query: str, *parameters: object) -> list[Any]:
+    """Read a store without migrating it. One that is missing or damaged, or lacks the table, has no rows."""
     address = f"{path.absolute().as_uri()}?mode=rw"
     with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(address, uri=True)) as db:
-        (version,) = db.execute("PRAGMA user_version").fetchone()
-        if version < newest:
-            return db.execute(query).fetchall()
+        return db.execute(query, parameters).fetchall()
     return []
 
 

@@ -35,7 +35,7 @@ from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.requests import TaskId, TaskRequest
 from duale_tui.sdk.state import Submission, TaskState
 from duale_tui.sdk.tools import ApprovalRequest
-from duale_tui.storage.folder import expire_logs
+from duale_tui.storage.folder import expire_logs, has_overdue_records
 from duale_tui.storage.writer import Query
 from duale_tui.workspace.approvals import Approvals
 from duale_tui.workspace.archive import Archive
@@ -416,3 +416,8 @@ async def open_workspace(
         workspace = Workspace(journal, first, backends, home, policy, approvals, clock, group)
         group.start_soon(workspace._watch_other_processes)
         yield workspace
+    if journal.data_dir is None:
+        return
+    if await anyio.to_thread.run_sync(has_overdue_records, journal.data_dir, clock.now()):
+        with suppress(DualeError):  # the next process tries again
+            await backends.open(Origin(backend="mock"))

@@ -19,7 +19,8 @@ def post_stop(db: Connection, task_id: TaskId, identity: str, reason: str, now: 
     drop_lapsed_stops(db, now)
     if not ((task := tasks.find(db, task_id, identity)) and task.ended):
         db.execute(
-            "INSERT INTO stops VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET received_at = excluded.received_at",
+            "INSERT INTO stops VALUES (?, ?, ?, ?)"
+            " ON CONFLICT (task_id, identity) DO UPDATE SET received_at = excluded.received_at",
             (task_id, identity, reason, now.timestamp()),
         )
 
