@@ -16,6 +16,7 @@ from duale_tui.sdk.events import (
 from duale_tui.sdk.state import Status
 from duale_tui.sdk.trace import Executor, Span, ToolCall, Trace
 from duale_tui.text.cleaning import one_line
+from duale_tui.text.cleaning import one_line
 
 Tone: TypeAlias = Literal["active", "good", "bad", "doubt", "quiet"]
 
@@ -161,6 +162,26 @@ def tokens_text(usage: Usage) -> str:
     return f"about {total}" if usage.estimated else total
 
 
+def rounded_tokens(usage: Usage) -> str:
+    """Return `1,234`, `12k` or `1.2M`, after a `~` if it is an estimate."""
+    tokens = usage.tokens
+    if tokens < 10_000:
+        figure = f"{tokens:,}"
+    elif tokens < 999_500:
+        figure = f"{tokens / 1000:.0f}k"
+    else:
+        figure = f"{tokens / 1_000_000:.1f}M"
+    return f"~{figure}" if usage.estimated else figure
+
+
+def cost_text(cost: float, currency: str) -> str:
+    if 0 < cost < 0.0001:
+        figure = "under 0.0001"
+    else:
+        figure = f"{cost:,.4f}" if 0 < cost < 0.1 else f"{cost:,.2f}"
+    return f"{figure} {one_line(currency, 12)}"
+
+
 def share_text(share: float) -> str:
     """Rounded down, so that 100% means all."""
     return "under 1%" if 0 < share < 0.01 else f"{int(share * 100)}%"
@@ -197,6 +218,11 @@ def stopwatch(duration: timedelta) -> str:
     if hours >= 48:
         return f"{hours // 24}d {hours % 24}h"
     return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"
+
+
+def countdown(left: timedelta) -> str:
+    """As `stopwatch`, but rounded up, so that the time taken and the time left add up to the time given."""
+    return stopwatch(left + timedelta(microseconds=999_999))
 
 
 def seconds_text(duration: timedelta) -> str:

@@ -164,7 +164,8 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     flag = command("watch", "follow a Task to its outcome, or print the outcome recorded", takes_id=True).add_argument
     flag("--json", action="store_true", help="print every event as a line of JSON")
 
-    flag = command("stop", "request a Stop for one Task", takes_id=True).add_argument
+    flag = command("stop", "request a Stop for each of these Tasks").add_argument
+    flag("ids", metavar="ID", nargs="+", help="a Task ID, or a unique prefix of a known one")
     flag("--reason", metavar="TEXT", default="", help="why; it is recorded with the outcome")
 
     flag = command("list", "list Tasks, newest first").add_argument

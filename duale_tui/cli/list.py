@@ -25,9 +25,11 @@ async def main(arguments: Namespace, settings: Settings) -> Exit:
             entries = await workspace.archive.search_all(arguments.search, whole=arguments.json)
         entries = [entry for entry in entries if not contradicted(entry.origin, settings)]
         statuses = [await _status(workspace, entry) for entry in entries]
+        deadlines = await workspace.archive.deadlines() if arguments.json else {}
     if arguments.json:
         for entry, status in zip(entries, statuses, strict=True):
-            console.json_line({**entry.as_json(), "status": status})
+            deadline = deadlines.get(entry.task_id)
+            console.json_line({**entry.as_json(), "status": status, "deadline": deadline and deadline.isoformat()})
         return Exit.OK
     id_width = min(max((len(entry.task_id) for entry in entries), default=0), _UUID_LENGTH)
     for entry, status in zip(entries, statuses, strict=True):

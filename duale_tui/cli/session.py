@@ -1,7 +1,8 @@
 """What the commands share: opening the workspace, finding the Task that is named, and checking flags against it."""
 
-from collections.abc import AsyncIterator, Collection, Iterable
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import NamedTuple
 
 from duale_tui import connect
 from duale_tui.cli import console
@@ -9,7 +10,7 @@ from duale_tui.config.choices import chosen_origin, contradicted
 from duale_tui.config.settings import Settings
 from duale_tui.journal.entries import Entry
 from duale_tui.sdk.clock import Clock
-from duale_tui.sdk.errors import StorageError, UsageError
+from duale_tui.sdk.errors import DualeError, StorageError, UsageError
 from duale_tui.sdk.events import Envelope
 from duale_tui.sdk.requests import is_task_id
 from duale_tui.sdk.state import TaskState
@@ -58,27 +59,57 @@ def check_flags_agree(entry: Entry, settings: Settings, *, may_change: Collectio
             raise UsageError(f"Task {entry.task_id} belongs to {entry.origin}. Leave out {settings.sources[name]}.")
 
 
+class NamedTask(NamedTuple):
+    state: TaskState
+    earlier: Iterable[Envelope]
+    """Its events so far."""
+
+
 @asynccontextmanager
 async def open_task(prefix: str, settings: Settings) -> AsyncIterator[tuple[Workspace, TaskState, Iterable[Envelope]]]:
-    """Open the Task that is named, to follow or stop it. That works even when the journal cannot be opened."""
+    """As `open_tasks`, for a command that names one Task."""
+    async with open_tasks([prefix], settings) as (workspace, (task,)):
+        if isinstance(task, DualeError):
+            raise task
+        yield workspace, task.state, task.earlier
+
+
+@asynccontextmanager
+async def open_tasks(
+    prefixes: Sequence[str], settings: Settings
+) -> AsyncIterator[tuple[Workspace, list[NamedTask | DualeError]]]:
+    """Open the Tasks that are named, to follow or stop them. That works even when the journal cannot be opened.
+
+    A name that leads to no usable Task has its error in the Task's place.
+    """
     async with AsyncExitStack() as session:
         try:
             workspace = await session.enter_async_context(open_session(settings))
-            entry = await workspace.archive.find(prefix)
-            if entry is None and not is_task_id(prefix):
-                raise no_such_task(prefix)
-            state, earlier = await workspace.open_task(entry.task_id if entry else prefix)
+            tasks = [await _open_named(workspace, prefix, settings) for prefix in prefixes]
         except StorageError as error:
-            if not is_task_id(prefix):
+            if not any(map(is_task_id, prefixes)):
                 raise StorageError(f"{error} Without the journal, give the whole Task ID.") from error
             console.complain(f"{error} Going on without the journal, on the {settings.backend} backend.")
             await session.aclose()
-            workspace, entry = await session.enter_async_context(open_session(settings, recorded=False)), None
-            state, earlier = await workspace.open_task(prefix)
+            workspace = await session.enter_async_context(open_session(settings, recorded=False))
+            tasks = [await _open_named(workspace, prefix, settings) for prefix in prefixes]
+        yield workspace, tasks
+
+
+async def _open_named(workspace: Workspace, prefix: str, settings: Settings) -> NamedTask | DualeError:
+    try:
+        entry = await workspace.archive.find(prefix)
         if entry:
             check_flags_agree(entry, settings)
-        else:
+        elif is_task_id(prefix):
             chosen_origin(settings)  # the Task is looked for there
+        else:
+            return no_such_task(prefix)
+        state, earlier = await workspace.open_task(entry.task_id if entry else prefix)
         if not state.ended:
             connect.check_usable(state.origin.model_copy(update={"library": None}), settings)
-        yield workspace, state, earlier
+    except StorageError:
+        raise
+    except DualeError as error:
+        return error
+    return NamedTask(state, earlier)

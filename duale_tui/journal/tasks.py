@@ -130,6 +130,14 @@ class TaskRecords:
         query = "SELECT value FROM tasks JOIN requests ON task = number, json_each(tools) WHERE task_id = ?"
         return await self._database.read(lambda db: [name for (name,) in db.execute(query, [task_id])])
 
+    async def deadlines(self) -> dict[TaskId, datetime]:
+        """Return the deadline of every Task whose request is known."""
+        query = """SELECT task_id, json_extract(request, '$.deadline') FROM tasks JOIN requests ON task = number
+            WHERE json_valid(request)"""
+        return await read_checked(
+            self._database, lambda db: {task_id: datetime.fromisoformat(at) for task_id, at in db.execute(query) if at}
+        )
+
     async def starting_with(self, prefix: str) -> list[Entry]:
         """Return the first few Tasks whose ID starts with `prefix`, an exact match first."""
         if not prefix.isascii():

@@ -14,7 +14,7 @@ that a backend reported. Without one, the status is the first of these that hold
 """
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import Enum, StrEnum, auto
 
 from duale_tui.sdk import events
@@ -125,6 +125,12 @@ class TaskState:
         if isinstance(self.outcome, events.TaskCompleted) and self.outcome.result.validated_data is not None:
             return "json"
         return None if answer_format == "markdown" else answer_format
+
+    def time_left(self, now: datetime) -> timedelta | None:
+        """Return the time until its deadline, and zero past it. None if it has ended, or its request is not known."""
+        if self.ended or self.request is None:
+            return None
+        return max(self.request.deadline - now, timedelta(0))
 
     def status(self, now: datetime) -> Status:
         if self.outcome:

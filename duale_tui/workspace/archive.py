@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 
 import anyio
@@ -91,6 +92,9 @@ class Archive:
     async def search(self, query: str, limit: int, *, unfinished: bool = False) -> list[Match]:
         """Find Tasks by ID, or by words of a name, instruction or answer. An `unfinished` last word is a prefix."""
         return await self._journal.search.matches(query, limit, unfinished=unfinished)
+
+    async def deadlines(self) -> dict[TaskId, datetime]:
+        return await self._journal.tasks.deadlines()
 
     async def search_all(self, query: str, *, whole: bool = False) -> list[Entry]:
         return await self._journal.search.entries(query, whole=whole)

@@ -56,6 +56,20 @@ def test_a_stop_that_is_refused_fails(cli, go_live):
     assert (ran.status, ran.out, "agent:stop_task" in ran.err) == (1, "", True)
 
 
+def test_each_of_several_tasks_gets_its_own_stop_whatever_the_other_ids_are(cli, chain, go_live):
+    gateway = go_live()
+    ran = cli("stop", "first-task-id", "abc", "task-p", "second-task-id", "first-task-id", "--reason", "Enough")
+    assert ran.out == "Stop requested for first-task-id.\nStop requested for second-task-id.\n"
+    assert len(gateway.seen("stop")) == 2
+    assert (ran.status, "'abc'" in ran.err, "task-parent has already ended" in ran.err) == (2, True, True)
+
+
+def test_the_json_list_gives_each_deadline(cli):
+    deadline = (datetime.now(UTC) + timedelta(hours=2)).replace(microsecond=0).isoformat()
+    cli("run", "Summarize the supplier contract.", "--deadline", deadline)
+    assert [task["deadline"] for task in cli("list", "--json").lines] == [deadline]
+
+
 def test_another_programs_task_can_be_watched_and_forgotten(cli, go_live):
     request = TaskRequest(instruction="Summarize the contract", deadline=datetime.now(UTC) + timedelta(hours=1))
     go_live().submit(request)
