@@ -16,7 +16,6 @@ from duale_tui.sdk.events import (
 from duale_tui.sdk.state import Status
 from duale_tui.sdk.trace import Executor, Span, ToolCall, Trace
 from duale_tui.text.cleaning import one_line
-from duale_tui.text.cleaning import one_line
 
 Tone: TypeAlias = Literal["active", "good", "bad", "doubt", "quiet"]
 
@@ -175,10 +174,8 @@ def rounded_tokens(usage: Usage) -> str:
 
 
 def cost_text(cost: float, currency: str) -> str:
-    if 0 < cost < 0.0001:
-        figure = "under 0.0001"
-    else:
-        figure = f"{cost:,.4f}" if 0 < cost < 0.1 else f"{cost:,.2f}"
+    decimals = 4 if 0 < cost < 0.1 else 2
+    figure = "under 0.0001" if 0 < cost < 0.0001 else f"{cost:,.{decimals}f}"
     return f"{figure} {one_line(currency, 12)}"
 
 

@@ -20,7 +20,6 @@ MAX_EXCERPTS = 120
 _OPEN, _CLOSE = "\x02", "\x03"
 # A shorter start of a Task ID would too often be a word as well, such as "face".
 _ID_PREFIX = "[a-zA-Z0-9_-]{6,128}"
-_NEWEST = "WHERE number IN ({}) ORDER BY number DESC LIMIT ?"
 
 
 class Search:
@@ -108,15 +107,13 @@ def _lookups(query: str, unfinished: bool) -> list[_Lookup]:
 
 
 def _by_words(db: sqlite3.Connection, lookups: list[_Lookup], limit: int) -> list[Match]:
-    most = min(limit, MAX_EXCERPTS)
+    entries = _newest(db, lookups, limit)
+    numbers = json.dumps([entry.number for entry in entries[:MAX_EXCERPTS]])
     excerpts: dict[int, str] = {}
     for clause, values, index in lookups:
         snippet = f"snippet({index}, -1, '{_OPEN}', '{_CLOSE}', '…', {EXCERPT_WORDS})"
-        excerpts.update(db.execute(f"SELECT rowid, {snippet} {clause} ORDER BY rowid DESC LIMIT ?", (*values, most)))
-    if most == limit or len(excerpts) < most:  # each wanted match has an excerpt, so no search need be run again
-        entries = select_entries(db, _NEWEST.format("SELECT value FROM json_each(?)"), json.dumps([*excerpts]), limit)
-    else:
-        entries = _newest(db, lookups, limit)
+        among = "AND +rowid IN (SELECT value FROM json_each(?))"
+        excerpts.update(db.execute(f"SELECT rowid, {snippet} {clause} {among}", (*values, numbers)))
     return [
         Match(entry, *_unmarked(excerpts[entry.number])) if entry.number in excerpts else Match(entry)
         for entry in entries
@@ -124,9 +121,14 @@ def _by_words(db: sqlite3.Connection, lookups: list[_Lookup], limit: int) -> lis
 
 
 def _newest(db: sqlite3.Connection, lookups: list[_Lookup], limit: int, whole: bool = False) -> list[Entry]:
-    numbers = " UNION ALL ".join(f"SELECT rowid {lookup.clause}" for lookup in lookups)
+    """A table may have thousands of cells with the same words, so it gives only its newest, and those starred."""
+    matching = " UNION ALL ".join(f"SELECT rowid {lookup.clause}" for lookup in lookups)
+    clause = f"""WHERE number IN (
+        SELECT max(number) FROM tasks WHERE number IN ({matching})
+        GROUP BY table_id, iif(table_id IS NULL OR starred, number, NULL)
+    ) ORDER BY number DESC LIMIT ?"""
     values = [value for lookup in lookups for value in lookup.values]
-    return select_entries(db, _NEWEST.format(numbers), *values, limit, whole=whole)
+    return select_entries(db, clause, *values, limit, whole=whole)
 
 
 def _phrases(query: str) -> list[str]:

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from duale_tui.journal.journal import open_journal
 from tests.gateway.faults import PROVENANCE_MARK
-from tests.journal.records import completed, record
+from tests.journal.records import completed, record, task
 
 TASKS = {
     "contract": ("Summarize the supplier's contract (v2.1)", "Notice is NOT 30-day." + PROVENANCE_MARK),
@@ -123,3 +123,16 @@ async def test_matches_past_the_last_excerpt_are_still_returned(monkeypatch):
         ("Notice 1", "Notice 1"),
         ("Notice 0", ""),
     ]
+
+
+async def test_a_table_gives_one_of_its_matching_cells_and_those_that_are_starred():
+    async with open_journal(None) as journal:
+        await record(journal, "What is the notice period?", task_id="asked-alone")
+        for number in range(40):
+            cell = task("What is the notice period?", task_id=f"table-cell-{number}")
+            await journal.tasks.add(cell, table_id=number // 20)
+        await journal.tasks.star("table-cell-3", True)
+        matches = await journal.search.matches("notice", 5)
+        found = ["table-cell-39", "table-cell-19", "table-cell-3", "asked-alone"]
+        assert [match.entry.task_id for match in matches if match.excerpt] == found
+        assert [entry.task_id for entry in await journal.search.entries("notice")] == found
