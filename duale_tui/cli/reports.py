@@ -14,7 +14,15 @@ from duale_tui.sdk.origin import Prices
 from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.state import TaskState
 from duale_tui.text.cleaning import StreamCleaner, one_line
-from duale_tui.wording import QUOTATIONS_MEAN, outcome_counts, quotation_mark, seconds_text, span_label, usage_text
+from duale_tui.wording import (
+    QUOTATIONS_MEAN,
+    outcome_counts,
+    quotation_mark,
+    quotation_sentence,
+    seconds_text,
+    span_label,
+    usage_text,
+)
 
 
 class Report(Protocol):
@@ -142,12 +150,15 @@ class TextReport:
         self._remark(" · ".join(parts))
 
     def _tell_quotations(self) -> None:
-        if not ((checked := self._state.quotations) and checked.quotations):
+        checked = self._state.quotations
+        if checked is None:
             return
         self._remark(f"Quotations. {QUOTATIONS_MEAN}")
         for quotation in checked.quotations:
-            self._remark(f"  “{one_line(quotation.text, 60)}” {one_line(quotation_mark(quotation), 300)}")
-        if checked.caveat and not all(quotation.source for quotation in checked.quotations):
+            self._remark(f"  “{one_line(quotation.text, 60)}” {one_line(quotation_mark(quotation), 500)}")
+            if quotation.sentence:
+                self._remark(f"    {one_line(quotation_sentence(quotation), 1_000)}")
+        if checked.caveat:
             self._remark(f"  {checked.caveat}")
 
     def _preview(self) -> None:

@@ -7,7 +7,7 @@ shown of a document passes through here, so this is also where a private key ins
 from collections import OrderedDict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -23,14 +23,17 @@ from duale_tui.documents.walk import cannot_open, examine
 
 MAX_REMEMBERED = 32
 MAX_REMEMBERED_CHARACTERS = 20_000_000
+QUICK_FAULT_SECONDS = 30
+"""A fault that may pass is tried again at once if it came this quickly, as a crash does and a time-out does not."""
 
 
 @dataclass(slots=True)
 class _Remembered:
-    document: DocumentText
-    """Under the name that it was last asked for, with the passages that have been worked out since."""
+    content: Document
     is_kept: bool
     """Whether the store has its text."""
+    named: dict[tuple[str, Path], DocumentText] = field(default_factory=dict)
+    """It under each name and file that was asked for, with the passages that have been worked out since."""
 
 
 class StoreReader:
@@ -44,10 +47,11 @@ class StoreReader:
         self, name: str, file: Path, *, holder: str | None = None, on_progress: Progress | None = None
     ) -> DocumentText:
         """Return the file as the document `name`, or raise `UnreadableError`. A `holder` has its text kept."""
+        started = anyio.current_time()
         try:
             return await self._read(name, file, holder, on_progress)
         except UnreadableError as error:
-            if not error.is_passing:
+            if not error.is_passing or anyio.current_time() - started > QUICK_FAULT_SECONDS:
                 raise
         return await self._read(name, file, holder, on_progress)
 
@@ -61,13 +65,11 @@ class StoreReader:
             if known is None:
                 kept = await anyio.to_thread.run_sync(self._store.kept_text, key, limiter=self._threads)
                 content = kept or await self._read_anew(file, key, on_progress)
-                known = _Remembered(DocumentText(name, file, content), is_kept=kept is not None)
+                known = _Remembered(content, is_kept=kept is not None)
             if not known.is_kept:
-                known.is_kept = await self._store.keep_text(key, known.document.content)
-            if (known.document.name, known.document.file) != (name, file):
-                known.document = DocumentText(name, file, known.document.content)
+                known.is_kept = await self._store.keep_text(key, known.content)
             self._remember(key, known)
-            return known.document
+            return known.named.setdefault((name, file), DocumentText(name, file, known.content))
 
     async def _read_anew(self, file: Path, key: TextKey, on_progress: Progress | None) -> Document:
         content = await self._reader.read(file, on_progress)
@@ -95,7 +97,7 @@ class StoreReader:
         remembered.move_to_end(key)
         while (
             len(remembered) > MAX_REMEMBERED
-            or sum(len(each.document.text) for each in remembered.values()) > MAX_REMEMBERED_CHARACTERS
+            or sum(len(each.content.text) for each in remembered.values()) > MAX_REMEMBERED_CHARACTERS
         ):
             remembered.popitem(last=False)
 

@@ -28,6 +28,7 @@ from duale_tui.documents.readers import Document
 from duale_tui.documents.readers.formats import suffix_of
 from duale_tui.documents.walk import stamp_of
 from duale_tui.files import replace_whole
+from duale_tui.sdk.errors import StorageError
 from duale_tui.storage.database import Database, open_database, storage_faults
 
 FILE_NAME = "documents.db"
@@ -161,7 +162,10 @@ class DocumentStore:
             file.write_bytes(json.dumps([key.fingerprint, document.to_json()], ensure_ascii=False).encode())
             return True
 
-        return not self._database.unwritable and await self._database.write(write, durable=False)
+        try:
+            return await self._database.write(write, durable=False)
+        except StorageError:  # a full disk is no reason to refuse a document that has been read
+            return False
 
     def _stored(self, name: str, digest: str) -> StoredFile:
         return StoredFile(name, digest, self.folder / digest / f"document{format_suffix(name)}")
@@ -184,6 +188,7 @@ class DocumentStore:
         with storage_faults(stored.path):
             self._make_folder_of(stored.path)
             replace_whole(stored.path, content, private=True)
+            stored.path.chmod(0o400)  # the user can open it in an editor, and other Tasks rely on its digest
         return True
 
     def _remove_unused(self, db: Connection, digests: Iterable[str]) -> None:

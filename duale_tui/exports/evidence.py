@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from duale_tui import wording
 from duale_tui.journal.tasks import StoredTask
 from duale_tui.sdk.backend import capabilities_of
-from duale_tui.sdk.events import Source, TaskStopped
+from duale_tui.sdk.events import Quotation, Source, TaskStopped
 from duale_tui.sdk.state import Status, TaskState
 from duale_tui.sdk.trace import Span, ToolCall
 
@@ -24,7 +24,7 @@ def evidence_lists(state: TaskState) -> Iterator[EvidenceList]:
     """Yield each list that has something to say."""
     checked = state.quotations
     if checked and (checked.quotations or checked.caveat):
-        marks = [f"“{each.text}” — {wording.quotation_mark(each)}" for each in checked.quotations]
+        marks = [_marked(each) for each in checked.quotations]
         yield EvidenceList("Quotations", marks, f"{wording.QUOTATIONS_MEAN} {checked.caveat}".strip())
     coverage = wording.coverage_text(state.coverage) if state.coverage and state.coverage.documents else ""
     if state.sources or coverage:
@@ -43,6 +43,7 @@ def evidence_json(state: TaskState) -> dict[str, Any]:
             "text": each.text,
             "found_in": _source_json(each.source) if each.source else None,
             "mark": wording.quotation_mark(each),
+            **each.model_dump(exclude={"text", "source"}, exclude_defaults=True),
         }
         for each in (checked.quotations if checked else ())
     ]
@@ -53,6 +54,11 @@ def evidence_json(state: TaskState) -> dict[str, Any]:
         "coverage": state.coverage and [each.model_dump() for each in state.coverage.documents],
     }
     return {name: value for name, value in fields.items() if value}
+
+
+def _marked(quotation: Quotation) -> str:
+    mark, sentence = wording.quotation_mark(quotation), wording.quotation_sentence(quotation)
+    return f"“{quotation.text}” — {mark}. {sentence}" if sentence else f"“{quotation.text}” — {mark}"
 
 
 def _source_json(source: Source) -> dict[str, Any]:

@@ -22,7 +22,7 @@ import anyio
 
 from duale_tui.documents.passages import DocumentText
 from duale_tui.documents.readers import UNSUPPORTED, Document, ReadOptions, UnreadableError, is_supported
-from duale_tui.documents.reading import StoreReader, open_store_reader
+from duale_tui.documents.reading import QUICK_FAULT_SECONDS, StoreReader, open_store_reader
 from duale_tui.documents.store import DocumentStore, open_store
 from duale_tui.documents.walk import FoundFile, walk
 from duale_tui.library.grants import Grants
@@ -36,9 +36,8 @@ MAX_FILES = 100_000
 # Small batches keep the write lock free for other processes, and let progress and cancellation through.
 BATCH_CHARACTERS = 1_000_000
 BATCH_FILES = 50
-QUICK_FAULT_SECONDS = 10
-"""A file whose reader failed this quickly is tried again at the next pass. A slower one would hold up every Task."""
 SLOW_FAULT_PAUSE_SECONDS = 3_600
+"""A file that is slow to fail twice in a row waits this long for its next try, or it would hold up every Task."""
 MAX_SECONDS_FOR_A_FOLDER = 2
 """How long `erase_deleted` waits for a folder, which may be on a network that is down."""
 
@@ -160,7 +159,7 @@ class Indexer:
             for done, name in enumerate(changed, len(current)):
                 self.progress, self.scan_progress = (done, len(survey.stamps)), None
                 self._notify()
-                batch.append(await self._read(reader, name, root / name, survey.stamps[name]))
+                batch.append(await self._read(reader, root, name, survey.stamps[name], entries.get(name)))
                 characters = sum(len(each.document.text) for each in batch)
                 if len(batch) >= BATCH_FILES or characters >= BATCH_CHARACTERS or name == changed[-1]:
                     # Cut first, or the write lock would be held against other processes all the while.
@@ -187,15 +186,17 @@ class Indexer:
             if gone := held.get(self._holder, set()) - names:
                 await self._store.release([self._holder], gone)
 
-    async def _read(self, reader: StoreReader, name: str, file: Path, stamp: str) -> Reading:
+    async def _read(self, reader: StoreReader, root: Path, name: str, stamp: str, last: IndexedFile | None) -> Reading:
         started = time.time()
         try:
-            return Reading(stamp, await reader.read(name, file, holder=self._holder, on_progress=self._on_scan))
+            return Reading(stamp, await reader.read(name, root / name, holder=self._holder, on_progress=self._on_scan))
         except UnreadableError as error:
-            was_quick = time.time() - started < QUICK_FAULT_SECONDS
-            retry_at = started if was_quick else started + SLOW_FAULT_PAUSE_SECONDS
-            nothing = DocumentText(name, file, Document(""))
-            return Reading(stamp, nothing, str(error), retry_at if error.is_passing else None)
+            failure = Reading(stamp, DocumentText(name, root / name, Document("")), str(error))
+            if not error.is_passing:
+                return failure
+        is_repeated = last is not None and last.stamp == stamp
+        was_slow = time.time() - started > QUICK_FAULT_SECONDS
+        return failure._replace(retry_at=started + SLOW_FAULT_PAUSE_SECONDS if is_repeated and was_slow else 0)
 
     def _on_scan(self, done: int, total: int) -> None:
         self.scan_progress = done, total

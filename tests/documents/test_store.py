@@ -75,6 +75,13 @@ async def test_a_held_document_is_read_once_by_all_who_ask_until_the_options_cha
         assert (first.name, last.source(0, 5).document, last.text, len(reads)) == ("first.md", "last.md", LAW, expected)
 
 
+async def test_passages_are_cut_once_though_a_file_and_its_copy_are_asked_for_in_turn(data, law):
+    async with open_store(data) as store, open_store_reader(store, ReadOptions()) as reader:
+        copy = (await store.add("a", "law.md", law)).path
+        first, _, again = [await reader.read("law.md", file) for file in (copy, law, copy)]
+    assert first.passages is again.passages
+
+
 async def test_text_that_nobody_holds_is_not_stored(data, law):
     async with open_store(data) as store, open_store_reader(store, ReadOptions()) as reader:
         await reader.read("law.md", law)

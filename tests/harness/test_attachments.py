@@ -119,6 +119,7 @@ async def test_a_stored_image_of_another_kind_is_withheld_from_branches(tmp_path
     async with open_bench(data_dir=tmp_path / "data") as bench:
         parent = await run_with(bench, tmp_path, "Parent", [("photo.jpg", PNG)])
         (copy,) = tmp_path.glob("data/documents/*/*.jpg")
+        copy.unlink()
         copy.write_bytes(HEIC)
         branch = await bench.run("Branch", parent)
     assert images_seen(bench, "Branch") == []

@@ -4,10 +4,11 @@ import sqlite3
 import anyio
 import pytest
 
-from duale_tui.documents.readers import UNSUPPORTED, Reader, UnreadableError
+from duale_tui.documents.readers import UNSUPPORTED, Document, Reader, UnreadableError
 from duale_tui.harness.tools.library import INDEXING_WAIT_SECONDS, LibraryTools
 from duale_tui.library import indexer
 from duale_tui.library.attachments import AttachedFile
+from duale_tui.library.checking import check_quotations
 from duale_tui.library.grants import Grants
 from duale_tui.library.library import SAMPLE, open_library
 from duale_tui.sdk.errors import UsageError
@@ -144,6 +145,37 @@ async def test_a_passing_fault_of_the_reader_is_tried_again(tmp_path, monkeypatc
         async with open_library(docs, data_dir=tmp_path / "data") as library:
             names = await listed(library)
     assert names == ["a.md"]
+
+
+async def test_a_file_that_is_slow_to_fail_twice_does_not_hold_up_every_task(docs, monkeypatch):
+    tried = []
+
+    async def slow_to_fail(self, path, on_progress=None):
+        tried.append(path.name)
+        raise UnreadableError("reading it took too long", is_passing=True)
+
+    monkeypatch.setattr(Reader, "read", slow_to_fail)
+    for module in ("documents.reading", "library.indexer"):
+        monkeypatch.setattr(f"duale_tui.{module}.QUICK_FAULT_SECONDS", -1)
+    async with open_library(docs, data_dir=None) as library:
+        for _ in range(4):
+            await library.refresh()
+        assert (tried.count("a.md"), len(library.skipped)) == (2, 2)
+
+
+async def test_recognised_text_is_marked_for_the_model_and_in_sources_and_quotations(docs, monkeypatch):
+    async def scanned(self, path, on_progress=None):
+        text = path.read_text()
+        return Document(text, recognised=((0, len(text)),) if path.suffix == ".txt" else ())
+
+    monkeypatch.setattr(Reader, "read", scanned)
+    async with open_library(docs, data_dir=None) as library:
+        search = await call(library, "library_search", query="ripen")
+        read = await call(library, "library_read", document="sub/b.txt")
+        (quotation,) = (await check_quotations(library, '"Pears ripen later"', read.sources)).quotations
+    assert {each.document: each.recognised for each in search.sources} == {"a.md": False, "sub/b.txt": True}
+    assert (str(search.output).count("from a scan"), "from a scan" in read.output) == (1, True)
+    assert (quotation.source.recognised, quotation.is_plainly_found) == (True, False)
 
 
 async def test_a_name_matches_in_any_unicode_form(tmp_path):
