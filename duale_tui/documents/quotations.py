@@ -53,6 +53,7 @@ _PLACE = re.compile(
 )
 _CITING_WORD = re.compile("added|and|at|cf|de[rs]?|du|emphasis|from|in|of|on|per|see|source|the|under")
 _CONJUNCTIONS = frozenset({"and", "or", "und", "et"})
+_SAYS = re.compile(r"(?:,|\b(?:says|states|provides|reads)(?: that)?)\W*\Z")
 _LABELS = [
     re.compile(rf"{opening}\s*(?=\S)")
     for opening in (
@@ -100,7 +101,7 @@ def quotations_in(answer: str) -> list[Quoted]:
     for prose in _prose(answer):
         for text, citation, label in _quotations([*_paragraphs(prose)]):
             words = _as_shown(text)
-            if len(_WORD.findall(words[:500])) >= MIN_WORDS:
+            if _is_long_enough(words):
                 found.setdefault(words, Quoted(words, _as_shown(citation), _as_shown(label)))
     return list(found.values())
 
@@ -194,11 +195,11 @@ def _in_block_quote(paragraphs: Sequence[_Paragraph], around: str) -> Iterator[Q
         label, rest = _split_label(text)
         words, tail = _split_tail(rest)
         citation = " ".join([label, tail, *citations]).strip()
-        marked = [*_MARKED.finditer(words)]
+        marked = [each[each.lastindex or 0] for each in _MARKED.finditer(words)]
         outside = _MARKED.sub("\0", words)
-        if marked and _only_presents(outside):
-            citation = f"{outside} {citation}" if _cites(outside) else citation
-            yield from (Quoted(each[each.lastindex or 0], citation or around) for each in marked)
+        # A clause that defines a "Service Level Credit" has quotation marks too, but is quoted whole.
+        if any(map(_is_long_enough, marked)) and _only_presents(outside):
+            yield from (Quoted(each, citation or around or outside) for each in marked)
         else:
             yield Quoted(words, citation or around, label if label[:1].isdigit() else "")
 
@@ -251,8 +252,10 @@ def _split_tail(text: str) -> tuple[str, str]:
 def _only_presents(outside: str) -> bool:
     """Whether what a block quote has beside the words in quotation marks only introduces or attributes them."""
     before, _, after = outside.strip("* ").partition("\0")
-    is_introduced = not before or before.rstrip("* ").endswith((":", "：")) or _cites(before)
-    is_closed = set(_WORD.findall(after)) <= _CONJUNCTIONS or re.match(r"[\s*.,]*[(\[—–―-]", after) or _cites(after)
+    is_introduced = not before or before.rstrip("* ").endswith((":", "：")) or (_cites(before) and _SAYS.search(before))
+    is_closed = (
+        set(_WORD.findall(after)) <= _CONJUNCTIONS or re.match(r"[\s*.,]*[(\[—–―-]", after) or _is_citation(after)
+    )
     return bool(is_introduced and is_closed) and len(before.split()) <= 2 * MAX_LABEL_WORDS
 
 
@@ -278,7 +281,14 @@ def _is_citation(text: str) -> bool:
     if not words:
         return _cites(text)
     has_amount = re.search(r"[$€£%]|\d,\d{3}", text)
-    return not has_amount and all(word[0].isupper() or _CITING_WORD.fullmatch(word) for word in words)
+    title = [word for word in words if not _CITING_WORD.fullmatch(word)]
+    # Contracts put whole sentences in capitals.
+    is_sentence = len(title) > MAX_LABEL_WORDS or sum(map(str.isupper, title)) > MIN_WORDS
+    return not has_amount and not is_sentence and all(word[0].isupper() for word in title)
+
+
+def _is_long_enough(words: str) -> bool:
+    return len(_WORD.findall(words[:500])) >= MIN_WORDS
 
 
 def _has_negation(text: str) -> bool:
