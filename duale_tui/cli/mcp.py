@@ -45,7 +45,8 @@ def _add(arguments: Namespace, _: Settings) -> Exit:
         "deny": arguments.deny,
     }
     table = {key: value for key, value in given.items() if value}
-    if (seconds := arguments.timeout) is not None:
+    seconds = arguments.timeout
+    if seconds is not None:
         table["timeout"] = int(seconds) if seconds.is_integer() else seconds
     with edit_config() as document:
         done = _put(document, arguments.name, table, arguments)
@@ -64,7 +65,8 @@ def _pairs(given: list[str], separator: str, usage: str) -> dict[str, str]:
 def _import(arguments: Namespace, _: Settings) -> Exit:
     source = "Standard input" if arguments.file == "-" else arguments.file
     servers = mcp_json.read_servers(_read(arguments.file), source)
-    if missing := [name for name in arguments.names if name not in servers]:
+    missing = [name for name in arguments.names if name not in servers]
+    if missing:
         raise UsageError(f"{source} has no server {missing[0]}. It has: {one_line(', '.join(servers), 400)}.")
     taken: dict[str, dict[str, Any]] = {}
     lines, faults = [], []
@@ -186,7 +188,8 @@ def _list(arguments: Namespace, settings: Settings) -> Exit:
 
 def _remove(arguments: Namespace, _: Settings) -> Exit:
     with edit_config() as document:
-        if arguments.name not in (servers := document.unwrap().get("mcp", {})):
+        servers = document.unwrap().get("mcp", {})
+        if arguments.name not in servers:
             known = f"It has: {', '.join(servers)}." if servers else "It has none."
             raise UsageError(f"{config_path()} has no MCP server {one_line(arguments.name, 60)}. {known}")
         _remove_table(document, arguments.name, is_last=len(servers) == 1)

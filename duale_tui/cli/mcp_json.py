@@ -48,7 +48,8 @@ def read_servers(data: bytes, source: str) -> dict[str, Any]:
         raise UsageError(f"{source}, line {error.lineno}, is not valid JSON: {error.msg}.") from None
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{source} cannot be read: {error}.") from None
-    if not (servers := _servers_in(document)):
+    servers = _servers_in(document)
+    if not servers:
         raise UsageError(f'{source} has no servers. They belong under "mcpServers", each with a command or a url.')
     if len(servers) > MAX_SERVERS:
         raise UsageError(f"{source} has {len(servers):,} servers; the limit is {MAX_SERVERS}.")
@@ -76,7 +77,8 @@ def _servers_in(document: object) -> dict[str, Any]:
         return {}
     for holder in (document, document.get("mcp")):
         for group in _GROUPS:
-            if isinstance(holder, dict) and isinstance(servers := holder.get(group), dict) and servers:
+            servers = holder.get(group) if isinstance(holder, dict) else None
+            if servers and isinstance(servers, dict):
                 return servers
     return {
         name: each for name, each in document.items() if isinstance(each, dict) and each.keys() & {"command", *_URLS}
@@ -98,7 +100,8 @@ def server_table(entry: object) -> dict[str, Any]:
         raise UsageError("it is not a JSON object")
     if "sse" in (entry.get("type"), entry.get("transport")):
         raise UsageError("it uses the old SSE transport. Add its streamable HTTP address, which often ends in /mcp")
-    if needed := [key for key in _NEEDED if entry.get(key)]:
+    needed = [key for key in _NEEDED if entry.get(key)]
+    if needed:
         raise UsageError(f"it needs {needed[0]}, which is not supported. Take that out, or start it from a script")
     command, args = _text(entry.get("command") or "", "command").strip(), _texts(entry, "args")
     if not args and " " in command and not Path(command).is_file():
@@ -127,13 +130,15 @@ def approvals(entry: dict[str, Any]) -> dict[str, Any]:
 
 
 def _texts(entry: dict[str, Any], key: str) -> list[str]:
-    if not isinstance(values := entry.get(key) or [], list):
+    values = entry.get(key) or []
+    if not isinstance(values, list):
         raise UsageError(f"its {key} is not a list")
     return [_text(value, key) for value in values]
 
 
 def _named_texts(entry: dict[str, Any], key: str) -> dict[str, str]:
-    if not isinstance(values := entry.get(key) or {}, dict):
+    values = entry.get(key) or {}
+    if not isinstance(values, dict):
         raise UsageError(f"its {key} is not a JSON object")
     return {name: _text(value, key) for name, value in values.items() if value is not None}
 
@@ -143,6 +148,7 @@ def _text(value: object, key: str) -> str:
         return json.dumps(value)
     if not isinstance(value, str) or re.search("[\0\ud800-\udfff]", value):
         raise UsageError(f"its {key} holds something that is not text")
-    if editors := re.search(r"\$\{(input|config|command|workspaceFolder|workspaceRoot)\b", value):
+    editors = re.search(r"\$\{(input|config|command|workspaceFolder|workspaceRoot)\b", value)
+    if editors:
         raise UsageError(f"its {key} uses ${{{editors[1]}…}}, which only an editor knows. Write ${{env:NAME}} instead")
     return re.sub(r"\$\{(?=[A-Za-z_]\w*(\}|:-))", "${env:", value.replace("${userHome}", "${HOME}"))

@@ -86,6 +86,11 @@ class ToolOutcomes(NamedTuple):
     by_tool: dict[str, dict[ToolCallOutcome | None, int]]
 
 
+class CallKey(NamedTuple):
+    task_id: TaskId
+    tool_call_id: str
+
+
 class ApprovalRequest(NamedTuple):
     """A Tool Call that waits for approval."""
 
@@ -103,6 +108,10 @@ class ApprovalRequest(NamedTuple):
     reason: str = ""
     """Why the user is asked, if it was not their own choice to be."""
 
+    @property
+    def key(self) -> CallKey:
+        return CallKey(self.task_id, self.tool_call_id)
+
 
 ApprovalScope: TypeAlias = Literal["call", "task", "always"]
 """What an approval is for: the one call, every call of that Tool in its Task, or every call of that Tool."""
@@ -113,7 +122,10 @@ MAX_APPROVAL_WAIT = timedelta(minutes=5)
 _TIME_TO_REPORT = timedelta(seconds=1)
 
 # What the model reads when an SDK or MCP Tool Call is not run.
-NOBODY_TO_ASK = "it needs a person's approval, and this run has nobody to ask. Run the Task in the app."
+NOBODY_TO_ASK = (
+    "it needs a person's approval, and this run has nobody to ask. "
+    "Run the Task in the app, where Always also approves it for later runs."
+)
 DECLINED = "the user declined it. Do not ask again."
 NOT_APPROVED_IN_TIME = "it was not approved in time."
 

@@ -28,13 +28,14 @@ from duale_tui.sdk.tools import (
     STOP_HELD_FOR,
     ApprovalRequest,
     Approver,
+    CallKey,
     ToolResult,
     after_failure_of,
     blocked,
     latest_start,
     why_not_approved,
 )
-from duale_tui.toolhost.claims import CUT_SHORT, NEVER_BEGUN, STOPPED, CallEnding, CallKey, Claims
+from duale_tui.toolhost.claims import CUT_SHORT, NEVER_BEGUN, STOPPED, CallEnding, Claims
 from duale_tui.toolhost.execution import execute, prepare
 from duale_tui.toolhost.tools import SdkTool, ToolContext
 from duale_tui.toolhost.toolset import ToolSet
@@ -58,7 +59,7 @@ class _Change:
 
 
 @dataclass(eq=False)
-class _Run:
+class _ClaimedCall:
     key: CallKey
     tool: SdkTool
     use: ToolUse
@@ -78,7 +79,7 @@ class Calls:
         self, claims: Claims, group: TaskGroup, clock: Clock, approve: Approver | None, toolset: ToolSet
     ) -> None:
         self._claims, self._group, self._clock, self._approve, self._toolset = claims, group, clock, approve, toolset
-        self._runs: dict[CallKey, _Run] = {}
+        self._runs: dict[CallKey, _ClaimedCall] = {}
         self._stopped: dict[TaskId, datetime] = {}
         self._last_change: dict[TaskId, _Change] = {}
 
@@ -116,7 +117,7 @@ class Calls:
         with anyio.CancelScope(shield=True):
             after = await self._join_order(_Change(key, tool.name)) if is_ordered_here else None
             if await self._claims.claim(key, due):
-                self._runs[key] = _Run(key, tool, use, due, is_ordered_here, after)
+                self._runs[key] = _ClaimedCall(key, tool, use, due, is_ordered_here, after)
                 self._group.start_soon(self._run, self._runs[key])
         return True
 
@@ -155,7 +156,7 @@ class Calls:
         is_open = earlier is not None and await self._claims.ending(earlier.key) is None
         return earlier if is_open else None
 
-    async def _run(self, run: _Run) -> None:
+    async def _run(self, run: _ClaimedCall) -> None:
         try:
             run.result = await self._result(run)
             if run.is_ordered_here and run.result.outcome is not ToolCallOutcome.SUCCEEDED:
@@ -172,7 +173,7 @@ class Calls:
                     logger.warning("The result of a call of %s is only in memory. %s", run.tool.name, error)
             run.ended.set()
 
-    async def _result(self, run: _Run) -> ToolResult:
+    async def _result(self, run: _ClaimedCall) -> ToolResult:
         tool, arrived = run.tool, self._clock.now()
         call = prepare(self._toolset, tool, run.use.input)
         if isinstance(call, ToolResult):
@@ -186,10 +187,10 @@ class Calls:
             run.result = CUT_SHORT
         # The time that the call spent waiting is not the Tool's.
         allowed = min(run.due - arrived, timedelta(seconds=tool.definition.timeout_seconds))
-        context = ToolContext(*run.key, attempt=1, deadline_at=self._clock.now() + allowed)
+        context = ToolContext(*run.key, attempt=1, deadline_at=self._clock.now() + allowed, _clock=self._clock)
         return await execute(self._toolset, tool, call, context, self._clock, partial(self._why_halted, run))
 
-    async def _why_not_admitted(self, run: _Run, values: dict[str, object]) -> str | None:
+    async def _why_not_admitted(self, run: _ClaimedCall, values: dict[str, object]) -> str | None:
         """Wait for whatever must come before the call, and return why it may not run, if it may not."""
         tool = run.tool
         start_by = latest_start(self._clock.now(), run.due, tool.definition.timeout_seconds)
@@ -206,7 +207,7 @@ class Calls:
         return reason
 
     async def _wait(
-        self, run: _Run, objection: Callable[[], Awaitable[str | None]], until: datetime, too_late: str
+        self, run: _ClaimedCall, objection: Callable[[], Awaitable[str | None]], until: datetime, too_late: str
     ) -> str | None:
         """Return what `objection` returns, unless the time runs out or the Task is halted first."""
         reason: str | None = too_late
@@ -228,7 +229,7 @@ class Calls:
         has_succeeded = ending is not None and ending.result.outcome is ToolCallOutcome.SUCCEEDED
         return None if has_succeeded else after_failure_of(earlier.name)
 
-    async def _why_halted(self, run: _Run) -> str | None:
+    async def _why_halted(self, run: _ClaimedCall) -> str | None:
         try:
             stopped = await self._why_stopped(run.key.task_id)
         except StorageError as error:

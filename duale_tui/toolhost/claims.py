@@ -6,14 +6,13 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
 
 import anyio
 
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.requests import TaskId
-from duale_tui.sdk.tools import ToolResult, blocked
+from duale_tui.sdk.tools import CallKey, ToolResult, blocked
 from duale_tui.storage.database import Database, Migration, storage_faults
 from duale_tui.storage.folder import RETENTION, TOOL_CALLS, open_store
 from duale_tui.storage.owners import Owner, hold_owner_lock
@@ -49,11 +48,6 @@ CUT_SHORT = ToolResult(
 )
 STOPPED = "a Stop was requested for its Task."
 NEVER_BEGUN = blocked("the application ended before it began.")
-
-
-class CallKey(NamedTuple):
-    task_id: TaskId
-    tool_call_id: str
 
 
 @dataclass(frozen=True, slots=True)

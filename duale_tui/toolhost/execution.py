@@ -1,6 +1,7 @@
 """Runs the user's function, so that whatever it does harms only its own call."""
 
 import asyncio
+import copy
 import inspect
 import json
 import logging
@@ -22,7 +23,7 @@ from duale_tui.sdk.clock import Clock, move_on_at
 from duale_tui.sdk.errors import OutcomeUnknownError, ToolError
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.record import first_fault
-from duale_tui.sdk.tools import ToolResult, blocked, timed_out
+from duale_tui.sdk.tools import ApprovalRequest, Approver, ToolResult, blocked, timed_out
 from duale_tui.toolhost.doubt import leaves_outcome_unknown
 from duale_tui.toolhost.tools import SdkTool, ToolContext, running_call
 from duale_tui.toolhost.toolset import ToolSet, variables_around
@@ -31,16 +32,18 @@ MAX_RESULT_BYTES = 1_000_000
 MAX_THREADS = 256
 MAX_TRACEBACK = 20_000
 RETRY_PAUSE_SECONDS = 0.1, 1.0
+USER_CODE = "tool "
+"""How the name of a thread or task that runs the user's code begins."""
 
 logger = logging.getLogger(__name__)
 
 # A thread that outlives its time-out keeps its place, so this also bounds what hung Tools can pile up.
 _places = threading.BoundedSemaphore(MAX_THREADS)
 
-_Attempt: TypeAlias = ToolResult | BaseException
+_ResultOrError: TypeAlias = ToolResult | BaseException
 """How one attempt ended: with a result, or with what the function raised."""
 
-_unfinished: set[asyncio.Task[_Attempt]] = set()
+_unfinished: set[asyncio.Task[_ResultOrError]] = set()
 """The event loop holds its tasks only weakly."""
 
 
@@ -88,13 +91,31 @@ async def execute(
     return timed_out(tool.definition)
 
 
-async def _attempt(name: str, call: Callable[[], object], context: ToolContext) -> _Attempt:
+def as_approver(approve: Callable[[ApprovalRequest], object]) -> Approver:
+    """Run a program's `approve` function as a Tool is run. Whatever it does but return True refuses the call."""
+
+    async def approver(request: ApprovalRequest) -> bool | str:
+        # It gets a copy, so that what runs is what was shown.
+        ended = await _attempt("approve", partial(approve, copy.deepcopy(request)), None)
+        if isinstance(ended, ToolError):
+            return str(ended)
+        if isinstance(ended, BaseException):
+            logger.error("The approve function raised an exception\n%s", _traceback_of(ToolSet(), ended))
+            return f"its approval raised {type(ended).__name__}."
+        if isinstance(ended.output, str):
+            return ended.output
+        return ended.output.get("result") is True
+
+    return approver
+
+
+async def _attempt(name: str, call: Callable[[], object], context: ToolContext | None) -> _ResultOrError:
     running_call.set(context)  # each call has a task, and so a context, of its own
     begun = _begin(name, call) if inspect.iscoroutinefunction(call) else await _begin_in_thread(name, call)
-    return begun if isinstance(begun, _Attempt) else await _finish(name, begun)
+    return begun if isinstance(begun, _ResultOrError) else await _finish(name, begun)
 
 
-def _begin(name: str, call: Callable[[], object]) -> _Attempt | Awaitable[object]:
+def _begin(name: str, call: Callable[[], object]) -> _ResultOrError | Awaitable[object]:
     try:
         value = call()
         return value if inspect.isawaitable(value) else _returned(name, value)
@@ -102,10 +123,10 @@ def _begin(name: str, call: Callable[[], object]) -> _Attempt | Awaitable[object
         return error
 
 
-async def _begin_in_thread(name: str, call: Callable[[], object]) -> _Attempt | Awaitable[object]:
+async def _begin_in_thread(name: str, call: Callable[[], object]) -> _ResultOrError | Awaitable[object]:
     if not _places.acquire(blocking=False):
         return blocked(f"{MAX_THREADS} blocking calls are still running, which is the limit.")
-    future: Future[_Attempt | Awaitable[object]] = Future()
+    future: Future[_ResultOrError | Awaitable[object]] = Future()
     future.set_running_or_notify_cancel()
 
     def work() -> None:
@@ -114,14 +135,14 @@ async def _begin_in_thread(name: str, call: Callable[[], object]) -> _Attempt | 
         future.set_result(begun)
 
     # A pool's threads are joined at exit, so a hung Tool would keep the process alive.
-    threading.Thread(target=copy_context().run, args=[work], name=f"tool {name}", daemon=True).start()
+    threading.Thread(target=copy_context().run, args=[work], name=USER_CODE + name, daemon=True).start()
     return await asyncio.wrap_future(future)
 
 
-async def _finish(name: str, pending: Awaitable[object]) -> _Attempt:
+async def _finish(name: str, pending: Awaitable[object]) -> _ResultOrError:
     """The Tool gets a task of its own, which is cancelled and not waited for: it may well refuse to end."""
 
-    async def outcome() -> _Attempt:
+    async def outcome() -> _ResultOrError:
         try:
             return _returned(name, await pending)
         except BaseException as error:
@@ -129,7 +150,7 @@ async def _finish(name: str, pending: Awaitable[object]) -> _Attempt:
                 raise
             return error
 
-    task = asyncio.create_task(outcome())
+    task = asyncio.create_task(outcome(), name=USER_CODE + name)
     _unfinished.add(task)
     task.add_done_callback(_unfinished.discard)
     try:
@@ -153,16 +174,19 @@ def _outcome(tool: SdkTool, error: BaseException) -> ToolCallOutcome:
 
 
 def _raised(toolset: ToolSet, tool: SdkTool, error: BaseException, outcome: ToolCallOutcome) -> ToolResult:
-    redacted = partial(toolset.without_secrets, namespaces=[*variables_around(error)])
-    # The first frame is this module's.
-    lines = traceback.format_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
-    shown = _encodable(redacted("".join(lines)).rstrip()[-MAX_TRACEBACK:])
+    shown = _traceback_of(toolset, error)
     if not isinstance(error, ToolError):
         logger.error("The Tool %s raised an exception\n%s", tool.name, shown)
-    output = _encodable(redacted(_for_the_model(tool, error)))
+    output = _encodable(toolset.without_secrets(_for_the_model(tool, error), variables_around(error)))
     if outcome is ToolCallOutcome.UNKNOWN:
         output += "\nIt may have taken effect: check before repeating it."
     return ToolResult(outcome=outcome, output=output, traceback=shown)
+
+
+def _traceback_of(toolset: ToolSet, error: BaseException) -> str:
+    # The first frame is this module's.
+    lines = traceback.format_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
+    return _encodable(toolset.without_secrets("".join(lines), variables_around(error)).rstrip()[-MAX_TRACEBACK:])
 
 
 def _for_the_model(tool: SdkTool, error: BaseException) -> str:

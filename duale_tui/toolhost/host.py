@@ -1,4 +1,10 @@
-"""The Tool host, as a wrapper round any backend."""
+"""The Tool host, as a wrapper round any backend.
+
+It publishes the application's Tools before a Task is submitted, and watches the events of each Task that is followed.
+A `tool.use` with a deadline asks for one of them. The host claims that call before it passes the event on, so that no
+crash can lose the call or repeat it. `Calls` then runs it, and a `Reporter` sends its result. Both outlive the `follow`
+that saw the event, and a later `follow`, in any process, sends whatever result is still unsent.
+"""
 
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
@@ -18,10 +24,10 @@ from duale_tui.sdk.errors import DualeError, RefusedError, StorageError, Unconfi
 from duale_tui.sdk.events import Envelope, Outcome, ToolCallEnded, ToolCallOutcome, ToolUse
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import Attachment, TaskId, TaskRequest
-from duale_tui.sdk.tools import MAX_APPROVAL_WAIT, Approver, ListedTool, ToolDefinition, ToolResult, ToolState
+from duale_tui.sdk.tools import MAX_APPROVAL_WAIT, Approver, CallKey, ListedTool, ToolDefinition, ToolResult, ToolState
 from duale_tui.storage.folder import SWEEP_SECONDS
 from duale_tui.toolhost.calls import Calls
-from duale_tui.toolhost.claims import CallKey, Claims
+from duale_tui.toolhost.claims import Claims
 from duale_tui.toolhost.reporter import Reporter
 from duale_tui.toolhost.tools import MAX_TIMEOUT, SdkTool
 from duale_tui.toolhost.toolset import ToolSet
@@ -148,7 +154,8 @@ class _ServedBackend:
                 self._tools_of.pop(task_id, None)
             await deliver(envelope)
 
-        if notice := self._untold.pop(task_id, None):
+        notice = self._untold.pop(task_id, None)
+        if notice:
             await reporter.notice(notice)
         if self._definitions() != self._published:
             await self._give_head_start(partial(self._publish_for, reporter))
@@ -181,7 +188,8 @@ class _ServedBackend:
 
     async def _publish(self) -> None:
         async with self._publishing:
-            if (definitions := self._definitions()) != self._published:
+            definitions = self._definitions()
+            if definitions != self._published:
                 await self._backend.publish_tools(definitions)
                 self._published = definitions
 

@@ -8,8 +8,9 @@ from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.errors import DualeError, ProblemError, UnconfirmedError
 from duale_tui.sdk.events import Envelope, Event, Notice, ToolCallEnded, ToolCallRaised, ToolCallStarted, ToolUse
 from duale_tui.sdk.requests import TaskId
+from duale_tui.sdk.tools import CallKey
 from duale_tui.toolhost.calls import Calls
-from duale_tui.toolhost.claims import CallEnding, CallKey, Claims
+from duale_tui.toolhost.claims import CallEnding, Claims
 
 MAX_PAUSE_SECONDS = 15.0
 
@@ -42,16 +43,19 @@ class Reporter:
 
     async def report(self, key: CallKey) -> None:
         """Wait for a claimed call to end, and pass its result on. Every step is safe to repeat."""
-        if (ending := await self.calls.ending(key)) is None:
+        ending = await self.calls.ending(key)
+        if ending is None:
             return
         try:
-            if shown := ending.result.traceback:
+            shown = ending.result.traceback
+            if shown:
                 await self._tell(ToolCallRaised(timestamp=ending.at, span_id=key.tool_call_id, traceback=shown))
             if not capabilities_of(self.backend.origin).full_trace:
                 await self._tell(_trace_event(key, ending))
         finally:
             # The model is waiting, whatever has become of the follower.
-            answered = not (ending.sent and ending.due <= self.clock.now()) and await self._answer(key, ending)
+            is_settled = ending.sent and ending.due <= self.clock.now()
+            answered = not is_settled and await self._answer(key, ending)
         if answered and not ending.sent:
             await self.claims.mark_sent(key)
 

@@ -4,13 +4,14 @@ import inspect
 import re
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property, update_wrapper
 from pathlib import Path
 from types import CodeType
 from typing import Any, Generic, ParamSpec, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
+from duale_tui.sdk.clock import Clock, SystemClock
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.tools import SERVICE_TOOLS, ToolDefinition
@@ -35,6 +36,13 @@ class ToolContext:
     attempt: int
     """Counted from 1."""
     deadline_at: datetime
+    _clock: Clock = field(default_factory=SystemClock, repr=False, compare=False)
+
+    def remaining_seconds(self) -> float:
+        return max((self.deadline_at - self._clock.now()).total_seconds(), 0.0)
+
+    def is_expiring(self, within_seconds: float = 0.5) -> bool:
+        return self.remaining_seconds() <= within_seconds
 
 
 running_call: ContextVar[ToolContext | None] = ContextVar("running_call", default=None)
@@ -68,7 +76,8 @@ class ToolFunction(Generic[P, R]):
         self.retries = options.get("retries", 0)
         self.error_transform = options.get("error_transform")
         self._description = options.get("description")
-        if (timeout := options.get("timeout")) is None:
+        timeout = options.get("timeout")
+        if timeout is None:
             timeout = DEFAULT_CONFIRM_TIMEOUT if self.confirm else DEFAULT_TIMEOUT
         self._timeout = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
 
@@ -145,7 +154,10 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
     that wait. A call that raises is tried `retries` more times. `error_transform` words the last exception for the
     model, which otherwise learns only its type.
     """
-    if unknown := options.keys() - ToolOptions.__annotations__:
+    unknown = options.keys() - ToolOptions.__annotations__
+    if "sdk" in unknown:
+        raise TypeError("tool() takes no sdk here. Leave it out, and pass the function in create_sdk(tools=[…]).")
+    if unknown:
         raise TypeError(f"tool() got an unexpected keyword argument {unknown.pop()!r}")
 
     def mark(function: Callable[P, R]) -> ToolFunction[P, R]:
@@ -160,6 +172,7 @@ def by_name(tools: Iterable[SdkTool]) -> dict[str, SdkTool]:
     for each in tools:
         if not isinstance(each, ToolFunction):
             raise UsageError(f"{getattr(each, '__name__', type(each).__name__)} is not a Tool. Mark it with @tool.")
-        if (first := named.setdefault(each.definition.name, each)) is not each:
+        first = named.setdefault(each.definition.name, each)
+        if first is not each:
             raise UsageError(f"{each.place}: there is already a Tool named {each.name} ({first.place}). Rename one.")
     return named

@@ -1,4 +1,8 @@
-"""The Tools on offer: those that a program passed, and those of the `--tools` file, loaded again when it changes."""
+"""The Tools on offer: those that a program passed, and those of the `--tools` file, loaded again when it changes.
+
+The file and the modules beside it that it imports are loaded together, and unloaded together. Each Task's start looks
+at their sizes and times. A load that fails or hangs changes nothing: the earlier Tools and modules stay.
+"""
 
 import importlib
 import os
@@ -120,7 +124,8 @@ def _run_file(path: Path) -> ModuleType:
     module = ModuleType(f"duale_tui_tools_{path.stem}")
     module.__file__ = str(path.absolute())
     sys.modules[module.__name__] = module
-    if (folder := str(path.resolve().parent)) not in sys.path:
+    folder = str(path.resolve().parent)
+    if folder not in sys.path:
         sys.path.append(folder)
     importlib.invalidate_caches()
     try:

@@ -6,7 +6,6 @@ counts, and the watcher brings it back. If the journal cannot be written, a call
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TypeAlias
 
 import anyio
 
@@ -15,9 +14,7 @@ from duale_tui.journal.journal import Journal
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.requests import TaskId
-from duale_tui.sdk.tools import NOBODY_TO_ASK, ApprovalRequest, ApprovalScope, ListedTool, ToolState
-
-_CallKey: TypeAlias = tuple[TaskId, str]
+from duale_tui.sdk.tools import NOBODY_TO_ASK, ApprovalRequest, ApprovalScope, CallKey, ListedTool, ToolState
 
 
 class Approvals:
@@ -26,9 +23,9 @@ class Approvals:
     def __init__(self, journal: Journal) -> None:
         self.on_change: list[Callable[[], None]] = []
         self._stored = journal.approvals
-        self._ours: dict[_CallKey, ApprovalRequest] = {}
-        self._theirs: dict[_CallKey, ApprovalRequest] = {}
-        self._decisions: dict[_CallKey, bool] = {}
+        self._ours: dict[CallKey, ApprovalRequest] = {}
+        self._theirs: dict[CallKey, ApprovalRequest] = {}
+        self._decisions: dict[CallKey, bool] = {}
         self._decided = Signal()
 
     @property
@@ -45,7 +42,7 @@ class Approvals:
 
     async def ask(self, request: ApprovalRequest) -> bool:
         """Wait for an answer from any app, even one that is not open yet."""
-        key = _key(request)
+        key = request.key
         try:
             with suppress(StorageError):
                 if not await self._stored.post(request):
@@ -77,7 +74,7 @@ class Approvals:
 
     async def decide(self, request: ApprovalRequest, approved: bool, scope: ApprovalScope = "call") -> bool:
         """Return whether the call was still waiting. A Stop, a time-out or another window's answer ends the wait."""
-        key, was_first = _key(request), None
+        key, was_first = request.key, None
         is_ours = key in self._ours
         try:
             was_first = await self._stored.answer(request, approved, scope)
@@ -108,13 +105,13 @@ class Approvals:
         """Learn from the journal of other processes' calls, and of answers given elsewhere to ours."""
         for request, is_ours, approved in shared:
             if is_ours and approved is not None:
-                self._settle(_key(request), approved)
-        theirs = {_key(each.request): each.request for each in shared if not each.is_ours and each.approved is None}
+                self._settle(request.key, approved)
+        theirs = {each.request.key: each.request for each in shared if not each.is_ours and each.approved is None}
         if theirs.keys() != self._theirs.keys():
             self._theirs = theirs
             self._changed()
 
-    def _settle(self, key: _CallKey, approved: bool) -> bool:
+    def _settle(self, key: CallKey, approved: bool) -> bool:
         if self._ours.pop(key, None) is None:
             return False
         self._decisions[key] = approved
@@ -125,7 +122,3 @@ class Approvals:
     def _changed(self) -> None:
         for listener in self.on_change:
             listener()
-
-
-def _key(request: ApprovalRequest) -> _CallKey:
-    return request.task_id, request.tool_call_id

@@ -23,12 +23,12 @@ def as_meant(schema: Schema, arguments: dict[str, Any]) -> dict[str, Any]:
     if len(arguments) == 1 and key in _WRAPPERS and key not in properties_of(schema):
         inner = _parsed(arguments[key])
         arguments = inner if isinstance(inner, dict) else arguments
-    meant = _Reader(schema).read(schema, arguments)
+    meant = _Interpreter(schema).read(schema, arguments)
     return meant if isinstance(meant, dict) and not nests_too_deeply(meant) else arguments
 
 
 @dataclass(slots=True)
-class _Reader:
+class _Interpreter:
     root: Schema
     steps: int = 0
 

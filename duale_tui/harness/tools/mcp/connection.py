@@ -47,7 +47,8 @@ class Connection:
     """Those that `with_variables` filled in, wherever they went."""
 
     def __post_init__(self) -> None:
-        if fault := self._fault():
+        fault = self._fault()
+        if fault:
             raise UsageError(f"The MCP Connection {self.name[:40]!r} {fault}")
 
     def _fault(self) -> str | None:
@@ -83,7 +84,8 @@ class Connection:
 
         def value(match: re.Match[str]) -> str:
             name, default = match.groups()
-            if (found := os.environ.get(name, "").strip() or default) is None:
+            found = os.environ.get(name, "").strip() or default
+            if found is None:
                 raise UnavailableError(f"The MCP server {self.name} needs the variable {name}, which is not set.")
             used[name] = found
             return found

@@ -12,7 +12,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from duale_tui.harness.tools.mcp.connection import Connection, SessionEndedError, UnavailableError
-from duale_tui.harness.tools.mcp.listing import Listing
+from duale_tui.harness.tools.mcp.listing import ServerTools
 from duale_tui.sdk.backend import Progress
 from duale_tui.sdk.tools import ToolResult
 
@@ -30,7 +30,7 @@ LATER_PATIENCE_SECONDS = 3.0
 
 
 @dataclass(eq=False)
-class _Attempt:
+class _Start:
     settled: anyio.Event = field(default_factory=anyio.Event)
     session: "McpSession | None" = None
     fault: str | None = None
@@ -40,10 +40,10 @@ class Link:
     def __init__(self, connection: Connection, group: TaskGroup, log_dir: Path | None) -> None:
         self.connection, self._group = connection, group
         self._log_file = log_dir / f"mcp-{connection.name}.log" if log_dir else None
-        self._attempt: _Attempt | None = None
+        self._start: _Start | None = None
         self._refreshed: anyio.Event | None = None
         self._patient_until = math.inf
-        self.listing: Listing | None = None
+        self.listing: ServerTools | None = None
         """What the server offered when it last answered."""
         self.instructions = ""
         self.fault: str | None = None
@@ -88,29 +88,29 @@ class Link:
         return await request(await self._connect())
 
     async def _connect(self) -> "McpSession":
-        attempt = self._attempt
-        if attempt is None or attempt.fault or (attempt.session and attempt.session.has_ended):
-            self._attempt = attempt = _Attempt()
-            self._group.start_soon(self._hold, attempt)
-        await attempt.settled.wait()
-        if attempt.session is None:
-            raise UnavailableError(attempt.fault)
-        return attempt.session
+        start = self._start
+        if start is None or start.fault or (start.session and start.session.has_ended):
+            self._start = start = _Start()
+            self._group.start_soon(self._hold, start)
+        await start.settled.wait()
+        if start.session is None:
+            raise UnavailableError(start.fault)
+        return start.session
 
-    async def _hold(self, attempt: _Attempt) -> None:
+    async def _hold(self, start: _Start) -> None:
         try:
             await _import_session()
             from duale_tui.harness.tools.mcp.session import open_mcp_session
 
             async with open_mcp_session(self.connection.with_variables(), self._log_file, START_SECONDS) as session:
-                attempt.session = session
-                attempt.settled.set()
+                start.session = session
+                start.settled.set()
                 await session.wait_until_unused()
         except UnavailableError as error:
-            attempt.fault = str(error)
+            start.fault = str(error)
         finally:
-            attempt.fault = attempt.fault or f"The connection to the MCP server {self.connection.name} was closed."
-            attempt.settled.set()
+            start.fault = start.fault or f"The connection to the MCP server {self.connection.name} was closed."
+            start.settled.set()
 
 
 async def _import_session() -> None:

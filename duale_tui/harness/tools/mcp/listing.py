@@ -28,7 +28,7 @@ class ServerTool:
 
 
 @dataclass(slots=True)
-class Listing:
+class ServerTools:
     tools: list[ServerTool] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
     """Why, for each name."""

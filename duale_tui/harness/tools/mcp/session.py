@@ -1,4 +1,13 @@
-"""One conversation with an MCP server, in our own terms. Importing this takes about a second."""
+"""One conversation with an MCP server, in our own terms. Importing this takes about a second.
+
+Most of it sorts what can go wrong with a call into three kinds, since only the first is safe to send again:
+
+    nothing ran       No connection was made, or the session had ended. It raises `UnavailableError`.
+    it was refused    The server said no. The call is Failed.
+    nobody can tell   It was sent, and no readable answer came. The call is Outcome unknown.
+
+The `mcp` library raises much the same error for all three, so the HTTP status of each request is noted on the side.
+"""
 
 import base64
 import json
@@ -23,7 +32,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError, SessionNotFoundError
 
 from duale_tui.harness.tools.mcp.connection import Connection, SessionEndedError, UnavailableError
-from duale_tui.harness.tools.mcp.listing import Listing
+from duale_tui.harness.tools.mcp.listing import ServerTools
 from duale_tui.sdk.backend import Progress
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.events import ToolCallOutcome
@@ -51,20 +60,21 @@ _TEXT_TYPE = re.compile(r"text/.*|.*[/+-](json|ndjson|xml|yaml|toml|csv|sql|java
 
 
 @dataclass(slots=True)
-class _Exchange:
+class _HttpReply:
     """What HTTP said to a request. The library does not pass that on."""
 
     status: int = 0
     had_session: bool = False
 
 
-_exchange: ContextVar[_Exchange] = ContextVar("exchange")
+_http_reply: ContextVar[_HttpReply] = ContextVar("http_reply")
 
 
 async def _note_response(response: httpx2.Response) -> None:
     """The library sends each request in the context of the task that made it."""
-    if response.request.method == "POST" and not response.is_redirect and (exchange := _exchange.get(None)):
-        exchange.status, exchange.had_session = response.status_code, "mcp-session-id" in response.request.headers
+    http_reply = _http_reply.get(None)
+    if http_reply and response.request.method == "POST" and not response.is_redirect:
+        http_reply.status, http_reply.had_session = response.status_code, "mcp-session-id" in response.request.headers
 
 
 class McpSession:
@@ -80,7 +90,7 @@ class McpSession:
         )
         self.has_ended = False
         self._requests, self._request_ended = 0, Signal()
-        self._listing, self._has_no_tools = Listing(), False
+        self._listing, self._has_no_tools = ServerTools(), False
 
     @property
     def instructions(self) -> str:
@@ -91,21 +101,21 @@ class McpSession:
         while not self.has_ended or self._requests:
             await self._request_ended.wait()
 
-    async def list_tools(self) -> Listing:
+    async def list_tools(self) -> ServerTools:
         """Raise `UnavailableError` if they cannot be listed."""
-        self._listing = listing = Listing()
+        self._listing = listing = ServerTools()
         # Some servers have Tools and do not declare them, and some that have none ignore the question.
         is_declared = self.client.server_capabilities.tools is not None
-        with self._request() as exchange:
+        with self._request() as http_reply:
             try:
                 if not self._has_no_tools:
                     with anyio.fail_after(LIST_SECONDS if is_declared else PROBE_SECONDS):
                         await self._list_pages()
             except (MCPError, TimeoutError, ValueError, RuntimeError) as error:
-                if self._is_over(error, exchange):
+                if self._is_over(error, http_reply):
                     raise self._ended() from None
                 if is_declared and getattr(error, "code", None) != types.METHOD_NOT_FOUND:
-                    cause = _cause(error, exchange)
+                    cause = _cause(error, http_reply)
                     raise _unavailable(self._connection, self._log_file, "did not list its Tools", cause) from None
                 self._has_no_tools = not is_declared and isinstance(error, TimeoutError)
         return listing
@@ -147,7 +157,7 @@ class McpSession:
             show(f"{words} ({amount})" if words and total else words or amount)
 
         seconds = self._connection.timeout_seconds
-        with self._request() as exchange:
+        with self._request() as http_reply:
             if self._connection.command:
                 await self._check_alive()
             if self.has_ended:
@@ -158,7 +168,7 @@ class McpSession:
                 late = self._result(ToolCallOutcome.UNKNOWN, f"No answer came in {seconds:g} seconds. {_CHECK_FIRST}")
                 return late.model_copy(update={"timed_out": True})
             except MCPError as error:
-                return self._result_of_error(error, exchange)
+                return self._result_of_error(error, http_reply)
             except (ValueError, RuntimeError) as error:
                 unread = f"The MCP server's answer cannot be read ({type(error).__name__}). {_CHECK_FIRST}"
                 return self._result(ToolCallOutcome.UNKNOWN, unread)
@@ -171,31 +181,31 @@ class McpSession:
         except (MCPError, ValueError) as error:  # any answer, or none, leaves it to the call
             self.has_ended |= isinstance(error, ConnectionClosedError)
 
-    def _result_of_error(self, error: MCPError, exchange: _Exchange) -> ToolResult:
+    def _result_of_error(self, error: MCPError, http_reply: _HttpReply) -> ToolResult:
         if isinstance(error, ConnectionClosedError):
-            if isinstance(error.__cause__, _NEVER_CONNECTED) and not exchange.status:
-                raise _unavailable(self._connection, None, "was sent nothing", _cause(error, exchange))
+            if isinstance(error.__cause__, _NEVER_CONNECTED) and not http_reply.status:
+                raise _unavailable(self._connection, None, "was sent nothing", _cause(error, http_reply))
             # Over HTTP only this request broke, and other calls may be under way.
             self.has_ended |= self._connection.command is not None
             cause = "The connection to the MCP server closed before it answered"
-        elif self._is_over(error, exchange):
+        elif self._is_over(error, http_reply):
             raise self._ended()
-        elif exchange.status in (401, 403):
-            raise _unavailable(self._connection, None, "did not run the call", _cause(error, exchange))
-        elif exchange.status >= 500:
-            cause = f"The MCP server, or a proxy before it, answered HTTP {exchange.status}"
-        elif exchange.status >= 400:
-            return self._result(ToolCallOutcome.FAILED, f"The MCP server refused the call: {_cause(error, exchange)}")
-        elif exchange.status and error.message.startswith(_UNREADABLE):
+        elif http_reply.status in (401, 403):
+            raise _unavailable(self._connection, None, "did not run the call", _cause(error, http_reply))
+        elif http_reply.status >= 500:
+            cause = f"The MCP server, or a proxy before it, answered HTTP {http_reply.status}"
+        elif http_reply.status >= 400:
+            return self._result(ToolCallOutcome.FAILED, f"The MCP server refused the call: {_cause(error, http_reply)}")
+        elif http_reply.status and error.message.startswith(_UNREADABLE):
             cause = "The MCP server's answer cannot be read"
         else:
             return self._result(ToolCallOutcome.FAILED, error.message)
         return self._result(ToolCallOutcome.UNKNOWN, f"{cause}. {_CHECK_FIRST}")
 
-    def _is_over(self, error: Exception, exchange: _Exchange) -> bool:
+    def _is_over(self, error: Exception, http_reply: _HttpReply) -> bool:
         if isinstance(error, ConnectionClosedError):
             return self._connection.command is not None
-        is_refused = exchange.status == 400 and exchange.had_session and _UNKNOWN_SESSION.search(str(error))
+        is_refused = http_reply.status == 400 and http_reply.had_session and _UNKNOWN_SESSION.search(str(error))
         return isinstance(error, SessionNotFoundError) or bool(is_refused)
 
     def _ended(self) -> SessionEndedError:
@@ -204,13 +214,14 @@ class McpSession:
         return SessionEndedError(str(fault))
 
     @contextmanager
-    def _request(self) -> Iterator[_Exchange]:
+    def _request(self) -> Iterator[_HttpReply]:
         self._requests += 1
-        token = _exchange.set(exchange := _Exchange())
+        http_reply = _HttpReply()
+        token = _http_reply.set(http_reply)
         try:
-            yield exchange
+            yield http_reply
         finally:
-            _exchange.reset(token)
+            _http_reply.reset(token)
             self._requests -= 1
             self._request_ended.notify()
 
@@ -224,7 +235,8 @@ async def open_mcp_session(connection: Connection, log_file: Path | None, second
 
     Raises `UnavailableError` if the server has not answered within `seconds`, or on any fault of the transport.
     """
-    _exchange.set(exchange := _Exchange())
+    http_reply = _HttpReply()
+    _http_reply.set(http_reply)
     failed = "did not start" if connection.command else "cannot be reached"
     try:
         with anyio.move_on_after(seconds) as starting:
@@ -235,7 +247,7 @@ async def open_mcp_session(connection: Connection, log_file: Path | None, second
                 yield session
                 return
     except Exception as error:  # noqa: BLE001 - whatever a server does is reported by its own calls
-        raise _unavailable(connection, log_file, failed, _cause(error, exchange)) from None
+        raise _unavailable(connection, log_file, failed, _cause(error, http_reply)) from None
     raise _unavailable(connection, log_file, failed, f"it did not answer within {seconds:g} seconds")
 
 
@@ -276,13 +288,13 @@ def _open_log(path: Path | None) -> TextIO:
     return log
 
 
-def _cause(error: BaseException, exchange: _Exchange) -> str:
+def _cause(error: BaseException, http_reply: _HttpReply) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    if exchange.status == 401:
+    if http_reply.status == 401:
         return "it answered 401 Unauthorized, so its credentials are missing or wrong. OAuth sign-in is not supported"
-    if exchange.status >= 400:
-        return f"it answered {exchange.status} {httpx2.codes.get_reason_phrase(exchange.status)} ({error})"
+    if http_reply.status >= 400:
+        return f"it answered {http_reply.status} {httpx2.codes.get_reason_phrase(http_reply.status)} ({error})"
     if isinstance(error.__cause__, _NEVER_CONNECTED):
         return f"no connection was made ({str(error.__cause__) or type(error.__cause__).__name__})"
     if isinstance(error, TimeoutError):
@@ -301,7 +313,8 @@ def _unavailable(connection: Connection, log_file: Path | None, failed: str, cau
 
 def _text(result: types.CallToolResult) -> str:
     parts = [_block_text(block) for block in result.content]
-    if (data := result.structured_content) is not None and not _repeats(result.content, data):
+    data = result.structured_content
+    if data is not None and not _repeats(result.content, data):
         parts.append(json.dumps(data, ensure_ascii=False))
     return "\n".join(parts)
 

@@ -211,7 +211,8 @@ async def _refuse(reason: str, _call: Invocation) -> ToolResult:
 async def _explain(link: Link, _call: Invocation) -> ToolResult:
     output = f"The MCP server {link.connection.name} was slow to start. Tasks that begin once it is up get its Tools."
     with anyio.move_on_after(_EXPLAIN_SECONDS):
-        if not (finding := await _check(link)).ok:
+        finding = await _check(link)
+        if not finding.ok:
             output = finding.detail
     return ToolResult(outcome=ToolCallOutcome.FAILED, output=output)
 
