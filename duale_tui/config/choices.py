@@ -1,5 +1,6 @@
 """A choice of backend, model, Agent Identity or Library is obeyed or refused, and never ignored."""
 
+import io
 from collections.abc import Collection
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from duale_tui.config.credentials import TOKEN_VARIABLE
 from duale_tui.config.settings import Settings, SettingsError
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.origin import Origin
+from duale_tui.text.decoding import decoded
 
 ORIGIN_SETTINGS = ("profile", "backend", "identity", "library", "model", "model_url")
 """The settings that say where a Task runs."""
@@ -68,8 +70,7 @@ def _refuse_token_in_dotenv() -> None:
     from dotenv import dotenv_values  # few folders have the file, and every command imports this module
 
     try:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            values = dotenv_values(stream=file, interpolate=False)
+        values = dotenv_values(stream=io.StringIO(decoded(path.read_bytes())), interpolate=False)
     except OSError:  # Duale AI's SDK could not read it either
         return
     if any(name.upper() == TOKEN_VARIABLE and value for name, value in values.items()):

@@ -24,7 +24,7 @@ import anyio
 from duale_tui.documents.readers import UnreadableError
 from duale_tui.documents.readers.document import MEGABYTE
 from duale_tui.documents.readers.formats import DELIMITED, SPREADSHEETS, suffix_of
-from duale_tui.documents.readers.reader import limit_memory
+from duale_tui.storage.child_main import limit_resources
 
 if TYPE_CHECKING:
     from duale_tui.library.data_tables import Column, Conventions, DataTable
@@ -296,7 +296,7 @@ def _some(names: list[str]) -> str:
 def _main() -> None:
     from duale_tui.library.data_tables import Conventions
 
-    limit_memory()
+    limit_resources()
     signal.alarm(SECONDS_IN_ALL + 5)  # in case the parent is gone
     sqlite3.connect(":memory:").execute(f"PRAGMA hard_heap_limit = {DATABASE_MEMORY}")  # It holds for the process.
     files, sql, conventions, seconds = json.load(sys.stdin)

@@ -20,9 +20,10 @@ from typing import NamedTuple
 from duale_tui.documents.readers.cells import MAX_CELLS, TOO_MANY_CELLS
 from duale_tui.documents.readers.document import MEGABYTE, UnreadableError, one_line
 from duale_tui.documents.readers.formats import DELIMITED, contents_of, suffix_of
+from duale_tui.documents.readers.number_formats import Quantity
 from duale_tui.documents.readers.options import ReadOptions
-from duale_tui.documents.readers.sheets import Quantity, Value, as_text, sheets_of
 from duale_tui.documents.readers.text import text_of
+from duale_tui.documents.readers.workbooks import Value, as_text, sheets_of
 
 LARGEST_CSV = 50 * MEGABYTE
 MOST_COLUMNS = 1_000
@@ -87,8 +88,8 @@ def tables_of(path: Path, conventions: Conventions) -> list[DataTable]:
     else:
         tables = [
             _table(DataTable(sheet.name, notes=[f"Its {sheet.unread}."] if sheet.unread else []), part, "", conventions)
-            for sheet in sheets_of(contents_of(path))
-            for part in _stacked([row for row in enumerate(sheet.rows, sheet.first_row) if _extent(row[1])])
+            for sheet in sheets_of(contents_of(path), ReadOptions(conventions.text_encoding))
+            for part in _stacked([(row.number, row.values) for row in sheet.rows if _extent(row.values)])
         ]
     if not tables:
         raise UnreadableError("it holds no rows")

@@ -40,7 +40,8 @@ class ChildMemoryError(ChildError):
 
 
 class Child:
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any] | str) -> None:
+        """A function that only the child should import is given as "module:name"."""
         self._function = function
         self._process: _Process | None = None
         self._turn = anyio.Lock()
@@ -78,7 +79,7 @@ class Child:
 
 
 @asynccontextmanager
-async def open_child(function: Callable[..., Any]) -> AsyncIterator[Child]:
+async def open_child(function: Callable[..., Any] | str) -> AsyncIterator[Child]:
     child = Child(function)
     try:
         yield child
@@ -100,9 +101,10 @@ def call_in_child(function: Callable[..., Any], *arguments: object, seconds: flo
 class _Process:
     """Only `receive` and `close` block."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any] | str) -> None:
+        name = function if isinstance(function, str) else f"{function.__module__}:{function.__name__}"
         # -P keeps modules in the working folder from being imported.
-        command = [sys.executable, "-P", "-m", child_main.__name__, f"{function.__module__}:{function.__name__}"]
+        command = [sys.executable, "-P", "-m", child_main.__name__, name]
         pipe = subprocess.PIPE
         try:
             # A session of its own is a process group to kill, and keeps Ctrl+C from passing for a crash.

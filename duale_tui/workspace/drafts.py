@@ -27,11 +27,12 @@ from duale_tui.sdk.requests import (
     new_task_id,
 )
 from duale_tui.sdk.state import TaskState
+from duale_tui.text.decoding import decoded
 from duale_tui.text.schemas import MAX_NESTING, UnusableSchemaError, check_schema
 from duale_tui.workspace.scenarios import SCENARIOS
 
 MAX_ATTACHMENTS = 50
-MAX_SCHEMA_CHARACTERS = 1_000_000
+MAX_SCHEMA_BYTES = 1_000_000
 _ASKED = (
     "instruction",
     "parent_task_id",
@@ -168,18 +169,16 @@ def _same_place(wanted: Origin, used: Origin) -> bool:
 def read_schema(path: Path) -> SchemaFormat:
     """Read a JSON Schema file, or raise `UsageError` naming what is wrong with it."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_SCHEMA_CHARACTERS + 1)
-        if len(text) > MAX_SCHEMA_CHARACTERS:
-            raise UsageError(f"The schema {path} is larger than {MAX_SCHEMA_CHARACTERS:,} characters.")
-        schema = json.loads(text)
+        with path.open("rb") as file:
+            data = file.read(MAX_SCHEMA_BYTES + 1)
+        if len(data) > MAX_SCHEMA_BYTES:
+            raise UsageError(f"The schema {path} is larger than {MAX_SCHEMA_BYTES:,} bytes.")
+        schema = json.loads(decoded(data))
         if not isinstance(schema, dict):
             raise UsageError(f"The schema {path} is not a JSON object.")
         check_schema(schema)
     except OSError as error:
         raise UsageError(f"Cannot read the schema {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise UsageError(f"The schema {path} is not UTF-8 text. Save it as UTF-8.") from None
     except json.JSONDecodeError as error:
         raise UsageError(f"The schema {path} is not JSON: {error}.") from None
     except RecursionError:

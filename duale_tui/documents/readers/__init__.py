@@ -4,10 +4,8 @@ from duale_tui.documents.readers.document import Anchor, Document, Span, Unit, U
 from duale_tui.documents.readers.formats import UNSUPPORTED, is_supported
 from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.reader import Reader, open_reader
-from duale_tui.text.decoding import DEFAULT_ENCODING
 
 __all__ = [
-    "DEFAULT_ENCODING",
     "UNSUPPORTED",
     "Anchor",
     "Document",

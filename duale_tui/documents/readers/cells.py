@@ -1,57 +1,76 @@
-"""What calamine leaves out of a spreadsheet's cells: the units that their formats show, their errors and comments.
+"""What calamine leaves out of a spreadsheet's cells: their formats, looks, errors and comments, and what is hidden.
 
-Without its format 25% is 0.25 and a price has no currency, and a cell with an error looks empty.
+Each kind of workbook has a function here that finds the same `CellDetails`. An XLSB file gives none.
 """
 
-import html
 import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element, ParseError, fromstring
 
 import xlrd  # type: ignore[import-untyped]
 
 from duale_tui.documents.readers.document import UnreadableError, whole_number
-from duale_tui.documents.readers.package import MAX_UNPACKED_BYTES, OLE_SIGNATURE, Package, outermost
+from duale_tui.documents.readers.marks import Fragment, Look, has_own_letters, in_font, marked
+from duale_tui.documents.readers.number_formats import Quantity, with_unit
+from duale_tui.documents.readers.opendocument import Styles
+from duale_tui.documents.readers.package import MAX_UNPACKED_BYTES, Package, attribute, outermost, without_namespaces
 
 MAX_CELLS = 5_000_000
 TOO_MANY_CELLS = f"it has more than the limit of {MAX_CELLS:,} cells"
+MAX_COLUMNS = 16_384
 
-_CURRENCY = re.compile(r"[A-Z]{0,2}[$£¥₠-₿]|\b(?:EUR|USD|GBP|CHF|JPY|CNY|CAD|AUD|INR|SEK|NOK|DKK|PLN)\b")
 _BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
 # A sheet may have millions of cells, which take too much memory as a tree of elements.
-_XLSX_VALUELESS = re.compile(
-    rb'<c r="([A-Z]+)(\d+)"(?: s="\d+")?(?: t="e"[ >]|(?: t="n")?><f[^<]*+</f>(?:<v ?/>|<v></v>)?</c>)'
+_XLSX_TAG = re.compile(
+    rb"""<(?:\w+:)?(?:
+      (?P<tag>row|col|mergeCell)(?P<attributes>\s[^<>]*+)?>
+    | c(?=[\s/>])
+      (?=[^<>]*?\sr="(?P<column>[A-Z]{1,3})\d|) (?=[^<>]*?\ss="(?P<style>\d++)"|) (?=[^<>]*?\st="(?P<type>\w++)"|)
+      [^<>]*+> (?:(?<=/>) | (?P<content>(?:[^<]++|<(?!/?(?:\w+:)?c[\s/>]))*+))
+    )""",
+    re.VERBOSE,
 )
-_ODS_TAG = re.compile(
-    r"<table:(table|table-row|table-cell|covered-table-cell)(?=[\s/>])([^<>]*+)>"
-    r"|<office:annotation[\s>]((?:(?!</?office:annotation[\s>]).)*+)",
-    re.S,
-)
-_ODS_ATTRIBUTE = re.compile(r'([\w:-]++)="([^"]*+)"')
+_ATTRIBUTE = re.compile(r'(\w++)="([^"]*+)"')
+_FORMULA = re.compile(rb"\s*<(?:\w+:)?f[\s/>]")
+_VALUE = re.compile(rb"<(?:\w+:)?v>([^<]*)")
+_RANGE = re.compile(r"([A-Z]{1,3})(\d{1,7}):([A-Z]{1,3})(\d{1,7})")
+_DURATION = re.compile(r"(-?)PT(\d{1,9})H(\d\d?)M(\d\d?(?:\.\d+)?)S")
+_SHOWN_NUMBER = re.compile(r"(\D*?)(\d(?:[\d.,'\s-]*\d)?)(\D*)")
 
+_Found = str | int | float | Quantity | timedelta
 Position = tuple[int, int]
 """A cell's row and column, from 0."""
 
 
+class CellStyle(NamedTuple):
+    number_format: str = ""
+    is_struck: bool = False
+    font: str = ""
+
+
 @dataclass
 class CellDetails:
-    units: dict[Position, str] = field(default_factory=dict)
-    """Each is "%", a currency, or the zeros that a code such as 01234 is padded to."""
+    styles: dict[Position, CellStyle] = field(default_factory=dict)
+    """Only those that change how a value reads."""
+    values: dict[Position, _Found] = field(default_factory=dict)
+    """What to read in place of calamine's value, such as text of which a part is struck."""
     valueless: list[Position] = field(default_factory=list)
     """The cells with an error, or with a formula that was never calculated."""
+    merged: list[tuple[Position, Position]] = field(default_factory=list)
+    """The first and the last cell of each."""
+    hidden_rows: set[int] = field(default_factory=set)
+    hidden_columns: set[int] = field(default_factory=set)
     comments: dict[str, str] = field(default_factory=dict)
     """By the cell's name."""
-
-
-def details_of(data: bytes) -> dict[str, CellDetails]:
-    """Return them by the name of the sheet. An XLSB file gives none."""
-    if data.startswith(OLE_SIGNATURE):
-        return dict(_xls_details(data))
-    if not data.startswith(b"PK"):
-        return {}
-    package = Package(data)
-    return dict(_ods_details(package) if "content.xml" in package else _xlsx_details(package))
+    used_rows: set[int] = field(default_factory=set)
+    used_columns: set[int] = field(default_factory=set)
+    """Those that hold a value. Only an XLSX file gives them."""
 
 
 def cell_name(position: Position) -> str:
@@ -60,6 +79,14 @@ def cell_name(position: Position) -> str:
     while column >= 0:
         letters, column = chr(ord("A") + column % 26) + letters, column // 26 - 1
     return f"{letters}{row + 1}"
+
+
+@lru_cache(maxsize=MAX_COLUMNS)
+def column_of(letters: bytes) -> int:
+    column = 0
+    for letter in letters:
+        column = 26 * column + letter - ord("A") + 1
+    return column - 1
 
 
 def sheet_parts(package: Package) -> dict[str, str]:
@@ -73,88 +100,260 @@ def sheet_parts(package: Package) -> dict[str, str]:
     }
 
 
-def _unit_of(number_format: str) -> str:
-    code = number_format[:255].partition(";")[0]
-    if re.fullmatch("00+", code):
-        return code
-    # A percent sign in quotation marks is only text, and does not multiply by 100.
-    if "%" in re.sub(r'"[^"]*"|[\\_*].', "", code):
-        return "%"
-    # "[$€-407]" is a currency and a language, and "[$-407]" only a language.
-    currency = _CURRENCY.search(re.sub(r"\[\$([^\]-]*)[^\]]*\]|[_*].", lambda part: part[1] or "", code))
-    return currency[0] if currency else ""
+def _style(number_format: str, is_struck: bool, font: str) -> CellStyle | None:
+    """Return None for a style that changes nothing, as most do, so that its cells take no memory."""
+    is_plain_number = re.fullmatch(r"General|@|(?!00)[0#,.]*", number_format, re.IGNORECASE)
+    style = CellStyle("" if is_plain_number else number_format, is_struck, font if has_own_letters(font) else "")
+    return style if any(style) else None
 
 
-def _xlsx_details(package: Package) -> Iterator[tuple[str, CellDetails]]:
-    if not (parts := sheet_parts(package)):
-        return
-    styles = package.xml(next(iter(package.related(package.main_part(), "styles")), ""))
+def xlsx_details(package: Package) -> dict[str, CellDetails]:
+    parts = sheet_parts(package)
+    if not parts:
+        return {}
+    workbook = _XlsxWorkbook(package)
+    return {name: workbook.details(part) for name, part in parts.items()}
+
+
+class _XlsxWorkbook:
+    def __init__(self, package: Package) -> None:
+        self._package = package
+        self._cells = 0
+        main = package.main_part()
+        self._asks_to_calculate = attribute(package.xml(main), "calcPr", "fullCalcOnLoad") in ("1", "true")
+        self._styles = dict(_xlsx_styles(package.xml(next(iter(package.related(main, "styles")), ""))))
+        self._rich_texts: dict[bytes, Element] = {}
+        for part in package.related(main, "sharedStrings"):
+            if part in package and b"rPr>" in package.unpacked(part, MAX_UNPACKED_BYTES):
+                for index, string in enumerate(package.streamed(part, "si")):
+                    if string.find("r") is not None:
+                        self._rich_texts[b"%d" % index] = string
+
+    def details(self, part: str) -> CellDetails:
+        xml, details = self._package.unpacked(part, MAX_UNPACKED_BYTES), CellDetails()
+        self._cells += xml.count(b"</c>")
+        if self._cells > MAX_CELLS:
+            raise UnreadableError(TOO_MANY_CELLS)
+        results: dict[Position, bytes] = {}
+        row = column = -1
+        for tag in _XLSX_TAG.finditer(xml):
+            name, attributes, letters, style, kind, content = tag.groups()
+            if name:
+                row = _note_layout(details, name, dict(_ATTRIBUTE.findall((attributes or b"").decode("latin-1"))), row)
+                column = -1
+                continue
+            column = column_of(letters) if letters else column + 1
+            if not content:
+                continue
+            details.used_rows.add(row)
+            details.used_columns.add(column)
+            if style in self._styles:
+                details.styles[row, column] = self._styles[style]
+            if kind == b"e":
+                details.valueless.append((row, column))
+            elif kind in (None, b"n") and _FORMULA.match(content):
+                results[row, column] = _value_in(content)
+            elif kind == b"s" and self._rich_texts:
+                _note_rich_text(details, (row, column), self._rich_texts.get(_value_in(content)))
+            elif kind == b"inlineStr" and b"rPr>" in content:
+                _note_rich_text(details, (row, column), _inline_string(content))
+        # Programs that cannot calculate save 0 for every formula, and ask Excel to calculate on opening.
+        are_placeholders = self._asks_to_calculate and set(results.values()) <= {b"", b"0"}
+        details.valueless += [position for position, result in results.items() if are_placeholders or not result]
+        for comments in self._package.related(part, "comments"):
+            for comment in self._package.xml(comments).iter("comment"):
+                details.comments[comment.get("ref", "")] = "".join(run.text or "" for run in outermost(comment, "t"))
+        return details
+
+
+def _xlsx_styles(styles: Element) -> Iterator[tuple[bytes | None, CellStyle]]:
     formats = {each.get("numFmtId", ""): each.get("formatCode", "") for each in styles.iterfind("numFmts/numFmt")}
     formats = _BUILT_IN_FORMATS | formats
-    units = {
-        str(index).encode(): unit
-        for index, style in enumerate(styles.iterfind("cellXfs/xf"))
-        if (unit := _unit_of(formats.get(style.get("numFmtId", ""), "")))
-    }
-    for name, part in parts.items():
-        xml, details = package.unpacked(part, MAX_UNPACKED_BYTES), CellDetails()
-        details.valueless = [_position(cell) for cell in _XLSX_VALUELESS.finditer(xml)]
-        if units:
-            styled = re.finditer(rb'<c r="([A-Z]+)(\d+)"(?: t="\w+")? s="(\d+)"(?! ?/)', xml)
-            details.units = {_position(cell): units[cell[3]] for cell in styled if cell[3] in units}
-        for comments in package.related(part, "comments"):
-            for comment in package.xml(comments).iter("comment"):
-                details.comments[comment.get("ref", "")] = "".join(run.text or "" for run in outermost(comment, "t"))
-        yield name, details
+    fonts = dict(enumerate(styles.iterfind("fonts/font")))
+    for index, entry in enumerate(styles.iterfind("cellXfs/xf")):
+        font = fonts.get(whole_number(entry.get("fontId")), Element("font"))
+        number_format = formats.get(entry.get("numFmtId", ""), "")
+        if style := _style(number_format, Look.STRUCK in _xlsx_look(font), attribute(font, "name") or ""):
+            yield b"%d" % index, style
 
 
-def _position(cell: re.Match[bytes]) -> Position:
-    column = 0
-    for letter in cell[1][:3]:
-        column = 26 * column + letter - ord("A") + 1
-    return int(cell[2][:9]) - 1, column - 1
+def _xlsx_look(font: Element) -> Look:
+    look = Look.RAISED if attribute(font, "vertAlign") == "superscript" else Look.PLAIN
+    is_struck = font.find("strike") is not None and attribute(font, "strike") not in ("0", "false")
+    return look | Look.STRUCK if is_struck else look
 
 
-def _ods_details(package: Package) -> Iterator[tuple[str, CellDetails]]:
-    details, rows, columns, marked = CellDetails(), range(0), range(0), 0
-    for tag in _ODS_TAG.finditer(package.unpacked("content.xml", MAX_UNPACKED_BYTES).decode(errors="replace")):
-        attributes = dict(_ODS_ATTRIBUTE.findall(tag[2] or ""))
-        if tag[1] == "table":
-            details, rows = CellDetails(), range(0)
-            yield html.unescape(attributes.get("table:name", "")), details
-        elif tag[1] == "table-row":
-            count = whole_number(attributes.get("table:number-rows-repeated"), 1, MAX_CELLS)
-            rows, columns = range(rows.stop, rows.stop + count), range(0)
-        elif tag[1]:
-            count = whole_number(attributes.get("table:number-columns-repeated"), 1, MAX_CELLS)
-            columns = range(columns.stop, columns.stop + count)
-            unit = "%" if attributes.get("office:value-type") == "percentage" else attributes.get("office:currency")
-            is_error = attributes.get("calcext:value-type") == "error"
-            if (unit or is_error) and (marked := marked + len(rows) * len(columns)) > MAX_CELLS:
-                raise UnreadableError(TOO_MANY_CELLS)
-            positions = ((row, column) for row in rows for column in columns)
-            if is_error:
-                details.valueless += positions
-            elif unit:
-                details.units |= dict.fromkeys(positions, unit)
+def _note_layout(details: CellDetails, tag: bytes, attributes: dict[str, str], row: int) -> int:
+    """Take in a row, a column or a merged range. Return the row that the next cells are in."""
+    is_hidden = attributes.get("hidden") in ("1", "true")
+    if tag == b"row":
+        row = whole_number(attributes.get("r"), row + 2, most=10**8) - 1
+        if is_hidden:
+            details.hidden_rows.add(row)
+    elif tag == b"col" and is_hidden:
+        first, last = (whole_number(attributes.get(end), most=MAX_COLUMNS) for end in ("min", "max"))
+        details.hidden_columns.update(range(first - 1, last))
+    elif cells := _RANGE.fullmatch(attributes.get("ref", "")):
+        start = int(cells[2]) - 1, column_of(cells[1].encode())
+        details.merged.append((start, (int(cells[4]) - 1, column_of(cells[3].encode()))))
+    return row
+
+
+def _value_in(content: bytes) -> bytes:
+    value = _VALUE.search(content)
+    return value[1] if value else b""
+
+
+def _inline_string(content: bytes) -> Element | None:
+    try:
+        return without_namespaces(fromstring(b"<c>%s</c>" % re.sub(rb"(</?)\w+:", rb"\1", content))).find("is")
+    except ParseError:
+        return None
+
+
+def _note_rich_text(details: CellDetails, position: Position, string: Element | None) -> None:
+    if string is None:
+        return
+    # A run with no font of its own has the cell's.
+    style = details.styles.pop(position, CellStyle())
+    fragments = []
+    for run in string.findall("r"):
+        text, font = run.findtext("t", ""), run.find("rPr")
+        if font is None:
+            fragments.append(Fragment(in_font(text, style.font), Look.STRUCK if style.is_struck else Look.PLAIN))
         else:
-            paragraphs = (re.sub("<[^<>]*>", "", each.partition(">")[2]) for each in tag[3].split("<text:p")[1:])
-            details.comments[cell_name((rows.start, columns.start))] = html.unescape(" ".join(paragraphs))
+            fragments.append(Fragment(in_font(text, attribute(font, "rFont")), _xlsx_look(font)))
+    details.values[position] = marked(fragments)
 
 
-def _xls_details(data: bytes) -> Iterator[tuple[str, CellDetails]]:
+def ods_details(package: Package) -> dict[str, CellDetails]:
+    styles = Styles([package.xml("styles.xml")])
+    sheets: dict[str, CellDetails] = {}
+    details, row, cells = CellDetails(), 0, 0
+    column_styles: list[str | None] = []
+    for element in package.streamed("content.xml", "automatic-styles", "table-column", "table-row", "table"):
+        is_hidden = element.get("visibility") in ("collapse", "filter")
+        if element.tag == "automatic-styles":
+            styles.add(element)
+        elif element.tag == "table":  # It ends after its columns and rows.
+            sheets[element.get("name", "")] = details
+            details, row, column_styles = CellDetails(), 0, []
+        elif element.tag == "table-column":
+            count = whole_number(element.get("number-columns-repeated"), 1, MAX_COLUMNS - len(column_styles))
+            if is_hidden:
+                details.hidden_columns.update(range(len(column_styles), len(column_styles) + count))
+            column_styles += [element.get("default-cell-style-name")] * count
+        else:
+            rows = range(row, row + whole_number(element.get("number-rows-repeated"), 1, MAX_CELLS))
+            row = rows.stop
+            for cell, columns in _ods_cells(element):
+                cells += len(rows) * len(columns)
+                if cells > MAX_CELLS:
+                    raise UnreadableError(TOO_MANY_CELLS)
+                if is_hidden:
+                    details.hidden_rows.update(rows)
+                if "style-name" not in cell.attrib and columns.start < len(column_styles):
+                    cell.set("style-name", column_styles[columns.start] or "")
+                _note_ods_cell(details, cell, [(each, column) for each in rows for column in columns], styles)
+    return sheets
+
+
+def _ods_cells(row: Element) -> Iterator[tuple[Element, range]]:
+    """Yield each cell that holds something, with the columns that it is repeated in."""
+    columns = range(0)
+    for cell in row:
+        count = whole_number(cell.get("number-columns-repeated"), 1, MAX_COLUMNS)
+        columns = range(columns.stop, columns.stop + count)
+        if count and (len(cell) or cell.attrib.keys() & {"value-type", "formula"}):
+            yield cell, columns
+
+
+def _note_ods_cell(details: CellDetails, cell: Element, positions: list[Position], styles: Styles) -> None:
+    if not positions:
+        return
+    row, column = positions[0]
+    for comment in cell.findall("annotation"):
+        details.comments[cell_name((row, column))] = " ".join("".join(each.itertext()) for each in comment.iter("p"))
+    height, width = (whole_number(cell.get(f"number-{name}-spanned"), 1) for name in ("rows", "columns"))
+    if height * width > 1:
+        details.merged.append(((row, column), (row + height - 1, column + width - 1)))
+    kind = cell.get("value-type")
+    if kind == "error" or (kind is None and "formula" in cell.attrib):
+        details.valueless += positions
+        return
+    look = styles.look(cell, Look.PLAIN)
+    style = _style("0%" if kind == "percentage" else "", Look.STRUCK in look, styles.font(cell))
+    value: _Found | None = None
+    if kind == "string" and cell.find("p/span") is not None:
+        style = None
+        value = "\n".join(marked(styles.fragments(paragraph, look)) for paragraph in cell.findall("p"))
+    elif kind in ("float", "currency"):
+        value = _ods_number(cell)
+    elif (length := _DURATION.fullmatch(cell.get("time-value", ""))) and (length[1] or int(length[2]) > 23):
+        value = timedelta(hours=int(length[2]), minutes=int(length[3]), seconds=float(length[4]))
+        value = -value if length[1] else value
+    if style:
+        details.styles |= dict.fromkeys(positions, style)
+    if value is not None:
+        details.values |= dict.fromkeys(positions, value)
+
+
+def _ods_number(cell: Element) -> _Found | None:
+    """The file holds the text that a cell shows, so its unit is taken from that."""
+    shown = _SHOWN_NUMBER.fullmatch("".join(text for each in cell.findall("p") for text in each.itertext()))
+    try:
+        number = float(cell.get("value", ""))
+    except ValueError:
+        return None
+    if currency := cell.get("currency"):
+        return with_unit(number, "", f" {currency}")
+    if shown is None:
+        return None
+    before, digits, after = shown.groups()
+    if re.fullmatch(r"0\d[\d-]*|\d+-[\d-]+", digits):
+        return shown[0]
+    # With fewer digits than its value it is shown in thousands or millions, and a "k" or an "M" is no unit of it.
+    is_scaled = len(re.sub(r"\D", "", re.sub(r"[.,]\d{1,2}$", "", digits))) < len(f"{abs(number):.0f}") - 1
+    value = with_unit(number, before, "" if is_scaled else after)
+    return value if isinstance(value, Quantity) else None
+
+
+def xls_details(data: bytes) -> dict[str, CellDetails]:
     try:
         book = xlrd.open_workbook(file_contents=data, formatting_info=True, ragged_rows=True, logfile=io.StringIO())
-    except Exception:  # noqa: BLE001 - xlrd has no one error for damage, and calamine has read the values already.
-        return
-    formats = {key: _unit_of(each.format_str or "") for key, each in book.format_map.items()}
-    units = {index: unit for index, style in enumerate(book.xf_list) if (unit := formats.get(style.format_key))}
-    for sheet in book.sheets():
-        details = CellDetails(comments={cell_name(at): note.text for at, note in sheet.cell_note_map.items()})
-        for row in range(sheet.nrows):
-            for column, cell in enumerate(sheet.row(row)):
-                if cell.ctype == xlrd.XL_CELL_ERROR:
-                    details.valueless.append((row, column))
-                elif cell.ctype == xlrd.XL_CELL_NUMBER and cell.xf_index in units:
-                    details.units[row, column] = units[cell.xf_index]
-        yield sheet.name, details
+    except Exception:  # noqa: BLE001 - xlrd has no one error for damage, and calamine may still read the values.
+        return {}
+    fonts = dict(enumerate(book.font_list))
+    formats = {key: each.format_str or "" for key, each in book.format_map.items()}
+    styles = {
+        index: _style(formats.get(entry.format_key, ""), bool(font.struck_out), font.name)
+        for index, entry in enumerate(book.xf_list)
+        if (font := fonts.get(entry.font_index))
+    }
+    return {sheet.name: _xls_sheet(sheet, styles, fonts) for sheet in book.sheets()}
+
+
+def _xls_sheet(sheet: Any, styles: dict[int, CellStyle | None], fonts: dict[int, Any]) -> CellDetails:
+    details = CellDetails(
+        merged=[((top, left), (bottom - 1, right - 1)) for top, bottom, left, right in sheet.merged_cells],
+        hidden_rows={row for row, layout in sheet.rowinfo_map.items() if layout.hidden},
+        hidden_columns={column for column, layout in sheet.colinfo_map.items() if layout.hidden},
+        comments={cell_name(position): note.text for position, note in sheet.cell_note_map.items()},
+    )
+    for row in range(sheet.nrows):
+        for column, cell in enumerate(sheet.row(row)):
+            if cell.ctype == xlrd.XL_CELL_ERROR:
+                details.valueless.append((row, column))
+            elif style := styles.get(cell.xf_index):
+                details.styles[row, column] = style
+    for position, runs in sheet.rich_text_runlist_map.items():
+        text, style = str(sheet.cell_value(*position)), details.styles.pop(position, CellStyle())
+        fragments = [Fragment(in_font(text[: runs[0][0]], style.font), Look.STRUCK if style.is_struck else Look.PLAIN)]
+        for (start, index), (end, _) in pairwise([*runs, (len(text), 0)]):
+            font = fonts.get(index, fonts[0])
+            look = Look.RAISED if font.escapement == 1 else Look.PLAIN
+            fragments.append(
+                Fragment(in_font(text[start:end], font.name), look | Look.STRUCK if font.struck_out else look)
+            )
+        details.values[position] = marked(fragments)
+    return details

@@ -2,13 +2,15 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
+from itertools import groupby
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
+from duale_tui.documents.readers.marks import PENDING
 from duale_tui.sdk.errors import DualeError
 from duale_tui.text.markdown import fenced
 
@@ -128,7 +130,14 @@ class Listing(NamedTuple):
     text: str
 
 
-Block = Paragraph | Table | Listing
+class Picture(NamedTuple):
+    text: str
+    """What was recognised in it, as Markdown."""
+    fault: str = ""
+    """Why some or all of it was not read."""
+
+
+Block = Paragraph | Table | Listing | Picture
 
 
 class Builder:
@@ -141,6 +150,9 @@ class Builder:
         self._anchors: list[Anchor] = []
         self._length = 0
         self._place: tuple[Unit, str] | None = None
+        self._recognised: list[Span] = []
+        self._pictures = self._label_length = 0
+        self._faults: dict[tuple[str, str], list[int]] = {}
 
     def anchor(self, unit: Unit, label: object) -> None:
         """Say where the text that comes next is."""
@@ -152,10 +164,17 @@ class Builder:
                 self._add_paragraph(block)
             elif isinstance(block, Listing):
                 self.write(listing(normalize("NFC", _INVISIBLE.sub("", block.text))))
+            elif isinstance(block, Picture):
+                self._add_picture(block)
             elif _is_for_layout(block):
                 self.add(inner for row in block.rows for cell in row for inner in cell)
             else:
                 self.write(table([flattened(cell) for cell in row] for row in block.rows))
+                self.add(_pictures_in(block))
+
+    def not_read(self, kind: str, number: int, reason: str) -> None:
+        """Name a page or a picture as unread. Those with the same reason are listed together."""
+        self._faults.setdefault((kind, reason), []).append(number)
 
     def add_headers_and_footers(self, blocks: Iterable[Block]) -> None:
         """Add each one once, at the end, where it interrupts no sentence and is under no clause."""
@@ -168,7 +187,7 @@ class Builder:
         if text := one_line(text):
             self.write(f"{'#' * min(level, 6)} {text}")
 
-    def write(self, markdown: str, separator: str = "\n\n") -> None:
+    def write(self, markdown: str, separator: str = "\n\n", *, is_recognised: bool = False) -> None:
         if not markdown:
             return
         if self._pieces:
@@ -177,23 +196,57 @@ class Builder:
         if self._place:
             self._anchors.append(Anchor(self._length, *self._place))
             self._place = None
+        if is_recognised:
+            goes_on = self._recognised and self._recognised[-1][1] == self._length - len(separator)
+            start = self._recognised.pop()[0] if goes_on else self._length
+            self._recognised.append((start, self._length + len(markdown)))
         self._pieces.append(markdown)
         self._length += len(markdown)
         if self._length > MAX_CHARACTERS:
             raise UnreadableError(TOO_MUCH_TEXT)
 
     def build(self) -> Document:
-        unread = tuple(dict.fromkeys(self.unread))
-        return Document("".join(self._pieces), tuple(self._anchors), unread, one_line(self.title))
+        faults = [f"{_listed(kind, numbers)} not read: {reason}" for (kind, reason), numbers in self._faults.items()]
+        unread = tuple(dict.fromkeys([*faults, *self.unread]))
+        text = "".join(self._pieces) if self._length > self._label_length else ""
+        return Document(text, tuple(self._anchors), unread, one_line(self.title), recognised=tuple(self._recognised))
+
+    def _add_picture(self, picture: Picture) -> None:
+        self._pictures += 1
+        if picture.fault:
+            self.not_read("picture", self._pictures, picture.fault)
+        before = self._length
+        self.write(f"[Picture {self._pictures}, {'read by OCR' if picture.text else 'not read'}]")
+        self._label_length += self._length - before
+        self.write(picture.text, is_recognised=True)
 
     def _add_paragraph(self, paragraph: Paragraph) -> None:
         text = one_line(paragraph.text)
+        if paragraph.level and PENDING in text:  # The changes are no part of a heading.
+            heading, _, changes = text.partition(PENDING)
+            self.add([paragraph._replace(text=heading), Paragraph(PENDING + changes)])
+            return
         if paragraph.level and text and not _is_running_text(text):
             self.heading(paragraph.level, f"{paragraph.marker} {text}")
         elif paragraph.marker and (text or paragraph.marker.strip() != "-"):
             self.write(escaped(f"{paragraph.marker} {text}".rstrip()))
         else:
             self.write(escaped(text))
+
+
+def _listed(kind: str, numbers: list[int]) -> str:
+    """Return the start of a sentence, such as "pages 2–4, 7 were"."""
+    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
+    listed = ", ".join(f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+    return f"{kind}s {listed} were" if len(numbers) > 1 else f"{kind} {listed} was"
+
+
+def _pictures_in(block: Table) -> Iterator[Picture]:
+    for inner in (inner for row in block.rows for cell in row for inner in cell):
+        if isinstance(inner, Picture):
+            yield inner
+        elif isinstance(inner, Table):
+            yield from _pictures_in(inner)
 
 
 def _is_running_text(text: str) -> bool:
@@ -218,6 +271,8 @@ def flattened(blocks: Iterable[Block]) -> str:
             texts.append(f"{block.marker} {block.text}")
         elif isinstance(block, Listing):
             texts.append(block.text)
+        elif isinstance(block, Picture):
+            texts.append("[Picture]")
         else:
             rows = (" / ".join(filter(None, map(flattened, row))) for row in block.rows)
             texts.append("; ".join(filter(None, rows)))
@@ -251,8 +306,3 @@ def table(rows: Iterable[Sequence[str]]) -> str:
 def listing(text: str, language: str = "") -> str:
     """Return a fenced block, or nothing for blank text."""
     return fenced(text, language) if text.strip() else ""
-
-
-def raised(text: str, before: str) -> str:
-    """Return superscript text. Joined to a number `before` it, its digits would make that a wrong one."""
-    return f"^{text}" if text[:1].isdigit() and before[-1:].isdigit() else text

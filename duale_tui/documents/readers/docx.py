@@ -1,9 +1,10 @@
-"""Word documents, as they read with every tracked change accepted.
+"""Word documents, with their automatic numbers, notes, comments and tracked changes.
 
 This walks the XML itself because no library gives Word's automatic clause numbers, or reaches all of the text.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cache
 from xml.etree.ElementTree import Element
 
@@ -15,38 +16,49 @@ from duale_tui.documents.readers.document import (
     Paragraph,
     Table,
     flattened,
-    raised,
     whole_number,
 )
-from duale_tui.documents.readers.drawings import linked_blocks
+from duale_tui.documents.readers.drawings import Drawings
+from duale_tui.documents.readers.marks import Fragment, Look, in_font, marked
 from duale_tui.documents.readers.numbering import WordNumbering
 from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.package import Package, attribute, outermost
 
-_NOT_SHOWN = frozenset({"del", "moveFrom", "pPr", "rPr", "sdtPr", "sdtEndPr", "rt"})
+_NOT_SHOWN = frozenset({"pPr", "rPr", "sdtPr", "sdtEndPr", "rt"})
+_CHANGES = {"ins": Look.INSERTED, "moveTo": Look.INSERTED, "del": Look.DELETED, "moveFrom": Look.DELETED}
+_SWITCHES = {"strike": Look.STRUCK, "dstrike": Look.STRUCK, "vanish": Look.HIDDEN}
+_IN_EQUATIONS = {"den": "/", "sup": "^", "sub": "_"}
+_OFF = ("0", "false", "off")
 _CHARACTERS = {"tab": " ", "ptab": " ", "br": " ", "cr": " ", "noBreakHyphen": "-"}
-# Symbol fonts put their characters in Unicode's private area, where they mean nothing without the font.
-_SYMBOLS = {
-    "Wingdings": {0x6F: "☐", 0xA8: "☐", 0x78: "☒", 0xFD: "☒", 0xFE: "☑", 0xFB: "✗", 0xFC: "✓", 0xE0: "→"},
-    "Symbol": {0xA3: "≤", 0xB3: "≥", 0xB1: "±", 0xB4: "\N{MULTIPLICATION SIGN}", 0xB0: "°", 0xB9: "≠", 0x6D: "µ"},
-}
 
 
-def read(data: bytes, _options: ReadOptions) -> Document:
+@dataclass
+class _Gathered:
+    """A paragraph so far."""
+
+    fragments: list[Fragment] = field(default_factory=list)
+    asides: list[Block] = field(default_factory=list)
+    """The notes, text boxes and pictures that are to follow it."""
+    style: str | None = None
+
+
+def read(data: bytes, options: ReadOptions) -> Document:
     package = Package(data)
     main = package.main_part()
     builder = Builder(package.title())
-    walk = _Walk(package, main, builder.unread)
+    walk = _Walk(package, main, builder.unread, Drawings(package, options))
     builder.add(walk.part(main))
     builder.add(walk.comments_left())
+    walk.reads_pictures = False  # Those in a header or a footer are logos.
     margins = package.related(main, "header", "footer")
     builder.add_headers_and_footers(block for name in margins for block in walk.part(name))
     return builder.build()
 
 
 class _Walk:
-    def __init__(self, package: Package, main: str, unread: list[str]) -> None:
-        self._package, self._part, self._unread = package, main, unread
+    def __init__(self, package: Package, main: str, unread: list[str], drawings: Drawings) -> None:
+        self._package, self._part, self._unread, self._drawings = package, main, unread, drawings
+        self.reads_pictures = True
 
         def definitions(kind: str) -> Element:
             return package.xml(next(iter(package.related(main, kind)), ""))
@@ -61,6 +73,7 @@ class _Walk:
         self._notes_seen = {"footnoteReference": 0, "endnoteReference": 0}
         self._note_depth = 0
         self._style_value = cache(self._inherited_value)
+        self._style_format = cache(self._inherited_format)
 
     def part(self, name: str) -> list[Block]:
         self._part = name
@@ -72,37 +85,41 @@ class _Walk:
             if key in self._notes:
                 yield self._comment(self._notes.pop(key))
 
-    def _blocks(self, container: Element) -> list[Block]:
+    def _blocks(self, container: Element, look: Look = Look.PLAIN) -> list[Block]:
         blocks: list[Block] = []
-        pieces: list[str] = []
-        asides: list[Block] = []
-        found = list(outermost(container, "p", "tbl", "altChunk", "AlternateContent", "del", "moveFrom"))
+        gathered = _Gathered()
+        found = list(outermost(container, "p", "tbl", "altChunk", "AlternateContent", *_CHANGES))
         for element, following in zip(found, [*found[1:], None], strict=False):
             if element.tag == "p":
-                self._inline(element, pieces, asides)
+                gathered.style = attribute(element, "pPr/pStyle")
+                self._inline(element, gathered, look)
                 is_joined = any(element.find(f"pPr/rPr/{change}") is not None for change in ("del", "moveFrom"))
                 if is_joined and following is not None and following.tag == "p":
                     continue  # Its paragraph mark was deleted, so it runs on into the next and takes no number.
-                text = "".join(pieces).replace("~~~~", "")
-                if text.strip() or not (is_joined or element.find("pPr/sectPr") is not None):
+                text = marked(gathered.fragments, self._unread)
+                is_gone = is_joined or Look.HIDDEN in self._format(element.find("pPr/rPr"), gathered.style)[0]
+                if text.strip() or not (is_gone or element.find("pPr/sectPr") is not None):
                     blocks.append(self._paragraph(element, text))
-                blocks += asides
-                pieces, asides = [], []
+                blocks += gathered.asides
+                gathered = _Gathered()
             elif element.tag == "tbl":
-                rows = (row for row in outermost(element, "tr") if row.find("trPr/del") is None)
-                blocks.append(Table([self._row(row) for row in rows]))
+                blocks.append(Table([self._row(row, look) for row in outermost(element, "tr")]))
+            elif element.tag in _CHANGES:
+                blocks += self._blocks(element, look | _CHANGES[element.tag])
             elif element.tag == "AlternateContent" and len(element):
-                blocks += self._blocks(element[0])
+                blocks += self._blocks(element[0], look)
             elif element.tag == "altChunk":
                 self._unread.append("a part that Word imports only on opening it was not read (save it again in Word)")
         return blocks
 
-    def _row(self, row: Element) -> list[list[Block]]:
+    def _row(self, row: Element, look: Look) -> list[list[Block]]:
         """A merged cell has its text once, and empty cells keep the others in their columns."""
+        for change in row.iterfind("trPr/*"):
+            look |= _CHANGES.get(change.tag, Look.PLAIN)
         cells: list[list[Block]] = [[]] * whole_number(attribute(row, "trPr/gridBefore"), most=63)
         for cell in outermost(row, "tc"):
             span = whole_number(attribute(cell, "tcPr/gridSpan"), 1, most=63)
-            cells += [self._blocks(cell), *[[]] * (span - 1)]
+            cells += [self._blocks(cell, look), *[[]] * (span - 1)]
         return cells
 
     def _paragraph(self, paragraph: Element, text: str) -> Paragraph:
@@ -128,70 +145,93 @@ class _Walk:
             style = attribute(element, "basedOn")
         return None
 
-    def _inline(self, parent: Element, pieces: list[str], asides: list[Block]) -> None:
-        """Add a paragraph's text to `pieces`, and the notes and text boxes that are to follow it to `asides`."""
+    def _inherited_format(self, style: str | None) -> dict[str, str]:
+        """Return the properties of text that a style sets, itself or through those that it is based on."""
+        properties: dict[str, str] = {}
+        for _ in range(20):
+            if style is None or (element := self._styles.get(style)) is None:
+                break
+            properties = _text_properties(element.find("rPr")) | properties
+            style = attribute(element, "basedOn")
+        return properties
+
+    def _format(self, own: Element | None, paragraph_style: str | None) -> tuple[Look, str]:
+        """Return a run's look and font. Its own properties win over its style's, and those over its paragraph's."""
+        properties = _text_properties(own)
+        properties = self._style_format(paragraph_style) | self._style_format(properties.get("rStyle")) | properties
+        is_raised = properties.get("vertAlign") == "superscript" or whole_number(properties.get("position")) > 3
+        look = Look.RAISED if is_raised else Look.PLAIN
+        for name in _SWITCHES.keys() & properties.keys():
+            if properties[name] not in _OFF:
+                look |= _SWITCHES[name]
+        return look, properties.get("rFonts", "")
+
+    def _inline(self, parent: Element, gathered: _Gathered, look: Look, font: str = "") -> None:
+        fragments = gathered.fragments
         for element in parent:
             tag = element.tag
-            if tag == "t":
-                pieces.append(element.text or "")
+            if tag in ("t", "delText"):
+                fragments.append(Fragment(in_font(element.text or "", font), look))
             elif tag in _NOT_SHOWN:
                 continue
             elif tag == "r":
-                self._run(element, pieces, asides)
+                own_look, own_font = self._format(element.find("rPr"), gathered.style)
+                self._inline(element, gathered, look | own_look, own_font)
+            elif tag in _CHANGES:
+                self._inline(element, gathered, look | _CHANGES[tag], font)
             elif tag in _CHARACTERS:
-                pieces.append(_CHARACTERS[tag])
+                fragments.append(Fragment(_CHARACTERS[tag], look))
             elif tag in ("sym", "checkBox", "ddList"):
-                pieces.append(_symbol(element))
-            elif tag == "txbxContent":
-                asides += self._blocks(element)
-            elif tag in ("chart", "relIds"):
-                asides += linked_blocks(element, self._package, self._part)
-            elif tag == "textpath":  # a watermark
-                asides.append(Paragraph(element.get("string", "")))
-            elif tag == "OLEObject":
-                self._unread.append(EMBEDDED_OBJECT)
-            elif tag == "AlternateContent":  # The same thing in several forms, for older versions of Word.
-                before = len(pieces), len(asides)
-                for choice in element:
-                    if (len(pieces), len(asides)) == before:
-                        self._inline(choice, pieces, asides)
-            elif (tag, element.get("id")) in self._notes:
-                self._note(element, pieces, asides)
-            else:
-                pieces += {"den": "/", "sup": "^", "sub": "_"}.get(tag, "") if len(element) else ""  # in an equation
-                self._inline(element, pieces, asides)
+                fragments.append(Fragment(_symbol(element), look))
+            elif not look & (Look.HIDDEN | Look.DELETED):
+                self._object(element, gathered, look, font)
 
-    def _run(self, run: Element, pieces: list[str], asides: list[Block]) -> None:
-        style = {each.tag: each.get("val") for each in run.findall("rPr/*")} if run.find("rPr") is not None else {}
-        on = {name for name, value in style.items() if value not in ("0", "false", "off")}
-        if "vanish" in on:
-            return
-        start = len(pieces)
-        self._inline(run, pieces, asides)
-        if not on or not (text := "".join(pieces[start:])).strip():
-            return
-        is_raised = style.get("vertAlign") == "superscript" or whole_number(style.get("position")) > 3
-        if "strike" in on or "dstrike" in on:
-            pieces[start:] = [f"~~{text}~~"]
-        elif is_raised and start:
-            pieces[start:] = [raised(text, pieces[start - 1])]
+    def _object(self, element: Element, gathered: _Gathered, look: Look, font: str) -> None:
+        """Take in whatever else a paragraph holds, such as a note, a drawing or a link with more text."""
+        tag, asides = element.tag, gathered.asides
+        if tag == "txbxContent":
+            asides += self._blocks(element)
+        elif tag in ("chart", "relIds"):
+            asides += self._drawings.linked(element, self._part)
+        elif tag in ("blip", "imagedata"):
+            asides += self._drawings.picture(element, self._part) if self.reads_pictures else []
+        elif tag == "textpath":  # a watermark
+            asides.append(Paragraph(element.get("string", "")))
+        elif tag == "OLEObject" or element.find("OLEObject") is not None:
+            self._unread.append(EMBEDDED_OBJECT)
+        elif tag == "AlternateContent":  # The same thing in several forms, for older versions of Word.
+            before = len(gathered.fragments), len(asides)
+            for choice in element:
+                if (len(gathered.fragments), len(asides)) == before:
+                    self._inline(choice, gathered, look, font)
+        elif (tag, element.get("id")) in self._notes:
+            self._note(element, gathered)
+        else:
+            if tag in _IN_EQUATIONS and len(element):
+                gathered.fragments.append(Fragment(_IN_EQUATIONS[tag], look))
+            self._inline(element, gathered, look, font)
 
-    def _note(self, reference: Element, pieces: list[str], asides: list[Block]) -> None:
+    def _note(self, reference: Element, gathered: _Gathered) -> None:
         if self._note_depth > 1:  # A comment on a note is as deep as Word goes.
             return
         note = self._notes.pop((reference.tag, reference.get("id")))
         self._note_depth += 1
         if reference.tag == "commentReference":
-            asides.append(self._comment(note))
+            gathered.asides.append(self._comment(note))
         else:
             self._notes_seen[reference.tag] += 1
             mark = f"[^{'e' if reference.tag == 'endnoteReference' else ''}{self._notes_seen[reference.tag]}]"
-            pieces.append(mark)
-            asides.append(Paragraph(f"{mark}: {flattened(self._blocks(note))}"))
+            gathered.fragments.append(Fragment(mark))
+            gathered.asides.append(Paragraph(f"{mark}: {flattened(self._blocks(note))}"))
         self._note_depth -= 1
 
     def _comment(self, comment: Element) -> Paragraph:
         return Paragraph(f"Comment by {comment.get('author') or 'someone'}: {flattened(self._blocks(comment))}")
+
+
+def _text_properties(properties: Element | None) -> dict[str, str]:
+    """A switch with no value is on. The value of "rFonts" is the font for Latin letters."""
+    return {each.tag: each.get("val") or each.get("ascii", "") for each in (() if properties is None else properties)}
 
 
 def _symbol(element: Element) -> str:
@@ -206,5 +246,4 @@ def _symbol(element: Element) -> str:
         code = int(element.get("char", ""), 16) & 0xFFFF
     except ValueError:
         return ""
-    known = _SYMBOLS.get(element.get("font", ""))
-    return known.get(code & 0xFF, chr(code)) if known else chr(code)
+    return in_font(chr(code), element.get("font"))

@@ -1,38 +1,52 @@
-"""The text of the shapes, tables, charts and diagrams that Word, Excel and PowerPoint files have in common."""
+"""The shapes, tables, charts, diagrams and pictures that Word, Excel and PowerPoint files have in common."""
 
+import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from duale_tui.documents.readers.document import Block, Paragraph, Table, whole_number
+from duale_tui.documents.readers.marks import Fragment, Look, in_font, marked
 from duale_tui.documents.readers.numbering import indented, numeral
+from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.package import Package, attribute, outermost
+from duale_tui.documents.readers.pictures import PackagePictures
 
 _SERIES = {"alphaLc": "a", "alphaUc": "A", "romanLc": "i", "romanUc": "I"}
 _PUNCTUATION = {"ParenBoth": "({})", "ParenR": "{})", "Plain": "{}"}
 
 
-def drawn_blocks(element: Element, package: Package, part: str) -> Iterator[Block]:
-    """Yield the text in `element`, which is in `part`, through groups of any depth."""
-    for found in outermost(element, "txBody", "tbl", "chart", "relIds", "AlternateContent"):
-        if found.tag == "txBody":
-            yield from _paragraphs(found)
-        elif found.tag == "tbl":
-            rows = found.findall("tr")
-            yield Table([[list(drawn_blocks(cell, package, part)) for cell in row.findall("tc")] for row in rows])
-        elif found.tag == "AlternateContent":
-            yield from next(filter(None, (list(drawn_blocks(choice, package, part)) for choice in found)), [])
-        else:
-            yield from linked_blocks(found, package, part)
+class Drawings:
+    def __init__(self, package: Package, options: ReadOptions) -> None:
+        self._package = package
+        self._pictures = PackagePictures(package, options)
 
+    def blocks(self, element: Element, part: str) -> Iterator[Block]:
+        """Yield the text in `element`, which is in `part`, through groups of any depth."""
+        for found in outermost(element, "txBody", "tbl", "chart", "relIds", "pic", "oleObj", "AlternateContent"):
+            if found.tag == "txBody":
+                yield from _paragraphs(found)
+            elif found.tag == "tbl":
+                rows = found.findall("tr")
+                yield Table([[list(self.blocks(cell, part)) for cell in row.findall("tc")] for row in rows])
+            elif found.tag == "AlternateContent":
+                yield from next(filter(None, (list(self.blocks(choice, part)) for choice in found)), [])
+            elif found.tag == "pic":
+                yield from self.picture(next(found.iter("blip"), found), part)
+            elif found.tag != "oleObj":  # Its picture is only a preview.
+                yield from self.linked(found, part)
 
-def linked_blocks(link: Element, package: Package, part: str) -> Iterator[Block]:
-    """Yield the text of a chart or a SmartArt diagram, each of which is a part of its own."""
-    root = package.xml(package.target(part, link.get("r:id") or link.get("r:dm")))
-    yield from (Paragraph(_text(paragraph)) for paragraph in root.iter("p"))
-    for series in root.iter("ser"):
-        labels, values = _points(series, "cat") or _points(series, "xVal"), _points(series, "val")
-        points = (f"{labels.get(key, '')} {value}" for key, value in (values or _points(series, "yVal")).items())
-        yield Paragraph(f"{series.findtext('tx//v', 'Chart')}: {'; '.join(points)}")
+    def linked(self, link: Element, part: str) -> Iterator[Block]:
+        """Yield the text of a chart or a SmartArt diagram, each of which is a part of its own."""
+        root = self._package.xml(self._package.target(part, link.get("r:id") or link.get("r:dm")))
+        yield from (Paragraph(_text(paragraph)) for paragraph in root.iter("p"))
+        for series in root.iter("ser"):
+            labels = _points(series, "cat") or _points(series, "xVal")
+            values = _points(series, "val") or _points(series, "yVal")
+            points = (f"{labels.get(key, '')} {value}" for key, value in values.items())
+            yield Paragraph(f"{series.findtext('tx//v', 'Chart')}: {'; '.join(points)}")
+
+    def picture(self, link: Element, part: str) -> list[Block]:
+        return self._pictures.part(self._package.target(part, link.get("r:embed") or link.get("r:id")))
 
 
 def _points(series: Element, tag: str) -> dict[str | None, str]:
@@ -57,4 +71,16 @@ def _paragraphs(body: Element) -> Iterator[Paragraph]:
 
 
 def _text(paragraph: Element) -> str:
-    return "".join(each.text or "" if each.tag == "t" else " " for each in outermost(paragraph, "t", "br"))
+    return marked(_fragment(run) for run in outermost(paragraph, "r", "fld", "br", "t"))
+
+
+def _fragment(run: Element) -> Fragment:
+    if run.tag == "br":
+        return Fragment(" ")
+    look = Look.RAISED if whole_number(attribute(run, "rPr", "baseline")) else Look.PLAIN
+    if attribute(run, "rPr", "strike") in ("sngStrike", "dblStrike"):
+        look |= Look.STRUCK
+    text = in_font("".join(each.text or "" for each in run.iter("t")), attribute(run, "rPr/latin", "typeface"))
+    # A second font is named for the symbols, which are in Unicode's private area.
+    text = re.sub("[\uf000-\uf0ff]+", lambda symbols: in_font(symbols[0], attribute(run, "rPr/sym", "typeface")), text)
+    return Fragment(text, look)

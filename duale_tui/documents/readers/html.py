@@ -1,8 +1,12 @@
 """Web pages: the text that a browser shows, with its headings, lists and tables. Nothing is fetched or run."""
 
 import re
-from dataclasses import dataclass, field, replace
+from base64 import b64decode
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
 from html.parser import HTMLParser
+from typing import NamedTuple
 
 from duale_tui.documents.readers.document import (
     MAX_NESTING,
@@ -16,8 +20,10 @@ from duale_tui.documents.readers.document import (
     UnreadableError,
     whole_number,
 )
+from duale_tui.documents.readers.marks import Fragment, Look, in_font, marked
 from duale_tui.documents.readers.numbering import indented, numeral
 from duale_tui.documents.readers.options import ReadOptions
+from duale_tui.documents.readers.pictures import Pictures
 from duale_tui.documents.readers.text import text_of, undecoded
 
 # A page whose declaration can be read as ASCII is not in UTF-16, whatever it says.
@@ -27,26 +33,87 @@ _BLOCK_NAMES = """address article aside blockquote button caption center dd deta
 footer form header hr legend li main nav ol option p pre section summary table td text textarea th tr ul"""
 _BLOCKS = frozenset([*_BLOCK_NAMES.split(), *_HEADINGS])
 _NOT_SHOWN = frozenset({"script", "style", "template", "title", "xml"})
-_STRUCK = frozenset({"s", "strike", "del"})
+_LOOKS = {"s": Look.STRUCK, "strike": Look.STRUCK, "del": Look.STRUCK, "sup": Look.RAISED}
+_STYLED_LOOKS = {
+    Look.STRUCK: re.compile(r"text-decoration(?:-line)?\s*:[^;]{0,80}line-through"),
+    Look.HIDDEN: re.compile(r"(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*hidden)"),
+    Look.RAISED: re.compile(r"vertical-align\s*:\s*super"),
+}
+_FONT = re.compile(r"(?<![\w-])font-family\s*:([^;,]*)")
+_AT_RULE = re.compile(r"@[^{};]{0,500}+\{(?:[^{}]++|\{[^{}]*+\})*+\}|/\*.{0,5000}?\*/|<!--|-->", re.DOTALL)
+_VOID = frozenset({"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "wbr"})
+_ENDED_BY = {"li": {"li"}, "dd": {"dd", "dt"}, "dt": {"dd", "dt"}, "td": {"td", "th", "tr"}, "th": {"td", "th", "tr"}}
+_ENDED_BY |= {"tr": {"tr"}, "option": {"option"}, "p": set(_BLOCKS)}
+"""The elements whose end tag may be left out, with the start tags that then end them."""
+
+PictureAt = Callable[[str], list[Block]]
+"""It reads the picture that an `img` refers to, if the file holds it."""
 
 
 def read(data: bytes, options: ReadOptions) -> Document:
+    source = _source(data, options)
+    pictures = Pictures(options, total=source.count("data:image"))
+    return read_source(source, options, lambda address: inline_picture(address, pictures))
+
+
+def read_source(source: str, options: ReadOptions, picture_at: PictureAt) -> Document:
+    parser = _parsed(source, picture_at)
+    builder = Builder(parser.title)
+    builder.unread += [*undecoded(source, options), *parser.unread]
+    builder.add(parser.page)
+    return builder.build()
+
+
+def tables_of(data: bytes, options: ReadOptions) -> list[Table]:
+    """Return a page's tables, with its other paragraphs as rows of one cell above the next table."""
+    tables = [Table([])]
+    pending = _parsed(_source(data, options), lambda _address: []).page[::-1]
+    while pending:
+        block = pending.pop()
+        if not isinstance(block, Table):
+            tables[-1].rows.append([[block]])
+            continue
+        inner = [each for row in block.rows for cell in row for each in cell]
+        if any(isinstance(each, Table) for each in inner):  # It only lays out the page.
+            pending += reversed(inner)
+        else:
+            tables[-1].rows.extend(block.rows)
+            tables.append(Table([]))
+    notes = tables.pop()
+    if not tables:
+        return [notes]
+    tables[-1].rows.extend([[], *notes.rows])
+    return tables
+
+
+def inline_picture(address: str, pictures: Pictures) -> list[Block]:
+    """Read a picture whose bytes are in its address."""
+    if address.startswith("data:image/") and not address.startswith("data:image/svg"):
+        with suppress(ValueError):
+            return pictures.blocks(b64decode(address.partition(";base64,")[2]))
+    return []
+
+
+def _source(data: bytes, options: ReadOptions) -> str:
     declaration = _CHARSET.search(data[:4_096])
-    source = text_of(data, options, declaration[1].decode() if declaration else None)
-    return replace(read_source(source), unread=undecoded(source, options))
+    return text_of(data, options, declaration[1].decode() if declaration else None)
 
 
-def read_source(source: str) -> Document:
-    parser = _Parser()
+def _parsed(source: str, picture_at: PictureAt) -> "_Parser":
+    parser = _Parser(picture_at)
     # The parser takes quadratic time over tags and comments that never end, so they are ended here.
     markup, bracket, rest = source.rpartition(">")
     # A browser takes "<![if …]>" for a comment, where this parser fails on any keyword that it does not know.
     parser.feed(markup.replace("<![", "<!-[") + bracket + rest.replace("<", "&lt;") + "<!-- -->")
     parser.close()
     parser.end_paragraph()
-    builder = Builder(parser.title)
-    builder.add(parser.page)
-    return builder.build()
+    return parser
+
+
+class _Element(NamedTuple):
+    tag: str
+    look: Look
+    font: str
 
 
 @dataclass
@@ -76,36 +143,42 @@ class _OpenTable:
 
 
 class _Parser(HTMLParser):
-    """It keeps no tree of elements, so the end tags that pages leave out do no harm."""
+    """It builds no tree of elements, and follows those that are open only for how their text looks."""
 
-    def __init__(self) -> None:
+    def __init__(self, picture_at: PictureAt) -> None:
         super().__init__()
+        self.unread: list[str] = []
+        self._picture_at = picture_at
+        self._pictures: list[Block] = []
+        self._open_elements = [_Element("", Look.PLAIN, "")]
+        self._rules: dict[str, str] = {}
+        """The style sheets' declarations, by their selectors."""
         self.title = ""
         self.page: list[Block] = []
         self._blocks = self.page
-        self._pieces: list[str] = []
+        self._fragments: list[Fragment] = []
         self._level, self._marker, self._hidden_by, self._is_listing = 0, "", "", False
         self._lists: list[_List] = []
         self._tables: list[_OpenTable] = []
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         attributes = dict(attrs)
+        self._enter(tag, attributes)
         if tag in _NOT_SHOWN:
             self._hidden_by = tag
         elif tag == "body":
             self._hidden_by = ""
         elif self._is_listing and tag in ("br", "div", "p"):
-            self._pieces.append("\n")
+            self._show("\n")
         elif tag == "br" and self._level:
-            self._pieces.append(" ")
+            self._show(" ")
         elif tag == "br":
             self.end_paragraph()
-        elif tag in _STRUCK:
-            self._pieces.append("~~")
-        elif tag == "sup" and self._pieces and self._pieces[-1][-1:].isdigit():
-            self._pieces.append("^")
-        elif tag == "img" or (tag == "input" and attributes.get("type") in (None, "text", "number", "date", "email")):
-            self._pieces.append(f" {attributes.get('alt' if tag == 'img' else 'value') or ''} ")
+        elif tag == "img":
+            self._show(f" {attributes.get('alt') or ''} ")
+            self._add_picture(attributes)
+        elif tag == "input" and attributes.get("type") in (None, "text", "number", "date", "email"):
+            self._show(f" {attributes.get('value') or ''} ")
         elif tag in _BLOCKS:
             self.end_paragraph()
             self._open(tag, attributes)
@@ -113,10 +186,9 @@ class _Parser(HTMLParser):
                 raise UnreadableError(TOO_DEEP)
 
     def handle_endtag(self, tag: str) -> None:
+        self._leave(tag)
         if tag == self._hidden_by:
             self._hidden_by = ""
-        elif tag in _STRUCK:
-            self._pieces.append("~~")
         elif tag in _BLOCKS and not (self._is_listing and tag in ("div", "p")):
             self.end_paragraph()
             self._level, self._is_listing = 0, False
@@ -127,16 +199,62 @@ class _Parser(HTMLParser):
 
     def handle_data(self, data: str) -> None:
         if not self._hidden_by:
-            self._pieces.append(data)
+            self._show(data)
         elif self._hidden_by == "title":
             self.title = self.title or data
+        elif self._hidden_by == "style":
+            for rule in _AT_RULE.sub("", data.lower()).split("}"):
+                selectors, _, declarations = rule.partition("{")
+                for selector in map(str.strip, selectors.split(",")):
+                    self._rules[selector] = f"{self._rules.get(selector, '')[-2_000:]};{declarations}"
 
     def end_paragraph(self) -> None:
-        text, self._pieces = "".join(self._pieces), []
+        text, self._fragments = marked(self._fragments, self.unread), []
         if text.strip():
             block = Listing(text.strip("\n")) if self._is_listing else Paragraph(text, self._level, self._marker)
             self._blocks.append(block)
             self._level, self._marker = 0, ""
+        self._blocks += self._pictures
+        self._pictures = []
+
+    def _add_picture(self, attributes: dict[str, str | None]) -> None:
+        address = attributes.get("src") or ""
+        if Look.HIDDEN in self._open_elements[-1].look:
+            return
+        self._pictures += self._picture_at(address)
+        is_icon = any(whole_number(attributes.get(side), 100) < 50 for side in ("width", "height"))
+        if address and not (address.startswith(("data:", "cid:")) or is_icon or attributes.get("alt")):
+            self.unread.append("the pictures that it only links to were not read")
+
+    def _show(self, text: str) -> None:
+        element = self._open_elements[-1]
+        self._fragments.append(Fragment(in_font(text, element.font), element.look))
+
+    def _enter(self, tag: str, attributes: dict[str, str | None]) -> None:
+        for outer in self._open_elements[::-1]:
+            if tag in _ENDED_BY.get(outer.tag, ()):
+                self._leave(outer.tag)
+            elif tag not in _BLOCKS or outer.tag in ("table", "ul", "ol", "dl"):
+                break
+        if tag in _VOID or len(self._open_elements) > MAX_NESTING:
+            return
+        classes = (attributes.get("class") or "").lower().split()
+        selectors = [tag, *(f"{prefix}.{name}" for name in classes for prefix in ("", tag))]
+        selectors.append(f"#{attributes.get('id') or ''}".lower())
+        declarations = [self._rules[selector] for selector in selectors if selector in self._rules]
+        style = ";".join([*declarations, (attributes.get("style") or "").lower()])
+        _, look, font = self._open_elements[-1]
+        look |= _LOOKS.get(tag, Look.PLAIN) | _styled_look(style, is_hidden="hidden" in attributes)
+        if tag in ("html", "body"):  # Some pages hide themselves until a script has run.
+            look &= ~Look.HIDDEN
+        family = _FONT.search(style)
+        self._open_elements.append(_Element(tag, look, family[1] if family else attributes.get("face") or font))
+
+    def _leave(self, tag: str) -> None:
+        for depth in range(len(self._open_elements) - 1, 0, -1):
+            if self._open_elements[depth].tag == tag:
+                del self._open_elements[depth:]
+                return
 
     def _open(self, tag: str, attributes: dict[str, str | None]) -> None:
         if tag in _HEADINGS:
@@ -159,3 +277,14 @@ class _Parser(HTMLParser):
         elif tag in ("td", "th") and self._tables:
             columns = whole_number(attributes.get("colspan"), 1, most=63) or 1
             self._blocks = self._tables[-1].new_cell(columns, whole_number(attributes.get("rowspan"), 1))
+
+
+def _styled_look(style: str, is_hidden: bool) -> Look:
+    look = Look.HIDDEN if is_hidden else Look.PLAIN
+    if style:
+        # Of several values for one property, the last holds.
+        last = {declaration.partition(":")[0].strip(): declaration for declaration in style.split(";")}
+        for each, pattern in _STYLED_LOOKS.items():
+            if any(map(pattern.search, last.values())):
+                look |= each
+    return look

@@ -1,7 +1,9 @@
-"""OpenDocument text and presentations, as they read with every tracked change accepted."""
+"""OpenDocument text and presentations, and the styles that its spreadsheets have too."""
 
 import re
 from collections.abc import Iterator
+from functools import reduce
+from operator import or_
 from xml.etree.ElementTree import Element
 
 from duale_tui.documents.readers.document import (
@@ -14,42 +16,103 @@ from duale_tui.documents.readers.document import (
     Unit,
     UnreadableError,
     flattened,
-    raised,
     whole_number,
 )
+from duale_tui.documents.readers.marks import HIDDEN_TEXT, Fragment, Look, hidden, in_font, marked
 from duale_tui.documents.readers.numbering import indented, numeral
 from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.package import Package, attribute, outermost
+from duale_tui.documents.readers.pictures import PackagePictures
 
 _NOT_SHOWN = frozenset({"tracked-changes", "desc", "binary-data", "number", "ruby-text", "forms"})
+_NOT_TEXT = frozenset({"note", "annotation", "frame", "g", "change", "change-start", "change-end"})
 _MARGINS = [f"{margin}{pages}" for margin in ("header", "footer") for pages in ("", "-left", "-first")]
 
 
-def read(data: bytes, _options: ReadOptions) -> Document:
+def read(data: bytes, options: ReadOptions) -> Document:
     package = Package(data)
     content, styles = package.xml("content.xml"), package.xml("styles.xml")
     if (body := content.find("body")) is None:
         raise UnreadableError("it is damaged (its main part is missing)")
     builder = Builder(package.xml("meta.xml").findtext("meta/title", ""))
-    walk = _Walk([styles, content], builder.unread)
+    walk = _Walk([styles, content], builder.unread, PackagePictures(package, options))
     for number, slide in enumerate(slides := body.findall("presentation/page"), 1):
         titles = slide.findall("frame[@class='title']")
         builder.anchor(Unit.SLIDE, number)
-        builder.heading(2, flattened(block for title in titles for block in walk.blocks(title)) or f"Slide {number}")
+        heading = flattened(block for title in titles for block in walk.blocks(title)) or f"Slide {number}"
+        is_hidden = walk.styles.value(slide, "visibility", "drawing-page-properties") == "hidden"
+        builder.heading(2, hidden(heading, "slide") if is_hidden else heading)
         for title in titles:
             title.clear()
         builder.add(walk.blocks(slide))
     if not slides:
         builder.add(walk.blocks(body))
+        walk.pictures = None  # Those in a header or a footer are logos.
         margins = (margin for page in styles.iter("master-page") for margin in outermost(page, *_MARGINS))
         builder.add_headers_and_footers(block for margin in margins for block in walk.blocks(margin))
     return builder.build()
 
 
+class Styles:
+    def __init__(self, parts: list[Element]) -> None:
+        self._styles: dict[str | None, Element] = {}
+        for part in parts:
+            self.add(part)
+
+    def add(self, part: Element) -> None:
+        self._styles |= {style.get("name"): style for style in part.iter("style")}
+
+    def of(self, element: Element) -> list[Element]:
+        """Return an element's style, and then those that it inherits from."""
+        styles: list[Element] = []
+        name = element.get("style-name")
+        while name and name in self._styles and len(styles) < 20:
+            styles.append(self._styles[name])
+            name = styles[-1].get("parent-style-name")
+        return styles
+
+    def value(self, element: Element, name: str, group: str = "text-properties") -> str:
+        return next(filter(None, (attribute(style, group, name) for style in self.of(element))), "")
+
+    def font(self, element: Element) -> str:
+        # A second declaration of a font is named by adding a digit.
+        return self.value(element, "font-name").rstrip("0123456789") or self.value(element, "font-family")
+
+    def look(self, element: Element, inherited: Look) -> Look:
+        look = inherited
+        if line := self.value(element, "text-line-through-style"):
+            look = look & ~Look.STRUCK if line == "none" else look | Look.STRUCK
+        if re.match("super|[1-9]", self.value(element, "text-position")):
+            look |= Look.RAISED
+        if self.value(element, "display") == "none" or element.get("is-hidden") == "true":
+            look |= Look.HIDDEN
+        return look
+
+    def contents(self, parent: Element, look: Look, font: str = "") -> Iterator[Fragment | Element]:
+        """Yield a paragraph's text, and among it the elements that are not text, such as notes."""
+        look, font = self.look(parent, look), self.font(parent) or font
+        yield Fragment(in_font(parent.text or "", font), look)
+        for element in parent:
+            if element.tag in ("s", "tab", "line-break"):
+                yield Fragment(" ", look)
+            elif element.tag in _NOT_TEXT or element.find("p") is not None:
+                yield element
+            elif element.tag not in _NOT_SHOWN:
+                yield from self.contents(element, look, font)
+            yield Fragment(in_font(element.tail or "", font), look)
+
+    def fragments(self, paragraph: Element, look: Look) -> list[Fragment]:
+        return [each for each in self.contents(paragraph, look) if isinstance(each, Fragment)]
+
+
 class _Walk:
-    def __init__(self, parts: list[Element], unread: list[str]) -> None:
+    def __init__(self, parts: list[Element], unread: list[str], pictures: PackagePictures) -> None:
+        self.styles = Styles(parts)
+        self.pictures: PackagePictures | None = pictures
         self._unread = unread
-        self._styles = {style.get("name"): style for part in parts for style in part.iter("style")}
+        self._changes = {region.get("id"): region for part in parts for region in part.iter("changed-region")}
+        self._open_changes: dict[str | None, Look] = {}
+        """Those that have started and not ended. One may run over many paragraphs."""
         self._list_styles = {style.get("name"): style for part in parts for style in part.iter("list-style")}
         self._outline = next(parts[0].iter("outline-style"), Element("outline-style"))
         self._list_styles[self._outline.get("name", "Outline")] = self._outline
@@ -82,6 +145,13 @@ class _Walk:
             yield Paragraph(f"Comment by {element.findtext('creator') or 'someone'}: {flattened(self.blocks(element))}")
         elif element.tag in ("object", "object-ole"):
             self._unread.append(EMBEDDED_OBJECT)
+        elif element.tag == "image" and not element.get("href", "").startswith("./ObjectReplacements"):
+            yield from self.pictures.part(element.get("href", "")) if self.pictures else []
+            yield from self.blocks(element)
+        elif element.tag.startswith("change"):
+            yield Paragraph(marked(self._change(element)))
+        elif element.tag == "section" and (element.get("display") == "none" or element.get("is-hidden") == "true"):
+            self._unread.append(HIDDEN_TEXT)
         elif element.tag not in _NOT_SHOWN:
             yield from self.blocks(element)
 
@@ -105,44 +175,44 @@ class _Walk:
         asides: list[Block] = []
         text = self._inline(element, asides)
         level = whole_number(element.get("outline-level"), 1) + 1 if element.tag == "h" else 0
-        is_title = any(style.get("name") == "Title" for style in self._styles_of(element)[:2])
+        is_title = any(style.get("name") == "Title" for style in self.styles.of(element)[:2])
         yield Paragraph(text, 1 if is_title else level, marker)
         yield from asides
 
-    def _inline(self, parent: Element, asides: list[Block]) -> str:
-        pieces = [parent.text or ""]
-        for element in parent:
-            if element.tag in ("s", "tab", "line-break"):
-                pieces.append(" ")
-            elif element.tag == "note":
-                pieces.append(mark := f"[^{element.findtext('note-citation', '')}]")
-                asides.append(Paragraph(f"{mark}: {flattened(self.blocks(element))}"))
-            elif element.tag in ("annotation", "frame", "g") or element.find("p") is not None:
-                asides += self._blocks_of(element)
-            elif element.tag not in _NOT_SHOWN:
-                text = self._inline(element, asides)
-                is_raised = re.match("super|[1-9]", self._text_property(element, "text-position"))
-                pieces.append(raised(text, "".join(pieces[-3:])) if is_raised else text)
-            pieces.append(element.tail or "")
-        text = "".join(pieces)
-        is_struck = self._text_property(parent, "text-line-through-style") not in ("", "none")
-        return f"~~{text.replace('~~', '')}~~" if is_struck and text.strip() else text
+    def _inline(self, paragraph: Element, asides: list[Block]) -> str:
+        is_hidden = paragraph.find(".//hidden-paragraph[@is-hidden='true']") is not None
+        fragments: list[Fragment] = []
+        for each in self.styles.contents(paragraph, Look.HIDDEN if is_hidden else Look.PLAIN):
+            if isinstance(each, Fragment):
+                fragments.append(Fragment(each.text, reduce(or_, self._open_changes.values(), each.look)))
+            elif each.tag.startswith("change"):
+                fragments += self._change(each)
+            elif each.tag == "note":
+                mark = f"[^{each.findtext('note-citation', '')}]"
+                fragments.append(Fragment(mark))
+                asides.append(Paragraph(f"{mark}: {flattened(self.blocks(each))}"))
+            else:
+                asides += self._blocks_of(each)
+        return marked(fragments, self._unread)
 
-    def _text_property(self, element: Element, name: str) -> str:
-        return next(filter(None, (attribute(style, "text-properties", name) for style in self._styles_of(element))), "")
+    def _change(self, marker: Element) -> list[Fragment]:
+        """Take in where a tracked change starts or ends. Return what was deleted there, which is stored apart."""
+        name = marker.get("change-id")
+        region = self._changes.get(name, Element("missing"))
+        if marker.tag == "change-end":
+            self._open_changes.pop(name, None)
+        elif marker.tag == "change-start" and region.find("format-change") is None:
+            self._open_changes[name] = Look.INSERTED if region.find("deletion") is None else Look.DELETED
+        elif marker.tag == "change":
+            stored = outermost(region, "p", "h", "change-info")
+            texts = (marked(self.styles.fragments(each, Look.PLAIN)) for each in stored if each.tag != "change-info")
+            return [Fragment(" ".join(texts), Look.DELETED)]
+        return []
 
     def _is_in_outline(self, heading: Element) -> bool:
         """A heading's style can take it out of the chapter numbering, by naming no list style."""
-        names = (style.get("list-style-name") for style in self._styles_of(heading))
+        names = (style.get("list-style-name") for style in self.styles.of(heading))
         return next((name for name in names if name is not None), None) != ""
-
-    def _styles_of(self, element: Element) -> list[Element]:
-        styles: list[Element] = []
-        name = element.get("style-name")
-        while name and name in self._styles and len(styles) < 20:
-            styles.append(self._styles[name])
-            name = styles[-1].get("parent-style-name")
-        return styles
 
 
 def _next_marker(style: Element, counts: dict[int, int], depth: int, restart: str | None) -> str:

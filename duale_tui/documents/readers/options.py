@@ -11,11 +11,11 @@ from pathlib import Path
 
 from duale_tui.text.decoding import DEFAULT_ENCODING
 
-READERS_VERSION = 2
+READERS_VERSION = 3
 """Raise it when a reader gives other text for the same file, so that text which was kept is read again."""
 
 Progress = Callable[[int, int], None]
-"""It is told how many of a file's scanned pages and pictures are done, and how many there are."""
+"""It is told how many of a slow file's pages or pictures are done, and how many there are."""
 
 
 @dataclass(frozen=True)
@@ -37,20 +37,19 @@ def installed_languages() -> tuple[str, ...]:
     program = shutil.which("tesseract")
     if program is None:
         return ()
-    folder, _ = _ask_tesseract(program, changed=0)
-    # Installing a language changes the folder's time, so Tesseract is asked again only then.
-    changed = folder.stat().st_mtime_ns if os.access(folder, os.R_OK) else 0
-    return _ask_tesseract(program, changed)[1]
+    try:
+        folder, _ = _ask_tesseract(program, changed=0)
+        # Installing a language changes the folder's time, so Tesseract is asked again only then.
+        return _ask_tesseract(program, folder.stat().st_mtime_ns)[1]
+    except (OSError, subprocess.SubprocessError):
+        return ()
 
 
 @lru_cache(maxsize=8)
 def _ask_tesseract(program: str, changed: int) -> tuple[Path, tuple[str, ...]]:
     """Return its folder of languages, and their names. `changed` only keys the cache."""
-    try:
-        command = [program, "--list-langs"]
-        listed = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return Path(program), ()
+    command = [program, "--list-langs"]
+    listed = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=True)
     heading, _, names = os.fsdecode(listed.stdout).partition("\n")
     folder = re.search('"(.+)"', heading)
     return Path(folder[1] if folder else program), tuple(sorted(set(names.split()) - {"osd", "equ", "snum"}))

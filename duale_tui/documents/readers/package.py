@@ -5,16 +5,16 @@ import posixpath
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from urllib.parse import unquote
-from xml.etree.ElementTree import Element, ParseError, fromstring
+from xml.etree.ElementTree import Element, ParseError, fromstring, iterparse
 
 from duale_tui.documents.readers.document import MAX_NESTING, MEGABYTE, TOO_DEEP, UnreadableError
+from duale_tui.documents.readers.formats import OLE_SIGNATURE
 
 MAX_UNPACKED_BYTES = 200 * MEGABYTE
 MAX_PART_BYTES = 50 * MEGABYTE
-OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
-"""How Office's old formats begin, and its new ones once they have a password."""
 
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OSError, OverflowError, ValueError)
 
@@ -24,7 +24,7 @@ class Package:
 
     def __init__(self, data: bytes) -> None:
         if data.startswith(OLE_SIGNATURE):
-            raise UnreadableError("it is encrypted, or in Office's old format")
+            raise UnreadableError("it is encrypted, or in Office's old format (save it again in the new one)")
         try:
             self._archive = zipfile.ZipFile(io.BytesIO(data))
         except _ZIP_ERRORS as error:
@@ -43,22 +43,35 @@ class Package:
         """Return a part's root, which is empty if there is no such part."""
         if name not in self:
             return Element("missing")
-        data = self.unpacked(name)
-        if b"<!ENTITY" in data:
-            raise UnreadableError(f"it is damaged ({name} declares XML entities)")
-        try:
-            root = fromstring(data)
-        except (ParseError, LookupError, ValueError) as error:
-            raise UnreadableError(f"it is damaged ({name} is not well-formed XML)") from error
-        level = [root]
-        for _ in range(MAX_NESTING):
-            for element in level:
-                element.tag = _local(element.tag)
-                if attributes := element.items():
-                    element.attrib = {_local(key): value for key, value in attributes}
-            if not (level := [child for element in level for child in element]):
-                return root
-        raise UnreadableError(TOO_DEEP)
+        return parsed_xml(self.unpacked(name), name)
+
+    def streamed(self, name: str, *tags: str) -> Iterator[Element]:
+        """Yield each element with one of these tags as it ends, and drop it, for a part too large to hold as a tree."""
+        if name not in self:
+            return
+        data = self.unpacked(name, MAX_UNPACKED_BYTES)
+        open_elements: list[Element] = []
+        with _parsing(data, name):
+            for event, element in iterparse(io.BytesIO(data), ("start", "end")):
+                if event == "start":
+                    open_elements.append(element)
+                    continue
+                open_elements.pop()
+                if open_elements and _local(element.tag) in tags:
+                    open_elements[-1].remove(element)
+                    yield without_namespaces(element)
+
+    def names(self) -> list[str]:
+        return list(self._members)
+
+    def with_parts(self, parts: dict[str, bytes]) -> bytes:
+        """Return a copy of the archive in which these parts are replaced."""
+        replaced = {name.lower(): content for name, content in parts.items()}
+        copy = io.BytesIO()
+        with zipfile.ZipFile(copy, "w") as archive:
+            for name, member in self._members.items():
+                archive.writestr(member.filename, replaced.get(name) or self.unpacked(name, MAX_UNPACKED_BYTES))
+        return copy.getvalue()
 
     def main_part(self) -> str:
         for name in self.related("", "officeDocument"):
@@ -101,6 +114,34 @@ class Package:
                 for relation in self.xml(posixpath.join(folder, "_rels", f"{name}.rels"))
             }
         return self._relations[part]
+
+
+def parsed_xml(data: bytes, name: str) -> Element:
+    with _parsing(data, name):
+        return without_namespaces(fromstring(data))
+
+
+def without_namespaces(root: Element) -> Element:
+    level = [root]
+    for _ in range(MAX_NESTING):
+        for element in level:
+            element.tag = _local(element.tag)
+            if attributes := element.items():
+                element.attrib = {_local(key): value for key, value in attributes}
+        level = [child for element in level for child in element]
+        if not level:
+            return root
+    raise UnreadableError(TOO_DEEP)
+
+
+@contextmanager
+def _parsing(data: bytes, name: str) -> Iterator[None]:
+    if b"<!ENTITY" in data:
+        raise UnreadableError(f"it is damaged ({name} declares XML entities)")
+    try:
+        yield
+    except (ParseError, LookupError, ValueError) as error:
+        raise UnreadableError(f"it is damaged ({name} is not well-formed XML)") from error
 
 
 def outermost(element: Element, *tags: str) -> Iterator[Element]:

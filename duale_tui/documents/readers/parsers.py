@@ -3,18 +3,19 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from duale_tui.documents.readers import docx, html, mail, opendocument, pdf, pptx, rtf, sheets, text
+from duale_tui.documents.readers import docx, html, mail, opendocument, pdf, pictures, pptx, rtf, sheets, text
 from duale_tui.documents.readers.document import Document, UnreadableError, checked
 from duale_tui.documents.readers.formats import (
     UNSUPPORTED,
     Format,
     check_size,
     contents_of,
+    format_of,
     is_supported,
-    named_format,
 )
-from duale_tui.documents.readers.options import ReadOptions
+from duale_tui.documents.readers.options import Progress, ReadOptions
 
 MAX_ATTACHMENT_DEPTH = 5
 
@@ -26,7 +27,16 @@ _PARSERS: dict[Format, Callable[[bytes, ReadOptions], Document]] = {
     Format.SPREADSHEET: sheets.read,
     Format.HTML: html.read,
     Format.RTF: rtf.read,
+    Format.PICTURE: pictures.read,
 }
+
+
+def read_as_json(path: str, text_encoding: str, ocr_languages: list[str], on_progress: Progress) -> dict[str, Any]:
+    """This is what the child process serves."""
+    try:
+        return read_file(Path(path), ReadOptions(text_encoding, tuple(ocr_languages), on_progress)).to_json()
+    except UnreadableError as error:
+        return {"reason": str(error)}
 
 
 def read_file(path: Path, options: ReadOptions) -> Document:
@@ -37,7 +47,7 @@ def read_file(path: Path, options: ReadOptions) -> Document:
 def _read(name: str, data: bytes, options: ReadOptions, depth: int) -> Document:
     if not data:
         raise UnreadableError("it holds no text")
-    kind = named_format(name)
+    kind = format_of(name, data)
     if kind.is_text:
         return text.read(name, kind, data, options)
     if kind is Format.MAIL:

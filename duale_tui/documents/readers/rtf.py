@@ -1,10 +1,11 @@
-"""Rich Text Format, as it reads with every tracked change accepted.
+"""Rich Text Format.
 
 The libraries for it keep deleted text, and drop notes, text boxes, headers and footers.
 """
 
 import codecs
 import re
+from binascii import unhexlify
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -19,9 +20,10 @@ from duale_tui.documents.readers.document import (
     Table,
     UnreadableError,
     flattened,
-    raised,
 )
+from duale_tui.documents.readers.marks import Fragment, Look, has_own_letters, in_font, marked
 from duale_tui.documents.readers.options import ReadOptions
+from duale_tui.documents.readers.pictures import Pictures
 
 _TOKEN = re.compile(
     rb"\\(?P<word>[a-zA-Z]{1,32})(?P<number>-?\d{1,10})? ?|(?P<text>(?:\\'[0-9a-fA-F]{2}|\\[\\{}]|[^\\{}])++)"
@@ -32,10 +34,12 @@ _ESCAPE = re.compile(rb"\\'(..)|\\(.)|[\r\n]")
 _CHARACTERS = {"tab": " ", "line": " ", "emspace": " ", "enspace": " ", "~": " ", "_": "-", "bullet": "•"}
 _CHARACTERS |= {"emdash": "\u2014", "endash": "\u2013", "lquote": "\u2018", "rquote": "\u2019"}
 _CHARACTERS |= {"ldblquote": "“", "rdblquote": "”", "nestcell": " / ", "nestrow": "; "}
-_NOT_SHOWN = {"colortbl", "stylesheet", "info", "pict", "fldinst", "sn", "sv", "shprslt", "nonshppict", "nonesttables"}
-_NOT_SHOWN |= {"fonttbl", "listtable", "listoverridetable", "revtbl", "xe", "tc", "pn"}
+_NOT_SHOWN = {"colortbl", "stylesheet", "info", "fldinst", "sn", "sv", "shprslt", "nonshppict", "nonesttables"}
+_NOT_SHOWN |= {"listtable", "listoverridetable", "revtbl", "xe", "tc", "pn"}
 _MARGINS = {f"{margin}{pages}" for margin in ("header", "footer") for pages in ("", "l", "r", "f")}
 _ASIDES = {"footnote", "annotation", "shptxt", *_MARGINS}
+_SWITCHES = {"deleted": Look.DELETED, "revised": Look.INSERTED, "v": Look.HIDDEN}
+_SWITCHES |= {"strike": Look.STRUCK, "striked": Look.STRUCK, "super": Look.RAISED, "up": Look.RAISED}
 _CODE_PAGES = {77: "mac_roman", 128: "cp932", 129: "cp949", 134: "gbk", 136: "cp950", 161: "cp1253", 162: "cp1254"}
 _CODE_PAGES |= {163: "cp1258", 177: "cp1255", 178: "cp1256", 186: "cp1257", 204: "cp1251", 222: "cp874", 238: "cp1250"}
 
@@ -44,20 +48,21 @@ _CODE_PAGES |= {163: "cp1258", 177: "cp1255", 178: "cp1256", 186: "cp1257", 204:
 class _Flow:
     """A run of paragraphs: the body, or a note, a text box, a header or a footer."""
 
+    unread: list[str]
     kind: str = "body"
     blocks: list[Block] = field(default_factory=list)
-    pieces: list[str] = field(default_factory=list)
+    fragments: list[Fragment] = field(default_factory=list)
     asides: list[Block] = field(default_factory=list)
     cell: list[Block] = field(default_factory=list)
     row: list[list[Block]] = field(default_factory=list)
 
     def end_paragraph(self, level: int = 0, in_table: bool = False) -> None:
         # A character outside the Basic Multilingual Plane is written as its two UTF-16 halves.
-        halves = "".join(self.pieces).replace("~~~~", "").encode("utf-16", "surrogatepass")
+        halves = marked(self.fragments, self.unread).encode("utf-16", "surrogatepass")
         text = halves.decode("utf-16", "replace")
         text = re.sub("^\\s*[\uf000-\uf0ff•·]", "- ", text)
         (self.cell if in_table else self.blocks).extend([Paragraph(text, level), *self.asides])
-        self.pieces, self.asides = [], []
+        self.fragments, self.asides = [], []
 
     def end_cell(self) -> None:
         self.end_paragraph(in_table=True)
@@ -82,11 +87,12 @@ class _Group:
 
     flow: _Flow
     encoding: str
+    font: str = ""
+    look: Look = Look.PLAIN
     is_skipped: bool = False
-    is_deleted: bool = False
-    is_hidden: bool = False
-    is_struck: bool = False
-    is_raised: bool = False
+    in_font_table: bool = False
+    picture: bytearray | None = None
+    """Inside a picture, its bytes so far, in hexadecimal."""
     in_table: bool = False
     level: int = 0
     fallback_length: int = 1
@@ -96,14 +102,16 @@ class _Group:
 def read(data: bytes, options: ReadOptions) -> Document:
     if not data.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{\\rtf"):
         raise UnreadableError("it is damaged, or not RTF")
-    return _Parser(options.text_encoding).document(data)
+    return _Parser(options, Pictures(options, total=data.count(b"\\pict"))).document(data)
 
 
 class _Parser:
-    def __init__(self, encoding: str) -> None:
+    def __init__(self, options: ReadOptions, pictures: Pictures) -> None:
         self._builder = Builder()
-        self._encoding = encoding
-        self._groups = [_Group(_Flow(), encoding)]
+        self._pictures = pictures
+        self._encoding = options.text_encoding
+        self._groups = [_Group(_Flow(self._builder.unread), self._encoding)]
+        self._font_names: dict[int, str] = {}
         self._margins: list[Block] = []
         self._font_encodings: dict[int, str] = {}
         self._font = self._notes = self._to_skip = 0
@@ -115,6 +123,8 @@ class _Parser:
             position = token.end()
             if token["word"] == b"bin":
                 position += max(0, int(token["number"] or 0))
+                if self._groups[-1].picture is not None:
+                    self._groups[-1].picture += data[token.end() : position].hex().encode()
             elif word := token["word"] or token["symbol"]:
                 self._control(word.decode("latin-1"), int(token["number"] or 1))
             elif token["text"]:
@@ -133,14 +143,18 @@ class _Parser:
 
     def _close_group(self) -> bool:
         """Return whether that was the document's own."""
-        inner, outer = self._groups.pop().flow, self._groups[-1].flow
+        closed = self._groups.pop()
+        inner, outer = closed.flow, self._groups[-1].flow
         self._to_skip = 0
+        if closed.picture and self._groups[-1].picture is None and outer.kind not in _MARGINS:
+            digits = re.sub(rb"[^0-9a-fA-F]", b"", closed.picture)
+            outer.asides += self._pictures.blocks(unhexlify(digits[: len(digits) // 2 * 2]))
         if inner is not outer:
             if inner.kind in _MARGINS:
                 self._margins += inner.ended()
             elif inner.kind == "footnote":
                 self._notes += 1
-                outer.pieces.append(f"[^{self._notes}]")
+                outer.fragments.append(Fragment(f"[^{self._notes}]"))
                 outer.asides.append(Paragraph(f"[^{self._notes}]: {flattened(inner.ended())}"))
             elif inner.kind == "annotation":
                 outer.asides.append(Paragraph(f"Comment: {flattened(inner.ended())}"))
@@ -149,17 +163,22 @@ class _Parser:
         return len(self._groups) == 1
 
     def _text(self, source: bytes) -> None:
-        if not self._groups[-1].is_skipped:
+        group = self._groups[-1]
+        if group.is_skipped:
+            return
+        if group.in_font_table:
+            self._font_names.setdefault(self._font, source.decode("latin-1").strip("; \r\n"))
+        elif group.picture is not None:
+            group.picture += source
+        else:
             raw = _ESCAPE.sub(lambda match: bytes([int(match[1], 16)]) if match[1] else match[2] or b"", source)
             raw, self._to_skip = raw[self._to_skip :], max(0, self._to_skip - len(raw))
-            self._show(raw.decode(self._groups[-1].encoding, "replace"))
+            # A font of symbols draws each byte, whatever the code page.
+            self._show(raw.decode("latin-1" if has_own_letters(group.font) else group.encoding, "replace"))
 
     def _show(self, text: str) -> None:
         group = self._groups[-1]
-        if not (group.is_deleted or group.is_hidden):
-            if group.is_raised:
-                text = raised(text, "".join(group.flow.pieces[-3:]))
-            group.flow.pieces.append(f"~~{text}~~" if group.is_struck and text else text)
+        group.flow.fragments.append(Fragment(in_font(text, group.font), group.look))
 
     def _control(self, word: str, number: int) -> None:
         group = self._groups[-1]
@@ -167,14 +186,20 @@ class _Parser:
         is_optional, self._is_optional = self._is_optional, word == "*"
         if word == "f":
             self._font, group.encoding = number, self._font_encodings.get(number, self._encoding)
+            group.font = self._font_names.get(number, "")
         elif word == "fcharset" and number in _CODE_PAGES:
             self._font_encodings[self._font] = _CODE_PAGES[number]
         elif group.is_skipped:
             return
+        elif word == "fonttbl":
+            group.in_font_table = True
+        elif word == "pict":
+            group.picture = bytearray()
+            group.is_skipped = Look.DELETED in group.look
         elif word in _ASIDES:
-            group.flow, group.in_table, group.level = _Flow(word), False, 0
-            group.is_skipped = group.is_deleted
-        elif word in _NOT_SHOWN or (is_optional and word not in ("shpinst", "nesttableprops")):
+            group.flow, group.in_table, group.level = _Flow(self._builder.unread, word), False, 0
+            group.is_skipped, group.look = Look.DELETED in group.look, Look.PLAIN
+        elif word in _NOT_SHOWN or (is_optional and word not in ("shpinst", "shppict", "nesttableprops")):
             group.is_skipped = True
             if word == "objdata":
                 self._builder.unread.append(EMBEDDED_OBJECT)
@@ -183,7 +208,7 @@ class _Parser:
         elif word == "u":
             self._show(chr(number % 0x10000))
             self._to_skip = group.fallback_length
-        elif word in ("par", "sect", "page", "\n", "\r") and not group.is_deleted:
+        elif word in ("par", "sect", "page", "\n", "\r") and Look.DELETED not in group.look:
             group.flow.end_paragraph(group.level, group.in_table)
         elif word == "cell":
             group.flow.end_cell()
@@ -199,17 +224,12 @@ class _Parser:
                     self._encoding = group.encoding = codecs.lookup(f"cp{number}").name
             case "uc":
                 group.fallback_length = max(0, number)
-            case "deleted":
-                group.is_deleted = bool(number)
-            case "v":
-                group.is_hidden = bool(number)
-            case "strike" | "striked":
-                group.is_struck = bool(number)
-            case "super" | "up" | "nosupersub":
-                group.is_raised = bool(number) and word != "nosupersub"
+            case _ if word in _SWITCHES:
+                group.look = group.look | _SWITCHES[word] if number else group.look & ~_SWITCHES[word]
+            case "nosupersub":
+                group.look &= ~Look.RAISED
             case "plain":
-                group.is_deleted = group.is_hidden = group.is_struck = group.is_raised = False
-                group.encoding = self._encoding
+                group.look, group.font, group.encoding = Look.PLAIN, "", self._encoding
             case "intbl":
                 group.in_table = True
             case "outlinelevel":

@@ -7,13 +7,13 @@ from dataclasses import replace
 from unicodedata import normalize
 
 from duale_tui.documents.readers.document import Anchor, Document, Unit, UnreadableError, checked, listing
-from duale_tui.documents.readers.formats import Format, is_supported, suffix_of
+from duale_tui.documents.readers.formats import MAX_TEXT_BYTES, Format, check_size, is_supported, suffix_of
 from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.text.decoding import decoded
 
 _TAGS = """a abbr b big blockquote br center cite code dd del details div dl dt em figcaption figure font h1 h2 h3 h4 h5
-h6 hr i img ins kbd li mark ol p picture pre s small span strong sub summary sup table tbody td tfoot th thead tr tt u
-ul"""
+h6 hr i img ins kbd li mark ol p picture pre s small span strike strong sub summary sup table tbody td tfoot th thead
+tr tt u ul"""
 _SPACED_TAGS = ("br", "dd", "div", "dt", "li", "p", "summary", "tr")
 # Code is matched so that it is passed over. Only HTML's own tags are matched, so "<your name>" stays.
 _HTML_IN_MARKDOWN = re.compile(
@@ -31,6 +31,7 @@ _OTHER_SEPARATORS = re.compile("[\x0b\x0c\x1c-\x1e\x85\u2028\u2029\ud800-\udfff]
 
 
 def read(name: str, kind: Format, data: bytes, options: ReadOptions) -> Document:
+    check_size(name, len(data), MAX_TEXT_BYTES)
     source = text_of(data, options)
     if kind is Format.PLAIN:
         document = Document(source, _FROM_LINE_ONE, is_plain=True)
@@ -77,7 +78,7 @@ def _without_html(match: re.Match[str]) -> str:
     starts_line = not match.string[max(0, match.start() - 4) : match.start()].rpartition("\n")[2].strip()
     if tag == "img" and (alt := re.search(r"""\balt=(["'])([^\n]*?)\1""", match[0])):
         shown = alt[2]
-    elif tag in ("del", "s"):
+    elif tag in ("del", "s", "strike"):
         shown = "~~"
     elif tag == "sup" and not match["end"]:
         shown = "^"

@@ -1,7 +1,20 @@
+import shutil
+
 import pytest
 
 from duale_tui.documents.readers import ReadOptions
 from duale_tui.documents.readers.parsers import read_file
+
+
+@pytest.fixture
+def without_tesseract(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path / "programs"))
+
+
+@pytest.fixture
+def with_tesseract():
+    if not shutil.which("tesseract"):
+        pytest.skip("Tesseract is not installed")
 
 
 @pytest.fixture

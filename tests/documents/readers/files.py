@@ -2,9 +2,11 @@
 
 import io
 import zipfile
+import zlib
 from xml.sax.saxutils import escape
 
 import xlsxwriter
+from PIL import Image, ImageDraw, ImageFont
 
 RELATIONSHIPS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
 WORD = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
@@ -27,12 +29,15 @@ def relationships(*pairs):
     return f"<Relationships>{''.join(entries)}</Relationships>"
 
 
-def docx(body, namespace=WORD, **parts):
+def docx(body, namespace=WORD, media=(), **parts):
     parts = {"styles": WORD_STYLES, **parts}
     return archive(
         {
             "_rels/.rels": relationships(("officeDocument", "word/document.xml")),
-            "word/_rels/document.xml.rels": relationships(*((kind, f"{kind}.xml") for kind in parts)),
+            "word/_rels/document.xml.rels": relationships(
+                *((kind, f"{kind}.xml") for kind in parts), *(("image", name) for name in media)
+            ),
+            **{f"word/{name}": media[name] for name in media},
             **{
                 f"word/{kind}.xml": f'<w:{kind} xmlns:w="{namespace}">{xml}</w:{kind}>'
                 for kind, xml in {"document": f"<w:body>{body}</w:body>", **parts}.items()
@@ -123,8 +128,29 @@ def text_at(y, lines, x=50, size=10):
     return f"BT /F1 {size} Tf 14 TL {x} {y} Td {shown} ET "
 
 
-def pdf(*pages, locked=False, catalog="", annotations="", extra=()):
-    """Each page is a list of lines, or its drawing commands. `extra` objects are numbered from 4."""
+def cells_at(y, rows, lefts, *, by_column=False, step=14):
+    """Draw each cell by a command of its own. "" is an empty cell."""
+    cells = [(row, column, text) for row, texts in enumerate(rows) for column, text in enumerate(texts) if text]
+    cells.sort(key=lambda cell: cell[1] if by_column else 0)
+    return "".join(text_at(y - step * row, [text], lefts[column]) for row, column, text in cells)
+
+
+def picture(lines, size=(700, 160), turn=0, kind="PNG"):
+    image = Image.new("L", size, 255)
+    ImageDraw.Draw(image).multiline_text((20, 20), "\n".join(lines), font=ImageFont.load_default(32), spacing=14)
+    image.rotate(turn, expand=True, fillcolor=255).save(out := io.BytesIO(), kind)
+    return out.getvalue()
+
+
+def picture_at(x, y, width, height, png):
+    image = Image.open(io.BytesIO(png))
+    packed = zlib.compress(image.tobytes()).hex()
+    entries = f"/W {image.width} /H {image.height} /CS /G /BPC 8 /F [/AHx /Fl]"
+    return f"q {width} 0 0 {height} {x} {y} cm BI {entries} ID {packed}> EI Q "
+
+
+def pdf(*pages, locked=False, catalog="", annotations="", extra=(), page_entries=""):
+    """Each page is a list of lines, or its drawing commands. `extra` objects are numbered from 4, which is /F2."""
     first = 4 + len(extra)
     kids = " ".join(f"{first + 2 * index} 0 R" for index in range(len(pages)))
     objects = [
@@ -135,7 +161,8 @@ def pdf(*pages, locked=False, catalog="", annotations="", extra=()):
     ]
     for page in pages:
         content = page if isinstance(page, str) else text_at(800, page)
-        entries = f"/MediaBox[0 0 595 842]/Resources<</Font<</F1 3 0 R>>>>/Annots[{annotations}]"
+        entries = f"/MediaBox[0 0 595 842]/Resources<</Font<</F1 3 0 R/F2 4 0 R>>>>/Annots[{annotations}]"
+        entries += page_entries
         objects.append(f"<</Type/Page/Parent 2 0 R{entries}/Contents {len(objects) + 2} 0 R>>")
         objects.append(f"<</Length {len(content)}>>stream\n{content}\nendstream")
     out, offsets = "%PDF-1.4\n", ""

@@ -33,11 +33,14 @@ def test_automatic_numbers_are_those_that_word_shows(read):
     ]
 
 
-def test_tracked_changes_are_accepted_and_a_deleted_clause_takes_no_number(read):
+def test_tracked_changes_are_accepted_and_named_and_a_deleted_clause_takes_no_number(read):
     changed = f"<w:p>{run('It is ')}<w:ins>{run('not ')}</w:ins><w:del>{run('very ')}</w:del>{run('liable.')}</w:p>"
     deleted = item("", 0, more="<w:rPr><w:del/></w:rPr>")
     document = read("a.docx", docx(changed + deleted + item("Term", 0), numbering=NUMBERING))
-    assert blocks(document) == ["It is not liable.", "Article I Term"]
+    assert blocks(document) == [
+        "It is not liable. [Pending tracked change: after “It is”, ~~very~~ is replaced by “not”]",
+        "Article I Term",
+    ]
 
 
 def test_struck_hidden_and_raised_text_does_not_change_the_meaning(read):

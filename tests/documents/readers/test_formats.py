@@ -6,6 +6,7 @@ import pytest
 import xlsxwriter
 
 from duale_tui.documents.readers import Document
+from duale_tui.documents.readers.ocr import NO_TESSERACT
 from tests.documents.readers.files import SCAN, odt, pdf, pptx, shape, xlsx
 
 
@@ -113,7 +114,10 @@ def test_slides_come_in_order_with_their_groups_tables_and_notes(read):
         "## Slide 2",
         "| a | b |\n| --- | --- |",
     ]
-    assert (place_of(document, "| a"), document.unread) == ("slide 2", ("slide 3 holds only pictures",))
+    assert (place_of(document, "| a"), document.unread) == (
+        "slide 2",
+        ("picture 1 was not read: it is not stored in the file",),
+    )
 
 
 def test_opendocument_text_keeps_numbers_and_notes_and_drops_deletions(read):
@@ -134,10 +138,10 @@ def test_opendocument_text_keeps_numbers_and_notes_and_drops_deletions(read):
     ]
 
 
-def test_rtf_keeps_numbers_notes_and_tables_and_drops_deletions(read):
+def test_rtf_keeps_numbers_notes_and_tables(read):
     source = r"""{\rtf1\ansi\ansicpg1252{\fonttbl{\f0 Arial;}{\f1\fcharset204 Arial;}}{\*\unknown no}{\footer Draft}
 \pard\outlinelevel0 Terms\par\pard{\listtext 1.1\tab}Caf\'e9 {\f1\'e4\'e0}
- \u8364? {\deleted not }\{due\}{\footnote Net.}\par
+ \u8364? \{due\}{\footnote Net.}\par
 \pard\intbl a\cell b\cell\row}"""
     assert blocks(read("a.rtf", source)) == [
         *["## Terms", "1.1 Café да € {due}[^1]", "[^1]: Net.", "| a | b |\n| --- | --- |"],
@@ -157,7 +161,7 @@ def test_a_raised_digit_does_not_join_the_number_before_it(read):
     body = '<p>500<span style-name="R">2</span> on the 1<span style-name="R">st</span></p>'
     assert read("a.odt", odt(body, style)).text == "500^2 on the 1st"
     assert read("a.rtf", r"{\rtf1 500{\super 2} on the 1\super st\nosupersub 3}").text == "500^2 on the 1st3"
-    assert read("a.rtf", r"{\rtf1 500\up6 2\up0 3}").text == "500^23"
+    assert read("a.rtf", r"{\rtf1 500\up6 2\up0 3}").text == "500^2 3"
 
 
 def test_a_header_that_breaks_the_standard_is_shown_as_it_is(read):
@@ -165,7 +169,7 @@ def test_a_header_that_breaks_the_standard_is_shown_as_it_is(read):
     assert blocks(read("a.eml", f"{date}\n\nHello")) == [date, "Hello"]
 
 
-def test_an_emails_attachments_are_read_or_named(read):
+def test_an_emails_attachments_are_read_or_named(read, without_tesseract):
     message = EmailMessage()
     message["Subject"], message["From"] = "Café lease", "Ann <ann@example.com>"
     message.set_content("See attached.")
@@ -179,7 +183,7 @@ def test_an_emails_attachments_are_read_or_named(read):
     ]
     assert place_of(document, "Keys") == "attachment lease.pdf, page 3"
     assert document.unread == (
-        "in its attachment lease.pdf, page 2 was not read: a scan or a picture, with no text",
+        f"in its attachment lease.pdf, page 2 was not read: a scan or a picture, and {NO_TESSERACT}",
         "its attachment photos.zip was not read: it is not in a format that the Library reads",
     )
     assert Document.from_json(document.to_json()) == document

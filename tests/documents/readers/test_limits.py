@@ -15,9 +15,9 @@ REFUSED = {
     "deep.rtf": (b"{\\rtf1" + b"{" * 300, "nested more than 200"),
     "entities.odt": (archive({"content.xml": '<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>'}), "XML entities"),
     "locked.odt": (archive({"META-INF/manifest.xml": "<encryption-data/>"}), "it is encrypted"),
-    "locked.docx": (package.OLE_SIGNATURE + bytes(100), "it is encrypted"),
+    "locked.docx": (formats.OLE_SIGNATURE + bytes(100), "it is encrypted"),
     "cut.docx": (docx("")[:100], "it is damaged"),
-    "wrong.xlsx": (b"a,b", "not a spreadsheet"),
+    "wrong.xlsx": (b"\1\2\3", "not a spreadsheet"),
     "empty.odt": (odt(""), "it holds no text"),
     "empty.md": (b"\n", "it holds no text"),
     "long.txt": (b"a\n" * (document.MAX_LINES + 1), "1,000,000 lines"),
@@ -67,7 +67,7 @@ def test_emails_inside_emails_are_read_only_so_deep(read):
 
 
 def reading_processes():
-    return [child for child in psutil.Process().children() if "duale_tui.documents.readers" in child.cmdline()]
+    return [child for child in psutil.Process().children() if "documents.readers" in " ".join(child.cmdline())]
 
 
 async def test_the_next_file_is_read_after_a_time_out_a_cancellation_or_a_crash(tmp_path, monkeypatch):
@@ -76,7 +76,7 @@ async def test_the_next_file_is_read_after_a_time_out_a_cancellation_or_a_crash(
     others = reading_processes()
     async with open_reader(ReadOptions()) as files:
         with monkeypatch.context() as patch:
-            patch.setattr(reader, "MAX_SECONDS", 0.01)
+            patch.setattr(reader, "MAX_SECONDS", 0.000_01)
             with pytest.raises(UnreadableError, match="took more than"):
                 await files.read(tmp_path / "first.pdf")
         with anyio.move_on_after(0.02):

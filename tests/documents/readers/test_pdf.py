@@ -1,6 +1,7 @@
 import pytest
 
 from duale_tui.documents.readers import UnreadableError
+from duale_tui.documents.readers.ocr import NO_TESSERACT
 from tests.documents.readers.files import SCAN, pdf, text_at
 
 FULL = "The tenant pays the rent on the first day of each month, by bank"
@@ -49,14 +50,14 @@ def test_a_bookmark_makes_its_line_a_heading(read):
     assert read("a.pdf", content).text == "LEASE\n\n## 2 Rent\n\nIt is due."
 
 
-def test_scanned_pages_are_named_even_with_a_stamp_and_blank_ones_are_not(read):
+def test_scanned_pages_are_named_even_with_a_stamp_and_blank_ones_are_not(read, without_tesseract):
     document = read("a.pdf", pdf(["Text"], SCAN, f"{SCAN} {text_at(800, ['Envelope 7'])}", [], SCAN))
-    assert document.unread == ("pages 2–3, 5 were not read: a scan or a picture, with no text",)
+    assert document.unread == (f"pages 2–3, 5 were not read: a scan or a picture, and {NO_TESSERACT}",)
 
 
 @pytest.mark.parametrize(
     ("content", "reason"),
-    [(pdf(SCAN), "may be a scan"), (pdf(["a"], locked=True), "encrypted"), (pdf(["a"])[:60], "damaged")],
+    [(pdf(SCAN), "a scan or a picture"), (pdf(["a"], locked=True), "encrypted"), (pdf(["a"])[:60], "damaged")],
     ids=["scan", "locked", "cut"],
 )
 def test_a_pdf_that_cannot_be_read_says_why(read, content, reason):

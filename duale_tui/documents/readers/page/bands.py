@@ -1,0 +1,72 @@
+"""Rows of a table whose cells have several lines, and stand at different heights.
+
+A label that is centred beside a paragraph would be read in the middle of a sentence. But programs draw such a row cell
+by cell, so its lines are drawn out of order from the top down. That shows which lines belong together: they are a band.
+"""
+
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
+
+from duale_tui.documents.readers.page.phrases import Phrase, Row, Rules, as_one, rows_of
+
+
+def top_aligned(rows: list[Row], rules: Rules) -> Iterator[Row]:
+    """Yield the rows, with each band's cells moved up to begin on one row. Its other rows are marked as wrapped."""
+    for band in _bands(rows):
+        cells = [rows_of(cell) for cell in _cells(band)] if len(band) > 1 else []
+        if len(cells) < 2 or not _is_one_row(band, cells, rules):
+            yield from band
+            continue
+        height = max(map(len, cells))
+        step = (band[0].baseline - band[-1].baseline) / max(height - 1, 1)
+        for line in range(height):
+            phrases = [as_one(cell[line].phrases) for cell in cells if line < len(cell)]
+            yield Row(phrases, band[0].baseline - line * step, band[0].size, is_wrapped=line > 0)
+
+
+def _bands(rows: list[Row]) -> Iterator[list[Row]]:
+    """Part the rows wherever all that is above was drawn before all that is below."""
+    firsts_below = list(accumulate((min(each.order for each in row.phrases) for row in reversed(rows)), min))[::-1]
+    start = last_above = 0
+    for index, row in enumerate(rows):
+        last_above = max(last_above, *(each.order for each in row.phrases))
+        if index + 1 == len(rows) or last_above < firsts_below[index + 1]:
+            yield rows[start : index + 1]
+            start = index + 1
+
+
+def _cells(band: list[Row]) -> list[list[Phrase]]:
+    """Part a band wherever all that is to the left stands clear of the rest, and was drawn before it."""
+    phrases = sorted((phrase for row in band for phrase in row.phrases), key=lambda each: each.left)
+    firsts_to_the_right = list(accumulate((each.order for each in reversed(phrases)), min))[::-1]
+    cells: list[list[Phrase]] = []
+    right, last = float("-inf"), -1
+    for phrase, first in zip(phrases, firsts_to_the_right, strict=True):
+        if phrase.left > right and first > last:
+            cells.append([])
+        cells[-1].append(phrase)
+        right, last = max(right, phrase.right), max(last, phrase.order)
+    return cells
+
+
+def _is_one_row(band: list[Row], cells: list[list[Row]], rules: Rules) -> bool:
+    """A whole table may be drawn column by column too. Its lines are rows of their own."""
+    pairs = [(above.phrases[-1], below.phrases[0]) for cell in cells for above, below in pairwise(cell)]
+    if any(above.is_figure and below.is_figure for above, below in pairs):
+        return False
+    if any(
+        rules.part_rows(above, below, cell[0].phrases[0].left - 1.5)
+        for cell in cells
+        for above, below in pairwise(cell)
+    ):
+        return False
+    side_by_side = sum(map(len, cells)) - len(band)
+    if side_by_side < 2:
+        return True
+    goes_on = [below.text[0].islower() and not above.text.endswith(":") for above, below in pairs]
+    if len({len(cell) for cell in cells}) == 1:
+        return all(goes_on) or (len(band) == 2 and any(goes_on))
+    # Labels with an empty value among them are of different numbers too, but none wraps.
+    return all(any(row.phrases[0].text[0].islower() for row in cell[1:]) for cell in cells if len(cell) > 2) and any(
+        goes_on
+    )

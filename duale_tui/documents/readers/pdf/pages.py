@@ -1,0 +1,219 @@
+"""All that one page of a PDF says: its words, its form's values and comments, and what OCR reads in its pictures."""
+
+import hashlib
+import re
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+
+import pypdfium2 as pdfium  # type: ignore[import-untyped]
+from PIL import Image
+
+from duale_tui.documents.readers import ocr
+from duale_tui.documents.readers.document import MAX_CHARACTERS, TOO_MUCH_TEXT, Picture, UnreadableError
+from duale_tui.documents.readers.marks import Fragment
+from duale_tui.documents.readers.options import ReadOptions
+from duale_tui.documents.readers.page.phrases import Box, Phrase, Rules, joined
+from duale_tui.documents.readers.pdf.annotations import Entry, annotations_of
+from duale_tui.documents.readers.pdf.graphics import DrawnPicture, Graphics
+from duale_tui.documents.readers.pdf.words import PageText, Words
+from duale_tui.documents.readers.pictures import MAX_PICTURES, TOO_MANY_PICTURES, picture_of
+
+_GARBLED = "its font does not say which letters it draws"
+_NO_LETTER = re.compile("[\x00-\x08\x0e-\x1f\ue000-\uefff\ufffd]")
+_LATIN_WORD = re.compile(r"[A-Za-zÀ-ÖØ-öø-ÿ]{4,40}")
+_NO_WORD = re.compile(r"(?i:[b-df-hj-np-tv-xz]{6}|^[b-df-hj-np-tv-xz]+$)|[À-ÿ]{4}|[A-Z][a-z][A-Z]|[a-z][A-Z]{2}[a-z]")
+_RARE_SIGN = re.compile(r"""[!"#$%&'*+;<=>?@\\^]""")
+
+
+@dataclass
+class Page:
+    number: int
+    box: Box
+    phrases: list[Phrase] = field(default_factory=list)
+    rules: Rules = field(default_factory=Rules)
+    pictures: list[tuple[Box, Picture]] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    """What follows its text, such as comments."""
+    is_recognised: bool = False
+    has_hidden_text: bool = False
+    fault: str = ""
+
+
+class PageReader:
+    def __init__(self, pdf: pdfium.PdfDocument, options: ReadOptions) -> None:
+        self._pdf, self._options = pdf, options
+        self._characters = self._recognitions = 0
+        self._pictures_seen: set[bytes] = set()
+
+    def read(self, number: int) -> Page:
+        try:
+            with closing(self._pdf[number - 1]) as source, closing(source.get_textpage()) as text:
+                self._characters += text.count_chars()
+                if self._characters > MAX_CHARACTERS:
+                    raise UnreadableError(TOO_MUCH_TEXT)
+                return self._page(number, source, PageText(text, source.get_rotation()))
+        except pdfium.PdfiumError:
+            return Page(number, Box(0, 0, 0, 0), fault="damaged")
+
+    def _page(self, number: int, source: pdfium.PdfPage, text: PageText) -> Page:
+        graphics = Graphics(source, text.turns)
+        annotations = annotations_of(self._pdf, source, text.turns)
+        words = text.words(graphics, annotations)
+        page = Page(number, graphics.box, joined(words.upright, graphics.rules), graphics.rules, remarks=words.others)
+        page.is_recognised, page.has_hidden_text = words.is_recognised, words.has_hidden_text
+        if _is_garbled(words, page):
+            self._read_garbled(page, words, graphics)
+        elif not words.is_recognised:
+            self._read_pictures(page, graphics)
+        printed = list(page.phrases)
+        for entry in annotations.fields:
+            _add_field(page, entry, printed)
+        page.remarks += [_comment(entry, printed) for entry in annotations.comments]
+        return page
+
+    def _read_garbled(self, page: Page, words: Words, graphics: Graphics) -> None:
+        picture, scale = graphics.rendered(self._resolution())
+        recognition = self._recognised(picture, page)
+        stored, seen = (set(" ".join(each.text for each in all).split()) for all in (page.phrases, recognition.phrases))
+        if len(stored & seen) > len(stored) / 3:  # It only looks odd, as a list of codes does.
+            return
+        garbled = {*words.unmapped, *(each for each in words.upright if _NO_LETTER.search(each.text))}
+        if recognition.phrases and (garbled or not recognition.fault):
+            page.phrases = _placed(recognition.phrases, graphics.box, scale)
+            page.is_recognised, page.fault = True, recognition.fault
+            return
+        page.fault = f"{_GARBLED}, and {recognition.fault}"
+        page.phrases = joined((each for each in words.upright if each not in garbled), graphics.rules)
+
+    def _read_pictures(self, page: Page, graphics: Graphics) -> None:
+        characters = sum(len(each.text) for each in page.phrases)
+        areas = _areas(graphics.pictures)
+        covered = sum(box.width * box.height for box, _ in areas) / max(page.box.width * page.box.height, 1)
+        # Letters may have been turned into shapes, and a scan may carry a little text, such as a stamp.
+        is_drawn = characters < 20 and graphics.paths > 20
+        is_scan = is_drawn or (not characters and covered > 0.1) or (covered > 0.5 and characters <= 400)
+        if not is_scan:
+            areas = [
+                (box, parts)
+                for box, parts in areas
+                if box.width > 60 and box.height > 10 and self._is_new(parts, graphics)
+            ]
+        elif characters and not is_drawn and not self._is_new(graphics.pictures, graphics):  # the background of slides
+            return
+        if not areas and not is_scan:
+            return
+        graphics.leave_out_text()
+        picture, scale = graphics.rendered(self._resolution())
+        if is_scan:
+            recognition = self._recognised(picture, page)
+            page.phrases += _placed(recognition.phrases, graphics.box, scale)
+            page.is_recognised = bool(recognition.phrases)
+            page.fault = recognition.fault and f"a scan or a picture, and {recognition.fault}"
+            return
+        for box, _ in areas:
+            area = _within(box, page.box)
+            part = picture.crop(graphics.in_pixels(area, scale))
+            if ocr.has_ink(part):
+                found = picture_of(self._recognised(part, page))
+                is_ornament = found.fault == ocr.NO_TEXT and (area.width * area.height < 20_000 or covered > 0.9)
+                page.pictures += [] if is_ornament else [(area, found)]
+
+    def _resolution(self) -> int:
+        """Without Tesseract, it only has to show whether a picture is blank."""
+        return 100 if ocr.why_unavailable(self._options) else 300
+
+    def _recognised(self, picture: Image.Image, page: Page) -> ocr.Recognition:
+        self._recognitions += 1
+        self._options.on_progress(page.number - 1, len(self._pdf))
+        if self._recognitions > MAX_PICTURES and not ocr.why_unavailable(self._options):
+            return ocr.Recognition([], TOO_MANY_PICTURES)
+        return ocr.recognised(picture, self._options)
+
+    def _is_new(self, parts: list[DrawnPicture], graphics: Graphics) -> bool:
+        """One that comes back, as a logo does, is read only where it first appears."""
+        digest = hashlib.sha256()
+        for part in parts:
+            digest.update(bytes(pdfium.PdfObject(part.handle, graphics.page).get_data()))
+        is_new = digest.digest() not in self._pictures_seen
+        self._pictures_seen.add(digest.digest())
+        return is_new
+
+
+def _is_garbled(words: Words, page: Page) -> bool:
+    """Whether much of the text is not what the page shows, because a font's table of letters is missing or wrong."""
+    text = " ".join(each.text for each in page.phrases)
+    guessed = " ".join(each.text for each in joined(words.unmapped, page.rules))
+    if len(_NO_LETTER.findall(text)) > max(3, len(text) / 12):
+        return True
+    if len(guessed) > len(text) / 5:
+        return _odd_share(guessed, at_least=1) > 0.35 or len(_RARE_SIGN.findall(guessed)) > len(guessed) / 4
+    return _odd_share(text[:1_000], at_least=6) > 0.45
+
+
+def _odd_share(text: str, at_least: int) -> float:
+    """Return how many of the runs of Latin letters could be no word of any language."""
+    words = _LATIN_WORD.findall(text)
+    return sum(bool(_NO_WORD.search(word)) for word in words) / len(words) if len(words) >= at_least else 0
+
+
+def _areas(pictures: list[DrawnPicture]) -> list[tuple[Box, list[DrawnPicture]]]:
+    """Group the pictures that touch the one before, since a large one is often stored in strips."""
+    groups: list[tuple[Box, list[DrawnPicture]]] = []
+    for picture in pictures:
+        if groups and groups[-1][0].meets(picture.box, within=1):
+            box, parts = groups.pop()
+            parts.append(picture)
+            groups.append((box.around(picture.box), parts))
+        else:
+            groups.append((picture.box, [picture]))
+    return groups
+
+
+def _within(box: Box, page: Box) -> Box:
+    left, bottom = min(max(box.left, page.left), page.right), min(max(box.bottom, page.bottom), page.top)
+    return Box(left, bottom, max(left, min(box.right, page.right)), max(bottom, min(box.top, page.top)))
+
+
+def _placed(phrases: list[Phrase], page: Box, scale: float) -> list[Phrase]:
+    """Return what was recognised in pixels with its places in points."""
+    return [
+        replace(
+            each,
+            left=page.left + each.left / scale,
+            right=page.left + each.right / scale,
+            baseline=page.top + each.baseline / scale,
+            size=each.size / scale,
+        )
+        for each in phrases
+    ]
+
+
+def _beside(box: Box, printed: list[Phrase]) -> Phrase | None:
+    """Return the nearest printed phrase on the first line of `box`."""
+    in_line = [
+        each for each in printed if max(box.bottom - 3, box.top - 25) <= each.baseline <= box.top - each.size / 4
+    ]
+    return min(in_line, key=lambda each: max(box.left - each.right, each.left - box.right), default=None)
+
+
+def _add_field(page: Page, entry: Entry, printed: list[Phrase]) -> None:
+    """Put a value where the page shows it, if it has a printed label there. The field's own name may be "f1_07"."""
+    box, label = entry.box, _beside(entry.box, printed)
+    reach = box._replace(top=box.top + 14)
+    if label is None and not any(each.box.meets(reach) for each in printed):
+        page.remarks.append(f"{entry.name}: {entry.text}")
+        return
+    size = label.size if label else 10
+    baseline = label.baseline if label else max(box.bottom + 2, box.top - 1.2 * size)
+    right = min(box.right, box.left + 2 + len(entry.text) * size / 2)
+    order = label.order if label else max(each.order for each in printed if each.box.meets(reach))
+    page.phrases.append(
+        Phrase([Fragment(entry.text)], box.left + 2, max(right, box.left + 3), baseline, size, order, True)
+    )
+
+
+def _comment(entry: Entry, printed: list[Phrase]) -> str:
+    label = _beside(entry.box, printed)
+    if label is None:
+        return f"{entry.name}: {entry.text}"
+    return f"{entry.name} beside “{' '.join(label.written().split()[:12])}”: {entry.text}"

@@ -1,0 +1,275 @@
+"""The words of a PDF page: where each stands, and whether it is struck, hidden or garbled.
+
+pdfium gives characters in the order in which they are drawn. They are cut into runs, each of which one command drew
+with no wide gap. So a run has one font, size and colour, and pdfium is asked for those once for each.
+"""
+
+import ctypes
+import math
+import re
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import groupby, pairwise, repeat
+from typing import Any, NamedTuple
+from unicodedata import normalize
+
+import pypdfium2 as pdfium  # type: ignore[import-untyped]
+from pypdfium2 import raw
+
+from duale_tui.documents.readers.marks import Fragment, Look, as_drawn, has_own_letters
+from duale_tui.documents.readers.page.phrases import UNSPACED, Box, Phrase
+from duale_tui.documents.readers.pdf.annotations import Annotations
+from duale_tui.documents.readers.pdf.graphics import Graphics, address_of, fill_colour, turned
+
+# They are called for every character, and take a third of the time with plain addresses as their arguments.
+_POINTER, _NUMBER = ctypes.c_void_p, ctypes.c_int
+_STORE_BOX = ctypes.cast(raw.FPDFText_GetLooseCharBox, ctypes.PYFUNCTYPE(_NUMBER, _POINTER, _NUMBER, _POINTER))
+_OBJECT_AT = ctypes.cast(raw.FPDFText_GetTextObject, ctypes.PYFUNCTYPE(_POINTER, _POINTER, _NUMBER))
+
+_LEADER = re.compile(r"(?:[.·] ?){5,}|_{4,}")
+"""The dots or the blank between a label and its value."""
+_LINE_END_HYPHEN = re.compile("[\x02\ufffe]|\xad(?=[\r\n])")
+_PRESENTATION_FORMS = re.compile("[\ufb00-\ufdff\ufe70-\ufefc\u2f00-\u2fdf]+")
+_UNUSUAL = re.compile("[\ud800-\ufefc\u2f00-\u2fdf]")
+_UNSPACED_PAIR = re.compile(f"[{UNSPACED}]{{2}}")
+_INVISIBLE = (raw.FPDF_TEXTRENDERMODE_INVISIBLE, raw.FPDF_TEXTRENDERMODE_CLIP)
+
+
+class _Pen(NamedTuple):
+    """How a text object is drawn."""
+
+    size: float
+    turns: int | None
+    """The quarters by which it is turned anticlockwise, or None if it slants."""
+    is_invisible: bool
+    is_faint: bool
+    symbol_font: str
+    """The name of its font, if that has letters of its own."""
+
+
+@dataclass(slots=True)
+class _Run:
+    indexes: list[int]
+    """Of its characters, without the spaces."""
+    box: Box
+    baseline: float
+    size: float
+    item: int
+    """The address of its text object."""
+    looks: dict[int, Look] = field(default_factory=dict)
+
+
+@dataclass
+class Words:
+    upright: list[Phrase] = field(default_factory=list)
+    others: list[str] = field(default_factory=list)
+    """Text that runs in another direction, such as a watermark or a label up the side."""
+    unmapped: list[Phrase] = field(default_factory=list)
+    """Those of `upright` whose font does not say which letters it draws, so that they are pdfium's guess."""
+    is_recognised: bool = False
+    """Whether it is invisible text that another program's OCR laid over a scan."""
+    has_hidden_text: bool = False
+
+
+class PageText:
+    def __init__(self, source: pdfium.PdfTextPage, rotation: int) -> None:
+        self._source, self._handle, count = source, source.raw, source.count_chars()
+        text: str = source.get_text_range(errors="replace")
+        if len(text) != count:  # Positions in the text must be those of pdfium's characters, so take the slow way.
+            text = "".join(chr(min(raw.FPDFText_GetUnicode(source.raw, index), 0x10FFFF)) for index in range(count))
+        self._text = _LEADER.sub(lambda leader: "\n" * len(leader[0]), _LINE_END_HYPHEN.sub("-", text))
+        self._indexes = [index for index, character in enumerate(self._text) if not character.isspace()]
+        page, boxes = ctypes.cast(source.raw, _POINTER).value, (ctypes.c_float * (4 * count))()
+        addresses = range(ctypes.addressof(boxes), ctypes.addressof(boxes) + 16 * count, 16)
+        list(map(_STORE_BOX, repeat(page), range(count), addresses))
+        self._items: list[int | None] = list(map(_OBJECT_AT, repeat(page), range(count)))
+        self._symbol_fonts: dict[int, str] = {}
+        self._pens: dict[int | None, _Pen] = {}
+        edges = memoryview(boxes).cast("B").cast("f").tolist()
+        self._lefts, self._tops, self._rights, self._bottoms = (edges[start::4] for start in range(4))
+        self._is_vertical = self._runs_downwards()
+        sampled = Counter(self._pen(index).turns for index in self._indexes[:: len(self._indexes) // 25 + 1])
+        self._pen_turns = next((turns for turns, _ in sampled.most_common() if turns is not None), rotation // 90)
+        self.turns: int = 3 if self._is_vertical else self._pen_turns
+        """The quarters by which the page must be turned clockwise for most of its text to read from left to right."""
+        for _ in range(self.turns):
+            self._lefts, self._rights, self._bottoms, self._tops = (
+                self._bottoms,
+                self._tops,
+                [-x for x in self._rights],
+                [-x for x in self._lefts],
+            )
+
+    def words(self, graphics: Graphics, annotations: Annotations) -> Words:
+        words = Words()
+        runs: list[_Run] = []
+        others: list[_Run] = []
+        for run in self._runs():
+            pen = self._pen(run.indexes[0])
+            overflows = bool(runs) and abs(runs[-1].baseline - run.baseline) < 1  # The line began on the page.
+            if not run.box.meets(graphics.box) and not overflows:
+                words.has_hidden_text = True
+            elif (pen.is_invisible or pen.is_faint) and graphics.is_blank(_middle(run.box, run)):
+                words.has_hidden_text |= not pen.is_invisible or not graphics.pictures
+            else:
+                words.is_recognised |= pen.is_invisible
+                (runs if pen.turns == self._pen_turns else others).append(run)
+        self._mark(sorted(runs, key=lambda run: run.baseline), graphics, annotations)
+        for order, run in enumerate(runs):
+            words.has_hidden_text |= any(Look.HIDDEN in look for look in run.looks.values())
+            phrases = list(self._phrases(run, order))
+            words.upright += phrases
+            if raw.FPDFText_HasUnicodeMapError(self._handle, run.indexes[len(run.indexes) // 2]) == 1:
+                words.unmapped += phrases
+        words.others = self._stretches([index for run in others for index in run.indexes])
+        return words
+
+    def _runs_downwards(self) -> bool:
+        """Chinese and Japanese may be set in columns, with each letter upright."""
+        starts = [pair.start() for pair in _UNSPACED_PAIR.finditer(self._text[:500])]
+        below = sum(
+            self._tops[at + 1] < self._tops[at] - 1 and abs(self._lefts[at + 1] - self._lefts[at]) < 1 for at in starts
+        )
+        return below > len(starts) / 2 and len(starts) > len(self._text[:500]) / 8
+
+    def _pen(self, index: int) -> _Pen:
+        address = self._items[index]
+        if address not in self._pens:
+            matrix, item = raw.FS_MATRIX(), ctypes.cast(address or 0, raw.FPDF_PAGEOBJECT)
+            raw.FPDFText_GetMatrix(self._handle, index, matrix)
+            size = raw.FPDFText_GetFontSize(self._handle, index)
+            quarters = math.atan2(matrix.b * size, matrix.a * size) / (math.pi / 2)
+            turns = round(quarters) % 4 if math.isfinite(quarters) and abs(quarters - round(quarters)) < 0.06 else None
+            *shades, opacity = fill_colour(item)
+            is_invisible = raw.FPDFTextObj_GetTextRenderMode(item) in _INVISIBLE or not opacity
+            drawn_size, is_faint = abs(size) * math.hypot(matrix.c, matrix.d), min(shades) > 240
+            self._pens[address] = _Pen(drawn_size, turns, is_invisible, is_faint, self._symbol_font(item))
+        return self._pens[address]
+
+    def _symbol_font(self, item: Any) -> str:
+        font = raw.FPDFTextObj_GetFont(item)
+        address = address_of(font)
+        if address not in self._symbol_fonts:
+            stored = ctypes.create_string_buffer(200)
+            raw.FPDFFont_GetBaseFontName(font, stored, len(stored))
+            # A font of which only some letters are stored is named as in "ABCDEF+Wingdings-Regular".
+            name = stored.value.decode("latin-1").rpartition("+")[2].partition("-")[0]
+            self._symbol_fonts[address] = name if has_own_letters(name) else ""
+        return self._symbol_fonts[address]
+
+    def _cuts(self) -> list[int]:
+        """Return the places in `_indexes` at which a new run begins."""
+        items, lefts, rights, tops, bottoms = self._items, self._lefts, self._rights, self._tops, self._bottoms
+        return [
+            place
+            for place, (last, this) in enumerate(pairwise(self._indexes), 1)
+            if items[last] != items[this]
+            or tops[this] < bottoms[last] + 1
+            or (abs(lefts[this] - rights[last]) > 0.33 * (tops[this] - bottoms[this]) and self._are_apart(last, this))
+        ]
+
+    def _are_apart(self, last: int, this: int) -> bool:
+        """Whether a gap that is wider than most spaces may part two cells."""
+        if self._lefts[this] == self._lefts[last]:  # The letters of a ligature share one box.
+            return False
+        is_wide = abs(self._lefts[this] - self._rights[last]) > 0.6 * (self._tops[this] - self._bottoms[this])
+        return is_wide or not (self._text[last].isalpha() or self._text[this].isalpha())
+
+    def _runs(self) -> Iterator[_Run]:
+        indexes, lefts, rights, tops, bottoms = self._indexes, self._lefts, self._rights, self._tops, self._bottoms
+        x, y = ctypes.c_double(), ctypes.c_double()
+        for start, stop in pairwise([0, *self._cuts(), len(indexes)] if indexes else []):
+            first, last = indexes[start], indexes[stop - 1]
+            box = Box(min(lefts[first], lefts[last]), bottoms[first], max(rights[first], rights[last]), tops[first])
+            size = self._pen(first).size
+            if not box.height / 4 < size < box.height * 3:  # Fonts that are drawn as pictures have any size.
+                size = box.height
+            raw.FPDFText_GetCharOrigin(self._handle, first, x, y)
+            baseline = box.bottom if self._is_vertical else turned(x.value, y.value, self.turns)[1]
+            if math.isfinite(sum(box) + baseline + size):
+                yield _Run(indexes[start:stop], box, baseline, max(size, 0.5), self._items[first] or 0)
+
+    def _mark(self, runs: list[_Run], graphics: Graphics, annotations: Annotations) -> None:
+        """Give their look to the characters that are struck or covered. `runs` is sorted by baseline."""
+        baselines = [run.baseline for run in runs]
+
+        def near(box: Box, below: float) -> list[_Run]:
+            found = runs[bisect_left(baselines, box.bottom - below) : bisect_right(baselines, box.top)]
+            return [run for run in found if run.box.left < box.right and box.left < run.box.right]
+
+        drawn = [Box(rule.start, rule.at, rule.end, rule.at) for rule in graphics.rules.level]
+        for line in [*drawn, *annotations.strokes]:
+            y = (line.bottom + line.top) / 2
+            crossed = [
+                run for run in near(line, 20) if 0.12 < (y - run.baseline) / run.size < 0.55 and line.height < run.size
+            ]
+            # A line to write on, or a chart's, reaches far beyond the text that happens to lie on it.
+            if (
+                crossed
+                and max(run.box.right for run in crossed) - min(run.box.left for run in crossed) > line.width / 2
+            ):
+                for run in crossed:
+                    self._give(Look.STRUCK, run, self._inside(run, line))
+        for box in annotations.struck:
+            for run in near(box, 20):
+                if box.bottom <= run.baseline + 0.3 * run.size <= box.top:
+                    self._give(Look.STRUCK, run, self._inside(run, box))
+        for cover in graphics.covers:
+            for run in near(cover.box, 3):
+                covered = self._inside(run, cover.box) if graphics.order.get(run.item, 0) < cover.order else []
+                if covered:
+                    box = run.box._replace(left=self._lefts[covered[0]], right=self._rights[covered[-1]])
+                    self._give(Look.HIDDEN, run, covered if graphics.is_blank(_middle(box, run)) else [])
+
+    def _inside(self, run: _Run, box: Box) -> list[int]:
+        return [
+            index for index in run.indexes if box.left <= (self._lefts[index] + self._rights[index]) / 2 <= box.right
+        ]
+
+    def _give(self, look: Look, run: _Run, indexes: list[int]) -> None:
+        run.looks |= {
+            index: run.looks.get(index, Look.PLAIN) | look for index in indexes if self._text[index].isprintable()
+        }
+
+    def _phrases(self, run: _Run, order: int) -> Iterator[Phrase]:
+        groups = (
+            groupby(run.indexes, lambda index: run.looks.get(index, Look.PLAIN))
+            if run.looks
+            else [(Look.PLAIN, run.indexes)]
+        )
+        for look, group in groups:
+            indexes = list(group)
+            first, last = indexes[0], indexes[-1]
+            if Look.HIDDEN not in look:
+                left, right = min(self._lefts[first], self._lefts[last]), max(self._rights[first], self._rights[last])
+                follows_space = self._text[first - 1 : first] in (" ", "\xa0")
+                text = self._readable(first, last + 1)
+                yield Phrase([Fragment(text, look)], left, right, run.baseline, run.size, order, follows_space, text)
+
+    def _readable(self, start: int, stop: int) -> str:
+        text = self._text[start:stop]
+        if font := self._pen(start).symbol_font:
+            text = as_drawn(text, font)
+        if not _UNUSUAL.search(text):
+            return text
+        # A character outside the Basic Multilingual Plane may come as its two UTF-16 halves.
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return _PRESENTATION_FORMS.sub(lambda forms: normalize("NFKC", forms[0]), text)
+
+    def _stretches(self, indexes: list[int]) -> list[str]:
+        """Return the text of each unbroken stretch of these characters."""
+        spans: list[list[int]] = []
+        for index in indexes:
+            if spans and not self._text[spans[-1][1] : index].strip():
+                spans[-1][1] = index + 1
+            else:
+                spans.append([index, index + 1])
+        return [self._readable(start, stop) for start, stop in spans]
+
+
+def _middle(box: Box, run: _Run) -> Box:
+    """Return the part of a stretch of text that its neighbours above, below and beside do not reach into."""
+    inset = min(0.15 * run.size, box.width / 4)
+    return Box(box.left + inset, run.baseline, box.right - inset, run.baseline + 0.6 * run.size)
