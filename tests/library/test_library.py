@@ -216,13 +216,13 @@ async def test_a_damaged_index_fails_calls_until_it_is_moved_away(docs, tmp_path
 
 
 async def test_a_reader_that_cannot_start_fails_calls_until_it_can(docs, monkeypatch):
-    async def refuse(*arguments, **options):
+    def refuse(*arguments, **options):
         raise OSError(errno.EMFILE, "Too many open files")
 
     (docs / "plan.pdf").write_bytes(b"%PDF")
     async with open_library(docs, data_dir=None) as library:
         with monkeypatch.context() as patch:
-            patch.setattr(anyio, "open_process", refuse)
+            patch.setattr("subprocess.Popen", refuse)
             assert "Too many open files" in (await call(library, "library_list")).output
         assert await listed(library) == ["a.md", "sub/b.txt"]
 
