@@ -122,6 +122,8 @@ def quotation_mark(quotation: Quotation) -> str:
         remarks.append(f"after “{quotation.negation}”")
     if quotation.struck_out:
         remarks.append("struck out")
+    if quotation.pending:
+        remarks.append("with a change pending")
     found = "found elsewhere" if quotation.elsewhere else "found"
     if remarks:
         found += f" {', '.join(remarks)}"

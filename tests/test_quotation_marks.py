@@ -13,6 +13,7 @@ FOUND, MISSING = Quotation(text="the words", source=SOURCE), Quotation(text="the
         ({"left_out": "not be"}, "found with “not be” left out, in a.md, 3. Term"),
         ({"negation": "Neither"}, "found after “Neither”, in a.md, 3. Term"),
         ({"struck_out": True}, "found struck out, in a.md, 3. Term"),
+        ({"pending": True}, "found with a change pending, in a.md, 3. Term"),
         ({"elsewhere": "the answer cites b.md"}, "found elsewhere, in a.md, 3. Term: the answer cites b.md"),
         ({"source": SOURCE.model_copy(update={"recognised": True})}, "found in a.md, 3. Term (recognised from a scan)"),
     ],

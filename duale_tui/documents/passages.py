@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from duale_tui.documents.outline import Section, fences_of, page_furniture, sections_of, title_of
 from duale_tui.documents.readers import Document, Span, Unit
+from duale_tui.documents.readers.marks import PENDING
 from duale_tui.documents.wordfinder import WordFinder
 from duale_tui.sdk.events import Source
 from duale_tui.text.words import Number
@@ -24,7 +25,7 @@ HEADING_SEPARATOR = " › "
 _PARAGRAPH_BREAK = re.compile(r"\n[ \t]*\n\s*")
 _CONTINUATION = re.compile(r"[-*+•●]\s|\(?(?:\d{1,2}|[a-z]|[ivx]{1,4})[.)]\s|[a-z]|\[\^")
 _TABLE = re.compile(r"^(\|.*\n\|[ :|-]+\n)(?:\|.*\n?)*+", re.M)
-_ASIDE = re.compile(r"^\[\^\w+\]: .*|(?<!~)~~[^~\n]++~~", re.M)
+_ASIDE = re.compile(rf"^\[\^\w+\]: .*|{re.escape(PENDING)}.*|(?<!~)~~[^~\n]++~~", re.M)
 _CUTS = [
     re.compile(pattern)
     for pattern in (r"(?<=[.!?。])\s*\n\s*\n", r"(?<=[\w)\"”]{2}[.!?])\s+(?=[^a-z\d])|[。！？]", r";\s", r"\n", r"\s")

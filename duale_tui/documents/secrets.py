@@ -25,6 +25,7 @@ _CREDENTIAL_NAME = re.compile(
             r"(?:token|auth)\.json|[^ ]*_(?:accesskeys|credentials)\.csv",
             # For settings the word is enough. Prose can be about "trade secrets", so there it must stand alone.
             rf"(?:.*[-_. ])?(?:{_SECRET})(?:[-_. ].*)?\.(?:{_SETTINGS})",
+            r"[a-z\d]+[-_](?:passwords?|passwd|token|credentials|(?:api|access|private|secret)[-_]?keys?)(?:\.txt)?",
             rf"\.?(?:{_SECRET})(?:\.(?:txt|csv|tsv|py|sh))?",
         ]
     )

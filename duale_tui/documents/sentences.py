@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from duale_tui.documents.readers.marks import PENDING
 from duale_tui.text.words import NEGATIONS
 
 MAX_AROUND = 300
@@ -60,9 +61,15 @@ def is_struck_out(text: str, offset: int) -> bool:
     return len(_STRUCK_MARK.findall(text, line_start, offset)) % 2 == 1
 
 
+def has_pending_change(text: str, start: int, end: int) -> bool:
+    """A reader writes a paragraph on one line, and its tracked changes at the end of that."""
+    line_end = text.find("\n", end)
+    return PENDING in text[text.rfind("\n", 0, start) + 1 : line_end if line_end >= 0 else None]
+
+
 def _sentence_start(text: str, offset: int) -> int:
     earliest = max(0, offset - MAX_AROUND)
-    # One character more, since a boundary is known by what follows it.
+    # A little more, since a boundary is known by what follows it.
     ends = [each.end() for each in _BOUNDARY.finditer(text, earliest, offset + 6) if each.end() <= offset]
     return ends[-1] if ends else earliest
 

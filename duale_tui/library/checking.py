@@ -18,7 +18,7 @@ from duale_tui.documents.passages import DocumentText
 from duale_tui.documents.quotations import Quoted, quotations_in
 from duale_tui.documents.readers import Span
 from duale_tui.documents.readers.formats import DELIMITED, SPREADSHEETS
-from duale_tui.documents.sentences import is_struck_out, negation_ending, surroundings
+from duale_tui.documents.sentences import has_pending_change, is_struck_out, negation_ending, surroundings
 from duale_tui.documents.wordfinder import ELLIPSIS, WordFinder
 from duale_tui.library.attachments import PREFIX
 from duale_tui.library.library import FOLDER, MAX_SEARCHED_WHOLE, DocumentError, Library, Scope
@@ -191,6 +191,7 @@ def _quotation_in(document: DocumentText, text: str, within: Span | None = None)
         sentence=around.sentence,
         negation=negation_ending(around.before),
         struck_out=is_struck_out(document.text, start),
+        pending=has_pending_change(document.text, start, end),
     )
 
 

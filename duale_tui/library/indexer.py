@@ -14,7 +14,7 @@ import os
 import time
 from collections.abc import Collection
 from contextlib import AsyncExitStack
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ import anyio
 
 from duale_tui.documents.passages import DocumentText
 from duale_tui.documents.readers import UNSUPPORTED, Document, ReadOptions, UnreadableError, is_supported
+from duale_tui.documents.readers.formats import Format, named_format
 from duale_tui.documents.reading import QUICK_FAULT_SECONDS, StoreReader, open_store_reader
 from duale_tui.documents.store import DocumentStore, open_store
 from duale_tui.documents.walk import FoundFile, walk
@@ -36,6 +37,7 @@ MAX_FILES = 100_000
 # Small batches keep the write lock free for other processes, and let progress and cancellation through.
 BATCH_CHARACTERS = 1_000_000
 BATCH_FILES = 50
+BATCH_SECONDS = 1
 SLOW_FAULT_PAUSE_SECONDS = 3_600
 """A file that is slow to fail twice in a row waits this long for its next try, or it would hold up every Task."""
 MAX_SECONDS_FOR_A_FOLDER = 2
@@ -153,19 +155,26 @@ class Indexer:
         self.documents, self.skipped = {}, survey.skipped
         self._take(current)
         changed = sorted(survey.stamps.keys() - {entry.name for entry in current})
-        batch: list[Reading] = []
+        done = len(current)
         # A reader of its own, so that a long scan in the folder does not hold up an attachment.
         async with open_store_reader(self._store, self.options) as reader:
-            for done, name in enumerate(changed, len(current)):
-                self.progress, self.scan_progress = (done, len(survey.stamps)), None
-                self._notify()
-                batch.append(await self._read(reader, root, name, survey.stamps[name], entries.get(name)))
-                characters = sum(len(each.document.text) for each in batch)
-                if len(batch) >= BATCH_FILES or characters >= BATCH_CHARACTERS or name == changed[-1]:
-                    # Cut first, or the write lock would be held against other processes all the while.
-                    await anyio.to_thread.run_sync(_cut_into_passages, batch, limiter=self._thread)
-                    self._take(await index.store(batch))
-                    batch = []
+            # OCR can take minutes, and the other files should be there to search meanwhile.
+            for names in ([*filterfalse(_may_be_scan, changed)], [*filter(_may_be_scan, changed)]):
+                batch: list[Reading] = []
+                stored_at = time.monotonic()
+                for name in names:
+                    self.progress, self.scan_progress = (done, len(survey.stamps)), None
+                    self._notify()
+                    batch.append(await self._read(reader, root, name, survey.stamps[name], entries.get(name)))
+                    done += 1
+                    if name == names[-1] or _is_full(batch) or time.monotonic() > stored_at + BATCH_SECONDS:
+                        await self._store_batch(index, batch)
+                        batch, stored_at = [], time.monotonic()
+
+    async def _store_batch(self, index: Index, batch: list[Reading]) -> None:
+        # Cut first, or the write lock would be held against other processes all the while.
+        await anyio.to_thread.run_sync(_cut_into_passages, batch, limiter=self._thread)
+        self._take(await index.store(batch))
 
     def _survey(self) -> _Survey:
         found = self.list_folder()
@@ -246,6 +255,14 @@ def _index_path(data_dir: Path, root: Path) -> Path:
 
 def _is_current(entry: IndexedFile, stamp: str | None) -> bool:
     return entry.stamp == stamp and (entry.retry_at is None or time.time() < entry.retry_at)
+
+
+def _may_be_scan(name: str) -> bool:
+    return named_format(name) in (Format.PDF, Format.PICTURE)
+
+
+def _is_full(batch: list[Reading]) -> bool:
+    return len(batch) >= BATCH_FILES or sum(len(each.document.text) for each in batch) >= BATCH_CHARACTERS
 
 
 def _cut_into_passages(batch: list[Reading]) -> None:

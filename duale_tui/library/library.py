@@ -34,6 +34,7 @@ from duale_tui.wording import counted
 SAMPLE = Path(__file__).parent / "sample"
 MATCHES = 8
 MAX_SKIPPED_FINDINGS = 200
+MAX_NAMED_TO_A_MODEL = 5
 QUOTATION_CANDIDATES = 16
 """How many of the passages most like a quotation are looked at."""
 MAX_SEARCHED_WHOLE = 500_000
@@ -212,7 +213,7 @@ class Library:
 
     async def read_file(self, file: Path, on_progress: Progress | None = None) -> DocumentText:
         """Return any file as the document that it would be if it were attached, or raise `UnreadableError`."""
-        return await self._reader.read(PREFIX + file.name, file, on_progress=on_progress)
+        return await self._document(PREFIX + file.name, file, on_progress)
 
     async def check_attachment(
         self, file: Path, *, is_image: bool = False, on_progress: Progress | None = None
@@ -232,7 +233,7 @@ class Library:
         for name, path in {file.document: file.path for file in scope.attachments}.items():
             try:
                 if self.permits(name):
-                    documents.append(await self._reader.read(name, path))
+                    documents.append(await self._document(name, path))
             except UnreadableError as error:
                 skipped.append(Skipped(name, str(error)))
         return documents, skipped
@@ -250,21 +251,19 @@ class Library:
 
         With `unfinished`, the last word is still being typed, and also matches the words that it begins.
         """
+        among = set() if scope.attachments_only else set(self._indexer.documents)
         if document:
             located = await self._locate(document, scope)
-            scope = Scope([located], attachments_only=True) if isinstance(located, AttachedFile) else FOLDER
-            among = set() if isinstance(located, AttachedFile) else {self._indexed_name(located)}
-        else:
-            among = set() if scope.attachments_only else set(self._indexer.documents)
-        matches = []
-        if attached := (await self.attached(scope))[0]:
-            matches = await self._attachments.search(attached, query, limit)
-        found = (
-            await self._indexer.index.search(query, among, limit, unfinished=unfinished)
-            if among and self._indexer.index
-            else []
-        )
-        return [*matches[: max((limit + 1) // 2, limit - len(found))], *found][:limit]
+            if isinstance(located, AttachedFile):
+                scope, among = Scope([located]), set()
+            else:
+                scope, among = FOLDER, {self._indexed_name(located)}
+        attached, _ = await self.attached(scope)
+        index = self._indexer.index
+        of_attachments = await self._attachments.search(attached, query, limit) if attached else []
+        of_folder = await index.search(query, among, limit, unfinished=unfinished) if index and among else []
+        places_for_attachments = max((limit + 1) // 2, limit - len(of_folder))
+        return [*of_attachments[:places_for_attachments], *of_folder][:limit]
 
     async def read(self, document: str, scope: Scope = FOLDER) -> DocumentText:
         """Return a document as its file is now, or raise `DocumentError`."""
@@ -300,7 +299,7 @@ class Library:
             )
         return [match.source for match in matches]
 
-    async def shortfall(self, scope: Scope = FOLDER, document: str | None = None, most_named: int = 5) -> str:
+    async def shortfall(self, scope: Scope = FOLDER, document: str | None = None) -> str:
         """Say what a search cannot see, in the whole scope or in one document. It is empty if that is nothing."""
         attached, skipped = await self.attached(scope)
         partly = [Skipped(each.name, reason) for each in attached for reason in each.unread]
@@ -314,10 +313,9 @@ class Library:
                     "The Library is still being indexed: {:,} of {:,} files are in.".format(*self.progress)
                 )
         for files, verb in ((skipped, "could not be read"), (partly, "could be read only in part")):
-            if files := [each for each in files if document in (None, each.name)]:
-                named = [f"{name} ({reason})" for name, reason in files[:most_named]]
-                named += [f"and {len(files) - most_named:,} more"] if files[most_named:] else []
-                sentences.append(f"{counted(len({name for name, _ in files}), 'file')} {verb}: {'; '.join(named)}.")
+            concerned = [each for each in files if document in (None, each.name)]
+            if concerned:
+                sentences.append(_sentence_about(concerned, verb))
         return " ".join(sentences)
 
     def _file_of(self, name: str) -> Path:
@@ -329,9 +327,15 @@ class Library:
         stored = (await self._store.files_of(file.parent.name)).get(file.name)
         return stored.path if stored else file
 
+    async def _document(self, name: str, file: Path, on_progress: Progress | None = None) -> DocumentText:
+        try:
+            return await self._reader.read(name, file, on_progress=on_progress)
+        except OSError as error:
+            raise UnreadableError(f"its reader could not be started ({error.strerror})", is_passing=True) from error
+
     async def _read(self, name: str, file: Path) -> DocumentText:
         try:
-            document = await self._reader.read(name, file)
+            document = await self._document(name, file)
         except UnreadableError as error:
             raise DocumentError(f"{name} cannot be read: {error}.") from None
         # Whoever gets the document may be on the event loop, where cutting a long one would hold up the keys.
@@ -416,6 +420,14 @@ async def open_library(
         tasks.start_soon(indexer.run)
         with closing(AttachmentSearch()) as attachments:
             yield Library(indexer, store, reader, attachments, grants)
+
+
+def _sentence_about(files: list[Skipped], verb: str) -> str:
+    named = [f"{name} ({reason})" for name, reason in files[:MAX_NAMED_TO_A_MODEL]]
+    if len(files) > len(named):
+        named.append(f"and {len(files) - len(named):,} more")
+    count = len({file.name for file in files})
+    return f"{counted(count, 'file')} {verb}: {'; '.join(named)}."
 
 
 def _with_same_bytes(file: Path, among: list[FoundFile]) -> list[str]:

@@ -149,13 +149,15 @@ class Quotation(Record):
     negation: str = ""
     """A word such as "Neither" that comes before it in that sentence."""
     struck_out: bool = False
+    pending: bool = False
+    """Whether its paragraph has a tracked change that nobody has accepted. It is read as if accepted."""
     elsewhere: str = ""
     """Why it is not from where a reader would think, such as "the answer cites clause 5"."""
 
     @property
     def is_plainly_found(self) -> bool:
         """Whether it was found, and nothing in its mark asks for a second look."""
-        has_doubt = self.left_out or self.negation or self.struck_out or self.elsewhere
+        has_doubt = self.left_out or self.negation or self.struck_out or self.pending or self.elsewhere
         return self.source is not None and not has_doubt and not self.source.recognised
 
 

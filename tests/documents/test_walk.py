@@ -16,14 +16,22 @@ def walked(root, *leave_out):
     "name",
     """id_rsa id_ed25519_work credentials.json secrets.yaml prod.env server.pem TLS.KEY cert.p12 credentials
     client_secret_42.apps.json my-service-account.json db.secrets.toml passwords.txt admin_accessKeys.csv _netrc
-    terraform.tfstate.backup prod.env.bak""".split(),  # noqa: SIM905
+    terraform.tfstate.backup prod.env.bak db_password github-token.txt""".split(),  # noqa: SIM905
 )
 def test_a_credential_file_is_known_by_its_name(tmp_path, name):
     assert walked(write(tmp_path, {f"sub/{name}": "hunter2"})) == {f"sub/{name}": IS_CREDENTIAL_FILE}
 
 
 def test_a_document_about_secrets_is_no_secret(tmp_path):
-    names = ["trade-secrets.md", "Trade secrets.txt", "key-terms.txt", "credentials.pdf", "secretary.json", "env.md"]
+    names = [
+        "trade-secrets.md",
+        "Trade secrets.txt",
+        "key-terms.txt",
+        "credentials.pdf",
+        "secretary.json",
+        "env.md",
+        "trade_secret.txt",
+    ]
     files = dict.fromkeys(names, "A key file opens with -----BEGIN PRIVATE KEY----- on a line of its own.")
     assert walked(write(tmp_path, files)) == dict.fromkeys(names, "")
 

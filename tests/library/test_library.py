@@ -178,6 +178,22 @@ async def test_recognised_text_is_marked_for_the_model_and_in_sources_and_quotat
     assert (quotation.source.recognised, quotation.is_plainly_found) == (True, False)
 
 
+async def test_other_files_are_searched_while_a_scan_is_read_and_its_progress_is_shown(docs, monkeypatch):
+    read = Reader.read
+
+    async def slow_for_a_scan(self, path, on_progress=None):
+        if path.suffix == ".pdf":
+            on_progress(3, 40)
+            await anyio.sleep_forever()
+        return await read(self, path)
+
+    monkeypatch.setattr(Reader, "read", slow_for_a_scan)
+    async with open_library(write(docs, {"0.pdf": b"%PDF"}), data_dir=None) as library:
+        library.start_indexing()
+        await eventually(lambda: library.summary() == "Library: docs, indexing 2/3, scanned page 3/40")
+        assert len(await library.search("ripen")) == 2
+
+
 async def test_a_name_matches_in_any_unicode_form(tmp_path):
     write(tmp_path, {"Re\u0301siliation.txt": "Trente jours.", "\xc9t\xe9.txt": "Chaud."})
     async with open_library(tmp_path, data_dir=None) as library:

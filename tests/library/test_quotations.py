@@ -1,7 +1,12 @@
 """What the mark of a quotation says, for answers as models write them."""
 
+from pathlib import Path
+
 import pytest
 
+from duale_tui.documents.passages import DocumentText
+from duale_tui.documents.readers import Document
+from duale_tui.documents.readers.marks import Fragment, Look, marked
 from duale_tui.library.attachments import AttachedFile
 from duale_tui.library.checking import check_in, check_quotations
 from duale_tui.library.library import Scope, open_library
@@ -151,6 +156,13 @@ async def test_words_that_are_struck_out_are_marked_so(check):
 async def test_a_quotation_from_another_place_than_a_reader_would_think_says_so(check, answer, elsewhere):
     *_, quotation = await check(answer)
     assert (quotation.source is not None, quotation.elsewhere) == (True, elsewhere)
+
+
+def test_words_of_a_tracked_change_that_nobody_accepted_are_marked_so():
+    changed = marked([Fragment("The fee is "), Fragment("ten", Look.DELETED), Fragment("nine euros.", Look.INSERTED)])
+    document = DocumentText("a.docx", Path("a.docx"), Document(f"{changed}\n\nIt is due in May."))
+    quotations = check_in(document, ["The fee is nine euros", "It is due in May", "nine euros. It is due"])
+    assert [each.source and each.pending for each in quotations] == [True, False, True]
 
 
 async def test_words_that_stand_twice_are_found_where_they_are_cited(check):

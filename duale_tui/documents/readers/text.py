@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 from unicodedata import normalize
 
+from duale_tui.documents.fences import fences_in
 from duale_tui.documents.readers.document import Anchor, Document, Unit, UnreadableError, checked, listing
 from duale_tui.documents.readers.formats import MAX_TEXT_BYTES, Format, check_size, is_supported, suffix_of
 from duale_tui.documents.readers.options import ReadOptions
@@ -15,13 +16,13 @@ _TAGS = """a abbr b big blockquote br center cite code dd del details div dl dt 
 h6 hr i img ins kbd li mark ol p picture pre s small span strike strong sub summary sup table tbody td tfoot th thead
 tr tt u ul"""
 _SPACED_TAGS = ("br", "dd", "div", "dt", "li", "p", "summary", "tr")
-# Code is matched so that it is passed over. Only HTML's own tags are matched, so "<your name>" stays.
+# Inline code is matched so that it is passed over. Only HTML's own tags are matched, so "<your name>" stays.
 _HTML_IN_MARKDOWN = re.compile(
-    r"(?P<code>^[ \t]*+(?P<fence>`{3,}+(?![^\n]*`)|~{3,}+).*?(?:\n[ \t]*+(?P=fence)|\Z)|`[^`\n]{1,500}+`)"
+    r"(?P<code>`[^`\n]{1,500}+`)"
     r"|<!--(?:(?!<!--).)*?-->|<(?P<hidden>script|style)\b(?:(?!<(?P=hidden)).)*?</(?P=hidden)>"
     rf"|<(?P<end>/?)(?P<tag>{'|'.join(_TAGS.split())})(?:\s++(?:open|[\w:-]++=[^<>]*+))?\s*+/?>"
     r"|(?P<entity>&#?\w{2,8};)",
-    re.DOTALL | re.IGNORECASE | re.MULTILINE,
+    re.DOTALL | re.IGNORECASE,
 )
 _JSON_ESCAPES = re.compile(r"\\\\|(?:\\u(?!00[0-9])(?!202[89])[0-9a-fA-F]{4})+")
 _FROM_LINE_ONE = (Anchor(0, Unit.LINE, "1"),)
@@ -65,7 +66,15 @@ def undecoded(source: str, options: ReadOptions) -> tuple[str, ...]:
 def _markdown(source: str) -> str:
     if "<" not in source and "&" not in source:
         return source
-    return normalize("NFC", _HTML_IN_MARKDOWN.sub(_without_html, source))
+    pieces, position = [], 0
+    for fence in fences_in(source):
+        pieces += [
+            _HTML_IN_MARKDOWN.sub(_without_html, source[position : fence.start]),
+            source[fence.start : fence.end],
+        ]
+        position = fence.end
+    pieces.append(_HTML_IN_MARKDOWN.sub(_without_html, source[position:]))
+    return normalize("NFC", "".join(pieces))
 
 
 def _without_html(match: re.Match[str]) -> str:
