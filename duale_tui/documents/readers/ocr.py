@@ -1,7 +1,7 @@
 """Recognising the words in a picture, with the Tesseract program if it is installed.
 
 Tesseract reports no fault when it passes over most of a page. So each result is checked against the picture: its words
-must account for most of the ink. If they do not, the picture is turned upright and read in another mode, the best
+must account for most of the ink. If they do not, the picture is turned upright and read in other modes, the best
 result is kept, and what is still missing is named.
 """
 
@@ -31,8 +31,12 @@ NO_TESSERACT = "OCR needs Tesseract (apt install tesseract-ocr, or brew install 
 NO_TEXT = "OCR found no text there"
 MOSTLY_LOST = "OCR made out only a part (for another language, set ocr_languages)"
 
-_AS_ONE_BLOCK, _AS_A_PAGE, _ORIENTATION = "6", "3", "0"
-"""Tesseract's modes. Its default is the second, which drops whatever it takes for a picture."""
+_AS_ONE_BLOCK = ("--psm", "6")
+"""It loses least, but garbles columns whose lines are not level with each other."""
+_AS_A_PAGE = ("--psm", "3")
+"""Tesseract's default, which drops whatever it takes for a picture."""
+_AS_A_SHADED_PAGE = (*_AS_A_PAGE, "-c", "thresholding_method=2")
+"""It tells ink from paper anew in each part, as shaded cells and photographs need."""
 _SURE = 50
 """Tesseract's confidence in a word, of 100, from which it counts as read."""
 _NOT_WORDS = re.compile(r"[|_—=~]+")
@@ -59,6 +63,12 @@ class _Attempt(NamedTuple):
     share: float
     """Of the ink, how much is in words that Tesseract is sure of."""
     lines: list[list[_Word]]
+
+    @property
+    def score(self) -> float:
+        """Doubtful words count against it, since they may be junk among the words that cover the ink."""
+        are_sure = [word.confidence >= _SURE for line in self.lines for word in line]
+        return self.share * sum(are_sure) / max(len(are_sure), 1)
 
 
 def why_unavailable(options: ReadOptions) -> str:
@@ -104,8 +114,8 @@ class _Tesseract:
         self._languages = "+".join(languages)
         self._deadline = time.monotonic() + MAX_SECONDS
 
-    def lines(self, picture: Image.Image, mode: str) -> list[list[_Word]]:
-        listing = self._run(picture, "--psm", mode, "-l", self._languages, "-c", "tessedit_create_tsv=1")
+    def lines(self, picture: Image.Image, mode: tuple[str, ...]) -> list[list[_Word]]:
+        listing = self._run(picture, *mode, "-l", self._languages, "-c", "tessedit_create_tsv=1")
         words = []
         for fields in (row.split("\t") for row in listing.split("\n")[1:]):
             if len(fields) == 12 and fields[11].strip() and not _NOT_WORDS.fullmatch(fields[11]):
@@ -119,7 +129,7 @@ class _Tesseract:
     def turn_needed(self, picture: Image.Image) -> int:
         """Return by how many degrees clockwise the picture must be turned to be upright."""
         try:
-            report = self._run(picture, "--psm", _ORIENTATION, "-c", "min_characters_to_try=10")
+            report = self._run(picture, "--psm", "0", "-c", "min_characters_to_try=10")
         except subprocess.CalledProcessError:  # It has too little text to tell, or the data for this is not installed.
             return 0
         turn = re.search(r"Rotate: (\d+)", report)
@@ -145,7 +155,7 @@ def _is_word(word: _Word, line: list[_Word]) -> bool:
 
 
 def _best_attempt(picture: Image.Image, tesseract: _Tesseract) -> _Attempt:
-    def attempt(picture: Image.Image, mode: str) -> _Attempt:
+    def attempt(picture: Image.Image, mode: tuple[str, ...]) -> _Attempt:
         lines = tesseract.lines(picture, mode)
         return _Attempt(_share_read(picture, lines), lines)
 
@@ -155,8 +165,9 @@ def _best_attempt(picture: Image.Image, tesseract: _Tesseract) -> _Attempt:
         turned = attempt(upright, _AS_ONE_BLOCK)
         if turned.share > best.share:
             picture, best = upright, turned
-    if best.share < 0.85:
-        best = max(best, attempt(picture, _AS_A_PAGE), key=lambda each: each.share)
+    for mode in (_AS_A_PAGE, _AS_A_SHADED_PAGE):
+        if best.score < 0.95:
+            best = max(best, attempt(picture, mode), key=lambda each: each.score)
     return best
 
 
@@ -176,8 +187,14 @@ def _amount(edges: Image.Image) -> int:
 def _share_read(picture: Image.Image, lines: list[list[_Word]]) -> float:
     edges = _edges(picture)
     whole, pen = _amount(edges), ImageDraw.Draw(edges)
-    for word in (word for line in lines for word in line if word.confidence >= _SURE):
-        pen.rectangle((word.left / 2 - 4, word.top / 2 - 2, word.right / 2 + 2, word.bottom / 2 + 2), fill=0)
+    words = [word for line in lines for word in line]
+    usual_height = median([word.bottom - word.top for word in words] or [0])
+    for line in lines:
+        # Where it has run two lines together, a word's box is far taller than the others on its line.
+        height = max(median(word.bottom - word.top for word in line), usual_height)
+        for word in line:
+            if word.confidence >= _SURE and word.bottom - word.top < 1.8 * height:
+                pen.rectangle((word.left / 2 - 4, word.top / 2 - 2, word.right / 2 + 2, word.bottom / 2 + 2), fill=0)
     return 1 - _amount(edges) / max(whole, 1)
 
 
