@@ -6,7 +6,7 @@ from textual.strip import Strip
 
 from duale_tui.ui.demo.app import DemoApp
 from duale_tui.ui.demo.clock import MOCK_SPEED, TICK_SECONDS, TourClock
-from duale_tui.ui.themes import DARK
+from duale_tui.ui.text.themes import DARK
 from scripts.camera import FOLDER, Camera, running, screen_of
 
 SIZE = (120, 34)

@@ -31,7 +31,7 @@ from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.state import TaskState
 from duale_tui.storage.suspending import between_transactions, suspend_between_transactions
 from duale_tui.ui.app import DualeApp
-from duale_tui.ui.quitting import Quit
+from duale_tui.ui.dialogs.stopping import Quit
 from duale_tui.workspace.workspace import Workspace
 
 logger = logging.getLogger(__name__)

@@ -94,7 +94,7 @@ async def why_unreadable(workspace: Workspace, origin: Origin, file: str) -> str
     path, is_remote = Path(file), capabilities_of(origin).runs_remotely
     if is_remote and not is_supported(path.name) and await anyio.Path(path).is_file():
         return ""  # Duale AI may know a format that has no reader here, and it refuses a file before any Task starts
-    library = await workspace.library(Origin(backend="mock") if is_remote else origin)
+    library = await workspace.backends.library(Origin(backend="mock") if is_remote else origin)
     # A Grant may name it by its path in the Library, or by its name as an attachment.
     if not (await library.permits_file(path) and library.permits(PREFIX + path.name)):
         return "this Agent Identity's Grants do not allow it"

@@ -15,33 +15,46 @@ from duale_tui.tables.tables import Tables
 from duale_tui.text.cleaning import clean
 from duale_tui.ui.composer.composer import Composer
 from duale_tui.ui.dialogs.dialog import Dialog
+from duale_tui.ui.dialogs.picker import CommandPicker
+from duale_tui.ui.dialogs.stopping import Quit, QuitDialog, has_running_work
+from duale_tui.ui.dialogs.tools import ToolList, ToolsScreen
+from duale_tui.ui.documents.browser import LibraryScreen
+from duale_tui.ui.documents.reading import ItemList
+from duale_tui.ui.documents.viewer import DocumentView, Viewer
+from duale_tui.ui.executors.dialog import DetailsDialog, SectionList
 from duale_tui.ui.executors.tree import TraceTree
-from duale_tui.ui.faults import in_background
 from duale_tui.ui.input.clipboard import copy
 from duale_tui.ui.input.commands import Command
-from duale_tui.ui.input.key_gate import KeyGate
+from duale_tui.ui.input.intents import in_background
 from duale_tui.ui.input.keys import Contexts, Keys
-from duale_tui.ui.internals.app import TerminalApp
+from duale_tui.ui.internals.app import TerminalApp, ToastNotice
 from duale_tui.ui.internals.screen import LeanScreen
-from duale_tui.ui.quitting import Quit, QuitDialog, has_running_work
-from duale_tui.ui.screen import MainScreen
-from duale_tui.ui.stage import Stage
+from duale_tui.ui.panes.pane import TaskPane
+from duale_tui.ui.screen.key_gate import KeyGate
+from duale_tui.ui.screen.main import MainScreen
+from duale_tui.ui.screen.stage import Stage
+from duale_tui.ui.tables.grid import Grid
+from duale_tui.ui.tables.screen import TableScreen
 from duale_tui.ui.tasklist.view import TaskList
-from duale_tui.ui.themes import DARK, LIGHT, readable_colours
-from duale_tui.ui.toast import ToastNotice
+from duale_tui.ui.text.find import FindBar
+from duale_tui.ui.text.themes import DARK, LIGHT, readable_colours
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.scenarios import SCENARIOS
 from duale_tui.workspace.workspace import Workspace
 
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
-_FIRST_FRAME_KEYS: Contexts = [[MainScreen], [Composer], [Stage], [TaskList], [TraceTree], [Dialog]]
-"""With no key remapped there is no clash to look for, so start-up needs only the bindings that it shows."""
-
-
-def _key_contexts() -> Contexts:
-    from duale_tui.ui.input.key_contexts import KEY_CONTEXTS  # it imports every screen
-
-    return KEY_CONTEXTS
+KEY_CONTEXTS: Contexts = (
+    (MainScreen, Composer),
+    *((MainScreen, Stage, region) for region in (TaskPane, TaskList, TraceTree)),
+    (FindBar,),
+    (Dialog,),
+    (ToolsScreen, ToolList),
+    (TableScreen, Grid),
+    (DetailsDialog, SectionList),
+    (LibraryScreen, ItemList),
+    (LibraryScreen, Viewer, DocumentView),
+)
+"""Whose bindings are active together, and so must not share a key."""
 
 
 class DualeApp(TerminalApp[Quit]):
@@ -58,7 +71,7 @@ class DualeApp(TerminalApp[Quit]):
     def __init__(self, workspace: Workspace, settings: Settings, preferences: Mapping[str, str]) -> None:
         super().__init__()
         self.workspace, self.tables = workspace, Tables(workspace)
-        self.keys = Keys(_key_contexts() if settings.keys else _FIRST_FRAME_KEYS, settings, _key_contexts)
+        self.keys = Keys(KEY_CONTEXTS, settings)
         self.main = MainScreen(workspace, self.tables, settings, preferences)
         self.gate = KeyGate(self, super().on_event, self.main)
         self.inputs = 0
@@ -131,8 +144,6 @@ class DualeApp(TerminalApp[Quit]):
                 yield Command(f"Theme: {name}", partial(self._choose_theme, name), remark=remark)
 
     async def action_palette(self) -> None:
-        from duale_tui.ui.dialogs.palette import CommandPicker
-
         def run(command: Command | None) -> None:
             if command:
                 self.call_later(command.run)  # by then the palette has closed, and focus is back

@@ -9,7 +9,7 @@ from tests.terminal.records import has_stored, outcomes
 from tests.terminal.terminal import ENTER, ctrl
 
 FAULTY_SEARCH = """
-from duale_tui.ui.screen import MainScreen
+from duale_tui.ui.screen.main import MainScreen
 def fail(self):
     held = "local-" + "value"
     raise RuntimeError("a fault")

@@ -9,7 +9,7 @@ from tests.terminal.terminal import ENTER, ESC, Terminal, ctrl
 
 HOLD_THE_SCREEN = """
 import asyncio
-from duale_tui.ui.screen import MainScreen
+from duale_tui.ui.screen.main import MainScreen
 compose = MainScreen._compose
 async def held(screen):
     os.write(1, b"Holding")

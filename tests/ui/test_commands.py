@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from duale_tui.config.settings import Settings, SettingsError
-from duale_tui.ui.input.key_contexts import KEY_CONTEXTS
+from duale_tui.ui.app import KEY_CONTEXTS
 from duale_tui.ui.input.keys import Keys
 from tests.clocks import eventually
 
@@ -67,7 +67,7 @@ async def test_a_remapped_key_works_in_place_of_the_old_one_and_is_advertised(ap
     [
         ({"stop": "x"}, "stop is not a binding id. Allowed: .*task.stop"),
         ({"task.stop": "control-x"}, "should name keys"),
-        ({"task.stop": "b"}, "b is the key of both task.branch and task.stop"),
+        ({"task.stop": "b", "task.branch": "b"}, "b is the key of both task.branch and task.stop"),
     ],
 )
 def test_a_wrong_keymap_names_the_file_and_the_cause(keys, complaint):
@@ -75,9 +75,11 @@ def test_a_wrong_keymap_names_the_file_and_the_cause(keys, complaint):
         Keys(KEY_CONTEXTS, Settings(keys=keys, sources={"keys": "config.toml: keys"}))
 
 
-def test_an_action_added_since_the_first_release_gives_its_key_up_to_a_remapping():
+def test_a_users_key_wins_over_a_default():
     keys = Keys(KEY_CONTEXTS, Settings(keys={"composer.editor": "f4, ctrl+r", "task.stop": "B"}))
     assert (keys.all_for("profile"), keys["profile"], keys.all_for("library")) == ([], "ctrl+p", ["ctrl+b"])
+    keys = Keys(KEY_CONTEXTS, Settings(keys={"task.stop": "b", "composer.editor": "ctrl+p"}))
+    assert (keys.all_for("task.stop"), keys.all_for("task.branch"), keys["task.branch"]) == (["b"], [], "(no key)")
 
 
 def test_the_manual_lists_every_binding_id():

@@ -8,7 +8,7 @@ from textual.geometry import Size
 
 from duale_tui.ui.internals.compositor import Patches
 from duale_tui.ui.tasklist.view import TaskList
-from duale_tui.ui.text.view import AnswerView
+from duale_tui.ui.text.view import TextView
 from tests.clocks import eventually
 from tests.ui.test_trace import with_every_outcome
 
@@ -71,7 +71,7 @@ async def test_a_delta_repaints_only_its_own_answer(app, monkeypatch):
         await user.settles()
         await eventually(lambda: terminal.display == user.screen.splitlines())
         rendered = set()
-        for kind in (AnswerView, TaskList):
+        for kind in (TextView, TaskList):
 
             def counting(widget, crop, original=kind.render_lines):
                 rendered.add(widget)
@@ -83,18 +83,11 @@ async def test_a_delta_repaints_only_its_own_answer(app, monkeypatch):
         assert rendered == {user.app.main.stage.deck.panes[second.task_id].answer}
 
 
-async def test_behind_a_dialog_a_frame_draws_one_running_pane_and_each_gets_its_turn(app, monkeypatch):
+async def test_every_pane_goes_on_streaming_behind_a_dialog(app):
     async with app(size=SIZE) as user:
         tasks = [await user.send("One"), await user.send("Two")]
         await user.press("ctrl+g", "s")
         await user.sees("A Stop is a request")
-        panes, drawn = user.app.main.stage.shown_panes(), []
-        for pane in panes:
-            monkeypatch.setattr(pane, "draw", lambda *_, pane=pane: drawn.append(pane))
-        user.app.main.draw()
-        user.app.main.draw()
-        assert (len(panes), len(drawn), set(drawn)) == (2, 2, set(panes))
-        monkeypatch.undo()
         for task, word in zip(tasks, ("left", "right"), strict=True):
             task.write(word)
         await user.sees("left", "right")
@@ -130,7 +123,7 @@ async def test_a_frame_with_no_news_paints_nothing_and_a_character_one_row(app, 
         assert set().union(*paints) == {user.app.main.composer.content_region.y}
 
 
-async def test_a_new_border_label_repaints_only_its_row(app, monkeypatch):
+async def test_a_border_label_is_painted_only_when_it_changes(app, monkeypatch):
     async with app(size=SIZE) as user:
         task = await user.send("One")
         task.write("first")
@@ -146,8 +139,10 @@ async def test_a_new_border_label_repaints_only_its_row(app, monkeypatch):
         await label("one label")
         assert "one label" in terminal.display[row]
         paints = record_paints(user, monkeypatch)
+        await label("one label")
+        assert paints == []
         await label("another")
-        assert set().union(*paints) == {row}
+        assert sum(row in rows for rows in paints) == 1
 
 
 async def test_a_dialog_is_painted_whole_once_and_so_is_the_screen_after_it(app, monkeypatch):

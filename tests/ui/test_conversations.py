@@ -10,7 +10,9 @@ from duale_tui.ui.panes.transcript import MAX_LOADED, READ_AHEAD
 from duale_tui.workspace.drafts import Draft
 from tests.clocks import eventually
 
-LOCAL = Origin(backend="local", identity="default", endpoint="http://127.0.0.1:1/v1", model="small", profile="p")
+LOCAL = Origin(
+    backend="local", identity="default", endpoint="http://127.0.0.1:1/v1", model="small", profile="p", library="/sample"
+)
 SOURCE = events.Source(document="acme.md", place="9.2 Notice", start=0, end=9, version="1")
 
 

@@ -50,9 +50,7 @@ def test_only_the_internals_package_uses_textuals_private_names():
     assert {name: uses[name] for name in uses if not name.startswith("internals/")} == {}
     assert uses.keys() == {
         "internals/app.py",
-        "internals/border.py",
         "internals/compositor.py",
         "internals/screen.py",
         "internals/keyboard.py",
-        "internals/text_area.py",
     }

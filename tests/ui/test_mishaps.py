@@ -10,7 +10,7 @@ from textual.widgets._toast import Toast
 
 from duale_tui.sdk.errors import OutcomeNotSeenError, RefusedError, StorageError
 from duale_tui.ui.dialogs.dialog import Choice
-from duale_tui.ui.faults import in_background
+from duale_tui.ui.input.intents import in_background
 from tests.clocks import eventually
 from tests.ui.driving import LIVE, problem
 

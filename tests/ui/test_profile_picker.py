@@ -3,7 +3,7 @@ from textual.events import Paste
 
 from duale_tui.config.settings import Profile, config_path, load_settings
 from duale_tui.sdk.origin import Origin
-from duale_tui.ui.profiles.picker import ProfilePicker
+from duale_tui.ui.dialogs.profiles import ProfilePicker
 from tests.clocks import eventually
 from tests.harness.chat.server import Scripted, model_server
 

@@ -13,9 +13,9 @@ import pytest
 from duale_tui.journal.journal import open_journal
 from duale_tui.sdk import events
 from duale_tui.sdk.errors import OutcomeNotSeenError
-from duale_tui.ui.dialogs.palette import CommandPicker
-from duale_tui.ui.dialogs.stop import StopDialog
-from duale_tui.ui.profiles.picker import ProfilePicker
+from duale_tui.ui.dialogs.picker import CommandPicker
+from duale_tui.ui.dialogs.profiles import ProfilePicker
+from duale_tui.ui.dialogs.stopping import StopDialog
 from duale_tui.workspace.drafts import Draft
 from tests.clocks import eventually
 from tests.ui.driving import problem

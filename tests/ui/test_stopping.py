@@ -1,7 +1,7 @@
 import pytest
 
 from duale_tui.sdk.errors import RefusedError
-from duale_tui.ui.quitting import Quit
+from duale_tui.ui.dialogs.stopping import Quit
 from tests.clocks import eventually
 from tests.ui.driving import LIVE, MOCK, problem
 

@@ -8,7 +8,7 @@ from textual.color import Color
 from duale_tui.library.library import open_library
 from duale_tui.sdk.cells import NOT_SAID
 from duale_tui.tables.request import TableRequest
-from duale_tui.ui.themes import MIN_CONTRAST, contrast
+from duale_tui.ui.text.themes import MIN_CONTRAST, contrast
 from tests.clocks import eventually
 from tests.ui.driving import LIVE, MOCK, problem
 

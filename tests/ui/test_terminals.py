@@ -10,7 +10,7 @@ from textual.strip import Strip
 from textual.theme import BUILTIN_THEMES
 
 from duale_tui.ui.internals.compositor import Patches
-from duale_tui.ui.themes import DARK, LIGHT, MIN_CONTRAST, contrast, readable_colours
+from duale_tui.ui.text.themes import DARK, LIGHT, MIN_CONTRAST, contrast, readable_colours
 from tests.clocks import eventually
 from tests.ui.driving import MOCK
 

@@ -7,8 +7,8 @@ from duale_tui import tool
 from duale_tui.sdk.events import ToolCallEnded, ToolUse
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.tools import ListedTool, ToolState
-from duale_tui.ui.tools.arguments import arguments_of
-from duale_tui.ui.tools.view import ONLY_SDK_TOOLS
+from duale_tui.ui.dialogs.tool_arguments import arguments_of
+from duale_tui.ui.dialogs.tools import ONLY_SDK_TOOLS
 from tests.clocks import START
 
 

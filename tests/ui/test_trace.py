@@ -233,7 +233,7 @@ async def test_a_library_calls_source_opens_in_the_viewer(app, monkeypatch):
     async def open_source(app, workspace, state, source):
         opened.append(source)
 
-    monkeypatch.setattr("duale_tui.ui.documents.sources.open_source", open_source)
+    monkeypatch.setattr("duale_tui.ui.executors.dialog.open_source", open_source)
     async with app() as user:
         task = await user.send("Work")
         sources = [Source(document=name, place="Notice", start=0, end=9, version="v") for name in ("a.md", "b.md")]

@@ -16,7 +16,7 @@ from duale_tui.ui.executors.outline import Outline
 
 
 def lines_of(rows):
-    return ["".join(text for text, _ in row).rstrip() for row in rows]
+    return ["".join(run.text for run in row).rstrip() for row in rows]
 
 
 def shown(result, width=40):

@@ -5,19 +5,18 @@ from enum import StrEnum, auto
 from pathlib import Path
 from typing import Self
 
-from rich.style import Style
 from textual import events
 from textual.actions import SkipAction
 from textual.binding import Binding
 from textual.geometry import Region
 from textual.message import Message
+from textual.widgets import TextArea
 from textual.widgets.text_area import Edit, EditResult
 
 from duale_tui.sdk.requests import MAX_INSTRUCTION
 from duale_tui.text.cleaning import clean
 from duale_tui.ui.composer.mentions import Mentions
 from duale_tui.ui.input.dropped_files import dropped_paths
-from duale_tui.ui.internals.text_area import LongLineTextArea
 
 MAX_PASTE = 5 * MAX_INSTRUCTION
 """Enough to paste too much and trim it."""
@@ -41,7 +40,7 @@ def as_typed(text: str) -> str:
     return clean(text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
-class Composer(LongLineTextArea):
+class Composer(TextArea):
     REGION = "Composer"
     HELP = (
         "The border says what Enter will do: start a Task, reply to one, or branch from one. Both a reply and a branch "
@@ -94,18 +93,11 @@ class Composer(LongLineTextArea):
         self.dropped: list[Path] = []
         """The files of the latest drop, until the next edit."""
         self._path_kept_as_text = False
-        self._looks: dict[tuple[tuple[str, ...], bool], Style] = {}
         self._editing = False
         super().__init__(highlight_cursor_line=False, classes="region")
         self.cursor_blink = False  # it would repaint twice a second, for ever
         self.match_cursor_bracket = False
         self.disable_messages(self.SelectionChanged)
-
-    def get_component_rich_style(self, *names: str, partial: bool = False, default: Style | None = None) -> Style:
-        # TextArea would work all its styles out again for each key.
-        if (key := (names, partial)) not in self._looks:
-            self._looks[key] = super().get_component_rich_style(*names, partial=partial, default=default)
-        return self._looks[key]
 
     def edit(self, edit: Edit) -> EditResult:
         self._editing, self.dropped = True, []
@@ -127,10 +119,6 @@ class Composer(LongLineTextArea):
         if self._editing and not regions:  # an edit leaves the border and its labels as they are
             regions = (self.size.region,)
         return super().refresh(*regions, repaint=repaint, layout=layout, recompose=recompose)
-
-    def notify_style_update(self) -> None:
-        super().notify_style_update()
-        self._looks.clear()
 
     def put(self, text: str) -> None:
         """Replace the text in a way that ctrl+z undoes."""

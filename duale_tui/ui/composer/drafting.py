@@ -18,15 +18,17 @@ from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Status, TaskState
 from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.composer.composer import Composer, ComposerAction
+from duale_tui.ui.composer.editor import edited
 from duale_tui.ui.composer.history import History, SavedDraft
 from duale_tui.ui.composer.mentions import Mentions
-from duale_tui.ui.composer.options import Options
-from duale_tui.ui.faults import faults_as_toasts, in_background
+from duale_tui.ui.composer.options import Options, OptionsDialog
+from duale_tui.ui.dialogs.picker import FilePicker
+from duale_tui.ui.documents.sources import open_first_source
 from duale_tui.ui.input.dropped_files import dropped_paths
-from duale_tui.ui.internals.border import show_border
-from duale_tui.ui.line import BORDER_LABEL_MARGIN, fitting
-from duale_tui.ui.pacing import FrameClock
-from duale_tui.ui.themes import TONE_STYLES
+from duale_tui.ui.input.intents import faults_as_toasts, in_background
+from duale_tui.ui.input.pacing import FrameClock
+from duale_tui.ui.text.line import BORDER_LABEL_MARGIN, fitting, show_border
+from duale_tui.ui.text.themes import TONE_STYLES
 from duale_tui.wording import counted
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.workspace import SHORT_DEADLINE, Workspace
@@ -167,26 +169,18 @@ class Drafting:
                     if draft := await self._history.step(self._draft(), 1 if action is ComposerAction.EARLIER else -1):
                         await self._take_up(draft)
                 case ComposerAction.OPTIONS:
-                    from duale_tui.ui.dialogs.options import OptionsDialog
-
                     await app.push_screen(OptionsDialog(self.options, self._workspace.clock), self._set_options)
                 case ComposerAction.ATTACH:
-                    from duale_tui.ui.dialogs.picker import FilePicker
-
                     await app.push_screen(FilePicker(), self._attach)
                 case ComposerAction.ATTACH_DROPPED:
                     self._attach_dropped(composer.dropped)
                 case ComposerAction.DETACH_DROPPED:
                     self._set_options(self.options.model_copy(update={"files": self._files_before_drop}))
                 case ComposerAction.SOURCE if self.target in self._workspace.entries and self.target:
-                    from duale_tui.ui.documents.sources import open_first_source
-
                     await open_first_source(app, self._workspace, await self._workspace.load(self.target))
                 case ComposerAction.SOURCE:
                     composer.notify("The composer is aimed at no Task, so there is no source to open.")
                 case ComposerAction.EDITOR:
-                    from duale_tui.ui.composer.editor import edited
-
                     composer.put(await edited(app, composer.text))
         except DualeError as error:
             self._complain(str(error))

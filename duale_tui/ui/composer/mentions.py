@@ -2,35 +2,23 @@
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 from textual.widgets import TextArea
 
+from duale_tui.library.library import Library
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.origin import Origin
 from duale_tui.text.cleaning import clean, one_line
-from duale_tui.ui.faults import in_background
-from duale_tui.ui.row_view import Row, RowView, fit
+from duale_tui.ui.documents.browser import matching, mention
+from duale_tui.ui.input.intents import in_background
+from duale_tui.ui.text.rows import RowView
+from duale_tui.ui.text.runs import Row, fit, styled
 from duale_tui.workspace.workspace import Workspace
-
-if TYPE_CHECKING:
-    from duale_tui.library.library import Library
 
 MAX_ROWS = 8
 _LONGEST_TYPED = 300
 _BEING_TYPED = re.compile(r'(?<![\w@.+/-])@(?:"([^"]*)|([^\s"@]*))\Z')
-
-
-def mention(name: str) -> str:
-    return f"@{name}" if re.fullmatch(r"[\w./+-]+", name) else f'@"{name}"'
-
-
-def matching(names: list[str], typed: str) -> list[str]:
-    """Return the names that hold every typed word, those whose file name starts with the first on top."""
-    words = typed.casefold().split()
-    found = [name for name in names if all(word in name.casefold() for word in words)]
-    return sorted(found, key=lambda name: not name.rpartition("/")[2].casefold().startswith(tuple(words[:1])))
 
 
 class Mentions(RowView, can_focus=False):
@@ -66,7 +54,7 @@ class Mentions(RowView, can_focus=False):
     def row(self, index: int, width: int) -> Row:
         folder, slash, file = one_line(self._names[index], 500).rpartition("/")
         folder = fit(folder + slash, max(0, min(cell_len(folder + slash), width - cell_len(file))))
-        return (folder, "quiet"), (fit(file, width - cell_len(folder)), "plain")
+        return styled(folder, "quiet"), styled(fit(file, width - cell_len(folder)), "plain")
 
     def follow_cursor(self) -> None:
         composer = self._composer

@@ -1,14 +1,38 @@
-"""A draft's options, as the user typed them."""
+"""A draft's options as the user typed them, and the dialog in which they are typed."""
 
 from datetime import datetime, timedelta
 from os.path import expanduser
 from pathlib import Path
+from typing import get_args
 
+from pydantic import ValidationError
+from textual import on
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+from textual.content import Content
+from textual.widget import Widget
+from textual.widgets import Button, Input, Select, Static
+
+from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.deadlines import deadline_instant, parse_deadline
-from duale_tui.sdk.record import Record
+from duale_tui.sdk.errors import UsageError
+from duale_tui.sdk.record import Record, first_fault
 from duale_tui.sdk.requests import NamedFormat, Priority, RoutingPolicy, SchemaFormat, TaskId
+from duale_tui.text.cleaning import clean, one_line
+from duale_tui.ui.dialogs.dialog import Dialog, DialogButton
+from duale_tui.ui.dialogs.picker import FilePicker
+from duale_tui.ui.text.line import Field
 from duale_tui.wording import counted
 from duale_tui.workspace.drafts import Draft, read_schema
+
+_ROUTING = {
+    "target_accuracy": ("Accuracy", "0 to 1"),
+    "target_permissiveness": ("Permissiveness", "0 to 1"),
+    "cost_sensitivity": ("Cost sensitivity", "0 to 1"),
+    "speed_preference": ("Speed", "0 to 1"),
+    "required_capabilities": ("Requires", "such as legal, math"),
+    "preferred_capabilities": ("Prefers", "such as code, long_context"),
+}
 
 
 class Options(Record):
@@ -71,3 +95,99 @@ class Options(Record):
             counted(len(self.files), "attachment") if self.files else None,
         ]
         return [part for part in parts if part]
+
+
+class OptionsDialog(Dialog[Options]):
+    AUTO_FOCUS = "#deadline"
+    DEFAULT_CSS = """
+    OptionsDialog {
+        .field { height: 1; }
+        .name { width: 18; color: $foreground 65%; }
+        .field:focus-within .name { color: $text-primary; text-style: bold; }
+        .field Input, .field Select, #files { width: 1fr; }
+        SelectCurrent, Select.-textual-compact SelectCurrent { background: $panel; padding: 0 1; }
+        #files { text-wrap: nowrap; text-overflow: ellipsis; }
+        .field Button { min-width: 0; margin-left: 1; background: $panel; }
+        .heading { margin-top: 1; text-style: bold; }
+        #fault { color: $text-error; display: none; margin-bottom: 1; }
+    }
+    """
+
+    def __init__(self, options: Options, clock: Clock) -> None:
+        super().__init__("Task options", [DialogButton("apply", "Apply")])
+        self._options, self._clock, self._files = options, clock, options.files
+
+    def body(self) -> ComposeResult:
+        options = self._options
+        yield Static(id="fault", markup=False)
+        yield _field("Deadline", _text("deadline", options.deadline, "90s, 10m, 2h or an RFC 3339 time"))
+        formats = [("default, or the parent's", ""), *((name, name) for name in get_args(NamedFormat))]
+        yield _field("Answer format", _choice("format", formats, options.answer_format or ""))
+        yield _field("JSON Schema", _text("schema", options.schema_file, "a file; it overrides the format"))
+        add, clear = Button("Add", id="add", compact=True), Button("Clear", id="clear", compact=True)
+        yield _field("Attachments", Static(self._file_names(), id="files"), add, clear)
+        yield Static("On Duale AI only", classes="heading")
+        priorities = [("standard", ""), ("fast, priced differently", "fast")]
+        yield _field("Priority", _choice("priority", priorities, options.priority or ""))
+        routing = options.routing.model_dump(exclude_none=True) if options.routing else {}
+        for name, (label, hint) in _ROUTING.items():
+            value = routing.get(name, "")
+            yield _field(label, _text(name, ", ".join(value) if isinstance(value, list) else str(value), hint))
+
+    @on(Input.Submitted)
+    def _submitted(self) -> None:
+        self.pressed("apply")
+
+    @on(Button.Pressed, "#add")
+    def _add_file(self) -> None:
+        self.app.push_screen(FilePicker(), lambda files: self._set_files(*self._files, *files or ()))
+
+    @on(Button.Pressed, "#clear")
+    def _clear_files(self) -> None:
+        self._set_files()
+
+    def pressed(self, button_id: str) -> None:
+        typed = {field.id or "": field.value.strip() for field in self.query(Input)}
+        chosen = {field.id: field.value or None for field in self.query(Select)}
+        routing = {
+            name: typed[name].replace(",", " ").split() if name.endswith("capabilities") else typed[name]
+            for name in _ROUTING
+            if typed[name]
+        }
+        try:
+            options = Options(
+                deadline=typed["deadline"],
+                answer_format=chosen["format"],
+                schema_file=typed["schema"],
+                earlier_schema=self._options.earlier_schema,
+                priority=chosen["priority"],
+                routing=RoutingPolicy.model_validate(routing) if routing else None,
+                files=self._files,
+            )
+            options.check(self._clock.now())
+        except (UsageError, ValidationError) as error:
+            fault = self.query_one("#fault", Static)
+            fault.update(clean(first_fault(error) if isinstance(error, ValidationError) else str(error)))
+            fault.display = True
+            self.query_one("#body").scroll_home(animate=False)
+        else:
+            self.dismiss(options)
+
+    def _set_files(self, *files: Path) -> None:
+        self._files = tuple(dict.fromkeys(files))
+        self.query_one("#files", Static).update(self._file_names())
+
+    def _file_names(self) -> Content:
+        return Content(" " + (", ".join(one_line(file.name) for file in self._files) or "none"))
+
+
+def _field(name: str, *controls: Widget) -> Horizontal:
+    return Horizontal(Static(name, classes="name"), *controls, classes="field")
+
+
+def _text(name: str, value: str, hint: str) -> Input:
+    return Field(clean(value), hint=hint, id=name)
+
+
+def _choice(name: str, options: list[tuple[str, str]], value: str) -> Select[str]:
+    return Select(options, value=value, allow_blank=False, id=name, compact=True)

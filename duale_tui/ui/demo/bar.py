@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from textual.content import Content
 from textual.widget import Widget
 
-from duale_tui.ui.themes import MUTED
+from duale_tui.ui.text.themes import MUTED
 
 _HINT = "any key takes over"
 _KEYS_SHOWN = 4

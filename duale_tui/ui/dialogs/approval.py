@@ -17,7 +17,7 @@ from textual.widgets import Static
 from duale_tui.sdk.tools import ApprovalRequest, ApprovalScope
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.dialogs.dialog import Dialog, DialogButton
-from duale_tui.ui.themes import MUTED, TONE_STYLES
+from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 from duale_tui.wording import counted
 
 MAX_CHARACTERS = 100_000

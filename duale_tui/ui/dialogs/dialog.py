@@ -16,7 +16,7 @@ from textual.widget import Widget
 from textual.widgets import Button, Static
 from textual.widgets.button import ButtonVariant
 
-from duale_tui.ui.faults import in_background
+from duale_tui.ui.input.intents import in_background
 from duale_tui.ui.internals.screen import LeanScreen
 
 T = TypeVar("T")

@@ -17,9 +17,10 @@ from duale_tui.journal.entries import Entry
 from duale_tui.sdk.errors import DualeError
 from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.dialogs.dialog import Dialog, DialogButton
-from duale_tui.ui.dialogs.field import Field, free_name
+from duale_tui.ui.dialogs.form import free_name
 from duale_tui.ui.dialogs.picker import ChoiceList
-from duale_tui.ui.themes import MUTED, TONE_STYLES
+from duale_tui.ui.text.line import Field
+from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 from duale_tui.workspace.workspace import Workspace
 
 

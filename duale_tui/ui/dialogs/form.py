@@ -1,6 +1,10 @@
 """Dialogs that do something with what was typed, which may be refused."""
 
+import os
+import re
 from collections.abc import Awaitable, Callable
+from itertools import chain, count
+from pathlib import Path
 from typing import TypeVar
 
 from textual import getters, on
@@ -11,11 +15,13 @@ from textual.widgets import Input, Static
 from duale_tui.sdk.errors import DualeError
 from duale_tui.text.cleaning import clean
 from duale_tui.ui.dialogs.dialog import Dialog, DialogButton
-from duale_tui.ui.dialogs.field import Field
-from duale_tui.ui.faults import in_background
-from duale_tui.ui.themes import MUTED, TONE_STYLES
+from duale_tui.ui.input.intents import in_background
+from duale_tui.ui.text.line import Field
+from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 
 T = TypeVar("T")
+
+_MAX_STEM = 48
 
 
 class Form(Dialog[T]):
@@ -70,3 +76,13 @@ class LineDialog(Form[T]):
 
     async def outcome(self) -> T:
         return await self._use(self._field.value.strip())
+
+
+def free_name(title: str, suffix: str, folder: Path, *, untitled: str) -> str:
+    """Return a name made from the title's words, which no file in the folder has."""
+    stem = "-".join(re.findall(r"\w+", title))
+    if len(stem) > _MAX_STEM:
+        stem = stem[:_MAX_STEM].rsplit("-", 1)[0]
+    stem = stem or untitled
+    names = chain([f"{stem}.{suffix}"], (f"{stem}-{number}.{suffix}" for number in count(2)))
+    return next(name for name in names if not os.path.lexists(folder / name))

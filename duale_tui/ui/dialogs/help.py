@@ -8,7 +8,7 @@ from textual.widget import Widget
 
 from duale_tui.ui.dialogs.dialog import Choice
 from duale_tui.ui.input.keys import keys_of, named_bindings
-from duale_tui.ui.themes import TONE_STYLES
+from duale_tui.ui.text.themes import TONE_STYLES
 from duale_tui.wording import OUTCOME_LABELS, STATUS_LABELS, TIMED_OUT, Label
 
 

@@ -1,6 +1,7 @@
-"""Choosing by typing: the base of such dialogs, and the one for files."""
+"""Choosing by typing: the base of such dialogs, and those for a command, a stored Task and a file."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,17 +12,22 @@ from textual.binding import Binding
 from textual.content import Content
 from textual.widgets import Input, OptionList, Static
 
+from duale_tui.journal.entries import Match
 from duale_tui.sdk.errors import DualeError
+from duale_tui.sdk.requests import TaskId
 from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.dialogs.dialog import Dialog
-from duale_tui.ui.dialogs.field import Field
+from duale_tui.ui.input.commands import Command
 from duale_tui.ui.input.dropped_files import dropped_paths
-from duale_tui.ui.themes import MUTED
-from duale_tui.wording import counted
+from duale_tui.ui.text.line import Field
+from duale_tui.ui.text.themes import MUTED, TONE_STYLES
+from duale_tui.wording import STATUS_LABELS, counted
+from duale_tui.workspace.workspace import Workspace
 
 T = TypeVar("T")
 
 MAX_CHOICES = 100
+_KEYS_WIDTH = 20
 
 
 class ChoiceList(OptionList, can_focus=False):
@@ -134,3 +140,62 @@ def _files_matching(text: str) -> list[tuple[Content, Path]]:
         for _, is_file, item in sorted(found, key=lambda each: (each[:2], each[2].casefold()))[: MAX_CHOICES + 1]
     ]
     return [(Content.styled("../", MUTED), folder.parent), *choices] if name in ("", "..") else choices
+
+
+class CommandPicker(Picker[Command]):
+    """It lists before the next key is read, which Textual's own does not: a name and Enter in one burst would miss."""
+
+    def __init__(self, commands: Sequence[Command]) -> None:
+        super().__init__("Commands", "Type to find a command")
+        self._commands = commands
+
+    async def choices(self, text: str) -> list[tuple[Content, Command]]:
+        query = text.strip().casefold()
+        found = [
+            command
+            for command in self._commands
+            if all(word in f"{command.title} {command.remark}".casefold() for word in query.split())
+        ]
+        found.sort(key=lambda each: (not each.title.casefold().startswith(query), query not in each.title.casefold()))
+        width = _KEYS_WIDTH if self.app.size.width >= 70 else 0
+        return [
+            (
+                Content.assemble(
+                    (f"{each.keys:{width}.{width}}", "$text-primary"), each.title, (f"  {each.remark}", MUTED)
+                ),
+                each,
+            )
+            for each in found
+        ]
+
+
+class TaskSearch(Picker[TaskId]):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__("Search Tasks", "Words from an instruction or an answer, or a Task ID")
+        self._workspace = workspace
+
+    async def choices(self, text: str) -> list[tuple[Content, TaskId]]:
+        if text.strip():
+            matches = await self._workspace.archive.search(text, MAX_CHOICES + 1, unfinished=True)
+        else:
+            matches = [Match(entry) for entry in await self._workspace.archive.newest(MAX_CHOICES + 1)]
+        return [(self._row(match), match.entry.task_id) for match in matches]
+
+    def _row(self, match: Match) -> Content:
+        entry = match.entry
+        label, title = STATUS_LABELS[self._workspace.tasks.status(entry)], one_line(entry.title)
+        when = f"{entry.submitted_at.astimezone():%Y-%m-%d %H:%M}  "
+        head = Content.assemble((f"{label!s:19}", TONE_STYLES[label.tone]), (when, MUTED))
+        if not match.marks:
+            return head + title
+        excerpt = _marked(match)
+        return head + excerpt if excerpt.plain == title else Content.assemble(head, title, "\n  ", excerpt)
+
+
+def _marked(match: Match) -> Content:
+    """Return the excerpt with its matching words standing out. Each part is cleaned alone, so that no mark shifts."""
+    parts, at = [], 0
+    for start, end in match.marks:
+        parts += [(clean(match.excerpt[at:start]), MUTED), (clean(match.excerpt[start:end]), "bold $text-warning")]
+        at = end
+    return Content.assemble(*parts, (clean(match.excerpt[at:]), MUTED))

@@ -1,9 +1,10 @@
 """The Library view: browse, search and read the documents without starting a Task."""
 
+import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 from textual import on
@@ -13,27 +14,35 @@ from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Input
 
+from duale_tui.library.index import IndexedFile, Match
+from duale_tui.library.library import Library
 from duale_tui.sdk.backend import capabilities_of, library_of
 from duale_tui.sdk.origin import Origin
 from duale_tui.text.cleaning import one_line
-from duale_tui.ui.composer.mentions import matching, mention
-from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.documents.reading import Item, ListRow, ReadingScreen, ending_of, paragraph, passage_rows, wrapped
 from duale_tui.ui.documents.remote import RemoteLibraryView
-from duale_tui.ui.faults import in_background
-from duale_tui.ui.line import DOT, progress_bar
-from duale_tui.ui.themes import MUTED, TONE_STYLES
+from duale_tui.ui.input.intents import in_background
+from duale_tui.ui.text.line import DOT, Field, progress_bar
+from duale_tui.ui.text.runs import styled
+from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 from duale_tui.wording import counted
 from duale_tui.workspace.workspace import Workspace
-
-if TYPE_CHECKING:
-    from duale_tui.library.index import IndexedFile, Match
-    from duale_tui.library.library import Library
 
 MOST_PASSAGES = 40
 NAMES_ABOVE_PASSAGES = 8
 RELIST_SECONDS = 0.4
 """While indexing, the list is made again at most this often."""
+
+
+def mention(name: str) -> str:
+    return f"@{name}" if re.fullmatch(r"[\w./+-]+", name) else f'@"{name}"'
+
+
+def matching(names: list[str], typed: str) -> list[str]:
+    """Return the names that hold every typed word, those whose file name starts with the first on top."""
+    words = typed.casefold().split()
+    found = [name for name in names if all(word in name.casefold() for word in words)]
+    return sorted(found, key=lambda name: not name.rpartition("/")[2].casefold().startswith(tuple(words[:1])))
 
 
 async def show_library(
@@ -82,7 +91,7 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
         Binding("pagedown", "page(1)"),
     ]
 
-    def __init__(self, library: "Library") -> None:
+    def __init__(self, library: Library) -> None:
         super().__init__()
         self._library, self.field = library, Field(hint="Search names and text", limit=500)
         self.items.can_focus = False
@@ -102,7 +111,7 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
         named = matching([*self._documents], self._words)
         return list(dict.fromkeys([*named, *(match.source.document for match in self._matches)]))
 
-    async def library(self) -> "Library":
+    async def library(self) -> Library:
         return self._library
 
     def above_the_list(self) -> ComposeResult:
@@ -186,11 +195,11 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
         names = matching([*self._documents], words)
         shown = names[:NAMES_ABOVE_PASSAGES] if self._matches else names
         if words and names:
-            yield ListRow((("Names", "strong"),), right=f"{len(shown)} of {len(names):,}" * (shown != names))
+            yield ListRow((styled("Names", "strong"),), right=f"{len(shown)} of {len(names):,}" * (shown != names))
         yield from map(partial(self._document_row, width), shown)
         if self._matches:
             yield from [ListRow()] * bool(names)
-            yield ListRow((("Passages", "strong"),), right="best first")
+            yield ListRow((styled("Passages", "strong"),), right="best first")
             yield from [ListRow(), *passage_rows(((each.source, each.text) for each in self._matches), width, words)]
         elif words and not names:
             yield from paragraph("Nothing matches" + (" so far." if library.is_indexing else "."), width)
@@ -204,21 +213,21 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
         if folder and len(name) > width:
             folder = ending_of(folder, max(8, width - len(file) - 1))
         remark = "partly read" if self._documents[name].unread else ""
-        return ListRow(((folder + slash, "quiet"), (file, "plain")), Item(name), remark)
+        return ListRow((styled(folder + slash, "quiet"), styled(file, "plain")), Item(name), remark)
 
     def _unread_rows(self, words: str, width: int) -> Iterator[ListRow]:
         typed = words.casefold().split()
         for heading, every in (("Read only in part", self._library.partly_read), ("Skipped", self._library.skipped)):
             if files := [each for each in every if all(word in each.name.casefold() for word in typed)]:
-                yield ListRow(((heading, "strong"),), right=f"{len(files):,}")
+                yield ListRow((styled(heading, "strong"),), right=f"{len(files):,}")
             reasons = {
                 reason: [f"  {line}" for line in wrapped(reason, width - 2, 3)]
                 for reason in {each.reason for each in files}
             }
             for name, reason in files:
                 item = Item(name, message=f"Skipped: {reason}." * (heading == "Skipped"))
-                yield ListRow(((name, "doubt"),), item)
-                yield from (ListRow(((line, "quiet"),), item) for line in reasons[reason])
+                yield ListRow((styled(name, "doubt"),), item)
+                yield from (ListRow((styled(line, "quiet"),), item) for line in reasons[reason])
             yield from [ListRow()] * bool(files)
 
     def action_page(self, pages: int) -> None:

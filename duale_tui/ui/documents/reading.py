@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
 from rich.cells import cell_len
 from textual import events, on
@@ -16,22 +16,21 @@ from textual.containers import Horizontal, Vertical
 from textual.message import Message
 from textual.widget import Widget
 
+from duale_tui.library.library import Library, NotAllowedError
 from duale_tui.sdk.errors import DualeError
 from duale_tui.sdk.events import Source
 from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.dialogs.help import help_dialog
 from duale_tui.ui.documents.viewer import Viewer
-from duale_tui.ui.faults import in_background
 from duale_tui.ui.input.clipboard import copy
+from duale_tui.ui.input.intents import in_background
 from duale_tui.ui.input.keys import keys_of
 from duale_tui.ui.internals.screen import LeanScreen
-from duale_tui.ui.line import Line
-from duale_tui.ui.row_view import Row, RowView, fit
-from duale_tui.ui.text import runs
+from duale_tui.ui.text.find import FindBar
+from duale_tui.ui.text.line import Line
+from duale_tui.ui.text.rows import RowView
+from duale_tui.ui.text.runs import Row, filled, fit, styled, wrap_text
 from duale_tui.wording import citation
-
-if TYPE_CHECKING:
-    from duale_tui.library.library import Library
 
 T = TypeVar("T")
 
@@ -56,13 +55,12 @@ class ListRow(NamedTuple):
     right: str = ""
 
 
-def wrapped(text: str, width: int, most: int = 50) -> list[str]:
-    lines = [runs.text_of(row) for row in runs.wrap([runs.Run(one_line(text, 2 * width * most + 2))], max(8, width))]
-    return lines if len(lines) <= most else [*lines[: most - 1], fit(" ".join(lines[most - 1 :]), width).rstrip()]
+def wrapped(text: str, width: int, max_rows: int = 50) -> Iterator[str]:
+    return wrap_text(one_line(text, 2 * width * max_rows + 2), max(8, width), max_rows)
 
 
 def paragraph(text: str, width: int, look: str = "quiet") -> list[ListRow]:
-    return [ListRow(((line, look),)) for line in wrapped(text, width)] if text else []
+    return [ListRow((styled(line, look),)) for line in wrapped(text, width)] if text else []
 
 
 def ending_of(path: str, width: int) -> str:
@@ -84,7 +82,7 @@ def passage_rows(passages: Iterable[tuple[Source, str]], width: int, words: str 
     stems = [re.escape(word[: max(4, len(word) - 3)]) for word in re.findall(r"\w+", words)] or ["(?!)"]
     pattern = re.compile(rf"((?<![a-z])(?:{'|'.join(stems)})[a-z]*)", re.IGNORECASE)
     for document, group in groupby(passages, key=lambda each: each[0].document):
-        yield ListRow(((ending_of(document, width), "active"),))
+        yield ListRow((styled(ending_of(document, width), "active"),))
         for source, whole in group:
             item, text = Item(document, source), one_line(re.sub(r"[*#|`]+|-{3,}", " ", whole), 3_000)
             for heading in source.place.split(" › "):
@@ -93,15 +91,15 @@ def passage_rows(passages: Iterable[tuple[Source, str]], width: int, words: str 
             if (first := pattern.search(text)) and first.start() > width:
                 text = f"…{text[text.find(' ', first.start() - width // 3, first.start()) + 1 or first.start() :]}"
             if source.place:
-                yield ListRow(((short_place(source.place, width), "plain"),), item)
+                yield ListRow((styled(short_place(source.place, width), "plain"),), item)
             for line in wrapped(text, width, 2) if text or not source.place else ():
                 parts = enumerate(pattern.split(line))
-                yield ListRow(tuple((part, "strong" if index % 2 else "quiet") for index, part in parts), item)
+                yield ListRow(tuple(styled(part, "strong" if index % 2 else "quiet") for index, part in parts), item)
             yield ListRow()
 
 
 class ItemList(RowView):
-    DEFAULT_CSS = "ItemList { height: 1fr; & > .row--cursor { background: $primary 14%; } }"
+    DEFAULT_CSS = "ItemList { height: 1fr; }"
     BINDINGS = [Binding("enter", "read", "Read", id="reading.read", tooltip="Go to the document")]
 
     @dataclass
@@ -126,13 +124,14 @@ class ItemList(RowView):
         return self._rows[self.cursor].item if self.cursor < len(self._rows) else None
 
     def row(self, index: int, width: int) -> Row:
-        parts, _, right = self._rows[index]
-        room, row = width - (len(right) + 1 if right else 0), []
-        for text, look in parts:
-            shown = text if text.isprintable() else clean(text).replace("\n", " ").replace("\t", " ")
-            row.append((shown := fit(shown, min(room, cell_len(shown))), look))
-            room -= cell_len(shown)
-        return (*row, (" " * room + f" {right}" * bool(right), "quiet"))
+        runs, _, right = self._rows[index]
+        remark = f" {right}" if right else ""
+        cleaned = (run._replace(text=clean(run.text).replace("\n", " ").replace("\t", " ")) for run in runs)
+        return *filled(cleaned, width - len(remark)), styled(remark, "quiet")
+
+    @property
+    def cursor_ground(self) -> str:
+        return "cursor" if self.has_focus else "near cursor"  # in the Library, the search field keeps the focus
 
     def show(self, rows: Iterable[ListRow], cursor_on: Item | None) -> None:
         self._rows, on_screen = [*rows], self.cursor - self.top
@@ -194,7 +193,7 @@ class ReadingScreen(LeanScreen[T | None]):
             border-title-color: $foreground 80%; border-subtitle-color: $foreground 65%;
         }
         #side:focus-within, Viewer:focus-within { border: heavy $primary; border-title-color: $text-primary; }
-        Horizontal { height: 1fr; }
+        & > Horizontal { height: 1fr; }
     }
     """
     BINDINGS = [
@@ -234,7 +233,7 @@ class ReadingScreen(LeanScreen[T | None]):
         """Return the ids of the bindings for the footer, those that matter most first."""
         raise NotImplementedError
 
-    async def library(self) -> "Library":
+    async def library(self) -> Library:
         raise NotImplementedError
 
     def above_the_list(self) -> ComposeResult:
@@ -321,12 +320,12 @@ class ReadingScreen(LeanScreen[T | None]):
         self._reading = self.viewer.has_focus_within
         self._draw_hints()
 
-    @on(Viewer.SearchToggled)
+    @on(FindBar.Closed)
     def _draw_hints(self) -> None:
         viewer, names = self.viewer, self.hints(reading=self._reading)
-        if self._reading and viewer.field.has_focus:
+        if self._reading and viewer.find_bar.has_focus_within:
             names = ["reading.back"]
-        elif self._reading and viewer.field.display:
+        elif self._reading and viewer.find_bar.display:
             names = ["document.next_match", "document.previous_match", *names]
         if viewer.document is None:
             names = [name for name in names if not name.startswith("document.")]
@@ -361,8 +360,6 @@ class ReadingScreen(LeanScreen[T | None]):
 
 
 def _why_not_shown(error: DualeError, passage: Source | None) -> str:
-    from duale_tui.library.library import NotAllowedError
-
     if passage is None or isinstance(error, NotAllowedError):
         return str(error)
     is_gone = passage.file is not None and not os.path.lexists(passage.file)

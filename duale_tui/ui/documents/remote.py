@@ -26,10 +26,11 @@ from duale_tui.sdk.libraries import (
 from duale_tui.sdk.origin import Origin
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.dialogs.dialog import Choice, Dialog, DialogButton
-from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.input.dropped_files import dropped_paths
-from duale_tui.ui.row_view import Row, RowView, fit
-from duale_tui.ui.themes import MUTED, TONE_STYLES
+from duale_tui.ui.text.line import Field
+from duale_tui.ui.text.rows import RowView
+from duale_tui.ui.text.runs import Row, fit, styled
+from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 from duale_tui.wording import counted
 from duale_tui.workspace.workspace import Workspace
 
@@ -76,7 +77,11 @@ class _Items(RowView):
                 label, look, name, aside = item.label, _LOOKS.get(item.step, "active"), item.name, ""
         label = fit(label, 18) if label else ""
         aside = f"{aside:>11}" if width >= 60 else ""
-        return (label, look), (fit(one_line(name, 500), width - len(label) - len(aside)), "plain"), (aside, "quiet")
+        return (
+            styled(label, look),
+            styled(fit(one_line(name, 500), width - len(label) - len(aside)), "plain"),
+            styled(aside, "quiet"),
+        )
 
     def cursor_moved(self) -> None:
         self._on_move()

@@ -4,23 +4,22 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from textual.app import App
 from textual.content import Content
 
+from duale_tui.library.library import Library
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import DualeError
 from duale_tui.sdk.events import Quotation, Source
 from duale_tui.sdk.state import TaskState
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.documents.reading import Item, ListRow, ReadingScreen, paragraph, passage_rows, wrapped
-from duale_tui.ui.themes import MUTED
+from duale_tui.ui.text.runs import styled
+from duale_tui.ui.text.themes import MUTED
 from duale_tui.wording import NO_SOURCES_ON_THE_WIRE, QUOTATIONS_MEAN, counted, quotation_mark
 from duale_tui.workspace.workspace import Workspace
-
-if TYPE_CHECKING:
-    from duale_tui.library.library import Library
 
 _NOT_FOUND = "These words were not found in the documents that this Task may read."
 _LIST_LENGTH = 2_000
@@ -125,7 +124,7 @@ class SourcesScreen(ReadingScreen[None]):
     )
 
     def __init__(
-        self, workspace: Workspace, state: TaskState, library: "Library | None", first: Source | None, title: str
+        self, workspace: Workspace, state: TaskState, library: Library | None, first: Source | None, title: str
     ) -> None:
         super().__init__(reading=first is not None)
         self._workspace, self._state, self._first = workspace, state, first
@@ -135,7 +134,7 @@ class SourcesScreen(ReadingScreen[None]):
             Content.assemble(("Sources", "bold $text-primary"), (" of ", MUTED), f"“{one_line(title, 300)}”")
         )
 
-    async def library(self) -> "Library":
+    async def library(self) -> Library:
         return self._library or await self._workspace.backends.library(self._state.origin)
 
     def hints(self, *, reading: bool) -> list[str]:
@@ -196,7 +195,7 @@ class SourcesScreen(ReadingScreen[None]):
         }
         for heading, sources in groups.items():
             if sources:
-                yield ListRow(((heading, "strong"),), right=counted(len(sources), "passage"))
+                yield ListRow((styled(heading, "strong"),), right=counted(len(sources), "passage"))
                 yield ListRow()
             order = {name: index for index, name in enumerate(dict.fromkeys(each.document for each in sources))}
             by_document = sorted(sources, key=lambda each: order[each.document])
@@ -211,13 +210,13 @@ class SourcesScreen(ReadingScreen[None]):
 
     def _quotation_rows(self, quotations: tuple[Quotation, ...], width: int) -> Iterator[ListRow]:
         found = sum(quotation.source is not None for quotation in quotations)
-        yield ListRow((("Quotations", "strong"),), right=f"{found} of {len(quotations)} found")
+        yield ListRow((styled("Quotations", "strong"),), right=f"{found} of {len(quotations)} found")
         yield from paragraph(QUOTATIONS_MEAN, width)
         yield ListRow()
         for quotation in quotations:
             item, look = self._item_of(quotation), "good" if quotation.source else "doubt"
-            yield from (ListRow(((line, "plain"),), item) for line in wrapped(f"“{quotation.text}”", width, 3))
+            yield from (ListRow((styled(line, "plain"),), item) for line in wrapped(f"“{quotation.text}”", width, 3))
             for index, line in enumerate(wrapped(quotation_mark(quotation), width - 2, 4)):
                 symbol = " " if index else "=" if quotation.source else "?"
-                yield ListRow(((f"{symbol} {line}", look),), item)
+                yield ListRow((styled(f"{symbol} {line}", look),), item)
             yield ListRow()

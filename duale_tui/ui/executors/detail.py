@@ -14,8 +14,8 @@ from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.trace import Executor, ModelTurn, Span, ToolCall, total_usage
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.executors.fields import field_rows, inline, text_rows, value_rows, with_json_read
-from duale_tui.ui.row_view import Row
-from duale_tui.ui.themes import MUTED, TONE_STYLES
+from duale_tui.ui.text.runs import Row, styled
+from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 from duale_tui.wording import (
     PARTIAL_TRACE,
     STATUS_LABELS,
@@ -59,7 +59,7 @@ class Section:
 
 
 def heading(title: str) -> Section:
-    return Section(rows=lambda _: [(), ((title, "strong"),)])
+    return Section(rows=lambda _: [(), (styled(title, "strong"),)])
 
 
 def paragraph(text: str, look: str = "quiet") -> Section:
@@ -70,7 +70,7 @@ GAP = Section(rows=lambda _: [()])
 
 
 def as_content(row: Row) -> Content:
-    return Content.assemble(*((text, _STYLES[look]) for text, look in row))
+    return Content.assemble(*((run.text, " ".join(_STYLES[role] for role in run.roles)) for run in row))
 
 
 def glance_rows(subject: Subject, label: Label, width: int) -> Iterator[Row]:
@@ -178,17 +178,19 @@ def checklist(call: ToolCall) -> list[tuple[str, bool]]:
 
 def _checklist_rows(items: list[tuple[str, bool]], width: int) -> Iterator[Row]:
     for text, done in items:
-        yield from text_rows(text, width, "quiet" if done else "plain", ("[✓] ", "good") if done else ("[ ] ", "quiet"))
+        yield from text_rows(
+            text, width, "quiet" if done else "plain", styled("[✓] ", "good") if done else styled("[ ] ", "quiet")
+        )
 
 
 def _outcome_rows(span: Span, label: Label, width: int) -> Iterator[Row]:
     took = seconds_text(span.ended_at - span.started_at) if span.ended_at else ""
     if isinstance(span, ModelTurn):
-        yield (f"Took {took}", "strong"), (f" · {usage_text(span.usage)}" if span.usage else "", "quiet")
+        yield styled(f"Took {took}", "strong"), styled(f" · {usage_text(span.usage)}" if span.usage else "", "quiet")
         yield from _request_rows(span, width)
         return
     joiner = " in " if label.tone == "good" else " after "
-    yield (str(label), label.tone), (joiner + took if took else "", "quiet")
+    yield styled(str(label), label.tone), styled(joiner + took if took else "", "quiet")
     if label.meaning and not span.result:
         yield from text_rows(label.meaning, width)
     if label.next_step and label.tone != "good":
@@ -217,7 +219,9 @@ def _request_rows(turn: ModelTurn, width: int) -> Iterator[Row]:
         if request.error or len(turn.requests) > 1:
             result = request.error or (usage_text(request.usage) if request.usage else "answered")
             look = "bad" if request.error else "plain"
-            yield from text_rows(f"{request.seconds:.1f}s, {result}", width, look, (f"Request {number}: ", "quiet"))
+            yield from text_rows(
+                f"{request.seconds:.1f}s, {result}", width, look, styled(f"Request {number}: ", "quiet")
+            )
 
 
 def _call_sections(call: ToolCall, label: Label) -> Iterator[Section]:
@@ -247,7 +251,10 @@ def _result_section(span: Span) -> Section:
 def _summary_rows(state: TaskState, width: int) -> Iterator[Row]:
     trace, label = state.trace, task_label(state)
     took = seconds_text(state.ended_at - state.submitted_at) if state.ended_at else ""
-    yield (str(label), label.tone), (f" {'in' if label.tone == 'good' else 'after'} {took}" if took else "", "quiet")
+    yield (
+        styled(str(label), label.tone),
+        styled(f" {'in' if label.tone == 'good' else 'after'} {took}" if took else "", "quiet"),
+    )
     if not capabilities_of(state.origin).full_trace:
         yield from field_rows("Tool Calls seen", f"{len(trace.spans):,}", width)
         yield from text_rows(PARTIAL_TRACE, width, "quiet")

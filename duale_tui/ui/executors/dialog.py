@@ -21,15 +21,17 @@ from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.trace import ModelTurn, Span
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.dialogs.dialog import Dialog
+from duale_tui.ui.documents.sources import open_source
 from duale_tui.ui.executors.detail import GAP, Section, Subject, as_json, changing_parts, paragraph, sections
 from duale_tui.ui.executors.exchange import exchange_sections
-from duale_tui.ui.executors.fields import filled, indented
-from duale_tui.ui.faults import in_background
+from duale_tui.ui.executors.fields import indented
 from duale_tui.ui.input.clipboard import copy
+from duale_tui.ui.input.intents import in_background
 from duale_tui.ui.input.keys import keys_of
-from duale_tui.ui.line import Line, fitting
-from duale_tui.ui.row_view import Row, RowView
-from duale_tui.ui.themes import MUTED
+from duale_tui.ui.text.line import Line, fitting
+from duale_tui.ui.text.rows import RowView
+from duale_tui.ui.text.runs import Row, filled, styled, text_of
+from duale_tui.ui.text.themes import MUTED
 from duale_tui.wording import Label
 from duale_tui.workspace.workspace import Workspace
 
@@ -43,7 +45,7 @@ _UNWRAPPED = 100_000
 class SectionList(RowView):
     """Only unfolded sections are laid out, each once for a width, and only the rows in view are drawn."""
 
-    DEFAULT_CSS = "SectionList { background: $surface; &:focus > .row--cursor { background: $primary 12%; } }"
+    DEFAULT_CSS = "SectionList { background: $surface; }"
     BINDINGS = [
         Binding("enter,space", "open", "Open", id="details.open", tooltip="Fold or unfold a section, or open a link"),
         Binding("n", "step(1)", "Next section", id="details.next"),
@@ -115,8 +117,8 @@ class SectionList(RowView):
 
     def action_copy(self) -> None:
         section = self.sections[self._place(self.cursor)]
-        rows = section.rows(_UNWRAPPED) if section.rows else [((section.title, "plain"),)]
-        if text := section.text or "\n".join("".join(run for run, _ in row).rstrip() for row in rows).strip("\n"):
+        rows = section.rows(_UNWRAPPED) if section.rows else [(styled(section.title, "plain"),)]
+        if text := section.text or "\n".join(text_of(row).rstrip() for row in rows).strip("\n"):
             copy(self, text, "this section")
 
     def _place(self, index: int) -> int:
@@ -138,10 +140,10 @@ class SectionList(RowView):
 
 def _title_row(section: Section) -> Row:
     return (
-        ("→ " if section.link else "▶ " if section.folded else "▼ ", "quiet"),
-        (section.title, section.look),
-        (f"  ({section.warning})" if section.warning else "", "doubt"),
-        (f"  {one_line(section.aside)}" if section.aside and (section.folded or section.link) else "", "quiet"),
+        styled("→ " if section.link else "▶ " if section.folded else "▼ ", "quiet"),
+        styled(section.title, section.look),
+        styled(f"  ({section.warning})" if section.warning else "", "doubt"),
+        styled(f"  {one_line(section.aside)}" if section.aside and (section.folded or section.link) else "", "quiet"),
     )
 
 
@@ -236,8 +238,6 @@ class DetailsDialog(Dialog[None]):
         if isinstance(link := event.link, Span):
             await self.app.push_screen(DetailsDialog(self._workspace, self._state, link, self._label))
             return
-        from duale_tui.ui.documents.sources import open_source
-
         # The Task lists a passage once, however many calls retrieved it.
         listed = (each for each in self._state.sources if each.stretch == link.stretch)
         await open_source(self.app, self._workspace, self._state, next(listed, link))

@@ -11,7 +11,7 @@ from duale_tui.sdk.trace import ModelTurn
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.executors.detail import GAP, Section, heading, paragraph
 from duale_tui.ui.executors.fields import field_rows, indented, text_rows, value_rows, with_json_read
-from duale_tui.ui.row_view import Row
+from duale_tui.ui.text.runs import Row, styled
 from duale_tui.wording import counted
 
 _Json: TypeAlias = dict[str, Any]
@@ -94,20 +94,20 @@ def _message_rows(message: _Json, width: int) -> Iterator[Row]:
         if part.strip():
             yield from text_rows(part, width, "doubt" if place % 2 else "plain")
     for name, arguments in map(_function, calls):
-        yield ("calls ", "quiet"), (one_line(name, 80), "active")
+        yield styled("calls ", "quiet"), styled(one_line(name, 80), "active")
         yield from indented(value_rows(with_json_read(arguments), width - 2))
     rest = {name: value for name, value in message.items() if name not in ("role", "content", "tool_calls", "calls")}
     for name, value in rest.items():
         yield from field_rows(name, value, width)
     if not (text.strip() or calls or rest):
-        yield (("(empty)", "quiet"),)
+        yield (styled("(empty)", "quiet"),)
 
 
 def _tool_rows(definitions: list[_Json], width: int) -> Iterator[Row]:
     for place, definition in enumerate(definitions):
         if place:
             yield ()
-        yield ((one_line(str(definition.get("name")), 80), "active"),)
+        yield (styled(one_line(str(definition.get("name")), 80), "active"),)
         yield from indented(value_rows({key: value for key, value in definition.items() if key != "name"}, width - 2))
 
 

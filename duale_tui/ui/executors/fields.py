@@ -10,15 +10,16 @@ from contextlib import suppress
 from itertools import islice
 
 from pydantic_core import from_json
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len
 
 from duale_tui.text.cleaning import clean, one_line
-from duale_tui.ui.row_view import Row, Run, fit
+from duale_tui.ui.text.runs import Row, Run, styled, wrap_text
 
 MAX_NESTING = 12
 """Anything deeper is written as JSON, since its indent would leave no room for it."""
 
 _MIN_WIDTH = 8
+_NO_LEAD = Run("")
 _MAX_JSON_ATTEMPTS = 200
 _MAX_JSON_NESTING = 40
 _JSON_START = re.compile(r"^[\[{](?=\s*[\"\[\]{}\d-])", re.MULTILINE)
@@ -41,32 +42,14 @@ class _Parts(list[object]):
 _DECODER = json.JSONDecoder(parse_float=_Number, parse_int=_Number)
 
 
-def text_rows(text: str, width: int, look: str = "plain", lead: Run = ("", "plain")) -> Iterator[Row]:
+def text_rows(text: str, width: int, look: str = "plain", lead: Run = _NO_LEAD) -> Iterator[Row]:
     """Wrap `text` at spaces, keeping its line breaks and indents. `lead` starts the first row, and the rest align."""
-    hang = (" " * cell_len(lead[0]), "plain")
-    room = max(_MIN_WIDTH, width - len(hang[0]))
+    hang = Run(" " * cell_len(lead.text))
+    room = max(_MIN_WIDTH, width - len(hang.text))
     for line in clean(text).strip("\n").expandtabs(4).split("\n"):
-        for piece in _wrapped(line.rstrip(), room):
-            yield lead, (piece, look)
+        for piece in wrap_text(line.rstrip(), room):
+            yield lead, styled(piece, look)
             lead = hang
-
-
-def _wrapped(line: str, width: int) -> Iterator[str]:
-    start = 0
-    while True:
-        piece = line[start : start + width]
-        if not piece.isascii() and cell_len(piece) > width:
-            piece = set_cell_size(piece, width).rstrip() or piece[0]
-        end = start + len(piece)
-        if end >= len(line):
-            yield piece
-            return
-        if (space := line.rfind(" ", start + len(piece) // 3, end + 1)) > start:
-            yield line[start:space]
-            start = space + 1
-        else:
-            yield piece
-            start = end
 
 
 def value_rows(value: object, width: int, depth: int = 0) -> Iterator[Row]:
@@ -91,7 +74,7 @@ def field_rows(name: str, value: object, width: int, depth: int = 0) -> Iterator
     if _is_short_list(value) or not value or not isinstance(value, dict | list):
         text = inline(value)
         if "\n" not in text and (cell_len(lead) <= width // 4 or cell_len(lead + text[:width]) <= width):
-            yield from text_rows(text, width, lead=(lead, "quiet"))
+            yield from text_rows(text, width, lead=styled(lead, "quiet"))
             return
     yield from text_rows(lead, width, "quiet")
     yield from indented(value_rows(value, width - 2, depth + 1))
@@ -99,18 +82,8 @@ def field_rows(name: str, value: object, width: int, depth: int = 0) -> Iterator
 
 def indented(rows: Iterator[Row], first: str = "  ") -> Iterator[Row]:
     for row in rows:
-        yield (first, "quiet"), *row
+        yield styled(first, "quiet"), *row
         first = " " * len(first)
-
-
-def filled(runs: Sequence[Run], width: int) -> Row:
-    """Cut or pad `runs` to exactly `width` cells."""
-    kept, room = [], max(0, width)
-    for text, look in runs:
-        shown = text if cell_len(text) <= room else fit(text, room)
-        kept.append((shown, look))
-        room -= cell_len(shown)
-    return *kept, (" " * room, "plain")
 
 
 def inline(value: object, depth: int = 0) -> str:
@@ -242,4 +215,8 @@ def _table(items: Sequence[object], width: int) -> list[Row]:
         )
 
     rule = "  ".join("─" * room for room in widths)
-    return [((aligned(lines[0]), "quiet"),), ((rule, "faint"),), *(((aligned(line), "plain"),) for line in lines[1:])]
+    return [
+        (styled(aligned(lines[0]), "quiet"),),
+        (styled(rule, "faint"),),
+        *((styled(aligned(line), "plain"),) for line in lines[1:]),
+    ]

@@ -19,12 +19,12 @@ from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.trace import MAX_SPANS, ModelTurn, Span
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.executors.detail import as_content, changing_parts, glance_rows
+from duale_tui.ui.executors.dialog import DetailsDialog
 from duale_tui.ui.executors.tree import TraceTree
-from duale_tui.ui.faults import in_background
+from duale_tui.ui.input.intents import in_background
 from duale_tui.ui.input.keys import keys_of
-from duale_tui.ui.internals.border import show_border
-from duale_tui.ui.line import BORDER_LABEL_MARGIN, Line, fitting
-from duale_tui.ui.themes import MUTED, TONE_STYLES
+from duale_tui.ui.text.line import BORDER_LABEL_MARGIN, Line, fitting, show_border
+from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 from duale_tui.wording import PARTIAL_TRACE, counted, outcome_counts, seconds_text, usage_text
 from duale_tui.workspace.workspace import Workspace
 
@@ -78,8 +78,6 @@ class TracePanel(Horizontal):
 
     @on(TraceTree.DetailWanted)
     async def _show_details(self, event: TraceTree.DetailWanted) -> None:
-        from duale_tui.ui.executors.dialog import DetailsDialog  # not needed for the first screen
-
         await self.app.push_screen(DetailsDialog(self._workspace, event.state, event.subject, self.tree_view.label))
 
     def draw(self, state: TaskState | None, label: Callable[[TaskId], str | None]) -> None:

@@ -11,9 +11,9 @@ from duale_tui.sdk.state import Status, TaskState
 from duale_tui.sdk.trace import Executor, ModelTurn, Span, ToolCall
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.executors.detail import Subject, arguments_in_brief, task_label
-from duale_tui.ui.executors.fields import filled
 from duale_tui.ui.executors.outline import Node, Outline
-from duale_tui.ui.row_view import Row, RowView, Run
+from duale_tui.ui.text.rows import RowView
+from duale_tui.ui.text.runs import Row, Run, filled, styled
 from duale_tui.wording import SPAN_RUNNING, Label, counted, seconds_text, span_label
 
 _WATCHED = (Status.RUNNING, Status.STOP_REQUESTED, Status.PAST_DEADLINE)
@@ -149,7 +149,10 @@ class TraceTree(RowView):
     def row(self, index: int, width: int) -> Row:
         if (node := self._node(index)) is None:
             assert self._state is not None
-            return filled([("≡ ", "quiet"), ("Summary", "strong"), (f"  {_in_brief(self._state)}", "quiet")], width)
+            return filled(
+                [styled("≡ ", "quiet"), styled("Summary", "strong"), styled(f"  {_in_brief(self._state)}", "quiet")],
+                width,
+            )
         span = node.span
         label = self.label(span)
         end = span.ended_at or (self._now if label in (SPAN_RUNNING, _UNAPPROVED) else None)
@@ -161,15 +164,17 @@ class TraceTree(RowView):
         is_turn = isinstance(span, ModelTurn)
         symbol = ("▶" if node.folded else "▼") if node.children else "◇" if is_turn else label.symbol
         left = [
-            (f"{'  ' * min(node.depth, _MAX_DEPTH)}{symbol} ", "quiet" if node.children else label.tone),
-            (one_line(span.name, 80), "strong" if isinstance(span, Executor) else "quiet" if is_turn else "plain"),
-            *((f"  {one_line(text, max(width, 2))}", look) for text, look in _asides(span) if text),
+            styled(f"{'  ' * min(node.depth, _MAX_DEPTH)}{symbol} ", "quiet" if node.children else label.tone),
+            styled(
+                one_line(span.name, 80), "strong" if isinstance(span, Executor) else "quiet" if is_turn else "plain"
+            ),
+            *(run._replace(text=f"  {one_line(run.text, max(width, 2))}") for run in _asides(span) if run.text),
         ]
         return (
             *filled(left, width - len(word) - len(duration) - bar_width),
-            (word, label.tone),
-            (duration, "quiet"),
-            (bar.rjust(bar_width), "faint" if is_turn else label.tone),
+            styled(word, label.tone),
+            styled(duration, "quiet"),
+            styled(bar.rjust(bar_width), "faint" if is_turn else label.tone),
         )
 
     def cursor_moved(self) -> None:
@@ -234,17 +239,20 @@ def _asides(span: Span) -> list[Run]:
     match span:
         case Executor():
             tokens = f"{span.usage.input_tokens + span.usage.output_tokens:,} tokens" if span.usage else ""
-            return [(tokens, "quiet"), (span.objective if span.parent and span.objective != span.name else "", "quiet")]
+            return [
+                styled(tokens, "quiet"),
+                styled(span.objective if span.parent and span.objective != span.name else "", "quiet"),
+            ]
         case ToolCall():
             return [
-                ("(by the application)" if span.by_application else "", "active"),
-                ("" if span.ended_at else span.progress, "active"),
-                (arguments_in_brief(span), "quiet"),
+                styled("(by the application)" if span.by_application else "", "active"),
+                styled("" if span.ended_at else span.progress, "active"),
+                styled(arguments_in_brief(span), "quiet"),
             ]
         case ModelTurn():
             return [
-                (f"{len(span.requests)} requests" if len(span.requests) > 1 else "", "doubt"),
-                (span.result, "quiet"),
+                styled(f"{len(span.requests)} requests" if len(span.requests) > 1 else "", "doubt"),
+                styled(span.result, "quiet"),
             ]
     return []
 

@@ -10,7 +10,7 @@ from textual.app import App
 from textual.widget import Widget
 
 from duale_tui.storage.descendants import unmarked_environment
-from duale_tui.ui.faults import in_background
+from duale_tui.ui.input.intents import in_background
 from duale_tui.ui.input.keys import keys_of
 
 PATIENCE_SECONDS = 2.0

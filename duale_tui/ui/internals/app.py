@@ -7,6 +7,7 @@ from textual.app import App
 from textual.await_remove import AwaitRemove
 from textual.dom import DOMNode
 from textual.driver import Driver
+from textual.notifications import Notification
 from textual.widget import Widget
 from textual.worker import Worker
 from textual.worker_manager import WorkerManager
@@ -15,6 +16,7 @@ from duale_tui.ui.internals.keyboard import KeyboardDriver
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
+_MIN_TOAST_SECONDS = 0.1
 
 
 class _Workers(WorkerManager):
@@ -60,3 +62,19 @@ class TerminalApp(App[T], inherit_bindings=False):
         self.crashed = True
         super()._handle_exception(error)
         self._exit_renderables.clear()
+
+
+class ToastNotice(Notification):
+    """A notification whose time left is never negative.
+
+    Textual builds the toasts anew on each screen: it checks that one has not expired, then starts a timer for the time
+    left. If the time runs out between the two, that timer loops without yielding, and the whole process freezes.
+    """
+
+    @property
+    def time_left(self) -> float:
+        return max(super().time_left, _MIN_TOAST_SECONDS)
+
+    @property
+    def has_expired(self) -> bool:
+        return super().time_left <= 0

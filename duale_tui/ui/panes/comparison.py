@@ -5,7 +5,7 @@ from functools import partial
 import anyio
 from textual.content import Content
 
-from duale_tui.ui.faults import in_background
+from duale_tui.ui.input.intents import in_background
 from duale_tui.ui.panes import wording
 from duale_tui.ui.panes.difference import MAX_WORDS, Side, counterpart, difference
 from duale_tui.ui.panes.pane import TaskPane

@@ -2,8 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from itertools import count
-from typing import TYPE_CHECKING
 
 from textual import getters
 from textual.app import ComposeResult
@@ -14,16 +12,14 @@ from textual.widgets import Static
 
 from duale_tui.sdk.origin import Budget, Origin
 from duale_tui.sdk.requests import TaskId
-from duale_tui.ui.faults import faults_as_toasts
+from duale_tui.ui.input.intents import faults_as_toasts
 from duale_tui.ui.input.keys import keys_of
 from duale_tui.ui.panes.arrangement import Arrangement, Conversations
+from duale_tui.ui.panes.comparison import Comparison
+from duale_tui.ui.panes.pane import TaskPane
 from duale_tui.ui.panes.welcome import welcome
+from duale_tui.ui.text.view import TextView
 from duale_tui.workspace.workspace import Workspace
-
-if TYPE_CHECKING:  # the screen opens with no pane, so start-up does without these
-    from duale_tui.ui.panes.comparison import Comparison
-    from duale_tui.ui.panes.pane import TaskPane
-    from duale_tui.ui.text.view import AnswerView
 
 
 class PaneDeck(Horizontal):
@@ -49,7 +45,6 @@ class PaneDeck(Horizontal):
         self._to_select: dict[TaskId, TaskId] = {}
         self._welcomed: object = None
         self._arranging = asyncio.Lock()
-        self._frames, self._text_frames = count(), count()
 
     @property
     def conversations(self) -> Conversations:
@@ -64,10 +59,10 @@ class PaneDeck(Horizontal):
         return self._conversations
 
     @property
-    def current(self) -> "TaskPane | None":
+    def current(self) -> TaskPane | None:
         return self.panes.get(self.arrangement.current or "")
 
-    def pane_of(self, task_id: TaskId) -> "TaskPane | None":
+    def pane_of(self, task_id: TaskId) -> TaskPane | None:
         pane = self.panes.get(self.conversations.first(task_id))
         return pane if pane and task_id in pane.transcript.index else None
 
@@ -136,8 +131,6 @@ class PaneDeck(Horizontal):
         pane.remove()
 
     async def _add(self, first: TaskId) -> None:
-        from duale_tui.ui.panes.pane import TaskPane
-
         entries, state = self._workspace.tasks.entries, None
         if first in entries:
             with faults_as_toasts(self):
@@ -160,18 +153,16 @@ class PaneDeck(Horizontal):
 
     def compare(self, panes: "tuple[TaskPane, TaskPane] | None") -> None:
         """Start comparing two panes, or stop."""
-        from duale_tui.ui.panes.comparison import Comparison
-
         if self.comparison:
             self.comparison.end()
         self.comparison = Comparison(*sorted(panes, key=lambda pane: pane.number)) if panes else None
 
-    def on_answer_view_scrolled(self, event: "AnswerView.Scrolled") -> None:
+    def on_text_view_scrolled(self, event: TextView.Scrolled) -> None:
         for pane in self.comparison.panes if self.comparison else ():
             if self.comparison and pane.answer is event.view:
                 self.comparison.scrolled(pane)
 
-    def draw(self, aimed_at: "TaskPane | None") -> None:
+    def draw(self, aimed_at: TaskPane | None) -> None:
         """`aimed_at` is the pane that the composer's page keys move, while the composer has focus."""
         if not self.panes:
             self._draw_welcome()
@@ -180,10 +171,7 @@ class PaneDeck(Horizontal):
         now, entries = self._workspace.clock.now(), self._workspace.tasks.entries
         shown = [(first, pane) for first, pane in self.panes.items() if pane.display and first in entries]
         width, height = self.size
-        waiting = self._out_of_turn([pane for _, pane in shown], next(self._frames))
         for place, (first, pane) in enumerate(shown):
-            if pane in waiting:
-                continue
             parent_id = entries[first].parent_task_id
             lineage = f" ↳{self.label(parent_id) or ''}" if parent_id else ""
             pin = " pinned ·" if first in self.arrangement.pinned else ""
@@ -191,20 +179,6 @@ class PaneDeck(Horizontal):
             # Not the pane's own size, which lags a layout behind when another has just been opened or closed.
             share = width * (place + 1) // len(shown) - width * place // len(shown)
             pane.draw(f"{pane.number}{lineage}{pin}", now, Size(share, height))
-
-    def draw_text(self, shown: list["TaskPane"]) -> None:
-        waiting = self._out_of_turn(shown, next(self._text_frames))
-        for pane in shown:
-            if pane not in waiting:
-                pane.draw_text()
-
-    def _out_of_turn(self, shown: list["TaskPane"], frame: int) -> list["TaskPane"]:
-        """Behind a dialog, a frame draws only one of the panes that are running, so that its keys never wait long."""
-        running = [pane for pane in shown if pane.is_running_a_task]
-        if self.screen.is_active or not running:
-            return []
-        del running[frame % len(running)]
-        return running
 
     def _draw_welcome(self) -> None:
         home, short = self._workspace.home, self.app.size.height < 18

@@ -21,16 +21,14 @@ from duale_tui.sdk.origin import Budget, Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Status, TaskState
 from duale_tui.text.cleaning import one_line
-from duale_tui.ui.bars import elsewhere
-from duale_tui.ui.faults import faults_as_toasts, in_background
+from duale_tui.ui.documents.sources import cited_source
+from duale_tui.ui.input.intents import Intent, Wanted, faults_as_toasts, in_background
 from duale_tui.ui.input.keys import keys_of
-from duale_tui.ui.intents import Intent, Wanted
-from duale_tui.ui.internals.border import show_border
-from duale_tui.ui.line import BORDER_LABEL_MARGIN, Line
 from duale_tui.ui.panes import wording
-from duale_tui.ui.panes.find import FindBar
 from duale_tui.ui.panes.transcript import ANSWER, HEAD, READ_AHEAD, SECTIONS_PER_TURN, Transcript, Turn
-from duale_tui.ui.text.view import AnswerView
+from duale_tui.ui.text.find import FindBar
+from duale_tui.ui.text.line import BORDER_LABEL_MARGIN, Line, elsewhere, show_border
+from duale_tui.ui.text.view import TextView
 from duale_tui.workspace.lifetime import ended_with_process
 from duale_tui.workspace.workspace import Workspace
 
@@ -95,7 +93,7 @@ class TaskPane(Vertical, can_focus=True):
         """It opens on the Task whose `state` is given."""
         super().__init__(classes="region")
         self.transcript = Transcript(entries)
-        self.answer = AnswerView(self.transcript.sections)
+        self.answer = TextView(self.transcript.sections)
         self.number = 0
         self.facts = Content()
         """What is said of it while it is compared with another pane."""
@@ -114,10 +112,6 @@ class TaskPane(Vertical, can_focus=True):
     @property
     def turn(self) -> Turn:
         return self.transcript.turns[self.selected]
-
-    @property
-    def is_running_a_task(self) -> bool:
-        return (state := self.transcript.turns[-1].state) is not None and not state.ended
 
     @property
     def hints(self) -> tuple[str, ...]:
@@ -325,7 +319,7 @@ class TaskPane(Vertical, can_focus=True):
                 turn.fault = str(error)
             self._write(turn, self._workspace.clock.now())
 
-    @on(AnswerView.Scrolled)
+    @on(TextView.Scrolled)
     def _follow_the_view(self) -> None:
         """Keys act on a Task that can be seen. When little of it is left, the one that fills the view is selected."""
         viewport = self.answer.viewport
@@ -338,8 +332,8 @@ class TaskPane(Vertical, can_focus=True):
         self._load_near_view()
         self.redraw()
 
-    @on(AnswerView.Clicked)
-    def _clicked(self, event: AnswerView.Clicked) -> None:
+    @on(TextView.Clicked)
+    def _clicked(self, event: TextView.Clicked) -> None:
         number, part = divmod(event.position.section, SECTIONS_PER_TURN)
         turn = self.transcript.turns[number]
         if (state := turn.state) is None:
@@ -353,9 +347,8 @@ class TaskPane(Vertical, can_focus=True):
         elif source := wording.linked_source(state, event.target):
             self.post_message(self.SourceWanted(state, source))
         elif part == ANSWER and event.offset is not None and event.position.piece < len(turn.answer):
-            from duale_tui.ui.documents.sources import cited_source
-
-            if source := cited_source(state, turn.answer.text(event.position.piece), event.offset):
+            source = cited_source(state, turn.answer.text(event.position.piece), event.offset)
+            if source:
                 self.post_message(self.SourceWanted(state, source))
 
     @on(events.Click, "#context")

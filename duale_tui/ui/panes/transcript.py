@@ -11,6 +11,7 @@ from duale_tui.sdk.preview import Preview
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.trace import Executor, ModelTurn
+from duale_tui.ui.documents.sources import citations
 from duale_tui.ui.text.runs import Run
 from duale_tui.ui.text.sections import Mark, Markdown, Note, Notes, Section
 
@@ -114,7 +115,6 @@ class Turn:
 
 def _citation_marks(state: TaskState, answer: Markdown) -> Callable[[int], list[Mark]]:
     """Return what underlines the citations that a click opens. Long quotations open too, but are left as they are."""
-    from duale_tui.ui.documents.sources import citations
 
     @lru_cache(maxsize=128)
     def marks(piece: int, _source: str) -> list[Mark]:

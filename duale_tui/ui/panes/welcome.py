@@ -6,7 +6,7 @@ from textual.style import Style
 from duale_tui.sdk.backend import capabilities_of, library_of
 from duale_tui.sdk.origin import Origin
 from duale_tui.ui.input.keys import Keys
-from duale_tui.ui.themes import MUTED, TONE_STYLES
+from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 
 _KEY = "bold $text-primary"
 

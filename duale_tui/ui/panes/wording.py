@@ -16,11 +16,11 @@ from duale_tui.sdk.trace import Executor, Span, ToolCall
 from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.executors.detail import first_argument
 from duale_tui.ui.input.keys import Keys
-from duale_tui.ui.line import fitting
 from duale_tui.ui.panes.transcript import Turn
+from duale_tui.ui.text.line import fitting
 from duale_tui.ui.text.runs import Run
 from duale_tui.ui.text.sections import Note
-from duale_tui.ui.themes import MUTED, TONE_STYLES, toned
+from duale_tui.ui.text.themes import MUTED, TONE_STYLES, toned
 from duale_tui.wording import (
     NO_SOURCES_ON_THE_WIRE,
     OUTCOME_LABELS,

@@ -23,13 +23,13 @@ from duale_tui.tables.table import UNKNOWN_CALL, Table, count_phrases
 from duale_tui.tables.tables import Plan, Tables
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.dialogs.dialog import Choice, DialogButton, ask
-from duale_tui.ui.dialogs.field import Field, free_name
-from duale_tui.ui.dialogs.form import LineDialog
-from duale_tui.ui.faults import faults_as_toasts
+from duale_tui.ui.dialogs.form import LineDialog, free_name
+from duale_tui.ui.input.intents import faults_as_toasts
 from duale_tui.ui.tables.dialogs import NEW_TABLE, NewTableDialog, TablePicker
 from duale_tui.ui.tables.screen import TableScreen
 from duale_tui.ui.tables.view import GridView, short_name
-from duale_tui.ui.themes import MUTED, TONE_STYLES
+from duale_tui.ui.text.line import Field
+from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 from duale_tui.wording import NOT_ERASED_REMOTELY, counted
 from duale_tui.workspace.workspace import Workspace
 

@@ -16,10 +16,10 @@ from duale_tui.tables.table import Table, count_phrases
 from duale_tui.tables.tables import Plan, Tables
 from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.dialogs.dialog import DialogButton
-from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.dialogs.form import Form
 from duale_tui.ui.dialogs.picker import Picker
-from duale_tui.ui.themes import MUTED, TONE_STYLES
+from duale_tui.ui.text.line import Field
+from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 from duale_tui.wording import counted
 from duale_tui.workspace.drafts import read_schema
 

@@ -11,9 +11,10 @@ from textual.message import Message
 from duale_tui.tables.store import CellStatus
 from duale_tui.tables.table import CELL_LABELS, Column, as_text
 from duale_tui.text.cleaning import one_line
-from duale_tui.ui.row_view import ROW_BINDINGS, WHEEL_ROWS, fit, scrollbar_thumb
-from duale_tui.ui.tables.lines import GridLines, RunLine, wrap
 from duale_tui.ui.tables.view import GLANCE_CHARACTERS, GridView, glance, short_name
+from duale_tui.ui.text.rows import ROW_BINDINGS, WHEEL_ROWS, LineView
+from duale_tui.ui.text.runs import Row, fit, styled, width_of, wrap_to_box
+from duale_tui.ui.text.viewport import scrollbar_thumb
 
 MIN_COLUMN = 23
 MIN_PROPERTY_COLUMN = 16
@@ -41,7 +42,7 @@ def _wrap_name(name: str, width: int, height: int) -> tuple[str, ...]:
     return tuple(fit(line, width) for line in [*lines, rest, *[""] * height][:height])
 
 
-class Grid(GridLines, can_focus=True):
+class Grid(LineView, can_focus=True):
     DEFAULT_CSS = "Grid { height: 1fr; }"
     BINDINGS = [
         *ROW_BINDINGS,
@@ -58,7 +59,7 @@ class Grid(GridLines, can_focus=True):
         """`on_move` is no message, so that what follows the cursor is painted in the same frame."""
         super().__init__()
         self.view, self._on_move = view, on_move
-        self._rows: dict[object, list[RunLine]] = {}
+        self._rows: dict[object, list[Row]] = {}
         self._rows_of = view.whole
         self._longest_name: tuple[object, int] = (None, 0)
         self._name_width = self._column_width = self._columns_in_view = self._header_height = self._row_height = 1
@@ -90,11 +91,10 @@ class Grid(GridLines, can_focus=True):
         stamps = {(geometry, self._stamp(index)): index for index in indexes}
         self._rows = {stamp: self._rows.get(stamp) or self._row(index) for stamp, index in stamps.items()}
         body = [line for row in self._rows.values() for line in row]
-        body = body or [((" No row has all of these words.", "quiet", "even"),)]
+        body = body or [(styled(" No row has all of these words.", "quiet"),)]
         header = self._header()
         thumb = scrollbar_thumb(height - len(header), view.top, self._rows_in_view, len(view.paths))
-        drawn = header + [(*line, ("▐" if y in thumb else " ", "faint", line[0][2])) for y, line in enumerate(body)]
-        self.paint(drawn)
+        self.paint(header + body, range(thumb.start + len(header), thumb.stop + len(header)))
 
     def _stamp(self, index: int) -> object:
         """Return a value that changes whenever the row has to be drawn again."""
@@ -117,49 +117,50 @@ class Grid(GridLines, can_focus=True):
         usual = 1 if height < 20 or view.whole.schema else 2
         self._row_height = max(1, min(view.row_height or min(TALLEST_ROW, max(usual, fitting)), height - 3))
 
-    def _header(self) -> list[RunLine]:
+    def _header(self) -> list[Row]:
         view, height = self.view, self._header_height
         arrow = " ▼" if view.is_descending else " ▲"
         name = "Document" + arrow * (view.sorted_by is None and view.is_descending)
         look = "chosen" if view.column < 0 else "strong"
-        lines = [[(" " * (1 + _SYMBOL) + line, look, "even")] for line in wrap(name, self._name_width, height)]
+        lines = [[styled(" " * (1 + _SYMBOL) + line, look)] for line in wrap_to_box(name, self._name_width, height)]
         rule = "─" * (1 + _SYMBOL + self._name_width)
         for index in self.columns_in_view:
             column, look = view.columns[index], "chosen" if index == view.column else "strong"
             mark = arrow if column == view.sorted_by else "  "
-            for y, text in enumerate(wrap(one_line(column.heading), self._column_width - 2, height)):
-                lines[y] += [(" │ ", "faint", "even"), (text + ("  " if y else mark), look, "even")]
+            for y, text in enumerate(wrap_to_box(one_line(column.heading), self._column_width - 2, height)):
+                lines[y] += [styled(" │ ", "faint"), styled(text + ("  " if y else mark), look)]
             rule += "─┼─" + "─" * self._column_width
-        return [*map(tuple, lines), ((rule.ljust(self.size.width, "─"), "faint", "even"),)]
+        return [*map(tuple, lines), (styled(rule.ljust(self.size.width, "─"), "faint"),)]
 
-    def _row(self, index: int) -> list[RunLine]:
+    def _row(self, index: int) -> list[Row]:
         view, height, path = self.view, self._row_height, self.view.paths[index]
         is_current = index == view.row
-        ground = "row" if is_current else "odd" if index % 2 else "even"
+        ground = "near cursor" if is_current else "stripe" if index % 2 else "plain"
         cells = [view.table.cell((path, question)) for question in view.whole.questions]
         unfinished = [cell.status for cell in cells if not cell.is_completed]
         label = CELL_LABELS[min(unfinished, key=_URGENCY.index, default=CellStatus.ANSWERED)]
-        name_ground = "cell" if is_current and view.column < 0 else ground
+        name_ground = "cursor" if is_current and view.column < 0 else ground
         # The marks show the cursor where there is no colour.
         lines = [
             [
-                ("▌" if is_current else " ", "active", name_ground),
-                ("  " if y else f"{label.symbol} ", label.tone, name_ground),
-                (text, "strong" if is_current else "plain", name_ground),
-                (" ", "faint", name_ground),
+                styled("▌" if is_current else " ", "active", name_ground),
+                styled("  " if y else f"{label.symbol} ", label.tone, name_ground),
+                styled(text, "strong" if is_current else "plain", name_ground),
+                styled(" ", "faint", name_ground),
             ]
             for y, text in enumerate(_wrap_name(view.whole.rows[path], self._name_width, height))
         ]
         for number in self.columns_in_view:
             text, look = self._words(path, view.columns[number])
             is_cursor = is_current and number == view.column
-            own = "cell" if is_cursor else ground
-            for y, line in enumerate(wrap(text, self._column_width, height)):
-                lines[y] += [("▌", "active", own) if is_cursor else ("│", "faint", ground), (f" {line} ", look, own)]
-        spare = self.size.width - 1 - sum(cell_len(run[0]) for run in lines[0])
-        if spare < 0:  # the last cell gives its padding to the scrollbar
-            return [(*line[:-1], (line[-1][0][:-1], *line[-1][1:])) for line in lines]
-        return [(*line, (" " * spare, "plain", ground)) for line in lines]
+            own = "cursor" if is_cursor else ground
+            for y, line in enumerate(wrap_to_box(text, self._column_width, height)):
+                lines[y] += [
+                    styled("▌", "active", own) if is_cursor else styled("│", "faint", ground),
+                    styled(f" {line} ", look, own),
+                ]
+        spare = self.size.width - width_of(lines[0])
+        return [(*line, styled(" " * spare, "plain", ground)) for line in lines]
 
     def _words(self, path: str, column: Column) -> tuple[str, str]:
         view = self.view

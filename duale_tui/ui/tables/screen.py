@@ -18,19 +18,18 @@ from duale_tui.sdk.state import TaskState
 from duale_tui.tables.store import CellStatus
 from duale_tui.tables.table import CELL_LABELS, count_phrases
 from duale_tui.text.cleaning import clean, one_line
-from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.dialogs.help import help_dialog
-from duale_tui.ui.faults import faults_as_toasts
+from duale_tui.ui.documents.sources import show_sources
 from duale_tui.ui.input.clipboard import copy
+from duale_tui.ui.input.intents import faults_as_toasts
 from duale_tui.ui.input.keys import keys_of
-from duale_tui.ui.internals.border import show_border
+from duale_tui.ui.input.pacing import FrameClock
 from duale_tui.ui.internals.screen import LeanScreen
-from duale_tui.ui.line import DOT, Line, fitting, progress_bar
-from duale_tui.ui.pacing import FrameClock
 from duale_tui.ui.tables.detail import Detail
 from duale_tui.ui.tables.grid import Grid
 from duale_tui.ui.tables.view import WAITING, GridView
-from duale_tui.ui.themes import MUTED, TONE_STYLES, toned
+from duale_tui.ui.text.line import DOT, Field, Line, fitting, progress_bar, show_border
+from duale_tui.ui.text.themes import MUTED, TONE_STYLES, toned
 from duale_tui.wording import counted
 from duale_tui.workspace.workspace import Workspace
 
@@ -217,8 +216,6 @@ class TableScreen(LeanScreen[TaskId | None]):
         await self._with_task(leave_for)
 
     async def action_sources(self) -> None:
-        from duale_tui.ui.documents.sources import show_sources
-
         await self._with_task(partial(show_sources, self.app, self._workspace, title=self.view.title))
 
     async def action_act(self, name: str) -> None:

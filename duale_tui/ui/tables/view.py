@@ -11,7 +11,7 @@ from duale_tui.tables.store import CellKey, CellStatus
 from duale_tui.tables.table import CELL_LABELS, Column, Selection, Table, as_text, without_markup
 from duale_tui.tables.tables import Tables
 from duale_tui.text.cleaning import one_line
-from duale_tui.ui.row_view import fit
+from duale_tui.ui.text.runs import fit
 from duale_tui.wording import Label
 
 GLANCE_CHARACTERS = 600

@@ -19,13 +19,12 @@ from duale_tui.sdk.requests import TaskId
 from duale_tui.tables.table import Table, completed, count_phrases
 from duale_tui.tables.tables import Tables
 from duale_tui.text.cleaning import one_line
-from duale_tui.ui.bars import elsewhere
-from duale_tui.ui.faults import in_background
-from duale_tui.ui.internals.border import show_border
-from duale_tui.ui.line import BORDER_LABEL_MARGIN, fitting
-from duale_tui.ui.row_view import Row, RowView, fit
+from duale_tui.ui.input.intents import in_background
 from duale_tui.ui.tasklist.lineage import Listed, lineage
-from duale_tui.ui.themes import toned
+from duale_tui.ui.text.line import BORDER_LABEL_MARGIN, elsewhere, fitting, show_border
+from duale_tui.ui.text.rows import RowView
+from duale_tui.ui.text.runs import Row, fit, styled
+from duale_tui.ui.text.themes import toned
 from duale_tui.wording import STATUS_LABELS
 from duale_tui.workspace.workspace import Workspace
 
@@ -138,11 +137,11 @@ class TaskList(RowView):
         match row := self._rows[index]:
             case date():
                 day = _day(row, self._workspace.clock.now().astimezone().date())[:width]
-                return (day, "quiet"), ((" " + "─" * width)[: width - len(day)], "faint")
+                return styled(day, "quiet"), styled((" " + "─" * width)[: width - len(day)], "faint")
             case _Origin(of, text):
                 look = "doubt" if capabilities_of(of.entry.origin).costs_money else "quiet"
                 guides = of.guides.replace("├", "│").replace("└", " ").replace("›", " ") + "  "
-                return (guides, "faint"), (fit(text, width - len(guides)), look)
+                return styled(guides, "faint"), styled(fit(text, width - len(guides)), look)
             case Table():
                 return _table_row(row, width)
         entry = row.entry
@@ -152,12 +151,12 @@ class TaskList(RowView):
         folded, star = f" +{row.hidden}" if row.hidden else "", " ★" if entry.starred else ""
         room = width - len(row.guides) - 2 - cell_len(folded + star + mark)
         return (
-            (row.guides, "quiet" if entry.is_reply else "faint"),
-            (label.symbol + " ", label.tone),
-            (fit(one_line(entry.title, 80), room), "strong" if entry.unread else "plain"),
-            (folded, "quiet"),
-            (star, "doubt"),
-            (mark, "active" if entry.unread else "quiet"),
+            styled(row.guides, "quiet" if entry.is_reply else "faint"),
+            styled(label.symbol + " ", label.tone),
+            styled(fit(one_line(entry.title, 80), room), "strong" if entry.unread else "plain"),
+            styled(folded, "quiet"),
+            styled(star, "doubt"),
+            styled(mark, "active" if entry.unread else "quiet"),
         )
 
     def move_to(self, index: int) -> None:
@@ -306,8 +305,8 @@ def _table_row(table: Table, width: int) -> Row:
     label, counts, unread = table.label, table.counts, table.summary.unread and not table.is_running
     done, mark = f" {completed(counts):,}/{counts.total():,}", " •" if unread else ""
     name = fit(one_line(table.name, 80), width - 4 - len(done + mark))
-    symbols = (label.symbol + " ", label.tone), ("▦ ", "quiet")
-    return *symbols, (name, "strong" if unread else "plain"), (done, "quiet"), (mark, "active")
+    symbols = styled(label.symbol + " ", label.tone), styled("▦ ", "quiet")
+    return *symbols, styled(name, "strong" if unread else "plain"), styled(done, "quiet"), styled(mark, "active")
 
 
 def _day(day: date, today: date) -> str:

@@ -1,6 +1,7 @@
-"""Streaming Markdown whose cost depends on what is in view, not on how long the answer is.
+"""Text on the screen, at a cost that depends on what is in view and not on how long the text is.
 
-    text → document (scanner) → pieces → sections → viewport (layout) → rows → view (palette) → the screen
+    an answer → document (scanner) → pieces ┐
+    a file's text → ui/documents/layout.py ─┴→ sections → viewport → runs → view → rows (palette) → screen
 
-Only `view` and `palette` know of Textual.
+Lists and the grid make their own rows of runs, and join at `rows`. Nothing before `view` knows of Textual.
 """

@@ -7,9 +7,9 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from duale_tui.text.cleaning import StreamCleaner
-from duale_tui.ui.text.columns import Columns
 from duale_tui.ui.text.pieces import GAP, Kind, Piece
 from duale_tui.ui.text.scanner import Scanner
+from duale_tui.ui.text.table import Columns
 
 MAX_ANSWER = 4_000_000
 """Characters shown. A notice stands for the rest."""

@@ -1,18 +1,19 @@
-"""One piece as rows of a given width, and as text to copy."""
+"""One piece of an answer as rows of a given width, and as text to copy."""
 
 import re
 from collections.abc import Mapping
 
 from duale_tui.ui.text.document import Document
-from duale_tui.ui.text.highlight import code_runs
-from duale_tui.ui.text.inline import inline_runs
 from duale_tui.ui.text.pieces import GAP, QUOTE, Kind, Piece
 from duale_tui.ui.text.runs import Roles, Row, Run, lines_of, text_of, width_of, wrap, wrap_line
-from duale_tui.ui.text.table import COPIED_SEPARATOR, cell_runs, table_rows
+from duale_tui.ui.text.styling import code_runs, inline_runs
+from duale_tui.ui.text.table import Columns, split_cells, table_rows
 
+_CELL_SEPARATOR = " | "
+"""What stands between two cells in a copy."""
 _BULLETS = "•◦▪"
 _UNDERLINES = {1: "━", 2: "─"}
-_LEAST_TEXT_WIDTH = 12
+_MIN_TEXT_WIDTH = 12
 _CHECKBOX = re.compile(r"\[([ xX])\] +(?=\S)")
 _LINE_OF_HTML = re.compile(r"<[/!?]?([A-Za-z-][\w-]*)(?:[ />].*)?(?<=>) *\n")
 _TAGS_ROUND_PROSE = ("details", "summary", "center", "div", "p", "span", "br", "b", "strong", "i", "em")
@@ -22,12 +23,14 @@ _TAGS_ROUND_PROSE = ("details", "summary", "center", "div", "p", "span", "br", "
 def lay_out(document: Document, index: int, width: int) -> list[Row]:
     piece = document[index]
     first, rest = _gutters(piece)
-    room = max(width - width_of(first), min(width - 2, _LEAST_TEXT_WIDTH))
+    room = max(width - width_of(first), min(width - 2, _MIN_TEXT_WIDTH))
     first, rest = _squeeze(first, width - room), _squeeze(rest, width - room)
     rows = _content(document, piece, room)
     rows = [(*first, *rows[0]), *[(*rest, *row) for row in rows[1:]]]
     if has_gap(document, index):
-        rows.insert(0, _squeeze(_gutters(piece._replace(path=piece.path[: piece.begun]))[1], width - room))
+        # The blank row carries on the bars of the quotes that it lies within.
+        _, bars = _gutters(piece._replace(path=piece.path[: piece.begun]))
+        rows.insert(0, _squeeze(bars, width - room))
     return rows
 
 
@@ -42,7 +45,7 @@ def copied_text(document: Document, index: int) -> str:
     """Return the text that the offsets in a piece's rows count in. It is the same at every width."""
     piece = document[index]
     if columns := document.columns(piece):
-        return COPIED_SEPARATOR.join(map(text_of, cell_runs(piece, columns, document.references)))
+        return _CELL_SEPARATOR.join(map(text_of, _cells(piece, columns, document.references)))
     if piece.kind in (Kind.CODE, Kind.VERBATIM):
         return piece.text
     return "---" if piece.kind is Kind.RULE else text_of(_prose(piece, document.references))
@@ -56,12 +59,13 @@ def copied_markers(piece: Piece) -> str:
     for depth, container in enumerate(piece.path):
         marker = f"{'' if container.number is None else container.number}{container.marker} "
         markers += marker if container is QUOTE or depth >= piece.begun else " " * len(marker)
-    return markers + (box[0] if (box := _checkbox(piece)) else "")
+    box = _checkbox(piece)
+    return markers + box[0] if box else markers
 
 
 def _content(document: Document, piece: Piece, width: int) -> list[Row]:
     if columns := document.columns(piece):
-        return table_rows(piece, columns, document.references, width)
+        return _table_row(piece, columns, document.references, width)
     if piece.kind is Kind.CODE:
         return _code(piece, width)
     if piece.kind is Kind.VERBATIM:
@@ -72,6 +76,26 @@ def _content(document: Document, piece: Piece, width: int) -> list[Row]:
     if _is_underlined(piece):
         rows.append((Run(_UNDERLINES[piece.number] * max(map(width_of, rows)), ("heading rule",)),))
     return rows
+
+
+def _cells(piece: Piece, columns: Columns, references: Mapping[str, str]) -> list[list[Run]]:
+    """Return a row's cells, each numbered from where it starts in the row's copied text."""
+    sources = split_cells(piece.text, len(columns.titles))
+    sources += [""] * (len(columns.titles) - len(sources))
+    roles = ("title",) if piece.kind is Kind.TABLE_HEAD else ()
+    cells, offset = [], 0
+    for source in sources:
+        cell = [Run("", offset=offset), *inline_runs(source, references, roles)]
+        cells.append(cell)
+        offset += len(text_of(cell)) + len(_CELL_SEPARATOR)
+    return cells
+
+
+def _table_row(piece: Piece, columns: Columns, references: Mapping[str, str], width: int) -> list[Row]:
+    cells = _cells(piece, columns, references)
+    titles = [text_of(inline_runs(title, references)) for title in columns.titles]
+    is_head = piece.kind is Kind.TABLE_HEAD
+    return table_rows(cells, columns, titles, width, is_head=is_head, is_first=not piece.continues)
 
 
 def _is_underlined(piece: Piece) -> bool:
@@ -86,7 +110,8 @@ def _prose(piece: Piece, references: Mapping[str, str]) -> list[Run]:
     if piece.kind is Kind.DEFINITION:
         return inline_runs(piece.text, {}, ("muted",))
     roles = ("quote",) if QUOTE in piece.path else ()
-    if (source := _LINE_OF_HTML.match(piece.text)) and source[1].lower() not in _TAGS_ROUND_PROSE:
+    html = _LINE_OF_HTML.match(piece.text)
+    if html and html[1].lower() not in _TAGS_ROUND_PROSE:
         return [Run(piece.text, roles)]
     box = _checkbox(piece)
     return inline_runs(piece.text[box.end() :] if box else piece.text, references, roles)
@@ -129,7 +154,8 @@ def _gutters(piece: Piece) -> tuple[Row, Row]:
             rest.append(first[-1])
             continue
         if container.number is None:
-            marker, bullets = f"{_BULLETS[bullets % len(_BULLETS)]} ", bullets + 1
+            marker = f"{_BULLETS[bullets % len(_BULLETS)]} "
+            bullets += 1
         else:
             marker = f"{container.number}{container.marker} "
         rest.append(Run(" " * len(marker)))

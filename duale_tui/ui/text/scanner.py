@@ -10,7 +10,6 @@ from copy import copy
 from functools import lru_cache
 
 from duale_tui.text.markdown import OpenFormula, open_formula
-from duale_tui.ui.text.columns import Columns
 from duale_tui.ui.text.pieces import (
     GAP,
     MAX_CODE_PIECE,
@@ -22,6 +21,7 @@ from duale_tui.ui.text.pieces import (
     cut_code,
     cut_prose,
 )
+from duale_tui.ui.text.table import Columns
 
 MAX_NESTING = 16
 """Quotes and lists inside one another. Deeper markers show as typed."""

@@ -1,6 +1,7 @@
 """What a view stacks from top to bottom: Markdown as it streams, and the application's own notes round it.
 
-A section is a list of pieces, each of which can be laid out without its neighbours.
+A section is a list of pieces, each of which can be laid out without its neighbours. That is all that scrolling,
+finding and selecting need, so a new kind of text only has to implement `Section`, as ui/documents/layout.py does.
 """
 
 from abc import ABC, abstractmethod
@@ -10,7 +11,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from duale_tui.ui.text.document import PIECE_WEIGHT, Document
 from duale_tui.ui.text.layout import copied_markers, copied_text, has_gap, lay_out
-from duale_tui.ui.text.runs import Roles, Row, Run, text_of, width_of, wrap
+from duale_tui.ui.text.runs import Roles, Row, Run, on_ground, text_of, width_of, wrap
 
 ReadFrom: TypeAlias = Literal["start", "end", "middle"]
 
@@ -119,8 +120,10 @@ class Markdown(Section):
             self._whole.scan(_SCANNED_AT_ONCE)
             if not self._whole.is_behind:
                 self._take_whole()
-        elif (last := self.document.last_part(_LAST_PART_SIZE)) is not None:
-            self._whole, self.document = self.document, last
+        else:
+            last_part = self.document.last_part(_LAST_PART_SIZE)
+            if last_part is not None:
+                self._whole, self.document = self.document, last_part
         if read_from == "start":
             self.document.scan(_SCANNED_AT_ONCE)
         else:
@@ -194,8 +197,7 @@ class Notes(Section):
         rows = [(Run(" " * indent) if number else marker, *row) for number, row in enumerate(rows)]
         if not band:
             return rows
-        padded = ((*row, Run(" " * (width - width_of(row)))) for row in rows)
-        return [tuple(run._replace(roles=(*band, *run.roles)) for run in row) for row in padded]
+        return [on_ground((*row, Run(" " * (width - width_of(row)))), *band) for row in rows]
 
     def source(self, index: int) -> str:
         return text_of(self._notes[index].runs)

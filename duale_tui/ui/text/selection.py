@@ -1,11 +1,15 @@
-"""Selecting text. A point is a piece (y) and a character in it (x), so it stays put as text streams or rewraps."""
+"""Selecting and marking text.
 
-from collections.abc import Iterator, Sequence
+Textual asks for a selection's ends as points on the screen. Here a point's y is a piece and its x is a character in
+that piece, so a selection stays on its words as the text scrolls, grows or rewraps.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.cells import split_graphemes
 
 from duale_tui.ui.text.runs import TAB, Row, Run, start_of
-from duale_tui.ui.text.sections import Section
+from duale_tui.ui.text.sections import Mark, Section
 
 Point = tuple[int, int]
 
@@ -27,37 +31,54 @@ def selected_sections(sections: Sequence[Section], start: Point | None, end: Poi
 
 def selected_text(sections: Sequence[Section], start: Point | None, end: Point | None) -> str:
     """Return the text between two points, without the wrapping. None stands for the very start or end."""
-    texts = []
-    for number in selected_sections(sections, start, end):
-        section, base = sections[number], point_y(number, 0)
-        begin, first = (max(start[0], 0), start[1] - base) if start and start[1] >= base else (0, 0)
-        stop, last = (end[0], end[1] - base) if end and end[1] - base < len(section) else (None, len(section) - 1)
-        parts: list[str] = []
-        for index in range(first, last + 1):
-            joint = section.joint(index)
-            if index > first:
-                parts.append(joint)
-            left, right = begin if index == first else 0, stop if index == last else None
-            if first != last and joint.startswith("\n") and left == 0 and right != 0:
-                parts.append(section.markers(index))
-            parts.append(section.text(index)[left:right])
-        texts.append("".join(parts))
+    texts = [_text_in(sections[number], number, start, end) for number in selected_sections(sections, start, end)]
     return "\n\n".join(filter(None, texts))
 
 
-def marked(row: Row, start: int, end: int | None, role: str = "selected") -> Row:
-    """Return `row` with the characters from `start` to `end` drawn in a role."""
-    runs: list[Run] = []
-    for run in row:
-        size, scale = len(run.text), len(run.text) if TAB in run.roles else 1
-        if run.offset is None or start >= run.offset + size or (end is not None and end <= run.offset):
-            runs.append(run)
-            continue
-        left = max(0, start - run.offset) * scale
-        right = size if end is None else (end - run.offset) * scale
-        parts = run.part(0, left), run.part(left, right)._replace(roles=(*run.roles, role)), run.part(right, size)
-        runs += (part for part in parts if part.text)
-    return tuple(runs)
+def _text_in(section: Section, number: int, start: Point | None, end: Point | None) -> str:
+    base = point_y(number, 0)
+    first, first_offset = 0, 0
+    if start and start[1] >= base:
+        first, first_offset = start[1] - base, max(start[0], 0)
+    last, last_offset = len(section) - 1, None
+    if end and end[1] - base < len(section):
+        last, last_offset = end[1] - base, end[0]
+
+    parts: list[str] = []
+    for index in range(first, last + 1):
+        joint = section.joint(index)
+        if index > first:
+            parts.append(joint)
+        left = first_offset if index == first else 0
+        right = last_offset if index == last else None
+        starts_a_line = joint.startswith("\n") and left == 0 and right != 0
+        if first != last and starts_a_line:
+            parts.append(section.markers(index))
+        parts.append(section.text(index)[left:right])
+    return "".join(parts)
+
+
+def marked(row: Row, marks: Iterable[Mark]) -> Row:
+    """Return `row` with the role of each mark added to the characters that it covers."""
+    numbered = [(run.offset, run.offset + len(run.text)) for run in row if run.offset is not None]
+    if not numbered:
+        return row
+    row_start, row_end = min(numbered)[0], max(numbered)[1]
+    for mark in marks:
+        if mark.start < row_end and row_start < mark.end:
+            row = tuple(part for run in row for part in _split_at(run, mark) if part.text)
+    return row
+
+
+def _split_at(run: Run, mark: Mark) -> Row:
+    size = 1 if TAB in run.roles else len(run.text)  # a tab is one character, however many spaces it is drawn as
+    if run.offset is None or mark.start >= run.offset + size or mark.end <= run.offset:
+        return (run,)
+    roles = (*run.roles, mark.role)
+    if TAB in run.roles:
+        return (run._replace(roles=roles),)
+    left, right = max(0, mark.start - run.offset), min(size, mark.end - run.offset)
+    return run.part(0, left), run.part(left, right)._replace(roles=roles), run.part(right, size)
 
 
 def characters(row: Row, fallback: int) -> Iterator[tuple[str, int]]:
@@ -66,8 +87,10 @@ def characters(row: Row, fallback: int) -> Iterator[tuple[str, int]]:
     offset = fallback if start is None else start
     for index, run in enumerate(row):
         if run.offset is None or TAB in run.roles:
+            # A tab means itself, and blank padding means the run just after it.
             leads_to = start_of(row[index : index + (2 if run.text.isspace() else 1)])
             yield from ((character, offset if leads_to is None else leads_to) for character in run.text)
         else:
-            yield from ((run.text[left:right], run.offset + left) for left, right, _ in split_graphemes(run.text)[0])
+            graphemes, _ = split_graphemes(run.text)
+            yield from ((run.text[left:right], run.offset + left) for left, right, _ in graphemes)
             offset = run.offset + len(run.text)

@@ -1,60 +1,149 @@
-"""One row of a table, laid out so that it lines up with the others."""
+"""Tables, in answers and in documents: how wide their columns are, and how one row is drawn in them.
 
-from collections.abc import Mapping
+Each row is laid out alone, so that a table of any length costs only the rows in view. `Columns` holds what they share.
+"""
+
+import re
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import accumulate, zip_longest
+from itertools import zip_longest
+from typing import NamedTuple
 
-from duale_tui.ui.text.columns import SEPARATOR, Columns, split_cells
-from duale_tui.ui.text.inline import inline_runs
-from duale_tui.ui.text.pieces import Kind, Piece
-from duale_tui.ui.text.runs import Row, Run, text_of, width_of, wrap
+from rich.cells import cell_len
 
-COPIED_SEPARATOR = " | "
+from duale_tui.ui.text.runs import Row, Run, styled, text_of, width_of, wrap
 
-_share = lru_cache(maxsize=32)(Columns.share)
+MAX_COLUMNS = 64
 
-
-def cell_runs(piece: Piece, columns: Columns, references: Mapping[str, str]) -> list[list[Run]]:
-    cells = split_cells(piece.text, len(columns.titles))
-    cells += [""] * (len(columns.titles) - len(cells))
-    return [inline_runs(cell, references, ("title",) if piece.kind is Kind.TABLE_HEAD else ()) for cell in cells]
+_SEPARATOR = " │ "
+_BATCH = 64
+_MAX_UNBROKEN_WORD = 14
+_PIPE = re.compile(r"(?<!\\)\|")
+_DELIMITER = re.compile(r":?-+:?")
 
 
-def table_rows(piece: Piece, columns: Columns, references: Mapping[str, str], width: int) -> list[Row]:
-    cells = cell_runs(piece, columns, references)
-    offsets = list(accumulate((len(text_of(cell)) + len(COPIED_SEPARATOR) for cell in cells), initial=0))
-    widths = _share(columns, width)
+def split_cells(row: str, count: int = MAX_COLUMNS + 1) -> list[str]:
+    """Return at most `count` cells. The last keeps any excess, which GitHub's tables would drop."""
+    row = row.strip().removeprefix("|")
+    if "\\|" not in row:
+        return [cell.strip() for cell in row.removesuffix("|").split("|", count - 1)]
+    cells = _PIPE.split(row if row.endswith("\\|") else row.removesuffix("|"))
+    if len(cells) > count:
+        cells[count - 1 :] = ["|".join(cells[count - 1 :])]
+    return [cell.strip().replace("\\|", "|") for cell in cells]
+
+
+class Columns(NamedTuple):
+    titles: tuple[str, ...]
+    delimiters: tuple[str, ...]
+    widest: tuple[int, ...]
+    longest_word: tuple[int, ...]
+    unmeasured: tuple[str, ...] = ()
+
+    @classmethod
+    def parse(cls, head: str, delimiter_row: str) -> "Columns | None":
+        """Return the columns of the table that these two lines begin, if they do."""
+        if "|" not in head or delimiter_row.startswith("- "):
+            return None
+        titles, delimiters = split_cells(head), split_cells(delimiter_row)
+        if not len(titles) == len(delimiters) <= MAX_COLUMNS or not all(map(_DELIMITER.fullmatch, delimiters)):
+            return None
+        least = (1,) * len(titles)
+        return cls(tuple(titles), tuple(delimiters), least, least, (head,))
+
+    def including(self, row: str) -> "Columns":
+        """Return these columns with one more row. Most tables are never in view, so measuring waits for a batch."""
+        columns = Columns(self.titles, self.delimiters, self.widest, self.longest_word, (*self.unmeasured, row))
+        return columns.measured() if len(columns.unmeasured) == _BATCH else columns
+
+    def measured(self) -> "Columns":
+        """Return these columns widened for every row. Cells count as typed, since parsing them all costs too much."""
+        widest, longest_word = list(self.widest), list(self.longest_word)
+        rows = [split_cells(row.replace("**", ""), len(self.titles)) for row in self.unmeasured]
+        for column, cells in enumerate(zip_longest(*rows, fillvalue="")):
+            text = " ".join(cells)
+            measure: Callable[[str], int] = len if text.isascii() else cell_len
+            widest[column] = max(widest[column], *map(measure, cells))
+            longest_word[column] = max(longest_word[column], *map(measure, text.split(" ")))
+        return Columns(self.titles, self.delimiters, tuple(widest), tuple(longest_word))
+
+
+def table_rows(
+    cells: Sequence[Sequence[Run]],
+    columns: Columns,
+    titles: Sequence[str],
+    width: int,
+    *,
+    is_head: bool,
+    is_first: bool,
+) -> list[Row]:
+    """Lay out a table's head, or one of its rows. `is_first` is for the row just under the head.
+
+    Where the columns do not fit side by side, each cell goes under the last, labelled with its title.
+    """
+    widths = _column_widths(columns, width)
+    if widths is None and is_head:
+        return wrap([run for cell in cells for run in (styled(" · ", "muted"), *cell)][1:], width)
     if widths is None:
-        if piece.kind is Kind.TABLE_HEAD:
-            return wrap([run for cell in cells for run in (Run(" · ", ("muted",)), *cell)][1:], width)
-        titles = [text_of(inline_runs(title, references)) for title in columns.titles]
-        return _record(titles, cells, offsets, width)
+        return _labelled(titles, cells, width)
+    rows = _side_by_side(cells, columns.delimiters, widths)
+    if is_head:
+        return [*rows, _rule(widths, "━", "┿")]
+    if is_first or widths == columns.widest:
+        return rows
+    return [_rule(widths, "─", "┼"), *rows]  # once cells wrap, only a line tells where a row ends
 
+
+@lru_cache(maxsize=32)
+def _column_widths(columns: Columns, width: int) -> tuple[int, ...] | None:
+    """Return each column's part of `width`, or None if side by side they would break ordinary words."""
+    room = width - len(_SEPARATOR) * (len(columns.titles) - 1)
+    if sum(columns.widest) <= room:
+        return columns.widest
+    widths = [min(word, _MAX_UNBROKEN_WORD) for word in columns.longest_word]
+    if sum(widths) > room:
+        return None
+    for _ in range(room - sum(widths)):
+        # Narrowest first, so that short columns end up on one line and long prose takes the wrapping.
+        wanting = (column for column, widest in enumerate(columns.widest) if widths[column] < widest)
+        widths[min(wanting, key=widths.__getitem__)] += 1
+    return tuple(widths)
+
+
+def _side_by_side(cells: Sequence[Sequence[Run]], delimiters: Sequence[str], widths: Sequence[int]) -> list[Row]:
+    wrapped = [wrap(cell, room) if cell else [()] for cell, room in zip(cells, widths, strict=True)]
     rows: list[Row] = []
-    for parts in zip_longest(*map(wrap, cells, widths, offsets), fillvalue=()):
+    for parts in zip_longest(*wrapped, fillvalue=()):
         row: list[Run] = []
-        for part, room, delimiter in zip(parts, widths, columns.delimiters, strict=True):
+        for part, room, delimiter in zip(parts, widths, delimiters, strict=True):
             spare = room - width_of(part)
-            before = 0 if not delimiter.endswith(":") else spare // 2 if delimiter.startswith(":") else spare
-            row += [Run(SEPARATOR, ("line",)), Run(" " * before), *part, Run(" " * (spare - before))]
+            before = _padding_before(delimiter, spare)
+            row += [styled(_SEPARATOR, "line"), Run(" " * before), *part, Run(" " * (spare - before))]
         rows.append(tuple(row[1:]))
-    if piece.kind is Kind.TABLE_HEAD:
-        return [*rows, (Run("━┿━".join("━" * room for room in widths), ("line",)),)]
-    # Once cells wrap, only a line tells where a row ends.
-    if piece.continues and widths != columns.widest:
-        rows.insert(0, (Run("─┼─".join("─" * room for room in widths), ("line",)),))
     return rows
 
 
-def _record(titles: list[str], cells: list[list[Run]], offsets: list[int], width: int) -> list[Row]:
-    """Lay a row out as one "title  value" under another, for a table that is too wide."""
-    title_width = max(2, min(width // 3, max(width_of([Run(title)]) for title in titles)))
-    rows: list[Row] = [(Run("─" * width, ("line",)),)]
-    for title, cell, offset in zip(titles, cells, offsets, strict=False):
-        labels = [Run(text_of(row), ("muted",)) for row in wrap([Run(title)], title_width)]
-        values = wrap(cell, width - title_width - 2, offset)
-        for index in range(max(len(labels), len(values))):
-            label = labels[index : index + 1]
-            value = values[index] if index < len(values) else ()
-            rows.append((*label, Run(" " * (title_width + 2 - width_of(label))), *value))
+def _padding_before(delimiter: str, spare: int) -> int:
+    """`:-:` centres a column, and `--:` aligns it to the right."""
+    if not delimiter.endswith(":"):
+        return 0
+    return spare // 2 if delimiter.startswith(":") else spare
+
+
+def _rule(widths: Sequence[int], line: str, crossing: str) -> Row:
+    return (styled(f"{line}{crossing}{line}".join(line * room for room in widths), "line"),)
+
+
+def _labelled(titles: Sequence[str], cells: Sequence[Sequence[Run]], width: int) -> list[Row]:
+    """A cell with no runs is left out, since a sheet can have dozens of empty ones in a row."""
+    label_width = max(2, min(width // 3, max(map(cell_len, titles))))
+    rows: list[Row] = [(styled("─" * width, "line"),)]
+    for title, cell in zip(titles, cells, strict=True):
+        if not cell:
+            continue
+        labels = wrap([Run(title)], label_width)
+        values = wrap(cell, width - label_width - 2)
+        for label, value in zip_longest(labels, values, fillvalue=()):
+            gap = " " * (label_width + 2 - width_of(label))
+            rows.append((styled(text_of(label) + gap, "muted"), *value))
     return rows

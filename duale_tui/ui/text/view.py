@@ -1,13 +1,10 @@
-"""The widget that shows answers.
-
-It leans on two things that Textual does not promise, both for speed. `render_lines` is replaced, so a row keeps its
-Strip, and the escape codes cached in it, while it scrolls; CSS borders, padding and opacity therefore do nothing here.
-And `render_line` is left to the mouse's hit test, so only that pays for selection offsets.
-"""
+"""The widget that shows answers and documents: a viewport, with the mouse's scrolling, clicks and selection."""
 
 import asyncio
+import sys
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from rich.cells import cell_len, set_cell_size
 from rich.segment import Segment
@@ -17,32 +14,22 @@ from textual.geometry import Region, Size
 from textual.message import Message
 from textual.selection import Selection
 from textual.strip import Strip
-from textual.widget import Widget
 
-from duale_tui.ui.row_view import WHEEL_ROWS
-from duale_tui.ui.text.palette import Palette
-from duale_tui.ui.text.runs import Row, Run
-from duale_tui.ui.text.sections import Markdown, Section
+from duale_tui.ui.text.rows import WHEEL_ROWS, LineView
+from duale_tui.ui.text.runs import Row, Run, styled
+from duale_tui.ui.text.sections import Mark, Section
 from duale_tui.ui.text.selection import characters, marked, point_y, selected_sections, selected_text
 from duale_tui.ui.text.viewport import Position, Viewport
 
-_MARGIN = Run(" ")
-_BAR = Run("▎", ("marker",))
-_THUMB = Run("▐", ("thumb",))
-_LEAST_WIDTH = 8
+_MIN_TEXT_WIDTH = 6
+_CATCH_UP_SECONDS = 0.002
 
 
-def preload() -> None:
-    """Load the parser and the highlighter, which the first answer would otherwise wait for. Safe in a thread."""
-    sample = Markdown()
-    sample.replace("*a*\n\nhttps://a.example\n```python\na")
-    Viewport([sample]).update(40, 10)
+class TextView(LineView, can_focus=False):
+    """A stack of sections. Their owner gives them text, and `sync` shows it. It can have no border or padding."""
 
-
-class AnswerView(Widget, can_focus=False):
-    """A stack of sections. Their owner gives them text, and `sync` shows it."""
-
-    DEFAULT_CSS = "AnswerView { width: 1fr; height: 1fr; }"
+    ALLOW_SELECT = True
+    DEFAULT_CSS = "TextView { width: 1fr; height: 1fr; }"
 
     @dataclass
     class LinkClicked(Message):
@@ -64,18 +51,14 @@ class AnswerView(Widget, can_focus=False):
     class Scrolled(Message):
         """The user moved the view."""
 
-        view: "AnswerView"
+        view: "TextView"
 
     def __init__(self, sections: Sequence[Section] = (), *, id: str | None = None) -> None:
         super().__init__(id=id)
-        self.auto_links = False
         self.viewport = Viewport(sections)
         self.barred: Container[int] = ()
         """The sections that have a bar in the margin."""
-        self._palette: Palette | None = None
-        self._drawn_size = Size(0, 0)
-        self._drawn: list[Strip] = []
-        self._strips: dict[tuple[Run, Row, Run], Strip] = {}
+        self._laid_out_size = Size(0, 0)
         self._dragging_thumb = False
         self._catch_up_timer: asyncio.TimerHandle | None = None
 
@@ -84,19 +67,26 @@ class AnswerView(Widget, can_focus=False):
         """Whether the view keeps to the end as text arrives."""
         return self.viewport.following
 
+    @property
+    def margin_widths(self) -> tuple[int, int]:
+        """The cells left and right of the text. The scrollbar has the last one on the right."""
+        return 1, 1
+
+    def margins(self, rows: Sequence[Row]) -> list[Run]:
+        """Return what stands left of each row in view. The rows have their marks."""
+        bar, blank = styled("▎", "marker"), Run(" ")
+        return [bar if position.section in self.barred else blank for position, _ in self.viewport.shown]
+
     def sync(self) -> None:
         """Lay out what is in view, and repaint the rows that changed."""
         if not (self.is_mounted and self.is_attached):
             return
-        before = self._drawn
-        self._draw()
-        changed = [y for y, strip in enumerate(self._drawn) if y >= len(before) or strip is not before[y]]
-        if changed:
-            self.refresh(Region(0, changed[0], self._drawn_size.width, changed[-1] - changed[0] + 1))
+        self.paint(*self._lay_out())
         if self.viewport.is_catching_up and self._catch_up_timer is None:
             # A timer rather than a queued call, so that keys get their turn in between. It is asyncio's, because
             # Textual drops a timer of its own that is overdue by the time it starts.
-            self._catch_up_timer = asyncio.get_running_loop().call_later(0.002, self.call_next, self._catch_up)
+            loop = asyncio.get_running_loop()
+            self._catch_up_timer = loop.call_later(_CATCH_UP_SECONDS, self.call_next, self._catch_up)
 
     def _catch_up(self) -> None:
         self._catch_up_timer = None
@@ -122,17 +112,8 @@ class AnswerView(Widget, can_focus=False):
         self.sync()
         self.post_message(self.Scrolled(self))
 
-    def on_mount(self) -> None:
-        self.app.theme_changed_signal.subscribe(self, lambda _: self.sync())
-
     def on_unmount(self) -> None:
-        # The signal would keep this view, and Textual's layout caches keep the last few for a while.
-        self.app.theme_changed_signal.unsubscribe(self)
-        self.viewport, self._drawn, self._strips = Viewport(), [], {}
-
-    def notify_style_update(self) -> None:
-        super().notify_style_update()
-        self._palette = None
+        self.viewport = Viewport()  # Textual's layout caches keep the last few widgets, which must not keep their text
 
     def on_resize(self) -> None:
         self.sync()
@@ -174,13 +155,8 @@ class AnswerView(Widget, can_focus=False):
             return
         if not (0 <= event.y < len(self.viewport.shown) and event.x < self.outer_size.width - 1):
             return
-        (position, row), x = self.viewport.shown[event.y], event.x - len(_MARGIN.text)
-        offset, target = None, ""
-        for run in row:
-            if 0 <= x < cell_len(run.text):
-                target = run.url
-                offset = None if run.offset is None else run.offset + len(set_cell_size(run.text, x))
-            x -= cell_len(run.text)
+        position, row = self.viewport.shown[event.y]
+        offset, target = _run_at(row, event.x - self.margin_widths[0])
         is_web = target.lower().startswith(("http://", "https://"))
         self.post_message(self.LinkClicked(target) if is_web else self.Clicked(position, offset, target))
 
@@ -191,16 +167,12 @@ class AnswerView(Widget, can_focus=False):
         return selected_text(self.viewport.sections, selection.start, selection.end), "\n"
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        # The first paint at a new size comes before the Resize event.
-        if self._drawn_size != self.outer_size:
-            self._draw()
-        strips = self._drawn[crop.y : crop.bottom]
-        strips += [Strip.blank(self._drawn_size.width, Style())] * (crop.height - len(strips))
-        if crop.column_span == (0, self._drawn_size.width):
-            return strips
-        return [strip.crop(crop.x, crop.right) for strip in strips]
+        if self._laid_out_size != self.outer_size:  # the first paint at a new size comes before the Resize event
+            self.set_rows(*self._lay_out())
+        return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
+        """Only the mouse asks for this, to learn which character it is on. So painting never pays for the offsets."""
         shown = self.viewport.shown
         if not shown:
             return Strip.blank(self.outer_size.width)
@@ -209,48 +181,44 @@ class AnswerView(Widget, can_focus=False):
         # -1 is before the piece, as Textual adds one to a selection's end.
         above = [run for position, row in shown[:y] if position[:2] == piece for run in row]
         end = max((run.offset + len(run.text) for run in above if run.offset is not None), default=-1)
-        row = (_MARGIN, *(shown[y][1] if y < len(shown) else ()), _MARGIN)
+        text = shown[y][1] if y < len(shown) else ()
+        row = (Run(" " * self.margin_widths[0]), *text, Run(" "))
         segments = [
-            Segment(text, Style.from_meta({"offset": (x, point_y(*piece))})) for text, x in characters(row, end)
+            Segment(character, Style.from_meta({"offset": (offset, point_y(*piece))}))
+            for character, offset in characters(row, end)
         ]
         # Textual takes the mouse beyond the last segment to mean its end, which for an empty one is its offset.
         return Strip([*segments, Segment("", segments[-1].style)])
 
-    def _draw(self) -> None:
-        width, height = self._drawn_size = self.outer_size
-        palette, viewport, selection = self._current_palette(), self.viewport, self.text_selection
-        rows: list[tuple[Run, Row]] = []
-        if width >= _LEAST_WIDTH and height:
-            viewport.update(width - 2, height)
-            selected = selected_sections(viewport.sections, *selection) if selection else ()
-            for (section, piece, _), row in viewport.shown:
-                for marks in viewport.sections[section].marks.values():
-                    for mark in marks(piece) or ():
-                        row = marked(row, *mark)
-                if selection and section in selected and (span := selection.get_span(point_y(section, piece))):
-                    row = marked(row, span[0], None if span[1] < 0 else span[1])
-                rows.append((_BAR if section in self.barred else _MARGIN, row))
-        thumb = viewport.thumb() if rows else range(0)
-        rows += [(_MARGIN, ())] * (height - len(rows))
+    def _lay_out(self) -> tuple[list[Row], range]:
+        """Return the rows in view, and those that the scrollbar's thumb covers."""
+        self._laid_out_size = width, height = self.outer_size
+        text_width = width - sum(self.margin_widths)
+        if text_width < _MIN_TEXT_WIDTH or not height:
+            return [], range(0)
+        self.viewport.update(text_width, height)
+        rows: list[Row] = []
+        for (section, piece), shown in groupby(self.viewport.shown, key=lambda each: each[0][:2]):
+            marks = self._marks(section, piece)
+            rows += [marked(row, marks) if marks else row for _, row in shown]
+        with_margins = [(margin, *row) for margin, row in zip(self.margins(rows), rows, strict=True)]
+        return with_margins, self.viewport.thumb()
 
-        known, self._strips, self._drawn = self._strips, {}, []
-        for y, (margin, row) in enumerate(rows):
-            key = margin, row, _THUMB if y in thumb else _MARGIN
-            strip = known.get(key)
-            if strip is None or strip.cell_length != width:
-                strip = known[key] = self._strip(*key, palette)
-            self._strips[key] = strip
-            self._drawn.append(strip)
+    def _marks(self, section: int, piece: int) -> list[Mark]:
+        sections, selection = self.viewport.sections, self.text_selection
+        marks = [mark for marks_of in sections[section].marks.values() for mark in marks_of(piece) or ()]
+        span = selection.get_span(point_y(section, piece)) if selection else None
+        if selection and span and section in selected_sections(sections, *selection):
+            start, end = span
+            marks.append(Mark(start, sys.maxsize if end < 0 else end, "selected"))
+        return marks
 
-    def _strip(self, margin: Run, row: Row, edge: Run, palette: Palette) -> Strip:
-        width = self._drawn_size.width
-        segments = [Segment(run.text, palette.style(run.roles)) for run in (margin, *row) if run.text]
-        segments = Segment.adjust_line_length(segments, width - 1, palette.style(()))
-        return Strip(Segment.simplify([*segments, Segment(edge.text, palette.style(edge.roles))]), width)
 
-    def _current_palette(self) -> Palette:
-        if self._palette is None:
-            variables, background = self.app.theme_variables, self.background_colors[1]
-            self._palette = Palette(variables, background, self.get_line_filters(), no_color=self.app.no_color)
-            self._strips = {}
-        return self._palette
+def _run_at(row: Row, x: int) -> tuple[int | None, str]:
+    """Return the offset of the character in a row's cell `x`, and the address of its run."""
+    for run in row:
+        if 0 <= x < cell_len(run.text):
+            offset = None if run.offset is None else run.offset + len(set_cell_size(run.text, x))
+            return offset, run.url
+        x -= cell_len(run.text)
+    return None, ""

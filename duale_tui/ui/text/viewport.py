@@ -1,9 +1,21 @@
-"""Which rows of a stack of sections are in view. Only the pieces that they come from are ever laid out."""
+"""Which rows of a stack of sections are in view. Only the pieces that they come from are ever laid out.
+
+The height of the whole text is therefore never known. A place is a `Position`: a section, a piece in it, and a row of
+that piece. Scrolling walks from piece to piece, and the scrollbar goes by each piece's weight, which its section gives
+without any layout.
+
+`update` chooses the top row in one of three ways:
+
+- Following: the last page, as when an answer streams. Scrolling to the end follows again.
+- Framing: round a stretch of text, such as a cited passage, at whatever size. Any scrolling ends this.
+- Holding: where the reader stopped. That place is remembered by its words too, so that it is found again after a
+  resize has rewrapped them or a new generation has moved them.
+"""
 
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from itertools import accumulate, compress, count
+from itertools import accumulate
 from typing import NamedTuple
 
 from duale_tui.ui.text.runs import Row, start_of
@@ -16,6 +28,23 @@ class Position(NamedTuple):
     section: int
     piece: int = 0
     row: int = 0
+
+
+class Place(NamedTuple):
+    """A character, which unlike a `Position` is the same at every width."""
+
+    section: int
+    piece: int
+    offset: int
+
+
+def scrollbar_thumb(height: int, above: float, in_view: float, total: float) -> range:
+    """Return the rows that the thumb covers in a scrollbar of this height: none if everything is in view."""
+    if not total > in_view > 0:
+        return range(0)
+    size = max(1, min(height - 1, round(height * in_view / total)))
+    start = round((height - size) * above / (total - in_view))
+    return range(start, start + size)
 
 
 class Viewport:
@@ -38,6 +67,7 @@ class Viewport:
         self._held_text = ""
         self._held_offset: int | None = None
         self._held_version = 0
+        self._framed: tuple[Place, Place] | None = None
         self._layouts: dict[Hashable, list[Row]] = {}
 
     @property
@@ -49,14 +79,21 @@ class Viewport:
     def has_more_above(self) -> bool:
         return bool(self.shown) and self.top > (self._filled[0], 0, 0)
 
+    @property
+    def has_more_below(self) -> bool:
+        return bool(self.shown) and self.shown[-1][0] < self._last_row(self._filled[-1])
+
     def update(self, width: int, height: int) -> None:
         """Take in new text, and fill `shown` for a view of this size."""
         self._take_changes(self._read_from)
-        resized, self.width, self.height = width != self.width, width, height
+        resized = width != self.width
+        self.width, self.height = width, height
         self.shown = []
         if not self._filled:
             return
-        if not self.following:
+        if self._framed:
+            self._fill(self._top_framing(*self._framed))
+        elif not self.following:
             self._find_held(resized=resized)
             self._fill(self._nearest(self._held))
         if len(self.shown) < height:
@@ -70,7 +107,7 @@ class Viewport:
     def jump(self, fraction: float) -> None:
         """Go to a place between the top (0) and the last page (1)."""
         if fraction >= 1:
-            self.following = True
+            self.following, self._framed = True, None
         elif not self.width:
             self.start_at(0)
         elif self.shown:
@@ -83,7 +120,12 @@ class Viewport:
 
     def start_at(self, section: int) -> None:
         """Hold the view at a section's first row. It needs no layout, so the section's text may come later."""
-        self.following, self._held, self._held_text, self._held_offset = False, Position(section), "", None
+        self.following, self._framed = False, None
+        self._held, self._held_text, self._held_offset = Position(section), "", None
+
+    def frame(self, first: Place, last: Place) -> None:
+        """Keep a stretch of text in view until the reader scrolls. Its section must no longer change."""
+        self.following, self._framed = False, (first, last)
 
     def go_to(self, section: int, reading: float) -> None:
         """Put a place in a section at the top. `reading` counts as the section's `starts` do."""
@@ -95,13 +137,21 @@ class Viewport:
             height = len(self._rows(section, piece))
             self._hold(Position(section, piece, min(height - 1, round(within * height))))
 
-    def reveal(self, section: int, piece: int, offset: int) -> None:
+    def reveal(self, place: Place) -> None:
         """Bring a character into view, a third of the way down, unless it is in view already."""
         self._catch_up()
-        if self.shown and piece < len(self.sections[section]):
-            position = Position(section, piece, self._row_of(section, piece, offset))
+        if self.shown and place.piece < len(self.sections[place.section]):
+            position = self._position_of(place)
             if not self.top <= position <= self.shown[-1][0]:
                 self._hold(self._step(position, -(self.height // 3)))
+
+    def first_place(self) -> Place:
+        """Return the first character in view."""
+        for (section, piece, _), row in self.shown:
+            offset = start_of(row)
+            if offset is not None:
+                return Place(section, piece, offset)
+        return Place(self.top.section, self.top.piece, 0)
 
     def weight_above(self, position: Position) -> float:
         """Return the weight of its section that precedes a row."""
@@ -112,13 +162,9 @@ class Viewport:
         """Return the rows that the scrollbar's thumb covers: none if everything is in view."""
         if not self.shown:
             return range(0)
-        last, total = self.shown[-1][0], self._section_starts[-1]
-        above, below = self._weight_before(self.top), total - self._weight_before(last._replace(row=last.row + 1))
-        if not above + below:
-            return range(0)
-        size = max(1, min(self.height - 1, round(self.height * (total - above - below) / total)))
-        start = round((self.height - size) * above / (above + below))
-        return range(start, start + size)
+        last = self.shown[-1][0]
+        start, end = self._weight_before(self.top), self._weight_before(last._replace(row=last.row + 1))
+        return scrollbar_thumb(self.height, start, end - start, self._section_starts[-1])
 
     def _take_changes(self, read_from: Callable[[int], ReadFrom]) -> None:
         for number in range(len(self._lengths), len(self.sections)):
@@ -128,12 +174,13 @@ class Viewport:
         if not self._changed:
             return
         for number in [*self._changed]:
-            if (section := self.sections[number]).is_behind:
+            section = self.sections[number]
+            if section.is_behind:
                 section.scan(read_from(number))
             if not section.is_behind:
                 self._changed.remove(number)
             self._lengths[number] = section.starts[-1]
-        self._filled = [*compress(count(), self._lengths)]
+        self._filled = [number for number, length in enumerate(self._lengths) if length]
         self._section_starts = [*accumulate(filter(None, self._lengths), initial=0)]
 
     def _read_from(self, section: int) -> ReadFrom:
@@ -149,7 +196,7 @@ class Viewport:
 
     def _hold(self, position: Position) -> None:
         section = self.sections[position.section]
-        self.following = position >= self._last_page()
+        self.following, self._framed = position >= self._last_page(), None
         self._held, self._held_version = position, section.version
         self._held_text = section.source(position.piece) if position.piece or position.row else ""
         self._held_offset = start_of(self._rows(position.section, position.piece)[position.row])
@@ -160,18 +207,34 @@ class Viewport:
         if not self._held_text:
             return
         section = self.sections[number]
-        replaced, self._held_version = section.version != self._held_version, section.version
+        replaced = section.version != self._held_version
+        self._held_version = section.version
         if replaced:
             same = (index for index in range(len(section)) if section.source(index) == self._held_text)
             piece = min(same, key=lambda index: abs(index - self._held.piece), default=piece)
         if (resized or replaced) and piece < len(section) and self._held_offset is not None:
-            row = self._row_of(number, piece, self._held_offset)
+            row = self._position_of(Place(number, piece, self._held_offset)).row
         self._held = Position(number, piece, row)
 
-    def _row_of(self, section: int, piece: int, offset: int) -> int:
-        starts = enumerate(map(start_of, self._rows(section, piece)))
-        before = [(start, row) for row, start in starts if start is not None and start <= offset]
-        return max(before, default=(0, 0))[1]
+    def _top_framing(self, first: Place, last: Place) -> Position:
+        """Return the top that puts a stretch a little above the middle, or higher if it is long."""
+        start, end = self._position_of(first), self._position_of(last)
+        self._fill(start)
+        rows = sum(position <= end for position, _ in self.shown)
+        above = max(1, (self.height - rows) // 3)
+        return self._step(start, -min(above, self.height - 1))
+
+    def _position_of(self, place: Place) -> Position:
+        """Return the row that draws a character. If none does, as for markup, it is the row of the text before it."""
+        section, piece, offset = place
+        before = [
+            (run.offset, number)
+            for number, row in enumerate(self._rows(section, piece))
+            for run in row
+            if run.offset is not None and run.offset <= offset
+        ]
+        _, number = max(before, default=(0, 0))
+        return Position(section, piece, number)
 
     def _nearest(self, position: Position) -> Position:
         """Return the position, or what stands in for it if its text has gone."""
@@ -225,7 +288,8 @@ class Viewport:
         section = self.sections[number]
         key = section.layout_key(piece), self.width
         # Taking it out and putting it back keeps the least recently used first.
-        rows = self._layouts[key] = self._layouts.pop(key, []) or section.lay_out(piece, self.width)
+        rows = self._layouts.pop(key, None) or section.lay_out(piece, self.width)
+        self._layouts[key] = rows
         while len(self._layouts) > 2 * self.height + _SPARE_LAYOUTS:
             del self._layouts[next(iter(self._layouts))]
         # The blank row ends a section, so that the next one can start on the view's first row.

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from contextlib import asynccontextmanager
 from itertools import count
 from time import monotonic
@@ -12,7 +10,7 @@ from textual.geometry import Region
 from textual.theme import BUILTIN_THEMES, Theme
 
 from duale_tui.ui.text.sections import Markdown
-from duale_tui.ui.text.view import AnswerView
+from duale_tui.ui.text.view import TextView
 from tests.clocks import eventually
 
 from .sample import SAMPLE
@@ -28,13 +26,13 @@ class Host(App):
     def compose(self):
         yield self.view
 
-    def on_answer_view_link_clicked(self, message):
+    def on_text_view_link_clicked(self, message):
         self.clicked.append(message.url)
 
 
 @asynccontextmanager
 async def showing(text, size=(40, 10)):
-    view = AnswerView([Markdown()])
+    view = TextView([Markdown()])
     text_in(view).append(text)
     view.sync()
     async with Host(view).run_test(size=size) as pilot:
@@ -73,18 +71,6 @@ async def drag(pilot, start, *through):
     for point in through:
         await mouse(pilot, events.MouseMove, *point, button=1)
     await mouse(pilot, events.MouseUp, *through[-1], button=1)
-
-
-def test_the_parser_and_lexers_load_on_request_not_on_import():
-    script = """
-import sys
-from duale_tui.ui.text.view import preload
-heavy = {"markdown_it", "linkify_it", "pygments.lexers.python"}
-print(len(heavy & set(sys.modules)))
-preload()
-print(len(heavy & set(sys.modules)))
-"""
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "0\n3\n"
 
 
 async def test_it_follows_then_holds_through_completion_then_follows_again():

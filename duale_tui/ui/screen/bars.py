@@ -7,14 +7,13 @@ from pathlib import Path
 from textual import events
 from textual.content import Content
 
-from duale_tui.sdk.backend import Backend, capabilities_of, library_of
-from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.backend import Backend, capabilities_of
 from duale_tui.sdk.state import Status
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.input.commands import run_binding
 from duale_tui.ui.input.keys import keys_of
-from duale_tui.ui.line import DOT, Line, fitting
-from duale_tui.ui.themes import MUTED, TONE_STYLES
+from duale_tui.ui.text.line import DOT, Line, fitting
+from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 from duale_tui.workspace.workspace import Workspace
 
 _COUNTED_AS = {
@@ -28,24 +27,6 @@ _COUNTED_AS = {
 }
 _GAP = 3
 _UNREAD = re.compile(r"\d[\d,]* (?:skipped|partly read)|cannot be indexed")
-
-
-def elsewhere(origin: Origin, home: Origin, *, always: bool = False, brief: bool = False) -> str:
-    """Name a Task's model and Library, unless they are the ones that the header shows."""
-    here, there = ((each.backend, each.model, each.library, each.endpoint) for each in (home, origin))
-    other_identity = None not in (origin.identity, home.identity) and origin.identity != home.identity
-    if here == there and not (other_identity or always):
-        return ""
-    parts = [origin.model or origin.backend]
-    if origin.endpoint and (origin.backend, origin.model) == here[:2] and origin.endpoint != home.endpoint:
-        parts[0] += f" at {origin.endpoint.partition('://')[2].partition('/')[0]}"
-    folder, home_folder = library_of(origin), library_of(home)
-    if folder:
-        namesake = home_folder and folder.name == home_folder.name and folder != home_folder
-        parts.append("Library " * (not brief) + str(folder if namesake else folder.name or folder))
-    if other_identity:
-        parts.append(f"identity {origin.identity}")
-    return one_line(" · ".join(parts))
 
 
 class Header(Line):

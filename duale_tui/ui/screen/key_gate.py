@@ -18,7 +18,7 @@ from textual.message_pump import MessagePump
 from duale_tui.ui.composer.composer import Composer
 from duale_tui.ui.dialogs.dialog import Dialog
 from duale_tui.ui.input.typing_guard import Place, TypingGuard, Verdict
-from duale_tui.ui.screen import MainScreen
+from duale_tui.ui.screen.main import MainScreen
 
 PATIENCE_SECONDS = 2.0
 """A widget that is removed while we wait for it never answers."""

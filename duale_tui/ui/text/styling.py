@@ -1,17 +1,19 @@
-"""Emphasis, code and links inside one block, by markdown-it."""
+"""The text of one block as styled runs: emphasis and links by markdown-it, and code by Pygments."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING
+from itertools import groupby
+
+from markdown_it import MarkdownIt
+from markdown_it.common.utils import normalizeReference
+from markdown_it.token import Token
+from pygments.lexer import Lexer
+from pygments.lexers import get_all_lexers, get_lexer_by_name
 
 from duale_tui.text.cleaning import clean
 from duale_tui.text.markdown import answer_parser
 from duale_tui.ui.text.runs import Roles, Run, text_of
-
-if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
-    from markdown_it.token import Token
 
 MAX_BRACKET_NESTING = 8
 """Brackets inside one another in a link's text. The parser's time grows with it; past it they show as typed."""
@@ -21,15 +23,36 @@ _LABEL = re.compile(r"\[([^\[\]]+)\]")
 _WEB_ADDRESS = re.compile(r"https?://[^/?#]", re.IGNORECASE)
 _BREAKS = {"softbreak": " ", "hardbreak": "\n"}
 
+_LANGUAGE = re.compile(r"[\w+#-]*")
+_NICKNAMES = {"yml": "yaml", "jsonc": "json", "txt": "text"}
+_CODE_ROLES: dict[tuple[str, ...], str] = {
+    ("Comment",): "comment",
+    ("Keyword",): "keyword",
+    ("Keyword", "Constant"): "number",
+    ("Operator", "Word"): "keyword",
+    ("Literal", "String"): "string",
+    ("Literal", "Number"): "number",
+    ("Name", "Attribute"): "name",
+    ("Name", "Builtin"): "name",
+    ("Name", "Class"): "name",
+    ("Name", "Decorator"): "name",
+    ("Name", "Function"): "name",
+    ("Name", "Tag"): "keyword",
+    ("Generic", "Deleted"): "deleted",
+    ("Generic", "Inserted"): "string",
+    ("Generic", "Heading"): "keyword",
+    ("Generic", "Subheading"): "keyword",
+    ("Generic", "Prompt"): "comment",
+}
+
 
 def inline_runs(source: str, references: Mapping[str, str], roles: Roles = ()) -> list[Run]:
     source = source.strip(" \t\n")
     if not _MARKUP.search(source):
         return [Run(source, roles)]
-    from markdown_it.common.utils import normalizeReference
-
     labels = map(normalizeReference, _LABEL.findall(source))
-    return [*_parsed(source, tuple((label, references[label]) for label in labels if label in references), roles)]
+    used = tuple((label, references[label]) for label in labels if label in references)
+    return [*_parsed(source, used, roles)]
 
 
 @lru_cache(maxsize=512)  # what four panes show, so that a new width only wraps it again
@@ -39,7 +62,7 @@ def _parsed(source: str, references: tuple[tuple[str, str], ...], roles: Roles) 
     return token_runs(parser.parseInline(source, {"references": used})[0].children or [], roles)
 
 
-def token_runs(tokens: Sequence["Token"], roles: Roles = ()) -> list[Run]:
+def token_runs(tokens: Sequence[Token], roles: Roles = ()) -> list[Run]:
     """Return the runs for markdown-it's inline tokens."""
     runs: list[Run] = []
     opened: list[tuple[Token, int]] = []
@@ -63,7 +86,7 @@ def token_runs(tokens: Sequence["Token"], roles: Roles = ()) -> list[Run]:
     return runs
 
 
-def _link(label: list[Run], token: "Token", roles: Roles) -> Iterator[Run]:
+def _link(label: list[Run], token: Token, roles: Roles) -> Iterator[Run]:
     """Yield a link with its address in sight, so that its text cannot pass it off as another."""
     address = str(token.attrs.get("href") or token.attrs.get("src") or "")
     url = address if _WEB_ADDRESS.match(address) else ""
@@ -78,5 +101,41 @@ def _link(label: list[Run], token: "Token", roles: Roles) -> Iterator[Run]:
 
 
 @cache
-def _parser(*, linkify: bool) -> "MarkdownIt":
+def _parser(*, linkify: bool) -> MarkdownIt:
     return answer_parser(linkify=linkify, max_nesting=MAX_BRACKET_NESTING)
+
+
+@lru_cache(maxsize=64)  # what four panes show, so that a new width only wraps it again
+def code_runs(code: str, info: str, roles: Roles = ()) -> Sequence[Run]:
+    """Return `code` highlighted as the language that `info` starts with, or plain if that is unknown."""
+    language = _LANGUAGE.findall(info.lower())[0]
+    language = _NICKNAMES.get(language, language)
+    if language in _languages():
+        # Many lexers expect every line to end.
+        tokens = _lexer(language).get_tokens_unprocessed(code + "\n")
+        runs = [
+            Run("".join([text for _, _, text in group]), roles + role)
+            for role, group in groupby(tokens, lambda token: _role(token[1]))
+        ]
+        runs = [run for run in runs if run.text]
+        # A few lexers rewrite or skip what they cannot read.
+        if text_of(runs) == code + "\n":
+            return [*runs[:-1], runs[-1].part(0, -1)]
+    return [Run(code, roles)]
+
+
+@cache
+def _role(token_type: tuple[str, ...]) -> Roles:
+    role = _CODE_ROLES.get(token_type[:2]) or _CODE_ROLES.get(token_type[:1])
+    return (role,) if role else ()
+
+
+@cache
+def _languages() -> frozenset[str]:
+    """Return the built-in names. Asking Pygments for any other makes it search every installed package."""
+    return frozenset(alias for _, aliases, _, _ in get_all_lexers(plugins=False) for alias in aliases)
+
+
+@cache
+def _lexer(language: str) -> Lexer:
+    return get_lexer_by_name(language)

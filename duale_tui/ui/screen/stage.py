@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from textual import events, on
 from textual.app import ComposeResult
@@ -19,16 +19,13 @@ from duale_tui.ui.composer.composer import Composer
 from duale_tui.ui.dialogs.dialog import Choice, DialogButton
 from duale_tui.ui.executors.panel import TracePanel
 from duale_tui.ui.executors.tree import TraceTree
-from duale_tui.ui.faults import faults_as_toasts, in_background
-from duale_tui.ui.intents import Intent, Wanted
+from duale_tui.ui.input.intents import Intent, Wanted, faults_as_toasts, in_background
 from duale_tui.ui.panes.arrangement import MAX_PANES, MIN_PANE_WIDTH
 from duale_tui.ui.panes.deck import PaneDeck
+from duale_tui.ui.panes.pane import TaskPane
 from duale_tui.ui.tasklist.view import Filter, TaskList
+from duale_tui.ui.text.view import TextView
 from duale_tui.workspace.workspace import Workspace
-
-if TYPE_CHECKING:
-    from duale_tui.ui.panes.pane import TaskPane
-    from duale_tui.ui.text.view import AnswerView
 
 LIST_FROM_WIDTH = 108
 TRACE_FROM_HEIGHT = 30
@@ -113,7 +110,7 @@ class Stage(Vertical):
         yield self.upper
         yield self.trace
 
-    def shown_panes(self) -> list["TaskPane"]:
+    def shown_panes(self) -> list[TaskPane]:
         return [pane for pane in self.deck.panes.values() if pane.display and self.deck.display and self.upper.display]
 
     def is_showing(self, task_id: TaskId) -> bool:
@@ -121,7 +118,7 @@ class Stage(Vertical):
         return pane is not None and pane in self.shown_panes() and pane.transcript.index[task_id] in pane.in_view()
 
     @property
-    def aimed_at(self) -> "TaskPane | None":
+    def aimed_at(self) -> TaskPane | None:
         """The pane that the composer's page keys move."""
         return (self.deck.pane_of(self.target) if self.target else None) or self.deck.current
 
@@ -266,7 +263,7 @@ class Stage(Vertical):
     def _trace_changed(self) -> None:
         self.draw()
 
-    async def on_answer_view_link_clicked(self, event: "AnswerView.LinkClicked") -> None:
+    async def on_text_view_link_clicked(self, event: TextView.LinkClicked) -> None:
         dialog = Choice("Open this address?", Content(clean(event.url)), DialogButton("open", "Open in the browser"))
         await self.app.push_screen(dialog, lambda answer: self.app.open_url(event.url) if answer else None)
 

@@ -61,7 +61,7 @@ TONE_STYLES: dict[Tone, str] = {
 
 MIN_CONTRAST = 4.5
 """What WCAG asks of text."""
-_CURSOR_TINT, MUTED_STRENGTH = 0.22, 0.65
+CURSOR_TINT, MUTED_STRENGTH = 0.22, 0.65
 """As in the stylesheets: `$primary 22%` and `$foreground 65%`."""
 _INKS = ("text-primary", "text-secondary", "text-accent", "text-success", "text-warning", "text-error")
 
@@ -79,7 +79,7 @@ def readable_colours(variables: Mapping[str, str]) -> dict[str, str]:
     """Return a theme's text colours, each moved towards white or black until it can be read wherever it is drawn."""
     background, primary = Color.parse(variables["background"]), Color.parse(variables["primary"])
     plain = [background, background + Color.parse(variables["surface"])]
-    anywhere = [*plain, *(ground.blend(primary, _CURSOR_TINT) for ground in plain)]
+    anywhere = [*plain, *(ground.blend(primary, CURSOR_TINT) for ground in plain)]
     anywhere.append(background + Color.parse(variables["panel"]))
     extreme = Color(0, 0, 0) if background.brightness > 0.5 else Color(255, 255, 255)
 

@@ -18,12 +18,17 @@ from duale_tui.sdk.tools import ApprovalRequest
 from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.dialogs.approval import ApprovalDialog, Verdict
 from duale_tui.ui.dialogs.dialog import Choice, DialogButton, ask
+from duale_tui.ui.dialogs.export import ExportDialog
+from duale_tui.ui.dialogs.form import LineDialog
+from duale_tui.ui.dialogs.picker import TaskSearch
+from duale_tui.ui.dialogs.stopping import StopDialog
+from duale_tui.ui.documents.sources import open_first_source, open_source, show_sources
 from duale_tui.ui.executors.detail import GLANCE_CHARACTERS, argument_lines
-from duale_tui.ui.faults import faults_as_toasts, in_background
 from duale_tui.ui.input.clipboard import copy
-from duale_tui.ui.intents import Intent
-from duale_tui.ui.stage import Stage
-from duale_tui.ui.themes import MUTED, TONE_STYLES
+from duale_tui.ui.input.intents import Intent, faults_as_toasts, in_background
+from duale_tui.ui.screen.stage import Stage
+from duale_tui.ui.text.line import Field
+from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 from duale_tui.wording import NOT_ERASED_REMOTELY, counted
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.lifetime import ended_with_process, unknown_calls
@@ -58,8 +63,6 @@ class TaskActions:
         await actions[intent](state)
 
     async def search(self) -> None:
-        from duale_tui.ui.dialogs.search import TaskSearch
-
         async def open_found(task_id: TaskId | None) -> None:
             with faults_as_toasts(self._screen):
                 if task_id and await self._workspace.archive.find(task_id):
@@ -68,8 +71,6 @@ class TaskActions:
         await self._screen.app.push_screen(TaskSearch(self._workspace), open_found)
 
     async def stop(self, state: TaskState) -> None:
-        from duale_tui.ui.dialogs.stop import StopDialog
-
         workspace = self._workspace
         if state.ended:
             # A dialog rather than a toast, so that the rest of a sentence typed by mistake lands in it.
@@ -134,24 +135,15 @@ class TaskActions:
         )
 
     async def sources(self, state: TaskState) -> None:
-        from duale_tui.ui.documents.sources import show_sources
-
         await show_sources(self._screen.app, self._workspace, state)
 
     async def first_source(self, state: TaskState) -> None:
-        from duale_tui.ui.documents.sources import open_first_source
-
         await open_first_source(self._screen.app, self._workspace, state)
 
     async def open_source(self, state: TaskState, source: Source) -> None:
-        from duale_tui.ui.documents.sources import open_source
-
         await open_source(self._screen.app, self._workspace, state, source)
 
     async def rename(self, state: TaskState) -> None:
-        from duale_tui.ui.dialogs.field import Field
-        from duale_tui.ui.dialogs.form import LineDialog
-
         async def as_typed(name: str) -> str:
             return name
 
@@ -187,8 +179,6 @@ class TaskActions:
         copy(self._screen, state.task_id, state.task_id)
 
     async def export(self, state: TaskState) -> None:
-        from duale_tui.ui.dialogs.export import ExportDialog
-
         dialog = ExportDialog(self._workspace, self._entry(state), self._subject(state))
         await self._screen.app.push_screen(
             dialog, lambda path: self._screen.notify(f"Exported to {path}") if path else None

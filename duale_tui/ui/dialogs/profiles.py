@@ -19,12 +19,12 @@ from duale_tui.sdk.errors import DualeError, ProblemError, UsageError
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.problems import Problem
 from duale_tui.text.cleaning import clean, one_line
+from duale_tui.ui.dialogs import profile_choices as choices
 from duale_tui.ui.dialogs.dialog import Dialog, DialogButton
-from duale_tui.ui.dialogs.field import Field
 from duale_tui.ui.dialogs.picker import MAX_CHOICES, ChoiceList
-from duale_tui.ui.profiles import choices
-from duale_tui.ui.profiles.choices import Option
-from duale_tui.ui.themes import MUTED
+from duale_tui.ui.dialogs.profile_choices import Option
+from duale_tui.ui.text.line import Field
+from duale_tui.ui.text.themes import MUTED
 from duale_tui.workspace.workspace import Workspace
 
 _FIELDS = {

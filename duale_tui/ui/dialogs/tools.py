@@ -20,13 +20,14 @@ from duale_tui.sdk.events import Envelope, ToolCallEnded
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.tools import ListedTool, ToolDefinition, ToolOutcomes, ToolState
 from duale_tui.text.cleaning import clean, one_line
-from duale_tui.ui.faults import in_background
+from duale_tui.ui.dialogs.tool_arguments import arguments_of
+from duale_tui.ui.input.intents import in_background
 from duale_tui.ui.input.keys import keys_of
 from duale_tui.ui.internals.screen import LeanScreen
-from duale_tui.ui.line import DOT, Line, fitting
-from duale_tui.ui.row_view import Row, RowView, fit
-from duale_tui.ui.themes import MUTED, TONE_STYLES
-from duale_tui.ui.tools.arguments import arguments_of
+from duale_tui.ui.text.line import DOT, Line, fitting
+from duale_tui.ui.text.rows import RowView
+from duale_tui.ui.text.runs import Row, fit, styled
+from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 from duale_tui.wording import OUTCOME_LABELS, Label, Tone, counted
 from duale_tui.workspace.workspace import Workspace
 
@@ -75,11 +76,15 @@ class ToolList(RowView):
     def row(self, index: int, width: int) -> Row:
         tool, room = self.tools[index], 15
         name = fit(one_line(tool.name), max(8, width - 25 - room))
-        runs = [(f"{name} ", "strong"), (f"{tool.kind:<9}", "quiet"), (f"{tool.state:<15}", _TONES[tool.state])]
+        runs = [
+            styled(f"{name} ", "strong"),
+            styled(f"{tool.kind:<9}", "quiet"),
+            styled(f"{tool.state:<15}", _TONES[tool.state]),
+        ]
         for count, label in self.counts(tool):
-            runs.append((text := fit(shown := f"{label.symbol}{count:,} ", min(room, len(shown))), label.tone))
+            runs.append(styled(text := fit(shown := f"{label.symbol}{count:,} ", min(room, len(shown))), label.tone))
             room -= len(text)
-        return (*runs, (" " * room, "plain"))
+        return (*runs, styled(" " * room, "plain"))
 
     def show(self, tools: Sequence[ListedTool]) -> None:
         """The cursor stays on its Tool, or on top if it was there."""

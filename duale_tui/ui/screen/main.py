@@ -2,9 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import anyio
 from textual import getters, on
@@ -14,39 +12,32 @@ from textual.widgets import Static, TextArea
 
 from duale_tui.config.settings import Settings
 from duale_tui.sdk.backend import Backend
-from duale_tui.sdk.events import Delta, Envelope, TaskNotSent, event_reader
+from duale_tui.sdk.events import Delta, Envelope, TaskNotSent
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.tables.tables import Tables
 from duale_tui.text.cleaning import clean
-from duale_tui.ui.announcer import Announcer
-from duale_tui.ui.bars import Footer, Header
 from duale_tui.ui.composer.composer import Composer
 from duale_tui.ui.composer.drafting import Drafting
 from duale_tui.ui.dialogs.dialog import ask
-from duale_tui.ui.faults import faults_as_toasts, in_background
+from duale_tui.ui.dialogs.help import region_help
+from duale_tui.ui.dialogs.profiles import ProfilePicker
+from duale_tui.ui.dialogs.tools import ToolsScreen
+from duale_tui.ui.documents.browser import show_library
 from duale_tui.ui.input.clipboard import copy
 from duale_tui.ui.input.commands import Command, binding_commands
-from duale_tui.ui.intents import Intent, Wanted
+from duale_tui.ui.input.intents import Intent, Wanted, faults_as_toasts, in_background
+from duale_tui.ui.input.pacing import Pacing
 from duale_tui.ui.internals.screen import LeanScreen
-from duale_tui.ui.pacing import Pacing
 from duale_tui.ui.panes.arrangement import MAX_PANES
-from duale_tui.ui.stage import Stage
-from duale_tui.ui.task_actions import TaskActions
+from duale_tui.ui.panes.pane import TaskPane
+from duale_tui.ui.screen.announcer import Announcer
+from duale_tui.ui.screen.bars import Footer, Header
+from duale_tui.ui.screen.stage import Stage
+from duale_tui.ui.screen.task_actions import TaskActions
+from duale_tui.ui.tables.actions import TableActions
 from duale_tui.ui.tasklist.view import Filter, TaskList
 from duale_tui.workspace.workspace import Workspace
-
-if TYPE_CHECKING:
-    from duale_tui.ui.panes.pane import TaskPane
-    from duale_tui.ui.tables.actions import TableActions
-
-
-def _load_ahead() -> None:
-    """Load in a thread what the first answer, Stop or other screen would otherwise wait for."""
-    event_reader()
-    import_module("duale_tui.ui.text.view").preload()
-    for module in ("dialogs.stop", "input.key_contexts"):
-        import_module(f"duale_tui.ui.{module}")
 
 
 class MainScreen(LeanScreen[None]):
@@ -126,7 +117,6 @@ class MainScreen(LeanScreen[None]):
         if home.backend == "local" and not home.model:
             await self.action_profile()
         else:
-            await anyio.to_thread.run_sync(_load_ahead)
             await self._open_home()
 
     async def _open_home(self) -> None:
@@ -160,7 +150,8 @@ class MainScreen(LeanScreen[None]):
 
     def _draw_text(self) -> None:
         if self.app.is_running:
-            self.stage.deck.draw_text(self.stage.shown_panes())
+            for pane in self.stage.shown_panes():
+                pane.draw_text()
 
     def _hear(self, envelope: Envelope) -> None:
         if isinstance(envelope.event, Delta):
@@ -217,14 +208,12 @@ class MainScreen(LeanScreen[None]):
         if pane := self.stage.aimed_at:
             pane.action_scroll_pages(event.pages)
 
-    async def on_task_pane_source_wanted(self, event: "TaskPane.SourceWanted") -> None:
+    async def on_task_pane_source_wanted(self, event: TaskPane.SourceWanted) -> None:
         with faults_as_toasts(self):
             await self.actions.open_source(event.state, event.source)
 
     @cached_property
-    def tables(self) -> "TableActions":
-        from duale_tui.ui.tables.actions import TableActions
-
+    def tables(self) -> TableActions:
         open_task = partial(self.stage.open, focus=True, chosen=True)
         return TableActions(self._workspace, self._tables, self, self._settings, open_task)
 
@@ -257,8 +246,6 @@ class MainScreen(LeanScreen[None]):
     async def _choose_origin(
         self, title: str, then: Callable[[Origin], Awaitable[object]], task: Origin | None
     ) -> None:
-        from duale_tui.ui.profiles.picker import ProfilePicker
-
         await ask(self, ProfilePicker(self._workspace, self._settings, title=title, task=task), then)
 
     async def _continue_on(self, task_id: TaskId, origin: Origin) -> None:
@@ -275,13 +262,9 @@ class MainScreen(LeanScreen[None]):
         await self._choose_origin("Run new Tasks on", self._move_home, None)
 
     async def action_tools(self) -> None:
-        from duale_tui.ui.tools.view import ToolsScreen
-
         await self.app.push_screen(ToolsScreen(self._workspace, self.drafting.origin))
 
     async def action_library(self) -> None:
-        from duale_tui.ui.documents.browser import show_library
-
         with faults_as_toasts(self):
             await show_library(
                 self.app,
@@ -311,8 +294,6 @@ class MainScreen(LeanScreen[None]):
         await self.actions.search()
 
     async def action_help(self) -> None:
-        from duale_tui.ui.dialogs.help import region_help
-
         await self.app.push_screen(region_help(self.focused or self.composer, self.stage))
 
     def action_copy_text(self) -> None:

@@ -1,1 +1,0 @@
-"""Choosing a profile, a model and a Library without quitting."""
