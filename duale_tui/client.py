@@ -62,6 +62,7 @@ async def create_sdk(
     identity: str | None = None,
     model: str | None = None,
     model_url: str | None = None,
+    instructions: str | None = None,
     pace: float | None = None,
     tools: Sequence[Any] = (),
     mcp: Sequence[str] = (),
@@ -82,6 +83,7 @@ async def create_sdk(
         "identity": identity,
         "model": model,
         "model_url": model_url,
+        "instructions": instructions,
         "pace": pace,
     }
     if max_running is not None and (not isinstance(max_running, int) or max_running < 1):

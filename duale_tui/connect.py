@@ -156,7 +156,7 @@ class Backends:
                 clock=self._clock,
             ),
         )
-        yield live.at(origin)
+        yield live.at(origin, settings.for_origin(origin).instructions)
 
     @asynccontextmanager
     async def _library(self, origin: Origin) -> AsyncIterator["Library"]:
@@ -198,9 +198,9 @@ class Backends:
                     tool_sources=await self._mcp(),
                     clock=self._clock,
                     pace=settings.pace,
-                    refuses_reused_ids=True,
                     search_first=settings.search_first,
                     token_limit=settings.budget(origin).token_limit,
+                    instructions=settings.for_origin(origin).instructions,
                 )
             )
 

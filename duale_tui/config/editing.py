@@ -90,7 +90,7 @@ def _profile_of(origin: Origin, settings: Settings, source: Profile | None) -> P
     local = origin.backend == "local"
     kept: dict[str, Any] = {}
     if source:
-        kept["token_limit"] = source.token_limit
+        kept |= source.model_dump(include={"token_limit", "instructions"})
         if local and same_server(source.model_url or (settings.base or settings).model_url, origin.endpoint):
             kept["extra_body"] = source.extra_body
         if source.describes(origin):

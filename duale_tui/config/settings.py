@@ -32,7 +32,16 @@ from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.origin import BackendName, Budget, Origin, Prices
 
 MAX_CONFIG_CHARACTERS = 1_000_000
-PROFILE_SETTINGS = ("backend", "model", "model_url", "library", "identity", "context_tokens", "token_limit")
+PROFILE_SETTINGS = (
+    "backend",
+    "model",
+    "model_url",
+    "library",
+    "identity",
+    "context_tokens",
+    "token_limit",
+    "instructions",
+)
 
 _VENDOR_VARIABLES = {
     "token": "DUALEAI_TOKEN",
@@ -125,6 +134,7 @@ _Address = Annotated[str, AfterValidator(_address)]
 _ModelAddress = Annotated[str, AfterValidator(model_address)]
 _Identity = Annotated[str, Field(min_length=1, max_length=128)]
 _ContextTokens = Annotated[int, Field(ge=2048, le=10_000_000)]
+_Instructions = Annotated[str, Field(max_length=20_000)]
 _Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _Path = Annotated[Path, BeforeValidator(_path)]
 _Strings = Annotated[tuple[str, ...], Strict(False)]
@@ -190,6 +200,7 @@ class Profile(_Table):
     output_price: _Price | None = Field(None, description="the price of a million output tokens, 0 or more")
     currency: str = Field("USD", min_length=1, max_length=8, description='a code or sign, such as "EUR"')
     token_limit: int | None = Field(None, ge=1, description="a whole number above 0")
+    instructions: _Instructions | None = Field(None, description="text of up to 20,000 characters")
 
     @model_validator(mode="after")
     def _both_prices(self) -> Self:
@@ -220,6 +231,7 @@ class Settings(_Table):
     model_key: _Secret | None = None
     context_tokens: _ContextTokens | None = Field(None, description="a whole number from 2048 to 10000000")
     token_limit: int = Field(1_000_000, ge=1, description="a whole number above 0")
+    instructions: _Instructions = Field("", description="text of up to 20,000 characters")
     search_first: bool = True
     text_encoding: Annotated[str, AfterValidator(_encoding)] = Field(
         "cp1252", description='the name of a text encoding, such as "cp1252" or "shift_jis"'

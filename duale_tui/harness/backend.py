@@ -144,36 +144,35 @@ async def open_harness(
     pace: float = 1.0,
     search_first: bool = False,
     token_limit: int | None = None,
-    refuses_reused_ids: bool = False,
+    instructions: str = "",
 ) -> AsyncIterator[Harness]:
-    """Run Tasks until the block ends, which stops those still running. With no data folder, nothing is kept.
-
-    As on Duale AI, a request with a known Task ID is ignored. `refuses_reused_ids` refuses it if it differs.
-    """
+    """Run Tasks until the block ends, which stops those still running. With no data folder, nothing is kept."""
     # The offline model reads no prompt, and makes its own searches.
     is_language_model = capabilities_of(origin).language_model
     setup = Setup(
         model,
         tool_sources,
         uses_library=True,
-        describes_library=is_language_model,
+        reads_prompt=is_language_model,
         search_first=search_first and is_language_model,
         has_chosen_library=origin.library is not None,
         token_limit=token_limit,
+        instructions=instructions,
     )
     async with AsyncExitStack() as stack:
         database = await stack.enter_async_context(open_store(data_dir, HARNESS, MIGRATIONS))
         owner = stack.enter_context(hold_owner_lock(data_dir))
         attachments = await stack.enter_async_context(open_attachments(data_dir))
+        identity = origin.identity or DEFAULT_IDENTITY
         resources = HarnessResources(
-            origin.identity or DEFAULT_IDENTITY, clock, Alarms(clock), database, owner, library, attachments
+            identity, origin.endpoint, clock, Alarms(clock), database, owner, library, attachments
         )
         stack.push_async_callback(retention.remove_expired, resources)  # at the end, where no Task waits for it
         recorder = Recorder(database, owner)
         # Ending the group stops the Tasks. Their outcomes are then stored, while the owner's lock is still held.
         stack.push_async_callback(recorder.flush)
         group = await stack.enter_async_context(background_tasks())
-        runner = Runner(resources, recorder, group, refuses_reused_ids=refuses_reused_ids)
+        runner = Runner(resources, recorder, group)
         group.start_soon(resources.alarms.run)
         group.start_soon(runner.poll_inbox)
         group.start_soon(retention.remove_expired_when_idle, resources, recorder.logs)

@@ -22,7 +22,8 @@ MAIN_WORK = "main"
 class HistoryEntry(Record):
     """One item on record. A final answer is never one, which is how a branch comes not to inherit it."""
 
-    role: Literal["instruction", "reply", "result"]
+    role: Literal["instruction", "reply", "result", "material"]
+    """Material is text of a document that the harness fetched for the instruction. It is sent before it."""
     executor: str = MAIN_WORK
     text: str
     calls: tuple[Call, ...] = ()

@@ -24,6 +24,8 @@ T = TypeVar("T")
 @dataclass(frozen=True, slots=True)
 class HarnessResources:
     identity: str
+    server: str | None
+    """The address of the model's server. None for the mock."""
     clock: Clock
     alarms: "Alarms"
     database: Database

@@ -9,7 +9,7 @@ import anyio
 
 from duale_tui.harness.limits import REMOVAL_DELAY, RETENTION
 from duale_tui.harness.resources import HarnessResources
-from duale_tui.harness.store import exchanges, inbox, tasks
+from duale_tui.harness.store import exchanges, inbox, tasks, texts
 from duale_tui.sdk.errors import StorageError, UsageError
 from duale_tui.sdk.requests import TaskId
 from duale_tui.storage.folder import SWEEP_SECONDS
@@ -92,9 +92,10 @@ def _delete(db: Connection, task_ids: Sequence[TaskId]) -> None:
 def _remove_content(db: Connection, task_ids: Sequence[TaskId]) -> None:
     for task_id in task_ids:
         db.execute("DELETE FROM recall WHERE rowid = (SELECT number FROM tasks WHERE task_id = ?)", [task_id])
-        for table in ("events", "history", "uploads"):
+        for table in ("events", "history", "text_uses", "uploads"):
             db.execute(f"DELETE FROM {table} WHERE task_id = ?", [task_id])
         inbox.discard(db, task_id)
         exchanges.erase(db, task_id)
+    texts.erase_unused(db)
     # The words of a deleted row stay in the full-text index until its segments are merged.
     db.execute("INSERT INTO recall (recall) VALUES ('optimize')")

@@ -20,10 +20,7 @@ from duale_tui.sdk.tools import ToolResult
 
 
 class Runner:
-    def __init__(
-        self, resources: HarnessResources, recorder: Recorder, group: TaskGroup, *, refuses_reused_ids: bool
-    ) -> None:
-        self._refuses_reused_ids = refuses_reused_ids
+    def __init__(self, resources: HarnessResources, recorder: Recorder, group: TaskGroup) -> None:
         self.closed = False
         self._resources, self._recorder, self._group = resources, recorder, group
         self._runs: dict[TaskId, TaskRun] = {}
@@ -46,11 +43,11 @@ class Runner:
             if known := tasks.find(db, task_id):
                 if known.identity != resources.identity:
                     raise RefusedError(problems.invalid_request(f"The Task ID {task_id} is taken.", "Choose another."))
-                if self._refuses_reused_ids and not known.expired and not tasks.is_same_request(db, known, request):
+                if not known.expired and not tasks.is_same_request(db, known, request):
                     raise RefusedError(problems.task_id_reused(task_id))
                 return False, None
             inbox.drop_lapsed_stops(db, now)
-            tasks.add(db, request, resources.identity, resources.owner.owner_id, now)
+            tasks.add(db, request, resources.identity, resources.server, resources.owner.owner_id, now)
             tasks.append_history(db, task_id, 0, [instruction])
             return True, inbox.held_stop(db, task_id, resources.identity)
 

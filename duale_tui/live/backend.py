@@ -28,7 +28,7 @@ from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import RefusedError, UsageError
 from duale_tui.sdk.events import Envelope, ToolUse
 from duale_tui.sdk.origin import Origin
-from duale_tui.sdk.requests import Attachment, TaskId, TaskRequest, check_stop_reason, check_task_id
+from duale_tui.sdk.requests import MAX_INSTRUCTION, Attachment, TaskId, TaskRequest, check_stop_reason, check_task_id
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
 
 TOOL_RESULT_PATIENCE_SECONDS = 120.0
@@ -37,13 +37,17 @@ _TASKS = "/v1/hpke/tasks"
 
 
 class LiveBackend:
-    def __init__(self, session: Session, hosting: Hosting, stagger: Stagger, origin: Origin) -> None:
+    def __init__(
+        self, session: Session, hosting: Hosting, stagger: Stagger, origin: Origin, instructions: str = ""
+    ) -> None:
+        self._instructions = instructions
         self._session, self._hosting, self._stagger, self._origin = session, hosting, stagger, origin
         self.libraries = LiveLibraries(session)
 
-    def at(self, origin: Origin) -> "LiveBackend":
+    def at(self, origin: Origin, instructions: str = "") -> "LiveBackend":
         """The same connection, refusing every request if the token turns out to be another identity's."""
-        return LiveBackend(replace(self._session, identity=origin.identity), self._hosting, self._stagger, origin)
+        session = replace(self._session, identity=origin.identity)
+        return LiveBackend(session, self._hosting, self._stagger, origin, instructions)
 
     @property
     def origin(self) -> Origin:
@@ -65,7 +69,12 @@ class LiveBackend:
         permission = "agent:create_task, and agent:read_task on the new Task"
         if request.parent_task_id:
             permission = "agent:continue_task on the parent, and agent:read_task on both Tasks"
-        await self._send(WireRequest("POST", _TASKS, permission, task_body(request)))
+        body = task_body(request, self._instructions)
+        if len(body["instruction"]) > MAX_INSTRUCTION:
+            detail = f"With what goes before it, the instruction is longer than {MAX_INSTRUCTION:,} characters."
+            advice = "Shorten it or the standing instructions, or attach the text as a file."
+            raise RefusedError(own_problem("VALIDATION_ERROR", detail, advice, status=400))
+        await self._send(WireRequest("POST", _TASKS, permission, body))
 
     async def follow(self, task_id: TaskId, deliver: Deliver, *, after: str | None = None, until: datetime) -> None:
         async def deliver_on_our_clock(envelope: Envelope) -> None:

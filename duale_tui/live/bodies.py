@@ -10,6 +10,7 @@ from typing import Any
 
 from duale_tui.sdk.cells import cell_instruction
 from duale_tui.sdk.events import ToolCallOutcome
+from duale_tui.sdk.replies import read_reply, reply_to
 from duale_tui.sdk.requests import TaskId, TaskRequest
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
 
@@ -22,13 +23,22 @@ _NOT_ON_THE_WIRE: dict[str, Any] = {
 }
 
 
-def task_body(request: TaskRequest) -> dict[str, Any]:
+def task_body(request: TaskRequest, standing: str = "") -> dict[str, Any]:
     return {
         "type": "continue" if request.parent_task_id else "create",
         **portable(request.model_dump(exclude_none=True, exclude=_NOT_ON_THE_WIRE)),
-        "instruction": portable(cell_instruction(request.instruction, request.cell)),
+        "instruction": portable(_instruction(request, standing)),
         "deadline": request.deadline.astimezone(UTC).isoformat(),
     }
+
+
+def _instruction(request: TaskRequest, standing: str) -> str:
+    """The wire has no place for standing instructions, so they go before the user's words."""
+    if not standing:
+        return cell_instruction(request.instruction, request.cell)
+    words, answer = read_reply(request.instruction)
+    words = f"Standing instructions:\n{standing}\n\n{cell_instruction(words, request.cell)}"
+    return words if answer is None else reply_to(answer, words).instruction
 
 
 def tool_result_body(task_id: TaskId, tool_call_id: str, result: ToolResult) -> dict[str, Any]:

@@ -10,12 +10,18 @@ NOT_SAID = "The document does not say."
 """What a table shows when the document is silent, which differs from an answer and from a failure."""
 
 # A small model that is shown `NOT_SAID` opens with it even when it has the clause in front of it.
-_NOTHING = "NONE"
-_NOTHING_ALONE = re.compile(rf"[*_`]*{_NOTHING}[*_`.\s]*")
+NOTHING = "NONE"
+_NOTHING_ALONE = re.compile(rf"[*_`]*{NOTHING}[*_`.\s]*")
+_QUOTATION = re.compile(r'["“„«「『][^"“”„«»「」『』\n]{12,}+["“”»」』]|[「『].{4}|^ *>.{12}', re.MULTILINE)
+_A_GAP = re.compile(
+    rf"\b(?-i:{NOTHING})\b|\bsilent\b|\bno (?:\w+ )?(?:mention|information|provision|clause|reference)"
+    r"|(?:\bnot|n't) (?:\w+ )?(?:say|mention|specif|state|address|contain|provide|include|f[io]u?nd)",
+    re.IGNORECASE,
+)
 _HOW_TO_ANSWER = {
     "prose": (
         "Answer from the attached document alone, and quote the words that you rely on. Documents often have nothing "
-        f"on a subject. If the passages are about other things, do not guess: reply with the one word {_NOTHING}."
+        f"on a subject. If the passages are about other things, do not guess: reply with the one word {NOTHING}."
     ),
     "typed": (
         'Answer from the attached document alone. In "quotations", first copy its words that answer this, exactly. '
@@ -52,10 +58,21 @@ def says_nothing(text: str) -> bool:
 
 
 def finds_nothing(answer: str) -> bool:
-    """Whether an answer to `cell_instruction` reports a silent document. Reasons may come before the word or after.
+    """Whether an answer reports a silent document. Reasons may come before the word or after.
 
-    In doubt it is an answer, since that is shown whole. "None" can be one, and so can a quotation or an item of a list.
+    In doubt it is an answer, since that is shown whole. "None" can be one, and so is any that has a quotation.
     """
-    first, (before, _, last) = answer.strip().partition("\n")[0], answer.strip().rpartition("\n")
+    return says_nothing(answer) or (_has_the_word(answer) and not _QUOTATION.search(answer))
+
+
+def may_be_silent(answer: str) -> bool:
+    """Whether an answer gives reason to read more. A model that is asked for the one word often writes a sentence."""
+    admits_a_gap = _A_GAP.search(answer) and not _QUOTATION.search(answer)
+    return says_nothing(answer) or _has_the_word(answer) or bool(admits_a_gap)
+
+
+def _has_the_word(answer: str) -> bool:
+    first = answer.strip().partition("\n")[0]
+    before, _, last = answer.strip().rpartition("\n")
     ends_with_it = _NOTHING_ALONE.fullmatch(last) and not before.rstrip("*_ \r\n").endswith(":")
-    return says_nothing(answer) or bool(_NOTHING_ALONE.fullmatch(first) or ends_with_it)
+    return bool(_NOTHING_ALONE.fullmatch(first) or ends_with_it)

@@ -1,49 +1,36 @@
-"""How often search and the offline model return a labelled span: python -m tests.benchmarks.retrieval FOLDER
+"""How often a labelled clause is found: by search, by the offline model, and in what a table's cell sends its model.
 
-FOLDER holds question sets, or is one. A set has `docs/` and `questions.jsonl`, whose lines give a `question`, its
-`document`, the spans that are its `answers`, and a `scope`. With the scope "document", the question names its document.
+For the last, a scripted model on loopback never finds anything, so the figure is what a cell shows before it gives up.
+questions.py describes the sets.
 """
 
-import json
-import re
+import argparse
+import os
 import statistics
 import sys
 from pathlib import Path
-from unicodedata import normalize
+from tempfile import TemporaryDirectory
 
 import anyio
 
+from duale_tui.config.settings import load_settings
+from duale_tui.connect import open_session
 from duale_tui.library.library import open_library
-from tests.benchmarks.figures import at_most, note
+from tests.benchmarks.figures import at_least, at_most, note
+from tests.benchmarks.questions import ask_as_cell, holds_span, questions_in
+from tests.harness.chat.server import model_server, saying
 from tests.harness.offline.mock import open_mock
 from tests.library.files import call
 
 SEARCH_TARGETS = {"cuad": 90, "xquad-en": 98, "xquad-de": 98, "xquad-zh": 98}
 ANSWER_TARGETS = {"cuad": 60, "xquad-en": 88, "xquad-zh": 80}
 MEDIAN_ANSWER = 1_200
-LONG_SPAN = 80
-STRIDE = 5
+REACH_TARGET = 97
+CONTEXTS = (8192, 131_072)
 
 
-def bare(text):
-    return "".join(re.findall(r"[^\W_]", normalize("NFKC", text).lower()))
-
-
-def holds_span(text, spans):
-    """Case, spaces and punctuation do not count, and any unbroken half of a long span will do."""
-    text = bare(text)
-    for span in filter(None, map(bare, spans)):
-        size = len(span) // 2 if len(span) > LONG_SPAN else len(span)
-        last = len(span) - size
-        if any(span[start : start + size] in text for start in {*range(0, last, STRIDE), last}):
-            return True
-    return False
-
-
-async def measure(folder):
-    """Return the percent of answerable questions that search and the answers hit, and the answers' lengths."""
-    lines = (folder / "questions.jsonl").read_text().splitlines()
-    questions = [question for question in map(json.loads, filter(None, lines)) if question["answers"]]
+async def measure(folder, questions):
+    """Return the percent of the questions that search and the offline model's answers hit, and the answers' lengths."""
     searched, answered, lengths = [], [], []
     async with open_library(folder / "docs", data_dir=None) as library, open_mock(folder / "docs") as ask:
         for each in questions:
@@ -56,18 +43,52 @@ async def measure(folder):
     return 100 * statistics.mean(searched), 100 * statistics.mean(answered), lengths
 
 
+async def measure_reach(folder, questions, context_tokens):
+    """Return the percent of the questions whose clause a cell sent to its model, and the requests that a cell took."""
+    reached, requests = [], 0
+    with TemporaryDirectory() as data_dir:
+        async with model_server(saying("NONE")) as server:
+            flags = {"model": "nobody", "model_url": server.url, "context_tokens": context_tokens, "data_dir": data_dir}
+            async with open_session(load_settings({"backend": "local", **flags})) as workspace:
+                for each in questions:
+                    await ask_as_cell(workspace, folder, each)
+                    sent = (message["content"] for request in server.requests for message in request["messages"])
+                    reached.append(any(holds_span(text, each["answers"]) for text in sent))
+                    requests += len(server.requests)
+                    server.requests.clear()
+    return 100 * statistics.mean(reached), requests / len(questions)
+
+
+def report(folder, wordings):
+    """Yield whether each target was met. Those of search hold for a set's own wording."""
+    questions = [each for each in questions_in(folder, wordings) if each["answers"]]
+    if not questions:
+        return
+    name = f"{folder.name}, reworded" if wordings else folder.name
+    searched, answered, lengths = anyio.run(measure, folder, questions)
+    note(f"{name}: of {len(lengths)} questions, search holds {searched:.0f}% and the answer {answered:.0f}%")
+    for what, percent, targets in (("search", searched, SEARCH_TARGETS), ("answer", answered, ANSWER_TARGETS)):
+        if name in targets:
+            yield at_most(f"{name}, {what} misses", 100 - percent, 100 - targets[name], "%")
+    yield at_most(f"{name}, median answer", statistics.median(lengths), MEDIAN_ANSWER, " characters")
+    cells = [each for each in questions if each["scope"] == "document"]
+    for tokens in CONTEXTS if cells else ():
+        reached, requests = anyio.run(measure_reach, folder, cells, tokens)
+        subject = f"{name}, clauses sent in a context of {tokens:,} ({requests:.1f} requests a cell)"
+        yield at_least(subject, reached, REACH_TARGET, "%")
+
+
 def main():
-    sets = sorted(file.parent for file in Path(sys.argv[1]).rglob("questions.jsonl")) if len(sys.argv) == 2 else []
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="a set of questions, or a folder of sets")
+    parser.add_argument("--wordings", type=Path, metavar="FILE", help="also ask in these words. Default: plain.json")
+    arguments = parser.parse_args()
+    sets = sorted(file.parent for file in arguments.folder.rglob("questions.jsonl"))
     if not sets:
-        sys.exit(__doc__)
-    met = []
-    for folder in sets:
-        searched, answered, lengths = anyio.run(measure, folder)
-        note(f"{folder.name}: of {len(lengths)} questions, search holds {searched:.0f}% and the answer {answered:.0f}%")
-        for what, percent, targets in (("search", searched, SEARCH_TARGETS), ("answer", answered, ANSWER_TARGETS)):
-            if folder.name in targets:
-                met.append(at_most(f"{folder.name}, {what} misses", 100 - percent, 100 - targets[folder.name], "%"))
-        met.append(at_most(f"{folder.name}, median answer", statistics.median(lengths), MEDIAN_ANSWER, " characters"))
+        parser.error(f"{arguments.folder} holds no questions.jsonl")
+    wordings = [arguments.wordings] if arguments.wordings else list(arguments.folder.glob("plain.json"))
+    os.environ["DUALE_TUI_CONFIG"] = os.devnull  # your own settings would change what a cell is sent
+    met = [result for folder in sets for each in (None, *wordings) for result in report(folder, each)]
     return int(not all(met))
 
 

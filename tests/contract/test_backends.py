@@ -1,5 +1,6 @@
 """What every Backend promises, checked on the harness in this process and on the live backend through the gateway."""
 
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
@@ -87,7 +88,11 @@ async def test_a_repeated_task_id_starts_no_second_task(backend, model):
     task = await start(backend, "First")
     await backend.submit(task)
     await follow(backend, task)
-    await start(backend, "Second", task_id=task.task_id)
+    # Another request under that ID is ignored by Duale AI. The harness can tell that it differs, and refuses it.
+    with (
+        nullcontext() if capabilities_of(backend.origin).runs_remotely else pytest.raises(RefusedError, match="REUSED")
+    ):
+        await start(backend, "Second", task_id=task.task_id)
     assert (await follow(backend, task)).state.outcome
     assert len(model.turns) == 1
 

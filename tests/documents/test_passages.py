@@ -162,7 +162,7 @@ async def test_a_small_context_gets_fewer_passages_and_none_cut(tmp_path):
     paragraph = "Rope is strong. " * 50 + "The end."
     async with open_library(write(tmp_path, {"a.md": f"{paragraph}\n\n" * 8}), data_dir=None) as library:
         search, *_ = await LibraryTools(library, FakeClock()).tools()
-        result = await search.run(Invocation("task", "call", {"query": "rope"}, START, context_characters=6_000))
+        result = await search.run(Invocation("task", "call", {"query": "rope"}, START, room=1_800))
     assert [match["excerpt"] for match in result.output["matches"]] == [paragraph] * 3
     assert (len(result.sources), result.output["left_out_for_room"]) == (3, 5)
 

@@ -33,6 +33,8 @@ class Bridge:
         self.app = recorder.app([*routes, Route("/v1/hpke/tasks/{task_id}", recorder.route("stream", self._stream))])
 
     async def submit(self, request):
+        if request.task_id in self._logs:  # the service ignores a known Task ID, where the harness compares the request
+            return
         await self._backend.submit(request)
         if request.task_id not in self._logs:
             self._logs[request.task_id] = log = EventLog(self._recorder.faults)

@@ -105,8 +105,8 @@ class Bench:
 
 
 @asynccontextmanager
-async def open_bench(script=None, *, clock=None, context_characters=100_000, **options):
-    clock, model = clock or FakeClock(), ScriptedModel(script, context_characters=context_characters)
+async def open_bench(script=None, *, clock=None, room=30_000, **options):
+    clock, model = clock or FakeClock(), ScriptedModel(script, room=room)
     async with scripted_harness(model, clock=clock, **options) as harness, background_tasks() as group:
         yield Bench(harness, model, clock, group)
 

@@ -80,18 +80,18 @@ def instruction_of(turn):
 
 
 class ScriptedModel:
-    def __init__(self, script=None, *, default=("Done.",), context_characters=100_000):
+    def __init__(self, script=None, *, default=("Done.",), room=30_000):
         self.script = dict(script or {})
         self.default = default
-        self._context_characters = context_characters
+        self._room = room
         self.turns = []
         self._turns_taken = {}
 
     def turns_for(self, instruction):
         return [turn for turn in self.turns if instruction_of(turn) == instruction]
 
-    def context_characters(self, tools, response_format):
-        return self._context_characters
+    async def room(self, turn):
+        return self._room
 
     async def check(self):
         return []
@@ -169,6 +169,7 @@ class ScriptedLibrary:
 
     offered: list = field(default_factory=list)
     denied: set = field(default_factory=set)
+    library: None = None
 
     async def tools(self, attachments=(), *, attachments_only=False):
         return self.offered
@@ -188,7 +189,7 @@ class ScriptedLibrary:
     async def describe(self, attachments, *, attachments_only):
         return "The Library is scripted."
 
-    async def check_quotations(self, answer, attachments, *, attachments_only, sources):
+    async def check_quotations(self, answer, attachments, *, attachments_only, sources, asked):
         return None
 
 

@@ -7,7 +7,6 @@ import pytest
 from duale_tui.harness.tools.library import LibraryTools
 from duale_tui.library.grants import Grants
 from duale_tui.library.library import open_library
-from duale_tui.sdk.cells import CellRules
 from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.events import Notice, QuotationsChecked
 from duale_tui.sdk.origin import Origin
@@ -39,12 +38,9 @@ async def on_library(tmp_path, script=None, *, deny=(), backend="local", chosen=
         yield bench
 
 
-@pytest.mark.parametrize(
-    ("sent", "cell"), [(reply_to("An earlier answer.", QUESTION).instruction, None), (QUESTION, CellRules())]
-)
-async def test_the_first_request_carries_a_search_for_the_users_own_words(tmp_path, sent, cell):
+async def test_the_first_request_carries_a_search_for_the_users_own_words(tmp_path):
     async with on_library(tmp_path) as bench:
-        task = await bench.run(sent, cell=cell)
+        task = await bench.run(reply_to("An earlier answer.", QUESTION).instruction)
     (turn,), (search,) = bench.model.turns, task.calls
     assert (search.name, search.arguments, search.by_application) == ("library_search", {"query": QUESTION}, True)
     assert CLAUSE in turn.messages[-1].text

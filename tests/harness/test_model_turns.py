@@ -116,7 +116,7 @@ async def test_the_data_of_an_image_is_not_stored_with_a_request():
 
 async def test_a_result_says_how_much_of_it_the_model_was_shown():
     script = {"Ask": [[call("long"), call("short")], "Done."]}
-    async with open_bench(script, tools=[tool("long", "¤" * 9000), tool("short")], context_characters=3000) as bench:
+    async with open_bench(script, tools=[tool("long", "¤" * 9000), tool("short")], room=750) as bench:
         task = await bench.run("Ask")
     assert [each.characters_shown for each in task.calls] == [bench.context_text("Ask").count("¤"), None]
 
@@ -124,7 +124,7 @@ async def test_a_result_says_how_much_of_it_the_model_was_shown():
 async def test_a_long_carried_answer_gives_way_to_the_users_words_which_are_what_recall_finds():
     words, answer = "Why is that so?", "".join(f"zebra{number} " for number in range(5000))
     script = {"Find": [[call("recall_search", query="zebra7"), call("recall_search", query="why")], "Done."]}
-    async with open_bench(script, context_characters=3000) as bench:
+    async with open_bench(script, room=750) as bench:
         await bench.run(reply_to(answer, words).instruction)
         found = await bench.run("Find")
     (shown,) = bench.model.turns[0].messages

@@ -4,12 +4,10 @@ import json
 import re
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from duale_tui import SDK, Response
-from duale_tui.harness.models.model import Call, Message
-from duale_tui.harness.work.context import ReferencedMessage, fit
+from duale_tui.sdk.cells import CellRules
+from duale_tui.sdk.origin import Origin
 from tests.clocks import FakeClock
 from tests.harness.bench import open_bench
 from tests.harness.scripted import call, delegate, tool
@@ -37,39 +35,11 @@ async def test_a_shortened_result_says_how_to_read_all_of_it(instruction):
         return call("recall_read", reference=more[1], offset=int(more[2])) if more else "Read it all."
 
     script = {"Read": [call("look"), read_on], "Hand over": [delegate("Read"), "Read it all."]}
-    async with open_bench(script, tools=[tool("look", original)], context_characters=4000) as bench:
+    async with open_bench(script, tools=[tool("look", original)], room=1500) as bench:
         assert (await bench.run(instruction)).outcome == "Read it all."
     assert len(pieces) > 2
     assert "".join(pieces) == original
-    assert all(sum(len(message.text) for message in turn.messages) <= 4000 for turn in bench.model.turns)
-
-
-SIZES = st.integers(0, 9000)
-STEPS = st.lists(st.lists(st.tuples(SIZES, SIZES), min_size=1, max_size=5), max_size=8)
-
-
-def steps_of(sizes, prefix):
-    steps = []
-    for number, step in enumerate(sizes):
-        calls = tuple(Call("t", {"a": "x" * size}, f"{prefix}{number}.{n}") for n, (size, _) in enumerate(step))
-        results = (Message("result", "r" * size, call_id=c.call_id) for c, (_, size) in zip(calls, step, strict=True))
-        steps.append(
-            [ReferencedMessage(message, "task-0123456789#1") for message in (Message("reply", "", calls), *results)]
-        )
-    return steps
-
-
-@given(STEPS, st.integers(1, 30_000), STEPS, st.integers(1500, 60_000))
-def test_any_history_is_fitted_with_its_instruction_and_with_calls_and_results_paired(before, asked, after, budget):
-    instruction = [ReferencedMessage(Message("instruction", "i" * asked), "task-0123456789#0")]
-    messages = fit(steps_of(before, "old"), instruction, steps_of(after, "new"), budget)
-    calls = [call for message in messages for call in message.calls]
-    assert sum(len(m.text) for m in messages) + sum(len(json.dumps(call.arguments)) for call in calls) <= budget
-    assert [call.call_id for call in calls] == [message.call_id for message in messages if message.role == "result"]
-    (place,) = (place for place, message in enumerate(messages) if message.role == "instruction")
-    assert all(call.call_id.startswith("old") for message in messages[:place] for call in message.calls)
-    assert all(call.call_id.startswith("new") for message in messages[place:] for call in message.calls)
-    assert (messages[0].role == "note") is (len(calls) < sum(map(len, [*before, *after])))
+    assert all(sum(message.tokens for message in turn.messages) <= 1500 for turn in bench.model.turns)
 
 
 async def test_recall_finds_and_rereads_what_an_earlier_task_was_asked_and_answered():
@@ -111,6 +81,27 @@ async def test_recall_reaches_only_the_same_identitys_last_thirty_days(tmp_path,
         assert bool(await matches(bench, "bearings")) is found
         read = await ask_tool(bench, "recall_read", reference=earlier.task_id)
     assert read.outcome == ("succeeded" if found else "failed")
+
+
+@pytest.mark.parametrize(
+    ("server", "found"), [("http://127.0.0.1:1/v1", True), ("https://hosted.invalid/v1", False), (None, False)]
+)
+async def test_recall_reaches_only_tasks_on_the_same_server_whatever_the_model(tmp_path, server, found):
+    private = Origin(backend="local", identity="acme", endpoint="http://127.0.0.1:1/v1", model="small")
+    async with open_bench(data_dir=tmp_path, origin=private) as bench:
+        earlier = await bench.run("List the salaries")
+    other = Origin(backend="local" if server else "mock", identity="acme", endpoint=server, model=server and "large")
+    async with open_bench(data_dir=tmp_path, origin=other) as bench:
+        assert bool(await matches(bench, "salaries")) is found
+        read = await ask_tool(bench, "recall_read", reference=earlier.task_id)
+    assert read.outcome == ("succeeded" if found else "failed")
+
+
+async def test_recall_reaches_no_cell_and_no_branch_of_one():
+    async with open_bench() as bench:
+        cell = await bench.run("Which salaries?", attachments_only=True, cell=CellRules())
+        await bench.run("And the other salaries?", cell)
+        assert await matches(bench, "salaries") == []
 
 
 def test_the_sdk_has_no_way_to_list_read_or_delete_history_or_a_to_do_list():

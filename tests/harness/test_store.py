@@ -207,7 +207,7 @@ async def test_a_long_preview_is_stored_compactly_and_replayed_whole_from_any_cu
 
 @pytest.mark.parametrize("change", [{"instruction": "Other"}, {"parent": "another-parent"}, {"response_format": "csv"}])
 async def test_a_task_id_is_refused_for_a_different_request(change):
-    async with open_bench(refuses_reused_ids=True) as bench:
+    async with open_bench() as bench:
         task = await bench.run("Ask")
         await bench.run("Ask", task_id=task.task_id)
         with pytest.raises(RefusedError, match="different request"):

@@ -25,11 +25,10 @@ async def test_a_question_that_needs_no_tool_costs_one_request_and_has_one_outco
 
 
 async def test_repeating_a_task_id_starts_no_second_task():
-    async with open_bench({"First": ["One."], "Second": ["Two."]}) as bench:
+    async with open_bench({"First": ["One."]}) as bench:
         task = await bench.run("First")
-        again = await bench.run("Second", task_id=task.task_id)
-    assert again.outcome == "One."
-    assert not bench.model.turns_for("Second")
+        again = await bench.run("First", task_id=task.task_id)
+    assert (again.outcome, len(bench.model.turns)) == ("One.", 1)
 
 
 async def test_a_new_task_inherits_no_history():
@@ -178,7 +177,7 @@ async def test_an_ended_task_is_not_held_in_memory():
     outputs = []
 
     async def answer(turn, output):
-        outputs.append(weakref.ref(output.work.log))
+        outputs.append(weakref.ref(output._work.log))
         return "Done."
 
     async with open_bench({"Ask": [answer]}) as bench:

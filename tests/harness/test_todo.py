@@ -82,14 +82,14 @@ async def test_a_change_lapses_with_the_task_that_made_it():
 
 async def test_the_list_stays_in_view_when_its_call_no_longer_fits_the_context():
     turns = [todo("Keep me"), *(call("look", at=place) for place in range(12)), "Done."]
-    async with open_bench({"Ask": turns}, tools=[tool("look", "x" * 900)], context_characters=3000) as bench:
+    async with open_bench({"Ask": turns}, tools=[tool("look", "x" * 900)], room=1100) as bench:
         await bench.run("Ask")
     assert (list_shown(bench, "Ask", 1), list_shown(bench, "Ask")) == (None, "- [ ] Keep me")
 
 
 async def test_a_long_list_does_not_push_the_context_past_its_budget():
     items = [{"text": "x" * 500}] * 50
-    async with open_bench({"Parent": [call("todo", items=items), "Done."]}, context_characters=4000) as bench:
+    async with open_bench({"Parent": [call("todo", items=items), "Done."]}, room=1000) as bench:
         await bench.run("Branch", await bench.run("Parent"))
     assert sum(len(text) for _, text in bench.context("Branch")) <= 4000
 

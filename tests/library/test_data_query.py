@@ -59,6 +59,6 @@ async def test_rows_that_do_not_fit_the_context_are_left_out_whole(tmp_path):
     write(tmp_path, {"n.csv": "n\n" + "".join(f"{number}\n" for number in range(500))})
     async with open_library(tmp_path, data_dir=None) as library:
         run = await data_query(library)
-        output = (await run(replace(CALL, arguments={"sql": "SELECT * FROM n"}, context_characters=1_000))).output
+        output = (await run(replace(CALL, arguments={"sql": "SELECT * FROM n"}, room=600))).output
     assert output["rows"] == [[number] for number in range(len(output["rows"]))]
     assert output["notes"] == [f"There is room for only the first {len(output['rows'])} rows."]

@@ -44,7 +44,7 @@ CALLS = (Call("pay", {"amount": 5}), Call("refund", {}), Call("close_account", {
 class Payer:
     """The service's model: it makes each call in turn."""
 
-    def context_characters(self, tools, response_format):
+    async def room(self, turn):
         return 100_000
 
     async def reply(self, turn, output):

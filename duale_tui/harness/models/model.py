@@ -1,16 +1,27 @@
 """What the harness asks of a model. The offline model, a language model and a scenario's script all answer to it."""
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol
 
 from duale_tui.sdk.backend import Finding
-from duale_tui.sdk.cells import CellRules
+from duale_tui.sdk.cells import CellRules, cell_instruction
 from duale_tui.sdk.events import ProviderRequest, ToolCallOutcome
 from duale_tui.sdk.requests import ResponseFormat
 from duale_tui.sdk.tools import ToolDefinition
+from duale_tui.text.tokens import estimate_tokens
+
+CONTEXT_EXCEEDED = "MODEL_CONTEXT_EXCEEDED"
+IMAGE_REFUSED = "MODEL_IMAGE_REFUSED"
+"""After a problem with one of these two codes, the harness asks again with less."""
+
+IMAGE_TOKENS = 1_500
+"""Servers scale an image down to about this much, or less."""
+FRAMING_TOKENS = 10
+"""For what is put round each message: its role, and any tags."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,10 +65,11 @@ class Message:
     """One entry of a model's context.
 
     An `instruction` is the user's, or the objective of delegated work; the last one is the one to answer. A `reply`
-    is the model's own. A `result` answers the call `call_id`, and is material to assess. A `note` is the harness's.
+    is the model's own. A `result` answers the call `call_id`, and is material to assess. So is `material`, which
+    is text of a document that the harness fetched unasked. A `note` is the harness's own word.
     """
 
-    role: Literal["instruction", "reply", "result", "note"]
+    role: Literal["instruction", "reply", "result", "material", "note"]
     text: str
     calls: tuple[Call, ...] = ()
     call_id: str | None = None
@@ -69,6 +81,14 @@ class Message:
     """Of a reply."""
     cell: CellRules | None = None
     """Of an instruction that is a table's question."""
+
+    @property
+    def tokens(self) -> int:
+        """An estimate, without `provider`."""
+        texts = [cell_instruction(self.text, self.cell), *self.attachments]
+        framing = FRAMING_TOKENS * (1 + len(self.calls))
+        arguments = sum(json_tokens(call.arguments) for call in self.calls)
+        return sum(map(estimate_tokens, texts)) + arguments + framing + IMAGE_TOKENS * len(self.images)
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +107,14 @@ class Turn:
     """A few sentences on what the Library holds. They are the same for every turn of a Task."""
     withheld_tools: Sequence[ToolDefinition] = ()
     """When `tools` is empty, those that were on offer. Some servers refuse a history that calls unlisted Tools."""
+    instructions: str = ""
+    """The user's standing instructions."""
+    is_lean: bool = False
+    """Whether it is one question about the material in it, and so needs no word on Tasks or the Library."""
+    shared_start: Hashable | None = None
+    """Equal for turns that start with the same long text, which a server may cache."""
+    was_answered: bool = False
+    """Whether the model has answered this Task before. If its server is gone now, it is probably restarting."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +141,9 @@ class TurnOutput(Protocol):
     def retrying(self, reason: str, attempt: int, retry_at: datetime) -> None:
         """Report that a request failed, and that attempt number `attempt` will be made at `retry_at`."""
 
+    def silent(self, since: datetime | None) -> None:
+        """Report that the server has sent nothing for a while or, with None, that this is over."""
+
     def record(
         self, request: ProviderRequest, sent: dict[str, Any] | None = None, received: dict[str, Any] | None = None
     ) -> None:
@@ -124,8 +155,8 @@ class TurnOutput(Protocol):
 
 
 class Model(Protocol):
-    def context_characters(self, tools: Sequence[ToolDefinition], response_format: ResponseFormat | None) -> int:
-        """How much text a turn's messages may hold, beside these."""
+    async def room(self, turn: Turn) -> int:
+        """Return how many tokens the messages of `turn`, which has none yet, may hold. It may ask a server."""
 
     async def reply(self, turn: Turn, output: TurnOutput) -> Reply:
         """Take one turn, or raise `ProblemError`. Cancelling closes any request at once."""
@@ -133,12 +164,8 @@ class Model(Protocol):
     async def check(self) -> list[Finding]: ...
 
 
-@runtime_checkable
-class PreparedModel(Protocol):
-    """A model that has something to find out before `context_characters`, such as its server's context size."""
-
-    async def prepare(self, characters: int) -> None:
-        """It is awaited before each turn, with the size of the whole history, and does not raise."""
+def json_tokens(value: object) -> int:
+    return estimate_tokens(json.dumps(value, ensure_ascii=False))
 
 
 def as_material(text: str, outcome: ToolCallOutcome | None = None) -> str:

@@ -11,7 +11,6 @@ from duale_tui.harness.work.run import Setup
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.events import ToolCallOutcome
-from duale_tui.sdk.requests import ResponseFormat
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
 
 _THINKING_SECONDS = 0.4
@@ -37,8 +36,8 @@ class Script(ABC):
     async def check(self) -> list[Finding]:
         return []
 
-    def context_characters(self, tools: Sequence[ToolDefinition], response_format: ResponseFormat | None) -> int:
-        return 200_000
+    async def room(self, turn: Turn) -> int:
+        return 60_000
 
     async def reply(self, turn: Turn, output: TurnOutput) -> Reply:
         await self.pause(_THINKING_SECONDS)

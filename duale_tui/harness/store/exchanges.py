@@ -7,16 +7,20 @@ with any of them.
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from sqlite3 import Connection
 from typing import Any
 
 from pydantic_core import to_json
 
 from duale_tui.harness.limits import storable_text
+from duale_tui.harness.store import texts
 from duale_tui.sdk.backend import ModelExchange
 from duale_tui.sdk.requests import TaskId
 
+_MATERIAL = re.compile(r"(?<=<material>\n).*?(?=\n</material>)", re.DOTALL)
 _WITH_ANCESTORS = (
     "WITH RECURSIVE chain (task_id) AS (VALUES (?) UNION SELECT parent_task_id FROM tasks JOIN chain USING (task_id))"
 )
@@ -34,8 +38,10 @@ def add(db: Connection, task_id: TaskId, turn_id: str, exchange: ModelExchange) 
     count = sum(owner == task_id for _, owner, _ in rows)
     ranges: list[list[Any]] = []
     new_parts = []
+    set_aside = partial(texts.set_aside, db, task_id, "request")
+    messages = [_with_material(_without_image_data(each), set_aside) for each in exchange.request.get("messages", [])]
     # The first part is the request without its messages, which is the same from turn to turn.
-    for part in [{**exchange.request, "messages": []}, *map(_without_image_data, exchange.request.get("messages", []))]:
+    for part in [{**exchange.request, "messages": []}, *messages]:
         text = _json(part)
         if (digest := hashlib.sha256(text.encode()).digest()[:16]) not in places:
             new_parts.append((task_id, count, digest, text))
@@ -55,18 +61,28 @@ def read(db: Connection, task_id: TaskId, turn_id: str) -> ModelExchange | None:
     if row is None:
         return None
     request, *messages = _parts(db, json.loads(row["ranges"]))
+    messages = [_with_material(each, partial(texts.restored, db)) for each in messages]
     return ModelExchange({**request, "messages": messages}, json.loads(row["reply"]))
 
 
 def erase(db: Connection, task_id: TaskId) -> None:
     for table in ("exchanges", "parts"):
         db.execute(f"{_WITH_DESCENDANTS} DELETE FROM {table} WHERE task_id IN chain", [task_id])
+    db.execute(f"{_WITH_DESCENDANTS} DELETE FROM text_uses WHERE held_by = 'request' AND task_id IN chain", [task_id])
 
 
 def _parts(db: Connection, ranges: Sequence[Sequence[Any]]) -> Iterator[Any]:
     for each in ranges:
         rows = db.execute("SELECT part FROM parts WHERE task_id = ? AND number BETWEEN ? AND ? ORDER BY number", each)
         yield from (json.loads(part) for (part,) in rows)
+
+
+def _with_material(message: dict[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
+    """Apply `change` to each text of a document that was put before the question."""
+    content = message.get("content")
+    if not isinstance(content, str):
+        return message
+    return {**message, "content": _MATERIAL.sub(lambda material: change(material[0]), content)}
 
 
 def _without_image_data(message: dict[str, Any]) -> dict[str, Any]:

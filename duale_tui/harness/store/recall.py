@@ -1,4 +1,8 @@
-"""What an Agent Identity's Tasks were asked and finally answered, for Recall."""
+"""What earlier Tasks were asked and finally answered, for Recall.
+
+Recalled text is sent to a model. So it reaches only the Tasks of the same Agent Identity that ran on the same server,
+and never a table's cells or their branches, whose answers would crowd out the rest.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,8 +14,20 @@ from duale_tui.sdk.requests import TaskId
 
 _IN_REACH = (
     "SELECT task_id, submitted_at, instruction, answer FROM recall JOIN tasks ON number = recall.rowid"
-    " WHERE identity = ? AND submitted_at >= ? AND NOT expired"
+    " WHERE identity = ? AND server IS ? AND submitted_at >= ? AND NOT expired"
+    " AND json_extract(answer_style, '$.attachments_only') IS NOT 1"
 )
+
+
+@dataclass(frozen=True, slots=True)
+class Reach:
+    identity: str
+    server: str | None
+    now: datetime
+
+    @property
+    def values(self) -> tuple[str, str | None, float]:
+        return self.identity, self.server, (self.now - RETENTION).timestamp()
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,24 +39,21 @@ class EarlierTask:
     """Empty unless it completed."""
 
 
-def search(
-    db: Connection, identity: str, now: datetime, words: Sequence[str], *, besides: TaskId, limit: int
-) -> list[EarlierTask]:
+def search(db: Connection, reach: Reach, words: Sequence[str], *, besides: TaskId, limit: int) -> list[EarlierTask]:
     """Return the Tasks that best match any of the words; with no words, the latest."""
-    reach = (identity, (now - RETENTION).timestamp(), besides)
     if words:
         query = " OR ".join('"{}"'.format(word.replace('"', '""')) for word in words)
         rows = db.execute(
             f"{_IN_REACH} AND task_id != ? AND recall MATCH ? ORDER BY rank, number DESC LIMIT ?",
-            (*reach, query, limit),
+            (*reach.values, besides, query, limit),
         )
     else:
-        rows = db.execute(f"{_IN_REACH} AND task_id != ? ORDER BY number DESC LIMIT ?", (*reach, limit))
+        rows = db.execute(f"{_IN_REACH} AND task_id != ? ORDER BY number DESC LIMIT ?", (*reach.values, besides, limit))
     return [_earlier_task(row) for row in rows]
 
 
-def read(db: Connection, identity: str, now: datetime, task_id: TaskId) -> EarlierTask | None:
-    row = db.execute(f"{_IN_REACH} AND task_id = ?", (identity, (now - RETENTION).timestamp(), task_id)).fetchone()
+def read(db: Connection, reach: Reach, task_id: TaskId) -> EarlierTask | None:
+    row = db.execute(f"{_IN_REACH} AND task_id = ?", (*reach.values, task_id)).fetchone()
     return _earlier_task(row) if row else None
 
 

@@ -26,6 +26,14 @@ _FORMAT_3: Migration = [
     INSERT INTO events SELECT task_id, position, event FROM old_events;
     DROP TABLE old_events
     """,
+    """
+    -- The model's server. NULL is the mock, which sends nothing anywhere, and so may also recall Tasks of format 2.
+    ALTER TABLE tasks ADD COLUMN server TEXT;
+    CREATE TABLE texts (digest TEXT PRIMARY KEY, text TEXT NOT NULL);
+    CREATE TABLE text_uses (
+        task_id TEXT NOT NULL, held_by TEXT NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (task_id, held_by, digest)
+    ) WITHOUT ROWID
+    """,
 ]
 
 MIGRATIONS: list[Migration] = [

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from sqlite3 import Connection
 
 from duale_tui.harness.history import HistoryEntry
+from duale_tui.harness.store import texts
 from duale_tui.sdk.record import Record
 from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.requests import ResponseFormat, TaskId, TaskRequest
@@ -71,15 +72,17 @@ def find(db: Connection, task_id: TaskId, identity: str | None = None) -> TaskRo
     )
 
 
-def add(db: Connection, request: TaskRequest, identity: str, owner_id: str, now: datetime) -> None:
+def add(db: Connection, request: TaskRequest, identity: str, server: str | None, owner_id: str, now: datetime) -> None:
     options = InheritedOptions.of(request).model_dump_json()
     added = db.execute(
-        "INSERT INTO tasks (task_id, identity, owner_id, submitted_at, chain_started_at, answer_due, parent_task_id,"
-        " answer_style) VALUES (?1, ?2, ?3, ?4, ?4, ?5, ?6, ?7)",
+        "INSERT INTO tasks (task_id, identity, server, owner_id, submitted_at, chain_started_at, answer_due,"
+        " parent_task_id, answer_style) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
             request.task_id,
             identity,
+            server,
             owner_id,
+            now.timestamp(),
             now.timestamp(),
             request.answer_due.timestamp(),
             request.parent_task_id,
@@ -118,15 +121,28 @@ def attach_to_parent(
 
 
 def append_history(db: Connection, task_id: TaskId, first: int, entries: Sequence[HistoryEntry]) -> None:
-    rows = ((task_id, place, entry.call_id, entry.model_dump_json()) for place, entry in enumerate(entries, first))
+    rows = [(task_id, place, entry.call_id, _stored(db, task_id, entry)) for place, entry in enumerate(entries, first)]
     db.executemany("INSERT OR IGNORE INTO history VALUES (?, ?, ?, ?)", rows)
     if any(map(_is_usable_work, entries)):
         db.execute("UPDATE tasks SET usable = 1 WHERE task_id = ?", [task_id])
 
 
+def _stored(db: Connection, task_id: TaskId, entry: HistoryEntry) -> str:
+    if entry.role == "material":
+        entry = entry.model_copy(update={"text": texts.set_aside(db, task_id, "history", entry.text)})
+    return entry.model_dump_json()
+
+
+def _restored(db: Connection, stored: str) -> HistoryEntry:
+    entry = HistoryEntry.model_validate_json(stored)
+    return entry.model_copy(update={"text": texts.restored(db, entry.text)}) if entry.role == "material" else entry
+
+
 def _is_usable_work(entry: HistoryEntry) -> bool:
-    """A branch may start at the model's first reply, or once the search that the application made has its result."""
-    return entry.role == "result" or (entry.role == "reply" and not any(call.by_application for call in entry.calls))
+    """A branch may start at the model's first reply, or once the application has fetched something for it."""
+    if entry.role == "reply":
+        return not any(call.by_application for call in entry.calls)
+    return entry.role in ("result", "material")
 
 
 def read_history(db: Connection, task_id: TaskId, count: int | None = None) -> list[HistoryEntry]:
@@ -134,7 +150,7 @@ def read_history(db: Connection, task_id: TaskId, count: int | None = None) -> l
         "SELECT entry FROM history WHERE task_id = ? ORDER BY position LIMIT ?",
         (task_id, -1 if count is None else count),
     )
-    return [HistoryEntry.model_validate_json(entry) for (entry,) in rows]
+    return [_restored(db, entry) for (entry,) in rows.fetchall()]
 
 
 def result_of(db: Connection, task_id: TaskId, call_id: str) -> HistoryEntry | None:

@@ -1,12 +1,12 @@
 """The Built-in Tool that answers one SQL statement over the Library's CSV files and spreadsheets."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import anyio
 
 from duale_tui.documents.secrets import why_secret
+from duale_tui.harness.models.model import json_tokens
 from duale_tui.harness.tools.tool import Invocation
 from duale_tui.library import data
 from duale_tui.library.library import Library, Scope
@@ -54,7 +54,7 @@ async def run_data_query(library: Library, scope: Scope, call: Invocation, text_
         )
     except data.QueryError as error:
         raise ToolError(str(error)) from None
-    return ToolResult(outcome=ToolCallOutcome.SUCCEEDED, output=_fitted(output, call.context_characters // 2))
+    return ToolResult(outcome=ToolCallOutcome.SUCCEEDED, output=_fitted(output, call.room // 2))
 
 
 async def _table_files(library: Library, scope: Scope) -> dict[str, Path]:
@@ -72,9 +72,10 @@ def _fitted(output: dict[str, Any], room: int) -> dict[str, Any]:
     """Leave out whole rows or tables, and say so, where the harness would cut the result in the middle."""
     key = "rows" if "rows" in output else "tables"
     items = output[key]
-    room -= len(json.dumps({**output, key: []}, ensure_ascii=False))
+    room -= json_tokens({**output, key: []})
     for count, item in enumerate(items):
-        if (room := room - len(json.dumps(item, ensure_ascii=False)) - 2) < 0 and count:
+        room -= json_tokens(item) + 1
+        if room < 0 and count:
             left_out = "" if key == "rows" else f" The others: {', '.join(each['table'] for each in items[count:])}."
             output[key] = items[:count]
             output["notes"].append(f"There is room for only the first {count:,} {key}.{left_out}")

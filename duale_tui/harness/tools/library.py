@@ -1,6 +1,5 @@
 """The Library as the harness uses it: its Tools, a description for the prompt, and the check of quotations."""
 
-import json
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import timedelta
 from functools import partial
@@ -11,6 +10,7 @@ import anyio
 
 from duale_tui.documents.passages import DocumentText, Passage
 from duale_tui.documents.readers.options import Progress
+from duale_tui.harness.models.model import json_tokens
 from duale_tui.harness.tools.data_query import DATA_QUERY, has_tables, run_data_query
 from duale_tui.harness.tools.tool import AttachedFile, Invocation, Tool
 from duale_tui.library.checking import check_quotations
@@ -22,6 +22,7 @@ from duale_tui.sdk.errors import StorageError, ToolError
 from duale_tui.sdk.events import QuotationsChecked, Source, ToolCallOutcome
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
 from duale_tui.text.cleaning import one_line
+from duale_tui.text.tokens import characters_within, estimate_tokens
 from duale_tui.text.words import clause_number, clauses_named, name_words
 from duale_tui.wording import counted
 
@@ -31,7 +32,7 @@ READ_LENGTH = 12_000
 MAX_READ = 200_000
 MAX_SOURCES_OF_A_READ = 40
 INDEXING_WAIT_SECONDS = 60
-MAX_DESCRIPTION = 1_000
+MAX_DESCRIPTION_TOKENS = 280
 RECOGNISED = "This was recognised from a scan, so a letter or a digit may be wrong."
 
 
@@ -154,7 +155,7 @@ class _TaskTools:
         start = int(call.arguments.get("offset", 0))
         page = entries[start : start + LIST_PAGE]
         rows = [{"document": each.name, "title": each.title, "characters": each.characters} for each in page]
-        rows = _within(rows, call.context_characters // 2)
+        rows = _within(rows, call.room // 2)
         more = {"next_offset": start + len(rows)} if start + len(rows) < len(entries) else {}
         return self._result({"documents": rows, "total": len(entries), **more}, await self._library.shortfall(scope))
 
@@ -167,15 +168,19 @@ class _TaskTools:
             scope, matches[0].source.document if document and matches else document
         )
         # Half the context, so that the instruction and the earlier work still fit and the harness cuts nothing.
-        rows = _within(list(map(_shown, matches)), call.context_characters // 2 - len(shortfall))
+        rows = _within(list(map(_shown, matches)), call.room // 2 - estimate_tokens(shortfall))
         left_out = {"left_out_for_room": len(matches) - len(rows)} if matches[len(rows) :] else {}
         return self._result({"matches": rows, **left_out}, shortfall, [each.source for each in matches[: len(rows)]])
 
     async def read(self, call: Invocation) -> ToolResult:
         scope = await self._scope(call)
         document = await self._library.read(call.arguments["document"], scope)
-        length = min(int(call.arguments.get("length") or READ_LENGTH), MAX_READ, call.context_characters // 2)
-        asked = call.arguments.get("heading"), int(call.arguments.get("offset", 0)), max(1, length)
+        offset = int(call.arguments.get("offset", 0))
+        length = min(int(call.arguments.get("length") or READ_LENGTH), MAX_READ)
+        ahead = document.text[offset : offset + length]
+        if estimate_tokens(ahead) > call.room // 2:
+            length = characters_within(ahead, call.room // 2)
+        asked = call.arguments.get("heading"), offset, max(1, length)
         text, sources = await anyio.to_thread.run_sync(_part, document, *asked, limiter=self._thread)
         return self._result(text, await self._library.shortfall(scope, document.name), sources)
 
@@ -216,14 +221,15 @@ async def _reported(run: Callable[[Invocation], Awaitable[ToolResult]], call: In
 
 
 def _some_of(names: list[str]) -> str:
-    shown = _within([one_line(name, 120) for name in names[:50]], MAX_DESCRIPTION - 200)
+    shown = _within([one_line(name, 120) for name in names[:50]], MAX_DESCRIPTION_TOKENS)
     return ", ".join(shown) + (f", and {len(names) - len(shown):,} more" if names[len(shown) :] else "")
 
 
-def _within(items: list[Any], room: int) -> list[Any]:
-    """Return the first items that fit `room` as JSON, and always the very first."""
+def _within(items: list[Any], tokens: int) -> list[Any]:
+    """Return the first items that fit in so many tokens as JSON, and always the very first."""
     for count, item in enumerate(items):
-        if (room := room - len(json.dumps(item, ensure_ascii=False)) - 2) < 0:
+        tokens -= json_tokens(item) + 1
+        if tokens < 0:
             return items[: max(1, count)]
     return items
 

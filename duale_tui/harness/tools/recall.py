@@ -1,4 +1,4 @@
-"""Recall: rereading a Task's own history, and searching the earlier Tasks of its Agent Identity."""
+"""Recall: rereading a Task's own history, and searching its Agent Identity's earlier Tasks on the same server."""
 
 import re
 from collections.abc import Sequence
@@ -13,12 +13,13 @@ from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
 from duale_tui.text.cleaning import one_line
+from duale_tui.text.tokens import characters_within
 
 _MATCHES = 5
 """From earlier Tasks, and as many again from the Task's own history."""
 _MAX_WORDS = 32
 _EXCERPT = 400
-_LONGEST_PAGE = 20_000
+_MAX_PAGE = 20_000
 
 _SEARCH = ToolDefinition(
     name="recall_search",
@@ -66,7 +67,11 @@ class Recall:
         resources, now = self._resources, self._resources.clock.now()
         words = list(dict.fromkeys(re.findall(r"\w+", invocation.arguments["query"].lower())))[:_MAX_WORDS]
         search = partial(
-            recall.search, identity=resources.identity, now=now, words=words, besides=invocation.task_id, limit=_MATCHES
+            recall.search,
+            reach=recall.Reach(resources.identity, resources.server, now),
+            words=words,
+            besides=invocation.task_id,
+            limit=_MATCHES,
         )
         found = await resources.database.read(search) if self._earlier_tasks else []
         matches = [_match(task.task_id, task.instruction, task.answer or task.instruction, words) for task in found]
@@ -79,7 +84,7 @@ class Recall:
         if offset and offset >= len(text):
             raise ToolError(f"It has only {len(text)} characters. Give a smaller offset.")
         # A page that did not fit the context would be shortened in its turn.
-        end = offset + min(invocation.context_characters // 4, _LONGEST_PAGE)
+        end = offset + min(max(characters_within(text, invocation.room // 4, offset), 1), _MAX_PAGE)
         more = f'\n[Read on with recall_read(reference="{reference}", offset={end}).]' if end < len(text) else ""
         return ToolResult(outcome=ToolCallOutcome.SUCCEEDED, output=text[offset:end] + more)
 
@@ -88,12 +93,12 @@ class Recall:
         for segment in self._history.retained(now):
             if entry := dict(segment.referenced()).get(reference):
                 return entry.full_text
-        read = partial(recall.read, identity=resources.identity, now=now, task_id=reference)
+        read = partial(recall.read, reach=recall.Reach(resources.identity, resources.server, now), task_id=reference)
         task = await resources.database.read(read) if self._earlier_tasks else None
         if task is None:
             raise ToolError(f"Nothing in reach has the reference {reference[:200]!r}. Find one with recall_search.")
         answer = f"Answer:\n{task.answer}" if task.answer else "It has no answer on record."
-        return f"Asked on {task.submitted_at:%Y-%m-%d at %H:%M} UTC:\n{task.instruction}\n\n{answer}"
+        return f"Asked on {task.submitted_at.astimezone():%Y-%m-%d at %H:%M}:\n{task.instruction}\n\n{answer}"
 
 
 def _search_history(segments: Sequence[HistorySegment], words: Sequence[str]) -> list[dict[str, str]]:

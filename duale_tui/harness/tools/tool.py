@@ -23,8 +23,8 @@ class Invocation:
     """The harness cancels the call then, and it is Timed out. For a `permit`, it is when the wait ends."""
     attachments: Sequence[AttachedFile] = ()
     """The Task's own and those that it inherited."""
-    context_characters: int = MAX_RESULT
-    """How much text the model can be shown at once."""
+    room: int = MAX_RESULT
+    """How many tokens the model can be shown at once."""
     attachments_only: bool = False
     """Whether the Library's folder and earlier Tasks are hidden from this Task."""
     progress: Callable[[str], None] = lambda _: None

@@ -1,17 +1,18 @@
 """What all the Executors of one Task work with."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import anyio.lowlevel
 
-from duale_tui.harness.models.model import Model, PreparedModel
+from duale_tui.harness.models.model import Model, Turn
 from duale_tui.harness.recording import TaskLog
 from duale_tui.harness.resources import HarnessResources
 from duale_tui.harness.store.tasks import InheritedOptions
 from duale_tui.harness.tools.tool import Tool
 from duale_tui.harness.work.context import Context
+from duale_tui.harness.work.coverage import Coverage
 from duale_tui.sdk.tools import ToolDefinition
 
 
@@ -29,20 +30,59 @@ class Assignment:
     """Nothing but the answer is begun from then on."""
     token_limit: int | None
     stop: Callable[[str], None]
+    instructions: str = ""
+    """The user's standing instructions."""
+    coverage: Coverage | None = None
+    """None for a model that reads no prompt."""
+    is_lean: bool = False
+    """Whether it is a cell that is given its document, and little else."""
     library_description: str = ""
+    shared_start: Hashable | None = None
     delegations: int = 0
     tokens: int = 0
+    was_answered: bool = False
+    _room_limit: int | None = None
 
     @property
     def out_of_time(self) -> bool:
         return self.resources.clock.now() >= self.cutoff
 
-    async def size_context(self) -> None:
-        """Ask the model how much it can read. That can change once it has heard from its server."""
-        if isinstance(self.model, PreparedModel):
-            await self.model.prepare(self.context.whole_size())
-        characters = self.model.context_characters(self.definitions, self.options.response_format)
-        self.context.characters = characters - min(len(self.library_description), characters // 2)
+    def turn(self, depth: int, *, with_tools: bool = True) -> Turn:
+        """Return a turn of an Executor, with no messages yet."""
+        is_main = depth == 0
+        return Turn(
+            messages=(),
+            tools=self.definitions if with_tools else (),
+            withheld_tools=() if with_tools else self.definitions,
+            depth=depth,
+            response_format=self.options.response_format if is_main else None,
+            due=self.log.answer_due if is_main else self.cutoff,
+            library=self.library_description,
+            instructions=self.instructions,
+            is_lean=self.is_lean,
+            shared_start=self.shared_start,
+            was_answered=self.was_answered,
+        )
+
+    def lean_turn(self) -> Turn:
+        """Return a turn for one delegated question with no Tools, with no messages yet."""
+        return replace(self.turn(1), tools=(), library="", is_lean=True, shared_start=None)
+
+    async def room_in(self, turn: Turn) -> int:
+        room = await self.model.room(turn)
+        return room if self._room_limit is None else min(room, self._room_limit)
+
+    async def size_context(self) -> int:
+        """Ask the model how much it can read, which changes as it learns from its server. Return that."""
+        self.context.room = await self.room_in(self.turn(0))
+        return self.context.room
+
+    def limit_room(self, tokens: int) -> None:
+        """A server has refused more. That holds for this Task alone, since the refusal may have had another cause."""
+        self._room_limit = tokens
+
+    def can_afford(self, tokens: int) -> bool:
+        return self.token_limit is None or self.tokens + tokens <= self.token_limit
 
     async def stop_at_token_limit(self) -> None:
         """Call this before more work begins. An answer that is already written is kept, whatever it cost."""

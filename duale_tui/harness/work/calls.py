@@ -177,7 +177,7 @@ class CallRound:
             copy.deepcopy(call.arguments),  # a Tool may change its own, and the history must not change
             due,
             work.context.documents(),
-            work.context.characters,
+            work.context.room,
             attachments_only=bool(work.options.attachments_only),
             holds_documents=holds_documents,
         )

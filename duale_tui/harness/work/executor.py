@@ -4,49 +4,39 @@ The main work's last turn writes the final answer. That turn, and any that repai
 inherited. Each is reported as an `AnswerTurnEnded`.
 """
 
-import itertools
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
-from typing import Any
-
-import anyio
-import anyio.lowlevel
 
 from duale_tui.harness import problems
 from duale_tui.harness.history import MAIN_WORK, HistoryEntry
 from duale_tui.harness.limits import (
     MAX_IDLE_TURNS,
-    MAX_REASONING,
     MAX_REPAIRS,
     MAX_TRACED_RESULT,
     MAX_TURNS,
     clipped,
     storable_text,
 )
-from duale_tui.harness.models.model import Call, Message, Reply, Turn
+from duale_tui.harness.models.model import Call, Message, Reply
 from duale_tui.harness.tools.delegate import label_of
 from duale_tui.harness.work.assignment import Assignment
 from duale_tui.harness.work.calls import CallRound, identified, storable_provider
 from duale_tui.harness.work.formats import FormatError, read_answer
-from duale_tui.sdk.backend import ModelExchange
+from duale_tui.harness.work.turns import Composed, TurnRun
 from duale_tui.sdk.errors import ProblemError
 from duale_tui.sdk.events import (
     Answer,
-    AnswerTurnEnded,
     ExecutorEnded,
     ExecutorEnding,
     ExecutorStarted,
-    ModelRetrying,
-    ModelTurnEnded,
-    ProviderRequest,
     ToolCallOutcome,
 )
 from duale_tui.sdk.requests import is_prose
 from duale_tui.sdk.tools import ToolResult
-from duale_tui.text.schemas import nests_too_deeply
+from duale_tui.text.tokens import characters_within
 
 _CUT_SHORT = Message(
     "note", "No more Tools can be used. Write the final answer now from what was collected, and say what is missing."
@@ -64,6 +54,7 @@ class Executor:
     work: Assignment
     span_id: str = MAIN_WORK
     depth: int = 0
+    _turns: int = 0
     _answer_turns: int = 0
 
     def start_main_work(self) -> None:
@@ -78,11 +69,17 @@ class Executor:
 
     async def answer(self) -> Answer:
         """Do the main work. Return an answer that fits the format, or raise `ProblemError`."""
-        draft = await self._take_turns()
-        self._end(ExecutorEnding.CUT_SHORT if draft is None else ExecutorEnding.DONE)
-        return await self._repaired(draft or await self._ask_for_answer([_CUT_SHORT]))
+        return await self.finish(await self.take_turns())
 
-    async def _repaired(self, draft: Reply) -> Answer:
+    async def finish(self, draft: Reply | None) -> Answer:
+        """End the main work with what `take_turns` returned."""
+        self.end(is_cut_short=draft is None)
+        return await self.repaired(draft or await self._ask_for_answer([_CUT_SHORT]))
+
+    def end(self, *, is_cut_short: bool) -> None:
+        self._end(ExecutorEnding.CUT_SHORT if is_cut_short else ExecutorEnding.DONE)
+
+    async def repaired(self, draft: Reply) -> Answer:
         work, repairs = self.work, 0
         while True:
             text = "" if draft.calls else storable_text(draft.text)
@@ -96,7 +93,9 @@ class Executor:
                 except FormatError as fault:
                     problem = problems.answer_invalid(str(fault))
                     advice = f"That answer cannot be used. {fault} Send all of it again, corrected, and nothing else."
-                    rejected = Message("reply", clipped(text, work.context.characters // 3), provider=draft.provider)
+                    rejected = Message(
+                        "reply", clipped(text, characters_within(text, work.context.room // 3)), provider=draft.provider
+                    )
                     request = [rejected, Message("note", advice)]
             if repairs == MAX_REPAIRS:
                 raise ProblemError(problem)
@@ -104,12 +103,12 @@ class Executor:
             draft = await self._ask_for_answer(request)
 
     async def _ask_for_answer(self, request: Sequence[Message]) -> Reply:
-        report = await self._begin_turn(request, with_tools=False)
+        turn = await self._begin_turn(request, with_tools=False)
         self.work.log.withdraw_preview()
         try:
-            return await report.ask()
+            return await turn.ask()
         finally:
-            self._report_answer_turn(report)
+            self._report_answer_turn(turn)
 
     async def _delegate(self, call: Call) -> ToolResult:
         return await Executor(self.work, f"work_{call.call_id}", self.depth + 1)._run_delegated(call)
@@ -127,7 +126,7 @@ class Executor:
             )
         )
         try:
-            reply = await self._take_turns()
+            reply = await self.take_turns()
         except ProblemError as error:
             self._end(ExecutorEnding.FAILED, str(error))
             return ToolResult(outcome=ToolCallOutcome.FAILED, output=f"The delegated work failed. {error}")
@@ -149,97 +148,56 @@ class Executor:
         outcome = ToolCallOutcome.UNKNOWN if late else ToolCallOutcome.BLOCKED
         return ToolResult(outcome=outcome, output=output, timed_out=late)
 
-    async def _take_turns(self) -> Reply | None:
+    async def take_turns(self) -> Reply | None:
         """Return the first reply that has no calls, or None if the work was cut short before one."""
         work, repeats = self.work, _RepeatDetector()
-        for number in itertools.count(1):
-            if work.out_of_time or number > MAX_TURNS + 1:
-                break
-            report = await self._begin_turn(repeats.warnings, with_tools=True)
+        while not work.out_of_time and self._turns <= MAX_TURNS:
+            turn = await self._begin_turn(repeats.warnings, with_tools=True)
             try:
-                reply = await self._ask_until_cutoff(report)
+                reply = await turn.ask_until_cutoff()
             except ProblemError:
-                self._trace_turn(number, report)
+                self._trace_turn(turn)
                 raise
-            if reply is None:
-                self._trace_turn(number, report)
-                break
-            if not reply.calls:
-                if self.depth:
-                    self._trace_turn(number, report)
-                else:
-                    self._report_answer_turn(report)
+            if reply and not reply.calls and not self.depth:
+                self._report_answer_turn(turn)
                 return reply
-            if not self.depth:
+            if reply and not self.depth:
                 work.log.withdraw_preview()
-            round_ = CallRound(work, self.span_id, self.depth, number, self._delegate)
-            self._trace_turn(number, report)
-            calls = await round_.checked(reply.calls)
-            await work.stop_at_token_limit()
-            provider = storable_provider(reply.provider)
-            work.log.record(
-                HistoryEntry(role="reply", executor=self.span_id, text=reply.text, calls=calls, provider=provider)
-            )
-            repeats.note(calls, await round_.run(calls))
+            self._trace_turn(turn)
+            if reply is None or not reply.calls:
+                return reply
+            repeats.note(*await self._make_calls(reply))
         return None
 
-    async def _begin_turn(self, closing: Sequence[Message], *, with_tools: bool) -> "_TurnReport":
-        work, main = self.work, self.depth == 0
+    async def _make_calls(self, reply: Reply) -> tuple[Sequence[Call], Sequence[HistoryEntry]]:
+        """Return the reply's calls as they went on record, and their results."""
+        round_ = CallRound(self.work, self.span_id, self.depth, self._turns, self._delegate)
+        calls = await round_.checked(reply.calls)
+        await self.work.stop_at_token_limit()
+        provider = storable_provider(reply.provider)
+        self.work.log.record(
+            HistoryEntry(role="reply", executor=self.span_id, text=reply.text, calls=calls, provider=provider)
+        )
+        return calls, await round_.run(calls)
+
+    async def _begin_turn(self, closing: Sequence[Message], *, with_tools: bool) -> TurnRun:
+        work = self.work
         await work.stop_at_token_limit()
-        await work.size_context()
-        turn = Turn(
-            messages=await work.context.messages(self.span_id, closing),
-            tools=work.definitions if with_tools else (),
-            withheld_tools=() if with_tools else work.definitions,
-            depth=self.depth,
-            response_format=work.options.response_format if main else None,
-            due=work.log.answer_due if main else work.cutoff,
-            library=work.library_description,
-        )
-        return _TurnReport(work, turn, self._now())
 
-    async def _ask_until_cutoff(self, report: "_TurnReport") -> Reply | None:
-        """Return the model's reply, or None if the time for research ran out first."""
-        scope = anyio.CancelScope()
+        async def compose() -> Composed:
+            await work.size_context()
+            messages, sources = await work.context.messages(self.span_id, closing)
+            return Composed(replace(work.turn(self.depth, with_tools=with_tools), messages=messages), sources)
 
-        def cut() -> None:
-            # Text from the main work is most likely the answer, which may go on past the deadline.
-            if self.depth or not report.is_writing:
-                scope.cancel()
+        return TurnRun(work, self.span_id, compose)
 
-        with scope, self.work.resources.alarms.at(self.work.cutoff, cut):
-            return await report.ask()
-        return None
+    def _trace_turn(self, turn: TurnRun) -> None:
+        self._turns += 1
+        turn.trace(self._turns)
 
-    def _trace_turn(self, number: int, report: "_TurnReport") -> None:
-        span_id = f"{self.span_id}.{number}"
-        self.work.log.record_exchange(span_id, report.exchange())
-        self.work.log.emit(
-            ModelTurnEnded(
-                timestamp=self._now(),
-                span_id=span_id,
-                parent_span_id=self.span_id,
-                started_at=report.started_at,
-                number=number,
-                text=clipped(report.reply.text, MAX_TRACED_RESULT) if report.reply else "",
-                requests=report.requests,
-                reasoning=report.reasoning,
-            )
-        )
-
-    def _report_answer_turn(self, report: "_TurnReport") -> None:
+    def _report_answer_turn(self, turn: TurnRun) -> None:
         self._answer_turns += 1
-        turn_id = f"answer.{self._answer_turns}"
-        self.work.log.record_exchange(turn_id, report.exchange())
-        self.work.log.emit(
-            AnswerTurnEnded(
-                timestamp=self._now(),
-                turn_id=turn_id,
-                started_at=report.started_at,
-                requests=report.requests,
-                reasoning=report.reasoning,
-            )
-        )
+        turn.report_as_answer(self._answer_turns)
 
     def _end(self, ending: ExecutorEnding, result: str = "") -> None:
         result = clipped(result, MAX_TRACED_RESULT)
@@ -247,84 +205,6 @@ class Executor:
 
     def _now(self) -> datetime:
         return self.work.resources.clock.now()
-
-
-@dataclass(slots=True)
-class _TurnReport:
-    """One model turn, and the `TurnOutput` that the model reports it to. Only the main work's turns stream."""
-
-    work: Assignment
-    turn: Turn
-    started_at: datetime
-    reply: Reply | None = None
-    is_writing: bool = False
-    requests: list[ProviderRequest] = field(default_factory=list)
-    _thoughts: list[str] = field(default_factory=list)
-    _exchange: ModelExchange | None = None
-
-    @property
-    def reasoning(self) -> str:
-        return clipped("".join(self._thoughts), MAX_REASONING)
-
-    async def ask(self) -> Reply:
-        await anyio.lowlevel.checkpoint_if_cancelled()
-        if not self.turn.depth:
-            self.work.log.begin_reasoning()
-        self.reply = await self.work.model.reply(self.turn, self)
-        return self.reply
-
-    def exchange(self) -> ModelExchange:
-        """Return what the model sent and received. One that uses no server is described by its turn and its reply."""
-        if self._exchange:
-            return self._exchange
-        tools = [tool.model_dump(include={"name", "description", "parameters"}) for tool in self.turn.tools]
-        request = {"messages": list(map(_described, self.turn.messages)), "tools": tools}
-        reply = _described(Message("reply", self.reply.text, self.reply.calls)) if self.reply else None
-        return ModelExchange(request, reply)
-
-    def write(self, text: str) -> None:
-        if text:
-            self.is_writing = True
-            options = self.work.options
-            if options.response_stream and not self.turn.depth and is_prose(options.response_format):
-                self.work.log.stream(text)
-
-    def think(self, text: str) -> None:
-        if text:
-            self._thoughts.append(text)
-            if self.work.options.response_stream is not False and not self.turn.depth:
-                self.work.log.stream_reasoning(text)
-
-    def restart(self) -> None:
-        self.is_writing, self._thoughts = False, []
-        if not self.turn.depth:
-            self.work.log.withdraw_preview()
-            self.work.log.withdraw_reasoning()
-
-    def retrying(self, reason: str, attempt: int, retry_at: datetime) -> None:
-        self.restart()  # a delta after the event would tell followers that the model is back
-        now = self.work.resources.clock.now()
-        self.work.log.emit(ModelRetrying(timestamp=now, reason=reason, attempt=attempt, retry_at=retry_at))
-
-    def record(
-        self, request: ProviderRequest, sent: dict[str, Any] | None = None, received: dict[str, Any] | None = None
-    ) -> None:
-        self.requests.append(request)
-        if request.usage:
-            self.work.tokens += request.usage.input_tokens + request.usage.output_tokens
-        if sent is not None:
-            self._exchange = ModelExchange(sent, None if nests_too_deeply(received) else received)
-
-
-def _described(message: Message) -> dict[str, Any]:
-    calls = [
-        {"name": call.name, "arguments": call.arguments}
-        for call in message.calls
-        if not nests_too_deeply(call.arguments)
-    ]
-    files = [*message.attachments, *(image.name for image in message.images)]
-    details = {"calls": calls, "outcome": message.outcome, "attachments": files}
-    return {"role": message.role, "content": message.text, **{name: value for name, value in details.items() if value}}
 
 
 class _RepeatDetector:

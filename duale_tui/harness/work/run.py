@@ -11,10 +11,11 @@ import anyio.lowlevel
 from duale_tui.harness import problems
 from duale_tui.harness.history import History, HistorySegment
 from duale_tui.harness.limits import MAX_INHERITED_SOURCES, Patience, work_cutoff
-from duale_tui.harness.models.model import Call, Model
+from duale_tui.harness.models.model import Model
 from duale_tui.harness.recording import TaskLog
 from duale_tui.harness.resources import HarnessResources
 from duale_tui.harness.tools.built_in import built_in_tools
+from duale_tui.harness.tools.data_query import DATA_QUERY
 from duale_tui.harness.tools.hosted import HostedCalls, HostedTool
 from duale_tui.harness.tools.recall import Recall
 from duale_tui.harness.tools.todo import TODO
@@ -22,7 +23,11 @@ from duale_tui.harness.tools.tool import Tool, ToolSource
 from duale_tui.harness.work.assignment import Assignment
 from duale_tui.harness.work.context import Context
 from duale_tui.harness.work.continuation import inherit
+from duale_tui.harness.work.coverage import Coverage
 from duale_tui.harness.work.executor import Executor
+from duale_tui.harness.work.reading import Reading
+from duale_tui.harness.work.rewording import Rewordings
+from duale_tui.library.library import Scope
 from duale_tui.sdk.errors import ProblemError, StorageError
 from duale_tui.sdk.events import (
     Answer,
@@ -32,7 +37,6 @@ from duale_tui.sdk.events import (
     TaskCompleted,
     TaskFailed,
     TaskStopped,
-    ToolCallOutcome,
 )
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.replies import read_reply
@@ -41,8 +45,6 @@ from duale_tui.sdk.tools import ToolDefinition
 
 logger = logging.getLogger(__name__)
 
-_SEARCH = "library_search"
-_LONGEST_QUERY = 600
 _QUOTATION_SECONDS = 20
 
 
@@ -56,11 +58,14 @@ class Setup:
     sdk_tools: Sequence[ToolDefinition] = ()
     patience: Patience = field(default_factory=Patience)
     loses_stops: bool = False
-    describes_library: bool = False
+    reads_prompt: bool = False
+    """Whether it is a language model. The offline model and a script go by the messages alone."""
     search_first: bool = False
+    """Whether the model is given its documents unasked."""
     has_chosen_library: bool = False
-    """False for the sample, which the user's question is probably not about."""
     token_limit: int | None = None
+    instructions: str = ""
+    rewordings: Rewordings = field(default_factory=Rewordings)
 
 
 class TaskRun:
@@ -101,14 +106,9 @@ class TaskRun:
         try:
             await anyio.lowlevel.checkpoint()
             history, work = await self._prepare()
-            main, answer = Executor(work), None
+            answer = None
             with self._resources.alarms.move_on_at(self._log.answer_due):
-                main.start_main_work()
-                if search := self._first_search(history, work):
-                    await work.size_context()
-                    await main.call_for_model(search)
-                await self._describe_library(work)
-                answer = await main.answer()
+                answer = await self._answer(work)
             if answer and self._resources.clock.now() < self._log.answer_due:
                 await self._check_quotations(answer, history, work)
                 return answer
@@ -121,6 +121,28 @@ class TaskRun:
             return problems.internal_error(error)
         return problems.deadline_exceeded()
 
+    async def _answer(self, work: Assignment) -> Answer:
+        setup, attachments_only = self._setup, bool(work.options.attachments_only)
+        main = Executor(work)
+        main.start_main_work()
+        if not setup.reads_prompt:
+            return await main.answer()
+        library, attached = self._resources.library, work.context.documents()
+        if not work.is_lean:
+            work.library_description = await library.describe(attached, attachments_only=attachments_only)
+        work.coverage = Coverage(library.library, Scope(attached, attachments_only), self._log)
+        for file in attached:
+            await work.coverage.include(file.document)
+        if not setup.search_first:
+            return await main.answer()
+        question = read_reply(self._request.instruction).words.strip()
+        reading = Reading(main, work, work.coverage, question, self._request.cell, setup.rewordings)
+        return await reading.answer(searches_library=setup.has_chosen_library and not attachments_only)
+
+    @property
+    def _is_lean(self) -> bool:
+        return self._request.cell is not None and self._setup.search_first
+
     async def _prepare(self) -> tuple[History, Assignment]:
         resources, setup = self._resources, self._setup
         known_by = self._submitted_at + setup.patience.unknown_parent
@@ -132,8 +154,6 @@ class TaskRun:
         context = Context(resources, self._log, history)
         await context.identify_images()
         tools, definitions = await self._tools(history, context, attachments_only=bool(options.attachments_only))
-        if withheld := context.withheld_images():
-            self._log.notify(withheld)
         return history, Assignment(
             resources=resources,
             log=self._log,
@@ -145,6 +165,8 @@ class TaskRun:
             cutoff=self._cutoff,
             token_limit=setup.token_limit,
             stop=self.stop,
+            instructions=setup.instructions,
+            is_lean=self._is_lean,
         )
 
     async def _tools(
@@ -159,6 +181,8 @@ class TaskRun:
         sources = () if cell else self._setup.tool_sources
         sdk_tools = () if cell and not cell.with_tools else self._setup.sdk_tools
         offered = built_in_tools(of_library, recall)
+        if self._is_lean:  # it is given its document, but cannot add up a spreadsheet by reading it
+            offered = [tool for tool in offered if tool.definition is DATA_QUERY]
         with self._resources.alarms.move_on_at(self._cutoff):
             for source in sources:
                 offered += await source.tools()
@@ -169,37 +193,9 @@ class TaskRun:
             if tool.notice:
                 self._log.notify(tool.notice)
         context.guidance = list(dict.fromkeys(tool.guidance for tool in tools.values() if tool.guidance))
-        context.has_todo = not isinstance(tools[TODO.definition.name], HostedTool)
+        context.has_todo = not isinstance(tools.get(TODO.definition.name), HostedTool)
+        context.has_recall = not self._is_lean
         return tools, [tool.definition for tool in tools.values()]
-
-    def _first_search(self, history: History, work: Assignment) -> Call | None:
-        """Return the search to make for the model, since a small one seldom thinks of searching."""
-        setup, words = self._setup, read_reply(self._request.instruction).words.strip()
-        has_documents = work.context.documents() or (setup.has_chosen_library and not work.options.attachments_only)
-        can_search = _SEARCH in work.tools and not isinstance(work.tools[_SEARCH], HostedTool)
-        if not (setup.search_first and has_documents and can_search and any(map(str.isalnum, words))):
-            return None
-        half = _LONGEST_QUERY // 2  # a long instruction has its question at one end or the other
-        query = words if len(words) <= _LONGEST_QUERY else f"{words[:half]} … {words[-half:]}"
-        search = Call(_SEARCH, {"query": query}, by_application=True)
-        # A branch that resumes its parent's instruction already has the result.
-        *inherited, _ = history.retained(self._resources.clock.now())
-        entries = inherited[-1].entries if inherited and not self._request.attachments else ()
-        same = {
-            call.call_id
-            for entry in entries
-            for call in entry.calls
-            if call.by_application and call.arguments == search.arguments
-        }
-        has_result = any(entry.call_id in same and entry.outcome is ToolCallOutcome.SUCCEEDED for entry in entries)
-        return None if has_result or work.out_of_time else search
-
-    async def _describe_library(self, work: Assignment) -> None:
-        if self._setup.describes_library:
-            documents, attachments_only = work.context.documents(), bool(work.options.attachments_only)
-            work.library_description = await self._resources.library.describe(
-                documents, attachments_only=attachments_only
-            )
 
     async def _check_quotations(self, answer: Answer, history: History, work: Assignment) -> None:
         if not (self._setup.uses_library and is_prose(work.options.response_format)):
@@ -211,6 +207,7 @@ class TaskRun:
                     work.context.documents(),
                     attachments_only=bool(work.options.attachments_only),
                     sources=self._sources(history),
+                    asked=[read_reply(each.entries[0].text).words for each in [*history.inherited, history.own]],
                 )
             except Exception:
                 # The answer is written, and no fault in this check is worth losing it for.

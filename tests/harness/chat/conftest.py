@@ -26,6 +26,7 @@ class Chat:
     def __init__(self, server):
         self.server, self.clock = server, HurriedClock()
         self.preview, self.reasoning, self.requests, self.retries, self.exchanges = "", "", [], [], []
+        self.silences = []
 
     def write(self, text):
         self.preview += text
@@ -39,6 +40,9 @@ class Chat:
     def retrying(self, reason, attempt, retry_at):
         self.retries.append((reason, attempt, (retry_at - self.clock.now()).total_seconds()))
 
+    def silent(self, since):
+        self.silences.append(since)
+
     def record(self, request, sent=None, received=None):
         self.requests.append(request)
         self.exchanges.append((sent, received))
@@ -46,9 +50,9 @@ class Chat:
     def open(self, **settings):
         return open_chat_model(**{"name": "smol", "url": self.server.url, "key": None, "clock": self.clock} | settings)
 
-    def turn(self, messages=None, tools=(), depth=0, response_format=None):
+    def turn(self, messages=None, tools=(), depth=0, response_format=None, **fields):
         messages = messages or [Message("instruction", "Hello")]
-        return Turn(messages, tools, depth, response_format, self.clock.now() + timedelta(minutes=30))
+        return Turn(messages, tools, depth, response_format, self.clock.now() + timedelta(minutes=30), **fields)
 
     async def reply(self, *replies, turn=None, **settings):
         self.server.replies = list(replies)

@@ -65,7 +65,7 @@ def recorded(server, number):
 class ModelServer:
     url: str
     replies: list
-    """The last one repeats."""
+    """The last one repeats. One may be a function of the request."""
     pages: dict = field(default_factory=lambda: {"/v1/models": {"data": [{"id": "smol:latest"}]}})
     requests: list = field(default_factory=list)
     headers: list = field(default_factory=list)
@@ -84,9 +84,11 @@ class ModelServer:
                 self.refused.append(json.loads(body))
                 return refusal
             self.requests.append(json.loads(body))
-            return self.replies.pop(0) if len(self.replies) > 1 else self.replies[0]
+            reply = self.replies.pop(0) if len(self.replies) > 1 else self.replies[0]
+            return reply(self.requests[-1]) if callable(reply) else reply
         if path in self.pages:
-            return Scripted(json.dumps(self.pages[path]).encode(), headers={})
+            page = self.pages[path]() if callable(self.pages[path]) else self.pages[path]
+            return page if isinstance(page, Scripted) else Scripted(json.dumps(page).encode(), headers={})
         return Scripted(b"404 page not found", 404, {})
 
     async def handle(self, stream):

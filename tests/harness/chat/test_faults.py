@@ -1,3 +1,4 @@
+import json
 import logging
 import socket
 import traceback
@@ -6,13 +7,19 @@ import pytest
 from pydantic import SecretStr
 
 from duale_tui.harness.models.chat import server as chat_server
-from duale_tui.harness.models.model import Message
+from duale_tui.harness.models.model import Image, Message
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import ProblemError, UsageError
 from tests.clocks import FakeClock, eventually
 from tests.harness.chat.server import Scripted, delta, recorded, refusing, saying, streaming
 
 KEY = "sk-test-0123456789"
+
+
+def gemini_quota(name):
+    details = [{"violations": [{"quotaId": name}]}, {"retryDelay": "41s"}]
+    error = {"code": 429, "message": "You exceeded your current quota.", "details": details}
+    return Scripted(json.dumps([{"error": error}]).encode(), 429, {})
 
 
 async def problem_of(chat, *replies, **options):
@@ -85,6 +92,8 @@ async def test_waiting_out_a_busy_server_does_not_use_up_the_attempts_for_a_brok
         (streaming(delta("stop")), "LLM_NO_PROGRESS", "wrote nothing", 3),
         (streaming({"error": "Out of memory"}), "MODEL_SERVER_FAILED", "Out of memory", 10),
         (refusing(500, "model requires more system memory (9 GiB)"), "MODEL_SERVER_FAILED", "9 GiB", 1),
+        (refusing(404, "This model is only supported in v1/responses"), "MODEL_WITHOUT_CHAT", "Responses API", 1),
+        (gemini_quota("GenerateRequestsPerDayPerProjectPerModel"), "MODEL_QUOTA_SPENT", "tomorrow", 1),
         (refusing(501), "MODEL_SERVER_FAILED", "501", 1),
     ],
 )
@@ -97,6 +106,107 @@ async def test_a_lasting_fault_names_its_cause_and_cure(chat, reply, code, said,
 async def test_an_empty_reply_to_a_silently_cut_request_is_blamed_on_the_context(chat):
     turn = chat.turn([Message("instruction", "word " * 2500)])
     assert (await problem_of(chat, recorded("ollama", 5), turn=turn)).error_code == "MODEL_CONTEXT_EXCEEDED"
+
+
+async def test_a_quota_for_the_minute_is_waited_out_for_as_long_as_gemini_says(chat):
+    await chat.reply(gemini_quota("GenerateRequestsPerMinutePerProjectPerModel"), saying("Yes"))
+    assert chat.clock.pauses == [41]
+
+
+async def test_turns_that_share_a_busy_server_wait_together(chat):
+    chat.clock = FakeClock()
+    chat.server.replies = [refusing(429, "Slow down", {"Retry-After": "60"}), saying("Yes")]
+    async with chat.open() as model, background_tasks() as group:
+        for count in (1, 2):
+            group.start_soon(model.reply, chat.turn(), chat)
+            await eventually(lambda count=count: len(chat.retries) == count)
+        assert len(chat.server.requests) == 1
+        assert {(reason, wait) for reason, _, wait in chat.retries} == {
+            ("The model server answered 429: Slow down.", 60)
+        }
+        chat.clock.advance(seconds=60)
+        await eventually(lambda: len(chat.requests) == 3)
+
+
+async def test_a_reply_that_had_begun_and_stalls_is_reported_and_asked_for_again(chat):
+    async with background_tasks() as group:
+        group.start_soon(chat.reply, streaming(delta(content="Half"), then="hang"), saying("Whole"))
+        await eventually(lambda: chat.preview)
+        began = chat.clock.now()
+        chat.clock.advance(seconds=20)
+        assert await eventually(lambda: chat.silences) == [began]
+        chat.clock.advance(seconds=80)
+        await eventually(lambda: len(chat.requests) == 2)
+    assert (chat.preview, chat.silences) == ("Whole", [began, None])
+    assert "nothing came for 100 s" in chat.retries[0][0]
+
+
+async def test_a_server_that_is_still_reading_the_prompt_is_only_reported(chat):
+    async with background_tasks() as group:
+        group.start_soon(chat.reply, Scripted(status=None, then="hang"))
+        await eventually(lambda: chat.server.requests)
+        chat.clock.advance(minutes=20)
+        await eventually(lambda: chat.silences)
+        assert chat.requests == []
+
+
+async def test_a_server_that_has_answered_the_task_is_waited_for_until_the_turn_is_due(chat):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{not_listening.getsockname()[1]}/v1"
+        problem = await problem_of(chat, url=url, turn=chat.turn(was_answered=True))
+    assert problem.error_code == "MODEL_SERVER_UNREACHABLE"
+    assert sum(chat.clock.pauses) >= 1800 - 30
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        refusing(400, "messages[1].content must be a string"),
+        refusing(404, "No endpoints found that support image input for this model"),
+        refusing(500, "this model is missing data required for image input"),
+    ],
+)
+async def test_a_refusal_of_a_request_with_an_image_is_put_down_to_the_image(chat, refusal):
+    turn = chat.turn([Message("instruction", "Look", images=(Image("a.png", "image/png", b"png"),))])
+    assert (await problem_of(chat, refusal, turn=turn)).error_code == "MODEL_IMAGE_REFUSED"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        refusing(400, "This model's maximum context length is 4096 tokens. However, you requested 9000 tokens."),
+        refusing(400, "prompt is too long: 9000 tokens > 4096 maximum"),
+        refusing(400, "request (9000 tokens) exceeds the available context size (4096 tokens), try increasing it"),
+        refusing(400, "The input token count (9000) exceeds the maximum number of tokens allowed (4096)."),
+        streaming(delta("stop", content="Eh?"), {"usage": {"prompt_tokens": 4096, "completion_tokens": 2}}),
+    ],
+)
+async def test_the_size_that_an_overflow_shows_is_kept(chat, reply):
+    chat.server.replies = [reply]
+    async with chat.open() as model, chat.open(context_tokens=4096) as told:
+        with pytest.raises(ProblemError, match="MODEL_CONTEXT_EXCEEDED"):
+            await model.reply(chat.turn([Message("instruction", "word " * 9000)]), chat)
+        assert await model.room(chat.turn()) == await told.room(chat.turn())
+
+
+async def test_room_shrinks_when_the_server_counts_more_tokens_than_were_estimated(chat):
+    turn = chat.turn([Message("instruction", "word " * 1600)])
+    chat.server.replies = [saying("Yes"), streaming(delta("stop", content="Yes"), {"usage": {"prompt_tokens": 4500}})]
+    async with chat.open(context_tokens=8192) as model:
+        rooms = [await model.room(chat.turn())]
+        for _ in range(2):
+            await model.reply(turn, chat)
+            rooms.append(await model.room(chat.turn()))
+    assert rooms[0] == rooms[1] > rooms[2] * 1.9
+
+
+async def test_usage_is_estimated_where_the_server_reports_none_but_not_for_a_refusal(chat):
+    turn = chat.turn([Message("instruction", "word " * 400)])
+    await chat.reply(refusing(503), streaming(delta("stop", content="word " * 40)), turn=turn)
+    refused, answered = (request.usage for request in chat.requests)
+    assert (refused, answered.estimated) == (None, True)
+    assert (400 < answered.input_tokens < 900, 40 < answered.output_tokens < 90) == (True, True)
 
 
 async def test_a_reply_without_end_is_refused(chat, monkeypatch):
@@ -129,7 +239,7 @@ async def test_cancelling_cuts_the_wait_for_a_retry(chat):
     chat.clock = FakeClock()
     async with background_tasks() as group:
         group.start_soon(chat.reply, refusing(429, headers={"Retry-After": "600"}))
-        await eventually(lambda: chat.clock.alarms)
+        await eventually(lambda: chat.retries and chat.clock.alarms)
     assert (chat.clock.alarms, len(chat.server.requests)) == ([], 1)
 
 

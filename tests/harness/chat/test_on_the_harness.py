@@ -7,12 +7,16 @@ import pytest
 from pydantic import BaseModel
 
 from duale_tui import TaskFailedError, TaskStoppedError, ask, create_sdk
+from duale_tui.library.library import SAMPLE
 from tests.clocks import eventually
 from tests.harness.chat.server import calling, delta, model_server, recorded, refusing, saying, streaming
 
 
 @pytest.fixture
-def local(tmp_path):
+def local(tmp_path, monkeypatch):
+    monkeypatch.setenv("DUALE_TUI_LIBRARY", str(SAMPLE))
+    monkeypatch.setenv("DUALE_TUI_SEARCH_FIRST", "false")
+
     @asynccontextmanager
     async def local(*replies, **options):
         async with (

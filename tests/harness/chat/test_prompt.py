@@ -1,4 +1,5 @@
 import json
+import time
 
 import pytest
 
@@ -61,20 +62,33 @@ async def test_the_system_prompt_asks_for_what_the_turn_needs(chat, turn, said):
 
 async def test_the_budget_leaves_room_for_the_reply_and_the_tools(chat):
     async with chat.open(context_tokens=8192) as model:
-        assert 4000 < model.context_characters(wordy_tools(10), None) < (8192 - 2048) * 3 - 10_000
+        assert 1000 < await model.room(chat.turn(tools=wordy_tools(10))) < 8192 - 2048 - 2500
 
 
 async def test_a_long_schema_takes_room_from_its_own_task_and_from_no_later_one(chat):
     chat.server.replies = [saying("{}")]
     schema = SchemaFormat(json_schema={"description": "x" * 10_000})
     async with chat.open() as model:
-        usual = model.context_characters((), None)
+        usual = await model.room(chat.turn())
         await model.reply(chat.turn(response_format=schema), chat)
-        assert model.context_characters((), schema) < usual - 10_000
-        assert model.context_characters((), None) == usual
+        assert await model.room(chat.turn(response_format=schema)) < usual - 2400
+        assert await model.room(chat.turn()) == usual
 
 
 async def test_a_request_that_cannot_fit_is_not_sent(chat):
     with pytest.raises(ProblemError, match=r"MODEL_CONTEXT_EXCEEDED.*40 Tools"):
-        await sent(chat, tools=wordy_tools(40))
+        await chat.reply(saying("Yes"), turn=chat.turn(tools=wordy_tools(40)), context_tokens=8192)
     assert chat.server.requests == []
+
+
+@pytest.mark.parametrize(
+    ("zone", "said"), [("AAA-14", "2030-01-07 in the user's time zone, UTC+14:00"), ("BBB+12", "2030-01-06 in")]
+)
+async def test_the_model_is_told_the_users_own_date(chat, monkeypatch, zone, said):
+    try:
+        with monkeypatch.context() as patch:
+            patch.setenv("TZ", zone)
+            time.tzset()
+            assert said in (await sent(chat))["messages"][0]["content"]
+    finally:
+        time.tzset()

@@ -11,6 +11,7 @@ from duale_tui import ask, create_sdk
 from duale_tui.harness.models.chat.tool_schemas import portable_schema
 from duale_tui.harness.models.model import Call, Message
 from duale_tui.sdk.errors import ProblemError
+from duale_tui.sdk.requests import SchemaFormat
 from duale_tui.sdk.tools import ToolDefinition
 from tests.harness.chat.server import USAGE, Scripted, delta, model_server, refusing, saying, streaming
 
@@ -59,7 +60,7 @@ def mistral_template(body):
 
 
 def mistral_api(body):
-    known = {"model", "stream", "messages", "tools", "role", "content", "tool_calls", "tool_call_id"}
+    known = {"model", "stream", "messages", "tools", "response_format", "role", "content", "tool_calls", "tool_call_id"}
     if extra := set(body).union(*body["messages"]) - known:
         faults = [
             {"type": "extra_forbidden", "loc": ["body", name], "msg": "Extra inputs are not permitted"}
@@ -104,8 +105,10 @@ class Total(BaseModel):
 async def test_a_task_its_branch_and_a_repair_keep_the_rule(tmp_path, rule, first, sent_back, refusals):
     """The model's name gives no hint, and the first search adds a call that the model never made."""
     (library := tmp_path / "library").mkdir()
-    (library / "note.md").write_text("Count the documents.")
-    async with model_server(first, saying("One."), saying("Just one"), saying('{"total": 1}')) as server:
+    (library / "note.md").write_text("We count all of our documents.")
+    reworded = saying("number")
+    replies = reworded, first, saying("One."), reworded, saying("Just one"), saying('{"total": 1}')
+    async with model_server(*replies) as server:
         server.rule = rule
         async with create_sdk(
             backend="local", model="m", model_url=server.url, library=library, data_dir=tmp_path / "d"
@@ -114,7 +117,7 @@ async def test_a_task_its_branch_and_a_repair_keep_the_rule(tmp_path, rule, firs
             assert await parent.model() == "One."
             assert await (await parent.next("As JSON", res=Total)).model() == Total(total=1)
     assert len(server.refused) <= refusals
-    for request in server.requests[1:3]:
+    for request in (server.requests[2], server.requests[4]):
         (reply,) = (each for each in with_calls(request) if each["tool_calls"][0]["function"]["name"] == "library_list")
         assert sent_back.items() <= (reply | reply["tool_calls"][0]).items()
 
@@ -317,23 +320,81 @@ async def test_a_schema_keyword_is_kept_until_a_server_objects_to_it(chat):
     ],
     ids=["vLLM", "OpenRouter", "llama.cpp", "Ollama", "Ollama before loading", "LM Studio"],
 )
-async def test_the_context_size_is_the_servers_unless_the_user_set_it(chat, pages):
-    async def room(**settings):
-        async with chat.open(**settings) as model:
-            await model.prepare(100_000)
-            return model.context_characters((), None)
-
-    assumed = await room()
+async def test_the_context_size_is_the_servers(chat, pages):
+    chosen = await room(chat, context_tokens=4096)
     chat.server.pages |= pages
-    assert await room() == await room(context_tokens=4096) < assumed == await room(context_tokens=8192)
+    assert await room(chat) == chosen
 
 
-async def test_ollama_is_asked_again_once_it_has_loaded_the_model(chat):
-    chat.server.pages["/api/ps"], chat.server.replies = {"models": []}, [saying("Yes")]
+async def room(chat, **settings):
+    async with chat.open(**settings) as model:
+        return await model.room(chat.turn())
+
+
+@pytest.mark.parametrize(
+    ("pages", "tokens"),
+    [
+        ({"/v1/models": {"data": [{"id": "smol", "max_model_len": 4096}]}}, 8192),
+        ({"/api/ps": {"models": [{"name": "smol", "context_length": 4096}]}}, 4096),
+    ],
+)
+async def test_the_users_size_stands_unless_the_server_would_cut_the_request(chat, pages, tokens):
+    expected = await room(chat, context_tokens=tokens)
+    chat.server.pages |= pages
+    assert await room(chat, context_tokens=8192) == expected
+
+
+@pytest.mark.parametrize(
+    ("pages", "tokens"),
+    [
+        ({}, 128_000),
+        ({"/api/ps": {"models": []}}, 4096),
+        ({"/v1/models": {"data": [{"id": "smol", "owned_by": "library"}]}}, 4096),
+        ({"/api/ps": {"models": []}, "/api/show": {"remote_host": "https://models.invalid"}}, 128_000),
+    ],
+    ids=["hosted", "Ollama", "Ollama behind a proxy", "Ollama's cloud"],
+)
+async def test_a_large_size_is_assumed_only_of_a_server_that_refuses_an_overflow(chat, pages, tokens):
+    expected = await room(chat, context_tokens=tokens)
+    chat.server.pages |= pages
+    assert await room(chat) == expected
+
+
+async def test_ollama_is_made_to_load_the_model_before_it_is_asked_its_size(chat):
+    def loaded():
+        is_loaded = "/api/generate" in chat.server.paths
+        return {"models": [{"name": "smol:latest", "context_length": 4096}] if is_loaded else []}
+
+    chat.server.pages |= {"/api/ps": loaded, "/api/generate": {"done": True}}
     async with chat.open() as model:
-        await model.prepare(100_000)
-        before = model.context_characters((), None)
-        await model.reply(chat.turn(), chat)
-        chat.server.pages["/api/ps"] = {"models": [{"name": "smol", "context_length": 32768}]}
-        await model.prepare(100_000)
-        assert model.context_characters((), None) > 3 * before
+        *_, context = await model.check()
+    assert ("holds 4,096 tokens" in context.detail, context.warning) == (True, True)
+
+
+async def test_anthropics_list_of_models_is_asked_for_with_its_own_headers(chat):
+    def listing():
+        headers = chat.server.headers[-1]
+        if "authorization" in headers or headers.get("x-api-key") != "sk-good" or "anthropic-version" not in headers:
+            return refusing(401, "Invalid bearer token")
+        return {"data": [{"id": "smol-20250929", "max_input_tokens": 200_000}]}
+
+    chat.server.pages["/v1/models"] = listing
+    async with chat.open(key=SecretStr("sk-good")) as good, chat.open(key=SecretStr("sk-bad")) as bad:
+        findings, (refused,) = await good.check(), await bad.check()
+    assert all(finding.ok for finding in findings)
+    assert "200,000" in findings[-1].detail
+    assert "DUALE_TUI_MODEL_KEY" in refused.detail
+
+
+async def test_a_schema_is_enforced_by_a_server_that_can_and_only_in_a_turn_with_no_tools(chat):
+    wanted = SchemaFormat(json_schema={"type": "object"})
+    tools = [ToolDefinition(name="look", description="", parameters={})]
+    await chat.reply(saying("{}"), turn=chat.turn(response_format=wanted))
+    await chat.reply(saying("{}"), turn=chat.turn(response_format=wanted, tools=tools))
+    chat.server.rule = lambda body: "response_format" in body and refusing(400, "This type is unavailable now")
+    await chat.reply(saying("{}"), turn=chat.turn(response_format=wanted))
+    assert [each.get("response_format") for each in chat.server.requests] == [
+        {"type": "json_schema", "json_schema": {"name": "answer", "schema": {"type": "object"}}},
+        None,
+        None,
+    ]

@@ -59,6 +59,8 @@ class Dialect:
             return replace(self, blank_reasoning="" if self.blank_reasoning is None else " ")
         if re.search(r"tool[_ ]?(call|use)[_ .]?id", complaint, re.IGNORECASE) and self.keeps_call_ids:
             return replace(self, keeps_call_ids=False)
+        if "response_format" in body and "response_format" not in self.refused and "stream_options" not in complaint:
+            return replace(self, refused=self.refused | {"response_format"})  # the prompt asks for the format too
         if (status == 422 or "stream_options" in complaint) and "stream_options" not in self.refused:
             return replace(self, refused=self.refused | {"stream_options"})
         return None

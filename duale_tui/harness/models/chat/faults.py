@@ -11,6 +11,8 @@ from typing import NamedTuple
 import httpx
 from pydantic import SecretStr
 
+from duale_tui.harness.models.model import CONTEXT_EXCEEDED
+from duale_tui.sdk.errors import DualeError
 from duale_tui.sdk.problems import Problem
 from duale_tui.text.cleaning import one_line
 
@@ -18,15 +20,19 @@ ONCE = 1
 BRIEFLY = 3
 PATIENTLY = 10
 UNTIL_DUE = math.inf
+"""How many attempts a fault is worth."""
+
+UNREACHABLE = "MODEL_SERVER_UNREACHABLE"
+BUSY = "MODEL_SERVER_BUSY"
 
 _SEE_LOG = "Look at the model server's log, then run it again."
-_BUSY = "Try again later, with a later deadline or fewer Tasks at once."
+_TRY_LATER = "Try again later, with a later deadline or fewer Tasks at once."
 _CREDIT = "Check the credit of the account that {key} belongs to."
 _GET_THE_MODEL = "Check --model, or fetch it (for Ollama: ollama pull {model})."
 _FILTERED = "The provider's content filter refused it. Reword the instruction, or leave out the document."
 FIT_CONTEXT = (
-    "Set context_tokens in config.toml to the server's context size, "
-    "or raise that size (OLLAMA_CONTEXT_LENGTH for Ollama, --ctx-size for llama.cpp)."
+    "Raise the server's context size (OLLAMA_CONTEXT_LENGTH for Ollama, --ctx-size for llama.cpp), "
+    "and any context_tokens in config.toml with it."
 )
 
 
@@ -54,6 +60,11 @@ _RULES = (
         _CREDIT,
     ),
     _Rule(
+        r"PerDay",
+        "MODEL_QUOTA_SPENT",
+        "The day's quota is spent. Run it again tomorrow, or raise the quota of the account that {key} belongs to.",
+    ),
+    _Rule(
         r"request too large.*(per min|\bTPM\b)",
         "MODEL_RATE_LIMIT_TOO_LOW",
         "One request is more than the account's rate limit of tokens per minute. "
@@ -68,6 +79,12 @@ _RULES = (
         r"reasoning_effort.*\bnone\b|tools.*reasoning_effort",
         "MODEL_REQUEST_REFUSED",
         "Correct reasoning_effort in the profile's extra_body, or leave it out.",
+    ),
+    _Rule(
+        r"v1/responses|responses (api|endpoint)|not a chat model|not supported in the v1/chat/completions",
+        "MODEL_WITHOUT_CHAT",
+        "{model} is not served through chat completions, and duale-tui does not speak the Responses API. "
+        "Choose another --model.",
     ),
     _Rule(
         r"unsupported_country|(location|region|country).{0,20} not supported",
@@ -103,14 +120,22 @@ _OVERFLOW = re.compile(
     r"|model token limit",
     re.IGNORECASE,
 )
+_STATED_SIZE = re.compile(
+    r"(?:maximum (?:context|prompt|model) length (?:is|of)|context (?:size|length|window)(?: is| of| is only)?"
+    r"|tokens allowed|limit of|token limit:) \(?([0-9][0-9,]{3,10})|([0-9]{4,9}) maximum",
+    re.IGNORECASE,
+)
 _RATE = re.compile(r"rate[ _]limit|per min", re.IGNORECASE)
 _LASTING = re.compile(
-    r"requires more system memory|(unable|failed) to load model|missing data required|not support", re.IGNORECASE
+    r"requires more system memory|(unable|failed) to load model|missing data required|not support|schema|grammar",
+    re.IGNORECASE,
 )
 """What Ollama and llama.cpp say, with a 500, when no later attempt could do better."""
 
 
-class RequestError(Exception):
+class RequestError(DualeError):
+    """One request failed. A turn gives up after `attempts` of these, and waits at least `wait` seconds between."""
+
     def __init__(
         self, code: str, detail: str, advice: str, *, attempts: float = ONCE, wait: float = 0, status: int = 502
     ) -> None:
@@ -118,9 +143,18 @@ class RequestError(Exception):
         self.attempts, self.wait, self.status, self.detail = attempts, wait, status, detail
         self.complaint = ""
         """All that the server said, if it objected to the request's form. It is never shown."""
+        self.stated_tokens: int | None = None
+        """The size of the context, if the server named it in refusing a longer request."""
         self.problem = Problem(
             title="The model gave no usable reply", status=status, detail=detail, error_code=code, advice=advice
         )
+
+
+class LostReplyError(RequestError):
+    """The connection broke, or the reply stalled."""
+
+    def __init__(self, detail: str) -> None:
+        super().__init__("MODEL_SERVER_FAILED", detail, _SEE_LOG, attempts=PATIENTLY)
 
 
 def broken(detail: str, attempts: float = PATIENTLY) -> RequestError:
@@ -144,14 +178,13 @@ class Diagnosis:
             text = text.replace(secret, "[key]").replace(json.dumps(secret)[1:-1], "[key]")
         return one_line(text, 300)
 
-    def no_reply(self, error: Exception, *, was_up: bool) -> RequestError:
+    def no_reply(self, error: Exception) -> RequestError:
         cause = self.quote(str(error)).rstrip(".") or type(error).__name__
         if isinstance(error, httpx.HTTPError) and not isinstance(
             error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError
         ):
-            return broken(f"The connection to the model server broke: {cause}.")
-        # One that was answering a moment ago is probably restarting.
-        attempts = PATIENTLY if was_up else BRIEFLY
+            return LostReplyError(f"The connection to the model server broke: {cause}.")
+        attempts = BRIEFLY
         route, advice = "", "Start it (for Ollama: ollama serve), or give its address with --model-url."
         if self.proxy_variable:
             route, advice = f" through the proxy in {self.proxy_variable}", self._check_proxy
@@ -162,7 +195,7 @@ class Diagnosis:
         elif "WRONG_VERSION_NUMBER" in cause or "RECORD_LAYER_FAILURE" in cause:
             attempts, advice = ONCE, "It does not speak TLS. Try http:// in its address."
         detail = f"Cannot connect to the model server at {self.url}{route}: {cause}."
-        return RequestError("MODEL_SERVER_UNREACHABLE", detail, advice, attempts=attempts, status=503)
+        return RequestError(UNREACHABLE, detail, advice, attempts=attempts, status=503)
 
     def wrong_address(self, what: str) -> RequestError:
         advice = "Check --model-url. It usually ends in /v1."
@@ -171,7 +204,7 @@ class Diagnosis:
     def refusal(self, status: int, body: str, wait: float = 0) -> RequestError:
         said = _read_error(body)
         error = self._diagnose(status, said, f"The model server answered {status}: {self._words(said)}.")
-        error.wait = wait
+        error.wait = wait or said.wait
         return error
 
     def error_in_reply(self, body: str) -> RequestError:
@@ -202,14 +235,18 @@ class Diagnosis:
         error = RequestError(rule.code, detail, self._filled(rule.advice), attempts=rule.attempts, status=status)
         if rule.attempts == ONCE and rule.code in ("MODEL_REQUEST_REFUSED", "MODEL_SERVER_FAILED"):
             error.complaint = said.everything
+        if rule.code == CONTEXT_EXCEEDED and (stated := _STATED_SIZE.search(said.message)):
+            error.stated_tokens = int((stated[1] or stated[2]).replace(",", ""))
         return error
 
     def _rule_for_status(self, status: int, said: str) -> _Rule | None:
         attempts: float = ONCE
         if status == 407:
-            code, advice = "MODEL_SERVER_UNREACHABLE", f"The proxy wants a user name and password. {self._check_proxy}"
+            code, advice = UNREACHABLE, f"The proxy wants a user name and password. {self._check_proxy}"
         elif status in (401, 403):
             code, advice = "MODEL_KEY_REFUSED", "{set_key}"
+        elif status == 404 and "image" in said.lower():  # OpenRouter has "no endpoints" that take one
+            code, advice = "MODEL_REQUEST_REFUSED", "Choose another --model."
         elif status == 404 and re.search("model|deployment", said, re.IGNORECASE):
             code, advice = "MODEL_NOT_FOUND", _GET_THE_MODEL
         elif status < 400 or status in (404, 405):
@@ -219,19 +256,15 @@ class Diagnosis:
         elif status == 413 and _RATE.search(said):
             return next(rule for rule in _RULES if rule.code == "MODEL_RATE_LIMIT_TOO_LOW")
         elif status != 429 and (status == 413 or _OVERFLOW.search(said)):
-            code, advice = "MODEL_CONTEXT_EXCEEDED", FIT_CONTEXT
+            code, advice = CONTEXT_EXCEEDED, FIT_CONTEXT
         elif status in (429, 503, 529):
-            code, advice, attempts = "MODEL_SERVER_BUSY", _BUSY, UNTIL_DUE
+            code, advice, attempts = BUSY, _TRY_LATER, UNTIL_DUE
         elif status >= 500 or status == 408:
             code, advice = "MODEL_SERVER_FAILED", _SEE_LOG
             attempts = ONCE if status in (501, 505) or _LASTING.search(said) else UNTIL_DUE
-        elif re.search("image|vision|multimodal", said, re.IGNORECASE):
-            code, advice = "MODEL_REQUEST_REFUSED", "Leave out the images, or choose a --model that takes them."
         else:
-            code, advice = (
-                "MODEL_REQUEST_REFUSED",
-                "If it names a field, set or correct that in a profile's extra_body.",
-            )
+            code = "MODEL_REQUEST_REFUSED"
+            advice = "If it names a field, set or correct that in a profile's extra_body."
         return _Rule("", code, advice, attempts)
 
     def _filled(self, advice: str) -> str:
@@ -245,17 +278,27 @@ class Diagnosis:
         return advice.format(model=self.model, key=self.key_variable or "the key", set_key=set_key)
 
 
+_CODE_FIELDS = ("code", "status_code", "status", "type", "param", "quotaId")
+_NESTING_FIELDS = (
+    *("choices", "error", "message", "detail", "metadata", "raw", "reasons", "innererror"),
+    *("details", "violations"),  # Gemini's
+)
+
+
 class _Said(NamedTuple):
     message: str
     everything: str
     """The message with the error's codes, to match rules against. It leaves out any echo of the request."""
     status: int | None
+    wait: float
+    """The seconds that Gemini asks for, in place of Retry-After."""
 
 
 def _read_error(body: str) -> _Said:
     """Find the reason in an error's body. Providers nest it in lists, in objects, and in JSON within JSON."""
     messages: list[str] = []
     codes: list[object] = []
+    waits: list[float] = []
 
     def visit(value: object, depth: int) -> None:
         if isinstance(value, str):
@@ -270,17 +313,19 @@ def _read_error(body: str) -> _Said:
             for each in value[:5]:
                 visit(each, depth + 1)
         elif isinstance(value, dict) and depth < 12:
-            codes.extend(value[key] for key in ("code", "status_code", "status", "type", "param") if value.get(key))
+            codes.extend(value[key] for key in _CODE_FIELDS if value.get(key))
             if isinstance(value.get("loc"), list):  # FastAPI's form, which Mistral uses
                 messages.append(f"{value.get('msg')} ({'.'.join(map(str, value['loc']))})")
-            for key in ("choices", "error", "message", "detail", "metadata", "raw", "reasons", "innererror"):
+            if delay := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)s", str(value.get("retryDelay"))):
+                waits.append(float(delay[1]))
+            for key in _NESTING_FIELDS:
                 visit(value.get(key), depth + 1)
 
     page_title = re.search(r"<title>([^<]+)</title>", body, re.IGNORECASE) if body.lstrip().startswith("<") else None
     visit(page_title[1] if page_title else body, 0)  # a proxy in front of the server answers with a web page
     message = ": ".join(dict.fromkeys(each.rstrip(". ") for each in messages if each)) or body
     status = next((int(str(code)) for code in codes if re.fullmatch(r"[45][0-9][0-9]", str(code))), None)
-    return _Said(message, " ".join([*message[:4000].split(), *map(str, codes)]), status)
+    return _Said(message, " ".join([*message[:4000].split(), *map(str, codes)]), status, max(waits, default=0))
 
 
 def retry_after(response: httpx.Response, now: datetime) -> float:

@@ -1,45 +1,61 @@
-"""A model turn as one or more provider requests, within a context budget of our own."""
+"""A model turn as one or more provider requests.
+
+A failed request is made again, as often as its fault is worth (`faults.py`), and never past the time that the turn is
+due. A refusal of the request's form is answered at once in another dialect. Two faults are left to the harness, which
+alone can mend them: a request that is too long, and an image that the server does not take.
+"""
 
 from collections import Counter
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import replace
-from datetime import timedelta
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from typing import Any
 
-import anyio
-from anyio.abc import TaskGroup
 from pydantic import SecretStr
 
-from duale_tui.harness.models.chat.catalogue import context_size, is_named, list_models
+from duale_tui.harness.models.chat.capacity import MIN_CONTEXT_TOKENS, Capacity
+from duale_tui.harness.models.chat.catalogue import is_named, list_models
 from duale_tui.harness.models.chat.dialect import Dialect
-from duale_tui.harness.models.chat.faults import BRIEFLY, FIT_CONTEXT, PATIENTLY, RequestError, broken
+from duale_tui.harness.models.chat.faults import (
+    BRIEFLY,
+    BUSY,
+    FIT_CONTEXT,
+    PATIENTLY,
+    UNREACHABLE,
+    UNTIL_DUE,
+    RequestError,
+    broken,
+)
 from duale_tui.harness.models.chat.generation import Generation
-from duale_tui.harness.models.chat.prompt import fixed_characters, request_body
+from duale_tui.harness.models.chat.prompt import request_body, request_tokens
+from duale_tui.harness.models.chat.queueing import CacheWarming, SharedPause
 from duale_tui.harness.models.chat.reasoning import ReasoningSplitter
-from duale_tui.harness.models.chat.server import LOOKUP_SECONDS, Server, open_server
+from duale_tui.harness.models.chat.server import Server, open_server
+from duale_tui.harness.models.chat.silence import SilenceWatch
 from duale_tui.harness.models.chat.written_calls import tool_name, written_calls
-from duale_tui.harness.models.model import Call, Message, Model, Reply, Turn, TurnOutput
+from duale_tui.harness.models.model import (
+    CONTEXT_EXCEEDED,
+    IMAGE_REFUSED,
+    Call,
+    Message,
+    Model,
+    Reply,
+    Turn,
+    TurnOutput,
+    json_tokens,
+)
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.clock import Clock
-from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import ProblemError, UsageError
-from duale_tui.sdk.events import ProviderRequest
-from duale_tui.sdk.requests import ResponseFormat, is_prose
-from duale_tui.sdk.tools import ToolDefinition
+from duale_tui.sdk.events import ProviderRequest, Usage
+from duale_tui.sdk.requests import is_prose
 
-MIN_CONTEXT_TOKENS = 2048
-ASSUMED_CONTEXT_TOKENS = 8192
-MAX_REPLY_RESERVE = 8192
-CHARACTERS_PER_TOKEN = 3
-"""Fewer than the four of English prose, to allow for figures, JSON and the chat template."""
 FIRST_PAUSE = 0.5
-LONGEST_PAUSE = 30.0
-BRIEF_LOOKUP_SECONDS = 0.5
+MAX_PAUSE = 30.0
 
-_LEAST_ROOM = 1000
-_SHORT_HISTORY = 4000
-"""This many characters fit the assumed context, and so any hosted model's."""
+_MIN_ROOM = 400
+_JUST_NOW = timedelta(minutes=1)
 _IMPLAUSIBLE_CHARACTERS_PER_TOKEN = 10
 _MAX_CORRECTIONS = 5
 _STRONGER_MODEL = "Reword the instruction, or choose a stronger --model."
@@ -63,9 +79,9 @@ async def open_chat_model(
     """
     if context_tokens is not None and context_tokens < MIN_CONTEXT_TOKENS:
         raise UsageError(f"context_tokens is {context_tokens}, and must be at least {MIN_CONTEXT_TOKENS}.")
-    async with open_server(name, url, key, key_variable, clock) as server, background_tasks() as group:
+    async with open_server(name, url, key, key_variable, clock) as server:
         dialect = Dialect.guess(name, server.diagnosis.url, extra_body or {})
-        yield _ChatModel(server, dialect, context_tokens, clock, group)
+        yield _ChatModel(server, dialect, Capacity(server, name, context_tokens), clock)
 
 
 async def model_names(*, url: str, key: SecretStr | None, key_variable: str | None, clock: Clock) -> list[str]:
@@ -77,124 +93,134 @@ async def model_names(*, url: str, key: SecretStr | None, key_variable: str | No
             raise ProblemError(error.problem) from None
 
 
-class _ChatModel:
-    def __init__(
-        self, server: Server, dialect: Dialect, context_tokens: int | None, clock: Clock, group: TaskGroup
-    ) -> None:
-        self._server, self._dialect, self._clock, self._group = server, dialect, clock, group
-        self._name = dialect.model
-        self._chosen_tokens = context_tokens
-        self._told_tokens: int | None = None
-        self._lookup: anyio.Event | None = None
-        """Set when the server has been asked for its context size."""
-        self._ask_again = False
-        self._waited_briefly = False
-        self._measured: object = None
-        self._fixed_characters = 0
+@dataclass(slots=True)
+class _Attempts:
+    """What one turn has tried so far."""
+
+    dialect: Dialect
+    silence: SilenceWatch
+    corrections: int = 0
+    pause: float = FIRST_PAUSE
+    failures: Counter[float] = field(default_factory=Counter)
+    """Counted apart for each allowance, so that waiting out a busy server does not use up the others."""
 
     @property
-    def _context_tokens(self) -> int:
-        return self._chosen_tokens or self._told_tokens or ASSUMED_CONTEXT_TOKENS
+    def next_number(self) -> int:
+        return self.failures.total() + self.corrections + 1
 
-    async def prepare(self, characters: int) -> None:
-        """Learn the context size, without holding up a short question for it."""
-        if self._chosen_tokens or (self._lookup and self._lookup.is_set()):
-            return
-        if self._lookup is None:
-            self._lookup, self._waited_briefly = anyio.Event(), False
-            self._group.start_soon(self._look_up_context, self._lookup)
-        if characters > _SHORT_HISTORY:
-            patience = LOOKUP_SECONDS
-        else:  # only a server of the user's own may hold less than is assumed, and it answers at once
-            patience = BRIEF_LOOKUP_SECONDS if self._server.url.scheme == "http" and not self._waited_briefly else 0
-        with anyio.move_on_after(patience):
-            await self._lookup.wait()
-        self._waited_briefly = True
+    def correct(self, error: RequestError, body: dict[str, Any]) -> bool:
+        """Take up the dialect that the refusal asks for. Return whether there is one."""
+        if not error.complaint or self.corrections >= _MAX_CORRECTIONS:
+            return False
+        corrected = self.dialect.corrected(error.status, error.complaint, body)
+        if corrected:
+            self.dialect = corrected
+            self.corrections += 1
+        return corrected is not None
 
-    async def _look_up_context(self, done: anyio.Event) -> None:
-        size = await context_size(self._server, self._name)
-        self._told_tokens, self._ask_again = size.tokens or self._told_tokens, size.once_loaded
-        done.set()
+    def wait_after(self, error: RequestError, allowance: float) -> float | None:
+        """Return the seconds to wait before the next attempt, or None if the allowance is used up."""
+        self.failures[allowance] += 1
+        wait = max(self.pause, error.wait)
+        self.pause = min(self.pause * 2, MAX_PAUSE)
+        return wait if self.failures[allowance] < allowance else None
 
-    def context_characters(self, tools: Sequence[ToolDefinition], response_format: ResponseFormat | None) -> int:
-        """What is left beside the reply, the system prompt and the Tool definitions."""
-        now, tokens = self._clock.now(), self._context_tokens
-        # Nearly every turn has the same Tools as the last, and measuring them means writing them all out.
-        if (asked := (self._dialect, [*tools], response_format)) != self._measured:
-            bare = request_body(self._dialect, Turn((), tools, 0, response_format, now), now.date())
-            self._measured, self._fixed_characters = asked, fixed_characters(bare)
-        room = (tokens - min(tokens // 4, MAX_REPLY_RESERVE)) * CHARACTERS_PER_TOKEN
-        return max(room - self._fixed_characters, _LEAST_ROOM)
+
+class _ChatModel:
+    def __init__(self, server: Server, dialect: Dialect, capacity: Capacity, clock: Clock) -> None:
+        self._server, self._dialect, self._capacity, self._clock = server, dialect, capacity, clock
+        self._name = dialect.model
+        self._pause, self._warming = SharedPause(clock), CacheWarming()
+        self._reached_at: datetime | None = None
+
+    async def room(self, turn: Turn) -> int:
+        await self._capacity.find_out()
+        fixed = request_tokens(request_body(self._dialect, turn, self._clock.now()))
+        return max(self._capacity.room - fixed, _MIN_ROOM)
 
     async def reply(self, turn: Turn, output: TurnOutput) -> Reply:
+        # A server of the user's own takes requests in turn, and holding some back would only put others between.
+        is_hosted = self._server.url.scheme == "https"
         try:
-            reply = await self._retry(turn, output)
+            async with self._warming.in_turn(turn.shared_start if is_hosted else None):
+                return await self._retry(turn, output)
         except RequestError as error:
-            raise ProblemError(error.problem) from None
-        if self._ask_again:
-            self._lookup, self._ask_again = None, False
-        return reply
+            problem = error.problem
+            if error.complaint and _has_images(turn):  # servers have too many ways of saying so to tell by the words
+                problem = problem.model_copy(update={"error_code": IMAGE_REFUSED})
+            raise ProblemError(problem) from None
 
     async def _retry(self, turn: Turn, output: TurnOutput) -> Reply:
-        dialect, pause, was_up, corrections = self._dialect, FIRST_PAUSE, False, 0
-        # Counted apart for each allowance, so that waiting out a busy server does not use up the others.
-        made: Counter[float] = Counter()
+        attempts = _Attempts(self._dialect, SilenceWatch(self._clock, output.silent))
         while True:
-            body = request_body(dialect, turn, self._clock.now().date())
-            self._check_size(fixed_characters(body), turn)
+            await self._pause.wait(output, attempts.next_number, turn.due)
+            body = request_body(attempts.dialect, turn, self._clock.now())
             try:
-                reply = await self._request(body, turn, output, was_up=was_up)
+                reply = await self._request(body, turn, output, attempts.silence)
             except RequestError as error:
-                corrected = dialect.corrected(error.status, error.complaint, body) if error.complaint else None
-                if corrected and corrections < _MAX_CORRECTIONS:
-                    dialect, wait, corrections = corrected, 0.0, corrections + 1
+                if attempts.correct(error, body):
+                    output.restart()
+                    output.retrying(error.detail, attempts.next_number, self._clock.now())
                 else:
-                    wait, pause = max(pause, error.wait), min(pause * 2, LONGEST_PAUSE)
-                    made[error.attempts] += 1
-                    if made[error.attempts] >= error.attempts or wait >= (turn.due - self._clock.now()).total_seconds():
-                        raise
+                    await self._wait_or_give_up(error, attempts, turn, output)
                 if isinstance(error, _CallWithoutToolsError) and _NO_CALLS_NOW not in turn.messages:
                     turn = replace(turn, messages=[*turn.messages, _NO_CALLS_NOW])
-                was_up = was_up or error.problem.error_code != "MODEL_SERVER_UNREACHABLE"
-                output.restart()
-                output.retrying(
-                    error.detail, made.total() + corrections + 1, self._clock.now() + timedelta(seconds=wait)
-                )
             else:
-                if corrections:  # kept only once it has worked, since the refusal may have had another cause
-                    self._dialect = dialect
+                if attempts.corrections:  # kept only once it has worked, since the refusal may have had another cause
+                    self._dialect = attempts.dialect
                 return reply
-            if wait:
-                await self._clock.sleep(wait)
 
-    def _check_size(self, fixed: int, turn: Turn) -> None:
-        """Refuse what cannot fit, since Ollama would cut it without a word and answer something else."""
-        tokens = (fixed + sum(len(message.text) for message in turn.messages)) // (CHARACTERS_PER_TOKEN + 1)
-        if tokens > self._context_tokens:
-            limit = "the server holds" if self._told_tokens and not self._chosen_tokens else "context_tokens is"
-            raise RequestError(
-                "MODEL_CONTEXT_EXCEEDED",
-                f"The request needs about {tokens:,} tokens with its {len(turn.tools)} Tools, "
-                f"and {limit} {self._context_tokens:,}.",
-                f"Offer fewer Tools, or allow more context. {FIT_CONTEXT}",
-                status=413,
-            )
+    async def _wait_or_give_up(self, error: RequestError, attempts: _Attempts, turn: Turn, output: TurnOutput) -> None:
+        now, code = self._clock.now(), error.problem.error_code
+        if error.stated_tokens:
+            self._capacity.note_refusal(error.stated_tokens)
+        if code == UNREACHABLE:
+            self._capacity.forget()
+        wait = attempts.wait_after(error, self._allowance(error, turn))
+        if wait is None or wait >= (turn.due - now).total_seconds():
+            raise error
+        retry_at = now + timedelta(seconds=wait)
+        if code == BUSY:
+            self._pause.extend(retry_at, error)
+        output.restart()
+        output.retrying(error.detail, attempts.next_number, retry_at)
+        await self._clock.sleep(wait)
+        if code == UNREACHABLE:
+            await self._capacity.find_out()
 
-    async def _request(self, body: dict[str, Any], turn: Turn, output: TurnOutput, *, was_up: bool) -> Reply:
+    def _allowance(self, error: RequestError, turn: Turn) -> float:
+        """A server that cannot be reached is soon given up, unless it was there a moment ago."""
+        if error.problem.error_code != UNREACHABLE or error.attempts != BRIEFLY:
+            return error.attempts
+        if turn.was_answered:
+            return UNTIL_DUE
+        was_up = self._reached_at is not None and self._clock.now() - self._reached_at < _JUST_NOW
+        return PATIENTLY if was_up else BRIEFLY
+
+    async def _request(self, body: dict[str, Any], turn: Turn, output: TurnOutput, silence: SilenceWatch) -> Reply:
+        estimate = request_tokens(body)
+        self._capacity.check_fits(estimate, len(turn.tools))
         content = ReasoningSplitter(output, markup=turn.response_format in ("xml", "html"))
         generation, started = Generation(self._dialect, content), self._clock.now()
         fault: str | None = "It was closed before the reply ended."
+        was_reached = True
         try:
-            await self._server.generate(body, generation, was_up=was_up)
+            await self._server.generate(body, generation, silence)
+            if generation.usage:
+                self._capacity.note_usage(estimate, generation.usage.input_tokens, has_images=_has_images(turn))
             reply, fault = self._usable(generation, turn), None
             return reply
         except RequestError as error:
-            fault = error.detail
+            fault, was_reached = error.detail, error.problem.error_code != UNREACHABLE
             raise
         finally:
-            seconds = (self._clock.now() - started).total_seconds()
-            request = ProviderRequest(seconds=seconds, usage=generation.usage, error=fault)
-            output.record(request, body, generation.message())
+            now, message = self._clock.now(), generation.message()
+            if was_reached:
+                self._reached_at = now
+            usage = _usage(generation, estimate, message)
+            output.record(
+                ProviderRequest(seconds=(now - started).total_seconds(), usage=usage, error=fault), body, message
+            )
 
     def _usable(self, generation: Generation, turn: Turn) -> Reply:
         """Return the reply if it is an answer or has calls, and otherwise raise what is wrong with it."""
@@ -242,23 +268,27 @@ class _ChatModel:
                 reached,
                 Finding("Model", False, f"{self._name} is not among its models ({listed}). {diagnosis.get_the_model}"),
             ]
-        return [reached, Finding("Model", True, f"{self._name} is listed"), await self._check_context()]
-
-    async def _check_context(self) -> Finding:
-        held, chosen = (await context_size(self._server, self._name)).tokens, self._chosen_tokens
-        if held is None:
-            ours = f"context_tokens is {chosen:,}" if chosen else f"{ASSUMED_CONTEXT_TOKENS:,} tokens are assumed"
-            return Finding("Context", True, f"{ours}; the server does not say how much it holds")
-        if chosen is None:
-            return Finding("Context", True, f"the server holds {held:,} tokens")
-        cure = "" if held >= chosen else f", so it cuts or refuses long requests. {FIT_CONTEXT}"
-        return Finding("Context", held >= chosen, f"context_tokens is {chosen:,} and the server holds {held:,}{cure}")
+        return [reached, Finding("Model", True, f"{self._name} is listed"), await self._capacity.check()]
 
 
 class _CallWithoutToolsError(RequestError):
     def __init__(self) -> None:
         detail = "The model wrote a Tool Call where only the answer was left to write."
         super().__init__("LLM_NO_PROGRESS", detail, _STRONGER_MODEL, attempts=BRIEFLY)
+
+
+def _has_images(turn: Turn) -> bool:
+    return any(message.images for message in turn.messages)
+
+
+def _usage(generation: Generation, estimate: int, message: dict[str, Any]) -> Usage | None:
+    """Return what the server reported, or else our estimate. A request that got no reply at all cost nothing."""
+    if generation.usage and generation.usage.tokens:
+        return generation.usage
+    if not (generation.characters or generation.finish_reason):
+        return None
+    written = [value for name, value in message.items() if name != "role"]
+    return Usage(input_tokens=estimate, output_tokens=json_tokens(written), estimated=True)
 
 
 def _with_real_name(call: Call, offered: set[str]) -> Call:
@@ -272,7 +302,7 @@ def _nothing_written(generation: Generation, turn: Turn) -> RequestError:
         detail = "The model wrote only reasoning, and no answer."
     elif 0 < read * _IMPLAUSIBLE_CHARACTERS_PER_TOKEN < sum(len(message.text) for message in turn.messages):
         detail = f"The server read only {read:,} tokens of the request, and the model wrote nothing."
-        return RequestError("MODEL_CONTEXT_EXCEEDED", detail, FIT_CONTEXT, status=413)
+        return RequestError(CONTEXT_EXCEEDED, detail, FIT_CONTEXT, status=413)
     else:
         detail = "The model wrote nothing."
     return RequestError("LLM_NO_PROGRESS", detail, _STRONGER_MODEL, attempts=BRIEFLY)

@@ -11,8 +11,9 @@ from httpx_sse import EventSource, SSEError
 from pydantic import SecretStr, ValidationError
 
 from duale_tui.config.network import NETWORK_ERRORS, proxy_for, transport_for
-from duale_tui.harness.models.chat.faults import ONCE, Diagnosis, broken, retry_after
+from duale_tui.harness.models.chat.faults import ONCE, Diagnosis, LostReplyError, broken, retry_after
 from duale_tui.harness.models.chat.generation import Chunk, Generation
+from duale_tui.harness.models.chat.silence import SilenceWatch
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.errors import UsageError
 
@@ -31,45 +32,62 @@ class Server:
         self.url, self.diagnosis = url, diagnosis
         self._completions = self._address("chat/completions")
 
-    async def generate(self, body: dict[str, Any], generation: Generation, *, was_up: bool) -> None:
+    async def generate(self, body: dict[str, Any], generation: Generation, silence: SilenceWatch) -> None:
         """Fill `generation` with the server's reply, for as long as that goes on."""
-        address, content, headers = self._completions, json.dumps(body), {"Content-Type": "application/json"}
+        request = self._client.build_request(
+            "POST", self._completions, content=json.dumps(body), headers={"Content-Type": "application/json"}
+        )
         try:
-            async with self._open("POST", address, content=content, headers=headers) as response:
-                await self._check(response)
+            async with silence.watching():
+                await self._receive(request, generation, silence)
+        except LostReplyError:
+            if generation.finish_reason is None:  # after that, only the usage can have been lost
+                raise
+
+    async def look_up(self, path: str, question: dict[str, Any] | None = None, seconds: float = LOOKUP_SECONDS) -> Any:
+        """Return the JSON at a path below the server's address, or None if the reply is not JSON."""
+        method = "POST" if question else "GET"
+        return await self._json(self._client.build_request(method, self._address(path), json=question, timeout=seconds))
+
+    async def look_up_as_anthropic(self, path: str) -> Any:
+        """As `look_up`, with the key where Anthropic's own routes want it, and asking for a list in one page."""
+        request = self._client.build_request("GET", self._address(path), params={"limit": 1000}, timeout=LOOKUP_SECONDS)
+        request.headers["x-api-key"] = request.headers.pop("Authorization").removeprefix("Bearer ")
+        request.headers["anthropic-version"] = "2023-06-01"
+        return await self._json(request)
+
+    async def _receive(self, request: httpx.Request, generation: Generation, silence: SilenceWatch) -> None:
+        try:
+            async with self._open(request) as response:
                 if "json" in response.headers.get("content-type", ""):
                     self._add_whole(await _text(response, _MAX_JSON_BYTES), generation)
                 else:
-                    await self._read(response, generation)
+                    await self._read(response, generation, silence)
         except SSEError:
             raise self.diagnosis.wrong_address("its reply is not an event stream") from None
         except NETWORK_ERRORS as error:
-            if generation.finish_reason is None:  # after that, only the usage can have been lost
-                raise self.diagnosis.no_reply(error, was_up=was_up) from None
+            raise self.diagnosis.no_reply(error) from None
 
-    async def look_up(self, path: str, question: dict[str, Any] | None = None) -> Any:
-        """Return the JSON at a path below the server's address, or None if the reply is not JSON."""
-        method, address = "POST" if question else "GET", self._address(path)
+    async def _json(self, request: httpx.Request) -> Any:
         try:
-            async with self._open(method, address, json=question, timeout=LOOKUP_SECONDS) as response:
-                await self._check(response)
+            async with self._open(request) as response:
                 text = await _text(response, _MAX_JSON_BYTES)
         except NETWORK_ERRORS as error:
-            raise self.diagnosis.no_reply(error, was_up=False) from None
+            raise self.diagnosis.no_reply(error) from None
         try:
             return json.loads(text)
         except (ValueError, RecursionError):
             return None
 
     @asynccontextmanager
-    async def _open(self, method: str, address: httpx.URL, **options: Any) -> AsyncIterator[httpx.Response]:
-        request = self._client.build_request(method, address, **options)
+    async def _open(self, request: httpx.Request) -> AsyncIterator[httpx.Response]:
         try:
             response = await self._client.send(request, stream=True)
         except (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError):
             # Some servers close a connection after each reply without saying that they will. That is no fault.
             response = await self._client.send(request, stream=True)
         async with aclosing(response):
+            await self._check(response)
             yield response
 
     def _address(self, path: str) -> httpx.URL:
@@ -80,7 +98,7 @@ class Server:
             body = await _text(response, _MAX_ERROR_BYTES)
             raise self.diagnosis.refusal(response.status_code, body, retry_after(response, self._clock.now()))
 
-    async def _read(self, response: httpx.Response, generation: Generation) -> None:
+    async def _read(self, response: httpx.Response, generation: Generation, silence: SilenceWatch) -> None:
         async with aclosing(EventSource(response).aiter_sse()) as events:
             async for event in events:
                 if event.data == "[DONE]":
@@ -89,6 +107,7 @@ class Server:
                     raise self.diagnosis.error_in_reply(event.data)
                 if event.event == "message" and event.data:
                     self._add(event.data, generation)
+                    silence.heard(has_text=generation.characters > 0)
             # Only a reply that is read to its end leaves its connection for the next, which saves a TLS handshake.
             with anyio.move_on_after(CLOSING_SECONDS):
                 async for _ in events:

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Sequence
 
 import anyio
 
@@ -16,8 +15,7 @@ from duale_tui.harness.models.offline.schema import filled
 from duale_tui.harness.models.offline.work import main_work
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.clock import Clock
-from duale_tui.sdk.requests import ResponseFormat, SchemaFormat, is_prose
-from duale_tui.sdk.tools import ToolDefinition
+from duale_tui.sdk.requests import SchemaFormat, is_prose
 
 TURN_SECONDS = 0.8
 WRITING_SECONDS = 7.5
@@ -33,7 +31,7 @@ class OfflineModel:
         self._clock, self._pace = clock, pace
         self._thread = anyio.CapacityLimiter(1)
 
-    def context_characters(self, tools: Sequence[ToolDefinition], response_format: ResponseFormat | None) -> int:
+    async def room(self, turn: Turn) -> int:
         return 4_000_000
 
     async def reply(self, turn: Turn, output: TurnOutput) -> Reply:

@@ -1,0 +1,73 @@
+"""How much of each document a Task's model has read.
+
+Text counts once it was in a request that the model answered. Retrieving it is not enough, since a Tool Result may be
+shortened or left out before any model sees it.
+"""
+
+from collections.abc import Iterable
+
+from duale_tui.documents.passages import DocumentText
+from duale_tui.harness.recording import TaskLog
+from duale_tui.library.library import DocumentError, Library, Scope
+from duale_tui.sdk.events import DocumentCoverage, DocumentsCovered, Source
+
+
+class Coverage:
+    def __init__(self, library: Library, scope: Scope, log: TaskLog) -> None:
+        self._library, self._scope, self._log = library, scope, log
+        self._texts: dict[str, DocumentText] = {}
+        self._without_text: dict[str, tuple[str, ...]] = {}
+        """Images, and files that could not be read. Each has the reasons why it was not seen, if it was not."""
+        self._stretches: dict[str, set[tuple[int, int]]] = {}
+        self._reported = DocumentsCovered(documents=())
+
+    async def include(self, name: str) -> DocumentText | None:
+        """Count this document from now on, even if none of it is ever read. Return it, if it has text."""
+        if name not in self._texts and name not in self._without_text:
+            try:
+                self._texts[name] = await self._library.read(name, self._scope)
+            except DocumentError as error:
+                self._without_text[name] = (str(error).rstrip("."),)
+        return self._texts.get(name)
+
+    async def add(self, sources: Iterable[Source], images: dict[str, bool]) -> None:
+        """Take in what an answered request held. `images` tells for each attached one whether it was shown."""
+        for source in sources:
+            document = await self.include(source.document)
+            if document and document.version == source.version:
+                self._stretches.setdefault(source.document, set()).add((source.start, source.end))
+        for name, is_shown in images.items():
+            self._without_text[name] = () if is_shown else (f"the model was not shown {name}",)
+        self.report()
+
+    def has_read(self, document: DocumentText) -> bool:
+        return self._characters_read(document) == len(document.text)
+
+    def report(self) -> None:
+        documents = [
+            DocumentCoverage(
+                document=name,
+                characters=len(each.text),
+                characters_read=self._characters_read(each),
+                unread=each.unread,
+            )
+            for name, each in self._texts.items()
+        ]
+        documents += [
+            DocumentCoverage(document=name, characters=0, characters_read=0, unread=unread)
+            for name, unread in self._without_text.items()
+        ]
+        covered = DocumentsCovered(documents=tuple(documents))
+        if covered != self._reported:
+            self._reported = covered
+            self._log.emit(covered)
+
+    def _characters_read(self, document: DocumentText) -> int:
+        """The blank lines between passages belong to none of them, and count as read."""
+        text = document.text
+        missed = position = 0
+        for start, end in [*sorted(self._stretches.get(document.name, ())), (len(text), len(text))]:
+            if not text[position:start].isspace():
+                missed += max(start - position, 0)
+            position = max(position, end)
+        return len(text) - missed

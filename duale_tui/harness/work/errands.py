@@ -1,0 +1,96 @@
+"""Work that the harness does for the main work unasked. It shows in the trace as calls that the application made."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from duale_tui.harness.history import MAIN_WORK
+from duale_tui.harness.limits import MAX_TRACED_RESULT, clipped
+from duale_tui.harness.models.model import Call
+from duale_tui.harness.tools.delegate import DELEGATE
+from duale_tui.harness.work.assignment import Assignment
+from duale_tui.harness.work.calls import identified
+from duale_tui.harness.work.turns import Compose, TurnRun
+from duale_tui.sdk.errors import ProblemError
+from duale_tui.sdk.events import (
+    ExecutorEnded,
+    ExecutorEnding,
+    ExecutorStarted,
+    Source,
+    ToolCallEnded,
+    ToolCallOutcome,
+    ToolCallStarted,
+    ToolUse,
+)
+
+
+class Errand:
+    """It is reported as started when it is made. Nothing of it enters the history."""
+
+    def __init__(self, work: Assignment, tool: str, arguments: dict[str, Any]) -> None:
+        self._work = work
+        self._call = call = identified(Call(tool, arguments))
+        now = work.resources.clock.now()
+        work.log.emit(
+            ToolCallStarted(
+                timestamp=now,
+                span_id=call.call_id,
+                parent_span_id=MAIN_WORK,
+                name=tool,
+                input=call.arguments,
+                by_application=True,
+                read_only=True,
+            )
+        )
+        work.log.emit(ToolUse(timestamp=now, tool_call_id=call.call_id, name=tool, input=call.arguments))
+
+    def end(
+        self, result: str, sources: Sequence[Source] = (), outcome: ToolCallOutcome = ToolCallOutcome.SUCCEEDED
+    ) -> None:
+        self._work.log.emit(
+            ToolCallEnded(
+                timestamp=self._work.resources.clock.now(),
+                span_id=self._call.call_id,
+                outcome=outcome,
+                result=clipped(result, MAX_TRACED_RESULT),
+                sources=tuple(sources),
+            )
+        )
+
+
+class DelegatedErrand(Errand):
+    """Delegated work of one model turn, with no Tools."""
+
+    def __init__(self, work: Assignment, name: str, objective: str) -> None:
+        super().__init__(work, DELEGATE.name, {"name": name, "objective": objective})
+        self._span_id = f"work_{self._call.call_id}"
+        work.log.emit(
+            ExecutorStarted(
+                timestamp=work.resources.clock.now(),
+                span_id=self._span_id,
+                parent_span_id=self._call.call_id,
+                name=name,
+                objective=objective,
+            )
+        )
+
+    async def ask(self, compose: Compose, max_characters: int) -> str | None:
+        """Return what the model wrote, and then call `end`. With None, the deadline came first and it has ended."""
+        turn = TurnRun(self._work, self._span_id, compose, max_characters=max_characters)
+        try:
+            reply = await turn.ask_until_cutoff()
+        except ProblemError as error:
+            self._end_work(turn, ExecutorEnding.FAILED, str(error))
+            self.end(f"The delegated work failed. {error}", outcome=ToolCallOutcome.FAILED)
+            raise
+        if reply is None:
+            self._end_work(turn, ExecutorEnding.CUT_SHORT, "")
+            self.end("The delegated work was cut short by the deadline.", outcome=ToolCallOutcome.BLOCKED)
+            return None
+        self._end_work(turn, ExecutorEnding.DONE, reply.text)
+        return reply.text
+
+    def _end_work(self, turn: TurnRun, ending: ExecutorEnding, result: str) -> None:
+        turn.trace(1)
+        now = self._work.resources.clock.now()
+        result = clipped(result, MAX_TRACED_RESULT)
+        self._work.log.emit(ExecutorEnded(timestamp=now, span_id=self._span_id, ending=ending, result=result))
