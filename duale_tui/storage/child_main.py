@@ -13,7 +13,7 @@ MAX_MEMORY = 2_000 * 10**6
 
 
 def _serve(function_name: str) -> None:
-    limit_resources()
+    _limit_resources()
     requests, replies = _private_pipes()
     for line in requests:
         kind, value = _answer(function_name, json.loads(line), replies)
@@ -39,7 +39,7 @@ def _send(replies: TextIO, kind: str, value: object) -> None:
     print(json.dumps([kind, value]), file=replies, flush=True)
 
 
-def limit_resources() -> None:
+def _limit_resources() -> None:
     # With its default action the alarm ends the process, even inside native code.
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])

@@ -3,8 +3,9 @@ import datetime as dt
 import pytest
 
 from duale_tui.documents.readers import UnreadableError
-from duale_tui.library import data
-from duale_tui.library.data_tables import Conventions, tables_of
+from duale_tui.library.data import query as data
+from duale_tui.library.data.layout import tables_of
+from duale_tui.library.data.model import Conventions, QueryError
 from tests.documents.readers.files import xlsx
 
 
@@ -44,7 +45,7 @@ def test_a_column_with_one_reading_is_converted(table, values, kind, expected):
     [
         (["1.234", "5.678"], "1.234 may be 1.234 or 1234"),
         (["1,5", "2.5"], "mixes decimal points and commas"),
-        (["$5", "€5"], "units differ"),
+        (["5 kg", "5 lb"], "units differ"),
         (["5%", "0.05"], "units differ"),
         (["1", "2", "about 3"], "'about 3' is not a number"),
         (["01/02/2024"], "day or month first"),
@@ -103,7 +104,7 @@ def query(tmp_path):
     files = {"Sales 2024.csv": tmp_path / "a.csv", "shop/book.xlsx": tmp_path / "b.xlsx"}
     files["Sales 2024.csv"].write_text("item;Unit Price;weight\nbolt;0,1;1,5\nbolt;0,2;2.5\n")
     files["shop/book.xlsx"].write_bytes(xlsx(Items=[["item", "since"], ["bolt", dt.date(2024, 3, 1)]], Old=[["a"]]))
-    return lambda sql: data.query(files, sql, text_encoding="cp1252")
+    return lambda sql: data.query(files, sql, Conventions("cp1252"))
 
 
 async def test_no_statement_lists_the_tables_and_a_statement_joins_them(query):
@@ -122,7 +123,7 @@ async def test_no_statement_lists_the_tables_and_a_statement_joins_them(query):
 @pytest.mark.parametrize(
     ("sql", "message"),
     [
-        ("SELECT sum(weight) FROM sales_2024", "the text '1,5'.*mixes decimal points and commas"),
+        ("SELECT sum(weight) FROM sales_2024", "Text cannot be added up.*mixes decimal points and commas"),
         (
             'SELECT max("Prize") FROM sales_2024',
             r"column: Prize.*sales_2024 \(item, Unit Price, weight\), book",
@@ -135,7 +136,7 @@ async def test_no_statement_lists_the_tables_and_a_statement_joins_them(query):
     ],
 )
 async def test_a_statement_that_would_mislead_or_reach_out_is_refused(query, tmp_path, sql, message):
-    with pytest.raises(data.QueryError, match=message):
+    with pytest.raises(QueryError, match=message):
         await query(sql.format(folder=tmp_path))
     assert not (tmp_path / "new.db").exists()
 
@@ -144,8 +145,8 @@ async def test_an_endless_statement_meets_the_limit_on_rows_or_on_time(query, mo
     endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT {} FROM n"
     result = await query(endless.format("i"))
     assert (len(result["rows"]), result["notes"]) == (1_000, ["Only the first 1,000 rows are shown."])
-    monkeypatch.setattr(data, "STATEMENT_SECONDS", 0.05)
-    with pytest.raises(data.QueryError, match=r"limit of 0\.05 seconds"):
+    monkeypatch.setattr(data, "MAX_STATEMENT_SECONDS", 0.05)
+    with pytest.raises(QueryError, match=r"limit of 0\.05 seconds"):
         await query(endless.format("count(*)"))
 
 
@@ -162,11 +163,11 @@ def test_units_and_subtotals_are_left_out_but_not_a_firm_called_total(table):
 
 async def test_a_second_table_in_a_file_is_a_table_of_its_own(tmp_path):
     (tmp_path / "a.csv").write_text("region,sales\nN,1\nS,2\n\nCosts\ndept,cost,heads\nIT,10,1\n")
-    listed = await data.query({"a.csv": tmp_path / "a.csv"}, "", text_encoding="cp1252")
+    listed = await data.query({"a.csv": tmp_path / "a.csv"}, "", Conventions("cp1252"))
     assert [(table["table"], table["rows"]) for table in listed["tables"]] == [("a", 2), ("a_2", 1)]
 
 
 @pytest.mark.parametrize("sql", ["SELECT 2 * weight FROM sales_2024", "SELECT since - 1 FROM book_items"])
 async def test_arithmetic_on_text_is_refused(query, sql):
-    with pytest.raises(data.QueryError, match="holds text"):
+    with pytest.raises(QueryError, match="holds text"):
         await query(sql)

@@ -8,7 +8,8 @@ import anyio
 from duale_tui.documents.secrets import why_secret
 from duale_tui.harness.models.model import json_tokens
 from duale_tui.harness.tools.tool import Invocation
-from duale_tui.library import data
+from duale_tui.library.data.model import Conventions, QueryError
+from duale_tui.library.data.query import holds_tables, query
 from duale_tui.library.library import Library, Scope
 from duale_tui.sdk.errors import ToolError
 from duale_tui.sdk.events import ToolCallOutcome
@@ -18,17 +19,18 @@ DATA_QUERY = ToolDefinition(
     name="data_query",
     description=(
         "Count, sum, filter and join the rows of CSV files and spreadsheets with one SQLite SELECT. Call it first with "
-        "no sql, to see the tables and their columns. Divide by 1.0 * x, since whole numbers truncate."
+        "no sql, to see the tables and their columns. Divide by 1.0 * x, since whole numbers truncate. "
+        "Give an argument other than sql only when a result asks for it, and you know."
     ),
     parameters={
         "type": "object",
         "properties": {
             "sql": {"type": "string", "description": "Put double quotes round a column name that has spaces."},
-            "decimal_mark": {"enum": [".", ","], "description": "Only if a note asks for it, and you know."},
-            "date_order": {
-                "enum": ["dmy", "mdy"],
-                "description": "Only if a note asks for it, and you know.",
-            },
+            "decimal_mark": {"enum": [".", ","]},
+            "date_order": {"enum": ["dmy", "mdy", "ymd"]},
+            "skip_unreadable": {"type": "boolean"},
+            "skip_doubtful_rows": {"type": "boolean"},
+            "fill_down": {"type": "boolean"},
         },
         "additionalProperties": False,
     },
@@ -44,15 +46,10 @@ async def has_tables(library: Library, scope: Scope) -> bool:
 
 async def run_data_query(library: Library, scope: Scope, call: Invocation, text_encoding: str) -> ToolResult:
     files = await anyio.to_thread.run_sync(_without_secrets, await _table_files(library, scope))
+    settled = {name: value for name, value in call.arguments.items() if name != "sql"}
     try:
-        output = await data.query(
-            files,
-            call.arguments.get("sql", ""),
-            text_encoding=text_encoding,
-            decimal_mark=call.arguments.get("decimal_mark"),
-            date_order=call.arguments.get("date_order"),
-        )
-    except data.QueryError as error:
+        output = await query(files, call.arguments.get("sql", ""), Conventions(text_encoding, **settled))
+    except QueryError as error:
         raise ToolError(str(error)) from None
     return ToolResult(outcome=ToolCallOutcome.SUCCEEDED, output=_fitted(output, call.room // 2))
 
@@ -61,7 +58,7 @@ async def _table_files(library: Library, scope: Scope) -> dict[str, Path]:
     """The files are queried themselves, so one counts even if it is not indexed yet, or is too large to be."""
     files = {} if scope.attachments_only else {file.name: file.path for file in await library.files()}
     files |= {file.document: file.path for file in scope.attachments if library.permits(file.document)}
-    return {name: path for name, path in files.items() if data.holds_tables(name)}
+    return {name: path for name, path in files.items() if holds_tables(name)}
 
 
 def _without_secrets(files: dict[str, Path]) -> dict[str, Path]:

@@ -1,0 +1,191 @@
+"""Which rows of a table only add up others. With them, a column would come to twice its sum.
+
+Totals are found by arithmetic, so in any language. But 100, 200 and 300 may be three sales, so a row is left out only
+when something bears the arithmetic out: it lacks a label that its parts have, it is called a total, or so many digits
+agree that it can be no accident. A row with arithmetic alone for it, or a name alone, is doubtful.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from duale_tui.documents.readers.workbooks import SheetRow, as_text
+from duale_tui.library.data.dates import is_date
+from duale_tui.library.data.numbers import MARKS, amount, any_amount, duration, is_missing
+
+_WORD = (
+    r"(?:(?:grand|sub|sous|sotto)[- ]?)?"
+    r"(?:totals?|totale|totaal|totalt|totaux|sum|summe|summa|suma|soma|gesamt|insgesamt|(?:gesamt|zwischen|end)summe"
+    r"|razem|celkem|toplam|yhteensä|összesen|итого|всего|[合总總小][计計]|합계|소계|المجموع)"
+)
+_IS_TOTAL = re.compile(rf"{_WORD} ?:?", re.IGNORECASE)
+_ENDS_IN_TOTAL = re.compile(rf".{{1,40}}\b{_WORD} ?:?", re.IGNORECASE)
+_STARTS_WITH_TOTAL = re.compile(rf"{_WORD}\b.{{1,40}}", re.IGNORECASE)
+"""As "Total North" does, but also the firm "Total Energies"."""
+_MAX_NESTING = 50
+"""How many earlier totals a row's parts may reach back over, apart from the top of the table."""
+
+
+class Totals(NamedTuple):
+    certain: set[int]
+    doubtful: set[int]
+    """Both hold places in the list of rows."""
+
+
+class _Row(NamedTuple):
+    figures: dict[int, float]
+    labels: dict[int, str]
+
+
+@dataclass(slots=True)
+class _Tally:
+    """The rows so far that are no totals. What a run of rows adds up to is the difference between two tallies."""
+
+    rows: int = 0
+    sums: dict[int, float] = field(default_factory=dict)
+    labelled: dict[int, int] = field(default_factory=dict)
+
+    def add(self, row: _Row) -> None:
+        self.rows += 1
+        for place, figure in row.figures.items():
+            self.sums[place] = self.sums.get(place, 0) + figure
+        for place in row.labels:
+            self.labelled[place] = self.labelled.get(place, 0) + 1
+
+    def copy(self) -> "_Tally":
+        return _Tally(self.rows, dict(self.sums), dict(self.labelled))
+
+
+class _Match(NamedTuple):
+    is_borne_out: bool
+    lacks_label: bool
+
+
+def find_totals(rows: Sequence[SheetRow]) -> Totals:
+    best = Totals(set(), set())
+    for parsed in _under_each_mark(rows):
+        found = _judge(parsed)
+        if not found.certain:  # Some reports put each total above its parts.
+            upwards = {len(rows) - 1 - index for index in _judge(parsed[::-1]).certain}
+            found = Totals(upwards, found.doubtful - upwards)
+        best = max(best, found, key=lambda totals: (len(totals.certain), len(totals.doubtful)))
+    return best
+
+
+def is_named_total(row: SheetRow) -> bool:
+    """Whether its one label is a word for a total. It is no data then, even if its figures do not add up."""
+    labels = [as_text(value) for value in row.values if not is_missing(value) and not any_amount(value)]
+    return len(labels) == 1 and bool(_IS_TOTAL.fullmatch(labels[0])) and any(map(any_amount, row.values))
+
+
+def _under_each_mark(rows: Sequence[SheetRow]) -> Iterator[list[_Row]]:
+    values = {value for row in rows for value in row.values if isinstance(value, str) and not value.isdigit()}
+    is_ambiguous = any(len({amount(value, mark) for mark in MARKS} - {None}) > 1 for value in values)
+    for mark in MARKS if is_ambiguous else ".":
+        yield [_parsed(row, mark) for row in rows]
+
+
+def _parsed(row: SheetRow, mark: str) -> _Row:
+    parsed = _Row({}, {})
+    for place, value in enumerate(row.values):
+        if is_missing(value):
+            continue
+        if number := amount(value, mark) or any_amount(value):
+            parsed.figures[place] = number.number
+        elif length := duration(value):
+            parsed.figures[place] = length.total_seconds() / 3600
+        else:
+            parsed.labels[place] = as_text(value)
+    return parsed
+
+
+def _judge(rows: list[_Row]) -> Totals:
+    last = max((index for index, row in enumerate(rows) if row.figures), default=-1)
+    # Sums with nothing to bear them out count only if they end every group of rows, down to the last.
+    matches = _matches(rows, bare_from=0)
+    if last not in matches and not all(match.is_borne_out or match.lacks_label for match in matches.values()):
+        matches = _matches(rows, bare_from=last)
+    # A missing label is evidence only if no other row lacks the same ones.
+    others = [row for index, row in enumerate(rows) if index not in matches and row.figures]
+    shapes_of_data = {frozenset(row.labels) for row in others}
+    certain = {
+        index
+        for index, match in matches.items()
+        if match.is_borne_out or (match.lacks_label and frozenset(rows[index].labels) not in shapes_of_data)
+    }
+    named = {index for index, row in enumerate(rows) if _looks_like_a_total(row, is_last=index == last)}
+    return Totals(certain, (matches.keys() | named) - certain)
+
+
+def _looks_like_a_total(row: _Row, *, is_last: bool) -> bool:
+    if len(row.labels) != 1 or not row.figures:
+        return False
+    [label] = row.labels.values()
+    return bool(_ENDS_IN_TOTAL.fullmatch(label) or (is_last and _STARTS_WITH_TOTAL.fullmatch(label)))
+
+
+def _matches(rows: list[_Row], bare_from: int) -> dict[int, _Match]:
+    """Return the rows that equal the sum of a run of rows above. Before `bare_from`, arithmetic alone is too little."""
+    matches: dict[int, _Match] = {}
+    tally, top = _Tally(), _Tally()
+    starts: list[_Tally] = []  # where a run may begin: after a total or a heading
+    group_start, group = top, None  # or where the first label last changed
+    for index, row in enumerate(rows):
+        if not row.figures:
+            starts.append(tally.copy())
+            continue
+        previous = rows[index - 1]
+        may_be_total = index > 0 and not _is_like(row, previous, previous_is_total=index - 1 in matches)
+        candidates = [*reversed(starts[-_MAX_NESTING:]), group_start, top] if may_be_total else []
+        match = next(filter(None, (_match(row, start, tally) for start in candidates)), None)
+        if match and (match.is_borne_out or match.lacks_label or index >= bare_from):
+            matches[index] = match
+            starts.append(tally.copy())
+            continue
+        first_label = next(iter(row.labels.items()), None)
+        if first_label != group and (group is None or first_label is None or first_label[0] <= group[0]):
+            group_start, group = tally.copy(), first_label
+        tally.add(row)
+    return matches
+
+
+def _is_like(row: _Row, previous: _Row, *, previous_is_total: bool) -> bool:
+    """Whether a row is plainly one more of the same: it is dated, or labelled as fully as the last, or in series."""
+    if previous_is_total or row.labels.keys() != previous.labels.keys() or _names_a_total(row):
+        return False
+    if len(row.labels) != 1:
+        return bool(row.labels)
+    [label], [earlier] = row.labels.values(), previous.labels.values()
+    in_series = re.sub(r"\d+|\b[A-Za-z]\b", "", label) == re.sub(r"\d+|\b[A-Za-z]\b", "", earlier)
+    return in_series or is_date(label)
+
+
+def _names_a_total(row: _Row) -> bool:
+    patterns = (_IS_TOTAL, _ENDS_IN_TOTAL, _STARTS_WITH_TOTAL)
+    return any(pattern.fullmatch(label) for label in row.labels.values() for pattern in patterns)
+
+
+def _match(row: _Row, start: _Tally, end: _Tally) -> _Match | None:
+    parts = end.rows - start.rows
+    differences = {
+        place: abs(end.sums.get(place, 0) - start.sums.get(place, 0) - figure)
+        for place, figure in row.figures.items()
+        if figure
+    }
+    exact = [row.figures[place] for place, difference in differences.items() if difference < 0.005]
+    # Each part may have been rounded by itself.
+    is_near = any(gap <= min(parts / 2, abs(row.figures[place]) / 500) for place, gap in differences.items())
+    if not parts or not (exact or is_near):
+        return None
+    if _names_a_total(row):
+        return _Match(is_borne_out=True, lacks_label=False)
+    full = {place for place, count in end.labelled.items() if count - start.labelled.get(place, 0) == parts}
+    lacks_label = not full <= row.labels.keys()
+    # Five digits that agree, as in 1234.5, would do so by chance in one table of 100,000.
+    digits = sum(len(f"{abs(figure):.2f}".replace(".", "").strip("0")) for figure in set(exact))
+    is_no_accident = parts > 1 and digits >= 5
+    is_whole_row = parts > 1 and len(exact) == len(differences)
+    if is_no_accident or is_whole_row or (lacks_label and (parts > 1 or not row.labels)):
+        return _Match(is_no_accident, lacks_label)
+    return None
