@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: run test check check-install snapshots screenshots demo-gif bench constraints
 
 run: .venv/app-installed
-	$(BIN)/duale-tui --backend mock $(ARGS)
+	DUALE_TUI_BACKEND=mock $(BIN)/duale-tui $(ARGS)
 
 test: .venv/dev-installed
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 $(ARGS)
