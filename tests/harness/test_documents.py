@@ -82,6 +82,14 @@ async def test_the_quotations_of_a_prose_answer_are_checked(tmp_path):
     assert data.events(QuotationsChecked) == []
 
 
+async def test_the_users_words_from_anywhere_in_the_chain_get_no_mark_but_an_earlier_answers_do(tmp_path):
+    reply = reply_to("It allows a horse indoors.", "Are you sure?").instruction
+    script = {reply: ['No "right of first refusal", and it "allows a horse indoors".']}
+    async with on_library(tmp_path, script) as bench:
+        task = await bench.run(reply, await bench.run("Is there a right of first refusal?"))
+    assert [each.text for each in task.state.quotations.quotations] == ["allows a horse indoors"]
+
+
 async def test_a_fault_in_checking_quotations_does_not_lose_the_answer():
     class Faulty(ScriptedLibrary):
         async def check_quotations(self, *_, **__):

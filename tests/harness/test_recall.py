@@ -2,6 +2,8 @@
 
 import json
 import re
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -11,6 +13,7 @@ from duale_tui.sdk.origin import Origin
 from tests.clocks import FakeClock
 from tests.harness.bench import open_bench
 from tests.harness.scripted import call, delegate, tool
+from tests.storage.format_2 import JUST_AFTER, copy_data_folder
 
 READ_ON = re.compile(r'\n\[.*recall_read\(reference="(.+)", offset=(\d+)\)\.\]\Z')
 
@@ -40,6 +43,23 @@ async def test_a_shortened_result_says_how_to_read_all_of_it(instruction):
     assert len(pieces) > 2
     assert "".join(pieces) == original
     assert all(sum(message.tokens for message in turn.messages) <= 1500 for turn in bench.model.turns)
+
+
+@pytest.mark.parametrize("query", ["终止", "合同如何终止", "解約"])
+async def test_recall_finds_words_in_scripts_without_spaces_and_gives_them_back_as_written(query):
+    asked, answer = "何时可以终止 ACME 合同？", "三十日前に 解約できます。"
+    async with open_bench({asked: [answer]}) as bench:
+        await bench.run(asked)
+        await bench.run("付款期限")
+        assert [(each["instruction"], each["excerpt"]) for each in await matches(bench, query)] == [(asked, answer)]
+
+
+async def test_recall_finds_such_words_in_a_task_of_format_2(tmp_path):
+    data_dir = copy_data_folder(tmp_path)
+    with closing(sqlite3.connect(data_dir / "harness.db")) as db, db:
+        db.execute("UPDATE recall SET answer = '可以终止。' WHERE instruction = 'Thank you.'")
+    async with open_bench(data_dir=data_dir, clock=FakeClock(JUST_AFTER)) as bench:
+        assert [each["excerpt"] for each in await matches(bench, "终止")] == ["可以终止。"]
 
 
 async def test_recall_finds_and_rereads_what_an_earlier_task_was_asked_and_answered():

@@ -24,6 +24,7 @@ from duale_tui.sdk.events import (
 )
 from duale_tui.sdk.requests import TaskId
 from duale_tui.storage.deltas import pack, parse_stored, unpack
+from duale_tui.text.words import spaced
 
 # Followers in a Task's own process see deltas before they are stored. So the events that close the Task of a dead
 # process start past any position that it can have reached, and no cursor comes to mean two things.
@@ -42,7 +43,7 @@ def append(db: Connection, task_id: TaskId, placed: Sequence[tuple[int, Event]])
     if isinstance(outcome, TaskCompleted):
         db.execute(
             "UPDATE recall SET answer = ? WHERE rowid = (SELECT number FROM tasks WHERE task_id = ?)",
-            (outcome.result.text, task_id),
+            (spaced(outcome.result.text), task_id),
         )
 
 

@@ -11,6 +11,7 @@ from sqlite3 import Connection, Row
 
 from duale_tui.harness.limits import RETENTION
 from duale_tui.sdk.requests import TaskId
+from duale_tui.text.words import phrase, unspaced
 
 _IN_REACH = (
     "SELECT task_id, submitted_at, instruction, answer FROM recall JOIN tasks ON number = recall.rowid"
@@ -42,7 +43,7 @@ class EarlierTask:
 def search(db: Connection, reach: Reach, words: Sequence[str], *, besides: TaskId, limit: int) -> list[EarlierTask]:
     """Return the Tasks that best match any of the words; with no words, the latest."""
     if words:
-        query = " OR ".join('"{}"'.format(word.replace('"', '""')) for word in words)
+        query = " OR ".join(map(phrase, words))
         rows = db.execute(
             f"{_IN_REACH} AND task_id != ? AND recall MATCH ? ORDER BY rank, number DESC LIMIT ?",
             (*reach.values, besides, query, limit),
@@ -58,6 +59,5 @@ def read(db: Connection, reach: Reach, task_id: TaskId) -> EarlierTask | None:
 
 
 def _earlier_task(row: Row) -> EarlierTask:
-    return EarlierTask(
-        row["task_id"], datetime.fromtimestamp(row["submitted_at"], UTC), row["instruction"], row["answer"]
-    )
+    submitted_at = datetime.fromtimestamp(row["submitted_at"], UTC)
+    return EarlierTask(row["task_id"], submitted_at, unspaced(row["instruction"]), unspaced(row["answer"]))

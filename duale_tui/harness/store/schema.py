@@ -4,6 +4,7 @@ import json
 from sqlite3 import Connection
 
 from duale_tui.storage.database import Migration
+from duale_tui.text.words import spaced
 
 
 def _pack_deltas(db: Connection) -> None:
@@ -16,8 +17,17 @@ def _pack_deltas(db: Connection) -> None:
         db.execute("UPDATE events SET event = ? WHERE task_id = ? AND position = ?", (packed, task_id, position))
 
 
+def _space_recall(db: Connection) -> None:
+    """In format 2, a whole run of Chinese or Japanese was indexed as one word."""
+    for number, *texts in db.execute("SELECT rowid, instruction, answer FROM recall").fetchall():
+        indexed = [spaced(text) for text in texts]
+        if indexed != texts:
+            db.execute("UPDATE recall SET instruction = ?, answer = ? WHERE rowid = ?", (*indexed, number))
+
+
 _FORMAT_3: Migration = [
     _pack_deltas,
+    _space_recall,
     """
     ALTER TABLE events RENAME TO old_events;
     CREATE TABLE events (

@@ -10,6 +10,7 @@ from duale_tui.harness.store import texts
 from duale_tui.sdk.record import Record
 from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.requests import ResponseFormat, TaskId, TaskRequest
+from duale_tui.text.words import spaced
 
 
 class InheritedOptions(Record):
@@ -91,7 +92,7 @@ def add(db: Connection, request: TaskRequest, identity: str, server: str | None,
     )
     db.execute(
         "INSERT INTO recall (rowid, instruction, answer) VALUES (?, ?, '')",
-        (added.lastrowid, read_reply(request.instruction).words),
+        (added.lastrowid, spaced(read_reply(request.instruction).words)),
     )
 
 

@@ -14,6 +14,7 @@ from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
 from duale_tui.text.cleaning import one_line
 from duale_tui.text.tokens import characters_within
+from duale_tui.text.words import paired
 
 _MATCHES = 5
 """From earlier Tasks, and as many again from the Task's own history."""
@@ -65,7 +66,8 @@ class Recall:
 
     async def _search(self, invocation: Invocation) -> ToolResult:
         resources, now = self._resources, self._resources.clock.now()
-        words = list(dict.fromkeys(re.findall(r"\w+", invocation.arguments["query"].lower())))[:_MAX_WORDS]
+        query = paired(invocation.arguments["query"].lower())
+        words = list(dict.fromkeys(re.findall(r"\w+", query)))[:_MAX_WORDS]
         search = partial(
             recall.search,
             reach=recall.Reach(resources.identity, resources.server, now),

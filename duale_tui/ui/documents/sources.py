@@ -18,10 +18,11 @@ from duale_tui.text.cleaning import one_line
 from duale_tui.ui.documents.reading import Item, ListRow, ReadingScreen, paragraph, passage_rows, wrapped
 from duale_tui.ui.text.runs import styled
 from duale_tui.ui.text.themes import MUTED
-from duale_tui.wording import NO_SOURCES_ON_THE_WIRE, QUOTATIONS_MEAN, counted, quotation_mark
+from duale_tui.wording import NO_SOURCES_ON_THE_WIRE, QUOTATIONS_MEAN, counted, quotation_mark, quotation_sentence
 from duale_tui.workspace.workspace import Workspace
 
 _NOT_FOUND = "These words were not found in the documents that this Task may read."
+_MAX_DETAIL_ROWS = 10
 _LIST_LENGTH = 2_000
 _CITATION_LENGTH = 200
 """How far after a document's name its clause or page is looked for."""
@@ -189,14 +190,15 @@ class SourcesScreen(ReadingScreen[None]):
             if state.quotations.caveat:
                 yield from [*paragraph(state.quotations.caveat, width, "doubt"), ListRow()]
         own = {source.stretch for source in state.trace.sources}
-        groups = {
-            "Retrieved": [source for source in state.sources if source.stretch in own],
-            "Retrieved by earlier work": [source for source in state.sources if source.stretch not in own],
-        }
-        for heading, sources in groups.items():
-            if sources:
-                yield ListRow((styled(heading, "strong"),), right=counted(len(sources), "passage"))
-                yield ListRow()
+        inherited = [source for source in state.sources if source.stretch not in own]
+        if state.sources:  # The one count, which is also the pane's.
+            yield from [
+                ListRow((styled("Retrieved", "strong"),), right=counted(len(state.sources), "source")),
+                ListRow(),
+            ]
+        for sources in ([source for source in state.sources if source.stretch in own], inherited):
+            if sources and sources is inherited:
+                yield from [ListRow((styled("Retrieved by earlier work", "strong"),)), ListRow()]
             order = {name: index for index, name in enumerate(dict.fromkeys(each.document for each in sources))}
             by_document = sorted(sources, key=lambda each: order[each.document])
             yield from passage_rows(((source, self._excerpt(source)) for source in by_document), width)
@@ -210,13 +212,18 @@ class SourcesScreen(ReadingScreen[None]):
 
     def _quotation_rows(self, quotations: tuple[Quotation, ...], width: int) -> Iterator[ListRow]:
         found = sum(quotation.source is not None for quotation in quotations)
-        yield ListRow((styled("Quotations", "strong"),), right=f"{found} of {len(quotations)} found")
+        doubtful = found - sum(quotation.is_plainly_found for quotation in quotations)
+        count = f"{found} of {len(quotations)} found" + (f", {doubtful} to check" if doubtful else "")
+        yield ListRow((styled("Quotations", "strong"),), right=count)
         yield from paragraph(QUOTATIONS_MEAN, width)
         yield ListRow()
         for quotation in quotations:
-            item, look = self._item_of(quotation), "good" if quotation.source else "doubt"
+            item = self._item_of(quotation)
             yield from (ListRow((styled(line, "plain"),), item) for line in wrapped(f"“{quotation.text}”", width, 3))
-            for index, line in enumerate(wrapped(quotation_mark(quotation), width - 2, 4)):
-                symbol = " " if index else "=" if quotation.source else "?"
-                yield ListRow((styled(f"{symbol} {line}", look),), item)
+            symbol, look = ("=", "good") if quotation.is_plainly_found else ("!" if quotation.source else "?", "doubt")
+            for index, line in enumerate(wrapped(quotation_mark(quotation), width - 2, _MAX_DETAIL_ROWS)):
+                yield ListRow((styled(f"{' ' if index else symbol} {line}", look),), item)
+            if quotation.sentence:
+                lines = wrapped(quotation_sentence(quotation), width - 2, _MAX_DETAIL_ROWS)
+                yield from (ListRow((styled(f"  {line}", "quiet"),), item) for line in lines)
             yield ListRow()

@@ -4,6 +4,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from duale_tui.library.checking import check_in
 from duale_tui.library.library import open_library
 from duale_tui.sdk.events import Quotation
 from tests.ui.test_sources import answered, passage
@@ -66,10 +67,12 @@ async def test_library(reader, picture):
 async def test_source(reader, picture):
     async with reader() as user:
         document = await user.library.read("lease.md")
-        words = document.source(*document.find("ninety days' notice"))
-        quotations = (Quotation(text="ninety days' notice", source=words), Quotation(text="at any time"))
+        quotations = (
+            *check_in(document, ["ninety days' notice", "Either party may … this lease"]),
+            Quotation(text="at any time"),
+        )
         answer = "It ends on “ninety days' notice”, given “at any time”."
         await answered(user, answer, await passage(user.library, "ninety"), quotations=quotations)
         await user.press("ctrl+s")
-        await user.sees("1 of 2 found", "keeps the roof")
+        await user.sees("2 of 3 found, 1 to check", "keeps the roof")
         await picture(user)
