@@ -19,9 +19,11 @@ from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.libraries import (
     RESTORABLE,
+    DashboardOnlyError,
     FileProgress,
     RemoteDocument,
     RemoteLibraries,
+    RemoteLibrary,
     UploadStep,
     upload_summary,
 )
@@ -98,13 +100,27 @@ async def _remove(arguments: Namespace, libraries: RemoteLibraries) -> Exit:
     if not (arguments.yes or console.confirm(question)):
         console.remark("Nothing was deleted.")
         return Exit.FAILED
-    for document in named.values():
-        await libraries.delete_document(chosen, document)
-        console.line(f"Deleted {one_line(document.filename, 500)}.")
-    if not named:
+    if named:
+        await _delete_documents(libraries, chosen, list(named.values()))
+        return Exit.OK
+    try:
         await libraries.delete(chosen)
-        console.line(f"Deleted the Library {path}.")
+    except DashboardOnlyError as error:
+        console.complain(error)
+        offer = f"Delete its {counted(len(documents), 'document')} instead? {RESTORABLE}"
+        if documents and (arguments.yes or console.confirm(offer)):
+            await _delete_documents(libraries, chosen, documents)
+        return Exit.FAILED  # the Library is still there
+    console.line(f"Deleted the Library {path}.")
     return Exit.OK
+
+
+async def _delete_documents(
+    libraries: RemoteLibraries, library: RemoteLibrary, documents: Sequence[RemoteDocument]
+) -> None:
+    for document in documents:
+        await libraries.delete_document(library, document)
+        console.line(f"Deleted {one_line(document.filename, 500)}.")
 
 
 def _named(name: str, documents: Sequence[RemoteDocument]) -> RemoteDocument:

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from datetime import datetime
 from textwrap import indent
 from typing import Protocol
 
@@ -16,6 +17,7 @@ from duale_tui.sdk.state import TaskState
 from duale_tui.text.cleaning import StreamCleaner, one_line
 from duale_tui.wording import (
     QUOTATIONS_MEAN,
+    coverage_text,
     outcome_counts,
     quotation_mark,
     quotation_sentence,
@@ -112,6 +114,8 @@ class TextReport:
                     self._remark(f"  {label.symbol} {one_line(call.name)} {label.word}: {one_line(event.result, 120)}")
             case events.ToolCallRaised():
                 self._remark(indent(event.traceback.rstrip(), "    "))
+            case events.ModelSilent(since=datetime() as since):
+                self._remark(f"The model has sent nothing since {since.astimezone():%H:%M:%S}.")
             case events.ModelRetrying():
                 wait = event.retry_at - event.timestamp
                 when = "now" if wait.total_seconds() < 0.05 else f"in {seconds_text(wait)}"
@@ -131,14 +135,20 @@ class TextReport:
         state = self._state
         if state.answer is None:
             self._remark(why_no_answer(state) or "")
+            self._tell_coverage()
             self._tell_usage()
             return
         took = seconds_text((state.ended_at or state.submitted_at) - state.submitted_at)
         counts = [text for text, _ in outcome_counts(state.trace)]
         self._remark(" · ".join([f"Completed in {took}" if state.request else "Completed", *counts]))
+        self._tell_coverage()
         self._tell_usage()
         console.result(state.answer)
         self._tell_quotations()
+
+    def _tell_coverage(self) -> None:
+        if coverage := self._state.coverage:
+            self._remark(one_line(coverage_text(coverage), 500))
 
     def _tell_usage(self) -> None:
         if (usage := self._state.usage) is None:

@@ -17,13 +17,20 @@ from pathlib import Path
 import anyio
 
 from duale_tui.documents.walk import FoundFile, examine, walk
-from duale_tui.live.attempts import retry, unreadable_reply
+from duale_tui.live.attempts import WRONG_IDENTITY, retry, unreadable_reply
 from duale_tui.live.bodies import portable
 from duale_tui.live.session import Session
 from duale_tui.live.uploads import Upload, with_next_step
 from duale_tui.sdk.backend import Progress
 from duale_tui.sdk.errors import ProblemError, RefusedError, UsageError
-from duale_tui.sdk.libraries import FAULTS_OF_THE_FILE, FileProgress, RemoteDocument, RemoteLibrary, UploadStep
+from duale_tui.sdk.libraries import (
+    FAULTS_OF_THE_FILE,
+    DashboardOnlyError,
+    FileProgress,
+    RemoteDocument,
+    RemoteLibrary,
+    UploadStep,
+)
 from duale_tui.sdk.record import Record
 from duale_tui.sdk.requests import Attachment, TaskId
 
@@ -77,7 +84,7 @@ class LiveLibraries:
 
     async def add(self, name: str, sources: Sequence[Path], report: Callable[[FileProgress], None]) -> RemoteLibrary:
         files = await anyio.to_thread.run_sync(_files_in, sources, abandon_on_cancel=True)
-        library = await self._named(name) or await self._create(name)
+        library = await self._named(name) or await self._create_lasting(name)
         namesakes = defaultdict(list)
         for document in await self.documents(library):
             namesakes[document.filename].append(document)
@@ -105,7 +112,16 @@ class LiveLibraries:
         return library
 
     async def delete(self, library: RemoteLibrary) -> None:
-        await self._delete([library.id])
+        try:
+            await self._delete([library.id])
+        except RefusedError as error:
+            if not _is_forbidden(error):
+                raise
+            advice = (
+                "An API token cannot delete a whole Library: that needs assurance level aal3, and a token has aal2. "
+                "Delete it in the Dashboard."
+            )
+            raise DashboardOnlyError(error.problem.model_copy(update={"advice": advice})) from None
 
     async def delete_document(self, library: RemoteLibrary, document: RemoteDocument) -> None:
         await self._delete([library.id, "documents", document.document_id])
@@ -130,6 +146,18 @@ class LiveLibraries:
             ids = ", ".join(library.id for library in found)
             raise UsageError(f"{len(found)} Libraries have the path {name!r}. Give one of their IDs: {ids}.")
         return found[0] if found else None
+
+    async def _create_lasting(self, path: str) -> RemoteLibrary:
+        try:
+            return await self._create(path)
+        except RefusedError as error:
+            held = self._session.credentials.held
+            kind, _, agent_id = (held.identity if held else "").partition(":")
+            own = f"agent/{agent_id}/"
+            if not _is_forbidden(error) or kind != "agent" or path.startswith(own):
+                raise
+            advice = f"Default Grants cover only {own}*, so name it {own}{path}. Otherwise: {error.problem.next_step}"
+            raise RefusedError(error.problem.model_copy(update={"advice": advice})) from None
 
     async def _create(self, path: str) -> RemoteLibrary:
         if not re.fullmatch(r"[^{}*]{1,300}", path) or not path.strip() or portable(path) != path:
@@ -176,6 +204,11 @@ class LiveLibraries:
         note = "The Library has another document of this name, from elsewhere. It was kept."
         step = UploadStep.REPLACED if outdated else step
         return FileProgress(file.name, step, note=note if others != outdated else "")
+
+
+def _is_forbidden(error: RefusedError) -> bool:
+    """A 403 may also be for a billing limit, or for the token of another identity."""
+    return error.problem.status == 403 and error.problem.error_code not in ("BILLING_LIMIT_EXCEEDED", WRONG_IDENTITY)
 
 
 def _would_fail_every_file(error: ProblemError) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from pydantic import AwareDatetime, Field
 
+from duale_tui.sdk.errors import RefusedError
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.record import Record
 from duale_tui.text.cleaning import one_line
@@ -23,6 +24,10 @@ FAULTS_OF_THE_FILE = {
     "MALWARE_DETECTED": "Do not open or upload it. Have it checked, and get a clean copy.",
 }
 """The next step for each ingestion failure that the same bytes would meet again."""
+
+
+class DashboardOnlyError(RefusedError):
+    """The token may not delete a whole Library, though it may be able to delete the documents in it."""
 
 
 class RemoteLibrary(Record):
@@ -123,6 +128,7 @@ class RemoteLibraries(Protocol):
         The Library is made if there is none. A file that fails is reported, and the others go on.
         """
 
-    async def delete(self, library: RemoteLibrary) -> None: ...
+    async def delete(self, library: RemoteLibrary) -> None:
+        """Raises `DashboardOnlyError` for an API token."""
 
     async def delete_document(self, library: RemoteLibrary, document: RemoteDocument) -> None: ...

@@ -26,6 +26,7 @@ def test_a_folder_is_added_listed_shown_and_removed(cli, gateway):
 
     assert cli("library", "remove", "legal/2026", "terms.md", "--yes").out == "Deleted terms.md.\n"
     assert [each["filename"] for each in cli("library", "show", "legal/2026", "--json").lines] == ["prices\x1b[2J.md"]
+    gateway.faults.may_delete_libraries = True
     assert cli("library", "remove", "legal/2026", "--yes").status == 0
     assert cli("library", "show", "legal/2026").status == 2
 
@@ -39,6 +40,7 @@ def test_a_failed_file_fails_the_command_and_keeps_its_next_step(cli, gateway):
 
 def test_nothing_is_deleted_without_a_yes(cli, spawn, gateway):
     cli("library", "add", "legal", "docs")
+    gateway.faults.may_delete_libraries = True
     unasked = cli("library", "remove", "legal", stdin=b"y\n")
     assert (unasked.status, "--yes" in unasked.err) == (2, True)
     for answer, status in ((b"\n", 1), (b"y\n", 0)):
@@ -49,6 +51,25 @@ def test_nothing_is_deleted_without_a_yes(cli, spawn, gateway):
         assert ("its 2 documents" in process.stderr.read(), process.wait()) == (True, status)
         os.close(keyboard)
         os.close(terminal)
+
+
+def test_a_token_that_cannot_delete_a_library_is_offered_its_documents_and_sent_to_the_dashboard(cli, spawn, gateway):
+    cli("library", "add", "legal", "docs")
+    for answers, left in ((b"y\nn\n", 2), (b"y\ny\n", 0)):
+        keyboard, terminal = pty.openpty()
+        os.write(keyboard, answers)
+        process = spawn("library", "remove", "legal", stdin=terminal)
+        said = process.stderr.read()
+        assert ("Dashboard" in said, "library:delete" in said, process.wait()) == (True, False, 1)
+        os.close(keyboard)
+        os.close(terminal)
+        assert len(cli("library", "show", "legal", "--json").lines) == left
+
+
+def test_a_refused_path_is_answered_with_one_that_default_grants_cover(cli, gateway):
+    gateway.faults.forbid("library")
+    assert "name it agent/reviewer/legal." in cli("library", "add", "legal", "docs").err
+    assert "name it" not in cli("library", "add", "agent/reviewer/legal", "docs").err
 
 
 def test_without_a_token_the_cause_is_named(cli):

@@ -5,7 +5,7 @@ import pytest
 
 from duale_tui.workspace.scenarios import SCENARIOS
 from tests.gateway.faults import PROVENANCE_MARK
-from tests.harness.chat.server import refusing, saying
+from tests.harness.chat.server import delta, refusing, saying, streaming
 from tests.scripted import ScriptedBackend, completed, deltas
 
 SUMMARIZE = "Summarize the supplier contract."
@@ -77,6 +77,20 @@ def test_a_local_model_answers_and_its_failure_has_a_next_step(cli, go_local):
     assert (answered.status, answered.out, failed.status, failed.out) == (0, "Four documents.\n", 1, "")
     assert "MODEL_KEY_REFUSED" in failed.err
     assert "DUALE_TUI_MODEL_KEY" in failed.err
+
+
+def test_it_says_how_much_of_an_attachment_the_model_read(cli, go_local, tmp_path):
+    go_local(saying("In May."))
+    (file := tmp_path / "lease.md").write_text("It ends in May.")
+    assert "The model read all of attachments/lease.md." in cli("run", "When?", "--attach", str(file)).err
+
+
+def test_estimated_tokens_count_towards_the_limit_and_are_shown_as_estimates(cli, go_local, monkeypatch):
+    monkeypatch.setenv("DUALE_TUI_TOKEN_LIMIT", "5000")
+    delegation = {"function": {"name": "delegate", "arguments": '{"objective": "Again"}'}}
+    server = go_local(streaming(delta("tool_calls", tool_calls=[delegation])))
+    ran = cli("run", "Go on for ever")
+    assert ("token_limit is 5,000" in ran.err, "(estimated)" in ran.err, len(server.requests) < 10) == (True,) * 3
 
 
 @pytest.mark.parametrize("options", [[], ["--detach"]])

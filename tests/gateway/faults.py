@@ -46,6 +46,8 @@ class Faults:
     """Answer with heartbeats for ever, and not with a 404."""
     client_ahead_seconds: float = 0
     """Behave as if the client's clock were this far ahead; negative for behind. Tool deadlines are shifted too."""
+    may_delete_libraries: bool = False
+    """That needs assurance level aal3, which no API token has."""
     older_wire: bool = False
     """Have none of today's routes, and offer keys where the vendor's release 0.1.0 looks."""
     ingestion_failure: dict | None = None

@@ -71,6 +71,8 @@ class Libraries:
         return JSONResponse(self._library(request))
 
     async def _delete_library(self, request, _body):
+        if not self._recorder.faults.may_delete_libraries:
+            raise ProblemReply(403, "AUTHORIZATION_FAILED", "This needs assurance level aal3.")
         del self._libraries[self._library(request)["id"]]
         return Response(status_code=204)
 

@@ -140,6 +140,7 @@ async def test_a_path_that_two_libraries_share_needs_an_id(live, folder):
 
 async def test_a_deletion_whose_reply_was_lost_is_no_error(live, gateway, folder):
     library = await live.libraries.add("contracts", [folder / "terms.md"], print)
+    gateway.faults.may_delete_libraries = True
     gateway.faults.lose_reply("delete_library")
     await live.libraries.delete(library)
     assert await live.libraries.libraries() == []
