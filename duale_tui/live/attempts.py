@@ -1,6 +1,11 @@
 """Why one attempt at a request failed, whether the service may have acted on it, and when to try again.
 
-Libraries' exceptions hold whole requests, credentials included, so none of their text is passed on.
+Every layer of this package raises `AttemptError`, which answers two questions. `retryable`: could the same request work
+later? `may_have_arrived`: could the service have acted on it? `retry` turns the last failure into the caller's error:
+`RefusedError` if no attempt can have arrived, and otherwise `UnconfirmedError`. A Task must never be reported as not
+sent when it may be running, so a doubt counts as "may have arrived".
+
+The exceptions of httpx and hpke-http hold whole requests, credentials included, so none of their text is passed on.
 """
 
 import errno
@@ -17,15 +22,16 @@ from hpke_http import ProtocolError, TransportError
 from pydantic import ValidationError
 from socksio import SOCKSError
 
+from duale_tui.config.network import NETWORK_ERRORS
 from duale_tui.sdk.clock import Clock
-from duale_tui.sdk.errors import RefusedError, UnconfirmedError
+from duale_tui.sdk.errors import DualeError, RefusedError, UnconfirmedError
 from duale_tui.sdk.problems import Problem
 from duale_tui.text.redaction import HIDDEN
 
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 30.0
-CONNECTION_ERRORS = (httpx.HTTPError, TransportError, ProtocolError, ssl.SSLError, SOCKSError)
+CONNECTION_ERRORS = (*NETWORK_ERRORS, TransportError, ProtocolError)
 UNTRUSTED_CERTIFICATE = "UNTRUSTED_CERTIFICATE"
 CLOCK_SKEW = "CLOCK_SKEW"
 TUNNEL_REFUSED = "TUNNEL_REFUSED"
@@ -38,7 +44,7 @@ _NEVER_LEFT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, SOCKS
 _SECRET = re.compile(rb'dualeai_[^\s"\\]{8,}|[0-9a-f]{128}')
 
 
-class AttemptError(Exception):
+class AttemptError(DualeError):
     """It never leaves this package: callers get a `ProblemError` that is not chained to it."""
 
     def __init__(self, problem: Problem, *, retryable: bool = False, may_have_arrived: bool = False) -> None:
@@ -168,8 +174,8 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 class Backoff:
     """No wait before the first retry, then one that doubles. Jitter keeps Tasks that were cut together apart."""
 
-    def __init__(self, longest: float) -> None:
-        self._longest = longest
+    def __init__(self, max_seconds: float) -> None:
+        self._max_seconds = max_seconds
         self._step = 0.0
 
     def reset(self) -> None:
@@ -177,13 +183,15 @@ class Backoff:
 
     def after(self, failure: AttemptError) -> float:
         jitter = random.uniform(self._step / 2, self._step)
-        self._step = min(self._step * 2 or 0.5, self._longest)
+        self._step = min(self._step * 2 or 0.5, self._max_seconds)
         return max(failure.problem.retry_after_seconds or 0, 0) + jitter
 
 
 async def retry(attempt: Callable[[], Awaitable[T]], clock: Clock, patience: float = PATIENCE_SECONDS) -> T:
     """Repeat an attempt that is safe to repeat, until it works, is refused for good or has used up `patience`."""
-    started, backoff, may_have_arrived = clock.now(), Backoff(longest=4), False
+    started = clock.now()
+    backoff = Backoff(max_seconds=4)
+    may_have_arrived = False
     while True:
         try:
             return await attempt()
@@ -193,5 +201,6 @@ async def retry(attempt: Callable[[], Awaitable[T]], clock: Clock, patience: flo
         may_have_arrived |= failure.may_have_arrived
         wait = backoff.after(failure)
         if not failure.retryable or (clock.now() - started).total_seconds() + wait >= patience:
-            raise (UnconfirmedError if may_have_arrived else RefusedError)(failure.problem)
+            kind = UnconfirmedError if may_have_arrived else RefusedError
+            raise kind(failure.problem)
         await clock.sleep(wait)

@@ -1,4 +1,9 @@
-"""What the tunnel needs, kept fresh for all callers at once: our platform token and the service's public keys."""
+"""What the tunnel needs, kept fresh for all callers at once: our platform token and the service's public keys.
+
+Both are fetched on first need. The token is renewed in the background while it still works, so no request waits for
+that. The tunnel refuses a withdrawn token and a replaced key in the same words, so a refusal drops both. A new token is
+asked for at most once a minute on that ground, or a request that is refused for its size would mint one on each try.
+"""
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
@@ -113,7 +118,9 @@ class Credentials:
                 self._keys[tunnel] = key = await source.get_key()
         except CONNECTION_ERRORS as error:
             failure = connection_failure(error, self.host)
-            raise (isinstance(failure, MissingRouteError) and await self._older_wire()) or failure from None
+            if isinstance(failure, MissingRouteError):
+                failure = await self._older_wire() or failure
+            raise failure from None
         return key
 
     async def _older_wire(self) -> AttemptError | None:

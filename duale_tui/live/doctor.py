@@ -12,8 +12,8 @@ from duale_tui.live.session import Session
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.requests import new_task_id
 
-MOST_AHEAD_SECONDS = 30
-MOST_BEHIND_SECONDS = 330
+MAX_AHEAD_SECONDS = 30
+MAX_BEHIND_SECONDS = 330
 PROBE_SECONDS = 5.0
 
 
@@ -59,7 +59,7 @@ def _clock(ours: datetime, theirs: datetime | None) -> Finding:
         return Finding("Clock", True, "Not compared: the endpoint did not give its time.")
     ahead = (ours - theirs).total_seconds()
     distance = f"{abs(ahead):,.0f} s {'ahead of' if ahead > 0 else 'behind'} the endpoint's"
-    if -MOST_BEHIND_SECONDS <= ahead <= MOST_AHEAD_SECONDS:
+    if -MAX_BEHIND_SECONDS <= ahead <= MAX_AHEAD_SECONDS:
         return Finding("Clock", True, f"{distance}, which is close enough.")
     return Finding("Clock", False, f"This machine's clock is {distance}, so requests are refused. Set the clock.")
 

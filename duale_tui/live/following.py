@@ -1,5 +1,12 @@
 """A Task's events, resumed from the last cursor after every cut until its outcome.
 
+One loop opens the stream, reads it to its end, waits, and opens it again. The service may replay what was already read,
+so a block whose cursor has been seen is dropped. Only an outcome or a refusal for good ends the loop from within.
+
+Beside it, a watcher ends the loop when the time to wait is up. It must never cut a stream that is still replaying,
+since the outcome may be a few blocks away. So the loop keeps `_busy_until` ahead of the present while it opens a
+stream or receives events, and the watcher acts only once that has passed.
+
 The injected clock decides when to retry and when waiting ends. The short allowances here are time-outs of the
 connection, like httpx's own, and run on the event loop's clock.
 """
@@ -31,10 +38,7 @@ OVERSLEPT_SECONDS = 10.0
 
 
 class Stagger:
-    """Spaces out the opening of streams, since 150 replays at once would hold up the keyboard.
-
-    Without it, the median lag of the event loop in the benchmark `streams` is 66 ms instead of 39.
-    """
+    """Spaces out the opening of streams, since 150 replays at once would hold up the keyboard."""
 
     GAP_SECONDS = 0.025
     AT_ONCE = 8
@@ -58,7 +62,7 @@ class StreamFollower:
         self._task_id, self._deliver, self._until = task_id, deliver, until
         self._cursor = after
         self._seen = {after}
-        self._backoff = Backoff(longest=15)
+        self._backoff = Backoff(max_seconds=15)
         self._busy_until = math.inf
         self._cause: str | None = ""
         """Why the stream is down, as last delivered; empty until it has first opened."""
@@ -85,7 +89,8 @@ class StreamFollower:
                 if not failure.retryable:
                     raise RefusedError(failure.problem)
                 await self._report(one_line(failure.problem.detail, 120))
-                if wait := self._backoff.after(failure):
+                wait = self._backoff.after(failure)
+                if wait:
                     await self._clock.sleep(max(min(wait, self._seconds_left()), 0))
                     if self._seconds_left() <= 0:
                         return

@@ -1,4 +1,9 @@
-"""Keeping the application's Tools on offer: registration, heartbeats, and deregistration at exit."""
+"""Keeping the application's Tools on offer: registration, heartbeats, and deregistration at exit.
+
+The service offers the Tools for as long as heartbeats come. A failed heartbeat is only noted in `problem`, and the next
+one registers again first. Each reply also shows how far the service's clock is from ours, by which the deadline of a
+Tool Call is corrected.
+"""
 
 import random
 import uuid
@@ -24,7 +29,7 @@ HEARTBEAT_SECONDS = (45, 75)
 REGISTRATION_SECONDS = (540, 585)
 """A registration goes out with the first heartbeat after this, which makes it every 600 ± 60 s."""
 FAREWELL_SECONDS = 3.0
-LONGEST_ROUND_TRIP = timedelta(seconds=2)
+MAX_ROUND_TRIP = timedelta(seconds=2)
 """A heartbeat that took longer says too little about the service's clock."""
 _DATE_HEADER_ERROR = timedelta(seconds=2)
 
@@ -111,7 +116,7 @@ class Hosting:
             reply = _HeartbeatReply.model_validate_json(body)
             theirs = reply.server_received_at + (reply.server_sent_at - reply.server_received_at) / 2
             ahead = theirs - (sent + round_trip / 2)
-            if timedelta(0) <= round_trip <= LONGEST_ROUND_TRIP:
+            if timedelta(0) <= round_trip <= MAX_ROUND_TRIP:
                 # A smaller difference may only mean that one way was slower than the other.
                 self._server_ahead = ahead if abs(ahead) > round_trip / 2 else timedelta(0)
 

@@ -1,4 +1,9 @@
-"""Assembles one streamed reply from its chunks, however the server chose to cut it."""
+"""Assembles one streamed reply from its chunks, however the server chose to cut it.
+
+A chunk may add text, reasoning, a fragment of a Tool Call, the finish reason or the usage, in any order. Fragments are
+matched to their call by whichever of index, ID and name the server sends. Fields that we do not know are joined and
+kept, since some servers want them back. The reply counts as whole only with a finish reason that is known to be good.
+"""
 
 import json
 from collections.abc import Mapping
@@ -41,15 +46,15 @@ class _Fragment(Record):
     function: _Function | None = None
 
 
-class _Part(Record):
+class _ContentPart(Record):
     """Mistral sends content as a list of these."""
 
     text: str | None = None
-    thinking: "str | list[_Part] | None" = None
+    thinking: "str | list[_ContentPart] | None" = None
 
 
 class _Delta(Record):
-    content: str | list[_Part] | None = None
+    content: str | list[_ContentPart] | None = None
     refusal: str | None = None
     tool_calls: list[_Fragment] | None = None
     function_call: _Function | None = None
@@ -242,11 +247,13 @@ class Generation:
 
     def _add_fragment(self, fragment: _Fragment) -> None:
         function = fragment.function or _Function()
-        piece = function.arguments
-        piece = "" if piece is None else piece if isinstance(piece, str) else json.dumps(piece)
+        piece = "" if function.arguments is None else function.arguments
+        if not isinstance(piece, str):  # some servers send the arguments as an object
+            piece = json.dumps(piece)
         draft = self._draft_for(fragment, function.name)
         if draft is None:
-            self._drafts.append(draft := _Draft(fragment.index, fragment.id))
+            draft = _Draft(fragment.index, fragment.id)
+            self._drafts.append(draft)
         draft.id = draft.id or fragment.id
         draft.name = draft.name or function.name or ""
         draft.arguments.append(piece)
@@ -258,8 +265,10 @@ class Generation:
             if fragment.index not in (None, draft.index) or (fragment.id and draft.id and fragment.id != draft.id):
                 continue
             # Some servers repeat the name in every fragment, so it starts a call only after a whole one.
-            renamed = name and draft.name and (name != draft.name or _is_whole(draft))
-            return None if renamed and not (fragment.id and name == draft.name) else draft
+            if not (name and draft.name):
+                return draft
+            is_same_call = name == draft.name and (fragment.id or not _is_whole(draft))
+            return draft if is_same_call else None
         return None
 
 

@@ -17,9 +17,14 @@ _NOT_A_LITERAL = (SyntaxError, ValueError, TypeError, RecursionError, MemoryErro
 def end_of_brackets(text: str, start: int) -> int | None:
     depth = 0
     for token in _BRACKET_OR_STRING.finditer(text, start, start + MAX_CHARACTERS):
-        depth += (token[0] in "([{") - (token[0] in ")]}")
+        if token[0] in "([{":
+            depth += 1
+        elif token[0] in ")]}":
+            depth -= 1
+        if depth == 0:
+            return token.end()
         if not 0 < depth < _MAX_DEPTH:
-            return None if depth else token.end()
+            return None
     return None
 
 

@@ -1,4 +1,12 @@
-"""Separates reasoning that a model left in its content, such as a `<think>` block, from the answer as it streams."""
+"""Separates reasoning that a model left in its content, such as a `<think>` block, from the answer as it streams.
+
+The splitter is either inside a block, where text is reasoning until that block's closing tag, or outside, where text is
+answer. A tag may be cut between two pieces, so the end of a piece is held back while it could be the start of one.
+
+An answer may also just mention a tag, as in code or quotation marks. `_obey` tells the two apart by the text on either
+side. Sometimes it turns out late that what was shown as answer was reasoning: a closing tag comes with no opening one,
+or the whole reply has one of the `_LAYOUTS`. The output is then restarted, which withdraws the preview.
+"""
 
 import re
 from typing import Protocol
@@ -68,7 +76,7 @@ _ALL = (*_OPENERS, *_OPENERS.values(), *_ANSWER_MARKS, *_TURN_ENDS)
 _TAG = re.compile("|".join(map(re.escape, _ALL)), re.IGNORECASE | re.ASCII)
 _TAG_STARTS = frozenset(tag[:length] for tag in _ALL for length in range(1, len(tag)))
 _FIRST_LETTER = re.compile(r"[<\[◁]")
-_LONGEST_TAG = max(map(len, _ALL))
+_MAX_TAG = max(map(len, _ALL))
 _QUOTES = ("`", '"', "“", "'", "\N{LEFT SINGLE QUOTATION MARK}")
 _LOOK_AHEAD = 2
 
@@ -105,7 +113,9 @@ class ReasoningSplitter:
 
     def think(self, text: str) -> None:
         """Add what is known to be reasoning."""
-        if text := text if self._reasoning else text.lstrip():
+        if not self._reasoning:
+            text = text.lstrip()
+        if text:
             self._reasoning.append(text)
             self._output.think(text)
 
@@ -118,7 +128,8 @@ class ReasoningSplitter:
         for layout in _LAYOUTS:
             if parts := re.fullmatch(layout, whole, re.DOTALL | re.MULTILINE):
                 self._start_again(parts[1])
-                self._pass_on(whole := parts[2].strip())
+                whole = parts[2].strip()
+                self._pass_on(whole)
                 break
         if self._reasoning and not self._markup and (wrapped := _WRAPPED_ANSWER.fullmatch(whole)):
             self._start_again("")
@@ -199,7 +210,7 @@ class ReasoningSplitter:
 
 
 def _start_of_partial_tag(text: str) -> int:
-    for letter in _FIRST_LETTER.finditer(text, max(len(text) - _LONGEST_TAG, 0)):
+    for letter in _FIRST_LETTER.finditer(text, max(len(text) - _MAX_TAG, 0)):
         if text[letter.start() :].lower() in _TAG_STARTS:
             return letter.start()
     return len(text)

@@ -2,7 +2,14 @@
 
 Each family of models has its own wrapping, and a server that lacks the right parser passes it through. This finds the
 calls themselves, whatever is round them, and then judges from the remaining prose whether the model meant to make them
-or is only writing about them.
+or is only writing about them. There are three verdicts:
+
+    a call       it is run, as if the server had reported it
+    an answer    the text stands, with the call in it as an example
+    in doubt     the call fails unrun, and its result asks the model which it meant
+
+Running an example could have an Effect, and taking a call for the answer would end the Task with nonsense. A doubt
+costs only one more turn. The cues are English phrases, so in other languages more replies are in doubt.
 """
 
 import html
@@ -114,13 +121,15 @@ def written_calls(
     With `data_expected`, JSON is a call only if it names a real Tool. A call that is copied from `material` is never
     run, or a document could have a call made just by being quoted.
     """
-    offered, text = {tool.name: tool for tool in tools}, _TAG_PREFIX.sub("", text)
+    offered = {tool.name: tool for tool in tools}
+    text = _TAG_PREFIX.sub("", text)
     found = _find(text, offered, any_name=not data_expected or bool(_MARKER.match(text.lstrip())))
     if not found:
         return _unreadable_call(text, offered) or (None if data_expected else _announced_call(text, offered))
     between = zip([0, *(each.end for each in found)], [*(each.start for each in found), len(text)], strict=True)
     gaps = [text[start:end] for start, end in between]
-    calls, lead = tuple(call for each in found for call in each.calls), gaps[0]
+    calls = tuple(call for each in found for call in each.calls)
+    lead = gaps[0]
     only_calls = not any(map(_has_prose, gaps))
     marked = bool(_MARKER.search(text, max(found[0].start - 80, 0), found[0].end))
     is_data = data_expected and lead.lstrip().startswith(("{", "[", "<?"))
@@ -140,19 +149,27 @@ def written_calls(
 def _meaning(lead: str, tail: str, *, marked: bool) -> _Meaning:
     """Judge calls by the text before the first and after the last. `marked` ones stand in a model's own wrapping."""
     prose = _without_wrapping(lead)[-_SHORT_PROSE:]
-    intent, explanation = (
-        max((cue.end() for cue in cues.finditer(prose)), default=0) for cues in (_INTENT, _EXPLANATION)
-    )
-    bare, at_end = marked and not _in_code(lead), not _has_prose(tail)
+    intent, explanation = _last_cue(_INTENT, prose), _last_cue(_EXPLANATION, prose)
+    is_bare = marked and not _in_code(lead)
+    ends_reply = not _has_prose(tail)
     in_sentence = _has_prose(lead.rpartition("\n")[2]) and _has_prose(tail.partition("\n")[0])
     if explanation > intent:
-        in_earlier_sentence = re.search(r"[.!?]\s", prose[explanation + 1 :])
-        return _Meaning.IN_DOUBT if bare and at_end and (intent or in_earlier_sentence) else _Meaning.ANSWER
-    if (bare and (intent or not in_sentence)) or (intent and at_end):
+        # It reads as an example, unless the model has moved on from explaining and ends on a call in its own wrapping.
+        has_moved_on = intent or re.search(r"[.!?]\s", prose[explanation + 1 :])
+        return _Meaning.IN_DOUBT if is_bare and ends_reply and has_moved_on else _Meaning.ANSWER
+    if is_bare and (intent or not in_sentence):
         return _Meaning.CALL
-    introduced = at_end and len(lead) < _SHORT_PROSE and not _in_inline_code(lead)
-    announced = intent and (not in_sentence or len(lead + tail) < _SHORT_PROSE)
-    return _Meaning.IN_DOUBT if introduced or announced or _WAITING.search(tail[:_SHORT_PROSE]) else _Meaning.ANSWER
+    if intent and ends_reply:
+        return _Meaning.CALL
+    is_introduced = ends_reply and len(lead) < _SHORT_PROSE and not _in_inline_code(lead)
+    is_announced = intent and (not in_sentence or len(lead + tail) < _SHORT_PROSE)
+    awaits_result = _WAITING.search(tail[:_SHORT_PROSE])
+    return _Meaning.IN_DOUBT if is_introduced or is_announced or awaits_result else _Meaning.ANSWER
+
+
+def _last_cue(cues: re.Pattern[str], prose: str) -> int:
+    """Return where the last of these phrases ends, or 0 if there is none."""
+    return max((cue.end() for cue in cues.finditer(prose)), default=0)
 
 
 def _is_copied(calls: list[str], material: Sequence[str]) -> bool:
@@ -255,15 +272,17 @@ def _calls_in(value: object, offered: Mapping[str, ToolDefinition]) -> Iterator[
             return
     name_key = next((keys[key] for key in _NAME_KEYS if isinstance(value.get(keys.get(key)), str)), None)
     rest = {key: each for key, each in value.items() if key != name_key and key not in _IDLE_KEYS}
+    only_key = next(iter(rest)) if len(rest) == 1 else ""
     if name_key is None:
-        if len(rest) == 1 and (name := next(iter(rest))) in offered and isinstance(rest[name], dict):
-            yield Call(name, rest[name])
+        if only_key in offered and isinstance(rest[only_key], dict):  # {"search": {…}}
+            yield Call(only_key, rest[only_key])
         return
     name = tool_name(value[name_key], offered)
     # Plenty of data has a name and an input, so a Tool that does not exist needs the usual words.
     argument_keys = _ARGUMENT_KEYS if name in offered else ("arguments", "parameters")
-    if len(rest) == 1 and (key := next(iter(rest))) in argument_keys:
-        arguments = whole_object(rest[key]) if isinstance(rest[key], str) else rest[key] or {}
+    if only_key in argument_keys:
+        given = rest[only_key]
+        arguments = whole_object(given) if isinstance(given, str) else given or {}
         if isinstance(arguments, dict):
             yield Call(name, arguments)
         elif name in offered:
@@ -307,18 +326,21 @@ def _xml_calls(text: str, offered: Mapping[str, ToolDefinition]) -> Iterator[_Fo
 
 def _unwrapped(children: dict[str, Any]) -> dict[str, Any]:
     """The arguments may all stand in one element, as JSON or as its children."""
-    if len(children) == 1 and (key := next(iter(children))) in _ARGUMENT_KEYS:
-        if (inner := whole_object(children[key])) is not None:
-            return inner
-        return _xml_arguments(children[key], 0, key)[0] or children
-    return children
+    key = next(iter(children), "")
+    if len(children) != 1 or key not in _ARGUMENT_KEYS:
+        return children
+    as_json = whole_object(children[key])
+    if as_json is not None:
+        return as_json
+    return _xml_arguments(children[key], 0, key)[0] or children
 
 
 def _xml_arguments(text: str, position: int, element: str) -> tuple[dict[str, Any], int]:
     arguments = {}
     while match := _XML_ARGUMENT.match(text, position, position + MAX_CHARACTERS):
         key, value = (group for group in match.groups() if group is not None)
-        arguments[key.strip()], position = value.strip("\n"), match.end()
+        arguments[key.strip()] = value.strip("\n")
+        position = match.end()
     closed = re.compile(rf"\s*+</(?:{element})>").match(text, position)
     return arguments, closed.end() if closed else position
 
