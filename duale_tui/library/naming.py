@@ -2,7 +2,8 @@
 
 "The notice period in the Acme contract" names acme-supply.pdf, and "the price of a late delivery" does not name
 price-schedule.md, though each shares one word with the file's name. The difference is that other documents talk about
-prices too. So words name a document if they spell out its whole name, or are part of few names and few other texts.
+prices too. So words name a document if they spell out its whole name, or if they are written as a name is, and
+are part of few names and few other texts.
 """
 
 import re
@@ -28,6 +29,9 @@ MIN_NAME, MIN_PREFIX = 3, 6
 """Words must have this many letters to count, and this many to stand for a longer word, as in "LIMEENERGYCO"."""
 
 _WORD = re.compile(rf"[{UNSPACED}]|\d+|[^\W\d_{UNSPACED}]+")
+_AFTER_A_NAME = re.compile(
+    r"['’]s\b|(?: \w+)?[ -](?:agreement|contract|deal|doc|document|file|lease|letter|nda|policy|report|say)s?\b", re.I
+)
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 
@@ -63,7 +67,9 @@ def named_in(
     for start, end, keys in _runs_in_names(text, names):
         phrase = text[start:end]
         spelt_out = [key for key in keys if _spells_out(text, start, end, names[key])]
-        if not spelt_out and not _is_distinctive(phrase, keys, names, mentioning):
+        if not spelt_out and not (
+            _is_used_as_name(text, start, end) and _is_distinctive(phrase, keys, names, mentioning)
+        ):
             continue
         # Of the "Acme lease" and the "Acme NDA", the other words of the text may choose one.
         shared = {key: len(names[key].words & said) for key in spelt_out or keys}
@@ -117,6 +123,12 @@ def _spells_out(text: str, start: int, end: int, name: _Name) -> bool:
     words = _words(text[start:end])
     has_suffix = name.file_name != name.stem and name.file_name in "".join(_words(text[start : end + 12]))
     return name.stem in "".join(words) and (has_suffix or (len(words) > 1 and name.stem not in name.words))
+
+
+def _is_used_as_name(text: str, start: int, end: int) -> bool:
+    """In lower case, "the acme contract" is one, and "the policy on refunds" is not."""
+    phrase = text[start:end]
+    return not phrase.islower() or bool(_AFTER_A_NAME.match(text, end) or _AFTER_A_NAME.search(phrase))
 
 
 def _is_distinctive(

@@ -36,6 +36,8 @@ async def library(tmp_path):
         ("When can Muller give notice?", [NAMES[5]]),
         ("华为的通知期是多久", [NAMES[6]]),
         ("Read @agreement-3.txt", ["agreement-3.txt"]),
+        ("what does acme say?", NAMES[2:4]),
+        ("When was it signed?", []),
         ("What price does the agreement give for 3 days of notice?", []),
     ],
 )
