@@ -29,6 +29,8 @@ class Capabilities(NamedTuple):
     costs_money: bool = False
     has_sample: bool = False
     """Whether its Tasks get the fictional documents when no Library is chosen. A real model would take them as fact."""
+    uses_model_server: bool = False
+    """Whether the user names a server and one of its models, without which no Task can run."""
 
 
 def capabilities_of(origin: Origin) -> Capabilities:
@@ -48,7 +50,7 @@ _CAPABILITIES = {
     "mock": Capabilities(
         full_trace=True, runs_remotely=False, has_library=True, scenarios=True, language_model=False, has_sample=True
     ),
-    "local": Capabilities(full_trace=True, runs_remotely=False, has_library=True),
+    "local": Capabilities(full_trace=True, runs_remotely=False, has_library=True, uses_model_server=True),
     "live": Capabilities(full_trace=False, runs_remotely=True, has_library=False, costs_money=True),
 }
 

@@ -9,7 +9,7 @@ from duale_tui.library.grants import Grants
 from duale_tui.library.library import open_library
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.events import Quotation, QuotationsChecked, SourcesInherited
-from duale_tui.ui.documents.sources import cited_source, first_cited
+from duale_tui.ui.documents.citations import cited_source, first_cited
 from duale_tui.ui.documents.system_viewer import open_in_system_viewer
 from duale_tui.wording import NO_SOURCES_ON_THE_WIRE
 from tests.clocks import eventually

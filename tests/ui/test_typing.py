@@ -9,7 +9,7 @@ from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.replies import read_reply
 from duale_tui.ui.composer import drafting
 from duale_tui.ui.input.dropped_files import dropped_paths
-from duale_tui.ui.input.typing_guard import Place, TypingGuard, Verdict
+from duale_tui.ui.input.typing_guard import KeyFate, KeyTarget, TypingGuard
 from tests.clocks import eventually
 
 
@@ -75,14 +75,32 @@ async def test_a_file_dropped_on_the_composer_or_the_picker_is_attached_and_undo
 @pytest.mark.parametrize(
     ("steps", "verdict"),
     [
-        ([("s", Place.COMMANDS, 0), ("enter", Place.DIALOG, 0.01)], Verdict.PASS),
-        ([("2", Place.COMMANDS, 0), ("s", Place.COMMANDS, 0.1), ("enter", Place.DIALOG, 0.1)], Verdict.PASS),
-        ([("l", Place.COMMANDS, 0), ("s", Place.COMMANDS, 0.1), ("enter", Place.DIALOG, 0.3)], Verdict.CANCEL_DIALOG),
-        ([("l", Place.COMMANDS, 0), ("s", Place.COMMANDS, 0.1), ("enter", Place.DIALOG, 1)], Verdict.PASS),
-        ([("l", Place.COMMANDS, 0), ("s", Place.COMMANDS, 0.7), ("enter", Place.DIALOG, 0.1)], Verdict.PASS),
-        ([("j", Place.COMMANDS, 0), ("j", Place.COMMANDS, 0.1), ("enter", Place.COMMANDS, 0.1)], Verdict.PASS),
-        ([("b", Place.COMMANDS, 0), ("y", Place.COMPOSER, 0.2), ("enter", Place.COMPOSER, 9)], Verdict.HOLD_DRAFT),
-        ([("b", Place.COMMANDS, 0), ("y", Place.COMPOSER, 0.6), ("enter", Place.COMPOSER, 0.1)], Verdict.PASS),
+        ([("s", KeyTarget.COMMANDS, 0), ("enter", KeyTarget.DIALOG, 0.01)], KeyFate.PASS),
+        (
+            [("2", KeyTarget.COMMANDS, 0), ("s", KeyTarget.COMMANDS, 0.1), ("enter", KeyTarget.DIALOG, 0.1)],
+            KeyFate.PASS,
+        ),
+        (
+            [("l", KeyTarget.COMMANDS, 0), ("s", KeyTarget.COMMANDS, 0.1), ("enter", KeyTarget.DIALOG, 0.3)],
+            KeyFate.CANCEL_DIALOG,
+        ),
+        ([("l", KeyTarget.COMMANDS, 0), ("s", KeyTarget.COMMANDS, 0.1), ("enter", KeyTarget.DIALOG, 1)], KeyFate.PASS),
+        (
+            [("l", KeyTarget.COMMANDS, 0), ("s", KeyTarget.COMMANDS, 0.7), ("enter", KeyTarget.DIALOG, 0.1)],
+            KeyFate.PASS,
+        ),
+        (
+            [("j", KeyTarget.COMMANDS, 0), ("j", KeyTarget.COMMANDS, 0.1), ("enter", KeyTarget.COMMANDS, 0.1)],
+            KeyFate.PASS,
+        ),
+        (
+            [("b", KeyTarget.COMMANDS, 0), ("y", KeyTarget.COMPOSER, 0.2), ("enter", KeyTarget.COMPOSER, 9)],
+            KeyFate.HOLD_DRAFT,
+        ),
+        (
+            [("b", KeyTarget.COMMANDS, 0), ("y", KeyTarget.COMPOSER, 0.6), ("enter", KeyTarget.COMPOSER, 0.1)],
+            KeyFate.PASS,
+        ),
     ],
 )
 def test_a_run_of_letters_is_told_from_commands_by_its_pace(steps, verdict):

@@ -131,7 +131,7 @@ class Composer(TextArea):
 
     def drop(self, paths: list[Path], *, whole_draft: bool = False) -> bool:
         """Have files attached in place of the text that names them, and return whether they will be."""
-        if not all(path.is_file() and clean(str(path)) == str(path) for path in paths):
+        if not paths or not all(path.is_file() and clean(str(path)) == str(path) for path in paths):
             return False
         if whole_draft and self._path_kept_as_text:
             return False
@@ -177,7 +177,7 @@ class Composer(TextArea):
 
     def action_cursor_up(self, select: bool = False) -> None:
         if self.mentions and self.mentions.is_open:
-            self.mentions.action_move(-1)
+            self.mentions.step(-1)
         elif not select and self.navigator.is_first_wrapped_line(self.cursor_location):
             self.action_want(ComposerAction.EARLIER)
         else:
@@ -185,7 +185,7 @@ class Composer(TextArea):
 
     def action_cursor_down(self, select: bool = False) -> None:
         if self.mentions and self.mentions.is_open:
-            self.mentions.action_move(1)
+            self.mentions.step(1)
         elif not select and self.navigator.is_last_wrapped_line(self.cursor_location):
             self.action_want(ComposerAction.LATER)
         else:
@@ -197,7 +197,7 @@ class Composer(TextArea):
         if len(event.text) > MAX_PASTE:
             message = f"That paste is far over the limit of {MAX_INSTRUCTION:,} characters. Attach it as a file."
             self.notify(message, severity="error")
-        elif not ((paths := dropped_paths(event.text)) and self.drop(paths)):
+        elif not self.drop(dropped_paths(event.text)):
             self.replace(as_typed(event.text), *self.selection, maintain_selection_offset=False)
 
     def on_click(self, event: events.Click) -> None:

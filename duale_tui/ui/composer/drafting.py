@@ -1,4 +1,12 @@
-"""The draft: what it is aimed at, the border that says so, sending it, and getting it back when a send is refused."""
+"""The draft: what it is aimed at, the border that says so, sending it, and getting it back when a send is refused.
+
+A draft is the composer's text, its options and its aim: a new Task, a reply or a branch. Two things must always hold.
+
+- Enter does what the border says. So whether it replies changes only as the border is drawn, and an Enter that comes
+  just after an unasked change is refused.
+- Typed words are never lost. Sending empties the composer at once, so that the next key is not held up, but the draft
+  stays among the saved ones until the journal has its Task. If that fails, it comes back to the composer.
+"""
 
 import asyncio
 import time
@@ -19,9 +27,9 @@ from duale_tui.sdk.state import Status, TaskState
 from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.composer.composer import Composer, ComposerAction
 from duale_tui.ui.composer.editor import edited
-from duale_tui.ui.composer.history import History, SavedDraft
+from duale_tui.ui.composer.history import DraftHistory, SavedDraft
 from duale_tui.ui.composer.mentions import Mentions
-from duale_tui.ui.composer.options import Options, OptionsDialog
+from duale_tui.ui.composer.options import DraftOptions, OptionsDialog
 from duale_tui.ui.dialogs.picker import FilePicker
 from duale_tui.ui.documents.sources import open_first_source
 from duale_tui.ui.input.dropped_files import dropped_paths
@@ -50,7 +58,7 @@ class Drafting:
         show: Callable[[TaskId], Awaitable[None]],
     ) -> None:
         self.target: TaskId | None = None
-        self.options = Options(deadline=deadline)
+        self.options = DraftOptions(deadline=deadline)
         self._workspace, self._composer, self._fault_line, self._show = workspace, composer, fault_line, show
         self._branch = False
         """Whether the user asked for a branch, even of a Completed Task."""
@@ -58,7 +66,7 @@ class Drafting:
         self._replies = False
         """What Enter does. Only aiming and drawing change it, so it is never ahead of the border."""
         self._changed_unasked_at = 0.0
-        self._history = History(workspace)
+        self._history = DraftHistory(workspace)
         self._saves = FrameClock(partial(composer.call_next, in_background, composer, self._save))
         self._sending = asyncio.Lock()
         self._unrecorded: list[SavedDraft] = []
@@ -101,7 +109,8 @@ class Drafting:
         self._draw_border(head)
         state = self._workspace.state(self.target) if self.target else None
         has_source = bool(state and state.ended and (state.trace.sources or state.inherited_sources))
-        self._composer.hints = (Composer.hints[0], *["composer.source"] * has_source, *Composer.hints[1:])
+        send, *others = Composer.hints
+        self._composer.hints = (send, "composer.source", *others) if has_source else Composer.hints
         return label
 
     def edited(self) -> None:
@@ -116,7 +125,8 @@ class Drafting:
 
     def quote(self, state: TaskState) -> None:
         screen = self._composer.screen
-        if not (text := screen.get_selected_text() or state.answer):
+        text = screen.get_selected_text() or state.answer
+        if not text:
             raise UsageError("It has no answer to quote. Select part of the preview to quote that.")
         screen.clear_selection()
         self.add("".join(f"> {line}\n" for line in clean(text).splitlines()) + "\n")
@@ -159,15 +169,15 @@ class Drafting:
                     self._take_back(earlier)
 
     async def serve(self, action: ComposerAction) -> None:
-        # The dialogs and the editor are imported when first wanted: they would add to every start-up.
         app, composer = self._composer.app, self._composer
         try:
             match action:
                 case ComposerAction.SEND:
                     await self._send()
-                case ComposerAction.EARLIER | ComposerAction.LATER:
-                    if draft := await self._history.step(self._draft(), 1 if action is ComposerAction.EARLIER else -1):
-                        await self._take_up(draft)
+                case ComposerAction.EARLIER:
+                    await self._step_back(1)
+                case ComposerAction.LATER:
+                    await self._step_back(-1)
                 case ComposerAction.OPTIONS:
                     await app.push_screen(OptionsDialog(self.options, self._workspace.clock), self._set_options)
                 case ComposerAction.ATTACH:
@@ -185,8 +195,13 @@ class Drafting:
         except DualeError as error:
             self._complain(str(error))
 
+    async def _step_back(self, steps: int) -> None:
+        draft = await self._history.step(self._draft(), steps)
+        if draft:
+            await self._take_up(draft)
+
     async def _send(self) -> None:
-        if (paths := dropped_paths(self._composer.text)) and self._composer.drop(paths, whole_draft=True):
+        if self._composer.drop(dropped_paths(self._composer.text), whole_draft=True):
             return
         if time.monotonic() - self._changed_unasked_at < REACTION_SECONDS:
             self._changed_unasked_at = 0.0
@@ -196,7 +211,7 @@ class Drafting:
         draft = replace(draft, reply=self._replies, origin=self._origin)
         draft.request(self._workspace.clock.now())  # which raises if it is not valid, while the text is still here
         self._composer.put(self._history.sent())
-        self.options = Options(deadline=self.options.deadline)
+        self.options = DraftOptions(deadline=self.options.deadline)
         self._unrecorded.append(written)
         self._set_aim(draft.task_id)
         recorded = asyncio.Event()
@@ -223,29 +238,49 @@ class Drafting:
         await self._save()
 
     def _draw_border(self, label: str) -> None:
-        composer, workspace, origin = self._composer, self._workspace, self.origin
-        parent = workspace.entries.get(self.target or "")
+        composer = self._composer
         width = composer.outer_size.width - BORDER_LABEL_MARGIN
-        live = capabilities_of(origin).costs_money
-        where = Content.styled(f" {origin.backend}" * live, f"bold {TONE_STYLES['doubt']}")
-        if difference := _difference(origin, workspace.home, chosen=self._origin is not None):
-            where += Content.styled(f" on {one_line(difference, max(10, width // 3))}", TONE_STYLES["active"])
-        summary = Content(" · ".join(self.options.summary()))
+        notes = fitting(self._notes() or [Content()], width, Content(" · "))
+        show_border(composer, self._title(label, width), notes)
+        if self._replies:
+            composer.placeholder = "Your reply"
+        else:
+            composer.placeholder = "What should the branch do?" if self.target else "What should the Task do?"
+
+    def _title(self, label: str, width: int) -> Content:
+        """Say what Enter does, to which Task, where it would run, and with which options."""
+        where, summary = self._where(width), Content(" · ".join(self.options.summary()))
         head = Content.styled(label, "bold")
-        if self.target:
-            spare = width - head.cell_length - where.cell_length - 3
-            room = max(min(20, spare), min(max(32, width // 3), spare - summary.cell_length - 3), 4)
-            head += Content(f" “{one_line(parent.title, room)}”" if parent else f" Task {self.target[:8]}")
+        parent = self._workspace.tasks.entries.get(self.target or "")
+        if parent is None:
+            unknown = f" Task {self.target[:8]}" if self.target else ""
+            return fitting([head + unknown + where, summary], width, Content(" · "))
+        # The parent's title takes about a third. It gives way to the options, but only down to 20 cells.
+        spare = width - head.cell_length - where.cell_length - 3
+        room = min(max(32, width // 3), spare - summary.cell_length - 3)
+        room = max(room, min(20, spare), 4)
+        head += f" “{one_line(parent.title, room)}”"
         inherits = "carries its work and its answer" if self._replies else "inherits its work, not its answer"
+        return fitting([head + where, summary, Content(inherits)], width, Content(" · "))
+
+    def _where(self, width: int) -> Content:
+        origin, where = self.origin, Content()
+        if capabilities_of(origin).costs_money:
+            where += Content.styled(f" {origin.backend}", f"bold {TONE_STYLES['doubt']}")
+        difference = _difference(origin, self._workspace.home, chosen=self._origin is not None)
+        if difference:
+            where += Content.styled(f" on {one_line(difference, max(10, width // 3))}", TONE_STYLES["active"])
+        return where
+
+    def _notes(self) -> list[Content]:
         notes = []
-        if live and self.options.time_given(workspace.clock.now()) <= SHORT_DEADLINE:
+        is_hurried = self.options.time_given(self._workspace.clock.now()) <= SHORT_DEADLINE
+        if is_hurried and capabilities_of(self.origin).costs_money:
             notes.append(Content.styled("five minutes or less may leave no time for research", TONE_STYLES["doubt"]))
-        if others := len(self._history.other_drafts):
+        others = len(self._history.other_drafts)
+        if others:
             notes.append(Content(f"↑↓ {counted(others, 'other unsent draft')}"))
-        title = fitting([head + where, summary, *([Content(inherits)] if parent else [])], width, Content(" · "))
-        show_border(composer, title, fitting(notes or [Content()], width, Content(" · ")))
-        asked = "What should the branch do?" if self.target else "What should the Task do?"
-        composer.placeholder = "Your reply" if self._replies else asked
+        return notes
 
     def _can_reply(self) -> bool:
         parent = self._workspace.entries.get(self.target or "")
@@ -270,13 +305,13 @@ class Drafting:
             self._set_aim(draft.target, branch=draft.branch, origin=draft.origin)
 
     def _take_back(self, earlier: Draft) -> None:
-        self.options = Options.like(earlier, self.options.deadline)
+        self.options = DraftOptions.like(earlier, self.options.deadline)
         self._set_aim(earlier.parent_task_id, branch=not earlier.reply)
         if earlier.origin and earlier.parent_task_id and _difference(earlier.origin, self.origin, chosen=False):
             self._origin = earlier.origin
         self._composer.put(earlier.instruction)
 
-    def _set_options(self, options: Options | None) -> None:
+    def _set_options(self, options: DraftOptions | None) -> None:
         self.options = options or self.options
         self._complain(None)
         self._changed()

@@ -10,6 +10,7 @@ from textual.app import App, SuspendNotSupported
 
 from duale_tui.sdk.errors import UsageError
 from duale_tui.storage.descendants import unmarked_environment
+from duale_tui.text.decoding import decoded
 
 
 async def edited(app: App[Any], text: str) -> str:
@@ -23,11 +24,9 @@ async def edited(app: App[Any], text: str) -> str:
             with app.batch_update(), app.suspend():
                 fault = await _run(editor, str(file))
             if not fault:
-                return (await file.read_text(encoding="utf-8-sig")).removesuffix("\n")
+                return decoded(await file.read_bytes()).removesuffix("\n")
     except SuspendNotSupported:
         fault = "This terminal cannot be handed to an editor."
-    except UnicodeDecodeError:
-        fault = "The editor did not save UTF-8 text."
     except OSError as error:
         fault = f"Cannot use a temporary file: {error.strerror}."
     raise UsageError(f"{fault} The draft is unchanged.")

@@ -8,22 +8,22 @@ from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.record import Record
 from duale_tui.sdk.requests import TaskId
-from duale_tui.ui.composer.options import Options
+from duale_tui.ui.composer.options import DraftOptions
 from duale_tui.workspace.workspace import Workspace
 
-REMEMBERED = 200
+MAX_REMEMBERED = 200
 
 
 class SavedDraft(Record):
     text: str
     target: TaskId | None
-    options: Options
+    options: DraftOptions
     branch: bool = False
     """Whether it branches even from a Completed Task."""
     origin: Origin | None = None
 
 
-class History:
+class DraftHistory:
     """Whatever holds words that were never sent is kept in the journal, an edited earlier instruction too."""
 
     def __init__(self, workspace: Workspace) -> None:
@@ -53,7 +53,7 @@ class History:
     async def step(self, current: SavedDraft, back: int) -> SavedDraft | None:
         """Return the draft `back` steps away, or None past either end."""
         if not self._has_instructions:
-            sent = await self._workspace.archive.newest(REMEMBERED, whole=True)
+            sent = await self._workspace.archive.newest(MAX_REMEMBERED, whole=True)
             self._places += dict.fromkeys(entry.instruction for entry in sent if entry.instruction)
             self._has_instructions = True
         if not 0 <= self._at + back < len(self._places):

@@ -35,7 +35,7 @@ _ROUTING = {
 }
 
 
-class Options(Record):
+class DraftOptions(Record):
     deadline: str
     answer_format: NamedFormat | None = None
     schema_file: str = ""
@@ -46,7 +46,7 @@ class Options(Record):
     files: tuple[Path, ...] = ()
 
     @classmethod
-    def like(cls, draft: Draft, deadline: str) -> "Options":
+    def like(cls, draft: Draft, deadline: str) -> "DraftOptions":
         answer = draft.response_format
         return cls(
             deadline=deadline,
@@ -97,7 +97,7 @@ class Options(Record):
         return [part for part in parts if part]
 
 
-class OptionsDialog(Dialog[Options]):
+class OptionsDialog(Dialog[DraftOptions]):
     AUTO_FOCUS = "#deadline"
     DEFAULT_CSS = """
     OptionsDialog {
@@ -113,7 +113,7 @@ class OptionsDialog(Dialog[Options]):
     }
     """
 
-    def __init__(self, options: Options, clock: Clock) -> None:
+    def __init__(self, options: DraftOptions, clock: Clock) -> None:
         super().__init__("Task options", [DialogButton("apply", "Apply")])
         self._options, self._clock, self._files = options, clock, options.files
 
@@ -155,7 +155,7 @@ class OptionsDialog(Dialog[Options]):
             if typed[name]
         }
         try:
-            options = Options(
+            options = DraftOptions(
                 deadline=typed["deadline"],
                 answer_format=chosen["format"],
                 schema_file=typed["schema"],

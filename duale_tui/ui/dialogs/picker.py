@@ -119,10 +119,12 @@ class FilePicker(Picker[list[Path]]):
 
 def _choices_for(text: str) -> list[tuple[Content, list[Path]]]:
     dropped = dropped_paths(text)
-    if len(dropped) > 1 and (files := [path for path in dropped if path.is_file()]):
-        return [(Content(one_line(f"{counted(len(files), 'file')}: {', '.join(file.name for file in files)}")), files)]
+    files = [path for path in dropped if path.is_file()]
+    if len(dropped) > 1 and files:
+        names = ", ".join(file.name for file in files)
+        return [(Content(one_line(f"{counted(len(files), 'file')}: {names}")), files)]
     if len(dropped) == 1 and str(dropped[0]) != os.path.normpath(text):
-        text = str(dropped[0]) + "/" * text.endswith("/")
+        text = f"{dropped[0]}/" if text.endswith("/") else str(dropped[0])
     return [(label, [path]) for label, path in _files_matching(text)]
 
 

@@ -126,7 +126,7 @@ def libraries(origin: Origin, typed: str) -> list[Option]:
         if start or not name.startswith("."):
             options.append(Option(f"{name}/", "", using((folder / name).resolve()), shortened(f"{folder / name}/")))
     # A name that is not plain UTF-8 could be neither stored nor shown.
-    return [option for option in options if clean(path := option.origin.library or "") == path]
+    return [option for option in options if clean(str(option.origin.library)) == str(option.origin.library)]
 
 
 def ways_to_save(origin: Origin, typed: str, settings: Settings) -> list[Option]:
@@ -143,7 +143,7 @@ def shortened(path: str) -> str:
 
 def with_library_of(current: Origin, offered: Origin) -> Origin:
     """Changing model should not change the documents."""
-    if "live" in (current.backend, offered.backend):
+    if not (capabilities_of(current).has_library and capabilities_of(offered).has_library):
         return offered
     return offered.model_copy(update={"library": current.library})
 

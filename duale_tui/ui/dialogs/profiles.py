@@ -15,6 +15,7 @@ from textual.widgets import Input, OptionList, Static
 from duale_tui.config.editing import save_profile
 from duale_tui.config.settings import Profile, Settings, config_path
 from duale_tui.connect import check_usable, list_models
+from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import DualeError, ProblemError, UsageError
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.problems import Problem
@@ -137,7 +138,8 @@ class ProfilePicker(Dialog[Origin]):
     @on(Input.Submitted)
     async def _submitted(self) -> None:
         await self._list()
-        if (option := self._highlighted) and option.opens:
+        option = self._highlighted
+        if option and option.opens:
             self._type(option.opens)
         else:
             await self._finish()
@@ -158,7 +160,7 @@ class ProfilePicker(Dialog[Origin]):
 
     @property
     def _needs_model(self) -> bool:
-        return self._origin.backend == "local" and not self._origin.model
+        return capabilities_of(self._origin).uses_model_server and not self._origin.model
 
     @property
     def _highlighted(self) -> Option | None:
@@ -188,10 +190,10 @@ class ProfilePicker(Dialog[Origin]):
         """The text of each field that the chosen backend has, in order."""
         origin = self._origin
         values = {"profile": origin.profile or choices.BACKEND_NAMES[origin.backend]}
-        if origin.backend == "local":
+        if capabilities_of(origin).uses_model_server:
             key = self._new_key_variable or choices.paired_variable(origin, self._settings)
             values |= {"server": origin.endpoint or "", "key": key, "model": origin.model or ""}
-        if origin.backend != "live":
+        if capabilities_of(origin).has_library:
             values["library"] = choices.shortened(origin.library or "")
         return {name: clean(value) for name, value in values.items()} | {"save": ""}
 
@@ -203,7 +205,7 @@ class ProfilePicker(Dialog[Origin]):
                 with self.prevent(Input.Changed):
                     self._field(name).value = values[name]
                     self._field(name).select_all()  # so that typing starts afresh
-        if self._origin.backend == "local" and self._server not in self._models:
+        if capabilities_of(self._origin).uses_model_server and self._server not in self._models:
             self._ask_for_models()
 
     def _ask_for_models(self) -> None:
@@ -250,7 +252,8 @@ class ProfilePicker(Dialog[Origin]):
 
     async def _choices(self, name: str, typed: str) -> list[Option]:
         origin, settings = self._origin, self._settings
-        models = listed if isinstance(listed := self._models.get(self._server), list) else []
+        listed = self._models.get(self._server)
+        models = listed if isinstance(listed, list) else []
         match name:
             case "profile":
                 return choices.profiles(origin, typed, settings, models)

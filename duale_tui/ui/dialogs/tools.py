@@ -6,13 +6,14 @@ from functools import partial
 from itertools import islice
 
 import anyio
+from rich.cells import cell_len
 from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Container, Vertical, VerticalScroll
 from textual.content import Content
 from textual.message import Message
-from textual.widgets import Static
+from textual.widgets import OptionList, Static
 
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import DualeError
@@ -25,17 +26,18 @@ from duale_tui.ui.input.intents import in_background
 from duale_tui.ui.input.keys import keys_of
 from duale_tui.ui.internals.screen import LeanScreen
 from duale_tui.ui.text.line import DOT, Line, fitting
-from duale_tui.ui.text.rows import RowView
-from duale_tui.ui.text.runs import Row, fit, styled
+from duale_tui.ui.text.rows import ROW_BINDINGS
+from duale_tui.ui.text.runs import fit
 from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 from duale_tui.wording import OUTCOME_LABELS, Label, Tone, counted
 from duale_tui.workspace.workspace import Workspace
 
 SIDE_BY_SIDE_FROM_WIDTH = 110
 RELIST_SECONDS = 0.5
-MOST_ARGUMENTS = 200
+MAX_ARGUMENTS = 200
 ONLY_SDK_TOOLS = "Only your SDK Tools are known here. Duale AI does not list its own."
 
+_MAX_NAME_WIDTH = 32
 _KINDS = ("SDK", "MCP", "Built-in")
 _TONES: dict[ToolState, Tone] = {
     ToolState.ON_OFFER: "good",
@@ -51,9 +53,15 @@ _TONES: dict[ToolState, Tone] = {
 _NO_OUTCOME = Label("·", "with no outcome recorded", "quiet")
 
 
-class ToolList(RowView):
-    class Moved(Message):
-        pass
+class ToolList(OptionList, inherit_bindings=False):
+    DEFAULT_CSS = """
+    ToolList, ToolList:focus {
+        height: 1fr; max-height: 100%; border: none; padding: 0 1; background: $background; background-tint: 0%;
+        text-wrap: nowrap; text-overflow: ellipsis; scrollbar-size-vertical: 1;
+        & > .option-list--option-highlighted { background: $primary 22%; color: $foreground; text-style: bold; }
+    }
+    """
+    BINDINGS = [*ROW_BINDINGS]
 
     def __init__(self) -> None:
         super().__init__()
@@ -61,40 +69,47 @@ class ToolList(RowView):
         self.outcomes = ToolOutcomes(0, {})
 
     @property
-    def row_count(self) -> int:
-        return len(self.tools)
-
-    @property
     def chosen(self) -> ListedTool | None:
-        return self.tools[self.cursor] if self.tools else None
+        return None if self.highlighted is None else self.tools[self.highlighted]
 
     def counts(self, tool: ListedTool) -> list[tuple[int, Label]]:
         counts = self.outcomes.by_tool.get(tool.name, {})
         labels = (*OUTCOME_LABELS.items(), (None, _NO_OUTCOME))
         return [(counts[outcome], label) for outcome, label in labels if outcome in counts]
 
-    def row(self, index: int, width: int) -> Row:
-        tool, room = self.tools[index], 15
-        name = fit(one_line(tool.name), max(8, width - 25 - room))
-        runs = [
-            styled(f"{name} ", "strong"),
-            styled(f"{tool.kind:<9}", "quiet"),
-            styled(f"{tool.state:<15}", _TONES[tool.state]),
-        ]
-        for count, label in self.counts(tool):
-            runs.append(styled(text := fit(shown := f"{label.symbol}{count:,} ", min(room, len(shown))), label.tone))
-            room -= len(text)
-        return (*runs, styled(" " * room, "plain"))
-
-    def show(self, tools: Sequence[ListedTool]) -> None:
+    def show(self, tools: Sequence[ListedTool], outcomes: ToolOutcomes) -> None:
         """The cursor stays on its Tool, or on top if it was there."""
-        name = self.chosen.name if self.chosen and self.cursor else None
-        if (tools := sorted(tools, key=lambda tool: _KINDS.index(tool.kind))) != self.tools:
-            self.tools = tools
-            self.move_to(next((at for at, tool in enumerate(tools) if tool.name == name), self.cursor))
+        tools = sorted(tools, key=lambda tool: _KINDS.index(tool.kind))
+        if (tools, outcomes) == (self.tools, self.outcomes):
+            return
+        cursor, names = self.highlighted or 0, [tool.name for tool in tools]
+        if cursor and self.tools[cursor].name in names:
+            cursor = names.index(self.tools[cursor].name)
+        self.tools, self.outcomes = tools, outcomes
+        name_width = min(max(map(cell_len, names), default=0), _MAX_NAME_WIDTH)
+        self.set_options(self._row(tool, name_width) for tool in tools)
+        self.highlighted = cursor if tools else None
 
-    def cursor_moved(self) -> None:
-        self.post_message(self.Moved())
+    def _row(self, tool: ListedTool, name_width: int) -> Content:
+        return Content.assemble(
+            (fit(one_line(tool.name), name_width), "bold"),
+            (f"  {tool.kind:<10}", MUTED),
+            (f"{tool.state:<17}", TONE_STYLES[_TONES[tool.state]]),
+            *[(f"{label.symbol}{count:,} ", TONE_STYLES[label.tone]) for count, label in self.counts(tool)],
+        )
+
+    def action_move(self, rows: int) -> None:
+        if self.highlighted is not None:
+            self.highlighted = max(0, self.highlighted + rows)
+
+    def action_page(self, pages: int) -> None:
+        self.action_move(pages * self.size.height)
+
+    def action_top(self) -> None:
+        self.action_first()
+
+    def action_end(self) -> None:
+        self.action_last()
 
 
 class ToolDetails(VerticalScroll):
@@ -118,7 +133,6 @@ class ToolsScreen(LeanScreen[None]):
             border-title-color: $foreground 80%; border-subtitle-color: $foreground 65%;
         }
         #list { height: 45%; }
-        ToolList { height: 1fr; }
         ToolDetails { height: 1fr; padding: 0 1; scrollbar-size-vertical: 1; scrollbar-gutter: stable; }
         #list:focus-within, ToolDetails:focus { border: heavy $primary; border-title-color: $text-primary; }
         &.-wide #panels { layout: horizontal; }
@@ -190,23 +204,22 @@ class ToolsScreen(LeanScreen[None]):
             try:
                 tools = await self._workspace.backends.tools(self._origin, refresh=refresh)
                 self._message = "No Tools are known. Serve your own with --tools FILE.py."
-                self._list.show(await self._workspace.approvals.with_standing(tools))
-                if self._counts_are_stale:
-                    self._counts_are_stale = False
-                    self._count(await self._workspace.archive.tool_outcomes(self._origin))
+                self._list.show(await self._workspace.approvals.with_standing(tools), await self._outcomes())
+                self._frame.border_subtitle = Content(f"Calls in {self._counted_tasks}")
             except DualeError as error:
                 self._message = str(error)
-                self._list.show(())
+                self._list.show((), self._list.outcomes)
             if refresh:
                 self._frame.border_title = "What the next Task gets"
             self._draw_heading()
             self._describe()
             await anyio.sleep(RELIST_SECONDS)
 
-    def _count(self, outcomes: ToolOutcomes) -> None:
-        self._list.outcomes = outcomes
-        self._frame.border_subtitle = Content(f"Calls in {self._counted_tasks}")
-        self._list.sync()
+    async def _outcomes(self) -> ToolOutcomes:
+        if not self._counts_are_stale:
+            return self._list.outcomes
+        self._counts_are_stale = False
+        return await self._workspace.archive.tool_outcomes(self._origin)
 
     @property
     def _counted_tasks(self) -> str:
@@ -220,13 +233,15 @@ class ToolsScreen(LeanScreen[None]):
             parts.append(Content.styled(f"{states[state]} {words}", TONE_STYLES[_TONES[state]]))
         self._heading.show(fitting(parts, self.app.size.width - 2, DOT))
 
-    @on(ToolList.Moved)
+    @on(ToolList.OptionHighlighted)
     @on(ToolDetails.Resized)
     def _describe(self) -> None:
         tool, width = self._list.chosen, max(20, self._details.scrollable_content_region.width)
-        if (described := (tool, width, self._list.outcomes, self._message)) == self._described:
+        described = tool, width, self._list.outcomes, self._message
+        if described == self._described:
             return
-        self._described, title = described, Content(one_line(tool.name) if tool else "")
+        self._described = described
+        title = Content(one_line(tool.name) if tool else "")
         if title.markup != self._details.border_title:
             self._details.border_title = title
             self._details.scroll_home(animate=False)
@@ -256,11 +271,11 @@ class ToolsScreen(LeanScreen[None]):
 
 
 def _argument_paragraphs(definition: ToolDefinition) -> Iterator[tuple[int, Content]]:
-    arguments = [*islice(arguments_of(definition.parameters), MOST_ARGUMENTS + 1)]
+    arguments = [*islice(arguments_of(definition.parameters), MAX_ARGUMENTS + 1)]
     yield 0, Content.styled("Arguments" if arguments else "No arguments", "bold")
-    for depth, name, facts, description in arguments[:MOST_ARGUMENTS]:
+    for depth, name, facts, description in arguments[:MAX_ARGUMENTS]:
         yield 2 * depth, Content.assemble((one_line(name), "bold $text-primary"), (f"  {one_line(facts, 600)}", MUTED))
         if description:
             yield 2 * depth + 2, Content(one_line(description, 600))
-    if len(arguments) > MOST_ARGUMENTS:
-        yield 0, Content.styled(f"Only the first {MOST_ARGUMENTS} are shown.", MUTED)
+    if len(arguments) > MAX_ARGUMENTS:
+        yield 0, Content.styled(f"Only the first {MAX_ARGUMENTS} are shown.", MUTED)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from functools import partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,8 @@ from duale_tui.library.library import Library
 from duale_tui.sdk.backend import capabilities_of, library_of
 from duale_tui.sdk.origin import Origin
 from duale_tui.text.cleaning import one_line
-from duale_tui.ui.documents.reading import Item, ListRow, ReadingScreen, ending_of, paragraph, passage_rows, wrapped
+from duale_tui.ui.documents.items import Item, ListRow, ending_of, heading_row, paragraph, passage_rows, wrapped
+from duale_tui.ui.documents.reading import ReadingScreen
 from duale_tui.ui.documents.remote import RemoteLibraryView
 from duale_tui.ui.input.intents import in_background
 from duale_tui.ui.text.line import DOT, Field, progress_bar
@@ -28,8 +29,8 @@ from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 from duale_tui.wording import counted
 from duale_tui.workspace.workspace import Workspace
 
-MOST_PASSAGES = 40
-NAMES_ABOVE_PASSAGES = 8
+MAX_PASSAGES = 40
+MAX_NAMES_ABOVE_PASSAGES = 8
 RELIST_SECONDS = 0.4
 """While indexing, the list is made again at most this often."""
 
@@ -97,8 +98,10 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
         self.items.can_focus = False
         self._documents: dict[str, IndexedFile] = {}
         self._matches: Sequence[Match] = ()
-        self._words, self._revision = "", 0
-        """What was searched for to give `_matches`, and the Library's revision then."""
+        self._words = ""
+        """What was searched for to give `_matches`."""
+        self._revision = 0
+        """The Library's revision at that search."""
         self._is_searching = self._only_unread = False
 
     @property
@@ -136,7 +139,8 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
     async def _follow_library(self) -> None:
         library = self._library
         while True:
-            revision, entries = library.revision, sorted(library.documents, key=lambda entry: entry.name.casefold())
+            revision = library.revision
+            entries = sorted(library.documents, key=lambda entry: entry.name.casefold())
             self._documents = {entry.name: entry for entry in entries}
             self._draw_heading()
             # Until the user has chosen something, the cursor stays on top while documents arrive.
@@ -169,44 +173,58 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
     async def _search(self) -> None:
         """One search at a time, and then another if more has been typed."""
         try:
-            while (words := self.field.value.strip()) != self._words or self._library.revision != self._revision:
-                is_new, revision = words != self._words, self._library.revision
-                self._matches = await self._library.search(words, limit=MOST_PASSAGES, unfinished=True) if words else ()
-                self._words, self._revision = words, revision
-                if words or is_new:
-                    self.relist(None if is_new else self.items.item)
-                if not is_new and words == self.field.value.strip():
-                    break
+            if self._library.revision != self._revision:
+                await self._search_for(self.field.value.strip())
+            while self.field.value.strip() != self._words:
+                await self._search_for(self.field.value.strip())
         finally:
             self._is_searching = False
+
+    async def _search_for(self, words: str) -> None:
+        is_new = words != self._words
+        self._revision = self._library.revision
+        self._matches = await self._library.search(words, limit=MAX_PASSAGES, unfinished=True) if words else ()
+        self._words = words
+        if is_new:
+            self.relist()
+        elif words:
+            self.relist(self.items.item)
 
     @on(Input.Submitted)
     def _read(self) -> None:
         self.items.action_read()
 
     def rows(self, width: int) -> Iterator[ListRow]:
-        library, words = self._library, self._words
-        self.side.border_title = "Not read" if self._only_unread else "Search" if words else "Documents"
-        yield from paragraph(library.fault or "", width, "bad")
+        yield from paragraph(self._library.fault or "", width, "bad")
+        unread = list(self._unread_rows(width))
         if self._only_unread:
-            rows = [*self._unread_rows(words, width)]
-            yield from rows or paragraph("No such file." if words else "Every file so far was read whole.", width)
+            self.side.border_title = "Not read"
+            none = "No such file." if self._words else "Every file so far was read whole."
+            yield from unread or paragraph(none, width)
             return
-        names = matching([*self._documents], words)
-        shown = names[:NAMES_ABOVE_PASSAGES] if self._matches else names
-        if words and names:
-            yield ListRow((styled("Names", "strong"),), right=f"{len(shown)} of {len(names):,}" * (shown != names))
-        yield from map(partial(self._document_row, width), shown)
-        if self._matches:
-            yield from [ListRow()] * bool(names)
-            yield ListRow((styled("Passages", "strong"),), right="best first")
-            yield from [ListRow(), *passage_rows(((each.source, each.text) for each in self._matches), width, words)]
-        elif words and not names:
-            yield from paragraph("Nothing matches" + (" so far." if library.is_indexing else "."), width)
-        elif not names and library.is_indexed:
-            yield from paragraph(f"{library.folder} holds no document that this identity may read.", width)
-        if unread := [*self._unread_rows(words, width)]:
+        self.side.border_title = "Search" if self._words else "Documents"
+        yield from self._found_rows(width) if self._words else self._all_rows(width)
+        if unread:
             yield from [ListRow(), *unread]
+
+    def _all_rows(self, width: int) -> Iterator[ListRow]:
+        yield from (self._document_row(width, name) for name in self._documents)
+        if not self._documents and self._library.is_indexed:
+            yield from paragraph(f"{self._library.folder} holds no document that this identity may read.", width)
+
+    def _found_rows(self, width: int) -> Iterator[ListRow]:
+        names = matching([*self._documents], self._words)
+        if not (names or self._matches):
+            yield from paragraph("Nothing matches so far." if self._library.is_indexing else "Nothing matches.", width)
+        if names:
+            shown = names[:MAX_NAMES_ABOVE_PASSAGES] if self._matches else names
+            yield heading_row("Names", "" if shown == names else f"{len(shown)} of {len(names):,}")
+            yield from (self._document_row(width, name) for name in shown)
+        if names and self._matches:
+            yield ListRow()
+        if self._matches:
+            yield from [heading_row("Passages", "best first"), ListRow()]
+            yield from passage_rows([(match.source, match.text) for match in self._matches], width, self._words)
 
     def _document_row(self, width: int, name: str) -> ListRow:
         folder, slash, file = name.rpartition("/")
@@ -215,20 +233,19 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
         remark = "partly read" if self._documents[name].unread else ""
         return ListRow((styled(folder + slash, "quiet"), styled(file, "plain")), Item(name), remark)
 
-    def _unread_rows(self, words: str, width: int) -> Iterator[ListRow]:
-        typed = words.casefold().split()
+    def _unread_rows(self, width: int) -> Iterator[ListRow]:
+        words = self._words.casefold().split()
+        reason_lines = cache(lambda reason: list(wrapped(reason, width - 2, 3)))  # thousands of files can share one
         for heading, every in (("Read only in part", self._library.partly_read), ("Skipped", self._library.skipped)):
-            if files := [each for each in every if all(word in each.name.casefold() for word in typed)]:
-                yield ListRow((styled(heading, "strong"),), right=f"{len(files):,}")
-            reasons = {
-                reason: [f"  {line}" for line in wrapped(reason, width - 2, 3)]
-                for reason in {each.reason for each in files}
-            }
+            files = [file for file in every if all(word in file.name.casefold() for word in words)]
+            if not files:
+                continue
+            yield heading_row(heading, f"{len(files):,}")
             for name, reason in files:
-                item = Item(name, message=f"Skipped: {reason}." * (heading == "Skipped"))
+                item = Item(name, message=f"Skipped: {reason}." if heading == "Skipped" else "")
                 yield ListRow((styled(name, "doubt"),), item)
-                yield from (ListRow((styled(line, "quiet"),), item) for line in reasons[reason])
-            yield from [ListRow()] * bool(files)
+                yield from (ListRow((styled(f"  {line}", "quiet"),), item) for line in reason_lines(reason))
+            yield ListRow()
 
     def action_page(self, pages: int) -> None:
         self.items.action_page(pages)
@@ -254,5 +271,6 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
             self.notify("No document is listed.")
 
     def action_ask(self) -> None:
-        if (item := self.items.item) and item.name in self._documents:
+        item = self.items.item
+        if item and item.name in self._documents:
             self.dismiss(item.name)

@@ -1,36 +1,33 @@
 """The screen that the sources of a Task and the Library view share: a list, and beside it the document of its item."""
 
 import os
-import re
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
-from itertools import groupby
 from typing import ClassVar, NamedTuple, TypeVar
 
-from rich.cells import cell_len
-from textual import events, on
+from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
-from textual.message import Message
 from textual.widget import Widget
 
+from duale_tui.documents.passages import DocumentText
 from duale_tui.library.library import Library, NotAllowedError
 from duale_tui.sdk.errors import DualeError
 from duale_tui.sdk.events import Source
-from duale_tui.text.cleaning import clean, one_line
+from duale_tui.text.cleaning import clean
 from duale_tui.ui.dialogs.help import help_dialog
-from duale_tui.ui.documents.viewer import Viewer
+from duale_tui.ui.documents.items import Item, ItemList, ListRow
+from duale_tui.ui.documents.viewer import Stretch, Viewer
 from duale_tui.ui.input.clipboard import copy
 from duale_tui.ui.input.intents import in_background
 from duale_tui.ui.input.keys import keys_of
 from duale_tui.ui.internals.screen import LeanScreen
 from duale_tui.ui.text.find import FindBar
 from duale_tui.ui.text.line import Line
-from duale_tui.ui.text.rows import RowView
-from duale_tui.ui.text.runs import Row, filled, fit, styled, wrap_text
 from duale_tui.wording import citation
+
+__all__ = ["ItemList", "ReadingScreen"]
 
 T = TypeVar("T")
 
@@ -38,145 +35,14 @@ SIDE_BY_SIDE_FROM_WIDTH = 110
 SLOW_SECONDS = 0.2
 
 
-class Item(NamedTuple):
-    """What a row of the list opens: a passage, a whole document, or only a message."""
+class _Contents(NamedTuple):
+    """What the viewer shows for an item: a document, a remark, or both."""
 
     name: str
-    passage: Source | None = None
-    quoted: Source | None = None
-    """Exact words within the passage."""
-    message: str = ""
-
-
-class ListRow(NamedTuple):
-    runs: Row = ()
-    item: Item | None = None
-    """An item's rows follow one another, and the cursor stops on the first."""
-    right: str = ""
-
-
-def wrapped(text: str, width: int, max_rows: int = 50) -> Iterator[str]:
-    return wrap_text(one_line(text, 2 * width * max_rows + 2), max(8, width), max_rows)
-
-
-def paragraph(text: str, width: int, look: str = "quiet") -> list[ListRow]:
-    return [ListRow((styled(line, look),)) for line in wrapped(text, width)] if text else []
-
-
-def ending_of(path: str, width: int) -> str:
-    """Shorten from the left, since a path's last part says most."""
-    return fit(one_line(path, 1000)[::-1], width).rstrip()[::-1]
-
-
-def short_place(place: str, width: int) -> str:
-    """Leave out as many of the headings above a clause as it takes."""
-    headings = one_line(place, 1000).split(" › ")
-    while len(headings) > 1 and cell_len(" › ".join(headings)) > width:
-        del headings[0]
-    return fit(" › ".join(headings), width).rstrip()
-
-
-def passage_rows(passages: Iterable[tuple[Source, str]], width: int, words: str = "") -> Iterator[ListRow]:
-    """Yield each passage's place and some of its text, under its document's name. The `words` stand out."""
-    # The index matches other forms of a word, so only its stem is looked for here.
-    stems = [re.escape(word[: max(4, len(word) - 3)]) for word in re.findall(r"\w+", words)] or ["(?!)"]
-    pattern = re.compile(rf"((?<![a-z])(?:{'|'.join(stems)})[a-z]*)", re.IGNORECASE)
-    for document, group in groupby(passages, key=lambda each: each[0].document):
-        yield ListRow((styled(ending_of(document, width), "active"),))
-        for source, whole in group:
-            item, text = Item(document, source), one_line(re.sub(r"[*#|`]+|-{3,}", " ", whole), 3_000)
-            for heading in source.place.split(" › "):
-                if text.startswith(heading) and text[len(heading) : len(heading) + 1] in ". ":
-                    text = text[len(heading) :].lstrip(". ")
-            if (first := pattern.search(text)) and first.start() > width:
-                text = f"…{text[text.find(' ', first.start() - width // 3, first.start()) + 1 or first.start() :]}"
-            if source.place:
-                yield ListRow((styled(short_place(source.place, width), "plain"),), item)
-            for line in wrapped(text, width, 2) if text or not source.place else ():
-                parts = enumerate(pattern.split(line))
-                yield ListRow(tuple(styled(part, "strong" if index % 2 else "quiet") for index, part in parts), item)
-            yield ListRow()
-
-
-class ItemList(RowView):
-    DEFAULT_CSS = "ItemList { height: 1fr; }"
-    BINDINGS = [Binding("enter", "read", "Read", id="reading.read", tooltip="Go to the document")]
-
-    @dataclass
-    class Chosen(Message):
-        read: bool
-        """Whether the user wants to go to the document, and has not only moved the cursor."""
-
-    class Resized(Message):
-        pass
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._rows: list[ListRow] = []
-        self.was_moved = False
-
-    @property
-    def row_count(self) -> int:
-        return len(self._rows)
-
-    @property
-    def item(self) -> Item | None:
-        return self._rows[self.cursor].item if self.cursor < len(self._rows) else None
-
-    def row(self, index: int, width: int) -> Row:
-        runs, _, right = self._rows[index]
-        remark = f" {right}" if right else ""
-        cleaned = (run._replace(text=clean(run.text).replace("\n", " ").replace("\t", " ")) for run in runs)
-        return *filled(cleaned, width - len(remark)), styled(remark, "quiet")
-
-    @property
-    def cursor_ground(self) -> str:
-        return "cursor" if self.has_focus else "near cursor"  # in the Library, the search field keeps the focus
-
-    def show(self, rows: Iterable[ListRow], cursor_on: Item | None) -> None:
-        self._rows, on_screen = [*rows], self.cursor - self.top
-        at = next((index for index, row in enumerate(self._rows) if cursor_on and row.item == cursor_on), None)
-        self.top, self.cursor = 0 if at is None else max(0, at - on_screen), 0
-        self.move_to(at or 0)
-        self.was_moved = at is not None
-
-    def move_to(self, index: int) -> None:
-        rows, self.was_moved = self._rows, True
-        index = max(0, min(index, len(rows) - 1))
-        # Headings and blank rows are passed over, in the direction of the move if any item lies that way.
-        ahead, behind = range(index, len(rows)), range(index, -1, -1)
-        ways = (ahead, behind) if index >= self.cursor else (behind, ahead)
-        self.cursor = next((at for way in ways for at in way if self._starts_item(at)), 0)
-        last = self.cursor
-        while last + 1 < len(rows) and rows[last + 1].item and not self._starts_item(last + 1):
-            last += 1
-        if not any(rows[at].item for at in range(last + 1, len(rows))):
-            last = len(rows) - 1
-        is_first = not any(rows[at].item for at in range(self.cursor - 1, -1, -1))
-        above = self.cursor - (not rows[self.cursor - 1].item) if rows else 0  # it may be the item's heading
-        self.top = max(0 if is_first else min(self.top, above), last - self.size.height + 1)
-        self.reveal_cursor()
-        self.sync()
-        self.post_message(self.Chosen(read=False))
-
-    def _starts_item(self, index: int) -> bool:
-        item = self._rows[index].item if self._rows else None
-        return item is not None and (index == 0 or self._rows[index - 1].item is not item)
-
-    def action_read(self) -> None:
-        self.post_message(self.Chosen(read=True))
-
-    def on_click(self, event: events.Click) -> None:
-        offset = event.get_content_offset(self)
-        if offset and offset.x < self.size.width - 1 and (index := self.top + offset.y) < len(self._rows):
-            event.prevent_default()
-            if self._rows[index].item:
-                self.cursor = index + 1  # from below, any row of an item leads to its first
-                self.move_to(index)
-                self.post_message(self.Chosen(read=event.chain == 2))
-
-    def on_resize(self) -> None:
-        self.post_message(self.Resized())
+    document: DocumentText | None = None
+    passage: Stretch | None = None
+    quoted: Stretch | None = None
+    remark: str = ""
 
 
 class ReadingScreen(LeanScreen[T | None]):
@@ -272,34 +138,41 @@ class ReadingScreen(LeanScreen[T | None]):
             in_background(self, partial(self._load, self._shown))
 
     async def _load(self, item: Item | None) -> None:
-        def show(drawing: Callable[[], None]) -> None:
-            if item is self._shown:
-                drawing()
-                self._is_loading = False
-                self._draw_hints()
-                self._load_soon()
-
-        name = item.name if item else ""
-        slow = self.set_timer(SLOW_SECONDS, partial(show, partial(self.viewer.say, name, "Reading the file…")))
-        drawing = await self._open(item) if item else partial(self.viewer.say, "", "")
+        waiting = _Contents(item.name if item else "", remark="Reading the file…")
+        slow = self.set_timer(SLOW_SECONDS, partial(self._show, item, waiting))
+        contents = await self._open(item) if item else _Contents("")
         slow.stop()
-        show(drawing)
+        self._show(item, contents)
 
-    async def _open(self, item: Item) -> Callable[[], None]:
-        """Read what an item stands for, and return the call that shows it."""
+    def _show(self, item: Item | None, contents: _Contents) -> None:
+        if item is not self._shown:  # it was slow, and the user has moved on
+            return
+        if contents.document:
+            self.viewer.show(contents.document, contents.passage, contents.quoted, [contents.remark])
+        else:
+            self.viewer.say(contents.name, contents.remark)
+        self._is_loading = False
+        self._draw_hints()
+        self._load_soon()
+
+    async def _open(self, item: Item) -> _Contents:
         if item.message:
-            return partial(self.viewer.say, item.name, item.message)
+            return _Contents(item.name, remark=item.message)
         try:
             library = await self.library()
             if item.passage is None:
-                return partial(self.viewer.show, await library.read(item.name), None, None, [])
-            document, span, changed = await library.open_source(item.passage)
+                return _Contents(item.name, await library.read(item.name))
+            document, passage, has_changed = await library.open_source(item.passage)
         except DualeError as error:
-            return partial(self.viewer.say, item.name, _why_not_shown(error, item.passage))
-        quoted = (item.quoted.start, item.quoted.end) if item.quoted and not changed else None
-        fate = "Its first words are highlighted where they are now." if span else "The passage was not found in it."
-        remarks = [f"This file has changed since the passage was retrieved. {fate}"] if changed else []
-        return partial(self.viewer.show, document, span, quoted, remarks)
+            return _Contents(item.name, remark=_why_not_shown(error, item.passage))
+        if has_changed:
+            fate = (
+                "Its first words are highlighted where they are now." if passage else "The passage was not found in it."
+            )
+            remark = f"This file has changed since the passage was retrieved. {fate}"
+            return _Contents(item.name, document, passage, remark=remark)
+        quoted = (item.quoted.start, item.quoted.end) if item.quoted else None
+        return _Contents(item.name, document, passage, quoted)
 
     def _go(self, *, reading: bool) -> None:
         self._reading = reading
@@ -308,7 +181,8 @@ class ReadingScreen(LeanScreen[T | None]):
 
     def _arrange(self) -> None:
         both = self.app.size.width >= SIDE_BY_SIDE_FROM_WIDTH
-        self.side.display, self.viewer.display = both or not self._reading, both or self._reading
+        self.side.display = both or not self._reading
+        self.viewer.display = both or self._reading
         self.side.styles.width = self.list_width
         self._load_soon()
         self._draw_hints()
@@ -352,7 +226,8 @@ class ReadingScreen(LeanScreen[T | None]):
             copy(self, text, "the selection")
         elif document and passage:
             cited = citation(document.source(*passage))
-            copy(self, clean(f"{document.text[slice(*passage)].strip()}\n({cited})"), "the passage and its citation")
+            words = document.text[slice(*passage)].strip()
+            copy(self, clean(f"{words}\n({cited})"), "the passage and its citation")
 
     async def action_help(self) -> None:
         sections = {"In the document": self.viewer, "Anywhere": self, "In the list": self.items}

@@ -34,7 +34,7 @@ from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 from duale_tui.wording import counted
 from duale_tui.workspace.workspace import Workspace
 
-Item: TypeAlias = RemoteLibrary | RemoteDocument | FileProgress
+RemoteItem: TypeAlias = RemoteLibrary | RemoteDocument | FileProgress
 
 POLL_SECONDS = 5.0
 _LOOKS = {
@@ -50,15 +50,17 @@ _LOOKS = {
 
 
 class _Items(RowView):
+    """Not an `OptionList`, since an upload has thousands of rows, which change ten times a second."""
+
     BINDINGS = [Binding("enter", "screen.open")]
 
     def __init__(self, on_move: Callable[[], None], on_open: Callable[[], None]) -> None:
         super().__init__()
-        self.items: Sequence[Item] = ()
+        self.items: Sequence[RemoteItem] = ()
         self._on_move, self._on_open = on_move, on_open
 
     @property
-    def current(self) -> Item | None:
+    def current(self) -> RemoteItem | None:
         return self.items[self.cursor] if self.cursor < len(self.items) else None
 
     @property
@@ -66,7 +68,8 @@ class _Items(RowView):
         return len(self.items)
 
     def row(self, index: int, width: int) -> Row:
-        match item := self.items[index]:
+        item = self.items[index]
+        match item:
             case RemoteLibrary():
                 label, look, name = "", "plain", item.path
                 aside = f"{item.created_at.astimezone():%Y-%m-%d}" if item.created_at else ""
@@ -139,8 +142,8 @@ class RemoteLibraryView(Dialog[None]):
             self._begin("Reading…", self._list)
 
     def action_open(self) -> None:
-        if isinstance(library := self.rows.current, RemoteLibrary):
-            self._go_to(library)
+        if isinstance(self.rows.current, RemoteLibrary):
+            self._go_to(self.rows.current)
 
     def action_back(self) -> None:
         if self._library or self._files is not None:
@@ -280,9 +283,12 @@ class RemoteLibraryView(Dialog[None]):
 
 
 def _urgency(file: FileProgress) -> int:
+    """Faults first, then the files under way, those that wait, and those that are done."""
     if file.step is UploadStep.FAILED or file.note:
         return 0
-    return 3 if file.is_final else 2 if file.step is UploadStep.WAITING else 1
+    if file.is_final:
+        return 3
+    return 2 if file.step is UploadStep.WAITING else 1
 
 
 class _UploadDialog(Dialog[tuple[str, list[Path]]]):

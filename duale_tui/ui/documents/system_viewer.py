@@ -24,7 +24,8 @@ async def open_in_system_viewer(file: Path) -> None:
     """Raise `UsageError` saying why, if it is not opened."""
     target = await anyio.to_thread.run_sync(_harmless, file)
     names = ["open"] if sys.platform == "darwin" else ["xdg-open", "wslview"]
-    if not (opener := next(filter(None, map(shutil.which, names)), None)):
+    opener = next(filter(None, map(shutil.which, names)), None)
+    if opener is None:
         raise UsageError(f"This machine has no {names[0]} to open files with. The file is {file}")
     try:
         # In a session of its own, so that it can neither draw on this terminal nor end with it.
@@ -34,7 +35,8 @@ async def open_in_system_viewer(file: Path) -> None:
         )
     except OSError as error:
         raise UsageError(f"Cannot start {opener}: {error.strerror}.") from None
-    if status := await anyio.to_thread.run_sync(process.wait, abandon_on_cancel=True):
+    status = await anyio.to_thread.run_sync(process.wait, abandon_on_cancel=True)
+    if status:
         raise UsageError(f"{Path(opener).name} could not open it (status {status}). The file is {file}")
 
 
@@ -51,10 +53,7 @@ def _harmless(file: Path) -> Path:
     suffix = target.suffix.lower()
     if suffix in _SIGNATURES and start.startswith(_SIGNATURES[suffix]):
         return target
-    if (
-        suffix in _TEXT
-        and not is_executable
-        and not start.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith(_LOOKS_RUNNABLE)
-    ):
+    looks_runnable = start.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith(_LOOKS_RUNNABLE)
+    if suffix in _TEXT and not is_executable and not looks_runnable:
         return target
     raise UsageError(f"Not opened, since the system might run code from a file like this. The file is {file}")

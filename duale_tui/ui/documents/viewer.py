@@ -194,7 +194,7 @@ class Viewer(Vertical):
         self.document, self._heading = document, heading
         self.set_class(document is None, "-empty")
         self._remark.display = any(remarks)
-        self._remark.update(clean("\n".join(remarks)))
+        self._remark.update(clean("\n".join(filter(None, remarks))))
 
     @on(DocumentView.Drawn)
     def _draw_border(self) -> None:

@@ -36,7 +36,8 @@ class FrameClock:
 
     def postpone(self, seconds: float) -> None:
         """Put off a frame that is about to be drawn, but only once, so that a held key cannot keep it off for ever."""
-        if self._armed and not self._postponed and self._due < (later := self._loop.time() + seconds):
+        later = self._loop.time() + seconds
+        if self._armed and not self._postponed and self._due < later:
             self._armed.cancel()
             self._armed, self._postponed = self._loop.call_at(later, self._fire), True
 

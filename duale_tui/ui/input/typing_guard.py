@@ -18,7 +18,7 @@ STRAY_CHARACTERS = 2
 """So few are a slip of the finger, and not worth keeping."""
 
 
-class Place(Enum):
+class KeyTarget(Enum):
     """Where a key would land."""
 
     COMMANDS = auto()
@@ -29,7 +29,7 @@ class Place(Enum):
     ELSEWHERE = auto()
 
 
-class Verdict(Enum):
+class KeyFate(Enum):
     PASS = auto()
     IGNORE = auto()
     IGNORE_AND_SAY = auto()
@@ -50,19 +50,19 @@ class TypingGuard:
         self._text = ""
         self._last_at = 0.0
 
-    def judge(self, key: events.Key, place: Place, *, bound: bool) -> Verdict:
+    def judge(self, key: events.Key, place: KeyTarget, *, bound: bool) -> KeyFate:
         """`bound` is whether the key has a use where it would land."""
         gap, self._last_at = key.time - self._last_at, key.time
         # A sentence that has spilled into the composer is the same sentence after a pause or a correction.
-        spilled = place is Place.COMPOSER and self._spilled
+        spilled = place is KeyTarget.COMPOSER and self._spilled
         paused = gap >= (CADENCE_SECONDS if len(self._run) == 1 and not self._ignoring else PAUSE_SECONDS)
-        if (paused and not spilled) or (self._ignoring and place is not Place.COMMANDS):
+        if (paused and not spilled) or (self._ignoring and place is not KeyTarget.COMMANDS):
             self._end_run()
         if key.is_printable and key.character:
             return self._judge_character(key.character, place, bound=bound)
         if key.key == "backspace":
-            return Verdict.PASS
-        verdict = self._judge_enter(place) if key.key == "enter" else Verdict.PASS
+            return KeyFate.PASS
+        verdict = self._judge_enter(place) if key.key == "enter" else KeyFate.PASS
         self._end_run()
         return verdict
 
@@ -71,37 +71,37 @@ class TypingGuard:
         text, self._text = self._text, ""
         return text
 
-    def _judge_character(self, character: str, place: Place, *, bound: bool) -> Verdict:
-        if place is Place.COMPOSER:
+    def _judge_character(self, character: str, place: KeyTarget, *, bound: bool) -> KeyFate:
+        if place is KeyTarget.COMPOSER:
             if self._run and not self._spilled:
                 # After a command that was meant, a sentence starts with a capital.
                 self._spilled = not character.isupper()
                 self._text, self._run = self._run * self._spilled, ""
-            return Verdict.PASS
+            return KeyFate.PASS
         is_prose = character.isalpha() or (character == " " and self._run) or self._ignoring
-        no_word = bound and place is not Place.DIALOG and not is_prose
-        if place is Place.ELSEWHERE or no_word or not (self._run or place is Place.COMMANDS):
+        no_word = bound and place is not KeyTarget.DIALOG and not is_prose
+        if place is KeyTarget.ELSEWHERE or no_word or not (self._run or place is KeyTarget.COMMANDS):
             self._end_run()
-            return Verdict.PASS
+            return KeyFate.PASS
         self._run += character
         if self._has_stray and len(self._run) > STRAY_CHARACTERS:
             self._text = self._run
         self._has_stray |= not bound
         if self._ignoring:
-            return Verdict.IGNORE
-        if bound or place is Place.DIALOG:
-            return Verdict.PASS
+            return KeyFate.IGNORE
+        if bound or place is KeyTarget.DIALOG:
+            return KeyFate.PASS
         self._ignoring = True
-        return Verdict.IGNORE_AND_SAY if place is Place.COMMANDS else Verdict.CLOSE_SCREEN
+        return KeyFate.IGNORE_AND_SAY if place is KeyTarget.COMMANDS else KeyFate.CLOSE_SCREEN
 
-    def _judge_enter(self, place: Place) -> Verdict:
+    def _judge_enter(self, place: KeyTarget) -> KeyFate:
         if self._ignoring:
-            return Verdict.IGNORE
-        if len(self._run) > 1 and place is Place.DIALOG:
+            return KeyFate.IGNORE
+        if len(self._run) > 1 and place is KeyTarget.DIALOG:
             if " " in self._run:  # it went into the dialog's field
                 self._text = self._run
-            return Verdict.CANCEL_DIALOG
-        return Verdict.HOLD_DRAFT if self._spilled and place is Place.COMPOSER else Verdict.PASS
+            return KeyFate.CANCEL_DIALOG
+        return KeyFate.HOLD_DRAFT if self._spilled and place is KeyTarget.COMPOSER else KeyFate.PASS
 
     def _end_run(self) -> None:
         self._run = ""

@@ -1,8 +1,12 @@
 """Repaints only the cells that changed, from only the widget that shows in them.
 
 For every repaint, however small, Textual renders each widget that overlaps the changed area, hidden ones and container
-backgrounds included, and cuts them all at every edge. Behind a dialog it renders the whole screen again. With
-Textual's compositor, the key p99 of the benchmark `panes` is 61 ms instead of 25, and the CPU 54% instead of 36%.
+backgrounds included, and cuts them all at every edge. Behind a dialog it renders the whole screen again. With four
+answers streaming, that more than doubles the delay of a key.
+
+After each layout, this compositor notes for every row of the screen which widget is in front in which columns. A
+repaint looks the changed cells up there, asks just those widgets for just those rows, and writes the result as patches.
+Where a dialog's translucent background is in front, the cells are painted by the screen behind it, and then dimmed.
 
 This leans on the compositor's internals, and a test compares what it paints with Textual's own picture.
 """
@@ -28,8 +32,8 @@ from textual.screen import Screen
 from textual.strip import Strip
 from textual.widget import Widget
 
-Span: TypeAlias = tuple[int, int, int]
-"""A row, and the columns from and before."""
+Cells: TypeAlias = tuple[int, int, int]
+"""A row of the screen, its first column, and the column after its last."""
 Patch: TypeAlias = tuple[int, int, Strip]
 """A row, a column, and what to paint there."""
 
@@ -52,7 +56,8 @@ def _in_step(strip: Strip, x: int, console: Console) -> str:
 
     Terminals disagree on the width of `⚠️` and of joined emoji, which doubles the borders to their right.
     """
-    if not _DISPUTED_WIDTH.search(rendered := strip.render(console)):
+    rendered = strip.render(console)
+    if not _DISPUTED_WIDTH.search(rendered):
         return rendered
     segments = []
     for text, style, _ in strip:
@@ -90,6 +95,7 @@ class LeanCompositor(Compositor):
         self._mapped: dict[Widget, tuple[Region, Region]] = {}
         """The layout that `_rows` was made from. Rendering one widget can make Textual lay the others out afresh."""
         self._rows: dict[int, list[tuple[int, int, Widget]]] = {}
+        """The stretches of columns in each row, with the widget that is in front there."""
 
     def render_update(
         self, full: bool = False, screen_stack: list[Screen[Any]] | None = None, simplify: bool = False
@@ -104,42 +110,47 @@ class LeanCompositor(Compositor):
         patches = self.paint(spans, screen_stack or [])
         return Patches(sorted(patches, key=lambda patch: patch[:2])) if patches else None
 
-    def paint(self, spans: Iterable[Span], behind: Sequence[Screen[Any]], *, exactly: bool = False) -> list[Patch]:
-        """Unless `exactly`, a widget's whole run is painted, so that no wide character is cut in half."""
-        wanted: dict[Widget, dict[Span, None]] = defaultdict(dict)
+    def paint(self, spans: Iterable[Cells], behind: Sequence[Screen[Any]], *, exactly: bool = False) -> list[Patch]:
+        """Unless `exactly`, all that a widget shows of a row is painted, so that no wide character is cut in half."""
+        self._map_if_laid_out()
+        wanted: dict[Widget, set[Cells]] = defaultdict(set)
         for y, left, right in spans:
-            for start, end, widget in self._runs(y):
+            for start, end, widget in self._rows.get(y, ()):
                 if start < right and left < end:
-                    clipped = exactly or (widget is self.root and behind)
-                    wanted[widget][(y, max(start, left), min(end, right)) if clipped else (y, start, end)] = None
+                    is_clipped = exactly or (widget is self.root and behind)
+                    wanted[widget].add((y, max(start, left), min(end, right)) if is_clipped else (y, start, end))
         patches = []
-        for widget, runs in wanted.items():
-            if widget is self.root and behind and (veil := widget.styles.background).a < 1:
-                patches += _through(veil, runs, behind)
-                continue
-            region, rows = self._mapped[widget][0], [y for y, _, _ in runs]
-            top = min(rows)
-            strips = widget.render_lines(Region(0, top - region.y, region.width, max(rows) - top + 1))
-            patches += [(y, x, strips[y - top].crop(x - region.x, end - region.x)) for y, x, end in runs]
+        for widget, cells in wanted.items():
+            if widget is self.root and behind and widget.styles.background.a < 1:
+                patches += _through(widget.styles.background, cells, behind)
+            else:
+                patches += self._rendered(widget, cells)
         return patches
 
-    def _runs(self, y: int) -> list[tuple[int, int, Widget]]:
-        """Return the stretches of a row, each with the widget in front there."""
-        if self._mapped is not self.visible_widgets:  # Textual makes a new one after each layout
-            self._mapped, self._rows = self.visible_widgets, {}
-            # This cache is keyed by widget, and would keep the painted lines of hundreds of closed panes and dialogs.
-            StylesCache.get_inner_outer.cache_clear()
-            gaps = {row: [(0, self.size.width)] for row in range(self.size.height)}
-            for widget, (region, clip) in self.visible_widgets.items():
-                shown = region.intersection(clip)
-                for row in shown.line_range:
-                    if gaps.get(row):
-                        gaps[row] = self._fill(row, gaps[row], shown.x, shown.right, widget)
-        return self._rows.get(y, [])
+    def _rendered(self, widget: Widget, cells: set[Cells]) -> list[Patch]:
+        region, _ = self._mapped[widget]
+        top, bottom = min(cells)[0], max(cells)[0]
+        strips = widget.render_lines(Region(0, top - region.y, region.width, bottom - top + 1))
+        return [(y, x, strips[y - top].crop(x - region.x, end - region.x)) for y, x, end in cells]
+
+    def _map_if_laid_out(self) -> None:
+        """Share out each row among the widgets, which come front first."""
+        if self._mapped is self.visible_widgets:  # Textual makes a new one after each layout
+            return
+        self._mapped, self._rows = self.visible_widgets, {}
+        # This cache is keyed by widget, and would keep the painted lines of hundreds of closed panes and dialogs.
+        StylesCache.get_inner_outer.cache_clear()
+        gaps = {row: [(0, self.size.width)] for row in range(self.size.height)}
+        for widget, (region, clip) in self.visible_widgets.items():
+            shown = region.intersection(clip)
+            for row in shown.line_range:
+                if gaps.get(row):
+                    gaps[row] = self._fill(row, gaps[row], shown.x, shown.right, widget)
 
     def _fill(
         self, y: int, gaps: list[tuple[int, int]], left: int, right: int, widget: Widget
     ) -> list[tuple[int, int]]:
+        """Give a widget what it covers of a row's gaps, and return the gaps that remain."""
         remaining = []
         for start, end in gaps:
             if max(start, left) < min(end, right):
@@ -150,7 +161,7 @@ class LeanCompositor(Compositor):
         return remaining
 
 
-def _through(veil: Color, spans: Iterable[Span], behind: Sequence[Screen[Any]]) -> list[Patch]:
+def _through(veil: Color, spans: Iterable[Cells], behind: Sequence[Screen[Any]]) -> list[Patch]:
     compositor = behind[-1]._compositor
     assert isinstance(compositor, LeanCompositor)
     return [

@@ -3,6 +3,11 @@
 Textual ends the app on a byte that is not UTF-8, and on a kitty key that names its place on the keyboard. It takes an
 input method's phrase of five characters for garbage. It knows shortcuts only on a Latin layout, and pastes only when
 the terminal brackets them.
+
+`InputReader` splits what arrives into text and escape sequences, and hands Textual's parser one whole sequence at a
+time. It holds input back in three cases, each until more comes or its `patience` runs out: the start of a sequence, an
+open bracketed paste, and a burst. A burst is text with a line ending in it that came faster than anyone types. If more
+text follows that line ending it was a paste, whose Enter must not send anything.
 """
 
 import codecs
@@ -87,6 +92,7 @@ class InputReader:
         self._burst = ""
         """Text with a line ending in it. What follows at once tells a paste from a line and its Enter."""
         self._after_text = False
+        """Whether text with no line ending has only just come."""
         self._heard_at = 0.0
 
     @property
@@ -100,13 +106,15 @@ class InputReader:
         """Take what was read, which is nothing if the wait for it ran out."""
         if not data and now - self._heard_at < self.patience:
             return
-        self._after_text &= now - self._heard_at < BURST_SECONDS
+        if now - self._heard_at >= BURST_SECONDS:
+            self._after_text = False
         text = self._unread + _NOT_UTF8.sub(_as_the_locale_says, self._decoder.decode(data, final=not data))
-        self._unread, self._heard_at, at = "", now, 0
+        self._unread, self._heard_at = "", now
+        at = 0
         while at < len(text):
             if self._paste is not None:
                 end = text.find(_PASTE_END, at)
-                if end < 0:
+                if end < 0:  # its last characters may be the start of the end mark, so they are read again
                     end = max(at, len(text) - len(_PASTE_END)) if data else len(text)
                     self._paste.append(text[at:end])
                     self._unread = text[end:]
@@ -137,7 +145,8 @@ class InputReader:
             self._after_text = not ends_a_line
 
     def _end_burst(self) -> Iterator[Message]:
-        burst, self._burst, self._after_text = self._burst, "", False
+        burst, self._burst = self._burst, ""
+        self._after_text = False
         if _LINE_END.search(burst.rstrip()):
             yield events.Paste(burst)
         elif burst:
@@ -153,7 +162,8 @@ class InputReader:
             yield from self._parsed(character) if character.isascii() else [_typed(character)]
 
     def _end_paste(self) -> Iterator[Message]:
-        if text := "".join(self._paste or ()).replace("\0", ""):
+        text = "".join(self._paste or ()).replace("\0", "")
+        if text:
             yield events.Paste(text)
         self._paste = None
 

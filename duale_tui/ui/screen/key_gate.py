@@ -17,7 +17,7 @@ from textual.message_pump import MessagePump
 
 from duale_tui.ui.composer.composer import Composer
 from duale_tui.ui.dialogs.dialog import Dialog
-from duale_tui.ui.input.typing_guard import Place, TypingGuard, Verdict
+from duale_tui.ui.input.typing_guard import KeyFate, KeyTarget, TypingGuard
 from duale_tui.ui.screen.main import MainScreen
 
 PATIENCE_SECONDS = 2.0
@@ -62,31 +62,31 @@ class KeyGate:
             self._settling = asyncio.create_task(self._settle())
 
     async def _deliver(self, event: events.Event) -> None:
-        verdict = self._judge(event) if isinstance(event, events.Key) else Verdict.PASS
+        verdict = self._judge(event) if isinstance(event, events.Key) else KeyFate.PASS
         if text := self._guard.take_text():
             self._main.drafting.rescue(text)
         match verdict:
-            case Verdict.PASS:
+            case KeyFate.PASS:
                 await self._dispatch(event)
-            case Verdict.IGNORE_AND_SAY:
+            case KeyFate.IGNORE_AND_SAY:
                 self._app.notify(_IGNORED)
-            case Verdict.CLOSE_SCREEN:
+            case KeyFate.CLOSE_SCREEN:
                 self._app.screen.dismiss(None)
                 self._app.notify(_IGNORED)
-            case Verdict.CANCEL_DIALOG if isinstance(dialog := self._app.screen, Dialog):
+            case KeyFate.CANCEL_DIALOG if isinstance(dialog := self._app.screen, Dialog):
                 dialog.action_cancel()
                 self._app.notify("That looked like typing, so nothing was confirmed. Keys in a pane are commands.")
-            case Verdict.HOLD_DRAFT:
+            case KeyFate.HOLD_DRAFT:
                 self._app.notify("Not sent: its first letter was also a command. Check it, then press Enter again.")
 
-    def _judge(self, key: events.Key) -> Verdict:
+    def _judge(self, key: events.Key) -> KeyFate:
         screens, focused = self._app.screen_stack, self._app.focused
         if screens and isinstance(screens[-1], Dialog):
-            place = Place.DIALOG
+            place = KeyTarget.DIALOG
         elif focused is None or focused.check_consume_key("a", "a"):
-            place = Place.COMPOSER if isinstance(focused, Composer) else Place.ELSEWHERE
+            place = KeyTarget.COMPOSER if isinstance(focused, Composer) else KeyTarget.ELSEWHERE
         else:
-            place = Place.COMMANDS if len(screens) == 1 else Place.OTHER_SCREEN
+            place = KeyTarget.COMMANDS if len(screens) == 1 else KeyTarget.OTHER_SCREEN
         bound = not key.is_printable or focused is None or self._is_text(key) or key.key in screens[-1].active_bindings
         return self._guard.judge(key, place, bound=bound)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from duale_tui.ui.text.document import Document
+from duale_tui.ui.text.answer import ScannedAnswer
 from duale_tui.ui.text.pieces import GAP, QUOTE, Kind, Piece
 from duale_tui.ui.text.runs import Roles, Row, Run, lines_of, text_of, width_of, wrap, wrap_line
 from duale_tui.ui.text.styling import code_runs, inline_runs
@@ -20,35 +20,35 @@ _TAGS_ROUND_PROSE = ("details", "summary", "center", "div", "p", "span", "br", "
 """A paragraph that starts with a line of any other HTML is source code, and keeps its lines."""
 
 
-def lay_out(document: Document, index: int, width: int) -> list[Row]:
-    piece = document[index]
+def lay_out(answer: ScannedAnswer, index: int, width: int) -> list[Row]:
+    piece = answer[index]
     first, rest = _gutters(piece)
     room = max(width - width_of(first), min(width - 2, _MIN_TEXT_WIDTH))
     first, rest = _squeeze(first, width - room), _squeeze(rest, width - room)
-    rows = _content(document, piece, room)
+    rows = _content(answer, piece, room)
     rows = [(*first, *rows[0]), *[(*rest, *row) for row in rows[1:]]]
-    if has_gap(document, index):
+    if has_gap(answer, index):
         # The blank row carries on the bars of the quotes that it lies within.
         _, bars = _gutters(piece._replace(path=piece.path[: piece.begun]))
         rows.insert(0, _squeeze(bars, width - room))
     return rows
 
 
-def has_gap(document: Document, index: int) -> bool:
+def has_gap(answer: ScannedAnswer, index: int) -> bool:
     """Whether a blank row precedes a piece. A heading's underline is space enough."""
-    if not index or document[index].joint != GAP:
+    if not index or answer[index].joint != GAP:
         return False
-    return not _is_underlined(document[index - 1])
+    return not _is_underlined(answer[index - 1])
 
 
-def copied_text(document: Document, index: int) -> str:
+def copied_text(answer: ScannedAnswer, index: int) -> str:
     """Return the text that the offsets in a piece's rows count in. It is the same at every width."""
-    piece = document[index]
-    if columns := document.columns(piece):
-        return _CELL_SEPARATOR.join(map(text_of, _cells(piece, columns, document.references)))
+    piece = answer[index]
+    if columns := answer.columns(piece):
+        return _CELL_SEPARATOR.join(map(text_of, _cells(piece, columns, answer.references)))
     if piece.kind in (Kind.CODE, Kind.VERBATIM):
         return piece.text
-    return "---" if piece.kind is Kind.RULE else text_of(_prose(piece, document.references))
+    return "---" if piece.kind is Kind.RULE else text_of(_prose(piece, answer.references))
 
 
 def copied_markers(piece: Piece) -> str:
@@ -63,16 +63,16 @@ def copied_markers(piece: Piece) -> str:
     return markers + box[0] if box else markers
 
 
-def _content(document: Document, piece: Piece, width: int) -> list[Row]:
-    if columns := document.columns(piece):
-        return _table_row(piece, columns, document.references, width)
+def _content(answer: ScannedAnswer, piece: Piece, width: int) -> list[Row]:
+    if columns := answer.columns(piece):
+        return _table_row(piece, columns, answer.references, width)
     if piece.kind is Kind.CODE:
         return _code(piece, width)
     if piece.kind is Kind.VERBATIM:
         return [row for line in lines_of(code_runs(piece.text, piece.info)) for row in _wrap_code(line, width)]
     if piece.kind is Kind.RULE:
         return [(Run("─" * width, ("line",)),)]
-    rows = wrap(_prose(piece, document.references), width)
+    rows = wrap(_prose(piece, answer.references), width)
     if _is_underlined(piece):
         rows.append((Run(_UNDERLINES[piece.number] * max(map(width_of, rows)), ("heading rule",)),))
     return rows

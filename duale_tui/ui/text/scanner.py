@@ -2,6 +2,15 @@
 
 markdown-it parses only whole documents, at about a second a megabyte, and cannot resume. This follows CommonMark's
 block rules with a state small enough to copy, and leaves what is inside a block to markdown-it, once it is in view.
+
+The state is the open containers (quotes and list items) and the one open block inside them. For each line, `feed`:
+
+1. finds how many of the containers the line stays in;
+2. gives the line to an open fence or formula, which takes anything up to its closing line;
+3. lets it turn the paragraph above into a table's head or a heading;
+4. opens any new containers, and then continues the open block or starts another.
+
+A block becomes a piece when it closes, or sooner if it outgrows the size of one.
 """
 
 import re
@@ -156,7 +165,8 @@ class Scanner:
                 if kept < len(self._path) and self._path[kept].marker == (bullet or delimiter):
                     follows_item, previous = True, self._path[kept].number
                     number = None if previous is None else previous + 1
-                width = indent + item.start(4) + (1 if empty or len(spaces) > 4 else len(spaces))
+                gap = 1 if empty or len(spaces) > 4 else len(spaces)  # more than four start indented code
+                width = indent + item.start(4) + gap
                 container = Container(bullet or delimiter, width, number)
                 at = min(at + width, len(line))
             else:
@@ -199,7 +209,8 @@ class Scanner:
     def _open_marked_block(self, body: str, indent: int, kept: int) -> bool:
         if heading := _HEADING.match(body):
             title = body[heading.end() :].strip(" ")
-            if (unclosed := title.rstrip("#"))[-1:] in ("", " "):
+            unclosed = title.rstrip("#")
+            if unclosed[-1:] in ("", " "):  # closing marks count only after a space
                 title = unclosed.rstrip(" ")
             self._begin(kept)
             self._emit(Kind.HEADING, title, len(heading[1]))
@@ -275,8 +286,7 @@ class Scanner:
         self._text = text
 
     def _emit(self, kind: Kind, text: str, number: int = 0) -> None:
-        fields = (kind, text, self._path, self._begun, self._joint, self._continues, self._info, number)
-        self.pieces.append(Piece._make(fields))
+        self.pieces.append(Piece(kind, text, self._path, self._begun, self._joint, self._continues, self._info, number))
         self._begun, self._joint, self._continues = len(self._path), "\n", False
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from itertools import accumulate
 from typing import Literal, NamedTuple, TypeAlias
 
-from duale_tui.ui.text.document import PIECE_WEIGHT, Document
+from duale_tui.ui.text.answer import PIECE_WEIGHT, ScannedAnswer
 from duale_tui.ui.text.layout import copied_markers, copied_text, has_gap, lay_out
 from duale_tui.ui.text.runs import Roles, Row, Run, on_ground, text_of, width_of, wrap
 
@@ -82,14 +82,14 @@ class Markdown(Section):
     def __init__(self, *, roles: Roles = (), aside: bool = False) -> None:
         """All of its text is drawn in `roles`, over its own."""
         super().__init__(aside=aside)
-        self.document = Document()
+        self.answer = ScannedAnswer()
         self._roles = roles
         # A long answer opens on its last part alone, while the whole is scanned here a part at a time.
-        self._whole: Document | None = None
+        self._whole: ScannedAnswer | None = None
 
     def append(self, text: str) -> None:
         """Take more streamed text, as it came."""
-        self.document.append(text)
+        self.answer.append(text)
         if self._whole is not None:
             self._whole.append(text)
         self.on_change()
@@ -97,21 +97,21 @@ class Markdown(Section):
     def replace(self, text: str, language: str | None = None) -> None:
         """Take the whole text afresh. With a `language` it is code, not Markdown."""
         self._take_whole()
-        if language != self.document.language or not text:
-            self.document = Document(language)
+        if language != self.answer.language or not text:
+            self.answer = ScannedAnswer(language)
         if text:
-            self.document.replace(text)
+            self.answer.replace(text)
         self.marks = {}
         self.version += 1
         self.on_change()
 
     @property
     def starts(self) -> Sequence[int]:
-        return self.document.starts
+        return self.answer.starts
 
     @property
     def is_behind(self) -> bool:
-        return self._whole is not None or self.document.is_behind
+        return self._whole is not None or self.answer.is_behind
 
     def scan(self, read_from: ReadFrom) -> None:
         if read_from != "end":
@@ -121,40 +121,40 @@ class Markdown(Section):
             if not self._whole.is_behind:
                 self._take_whole()
         else:
-            last_part = self.document.last_part(_LAST_PART_SIZE)
+            last_part = self.answer.last_part(_LAST_PART_SIZE)
             if last_part is not None:
-                self._whole, self.document = self.document, last_part
+                self._whole, self.answer = self.answer, last_part
         if read_from == "start":
-            self.document.scan(_SCANNED_AT_ONCE)
+            self.answer.scan(_SCANNED_AT_ONCE)
         else:
-            self.document.scan()
+            self.answer.scan()
 
     def layout_key(self, index: int) -> Hashable:
-        document, piece = self.document, self.document[index]
-        references = (id(document), document.references_version) if "[" in piece.text else None
-        return piece, has_gap(document, index), document.columns(piece), references, self._roles
+        answer, piece = self.answer, self.answer[index]
+        references = (id(answer), answer.references_version) if "[" in piece.text else None
+        return piece, has_gap(answer, index), answer.columns(piece), references, self._roles
 
     def lay_out(self, index: int, width: int) -> list[Row]:
-        rows = lay_out(self.document, index, width)
+        rows = lay_out(self.answer, index, width)
         if not self._roles:
             return rows
         return [tuple(run._replace(roles=(*run.roles, *self._roles)) for run in row) for row in rows]
 
     def source(self, index: int) -> str:
-        return self.document[index].text
+        return self.answer[index].text
 
     def text(self, index: int) -> str:
-        return copied_text(self.document, index)
+        return copied_text(self.answer, index)
 
     def joint(self, index: int) -> str:
-        return self.document[index].joint
+        return self.answer[index].joint
 
     def markers(self, index: int) -> str:
-        return copied_markers(self.document[index])
+        return copied_markers(self.answer[index])
 
     def _take_whole(self) -> None:
         if self._whole is not None:
-            self.document, self._whole = self._whole, None
+            self.answer, self._whole = self._whole, None
 
 
 class Note(NamedTuple):

@@ -1,12 +1,12 @@
-"""Documents and their rows, without a widget."""
+"""ScannedAnswers and their rows, without a widget."""
 
-from duale_tui.ui.text.document import Document
+from duale_tui.ui.text.answer import ScannedAnswer
 from duale_tui.ui.text.layout import lay_out
 from duale_tui.ui.text.runs import text_of
 
 
 def streamed(*deltas, language=None):
-    document = Document(language)
+    document = ScannedAnswer(language)
     for delta in deltas:
         document.append(delta)
         document.scan()

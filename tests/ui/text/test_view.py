@@ -224,4 +224,4 @@ async def test_a_long_answer_is_scanned_to_its_end_though_the_process_keeps_stal
     with patch("textual._time.get_time", lambda: monotonic() + next(stalls)):
         async with showing("Words.\n\n" * 20_000) as (view, _):
             await eventually(lambda: not view.viewport.is_catching_up)
-            assert len(text_in(view).document) == 20_000
+            assert len(text_in(view).answer) == 20_000

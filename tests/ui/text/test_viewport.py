@@ -62,7 +62,7 @@ def test_a_frame_does_the_same_work_however_much_is_held(shape, size):
                 viewport.update(40, HEIGHT)
             assert scanned.call_count <= unit.count("\n") + 1
             assert layouts.call_count <= 2
-            assert all(len(piece.text) <= MAX_PROSE_PIECE for piece in text_in(viewport).document[-2:])
+            assert all(len(piece.text) <= MAX_PROSE_PIECE for piece in text_in(viewport).answer[-2:])
         for move in (lambda: viewport.update(70, HEIGHT), lambda: viewport.jump(0.5), lambda: viewport.scroll(-HEIGHT)):
             layouts.reset_mock()
             move()
@@ -83,19 +83,19 @@ def test_a_long_answer_shows_its_end_before_the_rest_is_scanned():
     assert early == lines(opened(text + "More."))
     viewport.scroll(-1)
     assert lines(viewport)[1:] == early[:-1]
-    assert (len(text_in(viewport).document), text_in(viewport).document[-1].text) == (len(streamed(text)) + 1, "More.")
+    assert (len(text_in(viewport).answer), text_in(viewport).answer[-1].text) == (len(streamed(text)) + 1, "More.")
 
 
 def test_a_replacement_scans_only_from_near_the_first_difference():
     text = SHAPES["prose"][1] * 3_000
     viewport = opened(text + "A draft.")
-    first = text_in(viewport).document[0]
+    first = text_in(viewport).answer[0]
     with counting_lines() as scanned, counting_layouts() as layouts:
         text_in(viewport).replace(text + "The answer.", None)
         assert lines(viewport)[-1] == "The answer."
     assert scanned.call_count < text.count("\n") / 20
     assert layouts.call_count == 1
-    assert text_in(viewport).document[0] is first
+    assert text_in(viewport).answer[0] is first
 
 
 def test_scrolling_row_by_row_passes_every_row_once():
@@ -151,6 +151,6 @@ def test_a_long_answer_read_from_its_start_is_scanned_a_part_at_a_time():
     viewport.update(40, 10)
     assert viewport.shown[0][0] == (0, 0, 0)
     assert viewport.is_catching_up
-    assert len(text_in(viewport).document) < 5_000
+    assert len(text_in(viewport).answer) < 5_000
     viewport.scroll(1)
-    assert len(text_in(viewport).document) == 20_000
+    assert len(text_in(viewport).answer) == 20_000

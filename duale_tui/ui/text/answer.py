@@ -1,4 +1,12 @@
-"""An answer's text as a growing list of pieces. The pieces depend on the text alone, not on how it arrived."""
+"""An answer's text as a growing list of pieces. The pieces depend on the text alone, not on how it arrived.
+
+Text waits in `_pending` until a view asks for a `scan`, so an answer that is off screen costs almost nothing. Whole
+lines go to the scanner, and the pieces that it gives for them are settled. The open block and the unfinished line are
+the tail: a fork of the scanner is told that the text ends there, and its pieces are thrown away at the next scan.
+
+A replacement, as when the final answer takes the preview's place, mostly repeats the text. So a fork of the scanner is
+kept every few thousand characters, and scanning resumes from the last one that the new text agrees with.
+"""
 
 import re
 from collections import ChainMap
@@ -32,7 +40,7 @@ class _Checkpoint(NamedTuple):
     mid_line: bool
 
 
-class Document:
+class ScannedAnswer:
     def __init__(self, language: str | None = None) -> None:
         self.language = language
         self.references: ChainMap[str, str] = ChainMap({}, {})
@@ -51,8 +59,8 @@ class Document:
         self._scanner = Scanner(language)
         self._line = ""
         self._mid_line = False
+        """Whether the scanner has had the start of the unfinished line, because that was too long to wait for."""
         self._pieces: list[Piece] = []
-        # Pieces after the settled ones are the tail: what the open block and line would be if the text ended here.
         self._settled = 0
         self._tail = self._scanner
         self._defined_in: dict[str, int] = {}
@@ -74,15 +82,16 @@ class Document:
             self._size += len(text)
 
     def replace(self, raw: str) -> None:
-        self._cleaner, self._pending, self._size, self._replacing = StreamCleaner(), [], 0, True
+        self._cleaner, self._pending, self._size = StreamCleaner(), [], 0
+        self._replacing = True
         self.append(raw)
 
     @property
     def is_behind(self) -> bool:
         return bool(self._pending)
 
-    def last_part(self, size: int) -> "Document | None":
-        """Return a document of the last `size` characters or more, if this one is long and not scanned at all.
+    def last_part(self, size: int) -> "ScannedAnswer | None":
+        """Return an answer of the last `size` characters or more, if this one is long and not scanned at all.
 
         It starts at a block that seems to stand alone, and outside any fence. Only a scan can be sure of that.
         """
@@ -90,12 +99,12 @@ class Document:
             return None
         text = "".join(self._pending)
         at = len(text) - 3 * size
-        fences = text.startswith(_FENCES) + sum(text.count(f"\n{fence}", 0, at) for fence in _FENCES)
+        fences = sum(f"\n{text}".count(f"\n{fence}", 0, at + 1) for fence in _FENCES)
         for match in _FENCE_OR_BLOCK.finditer(text, at - 3, len(text) - size):
             if match["fence"]:
                 fences += 1
             elif fences % 2 == 0:
-                part = Document()
+                part = ScannedAnswer()
                 part.append(text[match.end() :])
                 return part
         return None
@@ -159,14 +168,20 @@ class Document:
     def _feed_long(self, line: str) -> str:
         """Pass on all of a line but its last `MAX_LINE` characters or fewer, and return those."""
         while len(line) > MAX_LINE:
-            (self._scanner.extend if self._mid_line else self._scanner.feed)(line[:MAX_LINE])
+            self._give(self._scanner, line[:MAX_LINE])
             line, self._mid_line = line[MAX_LINE:], True
         return line
+
+    def _give(self, scanner: Scanner, text: str) -> None:
+        if self._mid_line:
+            scanner.extend(text)
+        else:
+            scanner.feed(text)
 
     def _guess_tail(self) -> None:
         self._tail = tail = self._scanner.fork()
         if self._line:
-            (tail.extend if self._mid_line else tail.feed)(self._line)
+            self._give(tail, self._line)
         tail.finish()
         if self._size > MAX_ANSWER:
             notice = f"Only the first {MAX_ANSWER:,} characters are shown. Copy or export the answer to read it all."

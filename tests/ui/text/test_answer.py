@@ -6,8 +6,8 @@ import pytest
 from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
-from duale_tui.ui.text import document as documents
-from duale_tui.ui.text.document import MAX_ANSWER, MAX_LINE
+from duale_tui.ui.text import answer
+from duale_tui.ui.text.answer import MAX_ANSWER, MAX_LINE
 from duale_tui.ui.text.layout import copied_text
 from duale_tui.ui.text.pieces import MAX_PROSE_PIECE, Kind
 from duale_tui.ui.text.runs import text_of, width_of
@@ -104,7 +104,7 @@ def test_no_letter_is_dropped_and_no_row_overflows(text, width):
 @settings(max_examples=settings.default.max_examples * 3 // 5)
 def test_replacing_gives_the_same_rows_as_starting_afresh(edits):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(documents, "_CHECKPOINT_EVERY", 50)
+        patch.setattr(answer, "_CHECKPOINT_EVERY", 50)
         document, text = streamed(), ""
         for kept, ending in edits:
             text = text[: int(kept * len(text))] + ending
