@@ -11,7 +11,16 @@ from unicodedata import normalize
 from duale_tui.documents.readers.workbooks import Value, as_text
 from duale_tui.library.data import dates
 from duale_tui.library.data.model import Conventions, DataColumn, Doubt
-from duale_tui.library.data.numbers import MARKS, Amount, amount, any_amount, duration, is_currency, is_missing
+from duale_tui.library.data.numbers import (
+    MARKS,
+    Amount,
+    amount,
+    any_amount,
+    duration,
+    is_currency,
+    is_missing,
+    may_depend_on_mark,
+)
 
 UNCALCULATED = "(an error or an uncalculated formula)"
 """What stands in a cell that has no value, though it is not empty."""
@@ -25,7 +34,9 @@ _Amounts: TypeAlias = dict[Value, Amount]
 
 
 def typed_columns(values: Mapping[str, list[Value]], delimiter: str, conventions: Conventions) -> list[DataColumn]:
-    mark = conventions.decimal_mark or _evident_mark(list(values.values()), delimiter)
+    mark = conventions.decimal_mark
+    if mark is None and any(map(may_depend_on_mark, values.values())):
+        mark = _evident_mark(list(values.values()), delimiter)
     columns = []
     for name, cells in values.items():
         columns += _typed(name, cells, mark, conventions)
@@ -54,8 +65,7 @@ def _typed(name: str, cells: list[Value], mark: str | None, conventions: Convent
 
 
 def _distinct(cells: Sequence[Value]) -> list[Value]:
-    # True equals 1, so a key has to hold the type too.
-    return [cell for _, cell in dict.fromkeys((type(cell), cell) for cell in cells) if not is_missing(cell)]
+    return [cell for cell in dict.fromkeys(cells) if not is_missing(cell)]
 
 
 def _text(name: str, cells: Sequence[Value], doubt: Doubt | None) -> DataColumn:
@@ -112,7 +122,8 @@ def _evident_mark(columns: list[list[Value]], delimiter: str) -> str | None:
 
 
 def _numbers(name: str, cells: list[Value], values: list[Value], mark: str | None) -> list[DataColumn]:
-    point, comma = _amounts(values, "."), _amounts(values, ",")
+    point = _amounts(values, ".")
+    comma = _amounts(values, ",") if point is None or may_depend_on_mark(values) else None
     if point and comma and point != comma:
         if mark is None:
             value = next(value for value in point if point[value] != comma[value])

@@ -76,7 +76,8 @@ def _cell(row: SheetRow, place: int) -> Value:
     if place in row.valueless:
         return UNCALCULATED
     value = row.values[place] if place < len(row.values) else ""
-    return value.strip() if isinstance(value, str) else value
+    # As text, TRUE cannot be taken for the number 1.
+    return as_text(value) if isinstance(value, str | bool) else value
 
 
 def _number_places(row: SheetRow) -> set[int]:

@@ -5,6 +5,7 @@ import math
 import re
 import string
 import unicodedata
+from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ _DIGITS = {
     )
     for mark, other in (".,", ",.")
 }
+_THREE_DECIMALS = re.compile(r"[.,]\d{3}(?!\d)")
 _CLOCK = re.compile(r"(?P<sign>-?)(?P<hours>\d{1,6}):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d))?", re.ASCII)
 _SPELLED_DURATION = re.compile(r"(?:(?P<hours>\d{1,6}) ?h)? ?(?:(?P<minutes>\d{1,6}) ?(?:m|min)?)?", re.ASCII)
 _TWELVE_HOUR_CLOCK = re.compile(r"(1[0-2]|0?[1-9]):([0-5]\d)(?::([0-5]\d))? ?([ap])\.?m\.?", re.ASCII | re.IGNORECASE)
@@ -55,6 +57,11 @@ def is_currency(text: str) -> bool:
     sign = text.strip(string.ascii_uppercase)  # as in "US$"
     has_sign = len(text) <= 4 and len(sign) == 1 and unicodedata.category(sign) == "Sc"
     return has_sign or text in _LOCAL_CURRENCIES or (len(text) == 3 and text.isupper() and text in _currency_codes())
+
+
+def may_depend_on_mark(values: Iterable[Value]) -> bool:
+    """Whether some value, such as 1.234, may be one number with a decimal point and another with a comma."""
+    return any(isinstance(value, str) and _THREE_DECIMALS.search(value) for value in values)
 
 
 def any_amount(value: Value) -> Amount | None:

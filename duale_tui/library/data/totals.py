@@ -6,13 +6,15 @@ agree that it can be no accident. A row with arithmetic alone for it, or a name 
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
-from duale_tui.documents.readers.workbooks import SheetRow, as_text
+from duale_tui.documents.readers.workbooks import SheetRow, Value, as_text
 from duale_tui.library.data.dates import is_date
-from duale_tui.library.data.numbers import MARKS, amount, any_amount, duration, is_missing
+from duale_tui.library.data.numbers import MARKS, amount, any_amount, duration, is_missing, may_depend_on_mark
 
 _WORD = (
     r"(?:(?:grand|sub|sous|sotto)[- ]?)?"
@@ -21,10 +23,13 @@ _WORD = (
 )
 _IS_TOTAL = re.compile(rf"{_WORD} ?:?", re.IGNORECASE)
 _ENDS_IN_TOTAL = re.compile(rf".{{1,40}}\b{_WORD} ?:?", re.IGNORECASE)
-_STARTS_WITH_TOTAL = re.compile(rf"{_WORD}\b.{{1,40}}", re.IGNORECASE)
+_NAMES_A_TOTAL = re.compile(rf"(?:.{{1,40}}\b)?{_WORD} ?:?|{_WORD}\b.{{1,40}}", re.IGNORECASE)
 """As "Total North" does, but also the firm "Total Energies"."""
+_SERIAL = re.compile(r"\d+|\b[A-Za-z]\b")
 _MAX_NESTING = 50
 """How many earlier totals a row's parts may reach back over, apart from the top of the table."""
+
+_is_date = lru_cache(maxsize=10_000)(is_date)
 
 
 class Totals(NamedTuple):
@@ -36,6 +41,8 @@ class Totals(NamedTuple):
 class _Row(NamedTuple):
     figures: dict[int, float]
     labels: dict[int, str]
+    is_named: bool
+    """Whether a label has a word for a total."""
 
 
 @dataclass(slots=True)
@@ -60,6 +67,7 @@ class _Tally:
 class _Match(NamedTuple):
     is_borne_out: bool
     lacks_label: bool
+    is_whole_row: bool = True
 
 
 def find_totals(rows: Sequence[SheetRow]) -> Totals:
@@ -75,29 +83,34 @@ def find_totals(rows: Sequence[SheetRow]) -> Totals:
 
 def is_named_total(row: SheetRow) -> bool:
     """Whether its one label is a word for a total. It is no data then, even if its figures do not add up."""
-    labels = [as_text(value) for value in row.values if not is_missing(value) and not any_amount(value)]
-    return len(labels) == 1 and bool(_IS_TOTAL.fullmatch(labels[0])) and any(map(any_amount, row.values))
+    if not any(isinstance(value, str) and _IS_TOTAL.fullmatch(value) for value in row.values):
+        return False
+    kinds = Counter(type(_read(value, ".")) for value in row.values)
+    return kinds[str] == 1 and kinds[float] > 0
 
 
 def _under_each_mark(rows: Sequence[SheetRow]) -> Iterator[list[_Row]]:
-    values = {value for row in rows for value in row.values if isinstance(value, str) and not value.isdigit()}
-    is_ambiguous = any(len({amount(value, mark) for mark in MARKS} - {None}) > 1 for value in values)
-    for mark in MARKS if is_ambiguous else ".":
-        yield [_parsed(row, mark) for row in rows]
+    """Yield the rows as figures and labels. If a value such as 1.234 depends on the decimal mark, yield both ways."""
+    values = {value for row in rows for value in row.values}
+    for mark in MARKS if may_depend_on_mark(values) else ".":
+        read = {value: _read(value, mark) for value in values}
+        names = {label for label in read.values() if isinstance(label, str) and _NAMES_A_TOTAL.fullmatch(label)}
+        parsed = []
+        for row in rows:
+            cells = [read[value] for value in row.values]
+            figures = {place: cell for place, cell in enumerate(cells) if isinstance(cell, float)}
+            labels = {place: cell for place, cell in enumerate(cells) if isinstance(cell, str)}
+            parsed.append(_Row(figures, labels, is_named=not names.isdisjoint(labels.values())))
+        yield parsed
 
 
-def _parsed(row: SheetRow, mark: str) -> _Row:
-    parsed = _Row({}, {})
-    for place, value in enumerate(row.values):
-        if is_missing(value):
-            continue
-        if number := amount(value, mark) or any_amount(value):
-            parsed.figures[place] = number.number
-        elif length := duration(value):
-            parsed.figures[place] = length.total_seconds() / 3600
-        else:
-            parsed.labels[place] = as_text(value)
-    return parsed
+def _read(value: Value, mark: str) -> float | str | None:
+    if is_missing(value):
+        return None
+    if number := amount(value, mark) or any_amount(value):
+        return float(number.number)
+    length = duration(value)
+    return as_text(value) if length is None else length.total_seconds() / 3600
 
 
 def _judge(rows: list[_Row]) -> Totals:
@@ -115,19 +128,21 @@ def _judge(rows: list[_Row]) -> Totals:
         if match.is_borne_out or (match.lacks_label and frozenset(rows[index].labels) not in shapes_of_data)
     }
     named = {index for index, row in enumerate(rows) if _looks_like_a_total(row, is_last=index == last)}
-    return Totals(certain, (matches.keys() | named) - certain)
+    possible = {index for index, match in matches.items() if match.is_whole_row}
+    return Totals(certain, (possible | named) - certain)
 
 
 def _looks_like_a_total(row: _Row, *, is_last: bool) -> bool:
-    if len(row.labels) != 1 or not row.figures:
+    if not row.is_named or len(row.labels) != 1 or not row.figures:
         return False
     [label] = row.labels.values()
-    return bool(_ENDS_IN_TOTAL.fullmatch(label) or (is_last and _STARTS_WITH_TOTAL.fullmatch(label)))
+    return bool(_ENDS_IN_TOTAL.fullmatch(label) or is_last)
 
 
 def _matches(rows: list[_Row], bare_from: int) -> dict[int, _Match]:
     """Return the rows that equal the sum of a run of rows above. Before `bare_from`, arithmetic alone is too little."""
     matches: dict[int, _Match] = {}
+    most_labels = max((len(row.labels) for row in rows), default=0)
     tally, top = _Tally(), _Tally()
     starts: list[_Tally] = []  # where a run may begin: after a total or a heading
     group_start, group = top, None  # or where the first label last changed
@@ -135,10 +150,10 @@ def _matches(rows: list[_Row], bare_from: int) -> dict[int, _Match]:
         if not row.figures:
             starts.append(tally.copy())
             continue
-        previous = rows[index - 1]
-        may_be_total = index > 0 and not _is_like(row, previous, previous_is_total=index - 1 in matches)
-        candidates = [*reversed(starts[-_MAX_NESTING:]), group_start, top] if may_be_total else []
-        match = next(filter(None, (_match(row, start, tally) for start in candidates)), None)
+        match = None
+        if index > 0 and not _is_plainly_data(row, rows[index - 1], most_labels):
+            runs = [*reversed(starts[-_MAX_NESTING:]), group_start, top]
+            match = next(filter(None, (_match(row, start, tally) for start in runs)), None)
         if match and (match.is_borne_out or match.lacks_label or index >= bare_from):
             matches[index] = match
             starts.append(tally.copy())
@@ -150,20 +165,16 @@ def _matches(rows: list[_Row], bare_from: int) -> dict[int, _Match]:
     return matches
 
 
-def _is_like(row: _Row, previous: _Row, *, previous_is_total: bool) -> bool:
-    """Whether a row is plainly one more of the same: it is dated, or labelled as fully as the last, or in series."""
-    if previous_is_total or row.labels.keys() != previous.labels.keys() or _names_a_total(row):
+def _is_plainly_data(row: _Row, previous: _Row, most_labels: int) -> bool:
+    """Whether a row is dated, has all of several labels, or is the next of a series such as "Item 1" and "Item 2"."""
+    if row.is_named:
         return False
-    if len(row.labels) != 1:
-        return bool(row.labels)
+    if len(row.labels) > 1:
+        return len(row.labels) == most_labels or any(map(_is_date, row.labels.values()))
+    if not row.labels or row.labels.keys() != previous.labels.keys():
+        return False
     [label], [earlier] = row.labels.values(), previous.labels.values()
-    in_series = re.sub(r"\d+|\b[A-Za-z]\b", "", label) == re.sub(r"\d+|\b[A-Za-z]\b", "", earlier)
-    return in_series or is_date(label)
-
-
-def _names_a_total(row: _Row) -> bool:
-    patterns = (_IS_TOTAL, _ENDS_IN_TOTAL, _STARTS_WITH_TOTAL)
-    return any(pattern.fullmatch(label) for label in row.labels.values() for pattern in patterns)
+    return _SERIAL.sub("", label) == _SERIAL.sub("", earlier) or _is_date(label)
 
 
 def _match(row: _Row, start: _Tally, end: _Tally) -> _Match | None:
@@ -178,7 +189,7 @@ def _match(row: _Row, start: _Tally, end: _Tally) -> _Match | None:
     is_near = any(gap <= min(parts / 2, abs(row.figures[place]) / 500) for place, gap in differences.items())
     if not parts or not (exact or is_near):
         return None
-    if _names_a_total(row):
+    if row.is_named:
         return _Match(is_borne_out=True, lacks_label=False)
     full = {place for place, count in end.labelled.items() if count - start.labelled.get(place, 0) == parts}
     lacks_label = not full <= row.labels.keys()
@@ -187,5 +198,5 @@ def _match(row: _Row, start: _Tally, end: _Tally) -> _Match | None:
     is_no_accident = parts > 1 and digits >= 5
     is_whole_row = parts > 1 and len(exact) == len(differences)
     if is_no_accident or is_whole_row or (lacks_label and (parts > 1 or not row.labels)):
-        return _Match(is_no_accident, lacks_label)
+        return _Match(is_no_accident, lacks_label, is_whole_row)
     return None
