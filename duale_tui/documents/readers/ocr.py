@@ -18,7 +18,7 @@ from PIL import Image, ImageChops, ImageDraw, ImageOps
 
 from duale_tui.documents.readers.marks import Fragment
 from duale_tui.documents.readers.options import ReadOptions, installed_languages
-from duale_tui.documents.readers.page.phrases import UNSPACED, Phrase, Rules, joined
+from duale_tui.documents.readers.page.phrases import UNSPACED, Gap, Phrase, Rules, joined
 
 MAX_SECONDS = 100
 """For one page or picture. It is less than a reader's own limit, so that a slow page loses no other."""
@@ -218,6 +218,14 @@ def _phrases(lines: list[list[_Word]]) -> list[Phrase]:
             # The gaps between unspaced letters are wider in ink than in type.
             left = min(word.left, before.right) if not is_spaced and word.left - before.right < size / 2 else word.left
             words.append(
-                Phrase([Fragment(word.text)], left + shift, word.right + shift, baseline, size, len(words), is_spaced)
+                Phrase(
+                    [Fragment(word.text)],
+                    left + shift,
+                    word.right + shift,
+                    baseline,
+                    size,
+                    len(words),
+                    Gap.SPACE if is_spaced else Gap.NONE,
+                )
             )
     return joined(words, Rules())

@@ -1,3 +1,6 @@
+import random
+import re
+
 import pytest
 
 from tests.documents.readers.files import cells_at, pdf, text_at
@@ -88,6 +91,24 @@ def test_a_cell_of_several_lines_stays_one_sentence_at_any_height_of_its_label(r
         ["Garden", " ".join(LEFT)],
         ["Rent", "It is due monthly."],
     ]
+
+
+def test_no_figure_is_lost_or_joined_to_another_wherever_it_stands(read):
+    chance = random.Random(1)
+    for _ in range(60):
+        places = chance.sample([(x, y) for x in range(50, 500, 45) for y in range(500, 700, 11)], chance.randint(2, 90))
+        figures = [str(chance.randint(1, 99_999)) for _ in places]
+        page = "".join(
+            text_at(y + chance.choice([0, 0, 3]), [figure], x + chance.choice([0, 0, 9]))
+            for (x, y), figure in zip(places, figures, strict=True)
+        )
+        text = read("a.pdf", pdf(page)).text
+        assert sorted(re.findall(r"\d+(?: \d+)*", text)) == sorted(figures)
+
+
+def test_cells_that_nearly_touch_are_told_from_words_by_their_missing_space(read):
+    table = [["Term of lease", "12"], ["Term of notice", "3"], ["Term of grace", "5"]]
+    assert rows(read("a.pdf", pdf(cells_at(700, table, [50, 120])))) == table
 
 
 def test_numbered_clauses_are_no_table(read):

@@ -12,7 +12,7 @@ from duale_tui.documents.readers.page.phrases import Phrase, Row, Rules, as_one,
 
 def top_aligned(rows: list[Row], rules: Rules) -> Iterator[Row]:
     """Yield the rows, with each band's cells moved up to begin on one row. Its other rows are marked as wrapped."""
-    for band in _bands(rows):
+    for band in bands(rows):
         cells = [rows_of(cell) for cell in _cells(band)] if len(band) > 1 else []
         if len(cells) < 2 or not _is_one_row(band, cells, rules):
             yield from band
@@ -24,7 +24,7 @@ def top_aligned(rows: list[Row], rules: Rules) -> Iterator[Row]:
             yield Row(phrases, band[0].baseline - line * step, band[0].size, is_wrapped=line > 0)
 
 
-def _bands(rows: list[Row]) -> Iterator[list[Row]]:
+def bands(rows: list[Row]) -> Iterator[list[Row]]:
     """Part the rows wherever all that is above was drawn before all that is below."""
     firsts_below = list(accumulate((min(each.order for each in row.phrases) for row in reversed(rows)), min))[::-1]
     start = last_above = 0
@@ -63,10 +63,15 @@ def _is_one_row(band: list[Row], cells: list[list[Row]], rules: Rules) -> bool:
     side_by_side = sum(map(len, cells)) - len(band)
     if side_by_side < 2:
         return True
-    goes_on = [below.text[0].islower() and not above.text.endswith(":") for above, below in pairs]
-    if len({len(cell) for cell in cells}) == 1:
-        return all(goes_on) or (len(band) == 2 and any(goes_on))
-    # Labels with an empty value among them are of different numbers too, but none wraps.
-    return all(any(row.phrases[0].text[0].islower() for row in cell[1:]) for cell in cells if len(cell) > 2) and any(
-        goes_on
-    )
+    wrapping = [_wraps(cell) for cell in cells if len(cell) > 1]
+    is_walled = rules.part_sideways(cells[0][0].phrases[-1].right, cells[1][0].phrases[0].left, band[0].baseline)
+    if len(band) <= 3:
+        return any(wrapping) or is_walled
+    return all(wrapping) or (any(wrapping) and is_walled)
+
+
+def _wraps(cell: list[Row]) -> bool:
+    """Whether several of its lines go on with a sentence."""
+    texts = [" ".join(phrase.text for phrase in row.phrases) for row in cell]
+    going_on = sum(" " in above and not above.endswith(":") and below[0].islower() for above, below in pairwise(texts))
+    return going_on >= (len(texts) - 1) / 3

@@ -11,6 +11,7 @@ from itertools import groupby, pairwise
 from statistics import median
 from typing import NamedTuple
 
+from duale_tui.documents.readers.page.bands import bands
 from duale_tui.documents.readers.page.phrases import RIGHT_TO_LEFT, UNSPACED, Phrase, Row, Rules, rows_of
 
 MAX_DEPTH = 8
@@ -62,9 +63,11 @@ def _splits(rows: list[Row], rules: Rules) -> Iterator[_Split]:
             run = list(group)
             if is_crossed or len(run) < 3:
                 continue
-            if not _is_drawn_by_column(run, x):
-                run = _trimmed(run, x)
-            split = _Split(run, x, _is_drawn_by_column(run, x))
+            if _changes_of_side(run, x) > 1:
+                # What follows the columns is drawn after both, though it may stand below only one.
+                largest = max(bands(run), key=len)
+                run = largest if len(largest) > max(2, 0.6 * len(run)) else _trimmed(run, x)
+            split = _Split(run, x, _changes_of_side(run, x) <= (1 if len(run) < 20 else 3))
             if _is_read_in_turn(split, rules):
                 yield split
 
@@ -78,10 +81,10 @@ def _gutters(phrases: list[Phrase]) -> list[float]:
     return [3 * start - 0.5 for start in firsts[:MAX_GUTTERS]]
 
 
-def _is_drawn_by_column(rows: list[Row], x: float) -> bool:
+def _changes_of_side(rows: list[Row], x: float) -> int:
+    """Return how often the drawing goes from one side of `x` to the other."""
     drawn = sorted(_phrases(rows), key=lambda each: each.order)
-    changes = sum((first.left < x) != (second.left < x) for first, second in pairwise(drawn))
-    return changes <= (1 if len(rows) < 20 else 3)
+    return sum((first.left < x) != (second.left < x) for first, second in pairwise(drawn))
 
 
 def _stretches(rows: list[Row], x: float) -> list[list[Row]]:
@@ -119,7 +122,8 @@ def _is_read_in_turn(split: _Split, rules: Rules) -> bool:
         return False
     if not is_by_column:
         has_figures = sum(each.is_figure and each.left > left[0].left + 3 * each.size for each in left + right) > 1
-        return _is_prose(left) and _is_prose(right) and not has_figures
+        is_by_line = _changes_of_side(rows, x) > min(len(left), len(right))  # and not cell by cell, as a table is
+        return is_by_line and _is_prose(left) and _is_prose(right) and not has_figures
     left_rows = sum(row.phrases[0].left < x for row in rows)
     right_rows = sum(row.phrases[-1].left >= x for row in rows)
     is_aligned = left_rows + right_rows - len(rows) >= 0.7 * min(left_rows, right_rows)

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import reduce
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ UNSPACED = "\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
 
 _FIGURE = re.compile(r"\W{0,4}(?:[A-Z]{3} ?)?\d[\d\W]*(?:[A-Za-z]{1,3}\W{0,3})?")
 _ENDS_IN_FIGURE = re.compile(r"(?<![^\s($€£+−-])\d[\d.,/:%)]*$")
-_STARTS_WITH_FIGURE = re.compile(r"[($€£+−-]{0,2}\d")
+_STARTS_WITH_FIGURE = re.compile(r"[($€£+−-]{0,2}(?:(?<=[$€£]) )?\d")
 _TAKES_EXPONENT = re.compile(r"(?<![\w.,])(?:10|[kcm]?m|ft|in)$|\d(?:[kcm]?m|ft)$")
 
 
@@ -73,6 +74,15 @@ def _between(rules: list[Rule], low: float, high: float) -> list[Rule]:
     return rules[bisect_left(rules, (low,)) : bisect_right(rules, (high,))]
 
 
+class Gap(Enum):
+    """What the file itself has before a phrase."""
+
+    NONE = auto()
+    SPACE = auto()
+    JUMP = auto()
+    """No space, in a file that types them between words. So a gap there is the edge of a cell, however narrow."""
+
+
 @dataclass(slots=True, eq=False)
 class Phrase:
     fragments: list[Fragment]
@@ -82,8 +92,7 @@ class Phrase:
     size: float
     order: int
     """Its place in the order in which the page was drawn."""
-    follows_space: bool = False
-    """Whether a space was typed before it."""
+    follows: Gap = Gap.NONE
     text: str = ""
     """Its characters, without marks."""
 
@@ -99,7 +108,7 @@ class Phrase:
         return bool(_FIGURE.fullmatch(self.text))
 
     def written(self) -> str:
-        is_plain = all(fragment.look is Look.PLAIN for fragment in self.fragments)
+        is_plain = len(self.fragments) == 1 and self.fragments[0].look is Look.PLAIN
         return one_line(self.text if is_plain else marked(self.fragments))
 
     def overlaps(self, left: float, right: float) -> bool:
@@ -151,6 +160,8 @@ def rows_of(phrases: Iterable[Phrase]) -> list[Row]:
 def _is_in_row(phrase: Phrase, row: Row) -> bool:
     drop = row.baseline - phrase.baseline
     smaller, larger = sorted((row.size, phrase.size))
+    if drop > larger:
+        return False
     if drop < 0.25 * smaller:
         return True
     is_below_another = any(each.overlaps(phrase.left + smaller / 2, phrase.right - smaller / 2) for each in row.phrases)
@@ -167,9 +178,13 @@ def _belong_together(first: Phrase, second: Phrase, rules: Rules) -> bool:
     size, gap = max(first.size, second.size), _gap(first, second)
     if abs(first.baseline - second.baseline) > 0.55 * size or gap < -0.8 * size:
         return False
+    if gap < 0.15 * size and not first.text[-1].isdigit():  # one word, drawn in pieces
+        return True
     is_between_figures = _STARTS_WITH_FIGURE.match(second.text) and _ENDS_IN_FIGURE.search(first.text[-30:])
     # A typewriter's space is twice as wide as others.
     is_typed = gap > 0.45 * size and _is_typed(first) and _is_typed(second)
+    if second.follows is Gap.JUMP and gap > 0.25 * size and abs(first.baseline - second.baseline) < 0.2 * size:
+        return False
     if is_between_figures:
         fits = -0.2 * size < gap < (0.9 if is_typed else 0.45) * size
     elif first.text.endswith(("(", "[")):  # a box to tick, or a blank to fill in
@@ -189,7 +204,7 @@ def _is_typed(phrase: Phrase) -> bool:
 def _join(first: Phrase, second: Phrase) -> Phrase:
     size, rise = max(first.size, second.size), second.baseline - first.baseline
     before, after = first.fragments, second.fragments
-    is_spaced = second.follows_space or _gap(first, second) > 0.15 * size
+    is_spaced = second.follows is Gap.SPACE or _gap(first, second) > 0.15 * size
     if rise > 0.2 * size and second.size <= first.size and second.text[:1] not in ".,":
         after = _raised(second, first.text)
         is_spaced = _gap(first, second) > 0.25 * size
@@ -203,9 +218,9 @@ def _join(first: Phrase, second: Phrase) -> Phrase:
     base = second if second.size > 1.1 * first.size and len(first.text) < 4 else first
     left, right = min(first.left, second.left), max(first.right, second.right)
     text = first.text + (" " if is_spaced else "") + second.text
-    return Phrase(
-        [*before, *space, *after], left, right, base.baseline, base.size, second.order, first.follows_space, text
-    )
+    is_plain = len(before) == len(after) == 1 and before[0].look is after[0].look is Look.PLAIN
+    fragments = [Fragment(text)] if is_plain else [*before, *space, *after]
+    return Phrase(fragments, left, right, base.baseline, base.size, second.order, first.follows, text)
 
 
 def _are_apart(first: Phrase, second: Phrase) -> bool:

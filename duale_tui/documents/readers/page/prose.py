@@ -115,7 +115,9 @@ def _separator(above: Line, line: Line, margin: float, usual_step: float) -> str
         return "\n\n"
     is_unspaced = _UNSPACED_PAIR.match(above.text[-1] + line.text[0])
     next_word = 1 if is_unspaced else len(line.text.partition(" ")[0])
-    is_full = above.box.right + (next_word + 2) * 0.6 * height > margin and margin - above.box.left > 12 * height
+    is_justified = abs(line.box.right - above.box.right) < 0.5
+    least_width = (8 if goes_on or is_justified else 12) * height
+    is_full = above.box.right + (next_word + 2) * 0.6 * height > margin and margin - above.box.left > least_width
     # A label with its value far away is wider than its characters account for.
     is_spread = above.box.width > len(above.text) * height * (0.65 if above.text.isascii() else 1.1)
     are_two_figures = above.text[-1].isdigit() and line.text[0].isdigit()

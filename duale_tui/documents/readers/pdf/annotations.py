@@ -1,6 +1,5 @@
 """What was added to a PDF page and is no part of its text: the values of form fields, comments, and strokes."""
 
-import ctypes
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -8,8 +7,8 @@ from typing import Any, NamedTuple
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pypdfium2 import raw
 
-from duale_tui.documents.readers.document import one_line
 from duale_tui.documents.readers.page.phrases import Box
+from duale_tui.documents.readers.pdf.calls import string_from
 from duale_tui.documents.readers.pdf.graphics import turned, turned_box
 
 _TICKED = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
@@ -41,14 +40,6 @@ def annotations_of(pdf: pdfium.PdfDocument, page: pdfium.PdfPage, turns: int) ->
             _add(found, annotation, kind, pdf.formenv, turns)
         raw.FPDFPage_CloseAnnot(annotation)
     return found
-
-
-def string_from(function: Any, *arguments: object) -> str:
-    """Call one of pdfium's functions that say how long their UTF-16 result is, and then fill a buffer with it."""
-    size = function(*arguments, None, 0)
-    buffer = ctypes.create_string_buffer(size)
-    function(*arguments, ctypes.cast(buffer, function.argtypes[-2]), size)
-    return one_line(buffer.raw[:-2].decode("utf-16-le", "replace"))
 
 
 def _add(found: Annotations, annotation: Any, kind: int, form: Any, turns: int) -> None:

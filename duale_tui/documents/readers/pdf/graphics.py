@@ -17,6 +17,7 @@ from pypdfium2 import raw
 
 from duale_tui.documents.readers import ocr
 from duale_tui.documents.readers.page.phrases import Box, Rule, Rules
+from duale_tui.documents.readers.pdf import calls
 
 MAX_SEGMENTS = 5_000
 """Of a page's paths. One with more is a map or a chart, whose lines mean nothing for its text."""
@@ -34,16 +35,6 @@ def turned(x: float, y: float, turns: int) -> tuple[float, float]:
 def turned_box(left: float, bottom: float, right: float, top: float, turns: int) -> Box:
     (x1, y1), (x2, y2) = turned(left, bottom, turns), turned(right, top, turns)
     return Box(min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2))
-
-
-def address_of(pointer: Any) -> int:
-    return ctypes.addressof(pointer.contents) if pointer else 0
-
-
-def fill_colour(item: Any) -> tuple[int, ...]:
-    """Return an object's red, green, blue and opacity, each of 255."""
-    parts = [ctypes.c_uint() for _ in range(4)]
-    return tuple(part.value for part in parts) if raw.FPDFPageObj_GetFillColor(item, *parts) else (0, 0, 0, 255)
 
 
 class Cover(NamedTuple):
@@ -68,12 +59,11 @@ class Graphics:
     paths: int = 0
     order: dict[int, int] = field(default_factory=dict)
     """When each text object is drawn, by its address."""
-    _texts: list[Any] = field(default_factory=list)
     _segments: int = 0
 
     def __post_init__(self) -> None:
-        count = raw.FPDFPage_CountObjects(self.page)
-        self._add((raw.FPDFPage_GetObject(self.page.raw, index) for index in range(count)), pdfium.PdfMatrix(), 0)
+        page, count = calls.address_of(self.page.raw), raw.FPDFPage_CountObjects(self.page)
+        self._add((calls.object_of_page(page, index) for index in range(count)), pdfium.PdfMatrix(), 0)
         self.rules = Rules(_end_to_end(self.rules.level), _end_to_end(self.rules.upright))
 
     @cached_property
@@ -90,8 +80,8 @@ class Graphics:
 
     def leave_out_text(self) -> None:
         """From now on render the page without its text, such as a stamp over a scan, which OCR need not read."""
-        for item in self._texts:
-            raw.FPDFPageObj_SetIsActive(item, False)
+        for address in self.order:
+            raw.FPDFPageObj_SetIsActive(calls.as_object(address), False)
 
     def in_pixels(self, box: Box, scale: float) -> tuple[int, int, int, int]:
         left, top = round((box.left - self.box.left) * scale), round((self.box.top - box.top) * scale)
@@ -107,20 +97,21 @@ class Graphics:
     def _preview(self) -> tuple[Image.Image, float]:
         return self.rendered(100)
 
-    def _add(self, items: Iterator[Any], outer: pdfium.PdfMatrix, depth: int) -> None:
-        for item in items:
-            kind = raw.FPDFPageObj_GetType(item)
+    def _add(self, addresses: Iterator[int], outer: pdfium.PdfMatrix, depth: int) -> None:
+        for address in addresses:
+            kind = calls.kind_of(address)
             if kind == raw.FPDF_PAGEOBJ_TEXT:
-                self.order[address_of(item)] = len(self.order)
-                self._texts.append(item)
-            elif kind == raw.FPDF_PAGEOBJ_IMAGE:
+                self.order[address] = len(self.order)
+                continue
+            item = calls.as_object(address)
+            if kind == raw.FPDF_PAGEOBJ_IMAGE:
                 self.pictures.append(DrawnPicture(self._bounds(item, outer), item))
             elif kind == raw.FPDF_PAGEOBJ_PATH:
                 self.paths += 1
                 if self._segments < MAX_SEGMENTS:
                     self._add_path(item, outer)
             elif kind == raw.FPDF_PAGEOBJ_FORM and depth < MAX_FORM_DEPTH:
-                inner = (raw.FPDFFormObj_GetObject(item, index) for index in range(raw.FPDFFormObj_CountObjects(item)))
+                inner = (calls.object_of_form(address, index) for index in range(raw.FPDFFormObj_CountObjects(item)))
                 self._add(inner, _matrix_of(item).multiply(outer), depth + 1)
 
     def _bounds(self, item: Any, outer: pdfium.PdfMatrix) -> Box:
@@ -140,7 +131,7 @@ class Graphics:
                     self._add_rule(Box(min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)))
         if not fill:
             return
-        *shades, opacity = fill_colour(path)
+        *shades, opacity = calls.fill_colour(calls.address_of(path))
         for points in shapes:
             xs, ys = zip(*points, strict=True)
             box = Box(min(xs), min(ys), max(xs), max(ys))
@@ -156,7 +147,8 @@ class Graphics:
         if count > MAX_SEGMENTS - self._segments:
             return
         self._segments += count
-        matrix, x, y = _matrix_of(path).multiply(outer), ctypes.c_float(), ctypes.c_float()
+        a, b, c, d, e, f = _matrix_of(path).multiply(outer).get()
+        x, y = ctypes.c_float(), ctypes.c_float()
         points: list[tuple[float, float]] = []
         for index in range(count):
             segment = raw.FPDFPath_GetPathSegment(path, index)
@@ -167,8 +159,7 @@ class Graphics:
                 yield points
                 points = []
             raw.FPDFPathSegment_GetPoint(segment, x, y)
-            on_page = matrix.on_point(x.value, y.value)
-            points.append(turned(on_page[0], on_page[1], self.turns))
+            points.append(turned(a * x.value + c * y.value + e, b * x.value + d * y.value + f, self.turns))
         if points:
             yield points
 

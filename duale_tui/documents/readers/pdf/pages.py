@@ -12,7 +12,7 @@ from duale_tui.documents.readers import ocr
 from duale_tui.documents.readers.document import MAX_CHARACTERS, TOO_MUCH_TEXT, Picture, UnreadableError
 from duale_tui.documents.readers.marks import Fragment
 from duale_tui.documents.readers.options import ReadOptions
-from duale_tui.documents.readers.page.phrases import Box, Phrase, Rules, joined
+from duale_tui.documents.readers.page.phrases import Box, Gap, Phrase, Rules, joined
 from duale_tui.documents.readers.pdf.annotations import Entry, annotations_of
 from duale_tui.documents.readers.pdf.graphics import DrawnPicture, Graphics
 from duale_tui.documents.readers.pdf.words import PageText, Words
@@ -68,7 +68,7 @@ class PageReader:
         printed = list(page.phrases)
         for entry in annotations.fields:
             _add_field(page, entry, printed)
-        page.remarks += [_comment(entry, printed) for entry in annotations.comments]
+        page.remarks += dict.fromkeys(_comment(entry, printed) for entry in annotations.comments)
         return page
 
     def _read_garbled(self, page: Page, words: Words, graphics: Graphics) -> None:
@@ -208,7 +208,7 @@ def _add_field(page: Page, entry: Entry, printed: list[Phrase]) -> None:
     right = min(box.right, box.left + 2 + len(entry.text) * size / 2)
     order = label.order if label else max(each.order for each in printed if each.box.meets(reach))
     page.phrases.append(
-        Phrase([Fragment(entry.text)], box.left + 2, max(right, box.left + 3), baseline, size, order, True)
+        Phrase([Fragment(entry.text)], box.left + 2, max(right, box.left + 3), baseline, size, order, Gap.SPACE)
     )
 
 

@@ -13,7 +13,7 @@ from duale_tui.documents.readers.page.grids import Grid, Line, line_of
 from duale_tui.documents.readers.page.margins import edge_rows, running_rows
 from duale_tui.documents.readers.page.phrases import Box, Row, rows_of
 from duale_tui.documents.readers.page.prose import ends_mid_sentence, laid_out, mend_hyphens, written
-from duale_tui.documents.readers.pdf.annotations import string_from
+from duale_tui.documents.readers.pdf.calls import string_from
 from duale_tui.documents.readers.pdf.pages import Page, PageReader
 
 MAX_PAGES = 10_000
@@ -77,16 +77,20 @@ def _is_titled(line: Line, title: str) -> bool:
     return text.endswith(title) and bool(_NUMBER_OF_HEADING.fullmatch(text[: -len(title)]))
 
 
+def _is_heading(row: Row, rows: list[Row], titles: list[str]) -> bool:
+    """A running header may say the same as a heading, in smaller type."""
+    line = line_of(row.phrases)
+    own = [title for title in titles if _is_titled(line, title)]
+    larger = [line_of(each.phrases) for each in rows if each.size > row.size] if own else []
+    return any(not any(_is_titled(each, title) for each in larger) for title in own)
+
+
 def _take_out_running_rows(pages: list[Page], bookmarks: dict[int, list[tuple[str, int]]]) -> list[Row]:
     edges = {}
     for page in pages:
         rows = rows_of(page.phrases)
-        # A running header may say the same as a heading, in smaller type.
         titles = [title for title, _ in bookmarks.get(page.number, [])]
-        lines = {row: line_of(row.phrases) for row in rows} if titles else {}
-        named = ([row for row, line in lines.items() if _is_titled(line, title)] for title in titles)
-        headings = [max(found, key=lambda row: row.size) for found in named if found]
-        edges[page.number] = [row for row in edge_rows(rows, page.box) if row not in headings]
+        edges[page.number] = [row for row in edge_rows(rows, page.box) if not _is_heading(row, rows, titles)]
     running = running_rows(edges)
     taken = {phrase for row in running for phrase in row.phrases}
     for page in pages:
@@ -117,7 +121,7 @@ def _write(builder: Builder, page: Page, items: list[Line | Grid], runs_on: bool
             builder.write(markdown, separator, is_recognised=page.is_recognised)
         builder.add([picture] if picture else [])
         start, runs_on = stop, False
-    builder.add(Paragraph(remark) for remark in dict.fromkeys(page.remarks))
+    builder.add(Paragraph(remark) for remark in page.remarks)
     if page.fault:
         builder.not_read("page", page.number, page.fault)
     if page.has_hidden_text:

@@ -11,28 +11,26 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import groupby, pairwise, repeat
-from typing import Any, NamedTuple
+from functools import cache
+from itertools import compress, groupby, pairwise, repeat
+from typing import NamedTuple
 from unicodedata import normalize
 
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pypdfium2 import raw
 
 from duale_tui.documents.readers.marks import Fragment, Look, as_drawn, has_own_letters
-from duale_tui.documents.readers.page.phrases import UNSPACED, Box, Phrase
+from duale_tui.documents.readers.page.phrases import UNSPACED, Box, Gap, Phrase
+from duale_tui.documents.readers.pdf import calls
 from duale_tui.documents.readers.pdf.annotations import Annotations
-from duale_tui.documents.readers.pdf.graphics import Graphics, address_of, fill_colour, turned
-
-# They are called for every character, and take a third of the time with plain addresses as their arguments.
-_POINTER, _NUMBER = ctypes.c_void_p, ctypes.c_int
-_STORE_BOX = ctypes.cast(raw.FPDFText_GetLooseCharBox, ctypes.PYFUNCTYPE(_NUMBER, _POINTER, _NUMBER, _POINTER))
-_OBJECT_AT = ctypes.cast(raw.FPDFText_GetTextObject, ctypes.PYFUNCTYPE(_POINTER, _POINTER, _NUMBER))
+from duale_tui.documents.readers.pdf.graphics import Graphics, turned
 
 _LEADER = re.compile(r"(?:[.·] ?){5,}|_{4,}")
 """The dots or the blank between a label and its value."""
 _LINE_END_HYPHEN = re.compile("[\x02\ufffe]|\xad(?=[\r\n])")
 _PRESENTATION_FORMS = re.compile("[\ufb00-\ufdff\ufe70-\ufefc\u2f00-\u2fdf]+")
 _UNUSUAL = re.compile("[\ud800-\ufefc\u2f00-\u2fdf]")
+_SPACE_IN_PROSE = re.compile("(?<=[a-zа-я]) (?=[a-zа-я])")
 _UNSPACED_PAIR = re.compile(f"[{UNSPACED}]{{2}}")
 _INVISIBLE = (raw.FPDF_TEXTRENDERMODE_INVISIBLE, raw.FPDF_TEXTRENDERMODE_CLIP)
 
@@ -56,6 +54,7 @@ class _Run:
     box: Box
     baseline: float
     size: float
+    pen: _Pen
     item: int
     """The address of its text object."""
     looks: dict[int, Look] = field(default_factory=dict)
@@ -75,20 +74,23 @@ class Words:
 
 class PageText:
     def __init__(self, source: pdfium.PdfTextPage, rotation: int) -> None:
-        self._source, self._handle, count = source, source.raw, source.count_chars()
+        self._source, count = source, source.count_chars()
+        self._address = calls.address_of(source.raw)
         text: str = source.get_text_range(errors="replace")
         if len(text) != count:  # Positions in the text must be those of pdfium's characters, so take the slow way.
             text = "".join(chr(min(raw.FPDFText_GetUnicode(source.raw, index), 0x10FFFF)) for index in range(count))
         self._text = _LEADER.sub(lambda leader: "\n" * len(leader[0]), _LINE_END_HYPHEN.sub("-", text))
-        self._indexes = [index for index, character in enumerate(self._text) if not character.isspace()]
-        page, boxes = ctypes.cast(source.raw, _POINTER).value, (ctypes.c_float * (4 * count))()
+        self._indexes = list(compress(range(count), map(str.strip, self._text)))
+        boxes = (ctypes.c_float * (4 * count))()
         addresses = range(ctypes.addressof(boxes), ctypes.addressof(boxes) + 16 * count, 16)
-        list(map(_STORE_BOX, repeat(page), range(count), addresses))
-        self._items: list[int | None] = list(map(_OBJECT_AT, repeat(page), range(count)))
-        self._symbol_fonts: dict[int, str] = {}
+        list(map(calls.store_box, repeat(self._address), range(count), addresses))
+        self._items: list[int | None] = list(map(calls.object_of_character, repeat(self._address), range(count)))
+        self._pen_for = cache(_pen_for)  # Only for this page, since another may have other fonts at these addresses.
         self._pens: dict[int | None, _Pen] = {}
         edges = memoryview(boxes).cast("B").cast("f").tolist()
         self._lefts, self._tops, self._rights, self._bottoms = (edges[start::4] for start in range(4))
+        spaces = [space.start() for space in _SPACE_IN_PROSE.finditer(self._text[:2_000])][:30]
+        self._types_spaces = sum(map(self._is_typed, spaces)) > 0.7 * len(spaces)
         self._is_vertical = self._runs_downwards()
         sampled = Counter(self._pen(index).turns for index in self._indexes[:: len(self._indexes) // 25 + 1])
         self._pen_turns = next((turns for turns, _ in sampled.most_common() if turns is not None), rotation // 90)
@@ -107,9 +109,9 @@ class PageText:
         runs: list[_Run] = []
         others: list[_Run] = []
         for run in self._runs():
-            pen = self._pen(run.indexes[0])
-            overflows = bool(runs) and abs(runs[-1].baseline - run.baseline) < 1  # The line began on the page.
-            if not run.box.meets(graphics.box) and not overflows:
+            pen = run.pen
+            is_on_the_same_line = bool(runs) and abs(runs[-1].baseline - run.baseline) < 1
+            if not is_on_the_same_line and not run.box.meets(graphics.box):
                 words.has_hidden_text = True
             elif (pen.is_invisible or pen.is_faint) and graphics.is_blank(_middle(run.box, run)):
                 words.has_hidden_text |= not pen.is_invisible or not graphics.pictures
@@ -118,12 +120,15 @@ class PageText:
                 (runs if pen.turns == self._pen_turns else others).append(run)
         self._mark(sorted(runs, key=lambda run: run.baseline), graphics, annotations)
         for order, run in enumerate(runs):
-            words.has_hidden_text |= any(Look.HIDDEN in look for look in run.looks.values())
-            phrases = list(self._phrases(run, order))
+            if run.looks:
+                words.has_hidden_text |= any(Look.HIDDEN in look for look in run.looks.values())
+                phrases = list(self._parts(run, order))
+            else:
+                phrases = [self._phrase(run, run.indexes, Look.PLAIN, order)]
             words.upright += phrases
-            if raw.FPDFText_HasUnicodeMapError(self._handle, run.indexes[len(run.indexes) // 2]) == 1:
+            if calls.is_unmapped(self._address, run.indexes[len(run.indexes) // 2]) == 1:
                 words.unmapped += phrases
-        words.others = self._stretches([index for run in others for index in run.indexes])
+        words.others = self._lines([index for run in others for index in run.indexes])
         return words
 
     def _runs_downwards(self) -> bool:
@@ -135,29 +140,13 @@ class PageText:
         return below > len(starts) / 2 and len(starts) > len(self._text[:500]) / 8
 
     def _pen(self, index: int) -> _Pen:
-        address = self._items[index]
-        if address not in self._pens:
-            matrix, item = raw.FS_MATRIX(), ctypes.cast(address or 0, raw.FPDF_PAGEOBJECT)
-            raw.FPDFText_GetMatrix(self._handle, index, matrix)
-            size = raw.FPDFText_GetFontSize(self._handle, index)
-            quarters = math.atan2(matrix.b * size, matrix.a * size) / (math.pi / 2)
-            turns = round(quarters) % 4 if math.isfinite(quarters) and abs(quarters - round(quarters)) < 0.06 else None
-            *shades, opacity = fill_colour(item)
-            is_invisible = raw.FPDFTextObj_GetTextRenderMode(item) in _INVISIBLE or not opacity
-            drawn_size, is_faint = abs(size) * math.hypot(matrix.c, matrix.d), min(shades) > 240
-            self._pens[address] = _Pen(drawn_size, turns, is_invisible, is_faint, self._symbol_font(item))
-        return self._pens[address]
-
-    def _symbol_font(self, item: Any) -> str:
-        font = raw.FPDFTextObj_GetFont(item)
-        address = address_of(font)
-        if address not in self._symbol_fonts:
-            stored = ctypes.create_string_buffer(200)
-            raw.FPDFFont_GetBaseFontName(font, stored, len(stored))
-            # A font of which only some letters are stored is named as in "ABCDEF+Wingdings-Regular".
-            name = stored.value.decode("latin-1").rpartition("+")[2].partition("-")[0]
-            self._symbol_fonts[address] = name if has_own_letters(name) else ""
-        return self._symbol_fonts[address]
+        item = self._items[index]
+        if item not in self._pens:
+            matrix, size = calls.character_matrix(self._address, index), calls.font_size(self._address, index)
+            self._pens[item] = self._pen_for(
+                matrix, size, calls.fill_colour(item), calls.render_mode(item), calls.font_of(item)
+            )
+        return self._pens[item]
 
     def _cuts(self) -> list[int]:
         """Return the places in `_indexes` at which a new run begins."""
@@ -179,17 +168,16 @@ class PageText:
 
     def _runs(self) -> Iterator[_Run]:
         indexes, lefts, rights, tops, bottoms = self._indexes, self._lefts, self._rights, self._tops, self._bottoms
-        x, y = ctypes.c_double(), ctypes.c_double()
         for start, stop in pairwise([0, *self._cuts(), len(indexes)] if indexes else []):
             first, last = indexes[start], indexes[stop - 1]
             box = Box(min(lefts[first], lefts[last]), bottoms[first], max(rights[first], rights[last]), tops[first])
-            size = self._pen(first).size
-            if not box.height / 4 < size < box.height * 3:  # Fonts that are drawn as pictures have any size.
-                size = box.height
-            raw.FPDFText_GetCharOrigin(self._handle, first, x, y)
-            baseline = box.bottom if self._is_vertical else turned(x.value, y.value, self.turns)[1]
+            pen, height = self._pen(first), tops[first] - bottoms[first]
+            # A font that is drawn as pictures may claim any size.
+            size = pen.size if height / 4 < pen.size < height * 3 else height
+            x, y = calls.character_origin(self._address, first)
+            baseline = box.bottom if self._is_vertical else turned(x, y, self.turns)[1]
             if math.isfinite(sum(box) + baseline + size):
-                yield _Run(indexes[start:stop], box, baseline, max(size, 0.5), self._items[first] or 0)
+                yield _Run(indexes[start:stop], box, baseline, max(size, 0.5), pen, self._items[first] or 0)
 
     def _mark(self, runs: list[_Run], graphics: Graphics, annotations: Annotations) -> None:
         """Give their look to the characters that are struck or covered. `runs` is sorted by baseline."""
@@ -233,20 +221,31 @@ class PageText:
             index: run.looks.get(index, Look.PLAIN) | look for index in indexes if self._text[index].isprintable()
         }
 
-    def _phrases(self, run: _Run, order: int) -> Iterator[Phrase]:
-        groups = (
-            groupby(run.indexes, lambda index: run.looks.get(index, Look.PLAIN))
-            if run.looks
-            else [(Look.PLAIN, run.indexes)]
-        )
-        for look, group in groups:
-            indexes = list(group)
-            first, last = indexes[0], indexes[-1]
+    def _parts(self, run: _Run, order: int) -> Iterator[Phrase]:
+        for look, indexes in groupby(run.indexes, lambda index: run.looks.get(index, Look.PLAIN)):
             if Look.HIDDEN not in look:
-                left, right = min(self._lefts[first], self._lefts[last]), max(self._rights[first], self._rights[last])
-                follows_space = self._text[first - 1 : first] in (" ", "\xa0")
-                text = self._readable(first, last + 1)
-                yield Phrase([Fragment(text, look)], left, right, run.baseline, run.size, order, follows_space, text)
+                yield self._phrase(run, list(indexes), look, order)
+
+    def _phrase(self, run: _Run, indexes: list[int], look: Look, order: int) -> Phrase:
+        first, last = indexes[0], indexes[-1]
+        left, right = min(self._lefts[first], self._lefts[last]), max(self._rights[first], self._rights[last])
+        text = self._readable(first, last + 1)
+        return Phrase([Fragment(text, look)], left, right, run.baseline, run.size, order, self._gap_before(first), text)
+
+    def _gap_before(self, index: int) -> Gap:
+        if not index or not self._text[index - 1].isspace():
+            return Gap.NONE
+        if self._types_spaces and not self._is_typed(index - 1) and self._is_in_new_object(index):
+            return Gap.JUMP
+        return Gap.SPACE if self._text[index - 1] in " \xa0" else Gap.NONE
+
+    def _is_typed(self, index: int) -> bool:
+        """pdfium adds a space of its own where it sees a gap."""
+        return not raw.FPDFText_IsGenerated(self._source, index)
+
+    def _is_in_new_object(self, index: int) -> bool:
+        before = self._indexes[bisect_left(self._indexes, index) - 1]
+        return self._items[before] != self._items[index]
 
     def _readable(self, start: int, stop: int) -> str:
         text = self._text[start:stop]
@@ -258,15 +257,30 @@ class PageText:
         text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         return _PRESENTATION_FORMS.sub(lambda forms: normalize("NFKC", forms[0]), text)
 
-    def _stretches(self, indexes: list[int]) -> list[str]:
-        """Return the text of each unbroken stretch of these characters."""
+    def _lines(self, indexes: list[int]) -> list[str]:
+        """Return the lines that these characters make."""
         spans: list[list[int]] = []
         for index in indexes:
             if spans and not self._text[spans[-1][1] : index].strip():
                 spans[-1][1] = index + 1
             else:
                 spans.append([index, index + 1])
-        return [self._readable(start, stop) for start, stop in spans]
+        return [line for start, stop in spans for line in self._readable(start, stop).splitlines()]
+
+
+def _pen_for(matrix: tuple[float, ...], size: float, colour: tuple[int, ...], mode: int, font: int | None) -> _Pen:
+    a, b, c, d = matrix
+    quarters = math.atan2(b * size, a * size) / (math.pi / 2)
+    is_square = math.isfinite(quarters) and abs(quarters - round(quarters)) < 0.06
+    *shades, opacity = colour
+    name = calls.font_name(font)
+    return _Pen(
+        size=abs(size) * math.hypot(c, d),
+        turns=round(quarters) % 4 if is_square else None,
+        is_invisible=mode in _INVISIBLE or not opacity,
+        is_faint=min(shades) > 240,
+        symbol_font=name if has_own_letters(name) else "",
+    )
 
 
 def _middle(box: Box, run: _Run) -> Box:
