@@ -12,7 +12,6 @@ from duale_tui.sdk import events
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.events import Event
 from duale_tui.sdk.origin import Prices
-from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.state import TaskState
 from duale_tui.text.cleaning import StreamCleaner, one_line
 from duale_tui.wording import (
@@ -60,7 +59,7 @@ class JsonReport:
                 "task_id": state.task_id,
                 "parent_task_id": request.parent_task_id if request else None,
                 "backend": state.origin.backend,
-                "instruction": read_reply(request.instruction).words if request else None,
+                "instruction": request.instruction if request else None,
                 "deadline": request.deadline.isoformat() if request else None,
             }
         )

@@ -8,15 +8,16 @@ from typing import Literal
 
 from pydantic import Field
 
-from duale_tui.harness.limits import RETENTION
 from duale_tui.harness.models.model import Call, ProviderFields
 from duale_tui.sdk.cells import CellRules
 from duale_tui.sdk.events import Source, ToolCallOutcome
 from duale_tui.sdk.record import Record
 from duale_tui.sdk.requests import TaskId
+from duale_tui.storage.folder import RETENTION
 
 MAIN_WORK = "main"
 """The span ID of a Task's main work."""
+BEFORE_CARRIED_ANSWER = "\n\nThis was said in reply to the answer:\n"
 
 
 class HistoryEntry(Record):
@@ -34,12 +35,17 @@ class HistoryEntry(Record):
     """The names of the files that came with an instruction."""
     descriptions: dict[str, str] = Field(default_factory=dict)
     """What the user said of those files, by name."""
+    replies_to: str | None = None
+    """The answer that an instruction replies to."""
     cell: CellRules | None = None
     provider: ProviderFields | None = None
     sources: tuple[Source, ...] = ()
 
     @property
     def full_text(self) -> str:
+        """What Recall rereads."""
+        if self.replies_to is not None:
+            return self.text + BEFORE_CARRIED_ANSWER + self.replies_to
         calls = (f"\n{call.name}({json.dumps(call.arguments, ensure_ascii=False)})" for call in self.calls)
         return self.text + "".join(calls)
 

@@ -7,11 +7,9 @@ from typing import Any, TypeVar
 
 from duale_tui.sdk.record import Record
 from duale_tui.sdk.requests import ANSWER_WINDOW
+from duale_tui.storage.folder import RETENTION as RETENTION
 
-RETENTION = timedelta(days=30)
 CHAIN_LIFETIME = timedelta(days=90)
-REMOVAL_DELAY = timedelta(days=1)
-"""How long what has expired may wait to be erased."""
 
 MAX_DEPTH = 3
 MAX_FAN_OUT = 8

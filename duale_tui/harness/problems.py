@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from duale_tui.harness.limits import CHAIN_LIFETIME, MAX_REPAIRS, RETENTION
+from duale_tui.harness.limits import CHAIN_LIFETIME, MAX_REPAIRS
 from duale_tui.sdk.errors import RefusedError, StorageError
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import TaskId
+from duale_tui.storage.folder import RETENTION
 
 
 def _problem(status: int, code: str, title: str, detail: str, advice: str | None = None) -> Problem:

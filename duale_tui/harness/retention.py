@@ -7,12 +7,11 @@ from sqlite3 import Connection
 
 import anyio
 
-from duale_tui.harness.limits import REMOVAL_DELAY, RETENTION
 from duale_tui.harness.resources import HarnessResources
 from duale_tui.harness.store import exchanges, inbox, tasks, texts
 from duale_tui.sdk.errors import StorageError, UsageError
 from duale_tui.sdk.requests import TaskId
-from duale_tui.storage.folder import SWEEP_SECONDS
+from duale_tui.storage.folder import REMOVAL_DELAY, RETENTION, SWEEP_SECONDS
 
 logger = logging.getLogger(__name__)
 

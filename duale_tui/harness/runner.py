@@ -36,6 +36,7 @@ class Runner:
             text=request.instruction,
             attachments=attachments,
             descriptions=descriptions,
+            replies_to=request.replies_to,
             cell=request.cell,
         )
 

@@ -1,9 +1,28 @@
 """The journal's stored format. Add a migration for each change, and never edit a released one."""
 
+import json
+from contextlib import suppress
+from sqlite3 import Connection
+
 from duale_tui.journal.events import pack_all
+from duale_tui.sdk.replies import read_reply
 from duale_tui.storage.database import Migration
 
+
+def _split_replies(db: Connection) -> None:
+    """In format 2, a reply's instruction held the answer that it replied to."""
+    rows = db.execute("SELECT task, request FROM requests JOIN tasks ON task = number WHERE is_reply").fetchall()
+    for number, stored in rows:
+        with suppress(ValueError, KeyError, TypeError):  # a damaged request stays as it is
+            request = json.loads(stored)
+            request["instruction"], request["replies_to"] = read_reply(request["instruction"])
+            db.execute(
+                "UPDATE requests SET request = ? WHERE task = ?", (json.dumps(request, ensure_ascii=False), number)
+            )
+
+
 _FORMAT_3: Migration = [
+    _split_replies,
     """
     -- The names of the SDK Tools that it was given. Of an earlier Task, only those that it called are known.
     ALTER TABLE requests ADD COLUMN tools TEXT NOT NULL DEFAULT '[]';

@@ -16,7 +16,6 @@ from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.events import Envelope
-from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.requests import SchemaFormat, TaskId, TaskRequest
 from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.storage.database import Database
@@ -49,10 +48,8 @@ class StoredTask(NamedTuple):
 
     @property
     def words(self) -> str | None:
-        """The whole instruction as the user gave it, without the answer that a reply carries."""
-        if self.request is None:
-            return None
-        return read_reply(self.request.instruction).words if self.entry.is_reply else self.request.instruction
+        """The whole instruction as the user gave it. That of `entry` may be cut."""
+        return self.request.instruction if self.request else None
 
     @property
     def envelopes(self) -> Iterator[Envelope]:
@@ -69,14 +66,13 @@ class TaskRecords:
         self,
         state: TaskState,
         options: SendOptions | None = None,
-        is_reply: bool = False,
         table_id: int | None = None,
         along_with: Query[None] | None = None,
     ) -> Entry | None:
         """Record a Task durably, and return its entry; None if it is already there. With a request it is claimed."""
 
         def record(db: sqlite3.Connection) -> Entry | None:
-            entry = _add_entry(db, state, is_reply, table_id, self._owner)
+            entry = _add_entry(db, state, table_id, self._owner)
             if entry and state.request:
                 _add_request(db, entry.number, state.request, options or SendOptions())
             if entry and along_with:
@@ -245,13 +241,10 @@ class TaskRecords:
         return owner_id is not None and owner_id != self._owner.name and self._owner.sees_alive(owner_id)
 
 
-def _add_entry(
-    db: sqlite3.Connection, state: TaskState, is_reply: bool, table_id: int | None, owner: Owner
-) -> Entry | None:
+def _add_entry(db: sqlite3.Connection, state: TaskState, table_id: int | None, owner: Owner) -> Entry | None:
     request = state.request
     own_format = request.response_format if request else None
-    sent = request.instruction if request else ""
-    words = read_reply(sent).words if is_reply else sent
+    words = request.instruction if request else ""
     added = db.execute(
         """
         INSERT OR IGNORE INTO tasks (
@@ -271,7 +264,7 @@ def _add_entry(
             "owner_id": owner.owner_id if request else None,
             "format": "json" if isinstance(own_format, SchemaFormat) else own_format,
             "words": words,
-            "is_reply": is_reply,
+            "is_reply": request is not None and request.replies_to is not None,
             "table_id": table_id,
         },
     )

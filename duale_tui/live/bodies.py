@@ -10,7 +10,7 @@ from typing import Any
 
 from duale_tui.sdk.cells import cell_instruction
 from duale_tui.sdk.events import ToolCallOutcome
-from duale_tui.sdk.replies import read_reply, reply_to
+from duale_tui.sdk.replies import carried_part, reply_instruction
 from duale_tui.sdk.requests import TaskId, TaskRequest
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
 
@@ -19,6 +19,7 @@ _NOT_ON_THE_WIRE: dict[str, Any] = {
     "scenario": True,
     "attachments_only": True,
     "cell": True,
+    "replies_to": True,
     "attachments": {"__all__": {"digest"}},
 }
 
@@ -34,11 +35,10 @@ def task_body(request: TaskRequest, standing: str = "") -> dict[str, Any]:
 
 def _instruction(request: TaskRequest, standing: str) -> str:
     """The wire has no place for standing instructions, so they go before the user's words."""
-    if not standing:
-        return cell_instruction(request.instruction, request.cell)
-    words, answer = read_reply(request.instruction)
-    words = f"Standing instructions:\n{standing}\n\n{cell_instruction(words, request.cell)}"
-    return words if answer is None else reply_to(answer, words).instruction
+    words = cell_instruction(request.instruction, request.cell)
+    if standing:
+        words = f"Standing instructions:\n{standing}\n\n{words}"
+    return reply_instruction(words, request.replies_to and carried_part(request.replies_to, words))
 
 
 def tool_result_body(task_id: TaskId, tool_call_id: str, result: ToolResult) -> dict[str, Any]:

@@ -135,6 +135,8 @@ class TaskRequest(_Closed):
     """A scripted hard case, for a backend that has them. It is not a wire field."""
     attachments_only: bool | None = None
     """Hides the Library's folder and earlier Tasks from it, and from its branches. It is not a wire field."""
+    replies_to: str | None = None
+    """The parent's answer, if this is a reply. It is not a wire field, and is sent before the instruction."""
     cell: CellRules | None = None
     """Set for a table's cell, and not inherited. It is not a wire field."""
 

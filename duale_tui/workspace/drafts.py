@@ -12,7 +12,7 @@ from duale_tui.sdk.cells import CellRules
 from duale_tui.sdk.deadlines import Deadline, deadline_instant
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.origin import Origin
-from duale_tui.sdk.replies import reply_to
+from duale_tui.sdk.replies import carried_part, reply_instruction
 from duale_tui.sdk.requests import (
     DEFAULT_DEADLINE,
     MAX_DESCRIPTION,
@@ -28,7 +28,8 @@ from duale_tui.sdk.requests import (
 )
 from duale_tui.sdk.state import TaskState
 from duale_tui.text.decoding import decoded
-from duale_tui.text.schemas import MAX_NESTING, UnusableSchemaError, check_schema
+from duale_tui.text.schemas import MAX_NESTING, UnusableSchemaError
+from duale_tui.validation import check_schema
 from duale_tui.workspace.scenarios import SCENARIOS
 
 MAX_ATTACHMENTS = 50
@@ -36,6 +37,7 @@ MAX_SCHEMA_BYTES = 1_000_000
 _ASKED = (
     "instruction",
     "parent_task_id",
+    "replies_to",
     "response_format",
     "priority",
     "routing_policy",
@@ -80,7 +82,7 @@ class Draft:
         request, options = stored.request, stored.options
         assert request is not None
         return cls(
-            stored.words or "",
+            request.instruction,
             request.parent_task_id,
             deadline=request.deadline - stored.entry.submitted_at,
             response_format=request.response_format,
@@ -140,14 +142,15 @@ class Draft:
         )
         if parent_answer is None:
             return request
-        instruction = reply_to(parent_answer, request.instruction).instruction
-        if len(instruction) > MAX_INSTRUCTION:
+        carried = carried_part(parent_answer, request.instruction)
+        if len(reply_instruction(request.instruction, carried)) > MAX_INSTRUCTION:
             raise UsageError("This reply is so long that it leaves no room for the answer. Shorten it, or branch.")
-        return request.model_copy(update={"instruction": instruction})
+        return request.model_copy(update={"replies_to": carried})
 
     def playing(self, scenario: str, home: Origin) -> "Draft":
         """Return this draft as a scripted hard case, which always runs on the mock."""
-        if (card := SCENARIOS.get(scenario)) is None:
+        card = SCENARIOS.get(scenario)
+        if card is None:
             raise UsageError(f"There is no scenario {scenario!r}. Choose from {', '.join(SCENARIOS)}.")
         return replace(
             self,
@@ -155,7 +158,7 @@ class Draft:
             scenario=scenario,
             deadline=card.deadline or self.deadline,
             parent_task_id=new_task_id() if card.unknown_parent else self.parent_task_id,
-            origin=home if home.backend == "mock" else Origin(backend="mock", identity="default"),
+            origin=home if capabilities_of(home).scenarios else Origin(backend="mock", identity="default"),
         )
 
 

@@ -1,9 +1,10 @@
 """How this process ends: it stops the Tasks that cannot outlive it, or stays in the background for them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 
 import anyio
+from anyio.abc import TaskGroup
 
 from duale_tui.journal.journal import Journal
 from duale_tui.journal.sharing import BackgroundProcess
@@ -15,7 +16,6 @@ from duale_tui.sdk.requests import PROGRAM_CLOSED
 from duale_tui.sdk.state import Submission, TaskState
 from duale_tui.sdk.trace import ToolCall
 from duale_tui.workspace.driver import Driver, Job, Policy, answer_due
-from duale_tui.workspace.feeders import Feeders
 from duale_tui.workspace.registry import TaskRegistry
 from duale_tui.workspace.submission import can_withdraw
 from duale_tui.workspace.watcher import JournalWatcher
@@ -37,6 +37,39 @@ def unknown_calls(state: TaskState) -> list[ToolCall]:
     """Return a Task's Tool Calls that may or may not have had their Effect, which resuming it may repeat."""
     calls = (span for span in state.trace.spans if isinstance(span, ToolCall) and span.ours)
     return [call for call in calls if call.outcome in (None, ToolCallOutcome.UNKNOWN) and not call.read_only]
+
+
+class Feeders:
+    """Work that goes on starting Tasks. A process stays behind for it, even while none of those Tasks is running."""
+
+    def __init__(self, group: TaskGroup) -> None:
+        self.is_closed = False
+        """Whether the process is about to end. A feeder must then start no more Tasks."""
+        self._group = group
+        self._finished: set[anyio.Event] = set()
+
+    @property
+    def are_at_work(self) -> bool:
+        return bool(self._finished)
+
+    def start(self, feed: Callable[[], Awaitable[None]]) -> None:
+        async def run() -> None:
+            try:
+                await feed()
+            finally:
+                self._finished.remove(finished)
+                finished.set()
+
+        finished = anyio.Event()
+        self._finished.add(finished)
+        self._group.start_soon(run)
+
+    async def wait(self) -> None:
+        while self._finished:
+            await next(iter(self._finished)).wait()
+
+    def close(self) -> None:
+        self.is_closed = True
 
 
 class Lifetime:

@@ -31,7 +31,6 @@ from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import DualeError, StorageError, UsageError
 from duale_tui.sdk.events import Envelope, Notice
 from duale_tui.sdk.origin import Origin
-from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.requests import TaskId, TaskRequest
 from duale_tui.sdk.state import Submission, TaskState
 from duale_tui.sdk.tools import ApprovalRequest
@@ -43,8 +42,7 @@ from duale_tui.workspace.backends import BackendAccess
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.driver import Driver, Job, Policy
 from duale_tui.workspace.driver import answer_due as answer_due
-from duale_tui.workspace.feeders import Feeders
-from duale_tui.workspace.lifetime import Lifetime, ended_with_process, unknown_calls
+from duale_tui.workspace.lifetime import Feeders, Lifetime, ended_with_process, unknown_calls
 from duale_tui.workspace.registry import KnownTasks, TaskRegistry
 from duale_tui.workspace.submission import can_withdraw
 from duale_tui.workspace.watcher import POLL_SECONDS, JournalWatcher
@@ -156,12 +154,13 @@ class Workspace:
         `along_with` writes to `database` in the transaction that records the Task, and can refuse it by raising.
         """
         parent, now = await self._parent_of(draft), self.clock.now()
-        request = draft.request(now, _answer_to_reply_to(parent) if draft.reply else None)
+        answer = _answer_to_reply_to(parent) if draft.reply else None
+        request = draft.request(now, answer)
         state = TaskState(request.task_id, self._origin_for(draft, parent), now, request)
         has_tools = request.cell is None or request.cell.with_tools
         options = replace(draft.options, tools=tuple(self._policy.tool_names()) if has_tools else ())
         try:
-            entry = await self._journal.tasks.add(state, options, draft.reply, draft.table_id, along_with)
+            entry = await self._journal.tasks.add(state, options, draft.table_id, along_with)
             is_repeat = entry is None
         except StorageError as fault:
             if self._policy.on_unrecorded is None:
@@ -176,7 +175,7 @@ class Workspace:
             self._driver.follow(parent)  # the branch will wait for its acceptance
         if capabilities_of(state.origin).runs_remotely and request.deadline - now <= SHORT_DEADLINE:
             self._registry.record_local(state, Notice(message=SHORT_DEADLINE_WARNING))
-        if draft.reply and read_reply(request.instruction).is_shortened:
+        if request.replies_to != answer:
             self._registry.record_local(state, Notice(message=SHORTENED_REPLY_NOTICE))
         self._driver.send(state, options)
         return state

@@ -189,8 +189,10 @@ def _journal_of(bench, histories, *, replies=False):
         parent = None
         async with open_journal(data_dir) as journal:
             for number, events in enumerate(histories):
-                request = TaskRequest(instruction=_title(number), deadline=NOW, parent_task_id=parent)
-                await journal.tasks.add(TaskState(request.task_id, MOCK, NOW, request), is_reply=parent is not None)
+                request = TaskRequest(
+                    instruction=_title(number), deadline=NOW, parent_task_id=parent, replies_to=parent and "Yes."
+                )
+                await journal.tasks.add(TaskState(request.task_id, MOCK, NOW, request))
                 journal.events.note(Envelope(request.task_id, None, NOW, TaskAccepted(origin=MOCK)))
                 for cursor, event in enumerate(events, 1):
                     journal.events.note(Envelope(request.task_id, str(cursor), NOW, event))

@@ -3,7 +3,6 @@
 from duale_tui.journal.entries import Entry
 from duale_tui.journal.tasks import SendOptions, StoredTask
 from duale_tui.sdk.events import Envelope, Source
-from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.state import Status
 from tests.clocks import START
 from tests.journal.records import task
@@ -26,8 +25,8 @@ def stored(instruction, *events, **fields):
         answer_format=None,
         ending="completed" if state.answer is not None else None,
         unread=False,
-        instruction=read_reply(instruction).words,
-        is_reply=read_reply(instruction).answer is not None,
+        instruction=instruction,
+        is_reply=state.request.replies_to is not None,
     )
     return StoredTask(
         entry, state.request, SendOptions(), [], state, state.status(START) if state.ended else Status.OUTCOME_NOT_SEEN

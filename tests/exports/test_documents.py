@@ -19,7 +19,6 @@ from duale_tui.sdk.events import (
     SourcesInherited,
     ToolCallStarted,
 )
-from duale_tui.sdk.replies import reply_to
 from tests.clocks import START
 from tests.journal.records import LIVE, completed
 
@@ -66,7 +65,7 @@ def test_a_live_answer_says_that_its_wire_has_no_sources():
 
 @pytest.mark.parametrize(("scope", "form"), [("all", "md"), ("conversation", "md"), ("conversation", "html")])
 def test_a_reply_shows_the_words_of_the_user(scope, form):
-    reply = stored(reply_to("The long one.", "Shorter!").instruction, completed("Brief."))
+    reply = stored("Shorter!", completed("Brief."), replies_to="The long one.")
     text = render([stored("First?", completed("The long one.")), reply], scope, form)
     assert text.count("The long one.") == 1
     assert text.index("First?") < text.index("The long one.") < text.index("Shorter!") < text.index("Brief.")

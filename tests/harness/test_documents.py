@@ -10,7 +10,6 @@ from duale_tui.library.library import open_library
 from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.events import Notice, QuotationsChecked
 from duale_tui.sdk.origin import Origin
-from duale_tui.sdk.replies import reply_to
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
 from tests.harness.bench import open_bench
 from tests.harness.scripted import Gate, Say, ScriptedLibrary, call, tool
@@ -40,7 +39,7 @@ async def on_library(tmp_path, script=None, *, deny=(), backend="local", chosen=
 
 async def test_the_first_request_carries_a_search_for_the_users_own_words(tmp_path):
     async with on_library(tmp_path) as bench:
-        task = await bench.run(reply_to("An earlier answer.", QUESTION).instruction)
+        task = await bench.run(QUESTION, replies_to="An earlier answer.")
     (turn,), (search,) = bench.model.turns, task.calls
     assert (search.name, search.arguments, search.by_application) == ("library_search", {"query": QUESTION}, True)
     assert CLAUSE in turn.messages[-1].text
@@ -83,10 +82,10 @@ async def test_the_quotations_of_a_prose_answer_are_checked(tmp_path):
 
 
 async def test_the_users_words_from_anywhere_in_the_chain_get_no_mark_but_an_earlier_answers_do(tmp_path):
-    reply = reply_to("It allows a horse indoors.", "Are you sure?").instruction
-    script = {reply: ['No "right of first refusal", and it "allows a horse indoors".']}
+    script = {"Are you sure?": ['No "right of first refusal", and it "allows a horse indoors".']}
     async with on_library(tmp_path, script) as bench:
-        task = await bench.run(reply, await bench.run("Is there a right of first refusal?"))
+        parent = await bench.run("Is there a right of first refusal?")
+        task = await bench.run("Are you sure?", parent, replies_to="It allows a horse indoors.")
     assert [each.text for each in task.state.quotations.quotations] == ["allows a horse indoors"]
 
 

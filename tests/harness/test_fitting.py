@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from duale_tui.harness.models.model import Call, Message
 from duale_tui.harness.work.context import WORDS_LEFT_OUT, WORK_LEFT_OUT
 from duale_tui.harness.work.fitting import Item, fit
-from duale_tui.sdk.replies import reply_to
 from duale_tui.text.tokens import characters_within, estimate_tokens
 from tests.harness.bench import open_bench
 from tests.harness.scripted import call, tool
@@ -24,7 +23,7 @@ def item(message):
 def step_of(plan, name):
     if isinstance(plan, tuple):
         words, answer = plan
-        return [item(Message("instruction", words if answer is None else reply_to(answer, words).instruction))]
+        return [item(Message("instruction", words, replies_to=answer))]
     calls = tuple(Call("t", {"a": argument}, f"{name}.{number}") for number, (argument, _) in enumerate(plan))
     results = (Message("result", text, call_id=each.call_id) for each, (_, text) in zip(calls, plan, strict=True))
     return [*map(item, (Message("reply", "", calls), *results))]
@@ -60,7 +59,7 @@ def test_any_history_is_fitted_with_its_instruction_whole_and_with_calls_and_res
 async def converse(bench, instructions):
     task = None
     for words in instructions:
-        task = await bench.run(reply_to(task.outcome, words).instruction if task else words, task)
+        task = await bench.run(words, task, replies_to=task and task.outcome)
     return task
 
 

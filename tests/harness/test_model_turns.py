@@ -5,7 +5,6 @@ from dataclasses import replace
 from duale_tui.harness.models.model import Call, ProviderFields, Reply
 from duale_tui.sdk.events import ModelRetrying, ProviderRequest, ReasoningDelta, ToolCallProgressed
 from duale_tui.sdk.origin import Origin
-from duale_tui.sdk.replies import read_reply, reply_to
 from duale_tui.sdk.trace import ModelTurn
 from tests.clocks import eventually
 from tests.harness.bench import on_disk, open_bench, query
@@ -125,12 +124,12 @@ async def test_a_long_carried_answer_gives_way_to_the_users_words_which_are_what
     words, answer = "Why is that so?", "".join(f"zebra{number} " for number in range(5000))
     script = {"Find": [[call("recall_search", query="zebra7"), call("recall_search", query="why")], "Done."]}
     async with open_bench(script, room=750) as bench:
-        await bench.run(reply_to(answer, words).instruction)
+        await bench.run(words, replies_to=answer)
         found = await bench.run("Find")
     (shown,) = bench.model.turns[0].messages
-    assert len(shown.text) <= 3000
-    assert read_reply(shown.text).words == words
-    assert read_reply(shown.text).answer.startswith("zebra0 zebra1 ")
+    assert len(shown.text_to_send) <= 3000
+    assert shown.text == words
+    assert shown.replies_to.startswith("zebra0 zebra1 ")
     assert [words in each.result for each in found.calls] == [False, True]
 
 

@@ -11,7 +11,6 @@ import duale_tui
 from duale_tui import ask, create_sdk, tool
 from duale_tui.config.settings import load_settings
 from duale_tui.connect import open_session
-from duale_tui.sdk.replies import read_reply
 from tests.clocks import eventually
 from tests.gateway.fixtures import gateway, start_gateway  # noqa: F401
 
@@ -261,7 +260,8 @@ async def test_a_reply_waits_for_the_answer_and_carries_it():
         first = await ask("What does the price schedule cover?", sdk=sdk)
         reply = await first.reply("Which prices can rise?")
         assert await reply.model()
-        assert read_reply(reply._state.request.instruction) == ("Which prices can rise?", await first.model())
+        request = reply._state.request
+        assert (request.instruction, request.replies_to) == ("Which prices can rise?", await first.model())
 
 
 @dataclass

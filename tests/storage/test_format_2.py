@@ -53,3 +53,26 @@ async def test_a_claimed_tool_call_is_not_run_again(data_dir):
         claims = Claims(data_dir, FakeClock(JUST_AFTER), resources)
         assert not await claims.claim(key, JUST_AFTER)
         assert (await claims.ending(key)).result.output == {"order": "№ 7", "part": "bolt"}
+
+
+async def test_a_reply_has_its_words_apart_from_the_answer_that_it_carried(workspace):
+    reply = (await workspace.tasks.load("reply-00002")).request
+    assert (reply.instruction, reply.replies_to) == ("Thank you.", "About 4,300 dollars.")
+    backend = await workspace.backends.open(workspace.home)
+    await backend.submit(reply)  # which the harness would refuse if its own record differed
+
+
+async def test_the_harness_replays_a_stopped_preview_delta_by_delta(workspace):
+    deltas = []
+
+    async def deliver(envelope):
+        if envelope.event.type == "content.delta":
+            deltas.append(envelope.event.delta)
+
+    backend = await workspace.backends.open(workspace.home)
+    await backend.follow("stopped-01", deliver, until=JUST_AFTER)
+    assert deltas == [f"{number} " for number in range(300)]
+
+
+async def test_the_tools_that_a_task_called_are_known_to_be_missing(workspace):
+    assert [await workspace.missing_tools(each) for each in ("ordering-1", "question-1")] == [["order"], []]

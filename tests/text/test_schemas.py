@@ -1,7 +1,8 @@
 import pytest
 
-from duale_tui.text import schemas
-from duale_tui.text.schemas import UnusableSchemaError, alternatives, check_schema, mismatch
+from duale_tui import validation
+from duale_tui.text.schemas import UnusableSchemaError, alternatives
+from duale_tui.validation import check_schema, mismatch
 
 SENTENCE = "This sentence has many words and it ends in a full stop."
 
@@ -22,9 +23,9 @@ def test_a_recursive_schema_is_applied():
 
 
 def test_a_schema_that_takes_exponential_time_is_refused(monkeypatch):
-    monkeypatch.setattr(schemas, "CHECK_SECONDS", 1)
+    monkeypatch.setattr(validation, "CHECK_SECONDS", 1)
     levels = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(60)}
-    with pytest.raises(UnusableSchemaError, match="takes more than"):
+    with pytest.raises(UnusableSchemaError, match="took more than"):
         check_schema({"$defs": {**levels, "d60": {"type": "object"}}, "$ref": "#/$defs/d0"})
 
 

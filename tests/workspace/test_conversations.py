@@ -8,7 +8,6 @@ import pytest
 from duale_tui.sdk import events
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.origin import Origin
-from duale_tui.sdk.replies import read_reply
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.lifetime import APP_CLOSED, ended_with_process, unknown_calls
 from duale_tui.workspace.workspace import SHORTENED_REPLY_NOTICE
@@ -28,7 +27,10 @@ async def answered(service, workspace, instruction, answer="Done.", **fields):
 async def test_a_reply_carries_the_answer_and_is_listed_and_found_by_the_users_own_words(service, workspace):
     parent = await answered(service, workspace, "Summarize", "Ninety days.")
     reply = await service.started(workspace, "Make that shorter", parent_task_id=parent.task_id, reply=True)
-    assert read_reply(service.submitted[-1].instruction) == ("Make that shorter", "Ninety days.")
+    assert (service.submitted[-1].instruction, service.submitted[-1].replies_to) == (
+        "Make that shorter",
+        "Ninety days.",
+    )
     entry = workspace.tasks.entries[reply.task_id]
     assert (entry.title, entry.is_reply, reply.notices) == ("Make that shorter", True, [])
     assert [match.entry.task_id for match in await workspace.archive.search("ninety", 200)] == [parent.task_id]

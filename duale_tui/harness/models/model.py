@@ -10,6 +10,7 @@ from typing import Any, Literal, Protocol
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.cells import CellRules, cell_instruction
 from duale_tui.sdk.events import ProviderRequest, ToolCallOutcome
+from duale_tui.sdk.replies import reply_instruction
 from duale_tui.sdk.requests import ResponseFormat
 from duale_tui.sdk.tools import ToolDefinition
 from duale_tui.text.tokens import estimate_tokens
@@ -81,11 +82,17 @@ class Message:
     """Of a reply."""
     cell: CellRules | None = None
     """Of an instruction that is a table's question."""
+    replies_to: str | None = None
+    """Of an instruction that replies to an answer: as much of that answer as fits."""
+
+    @property
+    def text_to_send(self) -> str:
+        return reply_instruction(cell_instruction(self.text, self.cell), self.replies_to)
 
     @property
     def tokens(self) -> int:
         """An estimate, without `provider`."""
-        texts = [cell_instruction(self.text, self.cell), *self.attachments]
+        texts = [self.text_to_send, *self.attachments]
         framing = FRAMING_TOKENS * (1 + len(self.calls))
         arguments = sum(json_tokens(call.arguments) for call in self.calls)
         return sum(map(estimate_tokens, texts)) + arguments + framing + IMAGE_TOKENS * len(self.images)

@@ -17,7 +17,8 @@ class Received:
 
 def post_stop(db: Connection, task_id: TaskId, identity: str, reason: str, now: datetime) -> None:
     drop_lapsed_stops(db, now)
-    if not ((task := tasks.find(db, task_id, identity)) and task.ended):
+    task = tasks.find(db, task_id, identity)
+    if task is None or not task.ended:
         db.execute(
             "INSERT INTO stops VALUES (?, ?, ?, ?)"
             " ON CONFLICT (task_id, identity) DO UPDATE SET received_at = excluded.received_at",
@@ -40,7 +41,8 @@ def drop_lapsed_stops(db: Connection, now: datetime) -> None:
 
 
 def post_result(db: Connection, task_id: TaskId, identity: str, call_id: str, result: ToolResult) -> None:
-    if (task := tasks.find(db, task_id, identity)) and not task.ended:
+    task = tasks.find(db, task_id, identity)
+    if task and not task.ended:
         db.execute("INSERT OR IGNORE INTO tool_results VALUES (?, ?, ?)", (task_id, call_id, result.model_dump_json()))
 
 

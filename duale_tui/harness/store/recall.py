@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from sqlite3 import Connection, Row
 
-from duale_tui.harness.limits import RETENTION
 from duale_tui.sdk.requests import TaskId
+from duale_tui.storage.folder import RETENTION
 from duale_tui.text.words import phrase, unspaced
 
 _IN_REACH = (

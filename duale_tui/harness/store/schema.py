@@ -1,8 +1,10 @@
 """The store's format. Times are seconds since the epoch."""
 
 import json
+from contextlib import suppress
 from sqlite3 import Connection
 
+from duale_tui.sdk.replies import read_reply
 from duale_tui.storage.database import Migration
 from duale_tui.text.words import spaced
 
@@ -11,10 +13,11 @@ def _pack_deltas(db: Connection) -> None:
     """In format 2, a row of several deltas held the first as its event, and the text of the others in `more`."""
     rows = db.execute("SELECT task_id, position, event, more FROM events WHERE more IS NOT NULL").fetchall()
     for task_id, position, event, more in rows:
-        first = json.loads(event)
-        run = first["sequence"], [first["delta"], *json.loads(more)]
-        packed = json.dumps({"type": first["type"], "generation": first["generation"], "runs": [run]})
-        db.execute("UPDATE events SET event = ? WHERE task_id = ? AND position = ?", (packed, task_id, position))
+        with suppress(ValueError, KeyError, TypeError):  # a damaged row must not keep the store from opening
+            first = json.loads(event)
+            run = first["sequence"], [first["delta"], *json.loads(more)]
+            packed = json.dumps({"type": first["type"], "generation": first["generation"], "runs": [run]})
+            db.execute("UPDATE events SET event = ? WHERE task_id = ? AND position = ?", (packed, task_id, position))
 
 
 def _space_recall(db: Connection) -> None:
@@ -25,7 +28,17 @@ def _space_recall(db: Connection) -> None:
             db.execute("UPDATE recall SET instruction = ?, answer = ? WHERE rowid = ?", (*indexed, number))
 
 
+def _split_replies(db: Connection) -> None:
+    """In format 2, a reply's instruction held the answer that it replied to."""
+    for row_id, stored in db.execute("SELECT rowid, entry FROM history WHERE position = 0").fetchall():
+        with suppress(ValueError, KeyError, TypeError):  # a damaged entry stays as it is
+            entry = json.loads(stored)
+            entry["text"], entry["replies_to"] = read_reply(entry["text"])
+            db.execute("UPDATE history SET entry = ? WHERE rowid = ?", (json.dumps(entry, ensure_ascii=False), row_id))
+
+
 _FORMAT_3: Migration = [
+    _split_replies,
     _pack_deltas,
     _space_recall,
     """

@@ -8,7 +8,6 @@ from sqlite3 import Connection
 from duale_tui.harness.history import HistoryEntry
 from duale_tui.harness.store import texts
 from duale_tui.sdk.record import Record
-from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.requests import ResponseFormat, TaskId, TaskRequest
 from duale_tui.text.words import spaced
 
@@ -92,7 +91,7 @@ def add(db: Connection, request: TaskRequest, identity: str, server: str | None,
     )
     db.execute(
         "INSERT INTO recall (rowid, instruction, answer) VALUES (?, ?, '')",
-        (added.lastrowid, spaced(read_reply(request.instruction).words)),
+        (added.lastrowid, spaced(request.instruction)),
     )
 
 
@@ -106,7 +105,7 @@ def is_same_request(db: Connection, task: TaskRow, request: TaskRequest) -> bool
     (instruction,) = read_history(db, task.task_id, 1)
     inherits_format = request.parent_task_id is not None and request.response_format is None
     return (
-        instruction.text == request.instruction
+        (instruction.text, instruction.replies_to) == (request.instruction, request.replies_to)
         and task.parent_task_id == request.parent_task_id
         and (inherits_format or options_of(db, task.task_id).response_format == request.response_format)
     )

@@ -10,7 +10,6 @@ from duale_tui.harness.store import recall
 from duale_tui.harness.tools.tool import Invocation, Tool
 from duale_tui.sdk.errors import ToolError
 from duale_tui.sdk.events import ToolCallOutcome
-from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
 from duale_tui.text.cleaning import one_line
 from duale_tui.text.tokens import characters_within
@@ -110,9 +109,11 @@ def _search_history(segments: Sequence[HistorySegment], words: Sequence[str]) ->
             # The instruction in hand and Recall's own results would match every query that came from them.
             if entry is segments[-1].entries[0] or entry.tool in (_SEARCH.name, _READ.name):
                 continue
-            text = entry.text.lower()
-            if score := sum(len(word) for word in words if word in text):
-                scored.append((score, len(scored), reference, read_reply(segment.entries[0].text).words, entry.text))
+            text = entry.full_text if entry.replies_to else entry.text
+            lowered = text.lower()
+            score = sum(len(word) for word in words if word in lowered)
+            if score:
+                scored.append((score, len(scored), reference, segment.entries[0].text, text))
     best = sorted(scored, reverse=True)[:_MATCHES]
     return [_match(reference, instruction, text, words) for _, _, reference, instruction, text in best]
 

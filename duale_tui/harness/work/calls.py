@@ -32,7 +32,8 @@ from duale_tui.sdk.errors import OutcomeUnknownError, ToolError
 from duale_tui.sdk.events import ToolCallEnded, ToolCallOutcome, ToolCallProgressed, ToolCallStarted, ToolUse
 from duale_tui.sdk.tools import NOT_APPROVED_IN_TIME, ToolResult, after_failure_of, blocked, latest_start, timed_out
 from duale_tui.text.cleaning import one_line
-from duale_tui.text.schemas import MAX_NESTING, UnusableSchemaError, mismatch, nests_too_deeply
+from duale_tui.text.schemas import MAX_NESTING, UnusableSchemaError, nests_too_deeply
+from duale_tui.validation import mismatch
 
 logger = logging.getLogger(__name__)
 

@@ -64,7 +64,10 @@ class Context:
     def instruction_tokens(self) -> int:
         instruction = self._history.own.entries[0]
         images = IMAGE_TOKENS * len(self._shown_images())
-        return Message("instruction", instruction.text, cell=instruction.cell).tokens + images
+        return (
+            Message("instruction", instruction.text, cell=instruction.cell, replies_to=instruction.replies_to).tokens
+            + images
+        )
 
     def holds_material(self, text: str) -> bool:
         segments = self._history.retained(self._resources.clock.now())
@@ -205,7 +208,14 @@ class Context:
                 files = self._files_of(segment) if executor == MAIN_WORK else self._attached()
                 shown = tuple(images[file] for file in files if file in images)
                 documents = tuple(file.document for file in files if file not in self._image_types)
-                instruction = Message("instruction", entry.text, images=shown, attachments=documents, cell=entry.cell)
+                instruction = Message(
+                    "instruction",
+                    entry.text,
+                    images=shown,
+                    attachments=documents,
+                    cell=entry.cell,
+                    replies_to=entry.replies_to,
+                )
                 yield [Item(each, reference) for each in (instruction, *self._descriptions(files))]
             elif entry.role == "reply":
                 reply = Item(Message("reply", entry.text, entry.calls, provider=entry.provider), reference)

@@ -18,15 +18,16 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import NamedTuple, TypeAlias
 
+from duale_tui.harness.history import BEFORE_CARRIED_ANSWER
 from duale_tui.harness.models.model import Message, json_tokens
 from duale_tui.sdk.events import Source
-from duale_tui.sdk.replies import ReplyInput, read_reply
+from duale_tui.sdk.replies import reply_instruction
 from duale_tui.text.tokens import characters_within, estimate_tokens
 
 _MIN_CAP = 120
 """Below this many tokens, a text would be little but the line that says how to reread it."""
 _LEFT_OUT = Message("note", "Some earlier messages were left out to fit the context.")
-_AROUND_AN_ANSWER = estimate_tokens(ReplyInput("", "").instruction)
+_AROUND_AN_ANSWER = estimate_tokens(reply_instruction("", ""))
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,14 +96,12 @@ def _apart(step: Step, words_claim: _Claim, work_claim: _Claim) -> list[_Entry]:
     first, *rest = step
     if first.message.role != "instruction":
         return [_Entry(step, work_claim)]
-    text = first.message.text
-    words, answer = read_reply(text)
+    answer = first.message.replies_to
     if answer is None:
         return [_Entry(step, words_claim)]
-    carried = Item(
-        Message("material", answer), first.reference, offset=text.index(">\n") + 2, wrapping=_AROUND_AN_ANSWER
-    )
-    own = replace(first, message=replace(first.message, text=words), offset=len(text) - len(words))
+    offset = len(first.message.text) + len(BEFORE_CARRIED_ANSWER)
+    carried = Item(Message("material", answer), first.reference, offset=offset, wrapping=_AROUND_AN_ANSWER)
+    own = replace(first, message=replace(first.message, replies_to=None))
     return [_Entry([carried], work_claim, is_carried_answer=True), _Entry([own, *rest], words_claim)]
 
 
@@ -112,8 +111,7 @@ def _together(entries: Sequence[_Entry]) -> Iterator[Item]:
             continue
         first, *rest = entry.step
         if previous and previous.is_carried_answer and previous.step:
-            reply = ReplyInput(first.message.text, previous.step[0].message.text)
-            first = replace(first, message=replace(first.message, text=reply.instruction))
+            first = replace(first, message=replace(first.message, replies_to=previous.step[0].message.text))
         yield from (first, *rest)
 
 

@@ -19,7 +19,8 @@ from duale_tui.harness.limits import storable_object
 from duale_tui.sdk.errors import RefusedError
 from duale_tui.sdk.events import Answer
 from duale_tui.sdk.requests import ResponseFormat, SchemaFormat, is_prose
-from duale_tui.text.schemas import MAX_NESTING, UnusableSchemaError, check_schema, mismatch, nests_too_deeply
+from duale_tui.text.schemas import MAX_NESTING, UnusableSchemaError, nests_too_deeply
+from duale_tui.validation import check_schema, mismatch
 
 _MAX_CANDIDATES = 8
 _FENCE_AFTER_COLON = re.compile(r": ?(?=(?:```|~~~)[\w`~+-]*+[ \t\r]*+$)", re.MULTILINE)

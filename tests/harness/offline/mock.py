@@ -50,7 +50,7 @@ async def open_mock(folder=SAMPLE, *, tool_sources=(), pace=0, **library_options
         ) as harness,
     ):
 
-        async def ask(instruction, *, parent=None, attach=(), response_format=None, cell=None):
+        async def ask(instruction, *, parent=None, attach=(), response_format=None, **fields):
             run = Run(new_task_id(), [])
             request = TaskRequest(
                 task_id=run.task_id,
@@ -58,7 +58,7 @@ async def open_mock(folder=SAMPLE, *, tool_sources=(), pace=0, **library_options
                 instruction=instruction,
                 deadline=clock.now() + DEFAULT_DEADLINE,
                 response_format=response_format,
-                cell=cell,
+                **fields,
                 attachments=[await harness.upload(run.task_id, file, lambda _: None) for file in attach],
             )
 

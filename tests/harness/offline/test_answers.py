@@ -6,7 +6,6 @@ from duale_tui.harness.models.offline.answer import as_text
 from duale_tui.library.grants import Grants
 from duale_tui.sdk.cells import NOT_SAID, CellRules
 from duale_tui.sdk.events import QuotationsChecked
-from duale_tui.sdk.replies import reply_to
 from tests.harness.offline.mock import open_mock
 from tests.library.files import write
 
@@ -239,7 +238,7 @@ async def test_it_says_how_many_documents_it_left_unread(tmp_path, instruction):
 )
 async def test_a_reply_is_answered_only_if_it_is_a_question_of_the_documents(ask, words, expected):
     parent = await ask("When are invoices payable?")
-    assert expected in (await ask(reply_to(parent.answer, words).instruction, parent=parent)).answer
+    assert expected in (await ask(words, parent=parent, replies_to=parent.answer)).answer
 
 
 @pytest.mark.parametrize("cell", [None, CellRules()])

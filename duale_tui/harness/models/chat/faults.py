@@ -4,8 +4,6 @@ import json
 import math
 import re
 from dataclasses import dataclass, field
-from datetime import datetime
-from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
 import httpx
@@ -326,13 +324,3 @@ def _read_error(body: str) -> _Said:
     message = ": ".join(dict.fromkeys(each.rstrip(". ") for each in messages if each)) or body
     status = next((int(str(code)) for code in codes if re.fullmatch(r"[45][0-9][0-9]", str(code))), None)
     return _Said(message, " ".join([*message[:4000].split(), *map(str, codes)]), status, max(waits, default=0))
-
-
-def retry_after(response: httpx.Response, now: datetime) -> float:
-    value = response.headers.get("retry-after", "")
-    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
-        return float(value)
-    try:
-        return (parsedate_to_datetime(value) - now).total_seconds()
-    except (ValueError, TypeError):
-        return 0

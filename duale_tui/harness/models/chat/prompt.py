@@ -22,7 +22,6 @@ from duale_tui.harness.models.model import (
     as_material,
     json_tokens,
 )
-from duale_tui.sdk.cells import cell_instruction
 from duale_tui.sdk.requests import ResponseFormat, SchemaFormat, is_prose
 from duale_tui.sdk.tools import ToolDefinition
 from duale_tui.text.tokens import estimate_tokens
@@ -46,7 +45,7 @@ _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_sig
 
 
 def request_body(dialect: Dialect, turn: Turn, now: datetime) -> Json:
-    messages = [replace(each, text=cell_instruction(each.text, each.cell)) for each in turn.messages]
+    messages = [replace(each, text=each.text_to_send, cell=None, replies_to=None) for each in turn.messages]
     if turn.is_lean and not turn.tools:  # with no Tool to open them by, the names of the files are of no use
         messages = [replace(each, attachments=()) for each in messages]
     if turn.is_lean and turn.response_format not in (None, "markdown"):

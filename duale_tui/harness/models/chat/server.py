@@ -10,8 +10,8 @@ import httpx
 from httpx_sse import EventSource, SSEError
 from pydantic import SecretStr, ValidationError
 
-from duale_tui.config.network import NETWORK_ERRORS, proxy_for, transport_for
-from duale_tui.harness.models.chat.faults import ONCE, Diagnosis, LostReplyError, broken, retry_after
+from duale_tui.config.network import NETWORK_ERRORS, proxy_for, retry_after, transport_for
+from duale_tui.harness.models.chat.faults import ONCE, Diagnosis, LostReplyError, broken
 from duale_tui.harness.models.chat.generation import Chunk, Generation
 from duale_tui.harness.models.chat.silence import SilenceWatch
 from duale_tui.sdk.clock import Clock

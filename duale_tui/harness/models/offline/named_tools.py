@@ -7,7 +7,6 @@ from duale_tui.harness.models.model import Call, Reply
 from duale_tui.harness.models.offline.answer import Writeup, as_json, code
 from duale_tui.harness.models.offline.context import Context, Exchange
 from duale_tui.sdk.events import ToolCallOutcome
-from duale_tui.sdk.replies import read_reply
 from duale_tui.text.markdown import fenced
 
 LONGEST_RESULT = 20_000
@@ -38,7 +37,7 @@ def try_named_tools(context: Context) -> Reply | Writeup | None:
 
 def _named_calls(instruction: str, tools: frozenset[str]) -> tuple[Call, ...]:
     # What the instruction quotes is material, and asks for nothing.
-    text = "\n".join(line for line in read_reply(instruction).words.splitlines() if not line.lstrip().startswith(">"))
+    text = "\n".join(line for line in instruction.splitlines() if not line.lstrip().startswith(">"))
     names = "|".join(map(re.escape, sorted(tools - _OWN_TOOLS, key=len, reverse=True)))
     calls: list[Call] = []
     position = 0

@@ -8,7 +8,6 @@ from pathlib import PurePosixPath
 
 from duale_tui.harness.models.model import Message
 from duale_tui.harness.models.offline.quotes import QUOTED, stem, unquoted
-from duale_tui.sdk.replies import read_reply
 from duale_tui.text.words import FUNCTION_WORDS, Number, clauses_named, content_words, name_words
 
 LONGEST_QUESTION = 1_000
@@ -98,9 +97,8 @@ class Request:
 
 def own_words(instruction: str) -> str:
     """Return the user's words on one line, without what they quote unless that is all there is."""
-    text = read_reply(instruction).words
-    lines = [line for line in text.splitlines() if not line.lstrip().startswith(">")]
-    words = " ".join(" ".join(lines).split() or text.replace(">", " ").split())
+    lines = [line for line in instruction.splitlines() if not line.lstrip().startswith(">")]
+    words = " ".join(" ".join(lines).split() or instruction.replace(">", " ").split())
     # People put the question before what they paste, or after it.
     half = LONGEST_QUESTION // 2
     return words if len(words) <= LONGEST_QUESTION else f"{words[:half]} {words[-half:]}"
@@ -149,7 +147,7 @@ def read_request(instruction: Message, titles: dict[str, str], previous: Request
     if is_cell(instruction):
         named = attached
     request = Request(text, query, named, attached or likely or at_hand, wider_query=wider_query if query else "")
-    if read_reply(instruction.text).answer is not None:
+    if instruction.replies_to is not None:
         about = _ON_THE_ANSWER.search(text)
         is_on_answer = about and not named and (about[1] or "").lower() not in FUNCTION_WORDS
         if is_on_answer or request.wants_writing or not (query or named or re.search("document|file", text, re.I)):

@@ -13,7 +13,6 @@ from duale_tui.harness.models.offline.request import Request, is_cell, own_words
 from duale_tui.harness.models.offline.research import refuted_in, research_call, review_call
 from duale_tui.harness.models.offline.schema import details_wanted
 from duale_tui.sdk.cells import NOT_SAID
-from duale_tui.sdk.replies import read_reply
 from duale_tui.wording import counted
 
 MOST_DOCUMENTS = 4
@@ -181,7 +180,7 @@ def _nothing(context: Context, request: Request, notes: list[str]) -> Writeup:
         f"No passage in {place} matches {'enough of ' * bool(matches_in(context.own))}{subject}.",
         f"{_WHAT_IT_CAN_DO} Try the words that the documents would use.",
     ]
-    if read_reply(context.instruction.text).answer is not None:
+    if context.instruction.replies_to is not None:
         lead.append("A reply about the answer itself needs a language model.")
     return Writeup("Nothing matches", "\n\n".join(lead), notes=[escaped(shortfall)] * bool(shortfall))
 

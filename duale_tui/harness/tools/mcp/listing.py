@@ -7,7 +7,8 @@ from typing import Any
 
 from duale_tui.harness.limits import clipped
 from duale_tui.text.cleaning import one_line
-from duale_tui.text.schemas import MAX_NESTING, Schema, UnusableSchemaError, check_schema, nests_too_deeply, required_of
+from duale_tui.text.schemas import MAX_NESTING, Schema, UnusableSchemaError, nests_too_deeply, required_of
+from duale_tui.validation import check_schema
 
 MAX_TOOLS = 500
 MAX_SCHEMA_CHARACTERS = 100_000
