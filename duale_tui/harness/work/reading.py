@@ -7,7 +7,8 @@ A Task's subjects are the documents that are attached to it, or that its instruc
 2. For the others, and for a question about the Library at large, the first search is made.
 3. The model takes its turns.
 4. If it reports that the passages do not answer, the subjects that it has not seen whole are read in parts.
-5. It then answers from what the parts quoted. A cell whose parts quoted nothing keeps its first answer.
+5. It then answers from what the parts quoted. A cell whose parts quoted nothing keeps its first answer, and so
+   does one that would trade a quotation for the word NONE.
 
 None of this decides whether a document is silent. The model says so, and `Coverage` says how much it had read.
 """
@@ -17,6 +18,7 @@ from datetime import timedelta
 from functools import partial
 
 from duale_tui.documents.passages import DocumentText
+from duale_tui.documents.quotations import quotations_in
 from duale_tui.harness.history import HistoryEntry
 from duale_tui.harness.models.model import Call, Message
 from duale_tui.harness.tools.hosted import HostedTool
@@ -28,7 +30,7 @@ from duale_tui.harness.work.executor import Executor
 from duale_tui.harness.work.parts import Excerpt, PartReader, excerpt_of, joined
 from duale_tui.harness.work.rewording import Rewordings, gist_of, terms_for
 from duale_tui.library.library import Scope
-from duale_tui.sdk.cells import NOTHING, CellRules, may_be_silent
+from duale_tui.sdk.cells import NOTHING, CellRules, finds_nothing, may_be_silent
 from duale_tui.sdk.events import Answer
 from duale_tui.sdk.requests import SchemaFormat
 from duale_tui.text.tokens import estimate_tokens
@@ -91,10 +93,14 @@ class Reading:
         if draft is None or not self._unread():
             return await main.finish(draft)
         first = await main.repaired(draft)
-        if not _is_silent(first, cell) or not await self._read_on():
-            main.end(is_cut_short=_is_silent(first, cell) and bool(self._unread()))
+        if not _may_be_silent(first, cell):
+            main.end(is_cut_short=False)
             return first
-        return await main.answer()
+        if not await self._read_on():
+            main.end(is_cut_short=bool(self._unread()))
+            return first
+        last = await main.answer()
+        return first if finds_nothing(last.text) and quotations_in(first.text) else last
 
     async def _answer_task(self, searches_library: bool) -> Answer:
         main, context = self._main, self._work.context
@@ -226,7 +232,7 @@ def _first_within(passages: list[Excerpt], room: int) -> list[Excerpt]:
     return passages
 
 
-def _is_silent(answer: Answer, cell: CellRules) -> bool:
+def _may_be_silent(answer: Answer, cell: CellRules) -> bool:
     if cell.answer == "prose":
         return may_be_silent(answer.text)
     # A schema's answer cannot tell, so it counts as silent until all has been read.

@@ -190,6 +190,16 @@ async def test_the_size_that_an_overflow_shows_is_kept(chat, reply):
         assert await model.room(chat.turn()) == await told.room(chat.turn())
 
 
+async def test_a_size_that_is_not_settled_is_asked_for_again_after_a_request_and_not_before(chat):
+    chat.server.replies, chat.server.pages["/api/v0/models"] = [saying("Yes")], {"data": [{"id": "smol"}]}
+    async with chat.open() as model:
+        before = await model.room(chat.turn())
+        chat.server.pages["/api/v0/models"] = {"data": [{"id": "smol", "loaded_context_length": 32_768}]}
+        assert await model.room(chat.turn()) == before < 4096
+        await model.reply(chat.turn(), chat)
+        assert await model.room(chat.turn()) > 20_000
+
+
 async def test_room_shrinks_when_the_server_counts_more_tokens_than_were_estimated(chat):
     turn = chat.turn([Message("instruction", "word " * 1600)])
     chat.server.replies = [saying("Yes"), streaming(delta("stop", content="Yes"), {"usage": {"prompt_tokens": 4500}})]

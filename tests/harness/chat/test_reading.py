@@ -147,6 +147,13 @@ async def test_silence_is_reported_only_after_every_word_has_reached_the_model(t
     assert "one part" in at.sent[-1]
 
 
+async def test_an_answer_with_a_quotation_is_not_replaced_by_a_later_none(tmp_path):
+    doubtful = 'It says "keep the yard swept and the gutters clear".\n\nNONE'
+    async with desk(saying("yard"), saying(doubtful), saying("Perhaps the upkeep."), saying("NONE")) as at:
+        cell = await at.cell(lease(tmp_path))
+    assert (cell.answer, cell.coverage.is_complete) == (doubtful, True)
+
+
 async def test_a_column_is_reworded_once(tmp_path):
     files = [lease(tmp_path, name=f"{number}.md", sections=100 + number) for number in range(3)]
     async with desk(reader("expires")) as at:

@@ -33,10 +33,12 @@ _NEARLY = 8
 class Capacity:
     def __init__(self, server: Server, model: str, chosen_tokens: int | None) -> None:
         self._server, self._model, self._chosen = server, model, chosen_tokens
-        self._told = ServerContext(is_settled=False)
+        self._told = ServerContext()
         self._proven: int | None = None
         """The size that a refusal named, or to which a request was cut."""
         self._scale = 1.0
+        self._may_know_more = True
+        """Whether asking the server again is worthwhile. It is at most once between two requests."""
         self._asking = anyio.Lock(fast_acquire=True)
 
     @property
@@ -55,12 +57,16 @@ class Capacity:
 
     async def find_out(self) -> None:
         async with self._asking:
-            if not self._told.is_settled:
+            if self._may_know_more:
                 self._told = await server_context(self._server, self._model)
+                self._may_know_more = False
+
+    def note_request(self) -> None:
+        self._may_know_more |= not self._told.is_settled
 
     def forget(self) -> None:
         """A server that comes back may have been given another size."""
-        self._told, self._proven = self._told._replace(is_settled=False), None
+        self._may_know_more, self._proven = True, None
 
     def check_fits(self, estimate: int, tools: int) -> None:
         needed = int(estimate * self._scale)

@@ -215,6 +215,7 @@ class _ChatModel:
             raise
         finally:
             now, message = self._clock.now(), generation.message()
+            self._capacity.note_request()
             if was_reached:
                 self._reached_at = now
             usage = _usage(generation, estimate, message)
