@@ -1,8 +1,13 @@
 """The one way in which bytes from a user's file become text."""
 
+import logging
+
 import webencodings
 
 DEFAULT_ENCODING = "cp1252"
+
+# It warns of empty input and of replaced bytes, which would reach the terminal.
+logging.getLogger("bs4.dammit").disabled = True
 
 
 def decoded(data: bytes, legacy: str = DEFAULT_ENCODING, declared: str | None = None) -> str:
@@ -12,8 +17,6 @@ def decoded(data: bytes, legacy: str = DEFAULT_ENCODING, declared: str | None = 
     """
     from bs4 import UnicodeDammit  # It takes a tenth of a second, which most commands need not spend.
 
-    if not data:  # UnicodeDammit would log a warning.
-        return ""
     encodings = ["utf-8", legacy]
     if declared:
         # Seven-bit encodings such as ISO-2022-JP are valid UTF-8 too, so there the label has to come first.
