@@ -1,7 +1,7 @@
 """Erasing Tasks from this machine, when they expire or when the user asks."""
 
 import logging
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Collection, Sequence, Sized
 from datetime import datetime
 from sqlite3 import Connection
 
@@ -12,6 +12,7 @@ from duale_tui.harness.store import exchanges, inbox, tasks, texts
 from duale_tui.sdk.errors import StorageError, UsageError
 from duale_tui.sdk.requests import TaskId
 from duale_tui.storage.folder import REMOVAL_DELAY, RETENTION, SWEEP_SECONDS
+from duale_tui.storage.recalled import CALLS_RECALL, without_recalled
 
 logger = logging.getLogger(__name__)
 
@@ -31,8 +32,8 @@ async def remove_expired(resources: HarnessResources) -> None:
     """
 
     def expired(db: Connection, now: datetime) -> list[TaskId]:
-        due = _due_to_expire(db, now)
-        return [task_id for task_id in due if not ((task := tasks.find(db, task_id)) and resources.is_running(task))]
+        due = {task_id: tasks.find(db, task_id) for task_id in _due_to_expire(db, now)}
+        return [task_id for task_id, task in due.items() if task is None or not resources.is_running(task)]
 
     now = resources.clock.now()
     try:
@@ -86,6 +87,23 @@ def _expire(db: Connection, task_ids: Sequence[TaskId]) -> None:
 def _delete(db: Connection, task_ids: Sequence[TaskId]) -> None:
     _remove_content(db, task_ids)
     db.executemany("DELETE FROM tasks WHERE task_id = ?", zip(task_ids))
+    _remove_recalled(db, set(task_ids))
+
+
+def _remove_recalled(db: Connection, forgotten: Collection[TaskId]) -> None:
+    for (task_id,) in db.execute(f"SELECT DISTINCT task_id FROM events WHERE event LIKE {CALLS_RECALL}").fetchall():
+        rows = db.execute("SELECT position, event FROM events WHERE task_id = ? ORDER BY position", [task_id])
+        for position, ended in without_recalled(rows.fetchall(), forgotten):
+            db.execute(
+                "UPDATE events SET event = ? WHERE task_id = ? AND position = ?",
+                (ended.model_dump_json(), task_id, position),
+            )
+            db.execute(
+                "UPDATE history SET entry = json_set(entry, '$.text', ?) WHERE task_id = ? AND call_id = ?",
+                (ended.result, task_id, ended.span_id),
+            )
+            exchanges.erase(db, task_id)  # its later requests repeat the result
+    texts.erase_unused(db)
 
 
 def _remove_content(db: Connection, task_ids: Sequence[TaskId]) -> None:

@@ -8,7 +8,7 @@ Writing an event also brings the Task's row up to date. Its answer replaces its 
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
@@ -24,6 +24,7 @@ from duale_tui.sdk.tools import ToolOutcomes
 from duale_tui.storage.database import Database
 from duale_tui.storage.deltas import PackedDeltas, StoredEvent, pack, parse_stored, unpack
 from duale_tui.storage.owners import Owner
+from duale_tui.storage.recalled import CALLS_RECALL, without_recalled
 
 MAX_UNWRITTEN = 200_000
 """While writes fail, deltas are dropped past this many waiting events. Outcomes and traces are kept."""
@@ -138,6 +139,14 @@ def _pack_preview(db: sqlite3.Connection, task_number: int) -> None:
 def pack_all(db: sqlite3.Connection) -> None:
     for (task_number,) in db.execute(f"SELECT DISTINCT task FROM events WHERE {_IS_PREVIEW}").fetchall():
         _pack_preview(db, task_number)
+
+
+def erase_recalled(db: sqlite3.Connection, forgotten: Collection[TaskId]) -> None:
+    recalling = f"SELECT DISTINCT task FROM events WHERE type = 'trace.tool_call.started' AND data LIKE {CALLS_RECALL}"
+    for (task_number,) in db.execute(recalling).fetchall():
+        rows = db.execute("SELECT id, data FROM events WHERE task = ? ORDER BY id", [task_number]).fetchall()
+        for row_id, ended in without_recalled(rows, forgotten):
+            db.execute("UPDATE events SET data = ? WHERE id = ?", (stored_json(ended), row_id))
 
 
 def events_of(db: sqlite3.Connection, task_number: int) -> list[EventRow]:

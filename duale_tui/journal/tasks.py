@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from duale_tui.journal.entries import Entry, id_range, read_checked, select_entries, stored_json
-from duale_tui.journal.events import EventRow, envelopes_in, events_of, replay
+from duale_tui.journal.events import EventRow, envelopes_in, erase_recalled, events_of, replay
 from duale_tui.journal.search import index_task, purge_index, unindex_task
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.clock import Clock
@@ -207,6 +207,7 @@ class TaskRecords:
                 unindex_task(db, number)
                 db.execute("DELETE FROM tasks WHERE number = ?", [number])
             purge_index(db)
+            erase_recalled(db, set(task_ids))
             db.execute("UPDATE counters SET value = value + 1 WHERE name = 'erasures'")
 
         await self._database.erase(erase)

@@ -1,5 +1,6 @@
 """The data folder as a whole: upgrading it, and what is left in it after forgetting and expiry."""
 
+import json
 import logging
 import sqlite3
 import time
@@ -16,6 +17,7 @@ from duale_tui.storage.folder import UpgradeBlockedError, expire_logs
 from duale_tui.storage.owners import hold_owner_lock
 from duale_tui.workspace.drafts import Draft
 from tests.clocks import FakeClock
+from tests.harness.chat.server import calling, model_server, saying
 from tests.journal.records import files_holding
 from tests.storage.format_2 import copy_data_folder, session_on
 
@@ -104,6 +106,22 @@ async def test_no_byte_of_a_forgotten_chain_is_left_in_the_data_folder(settings)
         first = await leave_secrets(workspace, settings.data_dir)
         await workspace.archive.forget(first.task_id)
         assert [files_holding(settings.data_dir, secret) for secret in (*SECRETS, first.task_id)] == [[]] * 6
+
+
+@pytest.mark.parametrize("call", ['recall_search {"query": "salary"}', 'recall_read {"reference": "to-forget-1"}'])
+async def test_what_another_task_recalled_of_a_forgotten_one_goes_too(tmp_path, call):
+    name, arguments = call.split(" ", 1)
+    replies = saying("It is qzanswered."), calling(name, **json.loads(arguments)), saying("I have looked.")
+    async with model_server(*replies) as server:
+        settings = load_settings({"data_dir": str(tmp_path), "model": "smol", "model_url": server.url})
+        async with open_session(settings) as workspace:
+            await workspace.wait(await workspace.start(Draft("What salary is qzasked?", task_id="to-forget-1")))
+            await workspace.wait(other := await workspace.start(Draft("Look back.")))
+            assert "qzanswered" in json.dumps(server.requests[-1])
+            await workspace.archive.forget("to-forget-1")
+            assert files_holding(tmp_path, "qzanswered") + files_holding(tmp_path, "qzasked") == []
+            await workspace.wait(branch := await workspace.start(Draft("Go on.", other.task_id)))
+    assert (branch.answer, "was erased" in json.dumps(server.requests[-1])) == ("I have looked.", True)
 
 
 async def test_after_expiry_only_the_journal_holds_any_of_a_task(settings):
