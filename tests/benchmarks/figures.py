@@ -1,31 +1,50 @@
-"""How a figure is summed up and set against its target."""
+"""A measured figure, and its target if it has one. Each is printed as soon as it is known."""
 
-import math
-import statistics
-
-
-def centile(values, share):
-    return sorted(values)[math.ceil(share * len(values)) - 1]
+from typing import NamedTuple
 
 
-def spread(milliseconds):
-    middle, p99 = statistics.median(milliseconds), centile(milliseconds, 0.99)
-    return f"p50 {middle:,.0f} ms, p99 {p99:,.0f} ms, worst {max(milliseconds):,.0f} ms of {len(milliseconds)}"
+class NotMeasuredError(Exception):
+    """The program ended, or did not do the work that was to be timed."""
+
+
+class Figure(NamedTuple):
+    subject: str
+    measured: str
+    target: str = ""
+    is_met: bool = True
 
 
 def note(line):
     print(f"  {line}", flush=True)
 
 
-def at_most(subject, figure, limit, unit=""):
-    return _verdict(subject, figure, "at most", limit, unit, figure <= limit)
+def measured(subject, value, unit):
+    return _noted(Figure(subject, _shown(value, unit)))
 
 
-def at_least(subject, figure, limit, unit=""):
-    return _verdict(subject, figure, "at least", limit, unit, figure >= limit)
+def at_most(subject, value, limit, unit):
+    return _noted(Figure(subject, _shown(value, unit), f"At most {limit:,}{unit}", value <= limit))
 
 
-def _verdict(subject, figure, relation, limit, unit, met):
-    shown = f"{figure:,.0f}" if figure >= 100 else f"{figure:.3g}"
-    note(f"{'met' if met else 'MISSED':6}  {subject}: {shown}{unit} (target: {relation} {limit:,}{unit})")
-    return met
+def at_least(subject, value, limit, unit):
+    return _noted(Figure(subject, _shown(value, unit), f"At least {limit:,}{unit}", value >= limit))
+
+
+def markdown_table(figures_by_benchmark):
+    lines = ["| Benchmark | Figure | Measured | Target |", "|---|---|---|---|"]
+    for name, figures in figures_by_benchmark.items():
+        lines += [f"| `{name}` | {each.subject} | {each.measured} | {_verdict(each)} |" for each in figures]
+    return "\n".join(lines)
+
+
+def _noted(figure):
+    note(f"{figure.subject}: {figure.measured}. {_verdict(figure)}")
+    return figure
+
+
+def _verdict(figure):
+    return figure.target if figure.is_met else f"{figure.target}: MISSED"
+
+
+def _shown(value, unit):
+    return f"{value:,.0f}{unit}" if value >= 99.95 else f"{value:.3g}{unit}"

@@ -8,5 +8,5 @@ from tests.gateway.server import serve_gateway
 
 if __name__ == "__main__":
     with serve_gateway(backend=LoadBackend()) as gateway:
-        print(json.dumps(gateway.env), flush=True)
+        print(json.dumps(gateway.env | {"DUALE_TUI_BACKEND": "live"}), flush=True)
         sys.stdin.read()

@@ -1,7 +1,6 @@
-"""A Backend that makes load: each Task streams what its instruction describes, for ever, and ignores Stops.
+"""A Backend that makes load: each Task streams what its instruction describes, for ever.
 
-The harness would not do, since it merges deltas when it is busy. Here the clock sets the pace, as a server does: what
-falls due while the reader is stalled arrives afterwards, delta by delta.
+The clock sets the pace, as a server does: what falls due while the reader is stalled arrives afterwards.
 """
 
 import asyncio
@@ -13,34 +12,19 @@ from time import monotonic
 
 from duale_tui.sdk import events
 from duale_tui.sdk.events import ContentDelta, Envelope
-from duale_tui.sdk.replies import read_reply
 from tests.benchmarks import corpus
 
 DELTA_CHARACTERS = 5
 HELD_DELTA_CHARACTERS = 1_000
-"""What a pane holds beforehand comes in larger deltas, or a megabyte would take minutes to arrive."""
+"""What a pane holds beforehand comes at once, in larger deltas."""
 CHANGES_PER_SECOND = 100
 ROWS_PER_EXECUTOR = 100
 CHANGING_TOOL = "changing"
 """The name of the Tool that is called once the trace has all its rows."""
 
-STAMP = "§([a-z])([0-9a-f]{6})"
-_STAMP_WRAPS_AT = 16**6
-
-
-def stamp_lead(seed):
-    """How the stamps of one stream begin."""
-    return f"§{chr(ord('a') + seed % 26)}"
-
-
-def stamp_age(match, now):
-    """Return the milliseconds since the delta with this stamp was due. All processes share the monotonic clock."""
-    return (int(now * 1000) - int(match[2], 16)) % _STAMP_WRAPS_AT
-
 
 @dataclass(frozen=True)
 class Load:
-    shape: str = "mixed"
     seed: int = 0
     held: int = 10_000
     rate: int = 200
@@ -52,8 +36,17 @@ class Load:
 
     @classmethod
     def of(cls, instruction):
-        shape, *numbers = read_reply(instruction).words.split()
-        return cls(shape, *map(int, numbers))
+        return cls(*map(int, instruction.split()))
+
+    @property
+    def sign(self):
+        return f"§{self.seed}§"
+
+    @property
+    def signs(self):
+        """What is on screen only once it has delivered all that it holds, and is running at its rate."""
+        signs = [self.sign] if self.rate else []
+        return [*signs, CHANGING_TOOL] if self.trace_rows else signs
 
     async def play(self, emit):
         async with asyncio.TaskGroup() as group:
@@ -63,7 +56,7 @@ class Load:
                 group.create_task(self._trace(emit))
 
     async def _stream(self, emit):
-        source, sequence = corpus.parts(self.shape, self.seed), count()
+        source, sequence = corpus.parts(self.seed), count()
         held = corpus.take(source, self.held)
         for at in range(0, len(held), HELD_DELTA_CHARACTERS):
             await emit(ContentDelta(delta=held[at : at + HELD_DELTA_CHARACTERS], generation=1, sequence=next(sequence)))
@@ -72,18 +65,13 @@ class Load:
         while True:
             due = await _until(due + 1 / self.rate)
             while len(text) < DELTA_CHARACTERS:
-                text += next(source)
+                text += next(source).replace(corpus.SIGN_PLACE, self.sign)
             delta, text = text[:DELTA_CHARACTERS], text[DELTA_CHARACTERS:]
-            if corpus.STAMP_PLACE in delta:
-                stamp = f"{stamp_lead(self.seed)}{int(due * 1000) % _STAMP_WRAPS_AT:06x}"
-                delta = delta.replace(corpus.STAMP_PLACE, stamp)
             await emit(ContentDelta(delta=delta, generation=1, sequence=next(sequence)))
 
     async def _trace(self, emit):
-        rng, executors = (
-            random.Random(self.seed),
-            [f"executor-{n}" for n in range(self.trace_rows // ROWS_PER_EXECUTOR)],
-        )
+        rng = random.Random(self.seed)
+        executors = [f"executor-{number}" for number in range(self.trace_rows // ROWS_PER_EXECUTOR)]
         await emit(events.ExecutorStarted(timestamp=_now(), span_id="main", name="Main work"))
         for executor in executors:
             await emit(_call(f"to-{executor}", "main", "delegate"))
@@ -121,12 +109,10 @@ class LoadBackend:
         cursors = count(1)
         await self._loads[task_id].play(lambda event: deliver(Envelope(task_id, str(next(cursors)), _now(), event)))
 
-    async def stop(self, task_id, reason):
-        """With no outcome to follow, "Stop requested" stays long enough to be painted."""
-
 
 async def _until(due):
-    if (wait := due - monotonic()) > 0:
+    wait = due - monotonic()
+    if wait > 0:
         await asyncio.sleep(wait)
     return due
 

@@ -6,20 +6,13 @@ import re
 import sys
 
 CLAUSE = "Either party may end this agreement with ninety days of written notice."
-SEARCHING = "searching"
-"""The model of this name searches once before it answers, unless the application has. It quotes `CLAUSE`."""
-QUOTING = "quoting"
-"""The model of this name quotes `CLAUSE` without a search. One of any other name says it in its own voice."""
+ANSWER = "Ninety days:"
 
 
-def _reply(request):
-    if request["model"] != SEARCHING or any(message["role"] == "tool" for message in request["messages"]):
-        words = f"“{CLAUSE}”" if request["model"] in (SEARCHING, QUOTING) else CLAUSE
-        deltas, finish = [{"content": "Ninety days: "}, {"content": words}], "stop"
-    else:
-        call = {"name": "library_search", "arguments": '{"query": "notice"}'}
-        deltas, finish = [{"tool_calls": [{"index": 0, "id": "call_1", "function": call}]}], "tool_calls"
-    choices = [*({"delta": delta} for delta in deltas), {"delta": {}, "finish_reason": finish}]
+def _reply():
+    """Quote the clause, so that the cost of checking a quotation is counted."""
+    deltas = [{"content": ANSWER}, {"content": f" “{CLAUSE}”"}]
+    choices = [*({"delta": delta} for delta in deltas), {"delta": {}, "finish_reason": "stop"}]
     return "".join(f"data: {json.dumps({'choices': [choice]})}\n\n" for choice in choices) + "data: [DONE]\n\n"
 
 
@@ -28,8 +21,8 @@ async def _answer(reader, writer):
         while True:
             head = (await reader.readuntil(b"\r\n\r\n")).decode()
             length = re.search(r"content-length: (\d+)", head, re.IGNORECASE)
-            body = await reader.readexactly(int(length[1]) if length else 0)
-            status, reply = (200, _reply(json.loads(body))) if "/chat/completions" in head else (404, "")
+            await reader.readexactly(int(length[1]) if length else 0)
+            status, reply = (200, _reply()) if "/chat/completions" in head else (404, "")
             fields = f"Content-Type: text/event-stream\r\nContent-Length: {len(reply.encode())}"
             writer.write(f"HTTP/1.1 {status} Instant\r\n{fields}\r\n\r\n{reply}".encode())
     except (asyncio.IncompleteReadError, ConnectionError, asyncio.CancelledError):
@@ -37,7 +30,7 @@ async def _answer(reader, writer):
 
 
 async def _serve():
-    server = await asyncio.start_server(_answer, "127.0.0.1")
+    server = await asyncio.start_server(_answer, "127.0.0.1", 0)
     url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
     settings = {"BACKEND": "local", "MODEL": "instant", "MODEL_URL": url}
     print(json.dumps({f"DUALE_TUI_{name}": value for name, value in settings.items()}), flush=True)

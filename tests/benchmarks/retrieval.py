@@ -16,7 +16,7 @@ import anyio
 from duale_tui.config.settings import load_settings
 from duale_tui.connect import open_session
 from duale_tui.library.library import open_library
-from tests.benchmarks.figures import at_least, at_most, note
+from tests.benchmarks.figures import at_least, at_most, measured, note
 from tests.benchmarks.questions import ask_as_cell, holds_span, questions_in
 from tests.harness.chat.server import model_server, saying
 from tests.harness.offline.mock import open_mock
@@ -60,16 +60,19 @@ async def measure_reach(folder, questions, context_tokens):
 
 
 def report(folder, wordings):
-    """Yield whether each target was met. Those of search hold for a set's own wording."""
+    """Yield a set's figures. The targets of search hold for a set's own wording."""
     questions = [each for each in questions_in(folder, wordings) if each["answers"]]
     if not questions:
         return
     name = f"{folder.name}, reworded" if wordings else folder.name
     searched, answered, lengths = anyio.run(measure, folder, questions)
-    note(f"{name}: of {len(lengths)} questions, search holds {searched:.0f}% and the answer {answered:.0f}%")
-    for what, percent, targets in (("search", searched, SEARCH_TARGETS), ("answer", answered, ANSWER_TARGETS)):
-        if name in targets:
-            yield at_most(f"{name}, {what} misses", 100 - percent, 100 - targets[name], "%")
+    note(f"{name}: {len(questions)} questions")
+    for what, percent, targets in (
+        ("search", searched, SEARCH_TARGETS),
+        ("the offline model", answered, ANSWER_TARGETS),
+    ):
+        subject = f"{name}, found by {what}"
+        yield at_least(subject, percent, targets[name], "%") if name in targets else measured(subject, percent, "%")
     yield at_most(f"{name}, median answer", statistics.median(lengths), MEDIAN_ANSWER, " characters")
     cells = [each for each in questions if each["scope"] == "document"]
     for tokens in CONTEXTS if cells else ():
@@ -78,18 +81,35 @@ def report(folder, wordings):
         yield at_least(subject, reached, REACH_TARGET, "%")
 
 
+def sets_in(folder):
+    return sorted(file.parent for file in folder.rglob("questions.jsonl"))
+
+
+def report_all(folder, wordings=None):
+    os.environ["DUALE_TUI_CONFIG"] = os.devnull  # your own settings would change what a cell is sent
+    rewordings = [wordings] if wordings else list(folder.glob("plain.json"))
+    for each_set in sets_in(folder):
+        for wording in (None, *rewordings):
+            yield from report(each_set, wording)
+
+
+def retrieval(bench):
+    """How often search, the offline model and a table's cell reach a labelled clause. It needs --questions"""
+    if bench.questions:
+        yield from report_all(bench.questions)
+    else:
+        note("skipped")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="a set of questions, or a folder of sets")
     parser.add_argument("--wordings", type=Path, metavar="FILE", help="also ask in these words. Default: plain.json")
     arguments = parser.parse_args()
-    sets = sorted(file.parent for file in arguments.folder.rglob("questions.jsonl"))
-    if not sets:
+    if not sets_in(arguments.folder):
         parser.error(f"{arguments.folder} holds no questions.jsonl")
-    wordings = [arguments.wordings] if arguments.wordings else list(arguments.folder.glob("plain.json"))
-    os.environ["DUALE_TUI_CONFIG"] = os.devnull  # your own settings would change what a cell is sent
-    met = [result for folder in sets for each in (None, *wordings) for result in report(folder, each)]
-    return int(not all(met))
+    figures = list(report_all(arguments.folder, arguments.wordings))
+    return int(not all(figure.is_met for figure in figures))
 
 
 if __name__ == "__main__":
