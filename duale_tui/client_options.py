@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias, TypedDict, cast
+from typing import Any, Self, TypeAlias, TypedDict, TypeVar, cast
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
@@ -24,6 +24,7 @@ from duale_tui.sdk.requests import (
 )
 from duale_tui.workspace.drafts import Draft
 
+T = TypeVar("T")
 Format: TypeAlias = NamedFormat | SchemaFormat | Mapping[str, Any]
 
 
@@ -36,6 +37,10 @@ class Options(TypedDict, total=False):
     routing: RoutingPolicy
     capabilities: Sequence[Capability]
     attachments: Sequence[str | Path | tuple[str | Path, str]]
+    # The names that version 0.1.0 of Duale AI's own SDK has for the instruction, and for `task_id`.
+    action: str
+    message: str
+    request_id: TaskId | None
 
 
 class AnswerType:
@@ -61,6 +66,11 @@ class AnswerType:
             schema |= {"$defs": definitions} if definitions else {}
         self.format: ResponseFormat = SchemaFormat(json_schema=schema)
 
+    @classmethod
+    def named_by(cls, res: Any) -> Self | None:
+        """Text needs no type."""
+        return None if res is None or res is str else cls(res)
+
     def read(self, answer: Answer) -> Any:
         text = answer.text
         try:
@@ -74,20 +84,24 @@ class AnswerType:
 
 
 def draft_from(
-    instruction: str, res: Any, response_format: Format | None, options: Options
+    instruction: str | None, res: Any, response_format: Format | None, options: Options
 ) -> tuple[Draft, AnswerType | None]:
-    if unknown := options.keys() - Options.__annotations__:
+    unknown = options.keys() - Options.__annotations__
+    if unknown:
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
+    instruction = _one_of(instruction=instruction, action=options.get("action"), message=options.get("message"))
+    if instruction is None:
+        raise TypeError("missing argument 'instruction'")
     if res is not None and response_format:
         raise UsageError("Give res= or response_format=, not both.")
-    answer_type = None if res is None or res is str else AnswerType(res)
+    answer_type = AnswerType.named_by(res)
     deadline = options.get("deadline")
     if isinstance(deadline, str):
         deadline = parse_deadline(deadline)
     if not isinstance(deadline, Deadline):
         raise UsageError('deadline= takes a timedelta, a datetime or text such as "10m".')
     files, descriptions = _attached(options.get("attachments") or ())
-    task_id = options.get("task_id")
+    task_id = _one_of(task_id=options.get("task_id"), request_id=options.get("request_id"))
     draft = Draft(
         instruction,
         deadline=deadline,
@@ -101,6 +115,13 @@ def draft_from(
         task_id=new_task_id() if task_id is None else task_id,
     )
     return draft, answer_type
+
+
+def _one_of(**spellings: T | None) -> T | None:
+    given = [name for name, value in spellings.items() if value is not None]
+    if len(given) > 1:
+        raise UsageError(f"{given[0]}= and {given[1]}= are one option. Give only one of them.")
+    return spellings[given[0]] if given else None
 
 
 def _attached(attachments: Sequence[str | Path | tuple[str | Path, str]]) -> tuple[tuple[Path, ...], dict[Path, str]]:
@@ -121,11 +142,10 @@ def _attached(attachments: Sequence[str | Path | tuple[str | Path, str]]) -> tup
 
 
 def _routing(options: Options) -> RoutingPolicy | None:
-    routing, routing_policy = options.get("routing"), options.get("routing_policy")
-    if routing and routing_policy:
-        raise UsageError("routing= and routing_policy= are one option. Give only one of them.")
-    if routing or routing_policy or not (capabilities := options.get("capabilities")):
-        return routing or routing_policy
+    routing = _one_of(routing=options.get("routing"), routing_policy=options.get("routing_policy"))
+    capabilities = options.get("capabilities")
+    if routing or not capabilities:
+        return routing
     try:
         return RoutingPolicy.model_validate({"required_capabilities": capabilities})
     except ValidationError as error:

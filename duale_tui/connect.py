@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,7 +18,7 @@ from duale_tui.sdk.clock import Clock, SystemClock
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import StorageError, UsageError
 from duale_tui.sdk.origin import Origin
-from duale_tui.sdk.tools import Approver
+from duale_tui.sdk.tools import ApprovalRequest, Approver
 from duale_tui.storage.folder import UpgradeBlockedError
 from duale_tui.workspace.approvals import Approvals
 from duale_tui.workspace.backends import BackendAccess
@@ -25,6 +26,7 @@ from duale_tui.workspace.workspace import Workspace, open_workspace
 
 if TYPE_CHECKING:
     from duale_tui.harness.models.model import Model
+    from duale_tui.harness.models.scripted import ScriptedModel
     from duale_tui.harness.tools.mcp.connection import Connection
     from duale_tui.harness.tools.tool import ToolSource
     from duale_tui.library.library import Library
@@ -70,6 +72,15 @@ def _check_credential(origin: Origin, credential: Credential | None) -> None:
         )
 
 
+@dataclass(frozen=True, slots=True)
+class Program:
+    """What only a Python program can bring to a session."""
+
+    approve: Callable[[ApprovalRequest], object] | None = None
+    model: "ScriptedModel | None" = None
+    """It takes the place of the mock's own, and of the sample Library."""
+
+
 class Backends:
     """Opens the backend for an origin once, with the user's Tools served on it."""
 
@@ -81,7 +92,9 @@ class Backends:
         toolset: "ToolSet | None",
         approve: Approver | None,
         index_at_once: bool,
+        scripted: "ScriptedModel | None",
     ) -> None:
+        self._scripted = scripted
         self._settings, self._pool, self._clock = settings, pool, clock
         self._toolset, self._approve, self._index_at_once = toolset, approve, index_at_once
         self._identified: dict[tuple[Origin, str | None], tuple[Origin, Credential | None]] = {}
@@ -170,7 +183,7 @@ class Backends:
         folder = Path(origin.library) if origin.library else None
         if folder:
             _check_folder(folder)
-        elif capabilities_of(origin).has_sample:
+        elif capabilities_of(origin).has_sample and not self._scripted:
             folder = SAMPLE
         async with open_library(
             folder,
@@ -209,7 +222,7 @@ class Backends:
         if origin.model is None or origin.endpoint is None:
             from duale_tui.harness.models.offline import OfflineModel
 
-            return OfflineModel(self._clock, settings.pace)
+            return self._scripted or OfflineModel(self._clock, settings.pace)
         from duale_tui.harness.models.chat.model import open_chat_model
 
         return await parts.enter_async_context(
@@ -269,6 +282,7 @@ async def open_backends(
     tools: Sequence["SdkTool"] = (),
     approve: Approver | None = None,
     index_at_once: bool = False,
+    scripted: "ScriptedModel | None" = None,
 ) -> AsyncIterator[Backends]:
     toolset = None
     if tools or settings.tools:
@@ -276,7 +290,7 @@ async def open_backends(
 
         toolset = ToolSet(tools, settings.tools, settings.secrets())
     async with open_pool() as pool:
-        yield Backends(settings, pool, clock, toolset, approve, index_at_once)
+        yield Backends(settings, pool, clock, toolset, approve, index_at_once, scripted)
 
 
 @asynccontextmanager
@@ -288,6 +302,7 @@ async def open_session(
     recorded: bool = True,
     clock: Clock | None = None,
     tools: Sequence["SdkTool"] = (),
+    program: Program | None = None,
     max_running: float | None = None,
     on_unrecorded: Callable[[StorageError], None] | None = None,
 ) -> AsyncIterator[Workspace]:
@@ -308,13 +323,19 @@ async def open_session(
                 settings,
                 clock,
                 tools=tools,
-                approve=approvals.ask if attended else None,
+                approve=_approver(approvals, attended, program),
+                scripted=program.model if program else None,
                 index_at_once=attended if index_at_once is None else index_at_once,
             )
         )
         async with open_workspace(
             journal,
-            BackendAccess(backends.open, backends.library, backends.remote_libraries),
+            BackendAccess(
+                backends.open,
+                backends.library,
+                backends.remote_libraries,
+                lambda origin: settings.budget(origin).prices,
+            ),
             home=settings.origin(),
             clock=clock,
             max_running=max_running or settings.max_running,
@@ -323,6 +344,16 @@ async def open_session(
             on_unrecorded=on_unrecorded,
         ) as workspace:
             yield workspace
+
+
+def _approver(approvals: Approvals, attended: bool, program: Program | None) -> Approver:
+    if program is None:
+        return approvals.ask if attended else approvals.ask_nobody
+    if program.approve is None:
+        return approvals.ask_an_open_app
+    from duale_tui.toolhost.execution import as_approver
+
+    return as_approver(program.approve)
 
 
 async def _erase_deleted_documents(data_dir: Path | None) -> None:

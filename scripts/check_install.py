@@ -4,6 +4,7 @@ import argparse
 import fcntl
 import os
 import pty
+import re
 import select
 import struct
 import subprocess
@@ -30,6 +31,13 @@ server.run()
 def require(holds: object, expectation: str, output: str) -> None:
     if not holds:
         sys.exit(f"Failed: {expectation}. The output was:\n{output}")
+
+
+def write_manuals_application(folder: Path) -> None:
+    """Save the files of docs/testing.md. Each is a block of Python whose first line names it."""
+    manual = (ROOT / "docs/testing.md").read_text()
+    for source, name in re.findall(r"```python\n(# (\w+\.py)\n.*?)```", manual, re.DOTALL):
+        (folder / name).write_text(source)
 
 
 def prepare(*command: str | Path) -> None:
@@ -89,6 +97,13 @@ class Installation:
             app.wait()
             os.close(screen)
 
+    def check_manuals_application(self) -> None:
+        self.install("pytest")
+        write_manuals_application(self.folder)
+        command = [str(self._bin / "pytest"), "test_desk.py"]
+        done = subprocess.run(command, env=self._environment, cwd=self.folder, capture_output=True, encoding="utf-8")
+        require(done.returncode == 0, "the manual's application passes its tests", done.stdout + done.stderr)
+
     def check_mcp(self, *, installed: bool) -> None:
         (server := self.folder / "server.py").write_text(MCP_SERVER)
         config = self.folder / "with-mcp.toml"
@@ -132,7 +147,8 @@ def main() -> None:
                 installation.check_run()
                 installation.check_app()
                 installation.check_mcp(installed=package.endswith("[mcp]"))
-                print(f"{package} from {source}: run, the app and doctor work", flush=True)
+                installation.check_manuals_application()
+                print(f"{package} from {source}: run, the app, doctor and the manual's application work", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,40 +1,14 @@
-"""A clock that moves only when a test moves it."""
-
-from datetime import UTC, datetime, timedelta
+"""Time in tests."""
 
 import anyio
-import anyio.lowlevel
 
-from duale_tui.sdk.concurrency import Signal
+from duale_tui import testing
 
-START = datetime(2030, 1, 7, 9, 0, tzinfo=UTC)
+START = testing.FakeClock().now()
 
 
-class FakeClock:
-    def __init__(self, now=START):
-        self._now = now
-        self._moved = Signal()
-        self.alarms = []
-        """The instants that sleepers are waiting for."""
-
-    def now(self):
-        return self._now
-
-    async def sleep(self, seconds):
-        await self.sleep_until(self._now + timedelta(seconds=seconds))
-
-    async def sleep_until(self, instant):
-        self.alarms.append(instant)
-        try:
-            await anyio.lowlevel.checkpoint()
-            while self._now < instant:
-                await self._moved.wait()
-        finally:
-            self.alarms.remove(instant)
-
-    def advance(self, **duration):
-        self._now += timedelta(**duration)
-        self._moved.notify()
+class FakeClock(testing.FakeClock):
+    advance = testing.FakeClock.jump
 
 
 async def eventually(condition, seconds=30):

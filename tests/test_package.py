@@ -7,9 +7,10 @@ import pytest
 
 import duale_tui
 
-EXPORTED = """SDK AnswerMismatchError BusinessError DualeAIAuthError DualeAIError DualeError OutcomeNotSeenError
-OutcomeUnknownError Problem ProblemError RefusedError Response RoutingPolicy StorageError TaskFailedError
-TaskStoppedError ToolError UnconfirmedError UsageError ask create_sdk current_tool_context tool"""
+EXPORTED = """SDK AnswerMismatchError ApprovalRequest BusinessError Cost DualeAIAuthError DualeAIError DualeError
+Executor OutcomeNotSeenError OutcomeUnknownError Problem ProblemError Quotation RefusedError Response RoutingPolicy
+Source Status StorageError TaskFailedError TaskStoppedError ToolCall ToolCallOutcome ToolContext ToolError
+UnconfirmedError Usage UsageError ask continue_conversation create_sdk current_tool_context tool"""
 ALIASES = {"BusinessError": "ProblemError", "DualeAIError": "DualeError"}
 HEAVY = {"anyio", "pydantic", "httpx", "textual", "rich", "sqlite3", "cryptography", "jsonschema_rs", "mcp"}
 

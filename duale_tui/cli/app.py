@@ -58,6 +58,7 @@ async def run_app(
         app = kind(workspace, settings, await workspace.preferences.all())
         if not (sys.stdin.isatty() and console.output().isatty()):
             raise UsageError("The app needs a terminal. In a script or a pipe, use duale-tui run.")
+        await workspace.approvals.attend()
         with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGHUP, signal.SIGINT) as signals:
             choice, crashed = await _show(app, waiter, signals)
             if crashed:

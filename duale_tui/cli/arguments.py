@@ -178,7 +178,12 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
     flag = command("export", "print a Task with its branches, outcomes and traces", takes_id=True).add_argument
     flag("--only", choices=("answer", "conversation"), help="its answer alone, or the conversation that leads to it")
-    flag("--format", choices=("md", "json", "html", "otlp"), default="md", help="default: md")
+    flag(
+        "--format",
+        choices=("md", "json", "html", "otlp", "test"),
+        default="md",
+        help="test is a pytest file that replays it; default: md",
+    )
     flag("--content", action="store_true", help="with otlp: include instructions, arguments and results")
     flag("--send", action="store_true", help="with otlp: post it to the collector in OTEL_EXPORTER_OTLP_ENDPOINT")
 

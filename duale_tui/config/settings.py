@@ -400,6 +400,12 @@ def load_settings(flags: Mapping[str, object]) -> Settings:
     return settings.with_profile(settings.profile or None, keep)
 
 
+def settings_from(flags: Mapping[str, object]) -> Settings:
+    """Return the settings that these flags alone give, with nothing from the environment or config.toml."""
+    values = {name: value for name, value in flags.items() if value is not None}
+    return _validate(values, {name: "--" + name.replace("_", "-") for name in values}, strict=False)
+
+
 def _what_implies_a_backend(given: Collection[str], from_flag: set[str], from_variable: set[str]) -> str | None:
     """Return the setting that chooses the backend in the place of `backend`, if one does.
 

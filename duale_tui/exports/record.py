@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
@@ -11,6 +12,7 @@ from duale_tui.exports.evidence import evidence_json, evidence_lists, facts_of, 
 from duale_tui.journal.tasks import StoredTask
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.events import ProviderRequest, TaskStopped, Usage
+from duale_tui.sdk.origin import Cost, Origin, Prices
 from duale_tui.sdk.trace import Executor, ModelTurn, Span, ToolCall
 from duale_tui.text.markdown import fenced
 from duale_tui.wording import PARTIAL_TRACE
@@ -24,13 +26,14 @@ _HEADINGS = re.compile(
 _ORIGIN_FIELDS = {"backend", "identity", "endpoint", "model", "library", "profile"}
 
 
-def as_json(tasks: Sequence[StoredTask]) -> str:
+def as_json(tasks: Sequence[StoredTask], prices: Callable[[Origin], Prices | None] = lambda _: None) -> str:
     """The first Task is the one that was asked for; `parent_task_id` links its branches."""
-    document = {"format": EXPORT_FORMAT, "task_id": tasks[0].entry.task_id, "tasks": [*map(_task_json, tasks)]}
+    records = [_task_json(task, task.state.cost(prices(task.state.origin))) for task in tasks]
+    document = {"format": EXPORT_FORMAT, "task_id": tasks[0].entry.task_id, "tasks": records}
     return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
 
 
-def _task_json(task: StoredTask) -> dict[str, Any]:
+def _task_json(task: StoredTask, cost: Cost | None) -> dict[str, Any]:
     state = task.state
     return {
         **task.entry.as_json(),
@@ -48,6 +51,7 @@ def _task_json(task: StoredTask) -> dict[str, Any]:
         "trace": [*map(_span_json, state.trace.roots)],
         **evidence_json(state),
         **({"usage": _usage_json(state.usage)} if state.usage and state.answer_turns else {}),
+        **({"cost": asdict(cost)} if cost else {}),
     }
 
 

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING
 from duale_tui.harness import problems, retention
 from duale_tui.harness.attachments import open_attachments
 from duale_tui.harness.models.model import Model
+from duale_tui.harness.models.scripted import ScriptedModel
 from duale_tui.harness.recording import EventFeed, Recorder, position_of
 from duale_tui.harness.resources import Alarms, HarnessResources
 from duale_tui.harness.runner import Runner
-from duale_tui.harness.scenarios.catalogue import stage
+from duale_tui.harness.scenarios import stage
 from duale_tui.harness.store import exchanges, tasks
 from duale_tui.harness.store.schema import MIGRATIONS
 from duale_tui.harness.tools.delegate import DELEGATE
@@ -82,6 +83,8 @@ class Harness:
         if self._runner.closed:
             raise RefusedError(problems.closing())
         setup = self._setup if request.scenario is None else self._scenario(request.scenario)
+        if isinstance(setup.model, ScriptedModel):
+            setup.model.admit(request)
         if isinstance(request.response_format, SchemaFormat):
             await self._resources.compute(partial(check_answer_schema, request.response_format))
         with problems.refused_if_not_stored():
@@ -159,6 +162,8 @@ async def open_harness(
         token_limit=token_limit,
         instructions=instructions,
     )
+    if isinstance(model, ScriptedModel):
+        setup = replace(setup, tool_sources=[*tool_sources, model], loses_stops=model.loses_stops)
     async with AsyncExitStack() as stack:
         database = await stack.enter_async_context(open_store(data_dir, HARNESS, MIGRATIONS))
         owner = stack.enter_context(hold_owner_lock(data_dir))

@@ -56,6 +56,14 @@ class Prices:
 
 
 @dataclass(frozen=True, slots=True)
+class Cost:
+    """An estimate, from a Task's tokens and its profile's prices."""
+
+    amount: float
+    currency: str
+
+
+@dataclass(frozen=True, slots=True)
 class Budget:
     prices: Prices | None = None
     token_limit: int | None = None

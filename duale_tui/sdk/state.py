@@ -19,7 +19,7 @@ from enum import Enum, StrEnum, auto
 
 from duale_tui.sdk import events
 from duale_tui.sdk.events import Envelope, Outcome
-from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.origin import Cost, Origin, Prices
 from duale_tui.sdk.preview import Preview
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import TaskId, TaskRequest
@@ -119,6 +119,12 @@ class TaskState:
         """
         calls = (span for span in self.trace.spans if isinstance(span, ToolCall))
         return self.trace.truncated or any(call.may_have_had_effect for call in calls)
+
+    def cost(self, prices: Prices | None) -> Cost | None:
+        usage = self.usage
+        if prices is None or usage is None:
+            return None
+        return Cost(prices.estimate(usage.input_tokens, usage.output_tokens), prices.currency)
 
     def answer_language(self, answer_format: str | None) -> str | None:
         """Return the language to show the text as, given the format asked for; None means Markdown."""

@@ -27,6 +27,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Generic, TypeAlias, TypeVar
+from weakref import WeakSet
 
 import anyio
 import anyio.lowlevel
@@ -65,10 +66,16 @@ class Writer:
         self._transact = transact
         self._queue: list[_Write] = []
         self._changed = threading.Condition()
-        self._is_closed = False
+        self._is_closed = self._is_committing = False
         self._loop = asyncio.get_running_loop()
         self._thread = threading.Thread(target=self._serve, name="database writer", daemon=True)
         self._thread.start()
+        _writers.add(self)
+
+    @property
+    def is_busy(self) -> bool:
+        with self._changed:
+            return self._is_committing or any(write.due <= time.monotonic() for write in self._queue)
 
     async def write(self, query: Query[T], *, durable: bool) -> T:
         await anyio.lowlevel.checkpoint_if_cancelled()
@@ -120,6 +127,7 @@ class Writer:
     def _serve(self) -> None:
         while self._queue or not self._is_closed:
             self._commit(self._take_due())
+        self._is_committing = False
 
     def _take_due(self) -> list[_Write]:
         """Return the writes that are due. If there is none, wait until that may have changed."""
@@ -127,6 +135,7 @@ class Writer:
             now = math.inf if self._is_closed else time.monotonic()
             due = [write for write in self._queue if write.due <= now]
             self._queue = [write for write in self._queue if write.due > now]
+            self._is_committing = bool(due)
             if not due and not self._is_closed:
                 self._changed.wait(min((write.due - now for write in self._queue), default=None))
             return [write for write in due if write.outcome.set_running_or_notify_cancel()]
@@ -148,6 +157,14 @@ class Writer:
         else:
             for write, result in zip(writes, results, strict=True):
                 write.outcome.set_result(result)
+
+
+_writers: WeakSet[Writer] = WeakSet()
+
+
+def is_a_write_under_way() -> bool:
+    """A test's clock stands still until there is none."""
+    return any(writer.is_busy for writer in list(_writers))
 
 
 class Backlog(Generic[T]):

@@ -164,7 +164,8 @@ class Archive:
         tasks = [task for task in found if task]
         if not tasks:
             raise UsageError(f"Task {task_id} is no longer in the journal.")
-        return await anyio.to_thread.run_sync(partial(render, tasks, scope, form, with_content=with_content))
+        write = partial(render, tasks, scope, form, with_content=with_content, prices=self._backends.prices)
+        return await anyio.to_thread.run_sync(write)
 
     async def tool_outcomes(self, origin: Origin) -> ToolOutcomes:
         """Count how each Tool's calls ended in the latest Tasks of the origin's backend."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from duale_tui.sdk.backend import Backend, ListsTools, ModelExchange, capabilities_of
 from duale_tui.sdk.errors import UsageError
-from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.origin import Origin, Prices
 from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.tools import ListedTool
 
@@ -20,6 +20,7 @@ class BackendAccess:
     open: Callable[[Origin], Awaitable[Backend]]
     open_library: "Callable[[Origin], Awaitable[Library]] | None" = None
     open_remote_libraries: "Callable[[Origin], Awaitable[RemoteLibraries]] | None" = None
+    prices: Callable[[Origin], Prices | None] = lambda _: None
 
     async def open_for_earlier_tasks(self, origin: Origin) -> Backend:
         """Following, stopping and forgetting read no documents, so they must work after the Library folder has gone."""

@@ -126,4 +126,5 @@ async def test_recall_reaches_no_cell_and_no_branch_of_one():
 
 def test_the_sdk_has_no_way_to_list_read_or_delete_history_or_a_to_do_list():
     offered = {name for handle in (SDK, Response) for name in dir(handle) if not name.startswith("_")}
-    assert offered == {"stop_task", "task_id", "stream", "model", "next", "reply", "stop"}
+    observed = {"status", "executors", "tool_calls", "sources", "quotations", "tokens", "cost"}
+    assert offered == {"task", "stop_task", "task_id", "stream", "model", "next", "reply", "stop", *observed}

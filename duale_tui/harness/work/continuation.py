@@ -44,9 +44,11 @@ async def _wait_for_parent(
             _check_age(parent, now)
             if await resources.fail_if_orphaned(parent) or parent.ended or parent.usable:
                 return
-        if now >= (start_by if parent else known_by):
+        give_up_at = start_by if parent else known_by
+        if now >= give_up_at:
             raise ProblemError(problems.parent_unavailable(parent_id, known=parent is not None))
-        await anyio.sleep(POLL_SECONDS)
+        with resources.alarms.move_on_at(give_up_at):
+            await anyio.sleep(POLL_SECONDS)
 
 
 def _check_age(parent: TaskRow, now: datetime) -> None:

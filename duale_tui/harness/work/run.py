@@ -39,7 +39,6 @@ from duale_tui.sdk.events import (
     TaskStopped,
 )
 from duale_tui.sdk.problems import Problem
-from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.requests import PROGRAM_CLOSED, TaskRequest, is_prose
 from duale_tui.sdk.tools import ToolDefinition
 
@@ -80,7 +79,7 @@ class TaskRun:
         self._stop_reason: str | None = None
 
     def stop(self, reason: str) -> None:
-        if not self._setup.loses_stops:
+        if not self._setup.loses_stops or reason == PROGRAM_CLOSED:
             self._stop_reason = self._stop_reason or reason
             self._scope.cancel()
 
@@ -135,7 +134,7 @@ class TaskRun:
             await work.coverage.include(file.document)
         if not setup.search_first:
             return await main.answer()
-        question = read_reply(self._request.instruction).words.strip()
+        question = self._request.instruction.strip()
         reading = Reading(main, work, work.coverage, question, self._request.cell, setup.rewordings)
         return await reading.answer(searches_library=setup.has_chosen_library and not attachments_only)
 
@@ -207,7 +206,7 @@ class TaskRun:
                     work.context.documents(),
                     attachments_only=bool(work.options.attachments_only),
                     sources=self._sources(history),
-                    asked=[read_reply(each.entries[0].text).words for each in [*history.inherited, history.own]],
+                    asked=[each.entries[0].text for each in [*history.inherited, history.own]],
                 )
             except Exception:
                 # The answer is written, and no fault in this check is worth losing it for.

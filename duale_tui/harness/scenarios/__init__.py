@@ -1,1 +1,0 @@
-"""Scripted hard cases. A scenario supplies the model, the Tools and the timings; the real harness does the rest."""

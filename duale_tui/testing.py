@@ -1,0 +1,108 @@
+"""For an application's own tests: a model that follows a script, and a clock that moves when it is told to.
+
+model = ScriptedModel({"Refund it": [call("refund", order=7), "Refunded."], "Slowly": [Gate()]})
+async with create_sdk(model=model, clock=FakeClock(), tools=[refund]) as sdk: ...
+"""
+
+import asyncio
+import threading
+import time
+from datetime import UTC, datetime, timedelta
+from queue import Queue
+from weakref import WeakSet
+
+import anyio
+import anyio.lowlevel
+
+from duale_tui.harness.models.scripted import RESTART, Gate, Say, ScriptedModel, call, delegate, fail, refuse
+from duale_tui.sdk.concurrency import Signal
+from duale_tui.sdk.errors import UsageError
+from duale_tui.storage.writer import is_a_write_under_way
+from duale_tui.toolhost.execution import USER_CODE
+
+__all__ = ["RESTART", "FakeClock", "Gate", "Say", "ScriptedModel", "call", "delegate", "fail", "refuse"]
+
+_START = datetime(2030, 1, 7, 9, 0, tzinfo=UTC)
+_QUIET_ROUNDS = 100
+"""Turns of the event loop with no thread at work, after which whatever could go on has done so."""
+_USER_CODE_SECONDS = 0.2
+"""How long a Tool or an `approve` function may take, in real time, before it is taken to hang."""
+_MAX_REST_SECONDS = 5.0
+_MAX_STEPS = 1_000
+
+
+class FakeClock:
+    """Deadlines, time-outs and pauses between retries all follow it. It stands still unless it is moved."""
+
+    def __init__(self, now: datetime = _START) -> None:
+        if now.tzinfo is None:
+            raise UsageError("FakeClock takes a time with a time zone.")
+        self.alarms: list[datetime] = []
+        """The instants that sleepers are waiting for."""
+        self._now = now
+        self._moved = Signal()
+        self._hung: WeakSet[object] = WeakSet()
+
+    def now(self) -> datetime:
+        return self._now
+
+    async def sleep(self, seconds: float) -> None:
+        await self.sleep_until(self._now + timedelta(seconds=seconds))
+
+    async def sleep_until(self, instant: datetime) -> None:
+        self.alarms.append(instant)
+        try:
+            await anyio.lowlevel.checkpoint()
+            while self._now < instant:
+                await self._moved.wait()
+        finally:
+            self.alarms.remove(instant)
+
+    async def advance(self, seconds: float | timedelta = 0) -> None:
+        """Let time pass. Tasks first get as far as they can, and do so again after each thing that falls due."""
+        duration = seconds if isinstance(seconds, timedelta) else timedelta(seconds=seconds)
+        if duration < timedelta(0):
+            raise UsageError("A clock cannot be advanced by a negative time.")
+        end = self._now + duration
+        await self._rest()
+        for _ in range(_MAX_STEPS):  # the application's own sleeper may wake every second
+            due = [alarm for alarm in self.alarms if self._now < alarm < end]
+            if not due:
+                break
+            self._set(min(due))
+            await self._rest()
+        self._set(max(end, self._now))
+        await self._rest()
+
+    def jump(self, **duration: float) -> None:
+        """Move at once, as when a laptop wakes, and wait for nothing. It takes the arguments of `timedelta`."""
+        self._set(self._now + timedelta(**duration))
+
+    def _set(self, now: datetime) -> None:
+        self._now = now
+        self._moved.notify()
+
+    async def _rest(self) -> None:
+        """Return once nothing can go on without time passing or the test doing something."""
+        give_up_at = time.monotonic() + _MAX_REST_SECONDS
+        first_seen: dict[object, float] = {}
+        quiet_rounds = 0
+        while quiet_rounds < _QUIET_ROUNDS and time.monotonic() < give_up_at:
+            running = [each for each in _user_code() if each not in self._hung]
+            for each in running:
+                if time.monotonic() - first_seen.setdefault(each, time.monotonic()) > _USER_CODE_SECONDS:
+                    self._hung.add(each)
+            is_busy = bool(running) or is_a_write_under_way() or _is_a_worker_busy()
+            quiet_rounds = 0 if is_busy else quiet_rounds + 1
+            await anyio.sleep(0.001 if is_busy else 0)
+
+
+def _user_code() -> list[object]:
+    threads = [thread for thread in threading.enumerate() if thread.name.startswith(USER_CODE)]
+    return [*threads, *(task for task in asyncio.all_tasks() if task.get_name().startswith(USER_CODE))]
+
+
+def _is_a_worker_busy() -> bool:
+    """The stores are read in anyio's worker threads, each of which has a queue of its jobs."""
+    queues = (getattr(thread, "queue", None) for thread in threading.enumerate())
+    return any(isinstance(queue, Queue) and queue.unfinished_tasks for queue in queues)

@@ -1,0 +1,160 @@
+"""`duale_tui.testing`, the manual's application, and Tasks that are exported as tests."""
+
+import ast
+import asyncio
+import re
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+
+import pytest
+
+from duale_tui import DualeError, TaskFailedError, UsageError, ask, create_sdk, tool
+from duale_tui.config.settings import load_settings
+from duale_tui.connect import open_session
+from duale_tui.testing import FakeClock, Gate, Say, ScriptedModel, call, delegate, fail
+from scripts.check_install import write_manuals_application
+
+HOSTILE = "'''\"\"\"\\\n{x} \x1b[2J \u202e'); raise SystemExit('ran') #"
+
+
+def test_the_manuals_application_passes_its_tests_as_printed(tmp_path):
+    write_manuals_application(tmp_path)
+    ran = subprocess.run([sys.executable, "-m", "pytest", "-W", "error"], cwd=tmp_path, capture_output=True, text=True)
+    assert (ran.returncode, "9 passed" in ran.stdout) == (0, True), ran.stdout
+
+
+async def test_a_scripted_task_touches_none_of_the_users_settings_or_data(tmp_path, monkeypatch):
+    home = tmp_path / "home"
+    home.mkdir()
+    (home / "config.toml").write_text("this is not TOML")
+    variables = {"DUALE_TUI_CONFIG": home / "config.toml", "DUALE_TUI_DATA_DIR": home, "HOME": home}
+    for name, value in (variables | {"DUALEAI_TOKEN": "x", "DUALE_TUI_DEADLINE": "never"}).items():
+        monkeypatch.setenv(name, str(value))
+    model = ScriptedModel({"Ask": ['It says "these very words are here".']})
+    async with create_sdk(model=model) as sdk:
+        await (await ask("Ask", sdk=sdk)).model()
+    assert [path.name for path in home.iterdir()] == ["config.toml"]
+    assert [message.text for turn in model.turns for message in turn.messages] == ["Ask"]
+    assert not [each for each in model.turns[0].tools if each.name.startswith("library")]
+
+
+@pytest.mark.parametrize("option", [{"backend": "live"}, {"profile": "work"}, {"mcp": ["time"]}])
+async def test_what_would_need_the_users_settings_is_refused(option):
+    with pytest.raises(UsageError, match="Leave out"):
+        async with create_sdk(model=ScriptedModel(), **option):
+            pass
+
+
+@pytest.mark.parametrize(
+    ("instruction", "said"),
+    [
+        ("Unforeseen", r"no turn 1 for 'Unforeseen'\. It has turns for: 'Short'"),
+        ("Short", r"no turn 2 for 'Short'\. .* result 'Seen'"),
+        ("Hand over", "no turn 1 for 'Forgotten'"),
+    ],
+)
+async def test_a_script_that_runs_out_says_what_was_asked(instruction, said):
+    model = ScriptedModel({"Short": [call("look").gives("Seen")], "Hand over": [delegate("Forgotten"), "Done."]})
+    async with create_sdk(model=model) as sdk:
+        with pytest.raises(TaskFailedError, match=f"SCRIPT_RAN_OUT.*{said}"):
+            await (await ask(instruction, sdk=sdk)).model()
+
+
+async def test_a_pattern_serves_many_tasks_at_once_and_a_reply_goes_by_its_own_words(tmp_path):
+    (tmp_path / "fees.md").write_text("# Fees\n\nThe fee is 40 euros.")
+    model = ScriptedModel({re.compile(r"Ticket \d"): [call("library_search", query="fee"), "Done."], "Why?": ["So."]})
+    async with create_sdk(model=model, library=tmp_path) as sdk:
+        responses = await asyncio.gather(*(ask(f"Ticket {number}", sdk=sdk) for number in range(3)))
+        assert [await each.model() for each in responses] == ["Done."] * 3
+        assert await (await responses[0].reply("Why?")).model() == "So."
+    assert "40 euros" in model.turns_for("Ticket 2")[1].messages[-1].text
+
+
+async def test_advancing_passes_through_each_time_out_and_retry_in_turn():
+    clock, attempts, release = FakeClock(), [], threading.Event()
+
+    @tool(retries=2)
+    def flaky() -> None:
+        """Fail twice."""
+        attempts.append(clock.now())
+        if len(attempts) < 3:
+            raise ConnectionRefusedError
+
+    @tool(timeout=60)
+    def hang() -> None:
+        """Block."""
+        release.wait()
+
+    model = ScriptedModel({"Go": [call("flaky"), call("hang"), "Done."]})
+    async with create_sdk(model=model, clock=clock, tools=[flaky, hang]) as sdk:
+        response = await ask("Go", sdk=sdk)
+        await clock.advance(59)
+        assert [each.outcome for each in response.tool_calls] == ["succeeded", None]
+        await clock.advance(3600)
+        assert (response.status, response.tool_calls[1].timed_out) == ("Completed", True)
+    release.set()
+    assert attempts == sorted(set(attempts))
+
+
+async def test_a_task_that_loses_stops_still_stops_when_its_program_closes():
+    async with create_sdk(model=ScriptedModel({"Wait": [Gate()]}, loses_stops=True)) as sdk:
+        response = await ask("Wait", sdk=sdk)
+    assert response.status == "Stopped"
+
+
+async def exported(data_dir, task_id):
+    async with open_session(load_settings({"data_dir": data_dir})) as workspace:
+        return await workspace.archive.export(task_id, "test")
+
+
+async def run_test(source):
+    namespace = {}
+    exec(compile(source, "test_recorded.py", "exec"), namespace)
+    await asyncio.to_thread(namespace["test_the_recorded_task"])
+
+
+@pytest.mark.parametrize("ending", ["completed", "failed", "stopped"])
+async def test_an_exported_task_passes_as_it_is_and_outside_text_stays_text(tmp_path, ending):
+    gate = Gate()
+    last = {"completed": {"note": HOSTILE}, "failed": fail("LLM_NO_PROGRESS", HOSTILE), "stopped": gate}[ending]
+    script = {
+        HOSTILE: [
+            Say(HOSTILE, calls=[call("pay", **{HOSTILE: 1, "class": None}).gives(HOSTILE, outcome="timed out")]),
+            [delegate("Check"), delegate("Check"), delegate("Break"), call(HOSTILE), call("pay", name=HOSTILE)],
+            last,
+        ],
+        "Check": [call("look", at=[1.5, {"a": True}]).gives("Seen", read_only=True), HOSTILE],
+        "Break": [fail()],
+    }
+    schema = {"json_schema": {"type": "object", "description": HOSTILE}}
+    async with create_sdk(model=ScriptedModel(script), data_dir=tmp_path) as sdk:
+        response = await ask(HOSTILE, response_format=schema, sdk=sdk)
+        if ending == "stopped":
+            await gate.until_reached()
+            await response.stop("Enough")
+        with suppress(DualeError):
+            await response.model()
+    source = await exported(tmp_path, response.task_id)
+    assert source.replace("\n", "").isprintable()
+    assert not [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Raise)]
+    assert f"response.status == '{ending.capitalize()}'" in source
+    await run_test(source)
+
+
+async def test_a_task_of_the_mock_replays_without_its_library_and_fails_once_a_tool_ends_otherwise(tmp_path):
+    async with create_sdk(pace=0, data_dir=tmp_path) as sdk:
+        response = await ask("List the termination clauses.", sdk=sdk)
+        await response.model()
+    source = await exported(tmp_path, response.task_id)
+    await run_test(source)
+    broken = 'from duale_tui import tool\n@tool\ndef library_search(): "Takes no query."\nTOOLS = [library_search]'
+    with pytest.raises(AssertionError):
+        await run_test(source.replace("TOOLS = []", broken))
+
+
+async def test_a_task_that_has_not_ended_cannot_become_a_test(tmp_path):
+    async with create_sdk(model=ScriptedModel({"Wait": [Gate()]}), data_dir=tmp_path) as sdk:
+        with pytest.raises(UsageError, match="has ended"):
+            await exported(tmp_path, (await ask("Wait", sdk=sdk)).task_id)
