@@ -28,9 +28,7 @@ def mismatch(schema: Schema, value: object) -> str | None:
     if nests_too_deeply(value):
         return f"it nests more than {MAX_NESTING} levels deep"
     try:
-        value_json = json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
-    except UnicodeEncodeError:
-        return "it holds half of a surrogate pair, which is not text"
+        value_json = json.dumps(value, allow_nan=False, ensure_ascii=False)
     except ValueError:
         return "it holds a number that is too large, or is not a number"
     validator, parts = quick_validator(json.dumps(schema))

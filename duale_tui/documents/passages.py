@@ -79,7 +79,7 @@ class DocumentText:
 
     @cached_property
     def version(self) -> str:
-        return hashlib.sha256(self.text.encode(errors="replace")).hexdigest()[:16]
+        return hashlib.sha256(self.text.encode()).hexdigest()[:16]
 
     @cached_property
     def sections(self) -> list[Section]:

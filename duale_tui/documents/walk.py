@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from duale_tui.documents.secrets import IS_CREDENTIAL_FILE, is_credential_name, why_secret
+from duale_tui.text.cleaning import well_formed
 
 NOT_DOWNLOADED = "it is in cloud storage, and has not been downloaded to this machine"
 
@@ -46,13 +47,13 @@ def walk(root: Path, leave_out: Collection[Path] = (), *, look_inside: bool = Tr
             with os.scandir(root / folder) as listing:
                 entries = sorted(listing, key=lambda entry: entry.name)
         except OSError as error:
-            yield FoundFile(_storable(folder.rstrip("/")) or ".", root / folder, why_skipped=cannot_open(error))
+            yield FoundFile(well_formed(folder.rstrip("/")) or ".", root / folder, why_skipped=cannot_open(error))
             continue
         for entry in entries:
             name, path = folder + entry.name, Path(entry.path)
             if entry.name.endswith(_PLACEHOLDER_SUFFIXES):
                 stands_for = folder + path.stem.removeprefix(".")
-                yield FoundFile(_storable(stands_for), path, why_skipped=NOT_DOWNLOADED)
+                yield FoundFile(well_formed(stands_for), path, why_skipped=NOT_DOWNLOADED)
             elif is_hidden(entry.name) or entry.path in left_out:
                 continue
             elif entry.is_dir(follow_symlinks=False):
@@ -60,14 +61,14 @@ def walk(root: Path, leave_out: Collection[Path] = (), *, look_inside: bool = Tr
             elif not entry.is_symlink():
                 yield examine(path, name, look_inside=look_inside)
             elif reason := _why_link_is_skipped(root, name):
-                yield FoundFile(_storable(name), path, why_skipped=reason)
+                yield FoundFile(well_formed(name), path, why_skipped=reason)
 
 
 def examine(path: Path, name: str = "", *, look_inside: bool = True) -> FoundFile:
     """Judge one file as the walk would. Use it for a file that the user named, which may be hidden or a link."""
     name = name or path.name
-    if _storable(name) != name:
-        return FoundFile(_storable(name), path, why_skipped="its name is not UTF-8")
+    if well_formed(name) != name:
+        return FoundFile(well_formed(name), path, why_skipped="its name is not UTF-8")
     try:
         status = path.stat()
     except OSError as error:
@@ -119,7 +120,3 @@ def _why_link_is_skipped(root: Path, name: str) -> str:
     except OSError as error:
         return cannot_open(error)
     return "it is a link to a hidden file" if any(map(is_hidden, Path(target).parts)) else ""
-
-
-def _storable(name: str) -> str:
-    return name.encode(errors="replace").decode()

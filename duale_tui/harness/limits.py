@@ -1,13 +1,11 @@
-"""What bounds a Task here, and how text is made to fit. docs/task-model.md says which limits Duale AI publishes."""
+"""What bounds a Task here. docs/task-model.md says which limits Duale AI publishes."""
 
-import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, TypeVar
 
-from duale_tui.sdk.record import Record
 from duale_tui.sdk.requests import ANSWER_WINDOW
 from duale_tui.storage.folder import RETENTION as RETENTION
+from duale_tui.text.cleaning import well_formed
 
 CHAIN_LIFETIME = timedelta(days=90)
 
@@ -52,41 +50,7 @@ def work_cutoff(submitted_at: datetime, deadline: datetime) -> datetime:
     return deadline - min(max(deadline - submitted_at, timedelta(0)) * _MARGIN_SHARE, _LONGEST_MARGIN)
 
 
-R = TypeVar("R", bound=Record)
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
-
-
-def storable_text(text: str) -> str:
-    """JSON from a model or a Tool can spell half a surrogate pair, which UTF-8 cannot store."""
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return _SURROGATE.sub("\ufffd", text)
-    return text
-
-
-def storable_record(record: R) -> R:
-    try:
-        record.model_dump_json()
-    except ValueError:
-        return record.model_validate(_storable(record.model_dump()))
-    return record
-
-
-def storable_object(value: dict[str, Any]) -> dict[str, Any]:
-    return {storable_text(key): _storable(member) for key, member in value.items()}
-
-
-def _storable(value: Any) -> Any:
-    match value:
-        case str():
-            return storable_text(value)
-        case dict():
-            return storable_object(value)
-        case list() | tuple():
-            return [_storable(item) for item in value]
-    return value
+storable_text = well_formed
 
 
 def clipped(text: str, limit: int) -> str:

@@ -23,7 +23,7 @@ import anyio.lowlevel
 
 from duale_tui.harness import problems
 from duale_tui.harness.history import HistoryEntry
-from duale_tui.harness.limits import POLL_SECONDS, storable_record, storable_text
+from duale_tui.harness.limits import POLL_SECONDS
 from duale_tui.harness.resources import HarnessResources
 from duale_tui.harness.store import events, exchanges, tasks
 from duale_tui.harness.store.events import closing_events
@@ -72,7 +72,7 @@ class _Numbering:
 
     def next_delta(self, text: str) -> Delta:
         self.sequence += 1
-        return self.kind(delta=storable_text(text), generation=self.generation, sequence=self.sequence - 1)
+        return self.kind(delta=text, generation=self.generation, sequence=self.sequence - 1)
 
     def next_generation(self) -> bool:
         """Begin a new generation if this one has any delta, and return whether it had."""
@@ -105,7 +105,7 @@ class TaskLog:
         self._content, self._reasoning = _Numbering(ContentDelta), _Numbering(ReasoningDelta)
 
     def emit(self, event: Event) -> None:
-        self._append(storable_record(event))
+        self._append(event)
 
     def notify(self, message: str) -> None:
         """Tell the user something, once."""
@@ -136,12 +136,12 @@ class TaskLog:
         self._store(_NewExchange(self.task_id, turn_id, exchange))
 
     def record(self, entry: HistoryEntry) -> None:
-        self.entries.append(storable_record(entry))
-        self._store(_NewEntry(self.task_id, len(self.entries) - 1, self.entries[-1]))
+        self._store(_NewEntry(self.task_id, len(self.entries), entry))
+        self.entries.append(entry)
 
     def conclude(self, outcome: Outcome) -> None:
         self.ended = True
-        for event in closing_events(self.events, storable_record(outcome)):
+        for event in closing_events(self.events, outcome):
             self._append(event)
 
     async def settle(self) -> None:

@@ -8,7 +8,7 @@ from anyio.abc import TaskGroup
 
 from duale_tui.harness import problems
 from duale_tui.harness.history import HistoryEntry
-from duale_tui.harness.limits import POLL_SECONDS, storable_record
+from duale_tui.harness.limits import POLL_SECONDS
 from duale_tui.harness.recording import Recorder
 from duale_tui.harness.resources import HarnessResources
 from duale_tui.harness.store import inbox, tasks
@@ -17,6 +17,7 @@ from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import RefusedError, StorageError
 from duale_tui.sdk.requests import TaskId, TaskRequest
 from duale_tui.sdk.tools import ToolResult
+from duale_tui.text.cleaning import well_formed
 
 
 class Runner:
@@ -28,14 +29,13 @@ class Runner:
 
     async def start(self, request: TaskRequest, setup: Setup) -> None:
         resources, task_id, now = self._resources, request.task_id, self._resources.clock.now()
-        request = storable_record(request)
         attachments = await resources.attachments.names_in(request)
         descriptions = {each.key: each.description for each in request.attachments or () if each.description.strip()}
         instruction = HistoryEntry(
             role="instruction",
             text=request.instruction,
             attachments=attachments,
-            descriptions=descriptions,
+            descriptions=well_formed(descriptions),
             replies_to=request.replies_to,
             cell=request.cell,
         )
@@ -78,7 +78,6 @@ class Runner:
         if run := self._runs.get(task_id):
             run.hosted_calls.answer(call_id, result)
         elif task_id not in self._recorder.logs:
-            result = storable_record(result)
             await resources.database.write(
                 lambda db: inbox.post_result(db, task_id, resources.identity, call_id, result)
             )

@@ -1,6 +1,5 @@
 """A Task as a list shows it: small enough to hold thousands."""
 
-import json
 import sqlite3
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,8 +7,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
 from duale_tui.sdk.errors import StorageError
-from duale_tui.sdk.origin import STORED, Origin
-from duale_tui.sdk.record import Record
+from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Status, TaskState
 from duale_tui.storage.database import Database
@@ -116,15 +114,6 @@ async def read_checked(database: Database, query: Query[T]) -> T:
         raise StorageError(
             f"Cannot read a Task in {database.path}: its record is damaged. The file was left as it is."
         ) from error
-
-
-def stored_json(record: Record) -> str:
-    try:
-        return record.model_dump_json(context=STORED)
-    except ValueError:
-        # A message can name a file whose name is not UTF-8. That must not cost the rest of the batch.
-        text = json.dumps(record.model_dump(context=STORED), ensure_ascii=False, default=str)
-        return text.encode(errors="replace").decode()
 
 
 def id_range(prefix: str) -> tuple[str, str]:

@@ -13,7 +13,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
-from duale_tui.journal.entries import ENDINGS, Entry, read_checked, select_entries, stored_json
+from duale_tui.journal.entries import ENDINGS, Entry, read_checked, select_entries
 from duale_tui.journal.search import index_task
 from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.events import Delta, Envelope, Notice, TaskNotSent, ToolCallEnded, ToolCallOutcome, ToolCallRaised
@@ -22,7 +22,7 @@ from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Submission, TaskState
 from duale_tui.sdk.tools import ToolOutcomes
 from duale_tui.storage.database import Database
-from duale_tui.storage.deltas import PackedDeltas, StoredEvent, pack, parse_stored, unpack
+from duale_tui.storage.deltas import PackedDeltas, StoredEvent, pack, parse_stored, stored_json, unpack
 from duale_tui.storage.owners import Owner
 from duale_tui.storage.recalled import CALLS_RECALL, without_recalled
 

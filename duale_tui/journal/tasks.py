@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from duale_tui.journal.entries import Entry, id_range, read_checked, select_entries, stored_json
+from duale_tui.journal.entries import Entry, id_range, read_checked, select_entries
 from duale_tui.journal.events import EventRow, envelopes_in, erase_recalled, events_of, replay
 from duale_tui.journal.search import index_task, purge_index, unindex_task
 from duale_tui.sdk.backend import capabilities_of
@@ -19,6 +19,7 @@ from duale_tui.sdk.events import Envelope
 from duale_tui.sdk.requests import SchemaFormat, TaskId, TaskRequest
 from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.storage.database import Database
+from duale_tui.storage.deltas import stored_json
 from duale_tui.storage.owners import Owner
 from duale_tui.storage.writer import Query
 

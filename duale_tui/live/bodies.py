@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-import re
 from collections.abc import Sequence
 from datetime import UTC
 from typing import Any
@@ -13,6 +12,7 @@ from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.replies import carried_part, reply_instruction
 from duale_tui.sdk.requests import TaskId, TaskRequest
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
+from duale_tui.text.cleaning import well_formed
 
 MAX_TOOL_ERROR = 2048
 _NOT_ON_THE_WIRE: dict[str, Any] = {
@@ -73,7 +73,7 @@ def portable(value: Any) -> Any:
     """Replace what the wire cannot carry. Otherwise one stray byte from a Tool would lose its whole result."""
     match value:
         case str():
-            return re.sub("[\0\ud800-\udfff]", "\ufffd", value)
+            return well_formed(value).replace("\0", "\ufffd")
         case dict():
             return {portable(key): portable(item) for key, item in value.items()}
         case list() | tuple():

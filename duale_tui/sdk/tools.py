@@ -6,9 +6,12 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from pydantic import field_validator
+
 from duale_tui.sdk.events import Source, ToolCallOutcome
 from duale_tui.sdk.record import Record
 from duale_tui.sdk.requests import TaskId
+from duale_tui.text.cleaning import well_formed
 
 STOP_HELD_FOR = timedelta(minutes=5)
 """How long a Stop that came ahead of its Task is kept for it, by the harness and the Tool host alike."""
@@ -46,6 +49,11 @@ class ToolResult(Record):
     """What the user should be told, such as that some files could not be read."""
     traceback: str | None = None
     """Of an SDK Tool that raised. The Tool host shows it to the user, and takes it out before a backend sees this."""
+
+    @field_validator("output", "notice", "traceback", mode="before")
+    @classmethod
+    def _well_formed(cls, value: object) -> object:
+        return well_formed(value)
 
     @property
     def text(self) -> str:

@@ -1,13 +1,16 @@
-"""Streamed text, stored compactly. As a row of its own, a delta takes some forty times the space of its text."""
+"""Events as both stores keep them. Deltas are packed, since a row for each would take forty times their space."""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Annotated, Literal, TypeAlias, TypeVar
 
 from pydantic import Field
+from pydantic_core import to_json
 
 from duale_tui.sdk.events import ContentDelta, Delta, Event, ReasoningDelta, parse_event
+from duale_tui.sdk.origin import STORED
 from duale_tui.sdk.record import Record
+from duale_tui.text.cleaning import well_formed
 
 P = TypeVar("P")
 
@@ -26,6 +29,13 @@ class PackedDeltas(Record):
 
 
 StoredEvent: TypeAlias = Event | PackedDeltas
+
+
+def stored_json(record: Record) -> str:
+    try:
+        return record.model_dump_json(context=STORED)
+    except ValueError:  # an error's message can quote a path that is not UTF-8
+        return to_json(well_formed(record.model_dump(context=STORED)), inf_nan_mode="null").decode()
 
 
 def parse_stored(data: str) -> StoredEvent:

@@ -2,10 +2,21 @@
 
 Outside text is anything that a user, a model, a Tool or a file name supplied. It is stored and piped exactly as it
 came, and passes through here on its way to a widget or a terminal.
+
+The one exception is half of a surrogate pair, which Python can hold and UTF-8 cannot. JSON can spell one, and a file
+name that is not UTF-8 is read with some. `well_formed` replaces them where those come in: a model's output, a Tool
+Result, and the name of a document.
 """
 
+import dataclasses
 import re
+from typing import Any, TypeVar, cast
 
+T = TypeVar("T")
+
+_HALF_A_PAIR = re.compile("[\ud800-\udfff]")
+_MAX_DEPTH = 100
+"""Whatever nests deeper is refused elsewhere, and must not exhaust the stack here."""
 _SELECTORS = "\ufe00-\ufe0f\U000e0100-\U000e01ef"
 # A C2PA provenance mark is U+FEFF and a run of variation selectors. Emoji use U+FE0F too, but never after U+FEFF.
 _MARK = re.compile(f"\ufeff[{_SELECTORS}]*")
@@ -22,6 +33,25 @@ _REPLACEMENTS: dict[int, str] = {
     0x7F: "␡",
 }
 _UNSAFE = re.compile("[" + "".join(chr(code) for code in _REPLACEMENTS if code < 0xD800) + "\ud800-\udfff]")
+
+
+def well_formed(value: T, depth: int = 0) -> T:
+    """Return text, JSON or a dataclass of them, with U+FFFD for each half of a surrogate pair."""
+    if depth > _MAX_DEPTH:
+        return value
+    changed: Any = value
+    if isinstance(value, str):
+        changed = value if value.isascii() else _HALF_A_PAIR.sub("\ufffd", value)
+    elif isinstance(value, dict):
+        changed = {well_formed(key): well_formed(member, depth + 1) for key, member in value.items()}
+    elif isinstance(value, list):
+        changed = [well_formed(item, depth + 1) for item in value]
+    elif isinstance(value, tuple):
+        changed = tuple(well_formed(item, depth + 1) for item in value)
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+        changed = dataclasses.replace(value, **well_formed(fields, depth))
+    return cast(T, changed)
 
 
 def clean(text: str) -> str:

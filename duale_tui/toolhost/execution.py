@@ -48,11 +48,7 @@ _unfinished: set[asyncio.Task[_ResultOrError]] = set()
 
 
 def _failed(message: str) -> ToolResult:
-    return ToolResult(outcome=ToolCallOutcome.FAILED, output=_encodable(message))
-
-
-def _encodable(text: str) -> str:
-    return text.encode(errors="replace").decode()
+    return ToolResult(outcome=ToolCallOutcome.FAILED, output=message)
 
 
 def prepare(toolset: ToolSet, tool: SdkTool, arguments: dict[str, Any]) -> partial[object] | ToolResult:
@@ -177,7 +173,7 @@ def _raised(toolset: ToolSet, tool: SdkTool, error: BaseException, outcome: Tool
     shown = _traceback_of(toolset, error)
     if not isinstance(error, ToolError):
         logger.error("The Tool %s raised an exception\n%s", tool.name, shown)
-    output = _encodable(toolset.without_secrets(_for_the_model(tool, error), variables_around(error)))
+    output = toolset.without_secrets(_for_the_model(tool, error), variables_around(error))
     if outcome is ToolCallOutcome.UNKNOWN:
         output += "\nIt may have taken effect: check before repeating it."
     return ToolResult(outcome=outcome, output=output, traceback=shown)
@@ -186,7 +182,7 @@ def _raised(toolset: ToolSet, tool: SdkTool, error: BaseException, outcome: Tool
 def _traceback_of(toolset: ToolSet, error: BaseException) -> str:
     # The first frame is this module's.
     lines = traceback.format_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
-    return _encodable(toolset.without_secrets("".join(lines), variables_around(error)).rstrip()[-MAX_TRACEBACK:])
+    return toolset.without_secrets("".join(lines), variables_around(error)).rstrip()[-MAX_TRACEBACK:]
 
 
 def _for_the_model(tool: SdkTool, error: BaseException) -> str:

@@ -101,7 +101,7 @@ async def test_one_process_at_a_time_may_send_a_task(journal, tmp_path):
 async def test_text_that_is_not_unicode_costs_no_event(journal):
     state = await record(journal, "Write", events.Notice(message="Cannot read caf\udce9.txt"), completed())
     stored = await journal.tasks.load(state.task_id)
-    assert (stored.state.notices, stored.state.answer) == (["Cannot read caf?.txt"], "Done.")
+    assert (stored.state.notices, stored.state.answer) == (["Cannot read caf\ufffd.txt"], "Done.")
 
 
 async def test_an_unreadable_event_costs_only_itself(journal, tmp_path):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from duale_tui.text.cleaning import StreamCleaner, clean, one_line
+from duale_tui.text.cleaning import StreamCleaner, clean, one_line, well_formed
 
 MARK = "\ufeff" + "\ufe00\U000e0100\ufe0f" * 600
 awkward = st.text(st.sampled_from("a \n\r\x1b[\x07\x9b\u202e\ufeff\ufe0f\U000e0100⚠"), max_size=6)
@@ -52,3 +52,7 @@ def test_any_chunking_gives_the_same_as_the_whole(pieces):
 )
 def test_a_line_has_an_ellipsis_only_if_something_was_left_out(text, line):
     assert one_line(text, 10) == line
+
+
+def test_half_a_pair_is_replaced_wherever_it_is_in_json_and_nothing_else_is():
+    assert well_formed({"a\ud800": ["😀\udc80\0", 1, None]}) == {"a\ufffd": ["😀\ufffd\0", 1, None]}

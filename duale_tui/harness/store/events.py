@@ -23,7 +23,7 @@ from duale_tui.sdk.events import (
     ToolCallStarted,
 )
 from duale_tui.sdk.requests import TaskId
-from duale_tui.storage.deltas import pack, parse_stored, unpack
+from duale_tui.storage.deltas import pack, parse_stored, stored_json, unpack
 from duale_tui.text.words import spaced
 
 # Followers in a Task's own process see deltas before they are stored. So the events that close the Task of a dead
@@ -33,7 +33,7 @@ _FIRST_RECOVERED = 10**12
 
 def append(db: Connection, task_id: TaskId, placed: Sequence[tuple[int, Event]]) -> None:
     """Store events that follow one another, each with its position."""
-    rows = [(task_id, position, event.model_dump_json()) for position, event in pack(placed)]
+    rows = [(task_id, position, stored_json(event)) for position, event in pack(placed)]
     db.executemany("INSERT OR IGNORE INTO events VALUES (?, ?, ?)", rows)
     position, outcome = placed[-1]
     if not isinstance(outcome, Outcome):

@@ -13,12 +13,10 @@ from functools import partial
 from sqlite3 import Connection
 from typing import Any
 
-from pydantic_core import to_json
-
-from duale_tui.harness.limits import storable_text
 from duale_tui.harness.store import texts
 from duale_tui.sdk.backend import ModelExchange
 from duale_tui.sdk.requests import TaskId
+from duale_tui.text.cleaning import well_formed
 
 _MATERIAL = re.compile(r"(?<=<material>\n).*?(?=\n</material>)", re.DOTALL)
 _WITH_ANCESTORS = (
@@ -99,7 +97,5 @@ def _without_image_data(message: dict[str, Any]) -> dict[str, Any]:
 
 
 def _json(value: object) -> str:
-    try:
-        return to_json(value).decode()
-    except ValueError:  # half a surrogate pair, or very deep nesting
-        return storable_text(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+    """An exchange is the model's JSON as it came, which nothing else has made well-formed."""
+    return well_formed(json.dumps(value, ensure_ascii=False, separators=(",", ":")))

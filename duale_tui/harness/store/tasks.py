@@ -9,6 +9,7 @@ from duale_tui.harness.history import HistoryEntry
 from duale_tui.harness.store import texts
 from duale_tui.sdk.record import Record
 from duale_tui.sdk.requests import ResponseFormat, TaskId, TaskRequest
+from duale_tui.storage.deltas import stored_json
 from duale_tui.text.words import spaced
 
 
@@ -73,7 +74,7 @@ def find(db: Connection, task_id: TaskId, identity: str | None = None) -> TaskRo
 
 
 def add(db: Connection, request: TaskRequest, identity: str, server: str | None, owner_id: str, now: datetime) -> None:
-    options = InheritedOptions.of(request).model_dump_json()
+    options = stored_json(InheritedOptions.of(request))
     added = db.execute(
         "INSERT INTO tasks (task_id, identity, server, owner_id, submitted_at, chain_started_at, answer_due,"
         " parent_task_id, answer_style) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -116,7 +117,7 @@ def attach_to_parent(
 ) -> None:
     db.execute(
         "UPDATE tasks SET inherited = ?, chain_started_at = ?, answer_style = ? WHERE task_id = ?",
-        (inherited, parent.chain_started_at.timestamp(), options.model_dump_json(), task_id),
+        (inherited, parent.chain_started_at.timestamp(), stored_json(options), task_id),
     )
 
 
@@ -130,7 +131,7 @@ def append_history(db: Connection, task_id: TaskId, first: int, entries: Sequenc
 def _stored(db: Connection, task_id: TaskId, entry: HistoryEntry) -> str:
     if entry.role == "material":
         entry = entry.model_copy(update={"text": texts.set_aside(db, task_id, "history", entry.text)})
-    return entry.model_dump_json()
+    return stored_json(entry)
 
 
 def _restored(db: Connection, stored: str) -> HistoryEntry:

@@ -22,7 +22,7 @@ import anyio.lowlevel
 
 from duale_tui.harness import limits
 from duale_tui.harness.history import HistoryEntry
-from duale_tui.harness.limits import clipped, storable_object, storable_text
+from duale_tui.harness.limits import clipped
 from duale_tui.harness.models.model import Call, ProviderFields
 from duale_tui.harness.tools.hosted import HostedTool
 from duale_tui.harness.tools.tool import Invocation, Permit, Run
@@ -31,7 +31,7 @@ from duale_tui.harness.work.assignment import Assignment
 from duale_tui.sdk.errors import OutcomeUnknownError, ToolError
 from duale_tui.sdk.events import ToolCallEnded, ToolCallOutcome, ToolCallProgressed, ToolCallStarted, ToolUse
 from duale_tui.sdk.tools import NOT_APPROVED_IN_TIME, ToolResult, after_failure_of, blocked, latest_start, timed_out
-from duale_tui.text.cleaning import one_line
+from duale_tui.text.cleaning import one_line, well_formed
 from duale_tui.text.schemas import MAX_NESTING, UnusableSchemaError, nests_too_deeply
 from duale_tui.validation import mismatch
 
@@ -131,7 +131,7 @@ class CallRound:
         try:
             if mismatch(schema, call.arguments) is None:
                 return call
-            meant = storable_object(as_meant(schema, call.arguments))
+            meant = well_formed(as_meant(schema, call.arguments))
             if (remaining := mismatch(schema, meant)) is None:
                 return replace(call, arguments=meant)
         except UnusableSchemaError:
@@ -243,7 +243,7 @@ class CallRound:
         entry = HistoryEntry(
             role="result",
             executor=self.executor,
-            text=clipped(storable_text(text), limits.MAX_RESULT),
+            text=clipped(text, limits.MAX_RESULT),
             call_id=call.call_id,
             tool=call.name,
             outcome=outcome,
@@ -298,8 +298,6 @@ def identified(call: Call) -> Call:
         call = replace(call, arguments={}, fault=fault)
     return replace(
         call,
-        name=storable_text(call.name),
-        arguments=storable_object(call.arguments),
         call_id=f"call_{secrets.token_hex(6)}",
         provider=storable_provider(call.provider),
     )

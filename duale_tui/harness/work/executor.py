@@ -18,7 +18,6 @@ from duale_tui.harness.limits import (
     MAX_TRACED_RESULT,
     MAX_TURNS,
     clipped,
-    storable_text,
 )
 from duale_tui.harness.models.model import Call, Message, Reply
 from duale_tui.harness.tools.delegate import label_of
@@ -82,7 +81,7 @@ class Executor:
     async def repaired(self, draft: Reply) -> Answer:
         work, repairs = self.work, 0
         while True:
-            text = "" if draft.calls else storable_text(draft.text)
+            text = "" if draft.calls else draft.text
             if not text.strip():
                 problem, request = problems.no_progress("The model kept replying without an answer."), [_EMPTY]
             elif is_prose(work.options.response_format):
@@ -132,7 +131,7 @@ class Executor:
             return ToolResult(outcome=ToolCallOutcome.FAILED, output=f"The delegated work failed. {error}")
         if reply is not None:
             self._end(ExecutorEnding.DONE, reply.text)
-            return ToolResult(outcome=ToolCallOutcome.SUCCEEDED, output=storable_text(reply.text))
+            return ToolResult(outcome=ToolCallOutcome.SUCCEEDED, output=reply.text)
         self._end(ExecutorEnding.CUT_SHORT)
         return self._cut_short()
 

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple, NoReturn
 from markdown_it import MarkdownIt
 
 from duale_tui.harness import problems
-from duale_tui.harness.limits import storable_object
 from duale_tui.sdk.errors import RefusedError
 from duale_tui.sdk.events import Answer
 from duale_tui.sdk.requests import ResponseFormat, SchemaFormat, is_prose
+from duale_tui.text.cleaning import well_formed
 from duale_tui.text.schemas import MAX_NESTING, UnusableSchemaError, nests_too_deeply
 from duale_tui.validation import check_schema, mismatch
 
@@ -202,7 +202,7 @@ def _validated(data: object, wanted: SchemaFormat) -> dict[str, Any]:
         raise FormatError("It is not a JSON object.")
     if nests_too_deeply(data):
         raise FormatError(f"It nests more than {MAX_NESTING} levels deep.")
-    validated = storable_object(data)
+    validated = well_formed(data)
     try:
         fault = mismatch(wanted.json_schema, validated)
     except UnusableSchemaError as error:

@@ -19,6 +19,7 @@ from duale_tui.sdk.errors import ProblemError
 from duale_tui.sdk.events import AnswerTurnEnded, ModelRetrying, ModelSilent, ModelTurnEnded, ProviderRequest, Source
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import is_prose
+from duale_tui.text.cleaning import well_formed
 from duale_tui.text.schemas import nests_too_deeply
 
 
@@ -59,7 +60,7 @@ class TurnRun:
             work.log.begin_reasoning()
         while self._reply is None:
             try:
-                self._reply = await self._reply_to(composed.turn)
+                self._reply = well_formed(await self._reply_to(composed.turn))
             except ProblemError as error:
                 composed = await self._with_less(composed.turn, error)
                 self._turn = composed.turn
@@ -152,10 +153,11 @@ class TurnRun:
                 self._long_enough.cancel()
         options = self._work.options
         if text and self._streams and options.response_stream and is_prose(options.response_format):
-            self._work.log.stream(text)
+            self._work.log.stream(well_formed(text))
 
     def think(self, text: str) -> None:
         if text:
+            text = well_formed(text)
             self._thoughts.append(text)
             if self._streams and self._work.options.response_stream is not False:
                 self._work.log.stream_reasoning(text)

@@ -37,6 +37,7 @@ _KINDS = (
     _Kind("conversation", "md", "The conversation", "Markdown, from its first question"),
     _Kind("conversation", "html", "The conversation", "one HTML page"),
     _Kind("all", "md", "The whole record", "Markdown, with branches and traces"),
+    _Kind("all", "html", "The whole record", "one HTML page"),
     _Kind("all", "json", "The whole record", "JSON"),
 )
 
