@@ -109,21 +109,28 @@ class DocumentPieces(Section):
 
     def _piece_end(self, start: int) -> int:
         last_line = self._text.rfind("\n", start, start + PIECE_SIZE) + 1
-        return self._block_end(last_line or start)
+        end = self._line_end(last_line or start)
+        if not self._is_markdown_file:
+            return end
+        # A cut within a hard-wrapped paragraph would show as a short row, so go on to a blank line if one is near.
+        blank = self._text.find("\n\n", end - 1, end + MAX_BLOCK)
+        if blank >= 0:
+            return blank + 1
+        return end if end + MAX_BLOCK < len(self._text) else len(self._text)
 
     def _blocks(self, start: int, piece_end: int) -> Iterator[tuple[int, int]]:
         while start < piece_end:
             after = bisect_right(self._anchors, start)
             next_anchor = self._anchors[after : after + 1]  # a page can begin within a paragraph
-            end = min(self._block_end(start), piece_end, *next_anchor)
+            end = self._block_end(start, min([piece_end, *next_anchor]))
             yield start, end
             start = end
 
-    def _block_end(self, start: int) -> int:
+    def _block_end(self, start: int, limit: int) -> int:
         line, end = start, self._line_end(start)
-        while end - start < MAX_BLOCK and self._is_one_paragraph(line, end):
+        while end < limit and self._is_one_paragraph(line, end):
             line, end = end, self._line_end(end)
-        return end
+        return min(end, limit)
 
     def _line_end(self, start: int) -> int:
         """Return where the next line starts, or a cut in a line that is too long."""
