@@ -40,6 +40,8 @@ class StoreReader:
     def __init__(self, store: DocumentStore, reader: Reader, options: ReadOptions) -> None:
         self._store, self._reader, self._options = store, reader, options
         self._remembered: OrderedDict[TextKey, _Remembered] = OrderedDict()
+        self._refusals: dict[TextKey, str] = {}
+        """OCR takes seconds to find no text in a photograph, and every Task that has it attached asks again."""
         self._turns: WeakValueDictionary[TextKey, anyio.Lock] = WeakValueDictionary()
         self._threads = anyio.CapacityLimiter(2)
 
@@ -72,7 +74,14 @@ class StoreReader:
             return known.named.setdefault((name, file), DocumentText(name, file, known.content))
 
     async def _read_anew(self, file: Path, key: TextKey, on_progress: Progress | None) -> Document:
-        content = await self._reader.read(file, on_progress)
+        if key in self._refusals:
+            raise UnreadableError(self._refusals[key])
+        try:
+            content = await self._reader.read(file, on_progress)
+        except UnreadableError as error:
+            if not error.is_passing and await self._key_of(file) == key:
+                self._refusals[key] = str(error)
+            raise
         if await self._key_of(file) != key:  # its text would be kept for bytes that never gave it
             raise UnreadableError("it changed while it was being read", is_passing=True)
         if holds_private_key(content.text):

@@ -30,7 +30,9 @@ _SIGNATURES = {
     # HEIF and AVIF, TIFF, BMP, JPEG XL and JPEG 2000, Photoshop
     UNSUPPORTED_IMAGE: rb"....ftyp(?:hei|hev|mif|msf|avi)|II\*\0|MM\0\*|BM....\0{4}|\0{3}\x0c(?:JXL|jP )|8BPS\0",
 }
-_IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".gif", ".webp", ".heic", ".heif", ".avif", ".tif", ".tiff", ".bmp", ".jxl"}
+_IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".gif", ".webp", ".heic", ".heif", ".avif", ".jxl"}
+_SCAN_SUFFIXES = {".tif", ".tiff", ".bmp"}
+"""No model takes these, but OCR reads them, so they are documents."""
 
 
 def _image_type(file: Path) -> str | None:
@@ -38,7 +40,8 @@ def _image_type(file: Path) -> str | None:
     with file.open("rb", buffering=0) as opened:
         start = opened.read(16)
     by_name = UNSUPPORTED_IMAGE if file.suffix.lower() in _IMAGE_SUFFIXES else None
-    return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start, re.DOTALL)), by_name)
+    kind = next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start, re.DOTALL)), by_name)
+    return None if kind == UNSUPPORTED_IMAGE and file.suffix.lower() in _SCAN_SUFFIXES else kind
 
 
 class Attachments:

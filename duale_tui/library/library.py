@@ -222,10 +222,10 @@ class Library:
         if not (self.permits(PREFIX + file.name) and await self.permits_file(file)):
             raise UsageError(f"Cannot attach {file.name}: this Agent Identity's Grants do not allow it.")
         try:
-            if not is_image:
-                await self.read_file(file, on_progress)
+            await self.read_file(file, on_progress)
         except UnreadableError as error:
-            raise UsageError(f"Cannot attach {file.name}: {error}. Attach another file.") from None
+            if not is_image:  # An image is shown to the model, with or without text.
+                raise UsageError(f"Cannot attach {file.name}: {error}. Attach another file.") from None
 
     async def attached(self, scope: Scope) -> tuple[list[DocumentText], list[Skipped]]:
         """Return the attachments that the Grants allow: those that can be read, and the others."""

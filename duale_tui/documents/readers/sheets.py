@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from duale_tui.documents.readers.cells import sheet_parts
 from duale_tui.documents.readers.document import Block, Builder, Document, Paragraph, Unit, table
 from duale_tui.documents.readers.drawings import Drawings
+from duale_tui.documents.readers.formats import OLE_SIGNATURE
 from duale_tui.documents.readers.marks import hidden, struck
 from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.package import Package
@@ -16,6 +17,8 @@ def read(data: bytes, options: ReadOptions) -> Document:
     builder = Builder()
     sheets = sheets_of(data, options)
     drawn = dict(_drawn_blocks(Package(data), options)) if data.startswith(b"PK") else {}
+    if _has_other_pictures(data):
+        builder.unread.append("its pictures were not read (save it as .xlsx)")
     for sheet in sheets:
         comments = [Paragraph(f"Comment on {cell}: {text}") for cell, text in sheet.comments.items()]
         remarks = [*drawn.get(sheet.name, []), *comments]
@@ -30,6 +33,14 @@ def read(data: bytes, options: ReadOptions) -> Document:
             _write(builder, rows, sheet.hidden_places)
         builder.add(remarks)
     return builder.build()
+
+
+def _has_other_pictures(data: bytes) -> bool:
+    """Only an XLSX file says where its pictures are."""
+    if not data.startswith(b"PK"):
+        return data.startswith(OLE_SIGNATURE) and (b"\x89PNG\r\n" in data or b"JFIF\0" in data)
+    package = Package(data)
+    return not sheet_parts(package) and any(name.startswith(("pictures/", "xl/media/")) for name in package.names())
 
 
 def _drawn_blocks(package: Package, options: ReadOptions) -> Iterator[tuple[str, list[Block]]]:

@@ -90,6 +90,12 @@ class LibraryTools:
     async def check(self) -> list[Finding]:
         return await self.library.check()
 
+    async def with_text(self, images: Sequence[AttachedFile]) -> set[AttachedFile]:
+        """Return the images in which OCR finds text."""
+        documents, _ = await self.library.attached(Scope(images, attachments_only=True))
+        names = {document.name for document in documents}
+        return {image for image in images if image.document in names}
+
     async def check_attachment(self, file: Path, *, is_image: bool, on_progress: Progress | None) -> None:
         await self.library.check_attachment(file, is_image=is_image, on_progress=on_progress)
 

@@ -47,6 +47,8 @@ class Context:
         """False if a user's Tool has taken the name."""
         self._files: dict[TaskId, list[AttachedFile]] = {}
         self._image_types: dict[AttachedFile, str] = {}
+        self._only_images: set[AttachedFile] = set()
+        """Those without text. A scan is a document too, so that it can be searched and its quotations checked."""
         self._loaded: dict[AttachedFile, Image] = {}
         self._image_refusal: str | None = None
         self._characters_shown: dict[str, int] = {}
@@ -60,6 +62,9 @@ class Context:
             self._files[segment.task_id] = await self._resources.attachments.files(segment.task_id, names)
         files = [file for segment in segments for file in self._files_of(segment)]
         self._image_types = await self._resources.attachments.image_types(files)
+        self._only_images = set(self._image_types)
+        if self._image_types:
+            self._only_images -= await self._resources.library.with_text(list(self._image_types))
 
     def instruction_tokens(self) -> int:
         instruction = self._history.own.entries[0]
@@ -86,7 +91,7 @@ class Context:
         return any(entry.call_id in searches and entry.outcome is ToolCallOutcome.SUCCEEDED for entry in entries)
 
     def documents(self) -> list[AttachedFile]:
-        return [file for file in self._attached() if file not in self._image_types]
+        return [file for file in self._attached() if file not in self._only_images]
 
     def holds_documents(self) -> bool:
         """Whether the model may have seen the user's documents: attached, retrieved or recalled."""
@@ -207,7 +212,7 @@ class Context:
             if entry.role == "instruction":
                 files = self._files_of(segment) if executor == MAIN_WORK else self._attached()
                 shown = tuple(images[file] for file in files if file in images)
-                documents = tuple(file.document for file in files if file not in self._image_types)
+                documents = tuple(file.document for file in files if file not in self._only_images)
                 instruction = Message(
                     "instruction",
                     entry.text,

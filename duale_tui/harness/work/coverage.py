@@ -37,7 +37,8 @@ class Coverage:
             if document and document.version == source.version:
                 self._stretches.setdefault(source.document, set()).add((source.start, source.end))
         for name, is_shown in images.items():
-            self._without_text[name] = () if is_shown else (f"the model was not shown {name}",)
+            if name not in self._texts:
+                self._without_text[name] = () if is_shown else (f"the model was not shown {name}",)
         self.report()
 
     def has_read(self, document: DocumentText) -> bool:
