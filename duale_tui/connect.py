@@ -185,11 +185,12 @@ class Backends:
             _check_folder(folder)
         elif capabilities_of(origin).has_sample and not self._scripted:
             folder = SAMPLE
+        languages = tuple(settings.ocr_languages.split("+")) if settings.ocr_languages else ()
         async with open_library(
             folder,
             data_dir=settings.data_dir,
             grants=Grants(grants.allow, grants.deny),
-            options=ReadOptions(settings.text_encoding),
+            options=ReadOptions(settings.text_encoding, languages),
         ) as library:
             if self._index_at_once:
                 library.start_indexing()

@@ -236,6 +236,9 @@ class Settings(_Table):
     text_encoding: Annotated[str, AfterValidator(_encoding)] = Field(
         "cp1252", description='the name of a text encoding, such as "cp1252" or "shift_jis"'
     )
+    ocr_languages: str | None = Field(
+        None, pattern=r"^\w[\w/]*(\+\w[\w/]*)*$", description='Tesseract\'s names of languages, such as "deu+eng"'
+    )
     tools: _Path | None = None
     pace: float = Field(1, ge=0, le=1000, description="a number from 0 to 1000")
     deadline: str = Field("30m", description='a duration in quotes, such as "30m"')

@@ -90,6 +90,7 @@ def test_a_file_that_was_named_has_to_exist(monkeypatch):
         ("identity = ''", "identity should be text of 1 to 128 characters."),
         ("library = 7", "library should be a path, in quotes."),
         ("data_dir = ''", "data_dir is empty"),
+        ('ocr_languages = "-c x"', "ocr_languages should be Tesseract's names"),
         ('tools = "a\\u0000"', "tools should be a path in UTF-8"),
         ("model_url = 'localhost:11434'", "model_url should be an http:// or https:// address"),
         ("model_url = 'http://[x'", "model_url should be an http://"),

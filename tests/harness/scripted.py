@@ -55,6 +55,9 @@ class ScriptedLibrary:
     def permits(self, document):
         return document not in self.denied
 
+    async def with_text(self, images):
+        return set()
+
     async def check_attachment(self, file, **_):
         pass
 

@@ -1,5 +1,6 @@
 """Tasks on a real Library: the first search, sources, quotations, and a Task that sees only its attachments."""
 
+import shutil
 from contextlib import asynccontextmanager
 
 import pytest
@@ -11,6 +12,7 @@ from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.events import Notice, QuotationsChecked
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
+from tests.documents.readers.files import picture
 from tests.harness.bench import open_bench
 from tests.harness.scripted import Gate, Say, ScriptedLibrary, call, tool
 from tests.harness.test_attachments import run_with
@@ -131,3 +133,15 @@ async def test_an_sdk_tool_named_data_query_takes_the_place_of_the_built_in_one(
         task = await bench.run("Ask")
     assert [each for each in bench.model.turns[0].tools if each.name == own.name] == [own]
     assert task.state.notices == []
+
+
+@pytest.mark.skipif(not shutil.which("tesseract"), reason="Tesseract is not installed")
+@pytest.mark.parametrize(("kind", "images"), [("png", 1), ("tiff", 0)])
+async def test_the_text_of_an_attached_picture_reaches_the_model_as_recognised(tmp_path, kind, images):
+    scan = f"scan.{kind}", picture(["The notice period is forty days."], kind=kind)
+    async with on_library(tmp_path, chosen=False) as bench:
+        task = await run_with(bench, tmp_path, QUESTION, [scan])
+    messages = bench.model.turns[-1].messages
+    assert any("forty days" in message.text for message in messages)
+    assert sum(len(message.images) for message in messages) == images
+    assert [source.recognised for source in task.state.sources] == [True]

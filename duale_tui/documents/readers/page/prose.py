@@ -14,6 +14,7 @@ from duale_tui.documents.readers.page.phrases import UNSPACED, Phrase, Rules
 _WORD = re.compile(r"\w+(?:-\w+)*")
 _ITEM = re.compile(r"[-•◦▪●·\uf000-\uf0ff]|\(?(?:\d{1,3}(?:\.\d+)*|[a-zA-Z]|[ivx]{1,4})[.)]\s|\d+(?:\.\d+)+\s+[A-Z]")
 _SENTENCE_END = re.compile(r"[.:;!?。][\"”')]?(?:~~)?$|; (?:and|or)$")
+_LABEL = re.compile(r"[A-Z][\w #-]{0,25}: ")
 _UNSPACED_PAIR = re.compile(f"[{UNSPACED}]{{2}}")
 
 
@@ -121,7 +122,8 @@ def _separator(above: Line, line: Line, margin: float, usual_step: float) -> str
     # A label with its value far away is wider than its characters account for.
     is_spread = above.box.width > len(above.text) * height * (0.65 if above.text.isascii() else 1.1)
     are_two_figures = above.text[-1].isdigit() and line.text[0].isdigit()
+    are_labelled = _LABEL.match(above.text) and _LABEL.match(line.text)
     is_below = line.box.left < above.box.right and above.box.left < line.box.right
-    if is_full and is_below and not (is_spread or are_two_figures or _ITEM.match(line.text)):
+    if is_full and is_below and not (is_spread or are_two_figures or are_labelled or _ITEM.match(line.text)):
         return "" if is_unspaced or re.search(r"\d-$", above.text) else " "
     return "\n\n" if ends_sentence else "\n"
