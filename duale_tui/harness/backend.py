@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from duale_tui.harness import problems, retention
 from duale_tui.harness.attachments import open_attachments
+from duale_tui.harness.history import History, HistorySegment
 from duale_tui.harness.models.model import Model
 from duale_tui.harness.models.scripted import ScriptedModel
 from duale_tui.harness.recording import EventFeed, Recorder, position_of
@@ -19,9 +20,9 @@ from duale_tui.harness.runner import Runner
 from duale_tui.harness.scenarios import stage
 from duale_tui.harness.store import exchanges, tasks
 from duale_tui.harness.store.schema import MIGRATIONS
-from duale_tui.harness.tools.delegate import DELEGATE
-from duale_tui.harness.tools.recall import RECALL_TOOLS
-from duale_tui.harness.tools.todo import TODO
+from duale_tui.harness.tools.built_in import built_in_tools
+from duale_tui.harness.tools.data_query import DATA_QUERY
+from duale_tui.harness.tools.recall import Recall
 from duale_tui.harness.tools.tool import ToolSource
 from duale_tui.harness.work.formats import check_answer_schema
 from duale_tui.harness.work.run import Setup
@@ -69,10 +70,10 @@ class Harness:
         return listed
 
     async def _list_built_in(self) -> list[ListedTool]:
-        from duale_tui.harness.tools.data_query import DATA_QUERY
-
-        offered = [tool.definition for tool in await self._resources.library.tools()]
-        offered += [DELEGATE, TODO.definition, *RECALL_TOOLS]
+        resources = self._resources
+        nothing_yet = History([], HistorySegment("", resources.clock.now(), []))
+        recall = Recall(resources, nothing_yet, earlier_tasks=True)
+        offered = [tool.definition for tool in built_in_tools(await resources.library.tools(), recall)]
         listed = [ListedTool("Built-in", each.name, ToolState.ON_OFFER, each) for each in offered]
         if DATA_QUERY not in offered:
             why = "A Task gets it only when the Library or an attachment holds a table."

@@ -13,10 +13,10 @@ from duale_tui.sdk.events import WIRE_EVENT_TYPES, Outcome, ToolCallOutcome
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import SchemaFormat
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
+from duale_tui.testing import RESTART, Gate, Say, ScriptedModel, call, delegate
 from tests.clocks import eventually
 from tests.gateway.fixtures import start_gateway  # noqa: F401
 from tests.gateway.harness import open_plain_harness
-from tests.harness.scripted import RESTART, Gate, Say, ScriptedModel, call, delegate
 from tests.live.driving import follow, request, start, watching
 
 PARAMETERS = {

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import anyio
 
+from duale_tui.testing import Gate, Say, call
 from tests.harness.bench import open_bench
-from tests.harness.scripted import Gate, Say, call, tool
+from tests.harness.scripted import tool
 
 SCRIPT = {
     "Parent": [call("look"), Say("Paying", calls=[call("pay"), call("look")])],

@@ -4,9 +4,10 @@ from duale_tui.harness.limits import Patience
 from duale_tui.harness.work.context import STATUS_UNKNOWN
 from duale_tui.sdk.events import ContentDelta
 from duale_tui.sdk.requests import new_task_id
+from duale_tui.testing import Gate, Say, call, delegate
 from tests.clocks import FakeClock, eventually
 from tests.harness.bench import open_bench, query
-from tests.harness.scripted import Gate, Say, call, delegate, tool
+from tests.harness.scripted import tool
 
 LOOKED = [("instruction", "Parent"), ("reply", ""), ("result", "Page 4")]
 
@@ -91,7 +92,7 @@ async def test_a_branch_gives_up_on_a_silent_parent_before_its_own_deadline():
     async with open_bench({"Parent": [Say(Gate())]}) as bench:
         parent = await bench.start("Parent")
         branch = await bench.start("Branch", parent, seconds=100)
-        bench.clock.advance(seconds=90)
+        bench.clock.jump(seconds=90)
         assert (await branch.ended()).outcome == "PARENT_TASK_UNAVAILABLE"
         assert parent.outcome is None
 
@@ -102,7 +103,7 @@ async def test_a_parent_of_another_identity_is_an_unknown_parent(tmp_path):
         theirs = await bench.run("Parent")
     async with open_bench(data_dir=tmp_path, clock=clock, identity="globex") as bench:
         branches = {parent_id: await bench.start("Branch", parent_id) for parent_id in (theirs.task_id, new_task_id())}
-        clock.advance(seconds=Patience().unknown_parent.total_seconds())
+        clock.jump(seconds=Patience().unknown_parent.total_seconds())
         told = {str((await task.ended()).state.problem).replace(parent, "ID") for parent, task in branches.items()}
     (problem,) = told
     assert problem.startswith("PARENT_TASK_UNAVAILABLE")

@@ -5,9 +5,10 @@ import pytest
 from duale_tui.harness.limits import work_cutoff
 from duale_tui.harness.models.model import Reply
 from duale_tui.sdk.events import ContentReset, ModelTurnEnded
+from duale_tui.testing import Gate, Say, call, delegate
 from tests.clocks import START, eventually
 from tests.harness.bench import open_bench
-from tests.harness.scripted import Gate, Say, call, delegate, tool
+from tests.harness.scripted import tool
 
 
 @pytest.mark.parametrize(("seconds", "margin"), [(10, 1), (90, 9), (1800, 30), (86400, 30), (-5, 0)])
@@ -23,7 +24,7 @@ async def test_research_is_cut_before_the_deadline_and_the_answer_is_written_fro
     async with open_bench(script, tools=tools) as bench:
         task = await bench.start("Ask", seconds=100)
         await eventually(lambda: gate.waiting)
-        bench.clock.advance(seconds=90)
+        bench.clock.jump(seconds=90)
         await task.ended()
     assert invocations[0].due == START + timedelta(seconds=90)
     assert task.outcome == "Partial."
@@ -47,7 +48,7 @@ async def test_a_model_turn_that_has_written_nothing_is_cut_too():
     async with open_bench({"Ask": [think]}) as bench:
         task = await bench.start("Ask", seconds=100)
         await eventually(lambda: gate.waiting)
-        bench.clock.advance(seconds=90)
+        bench.clock.jump(seconds=90)
         assert (await task.ended()).outcome == "In haste."
 
 
@@ -56,7 +57,7 @@ async def test_an_answer_under_way_may_be_finished_until_five_minutes_after_the_
     async with open_bench({"Ask": [Say("Nearly ", gate, "there.")]}) as bench:
         task = await bench.start("Ask", seconds=100, response_stream=True)
         await eventually(lambda: gate.waiting)
-        bench.clock.advance(seconds=100 + 299)
+        bench.clock.jump(seconds=100 + 299)
         await eventually(lambda: min(bench.clock.alarms, default=START) > bench.clock.now())
         gate.open()
         await task.ended()
@@ -68,7 +69,7 @@ async def test_no_answer_by_the_end_of_the_window_fails_the_task():
     async with open_bench({"Ask": [Say("Nearly ", gate, "there.")]}) as bench:
         task = await bench.start("Ask", seconds=100)
         await eventually(lambda: gate.waiting)
-        bench.clock.advance(seconds=100 + 300)
+        bench.clock.jump(seconds=100 + 300)
         assert (await task.ended()).outcome == "TASK_DEADLINE_EXCEEDED"
         assert gate.waiting == 0
 
@@ -79,7 +80,7 @@ async def test_a_call_that_is_asked_for_after_the_cut_is_blocked():
     async with open_bench(script, tools=[tool("act", invocations=invocations)]) as bench:
         task = await bench.start("Ask", seconds=100)
         await eventually(lambda: gate.waiting)
-        bench.clock.advance(seconds=95)
+        bench.clock.jump(seconds=95)
         gate.open()
         await task.ended()
     assert (task.calls[0].outcome, invocations, task.outcome) == ("blocked", [], "Not done.")
@@ -102,7 +103,7 @@ async def test_the_deadline_holds_across_a_sleep_and_a_follower_sees_the_failure
         task = await bench.start("Ask")
         await eventually(lambda: gate.waiting)
         until = bench.clock.now() + timedelta(minutes=40)
-        bench.clock.advance(hours=8)
+        bench.clock.jump(hours=8)
         assert (await bench.replay(task.task_id, until=until)).outcome == "TASK_DEADLINE_EXCEEDED"
     assert len(bench.model.turns) == 1
 
@@ -115,7 +116,7 @@ async def test_a_branch_has_a_deadline_of_its_own():
         await parent.tool_use()
         branch = await bench.start("Branch", parent, seconds=3600)
         await eventually(lambda: gate.waiting)
-        bench.clock.advance(minutes=10)
+        bench.clock.jump(minutes=10)
         assert (await parent.ended()).outcome == "TASK_DEADLINE_EXCEEDED"
         gate.open()
         assert (await branch.ended()).outcome == "In time."

@@ -1,8 +1,9 @@
 from duale_tui.harness import limits
 from duale_tui.sdk.events import ContentDelta
+from duale_tui.testing import Gate, Say, call, delegate
 from tests.clocks import eventually
 from tests.harness.bench import open_bench
-from tests.harness.scripted import Gate, Say, call, delegate, tool
+from tests.harness.scripted import tool
 
 
 async def test_delegated_work_hangs_from_its_call_and_reports_to_the_task_alone():

@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from duale_tui.harness.models.model import Call, Message
 from duale_tui.harness.work.context import WORDS_LEFT_OUT, WORK_LEFT_OUT
 from duale_tui.harness.work.fitting import Item, fit
+from duale_tui.testing import call
 from duale_tui.text.tokens import characters_within, estimate_tokens
 from tests.harness.bench import open_bench
-from tests.harness.scripted import call, tool
+from tests.harness.scripted import tool
 
 TEXTS = st.builds(lambda unit, count: unit * count, st.sampled_from(["word ", "1 2,", "终止"]), st.integers(0, 1500))
 WORK = st.lists(st.tuples(TEXTS, TEXTS), min_size=1, max_size=4)

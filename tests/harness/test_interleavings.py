@@ -11,8 +11,8 @@ from duale_tui.harness.work import continuation
 from duale_tui.sdk.events import ExecutorEnded, ExecutorStarted, Outcome, ToolCallEnded, ToolCallStarted, ToolUse
 from duale_tui.sdk.requests import new_task_id
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
+from duale_tui.testing import Say, call, delegate
 from tests.harness.bench import open_bench
-from tests.harness.scripted import Say, call, delegate
 
 ACT = ToolDefinition(name="act", description="", parameters={"type": "object"}, timeout_seconds=120)
 
@@ -65,7 +65,7 @@ class Play:
                     await self.bench.harness.answer_tool_call(task.task_id, use.tool_call_id, result)
 
     async def jump(self):
-        self.bench.clock.advance(seconds=self.random.choice([1, 28, 125, 400]))
+        self.bench.clock.jump(seconds=self.random.choice([1, 28, 125, 400]))
 
     async def let_run(self):
         await anyio.sleep(self.random.choice([0, 0.001, 0.004]))
@@ -82,7 +82,7 @@ async def test_every_task_and_call_ends_exactly_once_and_no_task_touches_another
         for move in play.random.choices(moves, [1, 3, 1, 5, 1], k=30):
             await move()
             await play.let_run()
-        bench.clock.advance(hours=2)
+        bench.clock.jump(hours=2)
         for task in play.tasks.values():
             await task.ended()
         replays = {name: await bench.replay(task.task_id) for name, task in play.tasks.items()}

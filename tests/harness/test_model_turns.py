@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 from duale_tui.harness.models.model import Call, ProviderFields, Reply
+from duale_tui.harness.models.scripted import USAGE
 from duale_tui.sdk.events import ModelRetrying, ProviderRequest, ReasoningDelta, ToolCallProgressed
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.trace import ModelTurn
+from duale_tui.testing import Gate, Say, call, delegate
 from tests.clocks import eventually
 from tests.harness.bench import on_disk, open_bench, query
-from tests.harness.scripted import USAGE, Gate, Say, call, delegate, tool
+from tests.harness.scripted import tool
 
 
 def thinking(thought, step):
@@ -141,7 +143,7 @@ async def test_progress_is_shown_at_a_limited_rate_and_the_latest_line_is_not_lo
         await eventually(lambda: invocations)
         for page in range(100):
             invocations[0].progress(f"Page {page}")
-        bench.clock.advance(seconds=1)
+        bench.clock.jump(seconds=1)
         await task.until(lambda: task.calls and task.calls[0].progress == "Page 99")
         gate.open()
         await task.ended()

@@ -10,9 +10,10 @@ import pytest
 from duale_tui import SDK, Response
 from duale_tui.sdk.cells import CellRules
 from duale_tui.sdk.origin import Origin
+from duale_tui.testing import call, delegate
 from tests.clocks import FakeClock
 from tests.harness.bench import open_bench
-from tests.harness.scripted import call, delegate, tool
+from tests.harness.scripted import tool
 from tests.storage.format_2 import JUST_AFTER, copy_data_folder
 
 READ_ON = re.compile(r'\n\[.*recall_read\(reference="(.+)", offset=(\d+)\)\.\]\Z')
@@ -96,7 +97,7 @@ async def test_recall_reaches_only_the_same_identitys_last_thirty_days(tmp_path,
     clock = FakeClock()
     async with open_bench(data_dir=tmp_path, clock=clock, identity="acme") as bench:
         earlier = await bench.run("Price the bearings")
-    clock.advance(days=days)
+    clock.jump(days=days)
     async with open_bench(data_dir=tmp_path, clock=clock, identity=identity) as bench:
         assert bool(await matches(bench, "bearings")) is found
         read = await ask_tool(bench, "recall_read", reference=earlier.task_id)

@@ -6,9 +6,10 @@ from duale_tui.harness import retention
 from duale_tui.harness.limits import Patience
 from duale_tui.sdk.errors import RefusedError, UsageError
 from duale_tui.sdk.requests import new_task_id
+from duale_tui.testing import Gate, Say, call
 from tests.clocks import FakeClock, eventually
 from tests.harness.bench import on_disk, open_bench, query
-from tests.harness.scripted import Gate, Say, call, tool
+from tests.harness.scripted import tool
 
 SECRETS = ["qzasked", "qzlooked", "qzanswered", "qzattached"]
 
@@ -31,16 +32,16 @@ async def leave_secrets(bench, tmp_path):
 async def test_a_task_can_be_continued_for_thirty_days(seconds, outcome):
     async with open_bench() as bench:
         parent = await bench.run("Parent")
-        bench.clock.advance(days=30, seconds=seconds)
+        bench.clock.jump(days=30, seconds=seconds)
         assert (await bench.run("Branch", parent)).outcome == outcome
 
 
 async def test_context_drops_even_the_chains_first_instruction():
     async with open_bench() as bench:
         first = await bench.run("Always answer in French")
-        bench.clock.advance(days=20)
+        bench.clock.jump(days=20)
         second = await bench.run("Second", first)
-        bench.clock.advance(days=20)
+        bench.clock.jump(days=20)
         await bench.run("Third", second)
     assert bench.context("Third") == [("instruction", "Second"), ("instruction", "Third")]
 
@@ -49,10 +50,10 @@ async def test_inherited_history_lapses_while_a_branch_runs():
     gate = Gate()
     async with open_bench({"Branch": [Say(gate, calls=[call("look")]), "Done."]}, tools=[tool("look")]) as bench:
         parent = await bench.run("Parent")
-        bench.clock.advance(days=30, seconds=-10)
+        bench.clock.jump(days=30, seconds=-10)
         branch = await bench.start("Branch", parent)
         await eventually(lambda: gate.waiting)
-        bench.clock.advance(seconds=20)
+        bench.clock.jump(seconds=20)
         gate.open()
         await branch.ended()
     assert ["Parent" in bench.context_text("Branch", turn) for turn in (0, 1)] == [True, False]
@@ -62,7 +63,7 @@ async def test_a_chain_is_spent_ninety_days_after_its_first_task():
     async with open_bench() as bench:
         task, outcomes = await bench.run("First"), []
         for days in (29, 29, 29, 3, 1):
-            bench.clock.advance(days=days)
+            bench.clock.jump(days=days)
             task = await bench.run("Next", task)
             outcomes.append(task.outcome)
     assert outcomes == ["Done."] * 4 + ["CONTINUATION_UNAVAILABLE"]
@@ -77,7 +78,7 @@ async def test_expired_history_is_really_removed(tmp_path, monkeypatch, when):
     async with open_bench(**options) as bench:
         task = await leave_secrets(bench, tmp_path)
         await bench.harness.upload(new_task_id(), tmp_path / "plan.txt", print)  # for a Task that never comes
-        bench.clock.advance(days=32)
+        bench.clock.jump(days=32)
         if when == "closing":
             await open_and_close(**options, identity="another")
         await eventually(lambda: not any(tmp_path.glob("data/attachments/*")))
@@ -89,9 +90,9 @@ async def test_expired_history_is_really_removed(tmp_path, monkeypatch, when):
 async def test_no_submission_waits_for_erasing_and_what_is_left_meanwhile_is_out_of_reach(tmp_path):
     async with open_bench(data_dir=tmp_path / "data", tools=[tool("look", "qzlooked")]) as bench:
         old = await leave_secrets(bench, tmp_path)
-        bench.clock.advance(days=20)
+        bench.clock.jump(days=20)
         recent = await bench.run("Recent", old)
-        bench.clock.advance(days=12)
+        bench.clock.jump(days=12)
         bench.model.script["Recollect"] = [
             [call("recall_search", query=" ".join(SECRETS)), call("recall_read", reference=old.task_id)],
             "Done.",
@@ -108,12 +109,12 @@ async def test_tasks_that_expire_all_day_long_are_erased_once_a_day(tmp_path):
     async with open_bench(**options) as bench:
         for _ in range(8):
             await bench.run("Ask")
-            bench.clock.advance(hours=8)
-    bench.clock.advance(days=30, hours=-64, minutes=1)
+            bench.clock.jump(hours=8)
+    bench.clock.jump(days=30, hours=-64, minutes=1)
     for _ in range(8):
         await open_and_close(**options)
         erased += query(tmp_path, "SELECT sum(expired) FROM tasks")[0]
-        bench.clock.advance(hours=8)
+        bench.clock.jump(hours=8)
     assert erased == [0, 0, 0, 4, 4, 4, 4, 8]
 
 
@@ -121,7 +122,7 @@ async def test_a_task_that_still_runs_does_not_expire(tmp_path):
     gate = Gate()
     async with open_bench({"Long": [Say(gate, "At last.")]}, data_dir=tmp_path) as bench:
         task = await bench.start("Long", seconds=60 * 86400)
-        bench.clock.advance(days=32)
+        bench.clock.jump(days=32)
         await open_and_close(data_dir=tmp_path, clock=bench.clock)
         gate.open()
         await task.ended()
@@ -135,7 +136,7 @@ async def test_forgetting_erases_every_trace_of_a_task_and_nothing_of_another(tm
         assert not any(on_disk(tmp_path / "data", secret) for secret in [*SECRETS, task.task_id])
         assert (await bench.replay(kept.task_id)).outcome == "Done."
         branch = await bench.start("Branch", task)
-        bench.clock.advance(seconds=Patience().unknown_parent.total_seconds())
+        bench.clock.jump(seconds=Patience().unknown_parent.total_seconds())
         assert (await branch.ended()).outcome == "PARENT_TASK_UNAVAILABLE"
 
 
@@ -153,7 +154,7 @@ async def test_a_task_that_takes_an_erased_ancestors_id_is_no_part_of_the_chain(
         first = await bench.run("First")
         second = await bench.run("Second", first)
         await bench.harness.forget([first.task_id])
-        bench.clock.advance(seconds=seconds)
+        bench.clock.jump(seconds=seconds)
         async with open_bench(data_dir=tmp_path, clock=bench.clock, identity=identity) as other:
             await other.run("Unrelated", task_id=first.task_id)
         assert (await bench.run("Third", second)).outcome == "CONTINUATION_UNAVAILABLE"
@@ -164,7 +165,7 @@ async def test_a_task_cannot_become_its_own_ancestor():
         first = await bench.run("First")
         second = await bench.run("Second", first)
         await bench.harness.forget([first.task_id])
-        bench.clock.advance(seconds=1)
+        bench.clock.jump(seconds=1)
         assert (await bench.run("Again", second, task_id=first.task_id)).outcome == "CONTINUATION_UNAVAILABLE"
 
 

@@ -25,7 +25,7 @@ async def play_out(bench, task):
 
     def step():
         if (alarm := min(bench.clock.alarms, default=None)) and alarm - bench.clock.now() < timedelta(seconds=5):
-            bench.clock.advance(seconds=max((alarm - bench.clock.now()).total_seconds(), 0))
+            bench.clock.jump(seconds=max((alarm - bench.clock.now()).total_seconds(), 0))
         return task.state.outcome
 
     await eventually(step)
@@ -51,7 +51,7 @@ async def test_deadline_exceeded_is_cut_short_and_then_fails_within_seconds():
     async with open_bench() as bench:
         task = await begin(bench, "deadline-exceeded")
         await task.until(lambda: len(task.calls) == 2)
-        bench.clock.advance(seconds=2.8)
+        bench.clock.jump(seconds=2.8)
         await task.until(lambda: task.state.preview)
         await play_out(bench, task)
     assert task.outcome == "TASK_DEADLINE_EXCEEDED"
@@ -85,7 +85,7 @@ async def test_answer_replaced_withdraws_one_preview_and_contradicts_the_next():
 async def test_parent_unavailable_fails_within_seconds():
     async with open_bench(pace=1) as bench:
         task = await begin(bench, "parent-unavailable")
-        bench.clock.advance(seconds=3)
+        bench.clock.jump(seconds=3)
         assert (await task.ended()).outcome == "PARENT_TASK_UNAVAILABLE"
 
 

@@ -6,9 +6,10 @@ from duale_tui.sdk.errors import RefusedError
 from duale_tui.sdk.events import Outcome
 from duale_tui.sdk.requests import new_task_id
 from duale_tui.sdk.tools import STOP_HELD_FOR
+from duale_tui.testing import Gate, Say, call, delegate
 from tests.clocks import eventually
 from tests.harness.bench import open_bench
-from tests.harness.scripted import Gate, Say, call, delegate, tool
+from tests.harness.scripted import tool
 
 
 async def test_a_stop_ends_nested_work_leaves_a_sent_call_unknown_and_starts_nothing():
@@ -93,7 +94,7 @@ async def test_a_stop_touches_no_parent_branch_or_sibling(stopped):
 async def test_a_stop_ahead_of_its_task_is_held_for_a_limited_time(late_by, outcome):
     async with open_bench() as bench:
         await bench.stop(task_id := new_task_id())
-        bench.clock.advance(seconds=STOP_HELD_FOR.total_seconds() + late_by)
+        bench.clock.jump(seconds=STOP_HELD_FOR.total_seconds() + late_by)
         assert (await bench.run("Ask", task_id=task_id)).outcome == outcome
 
 

@@ -17,9 +17,10 @@ from duale_tui.sdk.events import ContentDelta, Notice, Outcome, ToolCallEnded, T
 from duale_tui.sdk.requests import new_task_id
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
 from duale_tui.storage.database import open_database
+from duale_tui.testing import Gate, Say, call
 from tests.clocks import eventually
 from tests.harness.bench import Watched, open_bench, query
-from tests.harness.scripted import Gate, Say, call, tool
+from tests.harness.scripted import tool
 
 
 @contextmanager

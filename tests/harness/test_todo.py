@@ -3,9 +3,10 @@ from dataclasses import replace
 from duale_tui.harness.tools import built_in
 from duale_tui.harness.tools.todo import TODO
 from duale_tui.sdk.tools import ToolResult
+from duale_tui.testing import Gate, Say, call, delegate
 from tests.clocks import eventually
 from tests.harness.bench import open_bench
-from tests.harness.scripted import Gate, Say, call, delegate, tool
+from tests.harness.scripted import tool
 
 
 def todo(text, done=False):
@@ -73,9 +74,9 @@ async def test_delegated_work_does_not_change_the_tasks_list():
 async def test_a_change_lapses_with_the_task_that_made_it():
     async with open_bench({"First": [todo("Old"), "Done."]}) as bench:
         first = await bench.run("First")
-        bench.clock.advance(days=20)
+        bench.clock.jump(days=20)
         second = await bench.run("Second", first)
-        bench.clock.advance(days=11)
+        bench.clock.jump(days=11)
         await bench.run("Third", second)
     assert (list_shown(bench, "Second"), list_shown(bench, "Third")) == ("- [ ] Old", None)
 

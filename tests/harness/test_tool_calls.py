@@ -8,9 +8,10 @@ from duale_tui.harness.models.model import Call
 from duale_tui.sdk.errors import ToolError
 from duale_tui.sdk.events import ToolCallEnded, ToolCallStarted, ToolUse
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
+from duale_tui.testing import Gate, Say, call
 from tests.clocks import eventually
 from tests.harness.bench import open_bench
-from tests.harness.scripted import Gate, Say, call, tool
+from tests.harness.scripted import tool
 
 NEEDS_A_PART = {"type": "object", "properties": {"part": {"type": "string"}}, "required": ["part"]}
 ORDER = ToolDefinition(name="order", description="Order a part", parameters=NEEDS_A_PART, timeout_seconds=20)
@@ -46,7 +47,7 @@ async def test_a_call_that_does_not_answer_in_time_is_timed_out_and_its_outcome_
     async with open_bench({"Ask": [call("slow"), "Done."]}, tools=[tool("slow", gate=gate, timeout=5)]) as bench:
         task = await bench.start("Ask")
         await eventually(lambda: gate.waiting)
-        bench.clock.advance(seconds=5)
+        bench.clock.jump(seconds=5)
         await task.ended()
     assert (task.calls[0].outcome, task.calls[0].timed_out, gate.waiting) == ("unknown", True, 0)
 
@@ -135,7 +136,7 @@ async def test_a_result_that_comes_after_the_time_out_changes_nothing():
         await bench.harness.publish_tools([ORDER])
         task = await bench.start("Ask")
         use = await task.tool_use()
-        bench.clock.advance(seconds=20)
+        bench.clock.jump(seconds=20)
         await eventually(lambda: gate.waiting)
         await bench.harness.answer_tool_call(task.task_id, use.tool_call_id, ToolResult(outcome="failed", output=""))
         gate.open()
@@ -166,7 +167,7 @@ async def test_calls_that_may_change_something_run_in_the_order_written_beside_t
         task = await bench.start("Ask")
         await task.until(lambda: task.events(ToolCallEnded))
         assert ([each.name for each in task.calls], discarded) == (["archive", "look"], [])
-        bench.clock.advance(seconds=60)
+        bench.clock.jump(seconds=60)
         archiving.open()
         await task.ended()
     assert [each.outcome for each in task.calls] == ["succeeded"] * 3

@@ -4,12 +4,13 @@ import anyio
 import pytest
 
 from duale_tui.sdk.concurrency import background_tasks
+from duale_tui.testing import ScriptedModel, call
 from duale_tui.toolhost.host import open_tool_host
 from duale_tui.toolhost.tools import current_tool_context, tool
 from duale_tui.toolhost.toolset import ToolSet
 from tests.clocks import eventually
 from tests.harness.bench import Bench
-from tests.harness.scripted import ScriptedModel, call, scripted_harness
+from tests.harness.scripted import scripted_harness
 from tests.toolhost.stage import TASK, following
 
 
@@ -67,7 +68,7 @@ async def test_a_waiting_approval_is_withdrawn(backend, guarded, paid, tmp_path,
         elif cause == "ended":
             backend.end()
         else:
-            backend.clock.advance(seconds=29)
+            backend.clock.jump(seconds=29)
         result = await backend.answer()
     assert (result.outcome, person.withdrawn, paid) == ("blocked", True, [])
     assert cause in result.output
@@ -120,7 +121,7 @@ async def test_waiting_leaves_the_tool_its_whole_time_or_it_does_not_start(backe
         times.append(current_tool_context().deadline_at - backend.clock.now())
 
     async def approve(request):
-        backend.clock.advance(seconds=34)
+        backend.clock.jump(seconds=34)
         return True
 
     async with following(backend, migrate, approve=approve):
@@ -150,7 +151,7 @@ async def test_on_the_harness_a_long_wait_does_not_time_out_and_a_stop_blocks_th
         bench = Bench(host.serve(harness), model, clock, group)
         task = await bench.start("Pay")
         await asked.wait()
-        clock.advance(seconds=200)
+        clock.jump(seconds=200)
         if then == "stop":
             await bench.stop(task)
         approved.set()

@@ -3,9 +3,9 @@ from datetime import timedelta
 import anyio
 
 from duale_tui.sdk.errors import RefusedError
+from duale_tui.testing import Gate
 from duale_tui.workspace.drafts import Draft
 from tests.clocks import START, eventually
-from tests.harness.scripted import Gate
 from tests.workspace.service import problem
 
 
@@ -17,7 +17,7 @@ async def test_tasks_past_max_running_are_sent_in_order_with_the_deadline_they_w
     first = await service.started(narrow, "First")
     second = await service.started(narrow, "Second", "Queued")
     third = await service.started(narrow, "Third", "Queued")
-    service.clock.advance(minutes=10)
+    service.clock.jump(minutes=10)
     await service.finish(first)
     await service.reaches(second, "Running")
     assert (sent(service), service.status(third)) == (["First", "Second"], "Queued")
@@ -38,7 +38,7 @@ async def test_a_task_whose_deadline_passes_in_the_queue_gets_as_long_again_each
     await service.started(narrow, "First", deadline=timedelta(hours=9))
     queued = await service.started(narrow, "Second", "Queued", deadline=timedelta(minutes=10))
     for _ in range(2):
-        service.clock.advance(hours=1)
+        service.clock.jump(hours=1)
         await service.reaches(queued, "Not sent")
         assert queued.refusal.error_code == "DEADLINE_PASSED"
         await narrow.try_again(queued)
@@ -117,7 +117,7 @@ async def test_a_cell_is_no_row_of_the_list_and_its_deadline_starts_when_it_leav
     first = await service.started(narrow, "First", deadline=timedelta(hours=9))
     options = {"deadline_after_queue": True, "attachments_only": True, "table_id": 1}
     cell = await service.started(narrow, "Cell", "Queued", deadline=timedelta(minutes=10), **options)
-    service.clock.advance(hours=1)
+    service.clock.jump(hours=1)
     await service.finish(first)
     await service.finish(cell)
     request = service.submitted[1]

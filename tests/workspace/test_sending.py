@@ -7,9 +7,9 @@ import anyio
 import pytest
 
 from duale_tui.sdk.errors import RefusedError, StorageError, UnconfirmedError, UsageError
+from duale_tui.testing import Gate
 from duale_tui.workspace.drafts import Draft
 from tests.clocks import eventually
-from tests.harness.scripted import Gate
 from tests.journal.records import LIVE, MOCK, query, stored_types
 from tests.workspace.service import problem
 

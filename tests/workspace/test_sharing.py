@@ -3,9 +3,9 @@
 import pytest
 
 from duale_tui.sdk.errors import RefusedError, UnconfirmedError
+from duale_tui.testing import Gate
 from duale_tui.workspace.drafts import Draft
 from tests.clocks import eventually
-from tests.harness.scripted import Gate
 from tests.workspace.service import problem
 
 

@@ -52,7 +52,6 @@ _READ = ToolDefinition(
     },
     read_only=True,
 )
-RECALL_TOOLS = (_SEARCH, _READ)
 
 
 class Recall:

@@ -7,6 +7,7 @@ print are spelled out, and the frame says how many lines are still below.
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from textual.app import ComposeResult
@@ -25,6 +26,7 @@ MAX_CHARACTERS = 100_000
 
 _WIDTH = 110
 _FRAME_WIDTH = 8
+_BUTTONS_WIDTH = 72
 _BUTTONS = (
     DialogButton("refuse", "Refuse", "error"),
     DialogButton("approve", "Approve"),
@@ -52,14 +54,17 @@ class ApprovalDialog(Dialog[Verdict]):
     def __init__(self, request: ApprovalRequest, subject: Content) -> None:
         super().__init__(f"Run {one_line(request.name)}?", _BUTTONS, cancel="Later")
         self.add_class("-wide")
+        if self.app.size.width < _BUTTONS_WIDTH:
+            self._buttons = [replace(each, label=each.label.removeprefix("For this ")) for each in _BUTTONS]
         self._request, self._subject = request, subject
 
     def body(self) -> ComposeResult:
         request = self._request
         due = f"Unless approved by {request.due.astimezone():%H:%M:%S}, it is not run."
-        lines = [self._subject, Content.styled(f"{request.reason} {due}".strip(), MUTED), Content()]
-        lines += _argument_lines(request, min(_WIDTH, self.app.size.width) - _FRAME_WIDTH)
-        yield Static(Content("\n").join(lines))
+        about = Content("\n").join([self._subject, Content.styled(f"{request.reason} {due}".strip(), MUTED)])
+        arguments = Content("\n").join(_argument_lines(request, min(_WIDTH, self.app.size.width) - _FRAME_WIDTH))
+        # Where only one of the two can be seen at first, it is what will run.
+        yield Static(Content("\n\n").join([arguments, about] if self.has_class("-cramped") else [about, arguments]))
 
     def on_mount(self) -> None:
         self.set_focus(self.query_one("#cancel"))

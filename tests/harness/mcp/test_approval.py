@@ -9,10 +9,11 @@ from duale_tui.harness.tools.mcp.connection import Connection
 from duale_tui.harness.tools.mcp.source import open_mcp
 from duale_tui.sdk.events import Source
 from duale_tui.sdk.tools import ToolResult
+from duale_tui.testing import call
 from tests.clocks import eventually
 from tests.harness.bench import open_bench
 from tests.harness.mcp.http_server import entry, http_server
-from tests.harness.scripted import call, tool
+from tests.harness.scripted import tool
 
 HINTS = {
     "look": {"readOnlyHint": True, "openWorldHint": False},
@@ -101,7 +102,7 @@ async def test_a_waiting_call_keeps_its_time_and_is_blocked_if_it_is_never_appro
     async with bench_on(server, {"Go": [call("web__drop"), "Done."]}, person, timeout_seconds=40) as bench:
         task = await bench.start("Go")
         await eventually(lambda: person.asked)
-        bench.clock.advance(seconds=300 if then == "wait" else 200)
+        bench.clock.jump(seconds=300 if then == "wait" else 200)
         if then == "approve":
             person.answer = True
             person.answered.set()
