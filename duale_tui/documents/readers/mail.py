@@ -74,6 +74,8 @@ def read(data: bytes, options: ReadOptions, read_attachment: ReadAttachment) -> 
             else:
                 _add(builder, _body(part, content, options, picture_at), "")
         except UnreadableError as error:
+            if error.is_passing:
+                raise
             builder.unread.append(f"its {f'attachment {name}' if name else 'message'} was not read: {error}")
     return builder.build()
 

@@ -8,6 +8,7 @@ result is kept, and what is still missing is named.
 import io
 import os
 import re
+import signal
 import subprocess
 import time
 from itertools import groupby
@@ -16,6 +17,7 @@ from typing import NamedTuple
 
 from PIL import Image, ImageChops, ImageDraw, ImageOps
 
+from duale_tui.documents.readers.document import UnreadableError
 from duale_tui.documents.readers.marks import Fragment
 from duale_tui.documents.readers.options import ReadOptions, installed_languages
 from duale_tui.documents.readers.page.phrases import UNSPACED, Gap, Phrase, Rules, joined
@@ -94,7 +96,11 @@ def recognised(picture: Image.Image, options: ReadOptions) -> Recognition:
         best = _best_attempt(picture, _Tesseract(_languages(options)))
     except subprocess.TimeoutExpired:
         return Recognition([], f"OCR took more than {MAX_SECONDS} seconds")
-    except (OSError, subprocess.CalledProcessError):
+    except OSError as error:
+        raise UnreadableError(f"Tesseract could not be started ({error.strerror})", is_passing=True) from error
+    except subprocess.CalledProcessError as error:
+        if -error.returncode in (signal.SIGKILL, signal.SIGTERM):  # A note would be kept, and the page never read.
+            raise UnreadableError("Tesseract was stopped while reading it", is_passing=True) from error
         return Recognition([], "Tesseract failed on it")
     phrases = _phrases(best.lines)
     if sum(len(each.text) for each in phrases) < 3 or best.share < 0.05:

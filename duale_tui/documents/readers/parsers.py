@@ -36,7 +36,7 @@ def read_as_json(path: str, text_encoding: str, ocr_languages: list[str], on_pro
     try:
         return read_file(Path(path), ReadOptions(text_encoding, tuple(ocr_languages), on_progress)).to_json()
     except UnreadableError as error:
-        return {"reason": str(error)}
+        return {"reason": str(error), "is_passing": error.is_passing}
 
 
 def read_file(path: Path, options: ReadOptions) -> Document:

@@ -93,9 +93,10 @@ class PackagePictures(Pictures):
         if name not in self._package:
             return [Picture("", "it is not stored in the file")]
         try:
-            return self.blocks(self._package.unpacked(name))
+            data = self._package.unpacked(name)
         except UnreadableError as error:
             return [Picture("", str(error))]
+        return self.blocks(data)
 
 
 def _prepared(source: Image.Image) -> Image.Image:

@@ -57,7 +57,7 @@ class Reader:
                 raise error.__cause__ from None
             raise UnreadableError(f"its reader {error}, so it may be damaged or too large", is_passing=True) from None
         if "reason" in reply:
-            raise UnreadableError(reply["reason"])
+            raise UnreadableError(reply["reason"], is_passing=reply["is_passing"])
         return Document.from_json(reply)
 
 

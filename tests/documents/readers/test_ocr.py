@@ -102,6 +102,26 @@ def test_a_garbled_text_layer_is_never_passed_on(read, without_tesseract):
     assert document.unread[0].startswith("page 2 was not read: its font does not say which letters")
 
 
+def test_only_the_garbled_words_of_a_sound_page_are_replaced(read, install):
+    install(words("Inside", (0, 0, 9999, 9999)))
+    codes = SHIFTED.encode("utf-16-be").hex()
+    page = (
+        text_at(800, ["A sound sentence."] * 12)
+        + f"BT /F2 10 Tf 50 300 Td <{codes}> Tj ET 52 300 3 7 re 60 300 3 7 re f"
+    )
+    text = read("a.pdf", pdf(page, extra=[NAMELESS_FONT])).text
+    assert (text.count("A sound sentence."), "Inside" in text, "PRQWKO" in text) == (12, True, False)
+
+
+async def test_a_page_whose_tesseract_was_killed_can_be_tried_again(install, tmp_path):
+    install("kill -9 $$")
+    (tmp_path / "a.pdf").write_bytes(pdf(SCANNED, ["Typed."]))
+    async with open_reader(ReadOptions()) as reader:
+        with pytest.raises(UnreadableError) as refusal:
+            await reader.read(tmp_path / "a.pdf")
+    assert refusal.value.is_passing
+
+
 def test_text_that_another_program_recognised_is_used_and_marked(read, without_tesseract):
     document = read("a.pdf", pdf(f"{SCANNED} 3 Tr {text_at(818, ['The yearly fee'], x=10, size=16)}"))
     assert (recognised(document), document.unread) == (["The yearly fee"], ())

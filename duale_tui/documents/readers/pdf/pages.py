@@ -61,9 +61,12 @@ class PageReader:
         words = text.words(graphics, annotations)
         page = Page(number, graphics.box, joined(words.upright, graphics.rules), graphics.rules, remarks=words.others)
         page.is_recognised, page.has_hidden_text = words.is_recognised, words.has_hidden_text
-        if _is_garbled(words, page):
-            self._read_garbled(page, words, graphics)
-        elif not words.is_recognised:
+        if garbled := _garbled(words, page.rules):
+            page.phrases = joined((each for each in words.upright if each not in garbled), page.rules)
+            self._read_garbled(page, joined((each for each in words.upright if each in garbled), page.rules), graphics)
+        elif _odd_share(" ".join(each.text for each in page.phrases)[:1_000], at_least=6) > 0.45:
+            self._check_odd_text(page, graphics)
+        if not words.is_recognised:
             self._read_pictures(page, graphics)
         printed = list(page.phrases)
         for entry in annotations.fields:
@@ -71,22 +74,38 @@ class PageReader:
         page.remarks += dict.fromkeys(_comment(entry, printed) for entry in annotations.comments)
         return page
 
-    def _read_garbled(self, page: Page, words: Words, graphics: Graphics) -> None:
+    def _read_garbled(self, page: Page, garbled: list[Phrase], graphics: Graphics) -> None:
+        """Have OCR read the places of these phrases, and nothing else."""
+        whole, scale = graphics.rendered(self._resolution())
+        picture = Image.new("L", whole.size, 255)
+        for box, size in ((each.box, each.size) for each in garbled):
+            area = graphics.in_pixels(
+                Box(box.left - 1, box.bottom - size / 10, box.right + 1, box.top + size / 10), scale
+            )
+            picture.paste(whole.crop(area), area[:2])
+        recognition = self._recognised(picture, page)
+        page.phrases += _placed(recognition.phrases, graphics.box, scale)
+        page.is_recognised = bool(recognition.phrases)
+        page.fault = recognition.fault and f"{_GARBLED}, and {recognition.fault}"
+
+    def _check_odd_text(self, page: Page, graphics: Graphics) -> None:
+        """A font's table of letters may be wrong, or the text may really be odd, as a list of codes is."""
         picture, scale = graphics.rendered(self._resolution())
         recognition = self._recognised(picture, page)
-        stored, seen = (set(" ".join(each.text for each in all).split()) for all in (page.phrases, recognition.phrases))
-        if len(stored & seen) > len(stored) / 3:  # It only looks odd, as a list of codes does.
+        stored, seen = (
+            {word for each in side for word in each.text.split()} for side in (page.phrases, recognition.phrases)
+        )
+        if len(stored & seen) > len(stored) / 3:
             return
-        garbled = {*words.unmapped, *(each for each in words.upright if _NO_LETTER.search(each.text))}
-        if recognition.phrases and (garbled or not recognition.fault):
-            page.phrases = _placed(recognition.phrases, graphics.box, scale)
-            page.is_recognised, page.fault = True, recognition.fault
-            return
-        page.fault = f"{_GARBLED}, and {recognition.fault}"
-        page.phrases = joined((each for each in words.upright if each not in garbled), graphics.rules)
+        if recognition.fault:
+            page.fault = f"its text may be garbled, and {recognition.fault}"
+        else:
+            page.phrases, page.is_recognised = _placed(recognition.phrases, graphics.box, scale), True
 
     def _read_pictures(self, page: Page, graphics: Graphics) -> None:
         characters = sum(len(each.text) for each in page.phrases)
+        if page.fault and not characters:
+            return
         areas = _areas(graphics.pictures)
         covered = sum(box.width * box.height for box, _ in areas) / max(page.box.width * page.box.height, 1)
         # Letters may have been turned into shapes, and a scan may carry a little text, such as a stamp.
@@ -107,7 +126,7 @@ class PageReader:
         if is_scan:
             recognition = self._recognised(picture, page)
             page.phrases += _placed(recognition.phrases, graphics.box, scale)
-            page.is_recognised = bool(recognition.phrases)
+            page.is_recognised |= bool(recognition.phrases)
             page.fault = recognition.fault and f"a scan or a picture, and {recognition.fault}"
             return
         for box, _ in areas:
@@ -139,15 +158,19 @@ class PageReader:
         return is_new
 
 
-def _is_garbled(words: Words, page: Page) -> bool:
-    """Whether much of the text is not what the page shows, because a font's table of letters is missing or wrong."""
-    text = " ".join(each.text for each in page.phrases)
-    guessed = " ".join(each.text for each in joined(words.unmapped, page.rules))
-    if len(_NO_LETTER.findall(text)) > max(3, len(text) / 12):
-        return True
-    if len(guessed) > len(text) / 5:
-        return _odd_share(guessed, at_least=1) > 0.35 or len(_RARE_SIGN.findall(guessed)) > len(guessed) / 4
-    return _odd_share(text[:1_000], at_least=6) > 0.45
+def _garbled(words: Words, rules: Rules) -> set[Phrase]:
+    """Return the words that are not what the page shows, because their font has no table of letters.
+
+    pdfium then takes each code for a letter, which is right for many fonts. So the text has to look wrong too.
+    """
+    without_letters = {each for each in words.upright if _NO_LETTER.search(each.text)}
+    suspects = {*words.unmapped, *without_letters}
+    texts = [each.text for each in joined((each for each in words.upright if each in suspects), rules)]
+    text = " ".join(texts)
+    # A formula's large brackets have no letters either, but they stand alone.
+    has_no_letters = any(len(_NO_LETTER.findall(each)) > max(3, len(each) / 6) for each in texts)
+    is_punctuation = len(_RARE_SIGN.findall(text)) > max(5, len(text) / 4) and len(set(text)) > 8
+    return suspects if has_no_letters or is_punctuation or _odd_share(text, at_least=2) > 0.35 else set()
 
 
 def _odd_share(text: str, at_least: int) -> float:
