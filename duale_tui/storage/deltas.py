@@ -16,7 +16,7 @@ P = TypeVar("P")
 
 
 class PackedDeltas(Record):
-    """Deltas of one kind and generation, in the order in which they came."""
+    """Deltas of one kind and generation."""
 
     type: Literal["content.delta", "content.reasoning"]
     generation: int
@@ -72,14 +72,17 @@ def _stream_of(event: StoredEvent) -> tuple[Literal["content.delta", "content.re
 
 
 def _joined_runs(events: Iterable[StoredEvent]) -> list[tuple[int, list[str]]]:
-    joined: list[tuple[int, list[str]]] = []
-    expected = None
+    """Of two deltas with one sequence number the first is kept, as `Preview` keeps it."""
+    texts: dict[int, str] = {}
     for event in events:
         assert isinstance(event, Delta | PackedDeltas)
         runs = event.runs if isinstance(event, PackedDeltas) else [(event.sequence, [event.delta])]
-        for first, texts in runs:
-            if first != expected:
-                joined.append((first, []))
-            joined[-1][1].extend(texts)
-            expected = first + len(texts)
+        for first, run in runs:
+            for sequence, text in enumerate(run, first):
+                texts.setdefault(sequence, text)
+    joined: list[tuple[int, list[str]]] = []
+    for sequence in sorted(texts):
+        if sequence - 1 not in texts:
+            joined.append((sequence, []))
+        joined[-1][1].append(texts[sequence])
     return joined

@@ -10,7 +10,7 @@ There are two ways into the queue:
 - `Writer.write` is due at once, and its caller waits. A write that fails is the caller's to repeat.
 - A `Backlog` collects items, such as events, for one write that is due a little later. Nobody has to wait for it. If it
   fails, its items go back in front of any newer ones, and are tried again. So items reach the disk in order, and none
-  is dropped.
+  is lost to a full or locked disk. Only an item that can never be stored is dropped, so that it holds up no other.
 
 A write can be cancelled until the thread takes it. After that its caller hears how it ended.
 """
@@ -205,15 +205,33 @@ class Backlog(Generic[T]):
             self._writer._hurry(write)
         with anyio.CancelScope(shield=True):
             await self._writer._ending_of(write).wait()
-        if error := write.outcome.exception():
+        error = write.outcome.exception()
+        if error:
             raise StorageError(str(_as_fault(error))) from error
 
     def _waiting_write(self, delay: float) -> _Write:
         if self._latest is None or not self._latest.is_waiting:
             items = self._items = []
-            write = self._latest = self._writer._enqueue(lambda db: self._store(db, items), False, delay)
+            write = self._latest = self._writer._enqueue(lambda db: self._store_sound(db, items), False, delay)
             write.outcome.add_done_callback(lambda _: self._after(write, items))
         return self._latest
+
+    def _store_sound(self, db: sqlite3.Connection, items: Sequence[T]) -> None:
+        """Store all but the items that are themselves at fault, which are found by halving the batch."""
+        db.execute("SAVEPOINT batch")
+        try:
+            self._store(db, items)
+        except Exception as error:
+            if type(error) in (sqlite3.OperationalError, sqlite3.DatabaseError):  # the file's fault, not an item's
+                raise
+            db.execute("ROLLBACK TO batch")
+            if len(items) == 1:
+                logger.exception("An event could not be saved")
+            else:
+                middle = len(items) // 2
+                self._store_sound(db, items[:middle])
+                self._store_sound(db, items[middle:])
+        db.execute("RELEASE batch")
 
     def _after(self, write: _Write, items: list[T]) -> None:
         """This runs in the writer's thread, before it takes another write."""

@@ -203,3 +203,12 @@ async def test_closing_writes_a_backlog_that_is_not_yet_due(tmp_path, monkeypatc
         database.backlog(store_all).add("x")
     with closing(sqlite3.connect(tmp_path / "a.db")) as db:
         assert values_in(db) == ["x"]
+
+
+async def test_an_item_that_can_never_be_stored_holds_up_no_other(database, caplog):
+    backlog = database.backlog(store_all)
+    for value in ("x", "y", object(), "z"):
+        backlog.add(value)
+    await backlog.flush()
+    assert (await database.read(values_in), backlog.fault) == (["x", "y", "z"], None)
+    assert "could not be saved" in caplog.text
