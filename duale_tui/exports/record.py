@@ -13,6 +13,8 @@ from duale_tui.journal.tasks import StoredTask
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.events import ProviderRequest, TaskStopped, Usage
 from duale_tui.sdk.origin import Cost, Origin, Prices
+from duale_tui.sdk.replies import reply_instruction
+from duale_tui.sdk.requests import TaskRequest
 from duale_tui.sdk.trace import Executor, ModelTurn, Span, ToolCall
 from duale_tui.text.markdown import fenced
 from duale_tui.wording import PARTIAL_TRACE
@@ -40,7 +42,7 @@ def _task_json(task: StoredTask, cost: Cost | None) -> dict[str, Any]:
         "status": task.status,
         "origin": task.entry.origin.model_dump(include=_ORIGIN_FIELDS, exclude_none=True),
         "instruction": task.words,
-        "request": task.request.model_dump(mode="json", exclude_none=True) if task.request else None,
+        "request": _sent_json(task.request) if task.request else None,
         "ended_at": _instant(state.ended_at),
         "answer": state.answer,
         "problem": state.problem.model_dump(exclude_none=True) if state.problem else None,
@@ -53,6 +55,11 @@ def _task_json(task: StoredTask, cost: Cost | None) -> dict[str, Any]:
         **({"usage": _usage_json(state.usage)} if state.usage and state.answer_turns else {}),
         **({"cost": asdict(cost)} if cost else {}),
     }
+
+
+def _sent_json(request: TaskRequest) -> dict[str, Any]:
+    fields = request.model_dump(mode="json", exclude_none=True, exclude={"replies_to"})
+    return fields | {"instruction": reply_instruction(request.instruction, request.replies_to)}
 
 
 def _request_json(request: ProviderRequest) -> dict[str, Any]:

@@ -71,6 +71,12 @@ def test_a_reply_shows_the_words_of_the_user(scope, form):
     assert text.index("First?") < text.index("The long one.") < text.index("Shorter!") < text.index("Brief.")
 
 
+def test_json_has_a_replys_own_words_and_all_that_was_sent():
+    (task,) = json.loads(render([stored("Shorter!", replies_to="The long one.")], "all", "json"))["tasks"]
+    assert task["instruction"] == "Shorter!"
+    assert task["request"]["instruction"].endswith("The long one.\n</answer>\n\nShorter!")
+
+
 def test_a_handout_stays_formatted_where_a_small_change_makes_it_harmless():
     text = render([stored("Q", completed("# T\n\n**a** <img src=x> `<b>`\n\n```py\n<open"))], "answer", "md")
     assert "## T\n\n**a** \\<img src=x> `<b>`\n\n```py\n<open\n```\n" in text

@@ -1,9 +1,11 @@
+import json
+
 import anyio
 
 from duale_tui.sdk.state import Submission
 from duale_tui.workspace.drafts import Draft
 from tests.clocks import eventually
-from tests.journal.records import stored_types
+from tests.journal.records import query, stored_types
 from tests.processes.shell import QUESTION, SLOW
 from tests.scripted import ScriptedBackend, completed, deltas
 
@@ -22,7 +24,7 @@ def test_a_running_mock_task_is_listed_continued_and_stopped_from_other_processe
     (tools := tmp_path / "tools.py").write_text(ENDLESS_TOOL)
     running = shell.start("run", "Call count_stock", "--json", "--pace", "0", "--tools", str(tools))
     task_id = running.until("tool.use")["task_id"]
-    assert "notice" in shell.run("run", QUESTION, "--continue", task_id, "--pace", "0").out
+    assert "notice" in shell.run("run", QUESTION, "--continue", task_id, "--pace", "0", "--yes").out
     listed = [(line["parent_task_id"], line["outcome"]) for line in shell.run("list", "--json").lines]
     assert listed == [(task_id, "completed"), (None, None)]
     shell.run("stop", task_id[:8], "--reason", "Enough")
@@ -42,7 +44,9 @@ def test_two_watchers_of_a_live_task_record_nothing_twice_and_see_a_stop_from_a_
         assert watcher.finish() == 3
         assert "".join(line.get("delta", "") for line in watcher.lines) == "abcdefgh"
     types = stored_types(shell.data_dir, task_id)
-    assert [types.count(kind) for kind in ("task.accepted", "content.delta", "task.stopped")] == [1, 8, 1]
+    assert [types.count(kind) for kind in ("task.accepted", "content.packed", "task.stopped")] == [1, 1, 1]
+    ((packed,),) = query(shell.data_dir, "SELECT data FROM events WHERE type = 'content.packed'")
+    assert json.loads(packed)["runs"] == [[0, list("abcdefgh")]]
     assert (len(gateway.seen("create")), len(gateway.seen("stop"))) == (1, 1)
 
 
