@@ -34,7 +34,7 @@ POLL_SECONDS = 0.1
 """How often the store is read for what another process did. It is real time, and not the injected clock's."""
 
 _MARGIN_SHARE = 0.1
-_LONGEST_MARGIN = timedelta(seconds=30)
+_MAX_MARGIN = timedelta(seconds=30)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,7 @@ class Patience:
 
 def work_cutoff(submitted_at: datetime, deadline: datetime) -> datetime:
     """Return when research ends, which is a little before the deadline so that the answer can be on time."""
-    return deadline - min(max(deadline - submitted_at, timedelta(0)) * _MARGIN_SHARE, _LONGEST_MARGIN)
+    return deadline - min(max(deadline - submitted_at, timedelta(0)) * _MARGIN_SHARE, _MAX_MARGIN)
 
 
 storable_text = well_formed

@@ -271,7 +271,9 @@ class Context:
 
 
 def _quotes_documents(entry: HistoryEntry) -> bool:
-    """These Tools name no sources."""
+    """These Tools name no sources, and nor do the notes on a part of a document."""
+    if entry.role == "material":
+        return True
     return entry.outcome is ToolCallOutcome.SUCCEEDED and entry.tool in ("data_query", "recall_search", "recall_read")
 
 

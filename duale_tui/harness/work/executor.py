@@ -2,6 +2,13 @@
 
 The main work's last turn writes the final answer. That turn, and any that repair the answer, are not traced or
 inherited. Each is reported as an `AnswerTurnEnded`.
+
+Nobody knows that a turn is the last until its reply has no calls, so a turn is put on record only once it has ended.
+Delegated work is a new `ExecutorRun`, which shares the Task's `Assignment` and sees only its own objective and steps. A
+problem fails that work alone, and goes back to its caller as a Failed call.
+
+Work is cut short by the cutoff before the deadline, or by the limit on turns. The main work is then asked once more,
+with no Tools, for an answer from what it has.
 """
 
 import json
@@ -47,7 +54,7 @@ _REPEATING = Message(
 
 
 @dataclass(slots=True)
-class Executor:
+class ExecutorRun:
     """An Executor that is cancelled or raises is left open here, and closed with the Task's outcome."""
 
     work: Assignment
@@ -92,9 +99,8 @@ class Executor:
                 except FormatError as fault:
                     problem = problems.answer_invalid(str(fault))
                     advice = f"That answer cannot be used. {fault} Send all of it again, corrected, and nothing else."
-                    rejected = Message(
-                        "reply", clipped(text, characters_within(text, work.context.room // 3)), provider=draft.provider
-                    )
+                    shortened = clipped(text, characters_within(text, work.context.room // 3))
+                    rejected = Message("reply", shortened, provider=draft.provider)
                     request = [rejected, Message("note", advice)]
             if repairs == MAX_REPAIRS:
                 raise ProblemError(problem)
@@ -110,7 +116,7 @@ class Executor:
             self._report_answer_turn(turn)
 
     async def _delegate(self, call: Call) -> ToolResult:
-        return await Executor(self.work, f"work_{call.call_id}", self.depth + 1)._run_delegated(call)
+        return await ExecutorRun(self.work, f"work_{call.call_id}", self.depth + 1)._run_delegated(call)
 
     async def _run_delegated(self, call: Call) -> ToolResult:
         objective = call.arguments["objective"]

@@ -26,7 +26,7 @@ from duale_tui.harness.tools.library import READ, SEARCH
 from duale_tui.harness.work.assignment import Assignment
 from duale_tui.harness.work.coverage import Coverage
 from duale_tui.harness.work.errands import Errand
-from duale_tui.harness.work.executor import Executor
+from duale_tui.harness.work.executor import ExecutorRun
 from duale_tui.harness.work.parts import Excerpt, PartReader, excerpt_of, joined
 from duale_tui.harness.work.rewording import Rewordings, gist_of, terms_for
 from duale_tui.library.library import Scope
@@ -57,10 +57,10 @@ _AFTER_READING_SOME = Message(
 )
 
 
-class Reading:
+class DocumentReading:
     def __init__(
         self,
-        main: Executor,
+        main: ExecutorRun,
         work: Assignment,
         coverage: Coverage,
         question: str,
@@ -235,5 +235,8 @@ def _first_within(passages: list[Excerpt], room: int) -> list[Excerpt]:
 def _may_be_silent(answer: Answer, cell: CellRules) -> bool:
     if cell.answer == "prose":
         return may_be_silent(answer.text)
-    # A schema's answer cannot tell, so it counts as silent until all has been read.
-    return cell.answer == "schema" or (answer.validated_data or {}).get("value") in (None, [], "")
+    if cell.answer == "schema":
+        return True  # nothing in it tells
+    # A "no" or a zero with no quotation may only mean that the passages were about other things.
+    data = answer.validated_data or {}
+    return data.get("value") in (None, [], "") or not data.get("quotations")

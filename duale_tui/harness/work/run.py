@@ -1,4 +1,10 @@
-"""One Task that runs in this process, from its acceptance to its one outcome."""
+"""One Task that runs in this process, from its acceptance to its one outcome.
+
+A run inherits its parent's history, gathers its Tools, does the main work, and checks the answer's quotations. All of
+that is inside one cancel scope, and a Stop is nothing more than cancelling it. Whatever happens, `run` concludes the
+log exactly once: Stopped if a Stop came, even one that raced the answer; otherwise Completed, or Failed with a problem.
+No exception leaves it, since one Task must never end the others.
+"""
 
 import logging
 from collections.abc import Sequence
@@ -24,8 +30,8 @@ from duale_tui.harness.work.assignment import Assignment
 from duale_tui.harness.work.context import Context
 from duale_tui.harness.work.continuation import inherit
 from duale_tui.harness.work.coverage import Coverage
-from duale_tui.harness.work.executor import Executor
-from duale_tui.harness.work.reading import Reading
+from duale_tui.harness.work.executor import ExecutorRun
+from duale_tui.harness.work.reading import DocumentReading
 from duale_tui.harness.work.rewording import Rewordings
 from duale_tui.library.library import Scope
 from duale_tui.sdk.errors import ProblemError, StorageError
@@ -122,7 +128,7 @@ class TaskRun:
 
     async def _answer(self, work: Assignment) -> Answer:
         setup, attachments_only = self._setup, bool(work.options.attachments_only)
-        main = Executor(work)
+        main = ExecutorRun(work)
         main.start_main_work()
         if not setup.reads_prompt:
             return await main.answer()
@@ -135,7 +141,7 @@ class TaskRun:
         if not setup.search_first:
             return await main.answer()
         question = self._request.instruction.strip()
-        reading = Reading(main, work, work.coverage, question, self._request.cell, setup.rewordings)
+        reading = DocumentReading(main, work, work.coverage, question, self._request.cell, setup.rewordings)
         return await reading.answer(searches_library=setup.has_chosen_library and not attachments_only)
 
     @property

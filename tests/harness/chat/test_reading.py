@@ -154,6 +154,12 @@ async def test_an_answer_with_a_quotation_is_not_replaced_by_a_later_none(tmp_pa
     assert (cell.answer, cell.coverage.is_complete) == (doubtful, True)
 
 
+async def test_a_typed_no_with_no_quotation_is_not_taken_from_the_passages_alone(tmp_path):
+    async with desk(saying("yard"), saying('{"quotations": [], "value": false}'), reader()) as at:
+        cell = await at.cell(lease(tmp_path), answer="typed")
+    assert (CLAUSE in cell.answer, cell.coverage.is_complete) == (True, True)
+
+
 async def test_a_column_is_reworded_once(tmp_path):
     files = [lease(tmp_path, name=f"{number}.md", sections=100 + number) for number in range(3)]
     async with desk(reader("expires")) as at:

@@ -9,9 +9,9 @@ from duale_tui.text.words import clause_number, content_words
 
 ROOM = 1_000
 """About how many characters an answer to a question quotes."""
-MOST_QUOTES = 3
+MAX_QUOTES = 3
 BRIEF_QUOTES = 5
-MOST_PAIRS = 6
+MAX_PAIRS = 6
 ENOUGH_WORDS = 2
 """A passage speaks to a question if it has this many of its words, or half of them."""
 
@@ -33,7 +33,7 @@ def documents_for(request: Request, ranking: list[Quote], listed: list[str]) -> 
     elif not (request.is_about_all or request.compares or request.is_listing or _numbered(request, everywhere)):
         # Every document with all of the question's words has as good a claim as the first.
         whole = [quote for quote in everywhere if quote.shared(request.words) == len(request.words)]
-        everywhere = [*everywhere[:MOST_QUOTES], *whole]
+        everywhere = [*everywhere[:MAX_QUOTES], *whole]
     return list(dict.fromkeys(quote.document for quote in everywhere)) or request.likely
 
 
@@ -63,7 +63,7 @@ def chosen_quotes(request: Request, found: list[Quote], ranking: list[Quote]) ->
     ranked = sorted(found, key=lambda quote: ranking.index(quote) if quote in ranking else len(ranking))
     quotes: list[Quote] = []
     room = ROOM
-    best = relevant(request, ranked)[: 1 if request.is_brief else MOST_QUOTES]
+    best = relevant(request, ranked)[: 1 if request.is_brief else MAX_QUOTES]
     for whole in best:
         # The ranking's first choice is often not the right one, so it must leave room for the next.
         quote = whole.narrowed(request.words, room if whole is best[-1] else room * 2 // 3)
@@ -127,4 +127,4 @@ def _counterparts(left: list[Quote], right: list[Quote]) -> list[Quote]:
     for pair in sorted(((one, other) for one in left for other in right), key=likeness, reverse=True):
         if likeness(pair) >= 0.5 and not any(set(pair) & set(taken) for taken in pairs):
             pairs.append(pair)
-    return [quote for pair in sorted(pairs[:MOST_PAIRS], key=lambda pair: left.index(pair[0])) for quote in pair]
+    return [quote for pair in sorted(pairs[:MAX_PAIRS], key=lambda pair: left.index(pair[0])) for quote in pair]

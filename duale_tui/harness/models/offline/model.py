@@ -7,11 +7,11 @@ import anyio
 
 from duale_tui.harness.models.model import Reply, Turn, TurnOutput
 from duale_tui.harness.models.offline.answer import WRITERS, as_json
-from duale_tui.harness.models.offline.context import Context
 from duale_tui.harness.models.offline.named_tools import try_named_tools
 from duale_tui.harness.models.offline.recall import try_recall
 from duale_tui.harness.models.offline.research import delegated_work
 from duale_tui.harness.models.offline.schema import filled
+from duale_tui.harness.models.offline.situation import Situation
 from duale_tui.harness.models.offline.work import main_work
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.clock import Clock
@@ -21,7 +21,7 @@ TURN_SECONDS = 0.8
 WRITING_SECONDS = 7.5
 SLOWEST_WORD_SECONDS = 0.12
 SHORTEST_PAUSE_SECONDS = 0.03
-MOST_DELTAS = 3_000
+MAX_DELTAS = 3_000
 
 
 class OfflineModel:
@@ -46,7 +46,7 @@ class OfflineModel:
         return [Finding("Model", True, "the offline model: rules over Library search, no language model")]
 
     async def _stream(self, text: str, output: TurnOutput) -> None:
-        words = re.split(r"(?<=\s)(?=\S)", text, maxsplit=MOST_DELTAS)
+        words = re.split(r"(?<=\s)(?=\S)", text, maxsplit=MAX_DELTAS)
         word_seconds = min(WRITING_SECONDS / len(words), SLOWEST_WORD_SECONDS) * self._pace
         burst = math.ceil(SHORTEST_PAUSE_SECONDS / word_seconds) if word_seconds else len(words)
         for start in range(0, len(words), burst):
@@ -57,10 +57,10 @@ class OfflineModel:
 
 
 def _decide(turn: Turn) -> Reply:
-    context = Context.of(turn)
+    situation = Situation.of(turn)
     if turn.depth:
-        return delegated_work(context)
-    step = try_named_tools(context) or try_recall(context) or main_work(context)
+        return delegated_work(situation)
+    step = try_named_tools(situation) or try_recall(situation) or main_work(situation)
     if isinstance(step, Reply):
         return step
     if isinstance(turn.response_format, SchemaFormat):

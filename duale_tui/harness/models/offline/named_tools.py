@@ -5,11 +5,11 @@ import re
 
 from duale_tui.harness.models.model import Call, Reply
 from duale_tui.harness.models.offline.answer import Writeup, as_json, code
-from duale_tui.harness.models.offline.context import Context, Exchange
+from duale_tui.harness.models.offline.situation import Exchange, Situation
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.text.markdown import fenced
 
-LONGEST_RESULT = 20_000
+MAX_RESULT = 20_000
 
 _OUTCOMES = {
     ToolCallOutcome.SUCCEEDED: "Succeeded, and reported:",
@@ -24,15 +24,15 @@ _REFUSAL = re.compile(r"(?:\b(?:not|never|without)|n['’]t)\b[^.,;!?\n]*\Z", re
 _ARGUMENTS_FOLLOW = re.compile(r"[`\s:(]*(?:with\s+)?(?:arguments\s+)?(?:```(?:json)?\s*|`)?(?=\{)")
 
 
-def try_named_tools(context: Context) -> Reply | Writeup | None:
+def try_named_tools(situation: Situation) -> Reply | Writeup | None:
     """Return None if the instruction asks for no Tool."""
     # The Tools are gone when the work is cut short, but the calls already made still need reporting.
-    calls = _named_calls(context.instruction.text, context.offered | {each.call.name for each in context.own})
+    calls = _named_calls(situation.instruction.text, situation.offered | {each.call.name for each in situation.own})
     if not calls:
         return None
-    if not context.own:
+    if not situation.own:
         return Reply(calls=calls)
-    return Writeup("Tool Result" + "s" * (len(context.own) > 1), "\n\n".join(map(_reported, context.own)))
+    return Writeup("Tool Result" + "s" * (len(situation.own) > 1), "\n\n".join(map(_reported, situation.own)))
 
 
 def _named_calls(instruction: str, tools: frozenset[str]) -> tuple[Call, ...]:
@@ -61,9 +61,9 @@ def _reported(exchange: Exchange) -> str:
     text, language = exchange.text, ""
     if data := exchange.data:
         text, language = as_json(data), "json"
-    blocks = [f"{code(exchange.call.name)} {_OUTCOMES[exchange.outcome]}", fenced(text[:LONGEST_RESULT], language)]
-    if len(text) > LONGEST_RESULT:
-        blocks.append(f"That is the first {LONGEST_RESULT:,} of {len(text):,} characters.")
+    blocks = [f"{code(exchange.call.name)} {_OUTCOMES[exchange.outcome]}", fenced(text[:MAX_RESULT], language)]
+    if len(text) > MAX_RESULT:
+        blocks.append(f"That is the first {MAX_RESULT:,} of {len(text):,} characters.")
     if exchange.outcome is ToolCallOutcome.FAILED and not exchange.call.arguments:
         example = exchange.call.name + ' {"name": "value"}'
         blocks.append(f"To give it arguments, put a JSON object after its name: {code(example)}")

@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 
 from duale_tui.documents.passages import HEADING_SEPARATOR
-from duale_tui.harness.models.offline.context import Exchange
+from duale_tui.harness.models.offline.situation import Exchange
 from duale_tui.text.words import CLAUSE_WORDS, words_of
 
 STEM_LENGTH = 6

@@ -4,11 +4,11 @@ import re
 
 from duale_tui.harness.models.model import Call, Reply
 from duale_tui.harness.models.offline.answer import Writeup, escaped
-from duale_tui.harness.models.offline.context import Context
 from duale_tui.harness.models.offline.quotes import shared_words
 from duale_tui.harness.models.offline.request import own_words, query_for
+from duale_tui.harness.models.offline.situation import Situation
 
-LONGEST_RECALLED = 3_000
+MAX_RECALLED = 3_000
 
 _VERBS = (
     r"(?:ask|asked|say|said|tell|told|find|found|answer|answered|discuss|discussed|conclude|concluded|learn|learned)"
@@ -24,13 +24,13 @@ _EARLIER = re.compile(
 _WHEN = re.compile(r"\b(?:earlier|previously|yesterday|recently|already|today|so far|last week)\b", re.I)
 
 
-def try_recall(context: Context) -> Reply | Writeup | None:
+def try_recall(situation: Situation) -> Reply | Writeup | None:
     """Return None if the instruction is not about earlier Tasks."""
-    text = own_words(context.instruction.text)
-    if not (_EARLIER.search(text) and ("recall_search" in context.offered or context.made("recall_search"))):
+    text = own_words(situation.instruction.text)
+    if not (_EARLIER.search(text) and ("recall_search" in situation.offered or situation.made("recall_search"))):
         return None
     words = query_for(_WHEN.sub(" ", _EARLIER.sub(" ", text))).split()
-    searches = context.made("recall_search")
+    searches = situation.made("recall_search")
     if not searches:
         return Reply("Looking through earlier Tasks.", (Call("recall_search", {"query": " ".join(words)}),))
     # A question about earlier work matches its own words, and those of every such question before it.
@@ -38,22 +38,22 @@ def try_recall(context: Context) -> Reply | Writeup | None:
     if not matches:
         subject = f" about *{escaped(' '.join(words))}*" if words else ""
         lead = f"Recall found no earlier Task{subject} under this identity." if searches[0].succeeded else ""
-        return Writeup("Nothing recalled", lead, notes=context.troubles())
+        return Writeup("Nothing recalled", lead, notes=situation.troubles())
     # A Task that was asked about the subject comes before one whose answer only mentions it.
     best, *others = sorted(matches, key=lambda match: -shared_words(match["instruction"], words))
     read = Call("recall_read", {"reference": best["reference"]})
-    if calls := context.still_to_make(read):
+    if calls := situation.still_to_make(read):
         return Reply(calls=calls)
-    result = context.reply_to(read)
+    result = situation.reply_to(read)
     blocks = [_shortened(result.text if result and result.succeeded else best["excerpt"])]
     if asked := dict.fromkeys(match["instruction"] for match in others if match["instruction"] != best["instruction"]):
         blocks += ["### Also asked", "\n".join(f"- {escaped(instruction)}" for instruction in asked)]
     note = "This is earlier work as Recall has it. The documents were not read again."
-    return Writeup("From earlier Tasks", "\n\n".join(blocks), notes=[*context.troubles(), note])
+    return Writeup("From earlier Tasks", "\n\n".join(blocks), notes=[*situation.troubles(), note])
 
 
 def _shortened(text: str) -> str:
     # It is not set as a block quote, which would present an earlier answer as a document's words.
-    if len(text) > LONGEST_RECALLED:
-        text = text[:LONGEST_RECALLED].rsplit("\n", 1)[0].rstrip() + "\n\n…"
+    if len(text) > MAX_RECALLED:
+        text = text[:MAX_RECALLED].rsplit("\n", 1)[0].rstrip() + "\n\n…"
     return re.sub(r"^#+ (.+)", r"**\1**", text, flags=re.MULTILINE)

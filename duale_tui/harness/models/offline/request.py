@@ -10,7 +10,7 @@ from duale_tui.harness.models.model import Message
 from duale_tui.harness.models.offline.quotes import QUOTED, stem, unquoted
 from duale_tui.text.words import FUNCTION_WORDS, Number, clauses_named, content_words, name_words
 
-LONGEST_QUESTION = 1_000
+MAX_QUESTION = 1_000
 
 # These say what to do with a subject, or how to present it, and are not the subject.
 _REQUEST_WORDS = """
@@ -100,8 +100,8 @@ def own_words(instruction: str) -> str:
     lines = [line for line in instruction.splitlines() if not line.lstrip().startswith(">")]
     words = " ".join(" ".join(lines).split() or instruction.replace(">", " ").split())
     # People put the question before what they paste, or after it.
-    half = LONGEST_QUESTION // 2
-    return words if len(words) <= LONGEST_QUESTION else f"{words[:half]} {words[-half:]}"
+    half = MAX_QUESTION // 2
+    return words if len(words) <= MAX_QUESTION else f"{words[:half]} {words[-half:]}"
 
 
 def is_cell(instruction: Message) -> bool:
@@ -155,7 +155,7 @@ def read_request(instruction: Message, titles: dict[str, str], previous: Request
     if not (query or attached or (request.summarizes and named)):
         if not named and re.search(r"\b(?:documents|files|library)\b", text, re.I):
             return Request(text)
-        quoted = query_for(" ".join(re.findall(r"^\s*>(.*)", instruction.text, re.M))[:LONGEST_QUESTION])
+        quoted = query_for(" ".join(re.findall(r"^\s*>(.*)", instruction.text, re.M))[:MAX_QUESTION])
         return replace(request, query=quoted or previous.query)  # "Shorter, please", or "And in the other contract?"
     return request
 

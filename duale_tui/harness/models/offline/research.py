@@ -10,7 +10,6 @@ from duale_tui.documents.readers import Document
 from duale_tui.documents.wordfinder import WordFinder
 from duale_tui.harness.models.model import Call, Reply
 from duale_tui.harness.models.offline.answer import code, escaped
-from duale_tui.harness.models.offline.context import Context, Exchange
 from duale_tui.harness.models.offline.quotes import (
     FIGURE,
     QUOTED,
@@ -21,13 +20,14 @@ from duale_tui.harness.models.offline.quotes import (
     report,
     unquoted,
 )
+from duale_tui.harness.models.offline.situation import Exchange, Situation
 from duale_tui.harness.tools.library import MAX_READ
 
-MOST_PARTS = 5
-MOST_SECTIONS = 20
+MAX_PARTS = 5
+MAX_SECTIONS = 20
 SUMMARY_QUOTES = 15
 SUMMARY_QUOTE_LENGTH = 300
-MOST_HEADINGS_NAMED = 6
+MAX_HEADINGS_NAMED = 6
 
 _REVIEW = "Check that each quotation is in the document, at the place that it cites."
 
@@ -50,46 +50,46 @@ def refuted_in(review: str) -> list[Quote]:
     return quotes_in(review) if review.startswith("Confirmed ") else []
 
 
-def delegated_work(context: Context) -> Reply:
-    objective = context.instruction.text
+def delegated_work(situation: Situation) -> Reply:
+    objective = situation.instruction.text
     if objective.startswith(_REVIEW):
-        return _review(context)
+        return _review(situation)
     if not (asked := re.match(rf"(?:Summarize|Find up to (\d+) passages of) ({QUOTED})(?: on: (.*))?", objective)):
         return Reply(report([], ["The offline model can research only a document that the objective names."]))
     document = unquoted(asked[2])
     queries = [(asked[3], int(asked[1]))] if asked[1] and asked[3] else []
     queries += [(detail, 2) for detail in re.findall("^Also find: (.*)", objective, re.M)]
     wanted = [Call("library_search", {"query": query, "document": document, "limit": most}) for query, most in queries]
-    reads = context.made("library_read")
+    reads = situation.made("library_read")
     more = _next_offset(reads[-1]) if reads else 0
-    if not asked[3] and more is not None and len(reads) < MOST_PARTS:
+    if not asked[3] and more is not None and len(reads) < MAX_PARTS:
         wanted.append(_read_call(document, more, MAX_READ))
-    if calls := context.still_to_make(*wanted):
+    if calls := situation.still_to_make(*wanted):
         return Reply(calls=calls)
 
     quotes: list[Quote] = []
-    notes = context.troubles()[-1:]
+    notes = situation.troubles()[-1:]
     if reads:
         quotes, left_out = _summary([quote for read in reads if read.succeeded for quote in _passages(read)])
         if left_out:
-            rest = f"; and {len(left_out) - MOST_HEADINGS_NAMED:,} more" if left_out[MOST_HEADINGS_NAMED:] else ""
-            names = escaped("; ".join(left_out[:MOST_HEADINGS_NAMED]))
+            rest = f"; and {len(left_out) - MAX_HEADINGS_NAMED:,} more" if left_out[MAX_HEADINGS_NAMED:] else ""
+            names = escaped("; ".join(left_out[:MAX_HEADINGS_NAMED]))
             notes.append(f"Left out of the summary of {code(document)}: {names}{rest}.")
         if more:
             notes.append(f"Only the first {more:,} characters of {code(document)} were read.")
-    found = dict.fromkeys([*quotes, *matches_in(context.own)])
+    found = dict.fromkeys([*quotes, *matches_in(situation.own)])
     return Reply(report(found, notes) or f"Nothing in {quoted(document)} matches.")
 
 
-def _review(context: Context) -> Reply:
-    quotes = quotes_in(context.instruction.text)
+def _review(situation: Situation) -> Reply:
+    quotes = quotes_in(situation.instruction.text)
     parts = dict.fromkeys((quote.document, quote.offset, quote.length) for quote in quotes)
-    if calls := context.still_to_make(*(_read_call(*part) for part in parts)):
+    if calls := situation.still_to_make(*(_read_call(*part) for part in parts)):
         return Reply(calls=calls)
     confirmed, wrong = 0, []
     for part in parts:
         # A quotation from a part that could not be read is unconfirmed, which is not the same as wrong.
-        if (read := context.reply_to(_read_call(*part))) and read.succeeded:
+        if (read := situation.reply_to(_read_call(*part))) and read.succeeded:
             finder = WordFinder(read.text, 0, len(read.text))
             for quote in (each for each in quotes if (each.document, each.offset, each.length) == part):
                 # The header of a long table stands further up than its rows.
@@ -99,7 +99,7 @@ def _review(context: Context) -> Reply:
                 else:
                     wrong.append(quote)
     verdict = f"Confirmed {confirmed} of {len(quotes)}.{' These are not there:' * bool(wrong)}"
-    return Reply(f"{verdict}\n\n{report(wrong, context.troubles())}".strip())
+    return Reply(f"{verdict}\n\n{report(wrong, situation.troubles())}".strip())
 
 
 def _read_call(document: str, offset: int, length: int) -> Call:
@@ -123,7 +123,7 @@ def _summary(passages: list[Quote]) -> tuple[list[Quote], list[str]]:
     """Return the opening sentences of each section's first passages, and the sections that there was no room for."""
     passages = [each for each in passages if len(each.text) > 25] or passages
     sections = [list(group) for _, group in groupby(passages, key=lambda passage: passage.section)]
-    count = min(len(sections), MOST_SECTIONS)
+    count = min(len(sections), MAX_SECTIONS)
     chosen = [sections[n * len(sections) // count] for n in range(count)]
     budget = SUMMARY_QUOTES // (2 if sum(len(each.text) for each in passages) > 8_000 else 1)
     quotes = []

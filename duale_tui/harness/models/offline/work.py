@@ -7,16 +7,16 @@ from typing import Any
 from duale_tui.harness.models.model import Call, Reply
 from duale_tui.harness.models.offline.answer import Writeup, code, escaped, table
 from duale_tui.harness.models.offline.choice import chosen_quotes, documents_for, has_rivals, relevant
-from duale_tui.harness.models.offline.context import Context
 from duale_tui.harness.models.offline.quotes import FIGURE, Quote, matches_in, quotes_in, shared_words
 from duale_tui.harness.models.offline.request import Request, is_cell, own_words, read_request
 from duale_tui.harness.models.offline.research import refuted_in, research_call, review_call
 from duale_tui.harness.models.offline.schema import details_wanted
+from duale_tui.harness.models.offline.situation import Situation
 from duale_tui.sdk.cells import NOT_SAID
 from duale_tui.wording import counted
 
-MOST_DOCUMENTS = 4
-MOST_DOCUMENTS_LISTED = 30
+MAX_DOCUMENTS = 4
+MAX_DOCUMENTS_LISTED = 30
 MATCHES = 8
 LISTED_MATCHES = 20
 REMEMBERED_TASKS = 10
@@ -31,30 +31,30 @@ _NEEDS_LANGUAGE_MODEL = Writeup(
 )
 
 
-def main_work(context: Context) -> Reply | Writeup:
-    lists = [each.data for each in context.everything if each.call.name == "library_list"]
+def main_work(situation: Situation) -> Reply | Writeup:
+    lists = [each.data for each in situation.everything if each.call.name == "library_list"]
     titles = {entry["document"]: entry["title"] for data in lists for entry in data.get("documents", [])}
-    request = _request(context, titles)
+    request = _request(situation, titles)
     if request.needs_language_model:
         return _NEEDS_LANGUAGE_MODEL
-    if request.query and is_cell(context.instruction):
-        return _cell(context, request)
+    if request.query and is_cell(situation.instruction):
+        return _cell(situation, request)
     is_listed = any(data and "next_offset" not in data and "note" not in data for data in lists)
-    if context.instruction.attachments or not is_listed:
-        asked = [*(stage.instruction for stage in context.inherited[-1:]), context.instruction]
+    if situation.instruction.attachments or not is_listed:
+        asked = [*(task.instruction for task in situation.inherited[-1:]), situation.instruction]
         about = " ".join(own_words(each.text) for each in asked)
-        if not context.made("library_list") and (
-            calls := context.still_to_make(Call("library_list", {"about": about}))
+        if not situation.made("library_list") and (
+            calls := situation.still_to_make(Call("library_list", {"about": about}))
         ):
-            return _step(context, 0, "Looking for the documents.", calls)
+            return _step(situation, 0, "Looking for the documents.", calls)
     limit = LISTED_MATCHES if request.is_listing or request.is_about_all or request.clauses else MATCHES
     # Files may have changed, so what earlier Tasks found is searched and reviewed again.
-    afresh = replace(context, inherited=[])
-    notes = [] if context.offered else [_CUT_SHORT]
+    afresh = replace(situation, inherited=[])
+    notes = [] if situation.offered else [_CUT_SHORT]
     if request.wider_query:
         within = [Call("library_search", {"query": request.query, "document": name}) for name in request.named]
-        if calls := afresh.still_to_make(*within[:MOST_DOCUMENTS]):
-            return _step(context, 0, f"Searching {', '.join(request.named)}.", calls)
+        if calls := afresh.still_to_make(*within[:MAX_DOCUMENTS]):
+            return _step(situation, 0, f"Searching {', '.join(request.named)}.", calls)
         if not relevant(request, matches_in(filter(None, map(afresh.reply_to, within)))):
             notes.append(
                 f"No passage was found in {' or '.join(map(code, request.named))}, so the others were searched."
@@ -63,30 +63,30 @@ def main_work(context: Context) -> Reply | Writeup:
     if request.query and not request.named:
         wanted: list[dict[str, Any]] = [
             {"limit": limit},
-            *({"document": name} for name in request.likely[:MOST_DOCUMENTS]),
+            *({"document": name} for name in request.likely[:MAX_DOCUMENTS]),
         ]
         if calls := afresh.still_to_make(
             *(Call("library_search", {"query": request.query, **each}) for each in wanted)
         ):
-            return _step(context, 0, "Searching the Library.", calls)
+            return _step(situation, 0, "Searching the Library.", calls)
 
-    ranking = matches_in(context.own)
+    ranking = matches_in(situation.own)
     documents = documents_for(request, ranking, list(titles))
     total = max((data.get("total", 0) for data in lists), default=0)
     if not documents and not request.query:
-        return _inventory(context, titles, total)
+        return _inventory(situation, titles, total)
     is_of_all = not request.named and (request.is_about_all or not (request.query or request.likely))
-    wants_more = is_of_all or documents[MOST_DOCUMENTS:] or has_rivals(request, ranking, documents)
+    wants_more = is_of_all or documents[MAX_DOCUMENTS:] or has_rivals(request, ranking, documents)
     # A search returns only its best few passages, so any document that is not read may have one more.
     wanted_count = len(documents) if request.named or (not request.query and not is_of_all) else total
-    documents = documents[:MOST_DOCUMENTS]
+    documents = documents[:MAX_DOCUMENTS]
     if documents and wants_more and (unread := wanted_count - len(documents)) > 0:
         notes.append(f"It left {counted(unread, 'document')} unread. Name one to have it read, or make a table.")
-    details = details_wanted(context.response_format)
+    details = details_wanted(situation.response_format)
     research = [research_call(document, request.query, limit, details) for document in documents]
-    reusable = afresh if request.query else context
+    reusable = afresh if request.query else situation
     if calls := reusable.still_to_make(*research):
-        return _step(context, 1, f"Researching {', '.join(documents)}.", calls)
+        return _step(situation, 1, f"Researching {', '.join(documents)}.", calls)
 
     found = []
     for document, call in zip(documents, research, strict=True):
@@ -98,45 +98,47 @@ def main_work(context: Context) -> Reply | Writeup:
             found += [quote for quote in dict.fromkeys(ranking) if quote.document == document]
     quotes = found if details else chosen_quotes(request, found, ranking)
     if quotes and (calls := afresh.still_to_make(review_call(quotes))):
-        return _step(context, 2, "Checking the quotations against the documents.", calls)
-    if context.made("todo") and (calls := _todo(context, len(_STEPS) if quotes else 2 if documents else 1, last=True)):
+        return _step(situation, 2, "Checking the quotations against the documents.", calls)
+    if situation.made("todo") and (
+        calls := _todo(situation, len(_STEPS) if quotes else 2 if documents else 1, last=True)
+    ):
         return Reply(calls=calls)
 
-    notes = list(dict.fromkeys([*context.troubles(), *notes]))
+    notes = list(dict.fromkeys([*situation.troubles(), *notes]))
     if not quotes:
-        return _nothing(context, request, notes)
+        return _nothing(situation, request, notes)
     reviewed = afresh.reply_to(review_call(quotes))
     wrong = refuted_in(reviewed.text) if reviewed and reviewed.succeeded else []
     if wrong:
         notes.append(f"It left out {counted(len(wrong), 'passage')} that it could not find again.")
     quotes = [quote for quote in quotes if quote not in wrong]
-    notes += [escaped(context.shortfall)] if "being indexed" in context.shortfall else []
+    notes += [escaped(situation.shortfall)] if "being indexed" in situation.shortfall else []
     return _findings(request, quotes, titles, notes)
 
 
-def _cell(context: Context, request: Request) -> Reply | Writeup:
+def _cell(situation: Situation, request: Request) -> Reply | Writeup:
     """A table has thousands of cells and little room in each, so a cell is one search and its bare quotations."""
-    details = details_wanted(context.response_format)
+    details = details_wanted(situation.response_format)
     queries: list[dict[str, Any]] = [{"query": request.query}]
     queries += [{"query": detail, "limit": 2} for detail in details]
     searches = (Call("library_search", {**each, "document": request.named[0]}) for each in queries)
-    if calls := context.still_to_make(*searches):
+    if calls := situation.still_to_make(*searches):
         return Reply(calls=calls)
-    found = list(dict.fromkeys(matches_in(context.own)))
+    found = list(dict.fromkeys(matches_in(situation.own)))
     if quotes := found if details else chosen_quotes(request, found, []):
-        answer = _findings(request, quotes, {}, context.troubles())
+        answer = _findings(request, quotes, {}, situation.troubles())
         return answer if details else replace(answer, title="")
-    return _nothing(context, request, context.troubles() if context.own else [_CUT_SHORT])
+    return _nothing(situation, request, situation.troubles() if situation.own else [_CUT_SHORT])
 
 
-def _request(context: Context, titles: dict[str, str]) -> Request:
+def _request(situation: Situation, titles: dict[str, str]) -> Request:
     previous = Request()
-    for stage in context.inherited[-REMEMBERED_TASKS:]:
-        request = read_request(stage.instruction, titles, previous)
+    for task in situation.inherited[-REMEMBERED_TASKS:]:
+        request = read_request(task.instruction, titles, previous)
         if not request.needs_language_model:
-            documents = documents_for(request, matches_in(stage.exchanges), list(titles))
-            previous = replace(request, likely=documents[:MOST_DOCUMENTS])
-    return read_request(context.instruction, titles, previous)
+            documents = documents_for(request, matches_in(task.exchanges), list(titles))
+            previous = replace(request, likely=documents[:MAX_DOCUMENTS])
+    return read_request(situation.instruction, titles, previous)
 
 
 def _findings(request: Request, quotes: list[Quote], titles: dict[str, str], notes: list[str]) -> Writeup:
@@ -152,7 +154,7 @@ def _findings(request: Request, quotes: list[Quote], titles: dict[str, str], not
     missing = [word for word in request.words if not shared_words(said, [word])]
     if missing and len(request.words) <= 2:
         notes = [f"These are the closest passages, but none of them mentions “{escaped(missing[0])}”.", *notes]
-    if silent := [code(name) for name in request.named[:MOST_DOCUMENTS] if name not in quoted]:
+    if silent := [code(name) for name in request.named[:MAX_DOCUMENTS] if name not in quoted]:
         lead.append(f"No passage was found in {' or '.join(silent)}.")
     figures = [
         [each for quote in quotes if quote.document == name for each in FIGURE.findall(quote.text)] for name in quoted
@@ -166,8 +168,8 @@ def _findings(request: Request, quotes: list[Quote], titles: dict[str, str], not
     return Writeup(title or "Passages", "\n\n".join(lead), quotes, request.is_listing, notes)
 
 
-def _nothing(context: Context, request: Request, notes: list[str]) -> Writeup:
-    attached, shortfall = context.instruction.attachments, context.shortfall
+def _nothing(situation: Situation, request: Request, notes: list[str]) -> Writeup:
+    attached, shortfall = situation.instruction.attachments, situation.shortfall
     if len(attached) == 1 and request.named in ([], [*attached]) and not notes and attached[0] not in shortfall:
         return Writeup("", NOT_SAID)
     subject = f"*{escaped(request.subject)}*" if request.subject else "the question"
@@ -177,22 +179,22 @@ def _nothing(context: Context, request: Request, notes: list[str]) -> Writeup:
         )
     place = " or ".join(map(code, request.named)) or "the Library"
     lead = [
-        f"No passage in {place} matches {'enough of ' * bool(matches_in(context.own))}{subject}.",
+        f"No passage in {place} matches {'enough of ' * bool(matches_in(situation.own))}{subject}.",
         f"{_WHAT_IT_CAN_DO} Try the words that the documents would use.",
     ]
-    if context.instruction.replies_to is not None:
+    if situation.instruction.replies_to is not None:
         lead.append("A reply about the answer itself needs a language model.")
     return Writeup("Nothing matches", "\n\n".join(lead), notes=[escaped(shortfall)] * bool(shortfall))
 
 
-def _inventory(context: Context, titles: dict[str, str], total: int) -> Writeup:
+def _inventory(situation: Situation, titles: dict[str, str], total: int) -> Writeup:
     if not titles:
-        was_listed = any(exchange.data for exchange in context.made("library_list"))
+        was_listed = any(exchange.data for exchange in situation.made("library_list"))
         reason = (
             "The Library has no documents that this identity may read." if was_listed else "No documents were read."
         )
-        return Writeup("Nothing to read", reason, notes=context.troubles())
-    rows = [[code(name), escaped(title)] for name, title in titles.items()][:MOST_DOCUMENTS_LISTED]
+        return Writeup("Nothing to read", reason, notes=situation.troubles())
+    rows = [[code(name), escaped(title)] for name, title in titles.items()][:MAX_DOCUMENTS_LISTED]
     lead = [
         f"The Library has {counted(total, 'document')}." + f" These are the first {len(rows)}." * (total > len(rows)),
         table(["Document", "Title"], rows),
@@ -201,12 +203,12 @@ def _inventory(context: Context, titles: dict[str, str], total: int) -> Writeup:
     return Writeup("Documents", "\n\n".join(lead))
 
 
-def _step(context: Context, done: int, remark: str, calls: tuple[Call, ...]) -> Reply:
-    return Reply(remark, (*_todo(context, done), *calls))
+def _step(situation: Situation, done: int, remark: str, calls: tuple[Call, ...]) -> Reply:
+    return Reply(remark, (*_todo(situation, done), *calls))
 
 
-def _todo(context: Context, done: int, *, last: bool = False) -> tuple[Call, ...]:
+def _todo(situation: Situation, done: int, *, last: bool = False) -> tuple[Call, ...]:
     """Return the update, unless it has been made. At the last, steps that proved needless are dropped."""
     items = [{"text": text, "done": n < done} for n, text in enumerate(_STEPS[:done] if last else _STEPS)]
-    is_made = any(exchange.call.arguments == {"items": items} for exchange in context.made("todo"))
-    return () if is_made or "todo" not in context.offered else (Call("todo", {"items": items}),)
+    is_made = any(exchange.call.arguments == {"items": items} for exchange in situation.made("todo"))
+    return () if is_made or "todo" not in situation.offered else (Call("todo", {"items": items}),)

@@ -43,7 +43,7 @@ class Exchange:
 
 
 @dataclass(frozen=True, slots=True)
-class Stage:
+class TaskSoFar:
     """An instruction and the Tool Calls made for it."""
 
     instruction: Message
@@ -51,37 +51,37 @@ class Stage:
 
 
 @dataclass(frozen=True, slots=True)
-class Context:
+class Situation:
     instruction: Message
     own: list[Exchange]
-    inherited: list[Stage]
+    inherited: list[TaskSoFar]
     offered: frozenset[str]
     response_format: ResponseFormat | None
 
     @classmethod
-    def of(cls, turn: Turn) -> "Context":
+    def of(cls, turn: Turn) -> "Situation":
         results = {message.call_id: message for message in turn.messages if message.role == "result"}
         # Retention can drop a chain's first instruction and keep later work.
-        stages = [Stage(Message("instruction", ""), [])]
+        tasks = [TaskSoFar(Message("instruction", ""), [])]
         for message in turn.messages:
             if message.role == "instruction":
-                stages.append(Stage(message, []))
+                tasks.append(TaskSoFar(message, []))
             # The application's first search is for a language model. This one searches for the subject alone.
             for call in (call for call in message.calls if not call.by_application):
                 result = results.get(call.call_id, Message("result", "No reply was recorded."))
-                stages[-1].exchanges.append(Exchange(call, result.outcome or ToolCallOutcome.UNKNOWN, result.text))
-        *earlier, current = stages
+                tasks[-1].exchanges.append(Exchange(call, result.outcome or ToolCallOutcome.UNKNOWN, result.text))
+        *earlier, current = tasks
         return cls(
             current.instruction,
             current.exchanges,
-            [stage for stage in earlier if stage.instruction.text or stage.exchanges],
+            [task for task in earlier if task.instruction.text or task.exchanges],
             frozenset(tool.name for tool in turn.tools),
             turn.response_format,
         )
 
     @property
     def everything(self) -> list[Exchange]:
-        return [*(exchange for stage in self.inherited for exchange in stage.exchanges), *self.own]
+        return [*(exchange for task in self.inherited for exchange in task.exchanges), *self.own]
 
     @property
     def shortfall(self) -> str:
