@@ -14,6 +14,8 @@ from weakref import WeakSet
 import anyio
 import anyio.lowlevel
 
+import duale_tui.harness.backend
+import duale_tui.toolhost.host  # noqa: F401 - loaded now, or the first test would take half a second longer
 from duale_tui.harness.models.scripted import RESTART, Gate, Say, ScriptedModel, call, delegate, fail, refuse
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import UsageError

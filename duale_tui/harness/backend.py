@@ -174,7 +174,7 @@ async def open_harness(
             identity, origin.endpoint, clock, Alarms(clock), database, owner, library, attachments
         )
         stack.push_async_callback(retention.remove_expired, resources)  # at the end, where no Task waits for it
-        recorder = Recorder(database, owner)
+        recorder = Recorder(database, owner, resources.stored)
         # Ending the group stops the Tasks. Their outcomes are then stored, while the owner's lock is still held.
         stack.push_async_callback(recorder.flush)
         group = await stack.enter_async_context(background_tasks())

@@ -31,7 +31,17 @@ from duale_tui.harness.store.tasks import TaskRow
 from duale_tui.sdk.backend import Deliver, ModelExchange
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import OutcomeNotSeenError, RefusedError, StorageError
-from duale_tui.sdk.events import ContentDelta, ContentReset, Delta, Envelope, Event, Notice, Outcome, ReasoningDelta
+from duale_tui.sdk.events import (
+    ContentDelta,
+    ContentReset,
+    Delta,
+    Envelope,
+    Event,
+    Notice,
+    Outcome,
+    ReasoningDelta,
+    ToolCallStarted,
+)
 from duale_tui.sdk.requests import TaskId
 from duale_tui.storage.database import Database
 from duale_tui.storage.owners import Owner
@@ -166,9 +176,9 @@ class TaskLog:
 
 
 class Recorder:
-    def __init__(self, database: Database, owner: Owner) -> None:
+    def __init__(self, database: Database, owner: Owner, stored: Signal) -> None:
         self.logs: dict[TaskId, TaskLog] = {}
-        self._owner = owner
+        self._owner, self._stored = owner, stored
         self._backlog = database.backlog(_write, self._after_batch)
         self._has_unsaved_outcome = False
 
@@ -182,7 +192,11 @@ class Recorder:
 
     def _store(self, addition: _Addition) -> None:
         event = addition.event if isinstance(addition, _NewEvent) else None
-        self._backlog.add(addition, durable=isinstance(event, Outcome), urgent=not isinstance(event, Delta))
+        # If a power cut lost the record of a call that had its Effect, its Task would look safe to run again.
+        may_change = isinstance(event, ToolCallStarted) and not event.read_only
+        self._backlog.add(
+            addition, durable=may_change or isinstance(event, Outcome), urgent=not isinstance(event, Delta)
+        )
         if self._backlog.fault and addition.task_id in self.logs:
             self._show_unstored(self.logs[addition.task_id])
 
@@ -193,9 +207,12 @@ class Recorder:
             return
         for addition in batch:
             if isinstance(addition, _NewEvent) and addition.task_id in self.logs:
-                self.logs[addition.task_id].show(addition.position)
+                log = self.logs[addition.task_id]
+                log.fault = None
+                log.show(addition.position)
                 if isinstance(addition.event, Outcome):
                     del self.logs[addition.task_id]
+        self._stored.notify()
         if self._has_unsaved_outcome:
             self._mark_unsaved(any(log.ended for log in self.logs.values()))
 

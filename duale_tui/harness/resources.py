@@ -12,6 +12,7 @@ from duale_tui.harness.attachments import Attachments
 from duale_tui.harness.store import events
 from duale_tui.harness.store.tasks import TaskRow
 from duale_tui.sdk.clock import Clock
+from duale_tui.sdk.concurrency import Signal
 from duale_tui.storage.database import Database
 from duale_tui.storage.owners import Owner
 
@@ -32,6 +33,8 @@ class HarnessResources:
     owner: Owner
     library: "LibraryTools"
     attachments: Attachments
+    stored: Signal = field(default_factory=Signal)
+    """Notified when this process has stored more of any Task."""
     _threads: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(8))
 
     async def compute(self, job: Callable[[], T]) -> T:

@@ -36,6 +36,10 @@ class Signal:
             self._event = None
 
     async def wait(self) -> None:
+        await self.upcoming().wait()
+
+    def upcoming(self) -> anyio.Event:
+        """Take this before a check that itself has to wait, so that a change meanwhile is not missed."""
         if self._event is None:
             self._event = anyio.Event()
-        await self._event.wait()
+        return self._event

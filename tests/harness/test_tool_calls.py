@@ -5,7 +5,7 @@ import pytest
 
 from duale_tui.harness import limits
 from duale_tui.harness.models.model import Call
-from duale_tui.sdk.errors import ToolError
+from duale_tui.sdk.errors import StorageError, ToolError
 from duale_tui.sdk.events import ToolCallEnded, ToolCallStarted, ToolUse
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
 from duale_tui.testing import Gate, Say, call
@@ -203,3 +203,17 @@ async def test_a_users_tool_takes_the_place_of_a_built_in_one_of_its_name(name):
     assert [each.description for each in bench.model.turns[0].tools if each.name == name] == ["Order a part"]
     assert (task.calls[0].result, len(task.executors), branch.outcome) == ("Mine", 1, "Done.")
     assert "to-do list" not in bench.context_text("Go on")
+
+
+async def test_a_change_that_cannot_be_put_on_record_is_not_made(tmp_path, monkeypatch):
+    gate, sent = Gate(), []
+    tools = [tool("look"), tool("send", invocations=sent, read_only=False)]
+    script = {"Ask": [gate, [call("look"), call("send")], "Done."]}
+    async with open_bench(script, tools=tools, data_dir=tmp_path) as bench:
+        task = await bench.start("Ask")
+        await gate.until_reached()
+        with monkeypatch.context() as patch:
+            patch.setattr(bench.harness._resources.database, "unwritable", StorageError("The disk is full."))
+            gate.open()
+            await task.ended()
+    assert ([each.outcome for each in task.calls], sent) == (["succeeded", "blocked"], [])

@@ -15,6 +15,7 @@ from duale_tui.config.settings import load_settings
 from duale_tui.connect import open_session
 from duale_tui.testing import FakeClock, Gate, Say, ScriptedModel, call, delegate, fail
 from scripts.check_install import write_manuals_application
+from tests.harness.chat.server import calling, model_server, saying
 
 HOSTILE = "'''\"\"\"\\\n{x} \x1b[2J \u202e'); raise SystemExit('ran') #"
 
@@ -158,3 +159,38 @@ async def test_a_task_that_has_not_ended_cannot_become_a_test(tmp_path):
     async with create_sdk(model=ScriptedModel({"Wait": [Gate()]}), data_dir=tmp_path) as sdk:
         with pytest.raises(UsageError, match="has ended"):
             await exported(tmp_path, (await ask("Wait", sdk=sdk)).task_id)
+
+
+async def test_a_branch_has_started_before_the_clock_moves():
+    clock, thinking = FakeClock(), Gate()
+    model = ScriptedModel({"Parent": [thinking, "Done."], "Branch": ["Done too."]})
+    async with create_sdk(model=model, clock=clock) as sdk:
+        branch = await (await ask("Parent", sdk=sdk)).next("Branch")
+        await clock.advance(1)
+        thinking.open()
+        await clock.advance(0)
+        assert branch.status == "Completed"
+
+
+async def test_a_local_task_replays_without_its_model_server_or_its_tools(tmp_path):
+    paid = []
+
+    @tool
+    def pay(amount: int) -> str:
+        """Pay."""
+        paid.append(amount)
+        return "Paid"
+
+    (tmp_path / "documents").mkdir()
+    (tmp_path / "documents/fees.md").write_text("# Fees\n\nThe fee is 40 euros.")
+    options = {"library": tmp_path / "documents", "data_dir": tmp_path / "data", "tools": [pay]}
+    async with (
+        model_server(calling("pay", amount="plenty"), calling("pay", amount=40), saying("Paid it.")) as server,
+        create_sdk(model="smol", model_url=server.url, **options) as sdk,
+    ):
+        response = await ask("Pay the fee.", sdk=sdk)
+        await response.model()
+    source = await exported(tmp_path / "data", response.task_id)
+    assert "('pay', 'failed'),\n        ('pay', 'succeeded')," in source
+    await run_test(source)
+    assert paid == [40]

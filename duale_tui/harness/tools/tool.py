@@ -33,7 +33,7 @@ class Invocation:
     """Whether the model could have written the arguments from the user's documents."""
 
 
-Run: TypeAlias = Callable[[Invocation], Awaitable[ToolResult]]
+ToolBody: TypeAlias = Callable[[Invocation], Awaitable[ToolResult]]
 Permit: TypeAlias = Callable[[Invocation], Awaitable[str | None]]
 """Returns why a call may not run, if it may not. It may wait for a person, in time that is not the Tool's."""
 
@@ -51,7 +51,7 @@ class Guidance(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Tool:
     definition: ToolDefinition
-    run: Run | None
+    run: ToolBody | None
     """None for `delegate`, which each Executor serves for itself."""
     guidance: Guidance | None = None
     permit: Permit | None = None

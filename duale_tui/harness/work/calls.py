@@ -25,7 +25,7 @@ from duale_tui.harness.history import HistoryEntry
 from duale_tui.harness.limits import clipped
 from duale_tui.harness.models.model import Call, ProviderFields
 from duale_tui.harness.tools.hosted import HostedTool
-from duale_tui.harness.tools.tool import Invocation, Permit, Run
+from duale_tui.harness.tools.tool import Invocation, Permit, ToolBody
 from duale_tui.harness.work.arguments import as_meant
 from duale_tui.harness.work.assignment import Assignment
 from duale_tui.sdk.errors import OutcomeUnknownError, ToolError
@@ -188,6 +188,8 @@ class CallRound:
         tool = self.work.tools[call.name]
         if tool.run is None:
             return await self.delegate(call)  # it watches the time itself, so as to hand back what it collected
+        if self.work.log.fault and not tool.definition.read_only and not isinstance(tool, HostedTool):
+            return blocked(f"it could not be put on record first. {self.work.log.fault}")
         if tool.permit:
             reason = await self._why_not_permitted(call, tool.permit, invocation)
             if reason:
@@ -313,7 +315,7 @@ def _unstorable(arguments: dict[str, Any]) -> str | None:
     return None
 
 
-async def _invoke(name: str, run: Run, invocation: Invocation) -> ToolResult:
+async def _invoke(name: str, run: ToolBody, invocation: Invocation) -> ToolResult:
     try:
         return await run(invocation)
     except OutcomeUnknownError as error:

@@ -39,16 +39,18 @@ async def _wait_for_parent(
     resources: HarnessResources, parent_id: TaskId, start_by: datetime, known_by: datetime
 ) -> None:
     while True:
-        now = resources.clock.now()
-        if parent := await resources.database.read(lambda db: tasks.find(db, parent_id, resources.identity)):
+        now, more_stored = resources.clock.now(), resources.stored.upcoming()
+        parent = await resources.database.read(lambda db: tasks.find(db, parent_id, resources.identity))
+        if parent:
             _check_age(parent, now)
             if await resources.fail_if_orphaned(parent) or parent.ended or parent.usable:
                 return
         give_up_at = start_by if parent else known_by
         if now >= give_up_at:
             raise ProblemError(problems.parent_unavailable(parent_id, known=parent is not None))
-        with resources.alarms.move_on_at(give_up_at):
-            await anyio.sleep(POLL_SECONDS)
+        # A parent in another process can only be polled for.
+        with anyio.move_on_after(POLL_SECONDS), resources.alarms.move_on_at(give_up_at):
+            await more_stored.wait()
 
 
 def _check_age(parent: TaskRow, now: datetime) -> None:
