@@ -184,8 +184,9 @@ async def test_a_local_task_replays_without_its_model_server_or_its_tools(tmp_pa
     (tmp_path / "documents").mkdir()
     (tmp_path / "documents/fees.md").write_text("# Fees\n\nThe fee is 40 euros.")
     options = {"library": tmp_path / "documents", "data_dir": tmp_path / "data", "tools": [pay]}
+    rewording = saying("fee, charge")
     async with (
-        model_server(calling("pay", amount="plenty"), calling("pay", amount=40), saying("Paid it.")) as server,
+        model_server(rewording, calling("pay", amount="plenty"), calling("pay", amount=40), saying("Paid.")) as server,
         create_sdk(model="smol", model_url=server.url, **options) as sdk,
     ):
         response = await ask("Pay the fee.", sdk=sdk)
