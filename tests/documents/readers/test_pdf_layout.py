@@ -38,6 +38,15 @@ def test_a_table_keeps_its_rows_and_empty_cells_in_whatever_order_it_is_drawn(re
     assert rows(read("a.pdf", pdf(cells_at(700, STATEMENT, LEFTS, by_column=by_column)))) == STATEMENT
 
 
+def test_rows_that_are_far_apart_keep_their_empty_cells(read):
+    assert rows(read("a.pdf", pdf(cells_at(700, STATEMENT, LEFTS, step=40)))) == STATEMENT
+
+
+def test_entries_in_lower_case_are_rows_and_not_one_wrapped_cell(read):
+    table = [["first bill", "not yet paid"], ["second bill", "paid in full"], ["third bill", "in dispute"]]
+    assert rows(read("a.pdf", pdf(cells_at(700, table, [50, 200], by_column=True)))) == table
+
+
 def test_a_page_on_its_side_reads_the_same(read):
     page = f"0 1 -1 0 595 0 cm {cells_at(500, STATEMENT, LEFTS)}"
     assert rows(read("a.pdf", pdf(page, page_entries="/Rotate 90"))) == STATEMENT

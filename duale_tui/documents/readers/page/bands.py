@@ -74,4 +74,5 @@ def _wraps(cell: list[Row]) -> bool:
     """Whether several of its lines go on with a sentence."""
     texts = [" ".join(phrase.text for phrase in row.phrases) for row in cell]
     going_on = sum(" " in above and not above.endswith(":") and below[0].islower() for above, below in pairwise(texts))
-    return going_on >= (len(texts) - 1) / 3
+    # In a column of entries that all begin in lower case, the first does too.
+    return going_on >= (len(texts) - 1) / 3 and not texts[0][0].islower()

@@ -109,10 +109,11 @@ def _end_of_table(rows: list[Row], start: int, rules: Rules) -> int:
         if row.is_wrapped or (stop == index and _is_in_same_box(above, row, fullest, rules)):
             stop = index + 1
             continue
-        if step > (5 if is_ruled else 3.3) * size or index - stop > 5:
+        is_alike = len(row.phrases) > 2 and step > 3.3 * size and _fits(row, fullest) and not _is_set_off(step, steps)
+        if step > (6 if is_ruled or is_alike else 3.3) * size or index - stop > 5:
             break
         if _has_cells(row):
-            is_after_pause = index > stop or (bool(steps) and step > 1.5 * median_low(steps[-9:]))
+            is_after_pause = index > stop or _is_set_off(step, steps)
             if not (
                 _fits(row, fullest) if is_after_pause else _shares_gutter(row, last) or _shares_gutter(row, fullest)
             ):
@@ -129,6 +130,10 @@ def _end_of_table(rows: list[Row], start: int, rules: Rules) -> int:
             stop = index + 1
         steps.append(step)
     return stop
+
+
+def _is_set_off(step: float, steps: list[float]) -> bool:
+    return bool(steps) and step > 1.5 * median_low(steps[-9:])
 
 
 def _is_in_same_box(above: Row, row: Row, fullest: Row, rules: Rules) -> bool:
