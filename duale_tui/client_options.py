@@ -22,6 +22,7 @@ from duale_tui.sdk.requests import (
     TaskId,
     new_task_id,
 )
+from duale_tui.text.schemas import referent
 from duale_tui.workspace.drafts import Draft
 
 T = TypeVar("T")
@@ -56,12 +57,11 @@ class AnswerType:
             if isinstance(error, PydanticUserError) and error.code == "typed-dict-version":
                 refusal += " Before Python 3.12, import TypedDict from typing_extensions."
             raise UsageError(refusal) from error
-        definitions = schema.get("$defs", {})
-        root = definitions.get(schema.get("$ref", "").rpartition("/")[2], schema)
+        root = referent(schema, schema.get("$ref")) or schema
         # A structured answer is always a JSON object, so any other value is asked for as its one property.
         self._is_wrapped = root.get("type") != "object"
         if self._is_wrapped:
-            schema.pop("$defs", None)
+            definitions = schema.pop("$defs", None)
             schema = {"type": "object", "properties": {"value": schema}, "required": ["value"]}
             schema |= {"$defs": definitions} if definitions else {}
         self.format: ResponseFormat = SchemaFormat(json_schema=schema)

@@ -76,7 +76,7 @@ class Feed:
 
     def turn(self, parent, number, seconds=1, **fields):
         started = self.clock.now()
-        self.clock.advance(seconds=seconds)
+        self.clock.jump(seconds=seconds)
         ids = {"span_id": f"{parent}-turn-{number}", "parent_span_id": parent}
         self.emit(ModelTurnEnded(timestamp=self.clock.now(), started_at=started, number=number, **ids, **fields))
 

@@ -5,8 +5,9 @@ import pytest
 from duale_tui.harness import limits
 from duale_tui.sdk.errors import RefusedError, UsageError
 from duale_tui.sdk.requests import Attachment, new_task_id
+from duale_tui.testing import call, delegate
 from tests.harness.bench import open_bench
-from tests.harness.scripted import ScriptedLibrary, call, delegate, tool
+from tests.harness.scripted import ScriptedLibrary, tool
 
 PNG = b"\x89PNG\r\n\x1a\n pixels"
 HEIC = b"\0\0\0\x18ftypheic pixels"

@@ -12,9 +12,10 @@ from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.events import Notice, QuotationsChecked
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
+from duale_tui.testing import Gate, Say, call
 from tests.documents.readers.files import picture
 from tests.harness.bench import open_bench
-from tests.harness.scripted import Gate, Say, ScriptedLibrary, call, tool
+from tests.harness.scripted import ScriptedLibrary, tool
 from tests.harness.test_attachments import run_with
 
 CLAUSE = "Either party may end this lease on ninety days of notice."

@@ -7,13 +7,15 @@ import pytest
 
 from duale_tui.harness import limits
 from duale_tui.harness.models.model import Reply
+from duale_tui.harness.models.scripted import USAGE
 from duale_tui.sdk.errors import OutcomeNotSeenError, ProblemError, RefusedError
 from duale_tui.sdk.events import ContentDelta, ContentReset, ModelTurnEnded, Outcome
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import new_task_id
+from duale_tui.testing import RESTART, Gate, Say, call, delegate
 from tests.clocks import eventually
 from tests.harness.bench import open_bench
-from tests.harness.scripted import RESTART, USAGE, Gate, Say, call, delegate, tool
+from tests.harness.scripted import tool
 
 
 async def test_a_question_that_needs_no_tool_costs_one_request_and_has_one_outcome():

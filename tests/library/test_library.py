@@ -258,6 +258,6 @@ async def test_slow_indexing_shows_progress_and_calls_answer_from_what_is_in(doc
         write(docs, {"slow.md": "Medlars ripen."})
         tasks.start_soon(search)
         await eventually(lambda: clock.alarms and library.summary() == "Library: docs, indexing 2/3")
-        clock.advance(seconds=INDEXING_WAIT_SECONDS)
+        clock.jump(seconds=INDEXING_WAIT_SECONDS)
     assert len(results[0].output["matches"]) == 2
     assert "2 of 3" in results[0].output["note"]

@@ -37,13 +37,13 @@ async def test_the_token_is_renewed_once_under_an_open_stream(live, gateway, scr
     task = await start(live, deadline=datetime.now(UTC) + timedelta(hours=3))
     async with watching(live, task) as watch:
         await eventually(lambda: gateway.open_streams)
-        clock.advance(minutes=44)
+        clock.jump(minutes=44)
         await start(live)
         assert len(gateway.seen("token")) == 1
-        clock.advance(minutes=2)
+        clock.jump(minutes=2)
         await start_several(live)
         await eventually(lambda: len(gateway.seen("token")) == 2)
-        clock.advance(minutes=20)
+        clock.jump(minutes=20)
         await start(live)
         scripted.emit(task.task_id, completed())
         await watch.end()
@@ -54,10 +54,10 @@ async def test_the_token_is_renewed_once_under_an_open_stream(live, gateway, scr
 async def test_a_failed_renewal_goes_on_with_the_held_token_until_it_expires(live, gateway, clock):
     await start(live)
     gateway.faults.refuse("token", 503, "SERVICE_UNAVAILABLE", times=ALWAYS)
-    clock.advance(minutes=50)
+    clock.jump(minutes=50)
     await start_several(live)
     await eventually(lambda: len(gateway.seen("token")) == 2)
-    clock.advance(minutes=11)
+    clock.jump(minutes=11)
     with pytest.raises(RefusedError, match="SERVICE_UNAVAILABLE"):
         await start(live)
     assert len(gateway.seen("create")) == 6

@@ -89,7 +89,7 @@ async def test_an_outage_is_shown_and_what_happened_meanwhile_is_read(gateway, s
         assert watch.state.connection.detail.startswith("Cannot reach 127.0.0.1")
         scripted.emit(task.task_id, *WORDS[2:], outcome := completed())
         gateway.come_back()
-        clock.advance(seconds=1)
+        clock.jump(seconds=1)
         assert (await watch.end()).events == [*WORDS, outcome]
     assert watch.connection[-1] == "connected"
 
@@ -108,7 +108,7 @@ async def test_heartbeats_do_not_keep_the_wait_alive(live, gateway, clock, monke
     gateway.faults.silent_on_unknown_task = True
     async with watching(live, request(), until=clock.now() + timedelta(minutes=1)) as watch:
         await eventually(lambda: gateway.open_streams)
-        clock.advance(minutes=1)
+        clock.jump(minutes=1)
         with pytest.raises(OutcomeNotSeenError):
             await watch.end()
     assert len(gateway.seen("stream")) == 1
@@ -123,7 +123,7 @@ async def test_a_stream_that_is_delivering_is_not_cut_when_the_time_is_up(live, 
         if envelope.cursor is None:
             return
         if not seen:
-            clock.advance(minutes=1)
+            clock.jump(minutes=1)
             await anyio.sleep(1.2)
         seen.append(envelope.event)
 
@@ -145,7 +145,7 @@ async def test_waking_from_suspend_takes_one_more_look(live, gateway, scripted, 
             scripted.emit(task.task_id, WORDS[0])
             await eventually(lambda: watch.events)
             patch.undo()
-            clock.advance(hours=8)
+            clock.jump(hours=8)
             await eventually(lambda: len(gateway.seen("stream")) == 2)
             scripted.emit(task.task_id, completed())
             assert (await watch.end()).state.outcome

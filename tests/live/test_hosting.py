@@ -26,7 +26,7 @@ TASK = "some-task-id"
 
 async def next_heartbeat(clock):
     (alarm,) = await eventually(lambda: clock.alarms)
-    clock.advance(seconds=(alarm - clock.now()).total_seconds())
+    clock.jump(seconds=(alarm - clock.now()).total_seconds())
     await eventually(lambda: clock.alarms and clock.alarms != [alarm])
 
 

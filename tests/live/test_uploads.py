@@ -54,7 +54,7 @@ async def test_an_ingestion_failure_is_shown_with_the_files_name(live, gateway, 
 
 async def test_ingestion_is_not_waited_for_for_ever(live, clock, file):
     def let_time_pass(line):
-        clock.advance(hours=1 if line.startswith("Ingesting") else 0)
+        clock.jump(hours=1 if line.startswith("Ingesting") else 0)
 
     with pytest.raises(RefusedError, match="after 30 minutes"):
         await live.upload(TASK, file, let_time_pass)

@@ -128,7 +128,7 @@ async def test_after_expiry_only_the_journal_holds_any_of_a_task(settings):
     clock = FakeClock(datetime.now(UTC))
     async with open_session(settings, tools=[look_up, crash], clock=clock) as workspace:
         await leave_secrets(workspace, settings.data_dir)
-    clock.advance(days=32)
+    clock.jump(days=32)
     async with open_session(settings, clock=clock) as workspace:
         await workspace.archive.newest()
     assert {name for secret in SECRETS for name in files_holding(settings.data_dir, secret)} == {"journal.db"}

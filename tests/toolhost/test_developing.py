@@ -149,7 +149,7 @@ async def test_a_stop_that_came_ahead_of_its_task_lapses(backend, pay, tmp_path,
         hosting(backend, ToolSet(), data_dir=tmp_path) as (other, _),
     ):
         await (served if same_process else other).stop(TASK, "Too early")
-        backend.clock.advance(seconds=STOP_HELD_FOR.total_seconds() + late_by)
+        backend.clock.jump(seconds=STOP_HELD_FOR.total_seconds() + late_by)
         await start()
         backend.call("pay", amount=1)
         assert (await backend.answer()).outcome == outcome

@@ -109,7 +109,7 @@ async def test_a_hung_blocking_tool_times_out_and_holds_up_nothing(backend, pay)
         backend.call("pay", "call-2", amount=1)
         assert (await backend.answer()).output == "Paid 1"
         await eventually(entered.is_set)
-        backend.clock.advance(seconds=5)
+        backend.clock.jump(seconds=5)
         result = await backend.answer(2)
     assert (result.outcome, result.timed_out) == ("unknown", True)
     assert [thread.daemon for thread in threading.enumerate() if thread.name == "tool hang"] == [True]
@@ -128,7 +128,7 @@ async def test_an_async_tool_is_cancelled_when_its_result_is_due(backend):
     async with following(backend, hang):
         backend.call("hang", "call-1", 3)
         await entered.wait()
-        backend.clock.advance(seconds=3)
+        backend.clock.jump(seconds=3)
         assert (await backend.answer()).timed_out
 
 

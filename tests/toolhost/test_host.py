@@ -155,7 +155,7 @@ async def test_a_result_whose_reply_was_lost_is_sent_again(backend, pay):
     async with following(backend, pay):
         backend.call("pay", amount=5)
         await eventually(lambda: not backend.faults["answer"] and backend.clock.alarms)
-        backend.clock.advance(seconds=1)
+        backend.clock.jump(seconds=1)
         assert (await backend.answer()).output == "Paid 5"
 
 

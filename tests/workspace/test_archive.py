@@ -77,7 +77,7 @@ async def test_forgetting_takes_a_whole_chain_once_none_of_it_can_be_running(ser
     with pytest.raises(StillRunningError):
         await workspace.archive.forget(family.task_id)
     assert service.forgotten == []
-    service.clock.advance(minutes=36)
+    service.clock.jump(minutes=36)
     assert len(await workspace.archive.forget(family.task_id)) == len(service.forgotten) == 5
     assert [entry.task_id for entry in await workspace._journal.tasks.newest()] == [other.task_id]
     assert (workspace.tasks.entries, workspace.tasks.unended) == ({}, {})

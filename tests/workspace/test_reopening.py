@@ -26,7 +26,7 @@ async def reopened_after(service, fault, home=LIVE):
 
 async def pass_time(service, **duration):
     await eventually(lambda: any(alarm > service.clock.now() for alarm in service.clock.alarms))
-    service.clock.advance(**duration)
+    service.clock.jump(**duration)
 
 
 async def test_a_live_task_is_re_attached_from_its_cursor(service):
@@ -79,7 +79,7 @@ async def test_a_submission_that_is_not_found_is_sent_again_only_on_the_users_wo
         if silent:
             await eventually(lambda: service.clock.alarms)
             assert "being looked up" in state.connection.detail
-            service.clock.advance(seconds=21)
+            service.clock.jump(seconds=21)
         await service.reaches(state, "Outcome not seen")
         assert ("found nothing" in state.connection.detail, len(service.submitted)) == (True, 1)
         await workspace.try_again(state)

@@ -11,7 +11,7 @@ async def test_a_task_past_its_deadline_is_so_in_another_process_and_in_exports(
         state = await service.started(running, deadline=timedelta(minutes=10))
         await running.archive.stored(state.task_id)  # which writes its acceptance
         assert (await other.archive.stored(state.task_id)).status == "Running"
-        service.clock.advance(minutes=11)
+        service.clock.jump(minutes=11)
         assert (await other.archive.stored(state.task_id)).status == "Past deadline"
         assert json.loads(await other.archive.export(state.task_id, "json"))["tasks"][0]["status"] == "Past deadline"
         for form in ("md", "html", "otlp"):

@@ -124,7 +124,7 @@ async def test_turns_that_share_a_busy_server_wait_together(chat):
         assert {(reason, wait) for reason, _, wait in chat.retries} == {
             ("The model server answered 429: Slow down.", 60)
         }
-        chat.clock.advance(seconds=60)
+        chat.clock.jump(seconds=60)
         await eventually(lambda: len(chat.requests) == 3)
 
 
@@ -133,9 +133,9 @@ async def test_a_reply_that_had_begun_and_stalls_is_reported_and_asked_for_again
         group.start_soon(chat.reply, streaming(delta(content="Half"), then="hang"), saying("Whole"))
         await eventually(lambda: chat.preview)
         began = chat.clock.now()
-        chat.clock.advance(seconds=20)
+        chat.clock.jump(seconds=20)
         assert await eventually(lambda: chat.silences) == [began]
-        chat.clock.advance(seconds=80)
+        chat.clock.jump(seconds=80)
         await eventually(lambda: len(chat.requests) == 2)
     assert (chat.preview, chat.silences) == ("Whole", [began, None])
     assert "nothing came for 100 s" in chat.retries[0][0]
@@ -145,7 +145,7 @@ async def test_a_server_that_is_still_reading_the_prompt_is_only_reported(chat):
     async with background_tasks() as group:
         group.start_soon(chat.reply, Scripted(status=None, then="hang"))
         await eventually(lambda: chat.server.requests)
-        chat.clock.advance(minutes=20)
+        chat.clock.jump(minutes=20)
         await eventually(lambda: chat.silences)
         assert chat.requests == []
 

@@ -191,7 +191,7 @@ async def test_reading_that_the_deadline_cuts_short_says_how_much_was_read(tmp_p
 
     def slow(request):
         if "Duty 60 ends" in text_of(request) and "one part" in text_of(request):
-            clock.advance(minutes=30)
+            clock.jump(minutes=30)
         return saying("NONE")
 
     async with desk(slow, clock=clock) as at:

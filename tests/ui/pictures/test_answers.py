@@ -11,7 +11,7 @@ async def test_conversation(app, picture):
         first = await user.send("How can the supplier contract be ended?")
         first.executor("main", "Main work")
         first.call("search", "library_search", query="termination notice")
-        user.clock.advance(seconds=3)
+        user.clock.jump(seconds=3)
         first.end("search", sources=(SOURCE,))
         first.executor_done("main")
         first.complete(NOTICE)

@@ -23,7 +23,7 @@ It runs for **36 months** and renews *automatically*.
 async def side_by_side(user):
     parent = await user.send("Summarize the supplier contract.")
     parent.write(SUMMARY)
-    user.clock.advance(seconds=8)
+    user.clock.jump(seconds=8)
     branch = await user.send("List only the termination clauses.")
     with_every_outcome(branch)
     branch.write("- **9.1** Ninety days' notice")
