@@ -48,8 +48,8 @@ class Sitting:
 
     async def select_timed_out_call(self) -> None:
         """Move up the focused trace, from its last row."""
-        tree = self.app.main.stage.trace.tree_view
-        await until(lambda: tree.row_count and not tree.watching)
+        tree = self.app.main.stage.executors.tree_view
+        await until(lambda: tree.row_count and not tree.is_watching)
         await self.press("end")
         while not (isinstance(tree.selected, ToolCall) and tree.selected.timed_out):
             await self.press("up")

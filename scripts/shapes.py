@@ -5,7 +5,7 @@ from PIL import Image, ImageDraw
 _OVERSAMPLING = 4
 _ARMS = {"─": "lr", "│": "ud", "┌": "rd", "┐": "ld", "└": "ru", "┘": "lu", "├": "udr", "┤": "udl", "┬": "lrd"}
 _ARMS |= {"┴": "lru", "┼": "lrud"}
-_HEAVY_ARMS = {"━": "lr", "┃": "ud", "┏": "rd", "┓": "ld", "┗": "ru", "┛": "lu"}
+_HEAVY_ARMS = {"━": "lr", "┃": "ud", "┏": "rd", "┓": "ld", "┗": "ru", "┛": "lu", "╸": "l", "╺": "r"}
 _OVERLAID = {"┿": "│━"}
 _ARCS = {"╭": "rd", "╮": "ld", "╰": "ru", "╯": "lu"}
 _BLOCKS = {"▀": (0, 0, 8, 4), "▐": (4, 0, 8, 8), "▔": (0, 0, 8, 1), "▕": (7, 0, 8, 8)}

@@ -22,7 +22,7 @@ from duale_tui.ui.documents.browser import LibraryScreen
 from duale_tui.ui.documents.reading import ItemList
 from duale_tui.ui.documents.viewer import DocumentView, Viewer
 from duale_tui.ui.executors.dialog import DetailsDialog, SectionList
-from duale_tui.ui.executors.tree import TraceTree
+from duale_tui.ui.executors.tree import ExecutorTree
 from duale_tui.ui.input.clipboard import copy
 from duale_tui.ui.input.commands import Command
 from duale_tui.ui.input.intents import in_background
@@ -45,7 +45,7 @@ from duale_tui.workspace.workspace import Workspace
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
 KEY_CONTEXTS: Contexts = (
     (MainScreen, Composer),
-    *((MainScreen, Stage, region) for region in (TaskPane, TaskList, TraceTree)),
+    *((MainScreen, Stage, region) for region in (TaskPane, TaskList, ExecutorTree)),
     (FindBar,),
     (Dialog,),
     (ToolsScreen, ToolList),

@@ -26,7 +26,7 @@ FIRST_FRAME = ("duale-tui  ", "What should the Task do?")
 """The header and the composer, which are there whatever the journal holds."""
 WHOLE_SCREEN = (*FIRST_FRAME, "Tasks ", "Ask, reply, branch", "Commands")
 """With the Task list, the welcome and the footer."""
-ENTER, NEW_TASK, GO_TO_LIST = "\r", "\x0e", "\x0c"
+ENTER, NEW_TASK, GO_TO_LIST, GO_TO_PANES = "\r", "\x0e", "\x0c", "\x07"
 
 
 def panes(bench):
@@ -52,6 +52,7 @@ def crowd(bench):
             terminal.wait_for(f"{number + 1} running")
             terminal.press(NEW_TASK)
         _start_side_by_side(terminal, [Load(0), Load(1), Load(2), Load(3, trace_rows=trace_rows)])
+        _unfold_the_trace(terminal)
         ours = key_p99(terminal, bench.scaled(KEYS))
         megabytes = terminal.megabytes()
     stock = _key_p99_of_stock_widgets(bench, [Load(rate=0, trace_rows=trace_rows)])
@@ -109,6 +110,15 @@ def _start_side_by_side(terminal, loads):
     for load in loads:
         _send(terminal, load)
     terminal.wait_for(*(sign for load in loads for sign in load.signs))
+
+
+def _unfold_the_trace(terminal):
+    """Left to itself, the tree would show only the Executors."""
+    for key in (GO_TO_PANES, "t", "z"):
+        terminal.press(key)
+        terminal.pause(0.6)
+    terminal.wait_for("▼ ● Document research")
+    terminal.press(NEW_TASK)
 
 
 def _key_p99_of_stock_widgets(bench, loads):

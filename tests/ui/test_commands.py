@@ -45,7 +45,7 @@ async def test_help_is_for_the_focused_region(app):
         await user.press("f1")
         await user.sees("Help: Composer", "ctrl+j")
         await user.press("ctrl+g", "ctrl+g", "t", "?")
-        await user.sees("Help: Trace", "Fold or unfold this Executor")
+        await user.sees("Help: Executors", "Fold or unfold this Executor")
 
 
 async def test_a_remapped_key_works_in_place_of_the_old_one_and_is_advertised(app):

@@ -58,7 +58,7 @@ async def test_the_repaints_add_up_to_the_whole_screen(app, monkeypatch):
         await user.command("Switch between")
         await eventually(lambda: dark not in {cell.bg for row in terminal.buffer.values() for cell in row.values()})
         await user.press("+")
-        await terminal_shows(without=["Trace of"])
+        await terminal_shows(without=["─ Executors"])
 
 
 async def test_a_delta_repaints_only_its_own_answer(app, monkeypatch):

@@ -33,9 +33,9 @@ async def test_a_reply_stays_in_its_pane_and_keys_belong_to_the_selected_task(ap
         await user.sees("Reply to 1")
         second = await user.send("Shorter")
         second.executor("main", "Main work")
-        await user.sees("▎1.2 Shorter", " 1.1 First question", "First answer.", "1.2 ● Running", "Trace of 1.2", "› ●")
+        await user.sees("▎1.2 Shorter", " 1.1 First question", "First answer.", "1.2 ● Running", "▼ 1.2 Shorter", "› ●")
         await user.press("ctrl+g", "[", "y")
-        await user.sees("▎1.1 First question", "1.1 ✓ Completed", without=["Trace of"])
+        await user.sees("▎1.1 First question", "1.1 ✓ Completed")
         assert user.app.clipboard == "First answer."
         await user.click("1.2 Shorter")
         await user.sees("1.2 ● Running")
@@ -163,7 +163,7 @@ async def test_compared_panes_mark_their_differences_and_scroll_together(app):
         again.complete("A new preface.\n\n" * 30 + lines("the same words in row"))
         await user.sees(" 0 words only here", " 90 words only here", "2,000 tokens in, 500 out", "0 sources")
         await user.press("1", "pagedown", "pagedown")
-        await eventually(lambda: user.screen.count("row 45.") == 2)
+        await eventually(lambda: user.screen.count("row 35.") == 2)
         await user.press("=")
         await user.sees(without=["only here"])
 
@@ -194,19 +194,6 @@ async def test_the_list_has_dates_names_stars_filters_and_marks_all_read(app):
         await user.sees("Running Tasks", "● New one", without=["✓ Keeper"])
         await user.press("/", *"signing ")
         await user.sees("Keeper", "Signed contracts.")
-
-
-async def test_the_trace_takes_no_room_while_empty_and_keeps_the_height_it_is_given(app):
-    async with app(size=(120, 36)) as user:
-        task, trace = await user.send("Work"), user.app.main.stage.trace
-        await user.sees("Running", without=["Trace of"])
-        task.executor("main", "Main work")
-        await user.sees("Trace of 1")
-        await user.press("ctrl+g", "}")
-        await eventually(lambda: trace.region.height == 9)
-        await user.drag((60, trace.region.y), (60, trace.region.y - 4))
-        await eventually(lambda: trace.region.height == 13 and not user.app.workers)
-        assert (await user.workspace.preferences.all())["trace_height"] == "13"
 
 
 async def test_one_key_resumes_a_task_after_showing_its_calls_of_unknown_outcome(app):

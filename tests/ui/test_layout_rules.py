@@ -1,21 +1,13 @@
-"""The parts of the screen that are plain data: pane arrangement, list lineage, the trace's outline and its bars."""
+"""The parts of the screen that are plain data: pane arrangement, list lineage and the symbols."""
 
-from datetime import timedelta
 from functools import partial
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from duale_tui.sdk.events import ToolCallStarted
-from duale_tui.sdk.trace import Trace
-from duale_tui.ui.executors.outline import Outline
-from duale_tui.ui.executors.tree import Axis
 from duale_tui.ui.panes.arrangement import Arrangement, Conversations
 from duale_tui.ui.tasklist.lineage import lineage
 from duale_tui.wording import OUTCOME_LABELS, STATUS_LABELS, TIMED_OUT
-from tests.clocks import START
 
 
 def parent_of(name):
@@ -113,39 +105,6 @@ def test_only_a_first_reply_carries_a_conversation_on():
 def test_the_list_indents_only_where_a_chain_forks(submitted, folded, expected):
     rows = lineage(entries_of(submitted), folded.split())
     assert "|".join(f"{row.guides}{row.entry.task_id}{f'+{row.hidden}' * bool(row.hidden)}" for row in rows) == expected
-
-
-@given(st.lists(st.tuples(st.integers(0, 30), st.sampled_from(["add", "add", "draw", "fold"])), max_size=120))
-def test_the_outline_equals_a_fresh_walk_however_it_was_built(steps):
-    trace, folded = Trace(), set()
-    outline = Outline(trace)
-    for pick, step in steps:
-        if step == "add":
-            parent = str(pick % (len(trace.spans) + 1))
-            trace.apply(
-                ToolCallStarted(
-                    timestamp=START, span_id=str(len(trace.spans)), parent_span_id=parent, name="t", input={}
-                )
-            )
-        elif step == "draw":
-            outline.catch_up()
-        elif outline.rows:
-            outline.toggle(node := outline.rows[pick % len(outline.rows)])
-            folded ^= {node.span}
-    outline.catch_up()
-
-    def walk(spans):
-        return [each for span in spans for each in [span, *walk([] if span in folded else span.children)]]
-
-    assert [node.span for node in outline.rows] == walk(trace.roots)
-
-
-@pytest.mark.parametrize(
-    ("start", "end", "expected"),
-    [(0, 8, "████████"), (2, 4.5, "  ██▌   "), (2.5, 4, "  ▐█    "), (3, 3, "   ▏    "), (8, 8, "       ▕")],
-)
-def test_a_bar_is_placed_on_the_axis_to_an_eighth_of_a_cell(start, end, expected):
-    assert Axis(START, 8).bar(START + timedelta(seconds=start), START + timedelta(seconds=end), 8) == expected
 
 
 @pytest.mark.parametrize("labels", [STATUS_LABELS.values(), [*OUTCOME_LABELS.values(), TIMED_OUT]])

@@ -168,8 +168,8 @@ async def test_a_turns_request_that_arrives_as_its_dialog_closes_crashes_nothing
         task.executor("main", "Main work")
         task.turn("main", 1)
         await user.sees("Main work")
-        await user.press("ctrl+g", "t", "enter")
-        await asked.wait()
+        await user.press("ctrl+g", "t", "z", "enter")
+        await eventually(asked.is_set)
         await user.press("ctrl+g")
         await eventually(lambda: widgets_gone.is_set() and not user.app.workers)
         assert not user.app.crashed

@@ -102,9 +102,11 @@ async def test_outside_text_is_shown_as_typed_everywhere(app):
         task = await user.send(odd)
         task.executor("main", "Main work")
         task.call("c", "[/b]", **{"[/k]": "[red]\x1b[2J"})
-        await user.sees(f"1 {odd}", "● [/INST] x [/ [id=7", "“[/INST] x", "[/b]  [red]␛[2J", "[/k]: [red]␛[2J")
+        await user.sees(f"1 {odd}", "● [/INST] x [/ [id=7", "“[/INST] x", "[/b]  [red]␛[2J", f"▼ 1 {odd}")
+        await user.press("ctrl+g", "t")
+        await user.sees("[/k]: [red]␛[2J")
         await user.press("ctrl+g", "s")
-        await eventually(lambda: "Stop Task" in user.screen and user.screen.count(odd) == 3)
+        await eventually(lambda: "Stop Task" in user.screen and user.screen.count(odd) == 4)
         await user.press("escape", "/")
         await user.sees(f"09:00  {odd}")
         await user.press("escape", "x")
@@ -121,15 +123,15 @@ async def test_wide_characters_keep_every_row_the_same_width(app):
         assert {cell_len(row) for row in user.screen.splitlines()} == {120}
 
 
-async def test_two_panes_remain_at_80_by_24_and_the_list_and_trace_are_behind_their_keys(app):
+async def test_two_panes_remain_at_80_by_24_and_keys_show_the_list_or_fold_the_executors(app):
     async with app(size=(80, 24)) as user:
         await user.send("Parent")
         await user.send("Branch")
-        await user.sees("1 Parent", "2 ↳1 Branch", without=["─ Tasks", "Trace of"])
+        await user.sees("1 Parent", "2 ↳1 Branch", "─ Executors", without=["─ Tasks"])
         await user.press("ctrl+g", "t")
-        await user.sees("Trace of 2 · continues 1", "1 Parent")
+        await user.sees("━ Executors", "─ 1 Parent")
         await user.press("t", "L")
-        await user.sees("━ Tasks", without=["Trace of"])
+        await user.sees("━ Tasks", without=[" Executors ─"])
         await user.press("L")
         await user.sees("1 Parent", "2 ↳1 Branch", without=[" Tasks "])
 

@@ -23,7 +23,7 @@ from tests.ui.driving import problem
 SEEDS = [int(seed) for seed in os.environ.get("DUALE_TUI_RANDOM_SEEDS", "0").split()]
 STEPS = int(os.environ.get("DUALE_TUI_RANDOM_STEPS", "70"))
 KEYS = [
-    *"bbssrRAayYoOP*==uhl1234xp+t{}[]ffzgGjknL/?e>BTCmNcdiw",
+    *"bbssrRAayYoOP*==uhl1234xp+t{}[]ffzgGjknL/?e>BTCmNcdiwww!|MSI",
     *["enter", "escape", "ctrl+g", "tab"] * 4,
     *["up", "down", "pageup", "pagedown", "space", "delete", "f2", "f5", "ctrl+home", "ctrl+l", "ctrl+p", "ctrl+o"],
     *["ctrl+b", "ctrl+s", "ctrl+f", "ctrl+n", "f4", "left", "right"],

@@ -1,6 +1,7 @@
 import json
 
-from duale_tui.harness.work.context import _LEFT_OUT, _how_to_reread
+from duale_tui.harness.models.model import Message
+from duale_tui.harness.work.fitting import _LEFT_OUT, Item, _how_to_reread
 from duale_tui.sdk.backend import ModelExchange
 from duale_tui.sdk.events import (
     AnswerTurnEnded,
@@ -36,10 +37,12 @@ async def test_the_tree_shows_executors_calls_outcomes_and_usage(app):
         task = await user.send("Work")
         with_every_outcome(task)
         task.complete("Done.")
-        await user.sees("Completed", "▼ Main work  1,234 tokens", "  ▼ Document research", "1,200 tokens in, 34 out")
-        await user.sees("    ✓ good_tool", "    ✗ broken_tool", "    ⊘ barred_tool", "    ◔ slow_tool", "Timed out")
-        # Once in the trace's summary, and once on the pane, so that it is noticed with the trace folded away.
-        await user.sees("? 1 Outcome unknown", "1 Tool Call of unknown outcome · 1 Tool Call failed")
+        await user.sees("Completed", "Main work", "1,234 tokens", "▽ ✓ Document research  Find the notice period")
+        await user.sees("✓ 1  ✗ 1  ? 1  ⊘ 1", "✗ broken_tool", "⊘ barred_tool", "◔ slow_tool", without=["good_tool"])
+        # The pane says so too, so that it is noticed with the Executors folded away.
+        await user.sees("Timed out", "1 Tool Call of unknown outcome · 1 Tool Call failed")
+        await user.press("ctrl+g", "t", "space")
+        await user.sees("▼ ✓ Document research", "✓ good_tool", "1,200 tokens in, 34 out")
 
 
 async def test_the_filter_and_the_detail_view_give_the_next_step(app):
@@ -63,24 +66,27 @@ async def test_the_cursor_and_folds_stay_while_twelve_executors_update(app):
                 task.executor(f"{branch}{depth}", f"Part {branch}{depth}", names[-1] if depth else "main")
                 names.append(f"{branch}{depth}")
         await user.sees("Part D2")
-        await user.press("ctrl+g", "t", "+", "g", "j", "j", "j", "j", "space", "j", "j")
-        tree = user.app.main.stage.trace.tree_view
+        await user.press("ctrl+g", "t", "+", "g", *"jjjjjj", "space", *"jjjjj")
+        tree = user.app.main.stage.executors.tree_view
         assert tree.selected.name == "Part C1"
         for name in names:
             task.call(f"call-{name}", f"tool_{name}", name)
-        await user.sees("tool_A2", "tool_D2", "▶ Part B0", without=["Part B1", "tool_B0"])
+            task.end(f"call-{name}")
+        await user.sees("✓ tool_B0", "▼ ● Part B0", without=["tool_A2", "tool_B1"])
         assert tree.selected.name == "Part C1"
         await user.click("▶")
-        await user.sees("tool_B2")
+        await user.sees("✓ tool_A2")
 
 
 async def test_a_branchs_trace_links_to_its_parent(app):
     async with app() as user:
         for instruction in ("The parent", "The branch"):
             (await user.send(instruction)).executor("main", "Main work")
-        await user.sees("Trace of 2 · continues 1")
-        await user.click("↰ The parent")
-        await user.sees("Trace of 1")
+        await user.sees("▼ 1 The parent", "▼ 2 ↳1 The branch")
+        y, row = next((y, row) for y, row in enumerate(user.screen.splitlines()) if "▼ 2 ↳1" in row)
+        await user.drag((row.index("↳"), y), (row.index("↳"), y))
+        await eventually(lambda: user.app.main.stage.deck.current.number == 1)
+        assert user.app.main.stage.subject() == user.backend.requests[0].task_id
 
 
 async def test_a_live_trace_claims_no_outcome_and_points_to_the_dashboard(app):
@@ -97,28 +103,32 @@ async def test_one_change_in_a_large_trace_draws_only_the_rows_in_view(app, monk
         task.executor("main", "Main work")
         for number in range(3000):
             task.call(f"c{number}", f"tool{number}")
-        await user.sees("tool2999", "Trace of 1")
+        await user.sees("tool2999  and 2,999 more")
+        task.end("c0", "failed")
+        await user.press("ctrl+g", "t", "z")
+        await user.sees("tool2998", "✗ 1")
         await user.settles()
-        tree, drawn, painted = user.app.main.stage.trace.tree_view, set(), set()
+        tree, drawn, painted = user.app.main.stage.executors.tree_view, set(), set()
         row, refresh = tree.row, tree.refresh
         monkeypatch.setattr(tree, "row", lambda index, width: drawn.add(index) or row(index, width))
-        monkeypatch.setattr(tree, "refresh", lambda *regions: painted.update(regions) or refresh(*regions))
+        monkeypatch.setattr(
+            tree, "refresh", lambda *regions, **how: painted.update(regions) or refresh(*regions, **how)
+        )
         task.end("c2995", "failed")
         await user.sees("✗ tool2995")
-        assert (len(drawn), len(painted)) == (tree.size.height, 1)
+        # The call's own row, and that of the Executor which counts it.
+        assert (len(drawn), sum(region.height for region in painted)) == (tree.size.height, 2)
 
 
-async def test_a_finished_trace_goes_to_its_first_call_that_did_not_succeed_even_inside_a_fold(app):
+async def test_the_cursor_follows_the_latest_work_and_then_goes_to_the_first_call_that_did_not_succeed(app):
     async with app() as user:
         task = await user.send("Work")
         with_every_outcome(task)
-        await user.sees("slow_tool")
-        await user.press("ctrl+g", "t", "space", "G")
-        await user.sees("▶ Document research")
+        task.call("late", "late_tool")
+        await user.press("ctrl+g", "t")
+        await user.sees("▌      ● late_tool")
         task.complete("Done.")
-        await user.sees("▌    ✗ broken_tool", "Tool Calls: ? 1 Outcome unknown")
-        await user.press("G")
-        await user.sees("▌≡ Summary")
+        await user.sees("▌        ✗ broken_tool")
 
 
 async def test_a_cursor_that_the_user_placed_stays_when_the_task_ends(app):
@@ -128,24 +138,26 @@ async def test_a_cursor_that_the_user_placed_stays_when_the_task_ends(app):
         await user.sees("slow_tool")
         await user.press("ctrl+g", "t", "g")
         task.complete("Done.")
-        await user.sees("Completed", "▌▼ Main work")
+        await user.sees("Completed", "▌▼ 1 Work")
 
 
 async def test_model_turns_stand_level_with_calls_and_stay_hidden_once_hidden(app):
     async with app() as user:
         task = await user.send("Work")
         with_every_outcome(task)
-        await user.sees("   ◇ Model turn 1")
-        await user.press("ctrl+g", "t", "m")
+        await user.press("ctrl+g", "t", "z")
+        await user.sees("┃       ◇ Model turn 1")
+        await user.press("m")
         task.turn("main", 2)
         task.call("late", "late_tool", "main")
-        await user.sees("▌  ● late_tool", "model turns hidden", without=["◇"])
+        await user.sees("▌      ● late_tool", "model turns hidden", without=["Model turn "])
         while await user.workspace.preferences.all() != {HIDE_TURNS: "yes"}:
             await user.pilot.pause()
     async with app() as user:
         with_every_outcome(await user.send("More work"))
-        await user.sees("slow_tool", "model turns hidden", without=["◇"])
-        await user.press("ctrl+g", "t", "m")
+        await user.press("ctrl+g", "t", "z")
+        await user.sees("good_tool", "model turns hidden", without=["Model turn "])
+        await user.press("m")
         await user.sees("◇ Model turn 1", without=["model turns hidden"])
 
 
@@ -158,9 +170,10 @@ async def test_a_row_gives_its_room_to_arguments_and_says_who_called_and_how_far
         task.end("s", "succeeded")
         task.call("c", "crawl")
         task.emit(ToolCallProgressed(timestamp=now, span_id="c", message="3 of 10 pages"))
-        await user.sees("✓ library_search  (by the application)  notice · limit: 5", "● crawl  3 of 10 pages")
-        assert user.screen.count("Succeeded") == 1
-        await user.press("ctrl+g", "t", "enter")
+        await user.sees("● crawl  3 of 10 pages")
+        await user.press("ctrl+g", "t", "z")
+        await user.sees("✓ library_search  (by the application)  notice · limit: 5", without=["Succeeded"])
+        await user.press("enter")
         await user.sees("Progress: 3 of 10 pages")
         task.emit(ToolCallRaised(timestamp=now, span_id="c", traceback='  File "tools.py", line 6\nKeyError: 1'))
         task.end("c", "failed", result="It raised.")
@@ -174,6 +187,7 @@ async def test_a_to_do_list_is_a_checklist(app):
     async with app() as user:
         task = await user.send("Work")
         task.call("t", "todo", "main", items=[{"text": "Read it", "done": True}, {"text": "Sum it up"}])
+        await user.press("ctrl+g", "t")
         await user.sees("todo  1 of 2 done · Sum it up", "[✓] Read it", "[ ] Sum it up")
 
 
@@ -185,8 +199,12 @@ EXCHANGE = ModelExchange(
             {"role": "system", "content": "Rules. " * 200 + "The last rule."},
             {"role": "user", "content": [{"type": "text", "text": "Look"}, {"type": "image_url"}]},
             {"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "lookup", "arguments": "{}"}}]},
-            {"role": "tool", "tool_call_id": "1", "content": "Found" + _how_to_reread("r1", 5)},
-            {"role": "user", "content": _LEFT_OUT.format(count=3)},
+            {
+                "role": "tool",
+                "tool_call_id": "1",
+                "content": "Found" + _how_to_reread(Item(Message("result", ""), "r1"), 5),
+            },
+            {"role": "user", "content": _LEFT_OUT.text},
         ],
     },
     {"role": "assistant", "content": "It is late.", "reasoning_content": "Think of \ud800 dates."},
@@ -204,8 +222,10 @@ async def finished_with_an_answer_turn(user, monkeypatch, exchange):
     task.turn("main", 1, requests=requests)
     task.emit(AnswerTurnEnded(timestamp=now, started_at=now, turn_id="last", requests=requests))
     task.complete("Done.")
-    await user.sees("▌≡ Summary", "100 tokens in, 10 out · with the final answer 200 in, 20 out")
-    await user.press("ctrl+g", "t", "enter")
+    await user.sees("Completed")
+    await user.press("ctrl+g", "t")
+    await user.sees("▌▼ 1 Work", "100 tokens in, 10 out · with the final answer 200 in, 20 out")
+    await user.press("enter")
     await user.sees("▌→ Answer turn 1")
     await user.press("enter")
 
@@ -239,7 +259,7 @@ async def test_a_library_calls_source_opens_in_the_viewer(app, monkeypatch):
         sources = [Source(document=name, place="Notice", start=0, end=9, version="v") for name in ("a.md", "b.md")]
         task.call("s", "library_search", "main", query="notice")
         task.end("s", "succeeded", sources=sources)
-        await user.sees("Trace of 1")
+        await user.sees("▼ 1 Work")
         await user.press("ctrl+g", "t", "enter")
         await user.click("→ b.md, Notice")
         await eventually(lambda: opened == sources[1:])

@@ -2,17 +2,13 @@
 
 import json
 import random
-from datetime import UTC, datetime
 
 import pytest
 from rich.cells import cell_len
 
 from duale_tui.harness.limits import clipped
-from duale_tui.sdk.events import ExecutorStarted, ModelTurnEnded
-from duale_tui.sdk.trace import Executor, Trace
 from duale_tui.ui.executors.detail import argument_lines
 from duale_tui.ui.executors.fields import text_rows, value_rows, with_json_read
-from duale_tui.ui.executors.outline import Outline
 
 
 def lines_of(rows):
@@ -81,23 +77,3 @@ def test_wrapping_keeps_every_character_within_the_width():
         lines = lines_of(text_rows(text, width))
         assert max(map(cell_len, lines)) <= width
         assert "".join("".join(lines).split()) == "".join(text.split())
-
-
-def test_the_outline_stays_right_while_turns_are_hidden_and_shown():
-    chance, trace, now, shows = random.Random(2), Trace(), datetime(2026, 1, 1, tzinfo=UTC), True
-    outline = Outline(trace)
-
-    def walk(spans):
-        return [each for span in spans if shows or isinstance(span, Executor) for each in (span, *walk(span.children))]
-
-    for number in range(200):
-        parent = chance.choice([None, *(span.span_id for span in trace.spans if isinstance(span, Executor))])
-        where = {"timestamp": now, "span_id": str(number), "parent_span_id": parent}
-        is_turn = parent and chance.random() < 0.5
-        trace.apply(
-            ModelTurnEnded(**where, number=1, started_at=now) if is_turn else ExecutorStarted(**where, name="e")
-        )
-        outline.show_turns(shows := shows ^ (chance.random() < 0.1))
-        outline.catch_up()
-        assert [node.span for node in outline.rows] == walk(trace.roots)
-        assert outline.index(outline.rows[row := chance.randrange(len(outline.rows))]) == row

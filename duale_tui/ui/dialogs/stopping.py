@@ -43,27 +43,38 @@ class StopDialog(Dialog[None]):
     """
 
     def __init__(
-        self, title: str, subject: Content, confirmed: Callable[[str, bool], None], *, sent: bool, running_branches: int
+        self,
+        title: str,
+        subject: Content,
+        confirmed: Callable[[str, bool], None],
+        *,
+        sent: int,
+        unsent: int,
+        running_branches: int,
     ) -> None:
-        super().__init__(title, [DialogButton("stop", "Stop", "error")])
-        self._confirmed = confirmed
-        """Takes the reason, and whether the branches are stopped too."""
-        self._subject, self._sent, self._running_branches = subject, sent, running_branches
+        """`confirmed` takes the reason, and whether the branches are stopped too."""
+        count = sent + unsent
+        super().__init__(title, [DialogButton("stop", f"Stop {count:,}" if count > 1 else "Stop", "error")])
+        self._subject, self._confirmed = subject, confirmed
+        self._sent, self._unsent, self._running_branches = sent, unsent, running_branches
 
     def body(self) -> ComposeResult:
-        effect = (
-            "A Stop is a request: the outcome tells whether it worked. It undoes nothing already done."
-            if self._sent
-            else "It has not been sent, so it is withdrawn and nothing is sent."
-        )
-        yield Static(Content.assemble(self._subject, "\n", (effect, MUTED)))
+        yield Static(Content.assemble(self._subject, "\n", (self._effect(), MUTED)))
         yield Field(hint="Reason (optional)", id="reason", limit=MAX_STOP_REASON)
         if self._running_branches:
             alone = self._running_branches == 1
+            whose = "Their" if self._sent + self._unsent > 1 else "Its"
             branches = "running branch" if alone else f"{self._running_branches} running branches"
             fate = "will go on" if self._sent else "cannot be sent without it"
-            yield Static(f"Its {branches} {fate}.", id="branch-note")
+            yield Static(f"{whose} {branches} {fate}.", id="branch-note")
             yield Tick("Send the branch a Stop too" if alone else "Send each its own Stop too", compact=True)
+
+    def _effect(self) -> str:
+        request = "A Stop is a request: the outcome tells whether it worked. It undoes nothing already done."
+        if self._sent + self._unsent == 1:
+            return request if self._sent else "It has not been sent, so it is withdrawn and nothing is sent."
+        withdrawn = f" {self._unsent:,} not yet sent will be withdrawn." if self._unsent else ""
+        return f"Each gets its own Stop.{withdrawn} {request}"
 
     @on(Input.Submitted)
     def _reason_given(self) -> None:

@@ -1,5 +1,6 @@
 """What there is to say about one row of a trace: in brief for the glance beside it, and in sections for its dialog."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +19,6 @@ from duale_tui.ui.text.runs import Row, styled
 from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 from duale_tui.wording import (
     PARTIAL_TRACE,
-    STATUS_LABELS,
     Label,
     citation,
     counted,
@@ -33,7 +33,7 @@ FULL_CHARACTERS = 30_000
 MAX_CALLS_LISTED = 50
 
 Subject: TypeAlias = Span | TaskState
-"""What a row is about. The summary, which is the last row of a finished trace, is about the whole Task."""
+"""What a row is about. A Task's own row has its summary."""
 Rows: TypeAlias = Callable[[int], Iterable[Row]]
 """Given a width, it makes the rows."""
 
@@ -76,7 +76,7 @@ def as_content(row: Row) -> Content:
 def glance_rows(subject: Subject, label: Label, width: int) -> Iterator[Row]:
     """What matters most comes first, since only a few rows are seen."""
     if isinstance(subject, TaskState):
-        yield from _summary_rows(subject, width)
+        yield from _summary_rows(subject, label, width)
         return
     outcome = _outcome_rows(subject, label, width)
     name = "Said" if isinstance(subject, ModelTurn) else "Result"
@@ -100,7 +100,7 @@ def glance_rows(subject: Subject, label: Label, width: int) -> Iterator[Row]:
 
 def sections(subject: Subject, label: Label) -> list[Section]:
     if isinstance(subject, TaskState):
-        return list(_summary_sections(subject))
+        return list(_summary_sections(subject, label))
     found = [Section(rows=partial(_outcome_rows, subject, label))]
     if isinstance(subject, ToolCall):
         found += _call_sections(subject, label)
@@ -115,9 +115,9 @@ def changing_parts(subject: Subject) -> tuple[object, ...]:
         case ToolCall():
             return subject.ended_at, subject.progress, subject.traceback, subject.characters_shown
         case Executor():
-            return subject.ended_at, subject.usage
+            return subject.ended_at, len(subject.children)
         case TaskState():
-            return (subject.trace.outcomes.total(),)
+            return len(subject.trace.spans), len(subject.trace.open), len(subject.answer_turns)
     return ()
 
 
@@ -205,6 +205,9 @@ def _outcome_rows(span: Span, label: Label, width: int) -> Iterator[Row]:
             told = f"The model's copy was shorter: it was last shown {shown} of this result."
             yield from text_rows(told, width, "doubt")
     elif isinstance(span, Executor):
+        steps = Counter(map(type, span.children))
+        work = f"{counted(steps[ModelTurn], 'model turn')}, {counted(steps[ToolCall], 'Tool Call')}"
+        yield from text_rows(work, width)
         if span.usage:
             yield from field_rows("Usage", usage_text(span.usage), width)
         if isinstance(span.parent, ToolCall) and span.parent.outcome and label.tone != "good":
@@ -248,8 +251,8 @@ def _result_section(span: Span) -> Section:
     return Section("Result", partial(value_rows, with_json_read(span.result)), text=span.result)
 
 
-def _summary_rows(state: TaskState, width: int) -> Iterator[Row]:
-    trace, label = state.trace, task_label(state)
+def _summary_rows(state: TaskState, label: Label, width: int) -> Iterator[Row]:
+    trace = state.trace
     took = seconds_text(state.ended_at - state.submitted_at) if state.ended_at else ""
     yield (
         styled(str(label), label.tone),
@@ -262,7 +265,7 @@ def _summary_rows(state: TaskState, width: int) -> Iterator[Row]:
         return
     counts = [text for text, _ in outcome_counts(trace)]
     if unended := sum(isinstance(span, ToolCall) for span in trace.open.values()):
-        counts.append(f"{unended:,} with no end reported")
+        counts.append(f"{unended:,} with no end reported" + ("" if state.ended else " yet"))
     yield from field_rows("Tool Calls", ", ".join(counts) or "none", width)
     if trace.sources:
         documents = counted(len({source.document for source in trace.sources}), "document")
@@ -274,13 +277,8 @@ def _summary_rows(state: TaskState, width: int) -> Iterator[Row]:
         yield from field_rows("With the final answer", usage_text(state.usage), width)
 
 
-def task_label(state: TaskState) -> Label:
-    """Of a Task that has ended, whose status no longer depends on the time."""
-    return STATUS_LABELS[state.status(state.ended_at or state.submitted_at)]
-
-
-def _summary_sections(state: TaskState) -> Iterator[Section]:
-    yield Section(rows=partial(_summary_rows, state))
+def _summary_sections(state: TaskState, status: Label) -> Iterator[Section]:
+    yield Section(rows=partial(_summary_rows, state, status))
     if state.answer_turns:
         yield heading("Writing the final answer")
         for number, event in enumerate(state.answer_turns, 1):
@@ -295,7 +293,7 @@ def _summary_sections(state: TaskState) -> Iterator[Section]:
             title = f"{label.symbol} {one_line(call.name, 80)}"
             yield Section(title, aside=f"{label.word} · {call.result[:400]}", look=label.tone, link=call)
         if rest := len(calls[MAX_CALLS_LISTED:]):
-            yield paragraph(f"The trace's filter lists the other {rest:,}.")
+            yield paragraph(f"The tree's filter lists the other {rest:,}.")
 
 
 def _answer_turn(event: AnswerTurnEnded, name: str) -> ModelTurn:

@@ -17,8 +17,8 @@ from duale_tui.wording import counted
 _Json: TypeAlias = dict[str, Any]
 
 # The harness tells the model of each shortening in the message itself. These find its words.
-_SHORTENED = re.compile(r"(\[Shortened\. Read on with recall_read\([^\n]*?\)\.\])")
-_LEFT_OUT = re.compile(r"(\d+ earlier messages were left out to fit the context\.)")
+_SHORTENED = re.compile(r"(\[Shortened\.(?: Read on with recall_read\([^\n]*?\)\.)?\])")
+_LEFT_OUT = " earlier messages were left out to fit the context."
 _ARGUMENTS_LEFT_OUT = "Too long to show. recall_read rereads it as"
 _MATERIAL_TAGS = re.compile(r"\A<material[^>]*>|</material>\Z")
 """Every Tool Result is wrapped in them, so they tell no folded message from another."""
@@ -67,7 +67,7 @@ def _message_section(number: int, message: _Json, tool: str) -> Section:
     warning = ""
     if _SHORTENED.search(text) or any(_ARGUMENTS_LEFT_OUT in str(_function(call)[1]) for call in calls):
         warning = "shortened"
-    elif " earlier messages were left out" in text and _LEFT_OUT.search(text):
+    elif _LEFT_OUT in text:
         warning = "messages left out"
     rows = partial(_message_rows, message)
     return Section(f"{number}. {title}", rows, aside, "plain", warning, folded=True, text="" if calls else text)

@@ -1,130 +1,334 @@
-"""A trace as a flat list of visible rows, with its folds and cursor. A new span is inserted without a rebuild."""
+"""Which rows of a Task's trace are shown. No widgets, so that it is tested as a table.
 
+A Task and each of its Executors is a `Group`. Left to itself a Group is brief: it shows the Executors under it, its
+calls that did not succeed, and what it is doing now. Opened by the user, it shows every model turn and Tool Call.
+How brief is the `Detail`, which the panel chooses by the room that it has.
+
+Each Group keeps the flat list of its rows. An event discards only the lists of the Groups above it, and joining the
+others is a copy of pointers. So a change costs about the same in a trace of ten rows as in one of ten thousand.
+"""
+
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import Enum, auto
+from operator import attrgetter
+from typing import NamedTuple
 
-from duale_tui.sdk.trace import Executor, ModelTurn, Span, ToolCall, Trace
+from duale_tui.sdk.backend import capabilities_of
+from duale_tui.sdk.events import ToolCallOutcome
+from duale_tui.sdk.state import TaskState
+from duale_tui.sdk.trace import MAX_SPANS, Executor, ModelTurn, Span, ToolCall
 
-REBUILD_PAST = 64
-"""With more new spans than this, flattening the whole tree once is cheaper than inserting each."""
+MAX_DEPTH = 12
+"""Work that is delegated deeper than this is listed at this depth."""
+MAX_LOOSE_CALLS = 5
+"""Duale AI does not say which Executor made a call. A brief Task shows this many of the latest such calls."""
+
+PARTIAL = "Duale AI reports only Tool Calls. Its Dashboard has the Executors."
+TRUNCATED = f"The trace is cut at {MAX_SPANS:,} rows. Later work is not shown."
+
+
+class Detail(Enum):
+    FULL = auto()
+    """Every Executor and every call that did not succeed. What an Executor is doing now has a row of its own."""
+    BRIEF = auto()
+    """As FULL, but what an Executor is doing now shares its row."""
+    BARE = auto()
+    """Only Executors. Their rows count the calls that did not succeed."""
+    CROWDED = auto()
+    """Even those do not fit, so the rows scroll. As BRIEF, but finished delegated work hides its own Executors."""
+
+
+class Fold(Enum):
+    AUTOMATIC = auto()
+    OPEN = auto()
+    CLOSED = auto()
+
+
+class View(NamedTuple):
+    """All that decides a Task's rows, apart from its trace and the user's folds."""
+
+    detail: Detail = Detail.FULL
+    watching: bool = False
+    """Whether the Task's events are arriving, so that work with no end is known to be running."""
+    folded: bool = False
+    """Whether the Task takes one row unless the user opens it."""
+    shows_turns: bool = True
+    only_unsuccessful: bool = False
 
 
 @dataclass(eq=False, slots=True)
 class Node:
+    parent: "Group | None"
+    depth: int
+    place: int = 0
+    """Its index among its parent's children."""
+
+    def ancestors(self) -> Iterator["Group"]:
+        """Yield the Groups that hold it, the nearest first."""
+        group = self.parent
+        while group:
+            yield group
+            group = group.parent
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Step(Node):
+    """A model turn or a Tool Call."""
+
     span: Span
-    parent: "Node | None" = None
-    depth: int = 0
-    children: "list[Node]" = field(default_factory=list)
-    folded: bool = False
-    rows: int = 1
-    """How many rows it and its unfolded descendants take."""
 
 
-def _from(node: Node, siblings: list[Node]) -> Iterator[Node]:
-    """Yield `node` and the siblings after it, last first: a new node is near the end, so this is short."""
-    for sibling in reversed(siblings):
-        yield sibling
-        if sibling is node:
-            return
+@dataclass(eq=False, slots=True)
+class Activity(Node):
+    """What its Executor is doing now. It is one row for as long as that runs, so nothing jumps as calls come and go."""
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Caveat(Node):
+    """Says what a Task's rows leave out."""
+
+    text: str
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Group(Node):
+    executor: Executor | None = None
+    """None for the Task itself. Delegated work takes over the row of the `delegate` call that started it."""
+    fold: Fold = Fold.AUTOMATIC
+    children: list[Node] = field(default_factory=list)
+    groups: "list[Group]" = field(default_factory=list)
+    unsuccessful: list[Node] = field(default_factory=list)
+    """The children whose call did not succeed."""
+    holds_unsuccessful: bool = False
+    """Whether there is such a call at any depth under it."""
+    running_calls: dict[ToolCall, None] = field(default_factory=dict)
+    """In the order that they started, without those that delegated work."""
+    running_groups: int = 0
+    turns: int = 0
+    outcomes: Counter[ToolCallOutcome] = field(default_factory=Counter)
+    activity: Activity | None = None
+    shown_children: int = 0
+    shows_activity: bool = False
+    rows: list[Node] | None = None
+    """Itself and what is shown under it. None once that is out of date."""
+
+    @property
+    def is_open(self) -> bool:
+        return self.fold is Fold.OPEN
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether it has work of its own under way, and is not just waiting for what it delegated."""
+        is_running = self.executor is not None and self.executor.ended_at is None
+        return is_running and bool(self.running_calls or not self.running_groups)
 
 
 class Outline:
-    """A `delegate` call and the Executor that it started share one row, which shows the Executor."""
-
-    def __init__(self, trace: Trace) -> None:
-        self.rows: list[Node] = []
-        self.cursor = 0
-        self.top = 0
-        self.following = True
-        self.concluded = False
-        """Whether the cursor has been placed for a Task that has ended, which is done once."""
-        self._shows_turns = True
-        self._trace = trace
-        self._total = 0
-        self._roots: list[Node] = []
+    def __init__(self, state: TaskState) -> None:
+        self.state = state
+        self.root = Group(None, 0)
+        self._view = View()
+        self._caveat = Caveat(self.root, 1, text="" if capabilities_of(state.origin).full_trace else PARTIAL)
+        self._groups: list[Group] = []
+        """One for each Executor."""
         self._nodes: dict[Span, Node] = {}
+        self._unended: list[Span] = []
+        self._fold_of_new_groups = Fold.AUTOMATIC
 
     def catch_up(self) -> None:
-        new = self._trace.spans[len(self._nodes) :]
-        for span in new:
-            if (node := self._add(span)) and len(new) <= REBUILD_PAST:
-                self._insert(node)
-        if len(new) > REBUILD_PAST:
-            self._flatten()
+        """Take in the spans that have started or ended since the last call."""
+        trace = self.state.trace
+        for span in trace.spans[len(self._nodes) :]:
+            self._add(span)
+        if len(self._unended) > len(trace.open):
+            for span in self._unended:
+                if span.ended_at:
+                    self._end(span)
+            self._unended = [span for span in self._unended if not span.ended_at]
+        if trace.truncated and self._caveat.text != TRUNCATED:
+            self._caveat.text = TRUNCATED
+            _outdate(self.root)
 
-    def toggle(self, node: Node) -> None:
-        node.folded = not node.folded
-        self._flatten()
+    def rows(self, view: View) -> list[Node]:
+        if view != self._view:
+            self._view = view
+            self._outdate_all()
+        return self._rows_of(self.root)
 
-    def show_turns(self, shown: bool) -> None:
-        if shown != self._shows_turns:
-            self._shows_turns = shown
-            self._flatten()
+    def rows_needed(self, view: View) -> int:
+        """Return how many rows it takes at most if the user has opened nothing. Not for `Detail.CROWDED`."""
+        if view.folded:
+            return 1
+        needed = 1 + bool(self._caveat.text) + len(self._groups)
+        if view.detail is not Detail.BARE:
+            calls = [*self.root.unsuccessful, *self._latest_loose_calls()]
+            needed += len(set(calls)) + len(self.state.trace.unsuccessful) - len(self.root.unsuccessful)
+        if view.detail is Detail.FULL and view.watching:
+            running = (self._nodes[span] for span in self._unended if isinstance(span, Executor))
+            needed += sum(isinstance(group, Group) and group.is_busy for group in running)
+        return needed
 
-    def reveal(self, span: Span) -> int:
-        """Unfold whatever holds a call, and return its row."""
+    def latest_work(self) -> Node:
+        """Return the last row of the last Executor that is running, among the rows last made."""
+        group = self.root
+        while running := [each for each in self._shown_groups(group) if each.executor and not each.executor.ended_at]:
+            group = running[-1]
+        return self._rows_of(group)[-1]
+
+    def first_unsuccessful(self) -> Node:
+        """Return the first row of a call that did not succeed, or else the Task's own, among the rows last made."""
+        group = self.root
+        while leading := set(_leading_to_unsuccessful(group)).intersection(self._children_shown(group)):
+            first = min(leading, key=attrgetter("place"))
+            if not (isinstance(first, Group) and first.holds_unsuccessful):
+                return first
+            group = first
+        return group
+
+    def _shown_groups(self, group: Group) -> list[Group]:
+        return [child for child in self._children_shown(group) if isinstance(child, Group)]
+
+    def toggle(self, group: Group) -> None:
+        """An Executor goes between brief and open. A Task goes between open and one row."""
+        if group.executor:
+            group.fold = Fold.AUTOMATIC if group.fold is Fold.OPEN else Fold.OPEN
+        else:
+            group.fold = Fold.OPEN if group.shown_children < len(group.children) else Fold.CLOSED
+        _outdate(group)
+
+    def toggle_all(self) -> None:
+        """Open every Executor, those still to come too, or leave them all to themselves again."""
+        is_open = self._fold_of_new_groups is Fold.OPEN
+        self._fold_of_new_groups = Fold.AUTOMATIC if is_open else Fold.OPEN
+        for group in (self.root, *self._groups):
+            group.fold = self._fold_of_new_groups
+        self._outdate_all()
+
+    def _add(self, span: Span) -> None:
+        above = self._nodes[span.parent] if span.parent else self.root
+        holder = above if isinstance(above, Group) else above.parent
+        if holder and (holder.depth >= MAX_DEPTH or _is_call_of(holder, span.parent)):
+            holder = holder.parent
+        assert holder is not None
+        if isinstance(span, Executor):
+            self._add_executor(span, holder, above)
+        else:
+            self._nodes[span] = step = Step(holder, holder.depth + 1, len(holder.children), span=span)
+            holder.children.append(step)
+        if isinstance(span, ModelTurn):
+            holder.turns += 1
+        else:
+            self._unended.append(span)
+        if isinstance(span, ToolCall):
+            holder.running_calls[span] = None
+        _outdate(holder)
+
+    def _add_executor(self, executor: Executor, holder: Group, above: Node) -> None:
+        group = Group(holder, holder.depth + 1, len(holder.children), executor=executor, fold=self._fold_of_new_groups)
+        group.activity = Activity(group, group.depth + 1)
+        if isinstance(above, Step) and isinstance(above.span, ToolCall) and above.span in holder.running_calls:
+            del holder.running_calls[above.span]
+            group.place = above.place
+            holder.children[group.place] = self._nodes[above.span] = group
+        else:
+            holder.children.append(group)
+        holder.groups.append(group)
+        holder.running_groups += 1
+        self._nodes[executor] = group
+        self._groups.append(group)
+
+    def _end(self, span: Span) -> None:
         node = self._nodes[span]
-        ancestor = node.parent
-        while ancestor:
-            if ancestor.folded:
-                self.toggle(ancestor)
-            ancestor = ancestor.parent
-        return self.index(node)
+        holder = node.parent
+        assert holder is not None
+        if isinstance(span, ToolCall) and span.outcome:
+            holder.running_calls.pop(span, None)
+            holder.outcomes[span.outcome] += 1
+            if span.outcome is not ToolCallOutcome.SUCCEEDED:
+                holder.unsuccessful.append(node)
+                for group in node.ancestors():
+                    group.holds_unsuccessful = True
+        else:
+            holder.running_groups -= 1
+        _outdate(node if isinstance(node, Group) else holder)
 
-    def index(self, node: Node) -> int:
-        """Return a visible node's row, from the sizes of the subtrees after it rather than by a search."""
-        if node.parent is None:
-            return self._total - sum(each.rows for each in _from(node, self._roots))
-        end = self.index(node.parent) + node.parent.rows
-        return end - sum(each.rows for each in _from(node, node.parent.children))
+    def _outdate_all(self) -> None:
+        for group in (self.root, *self._groups):
+            group.rows = None
 
-    def _add(self, span: Span) -> Node | None:
-        parent = self._nodes.get(span.parent) if span.parent else None
-        if parent and isinstance(span, Executor) and isinstance(parent.span, ToolCall):
-            parent.span, self._nodes[span] = span, parent
-            return None
-        node = self._nodes[span] = Node(span, parent, parent.depth + 1 if parent else 0)
-        (parent.children if parent else self._roots).append(node)
-        return node
+    def _rows_of(self, group: Group) -> list[Node]:
+        if group.rows is not None:
+            return group.rows
+        view, children = self._view, self._children_shown(group)
+        rows: list[Node] = [group]
+        if group is self.root and self._caveat.text and not self._is_closed(group):
+            rows.append(self._caveat)
+        for child in children:
+            if isinstance(child, Group):
+                rows += self._rows_of(child)
+            else:
+                rows.append(child)
+        has_room = view.detail is Detail.FULL and group.fold is Fold.AUTOMATIC and not view.only_unsuccessful
+        group.shows_activity = has_room and view.watching and group.is_busy
+        if group.shows_activity and group.activity:
+            rows.append(group.activity)
+        group.rows, group.shown_children = rows, len(children)
+        return rows
 
-    def _is_hidden(self, node: Node) -> bool:
-        return not self._shows_turns and isinstance(node.span, ModelTurn)
+    def _is_closed(self, group: Group) -> bool:
+        is_left_folded = group is self.root and group.fold is Fold.AUTOMATIC and self._view.folded
+        return is_left_folded or group.fold is Fold.CLOSED
 
-    def _insert(self, node: Node) -> None:
-        if self._is_hidden(node):
-            node.rows = 0
-            return
-        ancestor = node.parent
-        while ancestor and not ancestor.folded:
-            ancestor.rows += 1
-            ancestor = ancestor.parent
-        if ancestor:
-            return  # it is inside a fold
-        self._total += 1
-        at = self.index(node)
-        if self.rows:
-            self.cursor += at <= self.cursor
-            self.top += at < self.top
-        self.rows.insert(at, node)
+    def _children_shown(self, group: Group) -> list[Node]:
+        view = self._view
+        if view.only_unsuccessful:
+            return _in_order(_leading_to_unsuccessful(group))
+        if self._is_closed(group):
+            return []
+        if group.fold is Fold.OPEN:
+            return [child for child in group.children if view.shows_turns or not _is_turn(child)]
+        if view.detail is Detail.BARE:
+            return _in_order([*group.groups])
+        if view.detail is Detail.CROWDED and group.depth > 1 and group.executor and group.executor.ended_at:
+            return _in_order(_leading_to_unsuccessful(group))
+        loose_calls = self._latest_loose_calls() if group is self.root else []
+        return _in_order([*group.groups, *group.unsuccessful, *loose_calls])
 
-    def _flatten(self) -> None:
-        # A cursor on a turn that is being hidden goes to the row before it, and one past the last row stays past it.
-        was_past = self.cursor >= len(self.rows) > 0
-        before = (self.rows[row] for row in range(min(self.cursor, len(self.rows) - 1), -1, -1))
-        at_cursor = next((node for node in before if not self._is_hidden(node)), None)
-        self.rows, pending = [], self._roots[::-1]
-        while pending:
-            if self._is_hidden(node := pending.pop()):
-                node.rows = 0
-                continue
-            self.rows.append(node)
-            node.rows = 1
-            if not node.folded:
-                pending += reversed(node.children)
-        for node in reversed(self.rows):
-            if node.parent:
-                node.parent.rows += node.rows
-        self._total = len(self.rows)
-        if at_cursor in self.rows:
-            moved = (len(self.rows) if was_past else self.rows.index(at_cursor)) - self.cursor
-            self.cursor, self.top = self.cursor + moved, self.top + moved
+    def _latest_loose_calls(self) -> list[Node]:
+        return [child for child in self.root.children[-MAX_LOOSE_CALLS:] if isinstance(child, Step)]
+
+
+def _outdate(group: Group) -> None:
+    for each in (group, *group.ancestors()):
+        each.rows = None
+
+
+def _is_call_of(group: Group, span: Span | None) -> bool:
+    """Whether `span` is the call whose row this Group took over. More work under that call goes beside the Group."""
+    return isinstance(span, ToolCall) and group.executor is not None and group.executor.parent is span
+
+
+def _is_turn(node: Node) -> bool:
+    return isinstance(node, Step) and isinstance(node.span, ModelTurn)
+
+
+def _leading_to_unsuccessful(group: Group) -> list[Node]:
+    return [*group.unsuccessful, *(child for child in group.groups if child.holds_unsuccessful)]
+
+
+def _in_order(nodes: list[Node]) -> list[Node]:
+    return sorted(set(nodes), key=attrgetter("place"))
+
+
+def pinned(rows: list[Node], top: int, limit: int) -> list[Node]:
+    """Return the Groups to draw over the first lines in view, so that the row after them has its ancestors in sight."""
+    count = 0
+    while top + count < len(rows) and rows[top + count].depth > count:
+        count += 1
+    if not count or limit <= 0:
+        return []
+    ancestors = [*rows[top + count - 1].ancestors()][::-1][:count]
+    # Where they do not all fit, the Task and the nearest Executors say the most.
+    return [*ancestors] if count <= limit else [ancestors[0], *ancestors[count - limit + 1 :]]

@@ -1,6 +1,6 @@
-"""The trace of the current Task: a summary line, the tree, and a glance at the row under the cursor."""
+"""The Executors panel: the tree in its frame, and beside it a glance at the row under the cursor."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from functools import partial
 from itertools import islice
@@ -8,177 +8,140 @@ from time import monotonic
 
 from textual import events, getters, on
 from textual.app import ComposeResult
-from textual.containers import Horizontal, Vertical
+from textual.containers import Horizontal
 from textual.content import Content
-from textual.message import Message
 from textual.widgets import Static
 
-from duale_tui.sdk.backend import capabilities_of
-from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import TaskState
-from duale_tui.sdk.trace import MAX_SPANS, ModelTurn, Span
+from duale_tui.sdk.trace import ModelTurn, Span
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.executors.detail import as_content, changing_parts, glance_rows
 from duale_tui.ui.executors.dialog import DetailsDialog
-from duale_tui.ui.executors.tree import TraceTree
+from duale_tui.ui.executors.outline import Detail
+from duale_tui.ui.executors.rows import ShownTask
+from duale_tui.ui.executors.tree import ExecutorTree, Room
 from duale_tui.ui.input.intents import in_background
 from duale_tui.ui.input.keys import keys_of
-from duale_tui.ui.text.line import BORDER_LABEL_MARGIN, Line, fitting, show_border
-from duale_tui.ui.text.themes import MUTED, TONE_STYLES
-from duale_tui.wording import PARTIAL_TRACE, counted, outcome_counts, seconds_text, usage_text
+from duale_tui.ui.text.line import BORDER_LABEL_MARGIN, fitting, show_border
+from duale_tui.ui.text.themes import TONE_STYLES
+from duale_tui.wording import counted, seconds_text, usage_text
 from duale_tui.workspace.workspace import Workspace
 
-DETAIL_FROM_WIDTH = 110
+BORDER_ROWS = 2
+GLANCE_FROM_WIDTH = 110
+GLANCE_ROWS = 7
 GLANCE_SECONDS = 1.0
 HIDE_TURNS = "trace_hides_turns"
 """The name of the preference that is "yes" while model turns are hidden."""
 
 
-class TracePanel(Horizontal):
+class ExecutorPanel(Horizontal):
     DEFAULT_CSS = """
-    TracePanel {
-        #tree-frame { width: 1fr; }
-        #summary { padding: 0 1; }
-        #caveat { padding: 0 1; color: $foreground 65%; text-style: italic; max-height: 3; }
-        TraceTree { height: 1fr; }
-        #glance { width: 33%; max-width: 64; height: 100%; padding: 0 1; text-wrap: nowrap; }
+    ExecutorPanel {
+        ExecutorTree { width: 1fr; height: 100%; }
+        #glance { display: none; width: 30%; max-width: 64; height: 100%; padding: 0 1; text-wrap: nowrap; }
     }
     """
 
-    frame = getters.query_one("#tree-frame", Vertical)
-    summary = getters.query_one("#summary", Line)
-    caveat = getters.query_one("#caveat", Static)
     glance = getters.query_one("#glance", Static)
-
-    class ParentWanted(Message):
-        pass
 
     def __init__(self, workspace: Workspace, preferences: Mapping[str, str]) -> None:
         super().__init__()
         self._workspace = workspace
-        self.tree_view = TraceTree(shows_turns=preferences.get(HIDE_TURNS) != "yes")
-        self._link_width = 0
+        self.tree_view = ExecutorTree(shows_turns=preferences.get(HIDE_TURNS) != "yes").add_class("region")
+        self._tallest = 0
+        """The most rows that it has asked for since some Task began to run."""
         self._glanced: tuple[object, ...] | None = None
         self._glanced_at = 0.0
-        self._state_id: TaskId | None = None
 
     def compose(self) -> ComposeResult:
-        with Vertical(id="tree-frame", classes="region"):
-            yield Line(id="summary")
-            yield Static(id="caveat", markup=False)
-            yield self.tree_view
+        yield self.tree_view
         yield Static(id="glance", classes="region", markup=False)
 
-    @on(TraceTree.TurnsToggled)
-    def _remember_turns(self) -> None:
-        in_background(
-            self,
-            partial(self._workspace.preferences.remember, HIDE_TURNS, "no" if self.tree_view.shows_turns else "yes"),
-        )
+    def choose_rows(self, tasks: Sequence[ShownTask], current: TaskState | None, room: Room) -> int:
+        """Choose what to show, and return the height that it needs. Both that and `room` count its border."""
+        tree, workspace = self.tree_view, self._workspace
+        inside = room._replace(spare=room.spare - BORDER_ROWS, claim=room.claim - BORDER_ROWS)
+        unapproved = {(request.task_id, request.tool_call_id) for request in workspace.approvals.pending}
+        rows = tree.choose_rows(tasks, current, inside, workspace.clock.now(), unapproved)
+        self._tallest = max(self._tallest, rows) if tree.is_watching and not tree.explored else 0
+        self.glance.display = tree.explored and self.app.size.width >= GLANCE_FROM_WIDTH
+        # While work comes and goes, it keeps those of its rows that no pane wants, so that the screen does not bounce.
+        if_spare = GLANCE_ROWS if self.glance.display else self._tallest
+        return BORDER_ROWS + max(1, rows, min(if_spare, inside.spare))
 
-    @on(TraceTree.DetailWanted)
-    async def _show_details(self, event: TraceTree.DetailWanted) -> None:
-        await self.app.push_screen(DetailsDialog(self._workspace, event.state, event.subject, self.tree_view.label))
-
-    def draw(self, state: TaskState | None, label: Callable[[TaskId], str | None]) -> None:
-        """`label` gives what the screen calls a Task that is in a pane."""
+    def draw(self) -> None:
         tree = self.tree_view
-        if self._state_id != (state_id := state.task_id if state else None):
-            self._state_id, self._glanced_at = state_id, 0.0
-        waiting = self._workspace.approvals.pending
-        tree.unapproved = {each.tool_call_id for each in waiting if state and each.task_id == state.task_id}
-        tree.draw(state, self._workspace.clock.now())
-        title = "Trace"
-        if state:
-            parent_id = state.request.parent_task_id if state.request else None
-            title += f" of {label(state.task_id) or state.task_id[:8]}"
-            title += f" · continues {label(parent_id) or parent_id[:8]}" if parent_id else ""
-        title += " · only calls that did not succeed" if tree.filtered else ""
-        title += "" if tree.filtered or tree.shows_turns else " · model turns hidden"
-        show_border(self.frame, Content(title), self._figures(state))
-        self.summary.show(self._summary(state))
-        caveat = self._caveat(state)
-        if self.caveat.display != bool(caveat) or (caveat and self.caveat.content != caveat):
-            self.caveat.display = bool(caveat)
-            self.caveat.update(caveat)
-        self._draw_glance()
+        tree.sync()
+        title = "Executors"
+        if tree.filtered:
+            title += " · only calls that did not succeed"
+        elif tree.explored and not tree.shows_turns:
+            title += " · model turns hidden"
+        width = tree.outer_size.width - BORDER_LABEL_MARGIN
+        show_border(tree, Content(title), fitting(self._remarks() or [Content()], width, Content(" · ")))
+        if self.glance.display:
+            self._draw_glance()
 
-    def _figures(self, state: TaskState | None) -> Content:
-        """The trace's own token use leaves out the final answer, as the Dashboard does, so the whole is beside it."""
-        parts = []
-        if state and (whole := state.usage):
-            traced = state.trace.usage
-            parts += [usage_text(traced)] if traced else []
-            if whole != traced:
-                parts.append(f"with the final answer {whole.input_tokens:,} in, {whole.output_tokens:,} out")
-        if axis := self.tree_view.axis:
-            parts.append(f"bars span {seconds_text(timedelta(seconds=axis.seconds))}")
-        width = self.frame.outer_size.width - BORDER_LABEL_MARGIN
-        return fitting([*map(Content, parts)], width, Content(" · ")) if parts else Content()
-
-    def _summary(self, state: TaskState | None) -> Content:
-        self._link_width = 0
-        if state is None:
-            return Content.styled("A Task's Executors and Tool Calls appear here as they run.", MUTED)
-        parts = [Content.styled(text, TONE_STYLES[tone]) for text, tone in outcome_counts(state.trace)]
-        if parts:
-            parts[0] = Content.styled("Tool Calls: ", MUTED) + parts[0]
-        if not state.trace.spans:
-            parts.append(Content.styled("Nothing was reported." if state.ended else "Nothing reported yet.", MUTED))
-        elif not capabilities_of(state.origin).full_trace:
-            parts.append(Content.styled(f"{counted(len(state.trace.spans), 'Tool Call')} seen", MUTED))
-        elif not parts:
-            parts.append(
-                Content.styled(
-                    "No Tool Calls." if state.ended and not state.trace.open else "No Tool Call has ended.", MUTED
-                )
+    def _remarks(self) -> list[Content]:
+        tree, keys = self.tree_view, keys_of(self.app)
+        unsuccessful = sum(len(state.trace.unsuccessful) for state in tree.states)
+        remarks = []
+        if tree.filtered and not unsuccessful:
+            remarks.append(Content(f"none was reported; {keys['trace.filter']} shows all"))
+        elif unsuccessful and not tree.filtered and tree.detail in (Detail.BARE, Detail.CROWDED):
+            how = f"; {keys['trace.filter']} lists them" if tree.has_focus else ""
+            remarks.append(
+                Content.styled(f"{counted(unsuccessful, 'call')} did not succeed{how}", TONE_STYLES["doubt"])
             )
-        width = self.summary.size.width
-        counts = fitting(parts, width, Content("   ")) if parts else Content()
-        parent = self._workspace.tasks.entries.get((state.request and state.request.parent_task_id) or "")
-        room = min(40, width - counts.cell_length - 16)
-        if parent is None or room < 8:
-            return counts
-        link = Content.assemble(("↰ ", MUTED), (one_line(parent.title, room), "underline $text-accent"))
-        self._link_width = link.cell_length
-        return Content.assemble(link, (f" ({keys_of(self.app)['task.parent']})   ", MUTED), counts)
-
-    def _caveat(self, state: TaskState | None) -> str:
-        if state and state.trace.truncated:
-            return f"The trace is cut at {MAX_SPANS:,} rows. Later work is not shown."
-        if self.tree_view.filtered and not self.tree_view.row_count:
-            return f"No call was reported to end without succeeding. Press {keys_of(self.app)['trace.filter']} for all."
-        return PARTIAL_TRACE if state and not capabilities_of(state.origin).full_trace else ""
+        if tree.explored and tree.selected_task:
+            remarks += map(Content, _usage_remarks(tree.selected_task))
+        if tree.writer.axis and tree.has_bars:
+            remarks.append(Content(f"bars span {seconds_text(timedelta(seconds=tree.writer.axis.seconds))}"))
+        return remarks
 
     def _draw_glance(self) -> None:
-        tree = self.tree_view
-        subject, (width, height) = tree.selected, self.glance.size
-        seen = (subject, changing_parts(subject), tree.label(subject), width, height) if subject else ()
-        # While the cursor follows a busy trace, a new detail for each frame would be unreadable, and is costly.
-        hurried = tree.following and tree.watching and subject and monotonic() - self._glanced_at < GLANCE_SECONDS
-        has_ended = isinstance(subject, Span) and subject.ended_at and subject in (self._glanced or ())[:1]
-        if seen != self._glanced and self.glance.display and width and (has_ended or not hurried):
-            self._glanced, self._glanced_at = seen, monotonic()
-            rows = list(islice(glance_rows(subject, tree.label(subject), width), height + 1)) if subject else []
-            self.glance.update(Content("\n").join(map(as_content, rows[:height])), layout=False)
-            title = one_line(subject.name) if isinstance(subject, Span) else "Summary" if subject else "Details"
-            has_more = bool(rows[height:]) or isinstance(subject, ModelTurn | TaskState)
-            more = f"{keys_of(self.app)['trace.open']} for more" if has_more else ""
-            show_border(self.glance, Content(title), Content(more))
+        tree, (width, height) = self.tree_view, self.glance.size
+        state, subject = tree.selected_task, tree.selected
+        if state is None or subject is None or not width:
+            return
+        label = tree.label(state, subject)
+        seen = subject, changing_parts(subject), label, width, height
+        # While the cursor follows a busy Task, a new row for each frame would be unreadable, and is costly.
+        is_other_row = self._glanced is not None and self._glanced[0] is not subject
+        is_hurried = tree.following and tree.is_watching and monotonic() - self._glanced_at < GLANCE_SECONDS
+        if seen == self._glanced or (is_other_row and is_hurried):
+            return
+        self._glanced, self._glanced_at = seen, monotonic()
+        rows = list(islice(glance_rows(subject, label, width), height + 1))
+        self.glance.update(Content("\n").join(map(as_content, rows[:height])), layout=False)
+        has_more = len(rows) > height or isinstance(subject, ModelTurn | TaskState)
+        show_border(
+            self.glance,
+            Content(one_line(subject.name) if isinstance(subject, Span) else "Summary"),
+            Content(f"{keys_of(self.app)['trace.open']} for more" if has_more else ""),
+        )
 
-    def on_resize(self) -> None:
-        self.glance.display = self.size.width >= DETAIL_FROM_WIDTH
-        self.call_after_refresh(self.post_message, TraceTree.Changed())  # the glance is wrapped to its new size
+    @on(ExecutorTree.TurnsToggled)
+    def _remember_turns(self) -> None:
+        hidden = "no" if self.tree_view.shows_turns else "yes"
+        in_background(self, partial(self._workspace.preferences.remember, HIDE_TURNS, hidden))
 
-    @on(events.Click, "#summary")
-    def _follow_link(self, event: events.Click) -> None:
-        if event.x <= self._link_width > 0:
-            self.post_message(self.ParentWanted())
-        else:
-            self.tree_view.focus()
-            self.tree_view.action_filter()
+    @on(ExecutorTree.DetailsWanted)
+    async def _show_details(self, event: ExecutorTree.DetailsWanted) -> None:
+        label = partial(self.tree_view.label, event.state)
+        await self.app.push_screen(DetailsDialog(self._workspace, event.state, event.subject, label))
 
     @on(events.Click, "#glance")
     def _open_details(self) -> None:
         if not self.screen.get_selected_text():
             self.tree_view.action_open()
+
+
+def _usage_remarks(state: TaskState) -> list[str]:
+    """The trace's own figure leaves out the final answer, as the Dashboard's does, so the whole is beside it."""
+    traced, whole = state.trace.usage, state.usage
+    remarks = [usage_text(traced)] if traced else []
+    if whole and whole != traced:
+        remarks.append(f"with the final answer {whole.input_tokens:,} in, {whole.output_tokens:,} out")
+    return remarks

@@ -1,81 +1,69 @@
-"""The rows of a trace: Executors, model turns and Tool Calls with their time bars, and last a summary."""
+"""The Executors of every Task that has a pane, as one list of rows with a cursor.
 
+Until the user moves it, the cursor follows the current Task: its latest work while it runs, and then its first call
+that did not succeed. The view follows the cursor. Moving it, or folding, ends that until another Task becomes current.
+"""
+
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from weakref import WeakKeyDictionary
+from typing import NamedTuple
 
+from textual import events
 from textual.binding import Binding
 from textual.message import Message
 
-from duale_tui.sdk.state import Status, TaskState
-from duale_tui.sdk.trace import Executor, ModelTurn, Span, ToolCall
-from duale_tui.text.cleaning import one_line
-from duale_tui.ui.executors.detail import Subject, arguments_in_brief, task_label
-from duale_tui.ui.executors.outline import Node, Outline
+from duale_tui.sdk.requests import TaskId
+from duale_tui.sdk.state import TaskState
+from duale_tui.ui.executors.axis import Axis
+from duale_tui.ui.executors.detail import Subject
+from duale_tui.ui.executors.outline import Activity, Detail, Group, Node, Outline, Step, View, pinned
+from duale_tui.ui.executors.rows import Columns, RowWriter, ShownTask, is_watched, period_of
 from duale_tui.ui.text.rows import RowView
-from duale_tui.ui.text.runs import Row, Run, filled, styled
-from duale_tui.wording import SPAN_RUNNING, Label, counted, seconds_text, span_label
+from duale_tui.ui.text.runs import Row
+from duale_tui.wording import STATUS_LABELS, Label
 
-_WATCHED = (Status.RUNNING, Status.STOP_REQUESTED, Status.PAST_DEADLINE)
-_UNAPPROVED = Label("○", "Needs approval", "doubt", "It does not run until you approve it.")
-_DURATION_WIDTH = 7
-_MAX_DEPTH = 8
-_MAX_BAR_WIDTH = 36
-_STEPS = (1, 2, 5, 10, 15, 20, 30, 45, 60, 90, 120, 180, 300, 600, 900, 1200, 1800, 2700, 3600)
-_LEFT_EIGHTHS = " ▏▎▍▌▋▊▉█"
+MIN_SCROLLING_ROWS = 2
+"""Pinned ancestors leave at least this many lines to the other rows."""
 
 
-@dataclass(frozen=True, slots=True)
-class Axis:
-    start: datetime
-    seconds: float
+class Room(NamedTuple):
+    """How many rows the tree may have."""
 
-    @classmethod
-    def covering(cls, start: datetime, end: datetime, *, growing: bool) -> "Axis":
-        """A growing axis moves in steps, so that finished bars do not creep with every frame."""
-        seconds = max((end - start).total_seconds(), 0.001)
-        if growing:
-            seconds = next((step for step in _STEPS if step >= seconds), 3600 * (seconds // 3600 + 1))
-        return cls(start, seconds)
-
-    def bar(self, start: datetime, end: datetime, width: int) -> str:
-        """Return `width` cells. However short the span, some of it shows."""
-        if width <= 0:
-            return ""
-        first, last = (
-            round((instant - self.start).total_seconds() / self.seconds * width * 8) for instant in (start, end)
-        )
-        first = max(0, min(first, width * 8 - 1))
-        last = max(first + 1, min(last, width * 8))
-        cell, into = divmod(first, 8)
-        # A bar that starts inside a cell needs a block on the cell's right, and Unicode has only two: 1/2 and 1/8.
-        head = "" if into < 3 else "▐" if into < 6 and last - first > 2 else "▕"
-        length = max(0, last - (cell + len(head)) * 8) if head else max(1, last - cell * 8)
-        return (" " * cell + head + "█" * (length // 8) + _LEFT_EIGHTHS[length % 8].strip()).ljust(width)
+    spare: int
+    """Those that the panes are not using."""
+    claim: int
+    """Those that it may take from a long answer, to keep every Executor in view."""
+    folds_ended: bool = False
+    """Whether the terminal is so short that a Task which has ended must make do with the spare rows, or one row."""
 
 
-class TraceTree(RowView):
-    REGION = "Trace"
+class ExecutorTree(RowView):
+    REGION = "Executors"
     HELP = (
-        "What the Task reported doing: Executors nested as delegated, model turns and Tool Calls. Writing the final "
-        "answer is not traced: the summary at the end has its turns. Only the Task Outcome says whether the request "
-        "completed."
+        "What each Task in a pane reported doing. An Executor is its main work, or work that it delegated. ▶ hides its "
+        "model turns and Tool Calls, ▽ shows those that need a look, and ▼ shows all. Keys act on the Task under the "
+        "cursor. Only the Task Outcome says whether the request completed."
     )
-    hints = ("trace.open", "trace.fold", "trace.filter", "trace.turns", "task.stop", "zoom", "panes")
+    hints = ("trace.open", "trace.fold", "trace.unfold_all", "trace.filter", "task.stop", "zoom", "panes")
     BINDINGS = [
         Binding("enter", "open", "Details", id="trace.open", tooltip="Open this row's details"),
-        Binding("space", "fold", "Fold", id="trace.fold", tooltip="Fold or unfold this Executor"),
+        Binding("space", "fold", "Unfold", id="trace.fold", tooltip="Fold or unfold this Executor or Task"),
+        Binding("z", "unfold_all", "Unfold all", id="trace.unfold_all", tooltip="Fold or unfold all of this Task"),
         Binding("f", "filter", "Filter", id="trace.filter", tooltip="Show only calls that did not succeed, or all"),
-        Binding("m", "turns", "Model turns", id="trace.turns", tooltip="Hide or show the trace's model turns"),
+        Binding("m", "turns", "Model turns", id="trace.turns", tooltip="Hide or show unfolded Executors' model turns"),
     ]
 
     class Changed(Message):
         pass
 
     @dataclass
-    class DetailWanted(Message):
+    class DetailsWanted(Message):
         state: TaskState
         subject: Subject
+
+    class ParentWanted(Message):
+        pass
 
     class TurnsToggled(Message):
         pass
@@ -84,179 +72,218 @@ class TraceTree(RowView):
         super().__init__()
         self.filtered = False
         self.shows_turns = shows_turns
-        self.watching = False
-        self.unapproved: set[str] = set()
-        self.axis: Axis | None = None
-        self._state: TaskState | None = None
-        self._outline: Outline | None = None
-        self._outlines: WeakKeyDictionary[TaskState, Outline] = WeakKeyDictionary()
-        self._now = datetime.min  # noqa: DTZ901 - replaced before anything is drawn
+        self.following = True
+        self.explored = False
+        """Whether the user is working in it by key, or has unfolded something. It then gets more room."""
+        self.detail = Detail.FULL
+        self.writer = RowWriter(datetime.min, None, ())  # noqa: DTZ901 - replaced before anything is drawn
+        self._outlines: dict[TaskState, Outline] = {}
+        self._tasks: dict[Node, ShownTask] = {}
+        """Those that have rows, by their first row."""
+        self._current: TaskState | None = None
+        self._rows: list[Node] = []
+        self._columns: dict[int, Columns] = {}
+        """For this frame, by width."""
 
     @property
     def row_count(self) -> int:
-        if self._state is None or self._outline is None:
-            return 0
-        if self.filtered:
-            return len(self._state.trace.unsuccessful)
-        has_summary = self._state.ended and bool(self._state.trace.spans or self._state.answer_turns)
-        return len(self._outline.rows) + has_summary
+        return len(self._rows)
 
     @property
-    def following(self) -> bool:
-        return bool(self._outline and self._outline.following and not self.filtered)
+    def shows_cursor(self) -> bool:
+        return self.has_focus
+
+    @property
+    def is_watching(self) -> bool:
+        return any(is_watched(task.state, self.writer.now) for task in self._tasks.values())
+
+    @property
+    def has_bars(self) -> bool:
+        return any(columns.bar for columns in self._columns.values())
+
+    @property
+    def states(self) -> list[TaskState]:
+        return [task.state for task in self._tasks.values()]
+
+    @property
+    def selected_task(self) -> TaskState | None:
+        return self._task_of(self._rows[self.cursor]).state if self._rows else None
 
     @property
     def selected(self) -> Subject | None:
-        if self.cursor >= self.row_count:
+        """What the row under the cursor is about."""
+        if (state := self.selected_task) is None:
             return None
-        return node.span if (node := self._node(self.cursor)) else self._state
+        match node := self._rows[self.cursor]:
+            case Step():
+                return node.span
+            case Group():
+                return node.executor or state
+            case Activity(parent=Group() as group):
+                return self.writer.current_call(group, state) or group.executor
+        return state
 
-    def draw(self, state: TaskState | None, now: datetime) -> None:
-        self._remember_place()
-        if state is not self._state:
-            self._state, self.filtered = state, False
-            self._outline = self._outlines.setdefault(state, Outline(state.trace)) if state else None
-        self.axis = None
-        if state and (outline := self._outline):
-            self._now, self.watching = now, state.status(now) in _WATCHED
-            outline.show_turns(self.shows_turns)
+    def label(self, state: TaskState, subject: Subject) -> Label:
+        if isinstance(subject, TaskState):
+            return STATUS_LABELS[subject.status(self.writer.now)]
+        return self.writer.label(subject, state)
+
+    def choose_rows(
+        self,
+        tasks: Sequence[ShownTask],
+        current: TaskState | None,
+        room: Room,
+        now: datetime,
+        unapproved: Collection[tuple[TaskId, str]],
+    ) -> int:
+        """Choose the rows, in as much detail as there is room for, and return the height that they ask for."""
+        self._outlines = {task.state: self._outlines.get(task.state) or Outline(task.state) for task in tasks}
+        for outline in self._outlines.values():
             outline.catch_up()
-            if state.trace.spans and state.trace.last_reported_at:
-                working = self.watching and bool(state.trace.open)
-                end = max(now, state.trace.last_reported_at) if working else state.trace.last_reported_at
-                self.axis = Axis.covering(state.trace.spans[0].started_at, end, growing=not state.ended)
-            if not self.filtered:
-                self.cursor, self.top = outline.cursor, outline.top
-                if outline.following:
-                    self._follow(state, outline)
-                outline.concluded = state.ended
-        self.sync()
+        if current is not self._current:
+            self._current = current
+            self.following |= not self.has_focus
+        views, height = self._fitting_views(tasks, room, now)
+        rows: list[Node] = []
+        for task, view in views.items():
+            rows += self._outlines[task.state].rows(view)
+        self._tasks = {self._outlines[task.state].root: task for task in views}
+        periods = [period_of(task.state, now) for task in views if not task.is_minor]
+        is_growing = any(is_watched(task.state, now) for task in views)
+        axis = Axis.covering(periods, growing=is_growing) if periods else None
+        self.writer, self._columns = RowWriter(now, axis, unapproved), {}
+        self._take_rows(rows)
+        return max(height, min(len(rows), room.spare))
 
-    def _follow(self, state: TaskState, outline: Outline) -> None:
-        """Keep to the last row. A Task that has just ended, or been opened, goes to what needs a look first."""
-        self.cursor = max(0, self.row_count - 1)
-        if state.ended and not outline.concluded and state.trace.unsuccessful:
-            outline.following = False
-            self.cursor = outline.reveal(min(state.trace.unsuccessful, key=lambda call: call.started_at))
-            self.top = max(0, self.cursor - 2)
+    def _fitting_views(
+        self, tasks: Sequence[ShownTask], room: Room, now: datetime
+    ) -> tuple[dict[ShownTask, View], int]:
+        """Return the Tasks that get rows, how each is shown, and the height that this needs."""
+        main = [task for task in tasks if not task.is_minor or self._outlines[task.state].root.is_open]
+        most = max(room.spare, room.claim)
+        # From the most detailed: which Tasks, in what detail, whether ended ones fold, and the rows allowed.
+        choices = [
+            (tasks, Detail.FULL, False, room.spare),
+            (main, Detail.FULL, False, room.spare),
+            (main, Detail.BRIEF, False, room.spare),
+            (main, Detail.BRIEF, room.folds_ended, most),
+            (main, Detail.BARE, room.folds_ended, most),
+        ]
+        for shown, detail, folds_ended, limit in choices:
+            views = self._views(shown, detail, now, folds_ended=folds_ended)
+            needed = sum(self._outlines[task.state].rows_needed(view) for task, view in views.items())
+            if needed <= limit:
+                self.detail = detail
+                return views, needed
+        self.detail = Detail.CROWDED
+        views = self._views(main, self.detail, now, folds_ended=room.folds_ended)
+        count = sum(len(self._outlines[task.state].rows(view)) for task, view in views.items())
+        # Scrolling is needed either way, so it takes less from a long answer.
+        return views, min(count, room.claim * 2 // 3)
+
+    def _views(
+        self, tasks: Sequence[ShownTask], detail: Detail, now: datetime, *, folds_ended: bool
+    ) -> dict[ShownTask, View]:
+        views = {}
+        for task in tasks:
+            folded = task.is_minor or (folds_ended and task.state.ended)
+            views[task] = View(detail, is_watched(task.state, now), folded, self.shows_turns, self.filtered)
+        return views
+
+    def _take_rows(self, rows: list[Node]) -> None:
+        """The cursor stays on its row, and on the same line. If that row has gone, it goes to what held it."""
+        before, self._rows = self._rows, rows
+        if self.following:
+            self._follow()
+        elif rows != before and self.cursor < len(before):
+            node = before[self.cursor]
+            still_shown = next((each for each in (node, *node.ancestors()) if each in rows), None)
+            moved = rows.index(still_shown) - self.cursor if still_shown else 0
+            self.cursor, self.top = self.cursor + moved, self.top + moved
+        self.cursor = max(0, min(self.cursor, len(rows) - 1))
+
+    def _follow(self) -> None:
+        outline = self._outlines.get(self._current) if self._current else None
+        if outline is None or outline.root not in self._tasks:
+            return
+        is_working = not (self.filtered or outline.state.ended)
+        node = outline.latest_work() if is_working else outline.first_unsuccessful()
+        self.cursor = self._rows.index(node)
+        # From the top, so that as much as possible of what comes before it is in view.
+        self.top = 0
         self.reveal_cursor()
 
-    def label(self, subject: Subject) -> Label:
-        if isinstance(subject, TaskState):
-            return task_label(subject)
-        return _UNAPPROVED if subject.span_id in self.unapproved else span_label(subject, watching=self.watching)
+    def _task_of(self, node: Node) -> ShownTask:
+        *_, root = node, *node.ancestors()
+        return self._tasks[root]
 
     def row(self, index: int, width: int) -> Row:
-        if (node := self._node(index)) is None:
-            assert self._state is not None
-            return filled(
-                [styled("≡ ", "quiet"), styled("Summary", "strong"), styled(f"  {_in_brief(self._state)}", "quiet")],
-                width,
-            )
-        span = node.span
-        label = self.label(span)
-        end = span.ended_at or (self._now if label in (SPAN_RUNNING, _UNAPPROVED) else None)
-        duration = (seconds_text(end - span.started_at) if end else "").rjust(_DURATION_WIDTH) if width >= 50 else ""
-        bar_width = min(width // 5, _MAX_BAR_WIDTH) if width >= 70 else 0
-        bar = self.axis.bar(span.started_at, end or span.started_at, bar_width - 2) if self.axis else ""
-        # Success is the usual case, and its symbol says it. Only the other outcomes take room from the arguments.
-        word = f"  {label.word}" if label.word and label.tone != "good" else ""
-        is_turn = isinstance(span, ModelTurn)
-        symbol = ("▶" if node.folded else "▼") if node.children else "◇" if is_turn else label.symbol
-        left = [
-            styled(f"{'  ' * min(node.depth, _MAX_DEPTH)}{symbol} ", "quiet" if node.children else label.tone),
-            styled(
-                one_line(span.name, 80), "strong" if isinstance(span, Executor) else "quiet" if is_turn else "plain"
-            ),
-            *(run._replace(text=f"  {one_line(run.text, max(width, 2))}") for run in _asides(span) if run.text),
-        ]
-        return (
-            *filled(left, width - len(word) - len(duration) - bar_width),
-            styled(word, label.tone),
-            styled(duration, "quiet"),
-            styled(bar.rjust(bar_width), "faint" if is_turn else label.tone),
-        )
+        if width not in self._columns:
+            self._columns[width] = Columns.sharing(width, self.states)
+        node = self._rows[index]
+        return self.writer.row(node, self._task_of(node), self._columns[width])
+
+    def rows_in_view(self) -> Sequence[int]:
+        ancestors = [self._rows.index(group) for group in self._pinned()]
+        return [*ancestors, *super().rows_in_view()[len(ancestors) :]]
+
+    def _pinned(self) -> list[Node]:
+        return pinned(self._rows, self.top, self.size.height - MIN_SCROLLING_ROWS)
+
+    def reveal_cursor(self) -> None:
+        super().reveal_cursor()
+        while self.top and self.cursor < self.top + len(self._pinned()):
+            self.top -= 1
 
     def cursor_moved(self) -> None:
-        if self._outline and not self.filtered:
-            self._outline.following = False
+        self.following = False
         self.post_message(self.Changed())
 
+    def on_key(self, _event: events.Key) -> None:
+        self.explored = True
+
     def row_clicked(self, x: int, *, twice: bool) -> None:
-        node = self._node(self.cursor)
-        if node and node.children and x <= 2 * min(node.depth, _MAX_DEPTH) + 1:
+        node = self._rows[self.cursor]
+        task = self._task_of(node)
+        lineage_starts = len(f"▼ {task.label} ")
+        if isinstance(node, Group) and x <= 2 * node.depth + 1:
             self.action_fold()
+        elif node in self._tasks and 0 <= x - lineage_starts < len(task.lineage):
+            self.post_message(self.ParentWanted())
         elif twice:
             self.action_open()
 
     def action_end(self) -> None:
+        """Go to the last row. If that is the current Task's latest work, follow it again."""
         super().action_end()
-        if self._outline:
-            self._outline.following = True
+        state = self.selected_task
+        if state and state is self._current and not (state.ended or self.filtered):
+            self.following = self._rows[-1] is self._outlines[state].latest_work()
 
     def action_open(self) -> None:
-        if self._state and (subject := self.selected):
-            self.post_message(self.DetailWanted(self._state, subject))
+        if (state := self.selected_task) and (subject := self.selected):
+            self.post_message(self.DetailsWanted(state, subject))
 
     def action_fold(self) -> None:
-        if self._outline and self.selected and not self.filtered:
-            node = self._node(self.cursor)
-            if node and (holder := node if node.children else node.parent):
-                self.cursor = self._outline.index(holder)
-                self._remember_place()
-                self._outline.toggle(holder)
-                self.move_to(self._outline.cursor)
+        if (state := self.selected_task) is None or self.filtered:
+            return
+        node = self._rows[self.cursor]
+        group = node if isinstance(node, Group) else next(node.ancestors())
+        self._outlines[state].toggle(group)
+        self.explored = True
+        self.move_to(self._rows.index(group))
+
+    def action_unfold_all(self) -> None:
+        if state := self.selected_task:
+            self._outlines[state].toggle_all()
+            self.post_message(self.Changed())
 
     def action_filter(self) -> None:
-        self._remember_place()
         self.filtered = not self.filtered
-        outline = None if self.filtered else self._outline
-        self.cursor, self.top = (outline.cursor, outline.top) if outline else (0, 0)
-        self.sync()
+        self.following |= self.filtered
         self.post_message(self.Changed())
 
     def action_turns(self) -> None:
         self.shows_turns = not self.shows_turns
-        self.draw(self._state, self._now)
         self.post_message(self.TurnsToggled())
         self.post_message(self.Changed())
-
-    def _remember_place(self) -> None:
-        if self._outline and not self.filtered:
-            self._outline.cursor, self._outline.top = self.cursor, self.top
-
-    def _node(self, index: int) -> Node | None:
-        """Return None for the summary."""
-        assert self._state is not None
-        assert self._outline is not None
-        if self.filtered:
-            return Node(self._state.trace.unsuccessful[index])
-        return self._outline.rows[index] if index < len(self._outline.rows) else None
-
-
-def _asides(span: Span) -> list[Run]:
-    """What tells a row from its neighbours, the most important first."""
-    match span:
-        case Executor():
-            tokens = f"{span.usage.input_tokens + span.usage.output_tokens:,} tokens" if span.usage else ""
-            return [
-                styled(tokens, "quiet"),
-                styled(span.objective if span.parent and span.objective != span.name else "", "quiet"),
-            ]
-        case ToolCall():
-            return [
-                styled("(by the application)" if span.by_application else "", "active"),
-                styled("" if span.ended_at else span.progress, "active"),
-                styled(arguments_in_brief(span), "quiet"),
-            ]
-        case ModelTurn():
-            return [
-                styled(f"{len(span.requests)} requests" if len(span.requests) > 1 else "", "doubt"),
-                styled(span.result, "quiet"),
-            ]
-    return []
-
-
-def _in_brief(state: TaskState) -> str:
-    turns = f" · {counted(len(state.answer_turns), 'turn')} for the final answer" if state.answer_turns else ""
-    return task_label(state).word + turns

@@ -24,7 +24,7 @@ class Command(NamedTuple):
 def _bound(screen: Screen[Any]) -> dict[str, tuple[DOMNode, Binding]]:
     regions = [
         *screen.query("Stage, Composer, TaskPane.-current"),
-        *(tree for tree in screen.query("TraceTree") if tree.region),
+        *(tree for tree in screen.query("ExecutorTree") if tree.region),
     ]
     nodes: list[DOMNode] = [*regions, screen, *filter(None, [screen.focused])]
     nodes += (bar for bar in screen.query("FindBar") if bar.has_focus_within)

@@ -26,6 +26,8 @@ _NAMES = {
     "slash": "/",
     "question_mark": "?",
     "asterisk": "*",
+    "exclamation_mark": "!",
+    "vertical_line": "|",
     "equals_sign": "=",
     "left_square_bracket": "[",
     "right_square_bracket": "]",

@@ -51,6 +51,12 @@ class TerminalApp(App[T], inherit_bindings=False):
         if self._driver:
             self._driver.write(sequence)
 
+    def replace_toast(self, old: Notification | None, new: Notification) -> None:
+        if old:
+            self._unnotify(old, refresh=False)
+        self._notifications.add(new)
+        self._refresh_notifications()
+
     def _prune(self, *nodes: Widget, parent: DOMNode | None = None) -> AwaitRemove:
         removal = super()._prune(*nodes, parent=parent)
         self._workers.cancel_those_of_removed_widgets()

@@ -10,8 +10,10 @@ from textual.geometry import Size
 from textual.widget import Widget
 from textual.widgets import Static
 
+from duale_tui.journal.entries import Entry
 from duale_tui.sdk.origin import Budget, Origin
 from duale_tui.sdk.requests import TaskId
+from duale_tui.ui.executors.rows import ShownTask
 from duale_tui.ui.input.intents import faults_as_toasts
 from duale_tui.ui.input.keys import keys_of
 from duale_tui.ui.panes.arrangement import Arrangement, Conversations
@@ -48,13 +50,11 @@ class PaneDeck(Horizontal):
 
     @property
     def conversations(self) -> Conversations:
-        if self._revision != self._workspace.tasks.revision:
-            self._conversations, self._revision = (
-                Conversations(self._workspace.tasks.entries),
-                self._workspace.tasks.revision,
-            )
+        tasks = self._workspace.tasks
+        if self._revision != tasks.revision:
+            self._conversations, self._revision = Conversations(tasks.entries), tasks.revision
             for first, pane in self.panes.items():
-                if first in self._workspace.tasks.entries:
+                if first in tasks.entries:
                     pane.transcript.extend(self._conversations.tasks(first))
         return self._conversations
 
@@ -76,6 +76,24 @@ class PaneDeck(Horizontal):
     def label(self, task_id: TaskId) -> str | None:
         """Return what the screen calls a Task that is in a pane, such as `2` or `2.3`."""
         return pane.label(task_id) if (pane := self.pane_of(task_id)) else None
+
+    def lineage(self, entry: Entry) -> str:
+        """Return `↳1` for a branch of Task 1, `↳` if its parent has no pane, and nothing for any other Task."""
+        is_branch = entry.parent_task_id and self.conversations.first(entry.task_id) == entry.task_id
+        return f"↳{self.label(entry.parent_task_id or '') or ''}" if is_branch else ""
+
+    def shown_tasks(self) -> list[ShownTask]:
+        """Return the Tasks whose state the panes have, from left to right and from the first reply to the last."""
+        parents = {pane.transcript.turns[0].entry.parent_task_id for pane in self.panes.values()}
+        tasks = []
+        for pane in self.panes.values():
+            for turn in pane.transcript.turns:
+                entry, state = turn.entry, turn.state
+                if state:
+                    is_minor = state.ended and turn is not pane.turn and entry.task_id not in parents
+                    label = pane.label(entry.task_id)
+                    tasks.append(ShownTask(state, label, entry.title, self.lineage(entry), is_minor))
+        return tasks
 
     def open(self, task_id: TaskId, *, chosen: bool = False) -> None:
         """Make a Task the current one, from the next `refit`."""
@@ -151,7 +169,7 @@ class PaneDeck(Horizontal):
             return current.parent_task_id
         return self.conversations.tasks(first)[-1].task_id
 
-    def compare(self, panes: "tuple[TaskPane, TaskPane] | None") -> None:
+    def compare(self, panes: tuple[TaskPane, TaskPane] | None) -> None:
         """Start comparing two panes, or stop."""
         if self.comparison:
             self.comparison.end()
@@ -172,13 +190,12 @@ class PaneDeck(Horizontal):
         shown = [(first, pane) for first, pane in self.panes.items() if pane.display and first in entries]
         width, height = self.size
         for place, (first, pane) in enumerate(shown):
-            parent_id = entries[first].parent_task_id
-            lineage = f" ↳{self.label(parent_id) or ''}" if parent_id else ""
+            label = f"{pane.number} {self.lineage(entries[first])}".rstrip()
             pin = " pinned ·" if first in self.arrangement.pinned else ""
             pane.is_aimed_at = pane is aimed_at
             # Not the pane's own size, which lags a layout behind when another has just been opened or closed.
             share = width * (place + 1) // len(shown) - width * place // len(shown)
-            pane.draw(f"{pane.number}{lineage}{pin}", now, Size(share, height))
+            pane.draw(label + pin, now, Size(share, height))
 
     def _draw_welcome(self) -> None:
         home, short = self._workspace.home, self.app.size.height < 18

@@ -32,6 +32,8 @@ from duale_tui.ui.text.view import TextView
 from duale_tui.workspace.lifetime import ended_with_process
 from duale_tui.workspace.workspace import Workspace
 
+ROOMY_HEIGHT = 12
+"""A lower pane does without its spacing."""
 _BUTTONS = {
     "review": ("Review", Intent.APPROVE),
     "again": ("Retry", Intent.AGAIN),
@@ -138,6 +140,12 @@ class TaskPane(Vertical, can_focus=True):
             return range(self.selected, self.selected + 1)
         return range(sections[0] // SECTIONS_PER_TURN, sections[-1] // SECTIONS_PER_TURN + 1)
 
+    def rows_needed(self, limit: int) -> int:
+        """Return the height at which nothing in it would scroll, or `limit` if that is less."""
+        round_the_text = self.outer_size.height - self.answer.size.height
+        hidden_notes = int(self.notes_box.max_scroll_y) if self.notes_box.display else 0
+        return min(limit, round_the_text + hidden_notes + self.answer.viewport.rows_up_to(limit))
+
     async def select(self, task_id: TaskId) -> None:
         """Make a Task of the conversation the one that keys act on, and bring it into view."""
         if task_id != self.state.task_id:
@@ -175,7 +183,7 @@ class TaskPane(Vertical, can_focus=True):
         room, first = max(0, size.width - BORDER_LABEL_MARGIN), turns[0].entry
         title = Content.assemble((label, "bold"), " ", "★ " * first.starred, one_line(first.title, 300))
         show_border(self, title.truncate(room, ellipsis=True), wording.footing(state, room))
-        self.set_class(short := size.height < 12, "-short")
+        self.set_class(short := size.height < ROOMY_HEIGHT, "-short")
         self.set_class(several := len(turns) > 1, "-conversation")
         self.set_class(not (several or self.turn.has_text), "-no-text")
         self._title_fits = short or (title.cell_length <= room and not first.name)

@@ -95,7 +95,7 @@ class MainScreen(LeanScreen[None]):
             self.stage.bring,
         )
         self.actions = TaskActions(workspace, self, self.stage, self._choose_origin)
-        self._announcer = Announcer(self.app, workspace, self._tables, self.stage.is_showing, bell=self._settings.bell)
+        self._announcer = Announcer(self.stage, workspace, self._tables, bell=self._settings.bell)
         self._unsubscribe = workspace.tasks.subscribe(self.pacing.changed, self._hear)
         await self.drafting.reopen()
         await self.stage.refit()
@@ -221,6 +221,10 @@ class MainScreen(LeanScreen[None]):
     async def _serve_table(self, event: TaskList.TableWanted) -> None:
         with faults_as_toasts(self):
             await self.tables.carry_out(event.action, event.table)
+
+    @on(TaskList.StopWanted)
+    async def _stop_marked(self, event: TaskList.StopWanted) -> None:
+        await self.actions.stop_several(event.states)
 
     async def _make_table(self, files: Sequence[Path]) -> None:
         with faults_as_toasts(self):

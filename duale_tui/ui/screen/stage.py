@@ -1,4 +1,9 @@
-"""The Task list, the panes and the trace: what is shown at this size, where focus goes, and the keys they share."""
+"""The Task list, the panes and the Executors: what is shown at this size, where focus goes, and the keys they share.
+
+The panes and the Executors share the height. The Executors get the rows that no pane is using, and show more detail
+with them. From a long answer they take only what keeps every Executor in view, and never more than half. While the
+user works in them they may have two thirds.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -17,25 +22,26 @@ from duale_tui.tables.tables import Tables
 from duale_tui.text.cleaning import clean
 from duale_tui.ui.composer.composer import Composer
 from duale_tui.ui.dialogs.dialog import Choice, DialogButton
-from duale_tui.ui.executors.panel import TracePanel
-from duale_tui.ui.executors.tree import TraceTree
+from duale_tui.ui.executors.panel import ExecutorPanel
+from duale_tui.ui.executors.tree import ExecutorTree, Room
 from duale_tui.ui.input.intents import Intent, Wanted, faults_as_toasts, in_background
 from duale_tui.ui.panes.arrangement import MAX_PANES, MIN_PANE_WIDTH
 from duale_tui.ui.panes.deck import PaneDeck
-from duale_tui.ui.panes.pane import TaskPane
+from duale_tui.ui.panes.pane import ROOMY_HEIGHT, TaskPane
 from duale_tui.ui.tasklist.view import Filter, TaskList
 from duale_tui.ui.text.view import TextView
 from duale_tui.workspace.workspace import Workspace
 
 LIST_FROM_WIDTH = 108
-TRACE_FROM_HEIGHT = 30
+TALL_FROM_HEIGHT = 30
+"""Below this, a Task that has ended gives its Executors' rows to a long answer."""
 SHARED_FROM_HEIGHT = 20
-"""Below this, the trace and the panes take turns."""
+"""Below this, the Executors and the panes take turns."""
 MIN_REGION_HEIGHT = 5
-TRACE_HEIGHT = "trace_height"
-"""The name of the preference that holds the trace's rows, once the user has resized it."""
+PANEL_HEIGHT = "trace_height"
+"""The name of the preference that holds the Executors' rows, once the user has resized them."""
 
-_Region: TypeAlias = Literal["list", "panes", "trace"]
+_Region: TypeAlias = Literal["list", "panes", "executors"]
 
 
 def _task_key(key: str, intent: Intent, label: str, name: str, tooltip: str) -> Binding:
@@ -73,11 +79,14 @@ class Stage(Vertical):
         *(Binding(str(n), f"pane({n})", f"Go to pane {n}", id=f"pane.{n}") for n in range(1, MAX_PANES + 1)),
         Binding("x", "close", "Close", id="pane.close", tooltip="Close this pane; the Task goes on"),
         Binding("p", "pin", "Pin", id="pane.pin", tooltip="Pin or unpin this pane"),
-        Binding("plus", "zoom", "Zoom", id="zoom", tooltip="Zoom this pane or the trace, or go back"),
+        Binding("plus", "zoom", "Zoom", id="zoom", tooltip="Zoom this region, or go back"),
         Binding("equals_sign", "compare", "Stop comparing", id="pane.compare", tooltip="Compare two panes, or stop"),
-        Binding("t", "trace", "Trace", id="trace", tooltip="Go to the trace, or fold it away"),
-        Binding("right_curly_bracket,shift+up", "resize_trace(2)", "Make the trace taller", id="trace.taller"),
-        Binding("left_curly_bracket,shift+down", "resize_trace(-2)", "Make the trace shorter", id="trace.shorter"),
+        Binding("t", "executors", "Executors", id="trace", tooltip="Go to the Executors, or fold them away"),
+        Binding("right_curly_bracket,shift+up", "resize_panel(2)", "Make the Executors taller", id="trace.taller"),
+        Binding("left_curly_bracket,shift+down", "resize_panel(-2)", "Make the Executors shorter", id="trace.shorter"),
+        Binding("vertical_line", "fit_panel", "Let the Executors take the height that they need", id="trace.fit"),
+        Binding("w", "wide_list", "Wide", id="list.wide", tooltip="Show the Task list wide, or go back"),
+        Binding("exclamation_mark", "attention", "Attention", id="list.attention", tooltip="List what needs attention"),
     ]
 
     def __init__(
@@ -89,8 +98,9 @@ class Stage(Vertical):
         preferences: Mapping[str, str],
     ) -> None:
         super().__init__()
-        self.task_list = TaskList(workspace, tables).add_class("region")
-        self.deck, self.trace = PaneDeck(workspace, budget), TracePanel(workspace, preferences)
+        self.task_list = TaskList(workspace, tables, budget).add_class("region")
+        self.deck = PaneDeck(workspace, budget)
+        self.executors = ExecutorPanel(workspace, preferences)
         self.upper = Horizontal(self.task_list, self.deck, id="upper")
         self._workspace, self._composer = workspace, composer
         self.target: TaskId | None = None
@@ -98,22 +108,27 @@ class Stage(Vertical):
         self._listed_task: TaskId | None = None
         """The current Task, as of the last frame. The list's cursor follows it."""
         self._list_wanted: bool | None = None
-        self._trace_wanted: bool | None = None
         """None leaves it to the size of the terminal."""
-        self._trace_height = int(rows) if (rows := preferences.get(TRACE_HEIGHT, "")).isdecimal() else None
-        self._trace_layout: object = None
-        self._dragging_trace = self._zoomed = False
+        self._wide_wanted = False
+        self._panel_wanted = True
+        remembered = preferences.get(PANEL_HEIGHT, "")
+        self._panel_height = int(remembered) if remembered.isdecimal() else None
+        """None leaves it to what the Executors and the panes need."""
+        self._panel_layout: object = None
+        self._is_dragging = self._zoomed = False
         self._front: _Region = "panes"
         """The region that fills the stage when they cannot share it."""
 
     def compose(self) -> ComposeResult:
         yield self.upper
-        yield self.trace
+        yield self.executors
 
     def shown_panes(self) -> list[TaskPane]:
         return [pane for pane in self.deck.panes.values() if pane.display and self.deck.display and self.upper.display]
 
     def is_showing(self, task_id: TaskId) -> bool:
+        if self.task_list.is_wide:
+            return self.task_list.is_showing(task_id)
         pane = self.deck.pane_of(task_id)
         return pane is not None and pane in self.shown_panes() and pane.transcript.index[task_id] in pane.in_view()
 
@@ -127,17 +142,17 @@ class Stage(Vertical):
         forgotten = deck.panes.keys() - self._workspace.tasks.entries.keys()  # perhaps by another process
         if forgotten or (deck.arrangement.has_gaps and not self._composer.text):
             self.call_later(self.refit)
-        self._fit_trace()
         if self.upper.display and deck.display:
             deck.draw(self.aimed_at if self._composer.has_focus else None)
+        self._fit_panel()
         if deck.current and deck.current.state.task_id != self._listed_task:
             self._listed_task = deck.current.state.task_id
             if not self.task_list.has_focus:
                 self.task_list.select(self._listed_task)
         if self.upper.display and self.task_list.display:
             self.task_list.draw(deck.numbers())
-        if self.trace.display:
-            self.trace.draw(deck.current.state if deck.current else None, deck.label)
+        if self.executors.display:
+            self.executors.draw()
 
     async def open(self, task_id: TaskId, *, focus: bool, chosen: bool = False) -> None:
         """Make a Task the current one. It is `chosen` if the user picked it out, and then keeps its pane if it can."""
@@ -161,7 +176,9 @@ class Stage(Vertical):
             await self.open(task_id, focus=False)
 
     async def leave_for_pane(self, task_id: TaskId | None) -> None:
-        """Leave the composer for the pane it aims at, or any other region for the current pane."""
+        """Go to the pane of this Task, of the one under the Executors' cursor, or else of the current one."""
+        if self.executors.has_focus_within:
+            task_id = self.subject()
         if self.deck.has_focus_within:
             self._zoomed = False
         if task_id in self._workspace.tasks.entries and task_id:
@@ -175,8 +192,11 @@ class Stage(Vertical):
         list_width = max(26, min(40, width // 5))
         with_list = width >= LIST_FROM_WIDTH if self._list_wanted is None else self._list_wanted
         with_list &= width >= list_width + MIN_PANE_WIDTH
-        list_alone = self._front == "list" and not with_list
+        self._wide_wanted &= self._front == "list"
+        list_alone = self._wide_wanted or (self._front == "list" and not with_list)
 
+        self.task_list.set_wide(self._wide_wanted)
+        self._composer.display = not self._wide_wanted
         self.deck.display = not list_alone
         self.task_list.display = list_alone or (with_list and not self._zoomed)
         self.task_list.styles.width = "1fr" if list_alone else list_width
@@ -187,25 +207,42 @@ class Stage(Vertical):
             self.call_after_refresh(self._workspace.tasks.notify_changed)
             self.draw()
 
-    def _fit_trace(self) -> None:
-        height, current = self.app.size.height, self.deck.current
-        wanted = height >= TRACE_FROM_HEIGHT if self._trace_wanted is None else self._trace_wanted
-        fits, in_front = wanted and height >= SHARED_FROM_HEIGHT, self._front == "trace"
-        alone = in_front and (self._zoomed or not fits)
-        has_rows = current is not None and bool(current.state.trace.spans)
-        shown = alone or (fits and not self._zoomed and (has_rows or in_front))
-        rows = "1fr" if alone else self._trace_rows(self._trace_height)
-        if (layout := (alone, shown, rows)) != self._trace_layout:
-            self._trace_layout = layout
-            self.upper.display, self.trace.display, self.trace.styles.height = not alone, shown, rows
+    def _fit_panel(self) -> None:
+        """Share the height between the panes and the Executors."""
+        panel, current = self.executors, self.deck.current
+        in_front = self._front == "executors"
+        can_share = self._panel_wanted and self.app.size.height >= SHARED_FROM_HEIGHT and not self._zoomed
+        is_alone = in_front and not can_share
+        is_shown = in_front or (can_share and current is not None and self.deck.display)
+        panel.tree_view.explored &= in_front
+        room = Room(self._height, self._height) if is_alone else self._room_for_panel()
+        # Even while hidden, or it would keep the Tasks of panes that have closed.
+        needed = panel.choose_rows(self.deck.shown_tasks(), current.state if current else None, room)
+        rows = "1fr" if is_alone else self._within_bounds(self._panel_height) if self._panel_height else needed
+        layout = is_alone, is_shown, rows
+        if layout != self._panel_layout:
+            self._panel_layout = layout
+            self.upper.display, panel.display, panel.styles.height = not is_alone, is_shown, rows
             self.call_after_refresh(self._workspace.tasks.notify_changed)
 
-    def _trace_rows(self, rows: int | None) -> int:
-        """Return the nearest height that leaves both the trace and the panes some rows; for None, the usual one."""
-        if rows is None:
-            spans = len(self.deck.current.state.trace.spans) if self.deck.current else 0
-            rows = max(7, min(spans + 5, self.app.size.height // 4))  # with its border, counts, caveat and summary
-        return max(MIN_REGION_HEIGHT, min(rows, (self.size.height or self.app.size.height) - MIN_REGION_HEIGHT))
+    def _room_for_panel(self) -> Room:
+        height = self._height
+        if self._panel_height:
+            rows = self._within_bounds(self._panel_height)
+            return Room(rows, rows)
+        spare = height - max([ROOMY_HEIGHT, *(pane.rows_needed(height) for pane in self.shown_panes())])
+        if self.executors.tree_view.explored:
+            rows = max(spare, height * 2 // 3)
+            return Room(rows, rows)
+        return Room(spare, (height + 1) // 2, folds_ended=self.app.size.height < TALL_FROM_HEIGHT)
+
+    @property
+    def _height(self) -> int:
+        return self.size.height or self.app.size.height
+
+    def _within_bounds(self, rows: int) -> int:
+        """Return the nearest height for the Executors that leaves both them and the panes some rows."""
+        return max(MIN_REGION_HEIGHT, min(rows, self._height - MIN_REGION_HEIGHT))
 
     async def _go(self, region: _Region | None) -> None:
         """Rearrange, and move focus to a region unless it is None."""
@@ -215,7 +252,7 @@ class Stage(Vertical):
             region = self._front = "list"
             await self.refit()
         if region and self.is_attached:
-            targets: dict[str, Widget] = {"list": self.task_list, "trace": self.trace.tree_view}
+            targets: dict[str, Widget] = {"list": self.task_list, "executors": self.executors.tree_view}
             self.screen.set_focus(targets.get(region, self.deck.current) or self._composer)
 
     @on(events.DescendantFocus)
@@ -223,44 +260,54 @@ class Stage(Vertical):
         if not event.widget.has_focus:
             return
         pane = next((pane for pane in self.deck.panes.values() if pane.has_focus_within), None)
-        self._front = "list" if event.widget is self.task_list else "trace" if self.trace.has_focus_within else "panes"
+        if event.widget is self.task_list:
+            self._front = "list"
+        else:
+            self._front = "executors" if self.executors.has_focus_within else "panes"
         if pane and pane is not self.deck.current:
             await self.open(pane.state.task_id, focus=False)
 
+    @property
+    def _is_shared(self) -> bool:
+        return self.executors.display and self.upper.display
+
     def on_mouse_down(self, event: events.MouseDown) -> None:
-        on_the_edge = 0 <= self.trace.region.y - event.screen_y <= 1  # its own border, or that of the panes
-        if on_the_edge and self.trace.display and self.upper.display and event.button == 1:
-            self._dragging_trace = True
+        on_the_edge = 0 <= self.executors.region.y - event.screen_y <= 1  # its own border, or that of the panes
+        if on_the_edge and self._is_shared and event.button == 1:
+            self._is_dragging = True
             self.screen.clear_selection()
             self.capture_mouse()
 
     def on_mouse_move(self, event: events.MouseMove) -> None:
-        if self._dragging_trace:
-            self._trace_height = self._trace_rows(self.region.bottom - event.screen_y)
-            self._fit_trace()
+        if self._is_dragging:
+            self._panel_height = self._within_bounds(self.region.bottom - event.screen_y)
+            self._fit_panel()
 
     def on_mouse_up(self) -> None:
-        if self._dragging_trace:
-            self._dragging_trace = False
+        if self._is_dragging:
+            self._is_dragging = False
             self.release_mouse()
-            self._remember_trace_height()
+            self._set_panel_height(self._panel_height)
 
-    def action_resize_trace(self, rows: int) -> None:
-        if self.trace.display and self.upper.display:
-            self._trace_height = self._trace_rows(self._trace_rows(self._trace_height) + rows)
-            self._fit_trace()
-            self._remember_trace_height()
+    def action_resize_panel(self, rows: int) -> None:
+        if self._is_shared:
+            height = self._within_bounds(self._panel_height or self.executors.outer_size.height)
+            self._set_panel_height(self._within_bounds(height + rows))
 
-    def _remember_trace_height(self) -> None:
-        if self._trace_height:
-            in_background(self, partial(self._workspace.preferences.remember, TRACE_HEIGHT, str(self._trace_height)))
+    def action_fit_panel(self) -> None:
+        self._set_panel_height(None)
+
+    def _set_panel_height(self, rows: int | None) -> None:
+        self._panel_height = rows
+        self.draw()
+        in_background(self, partial(self._workspace.preferences.remember, PANEL_HEIGHT, str(rows or "")))
 
     @on(TaskList.OpenWanted)
     async def _open_row(self, event: TaskList.OpenWanted) -> None:
         await self.open(event.task_id, focus=True, chosen=True)
 
-    @on(TraceTree.Changed)
-    def _trace_changed(self) -> None:
+    @on(ExecutorTree.Changed)
+    def _tree_changed(self) -> None:
         self.draw()
 
     async def on_text_view_link_clicked(self, event: TextView.LinkClicked) -> None:
@@ -268,15 +315,22 @@ class Stage(Vertical):
         await self.app.push_screen(dialog, lambda answer: self.app.open_url(event.url) if answer else None)
 
     def subject(self) -> TaskId | None:
-        """The Task that a key is about: the list's row while the list has focus, and otherwise the current pane's."""
+        """The Task that a key is about: that of the row under the cursor, or else the current pane's."""
+        tree = self.executors.tree_view
+        if tree.has_focus and tree.selected_task:
+            return tree.selected_task.task_id
         if self.task_list.has_focus:
             return self.task_list.selected.task_id if self.task_list.selected else None
         return self.deck.current.state.task_id if self.deck.current else None
 
     async def action_want(self, intent: str) -> None:
         task_id, waiting = self.subject(), self._workspace.approvals.pending
+        if intent == Intent.STOP and self.task_list.has_focus and self.task_list.marked:
+            self.screen.post_message(TaskList.StopWanted(self.task_list.marked))
+            return
         if intent == Intent.APPROVE and waiting and not self._workspace.approvals.for_task(task_id or ""):
-            await self._workspace.archive.find(task_id := waiting[0].task_id)  # a table's cell is not listed until then
+            task_id = waiting[0].task_id
+            await self._workspace.archive.find(task_id)  # a table's cell is not listed until then
             await self.open(task_id, focus=True)
         elif self.task_list.has_focus and (table := self.task_list.selected_table):
             self.screen.post_message(TaskList.TableWanted(table, intent))
@@ -287,12 +341,13 @@ class Stage(Vertical):
         with faults_as_toasts(self):
             self.screen.post_message(Wanted(Intent(intent), await self._workspace.tasks.load(task_id)))
 
-    @on(TracePanel.ParentWanted)
+    @on(ExecutorTree.ParentWanted)
     async def action_parent(self) -> None:
         entries = self._workspace.tasks.entries
         entry = entries.get(self.subject() or "")
         if entry and entry.parent_task_id and entry.parent_task_id in entries:
-            await self.open(entry.parent_task_id, focus=not self.trace.has_focus_within)
+            self.executors.tree_view.following = True
+            await self.open(entry.parent_task_id, focus=not self.executors.has_focus_within)
         else:
             self.notify("This Task has no parent in the journal.")
 
@@ -363,12 +418,32 @@ class Stage(Vertical):
         await self._go("list")
 
     async def action_zoom(self) -> None:
-        self._zoomed = not self._zoomed
-        await self._go("trace" if self.trace.has_focus_within else "panes")
+        if self.task_list.has_focus:
+            await self.action_wide_list()
+        else:
+            self._zoomed = not self._zoomed
+            await self._go("executors" if self.executors.has_focus_within else "panes")
 
-    async def action_trace(self) -> None:
-        self._trace_wanted = not self.trace.has_focus_within
-        await self._go("trace" if self._trace_wanted else "panes")
+    @on(TaskList.WideWanted)
+    async def action_wide_list(self) -> None:
+        self._wide_wanted = not self._wide_wanted
+        await self._go("list")
+
+    async def action_attention(self) -> None:
+        is_listed = self.task_list.has_focus and self.task_list.filter is Filter.ATTENTION
+        self._wide_wanted |= not is_listed
+        self.task_list.set_filter(Filter.ALL if is_listed else Filter.ATTENTION)
+        await self._go("list")
+
+    async def action_executors(self) -> None:
+        if self.executors.has_focus_within:
+            self._panel_wanted = False
+            await self._go("panes")
+        elif self.deck.current:
+            self._panel_wanted = self.executors.tree_view.explored = True
+            await self._go("executors")
+        else:
+            self.notify("Open a Task first.")
 
     async def toggle_list(self) -> None:
         self._list_wanted, self._zoomed = not self.task_list.has_focus, False

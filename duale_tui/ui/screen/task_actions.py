@@ -1,6 +1,6 @@
 """Carries out what a user wants done with a Task, asking first where that matters."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -28,6 +28,7 @@ from duale_tui.ui.input.clipboard import copy
 from duale_tui.ui.input.intents import Intent, faults_as_toasts, in_background
 from duale_tui.ui.screen.stage import Stage
 from duale_tui.ui.text.line import Field
+from duale_tui.ui.text.runs import fit
 from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 from duale_tui.wording import NOT_ERASED_REMOTELY, counted
 from duale_tui.workspace.drafts import Draft
@@ -38,6 +39,8 @@ ChooseOrigin: TypeAlias = Callable[[str, Callable[[Origin], Awaitable[object]], 
 """Opens the profile picker under a title, and does something with the choice. It is told where the Task ran."""
 MAX_CALLS_LISTED = 20
 MAX_NAME = 200
+_NAMED_WIDTH = 54
+"""What a dialog has for a Task's title, beside the start of its ID."""
 
 
 class TaskActions:
@@ -77,18 +80,36 @@ class TaskActions:
             told = f"\nIt has already ended: {state.status(workspace.clock.now())}."
             await self._screen.app.push_screen(Choice("Nothing to stop", self._subject(state) + told))
             return
-        branches = workspace.tasks.running_branches(state)
+        label = self._stage.deck.label(state.task_id)
+        await self._confirm_stop(f"Stop Task {label}?" if label else "Stop this Task?", self._subject(state), [state])
+
+    async def stop_several(self, states: Sequence[TaskState]) -> None:
+        task_list, lines = self._stage.task_list, []
+        for state in states:
+            title = fit(task_list.title_of(self._entry(state), _NAMED_WIDTH), _NAMED_WIDTH)
+            lines.append(Content.assemble(title, "  ", (state.task_id[:8], MUTED), "\n"))
+        title = f"Stop {counted(len(states), 'marked Task')}?"
+        await self._confirm_stop(title, Content().join(lines), states, then=task_list.unmark)
+
+    async def _confirm_stop(
+        self, title: str, subject: Content, states: Sequence[TaskState], then: Callable[[], None] | None = None
+    ) -> None:
+        workspace = self._workspace
+        descendants = (branch for state in states for branch in workspace.tasks.running_branches(state))
+        branches = [branch for branch in dict.fromkeys(descendants) if branch not in states]
 
         def request(reason: str, branches_too: bool) -> None:
-            for each in [state, *(branches if branches_too else ())]:
-                workspace.stop_soon(each, reason)
+            for state in [*states, *(branches if branches_too else ())]:
+                workspace.stop_soon(state, reason)
             for pane in self._stage.shown_panes():  # so that the repaint as the dialog closes already says so
                 pane.draw_status(workspace.clock.now())
+            if then:
+                then()
 
-        number = self._stage.deck.label(state.task_id)
-        sent = state.submission is not Submission.QUEUED
-        title = f"Stop Task {number}?" if number else "Stop this Task?"
-        dialog = StopDialog(title, self._subject(state), request, sent=sent, running_branches=len(branches))
+        unsent = sum(state.submission is Submission.QUEUED for state in states)
+        dialog = StopDialog(
+            title, subject, request, sent=len(states) - unsent, unsent=unsent, running_branches=len(branches)
+        )
         await self._screen.app.push_screen(dialog)
 
     async def again(self, state: TaskState) -> None:

@@ -1,59 +1,79 @@
-"""The Task list."""
+"""The Task list. Narrow, it shows chains beside the panes. Wide, it is a sortable sheet that fills the screen.
 
-from collections.abc import Mapping
+Rows come and go by themselves as Tasks start and end. A key must never act on a row that has just slid under the
+cursor, so the cursor stays on its Task, and that Task stays listed even when it no longer passes the filter.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime
-from enum import StrEnum
+from datetime import date, timedelta
+from enum import Enum, StrEnum, auto
 from functools import partial
-from typing import NamedTuple
+from typing import TypeAlias
 
-from rich.cells import cell_len
 from textual import events
 from textual.binding import Binding
 from textual.content import Content
 from textual.message import Message
 
-from duale_tui.journal.entries import Entry
-from duale_tui.sdk.backend import capabilities_of
+from duale_tui.journal.entries import TITLE_LENGTH, Entry
+from duale_tui.sdk.origin import Budget, Origin
 from duale_tui.sdk.requests import TaskId
-from duale_tui.tables.table import Table, completed, count_phrases
+from duale_tui.sdk.state import TaskState
+from duale_tui.tables.table import Table, count_phrases
 from duale_tui.tables.tables import Tables
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.input.intents import in_background
-from duale_tui.ui.tasklist.lineage import Listed, lineage
-from duale_tui.ui.text.line import BORDER_LABEL_MARGIN, elsewhere, fitting, show_border
+from duale_tui.ui.tasklist.alike import Titles
+from duale_tui.ui.tasklist.columns import TITLE, Column, Sheet
+from duale_tui.ui.tasklist.lineage import Listed
+from duale_tui.ui.tasklist.narrow import NarrowRow, Place, heading_row, narrow_rows, table_row
+from duale_tui.ui.tasklist.standing import MAX_WORDS_KEPT, Attention, Standing, Standings
+from duale_tui.ui.text.line import BORDER_LABEL_MARGIN, fitting, show_border
 from duale_tui.ui.text.rows import RowView
-from duale_tui.ui.text.runs import Row, fit, styled
-from duale_tui.ui.text.themes import toned
-from duale_tui.wording import STATUS_LABELS
+from duale_tui.ui.text.runs import Row, Run, filled, on_ground, styled, width_of
+from duale_tui.ui.text.themes import TONE_STYLES, toned
+from duale_tui.wording import STATUS_LABELS, countdown
 from duale_tui.workspace.workspace import Workspace
 
 PAGE_IN_MARGIN = 50
+"""Older Tasks are listed once the view comes within this many rows of the end."""
+_MARK = styled("◆ ", "active")
 
 
 class Filter(StrEnum):
     ALL = "Tasks"
-    STARRED = "Starred"
-    RUNNING = "Running"
+    STARRED = "Starred Tasks"
+    RUNNING = "Running Tasks"
+    ATTENTION = "Needing attention"
 
 
-class _Origin(NamedTuple):
-    """A row under a Task that ran on another model or Library than the header shows."""
+class _Edge(Enum):
+    """The first and the last row of the wide list, which stay in view."""
 
-    of: Listed
-    text: str
+    HEADINGS = auto()
+    TOTALS = auto()
+
+
+_Row: TypeAlias = NarrowRow | Standing | _Edge
 
 
 class TaskList(RowView):
     REGION = "Task list"
     HELP = (
         "Every Task, under the day when its chain was last active. › is a reply, and ├ or └ a branch. A number is its "
-        "pane, • an unread outcome, ★ a star and ▦ a table, with how many of its cells have completed."
+        "pane, • an unread outcome, ! a need of attention, ◆ your mark, ★ a star and ▦ a table, with how many of its "
+        "cells have completed. The wide list adds the time left, the Agent Identity, tokens and cost."
     )
     BINDINGS = [
         Binding("enter", "open", "Open", id="list.open", tooltip="Open this row in a pane"),
-        Binding("space", "fold", "Fold", id="list.fold", tooltip="Fold or unfold this row's replies and branches"),
-        Binding("f", "filter", "Filter", id="list.filter", tooltip="List starred Tasks, running ones, or all"),
+        Binding("space", "fold", "Fold", id="list.fold", tooltip="Fold its replies and branches; if wide, mark it"),
+        Binding("f", "filter", "Filter", id="list.filter", tooltip="List starred, running, troubled or all Tasks"),
+        Binding("m", "mark", "Mark", id="list.mark", tooltip="Mark this Task, to stop several at once"),
+        Binding("M", "mark_all", "Mark all", id="list.mark_all", tooltip="Mark all listed running Tasks, or none"),
+        Binding("S", "sort", "Sort", id="list.sort", tooltip="Sort the wide list by its next column"),
+        Binding("I", "reverse", "Reverse", id="list.reverse", tooltip="Reverse the wide list's order"),
     ]
 
     @dataclass
@@ -65,99 +85,197 @@ class TaskList(RowView):
         table: Table
         action: str = "open"
 
-    def __init__(self, workspace: Workspace, tables: Tables) -> None:
+    @dataclass
+    class StopWanted(Message):
+        states: list[TaskState]
+
+    class WideWanted(Message):
+        pass
+
+    def __init__(self, workspace: Workspace, tables: Tables, budget: Callable[[Origin], Budget]) -> None:
         super().__init__()
         self.filter = Filter.ALL
+        self.is_wide = False
         self._workspace, self._tables = workspace, tables
-        self._rows: list[Listed | Table | _Origin | date] = []
-        """The cursor rests only on a Task's own row, or a table's."""
+        self._standings = Standings(workspace, budget)
+        self._sheet = Sheet(workspace)
+        self._totals: dict[Column, Row] = {}
+        self._rows: Sequence[_Row] = []
         self._folded: set[TaskId] = set()
+        self._marked: set[TaskId] = set()
         self._listed_for: tuple[object, ...] = ()
+        self._titles, self._titles_for = Titles(()), -1
+        self._words: dict[TaskId, str] = {}
+        """The title of each Task, on one line."""
         self._pane_numbers: Mapping[TaskId, int] = {}
-        self._paging = False
+        self._is_paging = self._is_reading = False
 
     @property
     def selected(self) -> Entry | None:
-        row = self._rows[self.cursor] if self.cursor < len(self._rows) else None
-        return row.entry if isinstance(row, Listed) else None
+        row = self._row_at(self.cursor)
+        return row.entry if isinstance(row, Listed | Standing) else None
 
     @property
     def selected_table(self) -> Table | None:
-        row = self._rows[self.cursor] if self.cursor < len(self._rows) else None
+        row = self._row_at(self.cursor)
         return row if isinstance(row, Table) else None
 
     @property
+    def marked(self) -> list[TaskState]:
+        """The marked Tasks that have not ended, the oldest first."""
+        return [state for task_id, state in self._workspace.tasks.unended.items() if task_id in self._marked]
+
+    @property
     def hints(self) -> tuple[str, ...]:
-        always = "new_task", "search", "list.filter"
+        always = "list.wide", "list.attention", "list.filter", "new_task", "search"
+        if self.marked:
+            return "task.stop", "list.mark", "list.mark_all", "list.open", *always
         if table := self.selected_table:
-            return "list.open", *["task.stop"] * table.is_running, "task.export", *always, "task.forget"
-        if entry := self.selected:
-            stop = ["task.stop"] * (entry.ending is None)
-            return "list.open", "task.branch", *stop, "task.star", *always, "task.rename"
-        return always
+            stop = ("task.stop",) if table.is_running else ()
+            return "list.open", *stop, "task.export", *always, "task.forget"
+        if (entry := self.selected) is None:
+            return always
+        running = ("task.stop", "list.mark") if entry.ending is None else ()
+        if self.is_wide:
+            return "list.open", "panes", "list.sort", "list.attention", *running, "list.reverse", "list.filter"
+        return "list.open", "task.branch", *running[:1], *always, *running[1:], "task.star", "task.rename"
 
     @property
     def row_count(self) -> int:
         return len(self._rows)
 
+    def title_of(self, entry: Entry, width: int) -> str:
+        """Return its title, shortened to what tells it from the others if it has to be."""
+        return self._titles.shortened(self._words.get(entry.task_id) or one_line(entry.title, TITLE_LENGTH), width)
+
+    def is_showing(self, task_id: TaskId) -> bool:
+        return self._index_of(task_id) in self.rows_in_view()
+
     def draw(self, pane_numbers: Mapping[TaskId, int]) -> None:
         self._pane_numbers = pane_numbers
+        self._marked &= self._workspace.tasks.unended.keys()
         self._relist()
         self.sync()
 
     def select(self, task_id: TaskId) -> None:
         self._relist()
-        if (index := self._index_of(task_id)) is not None:
+        index = self._index_of(task_id)
+        if index is not None:
             self.cursor = index
             self.reveal_cursor()
 
     def set_filter(self, wanted: Filter) -> None:
-        self.filter, self.top, self._listed_for = wanted, 0, ()
-        if wanted is Filter.STARRED:
-            in_background(self, partial(self._workspace.archive.newest, starred=True))  # which adds them to the entries
-        self._relist()
-        self.reveal_cursor()
-        self.sync()
+        self.filter = wanted
+        if wanted is Filter.STARRED:  # reading them adds them to the entries
+            in_background(self, partial(self._workspace.archive.newest, starred=True))
+        self._start_afresh()
+
+    def set_wide(self, wide: bool) -> None:
+        if wide != self.is_wide:
+            self.is_wide = wide
+            self._start_afresh()
+
+    def unmark(self) -> None:
+        self._marked.clear()
+
+    # Drawing.
 
     def sync(self) -> None:
+        if self.is_wide and self._rows:
+            in_view = self._rows[max(0, self.top) : self.top + self.size.height + 1]
+            width = self.size.width - 2 - width_of([_MARK])
+            self._sheet.fit(width, [row for row in in_view if isinstance(row, Standing)], self._totals)
         super().sync()
-        # A row has room only for its status's symbol, so the word and the time are here.
-        remark = Content("" if self._rows else "none yet" if self.filter is Filter.ALL else "none")
-        if self.has_focus and (entry := self.selected):
-            when = entry.submitted_at.astimezone()
-            parts = [toned(STATUS_LABELS[self._workspace.tasks.status(entry)]), Content(f"{when:%H:%M}")]
-            room = self.outer_size.width - BORDER_LABEL_MARGIN
-            remark = fitting([*parts, Content(f"{when.day} {when:%b}")], room, Content(" "))
-        elif self.has_focus and (table := self.selected_table):
-            parts = [toned(table.label), *(Content(phrase) for phrase, _ in count_phrases(table.counts)[1:])]
-            remark = fitting(parts, self.outer_size.width - BORDER_LABEL_MARGIN, Content(" · "))
-        show_border(self, Content(self.filter if self.filter is Filter.ALL else f"{self.filter} Tasks"), remark)
+        show_border(self, Content(self.filter), self._remark())
 
     def row(self, index: int, width: int) -> Row:
         match row := self._rows[index]:
-            case date():
-                day = _day(row, self._workspace.clock.now().astimezone().date())[:width]
-                return styled(day, "quiet"), styled((" " + "─" * width)[: width - len(day)], "faint")
-            case _Origin(of, text):
-                look = "doubt" if capabilities_of(of.entry.origin).costs_money else "quiet"
-                guides = of.guides.replace("├", "│").replace("└", " ").replace("›", " ") + "  "
-                return styled(guides, "faint"), styled(fit(text, width - len(guides)), look)
+            case date() | Place():
+                return heading_row(row, self._today(), width)
             case Table():
-                return _table_row(row, width)
-        entry = row.entry
+                return table_row(row, width)
+            case Listed():
+                return self._narrow_row(row, width)
+            case Standing():
+                return filled(self._wide_row(row), width)
+            case _Edge.HEADINGS:
+                return filled([Run("  "), *self._sheet.headings()], width)
+        return on_ground(filled([Run("  "), *self._sheet.row(self._totals)], width), "stripe", "strong")
+
+    def rows_in_view(self) -> Sequence[int]:
+        in_view = super().rows_in_view()
+        if self.is_wide and len(in_view) > len(_Edge):
+            return [0, *in_view[1:-1], self.row_count - 1]
+        return in_view
+
+    def _narrow_row(self, listed: Listed, width: int) -> Row:
+        entry = listed.entry
         label = STATUS_LABELS[self._workspace.tasks.status(entry)]
-        number = self._pane_numbers.get(entry.task_id)
-        mark = " •" if entry.unread else f" {number}" if number else ""
-        folded, star = f" +{row.hidden}" if row.hidden else "", " ★" if entry.starred else ""
-        room = width - len(row.guides) - 2 - cell_len(folded + star + mark)
-        return (
-            styled(row.guides, "quiet" if entry.is_reply else "faint"),
-            styled(label.symbol + " ", label.tone),
-            styled(fit(one_line(entry.title, 80), room), "strong" if entry.unread else "plain"),
-            styled(folded, "quiet"),
-            styled(star, "doubt"),
-            styled(mark, "active" if entry.unread else "quiet"),
-        )
+        before = [
+            styled(listed.guides, "quiet" if entry.is_reply else "faint"),
+            styled(f"{label.symbol} ", label.tone),
+        ]
+        if self._marked:
+            before.insert(0, self._mark(entry))
+        after = [styled(f" +{listed.hidden}" if listed.hidden else "", "quiet"), *self._badges(entry)]
+        if entry.ending is None:
+            standing = self._standings.of(entry)
+            if standing.attention is Attention.DEADLINE:
+                after.insert(0, styled(f" {countdown(standing.left or timedelta(0))}", "doubt"))
+            elif standing.attention:
+                after.insert(0, styled(" !", "doubt", "strong"))
+        return *before, *self._title(entry, width - width_of(before + after)), *after
+
+    def _wide_row(self, standing: Standing) -> Row:
+        entry = standing.entry
+        cells = {column: column.cell(standing) for column in self._sheet.widths}
+        kinship = styled("› " if entry.is_reply else "↳ " if entry.parent_task_id else "", "quiet")
+        badges = self._badges(entry)
+        room = self._sheet.widths[TITLE] - width_of([kinship, *badges])
+        cells[TITLE] = kinship, *self._title(entry, room), *badges
+        flag = styled("! ", "doubt", "strong") if standing.attention else Run("  ")
+        return _MARK if entry.task_id in self._marked else flag, *self._sheet.row(cells)
+
+    def _mark(self, entry: Entry) -> Run:
+        return _MARK if entry.task_id in self._marked else Run("  ")
+
+    def _title(self, entry: Entry, width: int) -> Row:
+        return filled([Run(self.title_of(entry, width), ("strong",) if entry.unread else ())], width)
+
+    def _badges(self, entry: Entry) -> list[Run]:
+        badges = [styled(" ★", "doubt")] if entry.starred else []
+        if entry.unread:
+            badges.append(styled(" •", "active"))
+        elif entry.task_id in self._pane_numbers:
+            badges.append(styled(f" {self._pane_numbers[entry.task_id]}", "quiet"))
+        return badges
+
+    def _remark(self) -> Content:
+        """A narrow row has room only for its status's symbol, so the word and the time are in the border."""
+        entry, table = self.selected, self.selected_table
+        if self._marked:
+            parts = [Content.styled(f"{len(self._marked):,} marked", TONE_STYLES["active"])]
+        elif self._is_reading and (self.is_wide or self.filter is Filter.ATTENTION):
+            parts = [Content("reading…")]
+        elif not (entry or table):
+            parts = [Content("none yet" if self.filter is Filter.ALL else "none")]
+        elif self.is_wide:
+            has_older = self._workspace.archive.has_older and self.filter is Filter.ALL
+            parts = [Content("older Tasks are added as you scroll" if has_older else "")]
+        elif entry and self.has_focus:
+            when = entry.submitted_at.astimezone()
+            label = STATUS_LABELS[self._workspace.tasks.status(entry)]
+            parts = [toned(label), Content(f"{when:%H:%M}"), Content(f"{when.day} {when:%b}")]
+        elif table and self.has_focus:
+            parts = [toned(table.label), *(Content(f"· {phrase}") for phrase, _ in count_phrases(table.counts)[1:])]
+        else:
+            parts = [Content()]
+        return fitting(parts, self.outer_size.width - BORDER_LABEL_MARGIN, Content(" "))
+
+    def _today(self) -> date:
+        return self._workspace.clock.now().astimezone().date()
+
+    # Keys and the mouse.
 
     def move_to(self, index: int) -> None:
         hints = self.hints
@@ -166,11 +284,13 @@ class TaskList(RowView):
             self._workspace.tasks.notify_changed()
 
     def reveal_cursor(self) -> None:
-        """With the date above it and the origin below it, if it has them."""
-        height, rows, cursor = max(1, self.size.height), self._rows, self.cursor
-        above = any(isinstance(row, date) for row in rows[max(0, cursor - 1) : cursor])
-        below = any(isinstance(row, _Origin) for row in rows[cursor + 1 : cursor + 2])
-        self.top = max(min(self.top, cursor - above), cursor + below - height + 1)
+        """With the headings just above it, and clear of the rows that stay in view."""
+        above = 1 if self.is_wide else 0
+        while isinstance(self._row_at(self.cursor - above - 1), date | Place):
+            above += 1
+        below = 1 if self.is_wide else 0
+        height = max(1, self.size.height)
+        self.top = max(min(self.top, self.cursor - above), self.cursor + below - height + 1)
         super().reveal_cursor()
 
     def cursor_moved(self) -> None:
@@ -178,20 +298,28 @@ class TaskList(RowView):
             try:
                 await self._workspace.archive.list_older()
             finally:
-                self._paging = False
+                self._is_paging = False
 
         near_the_end = self.top + self.size.height + PAGE_IN_MARGIN >= self.row_count
-        if near_the_end and self.filter is Filter.ALL and self._workspace.archive.has_older and not self._paging:
-            self._paging = True
+        if near_the_end and self.filter is Filter.ALL and self._workspace.archive.has_older and not self._is_paging:
+            self._is_paging = True
             in_background(self, list_older)
 
     def on_click(self, event: events.Click) -> None:
-        offset = event.get_content_offset(self)
-        if offset and offset.x < self.size.width - 1 and self.top + offset.y < self.row_count:
-            event.prevent_default()
-            row = self._rows[index := self.top + offset.y]
-            if not isinstance(row, date):
-                self.move_to(index - isinstance(row, _Origin))
+        offset, in_view = event.get_content_offset(self), self.rows_in_view()
+        if offset is None or offset.x == self.size.width - 1 or offset.y >= len(in_view):
+            return
+        event.prevent_default()
+        index = in_view[offset.y]
+        row, x = self._rows[index], offset.x - 1 - width_of([_MARK])
+        if row is _Edge.HEADINGS and (column := self._sheet.column_at(x)):
+            self._sheet.sort_by(column)
+            self._start_at_top()
+        elif isinstance(row, Listed | Table | Standing):
+            self.move_to(index)
+            if self.is_wide and x < 0:
+                self._toggle_mark()
+            elif event.chain == 2 or not self.is_wide:
                 self.action_open()
 
     def action_open(self) -> None:
@@ -201,7 +329,9 @@ class TaskList(RowView):
             self.post_message(self.TableWanted(table))
 
     def action_fold(self) -> None:
-        if entry := self.selected:
+        if self.is_wide:
+            self.action_mark()
+        elif entry := self.selected:
             self._folded ^= {entry.task_id}
             self._relist()
             self.sync()
@@ -210,106 +340,161 @@ class TaskList(RowView):
         filters = list(Filter)
         self.set_filter(filters[(filters.index(self.filter) + 1) % len(filters)])
 
-    def _relist(self) -> None:
-        workspace = self._workspace
-        wanted = self._wanted()
-        tables = self._wanted_tables()
-        listed_for = workspace.tasks.revision, workspace.home, frozenset(self._folded), self.filter, wanted, tables
-        if listed_for == self._listed_for:
-            return
-        selected, selected_table, was_at = self.selected, self.selected_table, self.cursor
-        entries = (
-            workspace.tasks.entries
-            if wanted is None
-            else {task_id: workspace.tasks.entries[task_id] for task_id in wanted}
-        )
-        self._listed_for, self._rows = listed_for, []
-        origins = {
-            origin: elsewhere(origin, workspace.home, brief=True)
-            for origin in {each.origin for each in entries.values()}
-        }
-        days: set[date] = set()
+    def action_mark(self) -> None:
+        self._toggle_mark()
+        self.action_move(1)
 
-        def begin(row: Listed | Table, active_at: datetime) -> None:
-            if (day := active_at.astimezone().date()) not in days:
-                days.add(day)
-                self._rows.append(day)
-            self._rows.append(row)
+    def action_mark_all(self) -> None:
+        listed = {row.entry.task_id for row in self._rows if isinstance(row, Listed | Standing)}
+        self._marked = set() if self._marked else listed & self._workspace.tasks.unended.keys()
+        self._workspace.tasks.notify_changed()
+        self.sync()
 
-        for listed in lineage(entries, self._folded):
-            entry, latest = listed.entry, listed.latest
-            if latest is entry and entry.table_id is not None and not entry.starred:
-                continue  # a cell that was only opened: its table's row stands for it
-            while latest and tables and tables[0][0] >= latest.submitted_at:
-                begin(tables[0][1], tables[0][0])
-                tables = tables[1:]
-            if latest:
-                begin(listed, latest.submitted_at)
-            else:
-                self._rows.append(listed)
-            text = origins[entry.origin]
-            if listed.carries_on and (before := origins[entries[entry.parent_task_id or ""].origin]):
-                # A conversation names its model once, and again where it changes.
-                text = "" if text == before else elsewhere(entry.origin, workspace.home, always=True, brief=True)
-            if text:
-                self._rows.append(_Origin(listed, text))
-        for started_at, table in tables:
-            begin(table, started_at)
-        # The cursor stays on its Task, so that a key never acts on a row that has just slid under it.
-        index = self._index_of(selected.task_id) if selected else None
-        if selected_table and selected_table in self._rows:
-            index = self._rows.index(selected_table)
-        if index is not None:
-            self.cursor = index
-            if self.top or self.has_focus:
-                self.top += index - was_at
+    def action_sort(self) -> None:
+        if self.is_wide:
+            self._sheet.sort_by_next()
+            self._start_at_top()
         else:
-            self.cursor = self._task_near(self.cursor, -1)
+            self.post_message(self.WideWanted())
+
+    def action_reverse(self) -> None:
+        if self.is_wide:
+            self._sheet.sort_by(self._sheet.sorted_by)
+            self._start_at_top()
+
+    def _toggle_mark(self) -> None:
+        entry = self.selected
+        if entry and entry.task_id in self._workspace.tasks.unended:
+            self._marked ^= {entry.task_id}
+            self._workspace.tasks.notify_changed()
+        else:
+            self.notify("A mark is for stopping, so only a Task that has not ended takes one.")
+
+    # Which rows there are.
+
+    def _start_afresh(self) -> None:
+        self.top, self._listed_for = 0, ()
+        self._relist()
+        self.top = 0
+        self.reveal_cursor()
+        self.sync()
+
+    def _start_at_top(self) -> None:
+        self._relist()
+        self.move_to(0)
+
+    def _relist(self) -> None:
+        tasks = self._workspace.tasks
+        self._read_standings()
+        if self._titles_for != tasks.revision:
+            self._retitle()
+        wanted, tables = self._wanted(), self._wanted_tables()
+        listed_for = tasks.revision, self._workspace.home, frozenset(self._folded), self.filter, wanted, tables
+        if listed_for == self._listed_for and not self.is_wide:
+            return
+        self._listed_for = listed_for
+        entries = tasks.entries if wanted is None else {task_id: tasks.entries[task_id] for task_id in wanted}
+        if self.is_wide:
+            self._take_rows(self._wide_rows(entries))
+        else:
+            self._take_rows(narrow_rows(entries, self._folded, tables, self._workspace.home))
+
+    def _wide_rows(self, entries: Mapping[TaskId, Entry]) -> list[_Row]:
+        standings = [self._standings.of(entry) for entry in entries.values() if entry.table_id is None]
+        self._sheet.sort(standings)
+        self._totals = self._sheet.totals(standings)
+        return [_Edge.HEADINGS, *standings, _Edge.TOTALS]
+
+    def _take_rows(self, rows: Sequence[_Row]) -> None:
+        entry, table, was_at = self.selected, self.selected_table, self.cursor
+        was_first = was_at == self._task_near(0, 1)
+        self._rows = rows
+        index = self._index_of(entry.task_id) if entry else None
+        if table and table in rows:
+            index = rows.index(table)
+        # Until the user or a pane has chosen a Task, the cursor stays at the top as newer ones come.
+        is_unplaced = not self.has_focus and was_first and not (entry and entry.task_id in self._pane_numbers)
+        if index is None or is_unplaced:
+            self.cursor = self._task_near(0 if is_unplaced else self.cursor, -1)
+            return
+        self.cursor = index
+        if self.top or (self.has_focus and not self.is_wide):
+            self.top += index - was_at
+        elif self.has_focus and index != was_at:
+            self.reveal_cursor()
 
     def _wanted(self) -> set[TaskId] | None:
         """Return the Tasks that the filter lets through, or None for all."""
         entries = self._workspace.tasks.entries
-        if self.filter is Filter.ALL:
-            return None
-        if self.filter is Filter.STARRED:
-            wanted = {task_id for task_id, entry in entries.items() if entry.starred}
-        else:
-            wanted = self._workspace.tasks.unended.keys() & entries.keys()
-        # A Task that ends under the cursor stays, or a Stop that was meant for it would go to its neighbour.
-        stays = self.has_focus and self._listed_for and self.selected
-        return wanted | {stays.task_id} if stays and stays.task_id in entries else wanted
+        match self.filter:
+            case Filter.ALL:
+                return None
+            case Filter.STARRED:
+                wanted = {task_id for task_id, entry in entries.items() if entry.starred}
+            case Filter.RUNNING:
+                wanted = self._workspace.tasks.unended.keys() & entries.keys()
+            case Filter.ATTENTION:
+                wanted = {task_id for task_id, entry in entries.items() if self._standings.of(entry).attention}
+        if self.has_focus and self._listed_for and self.selected and self.selected.task_id in entries:
+            wanted.add(self.selected.task_id)
+        return wanted
 
-    def _wanted_tables(self) -> list[tuple[datetime, Table]]:
-        return [
-            (table.summary.started_at, table)
-            for table in self._tables.listed
-            if self.filter is Filter.ALL
-            or (
-                self.filter is Filter.RUNNING
-                and (table.is_running or (self.has_focus and table is self.selected_table))
-            )
-        ]
+    def _wanted_tables(self) -> list[Table]:
+        if self.filter is Filter.RUNNING:
+            selected = self.selected_table if self.has_focus else None
+            return [table for table in self._tables.listed if table.is_running or table is selected]
+        return list(self._tables.listed) if self.filter is Filter.ALL else []
+
+    def _retitle(self) -> None:
+        entries = self._workspace.tasks.entries
+        self._standings.keep_only(entries)
+        self._words = {task_id: one_line(entry.title, TITLE_LENGTH) for task_id, entry in entries.items()}
+        for entry in _cut_alike(entries):
+            whole = self._standings.of(entry).words
+            if whole:
+                self._words[entry.task_id] = one_line(whole, MAX_WORDS_KEPT)
+        self._titles, self._titles_for = Titles(self._words.values()), self._workspace.tasks.revision
+
+    def _read_standings(self) -> None:
+        """Start to read the figures that this view needs and lacks."""
+
+        async def read() -> None:
+            try:
+                await self._standings.read(unread)
+            finally:
+                self._is_reading, self._titles_for = False, -1
+                self._workspace.tasks.notify_changed()
+
+        entries = self._workspace.tasks.entries
+        if self._is_reading:
+            return
+        if self.is_wide:
+            needed = [*entries.values()]
+        elif self.filter is Filter.ATTENTION:
+            needed = [*filter(self._standings.may_need_attention, entries.values())]
+        else:
+            needed = _cut_alike(entries) if self._titles_for != self._workspace.tasks.revision else []
+        unread = [entry for entry in needed if not self._standings.of(entry).is_read]
+        if unread:
+            self._is_reading = True
+            in_background(self, read)
+
+    def _row_at(self, index: int) -> _Row | None:
+        return self._rows[index] if 0 <= index < len(self._rows) else None
 
     def _task_near(self, index: int, step: int) -> int:
-        """Return the first row of a Task from `index` on in a direction, or else in the other one."""
+        """Return the first row of a Task or a table from `index` on in a direction, or else in the other one."""
         index = max(0, min(index, self.row_count - 1))
         near = (index + distance * step for distance in (0, 1, 2, -1, -2))
-        return next((at for at in near if 0 <= at < self.row_count and isinstance(self._rows[at], Listed | Table)), 0)
+        return next((at for at in near if isinstance(self._row_at(at), Listed | Standing | Table)), 0)
 
     def _index_of(self, task_id: TaskId) -> int | None:
-        tasks = ((index, row) for index, row in enumerate(self._rows) if isinstance(row, Listed))
+        tasks = ((index, row) for index, row in enumerate(self._rows) if isinstance(row, Listed | Standing))
         return next((index for index, row in tasks if row.entry.task_id == task_id), None)
 
 
-def _table_row(table: Table, width: int) -> Row:
-    label, counts, unread = table.label, table.counts, table.summary.unread and not table.is_running
-    done, mark = f" {completed(counts):,}/{counts.total():,}", " •" if unread else ""
-    name = fit(one_line(table.name, 80), width - 4 - len(done + mark))
-    symbols = styled(label.symbol + " ", label.tone), styled("▦ ", "quiet")
-    return *symbols, styled(name, "strong" if unread else "plain"), styled(done, "quiet"), styled(mark, "active")
-
-
-def _day(day: date, today: date) -> str:
-    if 0 <= (ago := (today - day).days) <= 1:
-        return "Yesterday" if ago else "Today"
-    return f"{day:%a} {day.day} {day:%b}" + (f" {day.year}" if day.year != today.year else "")
+def _cut_alike(entries: Mapping[TaskId, Entry]) -> list[Entry]:
+    """Return the Tasks whose instructions are the same as far as the journal's list gives them."""
+    cut = [entry for entry in entries.values() if len(entry.instruction) >= TITLE_LENGTH and not entry.name]
+    counts = Counter(entry.instruction for entry in cut)
+    return [entry for entry in cut if counts[entry.instruction] > 1]

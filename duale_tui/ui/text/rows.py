@@ -123,6 +123,14 @@ class RowView(LineView, can_focus=True):
     def cursor_ground(self) -> str:
         return "cursor" if self.has_focus else "stripe"
 
+    @property
+    def shows_cursor(self) -> bool:
+        return True
+
+    def rows_in_view(self) -> Sequence[int]:
+        """Return the index of the row on each line. A subclass may keep some rows in view as the others scroll."""
+        return range(self.top, min(self.row_count, self.top + self.size.height))
+
     def cursor_moved(self) -> None:
         """Called after the user has moved the cursor or scrolled."""
 
@@ -135,9 +143,9 @@ class RowView(LineView, can_focus=True):
         self.cursor = max(0, min(self.cursor, count - 1))
         self.top = max(0, min(self.top, count - height))
         rows: list[Row] = []
-        for index in range(self.top, min(count, self.top + height)):
+        for index in self.rows_in_view():
             row = self.row(index, max(0, width - 2))
-            if index == self.cursor:
+            if index == self.cursor and self.shows_cursor:
                 mark = styled("▌", "active" if self.has_focus else "faint")  # it shows where there is no colour
                 rows.append(on_ground((mark, *row, Run(" ")), self.cursor_ground))
             else:
@@ -171,8 +179,8 @@ class RowView(LineView, can_focus=True):
             return
         if offset.x == self.size.width - 1 and self.row_count > self.size.height:
             self.move_to(round((self.row_count - 1) * offset.y / max(1, self.size.height - 1)))
-        elif self.top + offset.y < self.row_count:
-            self.move_to(self.top + offset.y)
+        elif offset.y < len(self.rows_in_view()):
+            self.move_to(self.rows_in_view()[offset.y])
             self.row_clicked(offset.x - 1, twice=event.chain == 2)
 
     def on_mouse_scroll_down(self) -> None:

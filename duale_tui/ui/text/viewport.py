@@ -158,6 +158,16 @@ class Viewport:
         start, end = self.sections[position.section].starts[position.piece : position.piece + 2]
         return start + (end - start) * position.row / len(self._rows(position.section, position.piece))
 
+    def rows_up_to(self, limit: int) -> int:
+        """Return how many rows all the text takes at the present width, counting no further than `limit`."""
+        self._take_changes(self._read_from)
+        at = (self._filled[0], 0) if self._filled and self.width else None
+        rows = 0
+        while at and rows < limit:
+            rows += len(self._rows(*at))
+            at = self._neighbour(*at, 1)
+        return min(rows, limit)
+
     def thumb(self) -> range:
         """Return the rows that the scrollbar's thumb covers: none if everything is in view."""
         if not self.shown:

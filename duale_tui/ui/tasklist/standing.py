@@ -1,0 +1,136 @@
+"""How each Task stands, as an operator needs it: its time left, what it spent, and whether it needs attention.
+
+A row of the journal's list has none of this. It is taken from the Task's state, which is in memory only while the Task
+runs or has a pane. For any other Task the state is read once, in the background, and only these few figures are kept.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+from duale_tui.journal.entries import Entry
+from duale_tui.sdk.errors import DualeError
+from duale_tui.sdk.events import ToolCallOutcome, Usage
+from duale_tui.sdk.origin import Budget, Origin, Prices
+from duale_tui.sdk.requests import TaskId
+from duale_tui.sdk.state import Status, TaskState
+from duale_tui.workspace.workspace import Workspace
+
+NEAR_DEADLINE = timedelta(minutes=2)
+NEAR_DEADLINE_SHARE = 0.2
+"""A deadline is near in the last two minutes, or in this last part of the time given if that is longer."""
+RECENT = timedelta(days=1)
+"""An ended Task asks for attention for this long, and then only while it is unread."""
+MAX_WORDS_KEPT = 20_000
+"""Characters of an instruction in which to look for what tells it from others."""
+
+
+class Attention(StrEnum):
+    """Why a Task needs it, the most pressing first."""
+
+    APPROVAL = "Needs approval"
+    STOP = "Not stopped yet"
+    DEADLINE = "Deadline"
+    UNKNOWN = "Unknown outcome"
+    FAILURE = "Failure"
+    STOP_LOST = "Stop had no effect"
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    entry: Entry
+    status: Status
+    attention: Attention | None = None
+    left: timedelta | None = None
+    unsuccessful: Counter[ToolCallOutcome] = field(default_factory=Counter)
+    usage: Usage | None = None
+    prices: Prices | None = None
+    words: str = ""
+    """The instruction, where the journal's list has only its start."""
+    is_read: bool = True
+    """False while its figures have yet to be read from the journal."""
+
+    @property
+    def cost(self) -> float | None:
+        if self.usage is None or self.prices is None:
+            return None
+        return self.prices.estimate(self.usage.input_tokens, self.usage.output_tokens)
+
+
+def attention_for(state: TaskState, now: datetime, *, needs_approval: bool) -> Attention | None:
+    status = state.status(now)
+    was_told_to_stop = bool(state.stop_requested_at or state.stop_problem)
+    if needs_approval:
+        return Attention.APPROVAL
+    if was_told_to_stop and not state.ended:
+        return Attention.STOP
+    if _is_deadline_near(state, now) and status is not Status.OUTCOME_NOT_SEEN:
+        return Attention.DEADLINE
+    if status is Status.OUTCOME_NOT_SEEN or state.trace.outcomes[ToolCallOutcome.UNKNOWN]:
+        return Attention.UNKNOWN
+    if state.problem and state.problem.error_code != "WITHDRAWN":
+        return Attention.FAILURE
+    if was_told_to_stop and status is Status.COMPLETED:
+        return Attention.STOP_LOST
+    return None
+
+
+def _is_deadline_near(state: TaskState, now: datetime) -> bool:
+    if state.request is None or (left := state.time_left(now)) is None:
+        return False
+    given = state.request.deadline - state.submitted_at
+    return left <= max(NEAR_DEADLINE, given * NEAR_DEADLINE_SHARE)
+
+
+class Standings:
+    def __init__(self, workspace: Workspace, budget: Callable[[Origin], Budget]) -> None:
+        self._workspace, self._budget = workspace, budget
+        self._last: dict[TaskId, Standing] = {}
+        """As of when each Task's state was last in memory."""
+
+    def of(self, entry: Entry) -> Standing:
+        if state := self._workspace.tasks.state(entry.task_id):
+            self._last[entry.task_id] = self._standing(entry, state)
+        last = self._last.get(entry.task_id)
+        if last is None:
+            return Standing(entry, entry.recorded_status, is_read=False)
+        if state is None and last.status is not entry.recorded_status:
+            # It has ended since. Its earlier figures stay in view until the final ones are read.
+            return replace(last, status=entry.recorded_status, attention=None, left=None, is_read=False)
+        if last.attention and not self.may_need_attention(entry):
+            return replace(last, attention=None)
+        return last
+
+    def may_need_attention(self, entry: Entry) -> bool:
+        return entry.ending is None or entry.unread or self._workspace.clock.now() - entry.submitted_at < RECENT
+
+    async def read(self, entries: Iterable[Entry]) -> None:
+        """Read the figures of these Tasks from the journal."""
+        for entry in entries:
+            try:
+                standing = self._standing(entry, await self._workspace.tasks.load(entry.task_id))
+            except DualeError:  # forgotten or damaged: opening it says which
+                standing = Standing(entry, entry.recorded_status)
+            self._last[entry.task_id] = standing
+            self._workspace.tasks.notify_changed()
+
+    def keep_only(self, task_ids: Iterable[TaskId]) -> None:
+        self._last = {task_id: self._last[task_id] for task_id in task_ids if task_id in self._last}
+
+    def _standing(self, entry: Entry, state: TaskState) -> Standing:
+        now = self._workspace.clock.now()
+        needs_approval = self._workspace.approvals.for_task(state.task_id) is not None
+        unsuccessful = state.trace.outcomes.copy()
+        del unsuccessful[ToolCallOutcome.SUCCEEDED]
+        return Standing(
+            entry,
+            state.status(now),
+            attention_for(state, now, needs_approval=needs_approval),
+            state.time_left(now),
+            unsuccessful,
+            state.usage,
+            self._budget(state.origin).prices,
+            state.request.instruction[:MAX_WORDS_KEPT] if state.request and not entry.is_reply else "",
+        )
