@@ -185,6 +185,10 @@ def test_a_date_is_compared_only_with_one_in_its_own_form(rows):
     assert rows(last_day, "SELECT n FROM t WHERE d >= '2024-01' AND d < '2024-02'") == [[1]]
 
 
+def test_a_date_can_be_compared_with_a_year(rows):
+    assert rows("d,n|2026-12-31,1|2027-01-01,20", "SELECT n FROM t WHERE d < '2027'") == [[1]]
+
+
 def test_the_advice_on_day_numbers_gives_the_date(rows):
     assert rows("d,n|45306,1", "SELECT date(d + 2415018.5) FROM t") == [["2024-01-15"]]
 

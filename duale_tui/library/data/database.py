@@ -59,6 +59,11 @@ def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def _declaration(column: DataColumn) -> str:
+    """A date is declared as text. Beside a column declared DATE, SQLite would turn '2027' into a number."""
+    return f"{_quoted(column.name)} {column.type if column.is_numeric else 'TEXT'}"
+
+
 class _Database:
     """It serves one statement."""
 
@@ -134,7 +139,7 @@ class _Database:
                 if own != stem and stem in self._tables and self._tables[stem][0] == document:
                     self._tables[stem][1].notes.append(f"Another table follows it in the file: {own}.")
                 self._tables[own] = document, table
-                columns = ", ".join(f"{_quoted(column.name)} {column.type}" for column in table.columns)
+                columns = ", ".join(map(_declaration, table.columns))
                 self._connection.execute(f"CREATE TABLE {_quoted(own)} ({columns})")
                 insert = f"INSERT INTO {_quoted(own)} VALUES ({', '.join('?' * len(table.columns))})"
                 self._connection.executemany(insert, zip(*(column.cells for column in table.columns), strict=True))
