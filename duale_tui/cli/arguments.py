@@ -31,6 +31,8 @@ _SETTINGS_OBEYED: dict[str, Collection[str]] = {
     "demo": ("data_dir", "pace"),
     "run": _SETTINGS,
     "table": _SETTINGS,
+    "review": ("data_dir",),
+    "score": ("data_dir",),
     "doctor": _SETTINGS,
     "watch": (*_OF_STORED_TASKS, "tools"),
     "stop": _OF_STORED_TASKS,
@@ -140,6 +142,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     flag("--priority", choices=("standard", "fast"), help="on Duale AI, fast is priced differently")
     flag("--routing", metavar="JSON", help='a routing policy, such as {"target_accuracy": 0.9}')
     flag("--attach", metavar="FILE", action="append", default=[], help="a file, or - for piped text; may be repeated")
+    flag("--table", metavar="NAME", help="attach this table, for the model to query")
     flag("--scenario", metavar="NAME", help=f"play a scripted hard case on the mock: {', '.join(SCENARIOS)}")
     either = run.add_mutually_exclusive_group().add_argument
     either("--detach", action="store_true", help="print the Task ID once it is accepted, and leave it running")
@@ -152,14 +155,26 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     flag("questions", metavar="QUESTION", nargs="*", help="each becomes a column")
     each = "a file, a folder or a quoted glob; each file becomes a row"
     flag("--each", metavar="PATH", nargs="+", action="append", required=True, help=each)
+    flag("--rows", choices=("files", "folders"), default="files", help="with folders, each subfolder is one row")
+    flag("--columns", metavar="FILE", help="a TOML file of columns, each with a name, a question and a type")
     flag("--schema", metavar="FILE", help="a JSON Schema: one question, and a column for each property")
     flag("--name", metavar="NAME", help="the table's name in the journal; default: its folder's")
     flag("--output", metavar="FILE", help="write a .csv, .xlsx or .jsonl file, and no CSV on standard output")
     flag("--deadline", dest="task_deadline", metavar="WHEN", help="how long each cell has once it starts; default: 30m")
-    flag("--retry", action="store_true", help="run Failed and Stopped cells again")
+    flag("--retry", action="store_true", help="also run cells that failed, were stopped or may have had an Effect")
     flag("--yes", action="store_true", help="do not ask before starting Tasks that cost money")
     flag("--detach", action="store_true", help="print the table's name, and leave it running")
     flag("--json", action="store_true", help="print a line of JSON for each cell as it ends, and no CSV")
+
+    flag = command("review", "take back the corrections and ticks in a table's exported file").add_argument
+    flag("table", metavar="TABLE", help="its name")
+    flag("file", metavar="FILE", help="a .xlsx or .csv file that it was exported to")
+
+    flag = command("score", "compare a table's answers with known ones").add_argument
+    flag("table", metavar="TABLE", help="its name")
+    flag("--against", metavar="FILE|TABLE", required=True, help="a sheet of known answers, or a table's checked cells")
+    flag("--at-least", metavar="PERCENT", type=float, default=0, help="exit with 1 if fewer are right")
+    flag("--json", action="store_true", help="print lines of JSON, the last with the totals")
 
     flag = command("watch", "follow a Task to its outcome, or print the outcome recorded", takes_id=True).add_argument
     flag("--json", action="store_true", help="print every event as a line of JSON")
@@ -174,6 +189,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         metavar="TEXT",
         help="only those with all these words in the name, instruction or answer, or this ID",
     )
+    flag("--tables", action="store_true", help="list the tables instead")
     flag("--json", action="store_true", help="print a line of JSON for each Task")
 
     flag = command("export", "print a Task with its branches, outcomes and traces", takes_id=True).add_argument
@@ -187,7 +203,10 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     flag("--content", action="store_true", help="with otlp: include instructions, arguments and results")
     flag("--send", action="store_true", help="with otlp: post it to the collector in OTEL_EXPORTER_OTLP_ENDPOINT")
 
-    command("forget", "erase a Task's whole chain from this machine", takes_id=True)
+    forget = command("forget", "erase a Task's whole chain, or a table, from this machine")
+    either = forget.add_mutually_exclusive_group(required=True).add_argument
+    either("id", metavar="ID", nargs="?", help="a Task ID, or a unique prefix of a known one")
+    either("--table", metavar="NAME", help="a table, with its questions, reviews and Tasks")
     _add_library_actions(
         command("library", "manage Libraries on Duale AI"), _settings_flags(_SETTINGS_OBEYED["library"])
     )

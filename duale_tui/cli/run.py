@@ -1,6 +1,7 @@
 """`duale-tui run`."""
 
 from argparse import Namespace
+from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from pydantic import ValidationError
@@ -32,11 +33,18 @@ from duale_tui.workspace.workspace import Workspace
 
 async def main(arguments: Namespace, settings: Settings) -> Exit:
     draft = _draft(arguments, settings)
-    async with open_session(settings, attended=arguments.detach, index_at_once=False) as workspace:
+    async with AsyncExitStack() as session:
+        workspace = await session.enter_async_context(
+            open_session(settings, attended=arguments.detach, index_at_once=False)
+        )
         draft = await _placed(draft, arguments, workspace, settings)
         if not (arguments.yes or await _agrees_to_missing_tools(draft, workspace)):
             return Exit.FAILED
         material = b"" if arguments.instruction == "-" else piped.read_material(demanded="-" in arguments.attach)
+        if arguments.table is not None:
+            from duale_tui.cli.stored_tables import about_table  # a plain run should not wait for these imports
+
+            draft = await session.enter_async_context(about_table(arguments.table, draft, workspace, settings))
         with leaving_signals() as signals, piped.as_files(material, draft.task_id, settings.data_dir) as files:
             state = await workspace.start(replace(draft, files=(*draft.files, *files)))
             watcher = HeadlessWatcher(workspace, state, settings, as_json=arguments.json)

@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from sqlite3 import Connection
 
+from duale_tui.journal import table_format
 from duale_tui.journal.events import pack_all
 from duale_tui.sdk.replies import read_reply
 from duale_tui.storage.database import Migration
@@ -44,6 +45,8 @@ _FORMAT_3: Migration = [
     );
     CREATE TABLE attended_processes (owner_id TEXT PRIMARY KEY)
     """,
+    table_format.CREATE,
+    table_format.convert,
 ]
 
 MIGRATIONS: list[Migration] = [

@@ -8,6 +8,8 @@ from duale_tui.text.cleaning import clean
 
 NOT_SAID = "The document does not say."
 """What a table shows when the document is silent, which differs from an answer and from a failure."""
+NO_PASSAGE = "No passage has these words."
+"""All that the mock can say, since it only matches words."""
 
 # A small model that is shown `NOT_SAID` opens with it even when it has the clause in front of it.
 NOTHING = "NONE"
@@ -62,7 +64,11 @@ def finds_nothing(answer: str) -> bool:
 
     In doubt it is an answer, since that is shown whole. "None" can be one, and so is any that has a quotation.
     """
-    return says_nothing(answer) or (_has_the_word(answer) and not _QUOTATION.search(answer))
+    return (
+        answer.strip() == NO_PASSAGE
+        or says_nothing(answer)
+        or (_has_the_word(answer) and not _QUOTATION.search(answer))
+    )
 
 
 def may_be_silent(answer: str) -> bool:

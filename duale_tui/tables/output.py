@@ -1,202 +1,164 @@
-"""A table as CSV, as a spreadsheet, or as lines of JSON. Nothing that a document or a model wrote can be a formula."""
+"""A table as CSV or as lines of JSON. Nothing that a document or a model wrote can be a formula."""
 
 import csv
 import io
 import json
-import math
-import os
 import re
-from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
+from typing import Any, NamedTuple, TypeAlias
 
-from duale_tui.files import replace_whole
-from duale_tui.sdk.backend import capabilities_of
-from duale_tui.sdk.errors import DualeError, UsageError
-from duale_tui.sdk.state import TaskState
-from duale_tui.tables.store import Cell, CellKey, CellStatus
-from duale_tui.tables.table import Selection, outcome_of, without_markup
-from duale_tui.wording import NO_SOURCES_ON_THE_WIRE
+from duale_tui.sdk.events import Source
+from duale_tui.sdk.requests import TaskId
+from duale_tui.tables.cell import Cell
+from duale_tui.tables.columns import Column, ColumnType
+from duale_tui.tables.model import CellStatus, Verdict
+from duale_tui.tables.table import Selection, row_outcome
+from duale_tui.tables.values import as_text, is_number
 
-SUFFIXES = (".csv", ".xlsx", ".jsonl")
-LONGEST_IN_A_SHEET = 32_767
-MOST_ROWS_OF_A_SHEET = 1_048_576
-_TALLEST_ROW = 409
-_LINE_HEIGHT = 15
+SheetValue: TypeAlias = str | int | float | bool | date
+
 # A spreadsheet skips blanks before the sign, and some also take the full-width signs.
-_STARTS_A_FORMULA = re.compile("[\t\r]|[\\s\0\ufeff\u200b]*[=+\\-@\uff1d\uff0b\uff0d\uff20]")
+STARTS_A_FORMULA = re.compile("[\t\r]|[\\s\0\ufeff\u200b]*[=+\\-@\uff1d\uff0b\uff0d\uff20]")
+MAX_EXACT_NUMBER = 1e15
+"""A spreadsheet keeps fifteen digits of a number, and would change a longer one."""
 
 
-class Evidence(NamedTuple):
-    """What a cell's answer rests on."""
+class Snapshot(NamedTuple):
+    """Some of a table's cells at one moment, which a thread can work on while the table moves on."""
 
-    sources: list[dict[str, str]]
-    quotations: list[dict[str, Any]]
-    is_reported: bool = True
+    name: str
+    columns: Sequence[Column]
+    rows: Mapping[str, Sequence[Cell]]
+    sources: Mapping[TaskId, Sequence[Source]] = {}
+    """The passages that each Task retrieved."""
 
     @classmethod
-    def of(cls, state: TaskState | None) -> "Evidence":
-        if state is None:
-            return cls([], [])
-        quotations = state.quotations.quotations if state.quotations else ()
-        return cls(
-            [{"place": source.place, "excerpt": source.excerpt} for source in state.sources],
-            [
-                {"text": each.text, "found": each.source is not None, "place": each.source.place if each.source else ""}
-                for each in quotations
-            ],
-            capabilities_of(state.origin).has_library,
-        )
+    def of(cls, selection: Selection) -> "Snapshot":
+        return cls(selection.table.name, selection.columns, selection.cells_by_name())
 
 
-def check_file(file: Path) -> None:
-    """Raise `UsageError` if the table could plainly not be written there."""
-    if file.suffix.lower() not in SUFFIXES:
-        raise UsageError(f"Cannot tell the format of {file.name}. End its name with .csv, .xlsx or .jsonl.")
-    if os.path.isdir(file):  # noqa: PTH112 - Path.is_dir raises for a path that cannot be reached
-        raise UsageError(f"Cannot write {file}: it is a folder.")
-    if not os.path.isdir(file.parent):  # noqa: PTH112
-        raise UsageError(f"Cannot write {file}: there is no folder {file.parent}.")
-    if not os.access(file.parent, os.W_OK) or (file.exists() and not os.access(file, os.W_OK)):
-        raise UsageError(f"Cannot write {file}: permission is denied.")
+def heading_of(column: Column) -> str:
+    return f"{column.name} (answer)" if column.name in ("document", "outcome") else column.name
 
 
-def write_file(selection: Selection, evidence: Mapping[CellKey, Evidence], file: Path) -> None:
-    match file.suffix.lower():
-        case ".xlsx":
-            content = as_xlsx(selection, evidence)
-        case ".jsonl":
-            content = "".join(json.dumps(row) + "\n" for row in _json_rows(selection, evidence)).encode()
-        case _:  # Excel takes a CSV file for UTF-8 only if it starts with the mark
-            content = as_csv(selection).encode("utf-8-sig", errors="replace")
-    try:
-        replace_whole(file, content)
-    except OSError as error:
-        raise DualeError(f"Cannot write {file}: {error.strerror}. The table is still in the journal.") from None
+def csv_value(cell: Cell) -> SheetValue:
+    if is_number(cell.value) and abs(cell.value) < MAX_EXACT_NUMBER:
+        number: float = cell.value
+        return number
+    if cell.column.part and isinstance(cell.value, bool):
+        return json.dumps(cell.value)
+    return cell.text
 
 
-def as_csv(selection: Selection) -> str:
+def as_csv(snapshot: Snapshot) -> str:
+    header = ["document", *map(heading_of, snapshot.columns), "outcome"]
+    rows: list[Sequence[SheetValue]] = [header]
+    rows += [[name, *map(csv_value, cells), row_outcome(cells)] for name, cells in snapshot.rows.items()]
+    return _csv([*map(_inert, row)] for row in rows)
+
+
+def as_data(snapshot: Snapshot) -> str:
+    """Return CSV to query and not to open: a cell with no answer is empty, and its status says why."""
+    header = ["document"]
+    for column in snapshot.columns:
+        header += [heading_of(column), f"{heading_of(column)}_status"]
+    rows = [header]
+    for name, cells in snapshot.rows.items():
+        rows.append([name])
+        for cell in cells:
+            rows[-1] += ["" if cell.value is None else as_text(cell.value), _data_status(cell)]
+    return _csv(rows)
+
+
+def as_json_lines(snapshot: Snapshot) -> str:
+    return "".join(json.dumps(_json_row(name, cells, snapshot)) + "\n" for name, cells in snapshot.rows.items())
+
+
+def slot_as_json(name: str, cells: Sequence[Cell], sources: Sequence[Source]) -> dict[str, Any]:
+    """`cells` are those that one Task answers: several if its column has a schema, and else one."""
+    first = cells[0]
+    result, column = first.result, first.column
+    if column.part:
+        model_answer = result.value if result and first.is_completed else None
+        given = {cell.column.part: cell.value for cell in cells if cell.is_overruled}
+        answer = {**(model_answer or {}), **given} if given else model_answer
+    elif column.type is ColumnType.PROSE:
+        answer, model_answer = first.text or None, first.model_text or None
+    else:
+        answer, model_answer = first.value, first.model_value
+    is_silent = first.value is None if first.review.has_value else first.status is CellStatus.NOT_SAID
+    return {
+        "document": name,
+        "question": column.question,
+        "column": column.question if column.part else column.name,
+        "status": "completed" if first.is_completed else first.status.name.lower(),
+        "outcome": first.outcome,
+        "answer": answer,
+        "model_answer": model_answer,
+        "not_said": is_silent and not column.part,
+        "not_found": first.status is CellStatus.NOT_FOUND and not (column.part or first.review.has_value),
+        "read": result.share_read if result else None,
+        "doubts": [*dict.fromkeys(doubt for cell in cells for doubt in cell.doubts)],
+        "reviews": [
+            _json_review(cell) for cell in cells if cell.review.verdict is not Verdict.NONE or cell.review.note
+        ],
+        "note": " ".join(result.notes) or None if result else None,
+        "task_id": first.task_id,
+        "sources": [{"place": source.place, "excerpt": source.excerpt} for source in sources],
+        "quotations": [
+            *(
+                {"text": each.text, "found": bool(each.source), "place": first.place_of(each)}
+                for each in first.quotations
+            ),
+            *({"text": text, "found": None, "place": ""} for text in (result.unchecked if result else ())),
+        ],
+    }
+
+
+def by_slot(cells: Iterable[Cell]) -> list[list[Cell]]:
+    slots: dict[int, list[Cell]] = {}
+    for cell in cells:
+        slots.setdefault(cell.column.id, []).append(cell)
+    return [*slots.values()]
+
+
+def _json_row(name: str, cells: Sequence[Cell], snapshot: Snapshot) -> dict[str, Any]:
+    values = {
+        heading_of(cell.column): cell.text or None if cell.column.type is ColumnType.PROSE else cell.value
+        for cell in cells
+    }
+    slots = [slot_as_json(name, each, snapshot.sources.get(each[0].task_id or "", ())) for each in by_slot(cells)]
+    for fields in slots:
+        del fields["document"], fields["answer"]
+    return {"document": name, **values, "outcome": row_outcome(cells), "_cells": slots}
+
+
+def _json_review(cell: Cell) -> dict[str, Any]:
+    review = cell.review
+    return {
+        "column": cell.column.name,
+        "verdict": review.verdict,
+        "note": review.note or None,
+        "stale": bool(cell.why_stale),
+        "at": review.at.isoformat() if review.at else None,
+    }
+
+
+def _data_status(cell: Cell) -> str:
+    if cell.is_vouched_for:
+        return "not said, checked" if cell.value is None else "checked"
+    return f"{cell.status}, needs review" if cell.doubts else str(cell.status)
+
+
+def _inert(value: SheetValue) -> SheetValue:
+    return f"'{value}" if isinstance(value, str) and STARTS_A_FORMULA.match(value) else value
+
+
+def _csv(rows: Iterable[Sequence[SheetValue]]) -> str:
     written = io.StringIO()
     # The csv module quotes only the line breaks of its own terminator, so a lone carriage return is made one.
     csv.writer(written, lineterminator="\n").writerows(
-        [_inert(value).replace("\r\n", "\n").replace("\r", "\n") if isinstance(value, str) else value for value in row]
-        for row in _rows(selection)
+        [re.sub("\r\n?", "\n", value) if isinstance(value, str) else value for value in row] for row in rows
     )
     return written.getvalue()
-
-
-def cell_as_json(selection: Selection, key: CellKey, cell: Cell, evidence: Evidence) -> dict[str, Any]:
-    answer = json.loads(cell.text) if selection.schema and cell.is_completed else cell.text
-    return {
-        "document": selection.rows[key[0]],
-        "question": key[1],
-        "status": "completed" if cell.is_completed else cell.status.name.lower(),
-        "outcome": outcome_of(cell),
-        "answer": answer if cell.is_completed else None,
-        "not_said": cell.status is CellStatus.NOT_SAID,
-        "note": cell.note or None,
-        "task_id": cell.task_id,
-        "sources": evidence.sources,
-        "quotations": evidence.quotations,
-    }
-
-
-def as_xlsx(selection: Selection, evidence: Mapping[CellKey, Evidence]) -> bytes:
-    import xlsxwriter  # type: ignore[import-untyped]
-
-    written = io.BytesIO()
-    with xlsxwriter.Workbook(written, {"in_memory": True}) as book:
-        widths = [min(48, max(14, *(len(name) + 2 for name in selection.rows.values()), 0))]
-        rows = [*_rows(selection, plain=selection.schema is None)]
-        for column in range(1, len(rows[0])):
-            widths.append(min(60, max(14, *(len(str(row[column])) + 2 for row in rows))))
-        _add_sheet(book, "Table", rows, widths)
-        _add_sheet(book, "Sources", [*_source_rows(selection, evidence)], [widths[0], 36, 22, 32, 80, 38])
-    return written.getvalue()
-
-
-def _rows(selection: Selection, *, plain: bool = False) -> Iterator[list[str | int | float]]:
-    """Yield the header and each row. A number that a schema asked for stays a number."""
-    yield ["document", *_headings(selection), "outcome"]
-    for path, name in selection.rows.items():
-        row: list[str | int | float] = [name]
-        for column in selection.columns:
-            value = selection.value(path, column)
-            # A spreadsheet keeps fifteen digits of a number, and would change a longer one.
-            is_number = type(value) in (int, float) and abs(value) < 1e15
-            text = selection.text(path, column)
-            row.append(value if is_number else without_markup(text) if plain else text)
-        yield [*row, selection.outcome(path)]
-
-
-def _headings(selection: Selection) -> list[str]:
-    headings = (column.heading for column in selection.columns)
-    return [f"{heading} (answer)" if heading in ("document", "outcome") else heading for heading in headings]
-
-
-def _json_rows(selection: Selection, evidence: Mapping[CellKey, Evidence]) -> Iterator[dict[str, Any]]:
-    headings, nothing = _headings(selection), Evidence([], [])
-    for path, name in selection.rows.items():
-        values = {}
-        for heading, column in zip(headings, selection.columns, strict=True):
-            value = selection.value(path, column)
-            values[heading] = selection.text(path, column) or None if value is None and not selection.schema else value
-        keys = [(path, question) for question in selection.questions]
-        cells = [cell_as_json(selection, key, selection.table.cell(key), evidence.get(key, nothing)) for key in keys]
-        row = {"document": name, **values, "outcome": selection.outcome(path)}
-        yield {**row, "_cells": [{k: v for k, v in cell.items() if k not in ("document", "answer")} for cell in cells]}
-
-
-def _source_rows(selection: Selection, evidence: Mapping[CellKey, Evidence]) -> Iterator[list[str | int | float]]:
-    yield ["document", "question", "kind", "place", "text", "task"]
-    for key, found in evidence.items():
-        cell = selection.table.cell(key)
-        lines = [("note", "", cell.note)] if cell.note else []
-        lines += [] if found.is_reported else [("note", "", NO_SOURCES_ON_THE_WIRE)]
-        for each in found.quotations:
-            lines.append(("quotation, found" if each["found"] else "quotation, not found", each["place"], each["text"]))
-        lines += [("passage retrieved", each["place"], each["excerpt"]) for each in found.sources]
-        for line in lines:
-            yield [selection.rows[key[0]], key[1], *line, cell.task_id or ""]
-
-
-def _add_sheet(book: Any, name: str, rows: list[list[str | int | float]], widths: list[int]) -> None:
-    if len(rows) > MOST_ROWS_OF_A_SHEET:
-        rows = [*rows[: MOST_ROWS_OF_A_SHEET - 1], ["The rest does not fit in a sheet. Export .jsonl to have it all."]]
-    sheet = book.add_worksheet(name)
-    wrapped = {"text_wrap": True, "valign": "top", "border": 1, "border_color": "#D0D4DA"}
-    header = {**wrapped, "bold": True, "bg_color": "#E8EAED"}
-    # With the prefix, text that looks like a formula stays text even after someone has edited the cell.
-    formats = {
-        (is_header, prefixed): book.add_format({**(header if is_header else wrapped), "quote_prefix": prefixed})
-        for is_header in (False, True)
-        for prefixed in (False, True)
-    }
-    for column, width in enumerate(widths):
-        sheet.set_column(column, column, width)
-    for y, row in enumerate(rows):
-        lines = 1
-        for x, value in enumerate(row):
-            if not isinstance(value, str):
-                sheet.write_number(y, x, value, formats[False, False])
-            elif value:
-                text = _fitted(value)
-                sheet.write_string(y, x, text, formats[y == 0, bool(_STARTS_A_FORMULA.match(text))])
-                lines = max(lines, sum(math.ceil(len(line) / widths[x]) or 1 for line in text.split("\n")))
-        # Not every program fits a row to its wrapped text.
-        sheet.set_row(y, min(_TALLEST_ROW, _LINE_HEIGHT * lines + 3))
-    sheet.freeze_panes(1, 1)
-    sheet.autofilter(0, 0, len(rows) - 1, len(widths) - 1)
-
-
-def _inert(text: str) -> str:
-    return f"'{text}" if _STARTS_A_FORMULA.match(text) else text
-
-
-def _fitted(text: str) -> str:
-    text = text.encode(errors="replace").decode()
-    if len(units := text.encode("utf-16-le")) > 2 * (LONGEST_IN_A_SHEET - 1):
-        cut = " […cut here, at the limit of a spreadsheet's cell]"
-        text = units[: 2 * (LONGEST_IN_A_SHEET - len(cut))].decode("utf-16-le", errors="ignore") + cut
-    # XlsxWriter takes text of this shape for its own markup, and would write it unescaped.
-    return f"{text} " if text.startswith("<r>") and text.endswith("</r>") else text

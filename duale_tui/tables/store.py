@@ -1,89 +1,60 @@
-"""Tables in the journal: what each asks of which documents, and a summary of every cell that has been tried.
+"""Tables in the journal's file, beside their Tasks. The SQL that creates them is in `journal/table_format.py`.
 
-A cell's Task is stored like any other. The summary is here so that a table opens without reading thousands of Tasks.
-Every write raises the table's revision and stamps it on the cell, which lets a reader fetch only what has changed, and
-lets a writer replace a cell only if nobody else has: that is why two processes never run one cell twice.
+Every write raises the table's revision and stamps it on what it changed, so a reader fetches only that.
+
+Processes share a table's work through the slots. A feeder marks the slots that it *wants*. To ask one, it takes the
+mark away in the same transaction that records the Task, and the Task is refused if the mark has gone. So no cell is
+asked twice, a kill leaves no cell half claimed, and stopping a table in every process is taking its marks away.
 """
 
+import json
 import os
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import datetime, timedelta
-from enum import StrEnum
+from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import datetime
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from duale_tui.sdk.origin import Origin
-from duale_tui.sdk.record import Record
-from duale_tui.sdk.requests import SchemaFormat, TaskId
+from duale_tui.sdk.errors import DualeError
+from duale_tui.sdk.requests import TaskId
 from duale_tui.storage.database import Database
 from duale_tui.storage.owners import Owner
+from duale_tui.tables.columns import Column
+from duale_tui.tables.model import (
+    Asked,
+    Attempt,
+    CellKey,
+    CellStatus,
+    Definition,
+    Result,
+    Review,
+    Row,
+    RowFile,
+    Slot,
+    SlotKey,
+    Sources,
+)
 
 T = TypeVar("T")
+IsFeeding: TypeAlias = Callable[[int, str], bool]
+
+MAX_EXPORTS = 50
+"""So many of a table's exports are remembered, to be replaced or taken back."""
+_UNWANT = "UPDATE table_slots SET is_wanted = 0, revision = ? WHERE is_wanted"
 
 
-class CellStatus(StrEnum):
-    NOT_RUN = "not run"
-    RUNNING = "running"
-    ANSWERED = "answered"
-    NOT_SAID = "not said"
-    """Its Task completed, and answered that the document does not say."""
-    FAILED = "failed"
-    STOPPED = "stopped"
-    NOT_SENT = "not sent"
-    INTERRUPTED = "interrupted"
-    """Its Task ended only because its process did."""
-    OUTCOME_NOT_SEEN = "outcome not seen"
-    UNREADABLE = "cannot be read"
+class SlotTakenError(DualeError):
+    """Another process has asked this cell, or it was stopped."""
 
 
-class Cell(NamedTuple):
-    status: CellStatus = CellStatus.NOT_RUN
-    text: str = ""
-    """The answer, or what went wrong."""
-    note: str = ""
-    """What the Task gave notice of, such as pages that could not be read."""
-    task_id: TaskId | None = None
-    has_unknown_call: bool = False
-    """Whether an SDK or MCP Tool Call may or may not have had its Effect."""
-    owner_id: str | None = None
-    revision: int = 0
-
-    @property
-    def is_completed(self) -> bool:
-        return self.status in (CellStatus.ANSWERED, CellStatus.NOT_SAID)
-
-    @property
-    def is_fault(self) -> bool:
-        return self.status in (CellStatus.FAILED, CellStatus.NOT_SENT)
-
-    @property
-    def needs_retry(self) -> bool:
-        """Whether it is run again only if the user asks for that, as it may have cost money or had an Effect."""
-        has_run = self.status in (CellStatus.FAILED, CellStatus.STOPPED, CellStatus.OUTCOME_NOT_SEEN)
-        return has_run or (self.has_unknown_call and not self.is_completed)
+class TableGoneError(DualeError):
+    def __init__(self) -> None:
+        super().__init__("The table has just been forgotten.")
 
 
-CellKey: TypeAlias = tuple[str, str]
-"""A document's absolute path, and a question."""
-
-
-class FileVersion(NamedTuple):
-    stamp: str
-    """Its size and times. While these stay the same, the file need not be read again."""
-    digest: str
-
-
-class Definition(Record):
-    questions: tuple[str, ...]
-    answer_schema: SchemaFormat | None = None
-    origin: Origin
-    """Where its cells were last run."""
-    deadline: timedelta
-    is_named: bool = False
-    """Whether the user chose its name."""
-    outputs: tuple[str, ...] = ()
-    """The files that it was written to. They never become its rows, though they may be in its folder."""
+class Tally(NamedTuple):
+    counts: Counter[CellStatus]
+    doubtful: int
 
 
 class TableSummary(NamedTuple):
@@ -92,242 +63,407 @@ class TableSummary(NamedTuple):
     definition: Definition
     started_at: datetime
     revision: int
-    layout: int
-    """The revision at which its questions or documents last changed, or a cell was erased."""
-    stops: int
-    """How often it has been stopped or paused. A run starts no more cells once this has gone up."""
     pause: str
-    """The fault that paused it, if one did."""
+    output_fault: str
+    """Why a process with no terminal could not write its output."""
     unread: bool
-    runners: tuple[str, ...]
-    """The living processes that are working through it."""
+    feeders: Mapping[str, str]
+    """The living processes that are working through it, each with what holds it up."""
+    column_names: Sequence[str]
+    tally: Tally | None
+    """None if the table has changed since it was last counted."""
+
+
+class Layout(NamedTuple):
+    sources: Sources
+    columns: Sequence[Column]
 
 
 class TableContent(NamedTuple):
     summary: TableSummary
-    cells: dict[CellKey, Cell]
-    documents: dict[str, FileVersion] | None
-    """None if the layout is as the reader had it, in which case `cells` has only those that changed."""
-    paths: Sequence[str] = ()
-    """The files, folders and globs that its documents came from."""
+    layout: Layout | None
+    """None if it is as the reader had it. The other fields then hold only what has changed."""
+    rows: dict[int, Row]
+    slots: dict[SlotKey, Slot]
+    reviews: dict[CellKey, Review]
 
 
 class TableChange(NamedTuple):
-    """What a table is to hold from now on."""
+    """What a table is to hold from now on. Its other rows and columns stay."""
 
     table_id: int | None
     name: str
     definition: Definition
-    paths: Sequence[str]
-    documents: Mapping[str, FileVersion]
-    stale_questions: Sequence[str] = ()
+    sources: Sources
+    columns: Sequence[Column]
+    rows: Sequence[Row]
 
 
-class TableStore:
-    def __init__(self, database: Database, owner: Owner) -> None:
-        self._database, self._owner = database, owner
-
-    def is_ours(self, owner_id: str | None) -> bool:
-        return owner_id == self._owner.name
-
-    def is_running_elsewhere(self, cell: Cell) -> bool:
-        if cell.status is not CellStatus.RUNNING or cell.owner_id is None or self.is_ours(cell.owner_id):
-            return False
-        return self._owner.sees_alive(cell.owner_id)
-
-    async def summaries(self) -> list[TableSummary]:
-        return await self._database.read(lambda db: _summaries(db, self._owner))
-
-    async def counts(self, table_id: int) -> tuple[int, Counter[CellStatus]]:
-        """Return how many documents a table has, and how many stored cells have each status."""
-
-        def read(db: sqlite3.Connection) -> tuple[int, Counter[CellStatus]]:
-            (documents,) = db.execute("SELECT count(*) FROM table_documents WHERE table_id = ?", [table_id]).fetchone()
-            rows = db.execute("SELECT status, count(*) FROM table_cells WHERE table_id = ? GROUP BY 1", [table_id])
-            return documents, Counter({CellStatus(status): count for status, count in rows})
-
-        return await self._database.read(read)
-
-    async def content(self, table_id: int, since: int = -1) -> TableContent | None:
-        """Return what has changed after a revision, or None if the table was forgotten."""
-        return await self._database.read(lambda db: _content(db, self._owner, table_id, since))
-
-    async def save(self, decide: "Callable[[StoredTables], TableChange]", now: datetime) -> int:
-        """Make or change a table, and return its ID. No other process writes between `decide` and the change."""
-        return await self._database.write(lambda db: _save(db, decide(StoredTables(db, self._owner)), now))
-
-    async def look(self, read: "Callable[[StoredTables], T]") -> T:
-        return await self._database.read(lambda db: read(StoredTables(db, self._owner)))
-
-    async def replace_cell(
-        self, table_id: int, key: CellKey, old: Cell, new: Cell, stops: int | None = None
-    ) -> Cell | None:
-        """Return `new` as stored. Return None if the cell is no longer `old`, or the table was stopped since."""
-        owned = new._replace(owner_id=self._owner.owner_id)
-        # Recording the Task, which follows a claim, makes the claim durable too. An ending can be read again from it.
-        return await self._database.write(lambda db: _replace_cell(db, table_id, key, old, owned, stops), durable=False)
-
-    async def begin_run(self, table_id: int) -> None:
-        def write(db: sqlite3.Connection) -> None:
-            for (owner_id,) in db.execute("SELECT DISTINCT owner_id FROM table_runners").fetchall():
-                if not self._owner.sees_alive(owner_id):
-                    db.execute("DELETE FROM table_runners WHERE owner_id = ?", [owner_id])
-            statement = "INSERT OR IGNORE INTO table_runners SELECT id, ? FROM tables WHERE id = ?"
-            db.execute(statement, (self._owner.owner_id, table_id))
-
-        await self._database.write(write, durable=False)
-
-    async def end_run(self, table_id: int, *, unread: bool) -> None:
-        def write(db: sqlite3.Connection) -> None:
-            db.execute("DELETE FROM table_runners WHERE table_id = ? AND owner_id = ?", (table_id, self._owner.name))
-            db.execute("UPDATE tables SET unread = unread OR ? WHERE id = ?", (unread, table_id))
-
-        await self._database.write(write, durable=False)
-
-    async def halt(self, table_id: int, pause: str = "") -> None:
-        """Keep every process from starting more of its cells."""
-        await self._update(table_id, "stops = stops + 1, pause = ?", pause)
-
-    async def mark_read(self, table_id: int) -> None:
-        await self._update(table_id, "unread = 0")
-
-    async def note_output(self, table_id: int, file: str) -> None:
-        assignment = """definition = iif(
-            ?1 IN (SELECT value FROM json_each(definition, '$.outputs')),
-            definition, json_insert(definition, '$.outputs[#]', ?1)
-        )"""
-        await self._update(table_id, assignment, file.encode(errors="replace").decode())
-
-    async def task_ids(self, table_id: int) -> list[TaskId]:
-        """Return every Task that it has started, those of cells that were run again included."""
-        query = "SELECT task_id FROM tasks WHERE table_id = ?"
-        return await self._database.read(lambda db: [task_id for (task_id,) in db.execute(query, [table_id])])
-
-    async def erase(self, table_id: int) -> None:
-        await self._database.erase(lambda db: db.execute("DELETE FROM tables WHERE id = ?", [table_id]).close())
-
-    async def _update(self, table_id: int, assignment: str, *values: object) -> None:
-        statement = f"UPDATE tables SET {assignment} WHERE id = ?"
-        await self._database.write(lambda db: db.execute(statement, (*values, table_id)).close(), durable=False)
+class Export(NamedTuple):
+    path: str
+    """Empty for standard output."""
+    digest: str
+    baseline: str = ""
+    """What `review.py` needs to tell what someone has changed in it."""
 
 
 class StoredTables:
     """The tables as they are within one transaction."""
 
-    def __init__(self, db: sqlite3.Connection, owner: Owner) -> None:
-        self.summaries = _summaries(db, owner)
+    def __init__(self, db: sqlite3.Connection, is_feeding: IsFeeding) -> None:
+        self.summaries = _summaries(db, is_feeding)
         self._db = db
 
-    def documents(self, table_id: int) -> dict[str, FileVersion]:
-        return _documents(self._db, table_id)
+    def layout(self, table_id: int) -> Layout:
+        return _layout(self._db, table_id)
 
-    def paths(self, table_id: int) -> list[str]:
-        return _paths(self._db, table_id)
+    def rows(self, table_id: int) -> dict[int, Row]:
+        return _rows(self._db, table_id, -1)
 
 
-def _summaries(db: sqlite3.Connection, owner: Owner, only: int | None = None) -> list[TableSummary]:
+class TableStore:
+    def __init__(self, database: Database, owner: Owner) -> None:
+        self._database, self._owner = database, owner
+        self._feeding: set[int] = set()
+
+    async def summaries(self) -> list[TableSummary]:
+        return await self._database.read(lambda db: _summaries(db, self._is_feeding))
+
+    async def look(self, read: Callable[[StoredTables], T]) -> T:
+        return await self._database.read(lambda db: read(StoredTables(db, self._is_feeding)))
+
+    async def content(self, table_id: int, since: int) -> TableContent | None:
+        """Return what has changed after a revision, or None if the table was forgotten."""
+        return await self._database.read(lambda db: _content(db, self._is_feeding, table_id, since))
+
+    async def task_ids(self, table_id: int, *, row_id: int | None = None, column_id: int | None = None) -> list[TaskId]:
+        """Return every Task that a table, a row or a column has started, those that were replaced included."""
+        query = """
+            SELECT task_id FROM tasks LEFT JOIN table_attempts USING (task_id)
+            WHERE table_id = ? AND row_id IS coalesce(?, row_id) AND column_id IS coalesce(?, column_id)
+        """
+        rows = await self._database.read(lambda db: db.execute(query, (table_id, row_id, column_id)).fetchall())
+        return [task_id for (task_id,) in rows]
+
+    # Rows and columns.
+
+    async def save(self, decide: Callable[[StoredTables], TableChange], now: datetime) -> int:
+        """Make or change a table, and return its ID. No other process writes between `decide` and the change."""
+        return await self._database.write(lambda db: _save(db, decide(StoredTables(db, self._is_feeding)), now))
+
+    async def update_rows(self, table_id: int, rows: Sequence[Row], *, have_moved: bool = False) -> None:
+        def write(db: sqlite3.Connection) -> None:
+            _put_rows(db, table_id, rows, _revise(db, table_id, layout=have_moved))
+
+        await self._database.write(write, durable=False)
+
+    async def remove_column(self, table_id: int, column_id: int) -> None:
+        def delete(db: sqlite3.Connection) -> None:
+            _revise(db, table_id, layout=True)
+            db.execute("DELETE FROM table_columns WHERE id = ?", [column_id])
+
+        await self._database.erase(delete)
+
+    async def remove_row(self, table_id: int, row: Row) -> None:
+        def delete(db: sqlite3.Connection) -> None:
+            _revise(db, table_id, layout=True)
+            db.execute("DELETE FROM table_rows WHERE id = ?", [row.id])
+            sources = _layout(db, table_id).sources
+            _put_sources(db, table_id, sources._replace(removed=(*sources.removed, row.path)))
+
+        await self._database.erase(delete)
+
+    async def erase(self, table_id: int) -> None:
+        await self._database.erase(lambda db: db.execute("DELETE FROM tables WHERE id = ?", [table_id]).close())
+
+    # Asking.
+
+    async def want(self, table_id: int, seen: Mapping[SlotKey, TaskId | None]) -> None:
+        """Join the table's feeders, and mark these slots, each unless it has had another Task since it was `seen`."""
+        owner_id = self._owner.owner_id
+
+        def write(db: sqlite3.Connection) -> None:
+            revision = _revise(db, table_id)
+            self._clear_up(db, table_id, revision)
+            db.execute("INSERT OR IGNORE INTO table_feeders VALUES (?, ?, '')", (table_id, owner_id))
+            db.execute(
+                """
+                INSERT INTO table_slots (table_id, row_id, column_id, is_wanted, revision)
+                SELECT :table, table_rows.id, table_columns.id, 1, :revision FROM json_each(:seen) AS seen
+                CROSS JOIN table_rows ON table_rows.id = json_extract(seen.value, '$[0]')
+                CROSS JOIN table_columns ON table_columns.id = json_extract(seen.value, '$[1]')
+                LEFT JOIN table_slots AS slot ON slot.row_id = table_rows.id AND slot.column_id = table_columns.id
+                WHERE slot.task_id IS json_extract(seen.value, '$[2]')
+                ON CONFLICT (row_id, column_id) DO UPDATE SET is_wanted = 1, revision = :revision
+                """,
+                {
+                    "table": table_id,
+                    "revision": revision,
+                    "seen": json.dumps([[*key, task_id] for key, task_id in seen.items()]),
+                },
+            )
+
+        self._feeding.add(table_id)
+        await self._database.write(write, durable=False)
+
+    async def unwant(self, table_id: int, keys: Collection[SlotKey] | None = None, pause: str = "") -> None:
+        """Keep every process from asking these slots, or any of the table's."""
+
+        def write(db: sqlite3.Connection) -> None:
+            revision = _revise(db, table_id)
+            if keys is None:
+                db.execute(f"{_UNWANT} AND table_id = ?", (revision, table_id))
+                db.execute("UPDATE tables SET pause = ? WHERE id = ?", (pause, table_id))
+            else:
+                db.executemany(f"{_UNWANT} AND row_id = ? AND column_id = ?", [(revision, *key) for key in keys])
+
+        await self._database.write(write, durable=False)
+
+    def claim(self, db: sqlite3.Connection, table_id: int, key: SlotKey, task_id: TaskId, asked: Asked) -> None:
+        """Make a Task a slot's attempt, in the transaction that records it, or raise `SlotTakenError`."""
+        claimed = db.execute(
+            """
+            UPDATE table_slots SET task_id = :task, is_wanted = 0, revision = :revision, earlier_task_id = coalesce(
+                (SELECT task_id FROM tasks WHERE task_id = table_slots.task_id AND ending = 'completed'),
+                earlier_task_id
+            ) WHERE row_id = :row AND column_id = :column AND is_wanted
+            """,
+            {"task": task_id, "revision": _revise(db, table_id), "row": key[0], "column": key[1]},
+        )
+        if not claimed.rowcount:
+            raise SlotTakenError
+        db.execute("INSERT INTO table_attempts VALUES (?, ?, ?, ?, NULL)", (task_id, *key, asked.model_dump_json()))
+
+    async def record(self, table_id: int, results: Mapping[TaskId, Result]) -> None:
+        def write(db: sqlite3.Connection) -> None:
+            revision = _revise(db, table_id)
+            for task_id, result in results.items():
+                stored = result.model_dump_json(exclude_defaults=True)
+                db.execute("UPDATE table_attempts SET result = ? WHERE task_id = ?", (stored, task_id))
+                db.execute("UPDATE table_slots SET revision = ? WHERE task_id = ?", (revision, task_id))
+
+        await self._database.write(write, durable=False)  # after a power cut, it is worked out again from its Task
+
+    async def note_waiting(self, table_id: int, reason: str) -> None:
+        statement = "UPDATE table_feeders SET why_waiting = ? WHERE table_id = ? AND owner_id = ?"
+        await self._change(statement, reason, table_id, self._owner.name)
+
+    async def leave(self, table_id: int, *, unread: bool) -> None:
+        """Stop being one of the table's feeders."""
+
+        def write(db: sqlite3.Connection) -> None:
+            revision = _revise(db, table_id)
+            db.execute("UPDATE tables SET unread = unread OR ? WHERE id = ?", (unread, table_id))
+            self._clear_up(db, table_id, revision)
+
+        self._feeding.discard(table_id)
+        await self._database.write(write, durable=False)
+
+    # Reviews, exports and the list.
+
+    async def add_reviews(self, table_id: int, reviews: Mapping[CellKey, Review]) -> None:
+        def write(db: sqlite3.Connection) -> None:
+            revision = _revise(db, table_id)
+            db.executemany(
+                """
+                INSERT INTO table_reviews (table_id, revision, part, review, row_id, column_id)
+                SELECT ?, ?, ?, ?, table_rows.id, table_columns.id FROM table_rows, table_columns
+                WHERE table_rows.id = ? AND table_columns.id = ?
+                """,
+                [(table_id, revision, key[2], review.model_dump_json(), *key[:2]) for key, review in reviews.items()],
+            )
+
+        await self._database.write(write)
+
+    async def exports(self, table_id: int) -> list[Export]:
+        """Return them with the latest first."""
+        query = "SELECT path, digest, baseline FROM table_exports WHERE table_id = ? ORDER BY id DESC"
+        rows = await self._database.read(lambda db: db.execute(query, [table_id]).fetchall())
+        return [Export(os.fsdecode(path), digest, baseline) for path, digest, baseline in rows]
+
+    async def add_export(self, table_id: int, export: Export) -> None:
+        def write(db: sqlite3.Connection) -> None:
+            _revise(db, table_id)
+            sources = _layout(db, table_id).sources
+            if export.path and export.path not in sources.left_out:
+                _put_sources(db, table_id, sources._replace(left_out=(*sources.left_out, export.path)))
+            db.execute(
+                "REPLACE INTO table_exports (path, digest, baseline, table_id) VALUES (?, ?, ?, ?)",
+                (os.fsencode(export.path), export.digest, export.baseline, table_id),
+            )
+            # The latest export to each path keeps its digest, or the table could not replace its own output.
+            older = "SELECT id FROM table_exports WHERE table_id = ? ORDER BY id DESC LIMIT -1 OFFSET ?"
+            db.execute(f"UPDATE table_exports SET baseline = '' WHERE id IN ({older})", (table_id, MAX_EXPORTS))
+            latest = "SELECT max(id) FROM table_exports GROUP BY table_id, path"
+            db.execute(f"DELETE FROM table_exports WHERE baseline = '' AND id NOT IN ({latest})")
+
+        await self._database.write(write)
+
+    async def note_output_fault(self, table_id: int, fault: str) -> None:
+        statement = "UPDATE tables SET output_fault = ?, unread = unread OR ? WHERE id = ?"
+        await self._change(statement, fault.encode(errors="replace").decode(), bool(fault), table_id)
+
+    async def note_tally(self, table_id: int, revision: int, tally: Tally) -> None:
+        await self._change("UPDATE tables SET tally = ? WHERE id = ?", json.dumps([revision, *tally]), table_id)
+
+    async def mark_read(self, table_id: int) -> None:
+        await self._change("UPDATE tables SET unread = 0 WHERE id = ?", table_id)
+
+    def _is_feeding(self, table_id: int, owner_id: str) -> bool:
+        # This process knows better than its own row, which a full disk may have kept it from deleting.
+        return table_id in self._feeding if owner_id == self._owner.name else self._owner.sees_alive(owner_id)
+
+    def _clear_up(self, db: sqlite3.Connection, table_id: int, revision: int) -> None:
+        """Drop the feeders that have left or were killed. The marks go with the last of them."""
+        owners = [
+            owner_id for (owner_id,) in db.execute("SELECT owner_id FROM table_feeders WHERE table_id = ?", [table_id])
+        ]
+        gone = [(table_id, owner_id) for owner_id in owners if not self._is_feeding(table_id, owner_id)]
+        db.executemany("DELETE FROM table_feeders WHERE table_id = ? AND owner_id = ?", gone)
+        if len(gone) == len(owners):
+            db.execute(f"{_UNWANT} AND table_id = ?", (revision, table_id))
+
+    async def _change(self, statement: str, *values: object) -> None:
+        await self._database.write(lambda db: db.execute(statement, values).close(), durable=False)
+
+
+def _summaries(db: sqlite3.Connection, is_feeding: IsFeeding, only: int | None = None) -> list[TableSummary]:
     """Return them with the last started first."""
-    runners = [row for row in db.execute("SELECT table_id, owner_id FROM table_runners") if owner.sees_alive(row[1])]
+    feeders = [row for row in db.execute("SELECT * FROM table_feeders") if is_feeding(row["table_id"], row["owner_id"])]
     rows = db.execute(
-        "SELECT id, name, definition, started_at, revision, layout, stops, pause, unread FROM tables"
-        " WHERE id = coalesce(?, id) ORDER BY started_at DESC, id DESC",
+        """
+        SELECT id, name, definition, started_at, revision, pause, output_fault, unread, tally, (
+            SELECT json_group_array(json_extract(definition, '$.name')) FROM table_columns WHERE table_id = tables.id
+        ) AS column_names FROM tables WHERE id = coalesce(?, id) ORDER BY started_at DESC, id DESC
+        """,
         [only],
     )
     return [
         TableSummary(
-            table_id,
-            name,
-            Definition.model_validate_json(definition),
-            datetime.fromisoformat(started_at),
-            revision,
-            layout,
-            stops,
-            pause,
-            bool(unread),
-            tuple(owner_id for of_table, owner_id in runners if of_table == table_id),
+            table_id=row["id"],
+            name=row["name"],
+            definition=Definition.model_validate_json(row["definition"]),
+            started_at=datetime.fromisoformat(row["started_at"]),
+            revision=row["revision"],
+            pause=row["pause"],
+            output_fault=row["output_fault"],
+            unread=bool(row["unread"]),
+            feeders={each["owner_id"]: each["why_waiting"] for each in feeders if each["table_id"] == row["id"]},
+            column_names=json.loads(row["column_names"]),
+            tally=_tally(row["tally"], row["revision"]),
         )
-        for table_id, name, definition, started_at, revision, layout, stops, pause, unread in rows
+        for row in rows
     ]
 
 
-def _documents(db: sqlite3.Connection, table_id: int) -> dict[str, FileVersion]:
-    rows = db.execute("SELECT path, stamp, digest FROM table_documents WHERE table_id = ?", [table_id])
-    return {os.fsdecode(path): FileVersion(stamp, digest) for path, stamp, digest in rows}
-
-
-def _paths(db: sqlite3.Connection, table_id: int) -> list[str]:
-    (joined,) = db.execute("SELECT paths FROM tables WHERE id = ?", [table_id]).fetchone()
-    return os.fsdecode(joined).split("\0")
-
-
-def _content(db: sqlite3.Connection, owner: Owner, table_id: int, since: int) -> TableContent | None:
-    if not (found := _summaries(db, owner, table_id)):
+def _tally(stored: str | None, revision: int) -> Tally | None:
+    if stored is None:
         return None
-    whole = found[0].layout > since
-    rows = db.execute(
-        "SELECT path, question, status, text, note, task_id, has_unknown_call, owner_id, revision FROM table_cells"
-        " WHERE table_id = ? AND revision > ?",
-        (table_id, -1 if whole else since),
-    )
-    cells = {
-        (os.fsdecode(path), question): Cell(CellStatus(status), text, note, task_id, bool(unknown), owner_id, revision)
-        for path, question, status, text, note, task_id, unknown, owner_id, revision in rows
+    counted_at, counts, doubtful = json.loads(stored)
+    if counted_at != revision:
+        return None
+    return Tally(Counter({CellStatus(status): count for status, count in counts.items()}), doubtful)
+
+
+def _content(db: sqlite3.Connection, is_feeding: IsFeeding, table_id: int, since: int) -> TableContent | None:
+    found = _summaries(db, is_feeding, table_id)
+    if not found:
+        return None
+    (layout_at,) = db.execute("SELECT layout FROM tables WHERE id = ?", [table_id]).fetchone()
+    layout = _layout(db, table_id) if layout_at > since else None
+    since = -1 if layout else since
+    query = "SELECT row_id, column_id, part, review FROM table_reviews WHERE table_id = ? AND revision > ? ORDER BY id"
+    reviews = {
+        (row_id, column_id, part): Review.model_validate_json(review)
+        for row_id, column_id, part, review in db.execute(query, (table_id, since))
     }
-    if whole:
-        return TableContent(found[0], cells, _documents(db, table_id), _paths(db, table_id))
-    return TableContent(found[0], cells, None)
+    return TableContent(found[0], layout, _rows(db, table_id, since), _slots(db, table_id, since), reviews)
+
+
+def _layout(db: sqlite3.Connection, table_id: int) -> Layout:
+    (stored,) = db.execute("SELECT sources FROM tables WHERE id = ?", [table_id]).fetchone()
+    rows = db.execute("SELECT id, definition FROM table_columns WHERE table_id = ? ORDER BY id", [table_id])
+    columns = [Column.model_validate(json.loads(definition) | {"id": column_id}) for column_id, definition in rows]
+    return Layout(Sources(*map(tuple, json.loads(stored))), columns)
+
+
+def _rows(db: sqlite3.Connection, table_id: int, since: int) -> dict[int, Row]:
+    query = "SELECT id, path, files, is_gone FROM table_rows WHERE table_id = ? AND revision > ?"
+    return {
+        row_id: Row(os.fsdecode(path), tuple(RowFile(*file) for file in json.loads(files)), bool(is_gone), row_id)
+        for row_id, path, files, is_gone in db.execute(query, (table_id, since))
+    }
+
+
+def _slots(db: sqlite3.Connection, table_id: int, since: int) -> dict[SlotKey, Slot]:
+    rows = db.execute(
+        """
+        SELECT slot.*, attempt.asked, attempt.result, earlier.result AS earlier, owner_id, accepted
+        FROM table_slots AS slot
+        LEFT JOIN table_attempts AS attempt ON attempt.task_id = slot.task_id
+        LEFT JOIN table_attempts AS earlier ON earlier.task_id = slot.earlier_task_id
+        LEFT JOIN tasks ON tasks.task_id = slot.task_id
+        WHERE slot.table_id = ? AND slot.revision > ?
+        """,
+        (table_id, since),
+    )
+    return {
+        (row["row_id"], row["column_id"]): Slot(
+            _attempt(row), _result(row["earlier"]), bool(row["is_wanted"]), row["revision"]
+        )
+        for row in rows
+    }
+
+
+def _attempt(row: sqlite3.Row) -> Attempt | None:
+    if row["task_id"] is None:
+        return None
+    asked, result = Asked.model_validate_json(row["asked"]), _result(row["result"])
+    return Attempt(row["task_id"], asked, result, row["owner_id"], bool(row["accepted"]))
+
+
+def _result(stored: str | None) -> Result | None:
+    return None if stored is None else Result.model_validate_json(stored)
+
+
+def _revise(db: sqlite3.Connection, table_id: int, *, layout: bool = False) -> int:
+    """Return the table's next revision. With `layout`, every reader reads all of the table again."""
+    assignments = "revision = revision + 1, layout = revision + 1" if layout else "revision = revision + 1"
+    if not db.execute(f"UPDATE tables SET {assignments} WHERE id = ?", [table_id]).rowcount:
+        raise TableGoneError
+    revision: int = db.execute("SELECT revision FROM tables WHERE id = ?", [table_id]).fetchone()[0]
+    return revision
 
 
 def _save(db: sqlite3.Connection, change: TableChange, now: datetime) -> int:
     table_id = change.table_id
-    fields = change.definition.model_dump_json(), os.fsencode("\0".join(change.paths)), now.isoformat()
+    fields = change.definition.model_dump_json(), json.dumps(change.sources), now.isoformat()
     if table_id is None:
-        statement = "INSERT INTO tables (definition, paths, started_at, name) VALUES (?, ?, ?, ?)"
+        statement = "INSERT INTO tables (definition, sources, started_at, name) VALUES (?, ?, ?, ?)"
         table_id = db.execute(statement, (*fields, change.name)).lastrowid
         assert table_id is not None
-    db.execute(
-        "UPDATE tables SET definition = ?, paths = ?, started_at = ?, name = ?, pause = '',"
-        " revision = revision + 1, layout = revision + 1 WHERE id = ?",
-        (*fields, change.name, table_id),
-    )
-    before = _documents(db, table_id)
-    now_held = change.documents
-
-    def of_table(paths: Iterable[str]) -> list[tuple[int, bytes]]:
-        return [(table_id, os.fsencode(path)) for path in paths]
-
-    stale = [path for path, old in before.items() if path not in now_held or now_held[path].digest != old.digest]
-    db.executemany("DELETE FROM table_cells WHERE table_id = ? AND path = ?", of_table(stale))
-    db.executemany("DELETE FROM table_documents WHERE table_id = ? AND path = ?", of_table(stale))
-    db.executemany(
-        "DELETE FROM table_cells WHERE table_id = ? AND question = ?",
-        [(table_id, question) for question in change.stale_questions],
-    )
-    db.executemany(
-        "INSERT OR REPLACE INTO table_documents VALUES (?, ?, ?, ?)",
-        [(table_id, os.fsencode(path), *version) for path, version in now_held.items() if before.get(path) != version],
-    )
+    statement = "UPDATE tables SET definition = ?, sources = ?, started_at = ?, pause = '' WHERE id = ?"
+    db.execute(statement, (*fields, table_id))
+    for column in change.columns:
+        db.execute(
+            "INSERT INTO table_columns VALUES (?, ?, ?)"
+            " ON CONFLICT (id) DO UPDATE SET definition = excluded.definition",
+            (column.id or None, table_id, column.model_dump_json(exclude={"id"}, exclude_defaults=True)),
+        )
+    _put_rows(db, table_id, change.rows, _revise(db, table_id, layout=True))
     return table_id
 
 
-def _replace_cell(
-    db: sqlite3.Connection, table_id: int, key: CellKey, old: Cell, new: Cell, stops: int | None
-) -> Cell | None:
-    place = table_id, os.fsencode(key[0]), key[1]
-    found = db.execute(
-        """
-        SELECT revision + 1 FROM tables WHERE id = ?1 AND stops = coalesce(?5, stops)
-            AND EXISTS (SELECT 1 FROM table_documents WHERE table_id = ?1 AND path = ?2)
-            AND EXISTS (SELECT 1 FROM json_each(definition, '$.questions') WHERE value = ?3)
-            AND ?4 = coalesce((SELECT revision FROM table_cells WHERE table_id = ?1 AND path = ?2 AND question = ?3), 0)
-        """,
-        (*place, old.revision, stops),
-    ).fetchone()
-    if found is None:
-        return None
-    # Half a surrogate pair, as from a file name that is not UTF-8, cannot be stored.
-    text, note = (each.encode(errors="replace").decode() for each in (new.text, new.note))
-    new = new._replace(text=text, note=note, revision=found[0])
-    db.execute("UPDATE tables SET revision = ? WHERE id = ?", (new.revision, table_id))
-    db.execute("INSERT OR REPLACE INTO table_cells VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*place, *new))
-    return new
+def _put_rows(db: sqlite3.Connection, table_id: int, rows: Sequence[Row], revision: int) -> None:
+    for row in rows:
+        fields = os.fsencode(row.path), json.dumps(row.files), row.is_gone, revision
+        if row.id:
+            statement = "UPDATE OR IGNORE table_rows SET path = ?, files = ?, is_gone = ?, revision = ? WHERE id = ?"
+        else:
+            statement = "INSERT INTO table_rows (path, files, is_gone, revision, table_id) VALUES (?, ?, ?, ?, ?)"
+        db.execute(statement, (*fields, row.id or table_id))
+
+
+def _put_sources(db: sqlite3.Connection, table_id: int, sources: Sources) -> None:
+    db.execute("UPDATE tables SET sources = ? WHERE id = ?", (json.dumps(sources), table_id))
+    _revise(db, table_id, layout=True)

@@ -1,64 +1,52 @@
-"""A table as this process knows it, and what its cells say. There is no I/O here."""
+"""A table as this process knows it: what was last read from the store, and the cells that follow from it."""
 
-import json
-import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from functools import cached_property
 
-from duale_tui.sdk.cells import NOT_SAID, says_nothing
-from duale_tui.sdk.requests import SchemaFormat
-from duale_tui.tables.store import Cell, CellKey, CellStatus, TableContent, TableSummary
-from duale_tui.text.schemas import referent
-from duale_tui.wording import Label, Tone, counted
+from duale_tui.sdk.requests import TaskId
+from duale_tui.sdk.state import Submission, TaskState
+from duale_tui.tables.cell import CELL_LABELS, NEEDS_REVIEW, Cell, completed
+from duale_tui.tables.columns import Column
+from duale_tui.tables.model import Attempt, CellKey, CellStatus, Result, Review, Row, Slot, SlotKey, Sources
+from duale_tui.tables.store import TableContent, TableSummary, Tally
+from duale_tui.wording import Label
 
-CELL_LABELS = {
-    CellStatus.NOT_RUN: Label("·", "Not run", "quiet"),
-    CellStatus.RUNNING: Label("●", "Running", "active"),
-    CellStatus.ANSWERED: Label("✓", "Completed", "good"),
-    CellStatus.NOT_SAID: Label("–", "Does not say", "quiet"),
-    CellStatus.FAILED: Label("✗", "Failed", "bad"),
-    CellStatus.STOPPED: Label("■", "Stopped", "quiet"),
-    CellStatus.NOT_SENT: Label("⊘", "Not sent", "bad"),
-    CellStatus.INTERRUPTED: Label("◔", "Interrupted", "doubt"),
-    CellStatus.OUTCOME_NOT_SEEN: Label("?", "Outcome not seen", "doubt"),
-    CellStatus.UNREADABLE: Label("⊘", "Cannot be read", "doubt"),
-}
-UNKNOWN_CALL = "A Tool Call's outcome is unknown, so check it before running this cell again."
-
-_NOT_RUN = Cell()
-_LINE_MARKUP = re.compile(r"^(?:>(?: |$))+|^#{1,6} +|^---+$", re.MULTILINE)
-_INLINE_MARKUP = re.compile(r"\\([][*_`#>|.()~-])|(?<!\w)\*\*(?=\S)(.{1,500}?)\*\*|`([^`\n]+)`")
-_SHORTEST_WITH_BLOCKS = 40
-
-
-class Column(NamedTuple):
-    heading: str
-    question: str
-    property: str | None = None
-    """With a schema, the property of the answer that it shows."""
+_UNASKED = Slot()
 
 
 class Table:
-    """Its summary and counts are always there. Its rows and cells are there once `Tables.load` has read them."""
+    """Its summary and tally are always there. The rest is there once `Tables.load` has read it."""
 
     def __init__(self, summary: TableSummary) -> None:
         self.summary = summary
-        self.paths: Sequence[str] = ()
-        self.rows: Mapping[str, str] = {}
-        """The name of each document, by its path."""
+        self.sources = Sources()
+        self.columns: Mapping[int, Column] = {}
+        self.rows: dict[int, Row] = {}
+        self.names: Mapping[int, str] = {}
+        """The name of each row, in the order that they are listed."""
+        self.slots: dict[SlotKey, Slot] = {}
+        self.unsettled: set[SlotKey] = set()
+        """The slots whose Task has no result."""
+        self.followed: dict[SlotKey, TaskState] = {}
+        """The Tasks that this process runs or follows."""
         self.read_to = -1
-        """The revision up to which every cell has been read."""
+        """The revision up to which everything has been read."""
         self.version = 0
         """Goes up whenever a row, column or cell changes."""
         self.is_running_here = False
         self.unrecorded_pause = ""
-        self.on_cell: list[Callable[[CellKey, Cell], None]] = []
-        self._cells: dict[CellKey, Cell] = {}
-        self._document_count = 0
-        self._stored: Counter[CellStatus] = Counter()
+        self.on_change: list[Callable[[SlotKey], None]] = []
+        self.parts: Mapping[int, Sequence[Column]] = {}
+        self.row_versions: dict[int, int] = {}
+        """The version at which each row last changed."""
+        self._reviews: dict[CellKey, Review] = {}
+        self._denied: frozenset[int] = frozenset()
+        self._unrecorded: dict[TaskId, Result] = {}
+        self._tallied: dict[SlotKey, tuple[CellStatus, int]] = {}
+        self._counts: Counter[CellStatus] = Counter()
+        self._doubtful = 0
 
     @property
     def table_id(self) -> int:
@@ -74,7 +62,7 @@ class Table:
 
     @property
     def is_running(self) -> bool:
-        return self.is_running_here or bool(self.summary.runners)
+        return self.is_running_here or bool(self.summary.feeders or self.followed)
 
     @property
     def pause(self) -> str:
@@ -82,165 +70,175 @@ class Table:
         return self.summary.pause or self.unrecorded_pause
 
     @property
-    def counts(self) -> Counter[CellStatus]:
-        cells = self._document_count * len(self.summary.definition.questions)
-        return self._stored + Counter({CellStatus.NOT_RUN: cells - self._stored.total()})
+    def why_waiting(self) -> str:
+        """What holds its running cells up, such as a rate limit."""
+        here = (state.retry.reason for state in self.followed.values() if state.retry)
+        return next(filter(None, [*here, *self.summary.feeders.values()]), "")
 
     @property
-    def whole(self) -> "Selection":
-        definition = self.summary.definition
-        return Selection(self, self.rows, definition.questions, definition.answer_schema)
+    def tally(self) -> Tally:
+        return Tally(+self._counts, self._doubtful) if self.is_loaded else self.summary.tally or Tally(Counter(), 0)
 
     @property
     def label(self) -> Label:
+        counts, doubtful = self.tally
         if self.is_running:
             return CELL_LABELS[CellStatus.RUNNING]
         if self.pause:
             return Label("‖", "Paused", "bad", self.pause)
-        counts = self.counts
+        if self.summary.output_fault:
+            return Label("✗", "Not written", "bad", self.summary.output_fault)
         if completed(counts) == counts.total():
-            return CELL_LABELS[CellStatus.ANSWERED]
+            return NEEDS_REVIEW if doubtful else CELL_LABELS[CellStatus.ANSWERED]
         return Label("◐", "Incomplete", "bad" if counts[CellStatus.FAILED] else "doubt")
 
-    def cell(self, key: CellKey) -> Cell:
-        return self._cells.get(key, _NOT_RUN)
+    @property
+    def whole(self) -> "Selection":
+        return Selection(self, self.names, tuple(self.columns.values()))
 
-    def stored_cells(self) -> list[tuple[CellKey, Cell]]:
-        return [*self._cells.items()]
+    def has(self, key: SlotKey) -> bool:
+        return key[0] in self.rows and key[1] in self.columns
 
-    def take_counts(self, documents: int, stored: Counter[CellStatus]) -> None:
-        if not self.is_loaded:
-            self._document_count, self._stored = documents, stored
+    def has_doubt(self, key: SlotKey) -> bool:
+        return key in self._tallied and self._tallied[key][1] > 0
 
-    def take_content(self, content: TableContent, rows: Mapping[str, str] | None) -> None:
-        revision = content.summary.revision
-        if rows is not None:
-            # What this process has written since the read began is newer than the read.
-            self._cells = {k: cell for k, cell in self._cells.items() if k in content.cells or cell.revision > revision}
-            self._stored = Counter(cell.status for cell in self._cells.values())
-            self.rows, self.paths, self._document_count = rows, content.paths, len(rows)
+    def slot(self, key: SlotKey) -> Slot:
+        return self.slots.get(key, _UNASKED)
+
+    def cell(self, row_id: int, column: Column) -> Cell:
+        """`column` may be one of a column's parts."""
+        row, key = self.rows[row_id], (row_id, column.id)
+        review = self._reviews.get((*key, column.part))
+        return Cell(row, column, self.slot(key), review, self.progress(key), row.is_denied or row_id in self._denied)
+
+    def cell_at(self, key: SlotKey) -> Cell:
+        return self.cell(key[0], self.columns[key[1]])
+
+    def take(self, content: TableContent, names: Mapping[int, str] | None) -> None:
+        """Take in what has changed in the store. `names` comes with a new layout."""
+        feeders_changed = content.summary.feeders.keys() != self.summary.feeders.keys()
+        self.summary, self.read_to = content.summary, content.summary.revision
+        if content.layout and names is not None:
+            self.sources, self.names = content.layout.sources, names
+            self.columns = {column.id: column for column in content.layout.columns}
+            self.parts = {column.id: column.parts() for column in content.layout.columns}
+            self.rows, self.slots, self._reviews, self._tallied = {}, {}, {}, {}
+            self._counts, self._doubtful, self.unsettled = Counter(), 0, set()
             self.version += 1
-        self.read_to = revision
-        for key, cell in content.cells.items():
-            self.take_cell(key, cell)
+        self.rows |= content.rows
+        self._reviews |= content.reviews
+        for key, slot in content.slots.items():
+            self._take_slot(key, slot)
+        changed = {*content.slots, *(key[:2] for key in content.reviews), *self._keys_of(content.rows)}
+        if feeders_changed:
+            changed |= self.unsettled | {key for key, slot in self.slots.items() if slot.is_wanted}
+        self.recount(changed)
 
-    def take_cell(self, key: CellKey, cell: Cell) -> None:
-        if cell.revision <= (old := self.cell(key)).revision:
-            return
-        self._stored[old.status] -= old is not _NOT_RUN
-        self._stored[cell.status] += 1
-        self._cells[key] = cell
-        self.version += 1
-        for listener in self.on_cell:
-            listener(key, cell)
+    def take_attempt(self, key: SlotKey, attempt: Attempt) -> None:
+        """Know of a Task that this process has just recorded, without waiting to read it back."""
+        if self.slot(key).task_id != attempt.task_id:
+            self._take_slot(key, self.slot(key)._replace(attempt=attempt, is_wanted=False))
+
+    def hold_unrecorded(self, key: SlotKey, task_id: TaskId, result: Result) -> None:
+        """Show a result that the store could not take, as on a full disk."""
+        self._unrecorded[task_id] = result
+        self._take_slot(key, self.slot(key))
+
+    def deny(self, row_ids: Iterable[int]) -> None:
+        """Hide these rows' cells in this process, whoever else may read them."""
+        before, self._denied = self._denied, frozenset(row_ids)
+        self.recount(self._keys_of(before ^ self._denied))
+
+    def recount(self, keys: Iterable[SlotKey]) -> None:
+        """Bring the tally up to date with these slots, and tell the listeners."""
+        for key in filter(self.has, keys):
+            if key in self._tallied:
+                status, doubtful = self._tallied[key]
+                self._counts[status] -= 1
+                self._doubtful -= doubtful
+            cells = [self.cell(key[0], part) for part in self.parts[key[1]]]
+            status, doubtful = self._tallied[key] = cells[0].status, sum(bool(cell.doubts) for cell in cells)
+            self._counts[status] += 1
+            self._doubtful += doubtful
+            self.version += 1
+            self.row_versions[key[0]] = self.version
+            for listener in self.on_change:
+                listener(key)
+
+    def _keys_of(self, row_ids: Iterable[int]) -> list[SlotKey]:
+        return [(row_id, column_id) for row_id in row_ids for column_id in self.columns]
+
+    def _take_slot(self, key: SlotKey, slot: Slot) -> None:
+        attempt = slot.attempt
+        if attempt and attempt.task_id in self._unrecorded:
+            attempt = attempt._replace(result=self._unrecorded[attempt.task_id])
+        self.slots[key] = slot._replace(attempt=attempt)
+        if attempt and attempt.result is None:
+            self.unsettled.add(key)
+        else:
+            self.unsettled.discard(key)
+
+    def progress(self, key: SlotKey) -> CellStatus | None:
+        if key in self.followed:
+            return CellStatus.WAITING if self.followed[key].submission is Submission.QUEUED else CellStatus.RUNNING
+        slot, feeders = self.slot(key), self.summary.feeders
+        if slot.attempt and slot.attempt.result is None and slot.attempt.owner_id in feeders:
+            return CellStatus.RUNNING if slot.attempt.is_accepted else CellStatus.WAITING
+        return CellStatus.WAITING if slot.is_wanted and feeders else None
 
 
 @dataclass(frozen=True)
 class Selection:
-    """Some of a table's rows and questions, in order: those that a command names, or those that a filter leaves."""
+    """Some of a table's rows and columns, in order: those that a command names, or those that a filter leaves."""
 
     table: Table
-    rows: Mapping[str, str]
-    questions: Sequence[str]
-    schema: SchemaFormat | None
+    names: Mapping[int, str]
+    """The name of each row, by its ID."""
+    asked: Sequence[Column]
+    started: Collection[SlotKey] = ()
+    """The slots that were given a new Task when it was made."""
 
     @cached_property
     def columns(self) -> list[Column]:
-        if self.schema is None:
-            return [Column(question, question) for question in self.questions]
-        return [Column(name, self.questions[0], name) for name in properties_of(self.schema)]
+        """The columns as they are shown."""
+        return [part for column in self.asked for part in column.parts()]
 
-    def cell_keys(self) -> Iterator[CellKey]:
-        return ((path, question) for path in self.rows for question in self.questions)
+    def slot_keys(self) -> Iterator[SlotKey]:
+        keys = ((row_id, column.id) for row_id in self.names for column in self.asked)
+        return filter(self.table.has, keys)
 
-    def counts(self) -> Counter[CellStatus]:
-        return Counter(self.table.cell(key).status for key in self.cell_keys())
+    def row_cells(self, row_id: int) -> list[Cell]:
+        return [self.table.cell(row_id, column) for column in self.columns]
 
-    def value(self, path: str, column: Column) -> Any:
-        """Return an answer, or one of its properties. None means that there is none, or the document does not say."""
-        cell = self.table.cell((path, column.question))
-        if cell.status is not CellStatus.ANSWERED:
-            return None
-        if column.property is None:
-            return cell.text
-        value = _properties(cell.text).get(column.property)
-        return None if isinstance(value, str) and says_nothing(value) else value
+    def cells_by_name(self) -> dict[str, list[Cell]]:
+        """Return every row's cells as they are now, for work in a thread."""
+        return {name: self.row_cells(row_id) for row_id, name in self.names.items() if row_id in self.table.rows}
 
-    def text(self, path: str, column: Column) -> str:
-        """Return what a spreadsheet shows, which is empty unless the cell completed."""
-        if (value := self.value(path, column)) is not None:
-            return as_text(value)
-        return NOT_SAID if self.table.cell((path, column.question)).is_completed else ""
-
-    def outcome(self, path: str) -> str:
-        """Return `completed`, or what went wrong with which questions of a row."""
-        faults: dict[str, list[str]] = {}
-        for number, question in enumerate(self.questions, 1):
-            if not (cell := self.table.cell((path, question))).is_completed:
-                faults.setdefault(outcome_of(cell), []).append(str(number))
-        return "; ".join(
-            fault if len(numbers) == len(self.questions) else f"{_questions(numbers)} {fault}"
-            for fault, numbers in faults.items()
-        ) or outcome_of(Cell(CellStatus.ANSWERED))
+    def tally(self) -> Tally:
+        counts = Counter(self.table.cell_at(key).status for key in self.slot_keys())
+        return Tally(counts, sum(bool(cell.doubts) for cells in self.cells_by_name().values() for cell in cells))
 
 
-def outcome_of(cell: Cell) -> str:
-    if cell.is_completed:
-        return "completed"
-    said = f"{cell.status}: {cell.text}" if cell.text else str(cell.status)
-    return f"{said} {UNKNOWN_CALL}" if cell.has_unknown_call else said
+def row_outcome(cells: Sequence[Cell]) -> str:
+    """Return `completed` or what went wrong, and then which cells need review and why."""
+    faults: dict[str, list[int]] = {}
+    remarks: dict[str, list[int]] = {}
+    for index, cell in enumerate(cells):
+        if not cell.is_completed:
+            faults.setdefault(cell.outcome, []).append(index)
+        for remark in cell.review_remarks:
+            remarks.setdefault(remark, []).append(index)
+
+    def with_columns(texts: dict[str, list[int]]) -> list[str]:
+        return [text if len(at) == len(cells) else f"{_naming(cells, at)} {text}" for text, at in texts.items()]
+
+    return "; ".join([*(with_columns(faults) or ["completed"]), *with_columns(remarks)])
 
 
-def completed(counts: Counter[CellStatus]) -> int:
-    return counts[CellStatus.ANSWERED] + counts[CellStatus.NOT_SAID]
-
-
-def count_phrases(counts: Counter[CellStatus]) -> list[tuple[str, Tone]]:
-    """Return "12 of 42 cells completed", then a phrase for each other status that occurs."""
-    done, total = completed(counts), counts.total()
-    phrases: list[tuple[str, Tone]] = [
-        (f"{done:,} of {counted(total, 'cell')} completed", "good" if done == total else "quiet")
-    ]
-    others = [status for status in CellStatus if not Cell(status).is_completed and counts[status]]
-    others.sort(key=lambda status: status is CellStatus.NOT_RUN)
-    return phrases + [(f"{counts[status]:,} {status}", CELL_LABELS[status].tone) for status in others]
-
-
-def without_markup(markdown: str) -> str:
-    """Drop the commonest marks, for a grid or a spreadsheet. It is far quicker than parsing, and loses no word."""
-    if len(markdown) >= _SHORTEST_WITH_BLOCKS or "\n" in markdown.strip():  # or "> 5 days" would lose its meaning
-        markdown = _LINE_MARKUP.sub("", markdown)
-    return _INLINE_MARKUP.sub(lambda match: match[match.lastindex or 0], markdown)
-
-
-def as_text(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    if isinstance(value, list) and value and all(isinstance(item, str) for item in value):
-        return "; ".join(value)
-    return json.dumps(value, ensure_ascii=False)
-
-
-def properties_of(schema: SchemaFormat) -> list[str]:
-    """Return the names of the answer's properties, those that the schema reaches by `$ref` or combines included."""
-    names: dict[str, None] = {}
-    waiting: list[Any] = [schema.json_schema]
-    seen: set[int] = set()
-    while waiting:
-        if not isinstance(part := waiting.pop(0), dict) or id(part) in seen:
-            continue
-        seen.add(id(part))
-        names |= dict.fromkeys(part.get("properties", ()))
-        waiting += [each for keyword in ("allOf", "anyOf", "oneOf") for each in part.get(keyword, ())]
-        waiting.append(referent(schema.json_schema, part.get("$ref")))
-    return [*names]
-
-
-@lru_cache(maxsize=256)
-def _properties(answer: str) -> Mapping[str, Any]:
-    properties: dict[str, Any] = json.loads(answer)
-    return properties
-
-
-def _questions(numbers: list[str]) -> str:
-    return f"question{'s' * (len(numbers) > 1)} {', '.join(numbers)}"
+def _naming(cells: Sequence[Cell], indexes: list[int]) -> str:
+    """A column that is named by its whole question goes by its number."""
+    columns = [cells[index].column for index in indexes]
+    if all(column.name != column.question for column in columns):
+        return ", ".join(column.name for column in columns)
+    noun = "question" if len(indexes) == 1 else "questions"
+    return f"{noun} {', '.join(str(index + 1) for index in indexes)}"

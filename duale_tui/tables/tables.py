@@ -1,32 +1,34 @@
-"""All that the app and the command can do with tables."""
+"""All that the app and the commands can do with tables."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
+from typing import NamedTuple
 
 import anyio
 
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import DualeError, StorageError, UsageError
-from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Submission, TaskState
-from duale_tui.tables.documents import absolute, find_files, row_names, version_of
+from duale_tui.tables.cell import Cell
+from duale_tui.tables.columns import Column
+from duale_tui.tables.feeder import Feeder
+from duale_tui.tables.follower import BATCH, Follower
+from duale_tui.tables.model import CellKey, CellStatus, Definition, Review, Row, Slot, SlotKey, Sources
+from duale_tui.tables.reading import RowReader
 from duale_tui.tables.request import MAX_CELLS, TableRequest, check_cells
-from duale_tui.tables.run import TABLE_STOPPED, TableRun, cell_of, is_due, why_unreadable
-from duale_tui.tables.store import (
-    Cell,
-    CellKey,
-    CellStatus,
-    FileVersion,
-    StoredTables,
-    TableChange,
-    TableStore,
-    TableSummary,
-)
+from duale_tui.tables.rows import FolderChanges, absolute, compare, find_rows, row_names
+from duale_tui.tables.store import StoredTables, TableGoneError, TableStore, TableSummary
 from duale_tui.tables.table import Selection, Table
+from duale_tui.text.tokens import estimate_tokens
 from duale_tui.workspace.workspace import Workspace, answer_due
+
+TABLE_STOPPED = "Its table was stopped"
+STOP_SECONDS = 5.0
+PROMPT_TOKENS = 300
+"""About what a cell's request holds besides its documents."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,27 +36,35 @@ class Plan:
     """What starting a request would do. Nothing has been sent, and no table has been made."""
 
     request: TableRequest
-    files: Mapping[str, FileVersion]
-    due: Sequence[CellKey]
-    """The cells that would get a new Task, if their documents can be read."""
-    retry: bool = False
-    again: Collection[CellKey] | None = None
-    """If given, only these are run, whatever they hold now."""
-    earlier_origin: Origin | None = None
-    """Where the table last ran, if it exists."""
+    changes: FolderChanges
+    table: Table | None
+    """The one that it goes on with."""
+    due: Mapping[Row, int]
+    """How many new Tasks each row would get, if its files can be read."""
+    replaced: Collection[TaskId] = ()
+    """The Tasks that it runs again, which only the user's word allows."""
+    only: Collection[SlotKey] | None = None
+    is_whole: bool = True
+    """Whether it brings every column up to date with the folder."""
+
+
+class Estimate(NamedTuple):
+    tasks: int
+    tokens: int
+    """What the Tasks would be sent if each read all of its row once."""
+    uploads: int
 
 
 class Tables:
     def __init__(self, workspace: Workspace) -> None:
-        self.revision = 0
-        """Goes up whenever a table is added, started or forgotten."""
-        self._workspace, self._store = workspace, TableStore(workspace.database, workspace.owner)
-        workspace.on_poll.append(self.catch_up)
+        self.store = TableStore(workspace.database, workspace.owner)
+        self._workspace, self._follower = workspace, Follower(workspace, self.store)
         self._tables: dict[int, Table] = {}
-        self._runs: dict[int, TableRun] = {}
-        self._ended: list[Table] = []
-        self._follows_everything = False
-        self._reading = anyio.Lock()
+        self._feeders: dict[int, Feeder] = {}
+        self._running: set[Table] = set()
+        self._lists_all = self._has_screen = False
+        self._starting = anyio.Lock()
+        workspace.on_poll.append(self._poll)
 
     # What is known, with no I/O.
 
@@ -65,371 +75,406 @@ class Tables:
 
     @property
     def running_here(self) -> list[Table]:
-        """The tables that this process was asked to run, and has not finished."""
-        return [self._tables[key] for key, run in self._runs.items() if run.starts_cells and key in self._tables]
+        return [table for table in self._tables.values() if table.is_running_here]
 
     def get(self, table_id: int) -> Table | None:
         return self._tables.get(table_id)
 
-    def is_waiting(self, table: Table, key: CellKey) -> bool:
-        """Whether this process is going to start the cell."""
-        return (run := self._runs.get(table.table_id)) is not None and run.is_waiting(key)
-
-    def waiting_count(self, table: Table) -> int:
-        return run.waiting_count if (run := self._runs.get(table.table_id)) else 0
-
-    def is_queued(self, table: Table, key: CellKey) -> bool:
-        """Whether the cell is stored as running, but its Task is still behind others in this process's queue."""
-        return (run := self._runs.get(table.table_id)) is not None and run.is_queued(key)
-
-    def queued_count(self, table: Table) -> int:
-        return run.queued_count if (run := self._runs.get(table.table_id)) else 0
-
     def take_ended(self) -> list[Table]:
         """Return the tables that have stopped running since the last call, in any process."""
-        ended, self._ended = self._ended, []
+        running = {table for table in self._tables.values() if table.is_running}
+        ended = [table for table in self._running - running if self.get(table.table_id)]
+        self._running = running
         return ended
+
+    # Reading.
+
+    async def reopen(self) -> None:
+        """List every table, and from now on follow them all, with the cells that other processes leave running."""
+        self._lists_all = self._has_screen = True
+        await self._poll()
+
+    async def list_all(self) -> list[Table]:
+        """Return every table with its tally, as far as that is known without the network."""
+        for summary in await self.store.summaries():
+            table = self._tables.setdefault(summary.table_id, Table(summary))
+            if summary.tally is None or summary.feeders:
+                with suppress(TableGoneError):
+                    await self.load(table)
+        return self.listed
+
+    async def named(self, name: str) -> Table:
+        """Return a table, loaded, or raise `UsageError`."""
+        for summary in await self.store.summaries():
+            if summary.name == name:
+                return await self._loaded(summary.table_id)
+        raise UsageError(f"There is no table {name[:140]!r}. See duale-tui list --tables.")
+
+    async def load(self, table: Table) -> None:
+        """Read its rows and cells, which then stay up to date."""
+        await self._follower.refresh(table)
+        await self._follower.settle(table, remotely=self._has_screen)
+        await self._note_tally(table)
+
+    async def survey(self, table: Table) -> FolderChanges:
+        """Compare a table with the disk and the Grants, and record what has become of its rows. None is added."""
+        await self.load(table)
+        found, known = await self._find_rows(request_of(table)), dict(table.rows)
+        changes = await anyio.to_thread.run_sync(compare, found, known.values(), abandon_on_cancel=True)
+        rows = known | {row.id: row for row in (*changes.found, *changes.gone) if row.id}
+        differing = [row for row in await self._under_grants(table, [*rows.values()]) if row != known[row.id]]
+        if differing:
+            with suppress(StorageError):  # what is stored can still be shown
+                await self.store.update_rows(table.table_id, differing, have_moved=bool(changes.renamed))
+            await self.load(table)
+        return changes._replace(changed=_outdated_rows(table))
+
+    async def apply_grants(self, table: Table) -> None:
+        """Hide the rows that the Grants deny now, whatever they allowed when the table ran."""
+        await self._under_grants(table, [*table.rows.values()])
+
+    async def permitted(self, selection: Selection, asker: Definition) -> Selection:
+        """Return the rows that may be shown to a Task under another definition's Grants."""
+        rows = [selection.table.rows[row_id] for row_id in selection.names]
+        judged = await RowReader(self._workspace, asker).under_grants(rows)
+        return replace(selection, names={row.id: selection.names[row.id] for row in judged if not row.is_denied})
+
+    async def task_of(self, cell: Cell) -> TaskState | None:
+        return await self._follower.task_of(cell.task_id)
+
+    def reader_of(self, table: Table) -> RowReader:
+        return RowReader(self._workspace, table.summary.definition)
 
     # Running.
 
-    async def plan(self, request: TableRequest, *, retry: bool = False) -> Plan:
-        """Find the documents and see what is still to do, or raise `UsageError` naming what is wrong."""
+    async def plan(self, request: TableRequest, *, retry: bool = False, strict: bool = True) -> Plan:
+        """Find the documents and see what is still to do, or raise `UsageError` naming what is wrong.
+
+        Unless it is `strict`, a path may name no file.
+        """
         request = request.checked()
-        paths = await anyio.to_thread.run_sync(dict.fromkeys, map(absolute, request.paths))
-        request = replace(request, paths=tuple(paths))
-        return await self._plan(request, await self._find_files(request, strict=True), retry)
+        sources = await anyio.to_thread.run_sync(_absolute, request.sources)
+        request = replace(request, sources=sources)
+        return await self._plan(request, await self._find_rows(request, strict=strict), retry=retry)
 
     async def plan_more(
         self,
         table: Table,
         *,
-        question: str | None = None,
+        columns: Sequence[Column] = (),
         retry: bool = False,
-        again: Collection[CellKey] | None = None,
-        leave_out: Sequence[Path] = (),
+        only: Collection[SlotKey] | None = None,
     ) -> Plan:
-        """Plan to ask a table one more `question`, to run some cells `again`, or else to repeat it as it stands."""
+        """Plan to ask a table more `columns`, to run `only` some slots again, or else to bring it up to date."""
         await self.load(table)
-        definition = table.summary.definition
-        questions = definition.questions if question is None else (question,)
-        request = TableRequest(
-            questions,
-            tuple(table.paths),
-            definition.origin,
-            definition.answer_schema,
-            table.name,
-            definition.deadline,
-            (*leave_out, *map(Path, definition.outputs)),
-        ).checked()
-        if again is not None:
-            files = [*{path: None for path, _ in again}]
-        elif question is not None:
-            files = [*table.rows]
-        else:
-            files = [*dict.fromkeys([*table.rows, *await self._find_files(request, strict=False)])]
-        return await self._plan(request, files, retry, again)
+        request = request_of(table)
+        found = await self._find_rows(request)
+        if columns or only is not None:
+            paths = {row.path for row in table.rows.values()}
+            found = [row for row in found if row.path in paths]
+        request = replace(request, columns=tuple(columns) or request.columns).checked()
+        plan = await self._plan(request, found, retry=retry, only=only)
+        return replace(plan, is_whole=only is None and not columns)
 
-    async def count_tasks(self, plan: Plan, progress: Callable[[int, int], None] | None = None) -> int:
-        """Return how many Tasks would start. That means reading each document, as one that cannot be starts none."""
-        files = [*dict.fromkeys(path for path, _ in plan.due)]
-        unreadable = set()
-        for done, file in enumerate(files, 1):
-            if await why_unreadable(self._workspace, plan.request.origin, file):
-                unreadable.add(file)
+    async def estimate(self, plan: Plan, progress: Callable[[int, int], None] | None = None) -> Estimate:
+        """This reads each document, since one that cannot be read starts no Task."""
+        reader, tasks, tokens, uploads = RowReader(self._workspace, plan.request.definition), 0, 0, 0
+        for done, (known, cells) in enumerate(plan.due.items(), 1):
+            row, documents, _ = await reader.read(known)
+            if not row.fault:
+                text = "".join(document.text for document in documents)
+                tasks += cells
+                tokens += cells * (PROMPT_TOKENS + await anyio.to_thread.run_sync(estimate_tokens, text))
+                uploads += cells * len(row.readable)
             if progress:
-                progress(done, len(files))
-        return sum(path not in unreadable for path, _ in plan.due)
+                progress(done, len(plan.due))
+        return Estimate(tasks, tokens, uploads)
 
     async def start(self, plan: Plan) -> Selection:
         """Record the table durably, then run it in the background. Return the part of it that the request names."""
-        request = plan.request
-        rows = await anyio.to_thread.run_sync(row_names, plan.files, request.paths)
-        decide = partial(request.change_to, files=plan.files)
-        table = await self._loaded(await self._store.save(decide, self._workspace.clock.now()))
-        selection = Selection(table, rows, request.questions, request.schema)
-        # A cell that another process has tried since the plan was made is not tried again, unless it was never sent.
-        due = set(plan.due)
-        started: dict[CellKey, Cell] = {}
-        followed = []
-        for key in selection.cell_keys() if plan.again is None else plan.again:
-            cell = table.cell(key)
-            if cell.status is CellStatus.RUNNING or (cell.status is CellStatus.OUTCOME_NOT_SEEN and not plan.again):
-                if cell.status is CellStatus.OUTCOME_NOT_SEEN and plan.retry and await self._is_over(cell):
-                    started[key] = cell
-                else:
-                    followed.append(key)
-            elif plan.again or is_due(cell, retry=plan.retry and key in due):
-                started[key] = cell
-        run = await self._run_of(table)
-        run.add(started, first=plan.again is not None)
-        run.follow(followed, may_start=True)
-        self.revision += 1
-        self._workspace.notify_changed()
-        return selection
+        request, changes = plan.request, plan.changes
+        decide = partial(request.change_to, rows=[*changes.found, *changes.gone])
+        table = await self._loaded(await self.store.save(decide, self._workspace.clock.now()))
+        paths = {row.path: row.is_denied for row in changes.found}
+        rows = [row for row in table.rows.values() if row.path in paths]
+        table.deny(row.id for row in table.rows.values() if paths.get(row.path, row.is_denied))
+        by_name = {column.name: column for column in table.columns.values()}
+        names = await anyio.to_thread.run_sync(row_names, rows, request.sources.paths)
+        selection = Selection(table, names, [by_name[column.name] for column in request.columns])
+
+        cells = [table.cell_at(key) for key in selection.slot_keys() if plan.only is None or key in plan.only]
+        due = [cell for cell in cells if cell.is_due(retry=False) or _is_replaced(cell, plan.replaced)]
+        # What failed last goes last, so that the same few failures cannot pause every repeat before the rest.
+        due.sort(key=lambda cell: cell.slot.revision if cell.status in (CellStatus.FAILED, CellStatus.NOT_SENT) else 0)
+        watched = [cell.key[:2] for cell in cells if cell.slot.is_open and not _is_replaced(cell, plan.replaced)]
+        await self._resume(table, watched)
+        await self._feed(table, [cell.key[:2] for cell in due], watched, plan)
+        return replace(selection, started={cell.key[:2] for cell in due})
 
     async def wait(self, table: Table) -> None:
         """Wait until this process has no more to do for the table."""
-        while run := self._runs.get(table.table_id):
-            await run.finished.wait()
+        while table.table_id in self._feeders:
+            await self._feeders[table.table_id].finished.wait()
 
-    async def stop(self, table: Table, keys: Collection[CellKey] | None = None, reason: str = "") -> None:
-        """Stop these cells, or the whole table, in whichever process they run. Those still waiting do not start."""
-        reason = reason or (TABLE_STOPPED if keys is None else reason)
-        if run := self._runs.get(table.table_id):
-            if keys is None:
-                run.stop_all(reason)
-            else:
-                run.stop(keys, reason)
-        self._workspace.notify_changed()
-        if keys is None:
-            await self._store.halt(table.table_id)
-        await self.load(table)
-        for key, cell in table.stored_cells() if keys is None else [(key, table.cell(key)) for key in keys]:
-            if cell.task_id and self._store.is_running_elsewhere(cell):
-                with suppress(UsageError):  # its Task is not recorded yet, and its process will see the halt
-                    self._workspace.stop_soon(await self._workspace.load(cell.task_id), reason)
-            elif cell.status is CellStatus.NOT_RUN and table.summary.runners:
-                withdrawn = Cell(CellStatus.NOT_SENT, "It was withdrawn before it was sent.")
-                await self._store.replace_cell(table.table_id, key, cell, withdrawn)
+    async def stop(self, table: Table, keys: Collection[SlotKey] | None = None, reason: str = "") -> None:
+        """Stop these slots, or the whole table, in whichever process they run. Those still waiting do not start."""
+        reason = reason or (TABLE_STOPPED if keys is None else "")
+        if table.table_id in self._feeders:
+            self._feeders[table.table_id].drop(keys, reason)
+        stopped = self._stop_followed(table, keys, reason)
+        await self.store.unwant(table.table_id, keys)
+        await self._follower.refresh(table)
+        elsewhere = [key for key in table.unsettled if (keys is None or key in keys) and key not in stopped]
+        await self._follower.adopt(table, elsewhere, remotely=True)
+        self._stop_followed(table, elsewhere, reason)
 
-    # Stored tables.
+    # Changing.
 
-    async def load(self, table: Table) -> None:
-        """Read its rows and cells, which then stay up to date."""
-        async with self._reading:
-            content = await self._store.content(table.table_id, table.read_to)
-            if content is None:
-                self._drop(table)
-                return
-            rows = None
-            if content.documents is not None:
-                rows = await anyio.to_thread.run_sync(row_names, content.documents, content.paths)
-            self._take_summary(table, content.summary)
-            table.take_content(content, rows)
-        self._workspace.notify_changed()
-
-    async def task_of(self, cell: Cell) -> TaskState | None:
-        """Return the state of a cell's Task, or None if it has none."""
-        if cell.task_id:
-            with suppress(UsageError):
-                return await self._workspace.load(cell.task_id)
-        return None
+    async def review(self, table: Table, reviews: Mapping[CellKey, Review]) -> None:
+        """Record durably what a person says of some cells."""
+        now = self._workspace.clock.now()
+        dated = {key: review.model_copy(update={"at": now}) for key, review in reviews.items()}
+        await self.store.add_reviews(table.table_id, dated)
+        await self._follower.refresh(table)
 
     async def mark_read(self, table: Table) -> None:
         if table.summary.unread:
             table.summary = table.summary._replace(unread=False)
             with suppress(StorageError):  # at worst it is unread again next time
-                await self._store.mark_read(table.table_id)
+                await self.store.mark_read(table.table_id)
 
-    async def remove_question(self, table: Table, question: str) -> None:
-        """Take a column out of a table. Its Tasks stay in the journal until the table is forgotten."""
-        await self.stop(table, [(path, question) for path in table.rows])
-
-        def decide(stored: StoredTables) -> TableChange:
-            summary = next((each for each in stored.summaries if each.table_id == table.table_id), None)
-            questions = tuple(each for each in summary.definition.questions if each != question) if summary else ()
-            if summary is None or not questions:
-                raise UsageError("A table needs at least one question. Forget the table instead.")
-            definition, key = summary.definition.model_copy(update={"questions": questions}), summary.table_id
-            return TableChange(key, summary.name, definition, stored.paths(key), stored.documents(key), [question])
-
-        await self._store.save(decide, table.summary.started_at)
+    async def remove_column(self, table: Table, column: Column) -> None:
+        """Erase a column, with its Tasks and reviews."""
+        if len(table.columns) == 1:
+            raise UsageError("A table needs at least one question. Forget the table instead.")
+        await self._end(table, {(row_id, column.id) for row_id in table.rows})
+        await self._forget_tasks(await self.store.task_ids(table.table_id, column_id=column.id))
+        await self.store.remove_column(table.table_id, column.id)
         await self.load(table)
 
-    async def export(self, selection: Selection, file: Path) -> None:
-        """Write a .csv, .xlsx or .jsonl file, whole or not at all."""
-        from duale_tui.tables import output
-
-        output.check_file(file)
-        evidence = {}
-        if file.suffix.lower() != ".csv":
-            for key in selection.cell_keys():
-                if (cell := selection.table.cell(key)).is_completed and (state := await self.task_of(cell)):
-                    evidence[key] = output.Evidence.of(state)
-        await anyio.to_thread.run_sync(output.write_file, selection, evidence, file)
-        with suppress(StorageError):  # then the file may become a row of its own table
-            await self._store.note_output(selection.table.table_id, absolute(str(file)))
+    async def remove_row(self, table: Table, row: Row) -> None:
+        """Erase a row, with its Tasks and reviews. Its file is no longer taken for a new one."""
+        await self._end(table, {(row.id, column_id) for column_id in table.columns})
+        await self._forget_tasks(await self.store.task_ids(table.table_id, row_id=row.id))
+        await self.store.remove_row(table.table_id, row)
+        await self.load(table)
 
     async def forget(self, table: Table) -> None:
         """Erase a table from this machine, with the Tasks of its cells and the replies to them."""
         await self.load(table)
         if table.is_running:
             raise DualeError(f"The table {table.name} is running. Stop it, or wait for it to end.")
-        if task_ids := await self._store.task_ids(table.table_id):
-            await self._workspace.forget(*task_ids)
-        await self._store.erase(table.table_id)
+        await self._workspace.archive.settle()
+        await self._forget_tasks(await self.store.task_ids(table.table_id))
+        await self.store.erase(table.table_id)
         self._drop(table)
 
-    # For the workspace.
+    async def _under_grants(self, table: Table, rows: list[Row]) -> list[Row]:
+        with suppress(UsageError):  # its Library has gone, so what was last denied stays so
+            rows = await self.reader_of(table).under_grants(rows)
+        table.deny(row.id for row in rows if row.is_denied)
+        return rows
 
-    async def reopen(self) -> None:
-        """List every table, and from now on follow the cells that other processes leave running."""
-        self._follows_everything = True
-        await self.catch_up()
+    async def _end(self, table: Table, keys: Collection[SlotKey]) -> None:
+        """Stop these slots, and give their Tasks a moment to end, since only then can they be forgotten."""
+        await self.stop(table, keys)
+        with anyio.move_on_after(STOP_SECONDS):
+            for state in [state for key, state in table.followed.items() if key in keys]:
+                await self._workspace.wait(state)
 
-    async def catch_up(self) -> None:
+    async def _forget_tasks(self, task_ids: Sequence[TaskId]) -> None:
+        if task_ids:
+            await self._workspace.archive.forget(*task_ids)
+
+    async def _poll(self) -> None:
         """Take in what other processes have done."""
-        if not (self._follows_everything or self._tables):
+        if not (self._lists_all or self._tables):
             return
         with suppress(StorageError):  # the next look finds the same changes
-            async with self._reading:
-                summaries = {summary.table_id: summary for summary in await self._store.summaries()}
-                for table_id in self._tables.keys() - summaries.keys():
-                    self._drop(self._tables[table_id])
-                changed = [each for summary in summaries.values() if (each := await self._compare(summary))]
-            for table in changed:
-                await self.load(table)
-                if self._follows_everything and not table.is_running:
-                    cells = table.stored_cells()
-                    if left := [key for key, cell in cells if cell.status is CellStatus.RUNNING]:
-                        (await self._run_of(table)).follow(left, may_start=False)
+            known = [*self._tables.values()]
+            summaries = {summary.table_id: summary for summary in await self.store.summaries()}
+            for table in known:
+                if table.table_id not in summaries:
+                    self._drop(table)
+            for summary in summaries.values():
+                with suppress(TableGoneError):
+                    await self._catch_up(summary)
 
-    async def _compare(self, summary: TableSummary) -> Table | None:
-        """Take in a table's summary, and return the table if its cells have to be read."""
-        if (table := self._tables.get(summary.table_id)) is None:
-            if not self._follows_everything:
-                return None
-            table = Table(summary)
-            table.take_counts(*await self._store.counts(summary.table_id))
-            self._add(table)
-            return table if table.counts[CellStatus.RUNNING] or table.is_running else None
-        others = self._other_runners(summary)
-        if summary._replace(runners=others) == table.summary:
-            return None
-        if table.is_loaded or summary.revision != table.summary.revision or others != table.summary.runners:
-            return table
-        self._take_summary(table, summary)
-        self._workspace.notify_changed()
-        return None
+    async def _catch_up(self, summary: TableSummary) -> None:
+        table = self._tables.get(summary.table_id)
+        if table is None and not self._lists_all:
+            return
+        is_news = table is None or summary._replace(tally=None) != table.summary._replace(tally=None)
+        table = table or self._tables.setdefault(summary.table_id, Table(summary))
+        if not table.is_loaded and summary.tally and not summary.feeders:
+            table.summary = summary
+        elif is_news or not table.is_loaded:
+            await self._follower.refresh(table)
+        if is_news:
+            self._workspace.tasks.notify_changed()
+        await self._follower.settle(table, remotely=self._has_screen or table.is_running_here, limit=BATCH)
+        await self._note_tally(table)
 
-    def _take_summary(self, table: Table, summary: TableSummary) -> None:
-        was_running = table.is_running
-        self.revision += summary.started_at != table.summary.started_at
-        table.summary = summary._replace(runners=self._other_runners(summary))
-        if was_running and not table.is_running and summary.unread:
-            self._note_ended(table)
-
-    def _other_runners(self, summary: TableSummary) -> tuple[str, ...]:
-        return tuple(owner_id for owner_id in summary.runners if not self._store.is_ours(owner_id))
-
-    def _note_ended(self, table: Table) -> None:
-        if self._follows_everything and table not in self._ended:
-            self._ended.append(table)
-
-    def _add(self, table: Table) -> None:
-        self._tables[table.table_id] = table
-        self.revision += 1
-        self._workspace.notify_changed()
+    async def _note_tally(self, table: Table) -> None:
+        """Store the counts of a table at rest, so that listing it need not read its cells."""
+        if table.is_loaded and table.summary.tally is None and not (table.is_running or table.unsettled):
+            table.summary = table.summary._replace(tally=table.tally)
+            with suppress(StorageError):
+                await self.store.note_tally(table.table_id, table.read_to, table.tally)
 
     def _drop(self, table: Table) -> None:
-        if run := self._runs.get(table.table_id):
-            run.stop_all(TABLE_STOPPED)
-        if self._tables.pop(table.table_id, None):
-            self.revision += 1
-            self._workspace.notify_changed()
+        if table.table_id in self._feeders:
+            self._feeders[table.table_id].drop(None, TABLE_STOPPED)
+        table.unsettled.clear()
+        self._tables.pop(table.table_id, None)
+        self._workspace.tasks.notify_changed()
 
     async def _loaded(self, table_id: int) -> Table:
-        async with self._reading:
-            if table_id not in self._tables:
-                summaries = [each for each in await self._store.summaries() if each.table_id == table_id]
-                if not summaries:
-                    raise UsageError("The table has just been forgotten.")
-                self._add(Table(summaries[0]._replace(runners=())))
-            table = self._tables[table_id]
+        if table_id not in self._tables:
+            summaries = [each for each in await self.store.summaries() if each.table_id == table_id]
+            if not summaries:
+                raise TableGoneError
+            self._tables.setdefault(table_id, Table(summaries[0]))
+        table = self._tables[table_id]
         await self.load(table)
         return table
 
-    async def _find_files(self, request: TableRequest, *, strict: bool) -> list[str]:
-        most = MAX_CELLS // len(request.questions)
-        find = partial(find_files, request.paths, most, request.leave_out, strict=strict)
-        files = await anyio.to_thread.run_sync(find, abandon_on_cancel=True)
-        check_cells(len(files), len(request.questions))
-        return files
+    async def _find_rows(self, request: TableRequest, *, strict: bool = False) -> list[Row]:
+        sources, journal = request.sources, self._workspace.database.path
+        if journal:
+            sources = sources._replace(left_out=(*sources.left_out, absolute(str(journal.parent))))
+        limit, as_folders = MAX_CELLS // len(request.columns), request.definition.rows_are_folders
+        find = partial(find_rows, sources, as_folders=as_folders, limit=limit, strict=strict)
+        rows = await anyio.to_thread.run_sync(find, abandon_on_cancel=True)
+        check_cells(len(rows), len(request.columns))
+        return rows
 
     async def _plan(
-        self, request: TableRequest, found: list[str], retry: bool, again: Collection[CellKey] | None = None
+        self, request: TableRequest, found: list[Row], *, retry: bool, only: Collection[SlotKey] | None = None
     ) -> Plan:
-        def look_up(stored: StoredTables) -> tuple[TableSummary | None, dict[str, FileVersion]]:
-            summary = request.table_in(stored, dict.fromkeys(found))
-            return summary, stored.documents(summary.table_id) if summary else {}
+        changes = await self._compare(request, found)
+        change = await self.store.look(partial(request.change_to, rows=changes.found))
+        table = await self._loaded(change.table_id) if change.table_id else None
+        if table:
+            unseen = [key for key, slot in table.slots.items() if slot.is_open and key not in table.unsettled]
+            await self._follower.adopt(table, unseen, remotely=False)
+        names = {column.name for column in request.columns}
+        due: dict[Row, int] = {}
+        replaced = set()
+        for row in change.rows:
+            for column in change.columns:
+                key = row.id, column.id
+                if column.name not in names or (only is not None and key not in only):
+                    continue
+                slot, progress = (table.slot(key), table.progress(key)) if table else (Slot(), None)
+                cell = Cell(row, column, slot, progress=progress, is_denied=row.is_denied)
+                if slot.task_id and await self._may_replace(cell, retry=retry, is_chosen=only is not None):
+                    replaced.add(slot.task_id)
+                if slot.task_id in replaced or cell.is_due(retry=False) or _may_never_have_arrived(cell):
+                    due[row] = due.get(row, 0) + 1
+        return Plan(request, changes, table, due, replaced, only)
 
-        def compare() -> dict[str, FileVersion]:
-            versions = {}
-            for file in found:
-                anyio.from_thread.check_cancelled()
-                if not summary or file not in summary.definition.outputs:
-                    versions[file] = version_of(file, known.get(file))
-            return versions
+    async def _compare(self, request: TableRequest, found: list[Row]) -> FolderChanges:
+        """Set the rows that were found against those of the table that the request means."""
 
-        summary, known = await self._store.look(look_up)
-        files = await anyio.to_thread.run_sync(compare)
-        change = await self._store.look(partial(request.change_to, files=files))
-        keys = [*again] if again is not None else [(file, question) for file in files for question in request.questions]
-        if summary is None:
-            return Plan(request, files, keys, retry, again)
-        table = await self._loaded(summary.table_id)
-        await self._settle(table)
-        due = []
-        for key in keys:
-            file, question = key
-            is_kept = file in known and known[file].digest == files[file].digest
-            cell = table.cell(key) if is_kept and question not in change.stale_questions else Cell()
-            if await self._gets_a_task(cell, retry, is_wanted=again is not None):
-                due.append(key)
-        return Plan(request, files, due, retry, again, summary.definition.origin)
+        def look_up(stored: StoredTables) -> tuple[list[Row], Sources]:
+            table = request.table_in(stored, found)
+            if table:
+                return [*stored.rows(table.table_id).values()], stored.layout(table.table_id).sources
+            # No table has any of these paths, but one may have had the folder before it was moved.
+            return [
+                row for each in request.candidates(stored) for row in stored.rows(each.table_id).values()
+            ], Sources()
 
-    async def _gets_a_task(self, cell: Cell, retry: bool, *, is_wanted: bool) -> bool:
-        if cell.status is CellStatus.RUNNING and (self._store.is_running_elsewhere(cell) or self._is_run_here(cell)):
+        known, sources = await self.store.look(look_up)
+        sources = request.sources_with(sources)
+        excluded = {*sources.left_out, *sources.removed}
+        rows = [row for row in found if row.path not in excluded]
+        changes = await anyio.to_thread.run_sync(compare, rows, known, abandon_on_cancel=True)
+        judged = await RowReader(self._workspace, request.definition).under_grants(changes.found)
+        own = await self.store.look(partial(_row_ids_of, request, judged))
+        return changes._replace(found=judged, gone=[row for row in changes.gone if row.id in own])
+
+    async def _may_replace(self, cell: Cell, *, retry: bool, is_chosen: bool) -> bool:
+        if cell.status.is_busy or not cell.can_be_asked:
             return False
-        if cell.status is CellStatus.RUNNING or (cell.status is CellStatus.OUTCOME_NOT_SEEN and not is_wanted):
-            state = await self.task_of(cell)
-            return not state or state.submission is not Submission.ACCEPTED or (retry and await self._is_over(cell))
-        return is_wanted or is_due(cell, retry=retry)
-
-    def _is_run_here(self, cell: Cell) -> bool:
-        return self._store.is_ours(cell.owner_id) and bool(self._runs)
-
-    async def _is_over(self, cell: Cell) -> bool:
-        """Past its answer window a Task has ended, even if its outcome was never seen."""
-        state = await self.task_of(cell)
+        if is_chosen or not retry:
+            return is_chosen
+        if not cell.slot.is_open:
+            return cell.is_due(retry=True)
+        # Past its answer window a Task has ended, even if its outcome was never seen.
+        state = await self._follower.task_of(cell.slot.task_id)
         return state is None or self._workspace.clock.now() > answer_due(state)
 
-    async def _settle(self, table: Table) -> None:
-        """Record what became of the cells whose process has ended, as far as that needs no network."""
-        for key, cell in table.stored_cells():
-            if cell.status is not CellStatus.RUNNING or self._store.is_running_elsewhere(cell):
-                continue
-            if self._is_run_here(cell) or (state := await self.task_of(cell)) is None:
-                continue
-            if not capabilities_of(state.origin).runs_remotely:
-                self._workspace.follow(state)
-                await self._workspace.wait(state)
-            if state.ended:
-                ended = await self._store.replace_cell(table.table_id, key, cell, cell_of(state, self._workspace))
-                table.take_cell(key, ended or cell)
+    async def _resume(self, table: Table, keys: Sequence[SlotKey]) -> None:
+        """Follow the open Tasks that no feeder sees to."""
+        left = [key for key in keys if table.progress(key) is None]
+        for key in left:
+            state = await self._follower.task_of(table.slot(key).task_id)
+            # Duale AI may have a Task whose acceptance was never seen. Under the same ID, it starts no second one.
+            if state and state.submission is Submission.SENDING and capabilities_of(state.origin).runs_remotely:
+                await self._workspace.try_again(state)
+        await self._follower.adopt(table, left, remotely=True)
 
-    async def _run_of(self, table: Table) -> TableRun:
-        """Return this process's run of the table. Give it work before the next `await`, or it ends."""
-        while (run := self._runs.get(table.table_id)) and run.is_ending:
-            await run.finished.wait()
-        if run is None:
-            run = TableRun(table, self._workspace, self._store, self.load, lambda: self._follows_everything)
-            self._runs[table.table_id], table.is_running_here, table.unrecorded_pause = run, True, ""
-            self._workspace.feeders.start(partial(self._see_through, table, run))
-        return run
+    async def _feed(self, table: Table, due: Sequence[SlotKey], watched: Sequence[SlotKey], plan: Plan) -> None:
+        async with self._starting:
+            feeder = self._feeders.get(table.table_id)
+            is_new = feeder is None
+            feeder = feeder or Feeder(table, self._workspace, self.store, self._follower, has_screen=self._has_screen)
+            await feeder.add(due, watched, first=plan.only is not None, with_tools=plan.request.with_tools)
+            table.is_running_here, table.unrecorded_pause = True, ""
+            if is_new:
+                self._feeders[table.table_id] = feeder
+                self._running.add(table)
+                self._workspace.feeders.start(partial(self._see_through, table, feeder))
 
-    async def _see_through(self, table: Table, run: TableRun) -> None:
-        try:
-            with suppress(StorageError):  # then its first cell pauses it
-                await self._store.begin_run(table.table_id)
-            await run.work()
-            with suppress(StorageError):
-                await self._store.end_run(table.table_id, unread=run.has_worked)
-                await self.load(table)
-        finally:
-            del self._runs[table.table_id]
-            table.is_running_here = False
-            run.finished.set()
-        if run.starts_cells and not table.is_running:
-            self._note_ended(table)
-        self._workspace.notify_changed()
+    async def _see_through(self, table: Table, feeder: Feeder) -> None:
+        while not feeder.finished.is_set():
+            await feeder.work()
+            async with self._starting:  # so that nothing is added to a feeder which is leaving
+                if feeder.is_done:
+                    with suppress(StorageError, TableGoneError):
+                        await self.store.leave(table.table_id, unread=feeder.has_worked)
+                    with suppress(StorageError, TableGoneError):
+                        await self._follower.refresh(table)
+                    del self._feeders[table.table_id]
+                    table.is_running_here = False
+                    feeder.finished.set()
+        self._workspace.tasks.notify_changed()
+
+    def _stop_followed(self, table: Table, keys: Collection[SlotKey] | None, reason: str) -> set[SlotKey]:
+        stopped = {key for key in table.followed if keys is None or key in keys}
+        for key in stopped:
+            self._workspace.stop_soon(table.followed[key], reason)
+        return stopped
+
+
+def request_of(table: Table) -> TableRequest:
+    """Return the request that repeats a loaded table as it stands."""
+    return TableRequest(tuple(table.columns.values()), table.sources, table.summary.definition, table.name)
+
+
+def _outdated_rows(table: Table) -> list[Row]:
+    """Return the rows whose files differ from those that one of their cells was given."""
+    given = {(key[0], slot.attempt.digests) for key, slot in table.slots.items() if slot.attempt}
+    outdated = {row_id for row_id, digests in given if table.rows[row_id].differs_from(digests)}
+    return [table.rows[row_id] for row_id in table.names if row_id in outdated and not table.rows[row_id].is_gone]
+
+
+def _absolute(sources: Sources) -> Sources:
+    return Sources(*(tuple(dict.fromkeys(map(absolute, paths))) for paths in sources))
+
+
+def _row_ids_of(request: TableRequest, rows: Sequence[Row], stored: StoredTables) -> Collection[int]:
+    table = request.table_in(stored, rows)
+    return stored.rows(table.table_id).keys() if table else ()
+
+
+def _is_replaced(cell: Cell, replaced: Collection[TaskId]) -> bool:
+    """A slot that another process has asked since the plan was made has another Task, and is left alone."""
+    return cell.slot.task_id in replaced and not cell.status.is_busy and cell.can_be_asked
+
+
+def _may_never_have_arrived(cell: Cell) -> bool:
+    attempt = cell.slot.attempt
+    return cell.status is CellStatus.OUTCOME_NOT_SEEN and attempt is not None and not attempt.is_accepted

@@ -7,6 +7,8 @@ from textual.color import Color
 
 from duale_tui.library.library import open_library
 from duale_tui.sdk.cells import NOT_SAID
+from duale_tui.tables.columns import Column
+from duale_tui.tables.model import Definition, Sources
 from duale_tui.tables.request import TableRequest
 from duale_tui.ui.text.themes import MIN_CONTRAST, contrast
 from tests.clocks import eventually
@@ -35,7 +37,9 @@ def with_documents(app, tmp_path):
 
 async def start(user, *questions):
     tables = user.app.tables
-    table = (await tables.start(await tables.plan(TableRequest(questions, ("docs",), MOCK)))).table
+    columns = tuple(each if isinstance(each, Column) else Column.asking(each) for each in questions)
+    request = TableRequest(columns, Sources(("docs",)), Definition(origin=MOCK))
+    table = (await tables.start(await tables.plan(request))).table
     await user.app.main.tables.open(table)
     return table
 
@@ -50,7 +54,7 @@ async def feed_of(user, name, question="Q", *, nth=0):
 
 
 def order(user):
-    return "".join(Path(path).stem for path in user.app.screen.view.paths)
+    return "".join(Path(name).stem for name in user.app.screen.view.shown.names.values())
 
 
 async def test_a_table_made_from_the_library_fills_and_is_one_row_with_one_notice(with_documents):
@@ -64,7 +68,7 @@ async def test_a_table_made_from_the_library_fills_and_is_one_row_with_one_notic
         (await feed_of(user, "a", "Q1")).complete("**Ninety** [b]days\x1b[2J")
         (await feed_of(user, "a", "Q2")).complete(NOT_SAID)
         (await feed_of(user, "b", "Q1")).fail(problem())
-        await user.sees("Ninety [b]days␛[2J", "– Does not say", "✗ Failed", "● Running", "2 of 4 cells completed")
+        await user.sees("Ninety [b]days␛[2J", "– Not found", "✗ Failed", "● Running", "2 of 4 cells completed")
         await user.press("escape")
         (await feed_of(user, "b", "Q2")).complete("Yes")
         await user.sees("▦ docs", "3/4 •", "Incomplete: table docs")
@@ -84,7 +88,7 @@ async def test_running_a_cell_again_from_its_pane_replaces_its_answer_in_the_tab
         await user.sees("a.md · Q?", "enter Reply")
         await user.press("R", "enter")
         (await feed_of(user, "a", nth=1)).complete("New words")
-        await user.sees("Table docs", "New words", without=["Old words"])
+        await user.sees("Table docs", "Δ New words", "Before it was run again: Old words")
         await user.press("escape", "ctrl+l")
         await user.sees("e Export", without=["b Branch", "s Stop"])
 
@@ -113,7 +117,7 @@ async def test_sort_filter_export_and_open_a_cell_to_reply(with_documents):
         await user.press("enter")
         await user.send("Why?")
         reply = user.backend.requests[-1]
-        assert (reply.parent_task_id, "100 days" in reply.instruction) == (cell, True)
+        assert (reply.parent_task_id, reply.replies_to) == (cell, "100 days")
 
 
 async def test_stop_and_rerun_a_cell_a_row_and_the_whole_then_forget(with_documents):
@@ -133,7 +137,9 @@ async def test_stop_and_rerun_a_cell_a_row_and_the_whole_then_forget(with_docume
         assert len(user.backend.requests) == 4
         await user.press("delete", "right", "enter")
         await user.sees("0 of 3 cells completed", without=["Q1?"])
-        await user.press("delete", "right", "enter")
+        left = [await user.workspace.archive.stored(request.task_id) for request in user.backend.requests]
+        assert [stored.request.instruction for stored in left if stored] == ["Q2?"]
+        await user.press("delete", "right", "right", "enter")
         await user.sees("Forgot the table docs", without=["▦"])
         assert [await user.workspace.archive.stored(request.task_id) for request in user.backend.requests] == [None] * 4
         assert user.app.tables.get(table.table_id) is None
@@ -174,7 +180,7 @@ async def test_a_cell_behind_another_task_is_not_shown_as_running_and_has_no_cou
     async with with_documents(["a"], max_running=1) as user:
         first = await user.send("Running one")
         await start(user, "Q")
-        await user.sees("to watch it", "○ Waiting", "1 not run", without=["1 running"])
+        await user.sees("to watch it", "○ Waiting", "1 waiting", without=["1 running"])
         await user.press("enter")
         await user.sees("deadline starts when")
         status = next(pane.status for pane in user.app.main.stage.shown_panes() if pane.turn.is_cell)
@@ -197,6 +203,6 @@ async def test_a_quiet_cell_can_be_read_under_the_cursor(with_documents):
     async with with_documents(["a"], theme="catppuccin-mocha") as user:
         await start(user, "Q")
         (await feed_of(user, "a")).complete(NOT_SAID)
-        await user.sees("Does not say")
-        style = next(each.style for each in user.app.screen.grid.render_line(2) if "Does not say" in each.text)
+        await user.sees("Not found")
+        style = next(each.style for each in user.app.screen.grid.render_line(2) if "Not found" in each.text)
         assert contrast(*map(Color.from_rich_color, (style.color, style.bgcolor))) >= MIN_CONTRAST

@@ -9,6 +9,7 @@ from textual.content import Content
 from textual.widgets import Checkbox, Input, Static
 
 from duale_tui.sdk.requests import MAX_STOP_REASON
+from duale_tui.tables.model import CellStatus
 from duale_tui.tables.tables import Tables
 from duale_tui.ui.dialogs.dialog import Choice, Dialog, DialogButton
 from duale_tui.ui.text.line import Field
@@ -133,7 +134,7 @@ def _consequences(workspace: Workspace, tables: Tables, *, can_stay: bool) -> Co
     ]
     lines = [Content.assemble((counted(count, "Task"), "bold"), f" {fate}") for count, fate in counts if count]
     if running := tables.running_here:
-        waiting = sum(map(tables.waiting_count, running))
+        waiting = sum(table.tally.counts[CellStatus.WAITING] for table in running)
         cells = f" running, with {counted(waiting, 'cell')} still to start." if waiting else " running."
         lines.insert(0, Content.assemble((counted(len(running), "table"), "bold"), cells))
     lines.append(Content())

@@ -215,7 +215,7 @@ class MainScreen(LeanScreen[None]):
     @cached_property
     def tables(self) -> TableActions:
         open_task = partial(self.stage.open, focus=True, chosen=True)
-        return TableActions(self._workspace, self._tables, self, self._settings, open_task)
+        return TableActions(self._workspace, self._tables, self, self._settings, open_task, self._choose_origin)
 
     @on(TaskList.TableWanted)
     async def _serve_table(self, event: TaskList.TableWanted) -> None:

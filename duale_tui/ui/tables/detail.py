@@ -1,14 +1,19 @@
-"""The box below the grid, with as much of the cursor's cell as fits."""
+"""The box below the grid, with as much of the cursor's cell as fits: its doubts, its value and its evidence."""
+
+from collections.abc import Iterator
 
 from rich.cells import cell_len
 
-from duale_tui.tables.store import CellStatus
-from duale_tui.tables.table import UNKNOWN_CALL, without_markup
+from duale_tui.tables.cell import HAD_EFFECT, Cell
+from duale_tui.tables.columns import ColumnType
+from duale_tui.tables.model import CellStatus
+from duale_tui.tables.table import row_outcome
+from duale_tui.tables.values import without_markup
 from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.input.keys import keys_of
-from duale_tui.ui.tables.view import GridView, short_name
+from duale_tui.ui.tables.view import GridView, heading_of, label_of, short_name
 from duale_tui.ui.text.rows import LineView
-from duale_tui.ui.text.runs import Run, fit, styled, width_of, wrap_to_box
+from duale_tui.ui.text.runs import Run, fit, styled, width_of, wrap_text
 
 
 class Detail(LineView):
@@ -22,59 +27,83 @@ class Detail(LineView):
         self.draw()
 
     def draw(self) -> None:
-        view, (width, height) = self._view, self.size
+        width, height = self.size
         if width < 12 or height < 3:
             return
-        room, rows = width - 4, height - 2
-        title = ""
-        status: list[Run] = []
+        room, rows, cell = width - 4, height - 2, self._view.cell
+        title = self._title(cell, room) if cell else ""
+        status = self._status(cell, room) if cell else []
         text: list[Run] = []
-        if path := view.path:
-            heading = one_line(view.columns[view.column].heading, width) if view.column >= 0 else ""
-            title = short_name(view.whole.rows[path], max(room // 2, room - len(heading) - 5))
-            title = " " + fit(f"{title} · {heading}" if heading else title, room - 2).rstrip() + " "
-            label = view.label(path, view.columns[view.column]) if view.column >= 0 else None
-            status = [styled(f" {label} ·", label.tone)] if label and width > 40 else []
-            status.append(styled(f" row {view.row + 1:,} ", "quiet"))
-            for paragraph in self._paragraphs(path, room * rows):
-                if len(text) < rows:
-                    text += [
-                        paragraph._replace(text=line)
-                        for line in wrap_to_box(paragraph.text, room, rows - len(text))
-                        if line.strip()
-                    ]
-        text += [styled(" " * room, "plain")] * (rows - len(text))
-        rule = "─" * (width - 3 - width_of(status))
-        self.paint(
-            [
-                (
-                    styled("╭─", "faint"),
-                    styled(title, "plain"),
-                    styled("─" * (width - 3 - cell_len(title)) + "╮", "faint"),
-                ),
-                *((styled("│ ", "faint"), run, styled(" │", "faint")) for run in text),
-                (styled(f"╰{rule}", "faint"), *status, styled("─╯", "faint")),
-            ]
-        )
+        for paragraph in self._paragraphs(cell, room * rows) if cell else ():
+            if paragraph.text and len(text) < rows:
+                lines = wrap_text(paragraph.text, room, rows - len(text))
+                text += [paragraph._replace(text=fit(line, room)) for line in lines]
+        text += [Run(" " * room)] * (rows - len(text))
+        top = styled("╭─", "faint"), Run(title), styled("─" * (width - 3 - cell_len(title)) + "╮", "faint")
+        bottom = styled("╰" + "─" * (width - 3 - width_of(status)), "faint"), *status, styled("─╯", "faint")
+        self.paint([top, *((styled("│ ", "faint"), run, styled(" │", "faint")) for run in text), bottom])
 
-    def _paragraphs(self, path: str, most: int) -> list[Run]:
+    def _title(self, cell: Cell, room: int) -> str:
+        heading = heading_of(cell.column) if self._view.column >= 0 else ""
+        name = short_name(self._view.table.names[cell.row.id], max(room // 2, room - len(heading) - 5))
+        return " " + fit(f"{name} · {heading}" if heading else name, room - 2).rstrip() + " "
+
+    def _status(self, cell: Cell, room: int) -> list[Run]:
+        row = styled(f" row {self._view.row + 1:,} ", "quiet")
+        if self._view.column < 0 or room < 36:
+            return [row]
+        label = label_of(cell)
+        coverage = [styled(f" {cell.coverage.rstrip('.')} ·", "quiet")] if cell.coverage and room > 80 else []
+        return [*coverage, styled(f" {label} ·", label.tone), row]
+
+    def _paragraphs(self, cell: Cell, most: int) -> Iterator[Run]:
         view = self._view
         if view.column < 0:
-            return [styled(one_line(path, most), "plain"), styled(one_line(view.whole.outcome(path), most), "quiet")]
-        column = view.columns[view.column]
-        cell = view.table.cell((path, column.question))
-        warnings = [one_line(cell.note, 400), UNKNOWN_CALL * cell.has_unknown_call]
-        paragraphs = [styled(warning, "doubt") for warning in warnings if warning]
-        if cell.is_completed:
-            text = clean(view.whole.text(path, column)[: 2 * most])
-            lines = (" ".join(line.split()) for line in (text if column.property else without_markup(text)).split("\n"))
-            return paragraphs + [
-                styled(line, "quiet" if line.startswith("Source:") else "plain") for line in lines if line
-            ]
-        if cell.text:
-            return [styled(one_line(cell.text, most), view.label(path, column).tone), *paragraphs]
-        if cell.status is CellStatus.RUNNING:
-            return [styled(f"Press {keys_of(self.app)['table.open']} to watch it.", "quiet")]
-        if view.is_waiting((path, column.question)):
-            return [styled("It starts when its turn comes.", "quiet")]
-        return [styled(f"It has not been run. {keys_of(self.app)['table.again']} runs it.", "quiet")]
+            yield Run(one_line(cell.row.path, most))
+            yield styled(one_line(row_outcome(view.whole.row_cells(cell.row.id)), most), "quiet")
+            return
+        if cell.doubts:
+            yield styled(one_line(f"Needs review: {', and '.join(cell.doubts)}.", 400), "doubt")
+        if not cell.is_completed:
+            yield self._progress(cell, most)
+        if cell.may_have_had_effect and cell.needs_retry:
+            yield styled(HAD_EFFECT, "doubt")
+        if cell.review.note:
+            yield styled(one_line(f"Note: {cell.review.note}", 400), "active")
+        if cell.earlier_text is not None:
+            yield styled(one_line(f"Before it was run again: {without_markup(cell.earlier_text[:400])}"), "active")
+        yield from _answer(cell, most)
+        for note in cell.result.notes if cell.result else ():
+            yield styled(one_line(note, 400), "doubt")
+
+    def _progress(self, cell: Cell, most: int) -> Run:
+        keys, state = keys_of(self.app), self._view.table.followed.get(cell.key[:2])
+        if cell.fault:
+            return styled(one_line(cell.fault, most), label_of(cell).tone)
+        if state and state.retry:
+            return styled(one_line(f"It waits to try again: {state.retry.reason}", most), "doubt")
+        if state or cell.status is CellStatus.RUNNING:
+            return styled(f"Press {keys['table.open']} to watch it.", "quiet")
+        if cell.status is CellStatus.WAITING:
+            return styled("It starts when its turn comes.", "quiet")
+        return styled(f"It has no answer yet. {keys['table.again']} runs it.", "quiet")
+
+
+def _answer(cell: Cell, most: int) -> Iterator[Run]:
+    is_prose = cell.column.type is ColumnType.PROSE
+    text = clean(cell.text[: 2 * most])
+    for line in (without_markup(text) if is_prose else text).split("\n"):
+        look = "strong" if not is_prose else "quiet" if line.startswith("Source:") else "plain"
+        yield styled(" ".join(line.split()), look)
+    if cell.is_overruled and cell.is_completed:
+        yield styled(one_line(f"The model gave: {without_markup(cell.model_text[:most])}", most), "quiet")
+    for quotation in cell.quotations:
+        # Prose holds its own quotations, so only the doubtful ones are repeated.
+        if not (is_prose and quotation.is_plainly_found):
+            place = cell.place_of(quotation) if quotation.source else "Not found"
+            line = f"{place}: “{quotation.text}”".removeprefix(": ")
+            yield styled(one_line(line, most), "plain" if quotation.is_plainly_found else "doubt")
+    for quoted in cell.result.unchecked if cell.result else ():
+        yield styled(one_line(f"Not checked: “{quoted}”", most), "doubt")
+    if cell.column.name != cell.column.question:
+        yield styled(one_line(cell.column.question, most), "quiet")

@@ -1,6 +1,6 @@
 """The grid, on the Line API. It costs the same with ten rows as with a hundred thousand."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from rich.cells import cell_len, chop_cells
@@ -8,25 +8,31 @@ from textual import events
 from textual.binding import Binding
 from textual.message import Message
 
-from duale_tui.tables.store import CellStatus
-from duale_tui.tables.table import CELL_LABELS, Column, as_text
-from duale_tui.text.cleaning import one_line
-from duale_tui.ui.tables.view import GLANCE_CHARACTERS, GridView, glance, short_name
+from duale_tui.tables.cell import CELL_LABELS, REVIEW_LABELS, Cell
+from duale_tui.tables.columns import ColumnType
+from duale_tui.tables.model import CellStatus, Verdict
+from duale_tui.ui.tables.view import GridView, heading_of, label_of, short_name, words_of
 from duale_tui.ui.text.rows import ROW_BINDINGS, WHEEL_ROWS, LineView
 from duale_tui.ui.text.runs import Row, fit, styled, width_of, wrap_to_box
 from duale_tui.ui.text.viewport import scrollbar_thumb
+from duale_tui.wording import Label
 
-MIN_COLUMN = 23
-MIN_PROPERTY_COLUMN = 16
-TALLEST_ROW = 4
+MIN_PROSE_COLUMN = 23
+MIN_VALUE_COLUMN = 15
+MAX_ROW_HEIGHT = 4
 _RULE = 3
 """The cells between two columns."""
 _SYMBOL = 2
 """The cells of a row's status symbol."""
-_URGENCY = sorted(
-    CellStatus, key=lambda status: ("active", "bad", "doubt", "quiet", "good").index(CELL_LABELS[status].tone)
-)
-"""A row shows the symbol of whichever of its unfinished cells comes first here."""
+_URGENCY = ("active", "bad", "doubt", "quiet", "good")
+
+
+def _row_label(cells: Sequence[Cell]) -> Label:
+    """Return the most urgent of a row's statuses and doubts. It is checked only once all its cells are."""
+    if all(cell.is_vouched_for for cell in cells):
+        return REVIEW_LABELS[Verdict.CHECKED]
+    labels = [label_of(cell) for cell in cells if cell.doubts or not (cell.is_completed or cell.is_vouched_for)]
+    return min(labels, key=lambda label: _URGENCY.index(label.tone), default=CELL_LABELS[CellStatus.ANSWERED])
 
 
 @lru_cache(maxsize=1024)
@@ -77,45 +83,49 @@ class Grid(LineView, can_focus=True):
         view, (width, height) = self.view, self.size
         if not (width and height):
             return
+        if view.has_new_layout:
+            view.relist()
         self._measure(width, height)
         if reveal:
             view.top = max(min(view.top, view.row), view.row - self._rows_in_view + 1)
             if view.column >= 0:
                 view.left = max(min(view.left, view.column), view.column - self._columns_in_view + 1)
-        view.top = max(0, min(view.top, len(view.paths) - self._rows_in_view))
+        view.top = max(0, min(view.top, len(view.row_ids) - self._rows_in_view))
         view.left = max(0, min(view.left, len(view.columns) - self._columns_in_view))
         if self._rows_of is not view.whole:
             self._rows, self._rows_of = {}, view.whole
         geometry = width, self._name_width, self._column_width, self._row_height, self.columns_in_view
-        indexes = range(view.top, min(len(view.paths), view.top + self._rows_in_view + 1))
+        indexes = range(view.top, min(len(view.row_ids), view.top + self._rows_in_view + 1))
         stamps = {(geometry, self._stamp(index)): index for index in indexes}
         self._rows = {stamp: self._rows.get(stamp) or self._row(index) for stamp, index in stamps.items()}
         body = [line for row in self._rows.values() for line in row]
-        body = body or [(styled(" No row has all of these words.", "quiet"),)]
+        body = body or [(styled(" No row passes the filter.", "quiet"),)]
         header = self._header()
-        thumb = scrollbar_thumb(height - len(header), view.top, self._rows_in_view, len(view.paths))
+        thumb = scrollbar_thumb(height - len(header), view.top, self._rows_in_view, len(view.row_ids))
         self.paint(header + body, range(thumb.start + len(header), thumb.stop + len(header)))
 
     def _stamp(self, index: int) -> object:
         """Return a value that changes whenever the row has to be drawn again."""
-        view, path = self.view, self.view.paths[index]
-        cells = tuple(view.stamp((path, question)) for question in view.whole.questions)
-        return path, index % 2, view.column if index == view.row else None, cells
+        view, row_id = self.view, self.view.row_ids[index]
+        return row_id, index % 2, view.column if index == view.row else None, view.table.row_versions.get(row_id)
 
     def _measure(self, width: int, height: int) -> None:
         view = self.view
-        if self._longest_name[0] is not view.whole.rows:
-            self._longest_name = view.whole.rows, max(map(len, view.whole.rows.values()), default=0)
+        if self._longest_name[0] is not view.whole.names:
+            self._longest_name = view.whole.names, max(map(len, view.whole.names.values()), default=0)
         self._name_width = max(min(self._longest_name[1], width // 4, 44), min(14, width // 4), 2)
+        has_prose = any(column.type is ColumnType.PROSE for column in view.columns)
         room = width - self._name_width - _SYMBOL - 2
-        least = MIN_PROPERTY_COLUMN if view.whole.schema else MIN_COLUMN
+        least = MIN_PROSE_COLUMN if has_prose else MIN_VALUE_COLUMN
         self._columns_in_view = max(1, min(len(view.columns), room // (least + _RULE)))
         self._column_width = max(4, room // self._columns_in_view - _RULE)
-        is_long = any(cell_len(column.heading) > self._column_width - 2 for column in view.columns)
+        is_long = any(cell_len(heading_of(column)) > self._column_width - 2 for column in view.columns)
         self._header_height = 2 if is_long and height > 8 else 1
-        fitting = (height - self._header_height - 1) // max(1, len(view.whole.rows))
-        usual = 1 if height < 20 or view.whole.schema else 2
-        self._row_height = max(1, min(view.row_height or min(TALLEST_ROW, max(usual, fitting)), height - 3))
+        fitting = (height - self._header_height - 1) // max(1, len(view.whole.names))
+        usual = 2 if has_prose and height >= 20 else 1
+        self._row_height = max(
+            1, min(view.row_height or min(MAX_ROW_HEIGHT if has_prose else 2, max(usual, fitting)), height - 3)
+        )
 
     def _header(self) -> list[Row]:
         view, height = self.view, self._header_height
@@ -127,18 +137,17 @@ class Grid(LineView, can_focus=True):
         for index in self.columns_in_view:
             column, look = view.columns[index], "chosen" if index == view.column else "strong"
             mark = arrow if column == view.sorted_by else "  "
-            for y, text in enumerate(wrap_to_box(one_line(column.heading), self._column_width - 2, height)):
+            for y, text in enumerate(wrap_to_box(heading_of(column), self._column_width - 2, height)):
                 lines[y] += [styled(" │ ", "faint"), styled(text + ("  " if y else mark), look)]
             rule += "─┼─" + "─" * self._column_width
         return [*map(tuple, lines), (styled(rule.ljust(self.size.width, "─"), "faint"),)]
 
     def _row(self, index: int) -> list[Row]:
-        view, height, path = self.view, self._row_height, self.view.paths[index]
+        view, height, row_id = self.view, self._row_height, self.view.row_ids[index]
         is_current = index == view.row
         ground = "near cursor" if is_current else "stripe" if index % 2 else "plain"
-        cells = [view.table.cell((path, question)) for question in view.whole.questions]
-        unfinished = [cell.status for cell in cells if not cell.is_completed]
-        label = CELL_LABELS[min(unfinished, key=_URGENCY.index, default=CellStatus.ANSWERED)]
+        cells = view.whole.row_cells(row_id)
+        label = _row_label(cells)
         name_ground = "cursor" if is_current and view.column < 0 else ground
         # The marks show the cursor where there is no colour.
         lines = [
@@ -148,10 +157,10 @@ class Grid(LineView, can_focus=True):
                 styled(text, "strong" if is_current else "plain", name_ground),
                 styled(" ", "faint", name_ground),
             ]
-            for y, text in enumerate(_wrap_name(view.whole.rows[path], self._name_width, height))
+            for y, text in enumerate(_wrap_name(view.whole.names[row_id], self._name_width, height))
         ]
         for number in self.columns_in_view:
-            text, look = self._words(path, view.columns[number])
+            text, look = words_of(cells[number])
             is_cursor = is_current and number == view.column
             own = "cursor" if is_cursor else ground
             for y, line in enumerate(wrap_to_box(text, self._column_width, height)):
@@ -162,18 +171,9 @@ class Grid(LineView, can_focus=True):
         spare = self.size.width - width_of(lines[0])
         return [(*line, styled(" " * spare, "plain", ground)) for line in lines]
 
-    def _words(self, path: str, column: Column) -> tuple[str, str]:
-        view = self.view
-        label, cell = view.label(path, column), view.table.cell((path, column.question))
-        if label is CELL_LABELS[CellStatus.ANSWERED]:
-            value = view.whole.value(path, column)
-            return one_line(as_text(value), GLANCE_CHARACTERS) if column.property else glance(value), "plain"
-        has_cause = label.tone in ("bad", "doubt") and cell.text
-        return f"{label}: {one_line(cell.text)}" if has_cause else str(label), label.tone
-
     def move_to(self, row: int, column: int) -> None:
         view = self.view
-        view.row, view.column = max(0, min(row, len(view.paths) - 1)), max(-1, min(column, len(view.columns) - 1))
+        view.row, view.column = max(0, min(row, len(view.row_ids) - 1)), max(-1, min(column, len(view.columns) - 1))
         self.draw(reveal=True)
         self._on_move()
 
@@ -188,7 +188,7 @@ class Grid(LineView, can_focus=True):
         self.move_to(0, self.view.column)
 
     def action_end(self) -> None:
-        self.move_to(len(self.view.paths), self.view.column)
+        self.move_to(len(self.view.row_ids), self.view.column)
 
     def action_sort(self) -> None:
         self.view.sort()
@@ -208,9 +208,9 @@ class Grid(LineView, can_focus=True):
         if y < 0:
             view.column = column
             self.action_sort()
-        elif offset.x == self.size.width - 1 and len(view.paths) > self._rows_in_view:
-            self.move_to(len(view.paths) * y // max(1, self.size.height - self._header_height - 2), view.column)
-        elif (row := view.top + y // self._row_height) < len(view.paths):
+        elif offset.x == self.size.width - 1 and len(view.row_ids) > self._rows_in_view:
+            self.move_to(len(view.row_ids) * y // max(1, self.size.height - self._header_height - 2), view.column)
+        elif (row := view.top + y // self._row_height) < len(view.row_ids):
             self.move_to(row, column)
             if event.chain == 2:
                 self.post_message(self.Chosen())

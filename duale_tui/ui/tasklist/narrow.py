@@ -10,7 +10,8 @@ from duale_tui.journal.entries import Entry
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId
-from duale_tui.tables.table import Table, completed
+from duale_tui.tables.cell import completed
+from duale_tui.tables.table import Table
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.tasklist.lineage import Listed, lineage
 from duale_tui.ui.text.line import elsewhere
@@ -79,7 +80,7 @@ def heading_row(heading: Place | date, today: date, width: int) -> Row:
 
 
 def table_row(table: Table, width: int) -> Row:
-    label, counts = table.label, table.counts
+    label, counts = table.label, table.tally.counts
     is_unread = table.summary.unread and not table.is_running
     done, mark = f" {completed(counts):,}/{counts.total():,}", " •" if is_unread else ""
     name = fit(one_line(table.name, 80), width - 4 - cell_len(done + mark))

@@ -21,7 +21,8 @@ from duale_tui.journal.entries import TITLE_LENGTH, Entry
 from duale_tui.sdk.origin import Budget, Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import TaskState
-from duale_tui.tables.table import Table, count_phrases
+from duale_tui.tables.cell import count_phrases
+from duale_tui.tables.table import Table
 from duale_tui.tables.tables import Tables
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.input.intents import in_background
@@ -267,7 +268,7 @@ class TaskList(RowView):
             label = STATUS_LABELS[self._workspace.tasks.status(entry)]
             parts = [toned(label), Content(f"{when:%H:%M}"), Content(f"{when.day} {when:%b}")]
         elif table and self.has_focus:
-            parts = [toned(table.label), *(Content(f"· {phrase}") for phrase, _ in count_phrases(table.counts)[1:])]
+            parts = [toned(table.label), *(Content(f"· {phrase}") for phrase, _ in count_phrases(*table.tally)[1:])]
         else:
             parts = [Content()]
         return fitting(parts, self.outer_size.width - BORDER_LABEL_MARGIN, Content(" "))

@@ -4,7 +4,7 @@ import pytest
 
 from duale_tui.harness.models.offline.answer import as_text
 from duale_tui.library.grants import Grants
-from duale_tui.sdk.cells import NOT_SAID, CellRules
+from duale_tui.sdk.cells import NO_PASSAGE, CellRules
 from duale_tui.sdk.events import QuotationsChecked
 from tests.harness.offline.mock import open_mock
 from tests.library.files import write
@@ -244,7 +244,7 @@ async def test_a_reply_is_answered_only_if_it_is_a_question_of_the_documents(ask
 @pytest.mark.parametrize("cell", [None, CellRules()])
 async def test_an_attached_document_that_is_silent_gets_the_one_sentence(ask, tmp_path, cell):
     attach = [write(tmp_path, {"deal.md": "The answer is exactly this: the rent is due in May."}) / "deal.md"]
-    assert (await ask("Are dogs welcome?", attach=attach, cell=cell)).answer == NOT_SAID
+    assert (await ask("Are dogs welcome?", attach=attach, cell=cell)).answer == NO_PASSAGE
     assert "due in May" in (await ask("When is the rent due?", attach=attach, cell=cell)).answer
 
 

@@ -11,5 +11,5 @@ async def test_grid(with_documents, picture):  # noqa: F811
         (await feed_of(user, "lease", "Notice")).complete("**Ninety** days, in writing.")
         (await feed_of(user, "lease", "Governing")).complete(NOT_SAID)
         (await feed_of(user, "supply", "Notice")).fail(problem())
-        await user.sees("Ninety days", "Does not say", "Failed", "Running", "2 of 4")
+        await user.sees("Ninety days", "Not found", "Failed", "Running", "2 of 4")
         await picture(user)

@@ -12,6 +12,7 @@ from duale_tui.harness.models.offline.recall import try_recall
 from duale_tui.harness.models.offline.research import delegated_work
 from duale_tui.harness.models.offline.schema import filled
 from duale_tui.harness.models.offline.situation import Situation
+from duale_tui.harness.models.offline.typed import typed_answer
 from duale_tui.harness.models.offline.work import main_work
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.clock import Clock
@@ -63,6 +64,9 @@ def _decide(turn: Turn) -> Reply:
     step = try_named_tools(situation) or try_recall(situation) or main_work(situation)
     if isinstance(step, Reply):
         return step
+    cell = situation.instruction.cell
+    if isinstance(turn.response_format, SchemaFormat) and cell and cell.answer == "typed":
+        return Reply(as_json(typed_answer(turn.response_format.json_schema, situation.instruction.text, step)))
     if isinstance(turn.response_format, SchemaFormat):
         return Reply(as_json(filled(turn.response_format.json_schema, step)))
     return Reply(WRITERS[turn.response_format or "markdown"](step))

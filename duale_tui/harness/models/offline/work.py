@@ -12,7 +12,7 @@ from duale_tui.harness.models.offline.request import Request, is_cell, own_words
 from duale_tui.harness.models.offline.research import refuted_in, research_call, review_call
 from duale_tui.harness.models.offline.schema import details_wanted
 from duale_tui.harness.models.offline.situation import Situation
-from duale_tui.sdk.cells import NOT_SAID
+from duale_tui.sdk.cells import NO_PASSAGE
 from duale_tui.wording import counted
 
 MAX_DOCUMENTS = 4
@@ -118,10 +118,11 @@ def main_work(situation: Situation) -> Reply | Writeup:
 
 def _cell(situation: Situation, request: Request) -> Reply | Writeup:
     """A table has thousands of cells and little room in each, so a cell is one search and its bare quotations."""
-    details = details_wanted(situation.response_format)
+    cell = situation.instruction.cell
+    details = details_wanted(situation.response_format) if cell and cell.answer == "schema" else []
     queries: list[dict[str, Any]] = [{"query": request.query}]
     queries += [{"query": detail, "limit": 2} for detail in details]
-    searches = (Call("library_search", {**each, "document": request.named[0]}) for each in queries)
+    searches = (Call("library_search", {**each, "document": name}) for name in request.named for each in queries)
     if calls := situation.still_to_make(*searches):
         return Reply(calls=calls)
     found = list(dict.fromkeys(matches_in(situation.own)))
@@ -170,8 +171,9 @@ def _findings(request: Request, quotes: list[Quote], titles: dict[str, str], not
 
 def _nothing(situation: Situation, request: Request, notes: list[str]) -> Writeup:
     attached, shortfall = situation.instruction.attachments, situation.shortfall
-    if len(attached) == 1 and request.named in ([], [*attached]) and not notes and attached[0] not in shortfall:
-        return Writeup("", NOT_SAID)
+    is_about_one = len(attached) == 1 and request.named in ([], [*attached]) and attached[0] not in shortfall
+    if (is_about_one or is_cell(situation.instruction)) and not notes:
+        return Writeup("", NO_PASSAGE)
     subject = f"*{escaped(request.subject)}*" if request.subject else "the question"
     if notes:
         return Writeup(

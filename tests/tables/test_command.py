@@ -1,59 +1,19 @@
-import csv
-import io
 import json
 import os
 import re
 import signal
-import sqlite3
 import zipfile
-from contextlib import closing
 from pathlib import Path
 
-import anyio
 import pytest
 from python_calamine import CalamineWorkbook
 
-from duale_tui.sdk.cells import NOT_SAID
+from duale_tui.sdk.cells import NO_PASSAGE, NOT_SAID
 from duale_tui.tables import request
-from tests.clocks import eventually
 from tests.gateway.faults import ALWAYS
-from tests.harness.chat.server import Scripted, calling, refusing, saying
+from tests.harness.chat.server import calling, refusing, saying
 from tests.scripted import ScriptedBackend
-
-HANG = Scripted(status=None, then="hang")
-LAW, NOTICE = "Which law governs?", "What is the notice period?"
-
-
-def write(**files):
-    for name, text in files.items():
-        path = Path("docs", f"{name.replace('__', '/')}.md")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
-
-
-def numbered(count):
-    write(**{f"d{n}": f"# Law\n\nThe law of place{n} governs." for n in range(1, count + 1)})
-
-
-def rows(ran):
-    return [*csv.reader(io.StringIO(getattr(ran, "out", ran)))]
-
-
-def outcomes(ran):
-    return [row[-1].partition(":")[0] for row in rows(ran)[1:]]
-
-
-def about(word, reply):
-    return lambda body: reply if word in json.dumps(body) else None
-
-
-def task_count(data_dir):
-    with closing(sqlite3.connect(data_dir / "journal.db")) as db:
-        return db.execute("SELECT count(*) FROM tasks").fetchone()[0]
-
-
-def wait_for(condition):
-    return anyio.run(eventually, condition)
+from tests.tables.documents import HANG, LAW, NOTICE, about, numbered, outcomes, rows, task_count, wait_for, write
 
 
 def test_each_cell_reads_its_own_document_and_every_file_gets_a_row(cli, data_dir):
@@ -63,8 +23,8 @@ def test_each_cell_reads_its_own_document_and_every_file_gets_a_row(cli, data_di
     ran = cli("table", LAW, NOTICE, "--each", "docs")
     header, a, b, broken, empty = rows(ran)
     assert (ran.status, header) == (1, ["document", LAW, NOTICE, "outcome"])
-    assert (a[0], "French law" in a[1], a[2:]) == ("a/terms.md", True, [NOT_SAID, "completed"])
-    assert (b[:2], "30 days" in b[2]) == (["b/terms.md", NOT_SAID], True)
+    assert (a[0], "French law" in a[1], a[2:]) == ("a/terms.md", True, [NO_PASSAGE, "completed"])
+    assert (b[:2], "30 days" in b[2]) == (["b/terms.md", NO_PASSAGE], True)
     assert empty == ["empty.md", "", "", "cannot be read: it holds no text"]
     assert broken[3].startswith("cannot be read: ")
     assert (task_count(data_dir), cli("list").out) == (4, "")
@@ -149,9 +109,9 @@ def test_nothing_in_any_output_is_a_formula(cli, go_local):
     go_local(saying('=HYPERLINK("http://a.invalid")'))
     write(**{"@sum": "Text.", "b": "Text."})
     command = "table", "+1?", "--each", "docs"
-    assert rows(cli(*command))[:2] == [
-        ["document", "'+1?", "outcome"],
-        ["'@sum.md", '\'=HYPERLINK("http://a.invalid")', "completed"],
+    assert [row[:2] for row in rows(cli(*command))[:2]] == [
+        ["document", "'+1?"],
+        ["'@sum.md", '\'=HYPERLINK("http://a.invalid")'],
     ]
     assert (cli(*command, "--output", "docs/t.xlsx").out, len(rows(cli(*command)))) == ("", 3)
     with zipfile.ZipFile("docs/t.xlsx") as book:
@@ -282,7 +242,7 @@ def test_after_a_kill_only_a_cell_with_a_call_of_unknown_outcome_waits_for_retry
     process.wait()
     server.replies[:], server.rule = [saying("Yes")], lambda body: None
     ran = cli("table", LAW, "--each", "docs")
-    assert (outcomes(ran), "outcome is unknown" in ran.out) == (["completed", "interrupted"], True)
+    assert (outcomes(ran), "may have changed something" in ran.out) == (["completed", "interrupted"], True)
     assert cli("table", LAW, "--each", "docs", "--retry").status == 0
 
 

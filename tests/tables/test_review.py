@@ -1,0 +1,157 @@
+"""Handing a table over, taking it back, scoring it and asking about it."""
+
+import csv
+import json
+import zipfile
+from datetime import date
+from pathlib import Path
+
+import pytest
+import xlsxwriter
+from python_calamine import CalamineWorkbook
+
+from duale_tui.sdk.cells import NOT_SAID
+from tests.harness.chat.server import calling, saying
+from tests.tables.documents import LAW, TYPED, by_name, configure, contracts, typed, write
+
+
+@pytest.fixture(autouse=True)
+def filled(cli):
+    contracts()
+    cli(*TYPED, "--output", "t.xlsx")
+
+
+def sheets(name):
+    book = CalamineWorkbook.from_path(name)
+    return {sheet: book.get_sheet_by_name(sheet).to_python() for sheet in book.sheet_names}
+
+
+def edit(changes, name="t.xlsx", to="back.xlsx"):
+    """Save a workbook again, as a colleague would, with its rows in another order."""
+    with xlsxwriter.Workbook(to, {"default_date_format": "dd/mm/yyyy", "strings_to_formulas": False}) as book:
+        for title, (header, *rows) in sheets(name).items():
+            sheet = book.add_worksheet(title)
+            for y, row in enumerate([header, *reversed(rows)]):
+                sheet.write_row(y, 0, [changes.get((row[0], at), value) for at, value in zip(header, row, strict=True)])
+    return to
+
+
+def test_the_workbook_has_real_values_with_their_evidence_and_a_link():
+    header, first, *_ = sheets("t.xlsx")["Table"]
+    row = dict(zip(header, first, strict=True))
+    assert (row["Notice"], row["Ends"], row["Ends (checked)"]) == (30, date(2026, 3, 31), "")
+    assert (row["Notice (quotation)"], row["Notice (clause)"]) == ("Thirty (30) days of notice end it.", "4 Notice")
+    with zipfile.ZipFile("t.xlsx") as book:
+        assert 'Target="docs\\a.md"' in book.read("xl/worksheets/_rels/sheet1.xml.rels").decode()
+
+
+def test_an_untouched_export_changes_nothing(cli):
+    write(d="=1+1 law governs, with `code` and **marks**.")
+    for name in ("p.xlsx", "p.csv"):
+        cli(*TYPED[:3], LAW, *TYPED[3:], "--output", name)
+        assert cli("review", "docs", name).out == "Took 0 corrections and 0 checks.\n"
+
+
+def test_changes_and_ticks_are_taken_back_once_and_shown_everywhere(cli):
+    back = edit({("a.md", "Notice"): 45, ("b.md", "Ends"): "", ("b.md", "Notice (checked)"): "x"})
+    assert cli("review", "docs", back).out == "Took 2 corrections and 1 check.\n"
+    assert cli("review", "docs", back).out == "Took 0 corrections and 0 checks.\n"
+    rows = by_name(cli(*TYPED))
+    assert rows["a.md"] == ["45", "2026-03-31", "completed; Notice set by a person: the model gave 30"]
+    assert rows["b.md"][1] == NOT_SAID
+    cell = cli(*TYPED, "--json").lines[0]
+    assert (cell["answer"], cell["model_answer"], cell["reviews"][0]["verdict"]) == (45, 30, "corrected")
+    cli(*TYPED, "--output", "t.xlsx")
+    header, first, *_ = sheets("t.xlsx")["Table"]
+    row = dict(zip(header, first, strict=True))
+    assert (row["Notice"], row["Notice (checked)"], "model gave 30" in row["Notice (remarks)"]) == (45, "✓", True)
+
+
+def test_conflicts_are_named_and_the_rest_is_taken(cli):
+    cli("review", "docs", edit({("a.md", "Notice"): 45, ("b.md", "Notice"): 60}))
+    cli(*TYPED, "--output", "second.xlsx")
+    cli("review", "docs", edit({("a.md", "Ends"): date(2030, 1, 1), ("b.md", "Ends"): date(2030, 1, 1)}, "second.xlsx"))
+    changes = {("a.md", "Ends"): date(2031, 1, 1), ("b.md", "Ends (checked)"): "✓", ("c.md", "Notice"): "soon"}
+    ran = cli("review", "docs", edit(changes | {("c.md", "Ends"): "1 May 2029"}))
+    assert (ran.status, ran.out.splitlines()) == (
+        1,
+        [
+            "Conflict: c.md, Notice: “soon” is not a number of days.",
+            "Conflict: b.md, Ends: it was ticked, but the table now has “2030-01-01”.",
+            "Conflict: a.md, Ends: the file has “2031-01-01”, "
+            "but the table has changed to “2030-01-01” since the export.",
+            "Took 1 correction and 0 checks. Left 3 conflicts.",
+        ],
+    )
+    assert [row[:2] for row in by_name(cli(*TYPED)).values()][:2] == [["45", "2030-01-01"], ["60", "2030-01-01"]]
+
+
+def test_a_csv_that_a_spreadsheet_saved_in_its_own_way_is_taken_back(cli):
+    header, _, _, c = csv.reader(cli(*TYPED).out.splitlines())
+    saved = [
+        [*header, "checked"],
+        ["a.md", "31", "3/31/2026", "", ""],
+        ["b.md", "120.0", "5/2/2028", "", "x"],
+        [*c, ""],
+    ]
+    Path("back.csv").write_text("\r\n".join(map(";".join, saved)))
+    assert cli("review", "docs", "back.csv").out == "Took 1 correction and 2 checks.\n"
+
+
+@pytest.mark.parametrize("content", [b"name,value\n1,2", b"document,Notice\nz.md,1", b"PK\x03\x04 no more", b""])
+@pytest.mark.parametrize("name", ["x.csv", "x.xlsx"])
+def test_a_file_that_is_no_export_is_refused(cli, name, content):
+    Path(name).write_bytes(content)
+    assert cli("review", "docs", name).status == 2
+
+
+def test_a_correction_outlasts_a_rename_a_change_and_a_new_server_and_is_marked_stale(cli, go_local):
+    cli("review", "docs", edit({("a.md", "Notice"): 45}))
+    Path("docs/a.md").rename("docs/z.md")
+    assert "stale" not in by_name(cli(*TYPED))["z.md"][-1]
+    go_local(typed(None))
+    value, _, outcome = by_name(cli(*TYPED, "--name", "docs"))["z.md"]
+    assert (value, "the check is stale, as it was run again" in outcome) == ("45", True)
+    write(z="Other terms.")
+    value, _, outcome = by_name(cli(*TYPED, "--name", "docs"))["z.md"]
+    assert (value, "the check is stale, as its file has changed" in outcome) == ("45", True)
+
+
+def test_a_score_against_a_sheet_grades_each_column(cli):
+    Path("known.csv").write_text(
+        "document,notice,Ends,Price\nA,30 days,NONE,1\nb.md,90,,1\nc.md,10,15 January 2027,1\nx,1,,1"
+    )
+    ran = cli("score", "docs", "--against", "known.csv", "--json")
+    *differences, notice, ends, total = ran.lines
+    assert [(each["document"], each["grade"]) for each in differences] == [
+        ("a.md", "invented"),
+        ("b.md", "wrong"),
+        ("c.md", "missed"),
+    ]
+    assert notice == {"column": "Notice", "compared": 3, "right": 1, "wrong": 1, "missed": 1, "invented": 0}
+    assert (ends["invented"], total["compared"], total["right"], ran.status) == (1, 5, 2, 0)
+    assert all(words in ran.err for words in ("1 blank cell", "no row x", "no column Price"))
+    statuses = [cli("score", "docs", "--against", "known.csv", "--at-least", each).status for each in (40, 41, 101)]
+    assert statuses == [0, 1, 2]
+
+
+def test_corrections_score_the_next_model_with_its_tokens_and_cost(cli, go_local):
+    assert cli("score", "docs", "--against", "docs").status == 2
+    cli("review", "docs", edit({("a.md", "Notice"): 45, ("b.md", "Notice (checked)"): "x"}))
+    assert "1 of 2 cells right (50%)" in cli("score", "docs", "--against", "docs").out
+    server = go_local(typed(None))
+    server.rule = lambda body: typed(45) if "Thirty" in json.dumps(body) and "How many" in json.dumps(body) else None
+    configure(f'[profiles.p]\nmodel = "smol"\nmodel_url = "{server.url}"\ninput_price = 1000\noutput_price = 0')
+    cli(*TYPED, "--profile", "p", "--name", "next", "--yes")
+    total = cli("score", "next", "--against", "docs", "--json").lines[-1]
+    assert (total["compared"], total["right"], total["missed"]) == (2, 1, 1)
+    assert (total["input_tokens"], total["cost"]) == (600, pytest.approx(0.6))
+
+
+def test_a_task_queries_the_table_with_corrections_and_silence_as_null(cli, go_local):
+    cli("review", "docs", edit({("b.md", "Ends"): date(2026, 6, 1), ("b.md", "Notice"): ""}))
+    sql = "SELECT document FROM docs_table WHERE ends < '2027-01-01' AND notice IS NULL"
+    server = go_local(calling("data_query", sql=sql), saying("Only b."))
+    assert cli("run", "Which end before 2027 with no notice?", "--table", "docs").status == 0
+    result = server.requests[-1]["messages"][-1]["content"]
+    assert [name for name in ("a.md", "b.md", "c.md") if name in result] == ["b.md"]
