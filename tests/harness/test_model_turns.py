@@ -149,3 +149,9 @@ async def test_progress_is_shown_at_a_limited_rate_and_the_latest_line_is_not_lo
         await task.ended()
         invocations[0].progress("Too late")
     assert [each.message for each in task.events(ToolCallProgressed)] == ["Page 0", "Page 99"]
+
+
+async def test_a_model_is_told_whether_it_has_answered_this_task_so_that_it_can_wait_for_its_server():
+    async with open_bench({"Ask": [call("look"), "Done."]}, tools=[tool("look")]) as bench:
+        await bench.run("Ask")
+    assert [turn.was_answered for turn in bench.model.turns] == [False, True]

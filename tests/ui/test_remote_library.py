@@ -61,3 +61,19 @@ async def test_a_refusal_and_a_failed_file_each_show_their_next_step(gateway, tm
         await user.sees("library:read", without=["0 Libraries"])
         await upload(user, file, "legal")
         await user.sees("1 failed.", "password")
+
+
+async def test_a_library_that_only_the_dashboard_can_delete_is_offered_to_be_emptied(gateway, tmp_path):
+    (file := tmp_path / "terms.md").write_text("Terms")
+    async with open_view(tmp_path) as user:
+        await upload(user, file, "legal")
+        await user.sees("1 added.")
+        await user.press("escape")
+        await user.sees("legal: 1 document")
+        await user.press("escape")
+        await user.sees("1 Library")
+        await user.press("d", "right", "enter")
+        await user.sees("The Library stays", "Dashboard")
+        assert gateway.seen("delete_document") == []
+        await user.press("right", "enter")
+        await user.sees("legal: 0 documents")

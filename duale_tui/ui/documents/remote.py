@@ -16,6 +16,7 @@ from textual.worker import WorkType
 from duale_tui.sdk.errors import DualeError
 from duale_tui.sdk.libraries import (
     RESTORABLE,
+    DashboardOnlyError,
     FileProgress,
     RemoteDocument,
     RemoteLibraries,
@@ -179,7 +180,7 @@ class RemoteLibraryView(Dialog[None]):
 
         async def delete(libraries: RemoteLibraries) -> None:
             if isinstance(item, RemoteLibrary):
-                await libraries.delete(item)
+                await self._delete_library(libraries, item)
             elif isinstance(item, RemoteDocument) and library:
                 await libraries.delete_document(library, item)
             await self._list(libraries)
@@ -191,6 +192,19 @@ class RemoteLibraryView(Dialog[None]):
         else:
             return
         self._ask("Delete?", text, "Delete", partial(self._begin, "Deleting…", delete))
+
+    async def _delete_library(self, libraries: RemoteLibraries, library: RemoteLibrary) -> None:
+        async def empty(libraries: RemoteLibraries) -> None:
+            self._library = library
+            for document in await libraries.documents(library):
+                await libraries.delete_document(library, document)
+            await self._list(libraries)
+
+        try:
+            await libraries.delete(library)
+        except DashboardOnlyError as error:
+            text = f"{error.problem.next_step}\n\nDelete all its documents instead? {RESTORABLE}"
+            self._ask("The Library stays", text, "Delete documents", partial(self._begin, "Deleting…", empty))
 
     @property
     def _is_uploading(self) -> bool:
