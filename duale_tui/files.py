@@ -4,17 +4,10 @@ import os
 import uuid
 from pathlib import Path
 
-_SYSTEM_FILES = ("Thumbs.db", "desktop.ini", "__MACOSX")
-
 
 def typed_path(text: str) -> Path:
     """Return the absolute path that a user means, with `~` expanded."""
     return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 - Path.expanduser raises for an unknown user
-
-
-def is_hidden(name: str) -> bool:
-    """Whether a file manager would leave it out: a dot file, a lock file of Office, or the system's own."""
-    return name.startswith((".", "~$")) or name in _SYSTEM_FILES
 
 
 def replace_whole(path: Path, content: bytes, *, private: bool = False) -> None:

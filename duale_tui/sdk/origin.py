@@ -23,7 +23,7 @@ class Origin(Record):
     """Duale AI's address, or the model server's."""
     model: str | None = None
     library: str | None = None
-    """The harness's Library folder; None is the sample."""
+    """The harness's Library folder; None is no Library, or on the mock the sample."""
     profile: str | None = None
     key_digest: str | None = Field(None, repr=False)
     """Recognises the key or token that the Task used. The backend fills it in when it accepts the Task."""

@@ -90,6 +90,7 @@ async def test_the_list_marks_each_quotation_and_never_calls_the_answer_verified
         document = await user.library.read("lease.md")
         words = document.source(*document.find("about zebra7"))
         quotations = (Quotation(text="about zebra7", source=words), Quotation(text="[red]made up"))
+        earlier = earlier.model_copy(update={"recognised": True})
         answer = "Elsewhere “[red]made up”, but “about zebra7”. Also my [b]notes.txt."
         caveat = "1 file could not be read."
         state = await answered(user, answer, own, inherited=(earlier,), quotations=quotations, caveat=caveat)
@@ -99,7 +100,7 @@ async def test_the_list_marks_each_quotation_and_never_calls_the_answer_verified
         await user.press("ctrl+g", "o")
         await user.sees("1 of 2 found", "found in lease.md, ", "not found in the Library", "“[red]made up”", caveat)
         await user.sees("Retrieved by earlier work", "old/my [b]notes.txt", "│▌ The words of clause 7")
-        await user.sees("2 sources", without=["1 source", "1 passage"])
+        await user.sees("2 sources", "Recognised from a scan", without=["1 source", "1 passage"])
         assert "verified" not in user.screen.lower()
         await user.press("down")
         await user.sees("These words were not found")

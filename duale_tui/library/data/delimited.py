@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from itertools import islice
 
+from duale_tui.documents.fences import fences_in
 from duale_tui.documents.readers.cells import MAX_CELLS, TOO_MANY_CELLS
 from duale_tui.documents.readers.document import MEGABYTE, UnreadableError
 from duale_tui.documents.readers.workbooks import Sheet, SheetRow
@@ -16,8 +17,7 @@ MAX_CSV_BYTES = 50 * MEGABYTE
 
 def delimited_sheet(text: str) -> tuple[Sheet, str]:
     """Return the rows that hold something, each with its line's number and its own width, and their delimiter."""
-    if fenced := re.fullmatch(r"\s*```\w*(\n.*\n)```\s*", text, re.DOTALL):  # as it is when pasted from a chat
-        text = fenced[1]
+    text = _unfenced(text)
     declared = re.match(r"sep=([^\n\"])\n", text)  # Excel's way to name the delimiter
     if declared:
         text = text[declared.end() - 1 :]
@@ -50,3 +50,11 @@ def _delimiter(sample: str) -> str:
     if "," not in first and all(any_amount(line) for line in others if line.strip()):
         return "\t"  # One column, whose commas are inside its numbers.
     return max("\t;|,", key=rows_alike)
+
+
+def _unfenced(text: str) -> str:
+    """A table that was pasted from a chat is in a code fence. Its rows keep the numbers of their lines."""
+    for fence in fences_in(text)[:1]:
+        if not text[: fence.start].strip() and not text[fence.end :].strip():
+            return "\n" * text.count("\n", 0, fence.code_start) + text[fence.code_start : fence.code_end]
+    return text

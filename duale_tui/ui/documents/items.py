@@ -71,6 +71,8 @@ def passage_rows(passages: Iterable[tuple[Source, str]], width: int, words: str 
             item, excerpt = Item(document, source), _excerpt(text, source.place, wanted, width)
             if source.place:
                 yield ListRow((styled(_short_place(source.place, width)),), item)
+            if source.recognised:
+                yield ListRow((styled("Recognised from a scan", "doubt"),), item)
             if excerpt or not source.place:  # every item needs a row
                 yield from (ListRow(_highlighted(line, wanted), item) for line in wrapped(excerpt, width, 2))
             yield ListRow()
