@@ -117,11 +117,11 @@ class TaskLog:
     def emit(self, event: Event) -> None:
         self._append(event)
 
-    def notify(self, message: str) -> None:
+    def notify(self, message: str, *, about_files: bool = False) -> None:
         """Tell the user something, once."""
         if message not in self._notices:
             self._notices.add(message)
-            self.emit(Notice(message=message))
+            self.emit(Notice(message=message, about_files=about_files))
 
     def stream(self, text: str) -> None:
         self._append(self._content.next_delta(text))

@@ -370,6 +370,8 @@ class Notice(Record):
 
     type: Literal["task.notice"] = "task.notice"
     message: str
+    about_files: bool = False
+    """Whether it names files that could not be read, which other Tasks on the same files will say too."""
 
 
 Outcome: TypeAlias = TaskCompleted | TaskFailed | TaskStopped

@@ -70,6 +70,8 @@ class TaskState:
     connection: events.ConnectionChanged | None = None
     """None while there is no trouble."""
     notices: list[str] = field(default_factory=list)
+    file_notices: set[str] = field(default_factory=set)
+    """Those of its notices that name files which could not be read."""
     preview: Preview = field(default_factory=Preview)
     reasoning: Preview = field(default_factory=Preview)
     """The latest model turn's, as it streams. Once that turn has ended, the turn itself holds it."""
@@ -229,6 +231,8 @@ class TaskState:
                 self.connection = event
             case events.Notice() if event.message not in self.notices and len(self.notices) < MAX_NOTICES:
                 self.notices.append(event.message)
+                if event.about_files:
+                    self.file_notices.add(event.message)
             case _:
                 return False
         return True

@@ -263,7 +263,7 @@ class CallRound:
             )
         )
         if result.notice:
-            self.work.log.notify(result.notice)
+            self.work.log.notify(result.notice, about_files=True)
         return entry
 
 

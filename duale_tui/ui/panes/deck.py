@@ -45,6 +45,7 @@ class PaneDeck(Horizontal):
         self._workspace, self._budget = workspace, budget
         self._conversations, self._revision = Conversations({}), -1
         self._to_select: dict[TaskId, TaskId] = {}
+        self._first_told_by: dict[str, TaskId] = {}
         self._welcomed: object = None
         self._arranging = asyncio.Lock()
 
@@ -156,7 +157,7 @@ class PaneDeck(Horizontal):
         if state is None or first not in entries or not self.is_attached:
             self.arrangement.close(first)
             return
-        pane = TaskPane(self._workspace, self.conversations.tasks(first), state, self._budget)
+        pane = TaskPane(self._workspace, self.conversations.tasks(first), state, self._budget, self._first_told_by)
         pane.display = False
         await self.mount(pane)
         self.panes[first] = pane

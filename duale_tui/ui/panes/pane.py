@@ -24,8 +24,8 @@ from duale_tui.text.cleaning import one_line
 from duale_tui.ui.documents.sources import cited_source
 from duale_tui.ui.input.intents import Intent, Wanted, faults_as_toasts, in_background
 from duale_tui.ui.input.keys import keys_of
-from duale_tui.ui.panes import wording
-from duale_tui.ui.panes.transcript import ANSWER, HEAD, READ_AHEAD, SECTIONS_PER_TURN, Transcript, Turn
+from duale_tui.ui.panes import notes, wording
+from duale_tui.ui.panes.transcript import ANSWER, FOOT, HEAD, READ_AHEAD, SECTIONS_PER_TURN, Transcript, Turn
 from duale_tui.ui.text.find import FindBar
 from duale_tui.ui.text.line import BORDER_LABEL_MARGIN, Line, elsewhere, show_border
 from duale_tui.ui.text.view import TextView
@@ -34,6 +34,8 @@ from duale_tui.workspace.workspace import Workspace
 
 ROOMY_HEIGHT = 12
 """A lower pane does without its spacing."""
+_BESIDE_THE_TEXT = 4
+"""The cells that the border, the margin and the scrollbar take."""
 _BUTTONS = {
     "review": ("Review", Intent.APPROVE),
     "again": ("Retry", Intent.AGAIN),
@@ -58,11 +60,11 @@ class TaskPane(Vertical, can_focus=True):
         #review, #again, #resume { color: $text-warning; margin-right: 1; }
         #facts { display: none; height: 3; padding: 0 1; text-wrap: nowrap; text-overflow: ellipsis; }
         #context { padding: 0 1; }
-        #notes-box { height: auto; max-height: 50%; padding: 0 1; scrollbar-size-vertical: 1; }
-        #notes-box { border-bottom: solid $foreground 15%; }
-        &.-no-text #notes-box { max-height: 80%; border: none; margin-bottom: 1; }
-        &.-conversation #notes-box { dock: bottom; border: none; border-top: solid $foreground 15%; }
-        &.-short #notes-box { border: none; margin: 0; }
+        #alerts-box { height: auto; max-height: 50%; padding: 0 1; scrollbar-size-vertical: 1; }
+        #alerts-box { border-bottom: solid $foreground 15%; }
+        &.-no-text #alerts-box { max-height: 80%; border: none; margin-bottom: 1; }
+        &.-conversation #alerts-box { dock: bottom; border: none; border-top: solid $foreground 15%; }
+        &.-short #alerts-box { border: none; margin: 0; }
     }
     """
     BINDINGS = [
@@ -77,6 +79,7 @@ class TaskPane(Vertical, can_focus=True):
         Binding("right_square_bracket", "step(1)", "Later", id="pane.later", tooltip="Select the later Task"),
         Binding("f", "find", "Find", id="pane.find", tooltip="Find text in this pane"),
         Binding("z", "reasoning", "Reasoning", id="pane.reasoning", tooltip="Show or fold the model's reasoning"),
+        Binding("i", "notes", "Notes", id="pane.notes", tooltip="Show or fold the notes on quotations, files and cost"),
     ]
 
     @dataclass
@@ -86,13 +89,21 @@ class TaskPane(Vertical, can_focus=True):
 
     status = getters.query_one("#status", Line)
     context = getters.query_one("#context", Line)
-    notes_box = getters.query_one("#notes-box", VerticalScroll)
-    notes = getters.query_one("#notes", Static)
+    alerts_box = getters.query_one("#alerts-box", VerticalScroll)
+    alerts = getters.query_one("#alerts", Static)
 
     def __init__(
-        self, workspace: Workspace, entries: Sequence[Entry], state: TaskState, budget: Callable[[Origin], Budget]
+        self,
+        workspace: Workspace,
+        entries: Sequence[Entry],
+        state: TaskState,
+        budget: Callable[[Origin], Budget],
+        first_told_by: dict[str, TaskId],
     ) -> None:
-        """It opens on the Task whose `state` is given."""
+        """It opens on the Task whose `state` is given.
+
+        All panes share `first_told_by`. It has, for each notice of unread files, the one Task that shows it unasked.
+        """
         super().__init__(classes="region")
         self.transcript = Transcript(entries)
         self.answer = TextView(self.transcript.sections)
@@ -102,7 +113,8 @@ class TaskPane(Vertical, can_focus=True):
         self.is_aimed_at = False
         """Whether the composer has focus, and its page keys move this pane."""
         self.redraw = workspace.tasks.notify_changed
-        self._workspace, self._budget = workspace, budget
+        self._workspace, self._budget, self._first_told_by = workspace, budget, first_told_by
+        self._text_width = 0
         self._buttons: dict[str, Button] = {}
         self._facts = Static(id="facts", markup=False)
         self._find_bar: FindBar | None = None
@@ -126,7 +138,7 @@ class TaskPane(Vertical, can_focus=True):
         if "resume" in self._buttons and self._buttons["resume"].display:
             first = "task.resume", "task.branch"
         sources = ("task.sources",) if self.state.trace.sources or self.state.inherited_sources else ()
-        return *first, *sources, *steps, "new_task", "trace", "task.copy", "pane.find", "pane.close"
+        return *first, *sources, "pane.notes", *steps, "new_task", "trace", "task.copy", "pane.find", "pane.close"
 
     def label(self, task_id: TaskId) -> str:
         """Return `2` for the only Task of pane 2, and `2.3` for the third of several."""
@@ -143,8 +155,8 @@ class TaskPane(Vertical, can_focus=True):
     def rows_needed(self, limit: int) -> int:
         """Return the height at which nothing in it would scroll, or `limit` if that is less."""
         round_the_text = self.outer_size.height - self.answer.size.height
-        hidden_notes = int(self.notes_box.max_scroll_y) if self.notes_box.display else 0
-        return min(limit, round_the_text + hidden_notes + self.answer.viewport.rows_up_to(limit))
+        hidden_alerts = int(self.alerts_box.max_scroll_y) if self.alerts_box.display else 0
+        return min(limit, round_the_text + hidden_alerts + self.answer.viewport.rows_up_to(limit))
 
     async def select(self, task_id: TaskId) -> None:
         """Make a Task of the conversation the one that keys act on, and bring it into view."""
@@ -173,18 +185,21 @@ class TaskPane(Vertical, can_focus=True):
             yield Line(id="status")
         yield self._facts
         yield Line(id="context")
-        with VerticalScroll(id="notes-box", can_focus=False):
-            yield Static(id="notes", markup=False)
+        with VerticalScroll(id="alerts-box", can_focus=False):
+            yield Static(id="alerts", markup=False)
         yield self.answer
 
     def draw(self, label: str, now: datetime, size: Size) -> None:
         """`label` leads the title: the pane's number, its parent's, and whether it is pinned."""
         state, workspace, turns = self.state, self._workspace, self.transcript.turns
         room, first = max(0, size.width - BORDER_LABEL_MARGIN), turns[0].entry
-        title = Content.assemble((label, "bold"), " ", "★ " * first.starred, one_line(first.title, 300))
-        show_border(self, title.truncate(room, ellipsis=True), wording.footing(state, room))
-        self.set_class(short := size.height < ROOMY_HEIGHT, "-short")
-        self.set_class(several := len(turns) > 1, "-conversation")
+        title = Content.assemble((label, "bold"), " ", "★ " if first.starred else "", one_line(first.title, 300))
+        footing = wording.footing(state, len(self._new_notices(state)), room)
+        show_border(self, title.truncate(room, ellipsis=True), footing)
+        short, several = size.height < ROOMY_HEIGHT, len(turns) > 1
+        self._text_width = size.width - _BESIDE_THE_TEXT
+        self.set_class(short, "-short")
+        self.set_class(several, "-conversation")
         self.set_class(not (several or self.turn.has_text), "-no-text")
         self._title_fits = short or (title.cell_length <= room and not first.name)
 
@@ -195,8 +210,9 @@ class TaskPane(Vertical, can_focus=True):
         self._offer("resume", resumable)
         self.draw_status(now)
         _show(self._facts, self.facts)
-        notes = wording.notes(state, now, approval, keys_of(self.app), resumable=resumable)
-        self.notes_box.display = _show(self.notes, notes)
+        # In a conversation, each Task's ending stands in its own place.
+        alerts = wording.alerts(state, now, approval, keys_of(self.app), resumable=resumable, with_ending=not several)
+        self.alerts_box.display = _show(self.alerts, alerts)
 
         start = self.selected * SECTIONS_PER_TURN
         self.answer.barred = range(start, start + SECTIONS_PER_TURN) if several else ()
@@ -216,7 +232,7 @@ class TaskPane(Vertical, can_focus=True):
 
     def draw_status(self, now: datetime) -> None:
         several = len(self.transcript.turns) > 1
-        which = Content.styled(f"{self.label(self.state.task_id)} " * several, "bold $text-primary")
+        which = Content.styled(f"{self.label(self.state.task_id)} " if several else "", "bold $text-primary")
         width = self.status.size.width - 1 - which.cell_length
         self.status.show(which + wording.status_line(self.state, now, width, is_cell=self.turn.is_cell))
 
@@ -246,27 +262,34 @@ class TaskPane(Vertical, can_focus=True):
 
     def _write(self, turn: Turn, now: datetime) -> None:
         several = len(self.transcript.turns) > 1
-        head = (
-            []
-            if self._title_fits and not several
-            else [wording.instruction(turn, self.label(turn.entry.task_id) * several)]
-        )
-        if (state := turn.state) is None:
+        head = []
+        if several or not self._title_fits:
+            head.append(wording.instruction(turn, self.label(turn.entry.task_id) if several else ""))
+        state = turn.state
+        if state is None:
             if turn.fault:
                 turn.head.show(head)
                 turn.foot.show(wording.unreadable(turn.fault))
             return
         turn.feed()
         turn.head.show(head + wording.reasoning_label(turn, self._keys_for(turn, "pane.reasoning")))
-        foot = []
+        foot = notes.ending(state, now) if several else []
         if not (turn.has_text or turn.is_thinking):
             parent_runs = turn.entry.parent_task_id in self._workspace.tasks.unended
             sending = self._workspace.activity(state)
             foot += wording.activity(state, now, sending, parent_runs=parent_runs, is_cell=turn.is_cell)
-        foot += wording.notices(state)
-        if state.ended:
-            foot += wording.afterword(state, self._budget(state.origin).prices, self._keys_for(turn, "task.sources"))
+        prices, key = self._budget(state.origin).prices, self._keys_for(turn, "pane.notes")
+        if turn.shows_notes:
+            foot += notes.in_full(state, prices, key, self._keys_for(turn, "task.sources"))
+        else:
+            foot += notes.in_one_line(state, self._new_notices(state), prices, key, self._text_width)
         turn.foot.show(foot)
+
+    def _new_notices(self, state: TaskState) -> list[str]:
+        """Return its notices, without any on unread files that another Task has given already."""
+        for notice in state.file_notices:
+            self._first_told_by.setdefault(notice, state.task_id)
+        return [notice for notice in state.notices if self._first_told_by.get(notice, state.task_id) == state.task_id]
 
     def _keys_for(self, turn: Turn, binding_id: str) -> str:
         """Return what to press, from where the focus is now, for a pane's key to act on that Task. It may be empty."""
@@ -282,8 +305,8 @@ class TaskPane(Vertical, can_focus=True):
         )
         above = Content()
         if self.state.ended and self.answer.viewport.has_more_above:
-            binding = "pane.top" if self.has_focus else "composer.answer_start" if self.is_aimed_at else ""
-            above = wording.more_above(binding and keys_of(self.app)[binding])
+            binding = "pane.top" if self.has_focus else "composer.answer_start"
+            above = wording.more_above(keys_of(self.app)[binding] if self.has_focus or self.is_aimed_at else "")
         self.context.display = bool(origin) or not self.has_class("-short")
         room = max(0, self.context.size.width - above.cell_length - 1)
         if origin.cell_length > room:
@@ -350,9 +373,11 @@ class TaskPane(Vertical, can_focus=True):
         self.redraw()
         if event.target == wording.REASONING_LINK:
             self.action_reasoning()
-        elif event.target == wording.SOURCES_LINK:
+        elif event.target == notes.NOTES_LINK:
+            self.action_notes()
+        elif event.target == notes.SOURCES_LINK:
             self.post_message(Wanted(Intent.SOURCES, state))
-        elif source := wording.linked_source(state, event.target):
+        elif source := notes.linked_source(state, event.target):
             self.post_message(self.SourceWanted(state, source))
         elif part == ANSWER and event.offset is not None and event.position.piece < len(turn.answer):
             source = cited_source(state, turn.answer.text(event.position.piece), event.offset)
@@ -397,21 +422,21 @@ class TaskPane(Vertical, can_focus=True):
 
     def action_scroll_rows(self, rows: int) -> None:
         self.answer.scroll_rows(rows)
-        self.notes_box.scroll_relative(y=rows, animate=False)
+        self.alerts_box.scroll_relative(y=rows, animate=False)
 
     def action_scroll_pages(self, pages: int) -> None:
         self.answer.scroll_pages(pages)
-        self.notes_box.scroll_relative(y=pages * self.notes_box.size.height, animate=False)
+        self.alerts_box.scroll_relative(y=pages * self.alerts_box.size.height, animate=False)
 
     async def action_top(self) -> None:
-        self.notes_box.scroll_home(animate=False)
+        self.alerts_box.scroll_home(animate=False)
         if self.answer.viewport.top <= (self.selected * SECTIONS_PER_TURN, 0, 0):
             await self.select(self.transcript.turns[0].entry.task_id)
         self.show_start()
         self.answer.moved()
 
     async def action_end(self) -> None:
-        self.notes_box.scroll_end(animate=False)
+        self.alerts_box.scroll_end(animate=False)
         await self.select(self.transcript.turns[-1].entry.task_id)
         self.answer.go_end()
 
@@ -433,6 +458,13 @@ class TaskPane(Vertical, can_focus=True):
         self.turn.unfolded = not self.turn.shows_reasoning
         if self.turn.has_text:
             self.show_start()
+        self.redraw()
+
+    def action_notes(self) -> None:
+        self.turn.shows_notes = not self.turn.shows_notes
+        self._write(self.turn, self._workspace.clock.now())
+        if self.turn.shows_notes and self.state.ended:
+            self.answer.viewport.start_at(self.selected * SECTIONS_PER_TURN + FOOT)
         self.redraw()
 
 

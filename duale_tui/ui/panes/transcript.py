@@ -22,7 +22,7 @@ MAX_LOADED = 24
 READ_AHEAD = 6
 """Once a Task has to be loaded, so are this many on each side of the view. Paging then seldom stops to load."""
 
-_LONGEST_CITATION = 80
+_MAX_UNDERLINED = 80
 # Taller than a pane, so that scrolling cannot pass over a Task before it has been read from the journal.
 _NOT_LOADED = (Note((Run("…" + "\n" * 400, ("quiet",)),)),)
 
@@ -60,6 +60,8 @@ class Turn:
         """Why its state could not be read."""
         self.unfolded: bool | None = None
         """Whether its reasoning is shown. None means only until the answer begins."""
+        self.shows_notes = False
+        """Whether the notes after its text are unfolded."""
         self.head, self.foot = Notes(), Notes()
         self.reasoning, self.answer = Markdown(roles=("reasoning",), aside=True), Markdown()
         self._reasoning, self._answer = _StreamedText(self.reasoning), _StreamedText(self.answer)
@@ -119,7 +121,7 @@ def _citation_marks(state: TaskState, answer: Markdown) -> Callable[[int], list[
     @lru_cache(maxsize=128)
     def marks(piece: int, _source: str) -> list[Mark]:
         spans = citations(state, answer.text(piece))
-        return [Mark(start, end, "citation") for start, end in spans if end - start <= _LONGEST_CITATION]
+        return [Mark(start, end, "citation") for start, end in spans if end - start <= _MAX_UNDERLINED]
 
     return lambda piece: marks(piece, answer.source(piece))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from textual import events
 from textual.content import Content
 
+from duale_tui.config.settings import Settings
 from duale_tui.sdk.backend import Backend, capabilities_of
 from duale_tui.sdk.state import Status
 from duale_tui.text.cleaning import one_line
@@ -26,6 +27,7 @@ _COUNTED_AS = {
     Status.OUTCOME_NOT_SEEN: "not seen",
 }
 _GAP = 3
+_DEFAULT_IDENTITY = Settings.model_fields["identity"].default
 _UNREAD = re.compile(r"\d[\d,]* (?:skipped|partly read)|cannot be indexed")
 
 
@@ -55,8 +57,8 @@ class Header(Line):
         parts = [name, library] if fits else [name, *unread]
         details = [
             f"Library: {Path(origin.library).name}" if origin.library and not fits else "",
-            f"profile {origin.profile}" * bool(origin.profile),
-            f"identity {origin.identity}" * bool(origin.identity),
+            f"profile {origin.profile}" if origin.profile else "",
+            f"identity {origin.identity}" if origin.identity not in (None, _DEFAULT_IDENTITY) else "",
         ]
         parts += (Content.styled(one_line(detail), MUTED) for detail in details if detail)
         left = fitting(parts, room, DOT).truncate(room, ellipsis=True, pad=True)
