@@ -41,7 +41,7 @@ _NO_GLYPH = "\U0010fffd"
 async def running(kind: type[A], size: tuple[int, int], clock: TourClock) -> AsyncIterator[A]:
     """Run the app without a terminal, on the mock and throwaway data."""
     with TemporaryDirectory() as folder:
-        settings = Settings(data_dir=Path(folder))
+        settings = Settings(data_dir=Path(folder), max_running=30)
         async with open_session(settings, attended=True, clock=clock) as workspace:
             app = kind(workspace, settings, {})
             app._filters.clear()  # NO_COLOR is about the developer's terminal, not the pictures

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import timedelta
 
 import anyio
 from PIL import Image
@@ -12,10 +13,12 @@ from duale_tui.ui.app import DualeApp
 from duale_tui.ui.demo.clock import MOCK_SPEED, TourClock
 from duale_tui.ui.demo.keyboard import until
 from duale_tui.ui.demo.tour import FOLLOW_UP, QUESTION, Tour
+from duale_tui.workspace.drafts import Draft
 from scripts.camera import FOLDER, Camera, running, screen_of
 
 CELL_WIDTH = 14
 PAINT_SECONDS = 0.6
+IDENTITIES = ("finance", "legal", "purchasing")
 
 
 class Sitting:
@@ -46,8 +49,23 @@ class Sitting:
         state = await self.tour.submit()
         await self.tour.watch(lambda: state.ended)
 
+    async def start_thirty_tasks(self) -> None:
+        """As a script would, with no pane: one for each question and document, and a few hard cases."""
+        workspace = self.app.workspace
+        await (await workspace.backends.open(workspace.home)).check()
+        drafts = [Draft("").playing(name, workspace.home) for name in ("tool-outcomes", "parent-unavailable")]
+        for number in range(28):
+            origin = workspace.home.model_copy(update={"identity": IDENTITIES[number % len(IDENTITIES)]})
+            instruction = f"Check invoice {4100 + 7 * number} against the payment terms of the supplier contract."
+            drafts.append(Draft(instruction, origin=origin, deadline=timedelta(minutes=30 if number % 9 else 2)))
+        states = []
+        for draft in drafts:
+            states.append(await workspace.start(draft))
+            await workspace.clock.pause(0.3)
+        await self.tour.watch(lambda: states[0].ended)
+
     async def select_timed_out_call(self) -> None:
-        """Move up the focused trace, from its last row."""
+        """Move up the focused tree, from its last row."""
         tree = self.app.main.stage.executors.tree_view
         await until(lambda: tree.row_count and not tree.is_watching)
         await self.press("end")
@@ -108,12 +126,17 @@ async def main() -> None:
     async with sitting(camera, 120, 42) as it:
         await it.tour.ask_and_wait("What does clause 4.2 say?")
         await it.tour.ask_and_wait("What does clause 4.3 say?")
-        await it.press("ctrl+g", "t", "t")
+        await it.press("ctrl+g")
         await it.take("conversation", showing="Completed")
 
-    async with sitting(camera, 120, 36) as it:
+    async with sitting(camera, 130, 36) as it:
+        await it.start_thirty_tasks()
+        await it.press("ctrl+l", "w", "S", "S", "S")
+        await it.take("many-tasks", showing="Attention↑")
+
+    async with sitting(camera, 140, 36) as it:
         await it.play_scenario("tool-outcomes")
-        await it.press("ctrl+g", "t", "shift+up", "shift+up")
+        await it.press("ctrl+g", "t")
         await it.select_timed_out_call()
         await it.take("trace", showing="Timed out")
 

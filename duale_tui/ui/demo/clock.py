@@ -8,6 +8,8 @@ from duale_tui.sdk.concurrency import Signal
 TICK_SECONDS = 0.05
 MOCK_SPEED = 0.55
 """The mock is slowed, to leave time to read a caption before its Task ends."""
+SLOW_SPEED = 0.3
+"""Slower still while the tour shows the Executors, whose work takes the mock only a few seconds."""
 HURRIED_SPEED = 3.5
 """Later the tour only waits for answers, so the mock is sped up."""
 _LEAST_SECONDS = 0.001

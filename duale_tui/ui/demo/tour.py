@@ -5,9 +5,10 @@ from collections.abc import Callable
 from textual.widget import Widget
 
 from duale_tui.sdk.state import TaskState
+from duale_tui.sdk.trace import Executor, ToolCall
 from duale_tui.ui.app import DualeApp
 from duale_tui.ui.demo.bar import Caption, TourBar
-from duale_tui.ui.demo.clock import HURRIED_SPEED, TourClock
+from duale_tui.ui.demo.clock import HURRIED_SPEED, MOCK_SPEED, SLOW_SPEED, TourClock
 from duale_tui.ui.demo.keyboard import Keyboard, until
 from duale_tui.ui.documents.browser import LibraryScreen
 from duale_tui.ui.tables.dialogs import NewTableDialog
@@ -15,7 +16,6 @@ from duale_tui.ui.tables.screen import TableScreen
 
 QUESTION = "Summarize the supplier contract."
 FOLLOW_UP = "List only the termination clauses."
-REPLY = "What is the exit fee?"
 COLUMNS = ("Is there a cap?", "What are the payment terms?")
 
 
@@ -29,10 +29,10 @@ class Tour:
         chapters = {
             "Ask": self._ask,
             "Branch": self._branch,
-            "Read the trace": self._read_trace,
+            "Watch the Executors": self._watch_executors,
+            "Open a Tool Call": self._open_tool_call,
             "Stop one Task": self._stop_parent,
             "Open a source": self._open_source,
-            "Reply": self._reply,
             "Make a table": self._make_table,
         }
         for number, (title, chapter) in enumerate(chapters.items(), 1):
@@ -85,56 +85,68 @@ class Tour:
             await self._clock.pause()
 
     async def _ask(self) -> None:
+        self._clock.mock_speed = SLOW_SPEED
         await self._say("Type an instruction. This mock quotes four sample documents, offline.", then=1.5)
         self._parent = await self.start_task(QUESTION)
-        await self._say("It runs as a Task, in its own pane. The keyboard stays yours.", then=2)
 
     async def _branch(self) -> None:
-        await self._say("There is no need to wait: a second instruction branches from the first.", then=1)
+        await self._say("It runs as a Task. There is no need to wait: type again to branch from it.", then=3)
         self._child = await self.start_task(FOLLOW_UP)
         await self._say("The branch inherits its parent's work so far, and both run side by side.", then=3.5)
 
-    async def _read_trace(self) -> None:
-        await self._say("Every Executor, model turn and Tool Call, with its outcome and its time.", then=1)
-        await self._press("panes", then=0.8)
-        await self._press("trace", then=1.6)
-        for _ in range(3):
-            await self._press("rows.up", then=1)
+    async def _watch_executors(self) -> None:
+        await self._say("Below are both Tasks' Executors: the main work, and what it delegates.", then=4)
+        await self._say("Each says what it is doing now, and counts its turns and Tool Calls.", then=4)
+        await self._say("When it is done, it folds to one row. The bars share one time axis.", then=4)
+        self._clock.mock_speed = MOCK_SPEED
+        await self.watch(lambda: self._parent.preview)
+        self._clock.mock_speed = SLOW_SPEED
+
+    async def _open_tool_call(self) -> None:
+        tree = self._app.main.stage.executors.tree_view
+        await self._say("Every step is one key down. Unfold an Executor…", then=1)
+        await self._press("panes", then=0.6)
+        await self._press("trace", then=1)
+        await self._press("rows.top", then=0.4)
+        while not (isinstance(tree.selected, Executor) and tree.selected.parent):
+            await self._press("rows.down", then=0.4)
+        await self._press("trace.fold", then=1.5)
+        await self._say("…and open a Tool Call, with its arguments, its sources and its result.", then=0.5)
+        while not isinstance(tree.selected, ToolCall):
+            await self._press("rows.down", then=0.8)
+        await self._press("trace.open")
+        await until(lambda: self._app.screen is not self._app.main)
+        await self._clock.pause(4)
+        await self._press("dialog.close")
+        await until(lambda: self._app.screen is self._app.main)
+        await self._press("trace.fold", then=0.5)
 
     async def _stop_parent(self) -> None:
-        await self._say("The full summary is no longer needed. Go to its pane, and stop it.", then=1.6)
+        self._clock.mock_speed = MOCK_SPEED
+        await self._say("The full summary is no longer needed. Go to its pane, and stop it.", then=1)
         await self._press("pane.1", then=2)
         await self._press("task.stop")
         await self._say("A Stop is for one Task. Its running branch will go on.", then=3, keep_keys=True)
         await self._press_key("enter")
         await until(lambda: self._parent.ended)
-        await self._say("Task 1 is Stopped, and keeps what it had written. Task 2 goes on…", then=3.5, keep_keys=True)
+        await self._say("Task 1 is Stopped, and keeps what it had written. Task 2 goes on…", then=4, keep_keys=True)
         self._clock.mock_speed = HURRIED_SPEED
         await self.watch(lambda: self._child.ended)
-        await self._say("…and completes.", then=1.5)
+        await self._say("…and completes. Each Task has its own outcome.", then=3)
 
     async def _open_source(self) -> None:
-        await self._say("Close the first pane, and check the answer against its document.", then=1.2)
-        await self._press("pane.close", then=1.2)
+        await self._say("Check the answer against its document.", then=0.8)
+        await self._press("pane.2", then=0.6)
         await self._press("task.first_source")
         await until(lambda: self._app.screen is not self._app.main)
-        await self._say("The document opens at a source: a passage that the Task retrieved.", then=2.5, keep_keys=True)
-        await self._press("reading.next", then=1.5)
+        await self._say("The document opens at the clause that the answer quotes.", then=3, keep_keys=True)
         await self._press("reading.back")
         await until(lambda: self._app.screen is self._app.main)
 
-    async def _reply(self) -> None:
-        await self._say("A reply carries the work and the answer, and stays in the same pane.", then=1.2)
-        await self._press("task.reply", then=0.5)
-        await self.ask_and_wait(REPLY)
-        await self._say("The mock only quotes. With a language model, you can ask for a rewrite too.", then=3)
-
     async def _make_table(self) -> None:
-        await self._say("A table asks the same questions of every document.", then=1.2)
+        await self._say("A table asks the same questions of every document.", then=0.8)
         await self.make_table()
-        await self._say("Each cell is a Task, with its own sources. The table exports to Excel.", then=1.5)
-        for move in ("rows.down", "table.right"):
-            await self._press(move, then=1.5)
+        await self._say("Each cell is a Task, with its own sources. The table exports to Excel.", then=3)
         await self._press("table.back")
         await until(lambda: self._app.screen is self._app.main)
 

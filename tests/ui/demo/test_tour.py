@@ -1,3 +1,4 @@
+from collections import Counter
 from contextlib import asynccontextmanager
 
 import pytest
@@ -9,10 +10,11 @@ from duale_tui.sdk.state import Status
 from duale_tui.ui.demo.app import DemoApp
 from duale_tui.ui.demo.bar import TourBar
 from duale_tui.ui.demo.clock import TICK_SECONDS, TourClock
-from duale_tui.ui.demo.tour import COLUMNS, FOLLOW_UP, QUESTION, REPLY
+from duale_tui.ui.demo.tour import COLUMNS, FOLLOW_UP, QUESTION
 from tests.clocks import eventually
 
 SHOWN = {
+    "DetailsDialog": ["library_read", "Arguments"],
     "StopDialog": ["Its running branch will go on."],
     "SourcesScreen": ["supplier-contract.md"],
     "LibraryScreen": ["price-schedule.md"],
@@ -38,7 +40,7 @@ def rows(app):
 @pytest.mark.parametrize("size", [(80, 24), (150, 40)], ids=["80x24", "150x40"])
 async def test_the_tour_does_what_its_captions_say(tmp_path, size):
     async with playing(tmp_path, pace=0, size=size) as (app, pilot):
-        visited = []
+        visited, spent = [], Counter()
         pause = app.workspace.clock.pause
 
         async def look_at_screens(seconds=TICK_SECONDS):
@@ -47,20 +49,21 @@ async def test_the_tour_does_what_its_captions_say(tmp_path, size):
                 wanted = [app.tour.caption.text, *SHOWN[name]]
                 await eventually(lambda: all(text in "\n".join(rows(app)) for text in wanted))
             assert len(app.tour.caption.text) <= 77
+            if seconds > TICK_SECONDS:  # how many single ticks it waits for the mock depends on the machine
+                spent[app.tour.caption.title] += seconds
             await pause(seconds)
 
         app.workspace.clock.pause = look_at_screens
         await eventually(lambda: not app.touring or app.crashed, seconds=100)
 
         workspace = app.workspace
-        parent, branch, reply = sorted(workspace.tasks.entries.values(), key=lambda entry: entry.number)[:3]
+        parent, branch = sorted(workspace.tasks.entries.values(), key=lambda entry: entry.number)[:2]
         assert (parent.title, workspace.tasks.status(parent)) == (QUESTION, Status.STOPPED)
         assert (branch.title, workspace.tasks.status(branch)) == (FOLLOW_UP, Status.COMPLETED)
         assert branch.parent_task_id == parent.task_id
         assert "90 days" in (await workspace.tasks.load(branch.task_id)).answer
-        assert (reply.title, reply.parent_task_id) == (REPLY, branch.task_id)
-        assert "exit fee of" in (await workspace.tasks.load(reply.task_id)).answer
         assert list(dict.fromkeys(visited)) == list(SHOWN)
+        assert spent["Open a source"] + spent["Make a table"] < spent.total() / 3
 
         await pilot.press("ctrl+n", *"mine")
         await eventually(lambda: app.main.composer.text == "mine" and not app.main.query(TourBar))
