@@ -9,7 +9,7 @@ import pytest
 
 from duale_tui.config.settings import load_settings
 from duale_tui.connect import open_session
-from duale_tui.harness.models.chat.queueing import CacheWarming
+from duale_tui.harness.models.chat.queueing import CacheGrouping, CacheWarming
 from duale_tui.sdk.cells import CellRules, finds_nothing, may_be_silent
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.events import DocumentCoverage, DocumentsCovered
@@ -309,3 +309,18 @@ async def test_of_requests_that_start_alike_the_first_goes_ahead_alone():
         assert sent == ["a1", "b1"]
         answered.set()
         await eventually(lambda: len(sent) == 4)
+
+
+async def test_requests_that_start_alike_reach_the_users_own_server_one_after_another(monkeypatch):
+    monkeypatch.setattr("duale_tui.harness.models.chat.queueing.GATHERING_SECONDS", 60)
+    grouping, sent = CacheGrouping(), []
+
+    async def request(start):
+        async with grouping.in_turn(start):
+            sent.append(start)
+            await anyio.sleep(0.01)
+
+    async with anyio.create_task_group() as group:
+        for start in "abcbacab":
+            group.start_soon(request, start)
+    assert "".join(sent) == "aaabbbcc"

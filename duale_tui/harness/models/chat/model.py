@@ -29,7 +29,7 @@ from duale_tui.harness.models.chat.faults import (
 )
 from duale_tui.harness.models.chat.generation import Generation
 from duale_tui.harness.models.chat.prompt import request_body, request_tokens
-from duale_tui.harness.models.chat.queueing import CacheWarming, SharedPause
+from duale_tui.harness.models.chat.queueing import CacheGrouping, CacheWarming, SharedPause
 from duale_tui.harness.models.chat.reasoning import ReasoningSplitter
 from duale_tui.harness.models.chat.server import Server, open_server
 from duale_tui.harness.models.chat.silence import SilenceWatch
@@ -130,7 +130,9 @@ class _ChatModel:
     def __init__(self, server: Server, dialect: Dialect, capacity: Capacity, clock: Clock) -> None:
         self._server, self._dialect, self._capacity, self._clock = server, dialect, capacity, clock
         self._name = dialect.model
-        self._pause, self._warming = SharedPause(clock), CacheWarming()
+        self._pause = SharedPause(clock)
+        is_hosted = server.url.scheme == "https"
+        self._cache = CacheWarming() if is_hosted else CacheGrouping()
         self._reached_at: datetime | None = None
 
     async def room(self, turn: Turn) -> int:
@@ -139,10 +141,8 @@ class _ChatModel:
         return max(self._capacity.room - fixed, _MIN_ROOM)
 
     async def reply(self, turn: Turn, output: TurnOutput) -> Reply:
-        # A server of the user's own takes requests in turn, and holding some back would only put others between.
-        is_hosted = self._server.url.scheme == "https"
         try:
-            async with self._warming.in_turn(turn.shared_start if is_hosted else None):
+            async with self._cache.in_turn(turn.shared_start):
                 return await self._retry(turn, output)
         except RequestError as error:
             problem = error.problem
