@@ -2,13 +2,9 @@
 
 import anyio
 
-from duale_tui import testing
+from duale_tui.testing import FakeClock
 
-START = testing.FakeClock().now()
-
-
-class FakeClock(testing.FakeClock):
-    advance = testing.FakeClock.jump
+START = FakeClock().now()
 
 
 async def eventually(condition, seconds=30):

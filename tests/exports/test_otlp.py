@@ -120,7 +120,7 @@ def collector(monkeypatch):
 
 class HastyClock(FakeClock):
     async def sleep(self, seconds):
-        self.advance(seconds=seconds)
+        self.jump(seconds=seconds)
 
 
 @pytest.mark.parametrize("status", [429, 502, 503, 504, None])

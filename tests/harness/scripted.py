@@ -4,7 +4,6 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from duale_tui.harness.backend import open_harness
-from duale_tui.harness.models.scripted import RESTART, USAGE, Gate, Say, ScriptedModel, call, delegate, instruction_of  # noqa: F401
 from duale_tui.harness.tools.tool import Tool
 from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.events import ToolCallOutcome

@@ -23,7 +23,7 @@ class HurriedClock(FakeClock):
 
     async def sleep(self, seconds):
         self.waits.append(seconds)
-        self.advance(seconds=seconds)
+        self.jump(seconds=seconds)
         await anyio.lowlevel.checkpoint()
 
 

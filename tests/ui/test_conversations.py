@@ -186,7 +186,7 @@ def test_a_difference_is_in_words_as_they_read_whatever_the_markup():
 async def test_the_list_has_dates_names_stars_filters_and_marks_all_read(app):
     async with app(size=(120, 36)) as user:
         old = await user.send("Old one")
-        user.clock.advance(days=1)
+        user.clock.jump(days=1)
         await user.press("ctrl+g", "x")
         await user.start("New one")
         old.complete("Signed contracts.")

@@ -19,7 +19,7 @@ async def test_a_pane_shows_activity_then_a_preview_then_the_answer(app):
         task = await user.send("Work")
         task.executor("main", "Main work")
         task.call("c", "library_search", query="notice period")
-        user.clock.advance(seconds=12)
+        user.clock.jump(seconds=12)
         await user.sees("Running 0:12 · 29:48 left", "● library_search  notice period")
         task.write("A first ", "guess")
         await user.sees("A first guess", "preview")
@@ -49,7 +49,7 @@ async def test_a_failure_shows_its_code_detail_and_next_step_and_keeps_the_previ
 async def test_past_its_deadline_a_task_says_when_the_answer_is_due(app):
     async with app() as user:
         await user.send("Work")
-        user.clock.advance(minutes=31)
+        user.clock.jump(minutes=31)
         await user.sees("Past deadline", "Answer due by 09:35:00", without=["Failed"])
 
 

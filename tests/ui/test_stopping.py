@@ -73,7 +73,7 @@ async def test_an_ignored_stop_stays_requested_and_can_be_sent_again(app):
         task = await user.send("Work")
         await user.press("ctrl+g", "s", "enter")
         await user.sees("Stop requested", without=["Stopped", "send it again"])
-        user.clock.advance(seconds=6)
+        user.clock.jump(seconds=6)
         await user.sees("Stop requested", "Press s to send it again.", without=["Stopped"])
         await user.press("s", "enter")
         await eventually(lambda: len(user.backend.stops) == 2)

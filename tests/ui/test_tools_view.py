@@ -1,3 +1,4 @@
+import asyncio
 from datetime import date
 from typing import Annotated, Literal
 
@@ -6,7 +7,7 @@ from pydantic import BaseModel, Field
 from duale_tui import tool
 from duale_tui.sdk.events import ToolCallEnded, ToolUse
 from duale_tui.sdk.origin import Origin
-from duale_tui.sdk.tools import ListedTool, ToolState
+from duale_tui.sdk.tools import ApprovalRequest, ListedTool, ToolState
 from duale_tui.ui.dialogs.tool_arguments import arguments_of
 from duale_tui.ui.dialogs.tools import ONLY_SDK_TOOLS
 from tests.clocks import START
@@ -56,6 +57,24 @@ async def test_the_view_follows_states_and_counts_outcomes(app):
         await user.sees("It answered 401.", "1 unavailable")
         await user.press("escape")
         await user.sees(without=["What the next Task gets"])
+
+
+async def test_an_always_is_shown_and_taken_back(app):
+    async def list_tools(*, refresh):
+        return [ListedTool("SDK", "order", ToolState.NEEDS_APPROVAL, order.definition, provider="file:///a.py")]
+
+    async with app(size=(120, 36)) as user:
+        user.backend.list_tools = list_tools
+        request = ApprovalRequest((await user.start("Order")).task_id, "c", "order", {}, START, "file:///a.py")
+        approvals = user.workspace.approvals
+        asking = asyncio.ensure_future(approvals.ask(request))
+        await user.sees("Approval needed")
+        await approvals.decide(request, True, "always")
+        await asking
+        await user.press("f4")
+        await user.sees("1 approved", "You chose Always. Press x")
+        await user.press("x")
+        await user.sees("1 needs approval", without=["You chose Always"])
 
 
 async def test_on_live_the_view_says_what_it_cannot_know(app):

@@ -27,7 +27,7 @@ def with_every_outcome(task):
         task.call(name, f"{name}_tool", "research", query=f"{name} query")
         task.end(name, outcome, result=f"{name} result")
     task.call("slow", "slow_tool", "research", order=7)
-    task.clock.advance(seconds=2)
+    task.clock.jump(seconds=2)
     task.end("slow", "unknown", timed_out=True)
     task.executor_done("research")
 

@@ -17,7 +17,7 @@ class HurriedClock(FakeClock):
 
     async def sleep(self, seconds):
         self.pauses.append(seconds)
-        self.advance(seconds=seconds)
+        self.jump(seconds=seconds)
 
 
 class Chat:
