@@ -288,7 +288,7 @@ class DocumentCoverage(Record):
 
 
 class DocumentsCovered(Record):
-    """How much of its documents a Task's model has read so far: those attached or named, and those it drew on."""
+    """How much of its documents a Task's model has read so far: those attached or named, or else those it drew on."""
 
     type: Literal["documents.covered"] = "documents.covered"
     documents: tuple[DocumentCoverage, ...]

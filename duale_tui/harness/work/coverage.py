@@ -2,6 +2,9 @@
 
 Text counts once it was in a request that the model answered. Retrieving it is not enough, since a Tool Result may be
 shortened or left out before any model sees it.
+
+The documents that count are the Task's subjects: those attached or named. Only a Task with none counts those that it
+drew on, since a stray passage of another contract would make a whole reading look like a part.
 """
 
 from collections.abc import Iterable
@@ -19,10 +22,15 @@ class Coverage:
         self._without_text: dict[str, tuple[str, ...]] = {}
         """Images, and files that could not be read. Each has the reasons why it was not seen, if it was not."""
         self._stretches: dict[str, set[tuple[int, int]]] = {}
+        self._has_subjects = False
         self._reported = DocumentsCovered(documents=())
 
     async def include(self, name: str) -> DocumentText | None:
-        """Count this document from now on, even if none of it is ever read. Return it, if it has text."""
+        """Make this document a subject, before the model's first turn. Return it, if it has text."""
+        self._has_subjects = True
+        return await self._load(name)
+
+    async def _load(self, name: str) -> DocumentText | None:
         if name not in self._texts and name not in self._without_text:
             try:
                 self._texts[name] = await self._library.read(name, self._scope)
@@ -33,7 +41,7 @@ class Coverage:
     async def add(self, sources: Iterable[Source], images: dict[str, bool]) -> None:
         """Take in what an answered request held. `images` tells for each attached one whether it was shown."""
         for source in sources:
-            document = await self.include(source.document)
+            document = self._texts.get(source.document) if self._has_subjects else await self._load(source.document)
             if document and document.version == source.version:
                 self._stretches.setdefault(source.document, set()).add((source.start, source.end))
         for name, is_shown in images.items():

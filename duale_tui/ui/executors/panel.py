@@ -143,5 +143,6 @@ def _usage_remarks(state: TaskState) -> list[str]:
     traced, whole = state.trace.usage, state.usage
     remarks = [usage_text(traced)] if traced else []
     if whole and whole != traced:
-        remarks.append(f"with the final answer {whole.input_tokens:,} in, {whole.output_tokens:,} out")
+        doubt = " (estimated)" if whole.estimated else ""
+        remarks.append(f"with the final answer {whole.input_tokens:,} in, {whole.output_tokens:,} out{doubt}")
     return remarks

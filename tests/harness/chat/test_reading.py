@@ -230,6 +230,16 @@ async def test_a_document_that_the_instruction_names_goes_in_whole_and_others_ar
     assert ("midsummer" in at.sent[-1], delegated(search), search.coverage.is_complete) == (True, ["Rewording"], False)
 
 
+async def test_coverage_is_of_the_named_document_though_the_search_brought_passages_of_others(tmp_path):
+    (folder := tmp_path / "leases").mkdir()
+    lease(folder, name="orchard.md", clause="")
+    lease(folder, name="meadow.md", clause="The deposit is nine sheep.")
+    async with desk(reader(), library=folder) as at:
+        task = await at.ask("When does orchard.md run out?")
+    assert "meadow.md" in {source.document for source in task.sources}
+    assert coverage_text(task.coverage) == "The model read all of orchard.md."
+
+
 async def test_any_task_has_the_rest_of_its_attachment_read_if_the_passages_do_not_answer(tmp_path):
     async with desk(reader()) as at:
         task = await at.ask(QUESTION, lease(tmp_path))
