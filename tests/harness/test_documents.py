@@ -107,7 +107,7 @@ async def test_a_tools_notice_is_given_once():
     look = tool("look", ToolResult(outcome="succeeded", output="", notice="1 file could not be read."))
     async with open_bench({"Ask": [[call("look"), call("look")], "Done."]}, tools=[look]) as bench:
         task = await bench.run("Ask")
-    assert task.events(Notice) == [Notice(message="1 file could not be read.")]
+    assert task.events(Notice) == [Notice(message="1 file could not be read.", about_files=True)]
 
 
 async def test_a_task_limited_to_its_attachments_and_its_branches_see_no_folder_and_no_earlier_task(tmp_path):
