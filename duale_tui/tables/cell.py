@@ -210,17 +210,16 @@ class Cell:
             doubts += self._doubts_of_reading(self.result)
         return doubts
 
-    def reviewed(self, verdict: Verdict, **given: object) -> Review:
-        """Return its review with a new verdict on the cell as it now stands. A check vouches for the value shown."""
+    def judged(self, verdict: Verdict) -> Review:
+        """Return its review with a new verdict on the cell as it now stands."""
         seen = {"task_id": self.task_id, "digests": self.row.digests, "taken_from": ""}
-        if verdict in (Verdict.CHECKED, Verdict.CORRECTED):
-            value = given.get("value", self.value)
-            is_models = self.is_completed and value == self.model_value
-            verdict = Verdict.CHECKED if is_models or "value" not in given else Verdict.CORRECTED
-            if self.review.verdict is Verdict.CORRECTED and not is_models:
-                verdict = Verdict.CORRECTED
-            given = {**given, "value": value, "has_value": True}
-        return self.review.model_copy(update={"verdict": verdict, **seen, **given})
+        return self.review.model_copy(update={"verdict": verdict, **seen})
+
+    def vouching_for(self, value: Value) -> Review:
+        """Return its review once a person has given this value. It is a check if the model gave the same."""
+        is_models = self.is_completed and value == self.model_value
+        review = self.judged(Verdict.CHECKED if is_models else Verdict.CORRECTED)
+        return review.model_copy(update={"has_value": True, "value": value})
 
     @property
     def mark(self) -> Label | None:

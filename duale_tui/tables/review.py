@@ -7,6 +7,7 @@ Of an export, only fingerprints are kept, so forgetting a Task leaves no copy of
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -96,6 +97,11 @@ class _SheetCell(NamedTuple):
     tick: str
 
     @property
+    def is_as_exported(self) -> bool:
+        """Whether the table still shows what it did then."""
+        return _hash(self.cell.text) == self.exported.shown
+
+    @property
     def is_changed(self) -> bool:
         column = self.cell.column
         # A spreadsheet saves the dates of a CSV file in its own form, which may be read two ways.
@@ -112,7 +118,7 @@ async def take_back(tables: Tables, table: Table, file: Path) -> TakenBack:
     baseline = _baseline_for(sheet, table, [export.baseline for export in exports if export.baseline])
     if baseline is None:
         raise UsageError(f"{file} is not one of the latest exports of the table {table.name}, so nothing was taken.")
-    taken = TakenBack(conflicts=_unknown_rows(sheet, baseline))
+    taken = TakenBack(conflicts=[*_unplaced(sheet, baseline, table)])
     for each in _cells_of(sheet, baseline, table):
         try:
             review = _review_of(each, baseline.id)
@@ -147,21 +153,37 @@ def _parsed(stored: str) -> Baseline:
     return Baseline({heading: tuple(key) for heading, key in columns.items()}, rows)
 
 
-def _unknown_rows(sheet: AnswerSheet, baseline: Baseline) -> list[str]:
-    return [f"{one_line(name)}: the export had no such row." for name, _ in sheet.rows if name not in baseline.rows]
+def _unplaced(sheet: AnswerSheet, baseline: Baseline, table: Table) -> Iterator[str]:
+    """Name the rows and columns whose changes could only be passed over."""
+    columns = {(column.id, column.part) for column in table.whole.columns}
+    ours = ("outcome", ROW_TICK_HEADING, *(f"{heading} (" for heading in baseline.columns))
+    strangers = [each for each in sheet.headings if each not in baseline.columns and not each.startswith(ours)]
+    for heading, key in baseline.columns.items():
+        if heading in sheet.headings and key not in columns:
+            yield f"{one_line(heading, 60)}: the table no longer has this column."
+        elif heading not in sheet.headings and strangers:
+            yield f"{one_line(heading, 60)}: the file has no such column. Was it renamed?"
+    for name, count in Counter(name for name, _ in sheet.rows).items():
+        if name not in baseline.rows:
+            yield f"{one_line(name)}: the export had no such row."
+        elif baseline.rows[name][0] not in table.rows:
+            yield f"{one_line(name)}: the table no longer has this row."
+        elif count > 1:
+            yield f"{one_line(name)}: the file has this row {count} times."
 
 
 def _cells_of(sheet: AnswerSheet, baseline: Baseline, table: Table) -> Iterator[_SheetCell]:
     """Yield the sheet's cells that were exported and are still in the table."""
     columns = {(column.id, column.part): column for column in table.whole.columns}
+    times = Counter(name for name, _ in sheet.rows)
     for name, values in sheet.rows:
         row_id, digests, cells = baseline.rows.get(name, (0, (), ()))
-        if row_id not in table.rows:
+        if row_id not in table.rows or times[name] > 1:
             continue
         for (heading, key), exported in zip(baseline.columns.items(), cells, strict=True):
             if key in columns and heading in values:
                 row_tick = "" if ROW_TICK_HEADING in baseline.columns else values.get(ROW_TICK_HEADING, "")
-                tick = tidy_name(values.get(TICK_HEADING.format(heading)) or row_tick)
+                tick = tidy_name(values.get(TICK_HEADING.format(heading)) or row_tick).casefold().rstrip("\ufe0f")
                 place = f"{one_line(name)}, {one_line(heading, 60)}"
                 yield _SheetCell(
                     place, table.cell(row_id, columns[key]), exported, tuple(digests), values[heading], tick
@@ -170,29 +192,38 @@ def _cells_of(sheet: AnswerSheet, baseline: Baseline, table: Table) -> Iterator[
 
 def _review_of(each: _SheetCell, export_id: str) -> Review | None:
     """Return what the sheet says of a cell, if that is anything new, or raise `UsageError` if it cannot be taken."""
-    cell, tick = each.cell, each.tick.casefold().rstrip("\ufe0f")
-    if not each.is_changed and (tick in _NO_TICKS or each.exported.was_ticked):
+    is_newly_ticked = each.tick not in _NO_TICKS and not each.exported.was_ticked
+    if not (each.is_changed or is_newly_ticked):
         return None
-    if cell.is_denied:
-        raise UsageError(f"{cell.fault}.")
-    is_as_exported = _hash(cell.text) == each.exported.shown
-    seen = {"digests": each.digests, "taken_from": export_id}
-    if not each.is_changed:
-        if tick not in _TICKS:
-            raise UsageError(f"“{one_line(each.tick, 40)}” is not a tick. Use ✓ or x.")
-        if not is_as_exported:
-            raise UsageError(f"it was ticked, but the table now has “{one_line(cell.text, 60)}”.")
-        if not cell.has_answer or (cell.review.taken_from == export_id or cell.is_vouched_for):
-            return None
-        return cell.reviewed(Verdict.CHECKED, **seen)
-    value = parse_value(cell.column, each.given)
+    if each.cell.is_denied:
+        raise UsageError(f"{each.cell.fault}.")
+    is_taken = each.cell.review.taken_from == export_id
+    review = _correction(each, is_taken=is_taken) if each.is_changed else _check(each, is_taken=is_taken)
+    # It is their word on the files as they were exported, so it is stale at once if those have changed since.
+    return review and review.model_copy(update={"digests": each.digests, "taken_from": export_id})
+
+
+def _check(each: _SheetCell, *, is_taken: bool) -> Review | None:
+    cell = each.cell
+    if each.tick not in _TICKS:
+        raise UsageError(f"“{one_line(each.tick, 40)}” is not a tick. Use ✓ or x.")
+    if is_taken and cell.review.verdict is Verdict.CHECKED:
+        return None
+    if not each.is_as_exported:
+        raise UsageError(f"it was ticked, but the table now has “{one_line(cell.text, 60)}”.")
+    return cell.vouching_for(cell.value) if cell.has_answer and not cell.is_vouched_for else None
+
+
+def _correction(each: _SheetCell, *, is_taken: bool) -> Review | None:
+    """A value that came from this same export may be corrected again."""
+    cell, value = each.cell, parse_value(each.cell.column, each.given)
     is_same = cell.has_answer and value == cell.value
-    if is_same and (cell.is_vouched_for or cell.review.taken_from == export_id):
+    if is_same and (cell.is_vouched_for or is_taken):
         return None
-    if not (is_as_exported or is_same or cell.review.taken_from == export_id):
+    if not (each.is_as_exported or is_same or is_taken):
         given, own = one_line(as_text(each.given), 60), one_line(cell.text, 60)
         raise UsageError(f"the file has “{given}”, but the table has changed to “{own}” since the export.")
-    return cell.reviewed(Verdict.CORRECTED, value=value, **seen)
+    return cell.vouching_for(value)
 
 
 def _fingerprint(column: Column, written: object) -> str:

@@ -42,6 +42,8 @@ class Table:
         self.row_versions: dict[int, int] = {}
         """The version at which each row last changed."""
         self._reviews: dict[CellKey, Review] = {}
+        self._unusual_rows: set[int] = set()
+        """Those that have had a fault or a review."""
         self._denied: frozenset[int] = frozenset()
         self._unrecorded: dict[TaskId, Result] = {}
         self._tallied: dict[SlotKey, tuple[CellStatus, int]] = {}
@@ -127,6 +129,9 @@ class Table:
             self.version += 1
         self.rows |= content.rows
         self._reviews |= content.reviews
+        self._unusual_rows |= {key[0] for key in content.reviews} | {
+            row.id for row in content.rows.values() if row.fault
+        }
         for key, slot in content.slots.items():
             self._take_slot(key, slot)
         changed = {*content.slots, *(key[:2] for key in content.reviews), *self._keys_of(content.rows)}
@@ -156,14 +161,23 @@ class Table:
                 status, doubtful = self._tallied[key]
                 self._counts[status] -= 1
                 self._doubtful -= doubtful
-            cells = [self.cell(key[0], part) for part in self.parts[key[1]]]
-            status, doubtful = self._tallied[key] = cells[0].status, sum(bool(cell.doubts) for cell in cells)
+            status, doubtful = self._tallied[key] = self._status_and_doubts(key)
             self._counts[status] += 1
             self._doubtful += doubtful
             self.version += 1
             self.row_versions[key[0]] = self.version
             for listener in self.on_change:
                 listener(key)
+
+    def _status_and_doubts(self, key: SlotKey) -> tuple[CellStatus, int]:
+        row_id, column_id = key
+        is_untouched = (
+            self.slot(key).attempt is None and row_id not in self._unusual_rows and row_id not in self._denied
+        )
+        if is_untouched:  # as all 100,000 cells of a new table are, and making each `Cell` would take seconds
+            return self.progress(key) or CellStatus.NOT_RUN, 0
+        cells = [self.cell(row_id, part) for part in self.parts[column_id]]
+        return cells[0].status, sum(bool(cell.doubts) for cell in cells)
 
     def _keys_of(self, row_ids: Iterable[int]) -> list[SlotKey]:
         return [(row_id, column_id) for row_id in row_ids for column_id in self.columns]
@@ -172,7 +186,7 @@ class Table:
         attempt = slot.attempt
         if attempt and attempt.task_id in self._unrecorded:
             attempt = attempt._replace(result=self._unrecorded[attempt.task_id])
-        self.slots[key] = slot._replace(attempt=attempt)
+        self.slots[key] = slot if attempt is slot.attempt else slot._replace(attempt=attempt)
         if attempt and attempt.result is None:
             self.unsettled.add(key)
         else:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 import anyio
+import anyio.lowlevel
 
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import DualeError, StorageError, UsageError
@@ -27,6 +28,8 @@ from duale_tui.workspace.workspace import Workspace, answer_due
 
 TABLE_STOPPED = "Its table was stopped"
 STOP_SECONDS = 5.0
+SLOTS_BETWEEN_KEYS = 500
+"""A pass over a large table lets the event loop answer keys after this many."""
 PROMPT_TOKENS = 300
 """About what a cell's request holds besides its documents."""
 
@@ -202,14 +205,10 @@ class Tables:
         names = await anyio.to_thread.run_sync(row_names, rows, request.sources.paths)
         selection = Selection(table, names, [by_name[column.name] for column in request.columns])
 
-        cells = [table.cell_at(key) for key in selection.slot_keys() if plan.only is None or key in plan.only]
-        due = [cell for cell in cells if cell.is_due(retry=False) or _is_replaced(cell, plan.replaced)]
-        # What failed last goes last, so that the same few failures cannot pause every repeat before the rest.
-        due.sort(key=lambda cell: cell.slot.revision if cell.status in (CellStatus.FAILED, CellStatus.NOT_SENT) else 0)
-        watched = [cell.key[:2] for cell in cells if cell.slot.is_open and not _is_replaced(cell, plan.replaced)]
+        due, watched = await _sort_out(selection, plan)
         await self._resume(table, watched)
-        await self._feed(table, [cell.key[:2] for cell in due], watched, plan)
-        return replace(selection, started={cell.key[:2] for cell in due})
+        await self._feed(table, due, watched, plan)
+        return replace(selection, started=set(due))
 
     async def wait(self, table: Table) -> None:
         """Wait until this process has no more to do for the table."""
@@ -362,6 +361,7 @@ class Tables:
         due: dict[Row, int] = {}
         replaced = set()
         for row in change.rows:
+            await anyio.lowlevel.checkpoint()
             for column in change.columns:
                 key = row.id, column.id
                 if column.name not in names or (only is not None and key not in only):
@@ -452,6 +452,25 @@ class Tables:
 def request_of(table: Table) -> TableRequest:
     """Return the request that repeats a loaded table as it stands."""
     return TableRequest(tuple(table.columns.values()), table.sources, table.summary.definition, table.name)
+
+
+async def _sort_out(selection: Selection, plan: Plan) -> tuple[list[SlotKey], list[SlotKey]]:
+    """Return the slots that get a new Task, in order, and those whose Task is only to be followed."""
+    fresh, failed, watched = [], {}, []
+    for number, key in enumerate(selection.slot_keys()):
+        if number % SLOTS_BETWEEN_KEYS == 0:
+            await anyio.lowlevel.checkpoint()
+        if not selection.table.has(key) or (plan.only is not None and key not in plan.only):
+            continue
+        cell = selection.table.cell_at(key)
+        if not (cell.is_due(retry=False) or _is_replaced(cell, plan.replaced)):
+            watched += [key] if cell.slot.is_open else []
+        elif cell.status in (CellStatus.FAILED, CellStatus.NOT_SENT):
+            failed[key] = cell.slot.revision
+        else:
+            fresh.append(key)
+    # What failed last goes last, so that the same few failures cannot pause every repeat before the rest.
+    return [*fresh, *sorted(failed, key=failed.__getitem__)], watched
 
 
 def _outdated_rows(table: Table) -> list[Row]:

@@ -267,3 +267,27 @@ def test_on_duale_ai_a_repeat_follows_what_a_killed_process_left_running(cli, sp
         gateway.call(scripted.feeds[task_id].complete, "French law")
     ran = cli("table", LAW, "--each", "docs", "--yes")
     assert (ran.status, rows(ran)[2], len(scripted.tasks)) == (0, ["d2.md", "French law", "completed"], 2)
+
+
+def test_a_process_that_follows_a_table_takes_over_when_its_runner_is_killed(spawn, go_local, monkeypatch):
+    server = go_local(HANG, saying("Yes"))
+    monkeypatch.setenv("DUALE_TUI_MAX_RUNNING", "1")
+    numbered(3)
+    first = spawn("table", LAW, "--each", "docs")
+    wait_for(lambda: len(server.requests) == 1)
+    second = spawn("table", LAW, "--each", "docs")
+    wait_for(lambda: len(server.requests) == 3)
+    first.kill()
+    assert (outcomes(second.communicate()[0]), len(server.requests)) == (["completed"] * 3, 4)
+
+
+def test_ctrl_c_in_one_process_stops_the_table_in_another(spawn, go_local, monkeypatch):
+    server = go_local(HANG)
+    monkeypatch.setenv("DUALE_TUI_MAX_RUNNING", "1")
+    numbered(4)
+    processes = []
+    for running in (1, 2):
+        processes.append(spawn("table", LAW, "--each", "docs"))
+        wait_for(lambda running=running: len(server.requests) == running)
+    processes[1].send_signal(signal.SIGINT)
+    assert [outcomes(each.communicate()[0]) for each in processes] == [["stopped"] * 2 + ["not run"] * 2] * 2

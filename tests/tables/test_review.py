@@ -53,7 +53,7 @@ def test_an_untouched_export_changes_nothing(cli):
 
 
 def test_changes_and_ticks_are_taken_back_once_and_shown_everywhere(cli):
-    back = edit({("a.md", "Notice"): 45, ("b.md", "Ends"): "", ("b.md", "Notice (checked)"): "x"})
+    back = edit({("a.md", "Notice"): 45, ("b.md", "Ends"): "", ("c.md", "Notice (checked)"): "x"})
     assert cli("review", "docs", back).out == "Took 2 corrections and 1 check.\n"
     assert cli("review", "docs", back).out == "Took 0 corrections and 0 checks.\n"
     rows = by_name(cli(*TYPED))
@@ -96,6 +96,14 @@ def test_a_csv_that_a_spreadsheet_saved_in_its_own_way_is_taken_back(cli):
     ]
     Path("back.csv").write_text("\r\n".join(map(";".join, saved)))
     assert cli("review", "docs", "back.csv").out == "Took 1 correction and 2 checks.\n"
+
+
+def test_a_renamed_column_and_a_repeated_or_unknown_row_are_named(cli):
+    cli(*TYPED, "--output", "t.csv")
+    Path("t.csv").write_text("document,Days,Ends\na.md,1,2026-03-31\nb.md,1,2030-01-01\nb.md,1,2031-01-01\nz.md,1,")
+    ran = cli("review", "docs", "t.csv")
+    assert [line.split(": ")[1] for line in ran.out.splitlines()[:-1]] == ["Notice", "b.md", "z.md"]
+    assert (ran.status, "Took 0 corrections" in ran.out) == (1, True)
 
 
 @pytest.mark.parametrize("content", [b"name,value\n1,2", b"document,Notice\nz.md,1", b"PK\x03\x04 no more", b""])

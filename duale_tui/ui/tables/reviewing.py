@@ -34,7 +34,7 @@ class Reviewer:
         cell = self._chosen()
         if not cell.has_answer:
             raise UsageError("This cell has no answer to accept. Correct it, or run it again.")
-        await self._record(cell, cell.reviewed(Verdict.CHECKED))
+        await self._record(cell, cell.vouching_for(cell.value))
         self.go_on()
 
     async def correct(self) -> None:
@@ -43,7 +43,7 @@ class Reviewer:
 
         async def record(text: str) -> bool:
             value = cell.value if text == shown else parse_value(column, text)
-            await self._record(cell, cell.reviewed(Verdict.CORRECTED, value=value))
+            await self._record(cell, cell.vouching_for(value))
             return True
 
         async def go_on(_: bool) -> None:
@@ -58,10 +58,11 @@ class Reviewer:
     async def flag(self) -> None:
         """The cursor stays, since a note often follows."""
         cell = self._chosen()
-        verdict = Verdict.FLAGGED
-        if cell.review.verdict is Verdict.FLAGGED:
-            verdict = Verdict.CORRECTED if cell.review.has_value else Verdict.NONE
-        await self._record(cell, cell.reviewed(verdict))
+        if cell.review.verdict is not Verdict.FLAGGED:
+            review = cell.judged(Verdict.FLAGGED)
+        else:
+            review = cell.vouching_for(cell.value) if cell.review.has_value else cell.judged(Verdict.NONE)
+        await self._record(cell, review)
         self._grid.action_move(0, 0)
 
     async def note(self) -> None:

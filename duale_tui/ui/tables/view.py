@@ -43,7 +43,8 @@ def words_of(cell: Cell) -> tuple[str, str]:
         return f"{label}: {one_line(cell.fault)}" if has_cause else str(label), label.tone
     if cell.value is None:
         word = CELL_LABELS[CellStatus.NOT_SAID if cell.review.has_value else cell.status].word
-        return f"{label.symbol} {word}", label.tone
+        has_quoted = cell.quotations and not cell.review.has_value
+        return f"{label.symbol} {'No value' if has_quoted else word}", label.tone
     text = _glance(cell.text) if cell.column.type is ColumnType.PROSE else one_line(cell.text, GLANCE_CHARACTERS)
     return (text, "plain") if label is CELL_LABELS[CellStatus.ANSWERED] else (f"{label.symbol} {text}", label.tone)
 
