@@ -7,18 +7,27 @@ from datetime import timedelta
 import anyio
 from PIL import Image
 
+from duale_tui.library.library import SAMPLE
 from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.trace import ToolCall
+from duale_tui.tables.columns import Column, ColumnType
+from duale_tui.tables.model import Definition, Sources
+from duale_tui.tables.request import TableRequest
 from duale_tui.ui.app import DualeApp
 from duale_tui.ui.demo.clock import MOCK_SPEED, TourClock
 from duale_tui.ui.demo.keyboard import until
 from duale_tui.ui.demo.tour import FOLLOW_UP, QUESTION, Tour
+from duale_tui.ui.tables.screen import TableScreen
 from duale_tui.workspace.drafts import Draft
 from scripts.camera import FOLDER, Camera, running, screen_of
 
 CELL_WIDTH = 14
 PAINT_SECONDS = 0.6
 IDENTITIES = ("finance", "legal", "purchasing")
+TYPED_COLUMNS = (
+    Column(name="Payment", question="When are invoices payable?", type=ColumnType.NUMBER, unit="days"),
+    Column(name="Notice", question="What notice ends it?", type=ColumnType.NUMBER, unit="days"),
+)
 
 
 class Sitting:
@@ -63,6 +72,13 @@ class Sitting:
             states.append(await workspace.start(draft))
             await workspace.clock.pause(0.3)
         await self.tour.watch(lambda: states[0].ended)
+
+    async def fill_typed_table(self) -> None:
+        request = TableRequest(TYPED_COLUMNS, Sources((str(SAMPLE),)), Definition(origin=self.app.workspace.home))
+        table = (await self.app.tables.start(await self.app.tables.plan(request))).table
+        await self.tour.watch(lambda: not table.is_running)
+        await self.press("ctrl+l", "enter")
+        await until(lambda: isinstance(self.app.screen, TableScreen))
 
     async def select_timed_out_call(self) -> None:
         """Move up the focused tree, from its last row."""
@@ -122,6 +138,11 @@ async def main() -> None:
         await it.tour.make_table()
         await it.press("j", "l")
         await it.take("table", showing="✓ Completed · 8 of 8")
+
+    async with sitting(camera, 140, 30) as it:
+        await it.fill_typed_table()
+        await it.press("r", "G", "h", "l")
+        await it.take("review", showing="8 of 8")
 
     async with sitting(camera, 120, 42) as it:
         await it.tour.ask_and_wait("What does clause 4.2 say?")

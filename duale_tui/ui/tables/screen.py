@@ -69,6 +69,7 @@ class TableScreen(LeanScreen[TaskId | None]):
         #middle { height: 1fr; }
         #middle.-stacked { layout: vertical; }
         #frame, Evidence { width: 1fr; height: 1fr; border: round $foreground 30%; border-title-color: $text-primary; }
+        #frame, Evidence { border-subtitle-color: $text-muted; }
         #frame:focus-within, Evidence:focus-within { border: heavy $primary; }
         #filter, #filter:focus { display: none; background: $foreground 10%; padding: 0 1; }
     }
