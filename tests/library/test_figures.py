@@ -51,6 +51,7 @@ SUM = "SELECT sum(n) FROM t"
         ("k,n|nail,333.3|screw,333.3|bolt,333.3|Grand total of all,1000", 999.9),
         ("g,k,n|N,nail,100|N,screw,200|N,bolt,300", 600),
         ("k,n|A,100|B,200|C,300", 600),
+        ("id,k,n|1,Ann,10|2,Bob,25|3,,7|4,Di,9", 51),
         ("k,n|2024-01-05,100|2024-02-05,200|2024-03-05,300", 600),
         ("k,n|Shell,100|Eni,200|Exxon,300|Total Energies,50|BP,7", 657),
     ],
@@ -235,3 +236,82 @@ def test_a_struck_row_is_asked_about_and_a_hidden_one_counts(rows):
 @pytest.mark.parametrize("text", ["k\tn|a\t1|b\t5", "<table><tr><th>k<th>n<tr><td>a<td>1<tr><td>b<td>5</table>"])
 def test_an_export_whose_suffix_lies_is_read(rows, text):
     assert rows(text, SUM, name="t.xls") == [[6]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "g,k,n|N,nail,10|N,screw,25|N,Kaikki,35|S,nail,1|S,bolt,7|S,Kaikki,8",
+        "d,k,n|2024-01-01,nail,10|2024-01-02,screw,25|2024-01-05,bolt,4|2024-01-31,Kopā,39",
+        "k,n|Everything,39|nail,10|screw,25|bolt,4",
+        "k,n|World,100|Europe,30|France,10|Spain,20|Asia,70|China,45|India,25",
+        "k,n|nail,10|screw,25|bolt,4|Average,13",
+        "k,n|nail,10|screw,25|Total,35|Largest,25",
+        "k,n|Total,500|Shell,300|BP,150",
+        "g,m,,k,n|N,1,,nail,5|S,2,,nut,6|Total,3,,bolt,7",
+    ],
+)
+def test_a_row_that_may_sum_up_the_others_is_neither_counted_nor_dropped_unasked(rows, text):
+    with pytest.raises(QueryError, match="skip_doubtful_rows"):
+        rows(text, SUM)
+
+
+def test_a_merged_number_that_may_be_a_key_is_asked_about(rows):
+    book = workbook([["g", "id", "n"], ["N", 71, 1], ["", "", 20], ["S", 85, 300]], merges=["A2:A3", "B2:B3"])
+    with pytest.raises(QueryError, match="fill_down"):
+        rows(book, f"{SUM} WHERE id = 71")
+    assert rows(book, f"{SUM} WHERE id = 71", fill_down=True) == [[21]]
+
+
+STAFF = (
+    "k,home,d,n,extra,paid,share,unit"
+    '|Ann,12 Main St,2020-01-15,"50,000",,TRUE,12%,EUR|Bob,9 Oak Ave,2021-03-01,"70,000",5,FALSE,30%,EUR'
+)
+
+
+@pytest.mark.parametrize(
+    ("sql", "expected"),
+    [
+        ("SELECT n FROM t WHERE k = 'ann'", 50_000),
+        ("SELECT n FROM t WHERE lower(home) LIKE '%oak%' ORDER BY home", 70_000),
+        ("SELECT n FROM t WHERE paid", 50_000),
+        ("SELECT round(100 * min(n) / sum(n), 1) FROM t", 41.7),
+        ("SELECT max((strftime('%m', d) + 2) / 3.0) > 1 FROM t WHERE 2024 - strftime('%Y', d) < 4", 1),
+        ("SELECT sum(n + coalesce(extra, 0)) + sum(-extra) FROM t", 120_000),
+        ("SELECT julianday(max(d)) - julianday(min(d)) FROM t", 411),
+    ],
+)
+def test_an_ordinary_statement_over_an_ordinary_table_is_answered(rows, sql, expected):
+    assert rows(STAFF, sql) == [[expected]]
+
+
+@pytest.mark.parametrize(
+    ("sql", "cause"),
+    [
+        ("SELECT k FROM t WHERE strftime('%Y', d) = 2020", "gives text"),
+        ("SELECT substr(d, 1, 4) y FROM t WHERE y > 2020", "gives text"),
+        ("SELECT k FROM t WHERE strftime('%m', d) = '3'", "'03'"),
+        ("SELECT max(d) - min(d) FROM t", "julianday"),
+        ("SELECT k FROM t WHERE CAST(d AS DATE) > '2021-01-01'", "misread"),
+        ("SELECT k FROM t WHERE n > '55,000'", "such as 50000"),
+        ("SELECT k FROM t WHERE paid = 'TRUE'", "TRUE is 1"),
+        ("SELECT k FROM t WHERE share > 0.2", "In %"),
+        ("SELECT n / 12 FROM t", "remainder"),
+        ("SELECT sum(n + extra) FROM t", "coalesce"),
+        ("SELECT k FROM t WHERE extra = ''", "IS NULL"),
+    ],
+)
+def test_a_statement_that_sqlite_would_run_to_a_wrong_figure_is_refused(rows, sql, cause):
+    with pytest.raises(QueryError, match=cause):
+        rows(STAFF, sql)
+
+
+@pytest.mark.parametrize("condition", ["currency IS NOT NULL", "currency IN ('SEK', 'EUR')", "n > 0"])
+def test_naming_the_currency_is_not_enough_to_add_up_several(rows, condition):
+    with pytest.raises(QueryError, match="differ"):
+        rows("n,k,currency|100,a,SEK|5,b,EUR", f"{SUM} WHERE {condition}")
+
+
+def test_a_few_numbers_among_words_are_not_ordered_as_text(rows):
+    with pytest.raises(QueryError, match="among its words"):
+        rows("k,n|a,TBD|b,pending|c,ask Bob|d,90|e,100", "SELECT max(n) FROM t")

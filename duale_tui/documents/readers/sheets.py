@@ -1,6 +1,5 @@
 """Spreadsheets as text: each sheet's tables, then its text boxes, charts, pictures and comments."""
 
-from bisect import bisect_left
 from collections.abc import Iterator
 
 from duale_tui.documents.readers.cells import sheet_parts
@@ -10,7 +9,7 @@ from duale_tui.documents.readers.formats import OLE_SIGNATURE
 from duale_tui.documents.readers.marks import hidden, struck
 from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.package import Package
-from duale_tui.documents.readers.workbooks import Sheet, SheetRow, Value, as_text, sheets_of
+from duale_tui.documents.readers.workbooks import SheetRow, Value, as_text, sheets_of
 
 
 def read(data: bytes, options: ReadOptions) -> Document:
@@ -28,7 +27,8 @@ def read(data: bytes, options: ReadOptions) -> Document:
             continue
         builder.anchor(Unit.SHEET, sheet.name)
         builder.heading(2, hidden(sheet.name, "sheet") if sheet.is_hidden else sheet.name)
-        _repeat_merged_labels(sheet)
+        # A passage may begin at any row.
+        sheet.repeat_merged_labels(lambda value, _place: not _is_figure(value))
         for rows in _tables(sheet.rows):
             _write(builder, rows, sheet.hidden_places)
         builder.add(remarks)
@@ -48,18 +48,6 @@ def _drawn_blocks(package: Package, options: ReadOptions) -> Iterator[tuple[str,
     for name, sheet in sheet_parts(package).items():
         parts = package.related(sheet, "drawing")
         yield name, [block for part in parts for block in drawings.blocks(package.xml(part), part)]
-
-
-def _repeat_merged_labels(sheet: Sheet) -> None:
-    """Give each row the label that is merged over it, since a passage may begin at any row. A figure stays once."""
-    numbers = [row.number for row in sheet.rows]
-    for merge in sheet.merged:
-        rows = sheet.rows[bisect_left(numbers, merge.rows.start) : bisect_left(numbers, merge.rows.stop)]
-        place = merge.places.start
-        if rows and place < len(rows[0].values) and not _is_figure(rows[0].values[place]):
-            for row in rows[1:]:
-                row.values[place] = rows[0].values[place]
-                row.struck |= rows[0].struck & {place}
 
 
 def _tables(rows: list[SheetRow]) -> list[list[SheetRow]]:

@@ -5,7 +5,7 @@ import io
 import math
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from unicodedata import normalize
@@ -72,6 +72,17 @@ class Sheet:
     unread: str = ""
     """Why some of its cells look empty and are not, if so."""
     comments: dict[str, str] = field(default_factory=dict)
+
+    def repeat_merged_labels(self, is_label: Callable[[Value, int], bool]) -> None:
+        """Give each row the label that is merged over it. An amount stays in one row, or it would be counted again."""
+        numbers = [row.number for row in self.rows]
+        for merge in self.merged:
+            rows = self.rows[bisect_left(numbers, merge.rows.start) : bisect_left(numbers, merge.rows.stop)]
+            place = merge.places.start
+            if rows and place < len(rows[0].values) and is_label(rows[0].values[place], place):
+                for row in rows[1:]:
+                    row.values[place] = rows[0].values[place]
+                    row.struck |= rows[0].struck & {place}
 
 
 def sheets_of(data: bytes, options: ReadOptions) -> list[Sheet]:

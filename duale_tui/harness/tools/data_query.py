@@ -19,7 +19,7 @@ DATA_QUERY = ToolDefinition(
     name="data_query",
     description=(
         "Count, sum, filter and join the rows of CSV files and spreadsheets with one SQLite SELECT. Call it first with "
-        "no sql, to see the tables and their columns. Divide by 1.0 * x, since whole numbers truncate. "
+        "no sql, to see the tables and their columns. "
         "Give an argument other than sql only when a result asks for it, and you know."
     ),
     parameters={

@@ -3,7 +3,7 @@
 import datetime as dt
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import TypeAlias
 from unicodedata import normalize
@@ -26,7 +26,8 @@ UNCALCULATED = "(an error or an uncalculated formula)"
 """What stands in a cell that has no value, though it is not empty."""
 
 _SKIP_THEM = "If it is right to leave such values out, give skip_unreadable and tell the user."
-_FIGURE_WITH_A_WORD = re.compile(r"\D{0,3}\d[\d.,' ]*\D{0,12}")
+_FIGURE_WITH_A_WORD = re.compile(r"\D{0,3}\d[\d.,' ]*[^\d\s]{0,12}")
+_NAME_OF_MONEY = re.compile(r"amount|price|cost|value|fee|total|revenue|sales|betrag|preis|montant|prix|importe", re.I)
 _CODE = re.compile(r"0\d+|\+?\d{9,}|\d+[Ee]\d+")
 _SAMPLE = 1_000
 
@@ -50,7 +51,8 @@ def _typed(name: str, cells: list[Value], mark: str | None, conventions: Convent
     columns = _numbers(name, cells, values, mark)
     if columns:
         return columns
-    column = _dates(name, cells, values, conventions.date_order) or _durations(name, cells, values)
+    column = _dates(name, cells, values, conventions.date_order)
+    column = column or _durations(name, cells, values) or _truths(name, cells, values)
     if column:
         return [column]
     kind, odd = _odd_values(values)
@@ -117,6 +119,9 @@ def _evident_mark(columns: list[list[Value]], delimiter: str) -> str | None:
         fitting = [mark for mark in MARKS if _amounts(values, mark)]
         if len(fitting) == 1:
             proven.add(fitting[0])
+    # Where a comma is the decimal mark, programs part fields by semicolons. So here "1,250" has its thousands marked.
+    if delimiter == "," and any("," in str(cell) and amount(cell, ".") for cells in columns for cell in set(cells)):
+        proven.add(".")
     usual = {",": ".", ";": ","}.get(delimiter)
     return usual if proven == {usual} else None
 
@@ -146,7 +151,8 @@ def _numbers(name: str, cells: list[Value], values: list[Value], mark: str | Non
         column.note = f"Its currencies differ ({', '.join(named)}): see {column.unit_column}. {column.note}".strip()
         return [column, DataColumn(column.unit_column, "TEXT", [units.get(cell) or None for cell in cells])]
     if named:
-        column.note = f"In {named[0]}. {column.note}".strip()
+        column.unit = named[0]
+        column.note = f"In {column.unit}. {column.note}".strip()
     return [column]
 
 
@@ -161,7 +167,7 @@ def _units(amounts: _Amounts) -> dict[Value, str]:
 
 
 def _link_currencies(columns: list[DataColumn], values: Mapping[str, list[Value]]) -> None:
-    """Tie the amounts beside a column of several currencies to it, and those whose name ends as its name does."""
+    """Tie a column of several currencies to the amounts that have no currency of their own."""
     own = [column for column in columns if column.name in values]
     for place, currency in enumerate(own):
         codes = {as_text(value) for value in _distinct(values[currency.name])}
@@ -169,17 +175,28 @@ def _link_currencies(columns: list[DataColumn], values: Mapping[str, list[Value]
             continue
         for column in _amounts_round(own, place):
             names_its_currency = any(is_currency(word) for word in re.split(r"[\s()_\[\]]+", column.name))
-            has_one_unit = column.note.startswith("In ")
-            if not names_its_currency and not has_one_unit:
+            if not names_its_currency and not column.unit:
                 column.unit_column = currency.name
                 column.note = f"Its currencies differ ({_some(sorted(codes))}): see {currency.name}."
 
 
-def _amounts_round(columns: list[DataColumn], place: int) -> Iterator[DataColumn]:
-    """Yield the numbers that touch the column at `place`, and any that have fractions. Others may be counts."""
-    for index, column in enumerate(columns):
-        if column.type == "REAL" or (column.is_numeric and abs(index - place) == 1):
-            yield column
+def _amounts_round(columns: list[DataColumn], place: int) -> list[DataColumn]:
+    """Return the numbers that touch the column at `place`, have fractions or are named as money, or else all."""
+    numbers = {index: column for index, column in enumerate(columns) if column.is_numeric}
+    likely = [
+        column
+        for index, column in numbers.items()
+        if abs(index - place) == 1 or column.type == "REAL" or _NAME_OF_MONEY.search(column.name)
+    ]
+    return likely or list(numbers.values())
+
+
+def _truths(name: str, cells: list[Value], values: list[Value]) -> DataColumn | None:
+    """As text, TRUE would fail `WHERE paid` and `paid = TRUE`."""
+    if not values or any(as_text(value).lower() not in ("true", "false") for value in values):
+        return None
+    numbers = {value: int(as_text(value).lower() == "true") for value in values}
+    return DataColumn(name, "INTEGER", [numbers.get(cell) for cell in cells], "TRUE is 1, and FALSE is 0.")
 
 
 def _dates(name: str, cells: list[Value], values: list[Value], order: str | None) -> DataColumn | None:
@@ -246,6 +263,9 @@ def _doubt(values: list[Value], kind: str, odd: dict[Value, None]) -> Doubt | No
     figures = [text for text in sample if _resembles_figure(text)]
     if 2 * len(figures) > len(sample):
         return Doubt(f"{_some(figures)} cannot be read as a number or a date.", is_spelled_one_way=True)
+    numbers = [text for text in sample if any_amount(text)]
+    if len(numbers) > max(1, len(sample) / 5) and not any(map(_CODE.fullmatch, sample)):
+        return Doubt(f"it has numbers, such as {_some(numbers)}, among its words.", is_spelled_one_way=True)
     return None
 
 

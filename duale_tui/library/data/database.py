@@ -61,7 +61,12 @@ def _quoted(name: str) -> str:
 
 def _declaration(column: DataColumn) -> str:
     """A date is declared as text. Beside a column declared DATE, SQLite would turn '2027' into a number."""
-    return f"{_quoted(column.name)} {column.type if column.is_numeric else 'TEXT'}"
+    if column.is_numeric:
+        return f"{_quoted(column.name)} {column.type}"
+    # "sales" finds "Sales", unless case is all that tells two of the column's values apart.
+    texts = {str(cell) for cell in column.cells}
+    needs_case = len({text.lower() for text in texts}) < len(texts)
+    return f"{_quoted(column.name)} TEXT COLLATE {'BINARY' if needs_case else 'NOCASE'}"
 
 
 class _Database:
@@ -99,7 +104,8 @@ class _Database:
             for name, (document, table) in self._tables.items()
         ]
         notes = list(self._unread.values())
-        if others := list(self._documents)[MAX_FILES_DESCRIBED:]:
+        others = list(self._documents)[MAX_FILES_DESCRIBED:]
+        if others:
             notes.append(f"{len(others):,} more, whose columns SELECT * FROM name LIMIT 1 shows: {_some(others)}.")
         return {"tables": tables, "notes": notes}
 
@@ -152,11 +158,15 @@ class _Database:
         for function in ("sum", "total", "avg"):
             connection.create_window_function(function, 1, partial(_StrictSum, function, self._refuse_text))
         connection.execute(f"EXPLAIN {statement.with_strict_names()}").close()
-        cursor = connection.execute(statement.sql)
+        cursor = connection.execute(statement.with_exact_division())
         names = [name for name, *_ in cursor.description or ()]
         read = self._columns_read()
         statement.check(read, names)
-        rows = [[_shown(value) for value in row] for row in cursor.fetchmany(MAX_ROWS + 1)]
+        rows = _rows(cursor)
+        if statement.divides_by_whole_number and rows != _rows(connection.execute(statement.sql)):
+            raise QueryError(
+                "Dividing whole numbers drops the remainder. Write x / 12.0 to keep it, or CAST(x / 12.0 AS INTEGER)."
+            )
         notes = [f"Only the first {MAX_ROWS:,} rows are shown."] if rows[MAX_ROWS:] else []
         for name, table, used in self._in_use():
             notes += [f"{name}: {note}" for note in table.notes]
@@ -227,6 +237,10 @@ class _StrictSum:
         return float(self._sum / self._count if self._function == "avg" else self._sum)
 
     finalize = value
+
+
+def _rows(cursor: sqlite3.Cursor) -> list[list[object]]:
+    return [[_shown(value) for value in row] for row in cursor.fetchmany(MAX_ROWS + 1)]
 
 
 def _shown(value: object, longest: int = MAX_VALUE_SHOWN) -> object:

@@ -1,7 +1,6 @@
 """The tables in a file: where each begins, what its columns are called, and which of its rows are data."""
 
 import re
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, takewhile
@@ -32,7 +31,7 @@ def tables_of(path: Path, conventions: Conventions) -> list[DataTable]:
     sheets, delimiter = _sheets(path, ReadOptions(conventions.text_encoding))
     tables = []
     for sheet in sheets:
-        _repeat_merged_labels(sheet)
+        sheet.repeat_merged_labels(_is_label)
         tables += [_table(sheet, rows, delimiter, conventions) for rows in _stacked(sheet.rows)]
     if not tables:
         raise UnreadableError("it holds no rows")
@@ -48,19 +47,9 @@ def _sheets(path: Path, options: ReadOptions) -> tuple[list[Sheet], str]:
     return [sheet], delimiter
 
 
-def _repeat_merged_labels(sheet: Sheet) -> None:
-    """Give each row the label that is merged over it. An amount stays in one row, or it would be added up again."""
-    numbers = [row.number for row in sheet.rows]
-    for merge in sheet.merged:
-        rows = sheet.rows[bisect_left(numbers, merge.rows.start) : bisect_left(numbers, merge.rows.stop)]
-        place = merge.places.start
-        if not rows or place >= len(rows[0].values):
-            continue
-        value = rows[0].values[place]
-        is_key = place == 0 or _YEAR.fullmatch(as_text(value))  # such as an order's number
-        if is_key or not any_amount(value):
-            for row in rows[1:]:
-                row.values[place] = value
+def _is_label(value: Value, place: int) -> bool:
+    """A number in the first column is taken for a key, such as an order's."""
+    return place == 0 or bool(_YEAR.fullmatch(as_text(value))) or not any_amount(value)
 
 
 def _extent(row: SheetRow) -> int:
@@ -135,7 +124,8 @@ def _table(sheet: Sheet, rows: list[SheetRow], delimiter: str, conventions: Conv
     width = max([len(names), *map(_extent, body)])
     if delimiter and header:
         fields = max(len(row.values) for row in header)
-        if long := next((row for row in body if _extent(row) > fields), None):
+        long = next((row for row in body if _extent(row) > fields), None)
+        if long:
             raise UnreadableError(
                 f"line {long.number} has more fields than the header: a value with {delimiter!r} needs quotes"
             )
@@ -144,10 +134,13 @@ def _table(sheet: Sheet, rows: list[SheetRow], delimiter: str, conventions: Conv
     if len(body) * width > MAX_CELLS:
         raise UnreadableError(TOO_MANY_CELLS)
     body = _data_rows(body, width, table, conventions)
-    if hidden := [row for row in body if row.is_hidden]:
+    hidden = [row for row in body if row.is_hidden]
+    if hidden:
         table.notes.append(f"Counted, though they are hidden in the file: {_quoted(hidden)}.")
     values = _by_column(names, body, width)
-    _fill_down(values, table, conventions)
+    numbers = {row.number for row in body}
+    merged = {merge.places.start for merge in sheet.merged if merge.rows.start in numbers}
+    _fill_down(values, {name for place, name in enumerate(names) if place in merged}, table, conventions)
     table.columns = typed_columns(values, delimiter, conventions)
     return table
 
@@ -270,12 +263,13 @@ def _without_units(names: list[str], body: list[SheetRow], notes: list[str]) -> 
 def _data_rows(body: list[SheetRow], width: int, table: DataTable, conventions: Conventions) -> list[SheetRow]:
     """Leave out the totals, and the doubtful rows if the caller says so."""
     totals = find_totals(body)
-    left_out = totals.certain | {index for index, row in enumerate(body) if is_named_total(row)}
+    left_out = set(totals.certain)
     if left_out:
         table.notes.append(f"Left out as totals of other rows: {_quoted([body[index] for index in sorted(left_out)])}.")
     headings = {index for index, row in enumerate(body) if _extent(row) == 1 and not row.valueless}
     reasons = {
         "may be totals of other rows": totals.doubtful,
+        "stand below the last total": totals.trailing,
         "are struck out": {index for index, row in enumerate(body) if row.struck},
         "may be headings": headings if 0 in headings and width > 2 else set(),
     }
@@ -306,9 +300,12 @@ def _by_column(names: list[str], body: list[SheetRow], width: int) -> dict[str, 
     return values
 
 
-def _fill_down(values: dict[str, list[Value]], table: DataTable, conventions: Conventions) -> None:
+def _fill_down(values: dict[str, list[Value]], merged: set[str], table: DataTable, conventions: Conventions) -> None:
     """Reports write a label once over its rows, and merged cells look the same once they are saved as CSV."""
-    leading = list(takewhile(lambda name: _has_gaps_under_labels(values[name]), values))
+    with_gaps = [name for name, cells in values.items() if _has_gaps_under_labels(cells)]
+    leading = [
+        name for name in takewhile(lambda name: name in with_gaps or name in merged, values) if name in with_gaps
+    ]
     if not leading or len(leading) == len(values) or conventions.fill_down is False:
         return
     if conventions.fill_down is None:

@@ -45,6 +45,7 @@ class DataColumn:
     cells: Sequence[SqlValue]
     note: str = ""
     doubt: Doubt | None = None
+    unit: str = ""
     unit_column: str | None = None
     """For numbers in several currencies, the column that gives each one's."""
 

@@ -8,9 +8,11 @@ that are known to be sound, so a way that is not foreseen is refused.
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from duale_tui.library.data.model import DataColumn, Doubt, QueryError
+from duale_tui.library.data.numbers import FRACTIONS, is_missing
 
 _TOKEN = re.compile(
     r"""(?P<comment>--[^\n]*|/\*.*?\*/) | (?P<text>'(?:[^']|'')*') | (?P<number>\d+\.?\d*(?!\w))
@@ -21,13 +23,18 @@ _CLAUSES = {"select", "from", "where", "group", "having", "order", "limit", "on"
 _ARITHMETIC = {"+", "-", "*", "/", "%"}
 _ORDERING = {"<", ">", "<=", ">=", "between"}
 _EQUALITY = {"=", "==", "<>", "!=", "in", "is", "like", "glob"}
+_COMPARISONS = (_ORDERING | _EQUALITY) - {"like", "glob"}
 _DATE_FUNCTIONS = {"date", "datetime", "julianday", "strftime", "unixepoch"}
+_TEXT_FUNCTIONS = {"strftime", "substr", "substring", "date", "datetime", "time"}
+_KEEP_THE_TYPE = {"min", "max", "date", "datetime", "time", "coalesce", "ifnull", "lag", "lead"}
+"""What these return can be misread just as their argument can."""
 _SUMMARISING = {"where", "group", "order", "join", "distinct", "over", "count", "sum", "total", "avg", "min", "max"}
 _ISO = {
     "DATE": re.compile(r"\d{4}(?:-\d\d){0,2}(?: [\d:.]+)?|"),
     "TIME": re.compile(r"\d\d:\d\d(?::\d\d)?|"),
 }
 _ISO["DATETIME"] = _ISO["DATE"]
+_SQL_NUMBER = re.compile(r"[-+]?\d*\.?\d+")
 _ISO_MONTH = re.compile(r"\d{4}-\d\d")
 _HOW_TO_COMPUTE = {
     "DATE": "Use julianday() on it.",
@@ -53,6 +60,7 @@ _NOTHING = _Token("", "")
 
 
 class _Mention(NamedTuple):
+    start: int
     clause: str
     before: list[_Token]
     after: list[_Token]
@@ -79,6 +87,13 @@ class _Mention(NamedTuple):
         has_bare_alias = self.after[0].kind in ("word", "name") and self.after[1].syntax in (",", "from")
         starts_item = self.before[0].syntax in ("select", "distinct", ",")
         return self.clause == "select" and starts_item and (is_last or has_bare_alias)
+
+    @property
+    def tells_values_apart(self) -> bool:
+        """Whether it groups or joins rows by the column, or picks one of its values."""
+        is_key = self.clause in ("group", "partition", "on", "using")
+        picks_one = bool(self.neighbours & {"=", "==", "like", "case"}) or len(self.compared_with({"in"})) == 1
+        return is_key or picks_one or self.function in ("upper", "lower", "trim")
 
     def compared_with(self, operators: set[str]) -> list[_Token]:
         """Return the literals that one of the operators sets it against."""
@@ -113,6 +128,15 @@ class Statement:
     def only_lists_rows(self) -> bool:
         return not any(token.syntax in _SUMMARISING for token in self._tokens)
 
+    @property
+    def divides_by_whole_number(self) -> bool:
+        """Whether it may mean to drop a remainder, as "(month + 2) / 3" does."""
+        return any(sign.syntax == "/" and divisor.text.isdigit() for sign, divisor in pairwise(self._tokens))
+
+    def with_exact_division(self) -> str:
+        """SQLite makes 0 of 1 / 2."""
+        return _TOKEN.sub(lambda token: "* 1.0 /" if token[0] == "/" else token[0], self.sql)
+
     def with_strict_names(self) -> str:
         """SQLite takes an unknown name in double quotes for a string, and one in backticks for a mistake."""
 
@@ -125,6 +149,9 @@ class Statement:
 
     def check(self, columns: Sequence[DataColumn], results: Sequence[str]) -> None:
         """Raise `QueryError` if it would misread a column that it reads. `results` names its own columns."""
+        for index, token in enumerate(self._tokens):
+            if token.syntax in _TEXT_FUNCTIONS and self._at(index + 1).syntax == "(":
+                self._check_text_result(index, results)
         for column in columns:
             mentions = self._mentions(column.name, results)
             if column.doubt and (self._hides_names() or not all(_is_sound(each, column.doubt) for each in mentions)):
@@ -133,10 +160,40 @@ class Statement:
             if column.unit_column and not all(each.is_listed or each.function == "count" for each in mentions):
                 self._require_unit(column, results)
             for mention in mentions:
-                _check_types(column, mention)
+                if column.is_numeric:
+                    _check_number(column, mention)
+                else:
+                    _check_text(column, mention)
+                if "null" not in self.words:
+                    _check_empty_cells(column, mention)
+                if column.type in _ISO and mention.function in _KEEP_THE_TYPE:
+                    _check_not_computed(column, self._call_round(mention))
+
+    def _check_text_result(self, index: int, results: Sequence[str]) -> None:
+        """To SQLite, the '2024' that strftime() returns is greater than any number."""
+        call = self._mention_at(index, self._closing(index + 2))
+        for mention in [call, *(self._mentions(call.alias, results) if call.alias else ())]:
+            literals = mention.compared_with(_COMPARISONS)
+            lacks_zero = self._at(index + 2).text in ("%m", "%d") and any(len(each.text) < 2 for each in literals)
+            is_misread = lacks_zero or any(each.kind == "number" for each in literals)
+            if is_misread and not mention.neighbours & _ARITHMETIC:  # which makes a number of it
+                raise QueryError(f"{self._tokens[index].text}() gives text, so compare it with text: '2024' or '03'.")
+
+    def _call_round(self, mention: _Mention) -> _Mention:
+        """Return the call that `mention` is the first argument of."""
+        return self._mention_at(mention.start - 2, self._closing(mention.start))
+
+    def _closing(self, inside: int) -> int:
+        """Return where the bracket that is open at `inside` closes."""
+        depth = 1
+        for index in range(inside, len(self._tokens)):
+            depth += {"(": 1, ")": -1}.get(self._tokens[index].syntax, 0)
+            if not depth:
+                return index
+        return len(self._tokens)
 
     def _require_unit(self, column: DataColumn, results: Sequence[str]) -> None:
-        if all(each.is_listed for each in self._mentions(column.unit_column or "", results)):
+        if not any(each.tells_values_apart for each in self._mentions(column.unit_column or "", results)):
             advice = f'Group or filter by "{column.unit_column}".'
             raise QueryError(f"{column.name} cannot be added up or compared as it is. {column.note} {advice}")
 
@@ -147,7 +204,7 @@ class Statement:
             for index, token in enumerate(self._tokens):
                 if self._name_at(index, results) != each:
                     continue
-                mention = self._mention_at(index)
+                mention = self._mention_at(index, index)
                 is_the_alias_itself = token.clause == "select" and mention.before[0].kind in ("word", "name")
                 is_the_alias_itself &= mention.before[0].syntax not in ("select", "distinct", "when", "then", "else")
                 if mention.after[0].syntax == "(" or (is_the_alias_itself and mention.after[0].syntax in (",", "from")):
@@ -169,13 +226,13 @@ class Statement:
         is_item = token.clause in ("order", "group") and self._at(index - 1).syntax in ("by", ",")
         return is_item and token.kind == "number" and token.text.isdigit()
 
-    def _mention_at(self, index: int) -> _Mention:
+    def _mention_at(self, index: int, last: int) -> _Mention:
         start = index - 2 if self._at(index - 1).syntax == "." else index
-        before, after = self._tokens[:start][::-1], self._tokens[index + 1 :]
+        before, after = self._tokens[:start][::-1], self._tokens[last + 1 :]
         before, after = (
             [token for token in side if token.syntax != "not"] + [_NOTHING] * 3 for side in (before, after)
         )
-        return _Mention(self._tokens[index].clause, before, after)
+        return _Mention(start, self._at(index).clause, before, after)
 
     def _hides_names(self) -> bool:
         """Whether a column may go on under a name that cannot be traced to it from here."""
@@ -233,22 +290,50 @@ def _is_sound(mention: _Mention, doubt: Doubt) -> bool:
     return bool(literals) and all(literal.text in doubt.words for literal in literals)
 
 
-def _check_types(column: DataColumn, mention: _Mention) -> None:
-    ordered_by = mention.compared_with(_ORDERING)
-    literals = [*ordered_by, *mention.compared_with(_EQUALITY - {"like", "glob"})]
-    if column.is_numeric:
-        has_date_literal = any(literal.kind == "text" and _ISO_MONTH.match(literal.text) for literal in literals)
-        if has_date_literal or (mention.function in _DATE_FUNCTIONS and _is_alone(mention)):
-            example = next((cell for cell in column.cells if cell is not None), 0)
-            raise QueryError(
-                f"{column.name} holds numbers, such as {example}, and not dates. "
-                f'If they are a spreadsheet\'s day numbers, the date is date("{column.name}" + 2415018.5).'
-            )
+def _check_empty_cells(column: DataColumn, mention: _Mention) -> None:
+    """An empty cell is NULL, which equals nothing and makes NULL of what it is added to."""
+    if None not in column.cells:
         return
-    is_computed = mention.neighbours & _ARITHMETIC or mention.function in ("abs", "round")
-    if is_computed or any(literal.kind == "number" for literal in ordered_by):
+    is_only_negated = mention.before[1].syntax in ("(", "then", "else") and mention.after[0].syntax not in ("+", "-")
+    if mention.clause in ("sum", "total") and mention.neighbours & {"+", "-"} and not is_only_negated:
+        raise QueryError(f'A row where {column.name} is empty would be lost. Use coalesce("{column.name}", 0).')
+    if any(is_missing(each.text) and each.text not in column.cells for each in mention.compared_with({"=", "=="})):
+        raise QueryError(f"The empty cells of {column.name} are NULL. Use IS NULL.")
+
+
+def _check_number(column: DataColumn, mention: _Mention) -> None:
+    literals = mention.compared_with(_COMPARISONS)
+    texts = [literal.text for literal in literals if not _SQL_NUMBER.fullmatch(literal.text)]
+    numbers = [float(literal.text) for literal in literals if _SQL_NUMBER.fullmatch(literal.text)]
+    cells = [cell for cell in column.cells if isinstance(cell, int | float)]
+    what_it_holds = f"{column.name} holds numbers, such as {cells[0]}"
+    # A second argument, such as 'unixepoch', would say what the number means.
+    is_given_as_date = mention.function in _DATE_FUNCTIONS and mention.after[0].syntax == ")"
+    if is_given_as_date or any(map(_ISO_MONTH.match, texts)):
+        raise QueryError(
+            f"{what_it_holds}, and not dates. "
+            f'If they are a spreadsheet\'s day numbers, the date is date("{column.name}" + 2415018.5).'
+        )
+    has_figure_as_text = any(re.search(r"(?i)\d|^true$|^false$", text) for text in texts)
+    has_letters_to_match = any(re.search(r"[^\W\d_]", each.text) for each in mention.compared_with({"like", "glob"}))
+    is_taken_for_percent = column.unit == FRACTIONS and any(number > max(1, *cells) for number in numbers)
+    is_taken_for_fraction = column.unit == "%" and any(0 < number < min(1, *cells) for number in numbers)
+    if has_figure_as_text or has_letters_to_match or is_taken_for_percent or is_taken_for_fraction:
+        raise QueryError(f"{what_it_holds}. Write what you compare it with likewise. {column.note}".strip())
+
+
+def _check_not_computed(column: DataColumn, mention: _Mention) -> None:
+    is_cast = column.type in _ISO and mention.function == "cast" and mention.after[1].syntax != "text"
+    is_computed = is_cast or mention.neighbours & _ARITHMETIC or mention.function in ("abs", "round")
+    if is_computed or any(literal.kind == "number" for literal in mention.compared_with(_ORDERING)):
         advice = _HOW_TO_COMPUTE.get(column.type, "")
         raise QueryError(f"{column.name} holds text, which SQLite would misread as a number here. {advice}".strip())
+
+
+def _check_text(column: DataColumn, mention: _Mention) -> None:
+    _check_not_computed(column, mention)
+    ordered_by = mention.compared_with(_ORDERING)
+    literals = mention.compared_with(_COMPARISONS)
     if column.type in _ISO:
         example = str(next(cell for cell in column.cells if cell))
         # "2024-01-31 09:00:00" is greater than "2024-01-31", so a shorter value is sound only as a period's start.
@@ -260,8 +345,3 @@ def _check_types(column: DataColumn, mention: _Mention) -> None:
         odd = next((cell for cell in column.cells if cell and not _ISO_MONTH.match(str(cell))), None)
         if odd:
             raise QueryError(f"{column.name} holds text such as {str(odd)[:40]!r}, which cannot be read as a date.")
-
-
-def _is_alone(mention: _Mention) -> bool:
-    """Whether a date function is given the number as it is, with no modifier such as 'unixepoch'."""
-    return mention.after[0].syntax == ")"
