@@ -66,6 +66,8 @@ class StoreReader:
             known = self._remembered.get(key)
             if known is None:
                 kept = await anyio.to_thread.run_sync(self._store.kept_text, key, limiter=self._threads)
+                if kept and kept.has_passing_fault and (holder or on_progress):
+                    kept = None  # Only indexing and attaching try again, since they can show that it takes time.
                 content = kept or await self._read_anew(file, key, on_progress)
                 known = _Remembered(content, is_kept=kept is not None)
             if not known.is_kept:

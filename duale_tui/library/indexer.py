@@ -198,14 +198,16 @@ class Indexer:
     async def _read(self, reader: StoreReader, root: Path, name: str, stamp: str, last: IndexedFile | None) -> Reading:
         started = time.time()
         try:
-            return Reading(stamp, await reader.read(name, root / name, holder=self._holder, on_progress=self._on_scan))
+            document = await reader.read(name, root / name, holder=self._holder, on_progress=self._on_scan)
+            reading, may_pass = Reading(stamp, document), document.content.has_passing_fault
         except UnreadableError as error:
-            failure = Reading(stamp, DocumentText(name, root / name, Document("")), str(error))
-            if not error.is_passing:
-                return failure
+            reading = Reading(stamp, DocumentText(name, root / name, Document("")), str(error))
+            may_pass = error.is_passing
+        if not may_pass:
+            return reading
         is_repeated = last is not None and last.stamp == stamp
         was_slow = time.time() - started > QUICK_FAULT_SECONDS
-        return failure._replace(retry_at=started + SLOW_FAULT_PAUSE_SECONDS if is_repeated and was_slow else 0)
+        return reading._replace(retry_at=started + SLOW_FAULT_PAUSE_SECONDS if is_repeated and was_slow else 0)
 
     def _on_scan(self, done: int, total: int) -> None:
         self.scan_progress = done, total

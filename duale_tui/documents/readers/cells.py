@@ -289,13 +289,21 @@ def _note_ods_cell(details: CellDetails, cell: Element, positions: list[Position
         value = "\n".join(marked(styles.fragments(paragraph, look)) for paragraph in cell.findall("p"))
     elif kind in ("float", "currency"):
         value = _ods_number(cell)
-    elif (length := _DURATION.fullmatch(cell.get("time-value", ""))) and (length[1] or int(length[2]) > 23):
-        value = timedelta(hours=int(length[2]), minutes=int(length[3]), seconds=float(length[4]))
-        value = -value if length[1] else value
+    else:
+        value = _ods_duration(cell)
     if style:
         details.styles |= dict.fromkeys(positions, style)
     if value is not None:
         details.values |= dict.fromkeys(positions, value)
+
+
+def _ods_duration(cell: Element) -> timedelta | None:
+    """calamine reads only the lengths that are also a time of day."""
+    length = _DURATION.fullmatch(cell.get("time-value", ""))
+    if length is None or not (length[1] or int(length[2]) > 23):
+        return None
+    duration = timedelta(hours=int(length[2]), minutes=int(length[3]), seconds=float(length[4]))
+    return -duration if length[1] else duration
 
 
 def _ods_number(cell: Element) -> _Found | None:

@@ -21,7 +21,9 @@ MAX_NESTING = 200
 TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep"
 TOO_MUCH_TEXT = f"it holds more than {MAX_CHARACTERS // MEGABYTE} MB of text"
 EMBEDDED_OBJECT = "an embedded object in it was not read"
+OCR_TOO_SLOW = "OCR ran out of time"
 
+_FIGURES_APART = re.compile(r"(?<=\d) *\t\s*(?=\d{3}(?!\d))")
 _LOOKS_LIKE_MARKUP = re.compile(r"#{1,6}(?: |$)|```|~~~|\||>|[-=*_]{3,}$")
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\xad\ud800-\udfff\ufeff\ufffe\uffff]")
 
@@ -68,6 +70,11 @@ class Document:
     recognised: tuple[Span, ...] = ()
     """The parts of `text` that OCR took from a picture, where a letter or a digit may be wrong."""
 
+    @property
+    def has_passing_fault(self) -> bool:
+        """Whether another try may read more, as when the machine was too busy for OCR."""
+        return any(OCR_TOO_SLOW in reason for reason in self.unread)
+
     def is_recognised(self, start: int, end: int) -> bool:
         return any(first < end and start < last for first, last in self.recognised)
 
@@ -90,7 +97,8 @@ class Document:
         return replace(cls(**fields), anchors=anchors, unread=tuple(fields["unread"]), recognised=recognised)
 
     def _anchor_at(self, offset: int) -> Anchor | None:
-        if not (index := bisect_right(self.anchors, offset, key=lambda anchor: anchor.offset)):
+        index = bisect_right(self.anchors, offset, key=lambda anchor: anchor.offset)
+        if not index:
             return None
         anchor = self.anchors[index - 1]
         if anchor.unit is not Unit.LINE:
@@ -106,7 +114,7 @@ class Document:
 def checked(document: Document) -> Document:
     """Refuse a document that is empty or too long."""
     if not document.text.strip():
-        raise UnreadableError("; ".join(["it holds no text", *document.unread]))
+        raise UnreadableError("; ".join(["it holds no text", *document.unread]), is_passing=document.has_passing_fault)
     if document.text.count("\n") > MAX_LINES:
         raise UnreadableError(f"it has more than the limit of {MAX_LINES:,} lines")
     return document
@@ -178,13 +186,15 @@ class Builder:
 
     def add_headers_and_footers(self, blocks: Iterable[Block]) -> None:
         """Add each one once, at the end, where it interrupts no sentence and is under no clause."""
-        if texts := dict.fromkeys(text for block in blocks if (text := flattened([block]))):
+        texts = dict.fromkeys(filter(None, (flattened([block]) for block in blocks)))
+        if texts:
             self.anchor(Unit.PART, "")
             self.heading(1, "Headers and footers")
             self.write(escaped(" · ".join(texts)))
 
     def heading(self, level: int, text: str) -> None:
-        if text := one_line(text):
+        text = one_line(text)
+        if text:
             self.write(f"{'#' * min(level, 6)} {text}")
 
     def write(self, markdown: str, separator: str = "\n\n", *, is_recognised: bool = False) -> None:
@@ -276,7 +286,7 @@ def flattened(blocks: Iterable[Block]) -> str:
         else:
             rows = (" / ".join(filter(None, map(flattened, row))) for row in block.rows)
             texts.append("; ".join(filter(None, rows)))
-    return one_line(" ".join(texts))
+    return one_line("\t".join(texts))
 
 
 def whole_number(text: str | None, default: int = 0, most: int = 100_000) -> int:
@@ -285,6 +295,9 @@ def whole_number(text: str | None, default: int = 0, most: int = 100_000) -> int
 
 
 def one_line(text: str) -> str:
+    """Readers give a tab or a line break as "\\t". With only a space for it, 12 and 345 could be read as 12 345."""
+    if "\t" in text:
+        text = _FIGURES_APART.sub("; ", text)
     return normalize("NFC", " ".join(_INVISIBLE.sub("", text).split()))
 
 

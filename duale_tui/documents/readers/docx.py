@@ -3,6 +3,7 @@
 This walks the XML itself because no library gives Word's automatic clause numbers, or reaches all of the text.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -19,7 +20,7 @@ from duale_tui.documents.readers.document import (
     whole_number,
 )
 from duale_tui.documents.readers.drawings import Drawings
-from duale_tui.documents.readers.marks import Fragment, Look, in_font, marked
+from duale_tui.documents.readers.marks import Fragment, Look, in_font, inked, marked, on_background
 from duale_tui.documents.readers.numbering import WordNumbering
 from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.package import Package, attribute, outermost
@@ -28,8 +29,9 @@ _NOT_SHOWN = frozenset({"pPr", "rPr", "sdtPr", "sdtEndPr", "rt"})
 _CHANGES = {"ins": Look.INSERTED, "moveTo": Look.INSERTED, "del": Look.DELETED, "moveFrom": Look.DELETED}
 _SWITCHES = {"strike": Look.STRUCK, "dstrike": Look.STRUCK, "vanish": Look.HIDDEN}
 _IN_EQUATIONS = {"den": "/", "sup": "^", "sub": "_"}
+_BACKDROP = re.compile(rb'behindDoc="(?:1|true)"|:background |z-index:-')
 _OFF = ("0", "false", "off")
-_CHARACTERS = {"tab": " ", "ptab": " ", "br": " ", "cr": " ", "noBreakHyphen": "-"}
+_CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\t", "cr": "\t", "noBreakHyphen": "-"}
 
 
 @dataclass
@@ -47,11 +49,14 @@ def read(data: bytes, options: ReadOptions) -> Document:
     main = package.main_part()
     builder = Builder(package.title())
     walk = _Walk(package, main, builder.unread, Drawings(package, options))
-    builder.add(walk.part(main))
+    margins = package.related(main, "header", "footer")
+    # Where on the page a floating shape is, only laying the page out would tell.
+    has_backdrop = any(_BACKDROP.search(package.unpacked(name)) for name in [main, *margins] if name in package)
+    look = Look.ON_COLOUR if has_backdrop else Look.PLAIN
+    builder.add(walk.part(main, look))
     builder.add(walk.comments_left())
     walk.reads_pictures = False  # Those in a header or a footer are logos.
-    margins = package.related(main, "header", "footer")
-    builder.add_headers_and_footers(block for name in margins for block in walk.part(name))
+    builder.add_headers_and_footers(block for name in margins for block in walk.part(name, look))
     return builder.build()
 
 
@@ -75,9 +80,9 @@ class _Walk:
         self._style_value = cache(self._inherited_value)
         self._style_format = cache(self._inherited_format)
 
-    def part(self, name: str) -> list[Block]:
+    def part(self, name: str, look: Look) -> list[Block]:
         self._part = name
-        return self._blocks(self._package.xml(name))
+        return self._blocks(self._package.xml(name), look)
 
     def comments_left(self) -> Iterator[Block]:
         """Yield the comments that nothing refers to, such as those on deleted text."""
@@ -85,14 +90,16 @@ class _Walk:
             if key in self._notes:
                 yield self._comment(self._notes.pop(key))
 
-    def _blocks(self, container: Element, look: Look = Look.PLAIN) -> list[Block]:
+    def _blocks(self, container: Element, look: Look = Look.ON_COLOUR) -> list[Block]:
+        """Without a `look` it is a text box or a note, whose background is not known."""
         blocks: list[Block] = []
         gathered = _Gathered()
         found = list(outermost(container, "p", "tbl", "altChunk", "AlternateContent", *_CHANGES))
         for element, following in zip(found, [*found[1:], None], strict=False):
             if element.tag == "p":
                 gathered.style = attribute(element, "pPr/pStyle")
-                self._inline(element, gathered, look)
+                shading = (each.find("pPr/shd") for each in [element, *self._lineage(gathered.style)])
+                self._inline(element, gathered, look | on_background(*map(_shade, shading)))
                 is_joined = any(element.find(f"pPr/rPr/{change}") is not None for change in ("del", "moveFrom"))
                 if is_joined and following is not None and following.tag == "p":
                     continue  # Its paragraph mark was deleted, so it runs on into the next and takes no number.
@@ -103,7 +110,10 @@ class _Walk:
                 blocks += gathered.asides
                 gathered = _Gathered()
             elif element.tag == "tbl":
-                blocks.append(Table([self._row(row, look) for row in outermost(element, "tr")]))
+                sources = [element, *self._lineage(attribute(element, "tblPr/tblStyle"))]
+                fills = (_shade(shading) for each in sources for shading in each.iter("shd"))
+                in_table = look | on_background(*fills)
+                blocks.append(Table([self._row(row, in_table) for row in outermost(element, "tr")]))
             elif element.tag in _CHANGES:
                 blocks += self._blocks(element, look | _CHANGES[element.tag])
             elif element.tag == "AlternateContent" and len(element):
@@ -136,23 +146,21 @@ class _Walk:
             outline = whole_number(name[-1], 10) - 1
         return Paragraph(text, 1 if name == "title" else outline + 2 if outline < 9 else 0, marker)
 
+    def _lineage(self, style: str | None) -> list[Element]:
+        """Return a style, and then those that it is based on. In a damaged file they may form a circle."""
+        lineage: list[Element] = []
+        while style is not None and style in self._styles and len(lineage) < 20:
+            lineage.append(self._styles[style])
+            style = attribute(lineage[-1], "basedOn")
+        return lineage
+
     def _inherited_value(self, style: str | None, path: str) -> str | None:
-        for _ in range(20):  # Styles in a damaged file may be based on each other.
-            if style is None or (element := self._styles.get(style)) is None:
-                break
-            if (value := attribute(element, path)) is not None:
-                return value
-            style = attribute(element, "basedOn")
-        return None
+        return next(filter(None, (attribute(each, path) for each in self._lineage(style))), None)
 
     def _inherited_format(self, style: str | None) -> dict[str, str]:
-        """Return the properties of text that a style sets, itself or through those that it is based on."""
         properties: dict[str, str] = {}
-        for _ in range(20):
-            if style is None or (element := self._styles.get(style)) is None:
-                break
-            properties = _text_properties(element.find("rPr")) | properties
-            style = attribute(element, "basedOn")
+        for each in self._lineage(style):
+            properties = _text_properties(each.find("rPr")) | properties
         return properties
 
     def _format(self, own: Element | None, paragraph_style: str | None) -> tuple[Look, str]:
@@ -164,7 +172,9 @@ class _Walk:
         for name in _SWITCHES.keys() & properties.keys():
             if properties[name] not in _OFF:
                 look |= _SWITCHES[name]
-        return look, properties.get("rFonts", "")
+        look |= on_background(properties.get("shd"), properties.get("highlight"))
+        half_points = whole_number(properties.get("sz"))
+        return inked(look, properties.get("color"), half_points / 2 or None), properties.get("rFonts", "")
 
     def _inline(self, parent: Element, gathered: _Gathered, look: Look, font: str = "") -> None:
         fragments = gathered.fragments
@@ -230,8 +240,19 @@ class _Walk:
 
 
 def _text_properties(properties: Element | None) -> dict[str, str]:
-    """A switch with no value is on. The value of "rFonts" is the font for Latin letters."""
-    return {each.tag: each.get("val") or each.get("ascii", "") for each in (() if properties is None else properties)}
+    """A switch with no value is on. "rFonts" gives the font for Latin letters, and "shd" its colour."""
+    elements = () if properties is None else properties
+    return {
+        each.tag: _shade(each) if each.tag == "shd" else each.get("val") or each.get("ascii", "") for each in elements
+    }
+
+
+def _shade(shading: Element | None) -> str:
+    """Return its colour, or the name of its pattern."""
+    if shading is None:
+        return ""
+    pattern = shading.get("val", "clear")
+    return shading.get("fill", "") if pattern in ("clear", "nil") else pattern
 
 
 def _symbol(element: Element) -> str:

@@ -56,7 +56,8 @@ def _points(series: Element, tag: str) -> dict[str | None, str]:
 def _paragraphs(body: Element) -> Iterator[Paragraph]:
     counts: dict[int, int] = {}
     for paragraph in body.findall("p"):
-        if not (text := _text(paragraph)).strip():
+        text = _text(paragraph)
+        if not text.strip():
             continue
         depth = whole_number(attribute(paragraph, "pPr", "lvl"), most=8)
         scheme = attribute(paragraph, "pPr/buAutoNum", "type")
@@ -76,7 +77,7 @@ def _text(paragraph: Element) -> str:
 
 def _fragment(run: Element) -> Fragment:
     if run.tag == "br":
-        return Fragment(" ")
+        return Fragment("\t")
     look = Look.RAISED if whole_number(attribute(run, "rPr", "baseline")) else Look.PLAIN
     if attribute(run, "rPr", "strike") in ("sngStrike", "dblStrike"):
         look |= Look.STRUCK

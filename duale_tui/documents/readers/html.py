@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from html.parser import HTMLParser
 from typing import NamedTuple
 
+from duale_tui.documents.readers.css import Names, StyleSheets, style_of, styled
 from duale_tui.documents.readers.document import (
     MAX_NESTING,
     TOO_DEEP,
@@ -34,13 +35,7 @@ footer form header hr legend li main nav ol option p pre section summary table t
 _BLOCKS = frozenset([*_BLOCK_NAMES.split(), *_HEADINGS])
 _NOT_SHOWN = frozenset({"script", "style", "template", "title", "xml"})
 _LOOKS = {"s": Look.STRUCK, "strike": Look.STRUCK, "del": Look.STRUCK, "sup": Look.RAISED}
-_STYLED_LOOKS = {
-    Look.STRUCK: re.compile(r"text-decoration(?:-line)?\s*:[^;]{0,80}line-through"),
-    Look.HIDDEN: re.compile(r"(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*hidden)"),
-    Look.RAISED: re.compile(r"vertical-align\s*:\s*super"),
-}
-_FONT = re.compile(r"(?<![\w-])font-family\s*:([^;,]*)")
-_AT_RULE = re.compile(r"@[^{};]{0,500}+\{(?:[^{}]++|\{[^{}]*+\})*+\}|/\*.{0,5000}?\*/|<!--|-->", re.DOTALL)
+_OLD_ATTRIBUTES = {"face": "font-family", "color": "color", "bgcolor": "background-color", "background": "background"}
 _VOID = frozenset({"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "wbr"})
 _ENDED_BY = {"li": {"li"}, "dd": {"dd", "dt"}, "dt": {"dd", "dt"}, "td": {"td", "th", "tr"}, "th": {"td", "th", "tr"}}
 _ENDED_BY |= {"tr": {"tr"}, "option": {"option"}, "p": set(_BLOCKS)}
@@ -100,7 +95,9 @@ def _source(data: bytes, options: ReadOptions) -> str:
 
 
 def _parsed(source: str, picture_at: PictureAt) -> "_Parser":
-    parser = _Parser(picture_at)
+    # Not every rule of a style sheet is followed, so one with any background may have put it behind any text.
+    may_have_backgrounds = re.search(r"(?i)stylesheet|[{;]\s*+background[^<>{}]{0,500}+}", source)
+    parser = _Parser(picture_at, Look.ON_COLOUR if may_have_backgrounds else Look.PLAIN)
     # The parser takes quadratic time over tags and comments that never end, so they are ended here.
     markup, bracket, rest = source.rpartition(">")
     # A browser takes "<![if …]>" for a comment, where this parser fails on any keyword that it does not know.
@@ -114,6 +111,8 @@ class _Element(NamedTuple):
     tag: str
     look: Look
     font: str
+    names: Names
+    """Its own, and those of the elements round it."""
 
 
 @dataclass
@@ -145,14 +144,13 @@ class _OpenTable:
 class _Parser(HTMLParser):
     """It builds no tree of elements, and follows those that are open only for how their text looks."""
 
-    def __init__(self, picture_at: PictureAt) -> None:
+    def __init__(self, picture_at: PictureAt, look: Look) -> None:
         super().__init__()
         self.unread: list[str] = []
         self._picture_at = picture_at
         self._pictures: list[Block] = []
-        self._open_elements = [_Element("", Look.PLAIN, "")]
-        self._rules: dict[str, str] = {}
-        """The style sheets' declarations, by their selectors."""
+        self._open_elements = [_Element("", look, "", frozenset())]
+        self._sheets = StyleSheets()
         self.title = ""
         self.page: list[Block] = []
         self._blocks = self.page
@@ -203,10 +201,7 @@ class _Parser(HTMLParser):
         elif self._hidden_by == "title":
             self.title = self.title or data
         elif self._hidden_by == "style":
-            for rule in _AT_RULE.sub("", data.lower()).split("}"):
-                selectors, _, declarations = rule.partition("{")
-                for selector in map(str.strip, selectors.split(",")):
-                    self._rules[selector] = f"{self._rules.get(selector, '')[-2_000:]};{declarations}"
+            self._sheets.add(data)
 
     def end_paragraph(self) -> None:
         text, self._fragments = marked(self._fragments, self.unread), []
@@ -231,24 +226,26 @@ class _Parser(HTMLParser):
         self._fragments.append(Fragment(in_font(text, element.font), element.look))
 
     def _enter(self, tag: str, attributes: dict[str, str | None]) -> None:
-        for outer in self._open_elements[::-1]:
-            if tag in _ENDED_BY.get(outer.tag, ()):
-                self._leave(outer.tag)
-            elif tag not in _BLOCKS or outer.tag in ("table", "ul", "ol", "dl"):
+        for element in self._open_elements[::-1]:
+            if tag in _ENDED_BY.get(element.tag, ()):
+                self._leave(element.tag)
+            elif tag not in _BLOCKS or element.tag in ("table", "ul", "ol", "dl"):
                 break
         if tag in _VOID or len(self._open_elements) > MAX_NESTING:
             return
-        classes = (attributes.get("class") or "").lower().split()
-        selectors = [tag, *(f"{prefix}.{name}" for name in classes for prefix in ("", tag))]
-        selectors.append(f"#{attributes.get('id') or ''}".lower())
-        declarations = [self._rules[selector] for selector in selectors if selector in self._rules]
-        style = ";".join([*declarations, (attributes.get("style") or "").lower()])
-        _, look, font = self._open_elements[-1]
-        look |= _LOOKS.get(tag, Look.PLAIN) | _styled_look(style, is_hidden="hidden" in attributes)
+        outer = self._open_elements[-1]
+        classes = (f".{name}" for name in (attributes.get("class") or "").lower().split())
+        names = frozenset([tag, f"#{attributes.get('id') or ''}".lower(), *classes])
+        style = {name: attributes[old] or "" for old, name in _OLD_ATTRIBUTES.items() if old in attributes}
+        style |= self._sheets.style_for(names, outer.names) | style_of(attributes.get("style") or "")
+        look = styled(outer.look | _LOOKS.get(tag, Look.PLAIN), style)
+        if "hidden" in attributes:
+            look |= Look.HIDDEN
         if tag in ("html", "body"):  # Some pages hide themselves until a script has run.
             look &= ~Look.HIDDEN
-        family = _FONT.search(style)
-        self._open_elements.append(_Element(tag, look, family[1] if family else attributes.get("face") or font))
+        if style.get("display") in ("block", "inline-block", "table-cell") and not self._is_listing:
+            self._show("\t")
+        self._open_elements.append(_Element(tag, look, style.get("font-family") or outer.font, outer.names | names))
 
     def _leave(self, tag: str) -> None:
         for depth in range(len(self._open_elements) - 1, 0, -1):
@@ -277,14 +274,3 @@ class _Parser(HTMLParser):
         elif tag in ("td", "th") and self._tables:
             columns = whole_number(attributes.get("colspan"), 1, most=63) or 1
             self._blocks = self._tables[-1].new_cell(columns, whole_number(attributes.get("rowspan"), 1))
-
-
-def _styled_look(style: str, is_hidden: bool) -> Look:
-    look = Look.HIDDEN if is_hidden else Look.PLAIN
-    if style:
-        # Of several values for one property, the last holds.
-        last = {declaration.partition(":")[0].strip(): declaration for declaration in style.split(";")}
-        for each, pattern in _STYLED_LOOKS.items():
-            if any(map(pattern.search, last.values())):
-                look |= each
-    return look

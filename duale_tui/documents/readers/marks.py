@@ -4,6 +4,7 @@ A reader only finds out how each fragment of a paragraph looks. What that means 
 """
 
 import re
+import string
 from collections.abc import Iterable, Iterator
 from enum import Flag, auto
 from itertools import groupby
@@ -12,6 +13,10 @@ from typing import NamedTuple
 HIDDEN_TEXT = "its hidden text was left out"
 PENDING = "[Pending tracked change: "
 
+MAX_TINY_POINTS = 1
+"""Type this small is a speck on the page."""
+
+_WHITE = re.compile(r"#?(?:f{3}|(?:f[a-f]){3})|white|rgb\((?: ?25[0-5] ?,?){3}\)", re.IGNORECASE)
 _RAISED_FIGURE = re.compile(r"[-−–+(]?\d")
 # These two fonts draw other characters than the ones that a file stores.
 _SYMBOL = {
@@ -29,6 +34,9 @@ _FONTS = {
     name: letters | {_PRIVATE_AREA + code: letter for code, letter in letters.items()}
     for name, letters in {"symbol": _SYMBOL, "symbolmt": _SYMBOL, "wingdings": _WINGDINGS}.items()
 }
+# LibreOffice draws both with OpenSymbol, and has a PDF keep their codes. These are Symbol's, and are no usual bullets.
+_OPEN_SYMBOL_CODES = [*map(ord, string.ascii_letters), 0xF06D, 0xF0A3, *range(0xF0B0, 0xF0BC)]
+_PDF_FONTS = _FONTS | {"opensymbol": {code: _FONTS["symbol"][code] for code in _OPEN_SYMBOL_CODES}}
 
 
 class Look(Flag):
@@ -42,6 +50,10 @@ class Look(Flag):
     """By a tracked change that nobody has accepted yet."""
     DELETED = auto()
     """Likewise."""
+    TINY = auto()
+    WHITE = auto()
+    ON_COLOUR = auto()
+    """Something other than white paper may be behind it, so white letters may show."""
 
 
 _CHANGED = Look.INSERTED | Look.DELETED
@@ -59,7 +71,7 @@ def marked(fragments: Iterable[Fragment], unread: list[str] | None = None) -> st
     """
     shown = []
     for fragment in fragments:
-        if Look.HIDDEN not in fragment.look:
+        if not fragment.look or _is_shown(fragment.look):
             shown.append(fragment)
         elif unread is not None and fragment.text.strip():
             unread.append(HIDDEN_TEXT)
@@ -68,6 +80,20 @@ def marked(fragments: Iterable[Fragment], unread: list[str] | None = None) -> st
     text = _written(fragment for fragment in shown if Look.DELETED not in fragment.look)
     changes = "; ".join(_changes([fragment for fragment in shown if fragment.text]))
     return f"{text} {PENDING}{changes}]" if changes else text
+
+
+def inked(look: Look, colour: str | None, points: float | None) -> Look:
+    """Return `look` in another colour and size. One that is not given stays as it was."""
+    if colour:
+        look = look | Look.WHITE if _WHITE.fullmatch(colour) else look & ~Look.WHITE
+    if points is not None:
+        look = look | Look.TINY if points <= MAX_TINY_POINTS else look & ~Look.TINY
+    return look
+
+
+def on_background(*colours: str | None) -> Look:
+    are_paper = (not each or each in ("auto", "none", "transparent") or _WHITE.fullmatch(each) for each in colours)
+    return Look.PLAIN if all(are_paper) else Look.ON_COLOUR
 
 
 def struck(text: str) -> str:
@@ -88,13 +114,20 @@ def in_font(text: str, font: str | None) -> str:
 
 def as_drawn(text: str, font: str) -> str:
     """As `in_font`, for text whose characters may have been put right already, as a PDF's often are."""
-    letters = _FONTS.get(_font_key(font), {})
+    letters = _PDF_FONTS.get(_font_key(font))
+    if letters is None:
+        return text
     drawn = set(letters.values())
     return "".join(each if each in drawn else letters.get(ord(each), each) for each in text)
 
 
 def has_own_letters(font: str | None) -> bool:
     return _font_key(font) in _FONTS
+
+
+def _is_shown(look: Look) -> bool:
+    is_white_on_white = Look.WHITE in look and Look.ON_COLOUR not in look
+    return not (look & (Look.HIDDEN | Look.TINY) or is_white_on_white)
 
 
 def _font_key(font: str | None) -> str:

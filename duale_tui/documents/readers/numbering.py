@@ -48,12 +48,14 @@ class WordNumbering:
         self._begun: set[tuple[str, int]] = set()
 
     def next_marker(self, list_id: str, depth: str | None, style: str | None) -> str:
-        if (scheme := self._scheme(list_id)) is None:
+        scheme = self._scheme(list_id)
+        if scheme is None:
             return ""
         levels = self._levels_of(list_id, scheme)
         of_style = (number for number, level in levels.items() if style and attribute(level, "pStyle") == style)
         own = whole_number(depth, most=8) if depth else next(of_style, 0)
-        if (level := levels.get(own)) is None:
+        level = levels.get(own)
+        if level is None:
             return ""
         counts = self._counts.setdefault(scheme, {})
         starts = {number: whole_number(attribute(each, "start")) for number, each in levels.items()}

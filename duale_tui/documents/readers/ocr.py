@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from PIL import Image, ImageChops, ImageDraw, ImageOps
 
-from duale_tui.documents.readers.document import UnreadableError
+from duale_tui.documents.readers.document import OCR_TOO_SLOW, UnreadableError
 from duale_tui.documents.readers.marks import Fragment
 from duale_tui.documents.readers.options import ReadOptions, installed_languages
 from duale_tui.documents.readers.page.phrases import UNSPACED, Gap, Phrase, Rules, joined
@@ -95,7 +95,7 @@ def recognised(picture: Image.Image, options: ReadOptions) -> Recognition:
     try:
         best = _best_attempt(picture, _Tesseract(_languages(options)))
     except subprocess.TimeoutExpired:
-        return Recognition([], f"OCR took more than {MAX_SECONDS} seconds")
+        return Recognition([], f"{OCR_TOO_SLOW} ({MAX_SECONDS} seconds)")
     except OSError as error:
         raise UnreadableError(f"Tesseract could not be started ({error.strerror})", is_passing=True) from error
     except subprocess.CalledProcessError as error:
@@ -166,7 +166,8 @@ def _best_attempt(picture: Image.Image, tesseract: _Tesseract) -> _Attempt:
         return _Attempt(_share_read(picture, lines), lines)
 
     best = attempt(picture, _AS_ONE_BLOCK)
-    if best.share < 0.6 and (turn := tesseract.turn_needed(picture)):
+    turn = tesseract.turn_needed(picture) if best.share < 0.6 else 0
+    if turn:
         upright = picture.rotate(-turn, expand=True)
         turned = attempt(upright, _AS_ONE_BLOCK)
         if turned.share > best.share:

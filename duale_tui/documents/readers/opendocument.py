@@ -18,7 +18,7 @@ from duale_tui.documents.readers.document import (
     flattened,
     whole_number,
 )
-from duale_tui.documents.readers.marks import HIDDEN_TEXT, Fragment, Look, hidden, in_font, marked
+from duale_tui.documents.readers.marks import HIDDEN_TEXT, Fragment, Look, hidden, in_font, inked, marked, on_background
 from duale_tui.documents.readers.numbering import indented, numeral
 from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.package import Package, attribute, outermost
@@ -26,17 +26,21 @@ from duale_tui.documents.readers.pictures import PackagePictures
 
 _NOT_SHOWN = frozenset({"tracked-changes", "desc", "binary-data", "number", "ruby-text", "forms"})
 _NOT_TEXT = frozenset({"note", "annotation", "frame", "g", "change", "change-start", "change-end"})
+_POINTS = re.compile(r"(\d{1,4}(?:\.\d+)?)pt")
+_MAY_BE_FILLED = ("table", "section", "frame", "custom-shape", "rect", "page")
 _MARGINS = [f"{margin}{pages}" for margin in ("header", "footer") for pages in ("", "-left", "-first")]
 
 
 def read(data: bytes, options: ReadOptions) -> Document:
     package = Package(data)
     content, styles = package.xml("content.xml"), package.xml("styles.xml")
-    if (body := content.find("body")) is None:
+    body = content.find("body")
+    if body is None:
         raise UnreadableError("it is damaged (its main part is missing)")
     builder = Builder(package.xml("meta.xml").findtext("meta/title", ""))
     walk = _Walk([styles, content], builder.unread, PackagePictures(package, options))
-    for number, slide in enumerate(slides := body.findall("presentation/page"), 1):
+    slides = body.findall("presentation/page")
+    for number, slide in enumerate(slides, 1):
         titles = slide.findall("frame[@class='title']")
         builder.anchor(Unit.SLIDE, number)
         heading = flattened(block for title in titles for block in walk.blocks(title)) or f"Slide {number}"
@@ -80,13 +84,17 @@ class Styles:
 
     def look(self, element: Element, inherited: Look) -> Look:
         look = inherited
-        if line := self.value(element, "text-line-through-style"):
+        line = self.value(element, "text-line-through-style")
+        if line:
             look = look & ~Look.STRUCK if line == "none" else look | Look.STRUCK
         if re.match("super|[1-9]", self.value(element, "text-position")):
             look |= Look.RAISED
         if self.value(element, "display") == "none" or element.get("is-hidden") == "true":
             look |= Look.HIDDEN
-        return look
+        for group in ("text-properties", "paragraph-properties"):
+            look |= on_background(self.value(element, "background-color", group))
+        size = _POINTS.fullmatch(self.value(element, "font-size"))
+        return inked(look, self.value(element, "color"), float(size[1]) if size else None)
 
     def contents(self, parent: Element, look: Look, font: str = "") -> Iterator[Fragment | Element]:
         """Yield a paragraph's text, and among it the elements that are not text, such as notes."""
@@ -94,7 +102,7 @@ class Styles:
         yield Fragment(in_font(parent.text or "", font), look)
         for element in parent:
             if element.tag in ("s", "tab", "line-break"):
-                yield Fragment(" ", look)
+                yield Fragment(" " if element.tag == "s" else "\t", look)
             elif element.tag in _NOT_TEXT or element.find("p") is not None:
                 yield element
             elif element.tag not in _NOT_SHOWN:
@@ -102,7 +110,7 @@ class Styles:
             yield Fragment(in_font(element.tail or "", font), look)
 
     def fragments(self, paragraph: Element, look: Look) -> list[Fragment]:
-        return [each for each in self.contents(paragraph, look) if isinstance(each, Fragment)]
+        return [each for each in self.contents(paragraph, look | Look.ON_COLOUR) if isinstance(each, Fragment)]
 
 
 class _Walk:
@@ -110,6 +118,7 @@ class _Walk:
         self.styles = Styles(parts)
         self.pictures: PackagePictures | None = pictures
         self._unread = unread
+        self._on_colour = {inner for box in self._backdrops(parts) for inner in box.iter()}
         self._changes = {region.get("id"): region for part in parts for region in part.iter("changed-region")}
         self._open_changes: dict[str | None, Look] = {}
         """Those that have started and not ended. One may run over many paragraphs."""
@@ -122,6 +131,14 @@ class _Walk:
 
     def blocks(self, container: Element) -> list[Block]:
         return [block for element in container for block in self._blocks_of(element)]
+
+    def _backdrops(self, parts: list[Element]) -> list[Element]:
+        """Return the elements whose text may have something other than white paper behind it."""
+        boxes = [box for part in parts for box in outermost(part, *_MAY_BE_FILLED)]
+        pages = parts[0].iter("page-layout-properties")
+        is_coloured = on_background(*(page.get("background-color") for page in pages))
+        is_behind_text = (self.styles.value(box, "run-through", "graphic-properties") == "background" for box in boxes)
+        return parts if is_coloured or any(is_behind_text) else boxes
 
     def _blocks_of(self, element: Element) -> Iterator[Block]:
         if element.tag in ("p", "h"):
@@ -182,7 +199,8 @@ class _Walk:
     def _inline(self, paragraph: Element, asides: list[Block]) -> str:
         is_hidden = paragraph.find(".//hidden-paragraph[@is-hidden='true']") is not None
         fragments: list[Fragment] = []
-        for each in self.styles.contents(paragraph, Look.HIDDEN if is_hidden else Look.PLAIN):
+        look = Look.ON_COLOUR if paragraph in self._on_colour else Look.PLAIN
+        for each in self.styles.contents(paragraph, look | Look.HIDDEN if is_hidden else look):
             if isinstance(each, Fragment):
                 fragments.append(Fragment(each.text, reduce(or_, self._open_changes.values(), each.look)))
             elif each.tag.startswith("change"):
@@ -221,7 +239,8 @@ def _next_marker(style: Element, counts: dict[int, int], depth: int, restart: st
     counts[depth] = whole_number(restart, counts.get(depth, starts.get(depth, 1) - 1) + 1)
     for deeper in [number for number in counts if number > depth]:
         del counts[deeper]
-    if (level := levels.get(depth)) is None or level.tag.endswith(("bullet", "image")):
+    level = levels.get(depth)
+    if level is None or level.tag.endswith(("bullet", "image")):
         return "" if style.tag == "outline-style" else indented("-", depth - 1)
     shown = range(depth + 1 - whole_number(level.get("display-levels"), 1, most=depth), depth + 1)
     numerals = [

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from duale_tui.text.decoding import DEFAULT_ENCODING
 
-READERS_VERSION = 4
+READERS_VERSION = 5
 """Raise it when a reader gives other text for the same file, so that text which was kept is read again."""
 
 Progress = Callable[[int, int], None]

@@ -19,7 +19,8 @@ def read(data: bytes, options: ReadOptions) -> Document:
     drawings = Drawings(package, options)
     layouts: dict[str, None] = {}
     for number, entry in enumerate(package.xml(main).iterfind("sldIdLst/sldId"), 1):
-        if (part := package.target(main, entry.get("r:id"))) not in package:
+        part = package.target(main, entry.get("r:id"))
+        if part not in package:
             builder.unread.append(f"slide {number} is missing from it")
             continue
         slide = package.xml(part)

@@ -21,7 +21,7 @@ from duale_tui.documents.readers.document import (
     UnreadableError,
     flattened,
 )
-from duale_tui.documents.readers.marks import Fragment, Look, has_own_letters, in_font, marked
+from duale_tui.documents.readers.marks import Fragment, Look, has_own_letters, in_font, inked, marked
 from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.pictures import Pictures
 
@@ -31,7 +31,9 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _ESCAPE = re.compile(rb"\\'(..)|\\(.)|[\r\n]")
-_CHARACTERS = {"tab": " ", "line": " ", "emspace": " ", "enspace": " ", "~": " ", "_": "-", "bullet": "•"}
+_COLOURS = re.compile(rb"\{\\colortbl([^{}]*+(?:\{[^{}]*+\}[^{}]*+)*+)")
+_BACKGROUND = re.compile(rb"\\(?:(?:highlight|cb|(?:ch|cl|tr)?cbpat)[1-9]|shpinst|background)")
+_CHARACTERS = {"tab": "\t", "line": "\t", "emspace": " ", "enspace": " ", "~": " ", "_": "-", "bullet": "•"}
 _CHARACTERS |= {"emdash": "\u2014", "endash": "\u2013", "lquote": "\u2018", "rquote": "\u2019"}
 _CHARACTERS |= {"ldblquote": "“", "rdblquote": "”", "nestcell": " / ", "nestrow": "; "}
 _NOT_SHOWN = {"colortbl", "stylesheet", "info", "fldinst", "sn", "sv", "shprslt", "nonshppict", "nonesttables"}
@@ -70,9 +72,10 @@ class _Flow:
         self.cell = []
 
     def end_row(self) -> None:
-        if not self.blocks or not isinstance(table := self.blocks[-1], Table):
-            self.blocks.append(table := Table([]))
-        table.rows.append(self.row)
+        if self.blocks and isinstance(self.blocks[-1], Table):
+            self.blocks[-1].rows.append(self.row)
+        else:
+            self.blocks.append(Table([self.row]))
         self.row = []
 
     def ended(self) -> list[Block]:
@@ -105,6 +108,13 @@ def read(data: bytes, options: ReadOptions) -> Document:
     return _Parser(options, Pictures(options, total=data.count(b"\\pict"))).document(data)
 
 
+def _colours(data: bytes) -> dict[int, str]:
+    table = _COLOURS.search(data)
+    entries = table[1].decode("latin-1").split(";") if table else []
+    shades = (",".join(re.findall(r"(?:red|green|blue)(\d+)", entry)) for entry in entries)
+    return {number: f"rgb({each})" for number, each in enumerate(shades)}
+
+
 class _Parser:
     def __init__(self, options: ReadOptions, pictures: Pictures) -> None:
         self._builder = Builder()
@@ -116,8 +126,11 @@ class _Parser:
         self._font_encodings: dict[int, str] = {}
         self._font = self._notes = self._to_skip = 0
         self._is_optional = False
+        self._colours: dict[int, str] = {}
 
     def document(self, data: bytes) -> Document:
+        # White text is judged only in a file that has no backgrounds at all.
+        self._colours = {} if _BACKGROUND.search(data) else _colours(data)
         position = data.index(b"{")
         while token := _TOKEN.match(data, position):
             position = token.end()
@@ -226,6 +239,10 @@ class _Parser:
                 group.fallback_length = max(0, number)
             case _ if word in _SWITCHES:
                 group.look = group.look | _SWITCHES[word] if number else group.look & ~_SWITCHES[word]
+            case "cf":
+                group.look = inked(group.look, self._colours.get(number, "auto"), None)
+            case "fs":
+                group.look = inked(group.look, None, number / 2 or None)
             case "nosupersub":
                 group.look &= ~Look.RAISED
             case "plain":

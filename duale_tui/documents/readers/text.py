@@ -9,6 +9,7 @@ from unicodedata import normalize
 from duale_tui.documents.fences import fences_in
 from duale_tui.documents.readers.document import Anchor, Document, Unit, UnreadableError, checked, listing
 from duale_tui.documents.readers.formats import MAX_TEXT_BYTES, Format, check_size, is_supported, suffix_of
+from duale_tui.documents.readers.marks import struck
 from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.text.decoding import decoded
 
@@ -19,12 +20,15 @@ _SPACED_TAGS = ("br", "dd", "div", "dt", "li", "p", "summary", "tr")
 # Inline code is matched so that it is passed over. Only HTML's own tags are matched, so "<your name>" stays.
 _HTML_IN_MARKDOWN = re.compile(
     r"(?P<code>`[^`\n]{1,500}+`)"
+    r"|<span\s(?=[^<>]{0,200}line-through)[^<>]*+>(?P<struck>[^<\n]*+)</span>"
     r"|<!--(?:(?!<!--).)*?-->|<(?P<hidden>script|style)\b(?:(?!<(?P=hidden)).)*?</(?P=hidden)>"
     rf"|<(?P<end>/?)(?P<tag>{'|'.join(_TAGS.split())})(?:\s++(?:open|[\w:-]++=[^<>]*+))?\s*+/?>"
     r"|(?P<entity>&#?\w{2,8};)",
     re.DOTALL | re.IGNORECASE,
 )
 _JSON_ESCAPES = re.compile(r"\\\\|(?:\\u(?!00[0-9])(?!202[89])[0-9a-fA-F]{4})+")
+_WESTERN = re.escape(bytes(range(0x80, 0x100)).decode("cp1252", "ignore").replace("\xa0", ""))
+_GIBBERISH = re.compile(f"[{_WESTERN}]{{4,}}")
 _FROM_LINE_ONE = (Anchor(0, Unit.LINE, "1"),)
 _LINE_END = re.compile("\r\n?")
 # Python splits lines at these too, and editors do not.
@@ -57,10 +61,16 @@ def text_of(data: bytes, options: ReadOptions, declared: str | None = None) -> s
 
 
 def undecoded(source: str, options: ReadOptions) -> tuple[str, ...]:
-    """Return the reason, if some bytes fitted no encoding."""
-    if "\ufffd" not in source:
-        return ()
-    return (f"the characters shown as \ufffd are not UTF-8 or {options.text_encoding} (the text_encoding setting)",)
+    """Return the reason, if some of the text did not come out as it was written."""
+    encodings = f"UTF-8 or {options.text_encoding} (the text_encoding setting)"
+    if "\ufffd" in source:
+        return (f"the characters shown as \ufffd are not {encodings}",)
+    # Another script read as a Western one has runs of accents and signs, as no Western language has.
+    sample = source[:100_000]
+    in_runs = sum(len(run) for run in _GIBBERISH.findall(sample) if len(set(run)) > 2)
+    if in_runs > len(re.findall(r"[^\0-\x7f]", sample)) / 3:
+        return (f"some of its words look garbled, so it may not be {encodings}",)
+    return ()
 
 
 def _markdown(source: str) -> str:
@@ -81,12 +91,16 @@ def _without_html(match: re.Match[str]) -> str:
     """Return what a piece of HTML shows, with as many line ends as it had."""
     if match["code"]:
         return match[0]
+    if match["struck"] is not None:
+        return struck(match["struck"])
     if match["entity"]:
-        return character if (character := html.unescape(match[0])).isprintable() else " "
+        character = html.unescape(match[0])
+        return character if character.isprintable() else " "
     tag, shown = (match["tag"] or "").lower(), ""
     starts_line = not match.string[max(0, match.start() - 4) : match.start()].rpartition("\n")[2].strip()
-    if tag == "img" and (alt := re.search(r"""\balt=(["'])([^\n]*?)\1""", match[0])):
-        shown = alt[2]
+    if tag == "img":
+        alt = re.search(r"""\balt=(["'])([^\n]*?)\1""", match[0])
+        shown = alt[2] if alt else ""
     elif tag in ("del", "s", "strike"):
         shown = "~~"
     elif tag == "sup" and not match["end"]:

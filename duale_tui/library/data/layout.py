@@ -10,7 +10,7 @@ from duale_tui.documents.readers.cells import MAX_CELLS, TOO_MANY_CELLS
 from duale_tui.documents.readers.document import UnreadableError, one_line
 from duale_tui.documents.readers.formats import contents_of, format_of, named_format
 from duale_tui.documents.readers.options import ReadOptions
-from duale_tui.documents.readers.text import text_of
+from duale_tui.documents.readers.text import text_of, undecoded
 from duale_tui.documents.readers.workbooks import Sheet, SheetRow, Value, as_text, sheets_of
 from duale_tui.library.data.columns import UNCALCULATED, typed_columns
 from duale_tui.library.data.dates import is_date
@@ -43,7 +43,9 @@ def _sheets(path: Path, options: ReadOptions) -> tuple[list[Sheet], str]:
     data = contents_of(path, MAX_CSV_BYTES if named_format(path.name).is_text else None)
     if not format_of(path.name, data).is_text:
         return sheets_of(data, options), ""
-    sheet, delimiter = delimited_sheet(text_of(data, options))
+    text = text_of(data, options)
+    sheet, delimiter = delimited_sheet(text)
+    sheet.unread = "".join(undecoded(text, options))
     return [sheet], delimiter
 
 
@@ -115,6 +117,8 @@ def _title(row: SheetRow) -> str:
 
 def _table(sheet: Sheet, rows: list[SheetRow], delimiter: str, conventions: Conventions) -> DataTable:
     table = DataTable(sheet.name)
+    if delimiter and sheet.unread:
+        table.notes.append(f"In this file, {sheet.unread}.")
     header, body = _split_header(rows, table.notes)
     names = _names(header)
     header_values = [row.values for row in header]

@@ -38,6 +38,15 @@ def test_another_legacy_encoding_is_read_once_the_setting_names_it(read):
     assert read("a.txt", content, text_encoding="shift_jis").text.startswith("契約")
 
 
+@pytest.mark.parametrize(("text", "codec"), [("Договор вступает в силу.", "cp1251"), ("名称,金额", "gbk")])
+def test_text_that_the_wrong_legacy_encoding_garbles_is_named(read, text, codec):
+    assert "text_encoding" in read("a.txt", text.encode(codec)).unread[0]
+
+
+def test_western_text_with_many_accents_is_not_called_garbled(read):
+    assert read("a.txt", "«Été» créée…» Päätös, informação ———— “É”".encode("cp1252")).unread == ()
+
+
 def test_characters_that_were_lost_in_decoding_are_named(read):
     assert "text_encoding" in read("a.txt", "Caf\ufffd").unread[0]
 

@@ -4,7 +4,7 @@ from base64 import b64encode
 
 import pytest
 
-from tests.documents.readers.files import docx, odt, pptx, run, word_table
+from tests.documents.readers.files import docx, odt, pdf, pptx, run, text_at, word_table
 
 
 def word(*runs, styles="", style=""):
@@ -36,14 +36,38 @@ STRUCK = {
     "odt": styled_odt("", 'text-line-through-style="solid"', "30", "90 days"),
     "html": '<span style="text-decoration: underline line-through">30</span>90 days',
     "class.html": "<style>p.x, .old { text-decoration: line-through }</style><b class='a old'>3<i>0</i></b>90 days",
+    "nested.html": "<style>.deal .old.x, .other b {text-decoration: line-through}</style>"
+    "<p class=deal><i class='x old'>30</i><b class=old>90 days",
+    "md": '<span style="text-decoration: line-through">30</span>90 days',
 }
+WHITE = '<w:color w:val="FFFFFF"/>'
 HIDDEN = {
+    "white.docx": word(run("Fee "), run("900 ", WHITE), run("500")),
+    "tiny.docx": word(run("Fee "), run("900 ", '<w:sz w:val="2"/>'), run("500")),
+    "white.odt": styled_odt("Fee ", 'color="#ffffff"', "900 ", "500"),
+    "white.rtf": r"{\rtf1{\colortbl;\red255\green255\blue255;}Fee {\cf1 900 }500}",
+    "white.html": '<p style="color: #fff">900 <font color=black>Fee 500</font>',
+    "tiny.html": '<div style="font-size: 0">900<p style="font-size: 14px">Fee 500',
+    "tiny.pdf": pdf(text_at(700, ["Fee 500"]) + text_at(600, ["900"], size=0.5)),
     "docx": word(run("Fee "), run("900 ", BY_STYLE), run("500"), styles=word_style("B", "<w:vanish/>")),
     "odt": styled_odt("Fee ", 'display="none"', "900 ", "500"),
     "section.odt": odt('<p>Fee 500</p><section display="none"><p>900</p></section>'),
     "rtf": r"{\rtf1 Fee {\v 900 }500}",
     "html": '<p hidden>900<p>Fee <span style="display:none">9<b>00</b></span>500',
     "class.html": "<style>#a{display:none} @media print{p{display:none}}</style><div id=a><p>900</div><p>Fee 500",
+}
+WHITE_ON_COLOUR = {
+    "docx": word(run("Fee", WHITE + '<w:shd w:val="solid" w:fill="auto"/>')),
+    "table.docx": docx(
+        f'<w:tbl><w:tblPr><w:tblStyle w:val="T"/></w:tblPr>'
+        f"<w:tr><w:tc><w:p>{run('Fee', WHITE)}</w:p></w:tc></w:tr></w:tbl>",
+        styles='<w:style w:styleId="T"><w:tblStylePr><w:shd w:fill="003366"/></w:tblStylePr></w:style>',
+    ),
+    "cover.docx": word('<w:r><w:anchor behindDoc="1"/></w:r>', run("Fee", WHITE)),
+    "odt": styled_odt("", 'color="#ffffff" background-color="#003366"', "Fee", ""),
+    "rtf": r"{\rtf1{\colortbl;\red255\green255\blue255;\red0\green0\blue0;}\cbpat2\cf1 Fee}",
+    "html": '<table bgcolor=navy><tr><td style="color: white">Fee</table>',
+    "sheet.html": '<link rel=stylesheet href=a.css><p class=banner style="color: white">Fee',
 }
 RAISED = {
     "docx": word(run("500"), run("2", BY_STYLE), styles=word_style("B", '<w:vertAlign w:val="superscript"/>')),
@@ -58,6 +82,10 @@ SYMBOLS = {
     "pptx": slide("5 ", '<rPr><sym typeface="Symbol"/></rPr>', "\uf06d", "g"),
     "odt": styled_odt("5 ", 'font-name="Symbol"', "m", "g"),
     "rtf": r"{\rtf1{\fonttbl{\f0 Arial;}{\f1\fcharset2{\*\panose 05}Symbol;}}\f0 5 {\f1 m}g}",
+    "pdf": pdf(
+        "BT /F1 10 Tf 50 700 Td (5 ) Tj /F2 10 Tf (m) Tj /F1 10 Tf (g) Tj ET",
+        extra=["<</Type/Font/Subtype/TrueType/BaseFont/AAAAAA+OpenSymbol/Encoding/WinAnsiEncoding>>"],
+    ),
     "html": '5 <font face="Symbol, serif">m</font>g',
 }
 ODT_CHANGES = """<tracked-changes><changed-region id="d"><deletion><change-info><p>Why</p></change-info><p>30</p>
@@ -83,6 +111,24 @@ def test_struck_text_is_marked_even_by_a_style(read, suffix):
 def test_hidden_text_is_left_out_and_named(read, suffix):
     document = read(f"a.{suffix}", HIDDEN[suffix])
     assert (document.text, document.unread) == ("Fee 500", ("its hidden text was left out",))
+
+
+@pytest.mark.parametrize("suffix", WHITE_ON_COLOUR)
+def test_white_text_that_may_have_a_background_is_read(read, suffix):
+    document = read(f"a.{suffix}", WHITE_ON_COLOUR[suffix])
+    assert (document.text, document.unread) == ("Fee", ())
+
+
+@pytest.mark.parametrize(
+    ("suffix", "content"),
+    [
+        ("docx", word(run("45"), "<w:r><w:tab/></w:r>", run("300"))),
+        ("rtf", r"{\rtf1 45\line 300}"),
+        ("html", '<i style="display: inline-block">45</i><i style="display: inline-block">300</i>'),
+    ],
+)
+def test_figures_that_stand_apart_do_not_read_as_one_number(read, suffix, content):
+    assert read(f"a.{suffix}", content).text == "45; 300"
 
 
 @pytest.mark.parametrize("suffix", RAISED)

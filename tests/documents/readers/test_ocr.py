@@ -6,7 +6,9 @@ from email.message import EmailMessage
 
 import pytest
 
-from duale_tui.documents.readers import ReadOptions, UnreadableError, ocr, open_reader
+from duale_tui.documents.readers import Reader, ReadOptions, UnreadableError, ocr, open_reader
+from duale_tui.documents.readers.parsers import read_file
+from duale_tui.library.library import open_library
 from tests.documents.readers.files import RELATIONSHIPS, docx, paragraph, pdf, picture, picture_at, text_at
 
 LINES = ["The yearly fee is 7,250 euros,", "and the notice period is ninety days."]
@@ -138,7 +140,7 @@ def test_a_page_that_one_mode_loses_is_read_in_another(read, install):
 
 
 @pytest.mark.parametrize(
-    ("commands", "reason"), [("exec sleep 60", "OCR took more than"), ("exit 1", "Tesseract failed")]
+    ("commands", "reason"), [("exec sleep 60", "OCR ran out of time"), ("exit 1", "Tesseract failed")]
 )
 def test_a_page_that_stops_tesseract_loses_no_other(read, install, monkeypatch, commands, reason):
     install(commands)
@@ -146,6 +148,24 @@ def test_a_page_that_stops_tesseract_loses_no_other(read, install, monkeypatch, 
     document = read("a.pdf", pdf(SCANNED, ["Typed."]))
     assert document.text == "Typed."
     assert reason in document.unread[0]
+
+
+async def test_a_page_that_ran_out_of_time_is_read_at_the_next_indexing(install, tmp_path, monkeypatch):
+    async def parse_here(reader, path, on_progress):
+        return read_file(path, ReadOptions())
+
+    monkeypatch.setattr(Reader, "_parse", parse_here)  # A child process would not see the shorter limit.
+    (tmp_path / "docs").mkdir()
+    (tmp_path / "docs" / "a.pdf").write_bytes(pdf(SCANNED, ["Typed."]))
+    unread = []
+    for commands, seconds in [("exec sleep 60", 0.05), (words("Inside", (0, 0, 9999, 9999)), 60)]:
+        install(commands)
+        monkeypatch.setattr(ocr, "MAX_SECONDS", seconds)
+        async with open_library(tmp_path / "docs", data_dir=tmp_path / "data") as library:
+            await library.refresh()
+            await library.settled()
+            unread += [document.unread for document in library.documents]
+    assert [len(reasons) for reasons in unread] == [1, 0]
 
 
 def test_a_language_that_is_not_installed_is_named(read, install):

@@ -195,3 +195,10 @@ def test_the_symbol_font_gives_the_letters_that_it_draws(read):
     font = "<</Type/Font/Subtype/TrueType/BaseFont/ABCDEF+SymbolMT/Encoding/WinAnsiEncoding>>"
     page = "BT /F1 10 Tf 50 700 Td (5 ) Tj /F2 10 Tf (m) Tj /F1 10 Tf (g) Tj ET"
     assert read("a.pdf", pdf(page, extra=[font])).text in ("5 µg", "5 μg")
+
+
+def test_a_name_that_is_centred_over_two_columns_belongs_to_both(read):
+    groups = cells_at(714, [["2023", "2024"]], [170, 270])
+    body = [["Site", "H1", "H2", "H1", "H2"], ["North", "11", "22", "33", "44"], ["South", "55", "", "77", "88"]]
+    document = read("a.pdf", pdf(groups + cells_at(700, body, [50, 150, 200, 250, 300])))
+    assert rows(document) == [["Site", "2023 H1", "2023 H2", "2024 H1", "2024 H2"], *body[1:]]

@@ -209,10 +209,20 @@ def _has_two_headers(rows: list[Row]) -> bool:
     return are_labels and any(each.is_figure for each in rows[2].phrases)
 
 
+def _is_centred_group(phrase: Phrase, rows: list[Row]) -> bool:
+    """Whether a phrase of the first row stands over the gap between two names, and so groups their columns."""
+    return _has_two_headers(rows) and any(
+        abs(first.left + second.right - phrase.left - phrase.right) < 2 * phrase.size
+        for first, second in pairwise(rows[1].phrases)
+    )
+
+
 def _as_one_header(groups: Row, names: list[list[Line]], columns: list[_Column]) -> list[list[Line]]:
     """Only a table's first row is repeated in each of its passages, so it has to name the columns."""
     for phrase in groups.phrases:
-        for place in _places_or_nearest(phrase, columns):
+        following = sum(column.left < phrase.left for column in columns)
+        neighbours = range(max(following - 1, 0), min(following + 1, len(columns)))
+        for place in _places(phrase, columns) or neighbours:
             names[place].insert(max(len(names[place]) - 1, 0), line_of([phrase]))
     return names
 
@@ -250,7 +260,7 @@ def _columns(rows: list[Row]) -> list[_Column]:
                 column.left, column.right = min(column.left, phrase.left), max(column.right, phrase.right)
                 column.rows.add(index)
                 column.has_figures |= phrase.is_figure
-            elif len(columns) < MAX_COLUMNS:
+            elif len(columns) < MAX_COLUMNS and not (index == 0 and _is_centred_group(phrase, rows)):
                 columns.append(_Column(phrase.left, phrase.right, {index}, phrase.is_figure))
     columns.sort(key=lambda each: each.left)
     merged = columns[:1]

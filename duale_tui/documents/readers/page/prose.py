@@ -30,11 +30,11 @@ def mend_hyphens(items: Sequence[Line | Grid]) -> None:
     """Bring up the rest of each word that a line end splits. Its hyphen stays unless it was only for the split."""
     cells = [cell for item in items if isinstance(item, Grid) for row in item.rows for cell in row]
     splits = [
-        (line, following, re.split(r"\W", line.text[-60:-1].lower())[-1], word[0].lower())
+        (line, following, re.split(r"\W", line.text[-60:-1].lower())[-1], re.split(r"\W", following.text.lower())[0])
         for lines in [items, *cells]
         for line, following in pairwise(lines)
         if isinstance(line, Line) and isinstance(following, Line)
-        if line.text.endswith("-") and line.text[-2:-1].isalpha() and (word := re.match(r"\w+", following.text))
+        if line.text.endswith("-") and line.text[-2:-1].isalpha() and re.match(r"\w", following.text)
     ]
     if not splits:
         return

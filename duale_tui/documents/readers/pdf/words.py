@@ -19,7 +19,7 @@ from unicodedata import normalize
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pypdfium2 import raw
 
-from duale_tui.documents.readers.marks import Fragment, Look, as_drawn, has_own_letters
+from duale_tui.documents.readers.marks import MAX_TINY_POINTS, Fragment, Look, as_drawn
 from duale_tui.documents.readers.page.phrases import UNSPACED, Box, Gap, Phrase
 from duale_tui.documents.readers.pdf import calls
 from duale_tui.documents.readers.pdf.annotations import Annotations
@@ -43,8 +43,7 @@ class _Pen(NamedTuple):
     """The quarters by which it is turned anticlockwise, or None if it slants."""
     is_invisible: bool
     is_faint: bool
-    symbol_font: str
-    """The name of its font, if that has letters of its own."""
+    font: str
 
 
 @dataclass(slots=True)
@@ -111,7 +110,10 @@ class PageText:
         for run in self._runs():
             pen = run.pen
             is_on_the_same_line = bool(runs) and abs(runs[-1].baseline - run.baseline) < 1
-            if not is_on_the_same_line and not run.box.meets(graphics.box):
+            is_off_the_page = not is_on_the_same_line and not run.box.meets(graphics.box)
+            # A poster may be stored on a very small page, and another program's OCR may use any size.
+            is_tiny = run.size <= MAX_TINY_POINTS and graphics.box.height > 200 and not pen.is_invisible
+            if is_off_the_page or is_tiny:
                 words.has_hidden_text = True
             elif (pen.is_invisible or pen.is_faint) and graphics.is_blank(_middle(run.box, run)):
                 words.has_hidden_text |= not pen.is_invisible or not graphics.pictures
@@ -248,9 +250,7 @@ class PageText:
         return self._items[before] != self._items[index]
 
     def _readable(self, start: int, stop: int) -> str:
-        text = self._text[start:stop]
-        if font := self._pen(start).symbol_font:
-            text = as_drawn(text, font)
+        text = as_drawn(self._text[start:stop], self._pen(start).font)
         if not _UNUSUAL.search(text):
             return text
         # A character outside the Basic Multilingual Plane may come as its two UTF-16 halves.
@@ -273,13 +273,12 @@ def _pen_for(matrix: tuple[float, ...], size: float, colour: tuple[int, ...], mo
     quarters = math.atan2(b * size, a * size) / (math.pi / 2)
     is_square = math.isfinite(quarters) and abs(quarters - round(quarters)) < 0.06
     *shades, opacity = colour
-    name = calls.font_name(font)
     return _Pen(
         size=abs(size) * math.hypot(c, d),
         turns=round(quarters) % 4 if is_square else None,
         is_invisible=mode in _INVISIBLE or not opacity,
         is_faint=min(shades) > 240,
-        symbol_font=name if has_own_letters(name) else "",
+        font=calls.font_name(font),
     )
 
 
