@@ -204,6 +204,7 @@ def stage(name: str, clock: Clock, pace: float) -> Setup:
         advice = f"Choose one of {', '.join(_SCRIPTS)}."
         raise RefusedError(problems.invalid_request(f"There is no scenario named {name[:40]!r}.", advice))
     model = _SCRIPTS[name](_Pace(clock, pace))
+    model.usage = None  # the mock spends no tokens, so the screen must show none
     briefly = timedelta(seconds=_PATIENCE_SECONDS * pace)
     patience = {
         "deadline-exceeded": Patience(answer_window=briefly),

@@ -37,6 +37,7 @@ async def test_tool_outcomes_completes_with_every_outcome_in_its_trace():
         task = await begin(bench, "tool-outcomes")
         await task.until(lambda: task.state.trace.outcomes.total() == 4)
         await play_out(bench, task)
+    assert task.state.usage is None
     assert [(call.outcome, call.timed_out) for call in task.calls] == [
         ("succeeded", False),
         ("failed", False),

@@ -94,7 +94,7 @@ async def test_it_keeps_the_height_that_it_is_given_until_told_to_fit_again(app)
         await eventually(lambda: panel.region.height == fitted + 2)
         await user.drag((60, panel.region.y), (60, panel.region.y - 4))
         await eventually(lambda: panel.region.height == fitted + 6 and not user.app.workers)
-        assert (await user.workspace.preferences.all())["trace_height"] == str(fitted + 6)
+        assert (await user.workspace.preferences.all())["executors_height"] == str(fitted + 6)
         await user.press("|")
         await eventually(lambda: panel.region.height == fitted)
 

@@ -70,8 +70,15 @@ async def test_a_silent_model_and_a_document_read_in_part_are_told_of(app):
         await user.sees("The model read 40% of a.pdf.")
 
 
-async def test_the_screen_names_an_identity_only_if_it_is_not_the_default(app):
+async def test_the_screen_names_an_identity_and_a_deadline_only_if_they_are_not_the_defaults(app):
     async with app() as user:
-        await user.sees("Start Task", without=["identity"])
-    async with app(origin=MOCK.model_copy(update={"identity": "acme"})) as user:
-        await user.sees("identity acme")
+        await user.sees("Start Task", without=["identity", "deadline", "Start Task ·"])
+    async with app(origin=MOCK.model_copy(update={"identity": "acme"}), deadline="10m") as user:
+        await user.sees("identity acme", "deadline 10 min")
+
+
+async def test_a_pane_names_only_what_the_header_does_not(app):
+    async with app() as user:
+        user.backend.origin = MOCK.model_copy(update={"identity": "acme"})
+        await user.send("Work")
+        await user.sees("│ identity acme", without=["Library sample"])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from duale_tui.sdk.events import ExecutorEnded
 from duale_tui.sdk.trace import Executor, ToolCall
 from duale_tui.ui.executors.axis import Axis
-from duale_tui.ui.executors.outline import MAX_DEPTH, Activity, Caveat, Detail, Group, Outline, Step, View, pinned
+from duale_tui.ui.executors.outline import MAX_DEPTH, Activity, Caveat, Density, Group, Outline, SpanNode, View, pinned
 from tests.clocks import START, FakeClock
 from tests.journal.records import LIVE, task
 from tests.scripted import Feed
@@ -37,7 +37,7 @@ class Work(Feed):
 
 def name_of(node):
     match node:
-        case Step():
+        case SpanNode():
             return node.span.span_id
         case Group():
             return node.executor.span_id if node.executor else "task"
@@ -65,11 +65,11 @@ def work():
 @pytest.mark.parametrize(
     ("view", "expected"),
     [
-        (View(Detail.FULL, watching=True), "task main done bad deep busy now"),
-        (View(Detail.FULL, watching=False), "task main done bad deep busy"),
-        (View(Detail.BRIEF, watching=True), "task main done bad deep busy"),
-        (View(Detail.BARE, watching=True), "task main done deep busy"),
-        (View(Detail.CROWDED, watching=True), "task main done bad busy"),
+        (View(Density.FULL, watching=True), "task main done bad deep busy now"),
+        (View(Density.FULL, watching=False), "task main done bad deep busy"),
+        (View(Density.BRIEF, watching=True), "task main done bad deep busy"),
+        (View(Density.BARE, watching=True), "task main done deep busy"),
+        (View(Density.CROWDED, watching=True), "task main done bad busy"),
         (View(folded=True), "task"),
         (View(watching=True, only_unsuccessful=True), "task main done bad"),
     ],
@@ -82,7 +82,7 @@ def test_an_executor_that_the_user_opened_stays_open_when_it_ends(work):
     work.outline.toggle(work.rows()[-1])
     work.end("running")
     work.executor_done("busy")
-    assert work.names(Detail.BARE) == "task main done deep busy running"
+    assert work.names(Density.BARE) == "task main done deep busy running"
 
 
 def test_unfolding_all_shows_every_turn_and_call_and_those_still_to_come(work):
@@ -142,7 +142,9 @@ def test_the_rows_equal_a_fresh_walk_however_they_were_built(steps):
         elif step == "delegate":
             work.executor(f"e{number}", "Part", holder)
         elif step == "draw":
-            assert len(work.rows(Detail.FULL, watching=True)) <= work.outline.rows_needed(View(watching=True)) or opened
+            assert (
+                len(work.rows(Density.FULL, watching=True)) <= work.outline.rows_needed(View(watching=True)) or opened
+            )
         elif step == "open":
             work.outline.toggle(next(row for row in work.rows() if name_of(row) == holder))
             opened ^= {holder}
@@ -159,7 +161,7 @@ def test_the_rows_equal_a_fresh_walk_however_they_were_built(steps):
             elif executor.span_id in opened or (isinstance(child, ToolCall) and child.outcome == "failed"):
                 yield child.span_id
 
-    assert work.names(Detail.FULL).split() == ["task", *walk(trace.roots[0])]
+    assert work.names(Density.FULL).split() == ["task", *walk(trace.roots[0])]
 
 
 def at(seconds):

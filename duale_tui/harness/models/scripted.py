@@ -178,6 +178,8 @@ class ScriptedModel:
         self.default = default
         self.loses_stops = loses_stops
         self.turns: list[Turn] = []
+        self.usage: Usage | None = USAGE
+        """What each of its turns reports having spent."""
         self._repeats, self._room = repeats, room
         self._turns_taken: dict[str | None, int] = {}
         """By the ID of the first call of the latest of them."""
@@ -211,7 +213,7 @@ class ScriptedModel:
             await gate.wait()
         if step is None:
             raise self._run_out(turn)
-        output.record(ProviderRequest(seconds=0.1, usage=USAGE))
+        output.record(ProviderRequest(seconds=0.1, usage=self.usage))
         if callable(step):
             returned = step(turn, output)
             step = await returned if inspect.isawaitable(returned) else returned

@@ -17,7 +17,7 @@ from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.deadlines import deadline_instant, parse_deadline
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.record import Record, first_fault
-from duale_tui.sdk.requests import NamedFormat, Priority, RoutingPolicy, SchemaFormat, TaskId
+from duale_tui.sdk.requests import DEFAULT_DEADLINE, NamedFormat, Priority, RoutingPolicy, SchemaFormat, TaskId
 from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.dialogs.dialog import Dialog, DialogButton
 from duale_tui.ui.dialogs.picker import FilePicker
@@ -78,7 +78,7 @@ class DraftOptions(Record):
         return deadline if isinstance(deadline, timedelta) else deadline - now
 
     def summary(self) -> list[str]:
-        """Return the deadline, and whatever else is set."""
+        """Return whatever is not as it is by default."""
         deadline = parse_deadline(self.deadline)
         if isinstance(deadline, datetime):
             when = f"{deadline.astimezone():%Y-%m-%d %H:%M}"
@@ -88,7 +88,7 @@ class DraftOptions(Record):
             hours, minutes = divmod(int(deadline.total_seconds()) // 60, 60)
             when = " ".join(f"{count} {unit}" for count, unit in ((hours, "h"), (minutes, "min")) if count)
         parts = [
-            f"deadline {when}",
+            f"deadline {when}" if deadline != DEFAULT_DEADLINE else None,
             "schema" if self.schema_file else self.answer_format or (self.earlier_schema and "schema"),
             "fast" if self.priority == "fast" else None,
             "routing" if self.routing else None,

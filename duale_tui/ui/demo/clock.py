@@ -12,7 +12,7 @@ SLOW_SPEED = 0.3
 """Slower still while the tour shows the Executors, whose work takes the mock only a few seconds."""
 HURRIED_SPEED = 3.5
 """Later the tour only waits for answers, so the mock is sped up."""
-_LEAST_SECONDS = 0.001
+_MIN_SECONDS = 0.001
 
 
 class TourClock(SystemClock):
@@ -40,7 +40,7 @@ class TourClock(SystemClock):
         """Wait for as long as the pace says, and let the mock work meanwhile."""
         for _ in range(round(seconds / TICK_SECONDS)):
             # Counted from the tick before, so that the time spent painting does not lengthen the tour.
-            self._ticked_at = max(self._ticked_at + TICK_SECONDS * self._pace, anyio.current_time() + _LEAST_SECONDS)
+            self._ticked_at = max(self._ticked_at + TICK_SECONDS * self._pace, anyio.current_time() + _MIN_SECONDS)
             await anyio.sleep_until(self._ticked_at)
             self._passed += TICK_SECONDS * self.mock_speed
             self._moved.notify()

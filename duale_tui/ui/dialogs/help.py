@@ -14,7 +14,7 @@ from duale_tui.wording import OUTCOME_LABELS, STATUS_LABELS, TIMED_OUT, Label
 
 def region_help(focused: Widget, stage: DOMNode) -> Choice:
     region = getattr(focused, "REGION", "Keys")
-    sections = {region: focused, "Anywhere": focused.screen, "In a pane, the list or the trace": stage}
+    sections = {region: focused, "Anywhere": focused.screen, "In a pane, the list or the Executors": stage}
     legends = {"Task status": [*STATUS_LABELS.values()], "Tool Call outcome": [*OUTCOME_LABELS.values(), TIMED_OUT]}
     return help_dialog(region, getattr(focused, "HELP", ""), sections, legends)
 

@@ -43,7 +43,7 @@ _CHOICE_WIDTH = 64
 
 
 @dataclass(eq=False, slots=True)
-class Section:
+class DetailSection:
     """A heading that folds its `rows` or opens its `link`. With no title, it is only its rows."""
 
     title: str = ""
@@ -58,15 +58,15 @@ class Section:
     """What copying the section gives, if not its rows."""
 
 
-def heading(title: str) -> Section:
-    return Section(rows=lambda _: [(), (styled(title, "strong"),)])
+def heading(title: str) -> DetailSection:
+    return DetailSection(rows=lambda _: [(), (styled(title, "strong"),)])
 
 
-def paragraph(text: str, look: str = "quiet") -> Section:
-    return Section(rows=partial(text_rows, text, look=look), text=text)
+def paragraph(text: str, look: str = "quiet") -> DetailSection:
+    return DetailSection(rows=partial(text_rows, text, look=look), text=text)
 
 
-GAP = Section(rows=lambda _: [()])
+GAP = DetailSection(rows=lambda _: [()])
 
 
 def as_content(row: Row) -> Content:
@@ -98,10 +98,10 @@ def glance_rows(subject: Subject, label: Label, width: int) -> Iterator[Row]:
         yield from field_rows("Reasoning", subject.reasoning, width)
 
 
-def sections(subject: Subject, label: Label) -> list[Section]:
+def sections(subject: Subject, label: Label) -> list[DetailSection]:
     if isinstance(subject, TaskState):
         return list(_summary_sections(subject, label))
-    found = [Section(rows=partial(_outcome_rows, subject, label))]
+    found = [DetailSection(rows=partial(_outcome_rows, subject, label))]
     if isinstance(subject, ToolCall):
         found += _call_sections(subject, label)
     elif isinstance(subject, Executor) and subject.result:
@@ -227,28 +227,28 @@ def _request_rows(turn: ModelTurn, width: int) -> Iterator[Row]:
             )
 
 
-def _call_sections(call: ToolCall, label: Label) -> Iterator[Section]:
+def _call_sections(call: ToolCall, label: Label) -> Iterator[DetailSection]:
     if items := checklist(call):
-        yield from (GAP, Section("To-do list", partial(_checklist_rows, items)))
+        yield from (GAP, DetailSection("To-do list", partial(_checklist_rows, items)))
     elif call.arguments:
-        yield from (GAP, Section("Arguments", partial(value_rows, call.arguments)))
+        yield from (GAP, DetailSection("Arguments", partial(value_rows, call.arguments)))
     if call.sources:
         # Before the result, which can be pages long. A read can have dozens, so each takes one row.
         yield heading(counted(len(call.sources), "source").capitalize())
         for source in call.sources:
-            yield Section(one_line(citation(source)), aside=source.excerpt, look="active", link=source)
+            yield DetailSection(one_line(citation(source)), aside=source.excerpt, look="active", link=source)
     if call.result and not (items and label.tone == "good"):  # the result of `todo` only repeats the list
         yield from (GAP, _result_section(call))
     if call.traceback:
         yield GAP
         title = "Traceback (not shown to the model)"
-        yield Section(title, partial(text_rows, call.traceback), text=call.traceback)
+        yield DetailSection(title, partial(text_rows, call.traceback), text=call.traceback)
     if label.next_step and label.tone == "good" and not items:
         yield from (GAP, paragraph(f"Next step: {label.next_step}"))
 
 
-def _result_section(span: Span) -> Section:
-    return Section("Result", partial(value_rows, with_json_read(span.result)), text=span.result)
+def _result_section(span: Span) -> DetailSection:
+    return DetailSection("Result", partial(value_rows, with_json_read(span.result)), text=span.result)
 
 
 def _summary_rows(state: TaskState, label: Label, width: int) -> Iterator[Row]:
@@ -277,21 +277,21 @@ def _summary_rows(state: TaskState, label: Label, width: int) -> Iterator[Row]:
         yield from field_rows("With the final answer", usage_text(state.usage), width)
 
 
-def _summary_sections(state: TaskState, status: Label) -> Iterator[Section]:
-    yield Section(rows=partial(_summary_rows, state, status))
+def _summary_sections(state: TaskState, status: Label) -> Iterator[DetailSection]:
+    yield DetailSection(rows=partial(_summary_rows, state, status))
     if state.answer_turns:
         yield heading("Writing the final answer")
         for number, event in enumerate(state.answer_turns, 1):
             turn = _answer_turn(event, f"Answer turn {number}")
             took = seconds_text(event.timestamp - event.started_at)
             aside = f"{took} · {usage_text(turn.usage)}" if turn.usage else took
-            yield Section(turn.name, aside=aside, look="active", link=turn)
+            yield DetailSection(turn.name, aside=aside, look="active", link=turn)
     if calls := state.trace.unsuccessful:
         yield heading(f"{counted(len(calls), 'Tool Call')} did not succeed")
         for call in calls[:MAX_CALLS_LISTED]:
             label = span_label(call, watching=False)
             title = f"{label.symbol} {one_line(call.name, 80)}"
-            yield Section(title, aside=f"{label.word} · {call.result[:400]}", look=label.tone, link=call)
+            yield DetailSection(title, aside=f"{label.word} · {call.result[:400]}", look=label.tone, link=call)
         if rest := len(calls[MAX_CALLS_LISTED:]):
             yield paragraph(f"The tree's filter lists the other {rest:,}.")
 

@@ -22,7 +22,7 @@ from duale_tui.sdk.trace import ModelTurn, Span
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.dialogs.dialog import Dialog
 from duale_tui.ui.documents.sources import open_source
-from duale_tui.ui.executors.detail import GAP, Section, Subject, as_json, changing_parts, paragraph, sections
+from duale_tui.ui.executors.detail import GAP, DetailSection, Subject, as_json, changing_parts, paragraph, sections
 from duale_tui.ui.executors.exchange import exchange_sections
 from duale_tui.ui.executors.fields import indented
 from duale_tui.ui.input.clipboard import copy
@@ -62,8 +62,8 @@ class SectionList(RowView):
 
     def __init__(self) -> None:
         super().__init__()
-        self.sections: list[Section] = []
-        self._bodies: dict[Section, list[Row]] = {}
+        self.sections: list[DetailSection] = []
+        self._bodies: dict[DetailSection, list[Row]] = {}
         self._starts = [0]
         """The first row of each section, and then the number of rows."""
         self._width = 0
@@ -72,7 +72,7 @@ class SectionList(RowView):
     def row_count(self) -> int:
         return self._starts[-1]
 
-    def show(self, sections: list[Section]) -> None:
+    def show(self, sections: list[DetailSection]) -> None:
         self.sections, self._bodies = sections, {}
         self._lay_out()
 
@@ -124,7 +124,7 @@ class SectionList(RowView):
     def _place(self, index: int) -> int:
         return max(0, min(bisect_right(self._starts, index), len(self.sections)) - 1)
 
-    def _body(self, section: Section) -> list[Row]:
+    def _body(self, section: DetailSection) -> list[Row]:
         if section.folded or section.rows is None:
             return []
         if section not in self._bodies:
@@ -138,7 +138,7 @@ class SectionList(RowView):
         self.post_message(self.LaidOut())
 
 
-def _title_row(section: Section) -> Row:
+def _title_row(section: DetailSection) -> Row:
     return (
         styled("→ " if section.link else "▶ " if section.folded else "▼ ", "quiet"),
         styled(section.title, section.look),

@@ -9,7 +9,7 @@ from duale_tui.sdk.backend import ModelExchange, capabilities_of
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.trace import ModelTurn
 from duale_tui.text.cleaning import one_line
-from duale_tui.ui.executors.detail import GAP, Section, heading, paragraph
+from duale_tui.ui.executors.detail import GAP, DetailSection, heading, paragraph
 from duale_tui.ui.executors.fields import field_rows, indented, text_rows, value_rows, with_json_read
 from duale_tui.ui.text.runs import Row, styled
 from duale_tui.wording import counted
@@ -30,7 +30,7 @@ _NO_RECORD = (
 _MOCK = "The mock sends nothing to a server. This is what its offline model was given."
 
 
-def exchange_sections(turn: ModelTurn, exchange: ModelExchange | None, origin: Origin) -> Iterator[Section]:
+def exchange_sections(turn: ModelTurn, exchange: ModelExchange | None, origin: Origin) -> Iterator[DetailSection]:
     is_mock = not capabilities_of(origin).language_model
     if exchange is None:
         yield from (GAP, paragraph(f"{'The mock sends nothing to a server. ' * is_mock}{_NO_RECORD}", "doubt"))
@@ -43,11 +43,13 @@ def exchange_sections(turn: ModelTurn, exchange: ModelExchange | None, origin: O
     if is_mock:
         yield paragraph(_MOCK)
     if options := {name: value for name, value in request.items() if name not in ("messages", "tools")}:
-        yield Section("Options", partial(value_rows, options), str(options.get("model", "")), "plain", folded=True)
+        yield DetailSection(
+            "Options", partial(value_rows, options), str(options.get("model", "")), "plain", folded=True
+        )
     if tools:
         definitions = [tool.get("function", tool) for tool in tools]
         names = ", ".join(str(each.get("name")) for each in definitions)
-        yield Section(counted(len(tools), "Tool"), partial(_tool_rows, definitions), names, "plain", folded=True)
+        yield DetailSection(counted(len(tools), "Tool"), partial(_tool_rows, definitions), names, "plain", folded=True)
     called: dict[object, str] = {}
     for number, message in enumerate(messages, 1):
         called |= {call.get("id"): _function(call)[0] for call in _calls(message) if call.get("id")}
@@ -58,7 +60,7 @@ def exchange_sections(turn: ModelTurn, exchange: ModelExchange | None, origin: O
         yield from _reply_sections(exchange.reply, turn)
 
 
-def _message_section(number: int, message: _Json, tool: str) -> Section:
+def _message_section(number: int, message: _Json, tool: str) -> DetailSection:
     role, text, calls = one_line(str(message.get("role")), 20), _text(message), _calls(message)
     title = "System prompt" if role in ("system", "developer") else f"{role} {one_line(tool, 40)}".rstrip()
     aside = " · ".join(
@@ -70,10 +72,10 @@ def _message_section(number: int, message: _Json, tool: str) -> Section:
     elif _LEFT_OUT in text:
         warning = "messages left out"
     rows = partial(_message_rows, message)
-    return Section(f"{number}. {title}", rows, aside, "plain", warning, folded=True, text="" if calls else text)
+    return DetailSection(f"{number}. {title}", rows, aside, "plain", warning, folded=True, text="" if calls else text)
 
 
-def _reply_sections(reply: _Json, turn: ModelTurn) -> Iterator[Section]:
+def _reply_sections(reply: _Json, turn: ModelTurn) -> Iterator[DetailSection]:
     names = [
         name
         for name in ("reasoning_content", "reasoning", "reasoning_text", "thinking")
@@ -82,9 +84,9 @@ def _reply_sections(reply: _Json, turn: ModelTurn) -> Iterator[Section]:
     if reasoning := next((reply[name] for name in names if reply[name]), turn.reasoning):
         yield GAP
         rows = partial(text_rows, reasoning, look="quiet")
-        yield Section("Reasoning", rows, reasoning[:600], folded=len(reasoning) > 2_000, text=reasoning)
+        yield DetailSection("Reasoning", rows, reasoning[:600], folded=len(reasoning) > 2_000, text=reasoning)
     said = {name: value for name, value in reply.items() if name not in names}
-    yield from (GAP, Section("Reply", partial(_message_rows, said), text="" if _calls(said) else _text(said)))
+    yield from (GAP, DetailSection("Reply", partial(_message_rows, said), text="" if _calls(said) else _text(said)))
 
 
 def _message_rows(message: _Json, width: int) -> Iterator[Row]:

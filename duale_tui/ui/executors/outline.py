@@ -2,7 +2,7 @@
 
 A Task and each of its Executors is a `Group`. Left to itself a Group is brief: it shows the Executors under it, its
 calls that did not succeed, and what it is doing now. Opened by the user, it shows every model turn and Tool Call.
-How brief is the `Detail`, which the panel chooses by the room that it has.
+How brief is the `Density`, which the panel chooses by the room that it has.
 
 Each Group keeps the flat list of its rows. An event discards only the lists of the Groups above it, and joining the
 others is a copy of pointers. So a change costs about the same in a trace of ten rows as in one of ten thousand.
@@ -29,7 +29,7 @@ PARTIAL = "Duale AI reports only Tool Calls. Its Dashboard has the Executors."
 TRUNCATED = f"The trace is cut at {MAX_SPANS:,} rows. Later work is not shown."
 
 
-class Detail(Enum):
+class Density(Enum):
     FULL = auto()
     """Every Executor and every call that did not succeed. What an Executor is doing now has a row of its own."""
     BRIEF = auto()
@@ -49,7 +49,7 @@ class Fold(Enum):
 class View(NamedTuple):
     """All that decides a Task's rows, apart from its trace and the user's folds."""
 
-    detail: Detail = Detail.FULL
+    density: Density = Density.FULL
     watching: bool = False
     """Whether the Task's events are arriving, so that work with no end is known to be running."""
     folded: bool = False
@@ -74,7 +74,7 @@ class Node:
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
-class Step(Node):
+class SpanNode(Node):
     """A model turn or a Tool Call."""
 
     span: Span
@@ -158,14 +158,14 @@ class Outline:
         return self._rows_of(self.root)
 
     def rows_needed(self, view: View) -> int:
-        """Return how many rows it takes at most if the user has opened nothing. Not for `Detail.CROWDED`."""
+        """Return how many rows it takes at most if the user has opened nothing. Not for `Density.CROWDED`."""
         if view.folded:
             return 1
         needed = 1 + bool(self._caveat.text) + len(self._groups)
-        if view.detail is not Detail.BARE:
+        if view.density is not Density.BARE:
             calls = [*self.root.unsuccessful, *self._latest_loose_calls()]
             needed += len(set(calls)) + len(self.state.trace.unsuccessful) - len(self.root.unsuccessful)
-        if view.detail is Detail.FULL and view.watching:
+        if view.density is Density.FULL and view.watching:
             running = (self._nodes[span] for span in self._unended if isinstance(span, Executor))
             needed += sum(isinstance(group, Group) and group.is_busy for group in running)
         return needed
@@ -173,8 +173,8 @@ class Outline:
     def latest_work(self) -> Node:
         """Return the last row of the last Executor that is running, among the rows last made."""
         group = self.root
-        while running := [each for each in self._shown_groups(group) if each.executor and not each.executor.ended_at]:
-            group = running[-1]
+        while group.shown_children and group.running_groups:
+            group = next(each for each in reversed(group.groups) if each.executor and not each.executor.ended_at)
         return self._rows_of(group)[-1]
 
     def first_unsuccessful(self) -> Node:
@@ -186,9 +186,6 @@ class Outline:
                 return first
             group = first
         return group
-
-    def _shown_groups(self, group: Group) -> list[Group]:
-        return [child for child in self._children_shown(group) if isinstance(child, Group)]
 
     def toggle(self, group: Group) -> None:
         """An Executor goes between brief and open. A Task goes between open and one row."""
@@ -215,7 +212,7 @@ class Outline:
         if isinstance(span, Executor):
             self._add_executor(span, holder, above)
         else:
-            self._nodes[span] = step = Step(holder, holder.depth + 1, len(holder.children), span=span)
+            self._nodes[span] = step = SpanNode(holder, holder.depth + 1, len(holder.children), span=span)
             holder.children.append(step)
         if isinstance(span, ModelTurn):
             holder.turns += 1
@@ -228,7 +225,7 @@ class Outline:
     def _add_executor(self, executor: Executor, holder: Group, above: Node) -> None:
         group = Group(holder, holder.depth + 1, len(holder.children), executor=executor, fold=self._fold_of_new_groups)
         group.activity = Activity(group, group.depth + 1)
-        if isinstance(above, Step) and isinstance(above.span, ToolCall) and above.span in holder.running_calls:
+        if isinstance(above, SpanNode) and isinstance(above.span, ToolCall) and above.span in holder.running_calls:
             del holder.running_calls[above.span]
             group.place = above.place
             holder.children[group.place] = self._nodes[above.span] = group
@@ -270,7 +267,7 @@ class Outline:
                 rows += self._rows_of(child)
             else:
                 rows.append(child)
-        has_room = view.detail is Detail.FULL and group.fold is Fold.AUTOMATIC and not view.only_unsuccessful
+        has_room = view.density is Density.FULL and group.fold is Fold.AUTOMATIC and not view.only_unsuccessful
         group.shows_activity = has_room and view.watching and group.is_busy
         if group.shows_activity and group.activity:
             rows.append(group.activity)
@@ -289,15 +286,15 @@ class Outline:
             return []
         if group.fold is Fold.OPEN:
             return [child for child in group.children if view.shows_turns or not _is_turn(child)]
-        if view.detail is Detail.BARE:
+        if view.density is Density.BARE:
             return _in_order([*group.groups])
-        if view.detail is Detail.CROWDED and group.depth > 1 and group.executor and group.executor.ended_at:
+        if view.density is Density.CROWDED and group.depth > 1 and group.executor and group.executor.ended_at:
             return _in_order(_leading_to_unsuccessful(group))
         loose_calls = self._latest_loose_calls() if group is self.root else []
         return _in_order([*group.groups, *group.unsuccessful, *loose_calls])
 
     def _latest_loose_calls(self) -> list[Node]:
-        return [child for child in self.root.children[-MAX_LOOSE_CALLS:] if isinstance(child, Step)]
+        return [child for child in self.root.children[-MAX_LOOSE_CALLS:] if isinstance(child, SpanNode)]
 
 
 def _outdate(group: Group) -> None:
@@ -311,7 +308,7 @@ def _is_call_of(group: Group, span: Span | None) -> bool:
 
 
 def _is_turn(node: Node) -> bool:
-    return isinstance(node, Step) and isinstance(node.span, ModelTurn)
+    return isinstance(node, SpanNode) and isinstance(node.span, ModelTurn)
 
 
 def _leading_to_unsuccessful(group: Group) -> list[Node]:

@@ -17,7 +17,7 @@ from duale_tui.sdk.trace import ModelTurn, Span
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.executors.detail import as_content, changing_parts, glance_rows
 from duale_tui.ui.executors.dialog import DetailsDialog
-from duale_tui.ui.executors.outline import Detail
+from duale_tui.ui.executors.outline import Density
 from duale_tui.ui.executors.rows import ShownTask
 from duale_tui.ui.executors.tree import ExecutorTree, Room
 from duale_tui.ui.input.intents import in_background
@@ -89,7 +89,7 @@ class ExecutorPanel(Horizontal):
         remarks = []
         if tree.filtered and not unsuccessful:
             remarks.append(Content(f"none was reported; {keys['trace.filter']} shows all"))
-        elif unsuccessful and not tree.filtered and tree.detail in (Detail.BARE, Detail.CROWDED):
+        elif unsuccessful and not tree.filtered and tree.density in (Density.BARE, Density.CROWDED):
             how = f"; {keys['trace.filter']} lists them" if tree.has_focus else ""
             remarks.append(
                 Content.styled(f"{counted(unsuccessful, 'call')} did not succeed{how}", TONE_STYLES["doubt"])

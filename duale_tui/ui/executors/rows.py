@@ -19,7 +19,7 @@ from duale_tui.sdk.trace import Executor, ModelTurn, Span, ToolCall
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.executors.axis import Axis, Period
 from duale_tui.ui.executors.detail import arguments_in_brief
-from duale_tui.ui.executors.outline import Caveat, Group, Node, Step
+from duale_tui.ui.executors.outline import Caveat, Group, Node, SpanNode
 from duale_tui.ui.text.runs import Row, Run, filled, styled, width_of
 from duale_tui.wording import (
     OUTCOME_LABELS,
@@ -43,7 +43,7 @@ _TURNS_WIDTH = len("12 turns")
 _TOKENS_WIDTH = len("~1,234 tokens") + 1
 _TIME_WIDTH = len("10.0s") + _GAP
 _STATUS_WIDTH = len("● Running  29:46 left")
-_ROOMY_NAME_WIDTH, _TIGHT_NAME_WIDTH = 36, 24
+_ROOMY_NAME_WIDTH, _TIGHT_NAME_WIDTH = 34, 24
 _OBJECTIVE_BESIDE_ACTIVITY_FROM = 44
 """With fewer cells than this after its name, a running Executor says only what it is doing now."""
 
@@ -73,7 +73,7 @@ def period_of(state: TaskState, now: datetime) -> Period:
 
 
 @dataclass(frozen=True, slots=True)
-class Columns:
+class TreeColumns:
     """The width of each, with the gap before it. One that does not fit has none."""
 
     name: int
@@ -85,7 +85,7 @@ class Columns:
     """Each outcome that occurred, and the cells that its count takes."""
 
     @classmethod
-    def sharing(cls, width: int, states: Sequence[TaskState]) -> "Columns":
+    def sharing(cls, width: int, states: Sequence[TaskState]) -> "TreeColumns":
         outcomes = []
         for outcome in OUTCOME_LABELS:
             if most := max((state.trace.outcomes[outcome] for state in states), default=0):
@@ -128,14 +128,14 @@ class RowWriter:
             return min(unapproved, key=lambda call: (call.started_at, call.span_id))
         return next(reversed(group.running_calls), None)
 
-    def row(self, node: Node, task: ShownTask, columns: Columns) -> Row:
+    def row(self, node: Node, task: ShownTask, columns: TreeColumns) -> Row:
         indent = styled("  " * node.depth)
         match node:
             case Group(executor=Executor() as executor):
                 return self._executor_row(node, executor, task.state, columns)
             case Group():
                 return self._task_row(node, task, columns)
-            case Step():
+            case SpanNode():
                 return self._span_row(indent, node.span, task.state, columns)
             case Caveat():
                 return filled([indent, styled(f"  {node.text}", "quiet", "em")], _whole(columns))
@@ -144,7 +144,7 @@ class RowWriter:
             return self._span_row(indent, call, task.state, columns, _others_running(node.parent))
         return filled([indent, styled("  "), *self._activity(node.parent, task.state)], _whole(columns))
 
-    def _task_row(self, group: Group, task: ShownTask, columns: Columns) -> Row:
+    def _task_row(self, group: Group, task: ShownTask, columns: TreeColumns) -> Row:
         state = task.state
         status = STATUS_LABELS[state.status(self.now)]
         name = [
@@ -168,7 +168,7 @@ class RowWriter:
             self._bar(None if task.is_minor else (start, end), "faint", columns),
         )
 
-    def _executor_row(self, group: Group, executor: Executor, state: TaskState, columns: Columns) -> Row:
+    def _executor_row(self, group: Group, executor: Executor, state: TaskState, columns: TreeColumns) -> Row:
         label = self.label(executor, state)
         name = [
             styled("  " * group.depth),
@@ -200,7 +200,7 @@ class RowWriter:
             self._bar(period, label.tone, columns),
         )
 
-    def _span_row(self, indent: Run, span: Span, state: TaskState, columns: Columns, more: str = "") -> Row:
+    def _span_row(self, indent: Run, span: Span, state: TaskState, columns: TreeColumns, more: str = "") -> Row:
         label = self.label(span, state)
         is_turn = isinstance(span, ModelTurn)
         name = [indent, styled("  "), *_span_text(span, label, more)]
@@ -229,12 +229,12 @@ class RowWriter:
         end = span.ended_at or (self.now if label in (SPAN_RUNNING, UNAPPROVED) else None)
         return (span.started_at, end) if end else None
 
-    def _bar(self, period: Period | None, role: str, columns: Columns) -> Run:
+    def _bar(self, period: Period | None, role: str, columns: TreeColumns) -> Run:
         bar = self.axis.bar(*period, columns.bar - _GAP) if self.axis and period else ""
         return styled(bar.rjust(columns.bar), role)
 
 
-def _whole(columns: Columns) -> int:
+def _whole(columns: TreeColumns) -> int:
     return columns.name + columns.state + columns.tokens + columns.time + columns.bar
 
 
@@ -251,7 +251,7 @@ def _fold_mark(group: Group) -> Run:
     return styled("▼ " if group.is_open or group.shown_children == len(group.children) else "▽ ", "quiet")
 
 
-def _name_and_state(name: list[Run], told: list[Run], columns: Columns) -> Row:
+def _name_and_state(name: list[Run], told: list[Run], columns: TreeColumns) -> Row:
     """A long state takes room from the name, and with no state the name has both columns."""
     both = columns.name + columns.state
     if not told:
@@ -260,7 +260,7 @@ def _name_and_state(name: list[Run], told: list[Run], columns: Columns) -> Row:
     return *filled(name, both - cells), *filled([styled(" " * _GAP), *told], cells)
 
 
-def _figures(usage: Usage | None, took: timedelta | None, columns: Columns) -> Row:
+def _figures(usage: Usage | None, took: timedelta | None, columns: TreeColumns) -> Row:
     tokens = f"{rounded_tokens(usage)} tokens" if usage and columns.tokens else ""
     time = seconds_text(took) if took is not None and columns.time else ""
     return filled(

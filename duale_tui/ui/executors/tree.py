@@ -17,8 +17,8 @@ from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import TaskState
 from duale_tui.ui.executors.axis import Axis
 from duale_tui.ui.executors.detail import Subject
-from duale_tui.ui.executors.outline import Activity, Detail, Group, Node, Outline, Step, View, pinned
-from duale_tui.ui.executors.rows import Columns, RowWriter, ShownTask, is_watched, period_of
+from duale_tui.ui.executors.outline import Activity, Density, Group, Node, Outline, SpanNode, View, pinned
+from duale_tui.ui.executors.rows import RowWriter, ShownTask, TreeColumns, is_watched, period_of
 from duale_tui.ui.text.rows import RowView
 from duale_tui.ui.text.runs import Row
 from duale_tui.wording import STATUS_LABELS, Label
@@ -75,14 +75,14 @@ class ExecutorTree(RowView):
         self.following = True
         self.explored = False
         """Whether the user is working in it by key, or has unfolded something. It then gets more room."""
-        self.detail = Detail.FULL
+        self.density = Density.FULL
         self.writer = RowWriter(datetime.min, None, ())  # noqa: DTZ901 - replaced before anything is drawn
         self._outlines: dict[TaskState, Outline] = {}
         self._tasks: dict[Node, ShownTask] = {}
         """Those that have rows, by their first row."""
         self._current: TaskState | None = None
         self._rows: list[Node] = []
-        self._columns: dict[int, Columns] = {}
+        self._columns: dict[int, TreeColumns] = {}
         """For this frame, by width."""
 
     @property
@@ -115,7 +115,7 @@ class ExecutorTree(RowView):
         if (state := self.selected_task) is None:
             return None
         match node := self._rows[self.cursor]:
-            case Step():
+            case SpanNode():
                 return node.span
             case Group():
                 return node.executor or state
@@ -163,31 +163,31 @@ class ExecutorTree(RowView):
         most = max(room.spare, room.claim)
         # From the most detailed: which Tasks, in what detail, whether ended ones fold, and the rows allowed.
         choices = [
-            (tasks, Detail.FULL, False, room.spare),
-            (main, Detail.FULL, False, room.spare),
-            (main, Detail.BRIEF, False, room.spare),
-            (main, Detail.BRIEF, room.folds_ended, most),
-            (main, Detail.BARE, room.folds_ended, most),
+            (tasks, Density.FULL, False, room.spare),
+            (main, Density.FULL, False, room.spare),
+            (main, Density.BRIEF, False, room.spare),
+            (main, Density.BRIEF, room.folds_ended, most),
+            (main, Density.BARE, room.folds_ended, most),
         ]
-        for shown, detail, folds_ended, limit in choices:
-            views = self._views(shown, detail, now, folds_ended=folds_ended)
+        for shown, density, folds_ended, limit in choices:
+            views = self._views(shown, density, now, folds_ended=folds_ended)
             needed = sum(self._outlines[task.state].rows_needed(view) for task, view in views.items())
             if needed <= limit:
-                self.detail = detail
+                self.density = density
                 return views, needed
-        self.detail = Detail.CROWDED
-        views = self._views(main, self.detail, now, folds_ended=room.folds_ended)
+        self.density = Density.CROWDED
+        views = self._views(main, self.density, now, folds_ended=room.folds_ended)
         count = sum(len(self._outlines[task.state].rows(view)) for task, view in views.items())
         # Scrolling is needed either way, so it takes less from a long answer.
         return views, min(count, room.claim * 2 // 3)
 
     def _views(
-        self, tasks: Sequence[ShownTask], detail: Detail, now: datetime, *, folds_ended: bool
+        self, tasks: Sequence[ShownTask], density: Density, now: datetime, *, folds_ended: bool
     ) -> dict[ShownTask, View]:
         views = {}
         for task in tasks:
             folded = task.is_minor or (folds_ended and task.state.ended)
-            views[task] = View(detail, is_watched(task.state, now), folded, self.shows_turns, self.filtered)
+            views[task] = View(density, is_watched(task.state, now), folded, self.shows_turns, self.filtered)
         return views
 
     def _take_rows(self, rows: list[Node]) -> None:
@@ -219,7 +219,7 @@ class ExecutorTree(RowView):
 
     def row(self, index: int, width: int) -> Row:
         if width not in self._columns:
-            self._columns[width] = Columns.sharing(width, self.states)
+            self._columns[width] = TreeColumns.sharing(width, self.states)
         node = self._rows[index]
         return self.writer.row(node, self._task_of(node), self._columns[width])
 

@@ -9,14 +9,14 @@ from duale_tui.ui.input.intents import in_background
 from duale_tui.ui.panes import wording
 from duale_tui.ui.panes.difference import MAX_WORDS, Side, counterpart, difference
 from duale_tui.ui.panes.pane import TaskPane
-from duale_tui.ui.panes.transcript import ANSWER, SECTIONS_PER_TURN, Turn
+from duale_tui.ui.panes.transcript import ANSWER, SECTIONS_PER_TURN, TranscriptTurn
 from duale_tui.wording import counted
 
 
 class Comparison:
     def __init__(self, left: TaskPane, right: TaskPane) -> None:
         self.panes = left, right
-        self._turns: tuple[Turn, ...] = ()
+        self._turns: tuple[TranscriptTurn, ...] = ()
         self._compared: object = None
         """Which two texts the marks are for."""
         self._sides: tuple[Side, Side] | None = None

@@ -25,7 +25,7 @@ from duale_tui.ui.documents.sources import cited_source
 from duale_tui.ui.input.intents import Intent, Wanted, faults_as_toasts, in_background
 from duale_tui.ui.input.keys import keys_of
 from duale_tui.ui.panes import notes, wording
-from duale_tui.ui.panes.transcript import ANSWER, FOOT, HEAD, READ_AHEAD, SECTIONS_PER_TURN, Transcript, Turn
+from duale_tui.ui.panes.transcript import ANSWER, FOOT, HEAD, READ_AHEAD, SECTIONS_PER_TURN, Transcript, TranscriptTurn
 from duale_tui.ui.text.find import FindBar
 from duale_tui.ui.text.line import BORDER_LABEL_MARGIN, Line, elsewhere, show_border
 from duale_tui.ui.text.view import TextView
@@ -124,7 +124,7 @@ class TaskPane(Vertical, can_focus=True):
         self._show_selected()
 
     @property
-    def turn(self) -> Turn:
+    def turn(self) -> TranscriptTurn:
         return self.transcript.turns[self.selected]
 
     @property
@@ -260,7 +260,7 @@ class TaskPane(Vertical, can_focus=True):
             self._write(turns[number], now)
         self._stage_of_text = turns[-1].has_text, turns[-1].is_thinking
 
-    def _write(self, turn: Turn, now: datetime) -> None:
+    def _write(self, turn: TranscriptTurn, now: datetime) -> None:
         several = len(self.transcript.turns) > 1
         head = []
         if several or not self._title_fits:
@@ -291,7 +291,7 @@ class TaskPane(Vertical, can_focus=True):
             self._first_told_by.setdefault(notice, state.task_id)
         return [notice for notice in state.notices if self._first_told_by.get(notice, state.task_id) == state.task_id]
 
-    def _keys_for(self, turn: Turn, binding_id: str) -> str:
+    def _keys_for(self, turn: TranscriptTurn, binding_id: str) -> str:
         """Return what to press, from where the focus is now, for a pane's key to act on that Task. It may be empty."""
         keys = keys_of(self.app)
         if turn is not self.turn or not (self.has_focus or self.is_aimed_at):
@@ -318,7 +318,7 @@ class TaskPane(Vertical, can_focus=True):
         in_view = self.in_view()
         return range(max(0, in_view.start - margin), min(len(self.transcript.turns), in_view.stop + margin))
 
-    def _unloaded_near_view(self, margin: int = 1) -> list[Turn]:
+    def _unloaded_near_view(self, margin: int = 1) -> list[TranscriptTurn]:
         near = (self.transcript.turns[number] for number in self._near_view(margin))
         return [turn for turn in near if not (turn.state or turn.fault)]
 
@@ -342,7 +342,7 @@ class TaskPane(Vertical, can_focus=True):
         if not (self._find_bar or self.answer.text_selection):  # either may reach any of them
             self.transcript.release_far_from(self._near_view(), keep=self.selected)
 
-    async def _load(self, turns: Sequence[Turn]) -> None:
+    async def _load(self, turns: Sequence[TranscriptTurn]) -> None:
         for turn in turns:
             try:
                 turn.state = await self._workspace.tasks.load(turn.entry.task_id)

@@ -50,7 +50,7 @@ class _StreamedText:
             self._version = text
 
 
-class Turn:
+class TranscriptTurn:
     """One Task of a conversation."""
 
     def __init__(self, entry: Entry) -> None:
@@ -135,7 +135,7 @@ def _ended_reasoning(state: TaskState) -> list[str]:
 
 class Transcript:
     def __init__(self, entries: Sequence[Entry]) -> None:
-        self.turns: list[Turn] = []
+        self.turns: list[TranscriptTurn] = []
         self.sections: list[Section] = []
         self.index: dict[TaskId, int] = {}
         self.extend(entries)
@@ -149,7 +149,7 @@ class Transcript:
             return
         for entry in entries[len(self.turns) :]:
             self.index[entry.task_id] = len(self.turns)
-            self.turns.append(turn := Turn(entry))
+            self.turns.append(turn := TranscriptTurn(entry))
             self.sections += turn.head, turn.reasoning, turn.answer, turn.foot
 
     def release_far_from(self, near: range, *, keep: int) -> None:

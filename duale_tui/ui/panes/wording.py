@@ -16,7 +16,7 @@ from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.executors.detail import first_argument
 from duale_tui.ui.input.keys import Keys
 from duale_tui.ui.panes.notes import MAX_NOTE_LENGTH
-from duale_tui.ui.panes.transcript import Turn
+from duale_tui.ui.panes.transcript import TranscriptTurn
 from duale_tui.ui.text.line import fitting
 from duale_tui.ui.text.runs import Run
 from duale_tui.ui.text.sections import Note
@@ -128,7 +128,7 @@ def _problem(problem: Problem) -> Content:
     return Content("\n").join(lines)
 
 
-def instruction(turn: Turn, label: str) -> Note:
+def instruction(turn: TranscriptTurn, label: str) -> Note:
     """The user's own words, above their answer. `label` tells the Tasks of a conversation apart."""
     request = turn.state.request if turn.state else None
     words = (
@@ -141,7 +141,7 @@ def instruction(turn: Turn, label: str) -> Note:
     return Note((text, star), Run(f"{label} ", ("active", "strong")), INSTRUCTION_ROWS, band=("instruction",))
 
 
-def reasoning_label(turn: Turn, key: str) -> list[Note]:
+def reasoning_label(turn: TranscriptTurn, key: str) -> list[Note]:
     if not turn.has_reasoning:
         return []
     name = "Thinking" if turn.is_thinking else "Reasoning"

@@ -38,7 +38,7 @@ TALL_FROM_HEIGHT = 30
 SHARED_FROM_HEIGHT = 20
 """Below this, the Executors and the panes take turns."""
 MIN_REGION_HEIGHT = 5
-PANEL_HEIGHT = "trace_height"
+PANEL_HEIGHT = "executors_height"
 """The name of the preference that holds the Executors' rows, once the user has resized them."""
 
 _Region: TypeAlias = Literal["list", "panes", "executors"]

@@ -25,7 +25,7 @@ Total: TypeAlias = Callable[[Sequence[Standing]], Row]
 
 
 @dataclass(frozen=True, slots=True)
-class Column:
+class ListColumn:
     heading: str
     cell: Callable[[Standing], Row]
     order: Callable[[Standing], Any]
@@ -59,6 +59,10 @@ def _left(task: Standing) -> Row:
     return (
         styled(countdown(task.left), "doubt") if task.attention is Attention.DEADLINE else styled(countdown(task.left)),
     )
+
+
+def _by_time_left(task: Standing) -> timedelta:
+    return timedelta.max if task.left is None else task.left
 
 
 def _name(text: str | None, role: str = "quiet") -> Row:
@@ -119,21 +123,23 @@ def _sent(task: Standing, now: datetime) -> Row:
 _ATTENTION_ORDER = [*Attention, None]
 _STATUS_ORDER = [*Status]
 
-STATUS = Column(
+STATUS = ListColumn(
     "Status",
     _status,
     lambda task: _STATUS_ORDER.index(task.status),
     lambda tasks: (styled(counted(len(tasks), "Task")),),
 )
-TITLE = Column("Task", lambda _: (), lambda task: task.entry.title.casefold(), _statuses)
+TITLE = ListColumn("Task", lambda _: (), lambda task: task.entry.title.casefold(), _statuses)
 """The list writes its cells, since how an instruction is shortened depends on the others."""
-ATTENTION = Column("Attention", _attention, lambda task: _ATTENTION_ORDER.index(task.attention))
-LEFT = Column("Left", _left, lambda task: timedelta.max if task.left is None else task.left, is_figure=True)
-IDENTITY = Column(
+ATTENTION = ListColumn(
+    "Attention", _attention, lambda task: (_ATTENTION_ORDER.index(task.attention), _by_time_left(task))
+)
+LEFT = ListColumn("Left", _left, _by_time_left, is_figure=True)
+IDENTITY = ListColumn(
     "Identity", lambda task: _name(task.entry.origin.identity), lambda task: task.entry.origin.identity or ""
 )
-CALLS = Column("Calls not ✓", _calls, lambda task: task.unsuccessful.total(), _all_calls, is_descending=True)
-TOKENS = Column(
+CALLS = ListColumn("Calls not ✓", _calls, lambda task: task.unsuccessful.total(), _all_calls, is_descending=True)
+TOKENS = ListColumn(
     "Tokens",
     lambda task: _tokens(task.usage),
     lambda task: task.usage.tokens if task.usage else 0,
@@ -141,19 +147,19 @@ TOKENS = Column(
     is_figure=True,
     is_descending=True,
 )
-COST = Column(
+COST = ListColumn(
     "Cost", lambda task: _costs([task]), lambda task: task.cost or 0, _costs, is_figure=True, is_descending=True
 )
 _FIGURES = COST, TOKENS, CALLS, IDENTITY
 """In the order that they give way on a narrow screen."""
 
 
-class Sheet:
+class WideLayout:
     """The wide list's order, and the widths of its columns."""
 
     def __init__(self, workspace: Workspace) -> None:
-        model = Column("Model", lambda task: _model(task, workspace.home), _model_name)
-        sent = Column(
+        model = ListColumn("Model", lambda task: _model(task, workspace.home), _model_name)
+        sent = ListColumn(
             "Sent",
             lambda task: _sent(task, workspace.clock.now()),
             lambda task: task.entry.number,
@@ -161,7 +167,7 @@ class Sheet:
             is_descending=True,
         )
         self.sorted_by, self.is_reversed = sent, False
-        self.widths: dict[Column, int] = {}
+        self.widths: dict[ListColumn, int] = {}
         """Of those that fit, from left to right."""
         self._columns = STATUS, TITLE, ATTENTION, LEFT, IDENTITY, model, CALLS, TOKENS, COST, sent
         self._extras = sent, model, ATTENTION
@@ -170,7 +176,7 @@ class Sheet:
         tasks.sort(key=lambda task: task.entry.number, reverse=True)
         tasks.sort(key=self.sorted_by.order, reverse=self._is_descending)
 
-    def sort_by(self, column: Column) -> None:
+    def sort_by(self, column: ListColumn) -> None:
         """Choosing a column again reverses its order."""
         self.is_reversed = column is self.sorted_by and not self.is_reversed
         self.sorted_by = column
@@ -179,14 +185,14 @@ class Sheet:
         place = self._columns.index(self.sorted_by) + 1
         self.sort_by(self._columns[place % len(self._columns)])
 
-    def column_at(self, x: int) -> Column | None:
+    def column_at(self, x: int) -> ListColumn | None:
         for column, width in self.widths.items():
             x -= width + GAP
             if x < 0:
                 return column
         return None
 
-    def fit(self, width: int, in_view: Sequence[Standing], totals: Mapping[Column, Row]) -> None:
+    def fit(self, width: int, in_view: Sequence[Standing], totals: Mapping[ListColumn, Row]) -> None:
         """Columns give way to the title, the least needed first. The one that is sorted by always stays."""
         widest = {each: max(map(width_of, (totals[each], *map(each.cell, in_view)))) for each in self._columns}
         widths = {column: max(widest[column], len(self._heading(column))) for column in self._columns}
@@ -203,14 +209,14 @@ class Sheet:
         widths[TITLE] = max(0, room_for_title())
         self.widths = widths
 
-    def totals(self, tasks: Sequence[Standing]) -> dict[Column, Row]:
+    def totals(self, tasks: Sequence[Standing]) -> dict[ListColumn, Row]:
         return {column: column.total(tasks) for column in self._columns}
 
     def headings(self) -> Row:
         roles = {self.sorted_by: ("active", "strong")}
         return self.row({each: (styled(self._heading(each), *roles.get(each, ("quiet",))),) for each in self.widths})
 
-    def row(self, cells: Mapping[Column, Row]) -> Row:
+    def row(self, cells: Mapping[ListColumn, Row]) -> Row:
         row: Row = ()
         for column, width in self.widths.items():
             padding = max(0, width - width_of(cells[column])) if column.is_figure else 0
@@ -221,7 +227,7 @@ class Sheet:
     def _is_descending(self) -> bool:
         return self.sorted_by.is_descending != self.is_reversed
 
-    def _heading(self, column: Column) -> str:
+    def _heading(self, column: ListColumn) -> str:
         if column is not self.sorted_by:
             return column.heading
         return column.heading + ("↓" if self._is_descending else "↑")

@@ -18,7 +18,7 @@ from duale_tui.ui.text.line import elsewhere
 from duale_tui.ui.text.runs import Row, fit, styled
 
 
-class Place(NamedTuple):
+class PlaceHeading(NamedTuple):
     """A heading over the Tasks that ran on another model or Library than those above them."""
 
     text: str
@@ -26,7 +26,7 @@ class Place(NamedTuple):
     costs_money: bool
 
 
-NarrowRow: TypeAlias = Listed | Table | Place | date
+NarrowRow: TypeAlias = Listed | Table | PlaceHeading | date
 
 
 def narrow_rows(
@@ -60,7 +60,7 @@ def narrow_rows(
         if places[entry.origin] != place:
             place = places[entry.origin]
             guides = listed.guides.replace("├", "│").replace("└", "│").replace("›", " ")
-            rows.append(Place(place, guides, capabilities_of(entry.origin).costs_money))
+            rows.append(PlaceHeading(place, guides, capabilities_of(entry.origin).costs_money))
         rows.append(listed)
     add_tables(None)
     return rows
@@ -71,8 +71,8 @@ def _place_name(origin: Origin, home: Origin) -> str:
     return elsewhere(origin.model_copy(update={"identity": None}), home, always=True, brief=True)
 
 
-def heading_row(heading: Place | date, today: date, width: int) -> Row:
-    if isinstance(heading, Place):
+def heading_row(heading: PlaceHeading | date, today: date, width: int) -> Row:
+    if isinstance(heading, PlaceHeading):
         text = fit(f"on {heading.text}", width - len(heading.guides))
         return styled(heading.guides, "faint"), styled(text, "doubt" if heading.costs_money else "quiet", "em")
     day = _day(heading, today)[:width]

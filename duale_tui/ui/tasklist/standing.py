@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
+from functools import cache
 
 from duale_tui.journal.entries import Entry
 from duale_tui.sdk.errors import DualeError
@@ -86,7 +87,7 @@ def _is_deadline_near(state: TaskState, now: datetime) -> bool:
 
 class Standings:
     def __init__(self, workspace: Workspace, budget: Callable[[Origin], Budget]) -> None:
-        self._workspace, self._budget = workspace, budget
+        self._workspace, self._budget = workspace, cache(budget)
         self._last: dict[TaskId, Standing] = {}
         """As of when each Task's state was last in memory."""
 

@@ -27,9 +27,9 @@ from duale_tui.tables.tables import Tables
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.input.intents import in_background
 from duale_tui.ui.tasklist.alike import Titles
-from duale_tui.ui.tasklist.columns import TITLE, Column, Sheet
+from duale_tui.ui.tasklist.columns import TITLE, ListColumn, WideLayout
 from duale_tui.ui.tasklist.lineage import Listed
-from duale_tui.ui.tasklist.narrow import NarrowRow, Place, heading_row, narrow_rows, table_row
+from duale_tui.ui.tasklist.narrow import NarrowRow, PlaceHeading, heading_row, narrow_rows, table_row
 from duale_tui.ui.tasklist.standing import MAX_WORDS_KEPT, Attention, Standing, Standings
 from duale_tui.ui.text.line import BORDER_LABEL_MARGIN, fitting, show_border
 from duale_tui.ui.text.rows import RowView
@@ -99,8 +99,8 @@ class TaskList(RowView):
         self.is_wide = False
         self._workspace, self._tables = workspace, tables
         self._standings = Standings(workspace, budget)
-        self._sheet = Sheet(workspace)
-        self._totals: dict[Column, Row] = {}
+        self._wide = WideLayout(workspace)
+        self._totals: dict[ListColumn, Row] = {}
         self._rows: Sequence[_Row] = []
         self._folded: set[TaskId] = set()
         self._marked: set[TaskId] = set()
@@ -185,13 +185,13 @@ class TaskList(RowView):
         if self.is_wide and self._rows:
             in_view = self._rows[max(0, self.top) : self.top + self.size.height + 1]
             width = self.size.width - 2 - width_of([_MARK])
-            self._sheet.fit(width, [row for row in in_view if isinstance(row, Standing)], self._totals)
+            self._wide.fit(width, [row for row in in_view if isinstance(row, Standing)], self._totals)
         super().sync()
         show_border(self, Content(self.filter), self._remark())
 
     def row(self, index: int, width: int) -> Row:
         match row := self._rows[index]:
-            case date() | Place():
+            case date() | PlaceHeading():
                 return heading_row(row, self._today(), width)
             case Table():
                 return table_row(row, width)
@@ -200,8 +200,8 @@ class TaskList(RowView):
             case Standing():
                 return filled(self._wide_row(row), width)
             case _Edge.HEADINGS:
-                return filled([Run("  "), *self._sheet.headings()], width)
-        return on_ground(filled([Run("  "), *self._sheet.row(self._totals)], width), "stripe", "strong")
+                return filled([Run("  "), *self._wide.headings()], width)
+        return on_ground(filled([Run("  "), *self._wide.row(self._totals)], width), "stripe", "strong")
 
     def rows_in_view(self) -> Sequence[int]:
         in_view = super().rows_in_view()
@@ -229,13 +229,13 @@ class TaskList(RowView):
 
     def _wide_row(self, standing: Standing) -> Row:
         entry = standing.entry
-        cells = {column: column.cell(standing) for column in self._sheet.widths}
+        cells = {column: column.cell(standing) for column in self._wide.widths}
         kinship = styled("› " if entry.is_reply else "↳ " if entry.parent_task_id else "", "quiet")
         badges = self._badges(entry)
-        room = self._sheet.widths[TITLE] - width_of([kinship, *badges])
+        room = self._wide.widths[TITLE] - width_of([kinship, *badges])
         cells[TITLE] = kinship, *self._title(entry, room), *badges
         flag = styled("! ", "doubt", "strong") if standing.attention else Run("  ")
-        return _MARK if entry.task_id in self._marked else flag, *self._sheet.row(cells)
+        return _MARK if entry.task_id in self._marked else flag, *self._wide.row(cells)
 
     def _mark(self, entry: Entry) -> Run:
         return _MARK if entry.task_id in self._marked else Run("  ")
@@ -287,7 +287,7 @@ class TaskList(RowView):
     def reveal_cursor(self) -> None:
         """With the headings just above it, and clear of the rows that stay in view."""
         above = 1 if self.is_wide else 0
-        while isinstance(self._row_at(self.cursor - above - 1), date | Place):
+        while isinstance(self._row_at(self.cursor - above - 1), date | PlaceHeading):
             above += 1
         below = 1 if self.is_wide else 0
         height = max(1, self.size.height)
@@ -313,8 +313,8 @@ class TaskList(RowView):
         event.prevent_default()
         index = in_view[offset.y]
         row, x = self._rows[index], offset.x - 1 - width_of([_MARK])
-        if row is _Edge.HEADINGS and (column := self._sheet.column_at(x)):
-            self._sheet.sort_by(column)
+        if row is _Edge.HEADINGS and (column := self._wide.column_at(x)):
+            self._wide.sort_by(column)
             self._start_at_top()
         elif isinstance(row, Listed | Table | Standing):
             self.move_to(index)
@@ -353,14 +353,14 @@ class TaskList(RowView):
 
     def action_sort(self) -> None:
         if self.is_wide:
-            self._sheet.sort_by_next()
+            self._wide.sort_by_next()
             self._start_at_top()
         else:
             self.post_message(self.WideWanted())
 
     def action_reverse(self) -> None:
         if self.is_wide:
-            self._sheet.sort_by(self._sheet.sorted_by)
+            self._wide.sort_by(self._wide.sorted_by)
             self._start_at_top()
 
     def _toggle_mark(self) -> None:
@@ -402,8 +402,8 @@ class TaskList(RowView):
 
     def _wide_rows(self, entries: Mapping[TaskId, Entry]) -> list[_Row]:
         standings = [self._standings.of(entry) for entry in entries.values() if entry.table_id is None]
-        self._sheet.sort(standings)
-        self._totals = self._sheet.totals(standings)
+        self._wide.sort(standings)
+        self._totals = self._wide.totals(standings)
         return [_Edge.HEADINGS, *standings, _Edge.TOTALS]
 
     def _take_rows(self, rows: Sequence[_Row]) -> None:
@@ -467,6 +467,7 @@ class TaskList(RowView):
                 self._workspace.tasks.notify_changed()
 
         entries = self._workspace.tasks.entries
+        unended = self._workspace.tasks.unended
         if self._is_reading:
             return
         if self.is_wide:
@@ -475,7 +476,7 @@ class TaskList(RowView):
             needed = [*filter(self._standings.may_need_attention, entries.values())]
         else:
             needed = _cut_alike(entries) if self._titles_for != self._workspace.tasks.revision else []
-        unread = [entry for entry in needed if not self._standings.of(entry).is_read]
+        unread = [entry for entry in needed if entry.task_id not in unended and not self._standings.of(entry).is_read]
         if unread:
             self._is_reading = True
             in_background(self, read)

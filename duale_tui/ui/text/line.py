@@ -46,7 +46,7 @@ def show_border(widget: Widget, title: Content, subtitle: Content) -> None:
 def fitting(parts: list[Content], width: int, separator: Content) -> Content:
     """Join the first part and as many of the following ones as fit whole."""
     joined = parts[0]
-    for part in parts[1:]:
+    for part in filter(None, parts[1:]):
         if joined.cell_length + separator.cell_length + part.cell_length <= width:
             joined += separator + part
     return joined
@@ -75,8 +75,8 @@ def elsewhere(origin: Origin, home: Origin, *, always: bool = False, brief: bool
     """Name a Task's model and Library, unless they are the ones that the header shows."""
     here, there = ((each.backend, each.model, each.library, each.endpoint) for each in (home, origin))
     other_identity = None not in (origin.identity, home.identity) and origin.identity != home.identity
-    if here == there and not (other_identity or always):
-        return ""
+    if here == there and not always:
+        return one_line(f"identity {origin.identity}") if other_identity else ""
     parts = [origin.model or origin.backend]
     if origin.endpoint and (origin.backend, origin.model) == here[:2] and origin.endpoint != home.endpoint:
         parts[0] += f" at {origin.endpoint.partition('://')[2].partition('/')[0]}"
