@@ -19,7 +19,7 @@ from duale_tui.ui.dialogs.picker import CommandPicker
 from duale_tui.ui.dialogs.stopping import Quit, QuitDialog, has_running_work
 from duale_tui.ui.dialogs.tools import ToolList, ToolsScreen
 from duale_tui.ui.documents.browser import LibraryScreen
-from duale_tui.ui.documents.reading import ItemList
+from duale_tui.ui.documents.items import ItemList
 from duale_tui.ui.documents.viewer import DocumentView, Viewer
 from duale_tui.ui.executors.dialog import DetailsDialog, SectionList
 from duale_tui.ui.executors.tree import ExecutorTree

@@ -1,5 +1,6 @@
 """Search, export, forget, copy and run again, from the app."""
 
+import errno
 import json
 
 from duale_tui.sdk.state import TaskState
@@ -59,6 +60,22 @@ async def test_export_names_a_bad_place_and_replaces_a_file_only_when_asked_twic
         await user.press("enter")
         await user.sees("Exported to")
         assert all(text in page.read_text() for text in ("<html", "First question", "One.", "Two."))
+
+
+async def test_a_replacement_that_cannot_be_written_leaves_the_old_file(app, tmp_path, monkeypatch):
+    def full_disk(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (tmp_path / "mine.md").write_text("Mine")
+    async with app() as user:
+        (await user.send("Question")).complete("One.")
+        await user.sees("Reply to")
+        await user.press("ctrl+g", "e", "tab", *"mine.md", "enter")
+        await user.sees("mine.md exists.")
+        monkeypatch.setattr("duale_tui.files.os.fsync", full_disk)
+        await user.press("enter")
+        await user.sees("Cannot write mine.md: No space left")
+    assert (tmp_path / "mine.md").read_text() == "Mine"
 
 
 async def test_forget_takes_an_ended_chain_and_opens_on_cancel(app):

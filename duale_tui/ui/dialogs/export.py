@@ -12,7 +12,7 @@ from textual.content import Content
 from textual.widgets import Input, OptionList, Static
 
 from duale_tui.exports import ExportFormat, ExportScope
-from duale_tui.files import typed_path
+from duale_tui.files import replace_whole, typed_path
 from duale_tui.journal.entries import Entry
 from duale_tui.sdk.errors import DualeError
 from duale_tui.text.cleaning import clean, one_line
@@ -135,5 +135,9 @@ class ExportDialog(Dialog[Path]):
 
 
 def _write(path: Path, text: str, replace: bool) -> None:
-    with path.open("w" if replace else "x", encoding="utf-8", errors="replace", newline="") as file:
-        file.write(text)
+    content = text.encode(errors="replace")
+    if replace:
+        replace_whole(path, content)
+    else:
+        with path.open("xb") as file:
+            file.write(content)

@@ -27,8 +27,6 @@ from duale_tui.ui.text.find import FindBar
 from duale_tui.ui.text.line import Line
 from duale_tui.wording import citation
 
-__all__ = ["ItemList", "ReadingScreen"]
-
 T = TypeVar("T")
 
 SIDE_BY_SIDE_FROM_WIDTH = 110
