@@ -51,6 +51,8 @@ SUM = "SELECT sum(n) FROM t"
         ("k,n|nail,333.3|screw,333.3|bolt,333.3|Grand total of all,1000", 999.9),
         ("g,k,n|N,nail,100|N,screw,200|N,bolt,300", 600),
         ("k,n|A,100|B,200|C,300", 600),
+        ("k,n|nail,10|screw,25|Subtotal,35|bolt,1|nut,7|Total,43", 43),
+        ("k,n|nail,10|screw,20|bolt,30|Total,60", 60),
         ("id,k,n|1,Ann,10|2,Bob,25|3,,7|4,Di,9", 51),
         ("k,n|2024-01-05,100|2024-02-05,200|2024-03-05,300", 600),
         ("k,n|Shell,100|Eni,200|Exxon,300|Total Energies,50|BP,7", 657),
@@ -102,6 +104,10 @@ def test_a_label_that_is_written_once_over_its_rows_is_asked_about(rows):
 def test_a_header_of_two_rows_names_each_column_by_both(rows, header):
     sql = 'SELECT sum("Plan 2024"), sum("Real 2023"), min(Site) FROM t'
     assert rows(f"{header}|North,1,20,300,4|South,5,60,700,8", sql) == [[80, 1000, "North"]]
+
+
+def test_a_row_of_years_under_the_names_is_not_added_in(rows):
+    assert rows("Site,Sales,Cost|,2024,2024|North,1,10|South,3,35", 'SELECT sum("Sales 2024") FROM t') == [[4]]
 
 
 def test_a_repeated_header_begins_another_table_only_under_a_new_title(rows):
@@ -247,8 +253,9 @@ def test_an_export_whose_suffix_lies_is_read(rows, text):
         "k,n|World,100|Europe,30|France,10|Spain,20|Asia,70|China,45|India,25",
         "k,n|nail,10|screw,25|bolt,4|Average,13",
         "k,n|nail,10|screw,25|Total,35|Largest,25",
+        "k,n|nail,100|screw,200|Carried forward,300|Brought forward,300|bolt,5|Total,305",
         "k,n|Total,500|Shell,300|BP,150",
-        "g,m,,k,n|N,1,,nail,5|S,2,,nut,6|Total,3,,bolt,7",
+        "g,m,,k,n|N,1,,nail,5|S,2,,nut,6|Total,3,,bolt,7|,,,Total,18",
     ],
 )
 def test_a_row_that_may_sum_up_the_others_is_neither_counted_nor_dropped_unasked(rows, text):
@@ -310,6 +317,19 @@ def test_a_statement_that_sqlite_would_run_to_a_wrong_figure_is_refused(rows, sq
 def test_naming_the_currency_is_not_enough_to_add_up_several(rows, condition):
     with pytest.raises(QueryError, match="differ"):
         rows("n,k,currency|100,a,SEK|5,b,EUR", f"{SUM} WHERE {condition}")
+
+
+def test_currencies_that_are_spelled_out_are_not_added_up(rows):
+    with pytest.raises(QueryError, match="differ"):
+        rows("k,n,Währung|a,100,Euro|b,5,Dollar", SUM)
+
+
+@pytest.mark.parametrize(
+    "values", ["PT2H|PT10H30M", "1 day 2:00:00|9:00:00|10 days 1:00:00", "令和6年1月5日|令和6年12月1日"]
+)
+def test_times_that_cannot_be_read_are_not_ordered_as_text(rows, values):
+    with pytest.raises(QueryError, match="cannot be read as"):
+        rows("k,n|a," + values.replace("|", "|b,"), "SELECT max(n) FROM t")
 
 
 def test_a_few_numbers_among_words_are_not_ordered_as_text(rows):

@@ -28,6 +28,10 @@ UNCALCULATED = "(an error or an uncalculated formula)"
 _SKIP_THEM = "If it is right to leave such values out, give skip_unreadable and tell the user."
 _FIGURE_WITH_A_WORD = re.compile(r"\D{0,3}\d[\d.,' ]*[^\d\s]{0,12}")
 _NAME_OF_MONEY = re.compile(r"amount|price|cost|value|fee|total|revenue|sales|betrag|preis|montant|prix|importe", re.I)
+_NAME_OF_CURRENCY = re.compile(r"currency|ccy|währung|devise|moneda|moeda|valuta|币种|通貨", re.IGNORECASE)
+_DURATION_OR_ERA = re.compile(
+    r"P(?:T|\d+D)[\d.THMS]*|\d+ ?(?:d|days?),? \d.{0,12}|\d+:\d\d.{0,6}|\w{0,2}\d+[年月].{0,8}"
+)
 _CODE = re.compile(r"0\d+|\+?\d{9,}|\d+[Ee]\d+")
 _SAMPLE = 1_000
 
@@ -171,7 +175,8 @@ def _link_currencies(columns: list[DataColumn], values: Mapping[str, list[Value]
     own = [column for column in columns if column.name in values]
     for place, currency in enumerate(own):
         codes = {as_text(value) for value in _distinct(values[currency.name])}
-        if len(codes) < 2 or not all(is_currency(code) or is_currency(code.upper()) for code in codes):
+        are_currencies = all(is_currency(code) or is_currency(code.upper()) for code in codes)
+        if len(codes) < 2 or not (are_currencies or _NAME_OF_CURRENCY.fullmatch(currency.name)):
             continue
         for column in _amounts_round(own, place):
             names_its_currency = any(is_currency(word) for word in re.split(r"[\s()_\[\]]+", column.name))
@@ -272,7 +277,9 @@ def _doubt(values: list[Value], kind: str, odd: dict[Value, None]) -> Doubt | No
 def _resembles_figure(text: str) -> bool:
     """As "1.2k" and "Jan 2024" do. A code such as "A17" or "007" sorts well enough as text."""
     is_code = re.fullmatch(r"[A-Za-z#]{1,3}-? ?\d+", text) or _CODE.fullmatch(text)
-    return dates.resembles_date(text) or bool(_FIGURE_WITH_A_WORD.fullmatch(text) and not is_code)
+    if dates.resembles_date(text) or _DURATION_OR_ERA.fullmatch(text):
+        return True
+    return bool(_FIGURE_WITH_A_WORD.fullmatch(text) and not is_code)
 
 
 def _some(values: Sequence[Value] | dict[Value, None]) -> str:

@@ -123,7 +123,7 @@ def _table(sheet: Sheet, rows: list[SheetRow], delimiter: str, conventions: Conv
     names = _names(header)
     header_values = [row.values for row in header]
     body = [row for row in body if row.values not in header_values]
-    body = _without_footer(body, len(names), table.notes)
+    body, footer = _split_footer(body, len(names), table.notes)
     body = _without_units(names, body, table.notes)
     width = max([len(names), *map(_extent, body)])
     if delimiter and header:
@@ -137,7 +137,7 @@ def _table(sheet: Sheet, rows: list[SheetRow], delimiter: str, conventions: Conv
         raise UnreadableError(f"it has more than the limit of {MAX_COLUMNS:,} columns")
     if len(body) * width > MAX_CELLS:
         raise UnreadableError(TOO_MANY_CELLS)
-    body = _data_rows(body, width, table, conventions)
+    body = _data_rows(body, footer, width, table, conventions)
     hidden = [row for row in body if row.is_hidden]
     if hidden:
         table.notes.append(f"Counted, though they are hidden in the file: {_quoted(hidden)}.")
@@ -219,6 +219,9 @@ def _refines(upper: SheetRow, lower: SheetRow, below: SheetRow) -> bool:
     if not names or not _holds_names(lower) or all(_YEAR.fullmatch(as_text(below.values[place])) for place in names):
         return False
     repeats_a_group = len(set(_filled(upper))) < len(_filled(upper)) and names == numbers
+    is_unlabelled = lower.values[0] == "" != below.values[0]
+    if is_unlabelled and all(_YEAR.fullmatch(as_text(value)) for value in _filled(lower)):
+        return True
     return _groups_columns(upper, lower) or (repeats_a_group and _has_repeats(lower, upper))
 
 
@@ -234,8 +237,8 @@ def _names(header: list[SheetRow]) -> list[str]:
     return names
 
 
-def _without_footer(body: list[SheetRow], width: int, notes: list[str]) -> list[SheetRow]:
-    """Leave out the notes under a table, and a last row that is called its total."""
+def _split_footer(body: list[SheetRow], width: int, notes: list[str]) -> tuple[list[SheetRow], list[SheetRow]]:
+    """Return the table's rows, and those below them: a last row that is called its total, and notes."""
     end = len(body)
     while width > 1 and end > 1 and len(_filled(body[end - 1])) == 1 and not body[end - 1].valueless:
         end -= 1
@@ -246,7 +249,7 @@ def _without_footer(body: list[SheetRow], width: int, notes: list[str]) -> list[
         end -= 1
     if body[end:]:
         notes.append(f"Left out below the table: {_quoted(body[end:])}.")
-    return body[:end]
+    return body[:end], body[end:]
 
 
 def _without_units(names: list[str], body: list[SheetRow], notes: list[str]) -> list[SheetRow]:
@@ -264,16 +267,19 @@ def _without_units(names: list[str], body: list[SheetRow], notes: list[str]) -> 
     return body[1:]
 
 
-def _data_rows(body: list[SheetRow], width: int, table: DataTable, conventions: Conventions) -> list[SheetRow]:
+def _data_rows(
+    body: list[SheetRow], footer: list[SheetRow], width: int, table: DataTable, conventions: Conventions
+) -> list[SheetRow]:
     """Leave out the totals, and the doubtful rows if the caller says so."""
-    totals = find_totals(body)
-    left_out = set(totals.certain)
+    # The table's own total shows which rows count.
+    found = find_totals([*body, *filter(is_named_total, footer[:1])])
+    left_out, doubtful, trailing = (indexes - {len(body)} for indexes in found)
     if left_out:
         table.notes.append(f"Left out as totals of other rows: {_quoted([body[index] for index in sorted(left_out)])}.")
     headings = {index for index, row in enumerate(body) if _extent(row) == 1 and not row.valueless}
     reasons = {
-        "may be totals of other rows": totals.doubtful,
-        "stand below the last total": totals.trailing,
+        "may be totals of other rows": doubtful,
+        "stand below the last total": trailing,
         "are struck out": {index for index, row in enumerate(body) if row.struck},
         "may be headings": headings if 0 in headings and width > 2 else set(),
     }

@@ -220,8 +220,8 @@ def _match(row: _Row, start: _Tally, end: _Tally, *, is_like_data: bool) -> _Mat
         return None
     if row.is_named:
         # With a label among its figures, the row may also belong to another table that stands beside this one.
-        is_shared = any(min(row.figures) < place < max(row.figures) for place in row.labels)
-        return _Match(is_borne_out=not is_shared or len(row.labels) == 1, lacks_label=False)
+        is_shared = len(row.labels) > 1 and any(min(row.figures) < place < max(row.figures) for place in row.labels)
+        return _Match(is_borne_out=not is_shared, lacks_label=is_shared)
     is_whole_row = parts > 1 and len(exact) == len(differences)
     if is_like_data:
         return _Match(is_borne_out=False, lacks_label=False, is_slight=parts == 2) if is_whole_row else None
