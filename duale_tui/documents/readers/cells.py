@@ -173,7 +173,8 @@ def _xlsx_styles(styles: Element) -> Iterator[tuple[bytes | None, CellStyle]]:
     for index, entry in enumerate(styles.iterfind("cellXfs/xf")):
         font = fonts.get(whole_number(entry.get("fontId")), Element("font"))
         number_format = formats.get(entry.get("numFmtId", ""), "")
-        if style := _style(number_format, Look.STRUCK in _xlsx_look(font), attribute(font, "name") or ""):
+        style = _style(number_format, Look.STRUCK in _xlsx_look(font), attribute(font, "name") or "")
+        if style:
             yield b"%d" % index, style
 
 
@@ -313,7 +314,8 @@ def _ods_number(cell: Element) -> _Found | None:
         number = float(cell.get("value", ""))
     except ValueError:
         return None
-    if currency := cell.get("currency"):
+    currency = cell.get("currency")
+    if currency:
         return with_unit(number, "", f" {currency}")
     if shown is None:
         return None

@@ -98,7 +98,8 @@ def named_format(name: str) -> Format:
 def format_of(name: str, data: bytes) -> Format:
     """Return the format that a file really has. Many programs export a web page or plain text as ".xls" or ".doc"."""
     named = named_format(name)
-    if by_signature := _by_signature(data):
+    by_signature = _by_signature(data)
+    if by_signature:
         return by_signature
     if data.startswith((b"PK\3\4", OLE_SIGNATURE)) or named in (Format.HTML, Format.MAIL):
         return named
@@ -133,7 +134,8 @@ def _by_signature(data: bytes) -> Format | None:
         return Format.SPREADSHEET if has_workbook and not has_text else None
     if not data.startswith(b"PK\3\4"):
         return next((kind for kind, start in _SIGNATURES.items() if re.match(start, data, re.DOTALL)), None)
-    if kind := re.search(rb"mimetype.{0,40}application/vnd\.oasis\.opendocument\.(\w+)", data[:200], re.DOTALL):
+    kind = re.search(rb"mimetype.{0,40}application/vnd\.oasis\.opendocument\.(\w+)", data[:200], re.DOTALL)
+    if kind:
         return Format.SPREADSHEET if kind[1].startswith(b"spreadsheet") else Format.OPENDOCUMENT
     # A workbook inside a presentation may be stored unpacked, so the last name counts.
     kind_of_last = max(_ARCHIVE_PARTS, key=lambda each: data.rfind(_ARCHIVE_PARTS[each]))

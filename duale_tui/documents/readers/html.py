@@ -155,7 +155,10 @@ class _Parser(HTMLParser):
         self.page: list[Block] = []
         self._blocks = self.page
         self._fragments: list[Fragment] = []
-        self._level, self._marker, self._hidden_by, self._is_listing = 0, "", "", False
+        self._level, self._marker = 0, ""
+        self._is_listing = False
+        self._hidden_by = ""
+        """The open element whose text is not for showing, such as "script"."""
         self._lists: list[_List] = []
         self._tables: list[_OpenTable] = []
 

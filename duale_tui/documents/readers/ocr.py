@@ -20,7 +20,7 @@ from PIL import Image, ImageChops, ImageDraw, ImageOps
 from duale_tui.documents.readers.document import OCR_TOO_SLOW, UnreadableError
 from duale_tui.documents.readers.marks import Fragment
 from duale_tui.documents.readers.options import ReadOptions, installed_languages
-from duale_tui.documents.readers.page.phrases import UNSPACED, Gap, Phrase, Rules, joined
+from duale_tui.documents.readers.page.phrases import UNSPACED_LETTER, Gap, Phrase, Rules, joined
 
 MAX_SECONDS = 100
 """For one page or picture. It is less than a reader's own limit, so that a slow page loses no other."""
@@ -42,7 +42,6 @@ _AS_A_SHADED_PAGE = (*_AS_A_PAGE, "-c", "thresholding_method=2")
 _SURE = 50
 """Tesseract's confidence in a word, of 100, from which it counts as read."""
 _NOT_WORDS = re.compile(r"[|_—=~]+")
-_UNSPACED_LETTER = re.compile(f"[{UNSPACED}]")
 
 
 class Recognition(NamedTuple):
@@ -88,7 +87,8 @@ def has_ink(picture: Image.Image) -> bool:
 
 def recognised(picture: Image.Image, options: ReadOptions) -> Recognition:
     """Read a grey picture of no more than `MAX_PIXELS`."""
-    if reason := why_unavailable(options):
+    reason = why_unavailable(options)
+    if reason:
         return Recognition([], reason)
     if not has_ink(picture):
         return Recognition([], NO_TEXT)
@@ -221,18 +221,10 @@ def _phrases(lines: list[list[_Word]]) -> list[Phrase]:
         size = 1.35 * max(height if height > 1.5 * usual_height else usual_height, 1)
         baseline = -median(word.bottom - slant * word.left for word in line)
         for before, word in zip([line[0], *line], line, strict=False):
-            shift, is_spaced = slant * word.top, not _UNSPACED_LETTER.match(before.text[-1])
+            shift, is_spaced = slant * word.top, not UNSPACED_LETTER.match(before.text[-1])
             # The gaps between unspaced letters are wider in ink than in type.
             left = min(word.left, before.right) if not is_spaced and word.left - before.right < size / 2 else word.left
-            words.append(
-                Phrase(
-                    [Fragment(word.text)],
-                    left + shift,
-                    word.right + shift,
-                    baseline,
-                    size,
-                    len(words),
-                    Gap.SPACE if is_spaced else Gap.NONE,
-                )
-            )
+            gap = Gap.SPACE if is_spaced else Gap.NONE
+            phrase = Phrase([Fragment(word.text)], left + shift, word.right + shift, baseline, size, len(words), gap)
+            words.append(phrase)
     return joined(words, Rules())

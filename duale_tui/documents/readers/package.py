@@ -126,7 +126,8 @@ def without_namespaces(root: Element) -> Element:
     for _ in range(MAX_NESTING):
         for element in level:
             element.tag = _local(element.tag)
-            if attributes := element.items():
+            attributes = element.items()
+            if attributes:
                 element.attrib = {_local(key): value for key, value in attributes}
         level = [child for element in level for child in element]
         if not level:

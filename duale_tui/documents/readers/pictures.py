@@ -26,7 +26,8 @@ _UNKNOWN_KIND = f"it is damaged or too large, or is none of {', '.join(_KINDS)}"
 
 def read(data: bytes, options: ReadOptions) -> Document:
     """Read a photograph or a scan. A TIFF file may have many pages."""
-    if reason := ocr.why_unavailable(options):
+    reason = ocr.why_unavailable(options)
+    if reason:
         raise UnreadableError(f"it is a picture, and {reason}")
     builder = Builder()
     try:

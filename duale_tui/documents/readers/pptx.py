@@ -61,7 +61,8 @@ def _remarks(package: Package, drawings: Drawings, slide: str) -> Iterator[Parag
         notes = package.xml(part)
         for shape in _placeholders(notes, "sldNum", "dt"):
             shape.clear()
-        if text := flattened(drawings.blocks(notes, part)):
+        text = flattened(drawings.blocks(notes, part))
+        if text:
             yield Paragraph(f"Speaker's notes: {text}")
     for part in package.related(slide, "comments"):
         for comment in package.xml(part):

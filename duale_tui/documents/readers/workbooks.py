@@ -203,7 +203,8 @@ def _add_details(sheet: Sheet, columns: Sequence[int], details: CellDetails) -> 
         row.values = [normalize("NFC", value) if isinstance(value, str) else value for value in row.values]
     sheet.hidden_places = frozenset(place for place, column in enumerate(columns) if column in details.hidden_columns)
     for (top, left), (bottom, right) in details.merged:
-        if places := range(bisect_left(columns, left), bisect_right(columns, right)):
+        places = range(bisect_left(columns, left), bisect_right(columns, right))
+        if places:
             sheet.merged.append(Merge(range(top + 1, bottom + 2), places))
     sheet.comments = details.comments
     if valueless:

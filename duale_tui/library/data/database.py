@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from duale_tui.documents.readers.document import MEGABYTE, UnreadableError
+from duale_tui.library.data import misreadings
 from duale_tui.library.data.layout import tables_of
 from duale_tui.library.data.model import Conventions, DataColumn, DataTable, QueryError
 from duale_tui.library.data.query import identifier, table_names
@@ -161,7 +162,7 @@ class _Database:
         cursor = connection.execute(statement.with_exact_division())
         names = [name for name, *_ in cursor.description or ()]
         read = self._columns_read()
-        statement.check(read, names)
+        misreadings.check(statement, read, names)
         rows = _rows(cursor)
         if statement.divides_by_whole_number and rows != _rows(connection.execute(statement.sql)):
             raise QueryError(

@@ -82,7 +82,8 @@ def date_of(value: Value, order: str) -> dt.datetime | None:
 
 
 def _year_month_day(text: str, order: str) -> tuple[str, str, str] | None:
-    if east_asian := _EAST_ASIAN.fullmatch(text):
+    east_asian = _EAST_ASIAN.fullmatch(text)
+    if east_asian:
         return east_asian[1], east_asian[2], east_asian[3]
     figures = _IN_FIGURES.fullmatch(text)
     if figures is None:

@@ -88,11 +88,13 @@ def duration(value: Value) -> dt.timedelta | None:
         return dt.timedelta(hours=value.hour, minutes=value.minute, seconds=value.second)
     if not isinstance(value, str):
         return None
-    if clock := _CLOCK.fullmatch(value):
+    clock = _CLOCK.fullmatch(value)
+    if clock:
         hours, minutes, seconds = (int(clock[part] or 0) for part in ("hours", "minutes", "seconds"))
         length = dt.timedelta(hours=hours, minutes=minutes, seconds=seconds)
         return -length if clock["sign"] else length
-    if clock := _TWELVE_HOUR_CLOCK.fullmatch(value):
+    clock = _TWELVE_HOUR_CLOCK.fullmatch(value)
+    if clock:
         hours = int(clock[1]) % 12 + (12 if clock[4] in "pP" else 0)
         return dt.timedelta(hours=hours, minutes=int(clock[2]), seconds=int(clock[3] or 0))
     spelled = _SPELLED_DURATION.fullmatch(value)

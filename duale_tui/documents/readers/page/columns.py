@@ -4,7 +4,6 @@ Both show as a gutter, a strip of white that runs down through several rows. The
 each side is prose that wraps, and by whether the page draws one side before the other.
 """
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby, pairwise
@@ -12,12 +11,10 @@ from statistics import median
 from typing import NamedTuple
 
 from duale_tui.documents.readers.page.bands import bands
-from duale_tui.documents.readers.page.phrases import RIGHT_TO_LEFT, UNSPACED, Phrase, Row, Rules, rows_of
+from duale_tui.documents.readers.page.phrases import RIGHT_TO_LEFT, UNSPACED_LETTER, Phrase, Row, Rules, rows_of
 
 MAX_DEPTH = 8
 MAX_GUTTERS = 12
-
-_UNSPACED_LETTER = re.compile(f"[{UNSPACED}]")
 
 
 class _Split(NamedTuple):
@@ -137,7 +134,7 @@ def _is_read_in_turn(split: _Split, rules: Rules) -> bool:
 def _is_wordy(phrase: Phrase) -> bool:
     is_long = phrase.right - phrase.left > 8 * phrase.size
     return (
-        is_long and not phrase.is_figure and (phrase.text.count(" ") > 1 or bool(_UNSPACED_LETTER.search(phrase.text)))
+        is_long and not phrase.is_figure and (phrase.text.count(" ") > 1 or bool(UNSPACED_LETTER.search(phrase.text)))
     )
 
 

@@ -182,10 +182,8 @@ def _may_be_wrapped(row: Row, above: Row, step: float) -> bool:
 
 def _grid(rows: list[Row], rules: Rules, continued: Grid | None) -> Grid | None:
     if continued and _continues(rows, continued):
-        columns, header = (
-            continued.columns,
-            [[[Line(each.text, each.box) for each in cell] for cell in continued.rows[0]]],
-        )
+        columns = continued.columns
+        header = [[[Line(each.text, each.box) for each in cell] for cell in continued.rows[0]]]
     else:
         columns, header = _columns(rows), []
         if not _is_table(rows, columns, rules):

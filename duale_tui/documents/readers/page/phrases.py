@@ -12,8 +12,9 @@ from duale_tui.documents.readers.document import one_line
 from duale_tui.documents.readers.marks import Fragment, Look, marked
 
 RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
-UNSPACED = "\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
-"""Scripts that put no spaces between words."""
+UNSPACED_LETTER = re.compile("[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]")
+"""Of the scripts that put no spaces between words."""
+UNSPACED_PAIR = re.compile(UNSPACED_LETTER.pattern * 2)
 
 _FIGURE = re.compile(r"\W{0,4}(?:[A-Z]{3} ?)?\d[\d\W]*(?:[A-Za-z]{1,3}\W{0,3})?")
 _ENDS_IN_FIGURE = re.compile(r"(?<![^\s($€£+−-])\d[\d.,/:%)]*$")

@@ -9,13 +9,12 @@ from statistics import median_low
 from duale_tui.documents.readers.document import escaped, table
 from duale_tui.documents.readers.page.columns import regions
 from duale_tui.documents.readers.page.grids import Grid, Line, lines_and_grids
-from duale_tui.documents.readers.page.phrases import UNSPACED, Phrase, Rules
+from duale_tui.documents.readers.page.phrases import UNSPACED_PAIR, Phrase, Rules
 
 _WORD = re.compile(r"\w+(?:-\w+)*")
 _ITEM = re.compile(r"[-•◦▪●·\uf000-\uf0ff]|\(?(?:\d{1,3}(?:\.\d+)*|[a-zA-Z]|[ivx]{1,4})[.)]\s|\d+(?:\.\d+)+\s+[A-Z]")
 _SENTENCE_END = re.compile(r"[.:;!?。][\"”')]?(?:~~)?$|; (?:and|or)$")
 _LABEL = re.compile(r"[A-Z][\w #-]{0,25}: ")
-_UNSPACED_PAIR = re.compile(f"[{UNSPACED}]{{2}}")
 
 
 def laid_out(phrases: list[Phrase], rules: Rules, continued: Grid | None = None) -> list[Line | Grid]:
@@ -89,7 +88,7 @@ def _cell_text(lines: list[Line]) -> str:
     for line in lines:
         if text[-1:].isdigit() and line.text[:1].isdigit():
             text += "; "
-        elif not _UNSPACED_PAIR.match(text[-1:] + line.text[:1]):
+        elif not UNSPACED_PAIR.match(text[-1:] + line.text[:1]):
             text += " "
         text += line.text
     return text
@@ -114,7 +113,7 @@ def _separator(above: Line, line: Line, margin: float, usual_step: float) -> str
     is_resized = abs(line.box.height - height) > 0.2 * height
     if is_spaced or (is_resized and not (goes_on and len(above.text) > 40)):
         return "\n\n"
-    is_unspaced = _UNSPACED_PAIR.match(above.text[-1] + line.text[0])
+    is_unspaced = UNSPACED_PAIR.match(above.text[-1] + line.text[0])
     next_word = 1 if is_unspaced else len(line.text.partition(" ")[0])
     is_justified = abs(line.box.right - above.box.right) < 0.5
     least_width = (8 if goes_on or is_justified else 12) * height

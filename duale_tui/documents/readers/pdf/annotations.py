@@ -52,7 +52,8 @@ def _add(found: Annotations, annotation: Any, kind: int, form: Any, turns: int) 
         if value and not is_hidden:
             found.fields.append(Entry(name, value, box))
         return
-    if text := string_from(raw.FPDFAnnot_GetStringValue, annotation, b"Contents"):
+    text = string_from(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")
+    if text:
         found.comments.append(Entry("Pending insertion" if kind == raw.FPDF_ANNOT_CARET else "Comment", text, box))
     if is_hidden:
         return

@@ -61,7 +61,8 @@ class PageReader:
         words = text.words(graphics, annotations)
         page = Page(number, graphics.box, joined(words.upright, graphics.rules), graphics.rules, remarks=words.others)
         page.is_recognised, page.has_hidden_text = words.is_recognised, words.has_hidden_text
-        if garbled := _garbled(words, page.rules):
+        garbled = _garbled(words, page.rules)
+        if garbled:
             page.phrases = joined((each for each in words.upright if each not in garbled), page.rules)
             self._read_garbled(page, joined((each for each in words.upright if each in garbled), page.rules), graphics)
         elif _odd_share(" ".join(each.text for each in page.phrases)[:1_000], at_least=6) > 0.45:

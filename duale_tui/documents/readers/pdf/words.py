@@ -20,7 +20,7 @@ import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pypdfium2 import raw
 
 from duale_tui.documents.readers.marks import MAX_TINY_POINTS, Fragment, Look, as_drawn
-from duale_tui.documents.readers.page.phrases import UNSPACED, Box, Gap, Phrase
+from duale_tui.documents.readers.page.phrases import UNSPACED_PAIR, Box, Gap, Phrase
 from duale_tui.documents.readers.pdf import calls
 from duale_tui.documents.readers.pdf.annotations import Annotations
 from duale_tui.documents.readers.pdf.graphics import Graphics, turned
@@ -31,7 +31,6 @@ _LINE_END_HYPHEN = re.compile("[\x02\ufffe]|\xad(?=[\r\n])")
 _PRESENTATION_FORMS = re.compile("[\ufb00-\ufdff\ufe70-\ufefc\u2f00-\u2fdf]+")
 _UNUSUAL = re.compile("[\ud800-\ufefc\u2f00-\u2fdf]")
 _SPACE_IN_PROSE = re.compile("(?<=[a-zа-я]) (?=[a-zа-я])")
-_UNSPACED_PAIR = re.compile(f"[{UNSPACED}]{{2}}")
 _INVISIBLE = (raw.FPDF_TEXTRENDERMODE_INVISIBLE, raw.FPDF_TEXTRENDERMODE_CLIP)
 
 
@@ -96,12 +95,9 @@ class PageText:
         self.turns: int = 3 if self._is_vertical else self._pen_turns
         """The quarters by which the page must be turned clockwise for most of its text to read from left to right."""
         for _ in range(self.turns):
-            self._lefts, self._rights, self._bottoms, self._tops = (
-                self._bottoms,
-                self._tops,
-                [-x for x in self._rights],
-                [-x for x in self._lefts],
-            )
+            bottoms, tops = [-x for x in self._rights], [-x for x in self._lefts]
+            self._lefts, self._rights = self._bottoms, self._tops
+            self._bottoms, self._tops = bottoms, tops
 
     def words(self, graphics: Graphics, annotations: Annotations) -> Words:
         words = Words()
@@ -135,7 +131,7 @@ class PageText:
 
     def _runs_downwards(self) -> bool:
         """Chinese and Japanese may be set in columns, with each letter upright."""
-        starts = [pair.start() for pair in _UNSPACED_PAIR.finditer(self._text[:500])]
+        starts = [pair.start() for pair in UNSPACED_PAIR.finditer(self._text[:500])]
         below = sum(
             self._tops[at + 1] < self._tops[at] - 1 and abs(self._lefts[at + 1] - self._lefts[at]) < 1 for at in starts
         )
