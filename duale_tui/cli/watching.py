@@ -131,7 +131,7 @@ class HeadlessWatcher:
             self._report.begin()
         for notice in self._state.notices[self._notices_told :]:
             self._notices_told += 1
-            self._report.event(Notice(message=notice))
+            self._report.event(Notice(message=notice, about_files=notice in self._state.file_notices))
 
     async def _announce_if_slow(self) -> None:
         await anyio.sleep(ANNOUNCE_WITHIN_SECONDS)

@@ -103,3 +103,12 @@ def test_export_offers_an_answer_a_page_and_a_trace(cli, chain):
 def test_an_answer_that_run_printed_is_not_unread(cli, data_dir):
     cli("run", "Summarize the supplier contract.")
     assert [entry.unread for entry in entries(data_dir)] == [False]
+
+
+def test_a_notice_of_unread_files_says_that_it_is_one(cli, tmp_path):
+    (folder := tmp_path / "papers").mkdir()
+    (folder / "lease.md").write_text("The notice period is ninety days.")
+    (folder / "broken.pdf").write_bytes(b"%PDF-1.4 and no more")
+    ran = cli("run", "What is the notice period?", "--library", str(folder), "--json")
+    notices = [line for line in ran.lines if line["type"] == "task.notice"]
+    assert [("broken.pdf" in notice["message"], notice["about_files"]) for notice in notices] == [(True, True)]

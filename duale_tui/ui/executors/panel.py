@@ -28,7 +28,7 @@ from duale_tui.wording import counted, seconds_text, usage_text
 from duale_tui.workspace.workspace import Workspace
 
 BORDER_ROWS = 2
-GLANCE_FROM_WIDTH = 110
+GLANCE_FROM_WIDTH = 140
 GLANCE_ROWS = 7
 GLANCE_SECONDS = 1.0
 HIDE_TURNS = "trace_hides_turns"

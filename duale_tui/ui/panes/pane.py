@@ -21,7 +21,7 @@ from duale_tui.sdk.origin import Budget, Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Status, TaskState
 from duale_tui.text.cleaning import one_line
-from duale_tui.ui.documents.sources import cited_source
+from duale_tui.ui.documents.citations import cited_source
 from duale_tui.ui.input.intents import Intent, Wanted, faults_as_toasts, in_background
 from duale_tui.ui.input.keys import keys_of
 from duale_tui.ui.panes import notes, wording

@@ -11,7 +11,7 @@ from duale_tui.sdk.preview import Preview
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.trace import Executor, ModelTurn
-from duale_tui.ui.documents.sources import citations
+from duale_tui.ui.documents.citations import citations
 from duale_tui.ui.text.runs import Run
 from duale_tui.ui.text.sections import Mark, Markdown, Note, Notes, Section
 

@@ -13,7 +13,7 @@ _KEY = "bold $text-primary"
 
 def welcome(home: Origin, keys: Keys, *, short: bool) -> Content:
     can = capabilities_of(home)
-    if home.backend == "local" and not home.model:
+    if can.uses_model_server and not home.model:
         return Content.assemble(("No model is chosen yet.", "bold"), "\n", (keys["profile"], _KEY), " chooses one.")
     has_documents = library_of(home) is not None
     if can.has_sample and home.library is None:
