@@ -207,7 +207,7 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 
 def missing_tools_text(names: Sequence[str]) -> str:
     listed = one_line(", ".join(names), 500)
-    return f"That Task had {counted(len(names), 'Tool')} that this one would lack: {listed}. --tools FILE gives Tools."
+    return f"Some of that Task's Tools are missing here: {listed}. To offer Tools, use --tools FILE."
 
 
 def stopwatch(duration: timedelta) -> str:

@@ -13,11 +13,12 @@ import anyio
 from duale_tui.documents.secrets import why_secret
 from duale_tui.documents.store import DocumentStore, StoredFile, open_store
 from duale_tui.harness import problems
-from duale_tui.harness.limits import MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, MAX_IMAGE_BYTES, MAX_IMAGES, storable_text
+from duale_tui.harness.limits import MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, MAX_IMAGE_BYTES, MAX_IMAGES
 from duale_tui.library.attachments import PREFIX, AttachedFile
 from duale_tui.sdk.errors import RefusedError, UsageError
 from duale_tui.sdk.requests import TaskId, TaskRequest, check_task_id
 from duale_tui.storage.database import storage_faults
+from duale_tui.text.cleaning import well_formed
 
 IMAGE_KINDS = "PNG, JPEG, GIF or WebP"
 UNSUPPORTED_IMAGE = "image/*"
@@ -55,7 +56,7 @@ class Attachments:
 
     async def add(self, task_id: TaskId, file: Path) -> StoredFile:
         try:
-            return await self._store.add(check_task_id(task_id), storable_text(file.name), file)
+            return await self._store.add(check_task_id(task_id), well_formed(file.name), file)
         except OSError as error:
             raise UsageError(f"Cannot attach {file}: {error.strerror}. Check the path.") from error
 

@@ -33,7 +33,7 @@ from duale_tui.sdk.errors import RefusedError
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import Attachment, SchemaFormat, TaskId, TaskRequest, check_stop_reason
 from duale_tui.sdk.tools import ListedTool, ToolDefinition, ToolResult, ToolState
-from duale_tui.storage.folder import HARNESS, open_store
+from duale_tui.storage.folder import HARNESS, open_task_store
 from duale_tui.storage.owners import hold_owner_lock
 
 if TYPE_CHECKING:
@@ -166,7 +166,7 @@ async def open_harness(
     if isinstance(model, ScriptedModel):
         setup = replace(setup, tool_sources=[*tool_sources, model], loses_stops=model.loses_stops)
     async with AsyncExitStack() as stack:
-        database = await stack.enter_async_context(open_store(data_dir, HARNESS, MIGRATIONS))
+        database = await stack.enter_async_context(open_task_store(data_dir, HARNESS, MIGRATIONS))
         owner = stack.enter_context(hold_owner_lock(data_dir))
         attachments = await stack.enter_async_context(open_attachments(data_dir))
         identity = origin.identity or DEFAULT_IDENTITY

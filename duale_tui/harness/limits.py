@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from duale_tui.sdk.requests import ANSWER_WINDOW
-from duale_tui.storage.folder import RETENTION as RETENTION
-from duale_tui.text.cleaning import well_formed
 
 CHAIN_LIFETIME = timedelta(days=90)
 
@@ -48,9 +46,6 @@ class Patience:
 def work_cutoff(submitted_at: datetime, deadline: datetime) -> datetime:
     """Return when research ends, which is a little before the deadline so that the answer can be on time."""
     return deadline - min(max(deadline - submitted_at, timedelta(0)) * _MARGIN_SHARE, _MAX_MARGIN)
-
-
-storable_text = well_formed
 
 
 def clipped(text: str, limit: int) -> str:

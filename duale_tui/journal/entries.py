@@ -61,6 +61,10 @@ class Entry:
         return self.name or self.instruction or f"Task {self.task_id} (started elsewhere)"
 
     @property
+    def is_listed(self) -> bool:
+        return self.table_id is None
+
+    @property
     def has_outcome(self) -> bool:
         return self.ending not in (None, "not_sent")
 
@@ -76,7 +80,7 @@ class Entry:
             ending = ENDINGS[state.outcome.type]
         if ending != self.ending and not self.has_outcome:
             self.ending = ending
-            self.unread = ending is not None and self.table_id is None
+            self.unread = ending is not None and self.is_listed
         self.origin, self.submitted_at = state.origin, state.submitted_at
 
     def as_json(self) -> dict[str, object]:
@@ -96,7 +100,7 @@ class Entry:
         }
 
 
-class Match(NamedTuple):
+class TaskMatch(NamedTuple):
     """A Task that a search found."""
 
     entry: Entry

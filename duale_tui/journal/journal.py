@@ -18,7 +18,7 @@ from duale_tui.journal.tasks import TaskRecords
 from duale_tui.sdk.clock import Clock, SystemClock
 from duale_tui.sdk.errors import StorageError
 from duale_tui.storage.database import Database
-from duale_tui.storage.folder import JOURNAL, open_store
+from duale_tui.storage.folder import JOURNAL, open_task_store
 from duale_tui.storage.owners import Owner, hold_owner_lock
 
 
@@ -54,5 +54,5 @@ class Journal:
 async def open_journal(data_dir: Path | None, clock: Clock | None = None) -> AsyncIterator[Journal]:
     """Open the journal in `data_dir`, or one in memory if that is None."""
     with hold_owner_lock(data_dir) as owner:
-        async with open_store(data_dir, JOURNAL, MIGRATIONS) as database:
+        async with open_task_store(data_dir, JOURNAL, MIGRATIONS) as database:
             yield Journal(database, owner, clock or SystemClock())

@@ -6,7 +6,7 @@ import sqlite3
 import unicodedata
 from typing import NamedTuple
 
-from duale_tui.journal.entries import Entry, Match, id_range, read_checked, select_entries
+from duale_tui.journal.entries import Entry, TaskMatch, id_range, read_checked, select_entries
 from duale_tui.storage.database import Database
 from duale_tui.text.cleaning import clean
 from duale_tui.text.words import UNSPACED, phrase, spaced
@@ -26,7 +26,7 @@ class Search:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def matches(self, query: str, limit: int, *, unfinished: bool = False) -> list[Match]:
+    async def matches(self, query: str, limit: int, *, unfinished: bool = False) -> list[TaskMatch]:
         """Find Tasks by ID, or by words of a name, instruction or answer. An `unfinished` last word is a prefix."""
         return await read_checked(self._database, lambda db: _matches(db, query, limit, unfinished=unfinished))
 
@@ -57,9 +57,9 @@ def purge_index(db: sqlite3.Connection) -> None:
         db.execute(f"INSERT INTO {index} ({index}) VALUES ('optimize')")
 
 
-def _matches(db: sqlite3.Connection, query: str, limit: int, *, unfinished: bool) -> list[Match]:
+def _matches(db: sqlite3.Connection, query: str, limit: int, *, unfinished: bool) -> list[TaskMatch]:
     """Return the Tasks whose ID starts with `query`, then those that have every word of it, each newest first."""
-    by_id = [Match(entry, entry.task_id, ((0, len(query.strip())),)) for entry in _by_id(db, query, limit)]
+    by_id = [TaskMatch(entry, entry.task_id, ((0, len(query.strip())),)) for entry in _by_id(db, query, limit)]
     listed = {match.entry.number for match in by_id}
     by_words = _by_words(db, _lookups(query, unfinished), limit)
     return (by_id + [match for match in by_words if match.entry.number not in listed])[:limit]
@@ -106,7 +106,7 @@ def _lookups(query: str, unfinished: bool) -> list[_Lookup]:
     return [lookup("words", f"{last}*", has_the_rest, " ".join(finished)), by_stem]
 
 
-def _by_words(db: sqlite3.Connection, lookups: list[_Lookup], limit: int) -> list[Match]:
+def _by_words(db: sqlite3.Connection, lookups: list[_Lookup], limit: int) -> list[TaskMatch]:
     entries = _newest(db, lookups, limit)
     numbers = json.dumps([entry.number for entry in entries[:MAX_EXCERPTS]])
     excerpts: dict[int, str] = {}
@@ -115,7 +115,7 @@ def _by_words(db: sqlite3.Connection, lookups: list[_Lookup], limit: int) -> lis
         among = "AND +rowid IN (SELECT value FROM json_each(?))"
         excerpts.update(db.execute(f"SELECT rowid, {snippet} {clause} {among}", (*values, numbers)))
     return [
-        Match(entry, *_unmarked(excerpts[entry.number])) if entry.number in excerpts else Match(entry)
+        TaskMatch(entry, *_unmarked(excerpts[entry.number])) if entry.number in excerpts else TaskMatch(entry)
         for entry in entries
     ]
 

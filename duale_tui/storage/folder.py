@@ -44,7 +44,7 @@ class UpgradeBlockedError(StorageError):
     """An older duale-tui is at work in the data folder, and could not write to an upgraded file."""
 
 
-def open_store(
+def open_task_store(
     data_dir: Path | None, name: str, migrations: Sequence[Migration]
 ) -> AbstractAsyncContextManager[Database]:
     """Open one of the three stores, or one in memory if there is no data folder. They share one format number."""

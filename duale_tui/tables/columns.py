@@ -13,6 +13,7 @@ from duale_tui.sdk.cells import CellRules
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.record import Record, first_fault
 from duale_tui.sdk.requests import SchemaFormat
+from duale_tui.text.cleaning import well_formed
 from duale_tui.text.decoding import decoded
 from duale_tui.text.schemas import referent
 
@@ -156,7 +157,7 @@ class ColumnSet(NamedTuple):
 def check_text(what: str, text: str, limit: int) -> None:
     if len(text) > limit:
         raise UsageError(f"{what} has {len(text):,} characters; the limit is {limit:,}.")
-    if "\0" in text or text.encode(errors="replace").decode() != text:
+    if "\0" in text or well_formed(text) != text:
         raise UsageError(f"{what} holds a NUL or bytes that are not UTF-8 text.")
 
 

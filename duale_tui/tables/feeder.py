@@ -237,7 +237,7 @@ class Feeder:
             attachments_only=True,
             cell=column.cell_rules(definition.rules, with_tools=self._with_tools),
             deadline_after_queue=True,
-            table_id=table.table_id,
+            group=table.table_id,
         )
         asked = Asked(
             version=column.version, digests=tuple(sorted(file.digest for file in row.readable)), unread=unread

@@ -13,6 +13,7 @@ from duale_tui.sdk.state import TaskState
 from duale_tui.tables.columns import Column
 from duale_tui.tables.model import CellStatus, Reading, Result
 from duale_tui.tables.values import Value, ValueTypeError, parse_value
+from duale_tui.text.cleaning import well_formed
 from duale_tui.workspace.lifetime import ended_with_process
 
 MAX_QUOTATIONS = 50
@@ -94,8 +95,7 @@ def _read_answer(answer: str, column: Column) -> tuple[Value, Sequence[str]]:
 def _json_object(answer: str) -> dict[str, Any]:
     try:
         fields = json.loads(answer)
-        # JSON can spell half a surrogate pair, which could not be stored.
-        fields = json.loads(json.dumps(fields, ensure_ascii=False).encode(errors="replace"))
+        fields = well_formed(fields)
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict):

@@ -15,7 +15,7 @@ from duale_tui.documents.walk import FoundFile, cannot_open, examine, is_hidden,
 from duale_tui.sdk.errors import UsageError
 from duale_tui.tables.model import Row, RowFile, Sources
 from duale_tui.tables.values import natural_order
-from duale_tui.text.cleaning import one_line
+from duale_tui.text.cleaning import one_line, well_formed
 from duale_tui.workspace.drafts import MAX_ATTACHMENTS
 
 MAX_HASHED_BYTES = 200_000_000
@@ -153,7 +153,7 @@ def _some_names(rows: Sequence[Row]) -> str:
 
 
 def _shown(path: str) -> str:
-    return path.encode(errors="replace").decode()
+    return well_formed(path)
 
 
 def _is_folder(path: str | Path) -> bool:

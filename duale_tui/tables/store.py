@@ -34,6 +34,7 @@ from duale_tui.tables.model import (
     SlotKey,
     Sources,
 )
+from duale_tui.text.cleaning import well_formed
 
 T = TypeVar("T")
 IsFeeding: TypeAlias = Callable[[int, str], bool]
@@ -301,7 +302,7 @@ class TableStore:
 
     async def note_output_fault(self, table_id: int, fault: str) -> None:
         statement = "UPDATE tables SET output_fault = ?, unread = unread OR ? WHERE id = ?"
-        await self._change(statement, fault.encode(errors="replace").decode(), bool(fault), table_id)
+        await self._change(statement, well_formed(fault), bool(fault), table_id)
 
     async def note_tally(self, table_id: int, revision: int, tally: Tally) -> None:
         await self._change("UPDATE tables SET tally = ? WHERE id = ?", json.dumps([revision, *tally]), table_id)

@@ -14,7 +14,7 @@ from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.tools import CallKey, ToolResult, blocked
 from duale_tui.storage.database import Database, Migration, storage_faults
-from duale_tui.storage.folder import RETENTION, TOOL_CALLS, open_store
+from duale_tui.storage.folder import RETENTION, TOOL_CALLS, open_task_store
 from duale_tui.storage.owners import Owner, hold_owner_lock
 
 _FORMAT_3: Migration = [
@@ -168,7 +168,7 @@ class Claims:
         async with self._opening:
             if self._database is None:
                 self._database = await self._resources.enter_async_context(
-                    open_store(self._data_dir, TOOL_CALLS, _MIGRATIONS)
+                    open_task_store(self._data_dir, TOOL_CALLS, _MIGRATIONS)
                 )
             return self._database
 

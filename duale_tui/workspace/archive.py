@@ -9,7 +9,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from duale_tui.exports import ExportFormat, ExportScope, render
-from duale_tui.journal.entries import TITLE_LENGTH, Entry, Match
+from duale_tui.journal.entries import TITLE_LENGTH, Entry, TaskMatch
 from duale_tui.journal.journal import Journal
 from duale_tui.journal.tasks import StoredTask
 from duale_tui.sdk.backend import capabilities_of
@@ -89,7 +89,7 @@ class Archive:
             await self._registry.list_chains([entry.task_id for entry in entries])
         return entries
 
-    async def search(self, query: str, limit: int, *, unfinished: bool = False) -> list[Match]:
+    async def search(self, query: str, limit: int, *, unfinished: bool = False) -> list[TaskMatch]:
         """Find Tasks by ID, or by words of a name, instruction or answer. An `unfinished` last word is a prefix."""
         return await self._journal.search.matches(query, limit, unfinished=unfinished)
 

@@ -73,8 +73,8 @@ class Draft:
     cell: CellRules | None = None
     deadline_after_queue: bool = False
     """Whether the deadline is counted from when it leaves the queue."""
-    table_id: int | None = None
-    """The table whose cell it answers. Such a Task is no row of the Task list."""
+    group: int | None = None
+    """Tasks that are started by the thousand share a group's number. They are not listed, nor followed unasked."""
 
     @classmethod
     def like(cls, stored: StoredTask, origin: Origin) -> "Draft":

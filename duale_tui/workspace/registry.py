@@ -111,7 +111,7 @@ class TaskRegistry:
     def track(self, state: TaskState, entry: Entry | None) -> None:
         """Hold a Task's state. One that has no entry, or is unlisted, is not added to `entries`."""
         self._held[state.task_id] = state
-        if entry and entry.table_id is None:
+        if entry and entry.is_listed:
             self._add_entries([entry])
         self._update_lists(state)
 

@@ -14,7 +14,7 @@ Behind them, the driver does the work on each Task, the registry records each ev
 and the watcher reads what other processes have written to the journal.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -22,9 +22,8 @@ from datetime import timedelta
 import anyio
 from anyio.abc import TaskGroup
 
-from duale_tui.journal.entries import Entry
 from duale_tui.journal.journal import Journal
-from duale_tui.journal.sharing import BackgroundProcess, JournalChanges
+from duale_tui.journal.sharing import JournalChanges
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import background_tasks
@@ -33,7 +32,6 @@ from duale_tui.sdk.events import Envelope, Notice
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId, TaskRequest
 from duale_tui.sdk.state import Submission, TaskState
-from duale_tui.sdk.tools import ApprovalRequest
 from duale_tui.storage.folder import expire_logs, has_overdue_records
 from duale_tui.storage.writer import Query
 from duale_tui.workspace.approvals import Approvals
@@ -42,7 +40,7 @@ from duale_tui.workspace.backends import BackendAccess
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.driver import Driver, Job, Policy
 from duale_tui.workspace.driver import answer_due as answer_due
-from duale_tui.workspace.lifetime import Feeders, Lifetime, ended_with_process, unknown_calls
+from duale_tui.workspace.lifetime import Feeders, Lifetime
 from duale_tui.workspace.registry import KnownTasks, TaskRegistry
 from duale_tui.workspace.submission import can_withdraw
 from duale_tui.workspace.watcher import POLL_SECONDS, JournalWatcher
@@ -102,49 +100,6 @@ class Workspace:
         """The journal's file and this process's name in it, for a package that keeps records beside the Tasks."""
         self.on_poll: list[Callable[[], Awaitable[None]]] = []
         """Called after each look at what other processes have written."""
-        # Earlier names, until every caller uses the objects above.
-        self.status = self.tasks.status
-        self.state = self.tasks.state
-        self.load = self.tasks.load
-        self.subscribe = self.tasks.subscribe
-        self.notify_changed = self.tasks.notify_changed
-        self.running_branches = self.tasks.running_branches
-        self.find = self.archive.find
-        self.list_older = self.archive.list_older
-        self.newest = self.archive.newest
-        self.search = self.archive.search
-        self.search_all = self.archive.search_all
-        self.conversation = self.archive.conversation
-        self.rename = self.archive.rename
-        self.star = self.archive.star
-        self.mark_read = self.archive.mark_read
-        self.mark_all_read = self.archive.mark_all_read
-        self.settle = self.archive.settle
-        self.export = self.archive.export
-        self.forgettable_chain = self.archive.forgettable_chain
-        self.forget = self.archive.forget
-        self.stored = self.archive.stored
-        self.tool_outcomes = self.archive.tool_outcomes
-        self.ending_with_this_process = self.lifetime.ending_with_this_process
-        self.running_remotely = self.lifetime.running_remotely
-        self.needs_this_process = self.lifetime.needs_this_process
-        self.enter_background = self.lifetime.enter_background
-        self.stay_until_done = self.lifetime.stay_until_done
-        self.wind_down = self.lifetime.wind_down
-        self.remember = self.preferences.remember
-        self.take_drafts = self.preferences.take_drafts
-        self.keep_drafts = self.preferences.keep_drafts
-        self.library = self.backends.library
-        self.remote_libraries = self.backends.remote_libraries
-        self.tools = self.backends.tools
-        self.model_exchange = self.backends.model_exchange
-        self.decide = self.approvals.decide
-        self.check_journal = self.archive.check
-        self.open_backend = self.backends.open
-        self.approval_for = self.approvals.for_task
-        self._archive = self.archive
-        self._approvals = self.approvals
-        self.ended_with_process, self.unknown_calls = ended_with_process, unknown_calls
 
     # Starting.
 
@@ -160,7 +115,7 @@ class Workspace:
         has_tools = request.cell is None or request.cell.with_tools
         options = replace(draft.options, tools=tuple(self._policy.tool_names()) if has_tools else ())
         try:
-            entry = await self._journal.tasks.add(state, options, draft.table_id, along_with)
+            entry = await self._journal.tasks.add(state, options, draft.group, along_with)
             is_repeat = entry is None
         except StorageError as fault:
             if self._policy.on_unrecorded is None:
@@ -221,7 +176,7 @@ class Workspace:
 
     async def _start_again(self, draft: Draft, request: TaskRequest) -> TaskState:
         """An ID names one request: repeating both starts no second Task, and reusing the ID alone is refused."""
-        if draft.table_id is None:
+        if draft.group is None:
             await self._registry.list_chains([request.task_id])
         state = await self.tasks.load(request.task_id)
         stored = await self._journal.tasks.load(request.task_id)
@@ -342,43 +297,6 @@ class Workspace:
 
     def _started_elsewhere(self, task_id: TaskId) -> TaskState:
         return TaskState(task_id, self.home, self.clock.now())
-
-    # Earlier names, until every caller uses the objects above.
-
-    @property
-    def entries(self) -> Mapping[TaskId, Entry]:
-        return self.tasks.entries
-
-    @property
-    def revision(self) -> int:
-        return self.tasks.revision
-
-    @property
-    def unended(self) -> Mapping[TaskId, TaskState]:
-        return self.tasks.unended
-
-    @property
-    def unread(self) -> int:
-        return self.tasks.unread
-
-    @property
-    def has_older(self) -> bool:
-        return self.archive.has_older
-
-    @property
-    def journal_fault(self) -> StorageError | None:
-        return self.archive.fault
-
-    @property
-    def pending_approvals(self) -> Sequence[ApprovalRequest]:
-        return self.approvals.pending
-
-    @property
-    def background_processes(self) -> Sequence[BackgroundProcess]:
-        return self.lifetime.background_processes
-
-    async def draft_to_resume(self, state: TaskState) -> Draft:
-        return (await self.draft_like(state)).resuming(state.task_id)
 
 
 def _may_be_same_identity(one: Origin, other: Origin) -> bool:

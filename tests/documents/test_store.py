@@ -132,8 +132,8 @@ async def test_the_attachments_of_format_2_move_into_the_store_and_their_sources
     data, before = copy_data_folder(tmp_path), sorted((FIXTURE / "data").glob("attachments/*/*"))
     async with session_on(data) as workspace:
         await workspace.wait(await workspace.start(Draft("Anything")))
-        source = next(each for each in (await workspace.load("question-1")).sources if "memo" in each.document)
-        opened = await (await workspace.library(workspace.home)).open_source(source)
+        source = next(each for each in (await workspace.tasks.load("question-1")).sources if "memo" in each.document)
+        opened = await (await workspace.backends.library(workspace.home)).open_source(source)
     assert "4,000" in opened.document.text
     async with open_store(data) as store:
         for file in before:

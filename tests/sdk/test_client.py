@@ -187,9 +187,9 @@ async def test_a_programs_task_appears_in_an_open_app_and_can_be_stopped_there()
     async with app_session() as app, create_sdk(pace=SLOW, identity="buyer") as sdk:
         await app.reopen()
         response = await ask("Summarize the supplier contract.", sdk=sdk)
-        entry = await eventually(lambda: app.entries.get(response.task_id))
+        entry = await eventually(lambda: app.tasks.entries.get(response.task_id))
         assert (entry.title, entry.origin.identity) == ("Summarize the supplier contract.", "buyer")
-        await app.stop(await app.load(entry.task_id), "From the app")
+        await app.stop(await app.tasks.load(entry.task_id), "From the app")
         with pytest.raises(duale_tui.TaskStoppedError, match="From the app"):
             await response.model()
 
@@ -199,7 +199,7 @@ async def test_leaving_the_block_records_its_tasks_as_stopped_unless_recording_i
     async with create_sdk(pace=SLOW, record=record) as sdk:
         await ask("Summarize the supplier contract.", sdk=sdk)
     async with app_session() as app:
-        assert [entry.ending for entry in await app.newest()] == endings
+        assert [entry.ending for entry in await app.archive.newest()] == endings
 
 
 @pytest.mark.parametrize("record", [True, False])

@@ -6,7 +6,6 @@ import pytest
 from textual import events
 
 from duale_tui.sdk.origin import Origin
-from duale_tui.sdk.replies import read_reply
 from duale_tui.ui.composer import drafting
 from duale_tui.ui.input.dropped_files import dropped_paths
 from duale_tui.ui.input.typing_guard import KeyFate, KeyTarget, TypingGuard
@@ -160,7 +159,8 @@ async def test_enter_replies_to_a_completed_task_and_branches_after_b(app):
         assert user.backend.requests[-1].instruction == "Another"
         user.app.main.drafting.aim(first.task_id)
         await user.send("Shorter")
-        assert read_reply(user.backend.requests[-1].instruction) == ("Shorter", "Vermilion.")
+        reply = user.backend.requests[-1]
+        assert (reply.instruction, reply.replies_to) == ("Shorter", "Vermilion.")
 
 
 async def test_an_enter_that_was_on_its_way_when_the_task_completed_sends_nothing(app, monkeypatch):

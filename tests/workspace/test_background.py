@@ -23,7 +23,7 @@ async def test_a_background_process_is_listed_until_its_last_task_has_ended(serv
     async def stay():
         async with service.workspace(max_running=1) as left:
             states.extend([await service.started(left), await service.started(left, status="Queued")])
-            await left.stay_until_done()
+            await left.lifetime.stay_until_done()
 
     states = []
     async with anyio.create_task_group() as group:
@@ -31,7 +31,7 @@ async def test_a_background_process_is_listed_until_its_last_task_has_ended(serv
         (process,) = await eventually(lambda: workspace.lifetime.background_processes)
         assert (process.pid, process.tasks) == (os.getpid(), 2)
         async with service.workspace() as newcomer:
-            assert newcomer.background_processes == [process]
+            assert newcomer.lifetime.background_processes == [process]
         for state in states:
             await service.finish(state)
     await eventually(lambda: not workspace.lifetime.background_processes)
@@ -46,20 +46,20 @@ async def call(service, narrow):
 @pytest.mark.parametrize("approved", [True, False])
 async def test_any_open_app_can_answer_a_call_and_the_first_answer_counts(narrow, workspace, call, approved):
     async def ask():
-        answers.append(await narrow._approvals.ask(call))
+        answers.append(await narrow.approvals.ask(call))
 
     answers = []
     async with anyio.create_task_group() as group:
         group.start_soon(ask)
         assert await eventually(lambda: workspace.approvals.for_task(call.task_id)) == call
         assert await workspace.approvals.decide(call, approved)
-        assert not await narrow.decide(call, not approved)
-    assert (answers, workspace.approvals.pending, narrow.pending_approvals) == ([approved], [], [])
+        assert not await narrow.approvals.decide(call, not approved)
+    assert (answers, workspace.approvals.pending, narrow.approvals.pending) == ([approved], [], [])
 
 
 async def test_a_call_that_is_no_longer_waiting_cannot_be_approved_elsewhere(narrow, workspace, call):
     async with background_tasks() as group:
-        group.start_soon(narrow._approvals.ask, call)
+        group.start_soon(narrow.approvals.ask, call)
         await eventually(lambda: workspace.approvals.pending)
     assert not await workspace.approvals.decide(call, True)
     await eventually(lambda: not workspace.approvals.pending)

@@ -119,15 +119,15 @@ async def test_names_stars_and_reading_are_kept_and_reach_another_window(service
     running = await service.started(workspace, "Third")
     async with service.workspace() as other:
         await other.reopen()
-        seen, entry = other.entries[first.task_id], workspace.tasks.entries[first.task_id]
+        seen, entry = other.tasks.entries[first.task_id], workspace.tasks.entries[first.task_id]
         await workspace.archive.rename(entry, " Notice\nterms ")
         await workspace.archive.star(entry, True)
         workspace.archive.mark_read(entry)
-        await eventually(lambda: (seen.title, seen.starred, other.unread) == ("Notice terms", True, 1))
-        await other.mark_all_read()
+        await eventually(lambda: (seen.title, seen.starred, other.tasks.unread) == ("Notice terms", True, 1))
+        await other.archive.mark_all_read()
         await eventually(lambda: not workspace.tasks.entries[second.task_id].unread)
-        assert [each.task_id for each in await other.newest(starred=True)] == [first.task_id]
-        assert [each.task_id for each in await other.newest(running=True)] == [running.task_id]
+        assert [each.task_id for each in await other.archive.newest(starred=True)] == [first.task_id]
+        assert [each.task_id for each in await other.archive.newest(running=True)] == [running.task_id]
     await workspace.archive.rename(entry, "")
     assert [each.title for each in await workspace.archive.newest()] == ["Third", "Second", "First"]
 
@@ -141,11 +141,14 @@ async def test_a_task_marked_read_just_before_closing_stays_read(service):
 
 async def test_two_windows_keep_their_own_drafts_and_the_next_takes_those_of_closed_ones(service):
     async with service.workspace() as one:
-        await one.keep_drafts(["old"])
+        await one.preferences.keep_drafts(["old"])
         async with service.workspace() as two:
-            assert await two.take_drafts() == []
-            await two.keep_drafts(["second", "set aside"])
-        await one.keep_drafts(["first"])
+            assert await two.preferences.take_drafts() == []
+            await two.preferences.keep_drafts(["second", "set aside"])
+        await one.preferences.keep_drafts(["first"])
     for _ in range(2):
         async with service.workspace() as three, service.workspace() as four:
-            assert (await three.take_drafts(), await four.take_drafts()) == (["first", "second", "set aside"], [])
+            assert (await three.preferences.take_drafts(), await four.preferences.take_drafts()) == (
+                ["first", "second", "set aside"],
+                [],
+            )

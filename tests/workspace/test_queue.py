@@ -93,8 +93,8 @@ async def test_a_branch_leaves_its_place_to_a_parent_that_is_queued_behind_it(se
 async def test_quitting_withdraws_the_queue_and_leaves_live_tasks_running(service, narrow):
     running = await service.started(narrow, "First")
     queued = await service.started(narrow, "Second", "Queued")
-    assert narrow.ending_with_this_process() == [queued]
-    await narrow.wind_down()
+    assert narrow.lifetime.ending_with_this_process() == [queued]
+    await narrow.lifetime.wind_down()
     await service.reaches(queued, "Not sent")
     assert (service.status(running), service.stops) == ("Running", [])
 
@@ -104,8 +104,8 @@ async def test_a_task_left_in_a_dead_process_queue_is_not_sent_and_not_looked_up
         await service.started(dead, "First")
         queued = await service.started(dead, "Second", "Queued")
     async with service.workspace() as one, service.workspace() as other, anyio.create_task_group() as group:
-        group.start_soon(one.settle)
-        group.start_soon(other.settle)
+        group.start_soon(one.archive.settle)
+        group.start_soon(other.archive.settle)
     async with service.workspace() as workspace:
         stored = await workspace._journal.tasks.load(queued.task_id)
     assert [envelope.event.type for envelope in stored.envelopes] == ["task.queued", "task.not_sent"]
@@ -115,13 +115,15 @@ async def test_a_task_left_in_a_dead_process_queue_is_not_sent_and_not_looked_up
 
 async def test_a_cell_is_no_row_of_the_list_and_its_deadline_starts_when_it_leaves_the_queue(service, narrow):
     first = await service.started(narrow, "First", deadline=timedelta(hours=9))
-    options = {"deadline_after_queue": True, "attachments_only": True, "table_id": 1}
+    options = {"deadline_after_queue": True, "attachments_only": True, "group": 1}
     cell = await service.started(narrow, "Cell", "Queued", deadline=timedelta(minutes=10), **options)
     service.clock.jump(hours=1)
     await service.finish(first)
     await service.finish(cell)
     request = service.submitted[1]
     assert (request.deadline, request.attachments_only) == (START + timedelta(minutes=70), True)
-    assert (await narrow.stored(cell.task_id)).request == request
-    assert ([entry.task_id for entry in await narrow.newest()], [*narrow.entries]) == ([first.task_id],) * 2
-    assert narrow.unread == 1
+    assert (await narrow.archive.stored(cell.task_id)).request == request
+    assert ([entry.task_id for entry in await narrow.archive.newest()], [*narrow.tasks.entries]) == (
+        [first.task_id],
+    ) * 2
+    assert narrow.tasks.unread == 1

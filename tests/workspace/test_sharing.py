@@ -17,7 +17,7 @@ def no_polling(monkeypatch):
 
 async def as_seen_by(other, workspace, state):
     await workspace._journal.events.flush()
-    return await other.load(state.task_id)
+    return await other.tasks.load(state.task_id)
 
 
 async def test_a_reopened_workspace_follows_a_task_from_another_queue_to_its_outcome(service, narrow, workspace):
@@ -91,7 +91,7 @@ async def test_a_task_that_another_process_queued_again_is_not_taken_for_a_dead_
         refused = await service.started(dead, "Second", "Not sent")
     await eventually(lambda: refused.task_id in workspace.tasks.entries)
     first = await service.started(narrow, "First")
-    await narrow.try_again(await narrow.load(refused.task_id))
+    await narrow.try_again(await narrow.tasks.load(refused.task_id))
     seen = await eventually(lambda: workspace.tasks.unended.get(refused.task_id))
     await service.reaches(seen, "Queued")
     await service.finish(first)
@@ -113,6 +113,6 @@ async def test_a_branch_waits_for_a_parent_that_is_queued_in_another_process(ser
 async def test_a_chain_that_another_process_forgets_leaves_the_list(service, narrow, workspace):
     state = await service.started(workspace)
     await service.finish(state)
-    await narrow.forget(state.task_id)
+    await narrow.archive.forget(state.task_id)
     await eventually(lambda: not workspace.tasks.entries)
     assert workspace.tasks.unread == 0

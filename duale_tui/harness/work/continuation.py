@@ -9,12 +9,13 @@ import anyio
 
 from duale_tui.harness import problems
 from duale_tui.harness.history import HistorySegment
-from duale_tui.harness.limits import CHAIN_LIFETIME, POLL_SECONDS, RETENTION
+from duale_tui.harness.limits import CHAIN_LIFETIME, POLL_SECONDS
 from duale_tui.harness.resources import HarnessResources
 from duale_tui.harness.store import tasks
 from duale_tui.harness.store.tasks import InheritedOptions, TaskRow
 from duale_tui.sdk.errors import ProblemError
 from duale_tui.sdk.requests import TaskId, TaskRequest
+from duale_tui.storage.folder import RETENTION
 
 
 @dataclass(frozen=True, slots=True)

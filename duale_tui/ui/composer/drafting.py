@@ -37,7 +37,7 @@ from duale_tui.ui.input.intents import faults_as_toasts, in_background
 from duale_tui.ui.input.pacing import FrameClock
 from duale_tui.ui.text.line import BORDER_LABEL_MARGIN, fitting, show_border
 from duale_tui.ui.text.themes import TONE_STYLES
-from duale_tui.wording import counted
+from duale_tui.wording import counted, missing_tools_text
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.workspace import SHORT_DEADLINE, Workspace
 
@@ -70,13 +70,14 @@ class Drafting:
         self._saves = FrameClock(partial(composer.call_next, in_background, composer, self._save))
         self._sending = asyncio.Lock()
         self._unrecorded: list[SavedDraft] = []
+        self._asked_about_tools: Draft | None = None
         self._faulty_text: str | None = None
         self._files_before_drop: tuple[Path, ...] = ()
 
     @property
     def origin(self) -> Origin:
         """Where the draft would run."""
-        parent = self._workspace.entries.get(self.target or "")
+        parent = self._workspace.tasks.entries.get(self.target or "")
         return self._origin or (parent.origin if parent else self._workspace.home)
 
     async def reopen(self) -> None:
@@ -93,7 +94,11 @@ class Drafting:
 
     def draw(self, pane_numbers: Mapping[TaskId, str | int]) -> str:
         """Draw the border, and return in a few words what Enter will do."""
-        if self.target and self.target not in self._workspace.entries and not (self._unrecorded or self._composer.text):
+        if (
+            self.target
+            and self.target not in self._workspace.tasks.entries
+            and not (self._unrecorded or self._composer.text)
+        ):
             self.target = None  # it was forgotten
         if self._replies != self._can_reply():
             self._replies = not self._replies
@@ -107,7 +112,7 @@ class Drafting:
         else:
             label, head = verb, f"{verb} {preposition}"
         self._draw_border(head)
-        state = self._workspace.state(self.target) if self.target else None
+        state = self._workspace.tasks.state(self.target) if self.target else None
         has_source = bool(state and state.ended and (state.trace.sources or state.inherited_sources))
         send, *others = Composer.hints
         self._composer.hints = (send, "composer.source", *others) if has_source else Composer.hints
@@ -186,8 +191,8 @@ class Drafting:
                     self._attach_dropped(composer.dropped)
                 case ComposerAction.DETACH_DROPPED:
                     self._set_options(self.options.model_copy(update={"files": self._files_before_drop}))
-                case ComposerAction.SOURCE if self.target in self._workspace.entries and self.target:
-                    await open_first_source(app, self._workspace, await self._workspace.load(self.target))
+                case ComposerAction.SOURCE if self.target in self._workspace.tasks.entries and self.target:
+                    await open_first_source(app, self._workspace, await self._workspace.tasks.load(self.target))
                 case ComposerAction.SOURCE:
                     composer.notify("The composer is aimed at no Task, so there is no source to open.")
                 case ComposerAction.EDITOR:
@@ -222,8 +227,9 @@ class Drafting:
     async def _record(self, draft: Draft, written: SavedDraft, recorded: asyncio.Event) -> None:
         async with self._sending:
             try:
-                if draft.parent_task_id and draft.parent_task_id not in self._workspace.entries:
+                if draft.parent_task_id and draft.parent_task_id not in self._workspace.tasks.entries:
                     raise UsageError("The Task that this continues is not in the journal. Start a new Task.")
+                await self._ask_about_missing_tools(draft)
                 await self._workspace.start(draft)
             except DualeError as error:
                 self.options = written.options
@@ -236,6 +242,16 @@ class Drafting:
                 await self._show(draft.task_id)
             recorded.set()
         await self._save()
+
+    async def _ask_about_missing_tools(self, draft: Draft) -> None:
+        """Refuse a draft whose parent had Tools that are missing here, unless it was just refused for that."""
+        asked, self._asked_about_tools = self._asked_about_tools, None
+        if draft.parent_task_id is None or (asked and asked.parent_task_id == draft.parent_task_id):
+            return
+        missing = await self._workspace.missing_tools(draft.parent_task_id)
+        if missing:
+            self._asked_about_tools = draft
+            raise UsageError(f"{missing_tools_text(missing)} Press Enter again to go on anyway.")
 
     def _draw_border(self, label: str) -> None:
         composer = self._composer
@@ -283,8 +299,8 @@ class Drafting:
         return notes
 
     def _can_reply(self) -> bool:
-        parent = self._workspace.entries.get(self.target or "")
-        return not self._branch and parent is not None and self._workspace.status(parent) is Status.COMPLETED
+        parent = self._workspace.tasks.entries.get(self.target or "")
+        return not self._branch and parent is not None and self._workspace.tasks.status(parent) is Status.COMPLETED
 
     def _set_aim(self, target: TaskId | None, *, branch: bool = False, origin: Origin | None = None) -> None:
         self.target, self._branch, self._origin = target, branch, origin
@@ -299,8 +315,8 @@ class Drafting:
         self._composer.put(draft.text)
         self.options = draft.options
         try:
-            if draft.target and draft.target not in self._workspace.entries:
-                await self._workspace.find(draft.target)
+            if draft.target and draft.target not in self._workspace.tasks.entries:
+                await self._workspace.archive.find(draft.target)
         finally:
             self._set_aim(draft.target, branch=draft.branch, origin=draft.origin)
 
@@ -334,7 +350,7 @@ class Drafting:
 
     def _changed(self) -> None:
         self._saves.request_within(SAVE_SECONDS)
-        self._workspace.notify_changed()
+        self._workspace.tasks.notify_changed()
 
     async def _save(self) -> None:
         await self._history.keep(self._draft(), self._unrecorded)

@@ -12,7 +12,7 @@ from textual.binding import Binding
 from textual.content import Content
 from textual.widgets import Input, OptionList, Static
 
-from duale_tui.journal.entries import Match
+from duale_tui.journal.entries import TaskMatch
 from duale_tui.sdk.errors import DualeError
 from duale_tui.sdk.requests import TaskId
 from duale_tui.text.cleaning import clean, one_line
@@ -180,10 +180,10 @@ class TaskSearch(Picker[TaskId]):
         if text.strip():
             matches = await self._workspace.archive.search(text, MAX_CHOICES + 1, unfinished=True)
         else:
-            matches = [Match(entry) for entry in await self._workspace.archive.newest(MAX_CHOICES + 1)]
+            matches = [TaskMatch(entry) for entry in await self._workspace.archive.newest(MAX_CHOICES + 1)]
         return [(self._row(match), match.entry.task_id) for match in matches]
 
-    def _row(self, match: Match) -> Content:
+    def _row(self, match: TaskMatch) -> Content:
         entry = match.entry
         label, title = STATUS_LABELS[self._workspace.tasks.status(entry)], one_line(entry.title)
         when = f"{entry.submitted_at.astimezone():%Y-%m-%d %H:%M}  "
@@ -194,7 +194,7 @@ class TaskSearch(Picker[TaskId]):
         return head + excerpt if excerpt.plain == title else Content.assemble(head, title, "\n  ", excerpt)
 
 
-def _marked(match: Match) -> Content:
+def _marked(match: TaskMatch) -> Content:
     """Return the excerpt with its matching words standing out. Each part is cleaned alone, so that no mark shifts."""
     parts, at = [], 0
     for start, end in match.marks:

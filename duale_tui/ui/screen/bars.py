@@ -66,11 +66,11 @@ class Header(Line):
 
     def _counts(self, workspace: Workspace) -> list[Content]:
         now = workspace.clock.now()
-        statuses = Counter(_COUNTED_AS[state.status(now)] for state in workspace.unended.values())
-        counts = [(len(workspace.pending_approvals), "to approve", "bold " + TONE_STYLES["doubt"])]
+        statuses = Counter(_COUNTED_AS[state.status(now)] for state in workspace.tasks.unended.values())
+        counts = [(len(workspace.approvals.pending), "to approve", "bold " + TONE_STYLES["doubt"])]
         counts += [(statuses[word], word, TONE_STYLES["active"]) for word in dict.fromkeys(_COUNTED_AS.values())]
-        counts.append((workspace.unread, "unread", MUTED))
-        background = len(workspace.background_processes)
+        counts.append((workspace.tasks.unread, "unread", MUTED))
+        background = len(workspace.lifetime.background_processes)
         counts.append((background, "background process" + "es" * (background > 1), MUTED))
         return [Content.styled(f"{count:,} {word}", style) for count, word, style in counts if count] or [Content()]
 

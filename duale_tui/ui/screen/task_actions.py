@@ -30,7 +30,7 @@ from duale_tui.ui.screen.stage import Stage
 from duale_tui.ui.text.line import Field
 from duale_tui.ui.text.runs import fit
 from duale_tui.ui.text.themes import MUTED, TONE_STYLES
-from duale_tui.wording import NOT_ERASED_REMOTELY, counted
+from duale_tui.wording import NOT_ERASED_REMOTELY, counted, missing_tools_text
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.lifetime import ended_with_process, unknown_calls
 from duale_tui.workspace.workspace import Workspace
@@ -63,7 +63,20 @@ class TaskActions:
             Intent.EXPORT: self.export,
             Intent.FORGET: self.forget,
         }
-        await actions[intent](state)
+        missing = await self._workspace.missing_tools(state.task_id) if self._sends_again(intent, state) else []
+        if missing:
+            text = self._subject(state) + f"\n{missing_tools_text(missing)}"
+            dialog = Choice("Go on without its Tools?", text, DialogButton("go", "Go on"))
+            await ask(self._screen, dialog, lambda _: actions[intent](state))
+        else:
+            await actions[intent](state)
+
+    def _sends_again(self, intent: Intent, state: TaskState) -> bool:
+        """Whether this sends the Task's request from here. To try a lost Task again may be only to follow it."""
+        if intent is not Intent.AGAIN:
+            return intent in (Intent.RESUME, Intent.AGAIN_ELSEWHERE)
+        is_lost = state.status(self._workspace.clock.now()) is Status.OUTCOME_NOT_SEEN
+        return not is_lost or (state.request is not None and state.submission is Submission.SENDING)
 
     async def search(self) -> None:
         async def open_found(task_id: TaskId | None) -> None:
@@ -115,7 +128,7 @@ class TaskActions:
     async def again(self, state: TaskState) -> None:
         workspace = self._workspace
         status = state.status(workspace.clock.now())
-        if status is Status.OUTCOME_NOT_SEEN and not (state.request and state.submission is Submission.SENDING):
+        if not self._sends_again(Intent.AGAIN, state):
             in_background(self._screen, partial(workspace.try_again, state))
         elif status in (Status.NOT_SENT, Status.OUTCOME_NOT_SEEN):
             text = self._subject(state) + "\nIt keeps its Task ID, so it cannot run twice."
