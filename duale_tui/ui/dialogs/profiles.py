@@ -1,7 +1,9 @@
 """The dialog that chooses a profile, a server, its key, a model and a Library, and can save them as a profile."""
 
 import re
+from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import TypeAlias
 from urllib.parse import urlsplit
 
 import anyio
@@ -27,6 +29,9 @@ from duale_tui.ui.dialogs.profile_choices import Option
 from duale_tui.ui.text.line import Field
 from duale_tui.ui.text.themes import MUTED
 from duale_tui.workspace.workspace import Workspace
+
+ChooseOrigin: TypeAlias = Callable[[str, Callable[[Origin], Awaitable[object]], Origin], Awaitable[None]]
+"""Opens the picker under a title, for a Task's origin, and passes the choice on."""
 
 _FIELDS = {
     "profile": ("Profile", "type to narrow the list"),

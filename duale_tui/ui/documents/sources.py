@@ -13,15 +13,13 @@ from duale_tui.sdk.errors import DualeError
 from duale_tui.sdk.events import Quotation, Source
 from duale_tui.sdk.state import TaskState
 from duale_tui.text.cleaning import one_line
-from duale_tui.ui.documents.citations import citations, cited_source, first_cited, quotations_of
+from duale_tui.ui.documents.citations import first_cited, quotations_of
 from duale_tui.ui.documents.items import Item, ListRow, heading_row, paragraph, passage_rows, wrapped
 from duale_tui.ui.documents.reading import ReadingScreen
 from duale_tui.ui.text.runs import styled
 from duale_tui.ui.text.themes import MUTED
 from duale_tui.wording import NO_SOURCES_ON_THE_WIRE, QUOTATIONS_MEAN, counted, quotation_mark, quotation_sentence
 from duale_tui.workspace.workspace import Workspace
-
-__all__ = ["citations", "cited_source", "open_first_source", "open_source", "show_sources"]
 
 _NOT_FOUND = "These words were not found in the documents that this Task may read."
 _MAX_DETAIL_ROWS = 10

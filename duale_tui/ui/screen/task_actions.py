@@ -1,8 +1,8 @@
 """Carries out what a user wants done with a Task, asking first where that matters."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from textual.content import Content
 from textual.screen import Screen
@@ -21,6 +21,7 @@ from duale_tui.ui.dialogs.dialog import Choice, DialogButton, ask
 from duale_tui.ui.dialogs.export import ExportDialog
 from duale_tui.ui.dialogs.form import LineDialog
 from duale_tui.ui.dialogs.picker import TaskSearch
+from duale_tui.ui.dialogs.profiles import ChooseOrigin
 from duale_tui.ui.dialogs.stopping import StopDialog
 from duale_tui.ui.documents.sources import open_first_source, open_source, show_sources
 from duale_tui.ui.executors.detail import GLANCE_CHARACTERS, argument_lines
@@ -35,7 +36,6 @@ from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.lifetime import ended_with_process, unknown_calls
 from duale_tui.workspace.workspace import Workspace
 
-ChooseOrigin: TypeAlias = Callable[[str, Callable[[Origin], Awaitable[object]], Origin], Awaitable[None]]
 """Opens the profile picker under a title, and does something with the choice. It is told where the Task ran."""
 MAX_CALLS_LISTED = 20
 MAX_NAME = 200

@@ -33,8 +33,8 @@ from duale_tui.tables.tables import Plan, Tables, request_of
 from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.dialogs.dialog import Choice, DialogButton, ask
 from duale_tui.ui.dialogs.form import LineDialog, free_name
+from duale_tui.ui.dialogs.profiles import ChooseOrigin
 from duale_tui.ui.input.intents import faults_as_toasts, in_background
-from duale_tui.ui.screen.task_actions import ChooseOrigin
 from duale_tui.ui.tables.dialogs import NO_TABLE, ColumnDialog, NewTableDialog, TablePicker
 from duale_tui.ui.tables.screen import TableScreen
 from duale_tui.ui.tables.view import GridView, short_name
