@@ -36,7 +36,6 @@ from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.lifetime import ended_with_process, unknown_calls
 from duale_tui.workspace.workspace import Workspace
 
-"""Opens the profile picker under a title, and does something with the choice. It is told where the Task ran."""
 MAX_CALLS_LISTED = 20
 MAX_NAME = 200
 _NAMED_WIDTH = 54
