@@ -19,7 +19,7 @@ from PIL import Image, ImageChops, ImageDraw, ImageOps
 
 from duale_tui.documents.readers.document import OCR_TOO_SLOW, UnreadableError
 from duale_tui.documents.readers.marks import Fragment
-from duale_tui.documents.readers.options import ReadOptions, installed_languages
+from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.page.phrases import UNSPACED_LETTER, Gap, Phrase, Rules, joined
 
 MAX_SECONDS = 100
@@ -73,7 +73,7 @@ class _Attempt(NamedTuple):
 
 
 def why_unavailable(options: ReadOptions) -> str:
-    installed = installed_languages()
+    installed = options.usable_languages()
     if not installed:
         return NO_TESSERACT
     missing = [language for language in options.ocr_languages if language not in installed]
@@ -109,7 +109,7 @@ def recognised(picture: Image.Image, options: ReadOptions) -> Recognition:
 
 
 def _languages(options: ReadOptions) -> tuple[str, ...]:
-    installed = sorted(installed_languages(), key=lambda language: language != "eng")
+    installed = sorted(options.usable_languages(), key=lambda language: language != "eng")
     return options.ocr_languages or tuple(installed if len(installed) <= MAX_LANGUAGES else installed[:1])
 
 

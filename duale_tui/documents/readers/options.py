@@ -25,14 +25,19 @@ class ReadOptions:
     ocr_languages: tuple[str, ...] = ()
     """By Tesseract's names. With none, it is chosen from those that are installed."""
     on_progress: Progress = field(default=lambda _done, _total: None, compare=False, repr=False)
+    uses_ocr: bool = True
+    """If not, a file is read as if Tesseract were absent."""
+
+    def usable_languages(self) -> tuple[str, ...]:
+        return _installed_languages() if self.uses_ocr else ()
 
     def fingerprint(self) -> str:
         """Return a value that differs whenever the same bytes may read differently, as once Tesseract is there."""
-        asked, installed = "+".join(self.ocr_languages), "+".join(installed_languages())
+        asked, installed = "+".join(self.ocr_languages), "+".join(self.usable_languages())
         return f"{READERS_VERSION}:{self.text_encoding}:{asked}:{installed}"
 
 
-def installed_languages() -> tuple[str, ...]:
+def _installed_languages() -> tuple[str, ...]:
     """Return the languages that Tesseract can read now, or none if it is not installed."""
     program = shutil.which("tesseract")
     if program is None:

@@ -31,10 +31,13 @@ _PARSERS: dict[Format, Callable[[bytes, ReadOptions], Document]] = {
 }
 
 
-def read_as_json(path: str, text_encoding: str, ocr_languages: list[str], on_progress: Progress) -> dict[str, Any]:
+def read_as_json(
+    path: str, text_encoding: str, ocr_languages: list[str], uses_ocr: bool, on_progress: Progress
+) -> dict[str, Any]:
     """This is what the child process serves."""
+    options = ReadOptions(text_encoding, tuple(ocr_languages), on_progress, uses_ocr)
     try:
-        return read_file(Path(path), ReadOptions(text_encoding, tuple(ocr_languages), on_progress)).to_json()
+        return read_file(Path(path), options).to_json()
     except UnreadableError as error:
         return {"reason": str(error), "is_passing": error.is_passing}
 

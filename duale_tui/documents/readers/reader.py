@@ -45,7 +45,7 @@ class Reader:
         return text.read(path.name, kind, data, self._options) if kind.is_text else None
 
     async def _parse(self, path: Path, on_progress: Progress) -> Document:
-        arguments = str(path), self._options.text_encoding, self._options.ocr_languages
+        arguments = str(path), self._options.text_encoding, self._options.ocr_languages, self._options.uses_ocr
         try:
             reply = await self._child.call(*arguments, seconds=MAX_SECONDS, on_progress=on_progress)
         except ChildMemoryError as error:

@@ -168,6 +168,14 @@ async def test_a_page_that_ran_out_of_time_is_read_at_the_next_indexing(install,
     assert [len(reasons) for reasons in unread] == [1, 0]
 
 
+async def test_a_reader_can_be_told_to_leave_scans_unread(install, tmp_path):
+    install(words("Inside", (0, 0, 9999, 9999)))
+    (tmp_path / "a.pdf").write_bytes(pdf(SCANNED, ["Typed."]))
+    async with open_reader(ReadOptions(uses_ocr=False)) as reader:
+        assert (await reader.read(tmp_path / "a.pdf")).text == "Typed."
+    assert ReadOptions(uses_ocr=False).fingerprint() != ReadOptions().fingerprint()
+
+
 def test_a_language_that_is_not_installed_is_named(read, install):
     install("exit 1")
     with pytest.raises(UnreadableError, match="lacks the language deu"):

@@ -63,3 +63,9 @@ def test_scanned_pages_are_named_even_with_a_stamp_and_blank_ones_are_not(read, 
 def test_a_pdf_that_cannot_be_read_says_why(read, content, reason):
     with pytest.raises(UnreadableError, match=reason):
         read("a.pdf", content)
+
+
+def test_the_dashes_and_ligatures_of_a_tex_font_are_not_lost(read):
+    assert read("a.pdf", pdf(["The \x1crst takes e\x1bect in 12\x1524 months."])).text == (
+        "The first takes effect in 12\u201324 months."
+    )

@@ -28,6 +28,9 @@ from duale_tui.documents.readers.pdf.graphics import Graphics, turned
 _LEADER = re.compile(r"(?:[.·] ?){5,}|_{4,}")
 """The dots or the blank between a label and its value."""
 _LINE_END_HYPHEN = re.compile("[\x02\ufffe]|\xad(?=[\r\n])")
+_TEX_CODE = re.compile(r"(?<=[a-z]{2})[\x1b-\x1f]|[\x1b-\x1f](?=[a-z])|(?<=[a-z\d])[\x15\x16](?=[A-Za-z\d])")
+_TEX_LETTERS = {"\x15": "\u2013", "\x16": "\u2014"} | {chr(0x1B + n): chr(0xFB00 + n) for n in range(5)}
+"""TeX's bitmap fonts do not say what their dashes and ligatures are. Without its dash, 12-24 would be 1224."""
 _PRESENTATION_FORMS = re.compile("[\ufb00-\ufdff\ufe70-\ufefc\u2f00-\u2fdf]+")
 _UNUSUAL = re.compile("[\ud800-\ufefc\u2f00-\u2fdf]")
 _SPACE_IN_PROSE = re.compile("(?<=[a-zа-я]) (?=[a-zа-я])")
@@ -77,6 +80,7 @@ class PageText:
         text: str = source.get_text_range(errors="replace")
         if len(text) != count:  # Positions in the text must be those of pdfium's characters, so take the slow way.
             text = "".join(chr(min(raw.FPDFText_GetUnicode(source.raw, index), 0x10FFFF)) for index in range(count))
+        text = _TEX_CODE.sub(lambda code: _TEX_LETTERS[code[0]], text)
         self._text = _LEADER.sub(lambda leader: "\n" * len(leader[0]), _LINE_END_HYPHEN.sub("-", text))
         self._indexes = list(compress(range(count), map(str.strip, self._text)))
         boxes = (ctypes.c_float * (4 * count))()
