@@ -1,37 +1,50 @@
 """About how many tokens a text takes, with no tokenizer.
 
 Every model cuts text its own way, so the estimate errs high: a request that is too long may be cut without a word.
-Words take a token for every three or four letters. Digits, signs and Chinese characters can take one each.
+Words take a token for every three or four letters. Digits, signs and Chinese characters can take one each. A
+script that tokenizers have seldom seen, such as Armenian or Tamil, can take one for each byte.
 """
 
 import math
+import re
 import string
 from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
 
 _SIGNS = (string.digits + string.punctuation + "\n\t").encode()
 _JSON_SIGNS = b'"{}[]_'
 """These mostly share a token with their neighbours."""
 _CAPITALS = string.ascii_uppercase.encode()
 _WHOLE_TOKENS = _SIGNS.translate(None, _JSON_SIGNS)
-_DIGITS_AS_ZERO = bytes.maketrans(string.digits.encode(), b"0" * 10)
+_AS_SHAPES = bytes.maketrans((string.digits + string.ascii_letters).encode(), b"0" * 10 + b"a" * 52)
+_LONG_WORD = b"a" * 12
+"""Few English words are so long. Finnish and Hungarian ones often are, and so are runs of encoded data."""
+_RARE_SCRIPTS = re.compile("[\u0530-\u058f\u0980-\u0dff\u0e80-\u1dff\U00010000-\U0010ffff]+")
 
 # In hundredths of a token.
 _ANY_CHARACTER = 25
 _MORE_FOR_A_CAPITAL = 25
 _MORE_FOR_A_WHOLE_TOKEN = 75
 _MORE_FOR_EACH_FURTHER_BYTE = 40
+_MORE_FOR_A_BYTE_OF_A_RARE_SCRIPT = 65
+_MORE_FOR_A_LONG_WORD = 300
 
 
 def estimate_tokens(text: str) -> int:
     data = text.encode(errors="replace")
-    spaces_before_digits = data.translate(_DIGITS_AS_ZERO).count(
-        b" 0"
-    )  # a word takes in its space, and a number does not
+    shapes = data.translate(_AS_SHAPES)
+    spaces_before_digits = shapes.count(b" 0")  # a word takes in its space, and a number does not
+    rare = "" if text.isascii() else "".join(_RARE_SCRIPTS.findall(text))
     hundredths = (
         len(text) * _ANY_CHARACTER
         + _count(data, _CAPITALS) * _MORE_FOR_A_CAPITAL
         + (_count(data, _WHOLE_TOKENS) + spaces_before_digits) * _MORE_FOR_A_WHOLE_TOKEN
         + (len(data) - len(text)) * _MORE_FOR_EACH_FURTHER_BYTE
+        + len(rare.encode()) * _MORE_FOR_A_BYTE_OF_A_RARE_SCRIPT
+        + shapes.count(_LONG_WORD) * _MORE_FOR_A_LONG_WORD
     )
     return math.ceil(hundredths / 100)
 
@@ -40,6 +53,15 @@ def characters_within(text: str, tokens: int, start: int = 0) -> int:
     """Return how many characters of `text`, from `start` on, fit in so many tokens."""
     rest = text[start : start + max(tokens, 0) * 100 // _ANY_CHARACTER]
     return bisect_right(range(1, len(rest) + 1), tokens, key=lambda length: estimate_tokens(rest[:length]))
+
+
+def first_within(items: Sequence[T], tokens: int, size: Callable[[T], int]) -> list[T]:
+    """Return the first items that fit in so many tokens, and always the very first."""
+    for count, item in enumerate(items):
+        tokens -= size(item)
+        if tokens < 0:
+            return list(items[: max(count, 1)])
+    return list(items)
 
 
 def _count(data: bytes, wanted: bytes) -> int:

@@ -16,8 +16,9 @@ from duale_tui.sdk.tools import ToolDefinition
 from duale_tui.text.tokens import estimate_tokens
 
 CONTEXT_EXCEEDED = "MODEL_CONTEXT_EXCEEDED"
+RATE_LIMIT_TOO_LOW = "MODEL_RATE_LIMIT_TOO_LOW"
 IMAGE_REFUSED = "MODEL_IMAGE_REFUSED"
-"""After a problem with one of these two codes, the harness asks again with less."""
+"""After a problem with one of these three codes, the harness asks again with less."""
 
 IMAGE_TOKENS = 1_500
 """Servers scale an image down to about this much, or less."""
@@ -122,6 +123,10 @@ class Turn:
     """Equal for turns that start with the same long text, which a server may cache."""
     was_answered: bool = False
     """Whether the model has answered this Task before. If its server is gone now, it is probably restarting."""
+
+    @property
+    def tokens(self) -> int:
+        return sum(message.tokens for message in self.messages)
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,7 @@ from duale_tui.library.library import Library, Scope
 from duale_tui.sdk.errors import ToolError
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
+from duale_tui.text.tokens import first_within
 
 DATA_QUERY = ToolDefinition(
     name="data_query",
@@ -69,12 +70,9 @@ def _fitted(output: dict[str, Any], room: int) -> dict[str, Any]:
     """Leave out whole rows or tables, and say so, where the harness would cut the result in the middle."""
     key = "rows" if "rows" in output else "tables"
     items = output[key]
-    room -= json_tokens({**output, key: []})
-    for count, item in enumerate(items):
-        room -= json_tokens(item) + 1
-        if room < 0 and count:
-            left_out = "" if key == "rows" else f" The others: {', '.join(each['table'] for each in items[count:])}."
-            output[key] = items[:count]
-            output["notes"].append(f"There is room for only the first {count:,} {key}.{left_out}")
-            break
+    output[key] = first_within(items, room - json_tokens({**output, key: []}), lambda item: json_tokens(item) + 1)
+    left_out = items[len(output[key]) :]
+    if left_out:
+        others = "" if key == "rows" else f" The others: {', '.join(each['table'] for each in left_out)}."
+        output["notes"].append(f"There is room for only the first {len(output[key]):,} {key}.{others}")
     return {name: value for name, value in output.items() if value or name != "notes"}

@@ -22,7 +22,7 @@ from duale_tui.sdk.errors import StorageError, ToolError
 from duale_tui.sdk.events import QuotationsChecked, Source, ToolCallOutcome
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
 from duale_tui.text.cleaning import one_line
-from duale_tui.text.tokens import characters_within, estimate_tokens
+from duale_tui.text.tokens import characters_within, estimate_tokens, first_within
 from duale_tui.text.words import clause_number, clauses_named, name_words
 from duale_tui.wording import counted
 
@@ -120,7 +120,8 @@ class LibraryTools:
             return f"The Library holds only what is attached: {_some_of(names)}."
         opening = f"The Library is the folder {one_line(library.name, 80)}"
         names = await library.file_names()
-        return f"{opening}, with {counted(len(names), 'document')}{': ' * bool(names)}{_some_of(names)}."
+        listed = f": {_some_of(names)}" if names else ""
+        return f"{opening}, with {counted(len(names), 'document')}{listed}."
 
     async def check_quotations(
         self,
@@ -161,7 +162,7 @@ class _TaskTools:
         start = int(call.arguments.get("offset", 0))
         page = entries[start : start + LIST_PAGE]
         rows = [{"document": each.name, "title": each.title, "characters": each.characters} for each in page]
-        rows = _within(rows, call.room // 2)
+        rows = first_within(rows, call.room // 2, json_tokens)
         more = {"next_offset": start + len(rows)} if start + len(rows) < len(entries) else {}
         return self._result({"documents": rows, "total": len(entries), **more}, await self._library.shortfall(scope))
 
@@ -174,7 +175,7 @@ class _TaskTools:
             scope, matches[0].source.document if document and matches else document
         )
         # Half the context, so that the instruction and the earlier work still fit and the harness cuts nothing.
-        rows = _within(list(map(_shown, matches)), call.room // 2 - estimate_tokens(shortfall))
+        rows = first_within(list(map(_shown, matches)), call.room // 2 - estimate_tokens(shortfall), json_tokens)
         left_out = {"left_out_for_room": len(matches) - len(rows)} if matches[len(rows) :] else {}
         return self._result({"matches": rows, **left_out}, shortfall, [each.source for each in matches[: len(rows)]])
 
@@ -227,17 +228,8 @@ async def _reported(run: Callable[[Invocation], Awaitable[ToolResult]], call: In
 
 
 def _some_of(names: list[str]) -> str:
-    shown = _within([one_line(name, 120) for name in names[:50]], MAX_DESCRIPTION_TOKENS)
+    shown = first_within([one_line(name, 120) for name in names[:50]], MAX_DESCRIPTION_TOKENS, json_tokens)
     return ", ".join(shown) + (f", and {len(names) - len(shown):,} more" if names[len(shown) :] else "")
-
-
-def _within(items: list[Any], tokens: int) -> list[Any]:
-    """Return the first items that fit in so many tokens as JSON, and always the very first."""
-    for count, item in enumerate(items):
-        tokens -= json_tokens(item) + 1
-        if tokens < 0:
-            return items[: max(1, count)]
-    return items
 
 
 def _shown(match: Match) -> dict[str, Any]:
@@ -256,14 +248,16 @@ def _part(document: DocumentText, heading: str | None, offset: int, length: int)
     """Return a line that says which part this is and then the text, which ends between passages where it can."""
     text = document.text
     passages = _under(document, heading) if heading else document.passages
-    if not (passages := [passage for passage in passages if passage.end > offset]):
+    passages = [passage for passage in passages if passage.end > offset]
+    if not passages:
         raise ToolError(f"The offset is past the end: there are {len(text)} characters.")
     start = max(offset, passages[0].start) if heading else offset
     taken, room = [], length
     for passage in passages:
         first = max(passage.start, start)
-        if (room := room - (passage.end - first) - 2) < -2:
+        if passage.end - first > room:
             break
+        room -= passage.end - first + len("\n\n")
         taken.append(passage._replace(start=first))
     end = passages[len(taken)].start if passages[len(taken) :] else len(text)
     if not taken:
@@ -285,11 +279,14 @@ def _part(document: DocumentText, heading: str | None, offset: int, length: int)
 
 def _under(document: DocumentText, heading: str) -> list[Passage]:
     numbers, rest = clauses_named(heading)
-    number = numbers[0] if numbers and not rest.strip(" .") else clause_number(heading) if heading[0].isdigit() else ()
-    chosen = [each for each in document.passages if number and each.number[: len(number)] == number]
-    if chosen := chosen or [
-        each for each in document.passages if not number and heading.casefold() in each.place.casefold()
-    ]:
+    number = clause_number(heading) if heading[0].isdigit() else ()
+    if numbers and not rest.strip(" ."):
+        number = numbers[0]
+    if number:
+        chosen = [each for each in document.passages if each.number[: len(number)] == number]
+    else:
+        chosen = [each for each in document.passages if heading.casefold() in each.place.casefold()]
+    if chosen:
         return chosen
     headings = dict.fromkeys(section.headings[0] for section in document.sections if section.headings)
     raise ToolError(f"{document.name} has no such heading. It has: {'; '.join(list(headings)[:50]) or 'none'}.")

@@ -19,8 +19,8 @@ class Coverage:
     def __init__(self, library: Library, scope: Scope, log: TaskLog) -> None:
         self._library, self._scope, self._log = library, scope, log
         self._texts: dict[str, DocumentText] = {}
-        self._without_text: dict[str, tuple[str, ...]] = {}
-        """Images, and files that could not be read. Each has the reasons why it was not seen, if it was not."""
+        self._unread: dict[str, tuple[str, ...]] = {}
+        """Every document that counts, even one with no text, and what the model was not shown of it."""
         self._stretches: dict[str, set[tuple[int, int]]] = {}
         self._has_subjects = False
         self._reported = DocumentsCovered(documents=())
@@ -31,11 +31,12 @@ class Coverage:
         return await self._load(name)
 
     async def _load(self, name: str) -> DocumentText | None:
-        if name not in self._texts and name not in self._without_text:
+        if name not in self._unread:
             try:
                 self._texts[name] = await self._library.read(name, self._scope)
+                self._unread[name] = self._texts[name].unread
             except DocumentError as error:
-                self._without_text[name] = (str(error).rstrip("."),)
+                self._unread[name] = (str(error).rstrip("."),)
         return self._texts.get(name)
 
     async def add(self, sources: Iterable[Source], images: dict[str, bool]) -> None:
@@ -46,30 +47,29 @@ class Coverage:
                 self._stretches.setdefault(source.document, set()).add((source.start, source.end))
         for name, is_shown in images.items():
             if name not in self._texts:
-                self._without_text[name] = () if is_shown else (f"the model was not shown {name}",)
-        self.report()
+                self._unread[name] = () if is_shown else (f"the model was not shown {name}",)
+        self._report()
+
+    def note_unread(self, document: DocumentText, what: str) -> None:
+        self._unread[document.name] += (what,)
 
     def has_read(self, document: DocumentText) -> bool:
         return self._characters_read(document) == len(document.text)
 
-    def report(self) -> None:
-        documents = [
-            DocumentCoverage(
-                document=name,
-                characters=len(each.text),
-                characters_read=self._characters_read(each),
-                unread=each.unread,
-            )
-            for name, each in self._texts.items()
-        ]
-        documents += [
-            DocumentCoverage(document=name, characters=0, characters_read=0, unread=unread)
-            for name, unread in self._without_text.items()
-        ]
-        covered = DocumentsCovered(documents=tuple(documents))
+    def _report(self) -> None:
+        covered = DocumentsCovered(documents=tuple(map(self._of_document, self._unread)))
         if covered != self._reported:
             self._reported = covered
             self._log.emit(covered)
+
+    def _of_document(self, name: str) -> DocumentCoverage:
+        document = self._texts.get(name)
+        return DocumentCoverage(
+            document=name,
+            characters=len(document.text) if document else 0,
+            characters_read=self._characters_read(document) if document else 0,
+            unread=self._unread[name],
+        )
 
     def _characters_read(self, document: DocumentText) -> int:
         """The blank lines between passages belong to none of them, and count as read."""

@@ -22,6 +22,9 @@ from duale_tui.sdk.events import (
     ToolUse,
 )
 
+_FAULTS_OF_ONE_REPLY = ("LLM_NO_PROGRESS", "MODEL_REPLY_CUT_OFF", "CONTENT_FILTERED")
+"""After these the Task may still be answered. Any other problem would only come again."""
+
 
 class Errand:
     """It is reported as started when it is made. Nothing of it enters the history."""
@@ -74,13 +77,15 @@ class DelegatedErrand(Errand):
         )
 
     async def ask(self, compose: Compose, max_characters: int) -> str | None:
-        """Return what the model wrote, and then call `end`. With None, the deadline came first and it has ended."""
+        """Return what the model wrote, and then call `end`. With None, nothing usable came in time and it has ended."""
         turn = TurnRun(self._work, self._span_id, compose, max_characters=max_characters)
         try:
             reply = await turn.ask_until_cutoff()
         except ProblemError as error:
             self._end_work(turn, ExecutorEnding.FAILED, str(error))
             self.end(f"The delegated work failed. {error}", outcome=ToolCallOutcome.FAILED)
+            if error.problem.error_code in _FAULTS_OF_ONE_REPLY:
+                return None
             raise
         if reply is None:
             self._end_work(turn, ExecutorEnding.CUT_SHORT, "")

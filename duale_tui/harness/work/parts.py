@@ -2,22 +2,28 @@
 
 Each part is delegated work that copies out what bears on the question. Parts are cut at the same places whatever the
 question, so that a server's cache serves a table's other columns.
+
+What the parts quote may itself be too long for the last turn. It is then sifted: read in parts in the same way, for as
+long as that makes it shorter. If it still does not fit, the document does not count as wholly read.
 """
 
-from dataclasses import replace
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count
 from typing import NamedTuple
 
 from duale_tui.documents.passages import DocumentText
 from duale_tui.documents.quotations import quotations_in
 from duale_tui.harness.models.model import Message
 from duale_tui.harness.work.assignment import Assignment
+from duale_tui.harness.work.coverage import Coverage
 from duale_tui.harness.work.errands import DelegatedErrand
 from duale_tui.harness.work.turns import Composed
 from duale_tui.sdk.cells import NOTHING, finds_nothing
 from duale_tui.sdk.events import Source
-from duale_tui.text.tokens import characters_within
+from duale_tui.text.tokens import characters_within, estimate_tokens
 
 MAX_NOTES = 4_000
 """Characters that the model may write about one part."""
@@ -25,6 +31,8 @@ MIN_PART_TOKENS = 200
 MAX_PART_TOKENS = 100_000
 
 _ROUNDED_TO = 512
+_WORTH_SIFTING_AGAIN = 0.75
+"""The share of the text, at most, that the last sifting kept."""
 _MARGIN = 150
 """Characters that are kept on each side of a quotation, since a condition or an exception often stands there."""
 _REQUEST = (
@@ -39,6 +47,10 @@ class Excerpt(NamedTuple):
 
     text: str
     sources: tuple[Source, ...] = ()
+
+    @property
+    def tokens(self) -> int:
+        return estimate_tokens(self.text)
 
 
 def excerpt_of(document: DocumentText, start: int, end: int) -> Excerpt:
@@ -57,66 +69,98 @@ def joined(excerpts: list[Excerpt]) -> Excerpt:
     return Excerpt("\n\n".join(each.text for each in excerpts), sources)
 
 
-class PartReader:
-    def __init__(self, work: Assignment, document: DocumentText, question: str) -> None:
-        self._work, self._document = work, document
-        self._request = Message("instruction", _REQUEST.format(question=question))
-        self._start = self._end = 0
-        """Of the part in hand."""
+@dataclass(slots=True)
+class _Parts:
+    """A text, and the part of it that is in hand."""
 
-    async def read(self) -> list[Excerpt]:
-        """Return what the parts had to say. It ends early at the deadline, or short of the token limit."""
-        findings = []
-        for number in count(1):
-            self._start = self._end
-            if self._start == len(self._document.text) or not await self._may_go_on():
-                break
-            objective = f"Read part {number} of {self._document.name}, and quote what bears on the question."
-            errand = DelegatedErrand(self._work, f"Reading part {number}", objective)
-            notes = await errand.ask(self._compose, MAX_NOTES)
-            if notes is None:
-                break
-            if finds_nothing(notes):
-                errand.end("This part has nothing on the question.")
-            else:
-                findings.append(await self._work.resources.compute(partial(self._finding, notes)))
-                errand.end(*findings[-1])
+    activity: str
+    text: str
+    breaks: Sequence[int]
+    """Where a part may best end."""
+    excerpt: Callable[[int, int], Excerpt]
+    start: int = 0
+    end: int = 0
+
+    def cut(self, tokens: int) -> Excerpt:
+        """Make the part in hand as long as fits, and return it."""
+        limit = self.start + characters_within(self.text, tokens, self.start)
+        breaks = (place for place in [*self.breaks, len(self.text)] if self.start < place <= limit)
+        self.end = max(breaks, default=limit)
+        return self.excerpt(self.start, self.end)
+
+
+class PartReader:
+    def __init__(self, work: Assignment, coverage: Coverage, document: DocumentText, question: str) -> None:
+        self._work, self._coverage, self._document = work, coverage, document
+        self._request = Message("instruction", _REQUEST.format(question=question))
+
+    async def read(self, room: int) -> list[Excerpt]:
+        """Return what the parts had to say, within `room` tokens if it can be done."""
+        document = self._document
+        breaks = [passage.start for passage in document.passages]
+        findings, _ = await self._go_through(_Parts("Reading", document.text, breaks, partial(excerpt_of, document)))
+        max_to_sift = math.inf
+        while room < joined(findings).tokens <= max_to_sift:
+            max_to_sift = joined(findings).tokens * _WORTH_SIFTING_AGAIN
+            findings = await self._sifted(findings)
+        if joined(findings).tokens > room:
+            self._coverage.note_unread(document, "some of what its parts quoted, for lack of room")
         return findings
 
-    async def _may_go_on(self) -> bool:
+    async def _sifted(self, findings: list[Excerpt]) -> list[Excerpt]:
+        text = joined(findings).text
+        breaks = [paragraph.end() for paragraph in re.finditer("\n\n", text)]
+        parts = _Parts("Sifting", text, breaks, lambda start, end: Excerpt(text[start:end]))
+        kept, is_complete = await self._go_through(parts)
+        return kept if is_complete else findings
+
+    async def _go_through(self, parts: _Parts) -> tuple[list[Excerpt], bool]:
+        """Return what the parts had to say, and whether the model read every one."""
+        findings, is_complete, number = [], True, 0
+        while parts.end < len(parts.text):
+            parts.start = parts.end
+            number += 1
+            if not await self._may_go_on(parts):
+                return findings, False
+            objective = f"Read part {number} of {self._document.name}, and quote what bears on the question."
+            errand = DelegatedErrand(self._work, f"{parts.activity} part {number}", objective)
+            notes = await errand.ask(partial(self._compose, parts), MAX_NOTES)
+            if notes is None:
+                is_complete = False
+            elif finds_nothing(notes):
+                errand.end("This part has nothing on the question.")
+            else:
+                read = parts.excerpt(parts.start, parts.end)
+                findings.append(await self._work.resources.compute(partial(self._finding, notes, read)))
+                errand.end(*findings[-1])
+        return findings, is_complete
+
+    async def _may_go_on(self, parts: _Parts) -> bool:
         work = self._work
-        part = (await self._compose()).turn.messages
+        composed = await self._compose(parts)
         # As much again is kept for the last turn, so that the Task answers and is not stopped.
-        if not work.can_afford(2 * sum(message.tokens for message in part)):
+        if not work.can_afford(2 * composed.turn.tokens):
             work.log.notify(f"Reading ended early, since more would pass the token_limit of {work.token_limit:,}.")
             return False
         if work.out_of_time:
             work.log.notify("Reading ended early, since the deadline is near.")
         return not work.out_of_time
 
-    async def _compose(self) -> Composed:
+    async def _compose(self, parts: _Parts) -> Composed:
         turn = self._work.lean_turn()
         room = await self._work.room_in(turn)
         # Every question of a usual length is given the same allowance.
         allowance = (self._request.tokens // _ROUNDED_TO + 1) * _ROUNDED_TO
-        self._end = self._end_within(min(max(room - allowance, MIN_PART_TOKENS), MAX_PART_TOKENS))
-        part = excerpt_of(self._document, self._start, self._end)
+        part = parts.cut(min(max(room - allowance, MIN_PART_TOKENS), MAX_PART_TOKENS))
         messages = [Message("material", part.text), self._request]
-        return Composed(replace(turn, messages=messages, shared_start=part.sources[0].stretch), part.sources)
+        shared_start = part.sources[0].stretch if part.sources else None
+        return Composed(replace(turn, messages=messages, shared_start=shared_start), part.sources)
 
-    def _end_within(self, tokens: int) -> int:
-        """Return where the part ends: between two passages, unless even the first is too long."""
-        text = self._document.text
-        limit = self._start + characters_within(text, tokens, self._start)
-        if limit >= len(text):
-            return len(text)
-        between = (passage.start for passage in self._document.passages if self._start < passage.start <= limit)
-        return max(between, default=limit)
-
-    def _finding(self, notes: str) -> Excerpt:
+    def _finding(self, notes: str, read: Excerpt) -> Excerpt:
         """A weak model misquotes. So the last turn gets the document's own words wherever they can be found."""
         document = self._document
-        spans = [document.find(quoted.text, (self._start, self._end)) for quoted in quotations_in(notes)]
+        within = (read.sources[0].start, read.sources[0].end) if read.sources else None
+        spans = [document.find(quoted.text, within) for quoted in quotations_in(notes)]
         excerpts = [excerpt_of(document, start, end) for start, end in self._widened(sorted(filter(None, spans)))]
         if not spans or None in spans:
             excerpts.append(Excerpt(f"[A reader's notes on {document.name}. They may not be its words]\n{notes}"))

@@ -33,7 +33,7 @@ from duale_tui.library.library import Scope
 from duale_tui.sdk.cells import NOTHING, CellRules, finds_nothing, may_be_silent
 from duale_tui.sdk.events import Answer
 from duale_tui.sdk.requests import SchemaFormat
-from duale_tui.text.tokens import estimate_tokens
+from duale_tui.text.tokens import estimate_tokens, first_within
 from duale_tui.wording import citation
 
 LARGE_ROOM = 20_000
@@ -109,12 +109,12 @@ class DocumentReading:
             await self._search_first()
         if searches_library and not names_documents:
             await self._take_up(await self._library.named(self._question))  # the search has waited for the indexing
-        if not self._not_whole:
-            return await main.answer()
-        names = ", ".join(document.name for document in self._not_whole)
-        context.note = Message("note", _OFFER_TO_READ_ON.format(names=names))
+        if self._not_whole:
+            names = ", ".join(document.name for document in self._not_whole)
+            context.note = Message("note", _OFFER_TO_READ_ON.format(names=names))
         draft = await main.take_turns()
-        if draft is None or not may_be_silent(draft.text):
+        saw_only_some = self._not_whole or self._unread()
+        if draft is None or not (saw_only_some and may_be_silent(draft.text)):
             context.note = None
             return await main.finish(draft)
         await self._read_on()
@@ -147,13 +147,15 @@ class DocumentReading:
 
     async def _room_for_whole(self) -> int:
         work = self._work
-        room = await work.size_context()
-        left = room - work.context.instruction_tokens() - _FRAMING
+        left = await self._room_for_material()
         if not self._cell:
             left = left * 2 // 3  # the rest is for Tool Results, and for replies
         if work.token_limit:
             left = min(left, work.token_limit // (2 if self._cell else 5))  # every turn pays for it again
-        return left if room >= LARGE_ROOM else min(left, MAX_WHOLE_IN_SMALL_ROOM)
+        return left if work.context.room >= LARGE_ROOM else min(left, MAX_WHOLE_IN_SMALL_ROOM)
+
+    async def _room_for_material(self) -> int:
+        return await self._work.size_context() - self._work.context.instruction_tokens() - _FRAMING
 
     def _give_whole(self, document: DocumentText) -> None:
         whole = excerpt_of(document, 0, len(document.text))
@@ -172,8 +174,8 @@ class DocumentReading:
         has_search = SEARCH.name in work.tools and not isinstance(work.tools[SEARCH.name], HostedTool)
         if not has_search or not any(map(str.isalnum, question)) or work.context.inherits_search_for(question):
             return
-        terms = None if work.out_of_time else await terms_for(work, question)
-        if terms is not None:
+        terms = await terms_for(work, question)
+        if not work.out_of_time:
             await work.size_context()
             await self._main.call_for_model(Call(SEARCH.name, {"query": _query(question, terms)}, by_application=True))
 
@@ -191,7 +193,7 @@ class DocumentReading:
             first = self._not_whole[0]
             passages = [excerpt_of(first, passage.start, passage.end) for passage in first.passages[:3]]
         room = min(await work.size_context() // 3, MAX_PASSAGE_TOKENS)
-        best = sorted(_first_within(passages, room), key=lambda each: each.sources[0].stretch)
+        best = sorted(first_within(passages, room, lambda each: each.tokens), key=lambda each: each.sources[0].stretch)
         self._give(joined(best))
         errand.end(*joined(best))
 
@@ -200,9 +202,12 @@ class DocumentReading:
         self._work.log.withdraw_preview()
         rules = self._cell.rules if self._cell else ""
         question = "\n\n".join(filter(None, [rules, self._question, self._wanted()]))
-        findings = []
-        for document in self._unread():
-            findings += await PartReader(self._work, document, question).read()
+        room = await self._room_for_material() * 2 // 3  # the rest is for what the model was given before
+        unread = self._unread()
+        findings: list[Excerpt] = []
+        for done, document in enumerate(unread):
+            share = (room - joined(findings).tokens) // (len(unread) - done)
+            findings += await PartReader(self._work, self._coverage, document, question).read(share)
         for finding in findings:
             self._give(finding)
         return bool(findings)
@@ -221,15 +226,6 @@ class DocumentReading:
 
 def _query(question: str, terms: str) -> str:
     return f"{question}\n{terms}".strip()
-
-
-def _first_within(passages: list[Excerpt], room: int) -> list[Excerpt]:
-    """Return the first that fit, and always the very first."""
-    for count, passage in enumerate(passages):
-        room -= estimate_tokens(passage.text)
-        if room < 0:
-            return passages[: max(count, 1)]
-    return passages
 
 
 def _may_be_silent(answer: Answer, cell: CellRules) -> bool:

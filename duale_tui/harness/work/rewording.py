@@ -13,7 +13,6 @@ from duale_tui.harness.models.model import Message
 from duale_tui.harness.work.assignment import Assignment
 from duale_tui.harness.work.errands import DelegatedErrand
 from duale_tui.harness.work.turns import Composed
-from duale_tui.sdk.errors import ProblemError
 from duale_tui.text.cleaning import one_line
 
 MAX_QUESTION = 600
@@ -25,8 +24,6 @@ _REQUEST = (
     "Which words would such a document use where it deals with this? List up to ten terms, including the likely "
     "heading, on one line and in the language of the question. Write nothing else, and do not answer the question."
 )
-_THE_MODEL_IS_AT_FAULT = ("LLM_NO_PROGRESS", "MODEL_REPLY_CUT_OFF", "CONTENT_FILTERED")
-"""After these the question may still be answered. Any other problem would only come again."""
 
 
 @dataclass(slots=True)
@@ -48,7 +45,8 @@ class Rewordings:
             self._known.popitem(last=False)
         async with rewording.asking:
             if rewording.terms is None:
-                rewording.terms = await terms_for(work, question)
+                terms = await terms_for(work, question)
+                rewording.terms = None if work.out_of_time else terms  # the next cell has a deadline of its own
         return rewording.terms or ""
 
 
@@ -58,10 +56,12 @@ def gist_of(instruction: str) -> str:
     return instruction if len(instruction) <= MAX_QUESTION else f"{instruction[:half]} … {instruction[-half:]}"
 
 
-async def terms_for(work: Assignment, question: str) -> str | None:
-    """Return the model's terms for the question, or None if the deadline came first."""
+async def terms_for(work: Assignment, question: str) -> str:
+    """Return the model's terms for the question. They are empty if it gave none in time."""
     if work.resources.server is None:
         return ""  # a scripted model has no line for a request that its author did not write
+    if work.out_of_time:
+        return ""
 
     async def compose() -> Composed:
         turn = work.lean_turn()
@@ -69,14 +69,9 @@ async def terms_for(work: Assignment, question: str) -> str | None:
         return Composed(replace(turn, messages=[Message("instruction", _REQUEST.format(question=question))]))
 
     errand = DelegatedErrand(work, "Rewording", "Find the words that a document would use for the question.")
-    try:
-        reply = await errand.ask(compose, MAX_REWORDING)
-    except ProblemError as error:
-        if error.problem.error_code not in _THE_MODEL_IS_AT_FAULT:
-            raise
-        return ""
+    reply = await errand.ask(compose, MAX_REWORDING)
     if reply is None:
-        return None
+        return ""
     terms = one_line(reply, MAX_REWORDING)
     errand.end(terms)
     return terms

@@ -12,7 +12,7 @@ import anyio
 import anyio.lowlevel
 
 from duale_tui.harness.limits import MAX_REASONING, MAX_TRACED_RESULT, clipped
-from duale_tui.harness.models.model import CONTEXT_EXCEEDED, IMAGE_REFUSED, Message, Reply, Turn
+from duale_tui.harness.models.model import CONTEXT_EXCEEDED, IMAGE_REFUSED, RATE_LIMIT_TOO_LOW, Message, Reply, Turn
 from duale_tui.harness.work.assignment import Assignment
 from duale_tui.sdk.backend import ModelExchange
 from duale_tui.sdk.errors import ProblemError
@@ -90,10 +90,10 @@ class TurnRun:
 
     async def _with_less(self, refused: Turn, error: ProblemError) -> Composed:
         """Return a smaller turn that may get past this refusal, or raise it."""
-        for mend in self._mends(error.problem, _tokens(refused)):
+        for mend in self._mends(error.problem, refused.tokens):
             mend()
             composed = await self._compose()
-            if _tokens(composed.turn) < _tokens(refused):
+            if composed.turn.tokens < refused.tokens:
                 return composed
         raise error
 
@@ -105,7 +105,7 @@ class TurnRun:
 
         if problem.error_code == IMAGE_REFUSED:
             return [withhold_images]
-        if problem.error_code == CONTEXT_EXCEEDED:
+        if problem.error_code in (CONTEXT_EXCEEDED, RATE_LIMIT_TOO_LOW):
             # The first changes nothing, since the refusal may have told the model its real size.
             return [lambda: None, lambda: work.limit_room(tokens // 2), withhold_images]
         return []
@@ -196,10 +196,6 @@ class TurnRun:
 
     def _now(self) -> datetime:
         return self._work.resources.clock.now()
-
-
-def _tokens(turn: Turn) -> int:
-    return sum(message.tokens for message in turn.messages)
 
 
 def _described_exchange(turn: Turn, reply: Reply | None) -> ModelExchange:

@@ -201,12 +201,56 @@ async def test_reading_that_the_deadline_cuts_short_says_how_much_was_read(tmp_p
     assert cell.trace.roots[0].ending == "cut_short"
 
 
-@pytest.mark.parametrize("refusal", ["Input is too long", "This model's maximum context length is 8192 tokens"])
-async def test_a_context_that_proves_smaller_than_assumed_still_gets_all_of_the_document(tmp_path, refusal):
-    async with desk(reader(), context=None) as at:
-        at.server.rule = lambda request: len(text_of(request)) > 24_000 and refusing(400, refusal)
+def quoting_freely(*, when_sifting):
+    """A model that finds something in every part. Sifting is what it is asked when the text has several excerpts."""
+
+    def reply(request):
+        text = text_of(request)
+        if "one part" not in text:
+            return reader()(request)
+        is_sifting = text.count("[attachments/") > 1
+        duties = re.findall(r"Duty \d+ ends here", text) if when_sifting or not is_sifting else []
+        return saying("\n".join(f'"{each}"' for each in [CLAUSE] * (CLAUSE in text) + duties) or "NONE")
+
+    return reply
+
+
+async def test_parts_that_quote_more_than_fits_are_sifted_before_the_answer(tmp_path):
+    async with desk(quoting_freely(when_sifting=False), context=4096) as at:
         cell = await at.cell(lease(tmp_path))
     assert (CLAUSE in cell.answer, cell.coverage.is_complete) == (True, True)
+    assert "Sifting part 2" in delegated(cell)
+
+
+async def test_quotations_that_cannot_be_made_to_fit_leave_the_document_not_wholly_read(tmp_path):
+    async with desk(quoting_freely(when_sifting=True), context=4096) as at:
+        cell = await at.cell(lease(tmp_path, clause=""))
+    assert (cell.answer, cell.coverage.is_complete) == ("NONE", False)
+    assert "for lack of room" in coverage_text(cell.coverage)
+
+
+async def test_a_part_on_which_the_model_fails_counts_as_unread_and_the_others_are_read(tmp_path):
+    async with desk(reader()) as at:
+        filtered = refusing(400, "The content filter was triggered")
+        at.server.rule = lambda request: "one part" in text_of(request) and "Duty 2 e" in text_of(request) and filtered
+        cell = await at.cell(lease(tmp_path))
+    assert (CLAUSE in cell.answer, cell.coverage.is_complete) == (True, False)
+
+
+@pytest.mark.parametrize("is_cell", [True, False])
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        refusing(400, "Input is too long"),
+        refusing(400, "This model's maximum context length is 8192 tokens"),
+        refusing(429, "Request too large for gpt-4o on tokens per min (TPM): Limit 6000, Requested 12895."),
+    ],
+)
+async def test_a_context_that_proves_smaller_than_assumed_still_gets_all_of_the_document(tmp_path, refusal, is_cell):
+    async with desk(reader(), context=None) as at:
+        at.server.rule = lambda request: len(text_of(request)) > 24_000 and refusal
+        task = await (at.cell(lease(tmp_path)) if is_cell else at.ask(QUESTION, lease(tmp_path)))
+    assert (CLAUSE in task.answer, task.coverage.is_complete) == (True, True)
     assert 1 <= len(at.server.refused) <= 3
 
 
@@ -271,10 +315,18 @@ async def test_reads_of_figures_or_of_chinese_stay_within_the_context(tmp_path, 
     assert 2 * len(line) * 50 < at.sent[-1].count(line.strip()) * len(line) < SMALL * 3 // 4
 
 
-async def test_a_task_and_its_branch_go_on_without_an_image_that_the_server_refuses(tmp_path):
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        refusing(400, "content must be a string"),
+        refusing(400, "Your input image was flagged by our safety system"),
+        refusing(500, "failed to process inputs: image: unknown format"),
+    ],
+)
+async def test_a_task_and_its_branch_go_on_without_an_image_that_the_server_refuses(tmp_path, refusal):
     (image := tmp_path / "plan.png").write_bytes(PNG)
     async with desk(saying("Done")) as at:
-        at.server.rule = lambda request: "image_url" in text_of(request) and refusing(400, "content must be a string")
+        at.server.rule = lambda request: "image_url" in text_of(request) and refusal
         task = await at.ask("Describe it", image)
         branch = await at.ask("Say hello", parent_task_id=task.task_id)
     for state in (task, branch):

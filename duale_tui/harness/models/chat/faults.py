@@ -9,7 +9,7 @@ from typing import NamedTuple
 import httpx
 from pydantic import SecretStr
 
-from duale_tui.harness.models.model import CONTEXT_EXCEEDED
+from duale_tui.harness.models.model import CONTEXT_EXCEEDED, RATE_LIMIT_TOO_LOW
 from duale_tui.sdk.errors import DualeError
 from duale_tui.sdk.problems import Problem
 from duale_tui.text.cleaning import one_line
@@ -28,6 +28,10 @@ _TRY_LATER = "Try again later, with a later deadline or fewer Tasks at once."
 _CREDIT = "Check the credit of the account that {key} belongs to."
 _GET_THE_MODEL = "Check --model, or fetch it (for Ollama: ollama pull {model})."
 _FILTERED = "The provider's content filter refused it. Reword the instruction, or leave out the document."
+_OVER_THE_RATE = (
+    "One request is more than the account's rate limit of tokens per minute. "
+    "Shorten the instruction, offer fewer Tools, or have the provider raise the limit."
+)
 FIT_CONTEXT = (
     "Raise the server's context size (OLLAMA_CONTEXT_LENGTH for Ollama, --ctx-size for llama.cpp), "
     "and any context_tokens in config.toml with it."
@@ -62,12 +66,7 @@ _RULES = (
         "MODEL_QUOTA_SPENT",
         "The day's quota is spent. Run it again tomorrow, or raise the quota of the account that {key} belongs to.",
     ),
-    _Rule(
-        r"request too large.*(per min|\bTPM\b)",
-        "MODEL_RATE_LIMIT_TOO_LOW",
-        "One request is more than the account's rate limit of tokens per minute. "
-        "Set context_tokens below that limit, or have the provider raise it.",
-    ),
+    _Rule(r"request too large.*(per min|\bTPM\b)", RATE_LIMIT_TOO_LOW, _OVER_THE_RATE),
     _Rule(
         r"does not support tools|support tool use|--jinja|--enable-auto-tool-choice|tool.calling.? is not supported",
         "MODEL_WITHOUT_TOOLS",
@@ -141,6 +140,7 @@ class RequestError(DualeError):
         self.attempts, self.wait, self.status, self.detail = attempts, wait, status, detail
         self.complaint = ""
         """All that the server said, if it objected to the request's form. It is never shown."""
+        self.may_be_about_images = False
         self.stated_tokens: int | None = None
         """The size of the context, if the server named it in refusing a longer request."""
         self.problem = Problem(
@@ -228,12 +228,17 @@ class Diagnosis:
 
     def _diagnose(self, status: int, said: "_Said", detail: str) -> RequestError:
         rule = next((rule for rule in _RULES if re.search(rule.words, said.everything, re.IGNORECASE)), None)
-        if (rule := rule or self._rule_for_status(status, said.everything)) is None:
+        rule = rule or self._rule_for_status(status, said.everything)
+        if rule is None:
             return self.wrong_address(f"it answered {status} ({self._words(said)})")
         error = RequestError(rule.code, detail, self._filled(rule.advice), attempts=rule.attempts, status=status)
         if rule.attempts == ONCE and rule.code in ("MODEL_REQUEST_REFUSED", "MODEL_SERVER_FAILED"):
             error.complaint = said.everything
-        if rule.code == CONTEXT_EXCEEDED and (stated := _STATED_SIZE.search(said.message)):
+        # Servers have too many ways of refusing an image to tell by the words alone.
+        names_images = "image" in said.everything.lower() and rule.code not in (BUSY, CONTEXT_EXCEEDED)
+        error.may_be_about_images = names_images or bool(error.complaint)
+        stated = _STATED_SIZE.search(said.message)
+        if stated and rule.code == CONTEXT_EXCEEDED:
             error.stated_tokens = int((stated[1] or stated[2]).replace(",", ""))
         return error
 
@@ -252,7 +257,7 @@ class Diagnosis:
         elif status == 402:
             code, advice = "MODEL_QUOTA_SPENT", _CREDIT
         elif status == 413 and _RATE.search(said):
-            return next(rule for rule in _RULES if rule.code == "MODEL_RATE_LIMIT_TOO_LOW")
+            code, advice = RATE_LIMIT_TOO_LOW, _OVER_THE_RATE
         elif status != 429 and (status == 413 or _OVERFLOW.search(said)):
             code, advice = CONTEXT_EXCEEDED, FIT_CONTEXT
         elif status in (429, 503, 529):

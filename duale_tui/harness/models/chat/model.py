@@ -145,10 +145,7 @@ class _ChatModel:
             async with self._cache.in_turn(turn.shared_start):
                 return await self._retry(turn, output)
         except RequestError as error:
-            problem = error.problem
-            if error.complaint and _has_images(turn):  # servers have too many ways of saying so to tell by the words
-                problem = problem.model_copy(update={"error_code": IMAGE_REFUSED})
-            raise ProblemError(problem) from None
+            raise ProblemError(error.problem) from None
 
     async def _retry(self, turn: Turn, output: TurnOutput) -> Reply:
         attempts = _Attempts(self._dialect, SilenceWatch(self._clock, output.silent))
@@ -161,6 +158,8 @@ class _ChatModel:
                 if attempts.correct(error, body):
                     output.restart()
                     output.retrying(error.detail, attempts.next_number, self._clock.now())
+                elif error.may_be_about_images and _has_images(turn):
+                    raise ProblemError(error.problem.model_copy(update={"error_code": IMAGE_REFUSED})) from None
                 else:
                     await self._wait_or_give_up(error, attempts, turn, output)
                 if isinstance(error, _CallWithoutToolsError) and _NO_CALLS_NOW not in turn.messages:

@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
-from functools import lru_cache
 from itertools import groupby
 
 from duale_tui.harness.models.chat.dialect import Dialect
@@ -130,17 +129,11 @@ def _format_rule(answer_format: ResponseFormat | None) -> str:
 
 
 def _tool(tool: ToolDefinition, dialect: Dialect) -> Json:
-    parameters = _portable(json.dumps(tool.parameters), dialect.refused)
+    parameters = portable_schema(tool.parameters, dialect.refused)
     return {
         "type": "function",
         "function": {"name": tool.name, "description": tool.description, "parameters": parameters},
     }
-
-
-@lru_cache(maxsize=256)
-def _portable(parameters: str, refused: frozenset[str]) -> Json:
-    """Every request lists the same Tools, and rewriting their schemas took 3% of a short Task's CPU."""
-    return portable_schema(json.loads(parameters), refused)
 
 
 def _without_calls(messages: Sequence[Message]) -> Iterator[Message]:
