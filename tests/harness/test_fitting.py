@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from duale_tui.harness.models.model import Call, Message
 from duale_tui.harness.work.context import WORDS_LEFT_OUT, WORK_LEFT_OUT
-from duale_tui.harness.work.fitting import Item, fit
+from duale_tui.harness.work.fitting import ContextItem, fit
 from duale_tui.testing import call
 from duale_tui.text.tokens import characters_within, estimate_tokens
 from tests.harness.bench import open_bench
@@ -18,7 +18,7 @@ ASKED = st.tuples(TEXTS, st.none() | TEXTS)
 
 
 def item(message):
-    return Item(message, "task-0123456789#1")
+    return ContextItem(message, "task-0123456789#1")
 
 
 def step_of(plan, name):
@@ -82,9 +82,17 @@ async def test_the_user_is_told_when_even_their_own_words_do_not_fit():
 
 
 @pytest.mark.parametrize(
-    ("text", "at_least"), [("1 2 3 4 5 ", 9), ("12,345.67\n", 10), ("合同终止后", 5), ("the term ends ", 3)]
+    ("text", "at_least"),
+    [
+        ("1 2 3 4 5 ", 9),
+        ("12,345.67\n", 10),
+        ("合同终止后", 5),
+        ("the term ends ", 3),
+        ("պայմանագիր ", 19),
+        ("vuokrasopimuksen ", 6),
+    ],
 )
-def test_digits_signs_and_chinese_count_as_a_token_each(text, at_least):
+def test_digits_signs_long_words_and_other_scripts_are_not_counted_too_low(text, at_least):
     assert at_least * 100 <= estimate_tokens(text * 100) <= at_least * 130
 
 

@@ -1,7 +1,7 @@
 import json
 
 from duale_tui.harness.models.model import Message
-from duale_tui.harness.work.fitting import _LEFT_OUT, Item, _how_to_reread
+from duale_tui.harness.work.fitting import _LEFT_OUT, ContextItem, _how_to_reread
 from duale_tui.sdk.backend import ModelExchange
 from duale_tui.sdk.events import (
     AnswerTurnEnded,
@@ -202,7 +202,7 @@ EXCHANGE = ModelExchange(
             {
                 "role": "tool",
                 "tool_call_id": "1",
-                "content": "Found" + _how_to_reread(Item(Message("result", ""), "r1"), 5),
+                "content": "Found" + _how_to_reread(ContextItem(Message("result", ""), "r1"), 5),
             },
             {"role": "user", "content": _LEFT_OUT.text},
         ],

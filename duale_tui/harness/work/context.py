@@ -16,8 +16,9 @@ from duale_tui.harness.models.model import IMAGE_TOKENS, Image, Message, json_to
 from duale_tui.harness.recording import TaskLog
 from duale_tui.harness.resources import HarnessResources
 from duale_tui.harness.tools.todo import current_list
-from duale_tui.harness.tools.tool import AttachedFile, Guidance
-from duale_tui.harness.work.fitting import Fitted, Item, Step, fit
+from duale_tui.harness.tools.tool import Guidance
+from duale_tui.harness.work.fitting import ContextItem, Fitted, Step, fit
+from duale_tui.library.attachments import AttachedFile
 from duale_tui.sdk.events import Source, ToolCallOutcome, ToolResultShortened
 from duale_tui.sdk.requests import TaskId
 from duale_tui.storage.database import storage_faults
@@ -56,31 +57,25 @@ class Context:
 
     async def identify_images(self) -> None:
         """Call this first: it finds the attachments, and which of them are images."""
-        segments = self._history.retained(self._resources.clock.now())
-        for segment in segments:
+        for segment in self._segments():
             names = segment.entries[0].attachments
             self._files[segment.task_id] = await self._resources.attachments.files(segment.task_id, names)
-        files = [file for segment in segments for file in self._files_of(segment)]
+        files = [file for files in self._files.values() for file in files]
         self._image_types = await self._resources.attachments.image_types(files)
         self._only_images = set(self._image_types)
         if self._image_types:
             self._only_images -= await self._resources.library.with_text(list(self._image_types))
 
     def instruction_tokens(self) -> int:
-        instruction = self._history.own.entries[0]
-        images = IMAGE_TOKENS * len(self._shown_images())
-        return (
-            Message("instruction", instruction.text, cell=instruction.cell, replies_to=instruction.replies_to).tokens
-            + images
-        )
+        return _instruction(self._history.own.entries[0]).tokens + IMAGE_TOKENS * len(self._shown_images())
 
     def holds_material(self, text: str) -> bool:
-        segments = self._history.retained(self._resources.clock.now())
-        return any(entry.role == "material" and entry.text == text for each in segments for entry in each.entries)
+        entries = (entry for segment in self._segments() for entry in segment.entries)
+        return any(entry.role == "material" and entry.text == text for entry in entries)
 
     def inherits_search_for(self, question: str) -> bool:
         """Whether this is a branch that resumes its parent's instruction, and so has the result of its first search."""
-        *inherited, own = self._history.retained(self._resources.clock.now())
+        *inherited, own = self._segments()
         entries = inherited[-1].entries if inherited and not own.entries[0].attachments else ()
         searches = {
             call.call_id
@@ -95,8 +90,7 @@ class Context:
 
     def holds_documents(self) -> bool:
         """Whether the model may have seen the user's documents: attached, retrieved or recalled."""
-        segments = self._history.retained(self._resources.clock.now())
-        entries = (entry for segment in segments for entry in segment.entries)
+        entries = (entry for segment in self._segments() for entry in segment.entries)
         return any(entry.attachments or entry.sources or _quotes_documents(entry) for entry in entries)
 
     def images_shown(self) -> dict[str, bool]:
@@ -114,7 +108,7 @@ class Context:
         Delegated work starts from its objective alone.
         """
         is_main = executor == MAIN_WORK
-        *inherited, own = self._history.retained(self._resources.clock.now()) if is_main else [self._history.own]
+        *inherited, own = self._segments() if is_main else [self._history.own]
         images = await self._images()
         before = [
             step
@@ -139,7 +133,8 @@ class Context:
 
     def _notes(self, is_main: bool) -> list[Message]:
         notes = []
-        if withheld := self._withheld_images():
+        withheld = self._withheld_images()
+        if withheld:
             self._log.notify(withheld)
             notes.append(Message("note", withheld))
         for guidance in self.guidance:
@@ -174,7 +169,8 @@ class Context:
             self._log.notify(WORK_LEFT_OUT)
         cut = {item.message.call_id: item.characters_cut for item in fitted.items}
         for result in (item.message for step in own_work for item in step):
-            if (call_id := result.call_id) is None:
+            call_id = result.call_id
+            if call_id is None:
                 continue
             length = len(result.text)
             shown = length - cut.get(call_id, length)
@@ -182,6 +178,10 @@ class Context:
                 self._characters_shown[call_id] = shown
                 now = self._resources.clock.now()
                 self._log.emit(ToolResultShortened(timestamp=now, span_id=call_id, characters_shown=shown))
+
+    def _segments(self) -> list[HistorySegment]:
+        """An ancestor's history may expire while this Task runs."""
+        return self._history.retained(self._resources.clock.now())
 
     def _entries(self, segment: HistorySegment, executor: str) -> list[tuple[str | None, HistoryEntry]]:
         return [
@@ -193,7 +193,7 @@ class Context:
     def _material(self, segment: HistorySegment, executor: str) -> list[Step]:
         permits = self._resources.library.permits
         return [
-            [Item(Message("material", entry.text), reference, entry.sources)]
+            [ContextItem(Message("material", entry.text), reference, entry.sources)]
             for reference, entry in self._entries(segment, executor)
             if entry.role == "material" and all(permits(source.document) for source in entry.sources)
         ]
@@ -201,7 +201,7 @@ class Context:
     def _steps(self, segment: HistorySegment, executor: str, images: dict[AttachedFile, Image]) -> Iterator[Step]:
         entries = self._entries(segment, executor)
         results = {
-            entry.call_id: Item(
+            entry.call_id: ContextItem(
                 Message("result", entry.text, (), entry.call_id, entry.outcome), reference, entry.sources
             )
             for reference, entry in entries
@@ -210,44 +210,33 @@ class Context:
         unknown = Message("result", STATUS_UNKNOWN, outcome=ToolCallOutcome.UNKNOWN)
         for reference, entry in entries:
             if entry.role == "instruction":
-                files = self._files_of(segment) if executor == MAIN_WORK else self._attached()
+                files = self._files[segment.task_id] if executor == MAIN_WORK else self._attached()
                 shown = tuple(images[file] for file in files if file in images)
                 documents = tuple(file.document for file in files if file not in self._only_images)
-                instruction = Message(
-                    "instruction",
-                    entry.text,
-                    images=shown,
-                    attachments=documents,
-                    cell=entry.cell,
-                    replies_to=entry.replies_to,
-                )
-                yield [Item(each, reference) for each in (instruction, *self._descriptions(files))]
+                instruction = replace(_instruction(entry), images=shown, attachments=documents)
+                yield [ContextItem(each, reference) for each in (instruction, *self._descriptions(files))]
             elif entry.role == "reply":
-                reply = Item(Message("reply", entry.text, entry.calls, provider=entry.provider), reference)
+                reply = ContextItem(Message("reply", entry.text, entry.calls, provider=entry.provider), reference)
                 # The parent may still get a missing result, so the branch can assume neither success nor failure.
                 answers = (
-                    results.get(call.call_id) or Item(replace(unknown, call_id=call.call_id), reference)
+                    results.get(call.call_id) or ContextItem(replace(unknown, call_id=call.call_id), reference)
                     for call in entry.calls
                 )
                 yield [reply, *answers]
 
     def _descriptions(self, files: Sequence[AttachedFile]) -> Iterator[Message]:
-        resources = self._resources
-        for segment in self._history.retained(resources.clock.now()):
+        for segment in self._segments():
             asked = segment.entries[0]
-            for name, file in zip(asked.attachments, self._files_of(segment), strict=True):
+            for name, file in zip(asked.attachments, self._files[segment.task_id], strict=True):
                 description = asked.descriptions.get(name)
-                if description and file in files and resources.library.permits(file.document):
+                if description and file in files and self._resources.library.permits(file.document):
                     yield Message("note", f"The user describes {file.document} as: {description}")
-
-    def _files_of(self, segment: HistorySegment) -> list[AttachedFile]:
-        return self._files[segment.task_id]
 
     def _attached(self) -> list[AttachedFile]:
         """Oldest first. A file replaces an inherited one of the same name."""
         latest: dict[str, AttachedFile] = {}
-        for segment in self._history.retained(self._resources.clock.now()):
-            for file in self._files_of(segment):
+        for segment in self._segments():
+            for file in self._files[segment.task_id]:
                 latest.pop(file.document, None)
                 latest[file.document] = file
         return list(latest.values())
@@ -270,6 +259,10 @@ class Context:
         return {file: self._loaded[file] for file in shown}
 
 
+def _instruction(entry: HistoryEntry) -> Message:
+    return Message("instruction", entry.text, cell=entry.cell, replies_to=entry.replies_to)
+
+
 def _quotes_documents(entry: HistoryEntry) -> bool:
     """These Tools name no sources, and nor do the notes on a part of a document."""
     if entry.role == "material":
@@ -287,7 +280,7 @@ def _provider_tokens(steps: Sequence[Step]) -> int:
     return sum(json_tokens(provider.fields) for provider in providers if provider)
 
 
-def _sources_shown(item: Item) -> Sequence[Source]:
+def _sources_shown(item: ContextItem) -> Sequence[Source]:
     """Of a shortened text with several sources, it is not known which are left, so none counts."""
     if not item.characters_cut:
         return item.sources

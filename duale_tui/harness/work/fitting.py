@@ -31,7 +31,7 @@ _AROUND_AN_ANSWER = estimate_tokens(reply_instruction("", ""))
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
+class ContextItem:
     message: Message
     reference: str | None = None
     """By which Recall rereads it. None if the model has no Recall."""
@@ -44,11 +44,11 @@ class Item:
     """The tokens that will be put round it."""
 
 
-Step: TypeAlias = Sequence[Item]
+Step: TypeAlias = Sequence[ContextItem]
 
 
 class Fitted(NamedTuple):
-    items: list[Item]
+    items: list[ContextItem]
     lacks_work: bool = False
     """Whether any Tool Result, material or answer was shortened or left out."""
     lacks_words: bool = False
@@ -86,7 +86,7 @@ def fit(
     in_order = {claim: iter(steps) for claim, steps in kept.items()}
     items = list(_together([entry._replace(step=next(in_order[entry.claim])) for entry in entries]))
     if any(not step for steps in kept.values() for step in steps):
-        items.insert(0, Item(_LEFT_OUT))
+        items.insert(0, ContextItem(_LEFT_OUT))
     changed = {claim for claim in _Claim if [*map(list, kept[claim])] != [*map(list, claims[claim])]}
     return Fitted(items, bool(changed - {_Claim.EARLIER_WORDS}), _Claim.EARLIER_WORDS in changed)
 
@@ -100,12 +100,12 @@ def _apart(step: Step, words_claim: _Claim, work_claim: _Claim) -> list[_Entry]:
     if answer is None:
         return [_Entry(step, words_claim)]
     offset = len(first.message.text) + len(BEFORE_CARRIED_ANSWER)
-    carried = Item(Message("material", answer), first.reference, offset=offset, wrapping=_AROUND_AN_ANSWER)
+    carried = ContextItem(Message("material", answer), first.reference, offset=offset, wrapping=_AROUND_AN_ANSWER)
     own = replace(first, message=replace(first.message, replies_to=None))
     return [_Entry([carried], work_claim, is_carried_answer=True), _Entry([own, *rest], words_claim)]
 
 
-def _together(entries: Sequence[_Entry]) -> Iterator[Item]:
+def _together(entries: Sequence[_Entry]) -> Iterator[ContextItem]:
     for previous, entry in zip([None, *entries], entries, strict=False):
         if entry.is_carried_answer or not entry.step:
             continue
@@ -154,7 +154,7 @@ def _caps(longest: int) -> Iterator[int]:
     yield longest
 
 
-def _shortened(item: Item, cap: int) -> Item:
+def _shortened(item: ContextItem, cap: int) -> ContextItem:
     message = item.message
     placeholder = {
         "shortened": f"Too long to show. recall_read rereads it as {item.reference}" if item.reference else ""
@@ -171,7 +171,7 @@ def _shortened(item: Item, cap: int) -> Item:
     return replace(item, message=message, characters_cut=len(text) - kept)
 
 
-def _how_to_reread(item: Item, kept: int) -> str:
+def _how_to_reread(item: ContextItem, kept: int) -> str:
     if item.reference is None:
         return "\n[Shortened.]"
     return f'\n[Shortened. Read on with recall_read(reference="{item.reference}", offset={item.offset + kept}).]'

@@ -154,7 +154,8 @@ class TaskRun:
         inheritance = await inherit(resources, self._request, start_by=self._cutoff, known_by=known_by)
         own = HistorySegment(self._request.task_id, self._submitted_at, self._log.entries)
         history, options = History(inheritance.segments, own), inheritance.options
-        if inherited := self._sources(history)[-MAX_INHERITED_SOURCES:]:
+        inherited = self._sources(history)[-MAX_INHERITED_SOURCES:]
+        if inherited:
             self._log.emit(SourcesInherited(sources=tuple(inherited)))
         context = Context(resources, self._log, history)
         await context.identify_images()

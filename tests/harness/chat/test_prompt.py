@@ -17,7 +17,7 @@ async def sent(chat, **turn):
 
 
 def wordy_tools(count):
-    return [ToolDefinition(name=f"tool_{number}", description="x" * 1000, parameters={}) for number in range(count)]
+    return [ToolDefinition(name=f"tool_{number}", description="the " * 250, parameters={}) for number in range(count)]
 
 
 async def test_tools_are_offered_in_the_form_that_real_servers_took(chat):

@@ -241,7 +241,8 @@ class _ChatModel:
         if not reply.calls:
             tools, data_expected = turn.tools or turn.withheld_tools, not is_prose(turn.response_format)
             material = [message.text for message in turn.messages if message.role == "result"]
-            if written := written_calls(reply.text, tools, data_expected=data_expected, material=material):
+            written = written_calls(reply.text, tools, data_expected=data_expected, material=material)
+            if written:
                 if not turn.tools:
                     raise _CallWithoutToolsError
                 fields = (reply.provider.fields if reply.provider else {}) | {"content": written.prose}
