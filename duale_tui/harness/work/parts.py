@@ -116,7 +116,8 @@ class PartReader:
 
     async def _go_through(self, parts: _Parts) -> tuple[list[Excerpt], bool]:
         """Return what the parts had to say, and whether the model read every one."""
-        findings, is_complete, number = [], True, 0
+        findings: list[Excerpt] = []
+        is_complete, number = True, 0
         while parts.end < len(parts.text):
             parts.start = parts.end
             number += 1
