@@ -19,7 +19,7 @@ from duale_tui.library.library import Library
 from duale_tui.sdk.backend import capabilities_of, library_of
 from duale_tui.sdk.origin import Origin
 from duale_tui.text.cleaning import one_line
-from duale_tui.ui.documents.items import Item, ListRow, ending_of, heading_row, paragraph, passage_rows, wrapped
+from duale_tui.ui.documents.items import ListedItem, ListRow, ending_of, heading_row, paragraph, passage_rows, wrapped
 from duale_tui.ui.documents.reading import ReadingScreen
 from duale_tui.ui.documents.remote import RemoteLibraryView
 from duale_tui.ui.input.intents import in_background
@@ -231,7 +231,7 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
         if folder and len(name) > width:
             folder = ending_of(folder, max(8, width - len(file) - 1))
         remark = "partly read" if self._documents[name].unread else ""
-        return ListRow((styled(folder + slash, "quiet"), styled(file, "plain")), Item(name), remark)
+        return ListRow((styled(folder + slash, "quiet"), styled(file, "plain")), ListedItem(name), remark)
 
     def _unread_rows(self, width: int) -> Iterator[ListRow]:
         words = self._words.casefold().split()
@@ -242,7 +242,7 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
                 continue
             yield heading_row(heading, f"{len(files):,}")
             for name, reason in files:
-                item = Item(name, message=f"Skipped: {reason}." if heading == "Skipped" else "")
+                item = ListedItem(name, message=f"Skipped: {reason}." if heading == "Skipped" else "")
                 yield ListRow((styled(name, "doubt"),), item)
                 yield from (ListRow((styled(f"  {line}", "quiet"),), item) for line in reason_lines(reason))
             yield ListRow()

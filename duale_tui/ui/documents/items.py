@@ -20,7 +20,7 @@ _MAX_EXCERPT = 3_000
 _MARKUP = re.compile(r"[*#|`]+|-{3,}")
 
 
-class Item(NamedTuple):
+class ListedItem(NamedTuple):
     """What a row of the list opens: a passage, a whole document, or only a message."""
 
     name: str
@@ -32,7 +32,7 @@ class Item(NamedTuple):
 
 class ListRow(NamedTuple):
     runs: Row = ()
-    item: Item | None = None
+    item: ListedItem | None = None
     """An item's rows follow one another, and the cursor stops on the first."""
     right: str = ""
 
@@ -68,7 +68,7 @@ def passage_rows(passages: Iterable[tuple[Source, str]], width: int, words: str 
     for document, group in groupby(passages, key=lambda each: each[0].document):
         yield ListRow((styled(ending_of(document, width), "active"),))
         for source, text in group:
-            item, excerpt = Item(document, source), _excerpt(text, source.place, wanted, width)
+            item, excerpt = ListedItem(document, source), _excerpt(text, source.place, wanted, width)
             if source.place:
                 yield ListRow((styled(_short_place(source.place, width)),), item)
             if source.recognised:
@@ -127,7 +127,7 @@ class ItemList(RowView):
         return len(self._rows)
 
     @property
-    def item(self) -> Item | None:
+    def item(self) -> ListedItem | None:
         return self._rows[self.cursor].item if self.cursor < len(self._rows) else None
 
     def row(self, index: int, width: int) -> Row:
@@ -140,7 +140,7 @@ class ItemList(RowView):
     def cursor_ground(self) -> str:
         return "cursor" if self.has_focus else "near cursor"  # in the Library, the search field keeps the focus
 
-    def show(self, rows: Iterable[ListRow], cursor_on: Item | None) -> None:
+    def show(self, rows: Iterable[ListRow], cursor_on: ListedItem | None) -> None:
         """Take new rows. If `cursor_on` is among them, the cursor goes to it and stays on its line of the screen."""
         line_on_screen = self.cursor - self.top
         self._rows = list(rows)

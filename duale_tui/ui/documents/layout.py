@@ -21,7 +21,7 @@ from duale_tui.documents.outline import fences_of
 from duale_tui.documents.readers import Document
 from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.text.runs import Roles, Row, Run, lines_of, styled, width_of, wrap_line
-from duale_tui.ui.text.sections import Section
+from duale_tui.ui.text.sections import TextSection
 from duale_tui.ui.text.table import Columns, table_rows
 
 PROSE_WIDTH = 96
@@ -59,7 +59,7 @@ class _Table(NamedTuple):
     columns: Columns
 
 
-class DocumentPieces(Section):
+class DocumentPieces(TextSection):
     """A piece's text is a slice of the document's, so `starts` turns an offset in one into an offset in the other."""
 
     def __init__(self, document: Document, *, is_markdown_file: bool = False) -> None:

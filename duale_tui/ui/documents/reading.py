@@ -17,7 +17,7 @@ from duale_tui.sdk.errors import DualeError
 from duale_tui.sdk.events import Source
 from duale_tui.text.cleaning import clean
 from duale_tui.ui.dialogs.help import help_dialog
-from duale_tui.ui.documents.items import Item, ItemList, ListRow
+from duale_tui.ui.documents.items import ItemList, ListedItem, ListRow
 from duale_tui.ui.documents.viewer import Stretch, Viewer
 from duale_tui.ui.input.clipboard import copy
 from duale_tui.ui.input.intents import in_background
@@ -78,7 +78,7 @@ class ReadingScreen(LeanScreen[T | None]):
         self.heading, self._hints = Line(id="heading"), Line(id="hints")
         self.items, self.viewer, self.side = ItemList(), Viewer(), Vertical(id="side")
         self._reading = self._came_to_read = reading
-        self._shown: Item | None = None
+        self._shown: ListedItem | None = None
         self._is_loading = False
 
     @property
@@ -115,7 +115,7 @@ class ReadingScreen(LeanScreen[T | None]):
     def on_mount(self) -> None:
         self._go(reading=self._reading)
 
-    def relist(self, cursor_on: Item | None = None) -> None:
+    def relist(self, cursor_on: ListedItem | None = None) -> None:
         self.items.show(self.rows(self.list_width - 4), cursor_on)
 
     @on(ItemList.Resized)
@@ -135,14 +135,14 @@ class ReadingScreen(LeanScreen[T | None]):
             self._shown, self._is_loading = self.items.item, True
             in_background(self, partial(self._load, self._shown))
 
-    async def _load(self, item: Item | None) -> None:
+    async def _load(self, item: ListedItem | None) -> None:
         waiting = _Contents(item.name if item else "", remark="Reading the file…")
         slow = self.set_timer(SLOW_SECONDS, partial(self._show, item, waiting))
         contents = await self._open(item) if item else _Contents("")
         slow.stop()
         self._show(item, contents)
 
-    def _show(self, item: Item | None, contents: _Contents) -> None:
+    def _show(self, item: ListedItem | None, contents: _Contents) -> None:
         if item is not self._shown:  # it was slow, and the user has moved on
             return
         if contents.document:
@@ -153,7 +153,7 @@ class ReadingScreen(LeanScreen[T | None]):
         self._draw_hints()
         self._load_soon()
 
-    async def _open(self, item: Item) -> _Contents:
+    async def _open(self, item: ListedItem) -> _Contents:
         if item.message:
             return _Contents(item.name, remark=item.message)
         try:

@@ -14,7 +14,7 @@ from duale_tui.sdk.events import Quotation, Source
 from duale_tui.sdk.state import TaskState
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.documents.citations import first_cited, quotations_of
-from duale_tui.ui.documents.items import Item, ListRow, heading_row, paragraph, passage_rows, wrapped
+from duale_tui.ui.documents.items import ListedItem, ListRow, heading_row, paragraph, passage_rows, wrapped
 from duale_tui.ui.documents.reading import ReadingScreen
 from duale_tui.ui.text.runs import styled
 from duale_tui.ui.text.themes import MUTED
@@ -93,23 +93,25 @@ class SourcesScreen(ReadingScreen[None]):
         listed = len(sources), quotations, state.ended
         if listed == self._listed:
             return
-        items = [self._item_of(quotation) for quotation in quotations] + [Item(each.document, each) for each in sources]
+        items = [self._item_of(quotation) for quotation in quotations] + [
+            ListedItem(each.document, each) for each in sources
+        ]
         first = next((item for item in items if self._first and self._first == (item.quoted or item.passage)), None)
         self._listed, self._first = listed, None
         self.relist(first or self.items.item)
 
-    def _item_of(self, quotation: Quotation) -> Item:
+    def _item_of(self, quotation: Quotation) -> ListedItem:
         words = quotation.source
         if words is None:
             caveat = self._state.quotations.caveat if self._state.quotations else ""
-            return Item("Not found in the Library", message=f"“{quotation.text}”\n\n{_NOT_FOUND} {caveat}")
+            return ListedItem("Not found in the Library", message=f"“{quotation.text}”\n\n{_NOT_FOUND} {caveat}")
         around = (
             each
             for each in self._state.sources
             if (each.document, each.version) == (words.document, words.version)
             and each.start <= words.start < words.end <= each.end
         )
-        return Item(words.document, min(around, key=lambda each: each.end - each.start, default=words), words)
+        return ListedItem(words.document, min(around, key=lambda each: each.end - each.start, default=words), words)
 
     def rows(self, width: int) -> Iterator[ListRow]:
         state = self._state

@@ -13,7 +13,7 @@ from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.trace import Executor, ModelTurn
 from duale_tui.ui.documents.citations import citations
 from duale_tui.ui.text.runs import Run
-from duale_tui.ui.text.sections import Mark, Markdown, Note, Notes, Section
+from duale_tui.ui.text.sections import Mark, Markdown, Note, Notes, TextSection
 
 SECTIONS_PER_TURN = 4
 HEAD, REASONING, ANSWER, FOOT = range(SECTIONS_PER_TURN)
@@ -136,7 +136,7 @@ def _ended_reasoning(state: TaskState) -> list[str]:
 class Transcript:
     def __init__(self, entries: Sequence[Entry]) -> None:
         self.turns: list[TranscriptTurn] = []
-        self.sections: list[Section] = []
+        self.sections: list[TextSection] = []
         self.index: dict[TaskId, int] = {}
         self.extend(entries)
 

@@ -19,7 +19,7 @@ from textual.widgets import Input
 from textual.worker import WorkType
 
 from duale_tui.ui.text.line import Field, Line
-from duale_tui.ui.text.sections import Mark, Section
+from duale_tui.ui.text.sections import Mark, TextSection
 from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 from duale_tui.ui.text.view import TextView
 from duale_tui.ui.text.viewport import Place
@@ -41,7 +41,7 @@ class Hit(NamedTuple):
     """How many characters of the next piece it covers too."""
 
 
-async def find(sections: Sequence[Section], query: str, since: Place) -> list[Hit]:
+async def find(sections: Sequence[TextSection], query: str, since: Place) -> list[Hit]:
     """Return the places where the text reads as `query`, whatever its case, spacing, quotation marks and dashes.
 
     They are in order. If there are too many, those that come first after `since` are kept.
@@ -77,7 +77,7 @@ def _spelled(word: str) -> str:
 
 
 def _hits_in(
-    section: Section, number: int, piece: int, pattern: re.Pattern[str], clue: re.Pattern[str]
+    section: TextSection, number: int, piece: int, pattern: re.Pattern[str], clue: re.Pattern[str]
 ) -> Iterator[Hit]:
     """Yield the matches that start in a piece. It may have gone since the search began, and then has none."""
     near = range(piece, min(piece + 2, len(section)))

@@ -1,7 +1,7 @@
 """What a view stacks from top to bottom: Markdown as it streams, and the application's own notes round it.
 
 A section is a list of pieces, each of which can be laid out without its neighbours. That is all that scrolling,
-finding and selecting need, so a new kind of text only has to implement `Section`, as ui/documents/layout.py does.
+finding and selecting need, so a new kind of text only has to implement `TextSection`, as ui/documents/layout.py does.
 """
 
 from abc import ABC, abstractmethod
@@ -27,7 +27,7 @@ class Mark(NamedTuple):
     role: str
 
 
-class Section(ABC):
+class TextSection(ABC):
     def __init__(self, *, aside: bool) -> None:
         self.aside = aside
         """Whether it is left out of a selection that runs across sections."""
@@ -78,7 +78,7 @@ class Section(ABC):
         return ""
 
 
-class Markdown(Section):
+class Markdown(TextSection):
     def __init__(self, *, roles: Roles = (), aside: bool = False) -> None:
         """All of its text is drawn in `roles`, over its own."""
         super().__init__(aside=aside)
@@ -168,7 +168,7 @@ class Note(NamedTuple):
     """The roles of a background that fills the width."""
 
 
-class Notes(Section):
+class Notes(TextSection):
     def __init__(self) -> None:
         super().__init__(aside=True)
         self._notes: Sequence[Note] = ()

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from rich.cells import split_graphemes
 
 from duale_tui.ui.text.runs import TAB, Row, Run, start_of
-from duale_tui.ui.text.sections import Mark, Section
+from duale_tui.ui.text.sections import Mark, TextSection
 
 Point = tuple[int, int]
 
@@ -21,7 +21,7 @@ def point_y(section: int, piece: int) -> int:
     return section * _PIECES_PER_SECTION + piece
 
 
-def selected_sections(sections: Sequence[Section], start: Point | None, end: Point | None) -> list[int]:
+def selected_sections(sections: Sequence[TextSection], start: Point | None, end: Point | None) -> list[int]:
     """Return the sections that a selection takes text from. An aside gives text only if it alone is selected."""
     first = start[1] // _PIECES_PER_SECTION if start else 0
     last = min(end[1] // _PIECES_PER_SECTION, len(sections) - 1) if end else len(sections) - 1
@@ -29,13 +29,13 @@ def selected_sections(sections: Sequence[Section], start: Point | None, end: Poi
     return [number for number in range(first, last + 1) if alone or not sections[number].aside]
 
 
-def selected_text(sections: Sequence[Section], start: Point | None, end: Point | None) -> str:
+def selected_text(sections: Sequence[TextSection], start: Point | None, end: Point | None) -> str:
     """Return the text between two points, without the wrapping. None stands for the very start or end."""
     texts = [_text_in(sections[number], number, start, end) for number in selected_sections(sections, start, end)]
     return "\n\n".join(filter(None, texts))
 
 
-def _text_in(section: Section, number: int, start: Point | None, end: Point | None) -> str:
+def _text_in(section: TextSection, number: int, start: Point | None, end: Point | None) -> str:
     base = point_y(number, 0)
     first, first_offset = 0, 0
     if start and start[1] >= base:

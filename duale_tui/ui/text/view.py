@@ -17,9 +17,9 @@ from textual.strip import Strip
 
 from duale_tui.ui.text.rows import WHEEL_ROWS, LineView
 from duale_tui.ui.text.runs import Row, Run, styled
-from duale_tui.ui.text.sections import Mark, Section
+from duale_tui.ui.text.sections import Mark, TextSection
 from duale_tui.ui.text.selection import characters, marked, point_y, selected_sections, selected_text
-from duale_tui.ui.text.viewport import Position, Viewport
+from duale_tui.ui.text.viewport import RowPosition, Viewport
 
 _MIN_TEXT_WIDTH = 6
 _CATCH_UP_SECONDS = 0.002
@@ -41,7 +41,7 @@ class TextView(LineView, can_focus=False):
     class Clicked(Message):
         """The user clicked anything else."""
 
-        position: Position
+        position: RowPosition
         offset: int | None
         """The character in the piece's text; None beside the text."""
         target: str
@@ -53,7 +53,7 @@ class TextView(LineView, can_focus=False):
 
         view: "TextView"
 
-    def __init__(self, sections: Sequence[Section] = (), *, id: str | None = None) -> None:
+    def __init__(self, sections: Sequence[TextSection] = (), *, id: str | None = None) -> None:
         super().__init__(id=id)
         self.viewport = Viewport(sections)
         self.barred: Container[int] = ()

@@ -1,7 +1,7 @@
 """Which rows of a stack of sections are in view. Only the pieces that they come from are ever laid out.
 
-The height of the whole text is therefore never known. A place is a `Position`: a section, a piece in it, and a row of
-that piece. Scrolling walks from piece to piece, and the scrollbar goes by each piece's weight, which its section gives
+The height of the whole text is therefore never known. A row is named by its section, its piece and its number in that
+piece. Scrolling walks from piece to piece, and the scrollbar goes by each piece's weight, which its section gives
 without any layout.
 
 `update` chooses the top row in one of three ways:
@@ -19,19 +19,19 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from duale_tui.ui.text.runs import Row, start_of
-from duale_tui.ui.text.sections import ReadFrom, Section
+from duale_tui.ui.text.sections import ReadFrom, TextSection
 
 _SPARE_LAYOUTS = 64
 
 
-class Position(NamedTuple):
+class RowPosition(NamedTuple):
     section: int
     piece: int = 0
     row: int = 0
 
 
 class Place(NamedTuple):
-    """A character, which unlike a `Position` is the same at every width."""
+    """A character, which unlike a `RowPosition` is the same at every width."""
 
     section: int
     piece: int
@@ -48,13 +48,13 @@ def scrollbar_thumb(height: int, above: float, in_view: float, total: float) -> 
 
 
 class Viewport:
-    def __init__(self, sections: Sequence[Section] = ()) -> None:
+    def __init__(self, sections: Sequence[TextSection] = ()) -> None:
         self.sections = sections
         """Their owner may add more at the end. An empty one takes no room; a blank row parts the others."""
         self.following = True
         self.width = self.height = 0
-        self.shown: list[tuple[Position, Row]] = []
-        self.top = Position(0)
+        self.shown: list[tuple[RowPosition, Row]] = []
+        self.top = RowPosition(0)
 
         self._changed: set[int] = set()
         self._lengths: list[int] = []
@@ -63,7 +63,7 @@ class Viewport:
         self._section_starts = [0]
         """The weight that precedes each of those, and the end."""
         # Where the reader stopped. It outlives text that is briefly too short to reach it, as in a new generation.
-        self._held = Position(0)
+        self._held = RowPosition(0)
         self._held_text = ""
         self._held_offset: int | None = None
         self._held_version = 0
@@ -121,7 +121,7 @@ class Viewport:
     def start_at(self, section: int) -> None:
         """Hold the view at a section's first row. It needs no layout, so the section's text may come later."""
         self.following, self._framed = False, None
-        self._held, self._held_text, self._held_offset = Position(section), "", None
+        self._held, self._held_text, self._held_offset = RowPosition(section), "", None
 
     def frame(self, first: Place, last: Place) -> None:
         """Keep a stretch of text in view until the reader scrolls. Its section must no longer change."""
@@ -135,7 +135,7 @@ class Viewport:
             piece = min(bisect_right(starts, reading), len(starts) - 1) - 1
             within = (reading - starts[piece]) / (starts[piece + 1] - starts[piece])
             height = len(self._rows(section, piece))
-            self._hold(Position(section, piece, min(height - 1, round(within * height))))
+            self._hold(RowPosition(section, piece, min(height - 1, round(within * height))))
 
     def reveal(self, place: Place) -> None:
         """Bring a character into view, a third of the way down, unless it is in view already."""
@@ -153,7 +153,7 @@ class Viewport:
                 return Place(section, piece, offset)
         return Place(self.top.section, self.top.piece, 0)
 
-    def weight_above(self, position: Position) -> float:
+    def weight_above(self, position: RowPosition) -> float:
         """Return the weight of its section that precedes a row."""
         start, end = self.sections[position.section].starts[position.piece : position.piece + 2]
         return start + (end - start) * position.row / len(self._rows(position.section, position.piece))
@@ -196,7 +196,7 @@ class Viewport:
     def _read_from(self, section: int) -> ReadFrom:
         if self.following:
             return "end"
-        return "start" if self._held <= Position(section) else "middle"
+        return "start" if self._held <= RowPosition(section) else "middle"
 
     def _catch_up(self) -> None:
         """Scan all that there is, and take in whatever has changed since the last update."""
@@ -204,7 +204,7 @@ class Viewport:
             self._take_changes(lambda _: "middle")
             self.update(self.width, self.height)
 
-    def _hold(self, position: Position) -> None:
+    def _hold(self, position: RowPosition) -> None:
         section = self.sections[position.section]
         self.following, self._framed = position >= self._last_page(), None
         self._held, self._held_version = position, section.version
@@ -224,9 +224,9 @@ class Viewport:
             piece = min(same, key=lambda index: abs(index - self._held.piece), default=piece)
         if (resized or replaced) and piece < len(section) and self._held_offset is not None:
             row = self._position_of(Place(number, piece, self._held_offset)).row
-        self._held = Position(number, piece, row)
+        self._held = RowPosition(number, piece, row)
 
-    def _top_framing(self, first: Place, last: Place) -> Position:
+    def _top_framing(self, first: Place, last: Place) -> RowPosition:
         """Return the top that puts a stretch a little above the middle, or higher if it is long."""
         start, end = self._position_of(first), self._position_of(last)
         self._fill(start)
@@ -234,7 +234,7 @@ class Viewport:
         above = max(1, (self.height - rows) // 3)
         return self._step(start, -min(above, self.height - 1))
 
-    def _position_of(self, place: Place) -> Position:
+    def _position_of(self, place: Place) -> RowPosition:
         """Return the row that draws a character. If none does, as for markup, it is the row of the text before it."""
         section, piece, offset = place
         before = [
@@ -244,23 +244,23 @@ class Viewport:
             if run.offset is not None and run.offset <= offset
         ]
         _, number = max(before, default=(0, 0))
-        return Position(section, piece, number)
+        return RowPosition(section, piece, number)
 
-    def _nearest(self, position: Position) -> Position:
+    def _nearest(self, position: RowPosition) -> RowPosition:
         """Return the position, or what stands in for it if its text has gone."""
         section, piece, row = position
         if piece < len(self.sections[section]):
-            return Position(section, piece, min(row, len(self._rows(section, piece)) - 1))
+            return RowPosition(section, piece, min(row, len(self._rows(section, piece)) - 1))
         place = bisect_right(self._filled, section)
         if place == 0 or (piece == row == 0 and place < len(self._filled)):
-            return Position(self._filled[place])
+            return RowPosition(self._filled[place])
         return self._last_row(self._filled[place - 1])
 
-    def _last_row(self, section: int) -> Position:
+    def _last_row(self, section: int) -> RowPosition:
         piece = len(self.sections[section]) - 1
-        return Position(section, piece, len(self._rows(section, piece)) - 1)
+        return RowPosition(section, piece, len(self._rows(section, piece)) - 1)
 
-    def _last_page(self) -> Position:
+    def _last_page(self) -> RowPosition:
         return self._step(self._last_row(self._filled[-1]), 1 - self.height)
 
     def _neighbour(self, section: int, piece: int, step: int) -> tuple[int, int] | None:
@@ -273,24 +273,24 @@ class Viewport:
         section = self._filled[place]
         return section, 0 if step > 0 else len(self.sections[section]) - 1
 
-    def _fill(self, top: Position) -> None:
+    def _fill(self, top: RowPosition) -> None:
         self.top, self.shown = top, []
         at: tuple[int, int] | None = top[:2]
         first = top.row
         while at and len(self.shown) < self.height:
             rows = self._rows(*at)[first : first + self.height - len(self.shown)]
-            self.shown += [(Position(*at, number), row) for number, row in enumerate(rows, first)]
+            self.shown += [(RowPosition(*at, number), row) for number, row in enumerate(rows, first)]
             at, first = self._neighbour(*at, 1), 0
 
-    def _step(self, start: Position, rows: int) -> Position:
+    def _step(self, start: RowPosition, rows: int) -> RowPosition:
         at, row = start[:2], start.row + rows
         while row < 0 and (before := self._neighbour(*at, -1)):
             at, row = before, row + len(self._rows(*before))
         while row >= (height := len(self._rows(*at))) and (after := self._neighbour(*at, 1)):
             at, row = after, row - height
-        return Position(*at, max(0, min(row, height - 1)))
+        return RowPosition(*at, max(0, min(row, height - 1)))
 
-    def _weight_before(self, position: Position) -> float:
+    def _weight_before(self, position: RowPosition) -> float:
         place = bisect_right(self._filled, position.section) - 1
         return self._section_starts[place] + self.weight_above(position)
 
