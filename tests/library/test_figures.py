@@ -225,6 +225,21 @@ def test_amounts_in_several_currencies_are_added_up_only_by_currency(rows, text,
     assert rows(text, f"SELECT sum(n) FROM t GROUP BY {unit} ORDER BY 1") == [[11], [100]]
 
 
+def test_sums_by_unit_are_not_added_up_again(rows):
+    text, by_unit = "k,n,unit|a,500,g|b,2,kg|c,7,kg", "SELECT unit, sum(n) AS s FROM t GROUP BY unit"
+    assert rows(text, by_unit) == [["g", 500], ["kg", 9]]
+    for sql in (SUM, f"SELECT sum(s) FROM ({by_unit})"):
+        with pytest.raises(QueryError, match="units differ"):
+            rows(text, sql)
+
+
+def test_names_of_months_are_not_compared_by_their_letters(rows):
+    text = "m,n|January,1|February,20|April,300"
+    with pytest.raises(QueryError, match="do not sort by time"):
+        rows(text, "SELECT sum(n) FROM t WHERE m >= 'February'")
+    assert rows(text, "SELECT sum(n) FROM t WHERE CASE m WHEN 'January' THEN 1 ELSE 2 END > 1") == [[320]]
+
+
 def test_a_formula_that_was_never_calculated_is_not_zero(rows):
     book = workbook([["k", "q", "n"], ["a", 2, "=B2*10"], ["b", 3, "=B3*10"]])
     with pytest.raises(QueryError, match="never calculated"):

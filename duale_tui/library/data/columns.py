@@ -4,7 +4,7 @@ import datetime as dt
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from typing import TypeAlias
 from unicodedata import normalize
 
@@ -28,6 +28,7 @@ UNCALCULATED = "(an error or an uncalculated formula)"
 _SKIP_THEM = "If it is right to leave such values out, give skip_unreadable and tell the user."
 _FIGURE_WITH_A_WORD = re.compile(r"\D{0,3}\d[\d.,' ]*[^\d\s]{0,12}")
 _NAME_OF_MONEY = re.compile(r"amount|price|cost|value|fee|total|revenue|sales|betrag|preis|montant|prix|importe", re.I)
+_NAME_OF_UNIT = re.compile(r"(?i)units?(?: of measure)?|uom|einheit|unit[éeà]|unidad|eenheid|单位|単位")
 _NAME_OF_CURRENCY = re.compile(r"currency|ccy|währung|devise|moneda|moeda|valuta|币种|通貨", re.IGNORECASE)
 _DURATION_OR_ERA = re.compile(
     r"P(?:T|\d+D)[\d.THMS]*|\d+ ?(?:d|days?),? \d.{0,12}|\d+:\d\d.{0,6}|\w{0,2}\d+[年月].{0,8}"
@@ -46,6 +47,7 @@ def typed_columns(values: Mapping[str, list[Value]], delimiter: str, conventions
     for name, cells in values.items():
         columns += _typed(name, cells, mark, conventions)
     _link_currencies(columns, values)
+    _link_units(columns)
     return columns
 
 
@@ -185,6 +187,15 @@ def _link_currencies(columns: list[DataColumn], values: Mapping[str, list[Value]
                 column.note = f"Its currencies differ ({_some(sorted(codes))}): see {currency.name}."
 
 
+def _link_units(columns: list[DataColumn]) -> None:
+    """Tie a quantity to the column of units that follows it, if they differ as "g" and "kg" do."""
+    for quantity, unit in pairwise(columns):
+        units = sorted({str(cell) for cell in unit.cells if cell}) if _NAME_OF_UNIT.fullmatch(unit.name) else []
+        if quantity.is_numeric and unit.type == "TEXT" and len(units) > 1:
+            quantity.unit_column = unit.name
+            quantity.note = f"Its units differ ({_some(units)}): see {unit.name}."
+
+
 def _amounts_round(columns: list[DataColumn], place: int) -> list[DataColumn]:
     """Return the numbers that touch the column at `place`, have fractions or are named as money, or else all."""
     numbers = {index: column for index, column in enumerate(columns) if column.is_numeric}
@@ -264,6 +275,8 @@ def _doubt(values: list[Value], kind: str, odd: dict[Value, None]) -> Doubt | No
         return Doubt("it mixes decimal points and commas.")
     if kind == "number":
         return Doubt(f"its units differ ({_some(texts)}).", is_spelled_one_way=True)
+    if 1 < len(texts) <= 12 and all(map(dates.is_month, texts)):
+        return Doubt("names of months do not sort by time. Number them with CASE.", is_spelled_one_way=True)
     sample = texts[:_SAMPLE]
     figures = [text for text in sample if _resembles_figure(text)]
     if 2 * len(figures) > len(sample):

@@ -51,6 +51,10 @@ def is_date(value: Value) -> bool:
     return any(date_of(value, order) for order in ORDERS)
 
 
+def is_month(text: str) -> bool:
+    return folded(text).rstrip(".") in _months()
+
+
 def resembles_date(text: str) -> bool:
     """Whether it is a month, such as "Jan 2024", or a date that cannot be read. Such text does not sort by time."""
     if re.fullmatch(r"\d\d?[-/.]\d\d(?:\d\d)?|\d{1,4}([-/.])\d\d?\1\d{1,4}\b.{0,20}", text):

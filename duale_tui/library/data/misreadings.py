@@ -17,6 +17,7 @@ _ARITHMETIC = {"+", "-", "*", "/", "%"}
 _ORDERING = {"<", ">", "<=", ">=", "between"}
 _EQUALITY = {"=", "==", "<>", "!=", "in", "is", "like", "glob"}
 _COMPARISONS = (_ORDERING | _EQUALITY) - {"like", "glob"}
+_AGGREGATES = {"sum", "total", "avg", "min", "max"}
 _DATE_FUNCTIONS = {"date", "datetime", "julianday", "strftime", "unixepoch"}
 _TEXT_FUNCTIONS = {"strftime", "substr", "substring", "date", "datetime", "time"}
 _KEEP_THE_TYPE = {"min", "max", "date", "datetime", "time", "coalesce", "ifnull", "lag", "lead"}
@@ -46,7 +47,7 @@ def check(statement: Statement, columns: Sequence[DataColumn], results: Sequence
                 f"{column.name} holds text, so it can be listed but not computed with: {column.doubt.cause}"
             )
         if column.unit_column:
-            _check_units(column, mentions, statement.mentions(column.unit_column, results))
+            _check_units(column, mentions, statement, results)
         for mention in mentions:
             if column.is_numeric:
                 _check_number(column, mention)
@@ -67,9 +68,15 @@ def _check_text_result(function: str, first_argument: str, mention: Mention) -> 
         raise QueryError(f"{function}() gives text, so compare it with text such as '2024' or '03'.")
 
 
-def _check_units(column: DataColumn, mentions: list[Mention], of_its_unit: list[Mention]) -> None:
+def _check_units(column: DataColumn, mentions: list[Mention], statement: Statement, results: Sequence[str]) -> None:
+    """The units must be told apart once for the column, and again if its sums are themselves added up."""
     is_computed = not all(each.is_listed or each.function == "count" for each in mentions)
-    if is_computed and not any(each.tells_values_apart for each in of_its_unit):
+    of_aggregates = (
+        use for _, argument, use in statement.calls(_AGGREGATES, results) if argument == column.name.lower()
+    )
+    is_aggregated_again = any(use.function in _AGGREGATES for use in of_aggregates)
+    told_apart = sum(each.tells_values_apart for each in statement.mentions(column.unit_column or "", results))
+    if is_computed and told_apart < (2 if is_aggregated_again else 1):
         advice = f'Group or filter by "{column.unit_column}".'
         raise QueryError(f"{column.name} cannot be added up or compared as it is. {column.note} {advice}")
 
@@ -84,7 +91,7 @@ def _is_sound(mention: Mention, doubt: Doubt) -> bool:
         return False
     if doubt.is_spelled_one_way:
         is_key = mention.clause in ("group", "partition", "using") or mention.function == "count"
-        return is_key or bool(mention.neighbours & _EQUALITY)
+        return is_key or bool(mention.neighbours & {*_EQUALITY, "case"})
     literals = mention.compared_with(_EQUALITY)
     return bool(literals) and all(literal.text in doubt.words for literal in literals)
 

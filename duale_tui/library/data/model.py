@@ -47,7 +47,7 @@ class DataColumn:
     doubt: Doubt | None = None
     unit: str = ""
     unit_column: str | None = None
-    """For numbers in several currencies, the column that gives each one's."""
+    """For numbers in several currencies or units, the column that gives each one's."""
 
     @property
     def is_numeric(self) -> bool:
