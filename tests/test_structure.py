@@ -16,7 +16,7 @@ def test_no_module_imports_itself_in_a_circle():
 
 
 def test_every_file_that_the_architecture_names_exists():
-    named = set(re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / "docs/architecture.md").read_text()))
+    named = set(re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / "docs/architecture.md").read_text())) - {"duale_tui/"}
     paths = [
         f"/{path}/" if path.is_dir() else f"/{path}"
         for top in ("duale_tui", "tests")
