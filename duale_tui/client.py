@@ -153,7 +153,8 @@ def _with_named_tools_only(settings: Settings, mcp: Sequence[str], *, has_own_to
 def _scripted_settings(flags: dict[str, Any], mcp: Sequence[str]) -> Settings:
     """A test must mean the same on every machine, so only the arguments count."""
     chosen = {"profile": flags["profile"], "model_url": flags["model_url"], "mcp": mcp}
-    chosen["backend"] = flags["backend"] not in (None, "mock")
+    if flags["backend"]:
+        chosen["backend"] = capabilities_of(settings_from({"backend": flags["backend"]}).origin()).language_model
     for name, value in chosen.items():
         if value:
             raise UsageError(f"A scripted model runs here, with none of your settings. Leave out {name}=.")

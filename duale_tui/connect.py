@@ -13,7 +13,7 @@ from duale_tui.config.credentials import Credential, credential_for, key_digest
 from duale_tui.config.settings import McpSettings, Settings
 from duale_tui.journal.journal import Journal, open_journal
 from duale_tui.pool import ResourcePool, open_pool
-from duale_tui.sdk.backend import Backend, capabilities_of
+from duale_tui.sdk.backend import Backend, capabilities_of, lacks_model
 from duale_tui.sdk.clock import Clock, SystemClock
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import StorageError, UsageError
@@ -44,7 +44,7 @@ _BACKEND_MODULES = {
 
 def check_usable(origin: Origin, settings: Settings) -> None:
     """Raise `UsageError` if something that this origin needs is plainly missing."""
-    if origin.backend == "local" and not origin.model:
+    if lacks_model(origin):
         raise UsageError("The local backend needs a model. Name it with --model NAME.")
     if origin.library:
         _check_folder(Path(origin.library))

@@ -1,11 +1,15 @@
+import ast
+import builtins
 import re
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 import duale_tui
+from duale_tui.sdk.origin import BackendName
 
 EXPORTED = """SDK AnswerMismatchError ApprovalRequest BusinessError Cost DualeAIAuthError DualeAIError DualeError
 Executor OutcomeNotSeenError OutcomeUnknownError Problem ProblemError Quotation RefusedError Response RoutingPolicy
@@ -33,6 +37,32 @@ def test_the_exported_names_are_pinned_and_each_resolves():
 def test_every_exported_error_is_in_one_tree():
     errors = [getattr(duale_tui, name) for name in duale_tui.__all__ if name.endswith("Error")]
     assert all(issubclass(error, duale_tui.DualeError) for error in errors)
+
+
+def source_nodes(kind):
+    package = Path(duale_tui.__file__).parent
+    for path in package.rglob("*.py"):
+        nodes = ast.walk(ast.parse(path.read_bytes()))
+        yield from ((str(path.relative_to(package)), node) for node in nodes if isinstance(node, kind))
+
+
+def test_every_error_that_we_define_is_in_that_tree():
+    def stands_on_a_built_in_error(node):
+        bases = [ast.unparse(base) for base in node.bases]
+        return bases and all(isinstance(getattr(builtins, base, None), type) for base in bases) and "Error" in node.name
+
+    roots = {node.name for _, node in source_nodes(ast.ClassDef) if stands_on_a_built_in_error(node)}
+    # The other is raised by a package below the tree, and each of its callers turns it into an error of the tree.
+    assert roots == {"DualeError", "UnusableSchemaError"}
+
+
+def test_a_backends_name_is_compared_only_where_it_is_chosen_and_opened():
+    comparing = {
+        module
+        for module, node in source_nodes(ast.Compare | ast.MatchValue)
+        if any(getattr(part, "value", None) in get_args(BackendName) for part in ast.walk(node))
+    }
+    assert comparing == {"config/settings.py", "connect.py"}
 
 
 def test_the_heavy_modules_are_ones_that_we_use():

@@ -25,6 +25,7 @@ from duale_tui.cli.waiter import Waiter, point_at_null
 from duale_tui.config.choices import chosen_origin
 from duale_tui.config.settings import Settings
 from duale_tui.connect import check_usable
+from duale_tui.sdk.backend import lacks_model
 from duale_tui.sdk.clock import Clock, SystemClock
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import UsageError
@@ -51,7 +52,7 @@ async def run_app(
 ) -> Exit:
     settings.default_deadline(SystemClock().now())  # which raises if that setting is wrong
     home = settings.origin()
-    if home.model or home.backend != "local":  # with no model, the app offers a choice
+    if not lacks_model(home):  # with no model, the app offers a choice
         check_usable(home, settings)
     tune_app()
     async with open_session(settings, attended=True, clock=clock) as workspace:

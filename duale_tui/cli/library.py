@@ -15,6 +15,7 @@ from duale_tui.cli.session import without_tools
 from duale_tui.config.settings import Settings
 from duale_tui.connect import open_backends
 from duale_tui.files import typed_path
+from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.libraries import (
@@ -39,7 +40,7 @@ async def main(arguments: Namespace, settings: Settings) -> Exit:
 
 @asynccontextmanager
 async def _open_libraries(settings: Settings) -> AsyncIterator[RemoteLibraries]:
-    if settings.backend != "live" and settings.from_flag("backend"):
+    if settings.from_flag("backend") and not capabilities_of(settings.origin()).runs_remotely:
         raise UsageError(f"This command is for Duale AI. A {settings.backend} Library is a folder: use --library DIR.")
     live = without_tools(settings).model_copy(update={"backend": "live"})
     async with open_backends(live, SystemClock()) as backends:
@@ -108,10 +109,12 @@ async def _remove(arguments: Namespace, libraries: RemoteLibraries) -> Exit:
     except DashboardOnlyError as error:
         console.complain(error)
         offer = f"Delete its {counted(len(documents), 'document')} instead? {RESTORABLE}"
-        if documents and (arguments.yes or console.confirm(offer)):
-            await _delete_documents(libraries, chosen, documents)
-        return Exit.FAILED  # the Library is still there
-    console.line(f"Deleted the Library {path}.")
+        if not documents or not (arguments.yes or console.confirm(offer)):
+            return Exit.FAILED
+        await _delete_documents(libraries, chosen, documents)
+        console.line(f"The Library {path} is now empty. Only the Dashboard can delete it.")
+    else:
+        console.line(f"Deleted the Library {path}.")
     return Exit.OK
 
 

@@ -118,7 +118,8 @@ def _draft(arguments: Namespace, settings: Settings) -> Draft:
     )
     if arguments.scenario is None:
         return draft
-    if arguments.parent is not None or draft.reply or (settings.from_flag("backend") and settings.backend != "mock"):
+    chose_another = settings.from_flag("backend") and not capabilities_of(settings.origin()).scenarios
+    if arguments.parent is not None or draft.reply or chose_another:
         raise UsageError("A scenario is a new Task on the mock. Leave out --reply, --continue, --backend and --model.")
     scripted = draft.playing(arguments.scenario, settings.model_copy(update={"backend": "mock"}).origin())
     return scripted if deadline is None else replace(scripted, deadline=draft.deadline)

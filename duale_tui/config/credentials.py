@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from pydantic import SecretStr
 
 from duale_tui.config.settings import Profile, Settings, key_in
+from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.origin import Origin
 
 MODEL_KEY_VARIABLE = "DUALE_TUI_MODEL_KEY"
@@ -65,13 +66,13 @@ def _normalised(url: str) -> str:
 
 def _credentials(origin: Origin, settings: Settings) -> Iterator[Credential]:
     """Yield every credential of the origin's kind, the general one first."""
-    live = origin.backend == "live"
+    live = capabilities_of(origin).runs_remotely
     if live:
         yield Credential(TOKEN_VARIABLE, settings.token, settings.endpoint)
     else:
         yield Credential(MODEL_KEY_VARIABLE, settings.model_key, _general_model_server(settings))
     for name, profile in settings.profiles.items():
-        if profile.key_variable and live == (settings.with_profile(name).backend == "live"):
+        if profile.key_variable and live == capabilities_of(settings.with_profile(name).origin()).runs_remotely:
             server = settings.endpoint if live else _profile_server(profile, settings)
             # A profile with no address of its own takes whichever is in use, which is no pairing unless it was chosen.
             paired = (profile.model_url and not live) or name in (origin.profile, settings.profile)
@@ -81,7 +82,7 @@ def _credentials(origin: Origin, settings: Settings) -> Iterator[Credential]:
 def _general_model_server(settings: Settings) -> str | None:
     base = settings.base or settings
     # Nobody named the default address, so it counts only while new Tasks are being sent there.
-    default_in_use = settings.backend == "local" and "model_url" not in settings.sources
+    default_in_use = capabilities_of(settings.origin()).uses_model_server and "model_url" not in settings.sources
     return base.model_url if "model_url" in base.sources or default_in_use else None
 
 

@@ -15,6 +15,7 @@ from tomlkit.items import InlineTable
 from duale_tui.config.credentials import credential_for, same_server
 from duale_tui.config.settings import Profile, Settings, SettingsError, config_path, parse_config, read_config
 from duale_tui.files import replace_whole
+from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.origin import Origin
 
 MAX_PROFILE_NAME = 64
@@ -87,7 +88,8 @@ def save_profile(
 
 def _profile_of(origin: Origin, settings: Settings, source: Profile | None) -> Profile:
     """Keep what still holds of the profile that the choice started from. Another server gets none of it."""
-    local = origin.backend == "local"
+    can = capabilities_of(origin)
+    local = can.uses_model_server
     kept: dict[str, Any] = {}
     if source:
         kept |= source.model_dump(include={"token_limit", "instructions"})
@@ -103,7 +105,7 @@ def _profile_of(origin: Origin, settings: Settings, source: Profile | None) -> P
         model=origin.model,
         model_url=origin.endpoint if local else None,
         library=Path(origin.library) if origin.library else None,
-        identity=None if origin.backend == "live" or origin.identity == "default" else origin.identity,
+        identity=None if can.runs_remotely or origin.identity == "default" else origin.identity,
         **kept,
     )
 

@@ -88,7 +88,8 @@ class Attachments:
         if len(names) > MAX_ATTACHMENTS:
             raise RefusedError(too_many)
         uploaded = await self._store.files_of(request.task_id)
-        if missing := [name for name in names if name not in uploaded]:
+        missing = [name for name in names if name not in uploaded]
+        if missing:
             detail = f"The attachment {missing[0]!r} was not uploaded for this Task."
             raise RefusedError(problems.invalid_request(detail, "Attach the file again."))
         if len(names) > MAX_IMAGES:

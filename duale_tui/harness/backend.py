@@ -7,7 +7,6 @@ from datetime import datetime
 from functools import partial
 from pathlib import Path
 from sqlite3 import Connection
-from typing import TYPE_CHECKING
 
 from duale_tui.harness import problems, retention
 from duale_tui.harness.attachments import open_attachments
@@ -19,9 +18,11 @@ from duale_tui.harness.resources import Alarms, HarnessResources
 from duale_tui.harness.runner import Runner
 from duale_tui.harness.scenarios import stage
 from duale_tui.harness.store import exchanges, tasks
+from duale_tui.harness.store.recall import server_of
 from duale_tui.harness.store.schema import MIGRATIONS
 from duale_tui.harness.tools.built_in import built_in_tools
 from duale_tui.harness.tools.data_query import DATA_QUERY
+from duale_tui.harness.tools.library import LibraryTools
 from duale_tui.harness.tools.recall import Recall
 from duale_tui.harness.tools.tool import ToolSource
 from duale_tui.harness.work.formats import check_answer_schema
@@ -35,9 +36,6 @@ from duale_tui.sdk.requests import Attachment, SchemaFormat, TaskId, TaskRequest
 from duale_tui.sdk.tools import ListedTool, ToolDefinition, ToolResult, ToolState
 from duale_tui.storage.folder import HARNESS, open_task_store
 from duale_tui.storage.owners import hold_owner_lock
-
-if TYPE_CHECKING:
-    from duale_tui.harness.tools.library import LibraryTools
 
 DEFAULT_IDENTITY = "default"
 
@@ -142,7 +140,7 @@ async def open_harness(
     origin: Origin,
     data_dir: Path | None,
     model: Model,
-    library: "LibraryTools",
+    library: LibraryTools,
     tool_sources: Sequence[ToolSource] = (),
     clock: Clock,
     pace: float = 1.0,
@@ -171,7 +169,7 @@ async def open_harness(
         attachments = await stack.enter_async_context(open_attachments(data_dir))
         identity = origin.identity or DEFAULT_IDENTITY
         resources = HarnessResources(
-            identity, origin.endpoint, clock, Alarms(clock), database, owner, library, attachments
+            identity, server_of(origin), clock, Alarms(clock), database, owner, library, attachments
         )
         stack.push_async_callback(retention.remove_expired, resources)  # at the end, where no Task waits for it
         recorder = Recorder(database, owner, resources.stored)

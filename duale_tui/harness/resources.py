@@ -4,20 +4,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import anyio
 
 from duale_tui.harness.attachments import Attachments
 from duale_tui.harness.store import events
 from duale_tui.harness.store.tasks import TaskRow
+from duale_tui.harness.tools.library import LibraryTools
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.storage.database import Database
 from duale_tui.storage.owners import Owner
-
-if TYPE_CHECKING:
-    from duale_tui.harness.tools.library import LibraryTools
 
 T = TypeVar("T")
 
@@ -26,12 +24,12 @@ T = TypeVar("T")
 class HarnessResources:
     identity: str
     server: str | None
-    """The address of the model's server. None for the mock."""
+    """Who is sent its Tasks, as Recall tells servers apart. None for the mock."""
     clock: Clock
     alarms: "Alarms"
     database: Database
     owner: Owner
-    library: "LibraryTools"
+    library: LibraryTools
     attachments: Attachments
     stored: Signal = field(default_factory=Signal)
     """Notified when this process has stored more of any Task."""

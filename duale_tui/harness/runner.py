@@ -41,7 +41,8 @@ class Runner:
         )
 
         def accept(db: Connection) -> tuple[bool, str | None]:
-            if known := tasks.find(db, task_id):
+            known = tasks.find(db, task_id)
+            if known:
                 if known.identity != resources.identity:
                     raise RefusedError(problems.invalid_request(f"The Task ID {task_id} is taken.", "Choose another."))
                 if not known.expired and not tasks.is_same_request(db, known, request):
@@ -66,8 +67,8 @@ class Runner:
 
     async def stop(self, task_id: TaskId, reason: str) -> None:
         resources = self._resources
-        if run := self._runs.get(task_id):
-            run.stop(reason)
+        if task_id in self._runs:
+            self._runs[task_id].stop(reason)
         elif task_id not in self._recorder.logs:
             await resources.database.write(
                 lambda db: inbox.post_stop(db, task_id, resources.identity, reason, resources.clock.now())
@@ -75,8 +76,8 @@ class Runner:
 
     async def answer(self, task_id: TaskId, call_id: str, result: ToolResult) -> None:
         resources = self._resources
-        if run := self._runs.get(task_id):
-            run.hosted_calls.answer(call_id, result)
+        if task_id in self._runs:
+            self._runs[task_id].hosted_calls.answer(call_id, result)
         elif task_id not in self._recorder.logs:
             await resources.database.write(
                 lambda db: inbox.post_result(db, task_id, resources.identity, call_id, result)
@@ -84,25 +85,23 @@ class Runner:
 
     async def poll_inbox(self) -> None:
         """Poll for what other processes sent, but only while a Task runs."""
+        database, owner = self._resources.database, self._resources.owner
         while True:
             while not self._runs:
                 await self._started.wait()
             # The recorder tells each Task's followers of a faulty store, and the next poll tries again.
             with suppress(StorageError):
-                self._hand_over(
-                    await self._resources.database.read(
-                        lambda db: inbox.addressed_to(db, self._resources.owner.owner_id)
-                    )
-                )
+                received = await database.read(lambda db: inbox.addressed_to(db, owner.owner_id))
+                self._hand_over(received)
             await anyio.sleep(POLL_SECONDS)
 
     def _hand_over(self, received: inbox.Received) -> None:
         for task_id, call_id, result in received.results:
-            if run := self._runs.get(task_id):
-                run.hosted_calls.answer(call_id, result)
+            if task_id in self._runs:
+                self._runs[task_id].hosted_calls.answer(call_id, result)
         for task_id, reason in received.stops:
-            if run := self._runs.get(task_id):
-                run.stop(reason)
+            if task_id in self._runs:
+                self._runs[task_id].stop(reason)
 
     async def _run(self, task_id: TaskId) -> None:
         try:

@@ -38,6 +38,11 @@ def capabilities_of(origin: Origin) -> Capabilities:
     return _CAPABILITIES[origin.backend]
 
 
+def lacks_model(origin: Origin) -> bool:
+    """Whether the user has yet to name a model, without which no Task can run there."""
+    return capabilities_of(origin).uses_model_server and not origin.model
+
+
 def library_of(origin: Origin) -> Path | None:
     """Return the folder that the origin's Tasks read, to show it. For the sample it is only a name."""
     can = capabilities_of(origin)

@@ -8,7 +8,7 @@ from duale_tui.sdk.errors import UsageError
 
 Deadline: TypeAlias = datetime | timedelta
 
-LONGEST_DEADLINE = timedelta(days=365)
+MAX_DEADLINE = timedelta(days=365)
 _PART = r"(\d{1,9}(?:\.\d+)?)\s*(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?|rs?)?|d(?:ays?)?)\s*"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -18,7 +18,7 @@ def parse_deadline(text: str) -> Deadline:
     text = text.strip()
     if re.fullmatch(f"(?:{_PART}){{1,4}}", text.lower()):
         seconds = sum(float(count) * _SECONDS[unit[0]] for count, unit in re.findall(_PART, text.lower()))
-        return timedelta(seconds=min(seconds, 2 * LONGEST_DEADLINE.total_seconds()))
+        return timedelta(seconds=min(seconds, 2 * MAX_DEADLINE.total_seconds()))
     try:
         return datetime.fromisoformat(text.upper())
     except ValueError:
@@ -35,6 +35,6 @@ def deadline_instant(deadline: Deadline, now: datetime) -> datetime:
         deadline = deadline - now
     if deadline <= timedelta(0):
         raise UsageError("The deadline has already passed. Give a later one.")
-    if deadline > LONGEST_DEADLINE:
-        raise UsageError(f"The deadline is more than {LONGEST_DEADLINE.days} days away. Give an earlier one.")
+    if deadline > MAX_DEADLINE:
+        raise UsageError(f"The deadline is more than {MAX_DEADLINE.days} days away. Give an earlier one.")
     return (now + deadline).astimezone(UTC)

@@ -56,9 +56,9 @@ def open_task_store(
 def _check_upgrade(data_dir: Path, newest: int, _: sqlite3.Connection) -> None:
     """A Task uses all three stores, and may so far be in only one. So work in any holds up the upgrade of each."""
     for name, query in _UNFINISHED_WORK:
-        if _peek(data_dir / name, "PRAGMA user_version") == [(newest,)]:
+        if peek(data_dir / name, "PRAGMA user_version") == [(newest,)]:
             continue
-        for owner_id, work in _peek(data_dir / name, query):
+        for owner_id, work in peek(data_dir / name, query):
             if is_alive(data_dir, owner_id):
                 raise UpgradeBlockedError(
                     f"Cannot upgrade {data_dir} yet: an older duale-tui is still at work on {work}, and could not "
@@ -69,10 +69,10 @@ def _check_upgrade(data_dir: Path, newest: int, _: sqlite3.Connection) -> None:
 def has_overdue_records(data_dir: Path, now: datetime) -> bool:
     """Whether a backend has anything to erase. It does that as it closes, but is slow to open."""
     limit = (now - RETENTION - REMOVAL_DELAY).timestamp()
-    return any(_peek(data_dir / name, query, limit) for name, query in _OVERDUE)
+    return any(peek(data_dir / name, query, limit) for name, query in _OVERDUE)
 
 
-def _peek(path: Path, query: str, *parameters: object) -> list[Any]:
+def peek(path: Path, query: str, *parameters: object) -> list[Any]:
     """Read a store without migrating it. One that is missing or damaged, or lacks the table, has no rows."""
     address = f"{path.absolute().as_uri()}?mode=rw"
     with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(address, uri=True)) as db:

@@ -55,12 +55,12 @@ def test_nothing_is_deleted_without_a_yes(cli, spawn, gateway):
 
 def test_a_token_that_cannot_delete_a_library_is_offered_its_documents_and_sent_to_the_dashboard(cli, spawn, gateway):
     cli("library", "add", "legal", "docs")
-    for answers, left in ((b"y\nn\n", 2), (b"y\ny\n", 0)):
+    for answers, left, status in ((b"y\nn\n", 2, 1), (b"y\ny\n", 0, 0)):
         keyboard, terminal = pty.openpty()
         os.write(keyboard, answers)
         process = spawn("library", "remove", "legal", stdin=terminal)
         said = process.stderr.read()
-        assert ("Dashboard" in said, "library:delete" in said, process.wait()) == (True, False, 1)
+        assert ("Dashboard" in said, "library:delete" in said, process.wait()) == (True, False, status)
         os.close(keyboard)
         os.close(terminal)
         assert len(cli("library", "show", "legal", "--json").lines) == left

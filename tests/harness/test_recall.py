@@ -16,6 +16,7 @@ from tests.harness.bench import open_bench
 from tests.harness.scripted import tool
 from tests.storage.format_2 import JUST_AFTER, copy_data_folder
 
+OF_FORMAT_2 = Origin(backend="local", identity="default", endpoint="http://127.0.0.1:35959/v1", model="smol")
 READ_ON = re.compile(r'\n\[.*recall_read\(reference="(.+)", offset=(\d+)\)\.\]\Z')
 
 
@@ -59,8 +60,15 @@ async def test_recall_finds_such_words_in_a_task_of_format_2(tmp_path):
     data_dir = copy_data_folder(tmp_path)
     with closing(sqlite3.connect(data_dir / "harness.db")) as db, db:
         db.execute("UPDATE recall SET answer = '可以终止。' WHERE instruction = 'Thank you.'")
-    async with open_bench(data_dir=data_dir, clock=FakeClock(JUST_AFTER)) as bench:
+    async with open_bench(data_dir=data_dir, clock=FakeClock(JUST_AFTER), origin=OF_FORMAT_2) as bench:
         assert [each["excerpt"] for each in await matches(bench, "终止")] == ["可以终止。"]
+
+
+@pytest.mark.parametrize(("server", "found"), [(OF_FORMAT_2.endpoint, True), ("https://hosted.invalid/v1", False)])
+async def test_a_task_of_format_2_is_recalled_on_the_server_that_the_journal_has_for_it(tmp_path, server, found):
+    origin = OF_FORMAT_2.model_copy(update={"endpoint": server})
+    async with open_bench(data_dir=copy_data_folder(tmp_path), clock=FakeClock(JUST_AFTER), origin=origin) as bench:
+        assert bool(await matches(bench, "dollars")) is found
 
 
 async def test_recall_finds_and_rereads_what_an_earlier_task_was_asked_and_answered():
@@ -105,13 +113,19 @@ async def test_recall_reaches_only_the_same_identitys_last_thirty_days(tmp_path,
 
 
 @pytest.mark.parametrize(
-    ("server", "found"), [("http://127.0.0.1:1/v1", True), ("https://hosted.invalid/v1", False), (None, False)]
+    ("server", "model", "found"),
+    [
+        ("http://127.0.0.1:1/v1", "large", True),
+        ("http://127.0.0.1:1/v1", "large:120b-cloud", False),
+        ("https://hosted.invalid/v1", "small", False),
+        (None, None, False),
+    ],
 )
-async def test_recall_reaches_only_tasks_on_the_same_server_whatever_the_model(tmp_path, server, found):
+async def test_recall_reaches_only_tasks_that_were_sent_to_the_same_server(tmp_path, server, model, found):
     private = Origin(backend="local", identity="acme", endpoint="http://127.0.0.1:1/v1", model="small")
     async with open_bench(data_dir=tmp_path, origin=private) as bench:
         earlier = await bench.run("List the salaries")
-    other = Origin(backend="local" if server else "mock", identity="acme", endpoint=server, model=server and "large")
+    other = Origin(backend="local" if server else "mock", identity="acme", endpoint=server, model=model)
     async with open_bench(data_dir=tmp_path, origin=other) as bench:
         assert bool(await matches(bench, "salaries")) is found
         read = await ask_tool(bench, "recall_read", reference=earlier.task_id)

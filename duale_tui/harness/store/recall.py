@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from sqlite3 import Connection, Row
 
+from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.storage.folder import RETENTION
 from duale_tui.text.words import phrase, unspaced
@@ -18,6 +19,12 @@ _IN_REACH = (
     " WHERE identity = ? AND server IS ? AND submitted_at >= ? AND NOT expired"
     " AND json_extract(answer_style, '$.attachments_only') IS NOT 1"
 )
+
+
+def server_of(origin: Origin) -> str | None:
+    """Return who is sent the origin's Tasks. Ollama passes those of its cloud models on to a service."""
+    is_passed_on = (origin.model or "").endswith((":cloud", "-cloud"))
+    return f"{origin.endpoint} to the cloud" if is_passed_on else origin.endpoint
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,10 +2,14 @@
 
 import json
 from contextlib import suppress
+from pathlib import Path
 from sqlite3 import Connection
 
+from duale_tui.harness.store.recall import server_of
+from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.replies import read_reply
 from duale_tui.storage.database import Migration
+from duale_tui.storage.folder import JOURNAL, peek
 from duale_tui.text.words import spaced
 
 
@@ -37,6 +41,16 @@ def _split_replies(db: Connection) -> None:
             db.execute("UPDATE history SET entry = ? WHERE rowid = ?", (json.dumps(entry, ensure_ascii=False), row_id))
 
 
+def _note_servers(db: Connection) -> None:
+    """In format 2, only the journal knew on which server a Task ran."""
+    own_file = db.execute("PRAGMA database_list").fetchone()[2]
+    recorded = peek(Path(own_file).with_name(JOURNAL), "SELECT task_id, origin FROM tasks") if own_file else []
+    for task_id, origin in recorded:
+        with suppress(ValueError):  # a damaged origin names no server
+            server = server_of(Origin.model_validate_json(origin))
+            db.execute("UPDATE tasks SET server = ? WHERE task_id = ?", (server, task_id))
+
+
 _FORMAT_3: Migration = [
     _split_replies,
     _pack_deltas,
@@ -50,13 +64,14 @@ _FORMAT_3: Migration = [
     DROP TABLE old_events
     """,
     """
-    -- The model's server. NULL is the mock, which sends nothing anywhere, and so may also recall Tasks of format 2.
+    -- The model's server. NULL is the mock's, which sends nothing anywhere, and so also stands for an unknown one.
     ALTER TABLE tasks ADD COLUMN server TEXT;
     CREATE TABLE texts (digest TEXT PRIMARY KEY, text TEXT NOT NULL);
     CREATE TABLE text_uses (
         task_id TEXT NOT NULL, held_by TEXT NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (task_id, held_by, digest)
     ) WITHOUT ROWID
     """,
+    _note_servers,
 ]
 
 MIGRATIONS: list[Migration] = [

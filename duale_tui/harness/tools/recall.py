@@ -91,7 +91,8 @@ class Recall:
     async def _text(self, reference: str) -> str:
         resources, now = self._resources, self._resources.clock.now()
         for segment in self._history.retained(now):
-            if entry := dict(segment.referenced()).get(reference):
+            entry = dict(segment.referenced()).get(reference)
+            if entry:
                 return entry.full_text
         read = partial(recall.read, reach=recall.Reach(resources.identity, resources.server, now), task_id=reference)
         task = await resources.database.read(read) if self._earlier_tasks else None

@@ -28,7 +28,8 @@ async def inherit(
     resources: HarnessResources, request: TaskRequest, *, start_by: datetime, known_by: datetime
 ) -> Inheritance:
     """Return what the Task starts with, or raise `ProblemError`. A parent that is unknown at `known_by` is given up."""
-    if (parent_id := request.parent_task_id) is None:
+    parent_id = request.parent_task_id
+    if parent_id is None:
         return Inheritance([], InheritedOptions.of(request))
     await _wait_for_parent(resources, parent_id, start_by, min(known_by, start_by))
     return await resources.database.write(
@@ -64,7 +65,8 @@ def _check_age(parent: TaskRow, now: datetime) -> None:
 def _read_inheritance(
     db: Connection, resources: HarnessResources, request: TaskRequest, parent_id: TaskId
 ) -> Inheritance:
-    if (parent := tasks.find(db, parent_id, resources.identity)) is None:
+    parent = tasks.find(db, parent_id, resources.identity)
+    if parent is None:
         raise ProblemError(problems.continuation_unavailable(spent=False))
     _check_age(parent, resources.clock.now())
     latest = HistorySegment(parent_id, parent.submitted_at, tasks.read_history(db, parent_id))

@@ -6,7 +6,7 @@ from typing import Any
 from duale_tui.harness.history import MAIN_WORK
 from duale_tui.harness.limits import MAX_TRACED_RESULT, clipped
 from duale_tui.harness.models.model import Call
-from duale_tui.harness.tools.delegate import DELEGATE
+from duale_tui.harness.tools.built_in import DELEGATE
 from duale_tui.harness.work.assignment import Assignment
 from duale_tui.harness.work.calls import identified
 from duale_tui.harness.work.turns import Compose, TurnRun

@@ -27,7 +27,6 @@ from duale_tui.harness.limits import (
     clipped,
 )
 from duale_tui.harness.models.model import Call, Message, Reply
-from duale_tui.harness.tools.delegate import label_of
 from duale_tui.harness.work.assignment import Assignment
 from duale_tui.harness.work.calls import CallRound, identified, storable_provider
 from duale_tui.harness.work.formats import FormatError, read_answer
@@ -42,6 +41,7 @@ from duale_tui.sdk.events import (
 )
 from duale_tui.sdk.requests import is_prose
 from duale_tui.sdk.tools import ToolResult
+from duale_tui.text.cleaning import one_line
 from duale_tui.text.tokens import characters_within
 
 _CUT_SHORT = Message(
@@ -126,7 +126,7 @@ class ExecutorRun:
                 timestamp=self._now(),
                 span_id=self.span_id,
                 parent_span_id=call.call_id,
-                name=label_of(call),
+                name=one_line(call.arguments.get("name", ""), 60) or "Delegated work",
                 objective=objective,
             )
         )

@@ -11,11 +11,12 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, NoReturn
+from xml.parsers import expat
 
 from markdown_it import MarkdownIt
 
 from duale_tui.harness import problems
-from duale_tui.sdk.errors import RefusedError
+from duale_tui.sdk.errors import DualeError, RefusedError
 from duale_tui.sdk.events import Answer
 from duale_tui.sdk.requests import ResponseFormat, SchemaFormat, is_prose
 from duale_tui.text.cleaning import well_formed
@@ -27,7 +28,7 @@ _FENCE_AFTER_COLON = re.compile(r": ?(?=(?:```|~~~)[\w`~+-]*+[ \t\r]*+$)", re.MU
 _LABELS = {"jsonc": "json", "json5": "json", "yml": "yaml", "svg": "xml", "text": "", "txt": "", "plaintext": ""}
 
 
-class FormatError(Exception):
+class FormatError(DualeError):
     """Says, in words for the model, how an answer breaks its format."""
 
 
@@ -69,7 +70,8 @@ def read_answer(text: str, wanted: ResponseFormat | None) -> Answer:
 
 def _candidates(text: str, kind: str) -> list[str]:
     """Return each part of a reply that is meant as the answer. There is at least one."""
-    if _is_bare(whole := _trimmed(text), kind):
+    whole = _trimmed(text)
+    if _is_bare(whole, kind):
         return [whole]
     blocks = list(_fenced_blocks(text))
     labelled = [block.code for block in blocks if block.language == kind]
@@ -132,7 +134,10 @@ def _json_values(text: str) -> list[str]:
         position = token.end()
         if token[0] in "{[":
             start, depth = start if depth else token.start(), depth + 1
-        elif token[0] in "}]" and not (depth := depth - 1):
+        elif token[0] in "}]" and depth > 1:
+            depth -= 1
+        elif token[0] in "}]":
+            depth = 0
             part = text[start:position]
             ends_line = text[position : position + 1] in ("", "\r", "\n")
             stands_alone = ends_line and (not start or text[max(start - 2, 0) : start].endswith(("\n", ": ")))
@@ -143,9 +148,11 @@ def _json_values(text: str) -> list[str]:
 
 def _markup(text: str, kind: str) -> str:
     start = re.search(r"(?:^|[:!.])[ \t]*+(?=<[\w?!])", text, re.MULTILINE)
-    if start is None or "<" in (before := text[: start.end()]) or not (end := text.rfind(">") + 1) > start.end():
+    if start is None:
         return text
-    markup = text[start.end() : end]
+    before, markup = text[: start.end()], text[start.end() : text.rfind(">") + 1]
+    if "<" in before or not markup:
+        return text
     # Text outside tags is content in a fragment of HTML, so there it goes only if it plainly introduces the rest.
     if kind == "html" and not (markup.lower().endswith("</html>") or before.rstrip().endswith(":")):
         return text
@@ -192,8 +199,8 @@ def _checked(text: str, wanted: ResponseFormat) -> Answer:
         raise FormatError("The code fence is empty.")
     if isinstance(wanted, SchemaFormat):
         return Answer(validated_data=_validated(_json(text), wanted))
-    if check := _CHECKS.get(wanted):
-        check(text)
+    if wanted in _CHECKS:
+        _CHECKS[wanted](text)
     return Answer(completion=text)
 
 
@@ -223,7 +230,7 @@ def _json(text: str) -> object:
 
 
 def _yaml(text: str) -> None:
-    import yaml
+    import yaml  # late, since few Tasks ask for it and it is slow to import
 
     try:
         document = yaml.compose(text, yaml.SafeLoader)
@@ -234,8 +241,6 @@ def _yaml(text: str) -> None:
 
 
 def _xml(text: str) -> None:
-    from xml.parsers import expat
-
     try:
         expat.ParserCreate().Parse(text, True)
     except expat.ExpatError as error:

@@ -3,7 +3,7 @@
 from textual.content import Content
 from textual.style import Style
 
-from duale_tui.sdk.backend import capabilities_of, library_of
+from duale_tui.sdk.backend import capabilities_of, lacks_model, library_of
 from duale_tui.sdk.origin import Origin
 from duale_tui.ui.input.keys import Keys
 from duale_tui.ui.text.themes import MUTED, TONE_STYLES
@@ -13,7 +13,7 @@ _KEY = "bold $text-primary"
 
 def welcome(home: Origin, keys: Keys, *, short: bool) -> Content:
     can = capabilities_of(home)
-    if can.uses_model_server and not home.model:
+    if lacks_model(home):
         return Content.assemble(("No model is chosen yet.", "bold"), "\n", (keys["profile"], _KEY), " chooses one.")
     has_documents = library_of(home) is not None
     if can.has_sample and home.library is None:

@@ -11,7 +11,7 @@ from textual.binding import Binding
 from textual.widgets import Static, TextArea
 
 from duale_tui.config.settings import Settings
-from duale_tui.sdk.backend import Backend, capabilities_of
+from duale_tui.sdk.backend import Backend, lacks_model
 from duale_tui.sdk.events import Delta, Envelope, TaskNotSent
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId
@@ -114,7 +114,7 @@ class MainScreen(LeanScreen[None]):
             if task_id and task_id in self._workspace.tasks.entries:
                 await self.stage.bring(task_id)
         home = self._workspace.home
-        if capabilities_of(home).uses_model_server and not home.model:
+        if lacks_model(home):
             await self.action_profile()
         else:
             await self._open_home()

@@ -60,6 +60,18 @@ async def test_a_question_gets_the_passage_that_answers_it_and_little_else(ask, 
     assert len(clauses(run)) <= 3
 
 
+@pytest.mark.parametrize(
+    "instruction",
+    [
+        "Summarize every document in detail",
+        "Give me a thorough overview of every document, in plain English.",
+        "Summarize all the documents in no more than 200 words.",
+    ],
+)
+async def test_how_an_answer_is_to_be_written_is_not_taken_for_its_subject(ask, instruction):
+    assert (await ask(instruction)).answer == (await ask("Summarize every document")).answer
+
+
 async def test_a_branch_keeps_to_its_parents_document(ask):
     branch = await ask("List only the termination clauses.", parent=await ask(SUMMARY))
     assert clauses(branch) == ["9.1", "9.2", "9.3", "9.4", "9.5", "9.6"]

@@ -8,7 +8,7 @@ import pytest
 from duale_tui.harness.models.model import Call, Message, Turn
 from duale_tui.harness.models.offline import OfflineModel
 from duale_tui.harness.tools import library as definitions
-from duale_tui.harness.tools.delegate import DELEGATE
+from duale_tui.harness.tools.built_in import DELEGATE
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.tools import ToolDefinition
 from tests.clocks import START

@@ -22,6 +22,14 @@ _REQUEST_WORDS = """
 _SUMMARY = re.compile(r"\b(?:summar\w+|overview|outline|tl;?dr|gist|(?:key|main) (?:points|terms))\b", re.I)
 _COMPARISON = re.compile(r"\b(?:compar\w+|contrast|differ\w*|versus|vs)\b", re.I)
 _BREVITY = re.compile(r"\b(?:brief\w*|short(?:er|en|ly)?|concise\w*|tl;?dr)\b", re.I)
+_MANNER = re.compile(
+    r"\b(?:in|with) (?:(?:more|some|great|full|much|less) )*(?:detail|depth)\b|\bin.depth\b|\bat length\b"
+    r"|\b(?:in|using) (?:plain|simple|everyday|lay) \w+|\b(?:thoroughly|carefully|quickly|simply)\b"
+    r"|\b(?:detailed|thorough|full|complete|quick|executive|high.level)(?= (?:summary|overview|outline|comparison))"
+    r"|\bin (?:\w+ ){1,4}(?:words|sentences?|paragraphs?|lines?|bullets?|bullet points)(?=\W*$)",
+    re.I,
+)
+"""How an answer is to be written, in words that elsewhere may be a subject: "in detail", but "bank details"."""
 _EVERYWHERE = re.compile(
     r"\b(?:the library|(?:all|each|every)(?: of)?(?: the)? (?:one\b|(?:doc|file|contract|agreement)\w*)"
     r"|which (?:doc|file|contract|agreement)\w*)",
@@ -66,7 +74,7 @@ class Request:
     @property
     def subject(self) -> str:
         """The stretch of the instruction from the first word of its subject to the last, if that is short."""
-        places = [place for word in self.words if (place := re.search(rf"\b{re.escape(word)}\b", self.text, re.I))]
+        places = list(filter(None, (re.search(rf"\b{re.escape(word)}\b", self.text, re.I) for word in self.words)))
         typed = self.text[min(each.start() for each in places) : max(each.end() for each in places)] if places else ""
         return next((each for each in (typed, self.query) if 0 < len(each) <= 60), "")
 
@@ -111,7 +119,9 @@ def is_cell(instruction: Message) -> bool:
 
 def query_for(text: str) -> str:
     """Return the words of `text` that name a subject, after any clause numbers."""
-    numbers, rest = clauses_named(_SUMMARY.sub(" ", _THE_DOCUMENT.sub(" ", _EVERYWHERE.sub(" ", text))))
+    for not_the_subject in (_MANNER, _EVERYWHERE, _THE_DOCUMENT, _SUMMARY):
+        text = not_the_subject.sub(" ", text)
+    numbers, rest = clauses_named(text)
     typed = re.findall(r"\d+(?:[.,]\d+)+|[^\W_]+", rest.lower())
     words = [word for word in typed if word not in FUNCTION_WORDS and stem(word) not in _request_stems()]
     return " ".join([*(f"section {'.'.join(map(str, number))}" for number in numbers), *dict.fromkeys(words)])
@@ -140,7 +150,8 @@ def read_request(instruction: Message, titles: dict[str, str], previous: Request
     at_hand = attached or ([] if request.is_about_all else previous.named or previous.likely)
     if request.summarizes and query and not (named or attached):
         wanted = set(name_words(query))
-        if named := [name for name, title in titles.items() if wanted <= set(name_words(f"{name} {title}"))]:
+        named = [name for name, title in titles.items() if wanted <= set(name_words(f"{name} {title}"))]
+        if named:
             query = ""
     if request.compares and len(named) == 1:
         named = list(dict.fromkeys([*at_hand, *named]))

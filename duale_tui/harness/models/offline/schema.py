@@ -8,7 +8,7 @@ from typing import Any
 from duale_tui.harness.models.offline.answer import Writeup, as_text, plain_words
 from duale_tui.harness.models.offline.quotes import FIGURE, LABEL, Quote, sentences_of, shared_words, stem, stems_of
 from duale_tui.harness.models.offline.request import query_for
-from duale_tui.sdk.errors import ProblemError
+from duale_tui.sdk.errors import DualeError, ProblemError
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import ResponseFormat, SchemaFormat
 from duale_tui.text.schemas import Schema, alternatives, parts_of, properties_of, required_of
@@ -31,7 +31,7 @@ _MEASURES = frozenset({"eur", "usd", "gbp", "amount", "period"})
 _UNITS = {"hour": "hour", "day": "day", "week": "week", "month": "month", "year": "year", "percent": "%", "pct": "%"}
 
 
-class _UnfilledError(Exception):
+class _UnfilledError(DualeError):
     """Its message is the name of the field."""
 
 
@@ -91,8 +91,8 @@ class _Filler:
                 return self._object(schema)
             case "array":
                 return self._array(schema, name)
-            case "string" if (text := self._string(name)) or required:
-                return (text or NOT_FOUND)[: schema.get("maxLength")]
+            case "string" if required or self._string(name):
+                return (self._string(name) or NOT_FOUND)[: schema.get("maxLength")]
             case "integer" | "number" as kind:
                 return self._number(name, whole=kind == "integer")
             case "boolean" if _role(name) == "found":
@@ -146,7 +146,8 @@ class _Filler:
                 if len(figures) != 1 or shared_words(f"{quote.number_and_title[1]} {sentence}", words) < len(words):
                     continue
                 # 1.234 and 12,5 mean different things in different countries, so neither is read.
-                if digits := re.fullmatch(r"\D*((?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d\d?)?)\D*", figures[0]):
+                digits = re.fullmatch(r"\D*((?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d\d?)?)\D*", figures[0])
+                if digits:
                     number = float(digits[1].replace(",", ""))
                     if number.is_integer() or not whole:
                         return int(number) if number.is_integer() else number
