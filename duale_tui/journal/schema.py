@@ -47,6 +47,11 @@ _FORMAT_3: Migration = [
     """,
     table_format.CREATE,
     table_format.convert,
+    """
+    CREATE VIEW unfinished_work (owner_id, work) AS
+        SELECT owner_id, 'Task ' || task_id FROM tasks WHERE ending IS NULL AND owner_id IS NOT NULL
+        UNION ALL SELECT owner_id, 'the table ' || name FROM table_feeders JOIN tables ON id = table_id
+    """,
 ]
 
 MIGRATIONS: list[Migration] = [

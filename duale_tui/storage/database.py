@@ -29,7 +29,7 @@ from duale_tui.storage.writer import Backlog, LockedError, Query, Writer
 
 T = TypeVar("T")
 Migration: TypeAlias = str | Sequence[str | Query[None]]
-"""One change of format: an SQL script, or several scripts and functions that run in order, in one transaction."""
+"""One change of format: an SQL script, or several scripts and functions that run in order."""
 
 LEAST_SQLITE = (3, 34)
 LOCK_WAIT_SECONDS = 5.0
@@ -165,7 +165,7 @@ class Database:
 
 @asynccontextmanager
 async def open_database(
-    path: Path | None, migrations: Sequence[Migration], check_upgrade: Query[None] | None = None
+    path: Path | None, migrations: Sequence[Migration], check_upgrade: Callable[[], None] | None = None
 ) -> AsyncIterator[Database]:
     """Open `path`, or a database in memory if it is None. Closing it writes what any backlog still holds.
 
@@ -209,7 +209,7 @@ def _connect(path: Path | None) -> sqlite3.Connection:
 
 
 def _open(
-    path: Path | None, migrations: Sequence[Migration], check_upgrade: Query[None] | None
+    path: Path | None, migrations: Sequence[Migration], check_upgrade: Callable[[], None] | None
 ) -> tuple[_Connection, _Connection, StorageError | None]:
     """Return the connection for writing, the one for reading, and why the file cannot be written."""
     _check_sqlite()
@@ -288,7 +288,7 @@ def _migrated(
     db: sqlite3.Connection,
     path: Path | None,
     migrations: Sequence[Migration],
-    check_upgrade: Query[None] | None = None,
+    check_upgrade: Callable[[], None] | None = None,
 ) -> sqlite3.Connection:
     try:
         version = _format_of(db, path, len(migrations))
@@ -297,16 +297,14 @@ def _migrated(
                 f"Cannot use {path}: it is another program's database. It was left as it is: move it away."
             )
         db.execute("PRAGMA journal_mode = WAL").close()
-        for number, step in enumerate(migrations[version:], version + 1):
+        if version < len(migrations):
+            # All the steps are one transaction, so that an interruption leaves a file that its own release can open.
             db.execute("BEGIN IMMEDIATE")
             if check_upgrade and version > 0:  # under the write lock, so that no work begins after the check
-                check_upgrade(db)
-            for part in [step] if isinstance(step, str) else step:
-                if isinstance(part, str):
-                    _run_script(db, part)
-                else:
-                    part(db)
-            db.execute(f"PRAGMA user_version = {number}")
+                check_upgrade()
+            for step in migrations[version:]:
+                _run_step(db, step)
+            db.execute(f"PRAGMA user_version = {len(migrations)}")
             db.execute("COMMIT")
         # Only now, or a migration that rebuilds a table would delete every row that refers to it.
         db.execute("PRAGMA foreign_keys = ON")
@@ -314,6 +312,14 @@ def _migrated(
         db.close()
         raise
     return db
+
+
+def _run_step(db: sqlite3.Connection, step: Migration) -> None:
+    for part in [step] if isinstance(step, str) else step:
+        if isinstance(part, str):
+            _run_script(db, part)
+        else:
+            part(db)
 
 
 def _run_script(db: sqlite3.Connection, script: str) -> None:

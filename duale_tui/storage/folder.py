@@ -26,12 +26,14 @@ SWEEP_SECONDS = 600.0
 """How often a process that stays open looks for what has expired."""
 
 _UNFINISHED_WORK = (
+    *((name, "SELECT owner_id, work FROM unfinished_work") for name in (JOURNAL, HARNESS, TOOL_CALLS)),
+    # Formats 1 and 2 have no such view.
     (JOURNAL, "SELECT owner_id, 'Task ' || task_id FROM tasks WHERE ending IS NULL AND owner_id IS NOT NULL"),
     (JOURNAL, "SELECT owner_id, 'the table ' || name FROM table_runners JOIN tables ON id = table_id"),
     (HARNESS, "SELECT owner_id, 'Task ' || task_id FROM tasks WHERE outcome_position IS NULL AND NOT expired"),
     (TOOL_CALLS, "SELECT owner_id, 'a Tool Call of Task ' || task_id FROM calls WHERE result IS NULL"),
 )
-"""How to ask each store of a released format who is at work, and on what."""
+"""How to ask a store who is at work, and on what. Each keeps its own view true, so a new format adds nothing here."""
 _OVERDUE = (
     (HARNESS, "SELECT 1 FROM tasks WHERE NOT expired AND submitted_at < ? LIMIT 1"),
     (TOOL_CALLS, "SELECT 1 FROM calls WHERE CAST(strftime('%s', due) AS REAL) < ? LIMIT 1"),
@@ -53,7 +55,7 @@ def open_task_store(
     return open_database(data_dir / name, migrations, partial(_check_upgrade, data_dir, len(migrations)))
 
 
-def _check_upgrade(data_dir: Path, newest: int, _: sqlite3.Connection) -> None:
+def _check_upgrade(data_dir: Path, newest: int) -> None:
     """A Task uses all three stores, and may so far be in only one. So work in any holds up the upgrade of each."""
     for name, query in _UNFINISHED_WORK:
         if peek(data_dir / name, "PRAGMA user_version") == [(newest,)]:

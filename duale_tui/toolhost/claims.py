@@ -20,6 +20,10 @@ from duale_tui.storage.owners import Owner, hold_owner_lock
 _FORMAT_3: Migration = [
     "ALTER TABLE calls ADD COLUMN begun INTEGER NOT NULL DEFAULT 1",
     "ALTER TABLE stops ADD COLUMN reason TEXT",
+    """
+    CREATE VIEW unfinished_work (owner_id, work) AS
+        SELECT owner_id, 'a Tool Call of Task ' || task_id FROM calls WHERE result IS NULL
+    """,
 ]
 
 _MIGRATIONS: list[Migration] = [

@@ -58,7 +58,7 @@ async def test_a_migration_runs_once_and_keeps_the_rows_that_refer_to_a_rebuilt_
 
 async def test_a_migration_that_fails_half_way_changes_nothing(old_folder, monkeypatch):
     before = (old_folder / "journal.db").read_bytes()
-    monkeypatch.setattr("duale_tui.journal.journal.MIGRATIONS", [MIGRATIONS[0], "DELETE FROM events; DROP TABLE lost"])
+    monkeypatch.setattr("duale_tui.journal.journal.MIGRATIONS", [*MIGRATIONS, "DELETE FROM events; DROP TABLE lost"])
     with pytest.raises(sqlite3.OperationalError, match="no such table"):
         async with open_journal(old_folder):
             pass

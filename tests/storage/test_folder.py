@@ -13,7 +13,8 @@ from duale_tui import create_sdk, tool
 from duale_tui.cli.logs import start_logging
 from duale_tui.config.settings import load_settings
 from duale_tui.connect import open_session
-from duale_tui.storage.folder import UpgradeBlockedError, expire_logs
+from duale_tui.journal.schema import MIGRATIONS
+from duale_tui.storage.folder import UpgradeBlockedError, expire_logs, open_task_store
 from duale_tui.storage.owners import hold_owner_lock
 from duale_tui.workspace.drafts import Draft
 from tests.clocks import FakeClock
@@ -52,6 +53,23 @@ async def test_no_store_is_upgraded_while_an_older_process_is_at_work_in_any(tmp
     async with session_on(data_dir) as workspace:
         await workspace.backends.open(workspace.home)
     assert formats(data_dir) == [3, 3, 3]
+
+
+@pytest.mark.parametrize("work", OLDER_WORK)
+async def test_todays_work_holds_up_the_upgrade_to_a_later_format(tmp_path, work):
+    data_dir, (name, statement) = copy_data_folder(tmp_path), OLDER_WORK[work]
+    async with session_on(data_dir) as workspace:
+        await workspace.backends.open(workspace.home)
+    with hold_owner_lock(data_dir) as older:
+        run_sql(
+            data_dir / name,
+            statement.replace("table_runners VALUES (1, ?", "table_feeders VALUES (1, ?, ''"),
+            older.name,
+        )
+        assert (older.name,) in run_sql(data_dir / name, "SELECT owner_id FROM unfinished_work")
+        with pytest.raises(UpgradeBlockedError):
+            async with open_task_store(data_dir, "journal.db", [*MIGRATIONS, "SELECT 1"]):
+                pass
 
 
 async def test_work_in_an_upgraded_store_does_not_hold_up_the_others(tmp_path):

@@ -72,6 +72,10 @@ _FORMAT_3: Migration = [
     ) WITHOUT ROWID
     """,
     _note_servers,
+    """
+    CREATE VIEW unfinished_work (owner_id, work) AS
+        SELECT owner_id, 'Task ' || task_id FROM tasks WHERE outcome_position IS NULL AND NOT expired
+    """,
 ]
 
 MIGRATIONS: list[Migration] = [
