@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # Tests start many processes, which would each compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test check check-install snapshots screenshots demo-gif bench constraints
+.PHONY: run test check check-install keys snapshots screenshots demo-gif bench constraints
 
 run: .venv/app-installed
 	DUALE_TUI_BACKEND=mock $(BIN)/duale-tui $(ARGS)
@@ -21,6 +21,9 @@ check: .venv/dev-installed
 
 check-install: .venv/dev-installed
 	$(BIN)/python scripts/check_install.py $(ARGS)
+
+keys: .venv/dev-installed
+	$(BIN)/python -m scripts.key_tables
 
 snapshots: .venv/dev-installed
 	$(BIN)/pytest tests/ui -k picture --snapshot-update

@@ -1,13 +1,12 @@
 """The palette, help, remapped keys, themes and links."""
 
-import re
-from pathlib import Path
 
 import pytest
 
 from duale_tui.config.settings import Settings, SettingsError
 from duale_tui.ui.app import KEY_CONTEXTS
 from duale_tui.ui.input.keys import Keys
+from scripts import key_tables
 from tests.clocks import eventually
 
 
@@ -82,11 +81,9 @@ def test_a_users_key_wins_over_a_default():
     assert (keys.all_for("task.stop"), keys.all_for("task.branch"), keys["task.branch"]) == (["b"], [], "(no key)")
 
 
-def test_the_manual_lists_every_binding_id():
-    listed = re.findall(
-        r"`([a-z_]+(?:\.\w+)?)`", "".join(map(Path.read_text, (Path(__file__).parents[2] / "docs").glob("*.md")))
-    )
-    assert Keys(KEY_CONTEXTS, Settings()).defaults.keys() <= set(listed)
+def test_the_manuals_tables_of_keys_are_those_of_the_bindings():
+    page = key_tables.PAGE.read_text(encoding="utf-8")
+    assert page == key_tables.renewed(page), "docs/keys.md is out of date. Run make keys."
 
 
 async def test_the_theme_is_remembered(app):

@@ -227,9 +227,7 @@ class DetailsDialog(Dialog[None]):
             value, what = self._exchange._asdict(), "the request and its reply"
         else:
             value, what = as_json(self._subject, self._label(self._subject)), "these details"
-        # A lone surrogate, which a model can write, is legal in JSON only as an escape.
-        text = json.dumps(value, indent=2, ensure_ascii=False).encode(errors="backslashreplace").decode()
-        copy(self, text, f"{what} as JSON")
+        copy(self, json.dumps(value, indent=2, ensure_ascii=False), f"{what} as JSON")
 
     @on(SectionList.LinkWanted)
     async def _open_link(self, event: SectionList.LinkWanted) -> None:

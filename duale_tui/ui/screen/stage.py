@@ -71,7 +71,7 @@ class Stage(Vertical):
         _task_key("e", Intent.EXPORT, "Export", "export", "Export the answer, the conversation or the record"),
         _task_key("asterisk", Intent.STAR, "Star", "star", "Star this Task, or take its star away"),
         _task_key("f2", Intent.RENAME, "Rename", "rename", "Rename this Task"),
-        _task_key("delete", Intent.FORGET, "Forget", "forget", "Forget this Task's chain"),
+        _task_key("delete", Intent.FORGET, "Forget", "forget", "Forget this Task, with every related one"),
         Binding("P", "parent", "Parent", id="task.parent", tooltip="Go to the parent Task"),
         Binding("u", "unread", "Unread", id="unread", tooltip="Go to the next unread outcome"),
         Binding("left,h", "step(-1)", "Previous pane", id="pane.previous"),

@@ -70,7 +70,7 @@ class TaskList(RowView):
     BINDINGS = [
         Binding("enter", "open", "Open", id="list.open", tooltip="Open this row in a pane"),
         Binding("space", "fold", "Fold", id="list.fold", tooltip="Fold its replies and branches; if wide, mark it"),
-        Binding("f", "filter", "Filter", id="list.filter", tooltip="List starred, running, troubled or all Tasks"),
+        Binding("f", "filter", "Filter", id="list.filter", tooltip="List starred, running, needing attention or all"),
         Binding("m", "mark", "Mark", id="list.mark", tooltip="Mark this Task, to stop several at once"),
         Binding("M", "mark_all", "Mark all", id="list.mark_all", tooltip="Mark all listed running Tasks, or none"),
         Binding("S", "sort", "Sort", id="list.sort", tooltip="Sort the wide list by its next column"),
