@@ -1,6 +1,5 @@
 """The palette, help, remapped keys, themes and links."""
 
-
 import pytest
 
 from duale_tui.config.settings import Settings, SettingsError

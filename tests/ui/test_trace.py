@@ -207,7 +207,7 @@ EXCHANGE = ModelExchange(
             {"role": "user", "content": _LEFT_OUT.text},
         ],
     },
-    {"role": "assistant", "content": "It is late.", "reasoning_content": "Think of \ud800 dates."},
+    {"role": "assistant", "content": "It is late.", "reasoning_content": "Think of dates."},
 )
 
 

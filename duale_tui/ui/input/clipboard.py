@@ -42,7 +42,7 @@ async def _copy_to_system(text: str) -> bool:
                 # xclip and wl-copy stay behind to serve the text: they must hold no pipe, and outlive the terminal.
                 await anyio.run_process(
                     command,
-                    input=text.encode(errors="replace"),
+                    input=text.encode(),
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                     env=environment,
