@@ -25,7 +25,9 @@ MAX_CITATION = 200
 MAX_LABEL_WORDS = 8
 MAX_NESTING = 100
 
-_FILE_NAME = re.compile(r"[\w-]\.(?:md|txt|pdf|docx?|xlsx?|pptx?|od[tsp]|rtf|html?|eml|csv|tsv|json|rst)\b", re.I)
+FILE_NAME = re.compile(
+    r"(?<![\w-])[\w-]++\.(?:md|txt|pdf|docx?|xlsx?|pptx?|od[tsp]|rtf|html?|eml|csv|tsv|json|rst)\b", re.I
+)
 
 _PAIRS = {"„": "“”", "«": "»", "»": "«", "‹": "›", "「": "」", "『": "』", "＂": "＂"}
 _MARKED = re.compile(
@@ -42,16 +44,22 @@ _MARKED = re.compile(
 _TAG_WITH_ATTRIBUTES = re.compile(r"<[a-z][^<>\n]{0,500}=[^<>\n]{0,500}>")
 _CALLOUT = re.compile(r"\[!\w+\]|\W{0,4}(?:note|tip|warning|caution|important|disclaimer)\**:", re.I)
 _ATTRIBUTION = re.compile(r"[\s*(]*(?:[—–―]|--|(?:sources?|quelle|来源)\**[:：])", re.I)
+_BOLD_TITLE_LINE = re.compile(r"\A(\*\*[^*\n]{1,60}(?<![.!?:])\*\*)\n(?=[A-Z“\"])")
+_ENDS_WITH_SENTENCE = re.compile(r"(?: [a-z]\S*+.*?){2}[.!?\"”]\**\Z|(?: [^\s›>]++){9}\Z|[。」]\Z")
 _SENTENCE_END = re.compile(r"(?<!\b[A-Z])(?<!\b[Ss]ec|\b[Aa]rt)(?<!\b[Cc]l)[.!?]\s+(?=[A-Z*\0])|[;。；\n]")
 _WORD = re.compile(rf"[{CJK}]{{1,2}}|[^\W_{CJK}]+")
 
 _PLACE = re.compile(
     rf"(?:\b(?:(?:{CLAUSE_WORDS}|schedule|annex|exhibit|appendix|page|seite|line|slide|sheet|source)s?"
-    r"|sec|art|cl|para|pp?)\.? ?|§+ ?)(?:\d[\d.]*|(?-i:[A-Z]|[IVXL]+)\b)(?: ?\(\w{1,4}\))*"
+    r"|absatz|alinéa|doc|document|item|part|satz|abs|art|cl|para|sec|ss?|pp?)\.? ?|§+ ?)(?:\d[\d.]*|(?-i:[A-Z]|[IVXL]+)\b)(?: ?\(\w{1,4}\))*"
     r"|第[一二三四五六七八九十百零\d.]+[条條页頁]|^\W*\d+\.\d{1,2}(?:\.\d+)*(?![\d%])",
     re.I,
 )
-_CITING_WORD = re.compile("added|and|at|cf|de[rs]?|du|emphasis|from|in|of|on|per|see|source|the|under")
+_CITING_WORD = re.compile(
+    "above|according|added|agreement|also|and|at|below|cf|cited|contract|de[rs]?|document|du|emphasis|from|ibid|in|mine"
+    "|of|on|ours|per|provides|quoted|reads|says|see|source|states|the|to|under|verbatim"
+)
+_CONDITIONS = frozenset({"except", "excluding", "if", "only", "provided", "subject", "unless", "until", "without"})
 _CONJUNCTIONS = frozenset({"and", "or", "und", "et"})
 _SAYS = re.compile(r"(?:,|\b(?:says|states|provides|reads)(?: that)?)\W*\Z")
 _LABELS = [
@@ -59,6 +67,7 @@ _LABELS = [
     for opening in (
         rf"[(\[]([^()\[\]]{{1,{MAX_CITATION}}})[)\]]:?",
         rf"\*\*([^*]{{1,{MAX_CITATION}}})\*\*(?: ?[:：—–-](?= ))?",
+        rf"((?i:(?:{CLAUSE_WORDS}) )\d[\d.]*+) (?=[A-Z“\"])",
         rf"([^:：\"“]{{1,{MAX_CITATION}}}?)(?:[:：](?!\d)| [—–-] |—)",
         r"((?:§ ?)?\d{1,3}(?:\.\d{1,3})+\.?|§ ?\d+\.?) (?=[A-Z“\"])",
     )
@@ -70,9 +79,15 @@ _TAILS = [
         r"\[([^\[\]]+)\]",
         r"(?:[—–―]|--| - )([^—–―]+)",
         r"(?<=[.!?”\"]) +\**(Sources?:.+)",
+        rf"(?<=[a-z)][.!?])[ |*]+((?:(?i:{FILE_NAME.pattern})|§).*)",
     )
 ]
-_NOTE_MARKS = re.compile(r"(?:\s*(?:\[\d{1,3}(?:[,–-] ?\d{1,3})*\]|【[^【】]{1,60}】|(?<=[.”\"])[⁰¹²³⁴-⁹]+))+[\s.]*\Z")
+_NOTE_MARK = r"\[\d{1,3}(?:[,–-] ?\d{1,3})*\]|【[^【】]{1,60}】"
+_LEADING_NOTE_MARK = re.compile(rf"\A(?:{_NOTE_MARK}):? *")
+# Only after the end of a sentence is a raised or bracketed number sure to be no part of it.
+_NOTE_MARKS = re.compile(
+    rf"(?:\s*(?:{_NOTE_MARK})|(?<=[.”\"]) ?(?:[⁰¹²³⁴-⁹]+|\(\d{{1,2}}\)|<sup>[^<>]{{1,9}}</sup>))+[\s.]*\Z"
+)
 
 
 class Quoted(NamedTuple):
@@ -183,7 +198,7 @@ def _in_block_quote(paragraphs: Sequence[_Paragraph], around: str) -> Iterator[Q
     texts: list[str] = []
     leads_into_list = False
     for paragraph in paragraphs:
-        lines = paragraph.text.split("\n")
+        lines = _BOLD_TITLE_LINE.sub(r"\1: ", paragraph.text).split("\n")
         citations += filter(_is_citation_line, lines)
         text = " ".join(line for line in lines if not _is_citation_line(line))
         if paragraph.marker and leads_into_list:  # the items finish that sentence, and mean little without it
@@ -192,7 +207,7 @@ def _in_block_quote(paragraphs: Sequence[_Paragraph], around: str) -> Iterator[Q
             texts.append(text)
             leads_into_list = text.endswith((":", "："))
     for text in texts:
-        label, rest = _split_label(text)
+        label, rest = _split_label(_LEADING_NOTE_MARK.sub("", text))
         words, tail = _split_tail(rest)
         citation = " ".join([label, tail, *citations]).strip()
         marked = [each[each.lastindex or 0] for each in _MARKED.finditer(words)]
@@ -228,7 +243,8 @@ def _split_label(text: str) -> tuple[str, str]:
     for pattern in _LABELS:
         if match := pattern.match(text):
             is_short = len(match[1].split()) <= MAX_LABEL_WORDS
-            is_bold_title = match[0].startswith("**") and (":" in match[0] or _PLACE.match(match[1]))
+            is_set_apart = ":" in match[0] or not match[0].rstrip().endswith("**") or _PLACE.match(match[1])
+            is_bold_title = match[0].startswith("**") and is_set_apart
             is_reference = _is_citation(match[1]) and (_cites(match[1]) or ":" in match[0])
             if is_reference or (is_short and is_bold_title):
                 return match[1], text[match.end() :]
@@ -262,18 +278,20 @@ def _only_presents(outside: str) -> bool:
 def _is_citation_line(line: str) -> bool:
     if _ATTRIBUTION.match(line):
         return _cites(line) or _is_citation(line) or line.lstrip("*( ")[:1].isalpha()
-    return _cites(line) and _is_citation(line)
+    # A file's name may be followed by its headings, but a sentence there is what the line quotes.
+    return _cites(line) and _is_citation(line) and not _ENDS_WITH_SENTENCE.search(line)
 
 
 def _cites(text: str) -> bool:
-    return bool(_PLACE.search(text) or _FILE_NAME.search(text))
+    return bool(_PLACE.search(text) or FILE_NAME.search(text))
 
 
 def _is_citation(text: str) -> bool:
     """Whether `text` has only places, a file's name, titles and the words that join those. "(2,000)" is no citation."""
-    if len(text) > MAX_CITATION or (_has_negation(text) and not _cites(text)):
+    if len(text) > MAX_CITATION or (_qualifies(text) and not _cites(text)):
         return False
-    if file_name := _FILE_NAME.search(text):
+    file_name = FILE_NAME.search(text)
+    if file_name:
         # A file's name and the headings after it can have any words, but no quotation may stand before them.
         opening = text[: file_name.start()].lstrip("*([—–―- ")
         return len(opening.split()) <= MAX_LABEL_WORDS and not re.search(r"[.!?] |[(\[—\"“]", opening)
@@ -291,8 +309,9 @@ def _is_long_enough(words: str) -> bool:
     return len(_WORD.findall(words[:500])) >= MIN_WORDS
 
 
-def _has_negation(text: str) -> bool:
-    return not NEGATIONS.isdisjoint(text.lower().split())
+def _qualifies(text: str) -> bool:
+    """Whether these words would deny or limit what they stand beside."""
+    return not (NEGATIONS | _CONDITIONS).isdisjoint(text.lower().split())
 
 
 def _as_shown(text: str) -> str:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import anyio
 
 from duale_tui.documents.passages import DocumentText
-from duale_tui.documents.quotations import Quoted, quotations_in
+from duale_tui.documents.quotations import FILE_NAME, Quoted, quotations_in
 from duale_tui.documents.readers import Span
 from duale_tui.documents.readers.formats import DELIMITED, SPREADSHEETS
 from duale_tui.documents.sentences import has_pending_change, is_struck_out, negation_ending, surroundings
@@ -56,7 +56,8 @@ async def check_quotations(
             break
     quotations = await anyio.to_thread.run_sync(_without_echoes, checked, asked, limiter=thread)
     caveats = []
-    if unchecked := len(every_quoted) - len(checked):
+    unchecked = len(every_quoted) - len(checked)
+    if unchecked:
         caveats.append(f"{counted(unchecked, 'more quotation')} could not be checked.")
     if any(quotation.source is None for quotation in quotations):
         caveats.append(await library.shortfall(scope))
@@ -73,6 +74,8 @@ class _Cited(NamedTuple):
 
     documents: list[str]
     clauses: list[Number]
+    unknown_files: list[str]
+    """The files that it names, if the Task has none of them."""
 
 
 class _QuotationSearch:
@@ -105,7 +108,8 @@ class _QuotationSearch:
         if citation and not documents and not self._scope.attachments_only:
             # Prose has many words that some file's name has too, but it writes a name with capitals.
             documents = await self._library.named(re.sub(r"(?<!\S)[a-z]+(?!\w)", "-", citation))
-        return _Cited(documents, clauses_named(citation)[0])
+        clauses, _ = clauses_named(citation)
+        return _Cited(documents, clauses, [] if documents else FILE_NAME.findall(citation))
 
     async def _places(self, text: str, cited: _Cited, found: Sequence[Quotation]) -> AsyncGenerator[list[_Place], None]:
         """Yield rounds of places to look in, the likeliest first."""
@@ -149,6 +153,10 @@ class _QuotationSearch:
         names = {document.name, *(name for name in cited.documents if document.name == _as_attached(name))}
         if cited.documents and names.isdisjoint(cited.documents):
             return f"the answer cites {' and '.join(cited.documents)}"
+        # A name may be shortened, or be that of a file inside the document, such as an email's attachment.
+        stems = [PurePosixPath(name).stem for name in cited.unknown_files]
+        if stems and not any(folded(stem) in folded(document.name) or f"{stem}." in document.text for stem in stems):
+            return f"the answer cites {' and '.join(cited.unknown_files)}"
         # The rows that data_query returns are no sources, so a spreadsheet may have been read without one.
         if document.name not in self._given and not document.name.lower().endswith((*DELIMITED, *SPREADSHEETS)):
             return NOT_RETRIEVED

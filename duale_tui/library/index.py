@@ -2,11 +2,15 @@
 
 A search fills its places in this order: the clauses that the query gives by number, passages of the documents that it
 names, then the best of all by BM25. Everything here can be made again from the files, so a new format starts empty.
+
+SQLite overwrites a deleted passage, but FTS5 keeps its words until the whole index is rewritten, which `scrub` does.
+That is due at once when a file is deleted. A file may be edited before every Task, so in a large index it then waits.
 """
 
 import json
 import re
 import sqlite3
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, closing
@@ -15,12 +19,11 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-import anyio
-
 from duale_tui.documents.passages import DocumentText, excerpt_of, place_of
 from duale_tui.library.naming import named_in
 from duale_tui.sdk.events import Source
 from duale_tui.storage.database import Database, open_database, storage_faults
+from duale_tui.storage.folder import REMOVAL_DELAY
 from duale_tui.text.words import (
     Number,
     clauses_named,
@@ -37,8 +40,8 @@ MAX_QUERY = 4_000
 MAX_QUERY_WORDS = 96
 MAX_PHRASE_WORDS = 40
 MIN_INFLECTED = 7
-MAX_RECENT_INDEXES = 8
-MAX_KEPT_WITH_OTHERS = 1_000_000
+MAX_QUICKLY_SCRUBBED = 5_000_000
+"""An index of this many characters is rewritten in about a tenth of a second."""
 
 # A passage's rowid is its document's id followed by its own position, so a document is one range of rowids.
 _POSITION_BITS = 24
@@ -54,7 +57,9 @@ _SCHEMA = """
     CREATE VIRTUAL TABLE passages USING fts5(
         document, heading, words, clauses, passage UNINDEXED, tokenize = 'porter unicode61 remove_diacritics 2'
     );
-    CREATE TABLE removals (number INTEGER PRIMARY KEY)  -- those whose words may still be somewhere in the file
+    CREATE TABLE removals (  -- those whose words may still be somewhere in the file
+        number INTEGER PRIMARY KEY, scrub_at REAL NOT NULL DEFAULT 0
+    )
 """
 _MIGRATIONS = [
     """
@@ -80,7 +85,7 @@ _MIGRATIONS = [
 ]
 
 
-class Reading(NamedTuple):
+class FileReading(NamedTuple):
     """A file as it was read: its document, or the reason that there is none."""
 
     stamp: str
@@ -134,17 +139,17 @@ class Index:
 
         return await self._database.read(read)
 
-    async def store(self, readings: Sequence[Reading]) -> list[IndexedFile]:
+    async def store(self, readings: Sequence[FileReading]) -> list[IndexedFile]:
         return await self._database.write(lambda db: _store(db, readings), durable=False)
 
     async def remove(self, names: Collection[str]) -> None:
         await self._database.write(lambda db: _remove(db, names), durable=False)
 
     async def scrub(self) -> None:
-        """Leave no trace in the file of the documents that were removed or replaced. That rewrites all of it."""
-        (last,) = await self._database.read(lambda db: db.execute("SELECT max(number) FROM removals").fetchone())
-        if last is not None:
-            # FTS5 keeps the words of deleted rows until its segments are merged.
+        """If it is due, leave no trace in the file of the documents that were removed or replaced."""
+        query = "SELECT max(number), min(scrub_at) FROM removals"
+        last, scrub_at = await self._database.read(lambda db: db.execute(query).fetchone())
+        if last is not None and scrub_at <= time.time():
             await self._database.erase(lambda db: db.execute("INSERT INTO passages (passages) VALUES ('optimize')"))
             await self._database.write(lambda db: db.execute("DELETE FROM removals WHERE number <= ?", [last]))
 
@@ -192,53 +197,29 @@ def has_older_format(path: Path) -> bool:
     return 0 < user_version < len(_MIGRATIONS)
 
 
-class AttachmentSearch:
-    """Searches documents that are in no index, ranking them as an index would.
-
-    It keeps the last few indexes that it built, since a Task searches again and a table asks one file many questions.
-    """
-
-    def __init__(self) -> None:
-        self._recent: dict[tuple[tuple[str, str, str], ...], sqlite3.Connection] = {}
-        self._thread = anyio.CapacityLimiter(1)
-
-    async def search(self, documents: Sequence[DocumentText], query: str, limit: int) -> list[Match]:
-        return await anyio.to_thread.run_sync(self._search, documents, query, limit, limiter=self._thread)
-
-    def close(self) -> None:
-        while self._recent:
-            self._recent.popitem()[1].close()
-
-    def _index_of(self, documents: Sequence[DocumentText]) -> sqlite3.Connection:
-        key = tuple((each.name, each.title, each.version) for each in documents)
-        if (db := self._recent.pop(key, None)) is None:
-            if sum(len(each.text) for each in documents) > MAX_KEPT_WITH_OTHERS:
-                self.close()
-            db = sqlite3.connect(":memory:", check_same_thread=False)
-            db.executescript(_SCHEMA)
-            statement = "INSERT INTO documents (id, name, title) VALUES (?, ?, ?)"
-            db.executemany(statement, [(number, each.name, each.title) for number, each in enumerate(documents)])
-            _add_passages(db, enumerate(documents), keep_text=False)
-            db.commit()
-        self._recent[key] = db
-        if len(self._recent) > MAX_RECENT_INDEXES:
-            self._recent.pop(next(iter(self._recent))).close()
-        return db
-
-    def _search(self, documents: Sequence[DocumentText], query: str, limit: int) -> list[Match]:
-        rowids = _best(self._index_of(documents), query, {document.name for document in documents}, limit)
-        matches = []
-        for rowid in rowids:
-            document = documents[rowid >> _POSITION_BITS]
-            passage = document.passages[rowid % (1 << _POSITION_BITS)]
-            source = document.source(passage.start, passage.end, passage.place)
-            text = passage.header + document.text[passage.start : passage.end]
-            matches.append(Match(source, text, passage.heading, passage.location))
-        return matches
+def search_unindexed(documents: Sequence[DocumentText], query: str, limit: int) -> list[Match]:
+    """Rank the passages of documents that are in no index, as an index would. Call it off the event loop."""
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.executescript(_SCHEMA)
+        labels = [(number, each.name, each.title) for number, each in enumerate(documents)]
+        db.executemany("INSERT INTO documents (id, name, title) VALUES (?, ?, ?)", labels)
+        _add_passages(db, enumerate(documents), keep_text=False)
+        rowids = _best(db, query, {document.name for document in documents}, limit)
+    matches = []
+    for rowid in rowids:
+        number, position = divmod(rowid, 1 << _POSITION_BITS)
+        document = documents[number]
+        passage = document.passages[position]
+        source = document.source(passage.start, passage.end, passage.place)
+        text = passage.header + document.text[passage.start : passage.end]
+        matches.append(Match(source, text, passage.heading, passage.location))
+    return matches
 
 
-def _store(db: sqlite3.Connection, readings: Sequence[Reading]) -> list[IndexedFile]:
-    _remove(db, [reading.document.name for reading in readings])
+def _store(db: sqlite3.Connection, readings: Sequence[FileReading]) -> list[IndexedFile]:
+    (characters,) = db.execute("SELECT total(characters) FROM documents").fetchone()
+    scrub_at = time.time() + REMOVAL_DELAY.total_seconds() if characters > MAX_QUICKLY_SCRUBBED else 0
+    _remove(db, [reading.document.name for reading in readings], scrub_at)
     numbered, entries = [], []
     for stamp, document, fault, retry_at in readings:
         entry = IndexedFile(document.name, document.title, len(document.text), document.unread, stamp, fault, retry_at)
@@ -271,14 +252,14 @@ def _add_passages(db: sqlite3.Connection, documents: Iterable[tuple[int, Documen
     )
 
 
-def _remove(db: sqlite3.Connection, names: Collection[str]) -> None:
+def _remove(db: sqlite3.Connection, names: Collection[str], scrub_at: float = 0) -> None:
+    query = "SELECT id, characters FROM documents WHERE name = ?"
     for name in names:
-        if row := db.execute("SELECT id, characters FROM documents WHERE name = ?", [name]).fetchone():
-            document_id, characters = row
+        for document_id, characters in db.execute(query, [name]).fetchall():
             db.execute("DELETE FROM documents WHERE id = ?", [document_id])
             db.execute("DELETE FROM passages WHERE rowid BETWEEN ? AND ?", _rowids([document_id]))
             if characters:
-                db.execute("INSERT INTO removals DEFAULT VALUES")
+                db.execute("INSERT INTO removals (scrub_at) VALUES (?)", [scrub_at])
 
 
 def _best(

@@ -12,8 +12,8 @@ import hashlib
 import logging
 import os
 import time
-from collections.abc import Collection
-from contextlib import AsyncExitStack
+from collections.abc import Collection, Iterator
+from contextlib import AsyncExitStack, contextmanager
 from itertools import filterfalse, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -27,7 +27,7 @@ from duale_tui.documents.reading import QUICK_FAULT_SECONDS, StoreReader, open_s
 from duale_tui.documents.store import DocumentStore, open_store
 from duale_tui.documents.walk import FoundFile, walk
 from duale_tui.library.grants import Grants
-from duale_tui.library.index import Index, IndexedFile, Reading, has_older_format, open_index
+from duale_tui.library.index import Index, IndexedFile, FileReading, has_older_format, open_index
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import StorageError
 
@@ -136,12 +136,9 @@ class Indexer:
 
     async def _scrub(self) -> None:
         """No Task waits for this, but the process does."""
-        try:
-            with anyio.CancelScope(shield=True):
-                if self.index and not self.fault:
-                    await self.index.scrub()
-        except StorageError as error:
-            logger.warning("The text of deleted files is still in the index, until the next pass. %s", error)
+        if self.index and not self.fault:
+            with anyio.CancelScope(shield=True), _logged_if_not_erased():
+                await self.index.scrub()
 
     def _notify(self) -> None:
         self.revision += 1
@@ -160,7 +157,7 @@ class Indexer:
         async with open_store_reader(self._store, self.options) as reader:
             # OCR can take minutes, and the other files should be there to search meanwhile.
             for names in ([*filterfalse(_may_be_scan, changed)], [*filter(_may_be_scan, changed)]):
-                batch: list[Reading] = []
+                batch: list[FileReading] = []
                 stored_at = time.monotonic()
                 for name in names:
                     self.progress, self.scan_progress = (done, len(survey.stamps)), None
@@ -171,7 +168,7 @@ class Indexer:
                         await self._store_batch(index, batch)
                         batch, stored_at = [], time.monotonic()
 
-    async def _store_batch(self, index: Index, batch: list[Reading]) -> None:
+    async def _store_batch(self, index: Index, batch: list[FileReading]) -> None:
         # Cut first, or the write lock would be held against other processes all the while.
         await anyio.to_thread.run_sync(_cut_into_passages, batch, limiter=self._thread)
         self._take(await index.store(batch))
@@ -188,20 +185,22 @@ class Indexer:
         )
 
     async def _forget_all_but(self, names: set[str], index: Index, entries: Collection[str]) -> None:
-        if gone := set(entries) - names:
+        gone = set(entries) - names
+        if gone:
             await index.remove(gone)
         if self._holder:
             held = await self._store.names_held(self._holder)
-            if gone := held.get(self._holder, set()) - names:
+            gone = held.get(self._holder, set()) - names
+            if gone:
                 await self._store.release([self._holder], gone)
 
-    async def _read(self, reader: StoreReader, root: Path, name: str, stamp: str, last: IndexedFile | None) -> Reading:
+    async def _read(self, reader: StoreReader, root: Path, name: str, stamp: str, last: IndexedFile | None) -> FileReading:
         started = time.time()
         try:
             document = await reader.read(name, root / name, holder=self._holder, on_progress=self._on_scan)
-            reading, may_pass = Reading(stamp, document), document.content.has_passing_fault
+            reading, may_pass = FileReading(stamp, document), document.content.has_passing_fault
         except UnreadableError as error:
-            reading = Reading(stamp, DocumentText(name, root / name, Document("")), str(error))
+            reading = FileReading(stamp, DocumentText(name, root / name, Document("")), str(error))
             may_pass = error.is_passing
         if not may_pass:
             return reading
@@ -220,25 +219,34 @@ class Indexer:
 
 async def erase_deleted(data_dir: Path) -> None:
     """Erase what the data folder holds of every Library file that is no longer there."""
-    try:
+    with _logged_if_not_erased():
         async with open_store(data_dir) as store:
             for holder, names in (await store.names_held(_HOLDER)).items():
-                with anyio.move_on_after(MAX_SECONDS_FOR_A_FOLDER) as waiting:
-                    root = Path(holder.removeprefix(_HOLDER))
+                root = Path(holder.removeprefix(_HOLDER))
+                gone: set[str] = set()
+                with anyio.move_on_after(MAX_SECONDS_FOR_A_FOLDER):
                     gone = await anyio.to_thread.run_sync(_missing, root, names, abandon_on_cancel=True)
-                if not waiting.cancelled_caught and gone:
-                    await _erase_from_index(_index_path(data_dir, root), root)
+                with _logged_if_not_erased():  # one damaged index must not keep the other Libraries' text
+                    await _erase_from_index(_index_path(data_dir, root), root, gone)
                     await store.release([holder], gone)
         # These do not say whose they are. Opening one empties it, and its folder's next pass fills it again.
         for path in await anyio.to_thread.run_sync(_older_indexes, data_dir):
-            await _erase_from_index(path, data_dir)
+            await _erase_from_index(path, data_dir, set())
+
+
+@contextmanager
+def _logged_if_not_erased() -> Iterator[None]:
+    try:
+        yield
     except StorageError as error:
-        logger.warning("The text of deleted Library files could not be erased. %s", error)
+        logger.warning("The text of deleted Library files is not yet erased. %s", error)
 
 
-async def _erase_from_index(path: Path, root: Path) -> None:
+async def _erase_from_index(path: Path, root: Path, gone: set[str]) -> None:
     async with open_index(path, root) as index:
-        await index.remove(await anyio.to_thread.run_sync(_missing, root, await index.entries()))
+        if gone:
+            # Files that could not be read have a name here too, and none in the store.
+            await index.remove(await anyio.to_thread.run_sync(_missing, root, await index.entries()))
         await index.scrub()
 
 
@@ -263,10 +271,10 @@ def _may_be_scan(name: str) -> bool:
     return named_format(name) in (Format.PDF, Format.PICTURE)
 
 
-def _is_full(batch: list[Reading]) -> bool:
+def _is_full(batch: list[FileReading]) -> bool:
     return len(batch) >= BATCH_FILES or sum(len(each.document.text) for each in batch) >= BATCH_CHARACTERS
 
 
-def _cut_into_passages(batch: list[Reading]) -> None:
+def _cut_into_passages(batch: list[FileReading]) -> None:
     for reading in batch:
         reading.document.prepare()

@@ -7,7 +7,7 @@ it looks at the disk. Searches cover only the indexer's `documents`, which never
 import os
 import posixpath
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
@@ -22,7 +22,7 @@ from duale_tui.documents.store import DocumentStore, digest_of, open_store
 from duale_tui.documents.walk import FoundFile, name_within
 from duale_tui.library.attachments import PREFIX, AttachedFile
 from duale_tui.library.grants import Grants
-from duale_tui.library.index import AttachmentSearch, IndexedFile, Match
+from duale_tui.library.index import IndexedFile, Match, search_unindexed
 from duale_tui.library.indexer import Indexer
 from duale_tui.library.naming import near_names
 from duale_tui.sdk.backend import Finding
@@ -80,11 +80,8 @@ FOLDER = Scope()
 class Library:
     """Search answers from what is indexed so far: `refresh` first, to see the folder as it is now."""
 
-    def __init__(
-        self, indexer: Indexer, store: DocumentStore, reader: StoreReader, attachments: AttachmentSearch, grants: Grants
-    ) -> None:
-        self._indexer, self._store, self._reader = indexer, store, reader
-        self._attachments, self._grants = attachments, grants
+    def __init__(self, indexer: Indexer, store: DocumentStore, reader: StoreReader, grants: Grants) -> None:
+        self._indexer, self._store, self._reader, self._grants = indexer, store, reader, grants
         self._thread = anyio.CapacityLimiter(2)
         self._listing: tuple[float, list[FoundFile]] | None = None
 
@@ -157,6 +154,10 @@ class Library:
         originals = await anyio.to_thread.run_sync(_with_same_bytes, real, self._listing[1], limiter=self._thread)
         return not originals or any(map(self.permits, originals))
 
+    async def permits_attaching(self, file: Path) -> bool:
+        """A Grant may name a file by its path in the Library, or by its name as an attachment."""
+        return self.permits(PREFIX + file.name) and await self.permits_file(file)
+
     def start_indexing(self) -> None:
         """Have the folder looked at again, in the background. Only changed files are read."""
         self._indexer.refresh()
@@ -203,7 +204,8 @@ class Library:
             *(f"Skipped {name}: {reason}." for name, reason in self.skipped),
             *(f"Read only part of {name}: {reason}." for name, reason in self.partly_read),
         ]
-        if (more := len(lines) - MAX_SKIPPED_FINDINGS) > 0:
+        more = len(lines) - MAX_SKIPPED_FINDINGS
+        if more > 0:
             lines[MAX_SKIPPED_FINDINGS:] = [f"And {more:,} more. The app's Library view names them all."]
         # Most folders hold a picture or two, so a skipped file is a warning and no failure.
         return [
@@ -219,7 +221,7 @@ class Library:
         self, file: Path, *, is_image: bool = False, on_progress: Progress | None = None
     ) -> None:
         """Raise `UsageError` if a Task may not read the file, or could not."""
-        if not (self.permits(PREFIX + file.name) and await self.permits_file(file)):
+        if not await self.permits_attaching(file):
             raise UsageError(f"Cannot attach {file.name}: this Agent Identity's Grants do not allow it.")
         try:
             await self.read_file(file, on_progress)
@@ -260,7 +262,11 @@ class Library:
                 scope, among = FOLDER, {self._indexed_name(located)}
         attached, _ = await self.attached(scope)
         index = self._indexer.index
-        of_attachments = await self._attachments.search(attached, query, limit) if attached else []
+        of_attachments: list[Match] = []
+        if attached:
+            of_attachments = await anyio.to_thread.run_sync(
+                search_unindexed, attached, query, limit, limiter=self._thread
+            )
         of_folder = await index.search(query, among, limit, unfinished=unfinished) if index and among else []
         places_for_attachments = max((limit + 1) // 2, limit - len(of_folder))
         return [*of_attachments[:places_for_attachments], *of_folder][:limit]
@@ -359,10 +365,10 @@ class Library:
             written = name = attached.document
         elif scope.attachments_only or folder is None:
             raise NotAllowedError(f"{document} is not attached, and only the attachments may be read.")
-        elif within := await anyio.to_thread.run_sync(name_within, folder, document, limiter=self._thread):
-            name = within
         else:
-            raise NotAllowedError(f"{document} is outside the Library. Use a name that library_list gives.")
+            name = await anyio.to_thread.run_sync(name_within, folder, document, limiter=self._thread) or ""
+            if not name:
+                raise NotAllowedError(f"{document} is outside the Library. Use a name that library_list gives.")
         # This comes before any test for existence, so that a refusal says nothing of what is there.
         if not (self.permits(written) and self.permits(name)):
             raise NotAllowedError(f"This identity's Grants do not allow reading {document}.")
@@ -418,8 +424,7 @@ async def open_library(
     ):
         indexer = Indexer(root, None if folder == SAMPLE else data_dir, store, grants, options)
         tasks.start_soon(indexer.run)
-        with closing(AttachmentSearch()) as attachments:
-            yield Library(indexer, store, reader, attachments, grants)
+        yield Library(indexer, store, reader, grants)
 
 
 def _sentence_about(files: list[Skipped], verb: str) -> str:

@@ -44,7 +44,11 @@ _FUNCTION_WORDS = """
 """
 FUNCTION_WORDS = frozenset(_FUNCTION_WORDS.split())
 
-NEGATIONS = frozenset({"not", "no", "never", "neither", "nor", "none", "cannot", "non", "nicht", "kein", "keine", "不"})
+_NEGATIONS = """
+    cannot neither never no nobody non none nor not nothing
+    kein keine keinem keinen keiner nicht nichts niemand weder   aucun aucune jamais pas   ninguna ningún nunca   不
+"""
+NEGATIONS = frozenset(_NEGATIONS.split())
 
 # German, French and Spanish. Some are English words too, so they count only in a query that is not English.
 _FOREIGN_FUNCTION_WORDS = """

@@ -1,12 +1,15 @@
 import asyncio
 import hashlib
 import shutil
+import time
 
 import pytest
 
 from duale_tui.documents.readers import Reader, ReadOptions, UnreadableError
 from duale_tui.documents.reading import open_store_reader
 from duale_tui.documents.store import digest_of, open_store
+from duale_tui.library import index
+from duale_tui.library.indexer import erase_deleted
 from duale_tui.library.library import open_library
 from duale_tui.workspace.drafts import Draft
 from tests.library.files import PRIVATE_KEY, files_with, found, write
@@ -103,6 +106,21 @@ async def test_what_is_deleted_from_a_library_is_gone_after_its_next_pass(data, 
         assert await found(library, "zanzibar") == [("law.md", "")]
         change(law)
         await library.refresh()
+    assert files_with(data, "zanzibar") == []
+
+
+async def test_a_large_index_is_rewritten_a_day_after_an_edit_by_any_session(data, law, monkeypatch):
+    monkeypatch.setattr(index, "MAX_QUICKLY_SCRUBBED", 0)
+    async with open_library(law.parent, data_dir=data) as library:
+        await library.refresh()
+        law.write_text("Other words.")
+        await library.refresh()
+    await erase_deleted(data)
+    assert files_with(data, "Zanzibar governs") == []
+    assert [file.parent.name for file in files_with(data, "zanzibar")] == ["libraries"]
+    tomorrow = time.time() + 86_401
+    monkeypatch.setattr(time, "time", lambda: tomorrow)
+    await erase_deleted(data)
     assert files_with(data, "zanzibar") == []
 
 
