@@ -51,7 +51,8 @@ _WORD = re.compile(rf"[{CJK}]{{1,2}}|[^\W_{CJK}]+")
 
 _PLACE = re.compile(
     rf"(?:\b(?:(?:{CLAUSE_WORDS}|schedule|annex|exhibit|appendix|page|seite|line|slide|sheet|source)s?"
-    r"|absatz|alinéa|doc|document|item|part|satz|abs|art|cl|para|sec|ss?|pp?)\.? ?|§+ ?)(?:\d[\d.]*|(?-i:[A-Z]|[IVXL]+)\b)(?: ?\(\w{1,4}\))*"
+    r"|absatz|alinéa|doc|document|item|part|satz|abs|art|cl|para|sec|ss?(?=\.)|pp?)\.? ?|§+ ?)"
+    r"(?:\d[\d.]*|(?-i:[A-Z]|[IVXL]+)\b)(?: ?\(\w{1,4}\))*"
     r"|第[一二三四五六七八九十百零\d.]+[条條页頁]|^\W*\d+\.\d{1,2}(?:\.\d+)*(?![\d%])",
     re.I,
 )

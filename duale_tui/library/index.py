@@ -112,7 +112,7 @@ class IndexedFile:
 
 
 @dataclass(frozen=True, slots=True)
-class Match:
+class FoundPassage:
     source: Source
     text: str
     """The whole passage, after the header of the table that it continues."""
@@ -163,19 +163,19 @@ class Index:
 
         return await self._database.read(read)
 
-    async def search(self, query: str, among: Collection[str], limit: int, *, unfinished: bool) -> list[Match]:
+    async def search(self, query: str, among: Collection[str], limit: int, *, unfinished: bool) -> list[FoundPassage]:
         """Return the best passages of the documents in `among`."""
 
-        def search(db: sqlite3.Connection) -> list[Match]:
+        def search(db: sqlite3.Connection) -> list[FoundPassage]:
             return [_match(db, rowid, self._root) for rowid in _best(db, query, among, limit, unfinished=unfinished)]
 
         return await self._database.read(search)
 
-    async def search_phrase(self, text: str, among: Collection[str], limit: int) -> list[Match]:
+    async def search_phrase(self, text: str, among: Collection[str], limit: int) -> list[FoundPassage]:
         """Return passages that have the opening words of `text` in a row. Ranking would miss a run of common words."""
         expression = _in_a_row(re.split(r"…|\.\.\.", text)[0])
 
-        def search(db: sqlite3.Connection) -> list[Match]:
+        def search(db: sqlite3.Connection) -> list[FoundPassage]:
             allowed = _labels(db, among)
             with closing(db.execute("SELECT rowid FROM passages(?)", [expression])) as rows:
                 rowids = list(islice((rowid for (rowid,) in rows if rowid >> _POSITION_BITS in allowed), limit))
@@ -197,7 +197,7 @@ def has_older_format(path: Path) -> bool:
     return 0 < user_version < len(_MIGRATIONS)
 
 
-def search_unindexed(documents: Sequence[DocumentText], query: str, limit: int) -> list[Match]:
+def search_unindexed(documents: Sequence[DocumentText], query: str, limit: int) -> list[FoundPassage]:
     """Rank the passages of documents that are in no index, as an index would. Call it off the event loop."""
     with closing(sqlite3.connect(":memory:")) as db:
         db.executescript(_SCHEMA)
@@ -212,7 +212,7 @@ def search_unindexed(documents: Sequence[DocumentText], query: str, limit: int) 
         passage = document.passages[position]
         source = document.source(passage.start, passage.end, passage.place)
         text = passage.header + document.text[passage.start : passage.end]
-        matches.append(Match(source, text, passage.heading, passage.location))
+        matches.append(FoundPassage(source, text, passage.heading, passage.location))
     return matches
 
 
@@ -359,7 +359,7 @@ def _any_word_of(query: str, *, unfinished: bool) -> str:
     return " OR ".join(dict.fromkeys(terms))
 
 
-def _match(db: sqlite3.Connection, rowid: int, root: Path) -> Match:
+def _match(db: sqlite3.Connection, rowid: int, root: Path) -> FoundPassage:
     name, version = db.execute(
         "SELECT name, version FROM documents WHERE id = ?", (rowid >> _POSITION_BITS,)
     ).fetchone()
@@ -377,7 +377,7 @@ def _match(db: sqlite3.Connection, rowid: int, root: Path) -> Match:
         file=str(root / name),
         recognised=recognised,
     )
-    return Match(source, text, heading, location)
+    return FoundPassage(source, text, heading, location)
 
 
 def _clause_word(number: Number) -> str:

@@ -27,7 +27,7 @@ from duale_tui.documents.reading import QUICK_FAULT_SECONDS, StoreReader, open_s
 from duale_tui.documents.store import DocumentStore, open_store
 from duale_tui.documents.walk import FoundFile, walk
 from duale_tui.library.grants import Grants
-from duale_tui.library.index import Index, IndexedFile, FileReading, has_older_format, open_index
+from duale_tui.library.index import FileReading, Index, IndexedFile, has_older_format, open_index
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import StorageError
 
@@ -194,7 +194,9 @@ class Indexer:
             if gone:
                 await self._store.release([self._holder], gone)
 
-    async def _read(self, reader: StoreReader, root: Path, name: str, stamp: str, last: IndexedFile | None) -> FileReading:
+    async def _read(
+        self, reader: StoreReader, root: Path, name: str, stamp: str, last: IndexedFile | None
+    ) -> FileReading:
         started = time.time()
         try:
             document = await reader.read(name, root / name, holder=self._holder, on_progress=self._on_scan)

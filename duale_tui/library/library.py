@@ -22,7 +22,7 @@ from duale_tui.documents.store import DocumentStore, digest_of, open_store
 from duale_tui.documents.walk import FoundFile, name_within
 from duale_tui.library.attachments import PREFIX, AttachedFile
 from duale_tui.library.grants import Grants
-from duale_tui.library.index import IndexedFile, Match, search_unindexed
+from duale_tui.library.index import FoundPassage, IndexedFile, search_unindexed
 from duale_tui.library.indexer import Indexer
 from duale_tui.library.naming import near_names
 from duale_tui.sdk.backend import Finding
@@ -248,7 +248,7 @@ class Library:
         scope: Scope = FOLDER,
         *,
         unfinished: bool = False,
-    ) -> list[Match]:
+    ) -> list[FoundPassage]:
         """Return the best passages, whole. Those of attachments come first, and take at most half the places.
 
         With `unfinished`, the last word is still being typed, and also matches the words that it begins.
@@ -262,7 +262,7 @@ class Library:
                 scope, among = FOLDER, {self._indexed_name(located)}
         attached, _ = await self.attached(scope)
         index = self._indexer.index
-        of_attachments: list[Match] = []
+        of_attachments: list[FoundPassage] = []
         if attached:
             of_attachments = await anyio.to_thread.run_sync(
                 search_unindexed, attached, query, limit, limiter=self._thread

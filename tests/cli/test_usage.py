@@ -59,11 +59,13 @@ def test_bad_input_gets_one_line_and_records_nothing(cli, tmp_path, arguments, w
     assert cli("list").out == ""
 
 
-@pytest.mark.parametrize(
-    ("stdin", "words"), [("é".encode("utf-16"), "not UTF-8"), (b"x" * 10**6, "too long")], ids=["utf-16", "long"]
-)
-def test_bad_standard_input_is_refused(cli, stdin, words):
-    assert_refused(cli("run", "-", stdin=stdin), words)
+def test_too_much_standard_input_is_refused(cli):
+    assert_refused(cli("run", "-", stdin=b"x" * 10**6), "too long")
+
+
+def test_an_instruction_is_read_in_the_encoding_that_it_declares(cli):
+    cli("run", "-", stdin="Résumé".encode("utf-16"))
+    assert cli("list", "--json").lines[0]["instruction"] == "Résumé"
 
 
 def test_a_wrong_default_deadline_names_its_source(cli, monkeypatch):

@@ -15,7 +15,7 @@ from duale_tui.harness.tools.data_query import DATA_QUERY, has_tables, run_data_
 from duale_tui.harness.tools.tool import Invocation, Tool
 from duale_tui.library.attachments import AttachedFile
 from duale_tui.library.checking import check_quotations
-from duale_tui.library.index import IndexedFile, Match
+from duale_tui.library.index import FoundPassage, IndexedFile
 from duale_tui.library.library import MATCHES, DocumentError, Library, NotAllowedError, Scope
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.clock import Clock, move_on_at
@@ -233,7 +233,7 @@ def _some_of(names: list[str]) -> str:
     return ", ".join(shown) + (f", and {len(names) - len(shown):,} more" if names[len(shown) :] else "")
 
 
-def _shown(match: Match) -> dict[str, Any]:
+def _shown(match: FoundPassage) -> dict[str, Any]:
     location = {"location": match.location} if match.location else {}
     where = {"document": match.source.document, "heading": match.heading, **location, "offset": match.source.start}
     doubt = {"note": RECOGNISED} if match.source.recognised else {}

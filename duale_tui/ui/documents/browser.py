@@ -14,7 +14,7 @@ from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Input
 
-from duale_tui.library.index import IndexedFile, Match
+from duale_tui.library.index import FoundPassage, IndexedFile
 from duale_tui.library.library import Library
 from duale_tui.sdk.backend import capabilities_of, library_of
 from duale_tui.sdk.origin import Origin
@@ -97,7 +97,7 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
         self._library, self.field = library, Field(hint="Search names and text", limit=500)
         self.items.can_focus = False
         self._documents: dict[str, IndexedFile] = {}
-        self._matches: Sequence[Match] = ()
+        self._matches: Sequence[FoundPassage] = ()
         self._words = ""
         """What was searched for to give `_matches`."""
         self._revision = 0
