@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 import anyio
 
 from duale_tui.config.credentials import Credential, credential_for, key_digest
-from duale_tui.config.settings import McpSettings, Settings
+from duale_tui.config.settings import GrantSettings, McpSettings, Settings
 from duale_tui.journal.journal import Journal, open_journal
 from duale_tui.pool import ResourcePool, open_pool
 from duale_tui.sdk.backend import Backend, capabilities_of, lacks_model
@@ -169,7 +170,10 @@ class Backends:
                 clock=self._clock,
             ),
         )
-        yield live.at(origin, settings.for_origin(origin).instructions)
+        chosen = settings.for_origin(origin)
+        has_grants = chosen.grants_of(chosen.identity) != GrantSettings()
+        local_library = partial(self.library, chosen.local_origin()) if has_grants else None
+        yield live.at(origin, chosen.instructions, local_library)
 
     @asynccontextmanager
     async def _library(self, origin: Origin) -> AsyncIterator["Library"]:

@@ -294,6 +294,10 @@ class Settings(_Table):
             profile=self.profile,
         )
 
+    def local_origin(self) -> Origin:
+        """Return the identity and the Library whose Grants say which files may be sent to Duale AI."""
+        return Origin(backend="mock", identity=self.identity, library=str(self.library) if self.library else None)
+
     def grants_of(self, identity: str | None) -> GrantSettings:
         """Return an Agent Identity's Grants. A slip in its name would lift them all, so that is refused."""
         name = identity or self.identity

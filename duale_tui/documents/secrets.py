@@ -9,7 +9,9 @@ from duale_tui.text.words import folded
 IS_CREDENTIAL_FILE = "its name is that of a key or credential file"
 HOLDS_PRIVATE_KEY = "it holds a private key"
 
-MAX_BYTES_SCANNED = 1_000_000
+BLOCK_BYTES = 1_000_000
+MAX_HEADER_BYTES = 20_000
+"""How far a key's header may stand before the words that prove it. Blocks overlap by this much."""
 
 _KEY_STORES = "pem|key|p8|p12|pfx|pkcs12|ppk|jks|keystore|keytab|kdbx|ovpn|tfstate|tfvars|kubeconfig|envrc|env"
 _SETTINGS = "json|ya?ml|toml|ini|cfg|conf|xml|properties"
@@ -49,8 +51,11 @@ def holds_private_key(text: str) -> bool:
     return has_a_header and _PRIVATE_KEY.search(text) is not None
 
 
-def why_secret(file: Path) -> str:
-    """Return why a file must stay on this machine, worded to follow its name, or "" if it need not."""
+def why_secret(file: Path, *, whole: bool = False) -> str:
+    """Return why a file must stay on this machine, worded to follow its name, or "" if it need not.
+
+    Only its first block is looked at, unless the `whole` is asked for, as it must be before its bytes are sent.
+    """
     target = Path(os.path.realpath(file))
     if is_credential_name(file.name) or is_credential_name(target.name):
         return IS_CREDENTIAL_FILE
@@ -58,8 +63,12 @@ def why_secret(file: Path) -> str:
         if not target.is_file():  # opening a pipe would wait for ever
             return ""
         with target.open("rb") as content:
-            start = content.read(MAX_BYTES_SCANNED)
+            for start in range(0, target.stat().st_size if whole else 1, BLOCK_BYTES):
+                content.seek(start)
+                # Without its NULs, a key that was saved as UTF-16 looks like any other.
+                block = content.read(BLOCK_BYTES + MAX_HEADER_BYTES).replace(b"\0", b"")
+                if holds_private_key(block.decode("latin-1")):
+                    return HOLDS_PRIVATE_KEY
     except OSError:
-        return ""  # whoever reads it next will say why it cannot be opened
-    # Without its NULs, a key that was saved as UTF-16 looks like any other.
-    return HOLDS_PRIVATE_KEY if holds_private_key(start.replace(b"\0", b"").decode("latin-1")) else ""
+        pass  # whoever reads it next will say why it cannot be opened
+    return ""

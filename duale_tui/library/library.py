@@ -366,9 +366,10 @@ class Library:
         elif scope.attachments_only or folder is None:
             raise NotAllowedError(f"{document} is not attached, and only the attachments may be read.")
         else:
-            name = await anyio.to_thread.run_sync(name_within, folder, document, limiter=self._thread) or ""
-            if not name:
+            within = await anyio.to_thread.run_sync(name_within, folder, document, limiter=self._thread)
+            if within is None:
                 raise NotAllowedError(f"{document} is outside the Library. Use a name that library_list gives.")
+            name = within
         # This comes before any test for existence, so that a refusal says nothing of what is there.
         if not (self.permits(written) and self.permits(name)):
             raise NotAllowedError(f"This identity's Grants do not allow reading {document}.")

@@ -13,6 +13,7 @@ from hpke_http import TransportError
 from hpke_http.middleware.httpx import DiscoveredEndpoint
 from pydantic import SecretStr
 
+from duale_tui.documents.readers import ReadOptions, open_reader
 from duale_tui.live.attempts import PATIENCE_SECONDS, own_problem, retry
 from duale_tui.live.bodies import task_body, tool_result_body
 from duale_tui.live.credentials import Credentials
@@ -22,6 +23,7 @@ from duale_tui.live.hosting import Hosting
 from duale_tui.live.libraries import LiveLibraries
 from duale_tui.live.network import Network
 from duale_tui.live.session import Session, WireRequest
+from duale_tui.live.uploads import OpenLibrary, UploadGuard
 from duale_tui.sdk.backend import Deliver, Finding, ModelExchange, Progress
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import background_tasks
@@ -38,16 +40,23 @@ _TASKS = "/v1/hpke/tasks"
 
 class LiveBackend:
     def __init__(
-        self, session: Session, hosting: Hosting, stagger: Stagger, origin: Origin, instructions: str = ""
+        self,
+        session: Session,
+        hosting: Hosting,
+        stagger: Stagger,
+        guard: UploadGuard,
+        origin: Origin,
+        instructions: str = "",
     ) -> None:
-        self._instructions = instructions
+        self._guard, self._instructions = guard, instructions
         self._session, self._hosting, self._stagger, self._origin = session, hosting, stagger, origin
-        self.libraries = LiveLibraries(session)
+        self.libraries = LiveLibraries(session, guard)
 
-    def at(self, origin: Origin, instructions: str = "") -> "LiveBackend":
+    def at(self, origin: Origin, instructions: str = "", local_library: OpenLibrary | None = None) -> "LiveBackend":
         """The same connection, refusing every request if the token turns out to be another identity's."""
         session = replace(self._session, identity=origin.identity)
-        return LiveBackend(session, self._hosting, self._stagger, origin, instructions)
+        guard = replace(self._guard, local_library=local_library)
+        return LiveBackend(session, self._hosting, self._stagger, guard, origin, instructions)
 
     @property
     def origin(self) -> Origin:
@@ -129,11 +138,11 @@ async def open_live(
             raise UsageError(f"{variable} is not an ID. Correct it, or unset it to use the token's own.")
     network = Network()
     try:
-        async with background_tasks() as group:
+        async with open_reader(ReadOptions(uses_ocr=False)) as reader, background_tasks() as group:
             session = Session(network, Credentials(network, endpoint, token, clock, group), clock, tenant_id, agent_id)
             hosting = Hosting(session, group)
             try:
-                yield LiveBackend(session, hosting, Stagger(), Origin(backend="live"))
+                yield LiveBackend(session, hosting, Stagger(), UploadGuard(reader), Origin(backend="live"))
             finally:
                 await hosting.withdraw()
     finally:

@@ -20,7 +20,7 @@ from duale_tui.documents.walk import FoundFile, examine, walk
 from duale_tui.live.attempts import WRONG_IDENTITY, retry, unreadable_reply
 from duale_tui.live.bodies import portable
 from duale_tui.live.session import Session
-from duale_tui.live.uploads import Upload, with_next_step
+from duale_tui.live.uploads import Upload, UploadGuard, with_next_step
 from duale_tui.sdk.backend import Progress
 from duale_tui.sdk.errors import ProblemError, RefusedError, UsageError
 from duale_tui.sdk.libraries import (
@@ -54,8 +54,8 @@ class _Page(Record):
 
 
 class LiveLibraries:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, session: Session, guard: UploadGuard) -> None:
+        self._session, self._guard = session, guard
 
     async def libraries(self) -> list[RemoteLibrary]:
         listed = await self._session.library_request(_Libraries, "GET", [], "library:read")
@@ -130,10 +130,14 @@ class LiveLibraries:
         """Put a file into the Library that belongs to one Task."""
         upload = Upload(self._session, file, portable(file.name), lambda step: progress(str(step)))
         await upload.measure()
+        reason = await self._guard.why_withheld(file, is_attachment=True)
+        if reason:
+            raise UsageError(f"Cannot attach {file}: {reason}, so it stays on this machine.")
         try:
             agent_id = await retry(self._session.agent_id, self._session.clock)
             library = await self._create(f"agent/{agent_id}/task/{task_id}")
-            await upload.wait_until_read(library.id, document := await upload.send(library.id))
+            document = await upload.send(library.id)
+            await upload.wait_until_read(library.id, document)
         except ProblemError as error:
             # Even if a reply was lost, the Task itself was certainly not sent.
             detail = f"{upload.name} was not attached. {error.problem.detail}"
@@ -182,13 +186,14 @@ class LiveLibraries:
         report: Callable[[FileProgress], None],
     ) -> FileProgress:
         if file.why_skipped:
-            return FileProgress(
-                file.name, UploadStep.SKIPPED, note=f"{file.why_skipped[0].upper()}{file.why_skipped[1:]}."
-            )
+            return _skipped(file.name, file.why_skipped)
         upload, source = Upload(self._session, file.path, file.name, report), _source_of(file.path)
         async with uploading:
             await upload.measure()
             earlier = _same_content(namesakes, upload.digest)
+            reason = "" if earlier else await self._guard.why_withheld(file.path, is_attachment=False)
+            if reason:
+                return _skipped(file.name, reason)
             document = earlier or await upload.send(library.id, {CONTENT_TAG: upload.digest, SOURCE_TAG: source})
         await upload.wait_until_read(library.id, document)
         others = [each for each in namesakes if each.document_id != document.document_id]
@@ -204,6 +209,10 @@ class LiveLibraries:
         note = "The Library has another document of this name, from elsewhere. It was kept."
         step = UploadStep.REPLACED if outdated else step
         return FileProgress(file.name, step, note=note if others != outdated else "")
+
+
+def _skipped(name: str, reason: str) -> FileProgress:
+    return FileProgress(name, UploadStep.SKIPPED, note=f"{reason[0].upper()}{reason[1:]}.")
 
 
 def _is_forbidden(error: RefusedError) -> bool:

@@ -2,24 +2,30 @@
 
 import hashlib
 import stat
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import anyio
 import httpx
 from pydantic import Field, SecretStr
 
-from duale_tui.documents.secrets import why_secret
+from duale_tui.documents.readers import Reader, UnreadableError
+from duale_tui.documents.secrets import HOLDS_PRIVATE_KEY, holds_private_key, why_secret
 from duale_tui.live.attempts import AttemptError, own_problem, retry, unreadable_reply
 from duale_tui.live.session import Session
 from duale_tui.sdk.errors import RefusedError, UsageError
 from duale_tui.sdk.libraries import FAULTS_OF_THE_FILE, FileProgress, RemoteDocument, UploadStep
 from duale_tui.sdk.record import Record
 
+if TYPE_CHECKING:  # it is loaded only for a user who has Grants
+    from duale_tui.library.library import Library
+
 T = TypeVar("T")
+OpenLibrary: TypeAlias = Callable[[], Awaitable["Library"]]
 
 MAX_FILE_BYTES = 1 << 30
 MAX_FILENAME = 500
@@ -59,6 +65,35 @@ def with_next_step(document: RemoteDocument) -> RemoteDocument:
     problem = document.failure or own_problem("INGESTION_FAILED", "Duale AI gave no reason.", "")
     advice = _NEXT_STEPS.get(problem.error_code, "Check that the file opens, and upload it again.")
     return document.model_copy(update={"failure": problem.model_copy(update={"advice": advice})})
+
+
+@dataclass(frozen=True, slots=True)
+class UploadGuard:
+    """Keeps on this machine what no local Task would be given either: keys, and files that the Grants deny."""
+
+    reader: Reader
+    local_library: OpenLibrary | None = None
+    """It opens the Library whose Grants hold, if there are any."""
+
+    async def why_withheld(self, file: Path, *, is_attachment: bool) -> str:
+        """Return the reason, worded to follow the file's name, or "" if it may be sent."""
+        if self.local_library:
+            library = await self.local_library()
+            permits = library.permits_attaching if is_attachment else library.permits_file
+            if not await permits(file):
+                return "the Grants in config.toml do not allow it"
+        reason = await anyio.to_thread.run_sync(partial(why_secret, file, whole=True), abandon_on_cancel=True)
+        return reason or await self._why_text_is_secret(file)
+
+    async def _why_text_is_secret(self, file: Path) -> str:
+        """Most formats compress their text, so a key in it is not among the file's bytes."""
+        try:
+            document = await self.reader.read(file)
+        except UnreadableError:  # Duale AI may know a format that has no reader here
+            return ""
+        except OSError as error:
+            raise UsageError(f"Cannot upload {file}: its reader could not be started ({error.strerror}).") from None
+        return HOLDS_PRIVATE_KEY if holds_private_key(document.text) else ""
 
 
 class Upload:
@@ -104,7 +139,8 @@ class Upload:
             await self._clock.sleep(wait)
             wait = min(wait * 2 or 0.1, 2)
             document = await self._session.library_request(RemoteDocument, "GET", route, "library:read")
-        if problem := with_next_step(document).failure:
+        problem = with_next_step(document).failure
+        if problem:
             raise RefusedError(problem)
 
     async def _put(self, part: _Part) -> str:
@@ -120,7 +156,8 @@ class Upload:
         if request.url.scheme != "https" or part.offset + part.length > self.size:
             raise unreadable_reply("a plan for uploading this file over HTTPS")
         response = await self._session.network.send(request, _PART_TIMEOUT)
-        if response.is_success and (etag := response.headers.get("etag")):
+        etag = response.headers.get("etag")
+        if response.is_success and etag:
             return str(etag)
         # The body is left out, since object stores quote the signature in it.
         status = response.status_code
@@ -137,7 +174,8 @@ class Upload:
             self._report(UploadStep.UPLOADING, (offset + length) * 100 // self.size)
 
     def _report(self, step: UploadStep, percent: int | None) -> None:
-        if (progress := FileProgress(self.name, step, percent)) != self._progress:
+        progress = FileProgress(self.name, step, percent)
+        if progress != self._progress:
             self._progress = progress
             self._on_progress(progress)
 
@@ -151,8 +189,6 @@ class Upload:
         found = self._file.stat()
         if not stat.S_ISREG(found.st_mode):
             raise UsageError(f"Cannot upload {self._file}: it is not a file.")
-        if reason := why_secret(self._file):
-            raise UsageError(f"Cannot upload {self._file}: {reason}. Keys stay on this machine.")
         if not found.st_size:
             raise UsageError(f"Cannot upload {self._file}: it is empty.")
         if found.st_size > MAX_FILE_BYTES:
@@ -165,6 +201,7 @@ class Upload:
     def _read(self, offset: int, length: int) -> bytes:
         with self._file.open("rb") as content:
             content.seek(offset)
-            if len(chunk := content.read(length)) < length:
+            chunk = content.read(length)
+            if len(chunk) < length:
                 raise UsageError(f"Cannot upload {self._file}: it changed during the upload. Try again.")
             return chunk

@@ -8,7 +8,6 @@ import anyio
 
 from duale_tui.documents.passages import DocumentText
 from duale_tui.documents.readers import UnreadableError, is_supported
-from duale_tui.library.attachments import PREFIX
 from duale_tui.library.checking import check_in
 from duale_tui.library.library import Library
 from duale_tui.sdk.backend import capabilities_of
@@ -76,9 +75,7 @@ class RowReader:
 
 
 async def _under_grants(library: Library, file: RowFile) -> RowFile:
-    path = Path(file.path)
-    # A Grant may name it by its path in the Library, or by its name as an attachment.
-    if not (library.permits(PREFIX + path.name) and await library.permits_file(path)):
+    if not await library.permits_attaching(Path(file.path)):
         return file._replace(fault=DENIED)
     return file._replace(fault="") if file.fault == DENIED and not file.is_skipped else file
 

@@ -24,10 +24,7 @@ def definition_at(origin: Origin, settings: Settings, now: datetime, deadline: D
     """Return the definition of a table that runs at `origin`, under the user's settings."""
     settings = settings.for_origin(origin)
     deadline = settings.default_deadline(now) if deadline is None else deadline
-    local_origin = None
-    if capabilities_of(origin).runs_remotely:
-        library = str(settings.library) if settings.library else None
-        local_origin = Origin(backend="mock", identity=settings.identity, library=library)
+    local_origin = settings.local_origin() if capabilities_of(origin).runs_remotely else None
     duration = deadline - now if isinstance(deadline, datetime) else deadline
     return Definition(origin=origin, local_origin=local_origin, deadline=duration)
 

@@ -3,6 +3,7 @@ import pty
 
 import pytest
 
+from duale_tui.config.settings import config_path
 from tests.gateway.faults import ProblemReply
 from tests.scripted import ScriptedBackend
 
@@ -29,6 +30,17 @@ def test_a_folder_is_added_listed_shown_and_removed(cli, gateway):
     gateway.faults.may_delete_libraries = True
     assert cli("library", "remove", "legal/2026", "--yes").status == 0
     assert cli("library", "show", "legal/2026").status == 2
+
+
+def test_what_the_grants_deny_is_neither_attached_nor_added(cli, gateway, tmp_path):
+    config_path().parent.mkdir(parents=True, exist_ok=True)
+    config_path().write_text(f'library = "{tmp_path}/docs"\n[grants.default]\ndeny = ["terms.md"]')
+    (tmp_path / "copy.md").write_text("Terms")
+    for file in ("docs/terms.md", "copy.md"):
+        ran = cli("run", "Read it", "--attach", file)
+        assert (ran.status, "Grants" in ran.err, gateway.seen("upload")) == (1, True, [])
+    added = cli("library", "add", "legal", "docs")
+    assert (added.err, "Skipped terms.md: The Grants" in added.out) == ("legal: 1 added, 1 skipped.\n", True)
 
 
 def test_a_failed_file_fails_the_command_and_keeps_its_next_step(cli, gateway):

@@ -7,6 +7,7 @@ from duale_tui.live.session import WireRequest
 from duale_tui.sdk.errors import RefusedError, UsageError
 from duale_tui.sdk.libraries import RemoteDocument
 from duale_tui.sdk.problems import Problem
+from tests.documents.readers.files import word_document
 from tests.gateway.faults import ProblemReply
 from tests.library.files import PRIVATE_KEY, write
 
@@ -108,6 +109,23 @@ async def test_no_key_is_uploaded_from_a_folder_by_name_or_as_an_attachment(live
         assert set(steps(await add(live, source)).values()) == {"Skipped"}
     with pytest.raises(UsageError, match="private key"):
         await live.libraries.attach("a-task-with-a-key", keys / "notes.txt", print)
+    assert gateway.seen("upload") == []
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("late.log", "x" * 2_999_990 + PRIVATE_KEY),
+        ("wide.dat", ("x" * 10**6 + PRIVATE_KEY).encode("utf-16")),
+        ("packed.docx", word_document("Runbook", {"Access": PRIVATE_KEY})),
+    ],
+    ids=["late", "wide", "packed"],
+)
+async def test_a_key_is_found_anywhere_in_a_file(live, gateway, tmp_path, name, content):
+    file = write(tmp_path / "keys", {name: content}) / name
+    assert (await add(live, file))[name].note == "It holds a private key."
+    with pytest.raises(UsageError, match="private key"):
+        await live.libraries.attach("a-task-with-a-key", file, print)
     assert gateway.seen("upload") == []
 
 
