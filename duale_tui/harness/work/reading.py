@@ -6,7 +6,7 @@ A Task's subjects are the documents that are attached to it, or that its instruc
    small model does better on a few passages.
 2. For the others, and for a question about the Library at large, the first search is made.
 3. The model takes its turns.
-4. If it reports that the passages do not answer, the subjects that it has not seen whole are read in parts.
+4. Unless its answer shows that the passages were enough, the subjects that it has not seen whole are read in parts.
 5. It then answers from what the parts quoted. A cell whose parts quoted nothing keeps its first answer, and so
    does one that would trade a quotation for the word NONE.
 
@@ -21,6 +21,7 @@ from duale_tui.documents.passages import DocumentText
 from duale_tui.documents.quotations import quotations_in
 from duale_tui.harness.history import HistoryEntry
 from duale_tui.harness.models.model import Call, Message
+from duale_tui.harness.tools.data_query import DATA_QUERY
 from duale_tui.harness.tools.hosted import HostedTool
 from duale_tui.harness.tools.library import READ, SEARCH
 from duale_tui.harness.work.assignment import Assignment
@@ -29,9 +30,10 @@ from duale_tui.harness.work.errands import Errand
 from duale_tui.harness.work.executor import ExecutorRun
 from duale_tui.harness.work.parts import Excerpt, PartReader, excerpt_of, joined
 from duale_tui.harness.work.rewording import Rewordings, gist_of, terms_for
+from duale_tui.library.data.query import holds_tables
 from duale_tui.library.library import Scope
 from duale_tui.sdk.cells import NOTHING, CellRules, finds_nothing, may_be_silent
-from duale_tui.sdk.events import Answer
+from duale_tui.sdk.events import Answer, ToolCallOutcome
 from duale_tui.sdk.requests import SchemaFormat
 from duale_tui.text.tokens import estimate_tokens, first_within
 from duale_tui.wording import citation
@@ -78,22 +80,18 @@ class DocumentReading:
         """Do the main work. Return an answer that fits the format, or raise `ProblemError`."""
         await self._take_up([file.document for file in self._work.context.documents()])
         if self._cell:
-            return await self._answer_cell(self._cell)
+            return await self._answer_cell()
         return await self._answer_task(searches_library)
 
-    async def _answer_cell(self, cell: CellRules) -> Answer:
+    async def _answer_cell(self) -> Answer:
         main = self._main
-        if self._not_whole and cell.answer == "schema":
-            # Passages would fill some of its properties, and nothing would show that the others were not looked for.
-            await self._read_on()
-            return await main.answer()
         if self._not_whole:
             await self._give_passages()
         draft = await main.take_turns()
         if draft is None or not self._unread():
             return await main.finish(draft)
         first = await main.repaired(draft)
-        if not _may_be_silent(first, cell):
+        if not self._calls_for_more(first):
             main.end(is_cut_short=False)
             return first
         if not await self._read_on():
@@ -114,12 +112,29 @@ class DocumentReading:
             context.note = Message("note", _OFFER_TO_READ_ON.format(names=names))
         draft = await main.take_turns()
         saw_only_some = self._not_whole or self._unread()
-        if draft is None or not (saw_only_some and may_be_silent(draft.text)):
+        if draft is None or not (saw_only_some and self._calls_for_more(Answer(completion=draft.text))):
             context.note = None
             return await main.finish(draft)
         await self._read_on()
         context.note = _AFTER_READING_SOME if self._unread() else _AFTER_READING
         return await main.answer()
+
+    def _calls_for_more(self, answer: Answer) -> bool:
+        """Whether an answer from only some of the subjects is reason to read the rest."""
+        if self._cell and self._cell.answer == "typed":
+            data = answer.validated_data or {}
+            is_silent = data.get("value") in (None, [], "")
+            is_doubtful = not data.get("quotations")  # a "no" may only mean that the passages were about other things
+        else:
+            is_silent = finds_nothing(answer.text)
+            # Passages fill some properties of a schema, and nothing shows that the others were not looked for.
+            is_doubtful = may_be_silent(answer.text) or self._users_schema is not None
+        return is_silent or (is_doubtful and not self._has_queried_the_rest())
+
+    def _has_queried_the_rest(self) -> bool:
+        """A query sees every row of a spreadsheet, and gives a figure that no quotation could."""
+        outcomes = [entry.outcome for entry in self._work.log.entries if entry.tool == DATA_QUERY.name]
+        return ToolCallOutcome.SUCCEEDED in outcomes and all(holds_tables(each.name) for each in self._unread())
 
     async def _take_up_named(self) -> bool:
         """Return whether the instruction names any document of the Library."""
@@ -201,7 +216,8 @@ class DocumentReading:
         """Read in parts each subject that has not been seen whole. Return whether any part had something to say."""
         self._work.log.withdraw_preview()
         rules = self._cell.rules if self._cell else ""
-        question = "\n\n".join(filter(None, [rules, self._question, self._wanted()]))
+        wanted = self._users_schema and f"The answer will have to fill in this JSON Schema: {self._users_schema}"
+        question = "\n\n".join(filter(None, [rules, self._question, wanted]))
         room = await self._room_for_material() * 2 // 3  # the rest is for what the model was given before
         unread = self._unread()
         findings: list[Excerpt] = []
@@ -212,12 +228,13 @@ class DocumentReading:
             self._give(finding)
         return bool(findings)
 
-    def _wanted(self) -> str:
+    @property
+    def _users_schema(self) -> str | None:
         """With a schema of the user's own, the properties are the real questions."""
         wanted = self._work.options.response_format
         if not isinstance(wanted, SchemaFormat) or (self._cell and self._cell.answer == "typed"):
-            return ""
-        return f"The answer will have to fill in this JSON Schema: {json.dumps(wanted.json_schema, ensure_ascii=False)}"
+            return None
+        return json.dumps(wanted.json_schema, ensure_ascii=False)
 
     def _unread(self) -> list[DocumentText]:
         """Even a subject that was given whole may have been shortened, if the context was smaller than was thought."""
@@ -226,13 +243,3 @@ class DocumentReading:
 
 def _query(question: str, terms: str) -> str:
     return f"{question}\n{terms}".strip()
-
-
-def _may_be_silent(answer: Answer, cell: CellRules) -> bool:
-    if cell.answer == "prose":
-        return may_be_silent(answer.text)
-    if cell.answer == "schema":
-        return True  # nothing in it tells
-    # A "no" or a zero with no quotation may only mean that the passages were about other things.
-    data = answer.validated_data or {}
-    return data.get("value") in (None, [], "") or not data.get("quotations")

@@ -34,11 +34,8 @@ async def list_models(server: Server) -> dict[str, dict[str, Any]]:
         raise server.diagnosis.wrong_address("its reply is not a list of models")
     entries = _entries(listing if isinstance(listing, list) else listing["data"])
     # Gemini lists `models/NAME` and is asked for `NAME`. For llama.cpp the same start is part of a file's path.
-    return {
-        name if name.endswith(".gguf") else name.removeprefix("models/"): entry
-        for entry in entries
-        if isinstance(name := entry.get("id"), str)
-    }
+    by_id = {entry["id"]: entry for entry in entries if isinstance(entry.get("id"), str)}
+    return {name if name.endswith(".gguf") else name.removeprefix("models/"): entry for name, entry in by_id.items()}
 
 
 async def _anthropic_listing(server: Server, first_refusal: RequestError) -> Any:
@@ -65,13 +62,15 @@ async def server_context(server: Server, model: str) -> ServerContext:
         listed = {}
     entry = next((entry for name, entry in listed.items() if is_named(name, model)), {})
     served = [_at(entry, "top_provider", "context_length"), _at(entry, "meta", "n_ctx")]
-    if tokens := _size(*served, *map(entry.get, _SIZE_FIELDS)):
+    tokens = _size(*served, *map(entry.get, _SIZE_FIELDS))
+    if tokens:
         return ServerContext(tokens)
     self_hosted = server.url.scheme == "http" or entry.get("owned_by") in _SELF_HOSTED_OWNERS
     if self_hosted and server.url.path.rstrip("/").endswith("/v1"):
         for ask in (_ollama, _llama_cpp, _lm_studio):
             with suppress(RequestError):
-                if context := await ask(server, model):
+                context = await ask(server, model)
+                if context:
                     return context
     # A proxy in front of Ollama may pass on only the routes below /v1.
     return ServerContext(cuts=entry.get("owned_by") == "library" and server.url.host != "ollama.com")

@@ -46,7 +46,8 @@ class Dialect:
         if _UNWANTED.search(complaint.replace("extra_content", "")):
             named = {name for name in _optional_fields(body) if re.search(rf"\b{re.escape(name)}\b", complaint)}
             named |= {keyword for match in _SCHEMA_KEYWORD.findall(complaint) for keyword in match if keyword}
-            if named := named - self.refused - {"properties", "type"}:
+            named -= {*self.refused, "properties", "type"}
+            if named:
                 return replace(self, refused=self.refused | named)
         wants_no_reasoning = "reasoning_effort" in complaint and re.search(
             r"\b(none|tools)\b", complaint, re.IGNORECASE

@@ -154,7 +154,8 @@ class _Draft:
             if isinstance(arguments, str) and arguments.lstrip().startswith("{"):  # encoded twice
                 arguments = from_json(arguments, allow_inf_nan=False)
         except ValueError as error:
-            if (arguments := whole_object(text)) is None:
+            arguments = whole_object(text)
+            if arguments is None:
                 return Call(self.name, {}, fault=f"The arguments are not valid JSON ({error}). You sent: {text[:200]}")
         if not isinstance(arguments, dict | None):
             return Call(self.name, {}, fault=f"The arguments must be a JSON object. You sent: {text[:200]}")
@@ -183,7 +184,8 @@ class Generation:
 
     def add(self, chunk: Chunk) -> None:
         choice = chunk.choices[0] if chunk.choices else None
-        if usage := chunk.usage or (choice and choice.usage):
+        usage = chunk.usage or (choice and choice.usage)
+        if usage:
             read = usage.prompt_tokens or 0
             # Gemini counts its reasoning only in the total.
             written = max(usage.completion_tokens or 0, (usage.total_tokens or 0) - read)
@@ -191,7 +193,8 @@ class Generation:
         if choice is None:
             return
         self.finish_reason = choice.finish_reason or self.finish_reason
-        if delta := choice.delta or choice.message:
+        delta = choice.delta or choice.message
+        if delta:
             self._add_delta(delta)
 
     def reply(self) -> Reply:
@@ -221,7 +224,8 @@ class Generation:
         return message
 
     def _add_delta(self, delta: _Delta) -> None:
-        if extra := delta.model_extra:
+        extra = delta.model_extra
+        if extra:
             self.characters += self._attached.add(extra)
             self.content.think(_reasoning_in(extra))
         if isinstance(delta.content, list):
@@ -275,7 +279,8 @@ class Generation:
 def _reasoning_in(fields: Mapping[str, Any]) -> str:
     """Servers may send the same reasoning under several names, so only the first is taken."""
     texts = [fields.get(name) for name in _REASONING_FIELDS]
-    if isinstance(details := fields.get("reasoning_details"), list):
+    details = fields.get("reasoning_details")
+    if isinstance(details, list):
         texts += [each.get(key) for each in details if isinstance(each, dict) for key in _STREAMED_DETAILS]
     return next((text for text in texts if text and isinstance(text, str)), "")
 

@@ -30,7 +30,8 @@ def end_of_brackets(text: str, start: int) -> int | None:
 
 def value_at(text: str, start: int) -> tuple[object, int]:
     """Return the value that starts at a bracket, or None, and where to read on."""
-    if (end := end_of_brackets(text, start)) is None:
+    end = end_of_brackets(text, start)
+    if end is None:
         return None, start + 1
     try:
         return _as_json(json.loads(text[start:end], strict=False)), end

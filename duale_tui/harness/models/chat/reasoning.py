@@ -126,12 +126,14 @@ class ReasoningSplitter:
         self._split(self._held, last=True)
         whole = self.answer.strip()
         for layout in _LAYOUTS:
-            if parts := re.fullmatch(layout, whole, re.DOTALL | re.MULTILINE):
+            parts = re.fullmatch(layout, whole, re.DOTALL | re.MULTILINE)
+            if parts:
                 self._start_again(parts[1])
                 whole = parts[2].strip()
                 self._pass_on(whole)
                 break
-        if self._reasoning and not self._markup and (wrapped := _WRAPPED_ANSWER.fullmatch(whole)):
+        wrapped = _WRAPPED_ANSWER.fullmatch(whole)
+        if wrapped and self._reasoning and not self._markup:
             self._start_again("")
             self._pass_on(wrapped[2].strip())
 

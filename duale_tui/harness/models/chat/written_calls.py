@@ -202,7 +202,8 @@ def _unreadable_call(text: str, offered: Mapping[str, ToolDefinition]) -> Writte
     """Recognise the start of a call whose rest is broken, cut off or in a form such as YAML."""
     named = re.search(rf"\b(?:{'|'.join(_NAME_KEYS)})[\"']?\s*[:=]\s*[\"']?([\w.-]+)", text, re.IGNORECASE)
     name = tool_name(named[1], offered) if named else ""
-    if marker := _MARKER.search(text):
+    marker = _MARKER.search(text)
+    if marker:
         lead, rest = text[: marker.start()], text[marker.end() :]
         starts_call = re.match(r"[ \t]*(?:[\n{\[<]|\Z)|[\w.-]+[\[({>\"]", rest)
         if starts_call and not _in_code(lead) and not _EXPLANATION.search(lead[-_SHORT_PROSE:]):
@@ -254,10 +255,12 @@ def _json_calls(text: str, offered: Mapping[str, ToolDefinition]) -> Iterator[_F
     """`{"name": "search", "arguments": {…}}` and its variants."""
     position, opening = 0, re.compile(r"\{\s*[\"']")
     for _ in range(_MAX_CANDIDATES):
-        if not (brace := opening.search(text, position)):
+        brace = opening.search(text, position)
+        if not brace:
             return
         value, position = value_at(text, brace.start())
-        if calls := tuple(_calls_in(value, offered)):
+        calls = tuple(_calls_in(value, offered))
+        if calls:
             yield _Found(brace.start(), position, calls)
 
 
@@ -266,7 +269,8 @@ def _calls_in(value: object, offered: Mapping[str, ToolDefinition]) -> Iterator[
         return
     keys = {re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower(): key for key in value}  # `toolName` as `tool_name`
     for key in _ENVELOPE_KEYS:
-        if isinstance(inner := value.get(keys.get(key)), dict | list):
+        inner = value.get(keys.get(key))
+        if isinstance(inner, dict | list):
             for each in inner if isinstance(inner, list) else [inner]:
                 yield from _calls_in(each, offered)
             return
@@ -298,12 +302,15 @@ def _named_calls(text: str, offered: Mapping[str, ToolDefinition]) -> Iterator[_
     names = re.compile(rf"(?<![\w-])(?:\w{{1,20}}\.)?({'|'.join(map(re.escape, offered))})(?![\w-])")
     for named in islice(names.finditer(text), _MAX_CANDIDATES):
         name, start, end = named[1], named.start(), named.end()
-        if gap := _BETWEEN_NAME_AND_JSON.match(text, end):
+        gap = _BETWEEN_NAME_AND_JSON.match(text, end)
+        closed = end_of_brackets(text, end) if text.startswith("(", end) else None
+        tag = re.match(r"[^<>]*>", text[end : end + 2000]) if text.endswith("<", 0, start) else None
+        if gap:
             arguments, end = value_at(text, gap.end())
             yield _Found(start, end, (_call(name, arguments),))
-        elif text.startswith("(", end) and (closed := end_of_brackets(text, end)):
+        elif closed:
             yield _Found(start, closed, (_call(name, python_arguments(text[end:closed], _parameters(offered[name]))),))
-        elif text[start - 1 : start] == "<" and (tag := re.match(r"[^<>]*>", text[end : end + 2000])):
+        elif tag:
             children, end = _xml_arguments(text, end + tag.end(), name)
             attributes = {key: html.unescape(value) for key, value in re.findall(r'([\w-]+)="([^"]*)"', tag[0])}
             yield _Found(start - 1, end, (Call(name, attributes | children),))
@@ -315,7 +322,8 @@ def _xml_calls(text: str, offered: Mapping[str, ToolDefinition]) -> Iterator[_Fo
         name = tool_name(opened[1] or opened[2] or opened[3], offered)
         if opened[3] and name not in offered:  # any XML may have a <name>
             continue
-        if brace := re.compile(r"\s*+(?=\{)").match(text, opened.end()):
+        brace = re.compile(r"\s*+(?=\{)").match(text, opened.end())
+        if brace:
             arguments, end = value_at(text, brace.end())
         else:
             children, end = _xml_arguments(text, opened.end(), _XML_CALL_ELEMENTS)

@@ -173,7 +173,8 @@ def _csv(answer: Writeup) -> str:
     rows += [["", "Note", note] for note in data["notes"]]
     # A spreadsheet would run a cell that opens with one of these as a formula.
     cells = ([re.sub(r"\A(?=\s*[=+@＝＋＠－-]|[\t\r])", "'", cell) for cell in row] for row in rows)
-    csv.writer(out := io.StringIO(), lineterminator="\n").writerows([["document", "heading", "text"], *cells])
+    out = io.StringIO()
+    csv.writer(out, lineterminator="\n").writerows([["document", "heading", "text"], *cells])
     return out.getvalue().rstrip("\n")
 
 

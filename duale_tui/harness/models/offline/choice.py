@@ -49,11 +49,13 @@ def chosen_quotes(request: Request, found: list[Quote], ranking: list[Quote]) ->
     """`found` is what the research reported, document by document, and `ranking` orders passages across documents."""
     by_document = [list(group) for _, group in groupby(found, key=lambda quote: quote.document)]
     if not request.query:
-        if request.compares and len(by_document) == 2 and (pairs := _counterparts(*by_document)):
+        pairs = _counterparts(*by_document) if request.compares and len(by_document) == 2 else []
+        if pairs:
             return pairs
         most = BRIEF_QUOTES if request.is_brief or len(by_document) > 1 else len(found)
         return [quote for quotes in by_document for quote in _highlights(quotes, most)]
-    if clauses := _numbered(request, found):
+    clauses = _numbered(request, found)
+    if clauses:
         return clauses
     if request.is_listing:
         lists = sorted((_listed(request, quotes) for quotes in by_document), key=len, reverse=True)
@@ -76,7 +78,8 @@ def chosen_quotes(request: Request, found: list[Quote], ranking: list[Quote]) ->
 def relevant(request: Request, ranking: list[Quote]) -> list[Quote]:
     """Leave out the passages with too few of the question's words, and those with far fewer than one before them."""
     words = request.words
-    if (clauses := _numbered(request, ranking)) or not words:
+    clauses = _numbered(request, ranking)
+    if clauses or not words:
         return clauses
     kept: list[Quote] = []
     most = 0

@@ -32,7 +32,8 @@ def try_named_tools(situation: Situation) -> Reply | Writeup | None:
         return None
     if not situation.own:
         return Reply(calls=calls)
-    return Writeup("Tool Result" + "s" * (len(situation.own) > 1), "\n\n".join(map(_reported, situation.own)))
+    title = "Tool Results" if len(situation.own) > 1 else "Tool Result"
+    return Writeup(title, "\n\n".join(map(_reported, situation.own)))
 
 
 def _named_calls(instruction: str, tools: frozenset[str]) -> tuple[Call, ...]:
@@ -45,7 +46,8 @@ def _named_calls(instruction: str, tools: frozenset[str]) -> tuple[Call, ...]:
         name, before = mention[0], text[max(position, mention.start() - 80) : mention.start()]
         if mention.start() < position or _REFUSAL.search(before):
             continue
-        if opening := _ARGUMENTS_FOLLOW.match(text, mention.end()):
+        opening = _ARGUMENTS_FOLLOW.match(text, mention.end())
+        if opening:
             try:
                 arguments, position = json.JSONDecoder().raw_decode(text, opening.end())
             except (ValueError, RecursionError) as error:
@@ -59,7 +61,8 @@ def _named_calls(instruction: str, tools: frozenset[str]) -> tuple[Call, ...]:
 
 def _reported(exchange: Exchange) -> str:
     text, language = exchange.text, ""
-    if data := exchange.data:
+    data = exchange.data
+    if data:
         text, language = as_json(data), "json"
     blocks = [f"{code(exchange.call.name)} {_OUTCOMES[exchange.outcome]}", fenced(text[:MAX_RESULT], language)]
     if len(text) > MAX_RESULT:

@@ -42,11 +42,13 @@ def try_recall(situation: Situation) -> Reply | Writeup | None:
     # A Task that was asked about the subject comes before one whose answer only mentions it.
     best, *others = sorted(matches, key=lambda match: -shared_words(match["instruction"], words))
     read = Call("recall_read", {"reference": best["reference"]})
-    if calls := situation.still_to_make(read):
+    calls = situation.still_to_make(read)
+    if calls:
         return Reply(calls=calls)
     result = situation.reply_to(read)
     blocks = [_shortened(result.text if result and result.succeeded else best["excerpt"])]
-    if asked := dict.fromkeys(match["instruction"] for match in others if match["instruction"] != best["instruction"]):
+    asked = dict.fromkeys(match["instruction"] for match in others if match["instruction"] != best["instruction"])
+    if asked:
         blocks += ["### Also asked", "\n".join(f"- {escaped(instruction)}" for instruction in asked)]
     note = "This is earlier work as Recall has it. The documents were not read again."
     return Writeup("From earlier Tasks", "\n\n".join(blocks), notes=[*situation.troubles(), note])

@@ -54,7 +54,8 @@ def delegated_work(situation: Situation) -> Reply:
     objective = situation.instruction.text
     if objective.startswith(_REVIEW):
         return _review(situation)
-    if not (asked := re.match(rf"(?:Summarize|Find up to (\d+) passages of) ({QUOTED})(?: on: (.*))?", objective)):
+    asked = re.match(rf"(?:Summarize|Find up to (\d+) passages of) ({QUOTED})(?: on: (.*))?", objective)
+    if not asked:
         return Reply(report([], ["The offline model can research only a document that the objective names."]))
     document = unquoted(asked[2])
     queries = [(asked[3], int(asked[1]))] if asked[1] and asked[3] else []
@@ -64,7 +65,8 @@ def delegated_work(situation: Situation) -> Reply:
     more = _next_offset(reads[-1]) if reads else 0
     if not asked[3] and more is not None and len(reads) < MAX_PARTS:
         wanted.append(_read_call(document, more, MAX_READ))
-    if calls := situation.still_to_make(*wanted):
+    calls = situation.still_to_make(*wanted)
+    if calls:
         return Reply(calls=calls)
 
     quotes: list[Quote] = []
@@ -84,12 +86,14 @@ def delegated_work(situation: Situation) -> Reply:
 def _review(situation: Situation) -> Reply:
     quotes = quotes_in(situation.instruction.text)
     parts = dict.fromkeys((quote.document, quote.offset, quote.length) for quote in quotes)
-    if calls := situation.still_to_make(*(_read_call(*part) for part in parts)):
+    calls = situation.still_to_make(*(_read_call(*part) for part in parts))
+    if calls:
         return Reply(calls=calls)
     confirmed, wrong = 0, []
     for part in parts:
         # A quotation from a part that could not be read is unconfirmed, which is not the same as wrong.
-        if (read := situation.reply_to(_read_call(*part))) and read.succeeded:
+        read = situation.reply_to(_read_call(*part))
+        if read and read.succeeded:
             finder = WordFinder(read.text, 0, len(read.text))
             for quote in (each for each in quotes if (each.document, each.offset, each.length) == part):
                 # The header of a long table stands further up than its rows.

@@ -23,6 +23,7 @@ REMEMBERED_TASKS = 10
 
 _STEPS = ["Find the documents", "Research them", "Review the quotations"]
 _CUT_SHORT = "The work was cut short, so this may be incomplete."
+_CANNOT_WRITE = "The offline model cannot write anything new. These are passages to work from."
 _WHAT_IT_CAN_DO = "The offline model is no language model: it matches words, and quotes what it finds."
 _NEEDS_LANGUAGE_MODEL = Writeup(
     "This reply needs a language model",
@@ -32,76 +33,109 @@ _NEEDS_LANGUAGE_MODEL = Writeup(
 
 
 def main_work(situation: Situation) -> Reply | Writeup:
+    """Each step is a `Reply` with the calls whose results are still lacking, and is passed once they are there."""
     lists = [each.data for each in situation.everything if each.call.name == "library_list"]
     titles = {entry["document"]: entry["title"] for data in lists for entry in data.get("documents", [])}
+    total = max((data.get("total", 0) for data in lists), default=0)
     request = _request(situation, titles)
     if request.needs_language_model:
         return _NEEDS_LANGUAGE_MODEL
     if request.query and is_cell(situation.instruction):
         return _cell(situation, request)
-    is_listed = any(data and "next_offset" not in data and "note" not in data for data in lists)
-    if situation.instruction.attachments or not is_listed:
-        asked = [*(task.instruction for task in situation.inherited[-1:]), situation.instruction]
-        about = " ".join(own_words(each.text) for each in asked)
-        if not situation.made("library_list") and (
-            calls := situation.still_to_make(Call("library_list", {"about": about}))
-        ):
-            return _step(situation, 0, "Looking for the documents.", calls)
-    limit = LISTED_MATCHES if request.is_listing or request.is_about_all or request.clauses else MATCHES
-    # Files may have changed, so what earlier Tasks found is searched and reviewed again.
-    afresh = replace(situation, inherited=[])
+    calls = _listing(situation, lists)
+    if calls:
+        return _step(situation, 0, "Looking for the documents.", calls)
+
+    afresh = _afresh(situation)
     notes = [] if situation.offered else [_CUT_SHORT]
     if request.wider_query:
         within = [Call("library_search", {"query": request.query, "document": name}) for name in request.named]
-        if calls := afresh.still_to_make(*within[:MAX_DOCUMENTS]):
+        calls = afresh.still_to_make(*within[:MAX_DOCUMENTS])
+        if calls:
             return _step(situation, 0, f"Searching {', '.join(request.named)}.", calls)
         if not relevant(request, matches_in(filter(None, map(afresh.reply_to, within)))):
-            notes.append(
-                f"No passage was found in {' or '.join(map(code, request.named))}, so the others were searched."
-            )
+            names = " or ".join(map(code, request.named))
+            notes.append(f"No passage was found in {names}, so the others were searched.")
             request = replace(request, query=request.wider_query, named=[])
-    if request.query and not request.named:
-        wanted: list[dict[str, Any]] = [
-            {"limit": limit},
-            *({"document": name} for name in request.likely[:MAX_DOCUMENTS]),
-        ]
-        if calls := afresh.still_to_make(
-            *(Call("library_search", {"query": request.query, **each}) for each in wanted)
-        ):
-            return _step(situation, 0, "Searching the Library.", calls)
+    calls = afresh.still_to_make(*_searches(request))
+    if calls:
+        return _step(situation, 0, "Searching the Library.", calls)
 
     ranking = matches_in(situation.own)
     documents = documents_for(request, ranking, list(titles))
-    total = max((data.get("total", 0) for data in lists), default=0)
     if not documents and not request.query:
         return _inventory(situation, titles, total)
-    is_of_all = not request.named and (request.is_about_all or not (request.query or request.likely))
-    wants_more = is_of_all or documents[MAX_DOCUMENTS:] or has_rivals(request, ranking, documents)
-    # A search returns only its best few passages, so any document that is not read may have one more.
-    wanted_count = len(documents) if request.named or (not request.query and not is_of_all) else total
-    documents = documents[:MAX_DOCUMENTS]
-    if documents and wants_more and (unread := wanted_count - len(documents)) > 0:
+    unread = _count_unread(request, ranking, documents, total)
+    if documents and unread > 0:
         notes.append(f"It left {counted(unread, 'document')} unread. Name one to have it read, or make a table.")
+    return _research(situation, request, documents[:MAX_DOCUMENTS], titles, notes)
+
+
+def _afresh(situation: Situation) -> Situation:
+    """Files may have changed, so what earlier Tasks found is searched and reviewed again."""
+    return replace(situation, inherited=[])
+
+
+def _listing(situation: Situation, lists: list[dict[str, Any]]) -> tuple[Call, ...]:
+    is_listed = any(data and "next_offset" not in data and "note" not in data for data in lists)
+    if situation.made("library_list") or (is_listed and not situation.instruction.attachments):
+        return ()
+    asked = [*(task.instruction for task in situation.inherited[-1:]), situation.instruction]
+    about = " ".join(own_words(each.text) for each in asked)
+    return situation.still_to_make(Call("library_list", {"about": about}))
+
+
+def _searches(request: Request) -> list[Call]:
+    if not request.query or request.named:
+        return []
+    likely = request.likely[:MAX_DOCUMENTS]
+    return [
+        Call("library_search", {"query": request.query, "limit": _limit(request)}),
+        *(Call("library_search", {"query": request.query, "document": name}) for name in likely),
+    ]
+
+
+def _limit(request: Request) -> int:
+    return LISTED_MATCHES if request.is_listing or request.is_about_all or request.clauses else MATCHES
+
+
+def _count_unread(request: Request, ranking: list[Quote], documents: list[str], total: int) -> int:
+    """Return how many documents that may bear on the request will not be researched."""
+    is_of_all = not request.named and (request.is_about_all or not (request.query or request.likely))
+    if not (is_of_all or documents[MAX_DOCUMENTS:] or has_rivals(request, ranking, documents)):
+        return 0
+    # A search returns only its best few passages, so any document that is not read may have one more.
+    wanted = len(documents) if request.named or not (request.query or is_of_all) else total
+    return wanted - len(documents[:MAX_DOCUMENTS])
+
+
+def _research(
+    situation: Situation, request: Request, documents: list[str], titles: dict[str, str], notes: list[str]
+) -> Reply | Writeup:
+    """Have the documents researched and the quotations reviewed, and answer."""
+    afresh, ranking = _afresh(situation), matches_in(situation.own)
     details = details_wanted(situation.response_format)
-    research = [research_call(document, request.query, limit, details) for document in documents]
+    research = [research_call(document, request.query, _limit(request), details) for document in documents]
     reusable = afresh if request.query else situation
-    if calls := reusable.still_to_make(*research):
+    calls = reusable.still_to_make(*research)
+    if calls:
         return _step(situation, 1, f"Researching {', '.join(documents)}.", calls)
 
     found = []
-    for document, call in zip(documents, research, strict=True):
-        if (result := reusable.reply_to(call)) and result.succeeded:
+    for document, result in zip(documents, map(reusable.reply_to, research), strict=True):
+        if result and result.succeeded:
             found += quotes_in(result.text)
             notes += re.findall("^Note: (.+)", result.text, re.M)
         else:
             notes.append(f"{code(document)} was not read in full: only what was already collected is used.")
             found += [quote for quote in dict.fromkeys(ranking) if quote.document == document]
     quotes = found if details else chosen_quotes(request, found, ranking)
-    if quotes and (calls := afresh.still_to_make(review_call(quotes))):
+    calls = afresh.still_to_make(review_call(quotes)) if quotes else ()
+    if calls:
         return _step(situation, 2, "Checking the quotations against the documents.", calls)
-    if situation.made("todo") and (
-        calls := _todo(situation, len(_STEPS) if quotes else 2 if documents else 1, last=True)
-    ):
+    steps_taken = len(_STEPS) if quotes else 2 if documents else 1
+    calls = _todo(situation, steps_taken, last=True)
+    if calls and situation.made("todo"):
         return Reply(calls=calls)
 
     notes = list(dict.fromkeys([*situation.troubles(), *notes]))
@@ -111,9 +145,9 @@ def main_work(situation: Situation) -> Reply | Writeup:
     wrong = refuted_in(reviewed.text) if reviewed and reviewed.succeeded else []
     if wrong:
         notes.append(f"It left out {counted(len(wrong), 'passage')} that it could not find again.")
-    quotes = [quote for quote in quotes if quote not in wrong]
-    notes += [escaped(situation.shortfall)] if "being indexed" in situation.shortfall else []
-    return _findings(request, quotes, titles, notes)
+    if "being indexed" in situation.shortfall:
+        notes.append(escaped(situation.shortfall))
+    return _findings(request, [quote for quote in quotes if quote not in wrong], titles, notes)
 
 
 def _cell(situation: Situation, request: Request) -> Reply | Writeup:
@@ -123,10 +157,12 @@ def _cell(situation: Situation, request: Request) -> Reply | Writeup:
     queries: list[dict[str, Any]] = [{"query": request.query}]
     queries += [{"query": detail, "limit": 2} for detail in details]
     searches = (Call("library_search", {**each, "document": name}) for name in request.named for each in queries)
-    if calls := situation.still_to_make(*searches):
+    calls = situation.still_to_make(*searches)
+    if calls:
         return Reply(calls=calls)
     found = list(dict.fromkeys(matches_in(situation.own)))
-    if quotes := found if details else chosen_quotes(request, found, []):
+    quotes = found if details else chosen_quotes(request, found, [])
+    if quotes:
         answer = _findings(request, quotes, {}, situation.troubles())
         return answer if details else replace(answer, title="")
     return _nothing(situation, request, situation.troubles() if situation.own else [_CUT_SHORT])
@@ -144,7 +180,7 @@ def _request(situation: Situation, titles: dict[str, str]) -> Request:
 
 def _findings(request: Request, quotes: list[Quote], titles: dict[str, str], notes: list[str]) -> Writeup:
     quoted = list(dict.fromkeys(quote.document for quote in quotes))
-    lead = ["The offline model cannot write anything new. These are passages to work from."] * request.wants_writing
+    lead = [_CANNOT_WRITE] if request.wants_writing else []
     if not request.query:
         names = " and ".join(titles.get(name) or name for name in quoted) if 0 < len(quoted) < 3 else "the documents"
         is_paired = request.compares and len(quoted) == 2 and quotes[0].document != quotes[1].document
@@ -155,7 +191,8 @@ def _findings(request: Request, quotes: list[Quote], titles: dict[str, str], not
     missing = [word for word in request.words if not shared_words(said, [word])]
     if missing and len(request.words) <= 2:
         notes = [f"These are the closest passages, but none of them mentions “{escaped(missing[0])}”.", *notes]
-    if silent := [code(name) for name in request.named[:MAX_DOCUMENTS] if name not in quoted]:
+    silent = [code(name) for name in request.named[:MAX_DOCUMENTS] if name not in quoted]
+    if silent:
         lead.append(f"No passage was found in {' or '.join(silent)}.")
     figures = [
         [each for quote in quotes if quote.document == name for each in FIGURE.findall(quote.text)] for name in quoted
@@ -176,17 +213,18 @@ def _nothing(situation: Situation, request: Request, notes: list[str]) -> Writeu
         return Writeup("", NO_PASSAGE)
     subject = f"*{escaped(request.subject)}*" if request.subject else "the question"
     if notes:
-        return Writeup(
-            "Nothing to quote", "\n\n".join([f"No passage was found for {subject}."] * bool(request.query) + notes)
-        )
+        lead = [f"No passage was found for {subject}."] if request.query else []
+        return Writeup("Nothing to quote", "\n\n".join([*lead, *notes]))
     place = " or ".join(map(code, request.named)) or "the Library"
+    if matches_in(situation.own):
+        subject = f"enough of {subject}"
     lead = [
-        f"No passage in {place} matches {'enough of ' * bool(matches_in(situation.own))}{subject}.",
+        f"No passage in {place} matches {subject}.",
         f"{_WHAT_IT_CAN_DO} Try the words that the documents would use.",
     ]
     if situation.instruction.replies_to is not None:
         lead.append("A reply about the answer itself needs a language model.")
-    return Writeup("Nothing matches", "\n\n".join(lead), notes=[escaped(shortfall)] * bool(shortfall))
+    return Writeup("Nothing matches", "\n\n".join(lead), notes=[escaped(shortfall)] if shortfall else [])
 
 
 def _inventory(situation: Situation, titles: dict[str, str], total: int) -> Writeup:
@@ -197,8 +235,9 @@ def _inventory(situation: Situation, titles: dict[str, str], total: int) -> Writ
         )
         return Writeup("Nothing to read", reason, notes=situation.troubles())
     rows = [[code(name), escaped(title)] for name, title in titles.items()][:MAX_DOCUMENTS_LISTED]
+    only_some = f" These are the first {len(rows)}." if total > len(rows) else ""
     lead = [
-        f"The Library has {counted(total, 'document')}." + f" These are the first {len(rows)}." * (total > len(rows)),
+        f"The Library has {counted(total, 'document')}.{only_some}",
         table(["Document", "Title"], rows),
         f"{_WHAT_IT_CAN_DO} Ask it to summarize a document, compare two, or find what they say on a subject.",
     ]
