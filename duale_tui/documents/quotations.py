@@ -15,6 +15,7 @@ from typing import NamedTuple
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from duale_tui.documents.readers.formats import DOCUMENT_SUFFIX
 from duale_tui.text.markdown import answer_parser
 from duale_tui.text.words import CJK, CLAUSE_WORDS, NEGATIONS
 
@@ -25,9 +26,7 @@ MAX_CITATION = 200
 MAX_LABEL_WORDS = 8
 MAX_NESTING = 100
 
-FILE_NAME = re.compile(
-    r"(?<![\w-])[\w-]++\.(?:md|txt|pdf|docx?|xlsx?|pptx?|od[tsp]|rtf|html?|eml|csv|tsv|json|rst)\b", re.I
-)
+FILE_NAME = re.compile(rf"(?<![\w-])[\w-]++(?:{DOCUMENT_SUFFIX})\b", re.I)
 
 _PAIRS = {"„": "“”", "«": "»", "»": "«", "‹": "›", "「": "」", "『": "』", "＂": "＂"}
 _MARKED = re.compile(

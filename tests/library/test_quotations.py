@@ -86,6 +86,12 @@ async def test_a_citation_or_a_label_is_no_part_of_a_quotation(check, answer):
     assert (quotation.text, quotation_mark(quotation)) == (RENT, "found in lease.md, 1. Rent")
 
 
+@pytest.mark.parametrize("name", ["rents.xlsm", "scan.tiff"])
+async def test_a_file_of_any_format_that_is_read_can_be_cited(check, name):
+    (quotation,) = await check(f"> {RENT} ({name})")
+    assert (quotation.text, quotation.elsewhere) == (RENT, f"the answer cites {name}")
+
+
 @pytest.mark.parametrize(
     "answer",
     [

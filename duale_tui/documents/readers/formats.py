@@ -62,6 +62,8 @@ _FORMATS = {
     **dict.fromkeys([".eml", ".mht", ".mhtml"], Format.MAIL),
     **dict.fromkeys([".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp"], Format.PICTURE),
 }
+DOCUMENT_SUFFIX = "|".join(re.escape(suffix) for suffix, kind in _FORMATS.items() if suffix and kind is not Format.CODE)
+"""A pattern for telling a file's name in prose. Source code's suffixes are left out, since "a.m" is no file."""
 _SIGNATURES = {
     Format.PDF: rb"\s*%PDF-\d",
     Format.RTF: rb"(?:\xef\xbb\xbf)?\s*\{\\rtf",

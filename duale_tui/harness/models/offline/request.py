@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import PurePosixPath
 
+from duale_tui.documents.readers.formats import DOCUMENT_SUFFIX
 from duale_tui.harness.models.model import Message
 from duale_tui.harness.models.offline.quotes import QUOTED, stem, unquoted
 from duale_tui.text.words import FUNCTION_WORDS, Number, clauses_named, content_words, name_words
@@ -43,7 +44,7 @@ _ON_THE_ANSWER = re.compile(
     rf"^{_POLITE}(\w+) (?:that|it|this)\b|\b(?:your|that|the) answer\b|\bthat\W*(?:\w+\W*)?$", re.I
 )
 _MENTION = re.compile(rf"(?<!\S)@({QUOTED}|\S*[\w/])")
-_DOCUMENT_FILE = re.compile(r"(?<![^\s`])[\w./~-]+\.(?:md|txt|pdf|docx|csv|xlsx)\b", re.I)
+_DOCUMENT_FILE = re.compile(rf"(?<![^\s`])[\w./~-]+(?:{DOCUMENT_SUFFIX})\b", re.I)
 _WHERE = r"\b(in|of|from|under|does|according to) "
 _FILE_AS_PLACE = re.compile(rf"{_WHERE}`?(?P<name>{_DOCUMENT_FILE.pattern})", re.I)
 _PARTY_CONTRACT = re.compile(rf"{_WHERE}the ((?:[\w&.-]+ ){{1,5}}?)(?:agreement|contract|document)\b", re.I)
