@@ -96,7 +96,7 @@ class TextReport:
 
     def begin(self) -> None:
         origin = self._state.origin
-        where = origin.backend if capabilities_of(origin).language_model else "mock, no language model"
+        where = origin.backend if capabilities_of(origin).language_model else f"{origin.backend}, no language model"
         self._remark(f"Task {self._state.task_id} ({where})")
 
     def event(self, event: Event) -> None:

@@ -22,7 +22,7 @@ from duale_tui.sdk.trace import Executor, ModelTurn, Span, ToolCall, total_usage
 _INTERNAL, _CLIENT = 1, 3
 _ERROR = 2
 _EPOCH = datetime.fromtimestamp(0, UTC)
-_PROVIDERS = {"mock": "duale_tui.mock", "local": "openai_compatible", "live": "duale_ai"}
+_PROVIDERS = {"local": "openai_compatible", "live": "duale_ai"}
 
 _Attributes: TypeAlias = dict[str, str | int | bool | None]
 _Json: TypeAlias = dict[str, Any]
@@ -148,7 +148,7 @@ class _TaskTrace:
         entry = self.task.entry
         # OTLP has no open spans. One whose end was never reported gets no length, and says so.
         common: _Attributes = {
-            "gen_ai.provider.name": _PROVIDERS[entry.origin.backend],
+            "gen_ai.provider.name": _PROVIDERS.get(entry.origin.backend, f"duale_tui.{entry.origin.backend}"),
             "duale.end_reported": False if end is None else None,
         }
         return {

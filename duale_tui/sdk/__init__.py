@@ -1,1 +1,1 @@
-"""The SDK core: requests, events, the Backend protocol and Task state. It imports nothing else of ours."""
+"""The SDK core: requests, events, the Backend protocol and Task state. Of ours, it imports only `text`."""

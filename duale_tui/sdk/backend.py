@@ -25,7 +25,9 @@ class Capabilities(NamedTuple):
     has_library: bool
     """Whether its Tasks read a folder on this machine, and report the passages that they retrieve."""
     scenarios: bool = False
+    """Whether it can play the scripted scenarios."""
     language_model: bool = True
+    """Whether a language model writes its answers."""
     costs_money: bool = False
     has_sample: bool = False
     """Whether its Tasks get the fictional documents when no Library is chosen. A real model would take them as fact."""
@@ -83,7 +85,10 @@ class ModelExchange(NamedTuple):
 
 
 class Backend(Protocol):
-    """Requests raise `RefusedError` when they certainly had no effect, and `UnconfirmedError` when they may have."""
+    """Requests raise `RefusedError` when they certainly had no effect, and `UnconfirmedError` when they may have.
+
+    A Task must outlive this object: a later process opens the same origin to follow, stop or continue it.
+    """
 
     @property
     def origin(self) -> Origin: ...

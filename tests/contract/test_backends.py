@@ -1,4 +1,7 @@
-"""What every Backend promises, checked on the harness in this process and on the live backend through the gateway."""
+"""What every Backend promises, checked on the harness in this process and on the live backend through the gateway.
+
+To join, a backend adds itself to `side`. Its Tasks must be answered by `model`, and have the sample Library's Tools.
+"""
 
 from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
