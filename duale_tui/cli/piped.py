@@ -1,20 +1,15 @@
-"""Standard input, as the instruction of `run` or as material for its Task."""
+"""Standard input, as the instruction of `run` or as material for its Task. It is used or refused, and never dropped."""
 
-import hashlib
 import io
 import os
 import select
-import shutil
 import stat
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 
 from duale_tui.cli import console
+from duale_tui.documents.secrets import holds_private_key
 from duale_tui.sdk.errors import UsageError
-from duale_tui.sdk.requests import MAX_INSTRUCTION, TaskId
-from duale_tui.storage.database import storage_faults
+from duale_tui.sdk.requests import MAX_INSTRUCTION
 from duale_tui.text.decoding import decoded
 from duale_tui.wording import counted
 
@@ -31,18 +26,20 @@ def read_instruction(encoding: str) -> str:
         typed = sys.stdin.buffer.read(MAX_INSTRUCTION_BYTES + 1)
     if len(typed) > MAX_INSTRUCTION_BYTES:
         raise UsageError(f"The instruction is too long; the limit is {MAX_INSTRUCTION:,} characters.")
+    _refuse_key(typed)
     return decoded(typed, encoding).replace("\r\n", "\n").strip()
 
 
 def read_material(*, demanded: bool) -> bytes:
     """Return what was piped in, if anything. If it was `demanded`, wait however long it takes."""
     with console.interruptible():
-        if not demanded and not _has_input():
+        if not demanded and not _has_input("To wait for it, add --attach -. "):
             return b""
         _prompt_on_a_terminal("text")
         material = sys.stdin.buffer.read(MAX_PIPED_BYTES + 1)
     if len(material) > MAX_PIPED_BYTES:
         raise UsageError(f"Standard input holds more than {MAX_PIPED_BYTES // 1_000_000} MB, which is the limit.")
+    _refuse_key(material)
     if material.strip():
         console.remark(f"Attached {counted(len(material), 'byte')} from standard input, as {FILE_NAME}.")
         return material
@@ -51,27 +48,19 @@ def read_material(*, demanded: bool) -> bytes:
     return b""
 
 
-@contextmanager
-def as_files(material: bytes, task_id: TaskId, data_dir: Path) -> Iterator[tuple[Path, ...]]:
-    """Keep the material in a file while the backend makes its own copy.
-
-    The path depends on the Task and the bytes alone, so a repeated `--task-id` is the same request if its input is.
-    """
-    if not material:
-        yield ()
-        return
-    digest = hashlib.sha256(material).hexdigest()[:16]
-    folder = data_dir / f"piped-{task_id}-{digest}"
-    try:
-        with storage_faults(folder):
-            folder.mkdir(mode=0o700, exist_ok=True)
-            (folder / FILE_NAME).write_bytes(material)
-        yield (folder / FILE_NAME,)
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+def refuse_input(advice: str) -> None:
+    """For a command that reads no standard input, which would otherwise drop it without a word."""
+    with console.interruptible():
+        if _has_input("") and sys.stdin.buffer.read(1):
+            raise UsageError(f"This command cannot use what is piped to it. {advice} To ignore it, add </dev/null.")
 
 
-def _has_input() -> bool:
+def _refuse_key(piped: bytes) -> None:
+    if holds_private_key(decoded(piped)):
+        raise UsageError("Standard input holds a private key, and keys go to no model. Take it out of the text.")
+
+
+def _has_input(how_to_wait: str) -> bool:
     try:
         mode = os.fstat(sys.stdin.fileno()).st_mode
     except io.UnsupportedOperation:  # a program that calls `main` has replaced the stream
@@ -81,8 +70,8 @@ def _has_input() -> bool:
     ready, _, _ = select.select([sys.stdin], [], [], SILENCE_SECONDS)
     if not ready:
         console.remark(
-            f"Standard input sent nothing in {SILENCE_SECONDS} seconds, so the Task goes on without it. "
-            "To wait for it, add --attach -. To skip it at once, add </dev/null."
+            f"Standard input sent nothing in {SILENCE_SECONDS} seconds, so the command goes on without it. "
+            f"{how_to_wait}To skip it at once, add </dev/null."
         )
     return bool(ready)
 

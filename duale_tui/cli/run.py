@@ -14,6 +14,7 @@ from duale_tui.cli.watching import HeadlessWatcher, leaving_signals
 from duale_tui.config.choices import chosen_origin, refuse_unused
 from duale_tui.config.settings import Settings
 from duale_tui.connect import check_usable
+from duale_tui.documents.store import made_attachment
 from duale_tui.files import typed_path
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.clock import SystemClock
@@ -33,20 +34,13 @@ from duale_tui.workspace.workspace import Workspace
 
 async def main(arguments: Namespace, settings: Settings) -> Exit:
     draft = _draft(arguments, settings)
-    async with AsyncExitStack() as session:
-        workspace = await session.enter_async_context(
-            open_session(settings, attended=arguments.detach, index_at_once=False)
-        )
+    async with open_session(settings, attended=arguments.detach, index_at_once=False) as workspace:
         draft = await _placed(draft, arguments, workspace, settings)
         if not (arguments.yes or await _agrees_to_missing_tools(draft, workspace)):
             return Exit.FAILED
         material = b"" if arguments.instruction == "-" else piped.read_material(demanded="-" in arguments.attach)
-        if arguments.table is not None:
-            from duale_tui.cli.stored_tables import about_table  # a plain run should not wait for these imports
-
-            draft = await session.enter_async_context(about_table(arguments.table, draft, workspace, settings))
-        with leaving_signals() as signals, piped.as_files(material, draft.task_id, settings.data_dir) as files:
-            state = await workspace.start(replace(draft, files=(*draft.files, *files)))
+        with leaving_signals() as signals:
+            state = await _start(draft, material, arguments.table, workspace, settings)
             watcher = HeadlessWatcher(workspace, state, settings, as_json=arguments.json)
             if arguments.detach:
                 status = await watcher.detach(signals)
@@ -55,6 +49,20 @@ async def main(arguments: Namespace, settings: Settings) -> Exit:
                 return status
             status = await watcher.watch(signals, stops=True)
         return _judge_calls(state) if arguments.strict and status is Exit.OK else status
+
+
+async def _start(
+    draft: Draft, material: bytes, table: str | None, workspace: Workspace, settings: Settings
+) -> TaskState:
+    async with AsyncExitStack() as attaching:
+        if table is not None:
+            from duale_tui.cli.stored_tables import about_table  # a plain run should not wait for these imports
+
+            draft = await attaching.enter_async_context(about_table(table, draft, workspace, settings))
+        if material:
+            made = made_attachment(settings.data_dir, draft.task_id, piped.FILE_NAME, material)
+            draft = replace(draft, files=(*draft.files, await attaching.enter_async_context(made)))
+        return await workspace.start(draft)
 
 
 async def _placed(draft: Draft, arguments: Namespace, workspace: Workspace, settings: Settings) -> Draft:
@@ -69,6 +77,9 @@ async def _placed(draft: Draft, arguments: Namespace, workspace: Workspace, sett
     else:
         origin = draft.origin or chosen_origin(settings)
     refuse_unused(origin, settings)
+    # The mock takes these, as it stands in for Duale AI while a script is being written.
+    if capabilities_of(origin).uses_model_server and (draft.priority or draft.routing_policy):
+        raise UsageError(f"--priority and --routing are for Duale AI, and {origin} cannot obey them. Leave them out.")
     check_usable(origin, settings)
     draft.request(workspace.clock.now())
     await workspace.backends.open(origin)

@@ -63,7 +63,7 @@ async def about_table(name: str, draft: Draft, workspace: Workspace, settings: S
     table = await tables.named(name)
     await tables.survey(table)
     asker = definition_at(draft.origin or workspace.home, settings, workspace.clock.now())
-    async with with_table(draft, await tables.permitted(table.whole, asker)) as attached:
+    async with with_table(draft, await tables.permitted(table.whole, asker), settings.data_dir) as attached:
         yield attached
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import anyio
 
-from duale_tui.cli import console
+from duale_tui.cli import console, piped
 from duale_tui.cli.console import Exit, OutputError
 from duale_tui.cli.session import open_session, without_tools
 from duale_tui.cli.staying import stay_behind
@@ -53,6 +53,7 @@ async def main(arguments: Namespace, settings: Settings) -> Exit:
     file = None if arguments.output is None else typed_path(arguments.output)
     request = _request(arguments, settings, file)
     check_usable(request.definition.origin, settings)
+    piped.refuse_input("Give the documents with --each, and the questions as arguments or with --columns.")
     settings = settings if request.with_tools else without_tools(settings)
     async with open_session(settings, attended=arguments.detach, index_at_once=False) as workspace:
         tables = Tables(workspace)

@@ -28,12 +28,13 @@ from duale_tui.documents.readers import Document
 from duale_tui.documents.readers.formats import suffix_of
 from duale_tui.documents.walk import stamp_of
 from duale_tui.files import replace_whole
-from duale_tui.sdk.errors import StorageError
+from duale_tui.sdk.errors import DualeError, StorageError
 from duale_tui.storage.database import Database, open_database, storage_faults
 
 FILE_NAME = "documents.db"
 MAX_SUFFIX = 16
 
+_NAMES = "names"
 _MIGRATIONS = [
     """
     CREATE TABLE uses (
@@ -85,17 +86,26 @@ class DocumentStore:
     async def add(self, holder: str, name: str, file: Path) -> StoredFile:
         """Keep a copy of `file`. Its name differs from `name` only if the holder has other bytes under that."""
         digest = await anyio.to_thread.run_sync(digest_of, file, limiter=self._thread)
-
-        def record(db: Connection) -> StoredFile:
-            free_name = _name_for(db, holder, name, digest)
-            db.execute("INSERT OR IGNORE INTO uses VALUES (?, ?, ?, 1)", (holder, free_name, digest))
-            return self._stored(free_name, digest)
-
-        stored = await self._database.write(record)
+        stored = await self._record(holder, name, digest)
         if await anyio.to_thread.run_sync(self._copy_in, file, stored, limiter=self._thread):
             return stored
         await self.release([holder], [stored.name])
         return await self.add(holder, name, file)
+
+    async def add_made(self, holder: str, name: str, content: bytes) -> Path:
+        """Keep content that has no file of its own, and return one called `name`, which lasts as long as the copy."""
+        stored = await self._record(holder, name, hashlib.sha256(content).hexdigest())
+        link = stored.path.parent / _NAMES / name
+
+        def write() -> None:
+            self._write_copy(stored.path, content)
+            with storage_faults(link):
+                link.parent.mkdir(mode=0o700, exist_ok=True)
+                with suppress(FileExistsError):
+                    link.symlink_to(Path("..", stored.path.name))
+
+        await anyio.to_thread.run_sync(write, limiter=self._thread)
+        return link
 
     async def files_of(self, holder: str) -> dict[str, StoredFile]:
         """Return what a holder uses, by name. A path is there only for what was given to `add`."""
@@ -167,6 +177,14 @@ class DocumentStore:
         except StorageError:  # a full disk is no reason to refuse a document that has been read
             return False
 
+    async def _record(self, holder: str, name: str, digest: str) -> StoredFile:
+        def record(db: Connection) -> StoredFile:
+            free_name = _name_for(db, holder, name, digest)
+            db.execute("INSERT OR IGNORE INTO uses VALUES (?, ?, ?, 1)", (holder, free_name, digest))
+            return self._stored(free_name, digest)
+
+        return await self._database.write(record)
+
     def _stored(self, name: str, digest: str) -> StoredFile:
         return StoredFile(name, digest, self.folder / digest / f"document{format_suffix(name)}")
 
@@ -185,11 +203,15 @@ class DocumentStore:
         if hashlib.sha256(content).hexdigest() != stored.digest:
             _digest.cache_clear()  # a change within one tick of the disk's clock leaves the stamp as it was
             return False
-        with storage_faults(stored.path):
-            self._make_folder_of(stored.path)
-            replace_whole(stored.path, content, private=True)
-            stored.path.chmod(0o400)  # the user can open it in an editor, and other Tasks rely on its digest
+        self._write_copy(stored.path, content)
         return True
+
+    def _write_copy(self, copy: Path, content: bytes) -> None:
+        with storage_faults(copy):
+            if not copy.exists():
+                self._make_folder_of(copy)
+                replace_whole(copy, content, private=True)
+                copy.chmod(0o400)  # the user can open it in an editor, and other Tasks rely on its digest
 
     def _remove_unused(self, db: Connection, digests: Iterable[str]) -> None:
         for digest in digests:
@@ -198,6 +220,7 @@ class DocumentStore:
                 with suppress(FileNotFoundError):
                     shutil.rmtree(self.folder / digest)
             elif not needs_copy:
+                shutil.rmtree(self.folder / digest / _NAMES, ignore_errors=True)
                 for copy in (self.folder / digest).glob("document*"):
                     copy.unlink()
 
@@ -209,6 +232,22 @@ async def open_store(data_dir: Path | None) -> AsyncIterator[DocumentStore]:
         parent = data_dir or Path(stack.enter_context(TemporaryDirectory(prefix="duale-tui-")))
         async with open_database(data_dir and data_dir / FILE_NAME, _MIGRATIONS) as database:
             yield DocumentStore(database, parent / "documents")
+
+
+@asynccontextmanager
+async def made_attachment(data_dir: Path | None, task_id: str, name: str, content: bytes) -> AsyncIterator[Path]:
+    """Yield a file with this content, for the block to start a Task with. It is kept with that Task, to run it again.
+
+    The path depends on the name and the bytes alone, so a repeated Task ID is the same request if its content is.
+    """
+    async with open_store(data_dir) as store:
+        earlier = await store.files_of(task_id)
+        try:
+            yield await store.add_made(task_id, name, content)
+        except DualeError:  # no Task was recorded, so nobody could forget it
+            added = (await store.files_of(task_id)).keys() - earlier.keys()
+            await store.release([task_id], added)
+            raise
 
 
 def _digests(db: Connection, uses: Iterable[tuple[str, str]]) -> set[str]:

@@ -5,11 +5,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import anyio
 
-from duale_tui.sdk.errors import StorageError
+from duale_tui.documents.store import made_attachment
 from duale_tui.sdk.requests import MAX_DESCRIPTION
 from duale_tui.tables.output import Snapshot, as_data
 from duale_tui.tables.table import Selection
@@ -24,18 +23,14 @@ _DESCRIPTION = (
 
 
 @asynccontextmanager
-async def with_table(draft: Draft, selection: Selection) -> AsyncIterator[Draft]:
-    """Yield the draft with the table attached. Stay in the block until it has been sent, since the file then goes."""
+async def with_table(draft: Draft, selection: Selection, data_dir: Path | None) -> AsyncIterator[Draft]:
+    """Yield the draft with the table attached. Start its Task inside the block."""
     snapshot = Snapshot.of(selection)
     stem = "_".join(re.findall(r"\w+", snapshot.name))[:50] or "answers"
     units = [f"{column.name} is in {column.unit}." for column in selection.asked if column.unit]
     questions = [f"{column.name}: {column.question}" for column in selection.asked if column.is_typed]
-    with TemporaryDirectory(prefix="duale-tui-") as folder:
-        file = Path(folder, f"{stem}_table.csv")
-        try:
-            await anyio.Path(file).write_text(await anyio.to_thread.run_sync(as_data, snapshot), encoding="utf-8")
-        except OSError as error:
-            raise StorageError(f"Cannot write {file}: {error.strerror}.") from error
+    content = (await anyio.to_thread.run_sync(as_data, snapshot)).encode()
+    async with made_attachment(data_dir, draft.task_id, f"{stem}_table.csv", content) as file:
         description = one_line(" ".join([_DESCRIPTION, *units, *questions]), MAX_DESCRIPTION)
         descriptions = {**draft.descriptions, file: description}
         yield replace(draft, files=(*draft.files, file), descriptions=descriptions, attachments_only=True)

@@ -1,6 +1,7 @@
 """What can be had from an origin, apart from running Tasks there. `connect.py` supplies the ways to open each."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -28,11 +29,11 @@ class BackendAccess:
 
     async def open_for_stored_data(self, origin: Origin) -> Backend:
         """Return a backend that reaches what this machine holds of an origin's Tasks."""
-        try:
-            return await self.open_for_earlier_tasks(origin)
-        except UsageError:
-            # That needs no key or model, since every backend on a data folder uses the same files.
-            return await self.open(Origin(backend="mock", identity=origin.identity))
+        if not capabilities_of(origin).runs_remotely:
+            with suppress(UsageError):
+                return await self.open_for_earlier_tasks(origin)
+        # This needs no key or model, and reaches the same files. A live Task's piped text is among them.
+        return await self.open(Origin(backend="mock", identity=origin.identity))
 
     async def library(self, origin: Origin) -> "Library":
         """Return the Library that an origin's Tasks read."""

@@ -3,10 +3,13 @@
 import os
 import sys
 
+import anyio
 import pytest
 
 from duale_tui.cli import main, piped
 from duale_tui.config.settings import config_path, load_settings
+from duale_tui.connect import open_session
+from tests.library.files import PRIVATE_KEY, files_with
 
 
 def configure(text):
@@ -40,6 +43,8 @@ def test_a_model_implies_the_local_backend(monkeypatch, flags, variables, file, 
     [
         ("run Hi --backend mock --model m", "--model"),
         ("run Hi --identity acme", "--identity"),
+        ("run Hi --model m --priority fast", "--priority"),
+        ("run Hi --model m --routing {}", "--routing"),
         ("run Hi --library .", "--library"),
         ("doctor --identity acme", "--identity"),
         ("--identity acme", "--identity"),
@@ -119,12 +124,42 @@ def test_piped_text_is_material_for_the_task(cli, data_dir):
     assert ran.status == 0
     assert "printer on the third floor" in ran.out
     assert f"Attached {len(TICKET)} bytes from standard input" in ran.err
-    assert list(data_dir.glob("piped-*")) == []
 
 
-def test_a_task_id_is_repeated_only_with_the_same_piped_text(cli):
+@pytest.mark.parametrize("backend", ["mock", "live"])
+def test_piped_text_is_kept_to_run_its_task_again_until_that_is_forgotten(cli, go_live, data_dir, backend):
+    async def run_again():
+        async with open_session(load_settings({"backend": backend})) as workspace:
+            first, _ = await workspace.open_task("ticket-4471")
+            again = await workspace.start(await workspace.draft_like(first))
+            await workspace.wait(again)
+            return again
+
+    go_live()
+    cli("run", "Summarize this", "--task-id", "ticket-4471", "--backend", backend, stdin=TICKET)
+    again = anyio.run(run_again)
+    assert (again.ended, [each.filename for each in again.request.attachments]) == (True, ["stdin.txt"])
+    for task_id in (again.task_id, "ticket-4471"):
+        cli("forget", task_id)
+    assert files_with(data_dir, "printer") == []
+
+
+@pytest.mark.parametrize("instruction", ["-", "Explain this"])
+def test_a_piped_key_is_refused_and_not_stored(cli, data_dir, instruction):
+    ran = cli("run", instruction, stdin=PRIVATE_KEY.encode())
+    assert (ran.status, "private key" in ran.err, files_with(data_dir, "NotARealKey")) == (2, True, [])
+
+
+def test_a_table_refuses_piped_text(cli, tmp_path):
+    (tmp_path / "a.md").write_text("Thirty days of notice.")
+    ran = cli("table", "How much notice?", "--each", "a.md", stdin=b"b.md\n")
+    assert (ran.status, ran.out, "piped" in ran.err) == (2, "", True)
+
+
+def test_a_task_id_is_repeated_only_with_the_same_piped_text(cli, data_dir):
     words = ("run", "Summarize this", "--task-id", "ticket-4471")
     assert [cli(*words, stdin=text).status for text in (TICKET, TICKET, b"Another ticket")] == [0, 0, 2]
+    assert files_with(data_dir, "Another ticket") == []
 
 
 def test_a_silent_pipe_is_passed_over_with_a_word(monkeypatch, capsys):

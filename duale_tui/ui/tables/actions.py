@@ -324,9 +324,8 @@ class TableActions:
         async def start(question: str) -> TaskId:
             selection = await self._tables.permitted(view.shown if view else table.whole, definition)
             draft = Draft(question, deadline=definition.deadline, origin=definition.origin)
-            async with with_table(draft, selection) as attached:
+            async with with_table(draft, selection, self._settings.data_dir) as attached:
                 state = await self._workspace.start(attached)
-                await self._workspace.wait_until_sent(state)
             return state.task_id
 
         async def show(task_id: TaskId) -> None:
