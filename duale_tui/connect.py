@@ -294,6 +294,7 @@ async def open_backends(
         from duale_tui.toolhost.toolset import ToolSet
 
         toolset = ToolSet(tools, settings.tools, settings.secrets())
+        toolset.pauses_before_retry = scripted is None
     async with open_pool() as pool:
         yield Backends(settings, pool, clock, toolset, approve, index_at_once, scripted)
 

@@ -2,11 +2,17 @@
 
 model = ScriptedModel({"Refund it": [call("refund", order=7), "Refunded."], "Slowly": [Gate()]})
 async with create_sdk(model=model, clock=FakeClock(), tools=[refund]) as sdk: ...
+
+The clock must not move while a Tool is still at work, or a slow machine would time it out. Nor can it wait for a Tool
+that hangs. One that waits at a `Gate` or on the clock is known to be at rest. Any other is taken to hang once it has
+done nothing for about half a second. That is counted in polls that saw no work, so it stretches on a loaded machine.
 """
 
 import asyncio
+import inspect
 import threading
 import time
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 from queue import Queue
 from weakref import WeakSet
@@ -24,19 +30,21 @@ from duale_tui.toolhost.execution import USER_CODE
 
 __all__ = ["RESTART", "FakeClock", "Gate", "Say", "ScriptedModel", "call", "delegate", "fail", "refuse"]
 
-_START = datetime(2030, 1, 7, 9, 0, tzinfo=UTC)
 _QUIET_ROUNDS = 100
 """Turns of the event loop with no thread at work, after which whatever could go on has done so."""
-_USER_CODE_SECONDS = 0.2
-"""How long a Tool or an `approve` function may take, in real time, before it is taken to hang."""
-_MAX_REST_SECONDS = 5.0
+_POLL_SECONDS = 0.01
+_MAX_IDLE_POLLS = 50
+_WORK_SECONDS = 0.03
+"""Threads that have used this much CPU are at work. One that only wakes to look at a flag uses far less."""
+_MAX_REST_SECONDS = 10.0
 _MAX_STEPS = 1_000
 
 
 class FakeClock:
-    """Deadlines, time-outs and pauses between retries all follow it. It stands still unless it is moved."""
+    """Deadlines and time-outs follow it, and only a test moves it. It starts at `now`, or at the present."""
 
-    def __init__(self, now: datetime = _START) -> None:
+    def __init__(self, now: datetime | None = None) -> None:
+        now = now or datetime.now(UTC)
         if now.tzinfo is None:
             raise UsageError("FakeClock takes a time with a time zone.")
         self.alarms: list[datetime] = []
@@ -87,21 +95,42 @@ class FakeClock:
     async def _rest(self) -> None:
         """Return once nothing can go on without time passing or the test doing something."""
         give_up_at = time.monotonic() + _MAX_REST_SECONDS
-        first_seen: dict[object, float] = {}
+        idle_polls: Counter[object] = Counter()
+        cpu_seconds = _cpu_seconds_of_other_threads()
         quiet_rounds = 0
         while quiet_rounds < _QUIET_ROUNDS and time.monotonic() < give_up_at:
-            running = [each for each in _user_code() if each not in self._hung]
-            for each in running:
-                if time.monotonic() - first_seen.setdefault(each, time.monotonic()) > _USER_CODE_SECONDS:
-                    self._hung.add(each)
-            is_busy = bool(running) or is_a_write_under_way() or _is_a_worker_busy()
-            quiet_rounds = 0 if is_busy else quiet_rounds + 1
-            await anyio.sleep(0.001 if is_busy else 0)
+            if _cpu_seconds_of_other_threads() - cpu_seconds > _WORK_SECONDS:
+                cpu_seconds = _cpu_seconds_of_other_threads()
+                idle_polls.clear()
+            running = [each for each in _user_code_at_work() if each not in self._hung]
+            idle_polls.update(running)
+            self._hung.update(each for each in running if idle_polls[each] > _MAX_IDLE_POLLS)
+            if running or is_a_write_under_way() or _is_a_worker_busy():
+                quiet_rounds = 0
+                await anyio.sleep(_POLL_SECONDS if running else _POLL_SECONDS / 10)
+            else:
+                quiet_rounds += 1
+                await anyio.lowlevel.checkpoint()
 
 
-def _user_code() -> list[object]:
+def _user_code_at_work() -> list[object]:
     threads = [thread for thread in threading.enumerate() if thread.name.startswith(USER_CODE)]
-    return [*threads, *(task for task in asyncio.all_tasks() if task.get_name().startswith(USER_CODE))]
+    tasks = [task for task in asyncio.all_tasks() if task.get_name().startswith(USER_CODE)]
+    return [*threads, *(task for task in tasks if not _waits_for_the_test(task))]
+
+
+def _waits_for_the_test(task: asyncio.Task[object]) -> bool:
+    """Whether it is awaiting a `Gate` or a `FakeClock`, however many calls down."""
+    awaited: object = task.get_coro()
+    while inspect.iscoroutine(awaited):
+        if awaited.cr_code in (Gate.wait.__code__, FakeClock.sleep_until.__code__):
+            return True
+        awaited = awaited.cr_await
+    return False
+
+
+def _cpu_seconds_of_other_threads() -> float:
+    return time.process_time() - time.thread_time()
 
 
 def _is_a_worker_busy() -> bool:

@@ -1,10 +1,10 @@
 """Time in tests."""
 
+from datetime import UTC, datetime
+
 import anyio
 
-from duale_tui.testing import FakeClock
-
-START = FakeClock().now()
+START = datetime(2030, 1, 7, 9, 0, tzinfo=UTC)
 
 
 async def eventually(condition, seconds=30):

@@ -130,12 +130,15 @@ MAX_APPROVAL_WAIT = timedelta(minutes=5)
 _TIME_TO_REPORT = timedelta(seconds=1)
 
 # What the model reads when an SDK or MCP Tool Call is not run.
-NOBODY_TO_ASK = (
-    "it needs a person's approval, and this run has nobody to ask. "
-    "Run the Task in the app, where Always also approves it for later runs."
-)
+NOBODY_TO_ASK = "it needs approval, and this run has nobody to ask. In the app, approve it once or Always."
+NO_APPROVE_FUNCTION = "it needs approval, and this program has nobody to ask. Give create_sdk an approve= function."
 DECLINED = "the user declined it. Do not ask again."
 NOT_APPROVED_IN_TIME = "it was not approved in time."
+
+
+def as_output(data: object) -> str | dict[str, Any]:
+    """Return the JSON that a Tool gave as a result's output, which is text or an object."""
+    return data if isinstance(data, str | dict) else {"result": data}
 
 
 def blocked(reason: str) -> ToolResult:

@@ -23,7 +23,7 @@ from duale_tui.sdk.clock import Clock, move_on_at
 from duale_tui.sdk.errors import OutcomeUnknownError, ToolError
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.record import first_fault
-from duale_tui.sdk.tools import ApprovalRequest, Approver, ToolResult, blocked, timed_out
+from duale_tui.sdk.tools import ApprovalRequest, Approver, ToolResult, as_output, blocked, timed_out
 from duale_tui.toolhost.doubt import leaves_outcome_unknown
 from duale_tui.toolhost.tools import SdkTool, ToolContext, running_call
 from duale_tui.toolhost.toolset import ToolSet, variables_around
@@ -75,7 +75,7 @@ async def execute(
             ended = await _attempt(tool.name, call, context)
             if isinstance(ended, ToolResult):
                 return ended
-            pause = random.uniform(*RETRY_PAUSE_SECONDS)
+            pause = random.uniform(*RETRY_PAUSE_SECONDS) if toolset.pauses_before_retry else 0
             in_time = clock.now() + timedelta(seconds=pause) < context.deadline_at
             if context.attempt > tool.retries or not _may_repeat(tool, ended) or not in_time:
                 break
@@ -208,5 +208,4 @@ def _returned(name: str, value: object) -> ToolResult:
         return _failed(
             f"{name} ran to its end, but its result has {len(encoded):,} bytes; the limit is {MAX_RESULT_BYTES:,}."
         )
-    output = data if isinstance(data, str | dict) else {"result": data}
-    return ToolResult(outcome=ToolCallOutcome.SUCCEEDED, output=output)
+    return ToolResult(outcome=ToolCallOutcome.SUCCEEDED, output=as_output(data))

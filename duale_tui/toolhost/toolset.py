@@ -30,6 +30,8 @@ class ToolSet:
         self.file = file
         self.fault: str | None = None
         """Why the file as it now stands is not in use."""
+        self.pauses_before_retry = True
+        """False in an application's tests, which should neither sleep nor have to move a clock for it."""
         self._passed, self._secrets = passed, secrets
         self._modules: dict[str, ModuleType] = {}
         """Those beside the file that it imported. They are the user's code too, and are loaded again with it."""

@@ -14,7 +14,15 @@ from duale_tui.journal.journal import Journal
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.requests import TaskId
-from duale_tui.sdk.tools import NOBODY_TO_ASK, ApprovalRequest, ApprovalScope, CallKey, ListedTool, ToolState
+from duale_tui.sdk.tools import (
+    NO_APPROVE_FUNCTION,
+    NOBODY_TO_ASK,
+    ApprovalRequest,
+    ApprovalScope,
+    CallKey,
+    ListedTool,
+    ToolState,
+)
 
 
 class Approvals:
@@ -63,14 +71,11 @@ class Approvals:
         with suppress(StorageError):
             if await self._stored.is_attended():
                 return await self.ask(request)
-        return await self.ask_nobody(request)
+        return await self._is_covered(request) or NO_APPROVE_FUNCTION
 
     async def ask_nobody(self, request: ApprovalRequest) -> bool | str:
         """Only a standing approval lets the call run."""
-        with suppress(StorageError):
-            if await self._stored.is_covered(request):
-                return True
-        return NOBODY_TO_ASK
+        return await self._is_covered(request) or NOBODY_TO_ASK
 
     async def decide(self, request: ApprovalRequest, approved: bool, scope: ApprovalScope = "call") -> bool:
         """Return whether the call was still waiting. A Stop, a time-out or another window's answer ends the wait."""
@@ -110,6 +115,12 @@ class Approvals:
         if theirs.keys() != self._theirs.keys():
             self._theirs = theirs
             self._changed()
+
+    async def _is_covered(self, request: ApprovalRequest) -> bool:
+        try:
+            return await self._stored.is_covered(request)
+        except StorageError:
+            return False
 
     def _settle(self, key: CallKey, approved: bool) -> bool:
         if self._ours.pop(key, None) is None:

@@ -9,7 +9,8 @@ from duale_tui.documents.readers import Anchor, Document, ReadOptions, Unit
 from duale_tui.harness.tools.library import LibraryTools
 from duale_tui.harness.tools.tool import Invocation
 from duale_tui.library.library import SAMPLE, open_library
-from tests.clocks import START, FakeClock
+from duale_tui.testing import FakeClock
+from tests.clocks import START
 from tests.library.files import call, found, write
 
 PIECES = [

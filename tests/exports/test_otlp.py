@@ -13,7 +13,8 @@ from duale_tui.exports.collector import CollectorError, send
 from duale_tui.sdk import events
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.origin import Origin
-from tests.clocks import START, FakeClock
+from duale_tui.testing import FakeClock
+from tests.clocks import START
 from tests.journal.records import completed
 
 from .tasks import stored

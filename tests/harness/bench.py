@@ -11,8 +11,8 @@ from duale_tui.sdk.events import ToolUse
 from duale_tui.sdk.requests import TaskRequest
 from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.trace import Executor, ToolCall
-from duale_tui.testing import ScriptedModel
-from tests.clocks import FakeClock
+from duale_tui.testing import FakeClock, ScriptedModel
+from tests.clocks import START
 from tests.harness.scripted import scripted_harness
 
 
@@ -107,7 +107,7 @@ class Bench:
 
 @asynccontextmanager
 async def open_bench(script=None, *, clock=None, room=30_000, **options):
-    clock, model = clock or FakeClock(), ScriptedModel(script, default=["Done."], repeats=True, room=room)
+    clock, model = clock or FakeClock(START), ScriptedModel(script, default=["Done."], repeats=True, room=room)
     async with scripted_harness(model, clock=clock, **options) as harness, background_tasks() as group:
         yield Bench(harness, model, clock, group)
 

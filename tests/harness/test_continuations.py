@@ -4,8 +4,8 @@ from duale_tui.harness.limits import Patience
 from duale_tui.harness.work.context import STATUS_UNKNOWN
 from duale_tui.sdk.events import ContentDelta
 from duale_tui.sdk.requests import new_task_id
-from duale_tui.testing import Gate, Say, call, delegate
-from tests.clocks import FakeClock, eventually
+from duale_tui.testing import FakeClock, Gate, Say, call, delegate
+from tests.clocks import START, eventually
 from tests.harness.bench import open_bench, query
 from tests.harness.scripted import tool
 
@@ -98,7 +98,7 @@ async def test_a_branch_gives_up_on_a_silent_parent_before_its_own_deadline():
 
 
 async def test_a_parent_of_another_identity_is_an_unknown_parent(tmp_path):
-    clock = FakeClock()
+    clock = FakeClock(START)
     async with open_bench(data_dir=tmp_path, clock=clock, identity="acme") as bench:
         theirs = await bench.run("Parent")
     async with open_bench(data_dir=tmp_path, clock=clock, identity="globex") as bench:

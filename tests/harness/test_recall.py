@@ -10,8 +10,8 @@ import pytest
 from duale_tui import SDK, Response
 from duale_tui.sdk.cells import CellRules
 from duale_tui.sdk.origin import Origin
-from duale_tui.testing import call, delegate
-from tests.clocks import FakeClock
+from duale_tui.testing import FakeClock, call, delegate
+from tests.clocks import START
 from tests.harness.bench import open_bench
 from tests.harness.scripted import tool
 from tests.storage.format_2 import JUST_AFTER, copy_data_folder
@@ -102,7 +102,7 @@ async def test_only_a_tasks_own_line_reaches_its_full_history():
 
 @pytest.mark.parametrize(("identity", "days", "found"), [("acme", 29, True), ("acme", 31, False), ("globex", 0, False)])
 async def test_recall_reaches_only_the_same_identitys_last_thirty_days(tmp_path, identity, days, found):
-    clock = FakeClock()
+    clock = FakeClock(START)
     async with open_bench(data_dir=tmp_path, clock=clock, identity="acme") as bench:
         earlier = await bench.run("Price the bearings")
     clock.jump(days=days)

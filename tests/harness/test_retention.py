@@ -6,8 +6,8 @@ from duale_tui.harness import retention
 from duale_tui.harness.limits import Patience
 from duale_tui.sdk.errors import RefusedError, UsageError
 from duale_tui.sdk.requests import new_task_id
-from duale_tui.testing import Gate, Say, call
-from tests.clocks import FakeClock, eventually
+from duale_tui.testing import FakeClock, Gate, Say, call
+from tests.clocks import START, eventually
 from tests.harness.bench import on_disk, open_bench, query
 from tests.harness.scripted import tool
 
@@ -74,7 +74,7 @@ async def test_a_chain_is_spent_ninety_days_after_its_first_task():
 async def test_expired_history_is_really_removed(tmp_path, monkeypatch, when):
     if when == "idle":
         monkeypatch.setattr(retention, "SWEEP_SECONDS", 0.01)
-    options = {"data_dir": tmp_path / "data", "clock": FakeClock(), "tools": [tool("look", "qzlooked")]}
+    options = {"data_dir": tmp_path / "data", "clock": FakeClock(START), "tools": [tool("look", "qzlooked")]}
     async with open_bench(**options) as bench:
         task = await leave_secrets(bench, tmp_path)
         await bench.harness.upload(new_task_id(), tmp_path / "plan.txt", print)  # for a Task that never comes
@@ -105,7 +105,7 @@ async def test_no_submission_waits_for_erasing_and_what_is_left_meanwhile_is_out
 
 
 async def test_tasks_that_expire_all_day_long_are_erased_once_a_day(tmp_path):
-    options, erased = {"data_dir": tmp_path, "clock": FakeClock()}, []
+    options, erased = {"data_dir": tmp_path, "clock": FakeClock(START)}, []
     async with open_bench(**options) as bench:
         for _ in range(8):
             await bench.run("Ask")

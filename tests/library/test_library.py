@@ -12,7 +12,8 @@ from duale_tui.library.checking import check_quotations
 from duale_tui.library.grants import Grants
 from duale_tui.library.library import SAMPLE, open_library
 from duale_tui.sdk.errors import UsageError
-from tests.clocks import FakeClock, eventually
+from duale_tui.testing import FakeClock
+from tests.clocks import eventually
 from tests.library.files import PRIVATE_KEY, call, found, listed, write
 
 

@@ -9,7 +9,8 @@ from duale_tui.library.attachments import AttachedFile
 from duale_tui.library.checking import check_quotations
 from duale_tui.library.grants import Grants
 from duale_tui.library.library import DocumentError, NotAllowedError, Scope, open_library
-from tests.clocks import START, FakeClock
+from duale_tui.testing import FakeClock
+from tests.clocks import START
 from tests.documents.readers.files import SCAN, pdf
 from tests.library.files import call, write
 

@@ -11,7 +11,8 @@ from duale_tui.sdk.errors import DualeError
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskRequest
 from duale_tui.sdk.state import TaskState
-from tests.clocks import FakeClock, eventually
+from duale_tui.testing import FakeClock
+from tests.clocks import eventually
 
 
 class HurriedClock(FakeClock):

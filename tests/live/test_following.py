@@ -7,7 +7,8 @@ import pytest
 from duale_tui.live import following, session
 from duale_tui.sdk.errors import OutcomeNotSeenError, RefusedError, UsageError
 from duale_tui.sdk.events import ContentReset
-from tests.clocks import FakeClock, eventually
+from duale_tui.testing import FakeClock
+from tests.clocks import eventually
 from tests.gateway import streams
 from tests.gateway.faults import ALWAYS, CUTS, PROVENANCE_MARK
 from tests.live.driving import follow, request, start, watching

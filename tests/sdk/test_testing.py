@@ -2,18 +2,23 @@
 
 import ast
 import asyncio
+import hashlib
 import re
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from typing import Literal
 
 import pytest
 
-from duale_tui import DualeError, TaskFailedError, UsageError, ask, create_sdk, tool
+from duale_tui import DualeError, RefusedError, TaskFailedError, UsageError, ask, create_sdk, current_tool_context, tool
 from duale_tui.config.settings import load_settings
 from duale_tui.connect import open_session
-from duale_tui.testing import FakeClock, Gate, Say, ScriptedModel, call, delegate, fail
+from duale_tui.testing import FakeClock, Gate, Say, ScriptedModel, call, delegate, fail, refuse
 from scripts.check_install import write_manuals_application
 from tests.harness.chat.server import calling, model_server, saying
 
@@ -96,7 +101,103 @@ async def test_advancing_passes_through_each_time_out_and_retry_in_turn():
         await clock.advance(3600)
         assert (response.status, response.tool_calls[1].timed_out) == ("Completed", True)
     release.set()
-    assert attempts == sorted(set(attempts))
+    assert len(attempts) == 3
+
+
+async def test_a_retry_needs_no_move_of_the_clock():
+    @tool(retries=1)
+    def flaky() -> int:
+        """Fail once."""
+        return 1 // (current_tool_context().attempt - 1)
+
+    async with create_sdk(
+        model=ScriptedModel({"Go": [call("flaky"), "Done."]}), clock=FakeClock(), tools=[flaky]
+    ) as sdk:
+        response = await ask("Go", sdk=sdk)
+        await asyncio.wait_for(response.model(), 30)
+    assert response.tool_calls[0].outcome == "succeeded"
+
+
+async def test_the_clock_waits_for_a_tool_that_is_at_work_however_long_it_takes():
+    @tool
+    def compute() -> None:
+        """Work for longer than an idle Tool is waited for."""
+        while time.thread_time() < 1:
+            hashlib.sha256(bytes(100_000))
+
+    clock, model = FakeClock(), ScriptedModel({"Go": [call("compute"), "Done."]})
+    async with create_sdk(model=model, clock=clock, tools=[compute]) as sdk:
+        response = await ask("Go", sdk=sdk)
+        await clock.advance(60)
+    assert response.tool_calls[0].outcome == "succeeded"
+
+
+async def test_a_tool_that_was_held_at_a_gate_is_waited_for_once_it_is_let_go():
+    clock, gate = FakeClock(), Gate()
+
+    @tool
+    async def fetch() -> None:
+        """Wait, then work."""
+        await gate.wait()
+        await asyncio.sleep(0.1)
+
+    async with create_sdk(model=ScriptedModel({"Go": [call("fetch"), "Done."]}), clock=clock, tools=[fetch]) as sdk:
+        response = await ask("Go", sdk=sdk)
+        await clock.advance(10)
+        gate.open()
+        await clock.advance(60)
+    assert response.tool_calls[0].outcome == "succeeded"
+
+
+async def test_an_application_can_count_its_deadline_from_the_real_time():
+    clock = FakeClock()
+    async with create_sdk(model=ScriptedModel({"Wait": [Gate()]}), clock=clock) as sdk:
+        response = await ask("Wait", deadline=datetime.now(UTC) + timedelta(minutes=10), sdk=sdk)
+        await clock.advance(timedelta(minutes=20))
+        assert response.status == "Failed"
+
+
+@dataclass
+class Slot:
+    day: date
+
+
+SLOT = Slot(date(2027, 1, 2))
+
+
+@pytest.mark.parametrize(
+    ("res", "answer"),
+    [(Slot, SLOT), (list[Slot], [SLOT]), (list[str], []), (Slot | None, SLOT), (bool, False), (Literal["a", "b"], "b")],
+)
+async def test_a_script_holds_the_applications_own_values(res, answer):
+    booked = []
+
+    @tool
+    def book(slot: Slot) -> None:
+        """Book."""
+        booked.append(slot)
+
+    model = ScriptedModel({"Go": [call("free").gives([SLOT]), call("book", slot=SLOT), answer]})
+    async with create_sdk(model=model, tools=[book]) as sdk:
+        assert await (await ask("Go", res=res, sdk=sdk)).model() == answer
+    assert (booked, model.turns[1].messages[-1].text) == ([SLOT], '{"result": [{"day": "2027-01-02"}]}')
+
+
+async def test_a_refused_request_can_be_sent_again_if_turns_follow():
+    async with create_sdk(model=ScriptedModel({"Soon": [refuse(), "Done."], "Never": [refuse()]})) as sdk:
+        for instruction in ("Soon", "Never", "Never"):
+            with pytest.raises(RefusedError):
+                await ask(instruction, sdk=sdk)
+        assert await (await ask("Soon", sdk=sdk)).model() == "Done."
+
+
+async def test_a_failed_assertion_in_a_script_is_not_blamed_on_the_harness():
+    def check(turn, output):
+        assert not turn.messages, "It was sent something"
+
+    async with create_sdk(model=ScriptedModel({"Go": [check]})) as sdk:
+        with pytest.raises(TaskFailedError, match=r"SCRIPT_INVALID.*It was sent something"):
+            await (await ask("Go", sdk=sdk)).model()
 
 
 async def test_a_task_that_loses_stops_still_stops_when_its_program_closes():

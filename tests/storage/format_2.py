@@ -16,7 +16,7 @@ from pathlib import Path
 
 from duale_tui.config.settings import load_settings
 from duale_tui.connect import open_session
-from tests.clocks import FakeClock
+from duale_tui.testing import FakeClock
 
 FIXTURE = Path(__file__).parent / "fixtures" / "format-2"
 JUST_AFTER = datetime(2026, 12, 31, 14, 0, tzinfo=UTC)

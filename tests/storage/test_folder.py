@@ -16,8 +16,8 @@ from duale_tui.connect import open_session
 from duale_tui.journal.schema import MIGRATIONS
 from duale_tui.storage.folder import UpgradeBlockedError, expire_logs, open_task_store
 from duale_tui.storage.owners import hold_owner_lock
+from duale_tui.testing import FakeClock
 from duale_tui.workspace.drafts import Draft
-from tests.clocks import FakeClock
 from tests.harness.chat.server import calling, model_server, saying
 from tests.journal.records import files_holding
 from tests.storage.format_2 import copy_data_folder, session_on

@@ -3,9 +3,9 @@ from contextlib import AsyncExitStack
 
 import pytest
 
+from duale_tui.testing import FakeClock
 from duale_tui.toolhost.claims import CallKey, Claims
 from duale_tui.workspace.drafts import Draft
-from tests.clocks import FakeClock
 from tests.storage.format_2 import FIXTURE, JUST_AFTER, copy_data_folder, session_on
 
 

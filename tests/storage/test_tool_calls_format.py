@@ -4,8 +4,9 @@ import shutil
 from contextlib import AsyncExitStack
 from pathlib import Path
 
+from duale_tui.testing import FakeClock
 from duale_tui.toolhost.claims import CUT_SHORT, CallKey, Claims
-from tests.clocks import START, FakeClock
+from tests.clocks import START
 
 
 async def test_tool_calls_of_format_1_open_whole(tmp_path):

@@ -8,9 +8,10 @@ from duale_tui.sdk.concurrency import Signal, background_tasks
 from duale_tui.sdk.events import Envelope, Notice, Outcome, TaskStopped, ToolCallEnded, ToolUse
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskRequest
+from duale_tui.testing import FakeClock
 from duale_tui.toolhost.host import open_tool_host
 from duale_tui.toolhost.toolset import ToolSet
-from tests.clocks import START, FakeClock, eventually
+from tests.clocks import START, eventually
 
 TASK = "task-000001"
 
@@ -22,7 +23,7 @@ def request(task_id=TASK):
 class FedBackend:
     def __init__(self, name="live"):
         self.origin = Origin(backend=name)
-        self.clock = FakeClock()
+        self.clock = FakeClock(START)
         self.events, self.requests, self.answers = [], [], []
         self.faults = {"publish": [], "answer": []}
         self._fed = Signal()

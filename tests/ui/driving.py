@@ -11,11 +11,12 @@ from duale_tui.config.settings import Settings
 from duale_tui.journal.journal import open_journal
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.problems import Problem
+from duale_tui.testing import FakeClock
 from duale_tui.ui.app import DualeApp
 from duale_tui.workspace.approvals import Approvals
 from duale_tui.workspace.backends import BackendAccess
 from duale_tui.workspace.workspace import open_workspace
-from tests.clocks import FakeClock, eventually
+from tests.clocks import START, eventually
 from tests.scripted import ScriptedBackend
 
 MOCK = Origin(backend="mock", identity="default")
@@ -128,7 +129,7 @@ class User:
 
 @asynccontextmanager
 async def open_app(data_dir, *, size=(160, 48), origin=MOCK, backend=None, **settings):
-    backend = backend or ScriptedBackend(origin, FakeClock())
+    backend = backend or ScriptedBackend(origin, FakeClock(START))
     settings = Settings(data_dir=data_dir, **settings)
 
     async def open_backend(_):

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from duale_tui.sdk.events import ExecutorEnded
 from duale_tui.sdk.trace import Executor, ToolCall
+from duale_tui.testing import FakeClock
 from duale_tui.ui.executors.axis import Axis
 from duale_tui.ui.executors.outline import MAX_DEPTH, Activity, Caveat, Density, Group, Outline, SpanNode, View, pinned
-from tests.clocks import START, FakeClock
+from tests.clocks import START
 from tests.journal.records import LIVE, task
 from tests.scripted import Feed
 
@@ -19,7 +20,7 @@ class Work(Feed):
     """Applies each event to a Task's trace at once."""
 
     def __init__(self, **fields):
-        super().__init__(FakeClock())
+        super().__init__(FakeClock(START))
         self.state = task(**fields)
         self.outline = Outline(self.state)
 

@@ -10,9 +10,10 @@ from duale_tui.config.settings import load_settings
 from duale_tui.connect import open_session
 from duale_tui.sdk.errors import UsageError
 from duale_tui.tables.columns import read_columns
+from duale_tui.testing import FakeClock
 from duale_tui.ui.app import DualeApp
 from duale_tui.ui.tables.dialogs import column_from, type_as_text
-from tests.clocks import FakeClock, eventually
+from tests.clocks import START, eventually
 from tests.harness.chat.server import model_server, saying
 from tests.tables.documents import configure, contracts, typed, write
 from tests.ui.driving import User
@@ -51,7 +52,7 @@ def analyst(tmp_path, monkeypatch):
                 "".join(f'[profiles.{n}]\nmodel = "{n}"\nmodel_url = "{server.url}"\n' for n in ("smol", "rival"))
             )
             settings = load_settings({"data_dir": str(tmp_path / "data"), "profile": "smol"})
-            async with open_session(settings, clock=FakeClock()) as workspace:
+            async with open_session(settings, clock=FakeClock(START)) as workspace:
                 app = DualeApp(workspace, settings, {})
                 async with app.run_test(size=size, notifications=True) as pilot:
                     await eventually(lambda: not app.workers and app.main._backend)

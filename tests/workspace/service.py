@@ -9,11 +9,12 @@ from duale_tui.sdk.errors import OutcomeNotSeenError, RefusedError
 from duale_tui.sdk.events import ConnectionChanged, Envelope, Outcome
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import Attachment
+from duale_tui.testing import FakeClock
 from duale_tui.workspace.approvals import Approvals
 from duale_tui.workspace.backends import BackendAccess
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.workspace import open_workspace
-from tests.clocks import FakeClock, eventually
+from tests.clocks import START, eventually
 from tests.journal.records import LIVE, completed
 
 
@@ -23,7 +24,7 @@ def problem(status=503, code="SERVICE_UNAVAILABLE"):
 
 class Service:
     def __init__(self, data_dir):
-        self.data_dir, self.clock, self.origin = data_dir, FakeClock(), LIVE
+        self.data_dir, self.clock, self.origin = data_dir, FakeClock(START), LIVE
         self.tasks = {}
         self.opened, self.submitted, self.followed, self.stops, self.uploads, self.forgotten = [], [], [], [], [], []
         self.gate = None

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from duale_tui.sdk.tools import NOBODY_TO_ASK, ApprovalRequest, ListedTool, ToolState
+from duale_tui.sdk.tools import NO_APPROVE_FUNCTION, NOBODY_TO_ASK, ApprovalRequest, ListedTool, ToolState
 from tests.clocks import START, eventually
 
 
@@ -57,13 +57,13 @@ async def test_always_is_listed_and_can_be_taken_back(narrow, workspace, call):
 
 async def test_a_program_waits_for_an_app_only_if_one_is_open(service, narrow, call):
     async with service.workspace() as app:
-        assert await narrow.approvals.ask_an_open_app(call) == NOBODY_TO_ASK
+        assert await narrow.approvals.ask_an_open_app(call) == NO_APPROVE_FUNCTION
         await app.approvals.attend()
         asking = asyncio.ensure_future(narrow.approvals.ask_an_open_app(call))
         await app.approvals.decide(await eventually(lambda: app.approvals.for_task(call.task_id)), True)
         assert await asking is True
-    assert await narrow.approvals.ask_an_open_app(call) == NOBODY_TO_ASK
+    assert await narrow.approvals.ask_an_open_app(call) == NO_APPROVE_FUNCTION
     async with service.workspace() as left_behind:
         await left_behind.approvals.attend()
         await left_behind.lifetime.enter_background()
-        assert await narrow.approvals.ask_an_open_app(call) == NOBODY_TO_ASK
+        assert await narrow.approvals.ask_an_open_app(call) == NO_APPROVE_FUNCTION

@@ -10,14 +10,16 @@ A call can carry its own result. The model then also offers a Tool of that name,
 import inspect
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
-from typing import Any, Literal, Protocol, TypeAlias
+from functools import partial
+from itertools import takewhile
+from typing import Any, Literal, Protocol, TypeAlias, cast
 
 import anyio
-from pydantic import BaseModel
+from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from duale_tui.harness.models.model import Call, Message, Reply, Turn, TurnOutput
 from duale_tui.harness.tools.tool import Invocation, Tool
@@ -25,8 +27,8 @@ from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.errors import ProblemError, RefusedError, ToolError, UsageError
 from duale_tui.sdk.events import ProviderRequest, ToolCallOutcome, Usage
 from duale_tui.sdk.problems import Problem
-from duale_tui.sdk.requests import TaskRequest
-from duale_tui.sdk.tools import ToolDefinition, ToolResult
+from duale_tui.sdk.requests import SchemaFormat, TaskRequest
+from duale_tui.sdk.tools import ToolDefinition, ToolResult, as_output
 
 USAGE = Usage(input_tokens=10, output_tokens=1)
 """What each turn reports."""
@@ -85,7 +87,7 @@ class ScriptedCall:
 
     def gives(
         self,
-        output: str | dict[str, Any] = "",
+        output: object = "",
         *,
         outcome: Literal["succeeded", "failed", "unknown", "blocked", "timed out"] = "succeeded",
         after: Wait | None = None,
@@ -95,14 +97,13 @@ class ScriptedCall:
         if outcome not in _OUTCOMES:
             raise UsageError(f"An outcome is one of: {', '.join(_OUTCOMES)}.")
         is_late = outcome == "timed out"
-        result = ToolResult(
-            outcome=ToolCallOutcome("unknown" if is_late else outcome), output=output, timed_out=is_late
-        )
+        ended_as = ToolCallOutcome("unknown" if is_late else outcome)
+        result = ToolResult(outcome=ended_as, output=as_output(_json_form(output)), timed_out=is_late)
         return replace(self, result=result, after=after, read_only=read_only)
 
 
 def call(name: str, /, **arguments: Any) -> ScriptedCall:
-    return ScriptedCall(name, arguments)
+    return ScriptedCall(name, _json_form(arguments))
 
 
 def delegate(objective: str, **arguments: Any) -> ScriptedCall:
@@ -128,28 +129,16 @@ def fail(error_code: str = "INTERNAL_ERROR", detail: str = "The script failed it
 
 
 def refuse(status: int = 429, error_code: str = "RATE_LIMIT_EXCEEDED") -> RefusedError:
-    """In place of an instruction's turns: its request is refused, so there is no Task."""
+    """Before an instruction's turns, refuses one request, which starts no Task. With no turns, refuses them all."""
     detail = "The script refused the request."
     return RefusedError(Problem(title="Scripted refusal", status=status, error_code=error_code, detail=detail))
 
 
-ScriptedTurn: TypeAlias = (
-    str
-    | dict[str, Any]
-    | BaseModel
-    | ScriptedCall
-    | Call
-    | list[Any]
-    | Gate
-    | Say
-    | Reply
-    | BaseException
-    | Callable[[Turn, TurnOutput], Any]
-)
+ScriptedTurn: TypeAlias = object
 """One turn, but for a `Gate`, which holds back the turn that follows it.
 
-A dict or a pydantic model is a typed answer, and a list holds several calls.
-A function is given the turn and its output, and returns any of the others.
+It is text, a call, a list of calls, a `Say`, a `Reply` or an exception. A function is given the turn and its output,
+and returns any of those. Any other value is a typed answer.
 """
 
 
@@ -185,6 +174,7 @@ class ScriptedModel:
         """By the ID of the first call of the latest of them."""
         self._unanswered: defaultdict[str, list[ScriptedCall]] = defaultdict(list)
         self._ran_out: list[Problem] = []
+        self._requests: Counter[str] = Counter()
         for instruction, steps in self.script.items():
             if not isinstance(steps, list | tuple):
                 raise UsageError(f"The script needs a list of turns for {instruction!r}, even for one turn.")
@@ -195,8 +185,13 @@ class ScriptedModel:
     def admit(self, request: TaskRequest) -> None:
         """Raise `RefusedError` if the script refuses the request."""
         steps = self._steps_for(request.instruction)
-        if steps and isinstance(steps[0], RefusedError):
-            raise RefusedError(steps[0].problem)
+        refusals = _leading_refusals(steps)
+        earlier = self._requests[request.instruction]
+        self._requests[request.instruction] += 1
+        if earlier < len(refusals):
+            raise RefusedError(refusals[earlier].problem)
+        if refusals and len(refusals) == len(steps):
+            raise RefusedError(refusals[-1].problem)
 
     # As a model.
 
@@ -215,9 +210,8 @@ class ScriptedModel:
             raise self._run_out(turn)
         output.record(ProviderRequest(seconds=0.1, usage=self.usage))
         if callable(step):
-            returned = step(turn, output)
-            step = await returned if inspect.isawaitable(returned) else returned
-        return await self._play(step, output)
+            step = await _returned_by(step, turn, output)
+        return await self._play(step, turn, output)
 
     def _steps_for(self, instruction: str) -> Sequence[ScriptedTurn]:
         if instruction in self.script:
@@ -232,7 +226,8 @@ class ScriptedModel:
         for problem in self._ran_out:
             if any(problem.detail in message.text for message in since_instruction(turn)):
                 raise ProblemError(problem)
-        turns = _gated(self._steps_for(instruction_of(turn)))
+        steps = self._steps_for(instruction_of(turn))
+        turns = _gated(steps[len(_leading_refusals(steps)) :])
         taken = self._count_turns(turn)
         left = turns[taken:] or (turns[-1:] if self._repeats else [])
         if not turn.tools:  # the work was cut short, and only the answer is wanted
@@ -263,26 +258,20 @@ class ScriptedModel:
             self._ran_out.append(problem)
         return ProblemError(problem)
 
-    async def _play(self, step: object, output: TurnOutput) -> Reply:
+    async def _play(self, step: ScriptedTurn, turn: Turn, output: TurnOutput) -> Reply:
+        calls = _calls_in(step)
         match step:
             case Reply():
                 return step
             case BaseException():
                 raise step
-            case str():
-                text = await _stream(re.findall(r"\S+\s*|\s+", step), output)
-            case dict():
-                text = json.dumps(step)
-            case BaseModel():
-                text = step.model_dump_json(by_alias=True)
             case Say():
                 streamed = await _stream(step.parts, output)
                 text = streamed if step.answer is None else step.answer
-            case ScriptedCall() | Call() | list():
-                text = ""
+            case str() if not _wants_a_value(turn) or step.lstrip().startswith("{"):
+                text = await _stream(re.findall(r"\S+\s*|\s+", step), output)
             case _:
-                raise fail("SCRIPT_INVALID", f"{step!r:.200} is not a turn.")
-        calls = _calls_in(step)
+                text = "" if calls else _typed_answer(step, turn)
         for each in reversed(calls):
             if isinstance(each, ScriptedCall) and each.result:
                 self._unanswered[each.name].append(each)
@@ -342,7 +331,42 @@ def _calls_in(step: object) -> Sequence[ScriptedCall | Call]:
         return [step]
     if isinstance(step, Say):
         return step.calls
-    return step if isinstance(step, list) else ()
+    is_list_of_calls = isinstance(step, list | tuple) and all(isinstance(each, ScriptedCall | Call) for each in step)
+    return cast(Sequence[ScriptedCall | Call], step) if is_list_of_calls else ()
+
+
+def _leading_refusals(steps: Sequence[ScriptedTurn]) -> list[RefusedError]:
+    return cast(list[RefusedError], list(takewhile(lambda step: isinstance(step, RefusedError), steps)))
+
+
+async def _returned_by(function: Callable[..., object], turn: Turn, output: TurnOutput) -> ScriptedTurn:
+    try:
+        returned = function(turn, output)
+        return await returned if inspect.isawaitable(returned) else returned
+    except AssertionError as error:  # the test's own, which must not be taken for a fault of the harness
+        raise fail("SCRIPT_INVALID", f"An assertion in the script failed: {error}") from error
+
+
+def _wants_a_value(turn: Turn) -> bool:
+    """Whether the answer's type is not an object, and so was asked for as `{"value": …}`."""
+    form = turn.response_format
+    return isinstance(form, SchemaFormat) and list(form.json_schema.get("properties", ())) == ["value"]
+
+
+def _typed_answer(value: object, turn: Turn) -> str:
+    try:
+        data = _json_form(value)
+    except UsageError as error:
+        raise fail("SCRIPT_INVALID", str(error)) from None
+    is_wrapped = isinstance(data, dict) and list(data) == ["value"]
+    return json.dumps({"value": data} if _wants_a_value(turn) and not is_wrapped else data)
+
+
+def _json_form(value: object) -> Any:
+    try:
+        return json.loads(json.dumps(value, default=partial(to_jsonable_python, by_alias=True)))
+    except (PydanticSerializationError, TypeError) as error:
+        raise UsageError(f"A script cannot hold {value!r:.200}, since it has no JSON form.") from error
 
 
 def since_instruction(turn: Turn) -> Sequence[Message]:

@@ -4,7 +4,7 @@ import pytest
 
 from duale_tui.harness.models.chat.model import open_chat_model
 from duale_tui.harness.models.model import Message, Turn
-from tests.clocks import FakeClock
+from duale_tui.testing import FakeClock
 from tests.harness.chat.server import model_server
 
 

@@ -10,7 +10,8 @@ from duale_tui.harness.models.chat import server as chat_server
 from duale_tui.harness.models.model import Image, Message
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import ProblemError, UsageError
-from tests.clocks import FakeClock, eventually
+from duale_tui.testing import FakeClock
+from tests.clocks import START, eventually
 from tests.harness.chat.server import Scripted, delta, recorded, refusing, saying, streaming
 
 KEY = "sk-test-0123456789"
@@ -114,7 +115,7 @@ async def test_a_quota_for_the_minute_is_waited_out_for_as_long_as_gemini_says(c
 
 
 async def test_turns_that_share_a_busy_server_wait_together(chat):
-    chat.clock = FakeClock()
+    chat.clock = FakeClock(START)
     chat.server.replies = [refusing(429, "Slow down", {"Retry-After": "60"}), saying("Yes")]
     async with chat.open() as model, background_tasks() as group:
         for count in (1, 2):
@@ -246,7 +247,7 @@ async def test_cancelling_closes_the_request(chat, reply):
 
 
 async def test_cancelling_cuts_the_wait_for_a_retry(chat):
-    chat.clock = FakeClock()
+    chat.clock = FakeClock(START)
     async with background_tasks() as group:
         group.start_soon(chat.reply, refusing(429, headers={"Retry-After": "600"}))
         await eventually(lambda: chat.retries and chat.clock.alarms)

@@ -15,10 +15,11 @@ from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.events import DocumentCoverage, DocumentsCovered
 from duale_tui.sdk.requests import SchemaFormat
 from duale_tui.sdk.trace import Executor
+from duale_tui.testing import FakeClock
 from duale_tui.text.tokens import estimate_tokens
 from duale_tui.wording import coverage_text
 from duale_tui.workspace.drafts import Draft
-from tests.clocks import FakeClock, eventually
+from tests.clocks import START, eventually
 from tests.harness.bench import on_disk, query
 from tests.harness.chat.server import calling, delta, model_server, refusing, saying, streaming
 
@@ -187,7 +188,7 @@ async def test_reading_that_the_token_limit_cuts_short_says_how_much_was_read(tm
 
 
 async def test_reading_that_the_deadline_cuts_short_says_how_much_was_read(tmp_path):
-    clock = FakeClock()
+    clock = FakeClock(START)
 
     def slow(request):
         if "Duty 60 ends" in text_of(request) and "one part" in text_of(request):
