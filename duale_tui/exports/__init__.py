@@ -27,7 +27,7 @@ def render(
         case "all", "json":
             return record.as_json(tasks, prices)
         case "all", "test":
-            return replay.as_test(tasks[0])
+            return replay.as_test(tasks)
         case "all", "md":
             return record.as_markdown(tasks)
         case "all", "otlp":

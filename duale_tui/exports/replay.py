@@ -4,13 +4,15 @@ All outside text goes into the file through `repr`, and none into a name or a co
 """
 
 import keyword
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from itertools import zip_longest
 from typing import Any
 
 from duale_tui.journal.tasks import StoredTask
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import UsageError
-from duale_tui.sdk.events import ExecutorEnding, TaskFailed, TaskStopped
+from duale_tui.sdk.events import ExecutorEnding, Outcome, TaskCompleted, TaskFailed
 from duale_tui.sdk.requests import SchemaFormat, TaskRequest
 from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.trace import Executor, ModelTurn, ToolCall
@@ -27,16 +29,14 @@ import asyncio
 from duale_tui.testing import {testing_names}
 
 TOOLS = []
-INSTRUCTION = {instruction}
 
 
 async def replay():
-{preparation}    script = {{
+{gates}    script = {{
 {script}
     }}
     async with create_sdk(model=ScriptedModel(script), tools=TOOLS, approve=lambda request: True) as sdk:
-        response = await ask(INSTRUCTION, {options}sdk=sdk)
-{ending}
+{steps}
     return response
 
 
@@ -47,87 +47,104 @@ def test_the_recorded_task():
     assert sorted(outcomes) == [
 {outcomes}    ]
 '''
-_WHEN_COMPLETED = "        assert await response.model() == {}"
-_WHEN_FAILED = """\
-        with pytest.raises(TaskFailedError) as failure:
-            await response.model()
-        assert failure.value.problem.error_code == {}"""
-_WHEN_STOPPED = """\
-        await stopped_here.until_reached()
-        await response.stop({})
-        with pytest.raises(TaskStoppedError):
-            await response.model()"""
 
 
-def as_test(task: StoredTask) -> str:
-    state, request, instruction = task.state, task.request, task.words
-    if not capabilities_of(state.origin).full_trace:
+def as_test(lineage: Sequence[StoredTask]) -> str:
+    """Replay the last Task. The others are its ancestors, oldest first, which are replayed as it found them."""
+    task = lineage[-1]
+    if not capabilities_of(task.state.origin).full_trace:
         raise UsageError("Duale AI does not report a Task's model turns, so only a mock or local Task can be replayed.")
-    if state.outcome is None or request is None or instruction is None:
+    if task.state.outcome is None or task.request is None:
         raise UsageError("Only a Task that has ended, and whose request is in the journal, can become a test.")
-    if state.trace.truncated:
+    if any(each.state.trace.truncated for each in lineage):
         raise UsageError("This Task's trace is too large to have been kept whole, so it cannot be replayed.")
-    writer = _ScriptWriter(instruction)
-    main = next((span for span in state.trace.roots if isinstance(span, Executor)), None)
-    writer.add("INSTRUCTION", main, _last_turn(state))
-    match state.outcome:
-        case TaskFailed(data=problem):
-            ending, error = _WHEN_FAILED.format(repr(problem.error_code)), ["TaskFailedError"]
-            writer.names.add("fail")
-        case TaskStopped(reason=reason):
-            ending, error = _WHEN_STOPPED.format(repr(reason[:200].strip() or "Stopped")), ["TaskStoppedError"]
-            writer.names.add("Gate")
-        case _:
-            ending, error = _WHEN_COMPLETED.format(repr(state.answer)), []
-    is_stopped = isinstance(state.outcome, TaskStopped)
-    outcomes = "".join(f"        {each!r},\n" for each in sorted(writer.outcomes))
+    writer = _TestWriter()
+    for each, branch in zip_longest(lineage, lineage[1:]):
+        if each.request:
+            writer.add_task(each.request, each.state, until=branch.state.submitted_at if branch else None)
     return _FILE.format(
-        pytest="import pytest\n\n" if error else "",
-        names=", ".join([*error, "ask", "create_sdk"]),
+        pytest="import pytest\n\n" if writer.errors else "",
+        names=", ".join([*sorted(writer.errors), "ask", "create_sdk"]),
         testing_names=", ".join(sorted(writer.names)),
-        instruction=repr(instruction),
-        preparation="    stopped_here = Gate()\n" if is_stopped else "",
-        script="\n".join(writer.lines),
-        options=_options(request),
-        ending=ending,
+        gates="".join(f"    {gate} = Gate()\n" for gate in writer.gates),
+        script="\n".join(writer.script),
+        steps="\n".join(f"        {step}" for step in writer.steps),
         status=repr(str(task.status)),
-        outcomes=outcomes,
+        outcomes="".join(f"        {each!r},\n" for each in sorted(writer.outcomes)),
     )
 
 
-def _last_turn(state: TaskState) -> str:
-    if isinstance(state.outcome, TaskFailed):
-        return f"fail({state.outcome.data.error_code!r}, {state.outcome.data.detail!r})"
-    return "stopped_here" if isinstance(state.outcome, TaskStopped) else repr(state.answer)
-
-
-def _options(request: TaskRequest) -> str:
+def _arguments(instruction: str, request: TaskRequest) -> str:
     form = request.response_format
-    if isinstance(form, SchemaFormat):
-        return f"response_format={form.model_dump(exclude_none=True)!r}, "
-    return f"response_format={form!r}, " if form else ""
+    written = form.model_dump(exclude_none=True) if isinstance(form, SchemaFormat) else form
+    return f"{instruction!r}, response_format={written!r}" if written else repr(instruction)
 
 
-class _ScriptWriter:
-    def __init__(self, instruction: str) -> None:
-        self.lines: list[str] = []
+class _TestWriter:
+    def __init__(self) -> None:
+        self.script: list[str] = []
+        self.steps: list[str] = []
+        """The lines that start each Task and wait for it."""
+        self.gates: list[str] = []
         self.names = {"ScriptedModel"}
-        """Those that the script uses, of `duale_tui.testing`."""
+        """Those that the file uses, of `duale_tui.testing`."""
+        self.errors: set[str] = set()
         self.outcomes: list[tuple[str, str]] = []
-        self._keys = {instruction}
+        """Of the calls of the Task that was added last."""
+        self._keys: set[str] = set()
         self._delegated: list[tuple[str, Executor]] = []
 
-    def add(self, key: str, executor: Executor | None, last_turn: str) -> None:
-        """Write an Executor's turns under the expression `key`, then those of the work that it delegated."""
-        turns = [self._turn(text, calls) for text, calls in _turns_with_calls(executor)]
-        self.lines += [f"        {key}: [", *(f"            {turn}," for turn in [*turns, last_turn]), "        ],"]
+    def add_task(self, request: TaskRequest, state: TaskState, until: datetime | None) -> None:
+        """Write a Task that continues the one before. With `until`, it goes only as far as it had got by then."""
+        instruction = self._unused_key(request.instruction)
+        arguments = _arguments(instruction, request)
+        if not self.steps:
+            self.steps.append(f"response = await ask({arguments}, sdk=sdk)")
+        else:
+            method = "next" if request.replies_to is None else "reply"
+            self.steps.append(f"response = await response.{method}({arguments})")
+        outcome = state.outcome
+        if outcome and until and outcome.timestamp > until:
+            outcome = None
+        last_turn = self._end(outcome)
+        main = next((span for span in state.trace.roots if isinstance(span, Executor)), None)
+        self.outcomes = []
+        self._add_turns(instruction, main, last_turn, until)
+
+    def _end(self, outcome: Outcome | None) -> str:
+        """Write the steps that bring a Task to this outcome, and return the last turn of its script."""
+        if isinstance(outcome, TaskCompleted):
+            self.steps.append(f"assert await response.model() == {outcome.result.text!r}")
+            return repr(outcome.result.text)
+        if isinstance(outcome, TaskFailed):
+            self.names.add("fail")
+            self._expect("TaskFailedError")
+            self.steps.append(f"assert ended.value.problem.error_code == {outcome.data.error_code!r}")
+            return f"fail({outcome.data.error_code!r}, {outcome.data.detail!r})"
+        gate = f"held_{len(self.gates) + 1}"
+        self.names.add("Gate")
+        self.gates.append(gate)
+        self.steps.append(f"await {gate}.until_reached()")
+        if outcome:
+            self.steps.append(f"await response.stop({outcome.reason[:200].strip() or 'Stopped'!r})")
+            self._expect("TaskStoppedError")
+        return gate
+
+    def _expect(self, error: str) -> None:
+        self.errors.add(error)
+        self.steps += [f"with pytest.raises({error}) as ended:", "    await response.model()"]
+
+    def _add_turns(self, key: str, executor: Executor | None, last_turn: str, until: datetime | None = None) -> None:
+        """Write an Executor's turns under `key`, then those of the work that it delegated."""
+        turns = [self._turn(text, calls) for text, calls in _turns_with_calls(executor, until)]
+        self.script += [f"        {key!r}: [", *(f"            {turn}," for turn in [*turns, last_turn]), "        ],"]
         delegated, self._delegated = self._delegated, []
         for objective, work in delegated:
             if work.ending is ExecutorEnding.DONE:
-                self.add(repr(objective), work, repr(work.result))
+                self._add_turns(objective, work, repr(work.result))
             else:
                 self.names.add("fail")
-                self.add(repr(objective), work, f"fail(detail={work.result or 'It did not finish.'!r})")
+                self._add_turns(objective, work, f"fail(detail={work.result or 'It did not finish.'!r})")
 
     def _turn(self, text: str, calls: list[ToolCall]) -> str:
         written = [self._call(each) for each in calls]
@@ -156,7 +173,7 @@ class _ScriptWriter:
         return f"{_call_text(made.name, made.arguments)}.gives({', '.join(result)})"
 
     def _unused_key(self, objective: str) -> str:
-        """A script has one list of turns for an objective, and two pieces of work with the same may have differed."""
+        """A script has one list of turns for each text, and two pieces of work with the same text may have differed."""
         key, number = objective, 1
         while key in self._keys:
             number += 1
@@ -165,10 +182,12 @@ class _ScriptWriter:
         return key
 
 
-def _turns_with_calls(executor: Executor | None) -> Iterator[tuple[str, list[ToolCall]]]:
+def _turns_with_calls(executor: Executor | None, until: datetime | None) -> Iterator[tuple[str, list[ToolCall]]]:
     """Calls that the application made for the model are no part of its turns."""
     turns: list[tuple[str, list[ToolCall]]] = []
     for span in executor.children if executor else ():
+        if until and span.started_at > until:
+            break
         if isinstance(span, ModelTurn):
             turns.append((span.result, []))
         elif isinstance(span, ToolCall) and turns and not span.by_application:

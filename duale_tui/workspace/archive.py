@@ -156,7 +156,9 @@ class Archive:
         self, task_id: TaskId, form: ExportFormat, scope: ExportScope = "all", *, with_content: bool = False
     ) -> str:
         members = [task_id]
-        if scope == "all":
+        if form == "test":
+            members = _lineage(task_id, await self._journal.tasks.chains_of([task_id]))
+        elif scope == "all":
             members += descendants(task_id, await self._journal.tasks.chains_of([task_id]))
         elif scope == "conversation":
             members = [entry.task_id for entry in await self._journal.tasks.conversation(task_id)]
@@ -229,3 +231,12 @@ class Archive:
 
     def _listed(self, entry: Entry) -> Entry:
         return self._registry.entries.get(entry.task_id, entry)
+
+
+def _lineage(task_id: TaskId, chain: Sequence[Entry]) -> list[TaskId]:
+    """Return the Task's ancestors, oldest first, and then the Task."""
+    parents = {entry.task_id: entry.parent_task_id for entry in chain}
+    lineage = [task_id]
+    while parent := parents.pop(lineage[0], None):
+        lineage.insert(0, parent)
+    return lineage

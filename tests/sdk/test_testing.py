@@ -256,6 +256,26 @@ async def test_a_task_of_the_mock_replays_without_its_library_and_fails_once_a_t
         await run_test(source.replace("TOOLS = []", broken))
 
 
+async def test_a_branch_is_replayed_on_what_its_ancestors_had_done_when_it_began(tmp_path):
+    thinking = Gate()
+    script = {
+        "First": [call("look").gives("Early"), thinking, call("look", again=True).gives("Late"), "One."],
+        "Second": ["Two."],
+        "Third": [call("pay").gives("Paid"), "Three."],
+    }
+    async with create_sdk(model=ScriptedModel(script), data_dir=tmp_path) as sdk:
+        first = await ask("First", sdk=sdk)
+        await thinking.until_reached()
+        third = await (await first.next("Second")).reply("Third")
+        thinking.open()
+        await asyncio.gather(first.model(), third.model())
+    source = await exported(tmp_path, third.task_id)
+    assert ("Early" in source, "Late" in source) == (True, False)
+    assert "response.next('Second')" in source
+    assert "response.reply('Third')" in source
+    await run_test(source)
+
+
 async def test_a_task_that_has_not_ended_cannot_become_a_test(tmp_path):
     async with create_sdk(model=ScriptedModel({"Wait": [Gate()]}), data_dir=tmp_path) as sdk:
         with pytest.raises(UsageError, match="has ended"):

@@ -1,7 +1,7 @@
 """What the harness asks of a Tool."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -11,6 +11,14 @@ from duale_tui.library.attachments import AttachedFile as AttachedFile
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
+
+
+class Exposure(NamedTuple):
+    """What the model could have copied into a call's arguments, beside the user's own words."""
+
+    documents: bool = False
+    tools: frozenset[str] = frozenset()
+    """The Tools whose results it had."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +37,7 @@ class Invocation:
     """Whether the Library's folder and earlier Tasks are hidden from this Task."""
     progress: Callable[[str], None] = lambda _: None
     """Shows a short line in the trace while the call runs. Of lines in quick succession, the last is shown."""
-    holds_documents: bool = False
-    """Whether the model could have written the arguments from the user's documents."""
+    exposure: Exposure = field(default_factory=Exposure)
 
 
 ToolBody: TypeAlias = Callable[[Invocation], Awaitable[ToolResult]]

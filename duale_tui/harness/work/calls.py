@@ -25,7 +25,7 @@ from duale_tui.harness.history import HistoryEntry
 from duale_tui.harness.limits import clipped
 from duale_tui.harness.models.model import Call, ProviderFields
 from duale_tui.harness.tools.hosted import HostedTool
-from duale_tui.harness.tools.tool import Invocation, Permit, ToolBody
+from duale_tui.harness.tools.tool import Exposure, Invocation, Permit, ToolBody
 from duale_tui.harness.work.arguments import as_meant
 from duale_tui.harness.work.assignment import Assignment
 from duale_tui.sdk.errors import OutcomeUnknownError, ToolError
@@ -44,6 +44,8 @@ _PROGRESS_INTERVAL = timedelta(seconds=0.5)
 _MAX_PROGRESS = 200
 _OUT_OF_TIME = "The deadline is near, so no new Tool Call starts."
 _TASK_ENDED = "its Task was stopped, or ended, first."
+_ADD_NO_TEXT = ("todo", "delegate", "library_search")
+"""Built-in Tools that tell the model nothing new, but for the passages that they name as sources."""
 
 
 def storable_provider(provider: ProviderFields | None) -> ProviderFields | None:
@@ -66,11 +68,11 @@ class CallRound:
         """Return the results, in the order that they came."""
         refusals = self._refusals(calls)
         changes = [call for call in calls if not self._is_read_only(call)]
-        holds_documents = self.work.context.holds_documents()
+        exposure = self._exposure()
         results: list[HistoryEntry] = []
 
         async def carry_out(call: Call) -> ToolCallOutcome | None:
-            entry = await self._carry_out(call, refusals.get(call.call_id), holds_documents)
+            entry = await self._carry_out(call, refusals.get(call.call_id), exposure)
             results.append(entry)
             return entry.outcome
 
@@ -95,6 +97,11 @@ class CallRound:
         except ExceptionGroup as faults_met:
             raise faults_met.exceptions[0] from faults_met.exceptions[0].__cause__  # one is enough to fail the Task
         return results
+
+    def _exposure(self) -> Exposure:
+        context = self.work.context
+        built_in = {name for name in _ADD_NO_TEXT if not isinstance(self.work.tools.get(name), HostedTool)}
+        return Exposure(context.holds_documents(), frozenset(context.tools_heard() - built_in))
 
     def _is_read_only(self, call: Call) -> bool:
         """A name that no Tool has may be the misspelling of one that changes something."""
@@ -132,7 +139,8 @@ class CallRound:
             if mismatch(schema, call.arguments) is None:
                 return call
             meant = well_formed(as_meant(schema, call.arguments))
-            if (remaining := mismatch(schema, meant)) is None:
+            remaining = mismatch(schema, meant)
+            if remaining is None:
                 return replace(call, arguments=meant)
         except UnusableSchemaError:
             return call  # an MCP server's schema may not be usable here, and the server checks for itself
@@ -162,7 +170,7 @@ class CallRound:
         timeout = self.work.tools[call.name].definition.timeout_seconds
         return now + timedelta(seconds=timeout) if timeout < left else self.work.cutoff
 
-    async def _carry_out(self, call: Call, refusal: ToolResult | None, holds_documents: bool) -> HistoryEntry:
+    async def _carry_out(self, call: Call, refusal: ToolResult | None, exposure: Exposure) -> HistoryEntry:
         if refusal:
             return self._refuse(call, refusal)
         if self.work.out_of_time:
@@ -180,7 +188,7 @@ class CallRound:
             work.context.documents(),
             work.context.room,
             attachments_only=bool(work.options.attachments_only),
-            holds_documents=holds_documents,
+            exposure=exposure,
         )
         return self._end(call, await self._result(call, invocation))
 
@@ -296,13 +304,10 @@ class _CallProgress:
 
 
 def identified(call: Call) -> Call:
-    if fault := _unstorable(call.arguments):
+    fault = _unstorable(call.arguments)
+    if fault:
         call = replace(call, arguments={}, fault=fault)
-    return replace(
-        call,
-        call_id=f"call_{secrets.token_hex(6)}",
-        provider=storable_provider(call.provider),
-    )
+    return replace(call, call_id=f"call_{secrets.token_hex(6)}", provider=storable_provider(call.provider))
 
 
 def _unstorable(arguments: dict[str, Any]) -> str | None:

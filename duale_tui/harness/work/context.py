@@ -89,9 +89,14 @@ class Context:
         return [file for file in self._attached() if file not in self._only_images]
 
     def holds_documents(self) -> bool:
-        """Whether the model may have seen the user's documents: attached, retrieved or recalled."""
+        """Whether the model may have seen the user's documents, attached or retrieved."""
         entries = (entry for segment in self._segments() for entry in segment.entries)
-        return any(entry.attachments or entry.sources or _quotes_documents(entry) for entry in entries)
+        return any(entry.attachments or entry.sources or entry.role == "material" for entry in entries)
+
+    def tools_heard(self) -> set[str]:
+        """Return the names of the Tools that have given this Task, or its ancestors, a result."""
+        entries = (entry for segment in self._segments() for entry in segment.entries)
+        return {entry.tool for entry in entries if entry.tool and entry.outcome is ToolCallOutcome.SUCCEEDED}
 
     def images_shown(self) -> dict[str, bool]:
         """Return whether the model is shown each attached image."""
@@ -261,13 +266,6 @@ class Context:
 
 def _instruction(entry: HistoryEntry) -> Message:
     return Message("instruction", entry.text, cell=entry.cell, replies_to=entry.replies_to)
-
-
-def _quotes_documents(entry: HistoryEntry) -> bool:
-    """These Tools name no sources, and nor do the notes on a part of a document."""
-    if entry.role == "material":
-        return True
-    return entry.outcome is ToolCallOutcome.SUCCEEDED and entry.tool in ("data_query", "recall_search", "recall_read")
 
 
 def _load(file: AttachedFile, media_type: str) -> Image:

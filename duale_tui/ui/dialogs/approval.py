@@ -35,20 +35,20 @@ _BUTTONS = (
 )
 
 
-class Verdict(NamedTuple):
+class ApprovalAnswer(NamedTuple):
     approved: bool
     scope: ApprovalScope
 
 
-_VERDICTS = {
-    "refuse": Verdict(False, "call"),
-    "approve": Verdict(True, "call"),
-    "task": Verdict(True, "task"),
-    "always": Verdict(True, "always"),
+_ANSWERS = {
+    "refuse": ApprovalAnswer(False, "call"),
+    "approve": ApprovalAnswer(True, "call"),
+    "task": ApprovalAnswer(True, "task"),
+    "always": ApprovalAnswer(True, "always"),
 }
 
 
-class ApprovalDialog(Dialog[Verdict]):
+class ApprovalDialog(Dialog[ApprovalAnswer]):
     BINDINGS = [Binding("left", "previous_button")]
 
     def __init__(self, request: ApprovalRequest, subject: Content) -> None:
@@ -73,7 +73,7 @@ class ApprovalDialog(Dialog[Verdict]):
             self.watch(body, changing, self._body_changed)
 
     def pressed(self, button_id: str) -> None:
-        self.dismiss(_VERDICTS[button_id])
+        self.dismiss(_ANSWERS[button_id])
 
     def action_previous_button(self) -> None:
         """Wrapping round would put the widest approval one key away."""

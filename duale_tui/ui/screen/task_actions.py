@@ -16,7 +16,7 @@ from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.sdk.tools import ApprovalRequest
 from duale_tui.text.cleaning import clean, one_line
-from duale_tui.ui.dialogs.approval import ApprovalDialog, Verdict
+from duale_tui.ui.dialogs.approval import ApprovalAnswer, ApprovalDialog
 from duale_tui.ui.dialogs.dialog import Choice, DialogButton, ask
 from duale_tui.ui.dialogs.export import ExportDialog
 from duale_tui.ui.dialogs.form import LineDialog
@@ -233,8 +233,8 @@ class TaskActions:
         )
         await ask(self._screen, Choice("Forget this chain?", text, DialogButton("forget", "Forget", "error")), erase)
 
-    async def _decide(self, request: ApprovalRequest, verdict: Verdict) -> None:
-        if not await self._workspace.approvals.decide(request, verdict.approved, verdict.scope):
+    async def _decide(self, request: ApprovalRequest, answer: ApprovalAnswer) -> None:
+        if not await self._workspace.approvals.decide(request, answer.approved, answer.scope):
             raise UsageError(f"{request.name} was no longer waiting, so this answer does not count.")
 
     async def _rerun(self, state: TaskState, origin: Origin | None = None) -> None:

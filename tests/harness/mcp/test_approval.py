@@ -16,8 +16,8 @@ from tests.harness.mcp.http_server import entry, http_server
 from tests.harness.scripted import tool
 
 HINTS = {
-    "look": {"readOnlyHint": True, "openWorldHint": False},
     "fetch": {"readOnlyHint": True},
+    "look": {"readOnlyHint": True, "openWorldHint": False},
     "drop": {"destructiveHint": True},
     "vague": None,
 }
@@ -55,11 +55,11 @@ async def bench_on(server, script, approve, **settings):
 @pytest.mark.parametrize(
     ("settings", "unasked"),
     [
-        ({}, ["look", "fetch"]),
-        ({"confirm": False}, ["look", "fetch", "drop", "vague"]),
+        ({}, ["fetch", "look"]),
+        ({"confirm": False}, ["fetch", "look", "drop", "vague"]),
         ({"confirm": True}, []),
-        ({"allow": ("v*",)}, ["look", "fetch", "vague"]),
-        ({"allow": ("*",), "deny": ("drop",)}, ["look", "fetch", "vague"]),
+        ({"allow": ("v*",)}, ["fetch", "look", "vague"]),
+        ({"allow": ("*",), "deny": ("drop",)}, ["fetch", "look", "vague"]),
     ],
 )
 async def test_only_read_only_tools_run_unasked_unless_the_settings_say_otherwise(server, settings, unasked):
@@ -83,6 +83,21 @@ async def test_a_tool_that_reaches_the_open_world_asks_once_the_task_holds_docum
     assert server.calls == ["fetch", "look"]
     assert [request.task_id for request in person.asked] == [task.task_id, branch.task_id]
     assert "your documents" in person.asked[0].reason
+
+
+@pytest.mark.parametrize(
+    ("earlier", "asks"),
+    [("web__look", True), ("mail__fetch", True), ("payroll", True), ("web__fetch", False), ("misspelt", False)],
+)
+async def test_it_also_asks_once_another_tool_has_given_the_task_what_may_be_private(server, earlier, asks):
+    person, script = Person(False), {"Go": [call(earlier), call("web__fetch"), "Done."]}
+    async with (
+        open_mcp([server.connection(), server.connection("mail")], log_dir=None, approve=person) as source,
+        open_bench(script, tools=[tool("payroll", "Ann: 900")], tool_sources=[source]) as bench,
+    ):
+        task = await bench.run("Go")
+    assert task.calls[1].outcome == ("blocked" if asks else "succeeded")
+    assert [earlier in request.reason for request in person.asked] == [True] * asks
 
 
 async def test_the_person_sees_the_servers_defaults_and_a_refusals_reason_reaches_the_model(server):

@@ -14,7 +14,7 @@ import anyio
 from duale_tui.harness.tools.mcp.connection import Connection, UnavailableError
 from duale_tui.harness.tools.mcp.link import Link
 from duale_tui.harness.tools.mcp.listing import ServerTool
-from duale_tui.harness.tools.tool import Guidance, Invocation, Tool, ToolSource
+from duale_tui.harness.tools.tool import Exposure, Guidance, Invocation, Tool, ToolSource
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.events import ToolCallOutcome
@@ -95,7 +95,7 @@ class _McpTools:
             return Tool(_stand_in(name, "Denied by the user's settings.", read_only=offered.read_only), refuse)
 
         async def permit(call: Invocation) -> str | None:
-            reason = _why_ask(connection, offered, holds_documents=call.holds_documents)
+            reason = _why_ask(connection, offered, _what_could_leak(link, call.exposure))
             if reason is None:
                 return None
             defaults = _defaults(offered, call.arguments)
@@ -121,15 +121,25 @@ class _McpTools:
         return Tool(_definition(connection, offered), run, guidance, permit)
 
 
-def _why_ask(connection: Connection, offered: ServerTool, *, holds_documents: bool) -> str | None:
+def _why_ask(connection: Connection, offered: ServerTool, could_leak: str | None) -> str | None:
     """Return why a call needs approval, in words for the user, or None if it runs unasked."""
     if connection.confirm is False or connection.allows(offered.name, _public_name(connection.name, offered.name)):
         return None
     if not offered.read_only:
         return "Its server does not mark it as read-only, so it may change something."
-    if offered.open_world and holds_documents:
-        return "It can reach the outside world, and this Task holds text from your documents."
+    if offered.open_world and could_leak:
+        return f"It can reach the outside world, and this Task holds {could_leak}."
     return f"The settings of {connection.name} have confirm = true." if connection.confirm is True else None
+
+
+def _what_could_leak(link: Link, exposure: Exposure) -> str | None:
+    """Any Tool's result may be private, except what this same server has read in the outside world."""
+    if exposure.documents:
+        return "text from your documents"
+    offered = link.listing.tools if link.listing else ()
+    public = {_public_name(link.connection.name, each.name) for each in offered if each.read_only and each.open_world}
+    private = exposure.tools - public
+    return f"what {min(private)} returned" if private else None
 
 
 def _defaults(offered: ServerTool, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -178,11 +188,11 @@ def _listed_tool(link: Link, offered: ServerTool) -> ListedTool:
         state, detail = ToolState.DENIED, f"It matches the deny list of {connection.name} in config.toml."
     elif link.fault:
         state, detail = ToolState.UNAVAILABLE, link.fault
-    elif _why_ask(connection, offered, holds_documents=False):
+    elif _why_ask(connection, offered, could_leak=None):
         state, detail = ToolState.NEEDS_APPROVAL, ""
-    elif _why_ask(connection, offered, holds_documents=True):
+    elif _why_ask(connection, offered, could_leak="anything private"):
         state = ToolState.ON_OFFER
-        detail = "It can reach the outside world, so it needs approval once a Task holds text from your documents."
+        detail = "It can reach the outside world, so it needs approval once a Task holds your documents or data."
     else:
         state, detail = ToolState.ON_OFFER, ""
     detail = f"{detail} {offered.remark}".strip()
