@@ -5,6 +5,7 @@ import pytest
 from duale_tui.harness.models.chat.model import open_chat_model
 from duale_tui.harness.models.model import Message, Turn
 from duale_tui.testing import FakeClock
+from tests.clocks import START
 from tests.harness.chat.server import model_server
 
 
@@ -12,7 +13,7 @@ class HurriedClock(FakeClock):
     """Every pause passes at once."""
 
     def __init__(self):
-        super().__init__()
+        super().__init__(START)
         self.pauses = []
 
     async def sleep(self, seconds):
