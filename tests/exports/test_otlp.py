@@ -127,12 +127,12 @@ class HastyClock(FakeClock):
 @pytest.mark.parametrize("status", [429, 502, 503, 504, None])
 async def test_a_collector_that_is_busy_or_hangs_up_is_tried_again(collector, status):
     collector.first = [status] * 2
-    await send("{}", HastyClock())
+    await send("{}", HastyClock(START))
     assert collector.posts == 3
 
 
 async def test_the_wait_that_a_collector_asks_for_is_kept(collector):
-    collector.first, collector.retry_after, clock = [429], "20", HastyClock()
+    collector.first, collector.retry_after, clock = [429], "20", HastyClock(START)
     await send("{}", clock)
     assert (clock.now() - START).total_seconds() == 20
 
@@ -141,7 +141,7 @@ async def test_the_wait_that_a_collector_asks_for_is_kept(collector):
 async def test_trying_again_has_an_end(collector, status, retry_after, posts):
     collector.status, collector.retry_after = status, retry_after
     with pytest.raises(CollectorError, match=str(status)):
-        await send("{}", HastyClock())
+        await send("{}", HastyClock(START))
     assert collector.posts == posts
 
 
