@@ -5,6 +5,13 @@ everywhere in a contract, and an export may run a whole page onto one line, so a
 the document's numbering: after 3.2 come 3.2.1, 3.3 or 4. In doubt the text gets no section, since a wrong citation is
 worse than a vague one.
 
+`sections_of` works in three steps:
+
+1. It finds the headings, and scores every number that might open a clause (`_candidate`). Of those it keeps the choice
+   with the highest total that reads as numbering (`_best_runs`).
+2. With the numbering known, it finds annexes, typed headings and the places where a clause must have ended.
+3. It walks all these marks in order, and keeps a stack of the ones that are still open (`_nested`).
+
 This reads patterns and builds no tree: a Markdown parser is some twenty times too slow for a large Library.
 """
 
@@ -25,6 +32,11 @@ MAX_NUMBERS = 50_000
 """A document with more than this is data, and its numbers are not clauses."""
 
 _SEARCHED_AT_ONCE, _MAX_MATCH = 100_000, 10_000
+# These are taken from the sum of the marks' weights.
+_COST_OF_MISSING_CLAUSE = 1.5
+_COST_OF_LATE_START = 2.5
+"""For a run that does not begin at 1."""
+_COST_OF_ANOTHER_RUN = 5
 
 _FRONT_MATTER = re.compile(r"---\n(?:[\w-]+:.*\n)(?:.*\n){0,50}?---\n")
 _HEADING = re.compile(r"^ {0,3}(#{1,6})[ \t]+(\S.*)", re.M)
@@ -88,6 +100,13 @@ class _Mark:
     """How much its place and look suggest a clause, and not a number in a sentence."""
 
 
+class _Chain(NamedTuple):
+    """A choice of candidates: its total weight, and the index of its last, or -1 if it is empty."""
+
+    score: float
+    last: int
+
+
 class _Numbering:
     """The numbered marks of a document, to ask where an offset stands among them."""
 
@@ -112,20 +131,27 @@ def fences_of(document: Document) -> list[Fence]:
 
 def title_of(document: Document) -> str:
     text = document.text[:4_000]
-    if front_matter := _FRONT_MATTER.match(text):
+    front_matter = _FRONT_MATTER.match(text)
+    if front_matter:
         text = text[front_matter.end() :]
     first, second, *_ = *text.lstrip().split("\n", 2), "", ""
     if not document.is_plain and first.startswith("# "):
         return _shortened(first[2:])
-    is_title = second.strip().startswith("===") or (_is_name(first := first.strip(" *")) and first[-1] not in ".,:")
-    return _shortened(first if is_title and not document.title and not _ANNEX.match(first) else document.title)
+    is_underlined = second.strip().startswith("===")
+    if not is_underlined:
+        first = first.strip(" *")
+    is_title = is_underlined or (_is_name(first) and first[-1] not in ".,:")
+    if is_title and not document.title and not _ANNEX.match(first):
+        return _shortened(first)
+    return _shortened(document.title)
 
 
 def sections_of(document: Document) -> list[Section]:
     """Return the sections in order. The first starts at 0."""
     text = document.text
     hidden = [(fence.start, fence.end) for fence in fences_of(document)]
-    if front_matter := _FRONT_MATTER.match(text):
+    front_matter = _FRONT_MATTER.match(text)
+    if front_matter:
         hidden.insert(0, front_matter.span())
     if hidden:
         text = _blanked(text, hidden)
@@ -140,8 +166,9 @@ def sections_of(document: Document) -> list[Section]:
         *_stray_numbers(text, numbering),
         *_typed_headings(text, numbering, are_sure=len(headings) < 2),
     ]
-    # Of two marks at one place, the surer kind came first.
-    ordered = sorted({mark.start: mark for mark in reversed(marks)}.values(), key=lambda mark: mark.start)
+    # The kinds are listed surest first, so of two marks at one place the earlier is kept.
+    by_start = {mark.start: mark for mark in reversed(marks)}
+    ordered = [by_start[start] for start in sorted(by_start)]
     return _nested(ordered, text, title_of(document))
 
 
@@ -165,6 +192,7 @@ def _furniture_among(lone_lines: list[re.Match[str]]) -> list[Span]:
 
 
 def _blanked(text: str, spans: list[Span]) -> str:
+    """Overwrite the spans, so that no pattern matches in them and every offset stays as it was."""
     pieces, position = [], 0
     for start, end in spans:
         if start >= position:
@@ -174,13 +202,14 @@ def _blanked(text: str, spans: list[Span]) -> str:
 
 
 def _headings(text: str, *, is_plain: bool) -> Iterator[_Mark]:
-    found = (
-        [] if is_plain else [(each.start(), len(each[1]), each[2].rstrip("# ")) for each in _matches(_HEADING, text)]
-    )
+    with_hashes = () if is_plain else _matches(_HEADING, text)
+    found = [(each.start(), len(each[1]), each[2].rstrip("# ")) for each in with_hashes]
+    # In plain text, each new kind of underline is the next level down.
     levels: dict[str, int] = {} if is_plain else {"=": 1, "-": 2}
     for underline in _matches(_UNDERLINE, text):
         start = text.rfind("\n", 0, underline.start()) + 1
-        line, above = text[start : underline.start()].strip(), text[max(0, start - 200) : start].split("\n")[-2:][0]
+        line = text[start : underline.start()].strip()
+        above = text[max(0, start - 200) : start].split("\n")[-2:][0]
         if re.search(r"[^\W\d_]", line) and len(line) <= MAX_NAME and not above.strip(" =~^-") and line[0] != "#":
             found.append((start, levels.setdefault(underline[1], len(levels) + 1), line))
     for start, level, name in sorted(found):
@@ -195,8 +224,10 @@ def _clauses(text: str, headings: list[_Mark]) -> list[_Mark]:
     if len(numbers) > MAX_NUMBERS:
         return []
     taken = {heading.start for heading in headings}
-    candidates = [mark for number in numbers if (mark := _candidate(text, number)) and mark.start not in taken]
-    candidates = sorted([*candidates, *(each for each in headings if each.number)], key=lambda mark: mark.start)
+    scored = (_candidate(text, number) for number in numbers)
+    candidates = [mark for mark in scored if mark and mark.start not in taken]
+    candidates += [heading for heading in headings if heading.number]
+    candidates.sort(key=lambda mark: mark.start)
     runs: list[list[_Mark]] = []
     for run in _best_runs(_without_lists(text, candidates)):
         # Numbering that goes on after an interruption shows that the interruption was a list inside a clause.
@@ -209,22 +240,33 @@ def _clauses(text: str, headings: list[_Mark]) -> list[_Mark]:
 
 
 def _candidate(text: str, match: re.Match[str]) -> _Mark | None:
-    label, start = match[0].strip(), match.end() - len(match[0].lstrip())
+    """Return a number as a possible clause, weighed by where it stands, or None if it is plainly something else."""
+    label = match[0].strip()
+    start = match.end() - len(match[0].lstrip())
     opening = _OPENING.match(text, match.end(), match.end() + 200)
-    if not opening or not (number := clause_number(label.split()[-1])):
+    if not opening:
+        return None
+    number = clause_number(label.split()[-1])
+    if not number:
         return None
     before = text[max(0, start - 120) : start]
-    if word := _CLAUSE_WORD.search(before, max(0, len(before) - 14)):
-        label, start, before = f"{word[0].strip()} {label}", start - len(word[0]), before[: word.start()]
+    word = _CLAUSE_WORD.search(before, max(0, len(before) - 14))
+    if word:  # in "Section 4", the word is part of the label
+        label = f"{word[0].strip()} {label}"
+        start -= len(word[0])
+        before = before[: word.start()]
     previous = before.rstrip(" \t\n\xa0*_")
-    gap, last_word = before[len(previous) :], previous[-20:].split()[-1:] or [""]
+    gap = before[len(previous) :]
+    last_word = previous[-20:].split()[-1] if previous[-20:].strip() else ""
     opens_paragraph = not previous or gap.count("\n") > 1
     opens_line = opens_paragraph or "\n" in gap
     follows_sentence = previous.endswith((*'.:;!?"”)]。：；', ":-", "; and", "; or"))
     is_capital = not (opening["word"] or "").islower()
     is_worded = not label[0].isdigit()
     name = _clause_name(text[match.end() : match.end() + 2 * MAX_NAME])
-    if (previous.endswith(("#", "|")) and not opens_line) or (not opens_paragraph and _REFERRING.search(last_word[0])):
+    is_in_heading_or_table = previous.endswith(("#", "|")) and not opens_line
+    is_reference = not opens_paragraph and _REFERRING.search(last_word)
+    if is_in_heading_or_table or is_reference:
         return None
     if not is_capital and not (opens_line and len(number) > 1 and (opens_paragraph or follows_sentence)):
         return None
@@ -234,12 +276,17 @@ def _candidate(text: str, match: re.Match[str]) -> _Mark | None:
         weight = 3.0
     elif follows_sentence or (len(gap) > 1 and not is_worded):
         weight = 2.0
-    elif last_word[0].isupper() or ((len(number) > 1 or name) and not is_worded) or (opens_line and name):
+    elif last_word.isupper() or ((len(number) > 1 or name) and not is_worded) or (opens_line and name):
         weight = 0.5
     else:
         return None
-    weight += bool(name) + 0.5 * (len(number) > 1) - 2 * label.isdigit()
-    start -= len(gap) - len(gap.rstrip("*_"))
+    if name:
+        weight += 1
+    if len(number) > 1:
+        weight += 0.5
+    if label.isdigit():  # a bare "4", with no full stop
+        weight -= 2
+    start -= len(gap) - len(gap.rstrip("*_"))  # to take in the marks that make it bold
     return _Mark(start, "clause", f"{label.rstrip(':')} {name}".strip(), number, weight=weight)
 
 
@@ -275,7 +322,10 @@ def _without_lists(text: str, candidates: list[_Mark]) -> list[_Mark]:
 
 
 def _predecessors(number: Number) -> Iterator[tuple[Number, bool, int]]:
-    """Yield what may come before `number`: a number, whether its subclauses may too, and how many are then missing."""
+    """Yield each number that may come before `number`, whether its subclauses may too, and how many that skips.
+
+    For 3.2 the first is 3.1 or anything under it, which skips none. The next is 3 itself, which skips 3.1.
+    """
     *parent, last = number
     for missing in range(min(3, last)):
         if last - missing > 1:
@@ -287,31 +337,42 @@ def _predecessors(number: Number) -> Iterator[tuple[Number, bool, int]]:
 
 def _step(before: Number, number: Number) -> int | None:
     """Return how many clauses are missing between the two, or None if they are not of one numbering."""
-    steps = (
-        missing for each, below, missing in _predecessors(number) if before[: len(each) if below else None] == each
-    )
+    steps = [
+        missing
+        for predecessor, or_below, missing in _predecessors(number)
+        if before == predecessor or (or_below and _is_under(before, predecessor))
+    ]
     return min(steps, default=None)
 
 
 def _best_runs(candidates: list[_Mark]) -> list[list[_Mark]]:
-    """Return the heaviest choice of candidates that reads as numbering. A gap costs weight, and a new start more."""
-    best: dict[tuple[Number, bool], tuple[float, int]] = {}
-    overall = (0.0, -1)
-    links: list[tuple[int, bool]] = []
+    """Return the heaviest choice of candidates that reads as numbering, as runs that each count upwards.
+
+    This is dynamic programming. Each candidate either continues the best chain that ends in a number that may precede
+    it, or starts a new run after the best chain of all. The winner is then read backwards through `links`.
+    """
+    best: dict[tuple[Number, bool], _Chain] = {}  # by its last number, and whether that may be a subclause of the key
+    overall = _Chain(0.0, -1)
+    links: list[tuple[int, bool]] = []  # for each candidate: the one before it, and whether they are of one run
     for index, mark in enumerate(candidates):
-        cost = 2.5 * (max(mark.number) > 1) + 5 * (overall[1] >= 0)
-        options = [(overall[0] - cost, False, overall[1])]
-        for number, below, missing in _predecessors(mark.number):
-            if found := best.get((number, below)):
-                options.append((found[0] - 1.5 * missing, True, found[1]))
+        cost = _COST_OF_LATE_START if max(mark.number) > 1 else 0
+        if overall.last >= 0:
+            cost += _COST_OF_ANOTHER_RUN
+        options = [(overall.score - cost, False, overall.last)]
+        for number, or_below, missing in _predecessors(mark.number):
+            before = best.get((number, or_below))
+            if before:
+                options.append((before.score - _COST_OF_MISSING_CLAUSE * missing, True, before.last))
         score, continues, previous = max(options)
         links.append((previous, continues))
-        entry = score + mark.weight, index
-        for key in [(mark.number, False), *((mark.number[: n + 1], True) for n in range(len(mark.number)))]:
-            best[key] = max(best.get(key, entry), entry)
-        overall = max(overall, entry) if entry[0] > 0.5 else overall
+        chain = _Chain(score + mark.weight, index)
+        prefixes = [(mark.number[: depth + 1], True) for depth in range(len(mark.number))]
+        for key in [(mark.number, False), *prefixes]:
+            best[key] = max(best.get(key, chain), chain)
+        if chain.score > 0.5:
+            overall = max(overall, chain)
     runs: list[list[_Mark]] = [[]]
-    index = overall[1]
+    index = overall.last
     while index >= 0:
         runs[-1].append(candidates[index])
         index, continues = links[index]
@@ -341,7 +402,8 @@ def _closed(text: str, run: list[_Mark]) -> Iterator[_Mark]:
             if _is_under(following.number, mark.number):
                 missing = (*mark.number, 1)
             pattern = re.compile(rf"(?<![\w.]){'[.]'.join(map(str, missing))}\b(?!\.\d)")
-            if found := pattern.search(text, mark.start + len(mark.name), following.start):
+            found = pattern.search(text, mark.start + len(mark.name), following.start)
+            if found:
                 yield _Mark(found.start(), "break", number=missing)
     yield run[-1]
 
@@ -404,7 +466,8 @@ def _stray_numbers(text: str, numbering: _Numbering) -> Iterator[_Mark]:
 def _typed_headings(text: str, numbering: _Numbering, *, are_sure: bool) -> Iterator[_Mark]:
     """Yield the short capitalised lines that stand alone. One that may be something else is only a break."""
     lone_lines = _lone_lines(text)
-    if not (named := [line for line in lone_lines if _is_typed_name(line[1].strip(" *"))]):
+    named = [line for line in lone_lines if _is_typed_name(line[1].strip(" *"))]
+    if not named:
         return
     furniture = set(_furniture_among(lone_lines))
     lines = [line for line in named if line.span(1) not in furniture]
@@ -447,7 +510,7 @@ def _before(text: str, offset: int) -> str:
 
 def _nested(marks: list[_Mark], text: str, title: str) -> list[Section]:
     sections = [Section(0)]
-    above: list[_Mark] = []
+    above: list[_Mark] = []  # the marks that are still open, outermost first
     for mark in marks:
         if mark.kind == "heading":
             above = [each for each in above if each.kind == "heading" and each.level < mark.level]
@@ -463,13 +526,16 @@ def _nested(marks: list[_Mark], text: str, title: str) -> list[Section]:
         if mark.number:
             outside = (n for n, each in enumerate(above) if each.number and not _is_under(mark.number, each.number))
             above = above[: next(outside, None)]
-        if is_named := mark.kind not in ("break", "end"):
-            above.append(replace(mark, name="") if mark.name == title and mark.level <= 1 and not mark.number else mark)
+        is_named = mark.kind not in ("break", "end")
+        if is_named:
+            is_title = mark.name == title and mark.level <= 1 and not mark.number
+            above.append(replace(mark, name="") if is_title else mark)  # no citation repeats the document's title
         number = next((each.number for each in reversed(above) if each.number), ())
         section = Section(mark.start, tuple(each.name for each in above if each.name), number)
-        if not _VISIBLE.search(text, sections[-1].start, mark.start):
-            sections[-1] = section._replace(start=sections[-1].start)
-        elif section[1:] != sections[-1][1:] or is_named:
+        last = sections[-1]
+        if not _VISIBLE.search(text, last.start, mark.start):  # an empty section gives way to this one
+            sections[-1] = section._replace(start=last.start)
+        elif is_named or (section.headings, section.number) != (last.headings, last.number):
             sections.append(section)
     return sections
 

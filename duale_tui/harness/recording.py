@@ -3,9 +3,9 @@
 A running Task only ever appends to its log, and never waits to do so. Each addition also joins the store's backlog.
 An event's position in the log, counted from 1, is its cursor, both in memory and in the store.
 
-Followers see the log up to `visible`. That passes a delta at once, since it is only a preview. It passes any other
-event once the store has it, so what a follower knows of Tool Calls and of the outcome is never ahead of what survives
-a crash. A store that cannot be written holds nothing back: followers are told so, and see everything.
+Followers see the first `visible` events. A delta becomes visible without being stored, since it is only a preview. Any
+other event waits until the store has it, so a follower never knows more of Tool Calls or the outcome than survives a
+crash. If the store cannot be written, followers are warned and see everything.
 
 The recorder keeps a log until its outcome is stored. From then on, and in any other process, a feed reads the store.
 """
@@ -49,6 +49,7 @@ from duale_tui.storage.owners import Owner
 _PAGE = 250
 """How many events a feed delivers before it lets other work run."""
 _OVERDUE_POLLS = 20
+"""How many polls another process is given to fail its overdue Task."""
 
 
 class _NewEvent(NamedTuple):
@@ -81,8 +82,9 @@ class _Numbering:
     sequence: int = 0
 
     def next_delta(self, text: str) -> Delta:
+        delta = self.kind(delta=text, generation=self.generation, sequence=self.sequence)
         self.sequence += 1
-        return self.kind(delta=text, generation=self.generation, sequence=self.sequence - 1)
+        return delta
 
     def next_generation(self) -> bool:
         """Begin a new generation if this one has any delta, and return whether it had."""
@@ -109,7 +111,7 @@ class TaskLog:
         self.changed = Signal()
         self.ended = False
         self.fault: StorageError | None = None
-        """Why followers were ever shown events that were not stored."""
+        """Why the store cannot be written, while followers are being shown events that it lacks."""
         self._store = store
         self._notices: set[str] = set()
         self._content, self._reasoning = _Numbering(ContentDelta), _Numbering(ReasoningDelta)
@@ -134,7 +136,7 @@ class TaskLog:
             self.emit(ContentReset(generation=self._content.generation))
 
     def begin_reasoning(self) -> bool:
-        """Make what is reasoned next replace what was before, and return whether there was any."""
+        """Have the next reasoning replace the earlier reasoning on screen, and return whether there was any."""
         return self._reasoning.next_generation()
 
     def withdraw_reasoning(self) -> None:
@@ -142,7 +144,7 @@ class TaskLog:
             self.stream_reasoning("")  # reasoning has no reset event, and an empty new generation does the same
 
     def record_exchange(self, turn_id: str, exchange: ModelExchange) -> None:
-        """Emit the turn's end after this, so that whoever sees that can read the exchange."""
+        """Call this before emitting the turn's end, so that a follower who sees the end can read the exchange."""
         self._store(_NewExchange(self.task_id, turn_id, exchange))
 
     def record(self, entry: HistoryEntry) -> None:
@@ -172,7 +174,7 @@ class TaskLog:
     def _append(self, event: Event) -> None:
         self.events.append(event)
         self._store(_NewEvent(self.task_id, len(self.events), event))
-        self.show(0)
+        self.show(self.visible)  # shows it now if it is a delta and no earlier event is waiting
 
 
 class Recorder:
@@ -194,9 +196,8 @@ class Recorder:
         event = addition.event if isinstance(addition, _NewEvent) else None
         # If a power cut lost the record of a call that had its Effect, its Task would look safe to run again.
         may_change = isinstance(event, ToolCallStarted) and not event.read_only
-        self._backlog.add(
-            addition, durable=may_change or isinstance(event, Outcome), urgent=not isinstance(event, Delta)
-        )
+        durable = may_change or isinstance(event, Outcome)
+        self._backlog.add(addition, durable=durable, urgent=not isinstance(event, Delta))
         if self._backlog.fault and addition.task_id in self.logs:
             self._show_unstored(self.logs[addition.task_id])
 
@@ -294,12 +295,14 @@ class EventFeed:
         if task is None or task.expired:
             raise RefusedError(problems.unknown_task(self.task_id))
         last = task.outcome_position
+        # A follower may have seen deltas that a crash then lost. Its cursor is past the outcome, which it still needs.
         after = last - 1 if last is not None and self.seen > last else self.seen
         return task, events.read(db, self.task_id, after, _PAGE)
 
     async def _follow_in_memory(self, log: TaskLog) -> None:
-        if self.seen > log.visible:
-            self.seen = min(log.visible, len(log.events) - log.ended)
+        if self.seen > log.visible:  # go back, and never skip the outcome
+            before_outcome = len(log.events) - 1 if log.ended else len(log.events)
+            self.seen = min(log.visible, before_outcome)
         has_warned = False
         while True:
             while self.seen < log.visible:
@@ -309,8 +312,9 @@ class EventFeed:
                 await self._pass_on(self.seen + 1, log.events[self.seen])
             if log.ended and self.seen == len(log.events):
                 return
-            # Past `until`, still wait for an event that is being stored, or for an overdue Task to be failed.
-            if self.seen == len(log.events) and self.until <= self.resources.clock.now() < log.answer_due:
+            # Waiting ends at `until`, unless an event is being stored or the Task is overdue and about to be failed.
+            now = self.resources.clock.now()
+            if now >= self.until and self.seen == len(log.events) and now < log.answer_due:
                 raise self._not_seen()
             await log.changed.wait()
 

@@ -1,7 +1,7 @@
 """A Task's events, resumed from the last cursor after every cut until its outcome.
 
 One loop opens the stream, reads it to its end, waits, and opens it again. The service may replay what was already read,
-so a block whose cursor has been seen is dropped. Only an outcome or a refusal for good ends the loop from within.
+so a block whose cursor has been seen is dropped. The loop ends at the outcome, or at a refusal that is final.
 
 Beside it, a watcher ends the loop when the time to wait is up. It must never cut a stream that is still replaying,
 since the outcome may be a few blocks away. So the loop keeps `_busy_until` ahead of the present while it opens a
@@ -48,9 +48,11 @@ class Stagger:
         self._queue = anyio.Lock()
 
     async def wait_turn(self) -> None:
-        # One at a time, so that on a busy loop the turns slow down and do not all fall due together.
+        # Turns are given one at a time. If all were booked ahead, a busy event loop would find many due together.
         async with self._queue:
-            self._last = max(self._last + self.GAP_SECONDS, anyio.current_time() - self.AT_ONCE * self.GAP_SECONDS)
+            # After a quiet spell, this lies far enough in the past for `AT_ONCE` streams to open without waiting.
+            earliest = anyio.current_time() - self.AT_ONCE * self.GAP_SECONDS
+            self._last = max(self._last + self.GAP_SECONDS, earliest)
             await anyio.sleep_until(self._last)
 
 
@@ -65,13 +67,14 @@ class StreamFollower:
         self._backoff = Backoff(max_seconds=15)
         self._busy_until = math.inf
         self._cause: str | None = ""
-        """Why the stream is down, as last delivered; empty until it has first opened."""
+        """Why the stream is down, as last delivered. It is None while the stream is up, and "" before the first try."""
         self._outcome_seen = self._outcome_unreadable = False
 
     async def run(self) -> None:
         began_in_time = self._seconds_left() > 0
         await self._follow_while_worthwhile()
-        if not self._outcome_seen and began_in_time and self._seconds_left() < -OVERSLEPT_SECONDS:
+        overslept = began_in_time and self._seconds_left() < -OVERSLEPT_SECONDS
+        if overslept and not self._outcome_seen:
             # The machine was suspended. Its connection is dead, and the outcome is probably there to be read.
             await self._follow_while_worthwhile()
         if not self._outcome_seen:
@@ -134,12 +137,14 @@ class StreamFollower:
         if block.event is not None:
             await self._hand_over(block.event, block.cursor)
             self._outcome_seen = block.event.type in OUTCOME_STATUS
+            # A block that cannot be read arrives as a notice, but keeps its name.
             self._outcome_unreadable = isinstance(block.event, Notice) and block.name in OUTCOME_STATUS
 
     async def _report(self, cause: str | None) -> None:
         if cause != self._cause:
             self._cause = cause
-            await self._hand_over(ConnectionChanged(state="reconnecting" if cause else "connected", detail=cause or ""))
+            change = ConnectionChanged(state="reconnecting" if cause else "connected", detail=cause or "")
+            await self._hand_over(change)
 
     async def _hand_over(self, event: Event, cursor: str | None = None) -> None:
         self._busy_until = math.inf

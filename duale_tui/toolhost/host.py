@@ -1,9 +1,10 @@
 """The Tool host, as a wrapper round any backend.
 
 It publishes the application's Tools before a Task is submitted, and watches the events of each Task that is followed.
-A `tool.use` with a deadline asks for one of them. The host claims that call before it passes the event on, so that no
-crash can lose the call or repeat it. `Calls` then runs it, and a `Reporter` sends its result. Both outlive the `follow`
-that saw the event, and a later `follow`, in any process, sends whatever result is still unsent.
+A `tool.use` with a deadline asks for one of them. Before it passes the event on, the host claims the call: it writes
+on disk that this process will run it, so that no crash can lose the call or repeat it. `Calls` then runs it, and a
+`Reporter` sends its result. Both outlive the `follow` that saw the event, and a later `follow`, in any process, sends
+whatever result is still unsent.
 """
 
 import logging
@@ -76,7 +77,7 @@ async def _expire(claims: Claims) -> None:
 
 
 def _as_published(tool: SdkTool) -> ToolDefinition:
-    """A backend's time-out also runs while a person decides, so it is told one that leaves room for that."""
+    """Lengthen the time-out of a Tool that needs approval, since the backend's clock runs while a person decides."""
     if not tool.confirm:
         return tool.definition
     seconds = min(tool.definition.timeout_seconds + MAX_APPROVAL_WAIT.total_seconds(), MAX_TIMEOUT)
@@ -89,7 +90,8 @@ class _ServedBackend:
         self._published: list[ToolDefinition] = []
         self._tools_of: dict[TaskId, Mapping[str, SdkTool]] = {}
         """A Task submitted here keeps the Tools that it began with, though the file is loaded again."""
-        self._untold: dict[TaskId, str] = {}
+        self._pending_notices: dict[TaskId, str] = {}
+        """Notices about the file of Tools. They arise in `submit`, but only `follow` can deliver an event."""
         self._publishing = anyio.Lock()
 
     @property
@@ -122,19 +124,20 @@ class _ServedBackend:
         toolset, task_id = self._host.toolset, request.task_id
         await self._host.calls.note_start(task_id)
         if request.cell and not request.cell.with_tools and capabilities_of(self.origin).runs_remotely:
-            # The service offers every Task of an Agent Identity all the Tools that anyone has published for it.
+            # Duale AI offers a Task every Tool published for its Agent Identity, so this cell cannot be denied them
+            # there. A recorded Stop makes every process here refuse its calls.
             with suppress(StorageError):  # then no call can be claimed either
                 await self._host.claims.record_stop(task_id, "this table was started without --tools.")
         await toolset.refresh()
         notice = toolset.take_notice()
         if notice:
-            self._untold[task_id] = notice
+            self._pending_notices[task_id] = notice
         if toolset.file:
             self._tools_of.setdefault(task_id, toolset.tools)
         try:
             await self._publish()
         except UnconfirmedError as error:
-            # It is the Tools that may have arrived. The request has not left.
+            # Only the Tools are in doubt. The request has not left, so for the Task this is a plain refusal.
             raise RefusedError(error.problem) from error
         await self._backend.submit(request)
 
@@ -154,7 +157,7 @@ class _ServedBackend:
                 self._tools_of.pop(task_id, None)
             await deliver(envelope)
 
-        notice = self._untold.pop(task_id, None)
+        notice = self._pending_notices.pop(task_id, None)
         if notice:
             await reporter.notice(notice)
         if self._definitions() != self._published:
@@ -201,15 +204,16 @@ class _ServedBackend:
 
     async def _take(self, envelope: Envelope, use: ToolUse, reporter: Reporter) -> None:
         # Duale AI offers every running Task the latest Tools, so one may call a Tool that is newer than itself.
-        tool = {**self._host.toolset.tools, **self._tools_of.get(envelope.task_id, {})}.get(use.name)
+        began_with = self._tools_of.get(envelope.task_id, {})
+        tool = began_with.get(use.name) or self._host.toolset.tools.get(use.name)
         capabilities = capabilities_of(self.origin)
         # The claim comes first: once the event is passed on, the next `follow` resumes after it.
         try:
             claimed = await self._host.calls.take(envelope.task_id, use, tool, keep_order=capabilities.runs_remotely)
-            cause = "Its result was already due when it was seen."
+            why_unclaimed = "Its result was already due when it was seen."
         except StorageError as error:
             # No result is sent, since another process or an earlier run may have the call.
-            claimed, cause = False, str(error)
+            claimed, why_unclaimed = False, str(error)
         try:
             if tool and tool.read_only and not capabilities.full_trace:
                 await reporter.report_read_only(use)
@@ -218,10 +222,10 @@ class _ServedBackend:
             if claimed:
                 self._spawn(partial(reporter.report, CallKey(envelope.task_id, use.tool_call_id)))
         if not claimed and tool:
-            await reporter.notice(f"A call of {use.name} was not run here. {cause}")
+            await reporter.notice(f"A call of {use.name} was not run here. {why_unclaimed}")
 
     async def _blocked_unless_begun(self, task_id: TaskId, ended: ToolCallEnded) -> ToolCallEnded:
-        """A backend that gives up on a call cannot know that it was still waiting, as for approval. The host does."""
+        """Correct the backend's Outcome unknown if the call never began here, as when it still awaited approval."""
         result = await self._host.calls.withdraw(CallKey(task_id, ended.span_id))
         if result is None:
             return ended
@@ -232,7 +236,7 @@ class _ServedBackend:
             self._spawn(partial(reporter.report, key))
 
     async def _give_head_start(self, job: Callable[[], Awaitable[None]]) -> None:
-        """Let `job` go first, without its failure or its slowness holding up what follows."""
+        """Start `job` and wait briefly for it. If it is slow it goes on in the background, and a failure is logged."""
         with anyio.move_on_after(HEAD_START_SECONDS):
             await self._spawn(job).wait()
 

@@ -67,7 +67,7 @@ def _in_step(strip: Strip, x: int, console: Console) -> str:
             if "\u200d" not in grapheme and "\ufe0f" in grapheme:  # the plain character has an agreed width
                 grapheme = set_cell_size(grapheme[0], width)
             elif _DISPUTED_WIDTH.search(grapheme):
-                # Its cells are blanked first, or one drawn narrower would leave what was in the last of them.
+                # Blank its cells, go back and draw it, then move to the next column, whatever width it was drawn at.
                 grapheme = f"{' ' * width}\x1b[{x - width + 1}G{grapheme}\x1b[{x + 1}G"
             parts.append(grapheme)
         segments.append(Segment("".join(parts), style))
@@ -103,7 +103,7 @@ class LeanCompositor(Compositor):
         if full:  # a screenshot
             return super().render_update(full, screen_stack, simplify)
         if self._mapped is not self.visible_widgets:
-            # A layout has each widget that it resized ask for a repaint, which would follow this one and repeat it.
+            # After a layout, each resized widget will ask for a repaint. Include them now, so as to paint only once.
             self.update_widgets({widget for widget in self.visible_widgets if widget is not self.root})
         dirty, self._dirty_regions = self._dirty_regions, set()
         spans = self._regions_to_spans(region.intersection(self.size.region) for region in dirty)
@@ -118,7 +118,8 @@ class LeanCompositor(Compositor):
             for start, end, widget in self._rows.get(y, ()):
                 if start < right and left < end:
                     is_clipped = exactly or (widget is self.root and behind)
-                    wanted[widget].add((y, max(start, left), min(end, right)) if is_clipped else (y, start, end))
+                    clipped = y, max(start, left), min(end, right)
+                    wanted[widget].add(clipped if is_clipped else (y, start, end))
         patches = []
         for widget, cells in wanted.items():
             if widget is self.root and behind and widget.styles.background.a < 1:
@@ -162,8 +163,8 @@ class LeanCompositor(Compositor):
 
 
 def _through(veil: Color, spans: Iterable[Cells], behind: Sequence[Screen[Any]]) -> list[Patch]:
+    """Paint the cells from the screen behind a dialog, dimmed."""
     compositor = behind[-1]._compositor
     assert isinstance(compositor, LeanCompositor)
-    return [
-        (y, x, strip.apply_filter(_VEIL, veil)) for y, x, strip in compositor.paint(spans, behind[:-1], exactly=True)
-    ]
+    patches = compositor.paint(spans, behind[:-1], exactly=True)
+    return [(y, x, strip.apply_filter(_VEIL, veil)) for y, x, strip in patches]

@@ -77,7 +77,9 @@ def _as_the_locale_says(escaped: re.Match[str]) -> str:
 
 
 def _character(number: str) -> str:
-    return chr(int(number)) if 0 < len(number) < 8 and 0 < int(number) <= sys.maxunicode else ""
+    """Return the character with this decimal code, or "" if there is none."""
+    code = int(number) if 0 < len(number) < 8 else 0
+    return chr(code) if 0 < code <= sys.maxunicode else ""
 
 
 class InputReader:
@@ -108,7 +110,8 @@ class InputReader:
             return
         if now - self._heard_at >= BURST_SECONDS:
             self._after_text = False
-        text = self._unread + _NOT_UTF8.sub(_as_the_locale_says, self._decoder.decode(data, final=not data))
+        arrived = self._decoder.decode(data, final=not data)
+        text = self._unread + _NOT_UTF8.sub(_as_the_locale_says, arrived)
         self._unread, self._heard_at = "", now
         at = 0
         while at < len(text):
@@ -138,7 +141,8 @@ class InputReader:
 
     def _text(self, text: str) -> Iterator[Message]:
         ends_a_line = bool(_LINE_END.search(text))
-        if self._burst or (ends_a_line and (self._after_text or _LINE_END.search(text.lstrip()))):
+        ends_fast_text = ends_a_line and (self._after_text or _LINE_END.search(text.lstrip()))
+        if self._burst or ends_fast_text:
             self._burst += text
         else:
             yield from self._line(text)
@@ -181,7 +185,7 @@ class InputReader:
         """The fields are `key:shifted key:key on a US layout;modifiers:event;text`, and any may be left out."""
         codes, state, text, *_ = (field.split(":") for field in f"{fields};;".split(";"))
         key, _shifted, base, *_ = map(_character, [*codes, "", ""])
-        modifiers = max(0, int(state[0][:4] or 1) - 1)
+        modifiers = max(0, int(state[0][:4] or 1) - 1)  # the protocol sends the bits plus one
         typed = "".join(map(_character, text))
         functional = FUNCTIONAL_KEYS.get(f"{codes[0]}u")
         if _RELEASED in state[1:] or functional in MODIFIER_FUNCTIONAL_KEYS:

@@ -24,6 +24,7 @@ class LeanScreen(Screen[T]):
         self._opening = True
 
     def refresh(self, *regions: Region, repaint: bool = True, layout: bool = False, recompose: bool = False) -> Self:
+        """Ignore a request to repaint the whole screen. `repaint` is for when that is really needed."""
         return super().refresh(*regions, repaint=repaint and bool(regions), layout=layout, recompose=recompose)
 
     def repaint(self) -> None:
@@ -39,7 +40,7 @@ class LeanScreen(Screen[T]):
 
     @on(events.Mount)
     def _hide_toasts(self) -> None:
-        """Textual does this just after the first paint, and the layout that follows would hold up the first key."""
+        """Textual hides the empty rack just after the first paint, and that layout would hold up the first key."""
         self.query("ToastRack").set(display=False)
 
     @on(events.Unmount)
@@ -54,9 +55,10 @@ class LeanScreen(Screen[T]):
             self._paint_whole()
 
     def on_idle(self) -> None:
-        """Textual would wait for its timer. That is worth it only for a layout, which more changes tend to follow."""
+        """Paint now, where Textual would wait for its timer. A layout still waits, as more changes tend to follow."""
         if self._opening:
-            if not any(widget._layout_required for widget in self.walk_children(Widget)):  # all have asked by now
+            # A widget clears this flag when it asks the screen for a layout. Once all have asked, one layout serves.
+            if not any(widget._layout_required for widget in self.walk_children(Widget)):
                 self._on_timer_update()
         elif self._dirty_widgets and not self._layout_required:
             self._on_timer_update()
@@ -76,7 +78,9 @@ class LeanScreen(Screen[T]):
             super()._compositor_refresh()
             return
         self._dirty_widgets.clear()
-        if self.is_current and not self.is_active and (dirty := self._compositor._dirty_regions):
+        dirty = self._compositor._dirty_regions
+        shows_through_a_dialog = self.is_current and not self.is_active
+        if shows_through_a_dialog and dirty:  # the screen in front paints for it
             self._front._compositor._dirty_regions |= dirty
             self._front._set_dirty()  # a screenshot takes what is behind from its cache
             dirty.clear()
