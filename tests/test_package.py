@@ -82,8 +82,7 @@ def test_a_headless_run_on_the_mock_loads_neither_the_screen_nor_the_network():
 def test_the_examples_in_the_manual_run(monkeypatch):
     monkeypatch.setenv("DUALE_TUI_PACE", "0")
     examples = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/sdk.md").read_text(), re.S)
-    asking, branching, typed, queued = map(python, examples)
-    assert "price-schedule.md" in asking
-    assert queued == "3 answers\n"
+    branching, typed = map(python, examples)
     assert "price-schedule.md" in branching
     assert "Marrowfield" in typed
+    assert typed.count("Review(") == 3

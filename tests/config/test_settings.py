@@ -13,7 +13,7 @@ from duale_tui.config.settings import (
     load_settings,
 )
 
-MANUAL = Path(__file__).parents[2] / "docs/settings.md"
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 def configure(text):
@@ -143,7 +143,7 @@ def test_secrets_are_in_no_repr_and_no_complaint(monkeypatch):
 
 
 def test_the_manual_has_every_key_and_its_example_loads():
-    manual = MANUAL.read_text()
+    manual = (DOCS / "settings.md").read_text() + (DOCS / "tools.md").read_text()
     keys = {*Settings.model_fields, *McpSettings.model_fields, *Profile.model_fields} - {
         "sources",
         "base",

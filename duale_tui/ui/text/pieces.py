@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
-# The last piece is drawn afresh in every frame, so these bound the cost of a frame.
+# The last piece is drawn afresh in every frame, so these bound the cost of a frame. The price is that a longer
+# paragraph starts a new row at each cut, and that a string or comment which spans a cut can get the wrong colour.
 MAX_PROSE_PIECE = 2_000
 MAX_CODE_PIECE = 1_200
 

@@ -11,6 +11,10 @@ The state is the open containers (quotes and list items) and the one open block 
 4. opens any new containers, and then continues the open block or starts another.
 
 A block becomes a piece when it closes, or sooner if it outgrows the size of one.
+
+Seeing one line at a time, it differs from CommonMark in a few ways. Only a link definition on one line resolves, and it
+stays visible. Gaps between list items follow the source's blank lines. A marker indented four spaces under a quote or
+an item can be read differently, and so can a table head that starts with a block marker.
 """
 
 import re
