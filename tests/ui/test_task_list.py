@@ -10,13 +10,20 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from duale_tui.config.settings import Profile
+from duale_tui.journal.journal import open_journal
 from duale_tui.sdk.events import ProviderRequest, Usage
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.tools import ApprovalRequest
 from duale_tui.ui.tasklist.alike import Titles
+from duale_tui.workspace.approvals import Approvals
+from duale_tui.workspace.backends import BackendAccess
 from duale_tui.workspace.drafts import Draft
+from duale_tui.workspace.workspace import open_workspace
 from tests.clocks import eventually
+from tests.scripted import ScriptedBackend
 from tests.ui.driving import LIVE, MOCK, problem
+from tests.ui.test_tables import start as start_table
+from tests.ui.test_tables import with_documents  # noqa: F401 - a fixture
 
 TICKET = "Summarize the support ticket number {} and propose a reply"
 
@@ -79,6 +86,62 @@ def test_a_number_after_any_shared_start_stays_in_view(numbers, width, shared_wo
     for number, title in titles.items():
         shown = Titles(titles.values()).shortened(title, width)
         assert str(number) in shown[: width - 1] or (str(number) in shown and cell_len(shown) <= width)
+
+
+@pytest.mark.parametrize("width", [12, 16, 19, 30])
+def test_instructions_that_differ_in_two_places_show_both_however_narrow(width):
+    companies = ["Acme", "Cyberdyne", "Cybertronics", "Soylent", "Umbrella"]
+    titles = [
+        f"You are an analyst. Read the agreement with {company} and report its {topic} clause."
+        for company in companies
+        for topic in ("liability", "termination", "renewal")
+    ]
+    shown = [Titles([*titles, "Something else"]).shortened(title, width) for title in titles]
+    assert len(set(shown)) == len(titles)
+    assert max(map(cell_len, shown)) <= width
+
+
+async def test_at_80_columns_the_default_identity_gives_way_and_the_filter_says_why(app):
+    async with app(size=(80, 24)) as user:
+        spend(await start(user, "Summarize the supplier contract"), 2000)
+        (await start(user, "Translate the price schedule")).fail(problem())
+        await user.press("ctrl+l", "w")
+        await user.sees("Summarize the supplier", "2,000", without=["default"])
+        await user.press("!")
+        await user.sees("Failure")
+        await user.press("!")
+        await user.sees("Sent↓")
+
+
+async def test_the_notice_of_endings_does_not_cover_the_wide_list(app):
+    async with app(size=(80, 24), max_running=30) as user:
+        first, second, *others = await tickets(user, 30)
+        first.complete("Done.")
+        second.complete("Done.")
+        await user.sees("2 Tasks ended")
+        await user.press("ctrl+l", "w", "g")
+        for task in others:
+            task.complete("Done.")
+        await user.sees("✓ 30", without=["Tasks ended"])
+
+
+async def test_a_task_that_another_process_ended_before_it_was_listed_is_announced(app, tmp_path):
+    async with app() as user, open_journal(tmp_path / "data", user.clock) as journal:
+        user.clock.jump(seconds=1)
+        backend = ScriptedBackend(MOCK, user.clock)
+
+        async def open_backend(_):
+            return backend
+
+        access = BackendAccess(open_backend)
+        options = {"home": MOCK, "clock": user.clock, "max_running": 1, "approvals": Approvals(journal)}
+        async with open_workspace(journal, access, **options) as other:
+            state = await other.start(Draft("Quick"))
+            await eventually(lambda: backend.requests)
+            backend.feeds[state.task_id].fail(problem())
+            await eventually(lambda: state.ended)
+        await user.clock.advance(1)
+        await user.sees("✗ Failed", "u in a pane opens it.")
 
 
 async def test_thirty_tasks_from_a_script_differ_in_the_narrow_list_and_all_fit_in_the_wide_one(app):
@@ -145,7 +208,7 @@ async def test_a_live_task_does_not_look_as_if_all_its_calls_had_succeeded(app):
 
 
 async def test_the_filter_shows_what_needs_attention_and_why(app):
-    async with app(size=(160, 36), max_running=10) as user:
+    async with app(size=(120, 36), max_running=10) as user:
         user.backend.obeys_stops = False
         _, done, approving, failed, unknown, stopping, lost = await tickets(user, 7)
         await start(user, TICKET.format(8), deadline=timedelta(minutes=3))
@@ -164,7 +227,7 @@ async def test_the_filter_shows_what_needs_attention_and_why(app):
         await user.sees("4 unread", " 1:30")
         user.app.clear_notifications()
         await user.press("ctrl+l", "!")
-        await eventually(lambda: ticket_numbers(user) == [8, 7, 6, 5, 4, 3])
+        await eventually(lambda: ticket_numbers(user) == [3, 6, 8, 5, 4, 7])
         reasons = "Needs approval", "Failure", "Unknown outcome", "Not stopped yet", "Stop had no effect", "Deadline"
         for number, reason in enumerate(reasons, 3):
             assert reason in line_with(user, f"number {number} ")
@@ -223,3 +286,23 @@ async def test_approvals_of_many_tasks_share_one_notice(app):
         decisions = asyncio.gather(*map(user.workspace.approvals.ask, requests))
         await user.sees("3 calls need approval", without=["Approval needed"])
         decisions.cancel()
+
+
+async def test_a_table_is_one_row_of_the_wide_list_and_needs_attention_once_a_cell_has_failed(
+    with_documents,  # noqa: F811
+):
+    async with with_documents(["a", "b"]) as user:
+        await start(user, "Calm")
+        await start_table(user, "Q?")
+        await user.press("escape", "ctrl+l", "w")
+        await user.sees("▦ docs", "0/2", "Calm", "1 Task ")
+        await eventually(lambda: len(user.backend.requests) == 3)
+        first, second = (user.backend.feeds[request.task_id] for request in user.backend.requests[1:])
+        first.complete("Yes")
+        second.fail(problem())
+        await user.sees("1/2")
+        user.app.clear_notifications()
+        await user.press("!")
+        await user.sees("◐ Incomplete", "Failure", without=["Calm"])
+        await user.press("enter")
+        await user.sees("Table docs")

@@ -51,10 +51,11 @@ class TerminalApp(App[T], inherit_bindings=False):
         if self._driver:
             self._driver.write(sequence)
 
-    def replace_toast(self, old: Notification | None, new: Notification) -> None:
+    def replace_toast(self, old: Notification | None, new: Notification | None) -> None:
         if old:
             self._unnotify(old, refresh=False)
-        self._notifications.add(new)
+        if new:
+            self._notifications.add(new)
         self._refresh_notifications()
 
     def _prune(self, *nodes: Widget, parent: DOMNode | None = None) -> AwaitRemove:

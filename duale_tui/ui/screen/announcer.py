@@ -43,12 +43,19 @@ class _MergedToast(Generic[T]):
         self._app.replace_toast(old, self._toast)
         return is_new
 
+    def withdraw(self) -> None:
+        if self._toast:
+            self._app.replace_toast(self._toast, None)
+            self._toast = None
+
 
 class Announcer:
     def __init__(self, stage: Stage, workspace: Workspace, tables: Tables, *, bell: bool) -> None:
         assert isinstance(stage.app, TerminalApp)
         self._app, self._stage, self._workspace, self._tables, self._bell = stage.app, stage, workspace, tables, bell
-        self._ended: list[Entry] = []
+        self._ended: dict[TaskId, Entry] = {}
+        self._opened_at = workspace.clock.now()
+        self._listed: set[TaskId] = set()
         self._known_calls: set[tuple[TaskId, str]] = set()
         self._endings = _MergedToast(self._app, self._endings_toast)
         self._approvals = _MergedToast(self._app, self._approvals_toast)
@@ -57,7 +64,7 @@ class Announcer:
         entry = self._workspace.tasks.entries.get(envelope.task_id)
         # A table gives one notice for all its cells.
         if entry and entry.table_id is None and envelope.event.type in ENDINGS:
-            self._ended.append(entry)
+            self._ended[entry.task_id] = entry
 
     def announce(self) -> None:
         """Called once a frame."""
@@ -70,11 +77,24 @@ class Announcer:
 
     def _announce_endings(self) -> bool:
         """Return whether to ring. The same goes for the next two."""
-        ended, self._ended = self._ended, []
+        self._hear_of_unfollowed()
+        ended, self._ended = [*self._ended.values()], {}
+        if self._stage.task_list.is_wide:  # its last row counts them, and a toast would cover that
+            self._endings.withdraw()
+            return bool(ended) and not self._app.app_focus
         unseen = [entry for entry in ended if entry.ending and not self._stage.is_showing(entry.task_id)]
         if unseen:
             return self._endings.add(unseen)
         return bool(ended) and not self._app.app_focus
+
+    def _hear_of_unfollowed(self) -> None:
+        """A short Task of another process can have ended by the time that it is listed, and then has no event here."""
+        entries = self._workspace.tasks.entries
+        for task_id in entries.keys() - self._listed:
+            entry = entries[task_id]
+            self._listed.add(task_id)
+            if entry.unread and entry.is_listed and entry.submitted_at > self._opened_at:
+                self._ended[task_id] = entry
 
     def _announce_tables(self) -> bool:
         ended = self._tables.take_ended()
@@ -101,7 +121,7 @@ class Announcer:
         labels = {STATUS_LABELS[status]: counts[status] for status in Status if counts[status]}
         if len(entries) == 1:
             title = str(STATUS_LABELS[entries[0].recorded_status])
-            named = one_line(self._stage.task_list.title_of(entries[0], _TITLE_WIDTH), _TITLE_WIDTH)
+            named = one_line(self._stage.task_list.listing.title_of(entries[0], _TITLE_WIDTH), _TITLE_WIDTH)
             message = f"{named}\n{keys['unread']} in a pane opens it."
         else:
             title = f"{len(entries):,} Tasks ended"

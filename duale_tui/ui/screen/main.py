@@ -36,7 +36,8 @@ from duale_tui.ui.screen.bars import Footer, Header
 from duale_tui.ui.screen.stage import Stage
 from duale_tui.ui.screen.task_actions import TaskActions
 from duale_tui.ui.tables.actions import TableActions
-from duale_tui.ui.tasklist.view import Filter, TaskList
+from duale_tui.ui.tasklist.listing import Filter
+from duale_tui.ui.tasklist.view import TaskList
 from duale_tui.workspace.workspace import Workspace
 
 

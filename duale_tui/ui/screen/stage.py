@@ -28,7 +28,8 @@ from duale_tui.ui.input.intents import Intent, Wanted, faults_as_toasts, in_back
 from duale_tui.ui.panes.arrangement import MAX_PANES, MIN_PANE_WIDTH
 from duale_tui.ui.panes.deck import PaneDeck
 from duale_tui.ui.panes.pane import ROOMY_HEIGHT, TaskPane
-from duale_tui.ui.tasklist.view import Filter, TaskList
+from duale_tui.ui.tasklist.listing import Filter
+from duale_tui.ui.tasklist.view import TaskList
 from duale_tui.ui.text.view import TextView
 from duale_tui.workspace.workspace import Workspace
 
@@ -430,7 +431,7 @@ class Stage(Vertical):
         await self._go("list")
 
     async def action_attention(self) -> None:
-        is_listed = self.task_list.has_focus and self.task_list.filter is Filter.ATTENTION
+        is_listed = self.task_list.has_focus and self.task_list.listing.filter is Filter.ATTENTION
         self._wide_wanted |= not is_listed
         self.task_list.set_filter(Filter.ALL if is_listed else Filter.ATTENTION)
         await self._go("list")

@@ -98,7 +98,7 @@ class TaskActions:
     async def stop_several(self, states: Sequence[TaskState]) -> None:
         task_list, lines = self._stage.task_list, []
         for state in states:
-            title = fit(task_list.title_of(self._entry(state), _NAMED_WIDTH), _NAMED_WIDTH)
+            title = fit(task_list.listing.title_of(self._entry(state), _NAMED_WIDTH), _NAMED_WIDTH)
             lines.append(Content.assemble(title, "  ", (state.task_id[:8], MUTED), "\n"))
         title = f"Stop {counted(len(states), 'marked Task')}?"
         await self._confirm_stop(title, Content().join(lines), states, then=task_list.unmark)

@@ -7,6 +7,7 @@ would all read the same. So the words at which an instruction parts from the oth
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from rich.cells import cell_len
 
@@ -14,6 +15,17 @@ from rich.cells import cell_len
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"(?:[{_UNSPACED}]|[^\W_{_UNSPACED}]+|^)[\W_]*")
 _LAST_CHARACTER = "\U0010ffff"
+_MIN_LETTERS = 3
+
+
+class _Fork(NamedTuple):
+    """A word at which some other title, the same until then, goes another way."""
+
+    position: int
+    is_major: bool
+    """Whether at least a third of those titles do."""
+    letters: int
+    """How many of its letters it takes to tell it from their words."""
 
 
 class Titles:
@@ -33,10 +45,19 @@ class Titles:
     def _shorten(self, title: str, width: int) -> str:
         words = [word for word in _WORD.findall(f"{title} ") if word]
         forks = [*self._forks(words)]
-        if not forks or cell_len(title) <= width or cell_len("".join(words[: forks[-1] + 1])) <= width:
+        if not forks or cell_len(title) <= width:
             return title
-        last = forks[-1]
-        kept = {last}
+        last = forks[-1].position
+        if cell_len("".join(words[: last + 1])) <= width:
+            return title
+        major = [fork for fork in forks if fork.is_major or fork.position == last]
+        kept = {fork.position for fork in major}
+        if cell_len(_joined(words, kept)) > width:
+            abbreviations = (text for text in _abbreviations(words, major) if cell_len(text) <= width)
+            abbreviated = next(abbreviations, None)
+            if abbreviated:
+                return abbreviated
+            kept = {last}
 
         def keep(index: int) -> bool:
             fits = 0 <= index < len(words) and cell_len(_joined(words, kept | {index})) <= width
@@ -44,7 +65,7 @@ class Titles:
                 kept.add(index)
             return fits
 
-        for index in (*reversed(forks), 0, last - 1, last + 1):
+        for index in (*(fork.position for fork in reversed(forks)), 0, last - 1, last + 1):
             keep(index)
         for further in (range(last + 1, len(words)), range(last)):
             for index in further:
@@ -52,17 +73,32 @@ class Titles:
                     break
         return _joined(words, kept)
 
-    def _forks(self, words: list[str]) -> Iterator[int]:
-        """Yield the index of each word at which some other title, the same until then, goes another way."""
+    def _forks(self, words: list[str]) -> Iterator[_Fork]:
         start, alike = "", len(self._sorted)
         for index, word in enumerate(words):
-            start += word
-            still_alike = bisect_left(self._sorted, start + _LAST_CHARACTER) - bisect_left(self._sorted, start)
+            still_alike = self._count_starting(start + word)
             if still_alike < alike:
-                yield index
+                lengths = range(1, len(word) + 1)
+                letters = next(count for count in lengths if self._count_starting(start + word[:count]) == still_alike)
+                yield _Fork(index, 3 * still_alike <= 2 * alike, letters)
             if still_alike <= 1:
                 return
-            alike = still_alike
+            start, alike = start + word, still_alike
+
+    def _count_starting(self, start: str) -> int:
+        return bisect_left(self._sorted, start + _LAST_CHARACTER) - bisect_left(self._sorted, start)
+
+
+def _abbreviations(words: list[str], forks: list[_Fork]) -> Iterator[str]:
+    """Yield just these words, ever shorter. A number stays whole, since a part of one reads as another."""
+    shortened = [*words]
+    longest = max(len(words[fork.position]) for fork in forks)
+    for length in range(longest, _MIN_LETTERS - 1, -1):
+        for fork in forks:
+            word, letters = words[fork.position].rstrip(), max(length, fork.letters)
+            if word[:letters].isalpha() and word[letters : letters + 1].isalpha():
+                shortened[fork.position] = word[:letters] + "…"
+        yield _joined(shortened, {fork.position for fork in forks}).replace("……", "…")
 
 
 def _joined(words: list[str], kept: set[int]) -> str:

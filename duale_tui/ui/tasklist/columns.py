@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, TypeAlias
 
+from duale_tui.journal.entries import Entry
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.events import ToolCallOutcome, Usage
 from duale_tui.sdk.origin import Origin
@@ -14,7 +15,7 @@ from duale_tui.sdk.trace import total_usage
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.tasklist.standing import Attention, Standing
 from duale_tui.ui.text.runs import Row, filled, styled, width_of
-from duale_tui.wording import OUTCOME_LABELS, STATUS_LABELS, cost_text, countdown, counted
+from duale_tui.wording import OUTCOME_LABELS, STATUS_LABELS, Label, cost_text, countdown, counted
 from duale_tui.workspace.workspace import Workspace
 
 GAP = 2
@@ -37,28 +38,36 @@ class ListColumn:
 
 
 def _status(task: Standing) -> Row:
-    label = STATUS_LABELS[task.status]
-    return (styled(str(label), label.tone),)
+    return (styled(str(task.label), task.label.tone),)
+
+
+def _symbols(counts: Sequence[tuple[Label, int]], gap: str) -> Row:
+    return tuple(
+        styled(f"{gap if place else ''}{label.symbol} {count:,}", label.tone)
+        for place, (label, count) in enumerate(counts)
+    )
+
+
+def _by_status(task: Standing) -> int:
+    """A status that only a table can have comes last."""
+    return _STATUS_ORDER.index(task.label.word) if task.label.word in _STATUS_ORDER else len(_STATUS_ORDER)
 
 
 def _statuses(tasks: Sequence[Standing]) -> Row:
-    counts = Counter(task.status for task in tasks)
-    occurred = [(label, counts[status]) for status, label in STATUS_LABELS.items() if counts[status]]
-    return tuple(styled(f"{label.symbol} {count:,}  ", label.tone) for label, count in occurred)
+    counts = Counter(task.label for task in tasks)
+    occurred = [(label, counts[label]) for label in STATUS_LABELS.values() if counts[label]]
+    return _symbols(occurred, gap="  ")
 
 
 def _attention(task: Standing) -> Row:
-    return (
-        (styled(task.attention, "bad" if task.attention is Attention.FAILURE else "doubt"),) if task.attention else ()
-    )
+    return (styled(task.attention or "", "bad" if task.attention is Attention.FAILURE else "doubt"),)
 
 
 def _left(task: Standing) -> Row:
     if task.left is None:
         return ()
-    return (
-        styled(countdown(task.left), "doubt") if task.attention is Attention.DEADLINE else styled(countdown(task.left)),
-    )
+    roles = ["doubt"] if task.attention is Attention.DEADLINE else []
+    return (styled(countdown(task.left), *roles),)
 
 
 def _by_time_left(task: Standing) -> timedelta:
@@ -70,12 +79,12 @@ def _name(text: str | None, role: str = "quiet") -> Row:
 
 
 def _model_name(task: Standing) -> str:
-    return task.entry.origin.model or task.entry.origin.backend
+    return task.origin.model or task.origin.backend
 
 
 def _model(task: Standing, home: Origin) -> Row:
     """Blank for the one that the header names."""
-    origin = task.entry.origin
+    origin = task.origin
     if (origin.backend, origin.model) == (home.backend, home.model):
         return ()
     return _name(_model_name(task), "doubt" if capabilities_of(origin).costs_money else "quiet")
@@ -83,14 +92,11 @@ def _model(task: Standing, home: Origin) -> Row:
 
 def _outcomes(counts: Counter[ToolCallOutcome]) -> Row:
     occurred = [(label, counts[outcome]) for outcome, label in OUTCOME_LABELS.items() if counts[outcome]]
-    return tuple(
-        styled(f"{' ' if place else ''}{label.symbol} {count:,}", label.tone)
-        for place, (label, count) in enumerate(occurred)
-    )
+    return _symbols(occurred, gap=" ")
 
 
 def _calls(task: Standing) -> Row:
-    if not task.unsuccessful and not capabilities_of(task.entry.origin).full_trace:
+    if not task.unsuccessful and not capabilities_of(task.origin).full_trace:
         return (styled("not told", "quiet"),)  # a blank would say that all had succeeded
     return _outcomes(task.unsuccessful)
 
@@ -116,28 +122,26 @@ def _costs(tasks: Sequence[Standing]) -> Row:
 
 
 def _sent(task: Standing, now: datetime) -> Row:
-    when = task.entry.submitted_at.astimezone()
+    when = task.sent_at.astimezone()
     return (styled(f"{when:%H:%M}" if when.date() == now.astimezone().date() else f"{when.day} {when:%b}", "quiet"),)
 
 
 _ATTENTION_ORDER = [*Attention, None]
-_STATUS_ORDER = [*Status]
+_STATUS_ORDER = [STATUS_LABELS[status].word for status in Status]
 
 STATUS = ListColumn(
     "Status",
     _status,
-    lambda task: _STATUS_ORDER.index(task.status),
+    _by_status,
     lambda tasks: (styled(counted(len(tasks), "Task")),),
 )
-TITLE = ListColumn("Task", lambda _: (), lambda task: task.entry.title.casefold(), _statuses)
+TITLE = ListColumn("Task", lambda _: (), lambda task: task.title.casefold(), _statuses)
 """The list writes its cells, since how an instruction is shortened depends on the others."""
 ATTENTION = ListColumn(
     "Attention", _attention, lambda task: (_ATTENTION_ORDER.index(task.attention), _by_time_left(task))
 )
 LEFT = ListColumn("Left", _left, _by_time_left, is_figure=True)
-IDENTITY = ListColumn(
-    "Identity", lambda task: _name(task.entry.origin.identity), lambda task: task.entry.origin.identity or ""
-)
+IDENTITY = ListColumn("Identity", lambda task: _name(task.origin.identity), lambda task: task.origin.identity or "")
 CALLS = ListColumn("Calls not ✓", _calls, lambda task: task.unsuccessful.total(), _all_calls, is_descending=True)
 TOKENS = ListColumn(
     "Tokens",
@@ -162,19 +166,28 @@ class WideLayout:
         sent = ListColumn(
             "Sent",
             lambda task: _sent(task, workspace.clock.now()),
-            lambda task: task.entry.number,
+            lambda task: task.recency,
             is_figure=True,
             is_descending=True,
         )
         self.sorted_by, self.is_reversed = sent, False
         self.widths: dict[ListColumn, int] = {}
         """Of those that fit, from left to right."""
+        self.totals: dict[ListColumn, Row] = {}
+        self._workspace, self._sent = workspace, sent
         self._columns = STATUS, TITLE, ATTENTION, LEFT, IDENTITY, model, CALLS, TOKENS, COST, sent
         self._extras = sent, model, ATTENTION
 
-    def sort(self, tasks: list[Standing]) -> None:
-        tasks.sort(key=lambda task: task.entry.number, reverse=True)
-        tasks.sort(key=self.sorted_by.order, reverse=self._is_descending)
+    def arrange(self, standings: list[Standing]) -> None:
+        """Sort them in place, and add up those of Tasks."""
+        standings.sort(key=self._sent.order, reverse=True)
+        standings.sort(key=self.sorted_by.order, reverse=self._is_descending)
+        tasks = [standing for standing in standings if isinstance(standing.subject, Entry)]
+        self.totals = {column: column.total(tasks) for column in self._columns}
+
+    def put_first(self, *, most_pressing: bool) -> None:
+        """Or else the newest."""
+        self.sorted_by, self.is_reversed = ATTENTION if most_pressing else self._sent, False
 
     def sort_by(self, column: ListColumn) -> None:
         """Choosing a column again reverses its order."""
@@ -192,25 +205,25 @@ class WideLayout:
                 return column
         return None
 
-    def fit(self, width: int, in_view: Sequence[Standing], totals: Mapping[ListColumn, Row]) -> None:
+    def fit(self, width: int, in_view: Sequence[Standing]) -> None:
         """Columns give way to the title, the least needed first. The one that is sorted by always stays."""
-        widest = {each: max(map(width_of, (totals[each], *map(each.cell, in_view)))) for each in self._columns}
+        widest = {each: max(map(width_of, (self.totals[each], *map(each.cell, in_view)))) for each in self._columns}
         widths = {column: max(widest[column], len(self._heading(column))) for column in self._columns}
         widths[TITLE] = 0
 
         def room_for_title() -> int:
             return width - sum(widths.values()) - GAP * (len(widths) - 1)
 
-        for column in (*self._extras, *_FIGURES):
-            wanted = ROOMY_TITLE_WIDTH if column in self._extras or not widest[column] else MIN_TITLE_WIDTH
-            says_nothing = column in self._extras and not widest[column]
+        extras: tuple[ListColumn, ...] = self._extras
+        if all(task.origin.identity == self._workspace.home.identity for task in in_view):
+            extras = IDENTITY, *extras
+        for column in dict.fromkeys((*extras, *_FIGURES)):
+            wanted = ROOMY_TITLE_WIDTH if column in extras or not widest[column] else MIN_TITLE_WIDTH
+            says_nothing = column in extras and not widest[column]
             if (says_nothing or room_for_title() < wanted) and column is not self.sorted_by:
                 del widths[column]
         widths[TITLE] = max(0, room_for_title())
         self.widths = widths
-
-    def totals(self, tasks: Sequence[Standing]) -> dict[ListColumn, Row]:
-        return {column: column.total(tasks) for column in self._columns}
 
     def headings(self) -> Row:
         roles = {self.sorted_by: ("active", "strong")}

@@ -79,13 +79,13 @@ def heading_row(heading: PlaceHeading | date, today: date, width: int) -> Row:
     return styled(day, "quiet"), styled((" " + "─" * width)[: width - len(day)], "faint")
 
 
-def table_row(table: Table, width: int) -> Row:
-    label, counts = table.label, table.tally.counts
+def table_title(table: Table, width: int) -> Row:
+    """Return its name, and how many of its cells have completed."""
+    counts = table.tally.counts
     is_unread = table.summary.unread and not table.is_running
     done, mark = f" {completed(counts):,}/{counts.total():,}", " •" if is_unread else ""
-    name = fit(one_line(table.name, 80), width - 4 - cell_len(done + mark))
+    name = fit(one_line(table.name, 80), width - 2 - cell_len(done + mark))
     return (
-        styled(f"{label.symbol} ", label.tone),
         styled("▦ ", "quiet"),
         styled(name, "strong") if is_unread else styled(name),
         styled(done, "quiet"),

@@ -17,6 +17,8 @@ from duale_tui.sdk.events import ToolCallOutcome, Usage
 from duale_tui.sdk.origin import Budget, Origin, Prices
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Status, TaskState
+from duale_tui.tables.table import Table
+from duale_tui.wording import STATUS_LABELS, Label
 from duale_tui.workspace.workspace import Workspace
 
 NEAR_DEADLINE = timedelta(minutes=2)
@@ -41,8 +43,8 @@ class Attention(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Standing:
-    entry: Entry
-    status: Status
+    subject: Entry | Table
+    label: Label
     attention: Attention | None = None
     left: timedelta | None = None
     unsuccessful: Counter[ToolCallOutcome] = field(default_factory=Counter)
@@ -52,6 +54,23 @@ class Standing:
     """The instruction, where the journal's list has only its start."""
     is_read: bool = True
     """False while its figures have yet to be read from the journal."""
+
+    @property
+    def origin(self) -> Origin:
+        return self.subject.origin if isinstance(self.subject, Entry) else self.subject.summary.definition.origin
+
+    @property
+    def title(self) -> str:
+        return self.subject.title if isinstance(self.subject, Entry) else self.subject.name
+
+    @property
+    def sent_at(self) -> datetime:
+        return self.subject.submitted_at if isinstance(self.subject, Entry) else self.subject.summary.started_at
+
+    @property
+    def recency(self) -> tuple[datetime, int]:
+        """Sorts from the oldest to the newest."""
+        return self.sent_at, self.subject.number if isinstance(self.subject, Entry) else 0
 
     @property
     def cost(self) -> float | None:
@@ -92,17 +111,27 @@ class Standings:
         """As of when each Task's state was last in memory."""
 
     def of(self, entry: Entry) -> Standing:
-        if state := self._workspace.tasks.state(entry.task_id):
+        state = self._workspace.tasks.state(entry.task_id)
+        if state:
             self._last[entry.task_id] = self._standing(entry, state)
         last = self._last.get(entry.task_id)
+        recorded = STATUS_LABELS[entry.recorded_status]
         if last is None:
-            return Standing(entry, entry.recorded_status, is_read=False)
-        if state is None and last.status is not entry.recorded_status:
+            return Standing(entry, recorded, is_read=False)
+        if state is None and last.label is not recorded:
             # It has ended since. Its earlier figures stay in view until the final ones are read.
-            return replace(last, status=entry.recorded_status, attention=None, left=None, is_read=False)
+            return replace(last, label=recorded, attention=None, left=None, is_read=False)
         if last.attention and not self.may_need_attention(entry):
             return replace(last, attention=None)
         return last
+
+    def of_table(self, table: Table) -> Standing:
+        """A table stands for its cells, which are not listed."""
+        approvals, label = self._workspace.approvals, table.label
+        if approvals.pending and any(approvals.for_task(cell.task_id) for cell in table.followed.values()):
+            return Standing(table, label, Attention.APPROVAL)
+        is_news = table.summary.unread or self._workspace.clock.now() - table.summary.started_at < RECENT
+        return Standing(table, label, Attention.FAILURE if label.tone == "bad" and is_news else None)
 
     def may_need_attention(self, entry: Entry) -> bool:
         return entry.ending is None or entry.unread or self._workspace.clock.now() - entry.submitted_at < RECENT
@@ -113,7 +142,7 @@ class Standings:
             try:
                 standing = self._standing(entry, await self._workspace.tasks.load(entry.task_id))
             except DualeError:  # forgotten or damaged: opening it says which
-                standing = Standing(entry, entry.recorded_status)
+                standing = Standing(entry, STATUS_LABELS[entry.recorded_status])
             self._last[entry.task_id] = standing
             self._workspace.tasks.notify_changed()
 
@@ -127,7 +156,7 @@ class Standings:
         del unsuccessful[ToolCallOutcome.SUCCEEDED]
         return Standing(
             entry,
-            state.status(now),
+            STATUS_LABELS[state.status(now)],
             attention_for(state, now, needs_approval=needs_approval),
             state.time_left(now),
             unsuccessful,

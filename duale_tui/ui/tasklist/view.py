@@ -4,33 +4,29 @@ Rows come and go by themselves as Tasks start and end. A key must never act on a
 cursor, so the cursor stays on its Task, and that Task stays listed even when it no longer passes the filter.
 """
 
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
-from enum import Enum, StrEnum, auto
 from functools import partial
-from typing import TypeAlias
 
 from textual import events
 from textual.binding import Binding
 from textual.content import Content
 from textual.message import Message
 
-from duale_tui.journal.entries import TITLE_LENGTH, Entry
+from duale_tui.journal.entries import Entry
 from duale_tui.sdk.origin import Budget, Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import TaskState
 from duale_tui.tables.cell import count_phrases
 from duale_tui.tables.table import Table
 from duale_tui.tables.tables import Tables
-from duale_tui.text.cleaning import one_line
 from duale_tui.ui.input.intents import in_background
-from duale_tui.ui.tasklist.alike import Titles
-from duale_tui.ui.tasklist.columns import TITLE, ListColumn, WideLayout
+from duale_tui.ui.tasklist.columns import TITLE
 from duale_tui.ui.tasklist.lineage import Listed
-from duale_tui.ui.tasklist.narrow import NarrowRow, PlaceHeading, heading_row, narrow_rows, table_row
-from duale_tui.ui.tasklist.standing import MAX_WORDS_KEPT, Attention, Standing, Standings
+from duale_tui.ui.tasklist.listing import Edge, Filter, Listing, ListingRow, subject_of
+from duale_tui.ui.tasklist.narrow import PlaceHeading, heading_row, table_title
+from duale_tui.ui.tasklist.standing import Attention, Standing
 from duale_tui.ui.text.line import BORDER_LABEL_MARGIN, fitting, show_border
 from duale_tui.ui.text.rows import RowView
 from duale_tui.ui.text.runs import Row, Run, filled, on_ground, styled, width_of
@@ -41,23 +37,6 @@ from duale_tui.workspace.workspace import Workspace
 PAGE_IN_MARGIN = 50
 """Older Tasks are listed once the view comes within this many rows of the end."""
 _MARK = styled("◆ ", "active")
-
-
-class Filter(StrEnum):
-    ALL = "Tasks"
-    STARRED = "Starred Tasks"
-    RUNNING = "Running Tasks"
-    ATTENTION = "Needing attention"
-
-
-class _Edge(Enum):
-    """The first and the last row of the wide list, which stay in view."""
-
-    HEADINGS = auto()
-    TOTALS = auto()
-
-
-_Row: TypeAlias = NarrowRow | Standing | _Edge
 
 
 class TaskList(RowView):
@@ -95,31 +74,25 @@ class TaskList(RowView):
 
     def __init__(self, workspace: Workspace, tables: Tables, budget: Callable[[Origin], Budget]) -> None:
         super().__init__()
-        self.filter = Filter.ALL
-        self.is_wide = False
-        self._workspace, self._tables = workspace, tables
-        self._standings = Standings(workspace, budget)
-        self._wide = WideLayout(workspace)
-        self._totals: dict[ListColumn, Row] = {}
-        self._rows: Sequence[_Row] = []
-        self._folded: set[TaskId] = set()
+        self.listing = Listing(workspace, tables, budget, partial(in_background, self))
+        self._workspace, self._wide = workspace, self.listing.wide
+        self._rows: Sequence[ListingRow] = []
         self._marked: set[TaskId] = set()
-        self._listed_for: tuple[object, ...] = ()
-        self._titles, self._titles_for = Titles(()), -1
-        self._words: dict[TaskId, str] = {}
-        """The title of each Task, on one line."""
         self._pane_numbers: Mapping[TaskId, int] = {}
-        self._is_paging = self._is_reading = False
+
+    @property
+    def is_wide(self) -> bool:
+        return self.listing.is_wide
 
     @property
     def selected(self) -> Entry | None:
-        row = self._row_at(self.cursor)
-        return row.entry if isinstance(row, Listed | Standing) else None
+        subject = self._subject_at(self.cursor)
+        return subject if isinstance(subject, Entry) else None
 
     @property
     def selected_table(self) -> Table | None:
-        row = self._row_at(self.cursor)
-        return row if isinstance(row, Table) else None
+        subject = self._subject_at(self.cursor)
+        return subject if isinstance(subject, Table) else None
 
     @property
     def marked(self) -> list[TaskState]:
@@ -145,12 +118,8 @@ class TaskList(RowView):
     def row_count(self) -> int:
         return len(self._rows)
 
-    def title_of(self, entry: Entry, width: int) -> str:
-        """Return its title, shortened to what tells it from the others if it has to be."""
-        return self._titles.shortened(self._words.get(entry.task_id) or one_line(entry.title, TITLE_LENGTH), width)
-
     def is_showing(self, task_id: TaskId) -> bool:
-        return self._index_of(task_id) in self.rows_in_view()
+        return self._index_of(self._workspace.tasks.entries.get(task_id)) in self.rows_in_view()
 
     def draw(self, pane_numbers: Mapping[TaskId, int]) -> None:
         self._pane_numbers = pane_numbers
@@ -160,20 +129,18 @@ class TaskList(RowView):
 
     def select(self, task_id: TaskId) -> None:
         self._relist()
-        index = self._index_of(task_id)
+        index = self._index_of(self._workspace.tasks.entries.get(task_id))
         if index is not None:
             self.cursor = index
             self.reveal_cursor()
 
     def set_filter(self, wanted: Filter) -> None:
-        self.filter = wanted
-        if wanted is Filter.STARRED:  # reading them adds them to the entries
-            in_background(self, partial(self._workspace.archive.newest, starred=True))
+        self.listing.set_filter(wanted)
         self._start_afresh()
 
     def set_wide(self, wide: bool) -> None:
         if wide != self.is_wide:
-            self.is_wide = wide
+            self.listing.is_wide = wide
             self._start_afresh()
 
     def unmark(self) -> None:
@@ -185,27 +152,27 @@ class TaskList(RowView):
         if self.is_wide and self._rows:
             in_view = self._rows[max(0, self.top) : self.top + self.size.height + 1]
             width = self.size.width - 2 - width_of([_MARK])
-            self._wide.fit(width, [row for row in in_view if isinstance(row, Standing)], self._totals)
+            self._wide.fit(width, [row for row in in_view if isinstance(row, Standing)])
         super().sync()
-        show_border(self, Content(self.filter), self._remark())
+        show_border(self, Content(self.listing.filter), self._remark())
 
     def row(self, index: int, width: int) -> Row:
         match row := self._rows[index]:
             case date() | PlaceHeading():
                 return heading_row(row, self._today(), width)
             case Table():
-                return table_row(row, width)
+                return styled(f"{row.label.symbol} ", row.label.tone), *table_title(row, width - 2)
             case Listed():
                 return self._narrow_row(row, width)
             case Standing():
                 return filled(self._wide_row(row), width)
-            case _Edge.HEADINGS:
+            case Edge.HEADINGS:
                 return filled([Run("  "), *self._wide.headings()], width)
-        return on_ground(filled([Run("  "), *self._wide.row(self._totals)], width), "stripe", "strong")
+        return on_ground(filled([Run("  "), *self._wide.row(self._wide.totals)], width), "stripe", "strong")
 
     def rows_in_view(self) -> Sequence[int]:
         in_view = super().rows_in_view()
-        if self.is_wide and len(in_view) > len(_Edge):
+        if self.is_wide and len(in_view) > len(Edge):
             return [0, *in_view[1:-1], self.row_count - 1]
         return in_view
 
@@ -217,10 +184,10 @@ class TaskList(RowView):
             styled(f"{label.symbol} ", label.tone),
         ]
         if self._marked:
-            before.insert(0, self._mark(entry))
+            before.insert(0, _MARK if entry.task_id in self._marked else Run("  "))
         after = [styled(f" +{listed.hidden}" if listed.hidden else "", "quiet"), *self._badges(entry)]
         if entry.ending is None:
-            standing = self._standings.of(entry)
+            standing = self.listing.standings.of(entry)
             if standing.attention is Attention.DEADLINE:
                 after.insert(0, styled(f" {countdown(standing.left or timedelta(0))}", "doubt"))
             elif standing.attention:
@@ -228,20 +195,19 @@ class TaskList(RowView):
         return *before, *self._title(entry, width - width_of(before + after)), *after
 
     def _wide_row(self, standing: Standing) -> Row:
-        entry = standing.entry
+        subject, width = standing.subject, self._wide.widths[TITLE]
         cells = {column: column.cell(standing) for column in self._wide.widths}
-        kinship = styled("› " if entry.is_reply else "↳ " if entry.parent_task_id else "", "quiet")
-        badges = self._badges(entry)
-        room = self._wide.widths[TITLE] - width_of([kinship, *badges])
-        cells[TITLE] = kinship, *self._title(entry, room), *badges
         flag = styled("! ", "doubt", "strong") if standing.attention else Run("  ")
-        return _MARK if entry.task_id in self._marked else flag, *self._wide.row(cells)
-
-    def _mark(self, entry: Entry) -> Run:
-        return _MARK if entry.task_id in self._marked else Run("  ")
+        if isinstance(subject, Table):
+            cells[TITLE] = table_title(subject, width)
+            return flag, *self._wide.row(cells)
+        kinship = styled("› " if subject.is_reply else "↳ " if subject.parent_task_id else "", "quiet")
+        badges = self._badges(subject)
+        cells[TITLE] = kinship, *self._title(subject, width - width_of([kinship, *badges])), *badges
+        return _MARK if subject.task_id in self._marked else flag, *self._wide.row(cells)
 
     def _title(self, entry: Entry, width: int) -> Row:
-        return filled([Run(self.title_of(entry, width), ("strong",) if entry.unread else ())], width)
+        return filled([Run(self.listing.title_of(entry, width), ("strong",) if entry.unread else ())], width)
 
     def _badges(self, entry: Entry) -> list[Run]:
         badges = [styled(" ★", "doubt")] if entry.starred else []
@@ -256,13 +222,12 @@ class TaskList(RowView):
         entry, table = self.selected, self.selected_table
         if self._marked:
             parts = [Content.styled(f"{len(self._marked):,} marked", TONE_STYLES["active"])]
-        elif self._is_reading and (self.is_wide or self.filter is Filter.ATTENTION):
+        elif self.listing.is_reading and (self.is_wide or self.listing.filter is Filter.ATTENTION):
             parts = [Content("reading…")]
         elif not (entry or table):
-            parts = [Content("none yet" if self.filter is Filter.ALL else "none")]
+            parts = [Content("none yet" if self.listing.filter is Filter.ALL else "none")]
         elif self.is_wide:
-            has_older = self._workspace.archive.has_older and self.filter is Filter.ALL
-            parts = [Content("older Tasks are added as you scroll" if has_older else "")]
+            parts = [Content("older Tasks are added as you scroll" if self.listing.has_older else "")]
         elif entry and self.has_focus:
             when = entry.submitted_at.astimezone()
             label = STATUS_LABELS[self._workspace.tasks.status(entry)]
@@ -280,7 +245,7 @@ class TaskList(RowView):
 
     def move_to(self, index: int) -> None:
         hints = self.hints
-        super().move_to(self._task_near(index, 1 if index > self.cursor else -1))
+        super().move_to(self._subject_near(index, 1 if index > self.cursor else -1))
         if self.hints != hints:
             self._workspace.tasks.notify_changed()
 
@@ -295,16 +260,8 @@ class TaskList(RowView):
         super().reveal_cursor()
 
     def cursor_moved(self) -> None:
-        async def list_older() -> None:
-            try:
-                await self._workspace.archive.list_older()
-            finally:
-                self._is_paging = False
-
-        near_the_end = self.top + self.size.height + PAGE_IN_MARGIN >= self.row_count
-        if near_the_end and self.filter is Filter.ALL and self._workspace.archive.has_older and not self._is_paging:
-            self._is_paging = True
-            in_background(self, list_older)
+        if self.top + self.size.height + PAGE_IN_MARGIN >= self.row_count:
+            self.listing.list_older()
 
     def on_click(self, event: events.Click) -> None:
         offset, in_view = event.get_content_offset(self), self.rows_in_view()
@@ -313,10 +270,10 @@ class TaskList(RowView):
         event.prevent_default()
         index = in_view[offset.y]
         row, x = self._rows[index], offset.x - 1 - width_of([_MARK])
-        if row is _Edge.HEADINGS and (column := self._wide.column_at(x)):
+        if row is Edge.HEADINGS and (column := self._wide.column_at(x)):
             self._wide.sort_by(column)
             self._start_at_top()
-        elif isinstance(row, Listed | Table | Standing):
+        elif subject_of(row):
             self.move_to(index)
             if self.is_wide and x < 0:
                 self._toggle_mark()
@@ -333,20 +290,20 @@ class TaskList(RowView):
         if self.is_wide:
             self.action_mark()
         elif entry := self.selected:
-            self._folded ^= {entry.task_id}
+            self.listing.folded ^= {entry.task_id}
             self._relist()
             self.sync()
 
     def action_filter(self) -> None:
         filters = list(Filter)
-        self.set_filter(filters[(filters.index(self.filter) + 1) % len(filters)])
+        self.set_filter(filters[(filters.index(self.listing.filter) + 1) % len(filters)])
 
     def action_mark(self) -> None:
         self._toggle_mark()
         self.action_move(1)
 
     def action_mark_all(self) -> None:
-        listed = {row.entry.task_id for row in self._rows if isinstance(row, Listed | Standing)}
+        listed = {each.task_id for each in map(subject_of, self._rows) if isinstance(each, Entry)}
         self._marked = set() if self._marked else listed & self._workspace.tasks.unended.keys()
         self._workspace.tasks.notify_changed()
         self.sync()
@@ -371,11 +328,10 @@ class TaskList(RowView):
         else:
             self.notify("A mark is for stopping, so only a Task that has not ended takes one.")
 
-    # Which rows there are.
+    # Keeping the cursor on its Task.
 
     def _start_afresh(self) -> None:
-        self.top, self._listed_for = 0, ()
-        self._relist()
+        self._take_rows(self.listing.rows(kept=None))
         self.top = 0
         self.reveal_cursor()
         self.sync()
@@ -385,38 +341,20 @@ class TaskList(RowView):
         self.move_to(0)
 
     def _relist(self) -> None:
-        tasks = self._workspace.tasks
-        self._read_standings()
-        if self._titles_for != tasks.revision:
-            self._retitle()
-        wanted, tables = self._wanted(), self._wanted_tables()
-        listed_for = tasks.revision, self._workspace.home, frozenset(self._folded), self.filter, wanted, tables
-        if listed_for == self._listed_for and not self.is_wide:
+        self._take_rows(self.listing.rows(kept=self._subject_at(self.cursor) if self.has_focus else None))
+
+    def _take_rows(self, rows: Sequence[ListingRow]) -> None:
+        if rows is self._rows:
             return
-        self._listed_for = listed_for
-        entries = tasks.entries if wanted is None else {task_id: tasks.entries[task_id] for task_id in wanted}
-        if self.is_wide:
-            self._take_rows(self._wide_rows(entries))
-        else:
-            self._take_rows(narrow_rows(entries, self._folded, tables, self._workspace.home))
-
-    def _wide_rows(self, entries: Mapping[TaskId, Entry]) -> list[_Row]:
-        standings = [self._standings.of(entry) for entry in entries.values() if entry.table_id is None]
-        self._wide.sort(standings)
-        self._totals = self._wide.totals(standings)
-        return [_Edge.HEADINGS, *standings, _Edge.TOTALS]
-
-    def _take_rows(self, rows: Sequence[_Row]) -> None:
-        entry, table, was_at = self.selected, self.selected_table, self.cursor
-        was_first = was_at == self._task_near(0, 1)
+        subject, was_at = self._subject_at(self.cursor), self.cursor
+        was_first = was_at == self._subject_near(0, 1)
         self._rows = rows
-        index = self._index_of(entry.task_id) if entry else None
-        if table and table in rows:
-            index = rows.index(table)
+        index = self._index_of(subject)
+        has_pane = isinstance(subject, Entry) and subject.task_id in self._pane_numbers
         # Until the user or a pane has chosen a Task, the cursor stays at the top as newer ones come.
-        is_unplaced = not self.has_focus and was_first and not (entry and entry.task_id in self._pane_numbers)
+        is_unplaced = was_first and not (self.has_focus or has_pane)
         if index is None or is_unplaced:
-            self.cursor = self._task_near(0 if is_unplaced else self.cursor, -1)
+            self.cursor = self._subject_near(0 if is_unplaced else self.cursor, -1)
             return
         self.cursor = index
         if self.top or (self.has_focus and not self.is_wide):
@@ -424,79 +362,20 @@ class TaskList(RowView):
         elif self.has_focus and index != was_at:
             self.reveal_cursor()
 
-    def _wanted(self) -> set[TaskId] | None:
-        """Return the Tasks that the filter lets through, or None for all."""
-        entries = self._workspace.tasks.entries
-        match self.filter:
-            case Filter.ALL:
-                return None
-            case Filter.STARRED:
-                wanted = {task_id for task_id, entry in entries.items() if entry.starred}
-            case Filter.RUNNING:
-                wanted = self._workspace.tasks.unended.keys() & entries.keys()
-            case Filter.ATTENTION:
-                wanted = {task_id for task_id, entry in entries.items() if self._standings.of(entry).attention}
-        if self.has_focus and self._listed_for and self.selected and self.selected.task_id in entries:
-            wanted.add(self.selected.task_id)
-        return wanted
-
-    def _wanted_tables(self) -> list[Table]:
-        if self.filter is Filter.RUNNING:
-            selected = self.selected_table if self.has_focus else None
-            return [table for table in self._tables.listed if table.is_running or table is selected]
-        return list(self._tables.listed) if self.filter is Filter.ALL else []
-
-    def _retitle(self) -> None:
-        entries = self._workspace.tasks.entries
-        self._standings.keep_only(entries)
-        self._words = {task_id: one_line(entry.title, TITLE_LENGTH) for task_id, entry in entries.items()}
-        for entry in _cut_alike(entries):
-            whole = self._standings.of(entry).words
-            if whole:
-                self._words[entry.task_id] = one_line(whole, MAX_WORDS_KEPT)
-        self._titles, self._titles_for = Titles(self._words.values()), self._workspace.tasks.revision
-
-    def _read_standings(self) -> None:
-        """Start to read the figures that this view needs and lacks."""
-
-        async def read() -> None:
-            try:
-                await self._standings.read(unread)
-            finally:
-                self._is_reading, self._titles_for = False, -1
-                self._workspace.tasks.notify_changed()
-
-        entries = self._workspace.tasks.entries
-        unended = self._workspace.tasks.unended
-        if self._is_reading:
-            return
-        if self.is_wide:
-            needed = [*entries.values()]
-        elif self.filter is Filter.ATTENTION:
-            needed = [*filter(self._standings.may_need_attention, entries.values())]
-        else:
-            needed = _cut_alike(entries) if self._titles_for != self._workspace.tasks.revision else []
-        unread = [entry for entry in needed if entry.task_id not in unended and not self._standings.of(entry).is_read]
-        if unread:
-            self._is_reading = True
-            in_background(self, read)
-
-    def _row_at(self, index: int) -> _Row | None:
+    def _row_at(self, index: int) -> ListingRow | None:
         return self._rows[index] if 0 <= index < len(self._rows) else None
 
-    def _task_near(self, index: int, step: int) -> int:
+    def _subject_at(self, index: int) -> Entry | Table | None:
+        row = self._row_at(index)
+        return subject_of(row) if row else None
+
+    def _subject_near(self, index: int, step: int) -> int:
         """Return the first row of a Task or a table from `index` on in a direction, or else in the other one."""
         index = max(0, min(index, self.row_count - 1))
         near = (index + distance * step for distance in (0, 1, 2, -1, -2))
-        return next((at for at in near if isinstance(self._row_at(at), Listed | Standing | Table)), 0)
+        return next(filter(self._subject_at, near), 0)
 
-    def _index_of(self, task_id: TaskId) -> int | None:
-        tasks = ((index, row) for index, row in enumerate(self._rows) if isinstance(row, Listed | Standing))
-        return next((index for index, row in tasks if row.entry.task_id == task_id), None)
-
-
-def _cut_alike(entries: Mapping[TaskId, Entry]) -> list[Entry]:
-    """Return the Tasks whose instructions are the same as far as the journal's list gives them."""
-    cut = [entry for entry in entries.values() if len(entry.instruction) >= TITLE_LENGTH and not entry.name]
-    counts = Counter(entry.instruction for entry in cut)
-    return [entry for entry in cut if counts[entry.instruction] > 1]
+    def _index_of(self, subject: Entry | Table | None) -> int | None:
+        if subject is None:
+            return None
+        return next((index for index, row in enumerate(self._rows) if subject_of(row) is subject), None)
