@@ -57,7 +57,7 @@ def storage_faults(path: Path | None) -> Iterator[None]:
             f"Cannot use {error.filename or path}: {cause}. Put that right, or choose another --data-dir."
         ) from error
     except sqlite3.DatabaseError as error:
-        # Anything not listed is a fault in our SQL, and must not pass for the disk's.
+        # An error with no advice is a bug in our SQL, and must not be reported as trouble with the disk.
         if _primary_code(error) not in _ADVICE:
             raise
         raise _fault(path, _primary_code(error)) from error
@@ -140,10 +140,12 @@ class Database:
         with connection.in_use() as db, db:
             for statement in opening:
                 db.execute(statement)
-            _format_of(db, self.path, self._version)
+            _format_of(db, self.path, self._version)  # raises if a newer duale-tui has migrated the file
             return query(db)
 
     def _scrub(self) -> None:
+        """Rewrite the file and empty its write-ahead log, so that neither holds deleted rows."""
+
         def empty_the_log() -> bool:
             is_blocked, _, _ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
             return not is_blocked
@@ -236,7 +238,8 @@ def _copy_in_memory(path: Path) -> sqlite3.Connection:
     safe to read without locks.
     """
     log = path.with_name(f"{path.name}-wal")
-    how = "mode=ro&vfs=unix-none" if log.exists() and log.stat().st_size else "immutable=1"
+    has_log = log.exists() and log.stat().st_size > 0
+    how = "mode=ro&vfs=unix-none" if has_log else "immutable=1"  # both take no locks, but the second ignores the log
     copy = _connect(None)
     with closing(sqlite3.connect(f"{path.absolute().as_uri()}?{how}", uri=True)) as stored:
         stored.execute("PRAGMA locking_mode = EXCLUSIVE")  # which keeps the log's index in private memory
@@ -257,7 +260,7 @@ def _folder_lock(folder: Path) -> Iterator[None]:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        # Whoever has the folder may itself be waiting for a locked file.
+        # Wait longer than for a file, since the process that has this lock may itself be waiting for one.
         if not _keep_trying(lock, 4 * LOCK_WAIT_SECONDS):
             raise _fault(folder, sqlite3.SQLITE_BUSY)
         yield
@@ -306,7 +309,7 @@ def _migrated(
                 _run_step(db, step)
             db.execute(f"PRAGMA user_version = {len(migrations)}")
             db.execute("COMMIT")
-        # Only now, or a migration that rebuilds a table would delete every row that refers to it.
+        # Turned on last: with it, a migration that rebuilds a table would delete every row that refers to that table.
         db.execute("PRAGMA foreign_keys = ON")
     except BaseException:
         db.close()

@@ -56,6 +56,7 @@ class Scanner:
     def __init__(self, language: str | None = None) -> None:
         self.pieces: list[Piece] = []
         self._tables: dict[int, Columns] = {}
+        """The columns of earlier tables, by number. The latest is number `_table`, and has `_columns`."""
         self._table = 0
         self._table_has_rows = False
         self._columns: Columns | None = None
@@ -69,8 +70,11 @@ class Scanner:
         self._blank_lines = 0
 
         self._verbatim = language is not None
+        """Whether the whole text is one block in `language`, and not Markdown."""
         self._kind: Kind | None = Kind.VERBATIM if self._verbatim else None
+        """The open block's kind, if one is open."""
         self._text: str | None = None
+        """The open block's text that is in no piece yet."""
         self._continues = False
         self._info = language or ""
         self._fence = ""
@@ -89,7 +93,9 @@ class Scanner:
 
     def feed(self, raw: str) -> None:
         """Take a line, without its newline."""
-        if self._verbatim or (self._fence and not (self._path or self._fence_indent or self._fence in raw)):
+        # The short way for most lines of code: in an unindented fence, a line without its marks cannot close it.
+        in_plain_fence = self._fence and not self._path and not self._fence_indent
+        if self._verbatim or (in_plain_fence and self._fence not in raw):
             self._grow(raw)
             return
         line = raw.expandtabs(4) if "\t" in raw else raw
@@ -98,7 +104,8 @@ class Scanner:
         indent = len(line) - at - len(body)
         inside = kept == len(self._path)
         if self._fence and inside:
-            if indent < 4 and body.startswith(self._fence) and not body.rstrip(" ").strip(self._fence[0]):
+            has_only_marks = not body.rstrip(" ").strip(self._fence[0])
+            if indent < 4 and body.startswith(self._fence) and has_only_marks:
                 self._close()
             else:
                 self._grow(_from_column(raw, at + min(indent, self._fence_indent)))
@@ -143,7 +150,7 @@ class Scanner:
             if container is QUOTE:
                 if indent > 3 or not body.startswith(">"):
                     return at, kept
-                at += indent + 1 + body.startswith("> ")
+                at += indent + _quote_width(body)
             elif body and indent < container.indent:
                 return at, kept
             else:
@@ -158,16 +165,19 @@ class Scanner:
             if indent > 3:
                 break
             follows_item = False
+            item = _ITEM.match(body)
             if body.startswith(">"):
                 container = QUOTE
-                at += indent + 1 + body.startswith("> ")
-            elif (item := _ITEM.match(body)) and not _RULE.match(body):
+                at += indent + _quote_width(body)
+            elif item and not _RULE.match(body):
                 bullet, digits, delimiter, spaces = item.groups()
-                number, empty = None if bullet else int(digits), item.end() == len(body)
+                number = None if bullet else int(digits)
+                empty = item.end() == len(body)
                 if in_paragraph and (empty or number not in (None, 1)):
-                    break
-                if kept < len(self._path) and self._path[kept].marker == (bullet or delimiter):
-                    follows_item, previous = True, self._path[kept].number
+                    break  # only a bullet or a 1, with text after it, may interrupt a paragraph
+                follows_item = kept < len(self._path) and self._path[kept].marker == (bullet or delimiter)
+                if follows_item:  # a list counts on from its first number, whatever the later ones are
+                    previous = self._path[kept].number
                     number = None if previous is None else previous + 1
                 gap = 1 if empty or len(spaces) > 4 else len(spaces)  # more than four start indented code
                 width = indent + item.start(4) + gap
@@ -185,8 +195,10 @@ class Scanner:
         if indent < 4 and body[0] in _OPENS_BLOCK and self._open_marked_block(body, indent, kept):
             return
         inside = kept == len(self._path)
-        if indent < 4 and self._kind is not Kind.TABLE_ROW and (formula := open_formula(body)):
-            if lead := body[: formula.start].rstrip():
+        formula = open_formula(body) if indent < 4 and self._kind is not Kind.TABLE_ROW else None
+        if formula:
+            lead = body[: formula.start].rstrip()
+            if lead:  # the words before the formula are taken as a line of their own
                 self._block(" " * (at + indent) + lead, lead, at, indent, kept)
             self._begin(kept, Kind.VERBATIM, apart=self._kind is not Kind.PARAGRAPH)
             self._grow(body[formula.start :])
@@ -200,7 +212,8 @@ class Scanner:
             self._blank_lines = 0
         elif inside and self._kind is Kind.TABLE_ROW and self._columns:
             self._columns = self._columns.including(body)
-            self._continues, self._table_has_rows = self._table_has_rows, True
+            self._continues = self._table_has_rows
+            self._table_has_rows = True
             self._emit(Kind.TABLE_ROW, body, self._table)
         elif body[0] == "[" and (definition := _DEFINITION.match(body)):
             self._begin(kept, Kind.DEFINITION, apart=self._kind is not Kind.DEFINITION)
@@ -232,13 +245,16 @@ class Scanner:
         """Handle a line that makes a table's head, or a heading, of the text above it."""
         text = self._text or ""
         before, _, head = text.rpartition("\n")
-        if columns := Columns.parse(head, body):
+        columns = Columns.parse(head, body)
+        if columns:
             if before:
                 self._text = before
                 self._begin(len(self._path))
             if self._columns:
                 self._tables[self._table] = self._columns
-            self._table, self._table_has_rows, self._columns = self._table + 1, False, columns
+            self._table += 1
+            self._table_has_rows = False
+            self._columns = columns
             self._emit(Kind.TABLE_HEAD, head, self._table)
             self._kind, self._text = Kind.TABLE_ROW, None
         elif _UNDERLINE.match(body):
@@ -252,7 +268,8 @@ class Scanner:
         if kept < len(self._path) or self._kind is not Kind.CODE:
             self._leave(kept)
         if self._begun < kept and self._kind is None and self._path[-1] is not QUOTE:
-            # An item that starts with two blank lines stays empty, though its list goes on.
+            # An item that starts with two blank lines stays empty, though its list goes on. An indent that no line can
+            # reach keeps later lines out of it.
             self._emit(Kind.PARAGRAPH, "")
             self._path = (*self._path[:-1], self._path[-1]._replace(indent=sys.maxsize))
         self._blank_lines += 1
@@ -280,6 +297,7 @@ class Scanner:
         self._fence = self._info = ""
 
     def _grow(self, more: str, joint: str = "\n") -> None:
+        """Add to the open block, and cut pieces from its front while it is too long for one."""
         text = more if self._text is None else self._text + joint + more
         if len(text) > MAX_CODE_PIECE and self._kind is not None:
             limit, cut = (MAX_PROSE_PIECE, cut_prose) if self._kind is Kind.PARAGRAPH else (MAX_CODE_PIECE, cut_code)
@@ -292,6 +310,10 @@ class Scanner:
     def _emit(self, kind: Kind, text: str, number: int = 0) -> None:
         self.pieces.append(Piece(kind, text, self._path, self._begun, self._joint, self._continues, self._info, number))
         self._begun, self._joint, self._continues = len(self._path), "\n", False
+
+
+def _quote_width(body: str) -> int:
+    return 2 if body.startswith("> ") else 1
 
 
 def _from_column(raw: str, column: int) -> str:
