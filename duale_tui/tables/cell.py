@@ -171,6 +171,14 @@ class Cell:
         of_what = " of what could be read" if self._unread else ""
         return f"The model read {share_text(result.share_read)}{of_what}."
 
+    @property
+    def partial_reading(self) -> str:
+        """How much an answer rests on, if that is not all. A cell with no answer says so in its text."""
+        share = self.result.share_read if self.result else None
+        if share is None or share == 1 or self.model_value is None:
+            return ""
+        return f"answered from the {share_text(share)} that was read"
+
     def place_of(self, quotation: Quotation) -> str:
         """Return its clause or page, after the file's name if the row has several."""
         source = quotation.source

@@ -205,8 +205,11 @@ def _column(number: int, entry: dict[str, Any]) -> Column:
         if key not in _KEYS_IN_A_FILE:
             raise UsageError(f"Column {number} has {key}, which is not one of {', '.join(_KEYS_IN_A_FILE)}.")
     defaults = {"name": entry.get("question", ""), "type": "choice" if "choices" in entry else "text"}
+    fields = defaults | entry
+    if isinstance(fields["type"], str):  # the app shows yes_no as "yes/no"
+        fields["type"] = fields["type"].strip().lower().replace("/", "_")
     try:
-        return Column.model_validate(defaults | entry)
+        return Column.model_validate(fields)
     except ValidationError as error:
         raise UsageError(f"Column {number}, {first_fault(error)}.") from None
 

@@ -72,7 +72,7 @@ async def export(tables: Tables, selection: Selection, file: Path, *, may_replac
 async def as_printed_csv(tables: Tables, selection: Selection) -> str:
     """Return CSV for standard output. It can be taken back as a file's can."""
     snapshot = Snapshot.of(selection)
-    baseline = Baseline.of(snapshot, output.csv_value)
+    baseline = Baseline.of(snapshot, is_workbook=False)
     await _remember(tables, selection.table, Export("", baseline.id, baseline.stored))
     return output.as_csv(snapshot)
 
@@ -119,10 +119,10 @@ def _render(snapshot: Snapshot, file: Path) -> tuple[bytes, str]:
         case ".jsonl":
             return output.as_json_lines(snapshot).encode(), ""
         case ".xlsx":
-            baseline = Baseline.of(snapshot, workbook.workbook_value, has_ticks=True)
+            baseline = Baseline.of(snapshot, is_workbook=True)
             return workbook.as_workbook(snapshot, Path(os.path.realpath(file.parent)), baseline.id), baseline.stored
     # Excel takes a CSV file for UTF-8 only if it starts with the mark.
-    return output.as_csv(snapshot).encode("utf-8-sig"), Baseline.of(snapshot, output.csv_value).stored
+    return output.as_csv(snapshot).encode("utf-8-sig"), Baseline.of(snapshot, is_workbook=False).stored
 
 
 def _digest_of_content(file: Path) -> str | None:

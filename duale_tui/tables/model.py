@@ -15,6 +15,7 @@ from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.record import Record
 from duale_tui.sdk.requests import DEFAULT_DEADLINE, TaskId
 
+MAX_NOTE = 2_000
 DENIED = "this Agent Identity's Grants do not allow it"
 
 SlotKey: TypeAlias = tuple[int, int]

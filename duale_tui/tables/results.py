@@ -12,7 +12,7 @@ from duale_tui.sdk.libraries import FAULTS_OF_THE_FILE
 from duale_tui.sdk.state import TaskState
 from duale_tui.tables.columns import Column
 from duale_tui.tables.model import CellStatus, Reading, Result
-from duale_tui.tables.values import Value, ValueTypeError, parse_value
+from duale_tui.tables.values import Value, ValueTypeError, description_of, parse_value
 from duale_tui.text.cleaning import well_formed
 from duale_tui.workspace.lifetime import ended_with_process
 
@@ -34,6 +34,13 @@ def result_of(state: TaskState, column: Column) -> Result:
     }
     if state.answer is None:
         status, fault = _ending(state)
+        if (
+            column.is_typed
+            and fields["error_code"] == "ANSWER_FORMAT_INVALID"
+            and capabilities_of(state.origin).language_model
+        ):
+            # The problem's own words advise changing a schema, and the user wrote none.
+            fault = f"The model did not answer with {description_of(column)} and its quotations."
         return Result(status=status, fault=fault, **fields)
     try:
         value, quoted = _read_answer(state.answer, column)

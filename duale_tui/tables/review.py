@@ -1,4 +1,4 @@
-"""Takes back what a person changed or ticked in an exported sheet.
+"""Takes back what a person changed, ticked or remarked in an exported sheet.
 
 Three versions of each cell are compared: the one that was exported, the one in the sheet, and the table's own. A change
 in the sheet is taken only if the table still shows what was exported. Otherwise it is a conflict, and is only named.
@@ -8,7 +8,7 @@ Of an export, only fingerprints are kept, so forgetting a Task leaves no copy of
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,20 +20,21 @@ import anyio
 from duale_tui.sdk.errors import UsageError
 from duale_tui.tables.cell import Cell
 from duale_tui.tables.columns import Column, ColumnType
-from duale_tui.tables.model import CellKey, Review, Verdict
-from duale_tui.tables.output import SheetValue, Snapshot, heading_of
+from duale_tui.tables.model import MAX_NOTE, CellKey, Review, Verdict
+from duale_tui.tables.output import Snapshot, csv_value, heading_of
 from duale_tui.tables.rows import absolute
-from duale_tui.tables.sheets import AnswerSheet, read_answer_sheet, tidy_name
+from duale_tui.tables.sheets import NO_VALUE, AnswerRow, AnswerSheet, read_answer_sheet, tidy_name
 from duale_tui.tables.table import Table
 from duale_tui.tables.tables import Tables
-from duale_tui.tables.values import ValueTypeError, as_text, date_readings, parse_value
-from duale_tui.tables.workbook import TICK_HEADING
+from duale_tui.tables.values import ValueTypeError, as_text, parse_value, readings
+from duale_tui.tables.workbook import REMARKS_HEADING, TICK_HEADING, remarks_on, workbook_value
 from duale_tui.text.cleaning import one_line
 from duale_tui.wording import counted
 
 ROW_TICK_HEADING = "checked"
 _TICKS = {"✓", "✔", "✅", "☑", "☒", "x", "y", "yes", "true", "1", "ok", "checked"}
 _NO_TICKS = {"", "☐", "n", "no", "false", "0"}
+_KINDS = {Verdict.CORRECTED: "correction", Verdict.CHECKED: "check", Verdict.FLAGGED: "flag"}
 
 
 class ExportedCell(NamedTuple):
@@ -41,7 +42,10 @@ class ExportedCell(NamedTuple):
     """The fingerprint of what the sheet held."""
     shown: str
     """That of what the table showed."""
-    was_ticked: bool
+    was_ticked: bool = False
+    remarks: str = ""
+    remarks_length: int = 0
+    """With their fingerprint, this tells our remarks from what someone has added to them."""
 
 
 @dataclass(frozen=True)
@@ -54,10 +58,12 @@ class Baseline:
     """Each row's ID, digests and cells, by its name."""
 
     @classmethod
-    def of(cls, snapshot: Snapshot, written: Callable[[Cell], SheetValue], *, has_ticks: bool = False) -> "Baseline":
+    def of(cls, snapshot: Snapshot, *, is_workbook: bool) -> "Baseline":
         def exported(cell: Cell) -> ExportedCell:
-            was_ticked = has_ticks and cell.is_vouched_for
-            return ExportedCell(_fingerprint(cell.column, written(cell)), _hash(cell.text), was_ticked)
+            if not is_workbook:
+                return ExportedCell(_fingerprint(cell.column, csv_value(cell)), _hash(cell.text))
+            written, remarks = _fingerprint(cell.column, workbook_value(cell)), tidy_name(remarks_on(cell))
+            return ExportedCell(written, _hash(cell.text), cell.is_vouched_for, _hash(remarks), len(remarks))
 
         columns = {tidy_name(heading_of(column)): (column.id, column.part) for column in snapshot.columns}
         rows = {
@@ -70,7 +76,7 @@ class Baseline:
     def stored(self) -> str:
         return json.dumps([self.columns, self.rows], separators=(",", ":"))
 
-    @property
+    @cached_property
     def id(self) -> str:
         return f"export-{_hash(self.stored)}"
 
@@ -78,23 +84,36 @@ class Baseline:
 @dataclass
 class TakenBack:
     reviews: dict[CellKey, Review] = field(default_factory=dict)
+    kinds: Counter[str] = field(default_factory=Counter)
+    """How many corrections, checks, flags and notes those hold."""
     conflicts: list[str] = field(default_factory=list)
     """Each change that was not taken, and why."""
 
     @property
     def summary(self) -> str:
-        corrections = sum(review.verdict is Verdict.CORRECTED for review in self.reviews.values())
-        taken = f"Took {counted(corrections, 'correction')} and {counted(len(self.reviews) - corrections, 'check')}."
+        kinds = ["correction", "check", *(kind for kind in ("flag", "note") if self.kinds[kind])]
+        *others, last = (counted(self.kinds[kind], kind) for kind in kinds)
+        taken = f"Took {', '.join(others)} and {last}."
         return f"{taken} Left {counted(len(self.conflicts), 'conflict')}." if self.conflicts else taken
 
 
 class _SheetCell(NamedTuple):
-    place: str
     cell: Cell
     exported: ExportedCell
     digests: tuple[str, ...]
-    given: Any
-    tick: str
+    row: AnswerRow
+    heading: str
+    notations: Collection[str]
+    tick: str | None
+    """None if the sheet has no place for one."""
+
+    @property
+    def place(self) -> str:
+        return f"{one_line(self.row.name)}, {one_line(self.heading, 60)}"
+
+    @property
+    def given(self) -> Any:
+        return self.row.values[self.heading]
 
     @property
     def is_as_exported(self) -> bool:
@@ -103,10 +122,19 @@ class _SheetCell(NamedTuple):
 
     @property
     def is_changed(self) -> bool:
+        """A spreadsheet saves a CSV file in its own notation. If any reading is what was exported, nobody typed it."""
         column = self.cell.column
-        # A spreadsheet saves the dates of a CSV file in its own form, which may be read two ways.
-        readings = date_readings(self.given) if column.type is ColumnType.DATE else ()
-        return all(_fingerprint(column, each) != self.exported.written for each in (self.given, *readings))
+        meanings = [*readings(column, self.given, self.notations).values()]
+        if column.type is ColumnType.DATE:
+            with_short_year = [day for day in meanings if day[:4] not in as_text(self.given)]
+            meanings += [century + day[2:] for day in with_short_year for century in ("19", "20", "21")]
+        return all(_fingerprint(column, each) != self.exported.written for each in meanings or [self.given])
+
+    @property
+    def added_remarks(self) -> str:
+        text = tidy_name(self.row.values.get(REMARKS_HEADING.format(self.heading)) or "")
+        length = self.exported.remarks_length
+        return text[length:].strip() if _hash(text[:length]) == self.exported.remarks else text
 
 
 async def take_back(tables: Tables, table: Table, file: Path) -> TakenBack:
@@ -118,15 +146,21 @@ async def take_back(tables: Tables, table: Table, file: Path) -> TakenBack:
     baseline = _baseline_for(sheet, table, [export.baseline for export in exports if export.baseline])
     if baseline is None:
         raise UsageError(f"{file} is not one of the latest exports of the table {table.name}, so nothing was taken.")
+    sheet.check_unrepeated(baseline.columns)
     taken = TakenBack(conflicts=[*_unplaced(sheet, baseline, table)])
     for each in _cells_of(sheet, baseline, table):
+        review = None
         try:
             review = _review_of(each, baseline.id)
         except UsageError as conflict:
             taken.conflicts.append(f"{each.place}: {conflict}")
-        else:
-            if review:
-                taken.reviews[each.cell.key] = review
+        if review:
+            taken.reviews[each.cell.key] = review
+            taken.kinds[_KINDS[review.verdict]] += 1
+        note = _note_of(each)
+        if note:
+            taken.reviews[each.cell.key] = (review or each.cell.review).model_copy(update={"note": note})
+            taken.kinds["note"] += 1
     await tables.review(table, taken.reviews)
     return taken
 
@@ -163,7 +197,7 @@ def _unplaced(sheet: AnswerSheet, baseline: Baseline, table: Table) -> Iterator[
             yield f"{one_line(heading, 60)}: the table no longer has this column."
         elif heading not in sheet.headings and strangers:
             yield f"{one_line(heading, 60)}: the file has no such column. Was it renamed?"
-    for name, count in Counter(name for name, _ in sheet.rows).items():
+    for name, count in Counter(row.name for row in sheet.rows).items():
         if name not in baseline.rows:
             yield f"{one_line(name)}: the export had no such row."
         elif baseline.rows[name][0] not in table.rows:
@@ -175,38 +209,61 @@ def _unplaced(sheet: AnswerSheet, baseline: Baseline, table: Table) -> Iterator[
 def _cells_of(sheet: AnswerSheet, baseline: Baseline, table: Table) -> Iterator[_SheetCell]:
     """Yield the sheet's cells that were exported and are still in the table."""
     columns = {(column.id, column.part): column for column in table.whole.columns}
-    times = Counter(name for name, _ in sheet.rows)
-    for name, values in sheet.rows:
-        row_id, digests, cells = baseline.rows.get(name, (0, (), ()))
-        if row_id not in table.rows or times[name] > 1:
+    notations = {
+        heading: sheet.notations(heading, columns[key]) for heading, key in baseline.columns.items() if key in columns
+    }
+    times = Counter(row.name for row in sheet.rows)
+    for row in sheet.rows:
+        row_id, digests, cells = baseline.rows.get(row.name, (0, (), ()))
+        if row_id not in table.rows or times[row.name] > 1:
             continue
         for (heading, key), exported in zip(baseline.columns.items(), cells, strict=True):
-            if key in columns and heading in values:
-                row_tick = "" if ROW_TICK_HEADING in baseline.columns else values.get(ROW_TICK_HEADING, "")
-                tick = tidy_name(values.get(TICK_HEADING.format(heading)) or row_tick).casefold().rstrip("\ufe0f")
-                place = f"{one_line(name)}, {one_line(heading, 60)}"
-                yield _SheetCell(
-                    place, table.cell(row_id, columns[key]), exported, tuple(digests), values[heading], tick
-                )
+            if key in columns and heading in row.values:
+                cell, tick = table.cell(row_id, columns[key]), _tick_in(row, heading, baseline)
+                yield _SheetCell(cell, exported, tuple(digests), row, heading, notations[heading], tick)
+
+
+def _tick_in(row: AnswerRow, heading: str, baseline: Baseline) -> str | None:
+    """Return the cell's own tick, or else that of its whole row."""
+    tick = row.values.get(TICK_HEADING.format(heading))
+    if ROW_TICK_HEADING not in baseline.columns:
+        tick = tick or row.values.get(ROW_TICK_HEADING) or tick
+    return None if tick is None else tidy_name(tick).casefold().removesuffix("\N{VARIATION SELECTOR-16}")
 
 
 def _review_of(each: _SheetCell, export_id: str) -> Review | None:
-    """Return what the sheet says of a cell, if that is anything new, or raise `UsageError` if it cannot be taken."""
-    is_newly_ticked = each.tick not in _NO_TICKS and not each.exported.was_ticked
-    if not (each.is_changed or is_newly_ticked):
+    """Return the sheet's verdict on a cell, if that is anything new, or raise `UsageError` if it cannot be taken."""
+    cell, is_ticked = each.cell, each.tick not in _NO_TICKS
+    if each.given is None:
+        raise UsageError(NO_VALUE)
+    is_changed = each.is_changed
+    if not is_changed and (each.tick is None or is_ticked == each.exported.was_ticked):
         return None
-    if each.cell.is_denied:
-        raise UsageError(f"{each.cell.fault}.")
-    is_taken = each.cell.review.taken_from == export_id
-    review = _correction(each, is_taken=is_taken) if each.is_changed else _check(each, is_taken=is_taken)
+    if cell.is_denied:
+        raise UsageError(f"{cell.fault}.")
+    is_taken = cell.review.taken_from == export_id
+    if is_changed:
+        review = _correction(each, is_taken=is_taken)
+    elif is_ticked:
+        review = _check(each, is_taken=is_taken)
+    else:
+        review = cell.judged(Verdict.FLAGGED) if cell.is_vouched_for and each.is_as_exported else None
     # It is their word on the files as they were exported, so it is stale at once if those have changed since.
     return review and review.model_copy(update={"digests": each.digests, "taken_from": export_id})
+
+
+def _note_of(each: _SheetCell) -> str:
+    """Return the cell's note with what the sheet adds to it, or nothing if it adds nothing."""
+    old = each.cell.review.note
+    said = [each.added_remarks, tidy_name(each.row.comments.get(each.heading, ""))]
+    note = one_line(" ".join([old, *(text for text in said if text not in old)]), MAX_NOTE)
+    return "" if each.cell.is_denied or note == one_line(old, MAX_NOTE) else note
 
 
 def _check(each: _SheetCell, *, is_taken: bool) -> Review | None:
     cell = each.cell
     if each.tick not in _TICKS:
-        raise UsageError(f"“{one_line(each.tick, 40)}” is not a tick. Use ✓ or x.")
+        raise UsageError(f"“{one_line(str(each.tick), 40)}” is not a tick. Use ✓ or x.")
     if is_taken and cell.review.verdict is Verdict.CHECKED:
         return None
     if not each.is_as_exported:
@@ -216,7 +273,7 @@ def _check(each: _SheetCell, *, is_taken: bool) -> Review | None:
 
 def _correction(each: _SheetCell, *, is_taken: bool) -> Review | None:
     """A value that came from this same export may be corrected again."""
-    cell, value = each.cell, parse_value(each.cell.column, each.given)
+    cell, value = each.cell, parse_value(each.cell.column, each.given, each.notations)
     is_same = cell.has_answer and value == cell.value
     if is_same and (cell.is_vouched_for or is_taken):
         return None

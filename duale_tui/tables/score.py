@@ -1,7 +1,7 @@
 """Compares a model's answers with known ones: those of a sheet, or the checked cells of a table."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path, PurePosixPath
@@ -16,7 +16,7 @@ from duale_tui.tables.cell import Cell
 from duale_tui.tables.columns import Column
 from duale_tui.tables.model import CellKey, Verdict
 from duale_tui.tables.output import heading_of
-from duale_tui.tables.sheets import AnswerSheet, read_answer_sheet, tidy_name
+from duale_tui.tables.sheets import NO_VALUE, AnswerSheet, read_answer_sheet, tidy_name
 from duale_tui.tables.table import Table
 from duale_tui.tables.values import Value, ValueTypeError, agrees, as_text, parse_value
 from duale_tui.text.cleaning import one_line
@@ -107,21 +107,26 @@ async def known_in_file(table: Table, file: Path) -> KnownAnswers:
     """A blank cell is not known. NONE, or the sentence that a table shows, says that the document is silent."""
     sheet = await anyio.to_thread.run_sync(read_answer_sheet, file)
     columns, rows = _columns_by_heading(sheet, table), _rows_by_name(table)
-    values, strangers, blanks = {}, [], 0
-    for name, given in sheet.rows:
+    sheet.check_unrepeated(columns)
+    notations = {heading: sheet.notations(heading, column) for heading, column in columns.items()}
+    values: dict[CellKey, Value] = {}
+    strangers, blanks = [], 0
+    for name, given, _ in sheet.rows:
         row_id = rows.get(name) or rows.get(name.casefold())
         if row_id is None:
             strangers.append(name)
             continue
         for heading, column in columns.items():
-            text = tidy_name(given.get(heading, ""))
-            blanks += not text
+            if not tidy_name(given.get(heading, "")):
+                blanks += 1
+                continue
+            place = f"{file.name}, {one_line(name)}, {one_line(heading, 60)}"
             try:
-                if text:
-                    is_silent = text in _SILENT and text not in column.choices
-                    values[row_id, column.id, column.part] = None if is_silent else parse_value(column, given[heading])
+                value = _known_value(column, given[heading], notations[heading])
             except ValueTypeError as error:
-                raise UsageError(f"{file.name}, {one_line(name)}, {one_line(heading, 60)}: {error}") from None
+                raise UsageError(f"{place}: {error}") from None
+            if values.setdefault((row_id, column.id, column.part), value) != value:
+                raise UsageError(f"{place}: an earlier row gives this document another answer. Remove one.")
     ours = tuple(f"{heading} (" for heading in columns)
     others = [each for each in sheet.headings if each not in (*columns, "outcome") and not each.startswith(ours)]
     remarks = [
@@ -147,6 +152,18 @@ def known_in_table(table: Table, other: Table) -> KnownAnswers:
                     values[row_id, column.id, column.part] = review.value
     remarks = () if values else ("Only checked cells count, in columns of the same name.",)
     return KnownAnswers(f"The table {other.name}", values, remarks)
+
+
+def _known_value(column: Column, given: object, notations: Collection[str]) -> Value:
+    if given is None:
+        raise ValueTypeError(NO_VALUE)
+    text = tidy_name(given)
+    if text in _SILENT and text not in column.choices:
+        return None
+    try:
+        return parse_value(column, given, notations)
+    except ValueTypeError as error:
+        raise ValueTypeError(f"{error} Mend it, or write NONE if the document is silent.") from None
 
 
 def _grade(cell: Cell, known: Value) -> Grade:

@@ -234,13 +234,13 @@ class Selection:
 
 
 def row_outcome(cells: Sequence[Cell]) -> str:
-    """Return `completed` or what went wrong, and then which cells need review and why."""
+    """Return `completed` or what went wrong, and then which cells need review and why, or rest on part of a file."""
     faults: dict[str, list[int]] = {}
     remarks: dict[str, list[int]] = {}
     for index, cell in enumerate(cells):
         if not cell.is_completed:
             faults.setdefault(cell.outcome, []).append(index)
-        for remark in cell.review_remarks:
+        for remark in filter(None, [*cell.review_remarks, cell.partial_reading]):
             remarks.setdefault(remark, []).append(index)
 
     def with_columns(texts: dict[str, list[int]]) -> list[str]:

@@ -8,9 +8,9 @@ import json
 import math
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import date
 from typing import Any, TypeAlias
 from unicodedata import normalize
 
@@ -21,11 +21,16 @@ from duale_tui.text.cleaning import one_line
 
 Value: TypeAlias = Any
 
+DECIMAL_MARKS = (".", ",")
+DATE_ORDERS = ("dmy", "mdy")
+USUAL_NOTATIONS = frozenset({".", *DATE_ORDERS})
+"""A *notation* is a decimal mark or an order of day and month. We write a decimal point, and favour neither order."""
+
+MAX_NUMBER = 1e300
+
 _YES_NO = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
 _SIGNS = {"usd": "$", "dollar": "$", "eur": "€", "euro": "€", "gbp": "£", "pound": "£", "percent": "%"}
-_NUMBER = re.compile(r"([^\d.,+-]*)([+-]?(?:\d{1,3}(?:,\d{3})+|\d+|(?=\.\d))(?:\.\d+)?(?:e[+-]?\d{1,3})?)(\D*)", re.I)
-_DATE_FORMATS = ("%Y %m %d", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
-_AMBIGUOUS_DATE_FORMATS = ("%d %m %Y", "%m %d %Y")
+_DIGITS_AND_UNIT = re.compile(r"([^\d.,+-]*+)(.{0,40}\d)(\D*)")
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "<=": operator.le,
     ">=": operator.ge,
@@ -35,14 +40,14 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
 }
 _LINE_MARKUP = re.compile(r"^(?:>(?: |$))+|^#{1,6} +|^---+$", re.MULTILINE)
 _INLINE_MARKUP = re.compile(r"\\([][*_`#>|.()~-])|(?<!\w)\*\*(?=\S)(.{1,500}?)\*\*|`([^`\n]+)`")
-_SHORTEST_WITH_BLOCKS = 40
+_MIN_LENGTH_WITH_BLOCKS = 40
 
 
 class ValueTypeError(UsageError):
     """A value does not fit its column's type."""
 
 
-def parse_value(column: Column, given: object) -> Value:
+def parse_value(column: Column, given: object, notations: Collection[str] = USUAL_NOTATIONS) -> Value:
     """Return `given` as a value of the column's type, or raise `ValueTypeError`."""
     if isinstance(given, str):
         given = given.strip()
@@ -51,21 +56,41 @@ def parse_value(column: Column, given: object) -> Value:
     value: Value
     match column.type:
         case ColumnType.YES_NO:
-            value, wanted = _yes_or_no(given), "yes or no"
-        case ColumnType.DATE:
-            value, wanted = _date(given), "a date such as 2027-03-31"
-        case ColumnType.NUMBER:
-            value, wanted = _number(given, column.unit), f"a number of {column.unit}" if column.unit else "a number"
+            value = _YES_NO.get(as_text(given).casefold().rstrip("."))
+        case ColumnType.DATE | ColumnType.NUMBER:
+            value = _only_reading(column, given, notations)
         case ColumnType.CHOICE:
-            value, wanted = _choice(given, column.choices), f"one of {', '.join(column.choices)}"
+            value = _choice(given, column.choices)
         case ColumnType.LIST:
             items = given if isinstance(given, list) else re.split(r"[;\n]", as_text(given))
             return [text for text in (as_text(item).strip() for item in items) if text] or None
         case _:
             return as_text(given)
     if value is None:
-        raise ValueTypeError(f"“{one_line(as_text(given), 60)}” is not {wanted}.")
+        raise ValueTypeError(f"“{one_line(as_text(given), 60)}” is not {description_of(column)}.")
     return value
+
+
+def description_of(column: Column) -> str:
+    descriptions = {
+        ColumnType.YES_NO: "yes or no",
+        ColumnType.DATE: "a date such as 2027-03-31",
+        ColumnType.NUMBER: f"a number of {column.unit}" if column.unit else "a number",
+        ColumnType.CHOICE: f"one of {', '.join(column.choices)}",
+        ColumnType.LIST: "a list",
+    }
+    return descriptions.get(column.type, "text")
+
+
+def readings(column: Column, given: object, notations: Collection[str]) -> dict[str, Value]:
+    """Return what a number or a date means under each of these notations that fits it, or else under any that does."""
+    found: dict[str, Value] = {}
+    if column.type is ColumnType.NUMBER:
+        found = {mark: _number(given, mark, column.unit) for mark in DECIMAL_MARKS}
+    elif column.type is ColumnType.DATE:
+        found = {order: _date(given, order) for order in DATE_ORDERS}
+    fitting = {notation: value for notation, value in found.items() if value is not None}
+    return {notation: value for notation, value in fitting.items() if notation in notations} or fitting
 
 
 def as_text(value: Value) -> str:
@@ -123,7 +148,8 @@ def agrees(column: Column, value: Value, known: Value) -> bool:
     if value is None or known is None:
         return value is known
     if is_number(value) and is_number(known):
-        return value == known or (max(abs(value), abs(known)) < 1e300 and math.isclose(value, known, rel_tol=1e-12))
+        is_in_range = max(abs(value), abs(known)) < MAX_NUMBER
+        return math.isclose(value, known, rel_tol=1e-12) if is_in_range else value == known
     if isinstance(value, list) and isinstance(known, list):
         return set(map(_words, value)) == set(map(_words, known))
     if column.type is ColumnType.PROSE:
@@ -133,7 +159,7 @@ def agrees(column: Column, value: Value, known: Value) -> bool:
 
 def without_markup(markdown: str) -> str:
     """Drop the commonest marks, for a grid or a spreadsheet. It is far quicker than parsing, and loses no word."""
-    if len(markdown) >= _SHORTEST_WITH_BLOCKS or "\n" in markdown.strip():  # or "> 5 days" would lose its meaning
+    if len(markdown) >= _MIN_LENGTH_WITH_BLOCKS or "\n" in markdown.strip():  # or "> 5 days" would lose its meaning
         markdown = _LINE_MARKUP.sub("", markdown)
     return _INLINE_MARKUP.sub(lambda match: match[match.lastindex or 0], markdown)
 
@@ -144,10 +170,6 @@ def _words(value: Value) -> str:
     return " ".join(re.findall(r"[\u3040-\u9fff]|\d+(?:[.,]\d+)*|[^\W\d_\u3040-\u9fff]+|[$€£¥%]", text)) or text
 
 
-def _yes_or_no(given: object) -> bool | None:
-    return _YES_NO.get(as_text(given).casefold().rstrip("."))
-
-
 def _choice(given: object, choices: tuple[str, ...]) -> str | None:
     text = as_text(given)
     if text in choices:
@@ -156,40 +178,43 @@ def _choice(given: object, choices: tuple[str, ...]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def _number(given: object, unit: str) -> int | float | None:
-    match = _NUMBER.fullmatch(as_text(given).replace("−", "-"))
-    if match is None or _unit(match[1] + match[3]) not in ("", _unit(unit)):
+def _only_reading(column: Column, given: object, notations: Collection[str]) -> Value:
+    values = sorted(set(readings(column, given, notations).values()))
+    if len(values) > 1:
+        raise ValueTypeError(f"“{one_line(as_text(given), 60)}” could be {' or '.join(map(as_text, values))}.")
+    return values[0] if values else None
+
+
+def _number(given: Value, mark: str, unit: str) -> int | float | None:
+    number = given if is_number(given) else _written_number(as_text(given), mark, unit)
+    if number is None or not abs(number) < MAX_NUMBER:
         return None
-    digits = match[2].replace(",", "")
-    number = float(digits)
-    if not math.isfinite(number):
+    return int(number) if number == int(number) else number
+
+
+def _written_number(text: str, mark: str, unit: str) -> int | float | None:
+    from duale_tui.library.data.numbers import amount  # it loads the spreadsheet parsers, which are slow to import
+
+    parts = _DIGITS_AND_UNIT.fullmatch(normalize("NFKC", text))
+    found = amount(parts[2], mark) if parts else None
+    if parts is None or found is None:
         return None
-    if digits.lstrip("+-").isdigit():
-        return int(digits)
-    return int(number) if number.is_integer() else number
+    return found.number if _unit(parts[1] + found.unit + parts[3]) in ("", _unit(unit)) else None
 
 
 def _unit(text: str) -> str:
-    singular = text.strip(" .").casefold().removesuffix("s")
+    singular = normalize("NFKC", text).strip(" .").casefold().removesuffix("s")
     return _SIGNS.get(singular, singular)
 
 
-def date_readings(given: object) -> set[str]:
-    """Return each date that this could mean."""
-    if isinstance(given, date):
-        return {given.isoformat()[:10]}
-    text = re.sub(r"(?<=\d)(?:st|nd|rd|th)\b|\b(?:the|day|of)\b|[T ]00:00:00Z?$", " ", as_text(given), flags=re.I)
-    text = " ".join(re.findall(r"[^\W_]+", text))
-    readings = set()
-    for form in (*_DATE_FORMATS, *_AMBIGUOUS_DATE_FORMATS):
-        with suppress(ValueError):
-            readings.add(datetime.strptime(text, form).date().isoformat())  # noqa: DTZ007 - a date has no zone
-    return readings
+def _date(given: object, order: str) -> str | None:
+    text = as_text(given)
+    with suppress(ValueError):  # as a model writes it, which needs no slow import
+        return date.fromisoformat(text).isoformat()
+    from duale_tui.library.data.dates import date_of
 
-
-def _date(given: object) -> str | None:
-    readings = date_readings(given)
-    return readings.pop() if len(readings) == 1 else None
+    moment = date_of(re.sub(r"\bday of\b", "", text, flags=re.IGNORECASE), order)
+    return moment.date().isoformat() if moment else None
 
 
 def _bounds(condition: str) -> list[tuple[str, str]]:

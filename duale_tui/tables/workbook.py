@@ -20,6 +20,7 @@ from duale_tui.wording import NO_SOURCES_ON_THE_WIRE, QUOTATIONS_MEAN, quotation
 
 TICK = "✓"
 TICK_HEADING = "{} (checked)"
+REMARKS_HEADING = "{} (remarks)"
 ABOUT_SHEET = "About"
 EXPORT_LABEL = "Export"
 
@@ -66,6 +67,12 @@ def workbook_value(cell: Cell) -> SheetValue:
     return _fitted(without_markup(cell.text) if cell.column.type is ColumnType.PROSE else cell.text)
 
 
+def remarks_on(cell: Cell) -> str:
+    sentences = [f"{remark[0].upper()}{remark[1:].rstrip('.')}." for remark in cell.review_remarks]
+    note = f"Note: {cell.review.note}" if cell.review.note else ""
+    return " ".join(filter(None, ["" if cell.is_completed else cell.outcome, *sentences, cell.coverage, note]))
+
+
 def as_workbook(snapshot: Snapshot, folder: Path, export_id: str) -> bytes:
     """`folder` is where it will be, so that its links still work when it is sent along with the documents."""
     import xlsxwriter  # type: ignore[import-untyped]  # too slow to import for every start of the app
@@ -90,7 +97,7 @@ def _headings(columns: Sequence[Column]) -> list[_Entry]:
     for column in columns:
         name = heading_of(column)
         beside = [] if column.part else [f"{name} (quotation)", f"{name} (clause)"]
-        beside += [f"{name} (remarks)", TICK_HEADING.format(name)]
+        beside += [REMARKS_HEADING.format(name), TICK_HEADING.format(name)]
         headings += [_Entry(name, "heading"), *(_Entry(text, "side heading") for text in beside)]
     return [*headings, _Entry("outcome", "heading")]
 
@@ -106,7 +113,7 @@ def _row(name: str, cells: Sequence[Cell], folder: Path) -> list[_Entry]:
         if not cell.column.part:
             quoted, places = _evidence(cell)
             entries += [_Entry(quoted, "quotation"), _Entry(places, "side")]
-        entries += [_Entry(_remarks(cell), "side"), _Entry(TICK if cell.is_vouched_for else "", "tick")]
+        entries += [_Entry(remarks_on(cell), "side"), _Entry(TICK if cell.is_vouched_for else "", "tick")]
     return [*entries, _Entry(row_outcome(cells))]
 
 
@@ -115,12 +122,6 @@ def _evidence(cell: Cell) -> tuple[str, str]:
     quoted = [(each.text, cell.place_of(each) if each.source else "not found") for each in cell.quotations]
     quoted += [(text, "not checked") for text in (cell.result.unchecked if cell.result else ())]
     return "\n".join(text for text, _ in quoted), "\n".join(place for _, place in quoted)
-
-
-def _remarks(cell: Cell) -> str:
-    sentences = [f"{remark[0].upper()}{remark[1:].rstrip('.')}." for remark in cell.review_remarks]
-    note = f"Note: {cell.review.note}" if cell.review.note else ""
-    return " ".join(filter(None, ["" if cell.is_completed else cell.outcome, *sentences, cell.coverage, note]))
 
 
 def _link(path: Path, folder: Path) -> str:
@@ -157,6 +158,7 @@ def _about_rows(snapshot: Snapshot, export_id: str) -> Iterator[list[_Entry]]:
         ("Answered by", ", ".join(sorted(origins))),
         ("To check a value", f"Compare it with its quotation and the file. Put {TICK} or x in its checked column."),
         ("To correct one", "Type over it. Clear it if the document does not say."),
+        ("To say more", "Add to its remarks, or put a comment on it. Remove a tick that you disagree with."),
         ("Colours", "Yellow needs review, and its remarks say why. Green has been checked."),
         ("Quotations", QUOTATIONS_MEAN),
         (EXPORT_LABEL, export_id),

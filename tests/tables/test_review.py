@@ -26,13 +26,15 @@ def sheets(name):
     return {sheet: book.get_sheet_by_name(sheet).to_python() for sheet in book.sheet_names}
 
 
-def edit(changes, name="t.xlsx", to="back.xlsx"):
+def edit(changes, name="t.xlsx", to="back.xlsx", comments=()):
     """Save a workbook again, as a colleague would, with its rows in another order."""
     with xlsxwriter.Workbook(to, {"default_date_format": "dd/mm/yyyy", "strings_to_formulas": False}) as book:
         for title, (header, *rows) in sheets(name).items():
             sheet = book.add_worksheet(title)
             for y, row in enumerate([header, *reversed(rows)]):
                 sheet.write_row(y, 0, [changes.get((row[0], at), value) for at, value in zip(header, row, strict=True)])
+        for place in comments:
+            book.worksheets()[0].write_comment(place, comments[place])
     return to
 
 
@@ -96,6 +98,63 @@ def test_a_csv_that_a_spreadsheet_saved_in_its_own_way_is_taken_back(cli):
     ]
     Path("back.csv").write_text("\r\n".join(map(";".join, saved)))
     assert cli("review", "docs", "back.csv").out == "Took 1 correction and 2 checks.\n"
+
+
+def test_a_column_is_read_in_the_notation_that_fits_all_of_it(cli):
+    cli(*TYPED)
+    Path("back.csv").write_text("Checked by Kim, May\ndocument;Notice;Ends\na.md;1.200;31/03/26\nb.md;7,5;03/04/27\n")
+    assert cli("review", "docs", "back.csv").out == "Took 3 corrections and 0 checks.\n"
+    assert [row[:2] for row in by_name(cli(*TYPED)).values()][:2] == [["1200", "2026-03-31"], ["7.5", "2027-04-03"]]
+
+
+def test_a_year_that_a_spreadsheet_shortened_is_no_correction(cli):
+    write(a="It will expire on 31 March 2071.")
+    cli(*TYPED)
+    Path("back.csv").write_text("document,Ends\na.md,3/31/71\n")
+    assert cli("review", "docs", "back.csv").out == "Took 0 corrections and 0 checks.\n"
+
+
+def test_remarks_and_comments_become_notes_once(cli):
+    header, first, *_ = sheets("t.xlsx")["Table"]
+    remarks = first[header.index("Ends (remarks)")]
+    changes = {("a.md", "Ends (remarks)"): f"{remarks} Renewed?", ("b.md", "Notice (remarks)"): "Ask Ann"}
+    back = edit(changes, comments={"B2": "See the annex"})
+    assert cli("review", "docs", back).out == "Took 0 corrections, 0 checks and 3 notes.\n"
+    assert cli("review", "docs", back).out == "Took 0 corrections and 0 checks.\n"
+    notes = {cell["document"]: review["note"] for cell in cli(*TYPED, "--json").lines for review in cell["reviews"]}
+    assert notes == {"a.md": "Renewed?", "b.md": "Ask Ann", "c.md": "See the annex"}
+
+
+def test_a_tick_that_was_removed_flags_its_cell(cli):
+    cli("review", "docs", edit({("a.md", "Notice (checked)"): "x"}))
+    cli(*TYPED, "--output", "t.xlsx")
+    ran = cli("review", "docs", edit({("a.md", "Notice (checked)"): ""}))
+    assert ran.out == "Took 0 corrections, 0 checks and 1 flag.\n"
+    assert by_name(cli(*TYPED))["a.md"][-1] == "completed; Notice needs review: it was flagged"
+
+
+def test_a_cell_that_shows_an_error_is_named(cli):
+    with xlsxwriter.Workbook("back.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["document", "Notice"])
+        sheet.write(1, 0, "a.md")
+        sheet.write_formula(1, 1, "=1/0", None, "#DIV/0!")
+    assert "a.md, Notice: it holds an error" in cli("review", "docs", "back.xlsx").out
+    assert "a.md, Notice: it holds an error" in cli("score", "docs", "--against", "back.xlsx").err
+
+
+@pytest.mark.parametrize(
+    ("sheet", "fault"),
+    [
+        ("document,Notice,Notice\na.md,30,60", "Several columns are headed Notice"),
+        ("document,Notice\na.md,30\na,60", "another answer"),
+        ("document;Notice\na.md;1.200", "could be 1.2 or 1200"),
+    ],
+)
+def test_known_answers_that_can_be_taken_two_ways_are_refused(cli, sheet, fault):
+    Path("known.csv").write_text(sheet)
+    ran = cli("score", "docs", "--against", "known.csv")
+    assert (ran.status, fault in ran.err) == (2, True)
 
 
 def test_a_renamed_column_and_a_repeated_or_unknown_row_are_named(cli):

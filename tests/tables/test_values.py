@@ -25,6 +25,12 @@ TEXT, PROSE, LIST = column("text"), column("prose"), column("list")
         (DAYS, "1 Day", 1),
         (MONEY, "$1,250,000.50", 1_250_000.5),
         (MONEY, "-5", -5),
+        (MONEY, "-$5", -5),
+        (MONEY, "12,5", 12.5),
+        (MONEY, "1 200,50 USD", 1200.5),
+        (MONEY, "1,200", 1200),
+        (DATE, "3. März 2027", "2027-03-03"),
+        (DATE, "2027年3月4日", "2027-03-04"),
         (MONEY, 0, 0),
         (DATE, "the 1st day of March, 2027", "2027-03-01"),
         (DATE, "August 3, 2027", "2027-08-03"),
@@ -52,9 +58,8 @@ def test_a_value_is_read_by_its_type(of, given, value):
         (DAYS, float("nan")),
         (DAYS, "9" * 5000),
         (MONEY, "€5"),
-        (MONEY, "12,5"),
+        (MONEY, "1,2,5"),
         (MONEY, "5 million"),
-        (DATE, "03/04/2027"),
         (DATE, "2027-02-30"),
         (DATE, "2027"),
         (YES_NO, "maybe"),
@@ -65,6 +70,11 @@ def test_a_value_is_read_by_its_type(of, given, value):
 def test_nothing_is_guessed(of, given):
     with pytest.raises(ValueTypeError, match="is not"):
         parse_value(of, given)
+
+
+def test_a_date_that_can_be_read_two_ways_is_refused_with_both():
+    with pytest.raises(ValueTypeError, match="could be 2027-03-04 or 2027-04-03"):
+        parse_value(DATE, "03/04/2027")
 
 
 @pytest.mark.parametrize(

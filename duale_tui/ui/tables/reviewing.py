@@ -7,7 +7,7 @@ from textual.screen import Screen
 from duale_tui.sdk.errors import UsageError
 from duale_tui.tables.cell import Cell
 from duale_tui.tables.columns import MAX_QUESTION, ColumnType
-from duale_tui.tables.model import Review, Verdict
+from duale_tui.tables.model import MAX_NOTE, Review, Verdict
 from duale_tui.tables.tables import Tables
 from duale_tui.tables.values import parse_value
 from duale_tui.text.cleaning import one_line
@@ -16,8 +16,6 @@ from duale_tui.ui.dialogs.form import LineDialog
 from duale_tui.ui.tables.dialogs import type_as_text
 from duale_tui.ui.tables.grid import Grid
 from duale_tui.ui.text.line import Field
-
-MAX_NOTE = 2_000
 
 
 class Reviewer:
@@ -47,7 +45,10 @@ class Reviewer:
             return True
 
         async def go_on(_: bool) -> None:
-            self.go_on()
+            if self._view.is_reviewing:
+                self.go_on()
+            else:
+                self._grid.action_move(0, 0)
 
         forms = {ColumnType.DATE: "date, such as 2027-03-31", ColumnType.LIST: "list, with ; between its items"}
         wanted = forms.get(column.type) or type_as_text(column)
