@@ -108,7 +108,8 @@ def _add_mcp_actions(parser: argparse.ArgumentParser, shared: list[_Parser]) -> 
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
-    if not (words := sys.argv[1:] if argv is None else argv):  # the app's first frame need not wait for the grammar
+    words = sys.argv[1:] if argv is None else argv
+    if not words:  # the app's first frame need not wait for the grammar
         return argparse.Namespace(command=None, version=False)
     parser = _Parser(
         prog="duale-tui",

@@ -5,12 +5,11 @@ from argparse import Namespace
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
 from duale_tui.cli.session import open_session, without_tools
-from duale_tui.cli.stored_tables import list_tables, tell_of_unwritten_outputs
+from duale_tui.cli.stored_tables import list_tables
 from duale_tui.config.choices import ORIGIN_SETTINGS, contradicted
 from duale_tui.config.settings import Settings
 from duale_tui.journal.entries import Entry
 from duale_tui.sdk.state import Status
-from duale_tui.tables.tables import Tables
 from duale_tui.text.cleaning import one_line
 from duale_tui.wording import STATUS_LABELS
 from duale_tui.workspace.workspace import Workspace
@@ -22,7 +21,6 @@ async def main(arguments: Namespace, settings: Settings) -> Exit:
     if arguments.tables:
         return await list_tables(arguments, settings)
     async with open_session(without_tools(settings)) as workspace:
-        await tell_of_unwritten_outputs(Tables(workspace))
         await workspace.archive.settle()
         if arguments.search is None:
             entries = await workspace.archive.newest(whole=arguments.json)

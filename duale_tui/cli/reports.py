@@ -71,11 +71,13 @@ class JsonReport:
 
     def end(self) -> None:
         state = self._state
-        if ending := state.outcome or (state.refusal and events.TaskNotSent(problem=state.refusal)):
+        cause = why_no_answer(state)
+        ending = state.outcome or (state.refusal and events.TaskNotSent(problem=state.refusal))
+        if ending:
             self._print(ending)
-        elif cause := why_no_answer(state):
+        elif cause:
             console.json_line({"type": "task.outcome_not_seen", "task_id": state.task_id, "detail": cause})
-        if cause := why_no_answer(state):
+        if cause:
             console.complain(cause)
 
     def _print(self, event: Event) -> None:
@@ -108,7 +110,8 @@ class TextReport:
             case events.ToolUse():
                 self._remark(f"  {one_line(event.name)} {one_line(json.dumps(event.input, ensure_ascii=False), 80)}")
             case events.ToolCallEnded() if event.outcome is not events.ToolCallOutcome.SUCCEEDED:
-                if call := self._state.trace.span(event.span_id):
+                call = self._state.trace.span(event.span_id)
+                if call:
                     label = span_label(call, watching=True)
                     self._remark(f"  {label.symbol} {one_line(call.name)} {label.word}: {one_line(event.result, 120)}")
             case events.ToolCallRaised():
@@ -146,14 +149,17 @@ class TextReport:
         self._tell_quotations()
 
     def _tell_coverage(self) -> None:
-        if coverage := self._state.coverage:
+        coverage = self._state.coverage
+        if coverage:
             self._remark(one_line(coverage_text(coverage), 500))
 
     def _tell_usage(self) -> None:
-        if (usage := self._state.usage) is None:
+        usage = self._state.usage
+        if usage is None:
             return
         parts = [f"{usage_text(usage)}, with the final answer" if self._state.answer_turns else usage_text(usage)]
-        if prices := self._prices:
+        prices = self._prices
+        if prices:
             cost = prices.estimate(usage.input_tokens, usage.output_tokens)
             parts.append(f"estimated cost {cost:,.4f} {prices.currency}")
         self._remark(" · ".join(parts))

@@ -99,7 +99,8 @@ async def _agrees_to_missing_tools(draft: Draft, workspace: Workspace) -> bool:
 def _judge_calls(state: TaskState) -> Exit:
     calls = [span for span in state.trace.spans if isinstance(span, ToolCall)]
     failed = [call for call in calls if call.outcome is not ToolCallOutcome.SUCCEEDED and (call.outcome or call.ours)]
-    if unreported := sum(not (call.outcome or call.ours) for call in calls):
+    unreported = sum(not (call.outcome or call.ours) for call in calls)
+    if unreported:
         console.remark(f"--strict cannot judge {counted(unreported, 'Tool Call')}: Duale AI reports no outcomes.")
     if failed:
         names = one_line(", ".join(dict.fromkeys(call.name for call in failed)))

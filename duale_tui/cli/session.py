@@ -14,6 +14,7 @@ from duale_tui.sdk.errors import DualeError, StorageError, UsageError
 from duale_tui.sdk.events import Envelope
 from duale_tui.sdk.requests import is_task_id
 from duale_tui.sdk.state import TaskState
+from duale_tui.tables.store import TableStore
 from duale_tui.workspace.workspace import Workspace
 
 
@@ -26,13 +27,21 @@ async def open_session(
     index_at_once: bool | None = None,
     clock: Clock | None = None,
 ) -> AsyncIterator[Workspace]:
-    """As `connect.open_session`, and say at the end if the journal could not be written."""
+    """As `connect.open_session`, and say what could not be written: a detached table's output, or the journal."""
     async with connect.open_session(
         settings, attended=attended, recorded=recorded, index_at_once=index_at_once, clock=clock
     ) as workspace:
+        await _tell_of_unwritten_outputs(workspace)
         yield workspace
     if workspace.archive.fault:
         console.complain(f"The journal is missing the latest events. {workspace.archive.fault}")
+
+
+async def _tell_of_unwritten_outputs(workspace: Workspace) -> None:
+    for summary in await TableStore(workspace.database, workspace.owner).summaries():
+        if summary.output_fault:
+            advice = "Repeat its command, or export it from the app."
+            console.complain(f"The table {summary.name} ended, but was not written. {summary.output_fault} {advice}")
 
 
 def without_tools(settings: Settings) -> Settings:

@@ -27,7 +27,6 @@ async def list_tables(arguments: Namespace, settings: Settings) -> Exit:
         raise UsageError("--search looks through Tasks. Leave it out to list the tables.")
     async with open_session(without_tools(settings)) as workspace:
         tables = Tables(workspace)
-        await tell_of_unwritten_outputs(tables)
         listed = [
             each for each in await tables.list_all() if not contradicted(each.summary.definition.origin, settings)
         ]
@@ -65,13 +64,6 @@ async def about_table(name: str, draft: Draft, workspace: Workspace, settings: S
     asker = definition_at(draft.origin or workspace.home, settings, workspace.clock.now())
     async with with_table(draft, await tables.permitted(table.whole, asker), settings.data_dir) as attached:
         yield attached
-
-
-async def tell_of_unwritten_outputs(tables: Tables) -> None:
-    for summary in await tables.store.summaries():
-        if summary.output_fault:
-            advice = "Repeat its command, or export it from the app."
-            console.complain(f"The table {summary.name} ended, but was not written. {summary.output_fault} {advice}")
 
 
 def _row(table: Table, width: int) -> str:

@@ -16,7 +16,6 @@ from duale_tui.cli import console, piped
 from duale_tui.cli.console import Exit, OutputError
 from duale_tui.cli.session import open_session, without_tools
 from duale_tui.cli.staying import stay_behind
-from duale_tui.cli.stored_tables import tell_of_unwritten_outputs
 from duale_tui.cli.watching import leaving_signals
 from duale_tui.config.choices import chosen_origin
 from duale_tui.config.settings import Settings
@@ -57,7 +56,6 @@ async def main(arguments: Namespace, settings: Settings) -> Exit:
     settings = settings if request.with_tools else without_tools(settings)
     async with open_session(settings, attended=arguments.detach, index_at_once=False) as workspace:
         tables = Tables(workspace)
-        await tell_of_unwritten_outputs(tables)
         if file:
             export.check_place(file)
         plan = await tables.plan(request, retry=arguments.retry)
@@ -303,7 +301,8 @@ class _Progress:
         self._next_at = time.monotonic() + (0 if self._is_bar else LOG_SECONDS)
 
     def show(self, done: int, total: int, text: str) -> None:
-        if (now := time.monotonic()) < self._next_at or text == self._shown:
+        now = time.monotonic()
+        if now < self._next_at or text == self._shown:
             return
         self._shown, self._next_at = text, now + (REDRAW_SECONDS if self._is_bar else LOG_SECONDS)
         if not self._is_bar:

@@ -58,7 +58,8 @@ def fork_waiter(*, needs_terminal: bool) -> Waiter | None:
     signal.signal(signal.SIGCHLD, lambda *_: None)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
     try:
-        if child := os.fork():
+        child = os.fork()
+        if child:
             _wait(child, needs_terminal, line_settings)
         if not needs_terminal:
             _leave_session()

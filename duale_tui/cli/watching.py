@@ -97,7 +97,8 @@ class HeadlessWatcher:
             raise self._output_fault
         self._begin()
         self._report.end()
-        if self._state.ended and (entry := self._workspace.tasks.entries.get(self._state.task_id)):
+        entry = self._workspace.tasks.entries.get(self._state.task_id)
+        if entry and self._state.ended:
             self._workspace.archive.mark_read(entry)
         return _EXITS.get(self._state.status(self._workspace.clock.now()), Exit.NO_OUTCOME)
 

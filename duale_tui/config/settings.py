@@ -100,7 +100,8 @@ def _encoding(name: str) -> str:
 
 
 def _request_fields(fields: dict[str, Any]) -> dict[str, Any]:
-    if ours := [name for name in _OUR_REQUEST_FIELDS if name in fields]:
+    ours = [name for name in _OUR_REQUEST_FIELDS if name in fields]
+    if ours:
         raise ValueError(f"cannot set {ours[0]}, which the application fills in")
     try:
         json.dumps(fields, allow_nan=False)
@@ -216,7 +217,7 @@ class Profile(_Table):
     @property
     def overrides(self) -> dict[str, Any]:
         """The settings that this profile replaces."""
-        given = {name: value for name in PROFILE_SETTINGS if (value := getattr(self, name)) is not None}
+        given = {name: getattr(self, name) for name in PROFILE_SETTINGS if getattr(self, name) is not None}
         return {"backend": "local"} | given if self.model or self.model_url else given
 
 
@@ -344,7 +345,8 @@ class Settings(_Table):
     def default_deadline(self, now: datetime) -> Deadline:
         """Return the deadline of a Task that is given none, or raise `SettingsError` if it cannot be used `now`."""
         try:
-            deadline_instant(deadline := parse_deadline(self.deadline), now)
+            deadline = parse_deadline(self.deadline)
+            deadline_instant(deadline, now)
         except UsageError as error:
             raise self.fault("deadline", str(error)) from None
         return deadline
@@ -388,7 +390,8 @@ def load_settings(flags: Mapping[str, object]) -> Settings:
     from_variable, from_flag = set(), set()
     for name in (*_SECRETS, *_FILE_KEYS):
         variable = _variable(name)
-        if name not in _TABLES and (value := os.environ.get(variable, "").strip()):
+        value = os.environ.get(variable, "").strip()
+        if value and name not in _TABLES:
             values[name], sources[name] = value, variable
             from_variable.add(name)
         if flags.get(name) is not None:
@@ -496,7 +499,8 @@ def parse_config(text: str, path: Path) -> dict[str, Any]:
 def _resolve_paths(table: object, folder: Path) -> None:
     if isinstance(table, dict):
         for name in _PATHS:
-            if isinstance(value := table.get(name), str) and value and not value.startswith("~"):
+            value = table.get(name)
+            if isinstance(value, str) and value and not value.startswith("~"):
                 table[name] = folder / value
 
 
@@ -510,6 +514,7 @@ def _complaint(error: ValidationError, sources: dict[str, str]) -> str:
     )
     if key not in fields:
         return f"{where} is not a setting. Allowed: {', '.join(fields)}."
-    if allowed := fields[key].description or _KINDS.get(fault["type"]):
+    allowed = fields[key].description or _KINDS.get(fault["type"])
+    if allowed:
         return f"{where} should be {allowed}."
     return f"{where} {fault['msg'].removeprefix('Input ').removeprefix('Value error, ')}."

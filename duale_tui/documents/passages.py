@@ -223,9 +223,11 @@ def _pieces(text: str, start: int, end: int, tables: _Tables) -> Iterator[Span]:
 
 def _best_cut(text: str, start: int, end: int, tables: _Tables) -> int:
     earliest, latest = start + MAX_PASSAGE // 3, min(start + MAX_PASSAGE, end - MIN_PARAGRAPH)
-    if tables.holds(latest) and (row_end := text.rfind("\n", start + 1, latest)) > 0:
+    row_end = text.rfind("\n", start + 1, latest)
+    if tables.holds(latest) and row_end > 0:
         return row_end + 1
     for pattern in _CUTS:
-        if cuts := [each.end() for each in pattern.finditer(text, earliest, latest)]:
+        cuts = [each.end() for each in pattern.finditer(text, earliest, latest)]
+        if cuts:
             return cuts[-1]
     return latest

@@ -241,7 +241,8 @@ def _leading_citation(text: str) -> str:
 
 def _split_label(text: str) -> tuple[str, str]:
     for pattern in _LABELS:
-        if match := pattern.match(text):
+        match = pattern.match(text)
+        if match:
             is_short = len(match[1].split()) <= MAX_LABEL_WORDS
             is_set_apart = ":" in match[0] or not match[0].rstrip().endswith("**") or _PLACE.match(match[1])
             is_bold_title = match[0].startswith("**") and is_set_apart

@@ -92,7 +92,8 @@ class StoreReader:
 
     async def _key_of(self, file: Path) -> TextKey:
         def key() -> TextKey:
-            if reason := examine(file, "any name", look_inside=False).why_skipped:
+            reason = examine(file, "any name", look_inside=False).why_skipped
+            if reason:
                 raise UnreadableError(reason)
             try:
                 check_size(file.name, file.stat().st_size)

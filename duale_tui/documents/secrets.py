@@ -15,23 +15,25 @@ MAX_HEADER_BYTES = 20_000
 
 _KEY_STORES = "pem|key|p8|p12|pfx|pkcs12|ppk|jks|keystore|keytab|kdbx|ovpn|tfstate|tfvars|kubeconfig|envrc|env"
 _SETTINGS = "json|ya?ml|toml|ini|cfg|conf|xml|properties"
-_SECRET = r"secrets?|credentials?|creds|passwords?|passwd|(?:api|access|private)[-_ ]?keys?|service[-_ ]?account"
+_KEYS = r"(?:api|access|private|priv|secret|sa|ssh)[-_ ]?keys?"
+_SECRET = rf"secrets?|credentials?|creds|passwords?|passwd|service[-_ ]?account|kubeconfig|{_KEYS}"
+_STAGES = "local|dev|development|test|staging|prod|production"
 _CREDENTIAL_NAME = re.compile(
     "(?:"
     + "|".join(
         [
             rf".*\.(?:{_KEY_STORES})",
-            r"\.env[-_.].*|.*\.env\.(?:local|dev|development|test|staging|prod|production)",
+            rf"\.env[-_.].*|(?:.*\.)?env\.(?:{_STAGES})",
             r"id_(?:rsa|dsa|ecdsa|ed25519)[\w-]*",
             r"[._]?(?:netrc|pgpass|npmrc|pypirc|htpasswd|git-credentials|kubeconfig|s3cfg|vault-token)",
-            r"(?:token|auth)\.json|[^ ]*_(?:accesskeys|credentials)\.csv",
+            r"(?:tokens?|auth|local\.settings)\.json|wp-config\.php|[^ ]*_(?:accesskeys|credentials)\.csv",
             # For settings the word is enough. Prose can be about "trade secrets", so there it must stand alone.
             rf"(?:.*[-_. ])?(?:{_SECRET})(?:[-_. ].*)?\.(?:{_SETTINGS})",
-            r"[a-z\d]+[-_](?:passwords?|passwd|token|credentials|(?:api|access|private|secret)[-_]?keys?)(?:\.txt)?",
-            rf"\.?(?:{_SECRET})(?:\.(?:txt|csv|tsv|py|sh))?",
+            rf"(?:[a-z\d]+[-_]|my )(?:passwords?|passwd|token|credentials|{_KEYS})",
+            rf"\.?(?:{_SECRET})(?:[-_.](?:{_STAGES}))?(?:\.(?:md|csv|tsv|xlsx?|py|sh))?",
         ]
     )
-    + r")(?:\.(?:bak|backup|old|orig|save|\d+)|~)?",
+    + r")(?:\.txt)?(?:\.(?:bak|backup|old|orig|save|\d+)|~)?",
     re.DOTALL,
 )
 # A manual may mention the header, so some of the key has to follow it.

@@ -60,8 +60,10 @@ def walk(root: Path, leave_out: Collection[Path] = (), *, look_inside: bool = Tr
                 folders.append(f"{name}/")
             elif not entry.is_symlink():
                 yield examine(path, name, look_inside=look_inside)
-            elif reason := _why_link_is_skipped(root, name):
-                yield FoundFile(well_formed(name), path, why_skipped=reason)
+            else:
+                reason = _why_link_is_skipped(root, name)
+                if reason:
+                    yield FoundFile(well_formed(name), path, why_skipped=reason)
 
 
 def examine(path: Path, name: str = "", *, look_inside: bool = True) -> FoundFile:

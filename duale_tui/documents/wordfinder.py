@@ -85,7 +85,8 @@ class WordFinder:
         """Yield the number of the first word of each place that has `part`, and of the word after its last."""
         position = earliest - 1
         for _ in range(MAX_ATTEMPTS):
-            if (position := self._joined.find(part._joined, position + 1, latest + len(part._joined))) < 0:
+            position = self._joined.find(part._joined, position + 1, latest + len(part._joined))
+            if position < 0:
                 return
             end = position + len(part._joined)
             first, last = bisect_left(self._starts, position), bisect_left(self._starts, end)

@@ -14,7 +14,7 @@ from duale_tui.documents.secrets import why_secret
 from duale_tui.documents.store import DocumentStore, StoredFile, open_store
 from duale_tui.harness import problems
 from duale_tui.harness.limits import MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, MAX_IMAGE_BYTES, MAX_IMAGES
-from duale_tui.library.attachments import PREFIX, AttachedFile
+from duale_tui.library.library import PREFIX, AttachedFile
 from duale_tui.sdk.errors import RefusedError, UsageError
 from duale_tui.sdk.requests import TaskId, TaskRequest, check_task_id
 from duale_tui.storage.database import storage_faults

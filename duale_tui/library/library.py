@@ -20,7 +20,6 @@ from duale_tui.documents.readers.options import Progress
 from duale_tui.documents.reading import StoreReader, open_store_reader
 from duale_tui.documents.store import DocumentStore, digest_of, open_store
 from duale_tui.documents.walk import FoundFile, name_within
-from duale_tui.library.attachments import PREFIX, AttachedFile
 from duale_tui.library.grants import Grants
 from duale_tui.library.index import FoundPassage, IndexedFile, search_unindexed
 from duale_tui.library.indexer import Indexer
@@ -32,6 +31,8 @@ from duale_tui.sdk.events import Source
 from duale_tui.wording import counted
 
 SAMPLE = Path(__file__).parent / "sample"
+PREFIX = "attachments/"
+"""How the name of an attachment begins. It is read from the store's copy, and never enters the folder's index."""
 MATCHES = 8
 MAX_SKIPPED_FINDINGS = 200
 MAX_NAMED_TO_A_MODEL = 5
@@ -57,6 +58,13 @@ class NotAllowedError(DocumentError):
 class Skipped(NamedTuple):
     name: str
     reason: str
+
+
+class AttachedFile(NamedTuple):
+    document: str
+    """Its name in the Task's Library, such as `attachments/plan.pdf`."""
+    path: Path
+    """The store's copy, which keeps the file's suffix."""
 
 
 class Scope(NamedTuple):

@@ -84,10 +84,12 @@ def near_names(wanted: str, names: Collection[str]) -> list[str]:
     """Return the few names that someone who wrote `wanted` may have meant, the likeliest first."""
     words = _words(PurePosixPath(wanted[:200]).stem)
     letters = "".join(words)
-    if containing := [name for name in names if letters and letters in _name(name, "").letters]:
+    containing = [name for name in names if letters and letters in _name(name, "").letters]
+    if containing:
         return sorted(containing, key=len)[:MAX_NAMESAKES]
     some = [*names][:MAX_COMPARED]
-    if close := get_close_matches(wanted[:200], some, 1):
+    close = get_close_matches(wanted[:200], some, 1)
+    if close:
         return close
     # A slip in one word of a long name leaves the two names, taken whole, far apart.
     by_word = {word: name for name in some for word in _name(name, "").words}
@@ -108,7 +110,8 @@ def _runs_in_names(text: str, names: Mapping[Key, _Name]) -> Iterator[tuple[int,
             candidates = [key for key in candidates if letters in names[key].letters]
             if not candidates:
                 break
-            if keys := [key for key in candidates if names[key].has(letters)]:
+            keys = [key for key in candidates if names[key].has(letters)]
+            if keys:
                 longest = last, keys
         if longest is None:
             first += 1

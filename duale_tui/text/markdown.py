@@ -58,7 +58,8 @@ class OpenFormula(NamedTuple):
 def open_formula(line: str) -> OpenFormula | None:
     if "$$" not in line and "\\" not in line:
         return None
-    if not (opener := _DISPLAY_OPENER.search(_CLOSED.sub(lambda closed: " " * len(closed[0]), line))):
+    opener = _DISPLAY_OPENER.search(_CLOSED.sub(lambda closed: " " * len(closed[0]), line))
+    if not opener:
         return None
     closer = rf"\end{{{opener[1]}}}" if opener[1] else "$$" if opener[0] == "$$" else r"\]"
     # In mid-line, only an opener that ends the line counts: "costs $$ to park" is prose.
@@ -97,7 +98,8 @@ def _displayed_formula(state: "StateBlock", first: int, end: int, silent: bool) 
     def line(number: int) -> str:
         return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]]
 
-    if (formula := open_formula(line(first))) is None:
+    formula = open_formula(line(first))
+    if formula is None:
         return False
     if not silent:
         stop = first + 1
@@ -139,7 +141,8 @@ def _arithmetic(state: "StateInline", silent: bool) -> bool:
 
 
 def _footnote(state: "StateInline", silent: bool) -> bool:
-    if not (mark := _FOOTNOTE.match(state.src, state.pos, state.posMax)):
+    mark = _FOOTNOTE.match(state.src, state.pos, state.posMax)
+    if not mark:
         return False
     before = state.src[state.pos - 1] if state.pos else "\n"
     if mark[2] and before == "\n":  # the note itself, which gets a line of its own
@@ -151,7 +154,8 @@ def _footnote(state: "StateInline", silent: bool) -> bool:
 
 
 def _undefined_reference(state: "StateInline", silent: bool) -> bool:
-    if silent or not (reference := _REFERENCE.match(state.src, state.pos, state.posMax)):
+    reference = _REFERENCE.match(state.src, state.pos, state.posMax)
+    if silent or not reference:
         return False
     _tokenize_part(state, *reference.span(1))
     return _literal(state, silent, f" ({reference[2]})" if reference[2] else "", reference.end())
@@ -159,7 +163,8 @@ def _undefined_reference(state: "StateInline", silent: bool) -> bool:
 
 def _tag(state: "StateInline", silent: bool) -> bool:
     tag = _TAG.match(state.src, state.pos, state.posMax)
-    if silent or not tag or (name := tag[2].lower()) not in _PROSE_TAGS:
+    name = tag[2].lower() if tag else ""
+    if silent or not tag or name not in _PROSE_TAGS:
         return False
     if name in _LAYOUT_TAGS:
         return _layout_tag(state, tag, name)

@@ -30,7 +30,8 @@ def quick_validator(schema_json: str) -> tuple["Validator | None", int]:
     """Return a validator that takes linear time, if the schema allows one, and how many parts it applies."""
     schema = json.loads(schema_json)
     _refuse_endless_reference(schema)
-    if (parts := _count_parts(schema)) is None:
+    parts = _count_parts(schema)
+    if parts is None:
         return None, 0
     try:
         return _compile(schema, linear_patterns=True), parts
@@ -62,7 +63,8 @@ def _count_parts(schema: Schema) -> int | None:
             if part is not schema and any(isinstance(part.get(keyword), str) for keyword in ("$id", "id")):
                 return None
             if isinstance(part.get("$ref"), str):
-                if (target := referent(schema, part["$ref"])) is None:
+                target = referent(schema, part["$ref"])
+                if target is None:
                     return None
                 pending.append(target)
         pending += _containers(part.values() if isinstance(part, dict) else part if isinstance(part, list) else ())

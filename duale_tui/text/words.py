@@ -117,7 +117,8 @@ def clause_number(label: str) -> Number:
     if re.fullmatch("[IVXL]{1,7}", label):
         values = [_ROMAN[letter] for letter in label]
         return (sum(-value if value < max(values[n:]) else value for n, value in enumerate(values)),)
-    if label and (parts := re.fullmatch("(?:([一-龥])百零?)?(?:([一-龥]?)(十))?([一-龥]?)", label)):
+    parts = re.fullmatch("(?:([一-龥])百零?)?(?:([一-龥]?)(十))?([一-龥]?)", label)
+    if label and parts:
         hundreds, tens, units = ("零一二三四五六七八九".find(parts[n] or "零") for n in (1, 2, 4))
         if min(hundreds, tens, units) >= 0:
             return (100 * hundreds + 10 * (tens or bool(parts[3])) + units,)

@@ -16,7 +16,9 @@ def walked(root, *leave_out):
     "name",
     """id_rsa id_ed25519_work credentials.json secrets.yaml prod.env server.pem TLS.KEY cert.p12 credentials
     client_secret_42.apps.json my-service-account.json db.secrets.toml passwords.txt admin_accessKeys.csv _netrc
-    terraform.tfstate.backup prod.env.bak db_password github-token.txt""".split(),  # noqa: SIM905
+    terraform.tfstate.backup prod.env.bak db_password github-token.txt
+    id_ecdsa.txt privkey.pem.txt secret_key.txt env.production gcp-sa-key.json kubeconfig.yaml credentials-prod.csv
+    api_keys.md Passwords.xlsx wp-config.php""".split(),  # noqa: SIM905
 )
 def test_a_credential_file_is_known_by_its_name(tmp_path, name):
     assert walked(write(tmp_path, {f"sub/{name}": "hunter2"})) == {f"sub/{name}": IS_CREDENTIAL_FILE}

@@ -5,9 +5,8 @@ import anyio
 from duale_tui.documents.readers import Reader
 from duale_tui.harness.tools.library import LibraryTools
 from duale_tui.harness.tools.tool import Invocation
-from duale_tui.library.attachments import AttachedFile
 from duale_tui.library.grants import Grants
-from duale_tui.library.library import open_library
+from duale_tui.library.library import AttachedFile, open_library
 from duale_tui.sdk.clock import SystemClock
 from duale_tui.sdk.events import ToolCallOutcome
 from tests.clocks import START

@@ -7,10 +7,9 @@ import pytest
 from duale_tui.documents.readers import UNSUPPORTED, Document, Reader, UnreadableError
 from duale_tui.harness.tools.library import INDEXING_WAIT_SECONDS, LibraryTools
 from duale_tui.library import indexer
-from duale_tui.library.attachments import AttachedFile
 from duale_tui.library.checking import check_quotations
 from duale_tui.library.grants import Grants
-from duale_tui.library.library import SAMPLE, open_library
+from duale_tui.library.library import SAMPLE, AttachedFile, open_library
 from duale_tui.sdk.errors import UsageError
 from duale_tui.testing import FakeClock
 from tests.clocks import eventually

@@ -7,9 +7,8 @@ import pytest
 from duale_tui.documents.passages import DocumentText
 from duale_tui.documents.readers import Document
 from duale_tui.documents.readers.marks import Fragment, Look, marked
-from duale_tui.library.attachments import AttachedFile
 from duale_tui.library.checking import check_in, check_quotations
-from duale_tui.library.library import Scope, open_library
+from duale_tui.library.library import AttachedFile, Scope, open_library
 from duale_tui.wording import quotation_mark
 from tests.library.files import call, write
 

@@ -5,10 +5,9 @@ from duale_tui.documents.wordfinder import WordFinder
 from duale_tui.harness.tools.library import LibraryTools
 from duale_tui.harness.tools.tool import Invocation
 from duale_tui.library import checking
-from duale_tui.library.attachments import AttachedFile
 from duale_tui.library.checking import check_quotations
 from duale_tui.library.grants import Grants
-from duale_tui.library.library import DocumentError, NotAllowedError, Scope, open_library
+from duale_tui.library.library import AttachedFile, DocumentError, NotAllowedError, Scope, open_library
 from duale_tui.testing import FakeClock
 from tests.clocks import START
 from tests.documents.readers.files import SCAN, pdf

@@ -2,9 +2,8 @@ import re
 
 import pytest
 
-from duale_tui.library.attachments import AttachedFile
 from duale_tui.library.grants import Grants
-from duale_tui.library.library import SAMPLE, open_library
+from duale_tui.library.library import SAMPLE, AttachedFile, open_library
 from duale_tui.sdk.errors import UsageError
 from tests.library.files import call, found, listed, write
 

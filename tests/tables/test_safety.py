@@ -186,7 +186,7 @@ def test_a_detached_table_that_could_not_be_written_says_so_until_it_is(cli, go_
     numbered(1)
     Path("out").mkdir()
     cli(*TABLE, "--detach", "--output", "out/t.csv")
-    for command in (("list",), ("list", "--tables"), (*TABLE, "--output", "t.csv")):
+    for command in (("list",), ("run", "Hello"), ("list", "--tables"), (*TABLE, "--output", "t.csv")):
         assert "The table docs ended, but was not written" in cli(*command).err
     assert "not written" not in cli("list").err
 

@@ -13,10 +13,9 @@ from duale_tui.documents.readers.options import Progress
 from duale_tui.harness.models.model import json_tokens
 from duale_tui.harness.tools.data_query import DATA_QUERY, has_tables, run_data_query
 from duale_tui.harness.tools.tool import Invocation, Tool
-from duale_tui.library.attachments import AttachedFile
 from duale_tui.library.checking import check_quotations
 from duale_tui.library.index import FoundPassage, IndexedFile
-from duale_tui.library.library import MATCHES, DocumentError, Library, NotAllowedError, Scope
+from duale_tui.library.library import MATCHES, AttachedFile, DocumentError, Library, NotAllowedError, Scope
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.clock import Clock, move_on_at
 from duale_tui.sdk.errors import StorageError, ToolError

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from duale_tui.harness.limits import MAX_RESULT, clipped
 from duale_tui.harness.models.model import as_material
-from duale_tui.library.attachments import AttachedFile as AttachedFile
+from duale_tui.library.library import AttachedFile as AttachedFile
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.tools import ToolDefinition, ToolResult

@@ -18,7 +18,7 @@ from duale_tui.harness.resources import HarnessResources
 from duale_tui.harness.tools.todo import current_list
 from duale_tui.harness.tools.tool import Guidance
 from duale_tui.harness.work.fitting import ContextItem, Fitted, Step, fit
-from duale_tui.library.attachments import AttachedFile
+from duale_tui.library.library import AttachedFile
 from duale_tui.sdk.events import Source, ToolCallOutcome, ToolResultShortened
 from duale_tui.sdk.requests import TaskId
 from duale_tui.storage.database import storage_faults
