@@ -48,6 +48,8 @@ class AnswerType:
     """The type that `res=` named: the format to ask for, and how to read the answer."""
 
     def __init__(self, res: Any) -> None:
+        if isinstance(res, Mapping):  # pydantic would take it for a schema of its own
+            raise UsageError('res= takes a type. Give a JSON Schema as response_format={"json_schema": …}.')
         self._name = res.__name__ if isinstance(res, type) else str(res)
         try:
             self._adapter: TypeAdapter[Any] = TypeAdapter(res)

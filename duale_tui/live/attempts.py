@@ -88,21 +88,24 @@ def connection_failure(error: BaseException, host: str) -> AttemptError:
     """Name the cause of one of the `CONNECTION_ERRORS`."""
     if isinstance(error, TransportError) and error.status_code:
         return _tunnel_refusal(error.status_code) if error.code == "outer_status" else _bare_status(error.status_code)
-    if failure := out_of_files(error):
+    failure = out_of_files(error)
+    if failure:
         return failure
     causes = list(_causes(error))
 
     def caused_by(*kinds: Any) -> Any:
         return next((cause for cause in causes if isinstance(cause, kinds)), None)
 
-    if rejected := caused_by(ssl.SSLCertVerificationError):
+    rejected = caused_by(ssl.SSLCertVerificationError)
+    if rejected:
         detail = f"The certificate of {host} is not trusted: {rejected.verify_message.rstrip('.')}."
         advice = "Check DUALEAI_ENDPOINT. Behind a proxy that inspects TLS, set SSL_CERT_FILE to its CA certificate."
         return AttemptError(own_problem(UNTRUSTED_CERTIFICATE, detail, advice))
     silent = caused_by(httpx.TimeoutException, TimeoutError)
     if not caused_by(*_NEVER_LEFT):
         return connection_lost(f"{host} did not answer in time." if silent else f"The connection to {host} was cut.")
-    if refusal := caused_by(httpx.ProxyError):
+    refusal = caused_by(httpx.ProxyError)
+    if refusal:
         why = f"the proxy answered {str(refusal)[:60]}"
     elif caused_by(SOCKSError):
         why = "the proxy does not speak SOCKS5"

@@ -87,7 +87,8 @@ class LiveBackend:
 
     async def follow(self, task_id: TaskId, deliver: Deliver, *, after: str | None = None, until: datetime) -> None:
         async def deliver_on_our_clock(envelope: Envelope) -> None:
-            if isinstance(use := envelope.event, ToolUse) and use.deadline_at:
+            use = envelope.event
+            if isinstance(use, ToolUse) and use.deadline_at:
                 due = self._hosting.on_our_clock(use.deadline_at)
                 envelope = envelope._replace(event=use.model_copy(update={"deadline_at": due}))
             await deliver(envelope)

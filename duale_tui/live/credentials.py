@@ -87,7 +87,8 @@ class Credentials:
         return await self._issuing.run(self._issue)
 
     async def key(self, tunnel: str) -> KeyLease:
-        if (key := self._keys.get(tunnel)) and key.valid():
+        key = self._keys.get(tunnel)
+        if key and key.valid():
             return key
         return await self._discovering[tunnel].run(lambda: self._discover(tunnel))
 

@@ -63,7 +63,8 @@ class LiveLibraries:
         return sorted(active, key=lambda library: bool(re.fullmatch("agent/[^/]+/task/[^/]+", library.path)))
 
     async def find(self, name: str) -> RemoteLibrary:
-        if library := await self._named(name):
+        library = await self._named(name)
+        if library:
             return library
         raise UsageError(f"No Library that this token may see is named {name[:300]!r}. See duale-tui library list.")
 

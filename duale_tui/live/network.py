@@ -75,7 +75,8 @@ def stream_place() -> Iterator[None]:
     limit = _file_limit()
     if len(_open_streams) >= max(limit - SPARE_FILES, limit // 2):
         raise too_many_files()
-    _open_streams.add(place := object())
+    place = object()
+    _open_streams.add(place)
     try:
         yield
     finally:

@@ -40,7 +40,8 @@ class Problem(Record):
 
     @property
     def next_step(self) -> str:
-        if known := self.advice or _NEXT_STEPS.get(self.error_code):
+        known = self.advice or _NEXT_STEPS.get(self.error_code)
+        if known:
             return known
         if self.owner_action_required:
             return "The Tenant's owner has to act before this can work."

@@ -70,13 +70,15 @@ def _text_fault(name: str, text: str, limit: int) -> str | None:
 
 
 def _instruction(text: str) -> str:
-    if fault := _text_fault("instruction", text, MAX_INSTRUCTION):
+    fault = _text_fault("instruction", text, MAX_INSTRUCTION)
+    if fault:
         raise ValueError(fault)
     return text
 
 
 def check_stop_reason(reason: str) -> str:
-    if fault := _text_fault("Stop reason", reason, MAX_STOP_REASON):
+    fault = _text_fault("Stop reason", reason, MAX_STOP_REASON)
+    if fault:
         raise UsageError(fault)
     return reason
 

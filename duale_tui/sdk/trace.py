@@ -209,7 +209,8 @@ class Trace:
         return True
 
     def _add_detail(self, event: ToolCallDetail) -> bool:
-        if not isinstance(call := self._by_id.get(event.span_id), ToolCall):
+        call = self._by_id.get(event.span_id)
+        if not isinstance(call, ToolCall):
             return False
         match event:
             case ToolCallProgressed() if event.message != call.progress:

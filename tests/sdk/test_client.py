@@ -65,6 +65,12 @@ async def test_an_answer_that_the_model_rejects_is_our_error():
             await response.model()
 
 
+async def test_a_json_schema_given_as_res_is_sent_to_its_own_argument():
+    async with create_sdk(pace=0) as sdk:
+        with pytest.raises(duale_tui.UsageError, match="response_format="):
+            await ask("Summarize the supplier contract.", res={"type": "object"}, sdk=sdk)
+
+
 async def test_an_sdk_cannot_stop_the_task_of_another_identity():
     async with create_sdk(identity="acme", pace=SLOW) as acme, create_sdk(identity="globex") as globex:
         theirs = await ask("Summarize the supplier contract.", sdk=acme)

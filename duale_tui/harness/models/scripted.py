@@ -24,7 +24,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from duale_tui.harness.models.model import Call, Message, Reply, Turn, TurnOutput
 from duale_tui.harness.tools.tool import Invocation, Tool
 from duale_tui.sdk.backend import Finding
-from duale_tui.sdk.errors import ProblemError, RefusedError, ToolError, UsageError
+from duale_tui.sdk.errors import DualeError, ProblemError, RefusedError, ToolError, UsageError
 from duale_tui.sdk.events import ProviderRequest, ToolCallOutcome, Usage
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import SchemaFormat, TaskRequest
@@ -48,6 +48,10 @@ RESTART = Restart.RESTART
 
 class Wait(Protocol):
     async def wait(self) -> None: ...
+
+
+class GateNotReachedError(DualeError, TimeoutError):
+    """No model turn or Tool came to a Gate in time."""
 
 
 class Gate:
@@ -74,7 +78,7 @@ class Gate:
         """Wait until something is held here. Raise `TimeoutError`, and so fail the test, if nothing ever is."""
         with anyio.move_on_after(seconds):
             return await self._was_reached.wait()
-        raise TimeoutError(f"Nothing reached the Gate in {seconds:g} seconds.")
+        raise GateNotReachedError(f"Nothing reached the Gate in {seconds:g} seconds.")
 
 
 @dataclass(frozen=True, slots=True)

@@ -41,7 +41,8 @@ def add(db: Connection, task_id: TaskId, turn_id: str, exchange: ModelExchange) 
     # The first part is the request without its messages, which is the same from turn to turn.
     for part in [{**exchange.request, "messages": []}, *messages]:
         text = _json(part)
-        if (digest := hashlib.sha256(text.encode()).digest()[:16]) not in places:
+        digest = hashlib.sha256(text.encode()).digest()[:16]
+        if digest not in places:
             new_parts.append((task_id, count, digest, text))
             places[digest], count = (task_id, count), count + 1
         owner, number = places[digest]

@@ -291,6 +291,20 @@ async def test_any_task_has_the_rest_of_its_attachment_read_if_the_passages_do_n
     assert (CLAUSE in task.answer, task.coverage.is_complete) == (True, True)
 
 
+async def test_any_task_with_a_schema_has_all_of_its_attachment_read(tmp_path):
+    async with desk(reader()) as at:
+        task = await at.ask(QUESTION, lease(tmp_path), response_format=TYPED)
+    assert (CLAUSE in task.answer, task.coverage.is_complete) == (True, True)
+
+
+async def test_a_figure_from_a_query_needs_no_reading_of_the_spreadsheet(tmp_path):
+    (file := tmp_path / "rents.csv").write_text("plot,rent\n" + "".join(f"{plot},2\n" for plot in range(3000)))
+    total = calling("data_query", sql="SELECT sum(rent) FROM rents")
+    async with desk(saying("rent"), total, saying('{"quotations": [], "value": 6000}')) as at:
+        cell = await at.cell(file, "What is the total rent?", "typed")
+    assert ("6000" in at.sent[-1], delegated(cell)) == (True, ["Rewording"])
+
+
 async def test_without_search_first_nothing_is_given_and_only_what_the_model_reads_counts(tmp_path):
     read = calling("library_read", document="lease.md", length=5000)
     async with desk(saying("NONE"), read, saying("NONE"), context=LARGE, search_first=False) as at:
