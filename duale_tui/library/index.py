@@ -4,7 +4,8 @@ A search fills its places in this order: the clauses that the query gives by num
 names, then the best of all by BM25. Everything here can be made again from the files, so a new format starts empty.
 
 SQLite overwrites a deleted passage, but FTS5 keeps its words until the whole index is rewritten, which `scrub` does.
-That is due at once when a file is deleted. A file may be edited before every Task, so in a large index it then waits.
+That is due at once when a file is deleted. A file may be edited before every Task, so in a large index that waits for
+a moment when it holds up nobody, and is due after a day.
 """
 
 import json
@@ -145,11 +146,11 @@ class Index:
     async def remove(self, names: Collection[str]) -> None:
         await self._database.write(lambda db: _remove(db, names), durable=False)
 
-    async def scrub(self) -> None:
-        """If it is due, leave no trace in the file of the documents that were removed or replaced."""
+    async def scrub(self, *, early: bool = False) -> None:
+        """If it is due, or wanted `early`, leave no trace of the documents that were removed or replaced."""
         query = "SELECT max(number), min(scrub_at) FROM removals"
         last, scrub_at = await self._database.read(lambda db: db.execute(query).fetchone())
-        if last is not None and scrub_at <= time.time():
+        if last is not None and (early or scrub_at <= time.time()):
             await self._database.erase(lambda db: db.execute("INSERT INTO passages (passages) VALUES ('optimize')"))
             await self._database.write(lambda db: db.execute("DELETE FROM removals WHERE number <= ?", [last]))
 

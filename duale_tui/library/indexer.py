@@ -40,6 +40,8 @@ BATCH_FILES = 50
 BATCH_SECONDS = 1
 SLOW_FAULT_PAUSE_SECONDS = 3_600
 """A file that is slow to fail twice in a row waits this long for its next try, or it would hold up every Task."""
+IDLE_SECONDS = 5
+"""A process that is still there this long after a pass is no quick command, and has time to scrub the index."""
 MAX_SECONDS_FOR_A_FOLDER = 2
 """How long `erase_deleted` waits for a folder, which may be on a network that is down."""
 
@@ -111,14 +113,21 @@ class Indexer:
     async def run(self) -> None:
         async with AsyncExitStack() as stack:
             while True:
-                while not self.is_busy:
-                    await self._changed.wait()
+                with anyio.move_on_after(IDLE_SECONDS) as idle:
+                    await self._pass_wanted()
+                if idle.cancelled_caught:
+                    await self._scrub(early=True)
+                    await self._pass_wanted()
                 self._passes_begun += 1
                 await self._make_pass(stack)
                 self.progress = self.scan_progress = None
                 self.passes_ended += 1
                 self._notify()
                 await self._scrub()
+
+    async def _pass_wanted(self) -> None:
+        while not self.is_busy:
+            await self._changed.wait()
 
     async def _make_pass(self, stack: AsyncExitStack) -> None:
         if self.root is None:
@@ -134,11 +143,11 @@ class Indexer:
         except OSError as error:  # such as no room for the process that reads PDF files
             self.fault = f"The Library cannot be indexed: {error.strerror}. The next Task tries again."
 
-    async def _scrub(self) -> None:
+    async def _scrub(self, *, early: bool = False) -> None:
         """No Task waits for this, but the process does."""
         if self.index and not self.fault:
             with anyio.CancelScope(shield=True), _logged_if_not_erased():
-                await self.index.scrub()
+                await self.index.scrub(early=early)
 
     def _notify(self) -> None:
         self.revision += 1

@@ -8,10 +8,11 @@ import pytest
 from duale_tui.documents.readers import Reader, ReadOptions, UnreadableError
 from duale_tui.documents.reading import open_store_reader
 from duale_tui.documents.store import digest_of, open_store
-from duale_tui.library import index
+from duale_tui.library import index, indexer
 from duale_tui.library.indexer import erase_deleted
 from duale_tui.library.library import open_library
 from duale_tui.workspace.drafts import Draft
+from tests.clocks import eventually
 from tests.library.files import PRIVATE_KEY, files_with, found, write
 from tests.storage.format_2 import FIXTURE, copy_data_folder, session_on
 
@@ -122,6 +123,16 @@ async def test_a_large_index_is_rewritten_a_day_after_an_edit_by_any_session(dat
     monkeypatch.setattr(time, "time", lambda: tomorrow)
     await erase_deleted(data)
     assert files_with(data, "zanzibar") == []
+
+
+async def test_a_large_index_is_rewritten_after_an_edit_once_it_is_idle(data, law, monkeypatch):
+    monkeypatch.setattr(index, "MAX_QUICKLY_SCRUBBED", 0)
+    monkeypatch.setattr(indexer, "IDLE_SECONDS", 0.01)
+    async with open_library(law.parent, data_dir=data) as library:
+        await library.refresh()
+        law.write_text("Other words.")
+        await library.refresh()
+        await eventually(lambda: not files_with(data, "zanzibar"))
 
 
 @pytest.mark.parametrize("delete", [lambda file: file.unlink(), lambda file: shutil.rmtree(file.parent)])
