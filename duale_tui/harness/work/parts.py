@@ -26,7 +26,7 @@ from duale_tui.sdk.events import Source
 from duale_tui.text.tokens import characters_within, estimate_tokens
 
 MAX_NOTES = 4_000
-"""Characters that the model may write about one part."""
+"""Characters that the model may write about one part, or a tenth of the part if that is more."""
 MIN_PART_TOKENS = 200
 MAX_PART_TOKENS = 100_000
 
@@ -125,7 +125,10 @@ class PartReader:
                 return findings, False
             objective = f"Read part {number} of {self._document.name}, and quote what bears on the question."
             errand = DelegatedErrand(self._work, f"{parts.activity} part {number}", objective)
-            notes = await errand.ask(partial(self._compose, parts), MAX_NOTES)
+            max_notes = max(MAX_NOTES, (parts.end - parts.start) // 10)
+            notes = await errand.ask(partial(self._compose, parts), max_notes)
+            if notes and len(notes) >= max_notes:  # what it had yet to quote may be the answer
+                self._coverage.note_unread(self._document, f"the end of part {number}, whose notes were cut off")
             if notes is None:
                 is_complete = False
             elif finds_nothing(notes):

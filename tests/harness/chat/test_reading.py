@@ -230,6 +230,14 @@ async def test_quotations_that_cannot_be_made_to_fit_leave_the_document_not_whol
     assert "for lack of room" in coverage_text(cell.coverage)
 
 
+async def test_a_part_whose_notes_run_on_and_are_cut_off_is_not_wholly_read(tmp_path):
+    copying = streaming(delta(content='"The tenant shall keep the yard swept" ' * 120), then="hang")
+    async with desk(saying("yard"), saying("NONE"), copying, saying("NONE")) as at:
+        cell = await at.cell(lease(tmp_path))
+    assert (cell.answer, cell.coverage.is_complete) == ("NONE", False)
+    assert "the end of part 1" in coverage_text(cell.coverage)
+
+
 async def test_a_part_on_which_the_model_fails_counts_as_unread_and_the_others_are_read(tmp_path):
     async with desk(reader()) as at:
         filtered = refusing(400, "The content filter was triggered")
