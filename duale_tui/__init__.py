@@ -86,6 +86,7 @@ def __getattr__(name: str) -> object:
     # Loaded on first use, so that `duale-tui --help` imports none of it.
     if name in __all__:
         for home in _HOMES:
-            if name in vars(module := import_module(f"{__name__}.{home}")):
+            module = import_module(f"{__name__}.{home}")
+            if name in vars(module):
                 return getattr(module, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -405,6 +405,7 @@ class Response(Generic[T]):
         finally:
             self._following = False
             self._changed.notify()
+            self._sdk._workspace.tasks.unlist_ended()  # a service may stay open for millions of Tasks
 
 
 @overload

@@ -32,7 +32,8 @@ class ResourcePool:
 
     async def get(self, key: Hashable, opener: Callable[[], AbstractAsyncContextManager[T]]) -> T:
         """Return what is kept under `key`, opening it if need be. After a failure the next call tries again."""
-        if (resource := self._resources.get(key)) is None:
+        resource = self._resources.get(key)
+        if resource is None:
             resource = self._resources[key] = _Resource()
             self._group.start_soon(self._hold, key, resource, opener)
         await resource.opened.wait()

@@ -48,7 +48,7 @@ _GATEWAY_HAD_NO_ANSWER = (502, 504)
 
 
 def leaves_outcome_unknown(error: BaseException) -> bool:
-    for each in _with_causes(error):
+    for each in with_causes(error):
         if isinstance(each, BaseExceptionGroup):
             return any(map(leaves_outcome_unknown, each.exceptions))
         names = {kind.__name__ for kind in type(each).__mro__}
@@ -59,7 +59,7 @@ def leaves_outcome_unknown(error: BaseException) -> bool:
     return False
 
 
-def _with_causes(error: BaseException) -> Iterator[BaseException]:
+def with_causes(error: BaseException) -> Iterator[BaseException]:
     seen: set[int] = set()
     cause: BaseException | None = error
     while cause is not None and id(cause) not in seen:

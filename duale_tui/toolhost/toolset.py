@@ -19,6 +19,7 @@ import anyio
 
 from duale_tui.sdk.errors import UsageError
 from duale_tui.text.redaction import secrets_among, without, without_spelled_out
+from duale_tui.toolhost.doubt import with_causes
 from duale_tui.toolhost.tools import SdkTool, ToolFunction, by_name
 
 LOAD_SECONDS = 30.0
@@ -100,13 +101,9 @@ class ToolSet:
 
 def variables_around(error: BaseException) -> Iterator[Mapping[str, object]]:
     """Yield the global variables of each module that an exception and its causes passed through."""
-    seen: list[BaseException] = []
-    cause: BaseException | None = error
-    while cause is not None and cause not in seen:
+    for cause in with_causes(error):
         for frame, _ in traceback.walk_tb(cause.__traceback__):
             yield frame.f_globals
-        seen.append(cause)
-        cause = cause.__cause__ or cause.__context__
 
 
 def load_tools(path: Path) -> list[SdkTool]:

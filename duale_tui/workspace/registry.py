@@ -50,6 +50,9 @@ class KnownTasks(Protocol):
 
     def notify_changed(self) -> None: ...
 
+    def unlist_ended(self) -> None:
+        """Take each chain whose Tasks have all ended out of `entries`. It is listed again when it is needed."""
+
 
 def descendants(task_id: TaskId, entries: Iterable[Entry]) -> list[TaskId]:
     """Return a Task's branches and theirs, each after its parent."""
@@ -166,6 +169,14 @@ class TaskRegistry:
             if entry.ending == edited.ending and not edited.unread:
                 self.set_unread(entry, False)
         self.notify_changed()
+
+    def unlist_ended(self) -> None:
+        going_on = {entry.chain_id for entry in self.entries.values() if entry.task_id in self.unended}
+        for entry in list(self.entries.values()):
+            if entry.chain_id not in going_on:
+                del self.entries[entry.task_id]
+                self._unread.discard(entry.task_id)
+        self.revise()
 
     def drop(self, task_ids: Iterable[TaskId]) -> None:
         for task_id in task_ids:

@@ -154,6 +154,19 @@ async def test_a_live_task_is_found_from_another_machine(gateway, monkeypatch, t
                 await sdk.task("never-submitted")
 
 
+async def test_an_open_sdk_keeps_nothing_of_ended_tasks_and_can_still_continue_them():
+    gate = Gate()
+    async with create_sdk(model=ScriptedModel({"Wait": [gate, "Done."]}, default=["Done."])) as sdk:
+        listed, waiting = sdk._workspace.tasks.entries, await ask("Wait", sdk=sdk)
+        first = await ask("First", sdk=sdk)
+        await first.model()
+        await eventually(lambda: list(listed) == [waiting.task_id])
+        assert await (await first.reply("Second")).model() == "Done."
+        await first.stop("It has ended already")
+        gate.open()
+        await eventually(lambda: not listed)
+
+
 async def test_a_response_gives_its_sources_and_quotations():
     async with create_sdk(pace=0) as sdk:
         response = await ask("What does clause 9.2 say?", sdk=sdk)

@@ -237,7 +237,7 @@ async def test_there_is_a_queue_only_if_it_is_asked_for(monkeypatch):
         given_up.cancel()
         await first.stop("Enough")
         await second
-        endings = {entry.title: entry.ending for entry in sdk._workspace.tasks.entries.values()}
+        endings = {entry.title: entry.ending for entry in await sdk._workspace.archive.newest(3)}
     assert endings == {"First": "stopped", "Given up": "not_sent", "Second": None}
 
 

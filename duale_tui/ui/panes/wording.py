@@ -76,7 +76,7 @@ def alerts(
             _alert("doubt", f"Press {keys['task.resume']} to resume it, as a branch with its work so far.", "")
         )
     if approval:
-        how = f"Press {keys['task.approve']} in this pane."
+        how = f"Press {keys['task.approve']} in this pane. {keys['panes']} leaves the composer."
         lines.append(_alert("doubt", f"Approval needed: {one_line(approval.name)}", how))
     if with_ending and state.problem:
         lines.append(_problem(state.problem))
