@@ -319,7 +319,10 @@ class Cell:
             more = f", and {len(self._unread) - 1:,} more" if len(self._unread) > 1 else ""
             doubts.append(f"part of its file could not be read ({self._unread[0]}{more})")
         elif self.model_value is None and result.reading is Reading.PART:
-            doubts.append("not all of its file was read")
+            is_known = result.share_read is not None
+            doubts.append(
+                "not all of its file was read" if is_known else "it is not known how much of its file was read"
+            )
         if self.row.is_gone:
             doubts.append("its file is gone")
         elif self.has_changed_file and "file" not in self.why_stale:
@@ -339,6 +342,8 @@ def _doubt_of(quotation: Quotation) -> str:
         return f"a quotation leaves out “{quotation.negation}” before it"
     if quotation.struck_out:
         return "a quotation is struck out"
+    if quotation.pending:
+        return "a quotation has a change pending"
     if quotation.elsewhere:
         return f"a quotation was found elsewhere ({quotation.elsewhere})"
     return "a quotation is from text recognised in a scan"

@@ -8,13 +8,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from typing import Any, NamedTuple, TypeAlias
 
-from duale_tui.sdk.events import Source
+from duale_tui.sdk.events import Quotation, Source
 from duale_tui.sdk.requests import TaskId
 from duale_tui.tables.cell import Cell
 from duale_tui.tables.columns import Column, ColumnType
 from duale_tui.tables.model import CellStatus, Verdict
 from duale_tui.tables.table import Selection, row_outcome
 from duale_tui.tables.values import as_text, is_number
+from duale_tui.wording import quotation_mark
 
 SheetValue: TypeAlias = str | int | float | bool | date
 
@@ -108,12 +109,21 @@ def slot_as_json(name: str, cells: Sequence[Cell], sources: Sequence[Source]) ->
         "sources": [{"place": source.place, "excerpt": source.excerpt} for source in sources],
         "quotations": [
             *(
-                {"text": each.text, "found": bool(each.source), "place": first.place_of(each)}
+                {"text": each.text, "found": bool(each.source), "place": first.place_of(each), "mark": mark_of(each)}
                 for each in first.quotations
             ),
-            *({"text": text, "found": None, "place": ""} for text in (result.unchecked if result else ())),
+            *(
+                {"text": text, "found": None, "place": "", "mark": "not checked"}
+                for text in (result.unchecked if result else ())
+            ),
         ],
     }
+
+
+def mark_of(quotation: Quotation) -> str:
+    if quotation.source is None:
+        return "not found"
+    return "found" if quotation.is_plainly_found else quotation_mark(quotation)
 
 
 def by_slot(cells: Iterable[Cell]) -> list[list[Cell]]:

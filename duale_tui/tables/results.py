@@ -1,6 +1,7 @@
 """Sums up a cell's Task. Whichever process does it gets the same result."""
 
 import json
+import string
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from duale_tui.sdk.libraries import FAULTS_OF_THE_FILE
 from duale_tui.sdk.state import TaskState
 from duale_tui.tables.columns import Column
 from duale_tui.tables.model import CellStatus, Reading, Result
-from duale_tui.tables.values import Value, ValueTypeError, description_of, parse_value
+from duale_tui.tables.values import Value, ValueTypeError, as_text, description_of, parse_value
 from duale_tui.text.cleaning import well_formed
 from duale_tui.workspace.lifetime import ended_with_process
 
@@ -61,6 +62,19 @@ def result_of(state: TaskState, column: Column) -> Result:
     )
 
 
+def typed_answer_as_markdown(state: TaskState) -> str | None:
+    """Return a typed cell's value and quotations for a person to read, or None for any other Task."""
+    rules = state.request.cell if state.request else None
+    if rules is None or rules.answer != "typed" or state.answer is None:
+        return None
+    try:
+        value, quoted = _typed_parts(_json_object(state.answer))
+    except ValueTypeError:
+        return None
+    shown = _literally("" if value in (None, []) else as_text(value))
+    return "\n\n".join([f"**{shown}**" if shown else "No value.", *(f"> {_literally(text)}" for text in quoted)])
+
+
 def _ending(state: TaskState) -> tuple[CellStatus, str]:
     problem = state.problem
     if ended_with_process(state):
@@ -92,11 +106,21 @@ def _read_answer(answer: str, column: Column) -> tuple[Value, Sequence[str]]:
     fields = _json_object(answer)
     if column.answer_schema:
         return fields, []
+    value, quoted = _typed_parts(fields)
+    return parse_value(column, value), quoted
+
+
+def _typed_parts(fields: dict[str, Any]) -> tuple[Value, Sequence[str]]:
     quoted = fields.get("quotations")
     if "value" not in fields or not (isinstance(quoted, list) and all(isinstance(each, str) for each in quoted)):
         raise ValueTypeError("The answer does not have quotations and a value.")
     texts = dict.fromkeys(" ".join(each.split()) for each in quoted if each.strip())
-    return parse_value(column, fields["value"]), [*texts][:MAX_QUOTATIONS]
+    return fields["value"], [*texts][:MAX_QUOTATIONS]
+
+
+def _literally(text: str) -> str:
+    """Return Markdown that shows exactly this. A backslash would not do: before a bracket it starts mathematics."""
+    return "".join(f"&#{ord(each)};" if each in string.punctuation else each for each in " ".join(text.split()))
 
 
 def _json_object(answer: str) -> dict[str, Any]:

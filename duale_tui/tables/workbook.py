@@ -13,10 +13,18 @@ from urllib.parse import quote
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.tables.cell import Cell
 from duale_tui.tables.columns import Column, ColumnType
-from duale_tui.tables.output import MAX_EXACT_NUMBER, STARTS_A_FORMULA, SheetValue, Snapshot, by_slot, heading_of
+from duale_tui.tables.output import (
+    MAX_EXACT_NUMBER,
+    STARTS_A_FORMULA,
+    SheetValue,
+    Snapshot,
+    by_slot,
+    heading_of,
+    mark_of,
+)
 from duale_tui.tables.table import row_outcome
 from duale_tui.tables.values import is_number, without_markup
-from duale_tui.wording import NO_SOURCES_ON_THE_WIRE, QUOTATIONS_MEAN, quotation_mark
+from duale_tui.wording import NO_SOURCES_ON_THE_WIRE, QUOTATIONS_MEAN
 
 TICK = "✓"
 TICK_HEADING = "{} (checked)"
@@ -142,8 +150,7 @@ def _source_rows(snapshot: Snapshot) -> Iterator[list[_Entry]]:
             if result.origin and not capabilities_of(result.origin).has_library:
                 lines.append(("note", "", NO_SOURCES_ON_THE_WIRE))
             for each in result.quotations:
-                mark = "found" if each.is_plainly_found else quotation_mark(each) if each.source else "not found"
-                lines.append((f"quotation, {mark}", cell.place_of(each), each.text))
+                lines.append((f"quotation, {mark_of(each)}", cell.place_of(each), each.text))
             retrieved = snapshot.sources.get(cell.task_id or "", ())
             lines += [("passage retrieved", source.place, source.excerpt) for source in retrieved]
             for line in lines:

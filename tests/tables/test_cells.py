@@ -11,6 +11,7 @@ from duale_tui.sdk.cells import NO_PASSAGE, NOT_SAID
 from duale_tui.tables.cell import NOT_SAID_REMOTELY, Cell
 from duale_tui.tables.columns import Column
 from duale_tui.tables.model import Asked, Attempt, CellStatus, Reading, Result, Row, RowFile, Slot
+from duale_tui.tables.table import row_outcome
 from tests.harness.chat.server import refusing, saying
 from tests.tables.documents import LAW, TYPED, by_name, contracts, rows, task_count, typed, write
 
@@ -39,7 +40,9 @@ def test_a_typed_cell_is_sent_the_rules_and_has_its_clause_and_coverage(cli, go_
     server = go_local(typed(90, "90 days of written notice"))
     (cell,) = cli(*TYPED, "--json").lines
     assert (cell["column"], cell["answer"], cell["doubts"], cell["read"]) == ("N", 90, [], 1)
-    assert cell["quotations"] == [{"text": "90 days of written notice", "found": True, "place": "9 Ending"}]
+    assert cell["quotations"] == [
+        {"text": "90 days of written notice", "found": True, "place": "9 Ending", "mark": "found"}
+    ]
     assert "We are the buyer." in json.dumps(server.requests[-1])
 
 
@@ -65,6 +68,9 @@ def test_a_value_of_the_wrong_type_is_repaired_or_fails(cli, go_local, one_colum
     Path("terms.toml").write_text('[[column]]\nname = "N"\nquestion = "When?"\ntype = "date"')
     server.replies[:] = [typed("2027-02-30", CLAUSE)]
     assert by_name(cli(*TYPED))["a.md"] == ["", "failed: “2027-02-30” is not a date such as 2027-03-31."]
+    server.replies[:] = [typed(7, CLAUSE)]
+    outcome = by_name(cli(*TYPED, "--retry"))["a.md"][-1]
+    assert outcome == "failed: The model did not answer with a date such as 2027-03-31 and its quotations."
 
 
 def test_only_the_column_whose_question_changed_is_asked_again(cli, data_dir):
@@ -136,6 +142,13 @@ def test_a_cell_with_no_answer_claims_no_more_than_was_read(reading, share, unre
     attempt = Attempt("task", Asked(digests=("d",), unread=unread), result)
     cell = Cell(Row("/a", (RowFile("/a", digest="d"),)), Column.asking(LAW), Slot(attempt))
     assert (cell.text, cell.doubts) == (text, doubts)
+
+
+def test_an_answer_from_part_of_a_file_says_so_in_the_outcome():
+    result = Result(status=CellStatus.ANSWERED, value="French law.", share_read=0.12)
+    attempt = Attempt("task", Asked(digests=("d",)), result)
+    cell = Cell(Row("/a", (RowFile("/a", digest="d"),)), Column.asking(LAW), Slot(attempt))
+    assert row_outcome([cell]) == "completed; answered from the 12% that was read"
 
 
 def test_a_table_says_why_it_waits(cli, go_local, monkeypatch):

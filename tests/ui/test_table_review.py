@@ -109,6 +109,44 @@ async def test_a_review_starts_at_the_doubtful_cell_beside_its_document(analyst,
         await user.sees("The model gave: 2029-05-02", without=["It will expire on May"])
 
 
+async def test_a_quotation_that_is_not_there_opens_the_nearest_passage(analyst):
+    filler = "".join(f"# {number} Other\n\nNothing of note stands here.\n\n" for number in range(10, 60))
+    write(b=filler + Path("docs/b.md").read_text())
+    async with analyst() as user:
+        await user.press("r")
+        await user.sees("This passage is", "It will expire on May 2, 2028.")
+
+
+async def test_a_typed_cells_pane_shows_its_value_and_quotation(analyst):
+    async with analyst() as user:
+        await user.press("enter")
+        await user.sees("Executors", "Thirty (30) days of notice end it.", without=["quotations", "\\"])
+
+
+async def test_a_correction_outside_a_review_leaves_the_cursor_on_its_cell(analyst):
+    async with analyst() as user:
+        await user.press("c", "ctrl+u", *"45", "enter")
+        await user.sees("a.md · Notice", "The model gave: 30")
+
+
+async def test_a_table_is_pointed_at_its_moved_folder(analyst):
+    async with analyst() as user:
+        await user.press("space", "escape")
+        Path("docs").rename("moved")
+        Path("other").mkdir()
+        Path("other/x.md").write_text("Something else.")
+        asked = len(user.backend.requests)
+        await user.press("ctrl+l", "enter")
+        await user.sees("If the folder has moved")
+        await user.press("U")
+        await user.sees("Where are they now?")
+        await user.press(*"other", "enter")
+        await user.sees("It holds none")
+        await user.press("ctrl+u", *"moved", "enter")
+        await user.sees("☑ 30", "1 to review", without=["Gone", "Where are"])
+        assert (names(user), len(user.backend.requests)) == ("abc", asked)
+
+
 async def test_values_sort_and_filter_by_their_type(analyst):
     async with analyst() as user:
         await user.press("S", "S")

@@ -11,6 +11,7 @@ from duale_tui.sdk.preview import Preview
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.trace import Executor, ModelTurn
+from duale_tui.tables.results import typed_answer_as_markdown
 from duale_tui.ui.documents.citations import citations
 from duale_tui.ui.text.runs import Run
 from duale_tui.ui.text.sections import Mark, Markdown, Note, Notes, TextSection
@@ -95,7 +96,8 @@ class TranscriptTurn:
         if state.answer is None and state.preview:
             self._answer.show_preview(state.preview, language)
         else:
-            self._answer.show_whole(state.answer or "", language)
+            typed = typed_answer_as_markdown(state)
+            self._answer.show_whole(typed or state.answer or "", None if typed else language)
             if "citations" not in self.answer.marks and state.answer and (state.quotations or state.sources):
                 self.answer.marks["citations"] = _citation_marks(state, self.answer)
 

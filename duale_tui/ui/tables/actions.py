@@ -185,7 +185,20 @@ class TableActions:
 
     async def _update(self, table: Table, _: GridView | None) -> None:
         async def update() -> None:
-            await self._start(await self._tables.plan_more(table))
+            changes = await self._tables.survey(table)
+            if changes.found or not changes.gone:
+                await self._start(await self._tables.plan_more(table))
+                return
+            text = "None of its documents is where it was. If their folder has moved, give it. Answers and checks stay."
+            await ask(
+                self._screen, LineDialog("Where are they now?", "Update", text, Field(hint=""), move), self._start
+            )
+
+        async def move(name: str) -> Plan:
+            plan = await self._tables.plan(replace(request_of(table), sources=Sources((str(typed_path(name)),))))
+            if not plan.changes.renamed:
+                raise UsageError("It holds none of this table's documents.")
+            return plan
 
         in_background(self._screen, update)
 

@@ -53,8 +53,9 @@ class Detail(LineView):
         if self._view.column < 0 or room < 36:
             return [row]
         label = label_of(cell)
-        coverage = [styled(f" {cell.coverage.rstrip('.')} ·", "quiet")] if cell.coverage and room > 80 else []
-        return [*coverage, styled(f" {label} ·", label.tone), row]
+        status = [styled(f" {label} ·", label.tone), row]
+        with_coverage = [styled(f" {cell.coverage.rstrip('.')} ·", "quiet"), *status]
+        return with_coverage if cell.coverage and width_of(with_coverage) <= room else status
 
     def _paragraphs(self, cell: Cell, most: int) -> Iterator[Run]:
         view = self._view

@@ -1,19 +1,28 @@
-"""The document beside the grid, open at what the cursor's cell quotes."""
+"""The document beside the grid, open at what the cursor's cell quotes, or else at the passage nearest to that."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePath
+from typing import NamedTuple
 
 import anyio
 
 from duale_tui.documents.passages import DocumentText
 from duale_tui.library.checking import check_in
+from duale_tui.library.index import search_unindexed
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import DualeError
 from duale_tui.tables.cell import Cell
 from duale_tui.tables.reading import RowReader
+from duale_tui.tables.values import as_text
 from duale_tui.ui.documents.viewer import Stretch, Viewer
 from duale_tui.ui.input.intents import in_background
+
+
+class _Place(NamedTuple):
+    document: DocumentText
+    passage: Stretch | None = None
+    quoted: Stretch | None = None
 
 
 class Evidence(Viewer):
@@ -60,26 +69,46 @@ class Evidence(Viewer):
         if not documents:
             self.say(PurePath(row.path).name, f"It cannot be shown: {row.fault or 'no reader here knows its format'}.")
             return
-        quoted = [each.text for each in cell.quotations]
-        document, stretch = await anyio.to_thread.run_sync(_locate, documents, quoted, step)
-        remarks = [f"Quotation {step % len(quoted) + 1} of {len(quoted)}."] if len(quoted) > 1 else []
-        if quoted and stretch is None:
+        place = await anyio.to_thread.run_sync(_locate, documents, cell, step)
+        count = len(cell.quotations)
+        remarks = [f"Quotation {step % count + 1} of {count}."] if count > 1 else []
+        if count and place.quoted is None:
             remarks.append("The quotation is not in this document.")
-        self.show(document, stretch, stretch, [" ".join(remarks)] if remarks else [])
+        if place.passage and place.quoted is None:
+            remarks.append(f"This passage is nearest to {'it' if count else 'the question'}.")
+        self.show(place.document, place.passage, place.quoted, [" ".join(remarks)])
 
 
 def _subject(cell: Cell | None) -> object:
     return cell and (cell.key, cell.row.digests, cell.task_id, cell.is_completed, cell.is_denied)
 
 
-def _locate(documents: Sequence[DocumentText], quoted: Sequence[str], step: int) -> tuple[DocumentText, Stretch | None]:
+def _locate(documents: Sequence[DocumentText], cell: Cell, step: int) -> _Place:
     """The words are looked for afresh, since the file may have changed after the cell was answered."""
-    document, stretch = documents[step % len(documents)], None
-    for each in documents if quoted else ():
-        source = check_in(each, [quoted[step % len(quoted)]])[0].source
-        if source:
-            document, stretch = each, (source.start, source.end)
-            break
-    named = replace(document, name=document.file.name)
+    if cell.quotations:
+        words = cell.quotations[step % len(cell.quotations)].text
+        place = _quoted_in(documents, words) or _nearest(documents, words)
+    else:
+        value = "" if cell.value is None else as_text(cell.value)
+        place = _nearest([documents[step % len(documents)]], f"{cell.column.question} {value}")
+    named = replace(place.document, name=place.document.file.name)
     named.prepare()
-    return named, stretch
+    return place._replace(document=named)
+
+
+def _quoted_in(documents: Sequence[DocumentText], words: str) -> _Place | None:
+    for document in documents:
+        source = check_in(document, [words])[0].source
+        if source:
+            stretch = source.start, source.end
+            return _Place(document, stretch, stretch)
+    return None
+
+
+def _nearest(documents: Sequence[DocumentText], words: str) -> _Place:
+    by_path = {str(document.file): replace(document, name=str(document.file)) for document in documents}
+    found = search_unindexed([*by_path.values()], words, 1)
+    if not found:
+        return _Place(documents[0])
+    source = found[0].source
+    return _Place(by_path[source.document], (source.start, source.end))

@@ -211,7 +211,11 @@ class TableScreen(LeanScreen[TaskId | None]):
             return f"Its output was not written. {table.summary.output_fault} {keys['table.export']} exports it.", "bad"
         if view.folder_changes.summary:
             changes = view.folder_changes
-            advice = f"{keys['table.update']} brings it up to date." if changes.new or changes.changed else ""
+            advice = ""
+            if changes.new or changes.changed:
+                advice = f"{keys['table.update']} brings it up to date."
+            elif not changes.found:
+                advice = f"If the folder has moved, {keys['table.update']} asks where to."
             return f"{advice} {changes.description}".strip(), "doubt"
         if not view.updated or table.is_running:
             return "", "quiet"
