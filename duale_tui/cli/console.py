@@ -54,7 +54,7 @@ def stray_prints_diverted() -> Iterator[None]:
 
 def write(stream: TextIO, text: str) -> None:
     try:
-        stream.buffer.write(text.encode(errors="replace"))
+        stream.buffer.write(text.encode())
         stream.buffer.flush()
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -38,7 +38,7 @@ async def open_session(
 
 
 async def _tell_of_unwritten_outputs(workspace: Workspace) -> None:
-    for summary in await TableStore(workspace.database, workspace.owner).summaries():
+    for summary in await TableStore(*workspace.extend()).summaries():
         if summary.output_fault:
             advice = "Repeat its command, or export it from the app."
             console.complain(f"The table {summary.name} ended, but was not written. {summary.output_fault} {advice}")

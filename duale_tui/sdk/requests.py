@@ -146,6 +146,10 @@ class TaskRequest(_Closed):
     def answer_due(self) -> datetime:
         return self.deadline + ANSWER_WINDOW
 
+    @property
+    def offers_sdk_tools(self) -> bool:
+        return self.cell is None or self.cell.with_tools
+
 
 def build_request(**fields: Any) -> TaskRequest:
     """Return a request from the fields that are not None, or raise `UsageError` naming the first fault."""

@@ -249,7 +249,7 @@ class Feeder:
             if all(map(Path.is_file, draft.files)):
                 raise
             return await self._start(key)  # a file has gone since it was read, as its row will now say
-        table.take_attempt(key, Attempt(state.task_id, asked, owner_id=self._workspace.owner.name))
+        table.take_attempt(key, Attempt(state.task_id, asked, owner_id=self._store.owner.name))
         return state
 
     async def _pause(self, fault: str) -> None:

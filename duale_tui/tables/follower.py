@@ -76,7 +76,7 @@ class Follower:
             workspace.follow(state)
             self._hold(table, key, state)
             self._adopted.add(state.task_id)
-            if not is_remote and not (attempt.owner_id and workspace.owner.sees_alive(attempt.owner_id)):
+            if not is_remote and not (attempt.owner_id and self._store.owner.sees_alive(attempt.owner_id)):
                 await workspace.wait(state)
         await self._record_adopted(table)
 

@@ -15,6 +15,7 @@ from duale_tui.sdk.events import Quotation
 from duale_tui.sdk.origin import Origin
 from duale_tui.tables.model import DENIED, Definition, Row, RowFile
 from duale_tui.tables.rows import looked_at_again
+from duale_tui.text.cleaning import well_formed
 from duale_tui.workspace.workspace import Workspace
 
 
@@ -81,4 +82,4 @@ async def _under_grants(library: Library, file: RowFile) -> RowFile:
 
 
 def _about(row: Row, file: Path, fault: str) -> str:
-    return f"{file.name.encode(errors='replace').decode()}: {fault}" if len(row.files) > 1 else fault
+    return f"{well_formed(file.name)}: {fault}" if len(row.files) > 1 else fault

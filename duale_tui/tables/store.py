@@ -124,7 +124,8 @@ class StoredTables:
 
 class TableStore:
     def __init__(self, database: Database, owner: Owner) -> None:
-        self._database, self._owner = database, owner
+        self._database, self.owner = database, owner
+        self.data_dir = database.path.parent if database.path else None
         self._feeding: set[int] = set()
 
     async def summaries(self) -> list[TableSummary]:
@@ -181,7 +182,7 @@ class TableStore:
 
     async def want(self, table_id: int, seen: Mapping[SlotKey, TaskId | None]) -> None:
         """Join the table's feeders, and mark these slots, each unless it has had another Task since it was `seen`."""
-        owner_id = self._owner.owner_id
+        owner_id = self.owner.owner_id
 
         def write(db: sqlite3.Connection) -> None:
             revision = _revise(db, table_id)
@@ -247,7 +248,7 @@ class TableStore:
 
     async def note_waiting(self, table_id: int, reason: str) -> None:
         statement = "UPDATE table_feeders SET why_waiting = ? WHERE table_id = ? AND owner_id = ?"
-        await self._change(statement, reason, table_id, self._owner.name)
+        await self._change(statement, reason, table_id, self.owner.name)
 
     async def leave(self, table_id: int, *, unread: bool) -> None:
         """Stop being one of the table's feeders."""
@@ -312,7 +313,7 @@ class TableStore:
 
     def _is_feeding(self, table_id: int, owner_id: str) -> bool:
         # This process knows better than its own row, which a full disk may have kept it from deleting.
-        return table_id in self._feeding if owner_id == self._owner.name else self._owner.sees_alive(owner_id)
+        return table_id in self._feeding if owner_id == self.owner.name else self.owner.sees_alive(owner_id)
 
     def _clear_up(self, db: sqlite3.Connection, table_id: int, revision: int) -> None:
         """Drop the feeders that have left or were killed. The marks go with the last of them."""

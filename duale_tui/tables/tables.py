@@ -60,14 +60,13 @@ class Estimate(NamedTuple):
 
 class Tables:
     def __init__(self, workspace: Workspace) -> None:
-        self.store = TableStore(workspace.database, workspace.owner)
+        self.store = TableStore(*workspace.extend(self._poll))
         self._workspace, self._follower = workspace, Follower(workspace, self.store)
         self._tables: dict[int, Table] = {}
         self._feeders: dict[int, Feeder] = {}
         self._running: set[Table] = set()
         self._lists_all = self._has_screen = False
         self._starting = anyio.Lock()
-        workspace.on_poll.append(self._poll)
 
     # What is known, with no I/O.
 
@@ -339,9 +338,9 @@ class Tables:
         return table
 
     async def _find_rows(self, request: TableRequest, *, strict: bool = False) -> list[Row]:
-        sources, journal = request.sources, self._workspace.database.path
-        if journal:
-            sources = sources._replace(left_out=(*sources.left_out, absolute(str(journal.parent))))
+        sources, data_dir = request.sources, self.store.data_dir
+        if data_dir:
+            sources = sources._replace(left_out=(*sources.left_out, absolute(str(data_dir))))
         limit, as_folders = MAX_CELLS // len(request.columns), request.definition.rows_are_folders
         find = partial(find_rows, sources, as_folders=as_folders, limit=limit, strict=strict)
         rows = await anyio.to_thread.run_sync(find, abandon_on_cancel=True)

@@ -123,7 +123,7 @@ class _ServedBackend:
     async def submit(self, request: TaskRequest) -> None:
         toolset, task_id = self._host.toolset, request.task_id
         await self._host.calls.note_start(task_id)
-        if request.cell and not request.cell.with_tools and capabilities_of(self.origin).runs_remotely:
+        if not request.offers_sdk_tools and capabilities_of(self.origin).runs_remotely:
             # Duale AI offers a Task every Tool published for its Agent Identity, so this cell cannot be denied them
             # there. A recorded Stop makes every process here refuse its calls.
             with suppress(StorageError):  # then no call can be claimed either

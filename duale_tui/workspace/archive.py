@@ -20,9 +20,10 @@ from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Submission
 from duale_tui.sdk.tools import ToolOutcomes
 from duale_tui.storage.folder import erase_logs
-from duale_tui.text.cleaning import one_line
+from duale_tui.text.cleaning import one_line, well_formed
 from duale_tui.workspace.backends import BackendAccess
-from duale_tui.workspace.driver import Driver, answer_due
+from duale_tui.workspace.driver import Driver
+from duale_tui.workspace.job import answer_due
 from duale_tui.workspace.registry import TaskRegistry, descendants
 
 PAGE_SIZE = 200
@@ -167,7 +168,7 @@ class Archive:
         if not tasks:
             raise UsageError(f"Task {task_id} is no longer in the journal.")
         write = partial(render, tasks, scope, form, with_content=with_content, prices=self._backends.prices)
-        return await anyio.to_thread.run_sync(write)
+        return well_formed(await anyio.to_thread.run_sync(write))  # an error may quote a path that is not UTF-8
 
     async def tool_outcomes(self, origin: Origin) -> ToolOutcomes:
         """Count how each Tool's calls ended in the latest Tasks of the origin's backend."""

@@ -1,24 +1,17 @@
 """Takes each Task through the phases in `submission.py`, then follows it to its outcome.
 
 This process has at most one `Job` for a Task. A job that sends the Task begins QUEUED, and one that only follows it
-begins ELSEWHERE or ACCEPTED. Each phase has a method here, which does its work and returns a trigger. The table turns
-that into the next phase, and nothing else changes a job's phase but a Stop, which withdraws a Task that has not left.
+begins ELSEWHERE or ACCEPTED. `phases.py` does each phase's work, which ends in a trigger. The table turns that into the
+next phase, and nothing else changes a job's phase but a Stop, which withdraws a Task that has not left.
 
 Each job is a fault boundary. Whatever goes wrong in it ends that job alone, as Not sent or Outcome not seen.
-
-Processes agree through the journal by one rule: write what you are about to do, then read what the others wrote. A
-sender writes "sending" and then looks for a Stop. A process that stops a Task writes its Stop and then looks for
-"sending". So at least one of them sees the other.
 
 What must never happen: a request leaves before the journal has it, unless the policy allows that; two processes send
 one Task; a Task that may have arrived is called Not sent; or a Task is sent again unasked.
 """
 
 import logging
-from collections.abc import Awaitable, Callable, Collection, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass, field
-from datetime import datetime
+from collections.abc import Sequence
 from functools import partial
 
 import anyio
@@ -30,65 +23,22 @@ from duale_tui.sdk import events
 from duale_tui.sdk.backend import Backend, capabilities_of
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import background_tasks
-from duale_tui.sdk.errors import DualeError, OutcomeNotSeenError, ProblemError, StorageError, UnconfirmedError
-from duale_tui.sdk.events import ConnectionChanged, Envelope
+from duale_tui.sdk.errors import DualeError, OutcomeNotSeenError, ProblemError, StorageError
+from duale_tui.sdk.events import ConnectionChanged
 from duale_tui.sdk.problems import Problem
-from duale_tui.sdk.requests import ANSWER_WINDOW, DEFAULT_DEADLINE, TaskId, TaskRequest, check_stop_reason
+from duale_tui.sdk.requests import ANSWER_WINDOW, DEFAULT_DEADLINE, TaskId, check_stop_reason
 from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.workspace.backends import BackendAccess
-from duale_tui.workspace.lookup import LookUp
-from duale_tui.workspace.queue import SendQueue, not_sent
+from duale_tui.workspace.job import UNSETTLED, Job, Policy, answer_due
+from duale_tui.workspace.phases import PhaseWork
+from duale_tui.workspace.queue import not_sent
 from duale_tui.workspace.registry import TaskRegistry
 from duale_tui.workspace.submission import TRANSITIONS, Phase, Trigger, advance
-from duale_tui.workspace.watcher import POLL_SECONDS, JournalWatcher
+from duale_tui.workspace.watcher import JournalWatcher
 
 logger = logging.getLogger(__name__)
 
 DEFAULT_STOP_REASON = "Stopped by the user"
-_UNSETTLED = (Submission.QUEUED, Submission.SENDING)
-
-
-@dataclass(frozen=True, slots=True)
-class Policy:
-    """What differs between the app, a command and a user's program."""
-
-    max_running: float
-    on_unrecorded: Callable[[StorageError], None] | None = None
-    """If there is one, a request that cannot be recorded is reported to it and sent. Otherwise it is not sent."""
-    tool_names: Callable[[], Collection[str]] = tuple
-    """The SDK Tools that this process now runs for the Tasks that it follows."""
-
-
-@dataclass(eq=False)
-class Job:
-    """This process's work on one Task."""
-
-    state: TaskState
-    phase: Phase
-    options: SendOptions | None = None
-    """None for a Task that is only followed."""
-    backend: Backend | None = None
-    activity: str = ""
-    error: DualeError | None = None
-    """Why it was not sent, or why its outcome was not seen."""
-    listeners: list[Callable[[Envelope], None]] = field(default_factory=list)
-    """Given each event exactly as the backend delivers it."""
-    settled: anyio.Event = field(default_factory=anyio.Event)
-    """Set once it has reached a final phase."""
-    finished: anyio.Event = field(default_factory=anyio.Event)
-    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
-    phase_scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
-    last_seen: Submission | None = None
-    """How far its sender had got when it was looked up."""
-
-    @property
-    def sends(self) -> bool:
-        return self.options is not None
-
-
-def answer_due(state: TaskState) -> datetime:
-    """The end of a Task's answer window; a guess from the default deadline if another program started it."""
-    return state.request.answer_due if state.request else state.submitted_at + DEFAULT_DEADLINE + ANSWER_WINDOW
 
 
 class Driver:
@@ -104,18 +54,9 @@ class Driver:
     ) -> None:
         self.jobs: dict[TaskId, Job] = {}
         self._registry, self._watcher, self._journal = registry, watcher, journal
-        self._backends, self._policy, self._clock, self._group = backends, policy, clock, group
-        self._queue = SendQueue(registry, clock, policy.max_running)
+        self._backends, self._clock, self._group = backends, clock, group
+        self._phases = PhaseWork(registry, journal, backends, policy, clock, self.catch_up)
         self._trying_again = anyio.Lock()
-        self._work: dict[Phase, Callable[[Job], Awaitable[Trigger]]] = {
-            Phase.QUEUED: self._wait_turn,
-            Phase.CLAIMED: self._prepare,
-            Phase.SENDING: self._submit,
-            Phase.RESENDING: self._resubmit,
-            Phase.ELSEWHERE: self._wait_for_sender,
-            Phase.LOOKING_UP: self._look_up,
-            Phase.ABANDONED: self._record_abandoned,
-        }
 
     def send(self, state: TaskState, options: SendOptions) -> None:
         """Send and follow a Task that this process has claimed in the journal."""
@@ -140,7 +81,8 @@ class Driver:
                 await self.wait(state.task_id)  # its job may be just finishing
             if state.task_id in self.jobs or state.outcome:
                 return
-            claimed = bool(state.request) and state.submission is not Submission.ACCEPTED and await self._claim(state)
+            may_be_unsent = state.request is not None and state.submission is not Submission.ACCEPTED
+            claimed = may_be_unsent and await self._phases.claim(state)
             stored = await self._journal.tasks.load(state.task_id)
             if claimed and stored and await self._send_again(state, stored):
                 return
@@ -230,10 +172,10 @@ class Driver:
                     logger.exception("Task %s could not be followed", state.task_id)
                     fault = f"An internal error ({type(error).__name__}) interrupted this."
                     self._give_up(job, OutcomeNotSeenError(f"{fault} The log in the data folder has more."))
-                if job.sends and state.submission in _UNSETTLED:
+                if job.sends and state.submission in UNSETTLED:
                     await self._journal.tasks.disclaim(state.task_id)
         finally:
-            self._queue.release(state)
+            self._phases.queue.release(state)
             del self.jobs[state.task_id]
             job.listeners.clear()
             job.settled.set()
@@ -244,12 +186,7 @@ class Driver:
         """Do each phase's work until a final phase is reached, and record that one."""
         while job.phase in TRANSITIONS:
             with anyio.CancelScope() as job.phase_scope:
-                try:
-                    trigger = await self._work[job.phase](job)
-                except DualeError as error:
-                    in_doubt = isinstance(error, UnconfirmedError | OutcomeNotSeenError)
-                    job.error = error
-                    trigger = Trigger.NO_REPLY if in_doubt else Trigger.REFUSAL
+                trigger = await self._phases.do(job)
                 # Look for a Stop from another process while it can still withdraw the Task. A Task whose turn came at
                 # once was recorded only a moment ago, so its first look can wait until the end of the next phase.
                 if trigger is not Trigger.TURN_CAME or job.state.submission is Submission.QUEUED:
@@ -258,9 +195,9 @@ class Driver:
         job.activity = ""
         state = job.state
         if job.phase is Phase.WITHDRAWN:
-            await self._record_not_sent(state, not_sent("WITHDRAWN", "It was withdrawn before it was sent."))
+            await self._phases.record_not_sent(state, not_sent("WITHDRAWN", "It was withdrawn before it was sent."))
         elif job.phase is Phase.REFUSED and job.error:
-            await self._record_not_sent(state, _refusal(job.error))
+            await self._phases.record_not_sent(state, _refusal(job.error))
         elif job.phase is Phase.UNCONFIRMED and job.error:
             self._give_up(job, job.error, "Its acceptance was not seen, so it may be running. " if job.sends else "")
         job.settled.set()
@@ -275,105 +212,7 @@ class Driver:
             # A Stop that overtook its Task is not sure to be held for it, and a killed process may have sent none.
             if repeat_stop and state.stop_requested_at:
                 group.start_soon(self._send_stop, state)
-            await job.backend.follow(state.task_id, partial(self._deliver, job), after=state.cursor, until=due)
-
-    async def _deliver(self, job: Job, envelope: Envelope) -> None:
-        await self._registry.deliver(job.state, envelope)
-        for listener in job.listeners:
-            listener(envelope)
-
-    # The work of each phase.
-
-    async def _wait_turn(self, job: Job) -> Trigger:
-        state = job.state
-        request, options = _outgoing(job)
-        deadline = None if options.deadline_after_queue else request.deadline
-        await self._queue.wait_turn(state, request.parent_task_id, deadline, partial(self._report, job))
-        if options.deadline_after_queue and state.submission is Submission.QUEUED:
-            await self._renew_deadline(state, request, state.submitted_at)
-        return Trigger.TURN_CAME
-
-    async def _prepare(self, job: Job) -> Trigger:
-        state = job.state
-        request, options = _outgoing(job)
-        self._registry.record_local(state, events.TaskSending())
-        job.backend = backend = await self._backends.open(state.origin)
-        if options.files and not request.attachments:
-            attachments = []
-            for file in options.files:
-                uploaded = await backend.upload(state.task_id, file, partial(self._report, job))
-                described = options.descriptions.get(file, uploaded.description)
-                attachments.append(uploaded.model_copy(update={"description": described}))
-            self._report(job, "")
-            request = request.model_copy(update={"attachments": attachments})
-            with self._recording():
-                await self._journal.tasks.amend(request, state.submitted_at)
-            state.request = request
-        with self._recording():
-            await self._journal.events.flush()
-        return Trigger.READY
-
-    async def _submit(self, job: Job) -> Trigger:
-        assert job.backend
-        await job.backend.submit(_outgoing(job)[0])
-        origin = job.backend.origin.model_copy(update={"profile": job.state.origin.profile})
-        self._registry.record_local(job.state, events.TaskAccepted(origin=origin))
-        return Trigger.ACCEPTANCE
-
-    async def _resubmit(self, job: Job) -> Trigger:
-        await self._prepare(job)
-        return await self._submit(job)
-
-    async def _wait_for_sender(self, job: Job) -> Trigger:
-        state = job.state
-        while state.request:
-            has_sender = await self._journal.tasks.is_claimed_elsewhere(state.task_id)
-            # Its sender may have given it a new deadline.
-            if stored := await self._journal.tasks.load(state.task_id):
-                state.request, state.submitted_at = stored.request, stored.entry.submitted_at
-            if not has_sender or state.submission not in _UNSETTLED:
-                break
-            if self._clock.now() > answer_due(state) and not (stored and stored.options.deadline_after_queue):
-                raise OutcomeNotSeenError("The process that holds it has not sent it in time, and may be suspended.")
-            await anyio.sleep(POLL_SECONDS)
-        return Trigger.SENDER_GONE
-
-    async def _look_up(self, job: Job) -> Trigger:
-        state = job.state
-        job.last_seen = state.submission
-        if state.submission is Submission.NOT_SENT:
-            return Trigger.NOT_SENT
-        if state.submission is Submission.QUEUED:
-            return Trigger.NEVER_ARRIVED
-        if state.submission is Submission.SENDING:
-            job.backend = await self._backend_of(state)
-            deliver = partial(self._deliver, job)
-            if not await LookUp(state, job.backend, deliver, self._registry, self._journal, self._clock).run():
-                return Trigger.NEVER_ARRIVED
-        return Trigger.ACCEPTANCE
-
-    async def _record_abandoned(self, job: Job) -> Trigger:
-        state = job.state
-        try:
-            claimed = await self._claim(state)
-        except StorageError:  # it is no less true for being unrecorded
-            claimed = True
-        if claimed and state.submission is job.last_seen:
-            detail = "The process that held it ended before sending it."
-            await self._record_not_sent(state, not_sent("PROCESS_ENDED", detail))
-            return Trigger.NOT_SENT
-        if claimed:
-            await self._journal.tasks.disclaim(state.task_id)
-        elif state.submission is job.last_seen:
-            await anyio.sleep(POLL_SECONDS)  # its new owner has not yet written what it did
-        return Trigger.TAKEN_OVER
-
-    async def _claim(self, state: TaskState) -> bool:
-        """Try to become its owner, then learn all that its earlier owners wrote."""
-        await self._journal.events.flush()  # a Not sent that is still unwritten would end the new claim
-        claimed = await self._journal.tasks.claim(state.task_id)
-        await self.catch_up()
-        return claimed
+            await job.backend.follow(state.task_id, partial(self._phases.deliver, job), after=state.cursor, until=due)
 
     async def _send_again(self, state: TaskState, stored: StoredTask) -> bool:
         may_have_arrived = state.submission not in (Submission.NOT_SENT, Submission.QUEUED)
@@ -385,18 +224,10 @@ class Driver:
             await self.wait(state.task_id)
         state.request, state.submitted_at = request, stored.entry.submitted_at
         if not may_have_arrived and (request.deadline <= self._clock.now() or stored.options.deadline_after_queue):
-            await self._renew_deadline(state, request, stored.entry.submitted_at)
+            await self._phases.renew_deadline(state, request, stored.entry.submitted_at)
         self._registry.record_local(state, events.TaskSending())
         self._begin(Job(state, Phase.RESENDING if may_have_arrived else Phase.QUEUED, stored.options))
         return True
-
-    async def _renew_deadline(self, state: TaskState, request: TaskRequest, submitted_at: datetime) -> None:
-        """Give a Task that no backend has as long, from now, as it was first given."""
-        now = self._clock.now()
-        request = request.model_copy(update={"deadline": now + (request.deadline - submitted_at)})
-        with self._recording():
-            await self._journal.tasks.amend(request, now)
-        state.request, state.submitted_at = request, now
 
     def _withdraw(self, task_id: TaskId) -> bool:
         job = self.jobs.get(task_id)
@@ -406,9 +237,6 @@ class Driver:
         if job.phase is Phase.WITHDRAWN:
             job.phase_scope.cancel()
         return job.phase is Phase.WITHDRAWN
-
-    async def _record_not_sent(self, state: TaskState, problem: Problem) -> None:
-        await self._registry.deliver(state, self._registry.stamp(state, events.TaskNotSent(problem=problem)))
 
     def _give_up(self, job: Job, error: DualeError, lead: str = "") -> None:
         job.error = error
@@ -424,19 +252,6 @@ class Driver:
             )
         self._registry.record_local(state, events.StopUndelivered(problem=problem))
         return error
-
-    def _report(self, job: Job, activity: str) -> None:
-        job.activity = activity
-        self._registry.notify_changed()
-
-    def _recording(self) -> AbstractContextManager[None]:
-        return suppress(StorageError) if self._policy.on_unrecorded else nullcontext()
-
-
-def _outgoing(job: Job) -> tuple[TaskRequest, SendOptions]:
-    assert job.state.request is not None
-    assert job.options is not None
-    return job.state.request, job.options
 
 
 def _refusal(error: DualeError) -> Problem:

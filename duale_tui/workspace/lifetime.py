@@ -15,7 +15,8 @@ from duale_tui.sdk.events import TaskStopped, ToolCallOutcome
 from duale_tui.sdk.requests import PROGRAM_CLOSED
 from duale_tui.sdk.state import Submission, TaskState
 from duale_tui.sdk.trace import ToolCall
-from duale_tui.workspace.driver import Driver, Job, Policy, answer_due
+from duale_tui.workspace.driver import Driver
+from duale_tui.workspace.job import Job, Policy, answer_due
 from duale_tui.workspace.registry import TaskRegistry
 from duale_tui.workspace.submission import can_withdraw
 from duale_tui.workspace.watcher import JournalWatcher

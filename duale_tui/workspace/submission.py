@@ -1,4 +1,4 @@
-"""The life of one submission in one process, as a transition table with no I/O. `driver.py` does each phase's work.
+"""The life of one submission in one process, as a transition table with no I/O. `phases.py` does each phase's work.
 
 A Task that this process sends begins QUEUED, or RESENDING if an earlier try may have arrived. One that it only follows
 begins ELSEWHERE, or ACCEPTED if that is already known. Three rules shape the table:

@@ -32,14 +32,17 @@ from duale_tui.sdk.events import Envelope, Notice
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId, TaskRequest
 from duale_tui.sdk.state import Submission, TaskState
+from duale_tui.storage.database import Database
 from duale_tui.storage.folder import expire_logs, has_overdue_records
+from duale_tui.storage.owners import Owner
 from duale_tui.storage.writer import Query
 from duale_tui.workspace.approvals import Approvals
 from duale_tui.workspace.archive import Archive
 from duale_tui.workspace.backends import BackendAccess
 from duale_tui.workspace.drafts import Draft
-from duale_tui.workspace.driver import Driver, Job, Policy
-from duale_tui.workspace.driver import answer_due as answer_due
+from duale_tui.workspace.driver import Driver
+from duale_tui.workspace.job import Job, Policy
+from duale_tui.workspace.job import answer_due as answer_due
 from duale_tui.workspace.lifetime import Feeders, Lifetime
 from duale_tui.workspace.registry import KnownTasks, TaskRegistry
 from duale_tui.workspace.submission import can_withdraw
@@ -83,6 +86,7 @@ class Workspace:
         self._watcher = JournalWatcher(self._registry, approvals, journal, first)
         self._driver = Driver(self._registry, self._watcher, journal, backends, policy, clock, group)
         self._follows_everything = False
+        self._on_poll: list[Callable[[], Awaitable[None]]] = []
         approvals.on_change.append(self._registry.notify_changed)
 
         self.tasks: KnownTasks = self._registry
@@ -96,24 +100,28 @@ class Workspace:
         """Where new Tasks run. It can be changed at any time."""
         self.clock = clock
         self.max_running = policy.max_running
-        self.database, self.owner = journal.database, journal.owner
-        """The journal's file and this process's name in it, for a package that keeps records beside the Tasks."""
-        self.on_poll: list[Callable[[], Awaitable[None]]] = []
-        """Called after each look at what other processes have written."""
+
+    def extend(self, on_poll: Callable[[], Awaitable[None]] | None = None) -> tuple[Database, Owner]:
+        """Let a package keep records beside the Tasks. Return the journal's file, and this process's name in it.
+
+        `on_poll` is called after each look at what other processes have written.
+        """
+        if on_poll:
+            self._on_poll.append(on_poll)
+        return self._journal.database, self._journal.owner
 
     # Starting.
 
     async def start(self, draft: Draft, along_with: Query[None] | None = None) -> TaskState:
         """Record a Task durably, then send it in the background. On an error nothing was recorded or sent.
 
-        `along_with` writes to `database` in the transaction that records the Task, and can refuse it by raising.
+        `along_with` writes to the journal in the transaction that records the Task, and can refuse it by raising.
         """
         parent, now = await self._parent_of(draft), self.clock.now()
         answer = _answer_to_reply_to(parent) if draft.reply else None
         request = draft.request(now, answer)
         state = TaskState(request.task_id, self._origin_for(draft, parent), now, request)
-        has_tools = request.cell is None or request.cell.with_tools
-        options = replace(draft.options, tools=tuple(self._policy.tool_names()) if has_tools else ())
+        options = replace(draft.options, tools=tuple(self._policy.tool_names()) if request.offers_sdk_tools else ())
         try:
             entry = await self._journal.tasks.add(state, options, draft.group, along_with)
             is_repeat = entry is None
@@ -257,7 +265,7 @@ class Workspace:
         while True:
             await anyio.sleep(POLL_SECONDS if self._driver.jobs else 2 * POLL_SECONDS)
             await self._driver.catch_up()
-            for listener in self.on_poll:
+            for listener in self._on_poll:
                 await listener()
             submitted = self._watcher.take_submitted()
             if submitted and self._follows_everything and not self.lifetime.in_background:

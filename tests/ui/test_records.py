@@ -126,7 +126,7 @@ async def test_the_list_starts_with_the_newest_and_pages_in_the_rest(app):
             request = Draft(f"Task {number}.").request(user.clock.now())
             state = TaskState(request.task_id, MOCK, user.clock.now(), request)
             await user.workspace._journal.tasks.add(state)
-        await user.workspace.database.change("UPDATE tasks SET ending = 'stopped'")
+        await user.workspace._journal.database.change("UPDATE tasks SET ending = 'stopped'")
     async with app() as user:
         await user.sees(f"Task {PAGE_SIZE + 19}.")
         assert len(user.workspace.tasks.entries) == PAGE_SIZE

@@ -5,7 +5,7 @@ from tests.workspace.service import Service
 
 @pytest.fixture(autouse=True)
 def quick_polling(monkeypatch):
-    for module in ("driver", "workspace"):
+    for module in ("phases", "workspace"):
         monkeypatch.setattr(f"duale_tui.workspace.{module}.POLL_SECONDS", 0.01)
     monkeypatch.setattr("duale_tui.storage.writer.BATCH_SECONDS", 0.01)
     monkeypatch.setattr("duale_tui.storage.writer.RETRY_SECONDS", 0.01)

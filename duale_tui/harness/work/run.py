@@ -183,9 +183,8 @@ class TaskRun:
         if self._setup.uses_library:
             of_library = await self._resources.library.tools(context.documents(), attachments_only=attachments_only)
         # Nobody watches a table's cells, and each is given a document that anyone may have written.
-        cell = self._request.cell
-        sources = () if cell else self._setup.tool_sources
-        sdk_tools = () if cell and not cell.with_tools else self._setup.sdk_tools
+        sources = () if self._request.cell else self._setup.tool_sources
+        sdk_tools = self._setup.sdk_tools if self._request.offers_sdk_tools else ()
         offered = built_in_tools(of_library, recall)
         if self._is_lean:  # it is given its document, but cannot add up a spreadsheet by reading it
             offered = [tool for tool in offered if tool.definition is DATA_QUERY]

@@ -135,7 +135,7 @@ class ExportDialog(Dialog[Path]):
 
 
 def _write(path: Path, text: str, replace: bool) -> None:
-    content = text.encode(errors="replace")
+    content = text.encode()
     if replace:
         replace_whole(path, content)
     else:

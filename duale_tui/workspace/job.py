@@ -1,0 +1,61 @@
+"""What this process holds of each Task that it sends or follows."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import anyio
+
+from duale_tui.journal.tasks import SendOptions
+from duale_tui.sdk.backend import Backend
+from duale_tui.sdk.errors import DualeError, StorageError
+from duale_tui.sdk.events import Envelope
+from duale_tui.sdk.requests import ANSWER_WINDOW, DEFAULT_DEADLINE
+from duale_tui.sdk.state import Submission, TaskState
+from duale_tui.workspace.submission import Phase
+
+UNSETTLED = (Submission.QUEUED, Submission.SENDING)
+"""A Task in one of these is still some process's to send."""
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """What differs between the app, a command and a user's program."""
+
+    max_running: float
+    on_unrecorded: Callable[[StorageError], None] | None = None
+    """If there is one, a request that cannot be recorded is reported to it and sent. Otherwise it is not sent."""
+    tool_names: Callable[[], Collection[str]] = tuple
+    """The SDK Tools that this process now runs for the Tasks that it follows."""
+
+
+@dataclass(eq=False)
+class Job:
+    """This process's work on one Task."""
+
+    state: TaskState
+    phase: Phase
+    options: SendOptions | None = None
+    """None for a Task that is only followed."""
+    backend: Backend | None = None
+    activity: str = ""
+    error: DualeError | None = None
+    """Why it was not sent, or why its outcome was not seen."""
+    listeners: list[Callable[[Envelope], None]] = field(default_factory=list)
+    """Given each event exactly as the backend delivers it."""
+    settled: anyio.Event = field(default_factory=anyio.Event)
+    """Set once it has reached a final phase."""
+    finished: anyio.Event = field(default_factory=anyio.Event)
+    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    phase_scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    last_seen: Submission | None = None
+    """How far its sender had got when it was looked up."""
+
+    @property
+    def sends(self) -> bool:
+        return self.options is not None
+
+
+def answer_due(state: TaskState) -> datetime:
+    """The end of a Task's answer window; a guess from the default deadline if another program started it."""
+    return state.request.answer_due if state.request else state.submitted_at + DEFAULT_DEADLINE + ANSWER_WINDOW
