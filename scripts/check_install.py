@@ -48,13 +48,14 @@ def prepare(*command: str | Path) -> None:
 class Installation:
     """A virtual environment and a home folder, with none of the developer's settings or tokens."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, pins: Path | None) -> None:
         self.folder, self._bin = folder, folder / "venv/bin"
+        self._constraint = ("--constraint", pins) if pins else ()
         self._environment = {"HOME": str(folder), "PATH": os.defpath, "TERM": "xterm-256color", "LANG": "C.UTF-8"}
         prepare(sys.executable, "-m", "venv", folder / "venv")
 
     def install(self, requirement: str) -> None:
-        prepare(self._bin / "python", "-m", "pip", "install", "--constraint", ROOT / "constraints.txt", requirement)
+        prepare(self._bin / "python", "-m", "pip", "install", *self._constraint, requirement)
 
     def _run(self, *arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
         return subprocess.run(
@@ -130,19 +131,37 @@ def build_wheel(folder: Path) -> Path:
     return next(folder.glob("*.whl"))
 
 
+def pin_lowest(folder: Path) -> Path:
+    """Pin each dependency to the lowest version that pyproject.toml allows. pip cannot work those out, and uv can."""
+    pins = folder / "lowest.txt"
+    prepare(sys.executable, "-m", "pip", "install", "--target", folder, "uv")
+    options = ("--extra=mcp", "--resolution=lowest-direct", f"--python={sys.executable}", f"--output-file={pins}")
+    prepare(folder / "bin/uv", "pip", "compile", *options, ROOT / "pyproject.toml")
+    return pins
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--all", action="store_true", help="also the last commit by git URL, and the [mcp] extra")
-    everything = parser.parse_args().all
+    parser.add_argument(
+        "--versions",
+        choices=("pinned", "newest", "lowest"),
+        default="pinned",
+        help="of the dependencies: those of constraints.txt, or the newest or lowest that pyproject.toml allows",
+    )
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="duale-tui-install-") as name:
         scratch = Path(name)
+        pins = ROOT / "constraints.txt" if arguments.versions == "pinned" else None
+        if arguments.versions == "lowest":
+            pins = pin_lowest(scratch / "uv")
         sources = {"wheel": build_wheel(scratch / "dist").as_uri()}
-        if everything:
+        if arguments.all:
             # Older versions of pip refuse a requirement whose URL has no host.
             sources["git"] = ROOT.as_uri().replace("file://", "git+file://localhost", 1)
         for source, url in sources.items():
-            installation = Installation(scratch / source)
-            for package in ("duale-tui", "duale-tui[mcp]") if everything else ("duale-tui",):
+            installation = Installation(scratch / source, pins)
+            for package in ("duale-tui", "duale-tui[mcp]") if arguments.all else ("duale-tui",):
                 installation.install(f"{package} @ {url}")
                 installation.check_run()
                 installation.check_app()
