@@ -126,7 +126,7 @@ ApprovalScope: TypeAlias = Literal["call", "task", "always"]
 Approver: TypeAlias = Callable[[ApprovalRequest], Awaitable[bool | str]]
 """Returns True to approve a call, and otherwise False or the reason. It is cancelled when no answer is wanted."""
 
-MAX_APPROVAL_WAIT = timedelta(minutes=5)
+_USUAL_WAIT = timedelta(minutes=5)
 _TIME_TO_REPORT = timedelta(seconds=1)
 
 # What the model reads when an SDK or MCP Tool Call is not run.
@@ -156,6 +156,11 @@ def after_failure_of(name: str) -> str:
     return f"{name[:100]}, which came before it, did not succeed. Call it again if it is still right to."
 
 
+def longest_wait(timeout_seconds: float) -> timedelta:
+    """Return how long a call may wait for approval. A Tool that is given more time is waited for as long."""
+    return max(_USUAL_WAIT, timedelta(seconds=timeout_seconds))
+
+
 def latest_start(now: datetime, due: datetime, timeout_seconds: float) -> datetime:
     """Return until when a call may wait, if it is still to have its whole time-out before its result is due.
 
@@ -163,7 +168,7 @@ def latest_start(now: datetime, due: datetime, timeout_seconds: float) -> dateti
     """
     available = due - now
     spare = available - timedelta(seconds=timeout_seconds) - _TIME_TO_REPORT
-    return now + min(spare if spare > _TIME_TO_REPORT else available / 2, MAX_APPROVAL_WAIT)
+    return now + min(spare if spare > _TIME_TO_REPORT else available / 2, longest_wait(timeout_seconds))
 
 
 async def why_not_approved(approve: Approver | None, request: ApprovalRequest) -> str | None:

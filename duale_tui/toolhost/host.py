@@ -25,7 +25,7 @@ from duale_tui.sdk.errors import DualeError, RefusedError, StorageError, Unconfi
 from duale_tui.sdk.events import Envelope, Outcome, ToolCallEnded, ToolCallOutcome, ToolUse
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import Attachment, TaskId, TaskRequest
-from duale_tui.sdk.tools import MAX_APPROVAL_WAIT, Approver, CallKey, ListedTool, ToolDefinition, ToolResult, ToolState
+from duale_tui.sdk.tools import Approver, CallKey, ListedTool, ToolDefinition, ToolResult, ToolState, longest_wait
 from duale_tui.storage.folder import SWEEP_SECONDS
 from duale_tui.toolhost.calls import Calls
 from duale_tui.toolhost.claims import Claims
@@ -80,7 +80,8 @@ def _as_published(tool: SdkTool) -> ToolDefinition:
     """Lengthen the time-out of a Tool that needs approval, since the backend's clock runs while a person decides."""
     if not tool.confirm:
         return tool.definition
-    seconds = min(tool.definition.timeout_seconds + MAX_APPROVAL_WAIT.total_seconds(), MAX_TIMEOUT)
+    to_run = tool.definition.timeout_seconds
+    seconds = min(to_run + longest_wait(to_run).total_seconds(), MAX_TIMEOUT)
     return tool.definition.model_copy(update={"timeout_seconds": seconds})
 
 

@@ -130,12 +130,14 @@ async def test_waiting_leaves_the_tool_its_whole_time_or_it_does_not_start(backe
     assert times == ([timedelta(seconds=40)] if outcome == "succeeded" else [])
 
 
-@pytest.mark.parametrize("then", ["stop", "approve"])
-async def test_on_the_harness_a_long_wait_does_not_time_out_and_a_stop_blocks_the_call(backend, pay, paid, then):
+@pytest.mark.parametrize(("then", "timeout", "wait"), [("stop", 9, 200), ("approve", 9, 200), ("approve", 600, 500)])
+async def test_on_the_harness_a_long_wait_does_not_time_out_and_a_stop_blocks_the_call(
+    backend, pay, paid, then, timeout, wait
+):
     clock, asked, approved = backend.clock, anyio.Event(), anyio.Event()
     model, tools = (
         ScriptedModel({"Pay": [call("pay", amount=5), "Paid."]}),
-        [tool(confirm=True, timeout=9)(pay.function)],
+        [tool(confirm=True, timeout=timeout)(pay.function)],
     )
 
     async def approve(request):
@@ -151,7 +153,7 @@ async def test_on_the_harness_a_long_wait_does_not_time_out_and_a_stop_blocks_th
         bench = Bench(host.serve(harness), model, clock, group)
         task = await bench.start("Pay")
         await asked.wait()
-        clock.jump(seconds=200)
+        clock.jump(seconds=wait)
         if then == "stop":
             await bench.stop(task)
         approved.set()
