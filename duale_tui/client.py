@@ -19,7 +19,8 @@ from anyio.abc import TaskGroup
 from duale_tui.client_options import AnswerType, Format, draft_from
 from duale_tui.client_options import Options as Options
 from duale_tui.config.choices import chosen_origin
-from duale_tui.config.settings import Settings, config_path, load_settings, settings_from
+from duale_tui.config.loading import load_settings, settings_from
+from duale_tui.config.settings import Settings, config_path
 from duale_tui.connect import Program, open_session
 from duale_tui.sdk.backend import Backend, capabilities_of
 from duale_tui.sdk.clock import Clock

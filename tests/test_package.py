@@ -62,7 +62,7 @@ def test_a_backends_name_is_compared_only_where_it_is_chosen_and_opened():
         for module, node in source_nodes(ast.Compare | ast.MatchValue)
         if any(getattr(part, "value", None) in get_args(BackendName) for part in ast.walk(node))
     }
-    assert comparing == {"config/settings.py", "connect.py"}
+    assert comparing == {"config/loading.py", "config/settings.py", "connect.py"}
 
 
 def test_the_heavy_modules_are_ones_that_we_use():

@@ -14,7 +14,8 @@ from duale_tui.cli import console
 from duale_tui.cli.console import Exit
 from duale_tui.cli.leaving import leave_soon, own_descendants
 from duale_tui.cli.logs import log_path, start_logging
-from duale_tui.config.settings import Settings, SettingsError, load_settings
+from duale_tui.config.loading import load_settings
+from duale_tui.config.settings import Settings, SettingsError
 from duale_tui.sdk.errors import DualeError, UsageError
 
 logger = logging.getLogger(__name__)

@@ -13,7 +13,8 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import InlineTable
 
 from duale_tui.config.credentials import credential_for, same_server
-from duale_tui.config.settings import Profile, Settings, SettingsError, config_path, parse_config, read_config
+from duale_tui.config.loading import parse_config, read_config
+from duale_tui.config.settings import Profile, Settings, SettingsError, config_path
 from duale_tui.files import replace_whole
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.origin import Origin

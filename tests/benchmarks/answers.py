@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 
 import anyio
 
-from duale_tui.config.settings import load_settings
+from duale_tui.config.loading import load_settings
 from duale_tui.connect import open_session
 from duale_tui.documents.quotations import quotations_in
 from duale_tui.sdk.cells import finds_nothing

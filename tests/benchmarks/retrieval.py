@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 import anyio
 
-from duale_tui.config.settings import load_settings
+from duale_tui.config.loading import load_settings
 from duale_tui.connect import open_session
 from duale_tui.library.library import open_library
 from tests.benchmarks.figures import at_least, at_most, measured, note

@@ -7,7 +7,8 @@ import anyio
 import pytest
 
 from duale_tui.cli import main, piped
-from duale_tui.config.settings import config_path, load_settings
+from duale_tui.config.loading import load_settings
+from duale_tui.config.settings import config_path
 from duale_tui.connect import open_session
 from tests.library.files import PRIVATE_KEY, files_with
 

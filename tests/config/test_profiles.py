@@ -7,7 +7,8 @@ import pytest
 
 from duale_tui.config.credentials import credential_for, key_digest
 from duale_tui.config.editing import edit_config, named_table, save_profile
-from duale_tui.config.settings import SettingsError, config_path, load_settings
+from duale_tui.config.loading import load_settings
+from duale_tui.config.settings import SettingsError, config_path
 from duale_tui.connect import check_usable, open_session
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.origin import STORED, Budget, Origin, Prices

@@ -3,15 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from duale_tui.config.settings import (
-    MAX_CONFIG_CHARACTERS,
-    McpSettings,
-    Profile,
-    Settings,
-    SettingsError,
-    config_path,
-    load_settings,
-)
+from duale_tui.config.loading import MAX_CONFIG_CHARACTERS, load_settings
+from duale_tui.config.settings import McpSettings, Profile, Settings, SettingsError, config_path
 
 DOCS = Path(__file__).parents[2] / "docs"
 

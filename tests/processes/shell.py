@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from duale_tui.cli.session import open_session
-from duale_tui.config.settings import load_settings
+from duale_tui.config.loading import load_settings
 
 ROOT = Path(__file__).parents[2]
 QUESTION = "How much notice does termination need?"

@@ -18,7 +18,7 @@ from duale_tui import (
     current_tool_context,
     tool,
 )
-from duale_tui.config.settings import load_settings
+from duale_tui.config.loading import load_settings
 from duale_tui.connect import open_session
 from duale_tui.testing import FakeClock, Gate, ScriptedModel, call, delegate
 from tests.clocks import eventually

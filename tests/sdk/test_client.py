@@ -9,7 +9,7 @@ from pydantic import BaseModel, field_validator
 
 import duale_tui
 from duale_tui import ask, create_sdk, tool
-from duale_tui.config.settings import load_settings
+from duale_tui.config.loading import load_settings
 from duale_tui.connect import open_session
 from tests.clocks import eventually
 from tests.gateway.fixtures import gateway, start_gateway  # noqa: F401

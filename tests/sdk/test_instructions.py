@@ -3,7 +3,7 @@
 import pytest
 
 from duale_tui import RefusedError, ask, create_sdk
-from duale_tui.config.settings import load_settings
+from duale_tui.config.loading import load_settings
 from duale_tui.connect import open_session
 from duale_tui.sdk.requests import MAX_INSTRUCTION
 from duale_tui.workspace.drafts import Draft

@@ -16,7 +16,7 @@ from typing import Literal
 import pytest
 
 from duale_tui import DualeError, RefusedError, TaskFailedError, UsageError, ask, create_sdk, current_tool_context, tool
-from duale_tui.config.settings import load_settings
+from duale_tui.config.loading import load_settings
 from duale_tui.connect import open_session
 from duale_tui.testing import FakeClock, Gate, Say, ScriptedModel, call, delegate, fail, refuse
 from scripts.check_install import write_manuals_application

@@ -11,7 +11,7 @@ import pytest
 
 from duale_tui import create_sdk, tool
 from duale_tui.cli.logs import start_logging
-from duale_tui.config.settings import load_settings
+from duale_tui.config.loading import load_settings
 from duale_tui.connect import open_session
 from duale_tui.journal.schema import MIGRATIONS
 from duale_tui.storage.folder import UpgradeBlockedError, expire_logs, open_task_store

@@ -1,7 +1,8 @@
 import pytest
 from textual.events import Paste
 
-from duale_tui.config.settings import Profile, config_path, load_settings
+from duale_tui.config.loading import load_settings
+from duale_tui.config.settings import Profile, config_path
 from duale_tui.sdk.origin import Origin
 from duale_tui.ui.dialogs.profiles import ProfilePicker
 from tests.clocks import eventually

@@ -2,7 +2,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from duale_tui.config.settings import load_settings
+from duale_tui.config.loading import load_settings
 from duale_tui.connect import open_session
 from duale_tui.ui.app import DualeApp
 from duale_tui.ui.documents.remote import RemoteLibraryView

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from duale_tui.config.settings import load_settings
+from duale_tui.config.loading import load_settings
 from duale_tui.connect import open_session
 from duale_tui.sdk.errors import UsageError
 from duale_tui.tables.columns import read_columns

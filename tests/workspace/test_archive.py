@@ -3,7 +3,7 @@ import json
 import pytest
 
 from duale_tui.cli.session import open_session
-from duale_tui.config.settings import load_settings
+from duale_tui.config.loading import load_settings
 from duale_tui.sdk import events
 from duale_tui.sdk.errors import UsageError
 from duale_tui.wording import PARTIAL_TRACE

@@ -3,7 +3,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from duale_tui.cli.session import open_session
-from duale_tui.config.settings import load_settings
+from duale_tui.config.loading import load_settings
 from duale_tui.sdk.errors import UnconfirmedError
 from duale_tui.sdk.state import TaskState
 from duale_tui.workspace import archive

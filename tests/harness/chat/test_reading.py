@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import anyio
 import pytest
 
-from duale_tui.config.settings import load_settings
+from duale_tui.config.loading import load_settings
 from duale_tui.connect import open_session
 from duale_tui.harness.models.chat.queueing import CacheGrouping, CacheWarming
 from duale_tui.sdk.cells import CellRules, finds_nothing, may_be_silent
