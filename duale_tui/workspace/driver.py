@@ -95,7 +95,9 @@ class Driver:
 
     async def stop(self, state: TaskState, reason: str) -> DualeError | None:
         """Return why the Stop was not delivered, if it was not. The Task's state then says so too."""
-        return await self._send_stop(state) if self._request_stop(state, reason) else None
+        if not self._request_stop(state, reason):
+            return None
+        return await self._send_stop(state)
 
     def _request_stop(self, state: TaskState, reason: str) -> bool:
         """Return whether there is now a Stop for `_send_stop`. A Task that has not been sent is simply withdrawn."""
@@ -111,8 +113,9 @@ class Driver:
 
     async def _send_stop(self, state: TaskState) -> DualeError | None:
         job = self.jobs.get(state.task_id)
-        if state.submission is not Submission.ACCEPTED and state.request and not (job and job.sends):
-            # The process that holds it reads the journal just before it sends, and again once the Task is accepted.
+        is_sent_from_here = job is not None and job.sends
+        if state.submission is not Submission.ACCEPTED and state.request and not is_sent_from_here:
+            # Another process may be about to send it. Write the Stop where that one will look, then see how far it got.
             try:
                 await self._journal.events.flush()
             except StorageError as error:
@@ -142,8 +145,8 @@ class Driver:
     def drop(self, task_ids: Sequence[TaskId]) -> None:
         """Stop following and listing Tasks that were forgotten."""
         for task_id in task_ids:
-            if job := self.jobs.get(task_id):
-                job.scope.cancel()
+            if task_id in self.jobs:
+                self.jobs[task_id].scope.cancel()
         self._registry.drop(task_ids)
 
     async def _backend_of(self, state: TaskState) -> Backend:
@@ -187,9 +190,10 @@ class Driver:
         while job.phase in TRANSITIONS:
             with anyio.CancelScope() as job.phase_scope:
                 trigger = await self._phases.do(job)
-                # Look for a Stop from another process while it can still withdraw the Task. A Task whose turn came at
-                # once was recorded only a moment ago, so its first look can wait until the end of the next phase.
-                if trigger is not Trigger.TURN_CAME or job.state.submission is Submission.QUEUED:
+                # Look for a Stop from another process after each phase, while it may still withdraw the Task. A Task
+                # that did not queue was recorded only a moment ago, so the look after the next phase is enough.
+                skipped_queue = trigger is Trigger.TURN_CAME and job.state.submission is not Submission.QUEUED
+                if not skipped_queue:
                     await self.catch_up()
                 job.phase = advance(job.phase, trigger)
         job.activity = ""
@@ -199,7 +203,8 @@ class Driver:
         elif job.phase is Phase.REFUSED and job.error:
             await self._phases.record_not_sent(state, _refusal(job.error))
         elif job.phase is Phase.UNCONFIRMED and job.error:
-            self._give_up(job, job.error, "Its acceptance was not seen, so it may be running. " if job.sends else "")
+            lead = "Its acceptance was not seen, so it may be running. " if job.sends else ""
+            self._give_up(job, job.error, lead)
         job.settled.set()
 
     async def _follow_to_outcome(self, job: Job, repeat_stop: bool) -> None:
@@ -209,18 +214,20 @@ class Driver:
         job.backend = await self._backend_of(state)
         due = answer_due(state) if state.request else self._clock.now() + DEFAULT_DEADLINE + ANSWER_WINDOW
         async with background_tasks() as group:
-            # A Stop that overtook its Task is not sure to be held for it, and a killed process may have sent none.
+            # Send the Stop again. The first may have reached the backend before the Task did and been dropped, or its
+            # process may have been killed before sending it.
             if repeat_stop and state.stop_requested_at:
                 group.start_soon(self._send_stop, state)
             await job.backend.follow(state.task_id, partial(self._phases.deliver, job), after=state.cursor, until=due)
 
     async def _send_again(self, state: TaskState, stored: StoredTask) -> bool:
+        """Begin a job that sends it, and return True. One that may have arrived is not sent after its deadline."""
         may_have_arrived = state.submission not in (Submission.NOT_SENT, Submission.QUEUED)
         request = stored.request
         if request is None or (may_have_arrived and request.deadline <= self._clock.now()):
             return False
-        if job := self.jobs.get(state.task_id):  # it began to follow the Task while this waited for the journal
-            job.scope.cancel()
+        if state.task_id in self.jobs:  # a job began to follow it while the caller waited for the journal
+            self.jobs[state.task_id].scope.cancel()
             await self.wait(state.task_id)
         state.request, state.submitted_at = request, stored.entry.submitted_at
         if not may_have_arrived and (request.deadline <= self._clock.now() or stored.options.deadline_after_queue):

@@ -39,6 +39,7 @@ class Job:
     """None for a Task that is only followed."""
     backend: Backend | None = None
     activity: str = ""
+    """A line for the user on what it waits for, such as an upload."""
     error: DualeError | None = None
     """Why it was not sent, or why its outcome was not seen."""
     listeners: list[Callable[[Envelope], None]] = field(default_factory=list)
@@ -46,10 +47,12 @@ class Job:
     settled: anyio.Event = field(default_factory=anyio.Event)
     """Set once it has reached a final phase."""
     finished: anyio.Event = field(default_factory=anyio.Event)
+    """Set once the following has ended too."""
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
     phase_scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    """Covers only the present phase's work, which a withdrawal cancels."""
     last_seen: Submission | None = None
-    """How far its sender had got when it was looked up."""
+    """The Task's `submission` at the last look-up. If that has changed since, another process has acted on it."""
 
     @property
     def sends(self) -> bool:

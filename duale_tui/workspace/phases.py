@@ -45,7 +45,7 @@ class PhaseWork:
         self._policy, self._clock, self._catch_up = policy, clock, catch_up
         self._work: dict[Phase, Callable[[Job], Awaitable[Trigger]]] = {
             Phase.QUEUED: self._wait_turn,
-            Phase.CLAIMED: self._prepare,
+            Phase.PREPARING: self._prepare,
             Phase.SENDING: self._submit,
             Phase.RESENDING: self._resubmit,
             Phase.ELSEWHERE: self._wait_for_sender,
@@ -93,7 +93,8 @@ class PhaseWork:
 
     async def _submit(self, job: Job) -> Trigger:
         assert job.backend
-        await job.backend.submit(_outgoing(job)[0])
+        request, _ = _outgoing(job)
+        await job.backend.submit(request)
         origin = job.backend.origin.model_copy(update={"profile": job.state.origin.profile})
         self._registry.record_local(job.state, events.TaskAccepted(origin=origin))
         return Trigger.ACCEPTANCE
@@ -106,12 +107,13 @@ class PhaseWork:
         state = job.state
         while state.request:
             has_sender = await self._journal.tasks.is_claimed_elsewhere(state.task_id)
-            # Its sender may have given it a new deadline.
-            if stored := await self._journal.tasks.load(state.task_id):
+            stored = await self._journal.tasks.load(state.task_id)
+            if stored:  # its sender may have given it a new deadline
                 state.request, state.submitted_at = stored.request, stored.entry.submitted_at
             if not has_sender or state.submission not in UNSETTLED:
                 break
-            if self._clock.now() > answer_due(state) and not (stored and stored.options.deadline_after_queue):
+            may_queue_forever = stored is not None and stored.options.deadline_after_queue
+            if self._clock.now() > answer_due(state) and not may_queue_forever:
                 raise OutcomeNotSeenError("The process that holds it has not sent it in time, and may be suspended.")
             await anyio.sleep(POLL_SECONDS)
         return Trigger.SENDER_GONE
@@ -126,7 +128,8 @@ class PhaseWork:
         if state.submission is Submission.SENDING:
             job.backend = job.backend or await self._backends.open_for_earlier_tasks(state.origin)
             deliver = partial(self.deliver, job)
-            if not await LookUp(state, job.backend, deliver, self._registry, self._journal, self._clock).run():
+            has_arrived = await LookUp(state, job.backend, deliver, self._registry, self._journal, self._clock).run()
+            if not has_arrived:
                 return Trigger.NEVER_ARRIVED
         return Trigger.ACCEPTANCE
 
@@ -134,7 +137,7 @@ class PhaseWork:
         state = job.state
         try:
             claimed = await self.claim(state)
-        except StorageError:  # it is no less true for being unrecorded
+        except StorageError:  # the journal cannot take the claim, but the user should still see Not sent
             claimed = True
         if claimed and state.submission is job.last_seen:
             detail = "The process that held it ended before sending it."
@@ -156,7 +159,7 @@ class PhaseWork:
         return claimed
 
     async def renew_deadline(self, state: TaskState, request: TaskRequest, submitted_at: datetime) -> None:
-        """Give a Task that no backend has as long, from now, as it was first given."""
+        """Move an unsent Task's deadline, so that it has from now the length of time that it was first given."""
         now = self._clock.now()
         request = request.model_copy(update={"deadline": now + (request.deadline - submitted_at)})
         with self._recording():
@@ -176,6 +179,7 @@ class PhaseWork:
         self._registry.notify_changed()
 
     def _recording(self) -> AbstractContextManager[None]:
+        """Wraps a write to the journal. Its failure keeps the Task from being sent, unless the policy allows that."""
         return suppress(StorageError) if self._policy.on_unrecorded else nullcontext()
 
 

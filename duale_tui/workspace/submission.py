@@ -5,7 +5,8 @@ begins ELSEWHERE, or ACCEPTED if that is already known. Three rules shape the ta
 
 - A Task is called Not sent (WITHDRAWN or REFUSED) only if no backend can have it. So once a request may have left,
   a Stop no longer withdraws it, and a failure leaves it UNCONFIRMED unless the backend itself refused that one try.
-- Only the process that holds a Task's claim in the journal sends it or calls it Not sent.
+- Only one process may send a Task or call it Not sent: the one that has claimed it, by writing itself in the journal
+  as its owner.
 - No row leads from following to sending: only the user sends a Task again.
 """
 
@@ -15,10 +16,11 @@ from enum import Enum, auto
 class Phase(Enum):
     QUEUED = auto()
     """It waits for a free place, or for its parent to be accepted."""
-    CLAIMED = auto()
+    PREPARING = auto()
     """Its turn has come. Its backend is being opened and its files uploaded, and the request has not left."""
     SENDING = auto()
     RESENDING = auto()
+    """The user asked for another try, and an earlier one may have arrived."""
     ELSEWHERE = auto()
     """Another process holds its claim, and is still to send it."""
     LOOKING_UP = auto()
@@ -27,6 +29,7 @@ class Phase(Enum):
     """It never arrived. This process tries to claim it, in order to record that."""
     ACCEPTED = auto()
     UNCONFIRMED = auto()
+    """It may have arrived. The user sees Outcome not seen."""
     WITHDRAWN = auto()
     REFUSED = auto()
 
@@ -50,15 +53,15 @@ class Trigger(Enum):
 
 TRANSITIONS: dict[Phase, dict[Trigger, Phase]] = {
     Phase.QUEUED: {
-        Trigger.TURN_CAME: Phase.CLAIMED,
+        Trigger.TURN_CAME: Phase.PREPARING,
         Trigger.STOP: Phase.WITHDRAWN,
         Trigger.REFUSAL: Phase.REFUSED,
     },
-    Phase.CLAIMED: {
+    Phase.PREPARING: {
         Trigger.READY: Phase.SENDING,
         Trigger.STOP: Phase.WITHDRAWN,
         Trigger.REFUSAL: Phase.REFUSED,
-        Trigger.NO_REPLY: Phase.REFUSED,  # it was an upload that got no reply
+        Trigger.NO_REPLY: Phase.REFUSED,  # only an upload can be in doubt here, since the request has not left
     },
     Phase.SENDING: {
         Trigger.ACCEPTANCE: Phase.ACCEPTED,

@@ -44,7 +44,7 @@ def test_triggers_lead_from_the_first_phase_to_the_last(story):
 
 
 def test_only_a_request_that_has_not_left_can_be_withdrawn():
-    assert set(filter(can_withdraw, TRANSITIONS)) == {Phase.QUEUED, Phase.CLAIMED}
+    assert set(filter(can_withdraw, TRANSITIONS)) == {Phase.QUEUED, Phase.PREPARING}
 
 
 def test_a_request_that_may_have_arrived_earlier_is_never_called_not_sent():
@@ -52,4 +52,4 @@ def test_a_request_that_may_have_arrived_earlier_is_never_called_not_sent():
 
 
 def test_following_never_leads_to_sending():
-    assert not reachable_from(Phase.ELSEWHERE) & {Phase.QUEUED, Phase.CLAIMED, Phase.SENDING, Phase.RESENDING}
+    assert not reachable_from(Phase.ELSEWHERE) & {Phase.QUEUED, Phase.PREPARING, Phase.SENDING, Phase.RESENDING}
