@@ -30,7 +30,7 @@ def help_dialog(
         # Joined by no-break spaces, so that a line never ends between a symbol and its word.
         symbols = (Content.styled(str(label).replace(" ", "\u00a0"), TONE_STYLES[label.tone]) for label in labels)
         lines += [Content(), Content.styled(heading, "bold"), Content("   ").join(symbols)]
-    return Choice(f"Help: {title}", Content("\n").join(lines))
+    return Choice(f"Help: {title}", Content("\n").join(lines), wide=True)
 
 
 def _key_lines(node: DOMNode) -> Iterator[Content]:
