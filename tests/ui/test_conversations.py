@@ -129,7 +129,7 @@ async def test_a_retry_reasoning_quotations_and_cost_surround_an_answer_and_are_
         quotations = events.Quotation(text="ninety days", source=SOURCE), events.Quotation(text="a year")
         task.emit(spent(user.clock, "Let me ponder"), events.QuotationsChecked(quotations=quotations))
         task.complete("It says so.")
-        await user.sees("▸ 2 quotations: 1 not found · 1 source · about 0.0040 USD", "1 quotation not found")
+        await user.sees("▸ 2 quotations: 1 not found · 1 source · about 0.0040 USD", without=["quotation not found"])
         await user.press("ctrl+g", "i")
         await user.sees("“ninety days” found in acme.md, 9.2 Notice", "“a year” not found in the Library")
         await user.sees(

@@ -151,4 +151,15 @@ async def test_an_executor_says_how_long_its_model_has_been_silent(app):
 async def test_a_live_task_says_what_its_wire_leaves_out_even_before_any_call(app):
     async with app(origin=LIVE, size=(80, 24)) as user:
         await user.send("Work")
-        await user.sees("Duale AI reports only Tool Calls. Its Dashboard has the Executors.", without=["Main work"])
+        await user.sees("Duale AI reports only Tool Calls · its Dashboard has the rest", without=["Main work"])
+
+
+async def test_two_live_tasks_at_80x24_show_their_latest_calls_and_say_once_what_is_left_out(app):
+    async with app(origin=LIVE, size=(80, 24)) as user:
+        for name in ("parent", "branch"):
+            task = await user.send(name)
+            for number in range(5):
+                task.call(f"c{number}", f"{name}_tool_{number}")
+            task.write("A long answer.\n\n" * 30)
+        await user.sees("parent_tool_4", "branch_tool_4", "preview", without=["parent_tool_3", "branch_tool_3"])
+        assert user.screen.count("reports only Tool Calls") == 1

@@ -14,7 +14,7 @@ async def test_two_answers_with_many_quotations_stay_in_view_with_one_line_of_no
         for task in (await user.send("Parent"), await user.send("Branch")):
             task.emit(events.QuotationsChecked(quotations=(*found, cut)))
             task.complete(lines("line"))
-        await user.sees("1 quotation to check", without=["Running"])
+        await user.sees("21 quotations: 1 to check", without=["Running"])
         await user.settles()
         assert (user.screen.count("line 70."), user.screen.count("▸ 21 quotations: 1 to check")) == (2, 2)
         assert "clause" not in user.screen

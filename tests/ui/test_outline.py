@@ -10,7 +10,7 @@ from duale_tui.sdk.events import ExecutorEnded
 from duale_tui.sdk.trace import Executor, ToolCall
 from duale_tui.testing import FakeClock
 from duale_tui.ui.executors.axis import Axis
-from duale_tui.ui.executors.outline import MAX_DEPTH, Activity, Caveat, Density, Group, Outline, SpanNode, View, pinned
+from duale_tui.ui.executors.outline import MAX_DEPTH, Activity, Density, Group, Outline, SpanNode, View, pinned
 from tests.clocks import START
 from tests.journal.records import LIVE, task
 from tests.scripted import Feed
@@ -42,7 +42,7 @@ def name_of(node):
             return node.span.span_id
         case Group():
             return node.executor.span_id if node.executor else "task"
-    return {Activity: "now", Caveat: "caveat"}[type(node)]
+    return {Activity: "now"}[type(node)]
 
 
 @pytest.fixture
@@ -99,13 +99,13 @@ def test_an_executor_counts_its_own_turns_and_outcomes(work):
     assert (main.turns, main.outcomes, done.outcomes) == (1, {"succeeded": 1}, {"succeeded": 2, "failed": 1})
 
 
-def test_a_live_task_shows_its_latest_calls_under_no_executor_and_says_so():
+def test_a_live_task_shows_its_latest_calls_under_no_executor():
     work = Work(origin=LIVE)
     for number in range(8):
         work.call(str(number), "web_search", "unreported")
-    assert work.names() == "task caveat 3 4 5 6 7"
+    assert work.names() == "task 3 4 5 6 7"
     work.outline.toggle(work.outline.root)
-    assert work.names() == "task caveat 0 1 2 3 4 5 6 7"
+    assert work.names() == "task 0 1 2 3 4 5 6 7"
 
 
 def test_work_delegated_very_deep_is_all_listed():

@@ -59,7 +59,7 @@ async def test_a_lost_connection_is_not_a_failure_and_can_be_tried_again(app):
         task.emit(ConnectionChanged(state="reconnecting", detail="The stream was cut."))
         await user.sees("Reconnecting", "The stream was cut.", without=["Running", "Failed"])
         task.emit(OutcomeNotSeenError("Time ran out."))
-        await user.sees("Outcome not seen", "Press R to try again.", without=["Failed"])
+        await user.sees("Outcome not seen", "Press ctrl+g R to try again.", without=["Failed"])
         task.complete("It had finished.")
         await user.press("ctrl+g", "R")
         await user.sees("Completed", "It had finished.")
@@ -192,6 +192,7 @@ async def test_an_approval_takes_no_keystroke_and_needs_a_deliberate_yes(app):
         decision = asyncio.ensure_future(user.workspace.approvals.ask(request))
         task.call("c", "refund", amount=40)
         await user.sees("Approval needed: refund", "1 to approve", "Needs approval")
+        await user.sees("Press ctrl+g a to review it.", "│ ○ refund", without=["● refund"])
         await user.press(*"a yes")
         assert user.draft == "a yes"
         await user.press("ctrl+g", "a")

@@ -138,11 +138,6 @@ def as_json(subject: Subject, label: Label) -> dict[str, Any]:
     return {name: value for name, value in known.items() if value != ""}
 
 
-def first_argument(call: ToolCall) -> str:
-    """The first one that is text, which usually says what the call is about."""
-    return next((value for value in call.arguments.values() if isinstance(value, str)), "")
-
-
 def arguments_in_brief(call: ToolCall) -> str:
     """For the call's own row. A first argument that is text needs no name there."""
     if items := checklist(call):

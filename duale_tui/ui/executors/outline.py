@@ -15,18 +15,14 @@ from enum import Enum, auto
 from operator import attrgetter
 from typing import NamedTuple
 
-from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.state import TaskState
-from duale_tui.sdk.trace import MAX_SPANS, Executor, ModelTurn, Span, ToolCall
+from duale_tui.sdk.trace import Executor, ModelTurn, Span, ToolCall
 
 MAX_DEPTH = 12
 """Work that is delegated deeper than this is listed at this depth."""
 MAX_LOOSE_CALLS = 5
 """Duale AI does not say which Executor made a call. A brief Task shows this many of the latest such calls."""
-
-PARTIAL = "Duale AI reports only Tool Calls. Its Dashboard has the Executors."
-TRUNCATED = f"The trace is cut at {MAX_SPANS:,} rows. Later work is not shown."
 
 
 class Density(Enum):
@@ -35,7 +31,7 @@ class Density(Enum):
     BRIEF = auto()
     """As FULL, but what an Executor is doing now shares its row."""
     BARE = auto()
-    """Only Executors. Their rows count the calls that did not succeed."""
+    """Only Executors, or on Duale AI the latest call. Their rows count the calls that did not succeed."""
     CROWDED = auto()
     """Even those do not fit, so the rows scroll. As BRIEF, but finished delegated work hides its own Executors."""
 
@@ -86,13 +82,6 @@ class Activity(Node):
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
-class Caveat(Node):
-    """Says what a Task's rows leave out."""
-
-    text: str
-
-
-@dataclass(eq=False, slots=True, kw_only=True)
 class Group(Node):
     executor: Executor | None = None
     """None for the Task itself. Delegated work takes over the row of the `delegate` call that started it."""
@@ -130,7 +119,6 @@ class Outline:
         self.state = state
         self.root = Group(None, 0)
         self._view = View()
-        self._caveat = Caveat(self.root, 1, text="" if capabilities_of(state.origin).full_trace else PARTIAL)
         self._groups: list[Group] = []
         """One for each Executor."""
         self._nodes: dict[Span, Node] = {}
@@ -147,9 +135,6 @@ class Outline:
                 if span.ended_at:
                     self._end(span)
             self._unended = [span for span in self._unended if not span.ended_at]
-        if trace.truncated and self._caveat.text != TRUNCATED:
-            self._caveat.text = TRUNCATED
-            _outdate(self.root)
 
     def rows(self, view: View) -> list[Node]:
         if view != self._view:
@@ -161,8 +146,10 @@ class Outline:
         """Return how many rows it takes at most if the user has opened nothing. Not for `Density.CROWDED`."""
         if view.folded:
             return 1
-        needed = 1 + bool(self._caveat.text) + len(self._groups)
-        if view.density is not Density.BARE:
+        needed = 1 + len(self._groups)
+        if view.density is Density.BARE:
+            needed += len(self._latest_loose_calls(1))
+        else:
             calls = [*self.root.unsuccessful, *self._latest_loose_calls()]
             needed += len(set(calls)) + len(self.state.trace.unsuccessful) - len(self.root.unsuccessful)
         if view.density is Density.FULL and view.watching:
@@ -260,8 +247,6 @@ class Outline:
             return group.rows
         view, children = self._view, self._children_shown(group)
         rows: list[Node] = [group]
-        if group is self.root and self._caveat.text and not self._is_closed(group):
-            rows.append(self._caveat)
         for child in children:
             if isinstance(child, Group):
                 rows += self._rows_of(child)
@@ -287,14 +272,14 @@ class Outline:
         if group.fold is Fold.OPEN:
             return [child for child in group.children if view.shows_turns or not _is_turn(child)]
         if view.density is Density.BARE:
-            return _in_order([*group.groups])
+            return _in_order([*group.groups, *(self._latest_loose_calls(1) if group is self.root else [])])
         if view.density is Density.CROWDED and group.depth > 1 and group.executor and group.executor.ended_at:
             return _in_order(_leading_to_unsuccessful(group))
         loose_calls = self._latest_loose_calls() if group is self.root else []
         return _in_order([*group.groups, *group.unsuccessful, *loose_calls])
 
-    def _latest_loose_calls(self) -> list[Node]:
-        return [child for child in self.root.children[-MAX_LOOSE_CALLS:] if isinstance(child, SpanNode)]
+    def _latest_loose_calls(self, count: int = MAX_LOOSE_CALLS) -> list[Node]:
+        return [child for child in self.root.children[-count:] if isinstance(child, SpanNode)]
 
 
 def _outdate(group: Group) -> None:

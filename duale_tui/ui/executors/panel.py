@@ -1,6 +1,6 @@
 """The Executors panel: the tree in its frame, and beside it a glance at the row under the cursor."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 from functools import partial
 from itertools import islice
@@ -12,8 +12,9 @@ from textual.containers import Horizontal
 from textual.content import Content
 from textual.widgets import Static
 
+from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.state import TaskState
-from duale_tui.sdk.trace import ModelTurn, Span
+from duale_tui.sdk.trace import MAX_SPANS, ModelTurn, Span
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.executors.detail import as_content, changing_parts, glance_rows
 from duale_tui.ui.executors.dialog import DetailsDialog
@@ -73,15 +74,24 @@ class ExecutorPanel(Horizontal):
     def draw(self) -> None:
         tree = self.tree_view
         tree.sync()
-        title = "Executors"
-        if tree.filtered:
-            title += " · only calls that did not succeed"
-        elif tree.explored and not tree.shows_turns:
-            title += " · model turns hidden"
-        width = tree.outer_size.width - BORDER_LABEL_MARGIN
-        show_border(tree, Content(title), fitting(self._remarks() or [Content()], width, Content(" · ")))
+        width, dot = tree.outer_size.width - BORDER_LABEL_MARGIN, Content(" · ")
+        title = fitting([Content("Executors"), *map(Content, self._left_out())], width, dot)
+        show_border(tree, title, fitting(self._remarks() or [Content()], width, dot))
         if self.glance.display:
             self._draw_glance()
+
+    def _left_out(self) -> Iterator[str]:
+        """Say what the rows do not show."""
+        tree = self.tree_view
+        if tree.filtered:
+            yield "only calls that did not succeed"
+        elif tree.explored and not tree.shows_turns:
+            yield "model turns hidden"
+        if any(state.trace.truncated for state in tree.states):
+            yield f"a trace is cut at {MAX_SPANS:,} rows"
+        if not all(capabilities_of(state.origin).full_trace for state in tree.states):
+            yield "Duale AI reports only Tool Calls"
+            yield "its Dashboard has the rest"
 
     def _remarks(self) -> list[Content]:
         tree, keys = self.tree_view, keys_of(self.app)

@@ -19,7 +19,7 @@ from duale_tui.sdk.trace import Executor, ModelTurn, Span, ToolCall
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.executors.axis import Axis, Period
 from duale_tui.ui.executors.detail import arguments_in_brief
-from duale_tui.ui.executors.outline import Caveat, Group, Node, SpanNode
+from duale_tui.ui.executors.outline import Group, Node, SpanNode
 from duale_tui.ui.text.runs import Row, Run, filled, styled, width_of
 from duale_tui.wording import (
     OUTCOME_LABELS,
@@ -137,8 +137,6 @@ class RowWriter:
                 return self._task_row(node, task, columns)
             case SpanNode():
                 return self._span_row(indent, node.span, task.state, columns)
-            case Caveat():
-                return filled([indent, styled(f"  {node.text}", "quiet", "em")], _whole(columns))
         assert node.parent is not None
         if call := self.current_call(node.parent, task.state):
             return self._span_row(indent, call, task.state, columns, _others_running(node.parent))
@@ -157,7 +155,7 @@ class RowWriter:
         left = state.time_left(self.now)
         if left:
             told.append(styled(f"  {countdown(left)} left", "quiet"))
-        if not group.shown_children:
+        if not (group.shown_children and group.groups):  # or its Executors' rows count them
             told += _unsuccessful_counts(state)
         start, end = period_of(state, self.now)
         took = (state.ended_at or end) - start
@@ -218,7 +216,8 @@ class RowWriter:
         """Say what a busy Executor is doing now."""
         assert group.executor is not None
         if call := self.current_call(group, state):
-            return _span_text(call, self.label(call, state), _others_running(group))
+            label = self.label(call, state)
+            return _span_text(call, label, label.word if label is UNAPPROVED else _others_running(group))
         if since := state.silences.get(group.executor.span_id):
             return [styled(f"◇ nothing from the model for {stopwatch(self.now - since)}", "doubt")]
         is_main = group.executor.parent is None

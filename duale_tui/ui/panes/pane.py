@@ -194,8 +194,6 @@ class TaskPane(Vertical, can_focus=True):
         state, workspace, turns = self.state, self._workspace, self.transcript.turns
         room, first = max(0, size.width - BORDER_LABEL_MARGIN), turns[0].entry
         title = Content.assemble((label, "bold"), " ", "★ " if first.starred else "", one_line(first.title, 300))
-        footing = wording.footing(state, len(self._new_notices(state)), room)
-        show_border(self, title.truncate(room, ellipsis=True), footing)
         short, several = size.height < ROOMY_HEIGHT, len(turns) > 1
         self._text_width = size.width - _BESIDE_THE_TEXT
         self.set_class(short, "-short")
@@ -211,13 +209,16 @@ class TaskPane(Vertical, can_focus=True):
         self.draw_status(now)
         _show(self._facts, self.facts)
         # In a conversation, each Task's ending stands in its own place.
-        alerts = wording.alerts(state, now, approval, keys_of(self.app), resumable=resumable, with_ending=not several)
+        alerts = wording.alerts(state, now, approval, self._press, resumable=resumable, with_ending=not several)
         self.alerts_box.display = _show(self.alerts, alerts)
 
         start = self.selected * SECTIONS_PER_TURN
         self.answer.barred = range(start, start + SECTIONS_PER_TURN) if several else ()
         self._write_turns(now)
         self.answer.sync()
+        notes_in_view = any(position.section == start + FOOT and row for position, row in self.answer.viewport.shown)
+        footing = wording.footing(state, len(self._new_notices(state)), room, notes_in_view=notes_in_view)
+        show_border(self, title.truncate(room, ellipsis=True), footing)
         self._draw_context()
         self._load_near_view()
 
@@ -277,7 +278,8 @@ class TaskPane(Vertical, can_focus=True):
         if not (turn.has_text or turn.is_thinking):
             parent_runs = turn.entry.parent_task_id in self._workspace.tasks.unended
             sending = self._workspace.activity(state)
-            foot += wording.activity(state, now, sending, parent_runs=parent_runs, is_cell=turn.is_cell)
+            steps = wording.steps(state, self._workspace.approvals.for_task(state.task_id), self._text_width)
+            foot += wording.activity(state, now, sending, steps, parent_runs=parent_runs, is_cell=turn.is_cell)
         prices, key = self._budget(state.origin).prices, self._keys_for(turn, "pane.notes")
         if turn.shows_notes:
             foot += notes.in_full(state, prices, key, self._keys_for(turn, "task.sources"))
@@ -297,6 +299,13 @@ class TaskPane(Vertical, can_focus=True):
         if turn is not self.turn or not (self.has_focus or self.is_aimed_at):
             return ""
         return keys[binding_id] if self.has_focus else f"{keys['panes']} {keys[binding_id]}"
+
+    def _press(self, binding_id: str) -> str:
+        """As `_keys_for`, but never empty. In the composer, a letter alone would only be typed."""
+        key = keys_of(self.app)[binding_id]
+        if not (self.has_focus or self.is_aimed_at):
+            return f"{key} in this pane"
+        return self._keys_for(self.turn, binding_id) if len(key) == 1 else key
 
     def _draw_context(self) -> None:
         """Say where the Task ran if the header does not, and whether its text begins above the view."""

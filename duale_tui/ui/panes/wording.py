@@ -1,7 +1,8 @@
 """What a pane says above and round its Task's text. Nothing here claims more than the state knows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
+from itertools import islice
 
 from textual.content import Content
 
@@ -13,18 +14,19 @@ from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.sdk.tools import ApprovalRequest
 from duale_tui.sdk.trace import Executor, Span, ToolCall
 from duale_tui.text.cleaning import clean, one_line
-from duale_tui.ui.executors.detail import first_argument
-from duale_tui.ui.input.keys import Keys
+from duale_tui.ui.executors.detail import arguments_in_brief
+from duale_tui.ui.executors.rows import UNAPPROVED
 from duale_tui.ui.panes.notes import MAX_NOTE_LENGTH
 from duale_tui.ui.panes.transcript import TranscriptTurn
 from duale_tui.ui.text.line import fitting
-from duale_tui.ui.text.runs import Run
+from duale_tui.ui.text.runs import Run, fit, width_of
 from duale_tui.ui.text.sections import Note
 from duale_tui.ui.text.themes import MUTED, TONE_STYLES, toned
 from duale_tui.wording import (
     OUTCOME_LABELS,
     SPAN_RUNNING,
     STATUS_LABELS,
+    Label,
     Tone,
     countdown,
     counted,
@@ -67,29 +69,38 @@ def status_line(state: TaskState, now: datetime, width: int, *, is_cell: bool) -
 
 
 def alerts(
-    state: TaskState, now: datetime, approval: ApprovalRequest | None, keys: Keys, *, resumable: bool, with_ending: bool
+    state: TaskState,
+    now: datetime,
+    approval: ApprovalRequest | None,
+    keys: Callable[[str], str],
+    *,
+    resumable: bool,
+    with_ending: bool,
 ) -> Content:
-    """Whatever needs the user's attention, most pressing first. It stays in view while the text scrolls."""
+    """Whatever needs the user's attention, most pressing first. It stays in view while the text scrolls.
+
+    `keys` says what to press for a binding, from where the focus is.
+    """
     status, lines = state.status(now), []
     if resumable:
         lines.append(
-            _alert("doubt", f"Press {keys['task.resume']} to resume it, as a branch with its work so far.", "")
+            _alert("doubt", f"Press {keys('task.resume')} to resume it, as a branch with its work so far.", "")
         )
     if approval:
-        how = f"Press {keys['task.approve']} in this pane. {keys['panes']} leaves the composer."
+        how = f"Press {keys('task.approve')} to review it."
         lines.append(_alert("doubt", f"Approval needed: {one_line(approval.name)}", how))
     if with_ending and state.problem:
         lines.append(_problem(state.problem))
     if with_ending and isinstance(state.outcome, TaskStopped):
         lines.append(Content.assemble(("Reason: ", MUTED), clean(state.outcome.reason[:MAX_NOTE_LENGTH])))
     if status is Status.NOT_SENT:
-        lines.append(Content.styled(f"{keys['task.again']} sends it again; {keys['task.restore']} edits it.", MUTED))
+        lines.append(Content.styled(f"{keys('task.again')} sends it again; {keys('task.restore')} edits it.", MUTED))
     if not state.ended:
         lines += _unended_alerts(state, status, now, keys)
     return Content("\n").join(lines)
 
 
-def _unended_alerts(state: TaskState, status: Status, now: datetime, keys: Keys) -> Iterator[Content]:
+def _unended_alerts(state: TaskState, status: Status, now: datetime, keys: Callable[[str], str]) -> Iterator[Content]:
     if retry := state.retry:
         wait = retry.retry_at - now
         when = f"in {countdown(wait)}" if wait > timedelta(0) else "under way"
@@ -101,7 +112,7 @@ def _unended_alerts(state: TaskState, status: Status, now: datetime, keys: Keys)
         yield _problem(state.stop_problem)
     if state.stop_requested_at and now - state.stop_requested_at >= STOP_PATIENCE:
         yield _alert(
-            "doubt", "No outcome since the Stop.", f"It may still run. Press {keys['task.stop']} to send it again."
+            "doubt", "No outcome since the Stop.", f"It may still run. Press {keys('task.stop')} to send it again."
         )
     elif state.stop_requested_at and status is not Status.STOP_REQUESTED:
         yield _alert("doubt", "A Stop was requested.", "")
@@ -109,7 +120,7 @@ def _unended_alerts(state: TaskState, status: Status, now: datetime, keys: Keys)
         yield Content(clean(state.connection.detail[:MAX_NOTE_LENGTH]) + " This says nothing about the Task.")
     if status is Status.OUTCOME_NOT_SEEN:
         verb = "send it again" if state.request and state.submission is Submission.SENDING else "try again"
-        yield Content.styled(f"Press {keys['task.again']} to {verb}.", MUTED)
+        yield Content.styled(f"Press {keys('task.again')} to {verb}.", MUTED)
     if status is Status.PAST_DEADLINE and state.request:
         yield _alert("doubt", f"Answer due by {state.request.answer_due.astimezone():%H:%M:%S}.", "")
 
@@ -131,9 +142,9 @@ def _problem(problem: Problem) -> Content:
 def instruction(turn: TranscriptTurn, label: str) -> Note:
     """The user's own words, above their answer. `label` tells the Tasks of a conversation apart."""
     request = turn.state.request if turn.state else None
-    words = (
-        read_reply(request.instruction).words if request and turn.entry.is_reply else request and request.instruction
-    )
+    words = request.instruction if request else ""
+    if turn.entry.is_reply:
+        words = read_reply(words).words
     text = Run(clean((words or turn.entry.title)[:MAX_NOTE_LENGTH]).strip())
     if not label:
         return Note((text._replace(roles=("quiet", "em")),), max_rows=3)
@@ -155,8 +166,10 @@ def unreadable(fault: str) -> list[Note]:
     return [_said(clean(fault), "bad")]
 
 
-def activity(state: TaskState, now: datetime, sending: str, *, parent_runs: bool, is_cell: bool) -> list[Note]:
-    """What the Task is doing, for the time before any text arrives."""
+def activity(
+    state: TaskState, now: datetime, sending: str, work: list[Note], *, parent_runs: bool, is_cell: bool
+) -> list[Note]:
+    """What the Task is doing, for the time before any text arrives. `work` is its `steps`."""
     status = state.status(now)
     if state.ended or state.connection:
         return [_said("The answer is empty.")] if status is Status.COMPLETED else []
@@ -168,29 +181,35 @@ def activity(state: TaskState, now: datetime, sending: str, *, parent_runs: bool
     if not state.trace.spans:
         waits = "\nA branch waits for its parent's first step." if parent_runs else ""
         return [_said(f"Accepted. No work reported yet.{waits}")]
-    lines = [line for span in state.trace.spans[-4 * ACTIVITY_LINES :] if (line := _doing(span))]
-    if len(state.trace.open) == 1 and isinstance(main := next(iter(state.trace.open.values())), Executor):
-        lines.append(_step(main, "waiting for the model"))
+    return work
+
+
+def steps(state: TaskState, approval: ApprovalRequest | None, width: int) -> list[Note]:
+    """Its latest calls and delegated work, a line each."""
+    unapproved = approval.tool_call_id if approval else None
+    lines = []
+    for span in state.trace.spans[-4 * ACTIVITY_LINES :]:
+        label = UNAPPROVED if span.span_id == unapproved else span_label(span, watching=True)
+        match span:
+            case ToolCall(children=[]):
+                lines.append(_step(span, label, arguments_in_brief(span), width))
+            case Executor(parent=Span()):
+                lines.append(_step(span, label, span.objective, width))
+    unended = [*islice(state.trace.open.values(), 2)]
+    if len(unended) == 1 and isinstance(unended[0], Executor):
+        lines.append(_step(unended[0], SPAN_RUNNING, "waiting for the model", width))
     return lines[-ACTIVITY_LINES:]
+
+
+def _step(span: Span, label: Label, about: str, width: int) -> Note:
+    marker = Run(f"{label.symbol} ", (label.tone,))
+    name = Run(one_line(span.name), ("strong",) if label is SPAN_RUNNING else ())
+    room = width - width_of([marker, name])
+    return Note((name, Run(fit(f"  {one_line(about, 300)}", room).rstrip(), ("quiet",))), marker, max_rows=1)
 
 
 def _said(text: str, tone: Tone = "quiet") -> Note:
     return Note((Run(text, (tone,)),))
-
-
-def _doing(span: Span) -> Note | None:
-    match span:
-        case ToolCall(children=[]):
-            return _step(span, first_argument(span))
-        case Executor(parent=Span()):
-            return _step(span, span.objective)
-    return None
-
-
-def _step(span: Span, about: str) -> Note:
-    label = span_label(span, watching=True)
-    name = Run(one_line(span.name), ("strong",) if label is SPAN_RUNNING else ())
-    return Note((name, Run(f"  {one_line(about, 100)}", ("quiet",))), Run(f"{label.symbol} ", (label.tone,)), 1)
 
 
 def comparison(state: TaskState, other: TaskState, words: str) -> Content:
@@ -208,8 +227,8 @@ def more_above(key: str) -> Content:
     return Content.assemble(("↑ more above", MUTED), (f" {key}" if key else "", "bold $text-primary"))
 
 
-def footing(state: TaskState, notices: int, width: int) -> Content:
-    """Says what the text above it is, and keeps in sight what calls for doubt."""
+def footing(state: TaskState, notices: int, width: int, *, notes_in_view: bool) -> Content:
+    """Says what the text above it is, and keeps in sight what calls for doubt while the notes do not."""
     doubt = TONE_STYLES["doubt"]
     parts = []
     if state.preview:
@@ -217,7 +236,7 @@ def footing(state: TaskState, notices: int, width: int) -> Content:
     quotations = state.quotations.quotations if state.quotations else ()
     missing = sum(quotation.source is None for quotation in quotations)
     doubtful = sum(not quotation.is_plainly_found for quotation in quotations)
-    if doubtful:
+    if doubtful and not notes_in_view:
         fate = "not found" if missing == doubtful else "to check"
         parts.append(Content.styled(f"{counted(doubtful, 'quotation')} {fate}", doubt))
     for outcome, fate in _CALL_FATES.items():
@@ -225,6 +244,6 @@ def footing(state: TaskState, notices: int, width: int) -> Content:
         if count:
             style = TONE_STYLES[OUTCOME_LABELS[outcome].tone]
             parts.append(Content.styled(f"{counted(count, 'Tool Call')} {fate}", style))
-    if notices:
+    if notices and not notes_in_view:
         parts.append(Content.styled(counted(notices, "notice"), doubt))
     return fitting([*parts, Content(state.task_id[:8])], width, Content(" · "))
