@@ -22,7 +22,7 @@ from duale_tui.ui.input.keys import Keys, named_bindings
 from duale_tui.ui.panes.pane import TaskPane
 from duale_tui.ui.screen.main import MainScreen
 from duale_tui.ui.screen.stage import Stage
-from duale_tui.ui.tables.grid import Grid
+from duale_tui.ui.tables.grid import CellGrid
 from duale_tui.ui.tables.screen import TableScreen
 from duale_tui.ui.tasklist.view import TaskList
 from duale_tui.ui.text.find import FindBar
@@ -40,7 +40,7 @@ OWNERS: dict[str, tuple[type[DOMNode], ...]] = {
     "In the Executors": (ExecutorTree,),
     "In a row's details": (SectionList, DetailsDialog),
     "In the Library and the sources": (LibraryScreen, ItemList, Viewer),
-    "In a table": (TableScreen, Grid),
+    "In a table": (TableScreen, CellGrid),
     "In the Tools view": (ToolsScreen,),
 }
 """Whose bindings each table lists. An id is listed only in the first table that has it."""

@@ -33,7 +33,7 @@ from duale_tui.ui.panes.pane import TaskPane
 from duale_tui.ui.screen.key_gate import KeyGate
 from duale_tui.ui.screen.main import MainScreen
 from duale_tui.ui.screen.stage import Stage
-from duale_tui.ui.tables.grid import Grid
+from duale_tui.ui.tables.grid import CellGrid
 from duale_tui.ui.tables.screen import TableScreen
 from duale_tui.ui.tasklist.view import TaskList
 from duale_tui.ui.text.find import FindBar
@@ -49,7 +49,7 @@ KEY_CONTEXTS: Contexts = (
     (FindBar,),
     (Dialog,),
     (ToolsScreen, ToolList),
-    (TableScreen, Grid),
+    (TableScreen, CellGrid),
     (DetailsDialog, SectionList),
     (LibraryScreen, ItemList),
     (LibraryScreen, Viewer, DocumentView),

@@ -48,8 +48,8 @@ def _wrap_name(name: str, width: int, height: int) -> tuple[str, ...]:
     return tuple(fit(line, width) for line in [*lines, rest, *[""] * height][:height])
 
 
-class Grid(LineView, can_focus=True):
-    DEFAULT_CSS = "Grid { height: 1fr; }"
+class CellGrid(LineView, can_focus=True):
+    DEFAULT_CSS = "CellGrid { height: 1fr; }"
     BINDINGS = [
         *ROW_BINDINGS,
         Binding("h,left", "move(0, -1)", "Previous column", id="table.left"),

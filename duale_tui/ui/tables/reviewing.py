@@ -14,12 +14,12 @@ from duale_tui.text.cleaning import one_line
 from duale_tui.ui.dialogs.dialog import ask
 from duale_tui.ui.dialogs.form import LineDialog
 from duale_tui.ui.tables.dialogs import type_as_text
-from duale_tui.ui.tables.grid import Grid
+from duale_tui.ui.tables.grid import CellGrid
 from duale_tui.ui.text.line import Field
 
 
 class Reviewer:
-    def __init__(self, tables: Tables, screen: Screen[Any], grid: Grid) -> None:
+    def __init__(self, tables: Tables, screen: Screen[Any], grid: CellGrid) -> None:
         self._tables, self._screen, self._grid, self._view = tables, screen, grid, grid.view
 
     def go_on(self, *, from_here: bool = False) -> None:

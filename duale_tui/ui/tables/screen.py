@@ -30,7 +30,7 @@ from duale_tui.ui.input.pacing import FrameClock
 from duale_tui.ui.internals.screen import LeanScreen
 from duale_tui.ui.tables.detail import Detail
 from duale_tui.ui.tables.evidence import Evidence
-from duale_tui.ui.tables.grid import Grid
+from duale_tui.ui.tables.grid import CellGrid
 from duale_tui.ui.tables.reviewing import Reviewer
 from duale_tui.ui.tables.view import CHANGED, GridView
 from duale_tui.ui.text.line import DOT, Field, Line, fitting, progress_bar, show_border
@@ -60,7 +60,7 @@ _CONDITIONS = {
 class TableScreen(LeanScreen[TaskId | None]):
     """Dismissed with a Task to open in a pane, or with None."""
 
-    AUTO_FOCUS = "Grid"
+    AUTO_FOCUS = "CellGrid"
     DEFAULT_CSS = """
     TableScreen {
         background: $background; overflow: hidden;
@@ -114,7 +114,7 @@ class TableScreen(LeanScreen[TaskId | None]):
         super().__init__()
         self._workspace, self._tables, self.view, self._carry_out = workspace, tables, view, carry_out
         self._heading, self._news, self._hints = Line(id="heading"), Line(id="news"), Line(id="hints")
-        self.grid, self._detail = Grid(view, self._draw_cursor), Detail(view)
+        self.grid, self._detail = CellGrid(view, self._draw_cursor), Detail(view)
         self._frame, self._middle = Vertical(id="frame"), Horizontal(id="middle")
         self.evidence = Evidence(tables.reader_of(view.table))
         self.evidence.display = view.is_reviewing
@@ -334,7 +334,7 @@ class TableScreen(LeanScreen[TaskId | None]):
                 raise UsageError(f"This cell has no Task. {CELL_LABELS[cell.status].word}{cause}.")
             await then(state)
 
-    @on(Grid.Chosen)
+    @on(CellGrid.Chosen)
     async def action_open(self) -> None:
         async def leave_for(state: TaskState) -> None:
             if self.is_active:
