@@ -25,7 +25,7 @@ from duale_tui.ui.dialogs.tool_arguments import arguments_of
 from duale_tui.ui.input.intents import in_background
 from duale_tui.ui.input.keys import keys_of
 from duale_tui.ui.internals.screen import LeanScreen
-from duale_tui.ui.text.line import DOT, Line, fitting
+from duale_tui.ui.text.line import DOT, OneLine, fitting
 from duale_tui.ui.text.rows import ROW_BINDINGS
 from duale_tui.ui.text.runs import fit
 from duale_tui.ui.text.themes import MUTED, TONE_STYLES
@@ -126,7 +126,7 @@ class ToolsScreen(LeanScreen[None]):
     DEFAULT_CSS = """
     ToolsScreen {
         background: $background; overflow: hidden;
-        Line { padding: 0 1; background: $surface; }
+        OneLine { padding: 0 1; background: $surface; }
         #panels { height: 1fr; layout: vertical; }
         #list, ToolDetails {
             border: round $foreground 25%;
@@ -150,7 +150,7 @@ class ToolsScreen(LeanScreen[None]):
     def __init__(self, workspace: Workspace, origin: Origin) -> None:
         super().__init__()
         self._workspace, self._origin = workspace, origin
-        self._heading, self._scope, self._hints = Line(), Line(), Line()
+        self._heading, self._scope, self._hints = OneLine(), OneLine(), OneLine()
         self._frame, self._list, self._details, self._text = Vertical(id="list"), ToolList(), ToolDetails(), Static()
         self._refresh_wanted = self._counts_are_stale = True
         self._message = "Looking for Tools…"

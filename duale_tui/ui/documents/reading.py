@@ -24,7 +24,7 @@ from duale_tui.ui.input.intents import in_background
 from duale_tui.ui.input.keys import keys_of
 from duale_tui.ui.internals.screen import LeanScreen
 from duale_tui.ui.text.find import FindBar
-from duale_tui.ui.text.line import Line
+from duale_tui.ui.text.line import OneLine
 from duale_tui.wording import citation
 
 T = TypeVar("T")
@@ -75,7 +75,7 @@ class ReadingScreen(LeanScreen[T | None]):
     def __init__(self, *, reading: bool = False) -> None:
         """If it opens `reading`, Esc closes it from the document too."""
         super().__init__()
-        self.heading, self._hints = Line(id="heading"), Line(id="hints")
+        self.heading, self._hints = OneLine(id="heading"), OneLine(id="hints")
         self.items, self.viewer, self.side = ItemList(), Viewer(), Vertical(id="side")
         self._reading = self._came_to_read = reading
         self._shown: ListedItem | None = None

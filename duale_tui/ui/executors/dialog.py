@@ -28,7 +28,7 @@ from duale_tui.ui.executors.fields import indented
 from duale_tui.ui.input.clipboard import copy
 from duale_tui.ui.input.intents import in_background
 from duale_tui.ui.input.keys import keys_of
-from duale_tui.ui.text.line import Line, fitting
+from duale_tui.ui.text.line import OneLine, fitting
 from duale_tui.ui.text.rows import RowView
 from duale_tui.ui.text.runs import Row, filled, styled, text_of
 from duale_tui.ui.text.themes import MUTED
@@ -173,7 +173,7 @@ class DetailsDialog(Dialog[None]):
             frame.border_title = Content(one_line(self._subject.name) if isinstance(self._subject, Span) else "Summary")
             yield SectionList()
             with Horizontal(id="buttons"):
-                yield Line(id="hints")
+                yield OneLine(id="hints")
                 yield Button("Close", id="cancel", compact=True)
 
     def on_mount(self) -> None:
@@ -217,7 +217,7 @@ class DetailsDialog(Dialog[None]):
         if any(section.title for section in view.sections):
             names = ["details.open", names[0], "details.next", *names[1:]]
         hints = [Content.assemble((keys[name], "$text-primary"), (f" {keys.label(name)}", MUTED)) for name in names]
-        self.query_one("#hints", Line).show(fitting(hints, width - _FRAME_COLUMNS - 12, Content("  ")))
+        self.query_one("#hints", OneLine).show(fitting(hints, width - _FRAME_COLUMNS - 12, Content("  ")))
 
     def action_scroll_body(self, rows: int) -> None:
         self.section_list.action_move(rows)

@@ -27,7 +27,7 @@ from duale_tui.ui.input.keys import keys_of
 from duale_tui.ui.panes import notes, wording
 from duale_tui.ui.panes.transcript import ANSWER, FOOT, HEAD, READ_AHEAD, SECTIONS_PER_TURN, Transcript, TranscriptTurn
 from duale_tui.ui.text.find import FindBar
-from duale_tui.ui.text.line import BORDER_LABEL_MARGIN, Line, elsewhere, show_border
+from duale_tui.ui.text.line import BORDER_LABEL_MARGIN, OneLine, elsewhere, show_border
 from duale_tui.ui.text.view import TextView
 from duale_tui.workspace.lifetime import ended_with_process
 from duale_tui.workspace.workspace import Workspace
@@ -87,8 +87,8 @@ class TaskPane(Vertical, can_focus=True):
         state: TaskState
         source: Source
 
-    status = getters.query_one("#status", Line)
-    context = getters.query_one("#context", Line)
+    status = getters.query_one("#status", OneLine)
+    context = getters.query_one("#context", OneLine)
     alerts_box = getters.query_one("#alerts-box", VerticalScroll)
     alerts = getters.query_one("#alerts", Static)
 
@@ -182,9 +182,9 @@ class TaskPane(Vertical, can_focus=True):
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="top"):
-            yield Line(id="status")
+            yield OneLine(id="status")
         yield self._facts
-        yield Line(id="context")
+        yield OneLine(id="context")
         with VerticalScroll(id="alerts-box", can_focus=False):
             yield Static(id="alerts", markup=False)
         yield self.answer

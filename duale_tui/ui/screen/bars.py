@@ -13,7 +13,7 @@ from duale_tui.sdk.state import Status
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.input.commands import run_binding
 from duale_tui.ui.input.keys import keys_of
-from duale_tui.ui.text.line import DOT, Line, fitting
+from duale_tui.ui.text.line import DOT, OneLine, fitting
 from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 from duale_tui.workspace.workspace import Workspace
 
@@ -31,7 +31,7 @@ _DEFAULT_IDENTITY = Settings.model_fields["identity"].default
 _UNREAD = re.compile(r"\d[\d,]* (?:skipped|partly read)|cannot be indexed")
 
 
-class Header(Line):
+class Header(OneLine):
     DEFAULT_CSS = "Header { dock: top; padding: 0 1; background: $surface; }"
 
     def draw(self, workspace: Workspace, backend: Backend | None) -> None:
@@ -75,7 +75,7 @@ class Header(Line):
         return [Content.styled(f"{count:,} {word}", style) for count, word, style in counts if count] or [Content()]
 
 
-class Footer(Line):
+class Footer(OneLine):
     """The focused region's main keys, as they are bound now. Each can be clicked."""
 
     DEFAULT_CSS = "Footer { padding: 0 1; background: $surface; }"

@@ -33,7 +33,7 @@ from duale_tui.ui.tables.evidence import Evidence
 from duale_tui.ui.tables.grid import CellGrid
 from duale_tui.ui.tables.reviewing import Reviewer
 from duale_tui.ui.tables.view import CHANGED, GridView
-from duale_tui.ui.text.line import DOT, Field, Line, fitting, progress_bar, show_border
+from duale_tui.ui.text.line import DOT, Field, OneLine, fitting, progress_bar, show_border
 from duale_tui.ui.text.themes import MUTED, TONE_STYLES, toned
 from duale_tui.wording import Tone, counted
 from duale_tui.workspace.workspace import Workspace
@@ -113,7 +113,7 @@ class TableScreen(LeanScreen[TaskId | None]):
     ) -> None:
         super().__init__()
         self._workspace, self._tables, self.view, self._carry_out = workspace, tables, view, carry_out
-        self._heading, self._news, self._hints = Line(id="heading"), Line(id="news"), Line(id="hints")
+        self._heading, self._news, self._hints = OneLine(id="heading"), OneLine(id="news"), OneLine(id="hints")
         self.grid, self._detail = CellGrid(view, self._draw_cursor), Detail(view)
         self._frame, self._middle = Vertical(id="frame"), Horizontal(id="middle")
         self.evidence = Evidence(tables.reader_of(view.table))

@@ -18,7 +18,7 @@ from textual.message import Message
 from textual.widgets import Input
 from textual.worker import WorkType
 
-from duale_tui.ui.text.line import Field, Line
+from duale_tui.ui.text.line import Field, OneLine
 from duale_tui.ui.text.sections import Mark, TextSection
 from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 from duale_tui.ui.text.view import TextView
@@ -101,7 +101,7 @@ class FindBar(Horizontal):
     FindBar {
         dock: bottom; height: 1; background: $panel;
         Field, Field:focus, Field.-textual-compact:focus { width: 1fr; padding: 0 1; background: $panel; }
-        Line { width: 26; max-width: 60%; padding: 0 1; text-align: right; }
+        OneLine { width: 26; max-width: 60%; padding: 0 1; text-align: right; }
     }
     """
     BINDINGS = [
@@ -115,7 +115,7 @@ class FindBar(Horizontal):
 
     def __init__(self, view: TextView, hint: str = "Find in this pane") -> None:
         super().__init__()
-        self.field, self._count = _FindField(hint=hint, limit=200), Line()
+        self.field, self._count = _FindField(hint=hint, limit=200), OneLine()
         self.current: Hit | None = None
         self._view = view
         self._hits: list[Hit] = []

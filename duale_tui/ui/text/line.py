@@ -16,8 +16,8 @@ DOT = Content.styled(" · ", MUTED)
 MAX_FIELD_LENGTH = 4096
 
 
-class Line(Widget):
-    DEFAULT_CSS = "Line { height: 1; text-wrap: nowrap; text-overflow: ellipsis; }"
+class OneLine(Widget):
+    DEFAULT_CSS = "OneLine { height: 1; text-wrap: nowrap; text-overflow: ellipsis; }"
     ALLOW_SELECT = False
 
     def __init__(self, *, id: str | None = None) -> None:
