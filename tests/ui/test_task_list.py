@@ -306,3 +306,13 @@ async def test_a_table_is_one_row_of_the_wide_list_and_needs_attention_once_a_ce
         await user.sees("◐ Incomplete", "Failure", without=["Calm"])
         await user.press("enter")
         await user.sees("Table docs")
+
+
+async def test_a_table_does_not_stand_under_the_heading_of_another_model(with_documents):  # noqa: F811
+    async with with_documents(["a"]) as user:
+        await start_table(user, "Q?")
+        await user.press("escape")
+        user.clock.jump(seconds=1)
+        await start(user, "Later", Origin(backend="local", model="smol", identity="default"))
+        await user.sees("on smol", "on mock", "▦ docs")
+        assert user.screen.index("on smol") < user.screen.index("on mock") < user.screen.index("▦ docs")

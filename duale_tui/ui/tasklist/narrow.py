@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import date, datetime
+from functools import cache, partial
 from typing import NamedTuple, TypeAlias
 
 from rich.cells import cell_len
@@ -19,7 +20,7 @@ from duale_tui.ui.text.runs import Row, fit, styled
 
 
 class PlaceHeading(NamedTuple):
-    """A heading over the Tasks that ran on another model or Library than those above them."""
+    """A heading over the Tasks and tables that ran on another model or Library than those above them."""
 
     text: str
     guides: str
@@ -33,9 +34,9 @@ def narrow_rows(
     entries: Mapping[TaskId, Entry], folded: Collection[TaskId], tables: Sequence[Table], home: Origin
 ) -> list[NarrowRow]:
     """`tables` come newest first. Each day starts at `home`, the place that the header names."""
-    places = {origin: _place_name(origin, home) for origin in {home, *(entry.origin for entry in entries.values())}}
+    place_of = cache(partial(_place_name, home=home))
     rows: list[NarrowRow] = []
-    waiting, days, place = list(reversed(tables)), set(), places[home]
+    waiting, days, place = list(reversed(tables)), set(), place_of(home)
 
     def start_day(active_at: datetime) -> None:
         nonlocal place
@@ -43,12 +44,21 @@ def narrow_rows(
         if day not in days:
             days.add(day)
             rows.append(day)
-            place = places[home]
+            place = place_of(home)
+
+    def start_place(origin: Origin, guides: str = "") -> None:
+        nonlocal place
+        if place_of(origin) != place:
+            place = place_of(origin)
+            guides = guides.replace("├", "│").replace("└", "│").replace("›", " ")
+            rows.append(PlaceHeading(place, guides, capabilities_of(origin).costs_money))
 
     def add_tables(since: datetime | None) -> None:
         while waiting and (since is None or waiting[-1].summary.started_at >= since):
-            start_day(waiting[-1].summary.started_at)
-            rows.append(waiting.pop())
+            table = waiting.pop()
+            start_day(table.summary.started_at)
+            start_place(table.summary.definition.origin)
+            rows.append(table)
 
     for listed in lineage(entries, folded):
         entry, latest = listed.entry, listed.latest
@@ -57,10 +67,7 @@ def narrow_rows(
         if latest:
             add_tables(latest.submitted_at)
             start_day(latest.submitted_at)
-        if places[entry.origin] != place:
-            place = places[entry.origin]
-            guides = listed.guides.replace("├", "│").replace("└", "│").replace("›", " ")
-            rows.append(PlaceHeading(place, guides, capabilities_of(entry.origin).costs_money))
+        start_place(entry.origin, listed.guides)
         rows.append(listed)
     add_tables(None)
     return rows
