@@ -28,12 +28,13 @@ from duale_tui.sdk.errors import DualeError, StorageError, UsageError
 from duale_tui.tables import export
 from duale_tui.tables.cell import Cell, completed, count_phrases
 from duale_tui.tables.columns import Column, ColumnSet, read_columns
-from duale_tui.tables.cost import Billing, billing_at, cost_notice
+from duale_tui.tables.cost import Billing, billing_at, cost_notice, estimate_of
 from duale_tui.tables.model import CellStatus, SlotKey, Sources
 from duale_tui.tables.output import slot_as_json
+from duale_tui.tables.planning import Plan
 from duale_tui.tables.request import TableRequest, definition_at
 from duale_tui.tables.table import Selection
-from duale_tui.tables.tables import Plan, Tables
+from duale_tui.tables.tables import Tables
 from duale_tui.text.cleaning import one_line
 from duale_tui.wording import counted
 from duale_tui.workspace.drafts import read_schema
@@ -61,7 +62,7 @@ async def main(arguments: Namespace, settings: Settings) -> Exit:
         plan = await tables.plan(request, retry=arguments.retry)
         if file:
             await export.check_replaceable(tables, plan.table, file)
-        if not await _agrees_to_pay(workspace, tables, plan, settings, without_asking=arguments.yes):
+        if not await _agrees_to_pay(workspace, plan, settings, without_asking=arguments.yes):
             console.remark("Nothing was started.")
             return Exit.FAILED
         with leaving_signals() as signals:
@@ -109,16 +110,14 @@ def _request(arguments: Namespace, settings: Settings, output: Path | None) -> T
     )
 
 
-async def _agrees_to_pay(
-    workspace: Workspace, tables: Tables, plan: Plan, settings: Settings, *, without_asking: bool
-) -> bool:
+async def _agrees_to_pay(workspace: Workspace, plan: Plan, settings: Settings, *, without_asking: bool) -> bool:
     origin = plan.request.definition.origin
     billing = await billing_at(workspace, origin, settings)
     if billing is Billing.FREE:
         return True
     bar = _Progress()
-    estimate = await tables.estimate(
-        plan, lambda done, total: bar.show(done, total, f"Reading {done:,} of {counted(total, 'document')}")
+    estimate = await estimate_of(
+        workspace, plan, lambda done, total: bar.show(done, total, f"Reading {done:,} of {counted(total, 'document')}")
     )
     bar.clear()
     if not estimate.tasks:

@@ -1,13 +1,29 @@
 """Whether running a table costs money, and what the user is told before it starts."""
 
+from collections.abc import Callable
 from enum import Enum, auto
+from typing import NamedTuple
+
+import anyio
 
 from duale_tui.config.settings import Settings
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.origin import Origin
-from duale_tui.tables.tables import Estimate
+from duale_tui.tables.planning import Plan
+from duale_tui.tables.reading import RowReader
+from duale_tui.text.tokens import estimate_tokens
 from duale_tui.wording import counted
 from duale_tui.workspace.workspace import Workspace
+
+PROMPT_TOKENS = 300
+"""About what a cell's request holds besides its documents."""
+
+
+class Estimate(NamedTuple):
+    tasks: int
+    tokens: int
+    """What the Tasks would be sent if each read all of its row once."""
+    uploads: int
 
 
 class Billing(Enum):
@@ -24,6 +40,22 @@ async def billing_at(workspace: Workspace, origin: Origin, settings: Settings) -
     if capabilities_of(origin).costs_money or (prices and (prices.input or prices.output)):
         return Billing.CERTAIN
     return Billing.MAYBE if backend.origin.key_digest and prices is None else Billing.FREE
+
+
+async def estimate_of(workspace: Workspace, plan: Plan, progress: Callable[[int, int], None] | None = None) -> Estimate:
+    """This reads each document, since one that cannot be read starts no Task."""
+    reader = RowReader(workspace, plan.request.definition)
+    tasks = tokens = uploads = 0
+    for done, (known, cells) in enumerate(plan.due.items(), 1):
+        row, documents, _ = await reader.read(known)
+        if not row.fault:
+            text = "".join(document.text for document in documents)
+            tasks += cells
+            tokens += cells * (PROMPT_TOKENS + await anyio.to_thread.run_sync(estimate_tokens, text))
+            uploads += cells * len(row.readable)
+        if progress:
+            progress(done, len(plan.due))
+    return Estimate(tasks, tokens, uploads)
 
 
 def cost_notice(estimate: Estimate, billing: Billing, origin: Origin, settings: Settings) -> str:

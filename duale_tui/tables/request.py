@@ -14,7 +14,8 @@ from duale_tui.sdk.origin import Origin
 from duale_tui.tables.columns import MAX_NAME, Column, ColumnSet
 from duale_tui.tables.model import Definition, Row, Sources
 from duale_tui.tables.rows import folder_name
-from duale_tui.tables.store import StoredTables, TableChange, TableSummary
+from duale_tui.tables.store import TableChange
+from duale_tui.tables.stored import StoredTables, TableSummary
 from duale_tui.text.cleaning import one_line
 
 MAX_CELLS = 100_000

@@ -10,10 +10,9 @@ asked twice, a kill leaves no cell half claimed, and stopping a table in every p
 import json
 import os
 import sqlite3
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeVar
 
 from duale_tui.sdk.errors import DualeError
 from duale_tui.sdk.requests import TaskId
@@ -22,22 +21,26 @@ from duale_tui.storage.owners import Owner
 from duale_tui.tables.columns import Column
 from duale_tui.tables.model import (
     Asked,
-    Attempt,
     CellKey,
-    CellStatus,
     Definition,
     Result,
     Review,
     Row,
-    RowFile,
-    Slot,
     SlotKey,
     Sources,
+)
+from duale_tui.tables.stored import (
+    StoredTables,
+    TableContent,
+    TableSummary,
+    Tally,
+    read_content,
+    read_layout,
+    read_summaries,
 )
 from duale_tui.text.cleaning import well_formed
 
 T = TypeVar("T")
-IsFeeding: TypeAlias = Callable[[int, str], bool]
 
 MAX_EXPORTS = 50
 """So many of a table's exports are remembered, to be replaced or taken back."""
@@ -51,42 +54,6 @@ class SlotTakenError(DualeError):
 class TableGoneError(DualeError):
     def __init__(self) -> None:
         super().__init__("The table has just been forgotten.")
-
-
-class Tally(NamedTuple):
-    counts: Counter[CellStatus]
-    doubtful: int
-
-
-class TableSummary(NamedTuple):
-    table_id: int
-    name: str
-    definition: Definition
-    started_at: datetime
-    revision: int
-    pause: str
-    output_fault: str
-    """Why a process with no terminal could not write its output."""
-    unread: bool
-    feeders: Mapping[str, str]
-    """The living processes that are working through it, each with what holds it up."""
-    column_names: Sequence[str]
-    tally: Tally | None
-    """None if the table has changed since it was last counted."""
-
-
-class Layout(NamedTuple):
-    sources: Sources
-    columns: Sequence[Column]
-
-
-class TableContent(NamedTuple):
-    summary: TableSummary
-    layout: Layout | None
-    """None if it is as the reader had it. The other fields then hold only what has changed."""
-    rows: dict[int, Row]
-    slots: dict[SlotKey, Slot]
-    reviews: dict[CellKey, Review]
 
 
 class TableChange(NamedTuple):
@@ -108,20 +75,6 @@ class Export(NamedTuple):
     """What `review.py` needs to tell what someone has changed in it."""
 
 
-class StoredTables:
-    """The tables as they are within one transaction."""
-
-    def __init__(self, db: sqlite3.Connection, is_feeding: IsFeeding) -> None:
-        self.summaries = _summaries(db, is_feeding)
-        self._db = db
-
-    def layout(self, table_id: int) -> Layout:
-        return _layout(self._db, table_id)
-
-    def rows(self, table_id: int) -> dict[int, Row]:
-        return _rows(self._db, table_id, -1)
-
-
 class TableStore:
     def __init__(self, database: Database, owner: Owner) -> None:
         self._database, self.owner = database, owner
@@ -129,14 +82,14 @@ class TableStore:
         self._feeding: set[int] = set()
 
     async def summaries(self) -> list[TableSummary]:
-        return await self._database.read(lambda db: _summaries(db, self._is_feeding))
+        return await self._database.read(lambda db: read_summaries(db, self._is_feeding))
 
     async def look(self, read: Callable[[StoredTables], T]) -> T:
         return await self._database.read(lambda db: read(StoredTables(db, self._is_feeding)))
 
     async def content(self, table_id: int, since: int) -> TableContent | None:
         """Return what has changed after a revision, or None if the table was forgotten."""
-        return await self._database.read(lambda db: _content(db, self._is_feeding, table_id, since))
+        return await self._database.read(lambda db: read_content(db, self._is_feeding, table_id, since))
 
     async def task_ids(self, table_id: int, *, row_id: int | None = None, column_id: int | None = None) -> list[TaskId]:
         """Return every Task that a table, a row or a column has started, those that were replaced included."""
@@ -170,7 +123,7 @@ class TableStore:
         def delete(db: sqlite3.Connection) -> None:
             _revise(db, table_id, layout=True)
             db.execute("DELETE FROM table_rows WHERE id = ?", [row.id])
-            sources = _layout(db, table_id).sources
+            sources = read_layout(db, table_id).sources
             _put_sources(db, table_id, sources._replace(removed=(*sources.removed, row.path)))
 
         await self._database.erase(delete)
@@ -286,7 +239,7 @@ class TableStore:
     async def add_export(self, table_id: int, export: Export) -> None:
         def write(db: sqlite3.Connection) -> None:
             _revise(db, table_id)
-            sources = _layout(db, table_id).sources
+            sources = read_layout(db, table_id).sources
             if export.path and export.path not in sources.left_out:
                 _put_sources(db, table_id, sources._replace(left_out=(*sources.left_out, export.path)))
             db.execute(
@@ -327,105 +280,6 @@ class TableStore:
 
     async def _change(self, statement: str, *values: object) -> None:
         await self._database.write(lambda db: db.execute(statement, values).close(), durable=False)
-
-
-def _summaries(db: sqlite3.Connection, is_feeding: IsFeeding, only: int | None = None) -> list[TableSummary]:
-    """Return them with the last started first."""
-    feeders = [row for row in db.execute("SELECT * FROM table_feeders") if is_feeding(row["table_id"], row["owner_id"])]
-    rows = db.execute(
-        """
-        SELECT id, name, definition, started_at, revision, pause, output_fault, unread, tally, (
-            SELECT json_group_array(json_extract(definition, '$.name')) FROM table_columns WHERE table_id = tables.id
-        ) AS column_names FROM tables WHERE id = coalesce(?, id) ORDER BY started_at DESC, id DESC
-        """,
-        [only],
-    )
-    return [
-        TableSummary(
-            table_id=row["id"],
-            name=row["name"],
-            definition=Definition.model_validate_json(row["definition"]),
-            started_at=datetime.fromisoformat(row["started_at"]),
-            revision=row["revision"],
-            pause=row["pause"],
-            output_fault=row["output_fault"],
-            unread=bool(row["unread"]),
-            feeders={each["owner_id"]: each["why_waiting"] for each in feeders if each["table_id"] == row["id"]},
-            column_names=json.loads(row["column_names"]),
-            tally=_tally(row["tally"], row["revision"]),
-        )
-        for row in rows
-    ]
-
-
-def _tally(stored: str | None, revision: int) -> Tally | None:
-    if stored is None:
-        return None
-    counted_at, counts, doubtful = json.loads(stored)
-    if counted_at != revision:
-        return None
-    return Tally(Counter({CellStatus(status): count for status, count in counts.items()}), doubtful)
-
-
-def _content(db: sqlite3.Connection, is_feeding: IsFeeding, table_id: int, since: int) -> TableContent | None:
-    found = _summaries(db, is_feeding, table_id)
-    if not found:
-        return None
-    (layout_at,) = db.execute("SELECT layout FROM tables WHERE id = ?", [table_id]).fetchone()
-    layout = _layout(db, table_id) if layout_at > since else None
-    since = -1 if layout else since
-    query = "SELECT row_id, column_id, part, review FROM table_reviews WHERE table_id = ? AND revision > ? ORDER BY id"
-    reviews = {
-        (row_id, column_id, part): Review.model_validate_json(review)
-        for row_id, column_id, part, review in db.execute(query, (table_id, since))
-    }
-    return TableContent(found[0], layout, _rows(db, table_id, since), _slots(db, table_id, since), reviews)
-
-
-def _layout(db: sqlite3.Connection, table_id: int) -> Layout:
-    (stored,) = db.execute("SELECT sources FROM tables WHERE id = ?", [table_id]).fetchone()
-    rows = db.execute("SELECT id, definition FROM table_columns WHERE table_id = ? ORDER BY id", [table_id])
-    columns = [Column.model_validate(json.loads(definition) | {"id": column_id}) for column_id, definition in rows]
-    return Layout(Sources(*map(tuple, json.loads(stored))), columns)
-
-
-def _rows(db: sqlite3.Connection, table_id: int, since: int) -> dict[int, Row]:
-    query = "SELECT id, path, files, is_gone FROM table_rows WHERE table_id = ? AND revision > ?"
-    return {
-        row_id: Row(os.fsdecode(path), tuple(RowFile(*file) for file in json.loads(files)), bool(is_gone), row_id)
-        for row_id, path, files, is_gone in db.execute(query, (table_id, since))
-    }
-
-
-def _slots(db: sqlite3.Connection, table_id: int, since: int) -> dict[SlotKey, Slot]:
-    rows = db.execute(
-        """
-        SELECT slot.*, attempt.asked, attempt.result, earlier.result AS earlier, owner_id, accepted
-        FROM table_slots AS slot
-        LEFT JOIN table_attempts AS attempt ON attempt.task_id = slot.task_id
-        LEFT JOIN table_attempts AS earlier ON earlier.task_id = slot.earlier_task_id
-        LEFT JOIN tasks ON tasks.task_id = slot.task_id
-        WHERE slot.table_id = ? AND slot.revision > ?
-        """,
-        (table_id, since),
-    )
-    return {
-        (row["row_id"], row["column_id"]): Slot(
-            _attempt(row), _result(row["earlier"]), bool(row["is_wanted"]), row["revision"]
-        )
-        for row in rows
-    }
-
-
-def _attempt(row: sqlite3.Row) -> Attempt | None:
-    if row["task_id"] is None:
-        return None
-    asked, result = Asked.model_validate_json(row["asked"]), _result(row["result"])
-    return Attempt(row["task_id"], asked, result, row["owner_id"], bool(row["accepted"]))
-
-
-def _result(stored: str | None) -> Result | None:
-    return None if stored is None else Result.model_validate_json(stored)
 
 
 def _revise(db: sqlite3.Connection, table_id: int, *, layout: bool = False) -> int:

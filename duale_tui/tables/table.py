@@ -10,7 +10,7 @@ from duale_tui.sdk.state import Submission, TaskState
 from duale_tui.tables.cell import CELL_LABELS, NEEDS_REVIEW, Cell, completed
 from duale_tui.tables.columns import Column
 from duale_tui.tables.model import Attempt, CellKey, CellStatus, Result, Review, Row, Slot, SlotKey, Sources
-from duale_tui.tables.store import TableContent, TableSummary, Tally
+from duale_tui.tables.stored import TableContent, TableSummary, Tally
 from duale_tui.wording import Label
 
 _UNASKED = Slot()

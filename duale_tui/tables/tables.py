@@ -1,10 +1,9 @@
 """All that the app and the commands can do with tables."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import anyio
 import anyio.lowlevel
@@ -17,51 +16,25 @@ from duale_tui.tables.cell import Cell
 from duale_tui.tables.columns import Column
 from duale_tui.tables.feeder import Feeder
 from duale_tui.tables.follower import BATCH, Follower
-from duale_tui.tables.model import CellKey, CellStatus, Definition, Review, Row, Slot, SlotKey, Sources
+from duale_tui.tables.model import CellKey, Definition, Review, Row, SlotKey, Sources
+from duale_tui.tables.planning import Plan, Planner, sort_out
 from duale_tui.tables.reading import RowReader
-from duale_tui.tables.request import MAX_CELLS, TableRequest, check_cells
-from duale_tui.tables.rows import FolderChanges, absolute, compare, find_rows, row_names
-from duale_tui.tables.store import StoredTables, TableGoneError, TableStore, TableSummary
+from duale_tui.tables.request import TableRequest
+from duale_tui.tables.rows import FolderChanges, absolute, compare, row_names
+from duale_tui.tables.store import TableGoneError, TableStore
+from duale_tui.tables.stored import TableSummary
 from duale_tui.tables.table import Selection, Table
-from duale_tui.text.tokens import estimate_tokens
-from duale_tui.workspace.workspace import Workspace, answer_due
+from duale_tui.workspace.workspace import Workspace
 
 TABLE_STOPPED = "Its table was stopped"
 STOP_SECONDS = 5.0
-SLOTS_BETWEEN_KEYS = 500
-"""A pass over a large table lets the event loop answer keys after this many."""
-PROMPT_TOKENS = 300
-"""About what a cell's request holds besides its documents."""
-
-
-@dataclass(frozen=True, slots=True)
-class Plan:
-    """What starting a request would do. Nothing has been sent, and no table has been made."""
-
-    request: TableRequest
-    changes: FolderChanges
-    table: Table | None
-    """The one that it goes on with."""
-    due: Mapping[Row, int]
-    """How many new Tasks each row would get, if its files can be read."""
-    replaced: Collection[TaskId] = ()
-    """The Tasks that it runs again, which only the user's word allows."""
-    only: Collection[SlotKey] | None = None
-    is_whole: bool = True
-    """Whether it brings every column up to date with the folder."""
-
-
-class Estimate(NamedTuple):
-    tasks: int
-    tokens: int
-    """What the Tasks would be sent if each read all of its row once."""
-    uploads: int
 
 
 class Tables:
     def __init__(self, workspace: Workspace) -> None:
         self.store = TableStore(*workspace.extend(self._poll))
         self._workspace, self._follower = workspace, Follower(workspace, self.store)
+        self._planner = Planner(workspace, self.store, self._follower, self._loaded)
         self._tables: dict[int, Table] = {}
         self._feeders: dict[int, Feeder] = {}
         self._running: set[Table] = set()
@@ -121,7 +94,7 @@ class Tables:
     async def survey(self, table: Table) -> FolderChanges:
         """Compare a table with the disk and the Grants, and record what has become of its rows. None is added."""
         await self.load(table)
-        found, known = await self._find_rows(request_of(table)), dict(table.rows)
+        found, known = await self._planner.find_rows(request_of(table)), dict(table.rows)
         changes = await anyio.to_thread.run_sync(compare, found, known.values(), abandon_on_cancel=True)
         rows = known | {row.id: row for row in (*changes.found, *changes.gone) if row.id}
         differing = [row for row in await self._under_grants(table, [*rows.values()]) if row != known[row.id]]
@@ -157,7 +130,7 @@ class Tables:
         request = request.checked()
         sources = await anyio.to_thread.run_sync(_absolute, request.sources)
         request = replace(request, sources=sources)
-        return await self._plan(request, await self._find_rows(request, strict=strict), retry=retry)
+        return await self._planner.plan(request, await self._planner.find_rows(request, strict=strict), retry=retry)
 
     async def plan_more(
         self,
@@ -170,27 +143,13 @@ class Tables:
         """Plan to ask a table more `columns`, to run `only` some slots again, or else to bring it up to date."""
         await self.load(table)
         request = request_of(table)
-        found = await self._find_rows(request)
+        found = await self._planner.find_rows(request)
         if columns or only is not None:
             paths = {row.path for row in table.rows.values()}
             found = [row for row in found if row.path in paths]
         request = replace(request, columns=tuple(columns) or request.columns).checked()
-        plan = await self._plan(request, found, retry=retry, only=only)
+        plan = await self._planner.plan(request, found, retry=retry, only=only)
         return replace(plan, is_whole=only is None and not columns)
-
-    async def estimate(self, plan: Plan, progress: Callable[[int, int], None] | None = None) -> Estimate:
-        """This reads each document, since one that cannot be read starts no Task."""
-        reader, tasks, tokens, uploads = RowReader(self._workspace, plan.request.definition), 0, 0, 0
-        for done, (known, cells) in enumerate(plan.due.items(), 1):
-            row, documents, _ = await reader.read(known)
-            if not row.fault:
-                text = "".join(document.text for document in documents)
-                tasks += cells
-                tokens += cells * (PROMPT_TOKENS + await anyio.to_thread.run_sync(estimate_tokens, text))
-                uploads += cells * len(row.readable)
-            if progress:
-                progress(done, len(plan.due))
-        return Estimate(tasks, tokens, uploads)
 
     async def start(self, plan: Plan) -> Selection:
         """Record the table durably, then run it in the background. Return the part of it that the request names."""
@@ -204,7 +163,7 @@ class Tables:
         names = await anyio.to_thread.run_sync(row_names, rows, request.sources.paths)
         selection = Selection(table, names, [by_name[column.name] for column in request.columns])
 
-        due, watched = await _sort_out(selection, plan)
+        due, watched = await sort_out(selection, plan)
         await self._resume(table, watched)
         await self._feed(table, due, watched, plan)
         return replace(selection, started=set(due))
@@ -337,74 +296,6 @@ class Tables:
         await self.load(table)
         return table
 
-    async def _find_rows(self, request: TableRequest, *, strict: bool = False) -> list[Row]:
-        sources, data_dir = request.sources, self.store.data_dir
-        if data_dir:
-            sources = sources._replace(left_out=(*sources.left_out, absolute(str(data_dir))))
-        limit, as_folders = MAX_CELLS // len(request.columns), request.definition.rows_are_folders
-        find = partial(find_rows, sources, as_folders=as_folders, limit=limit, strict=strict)
-        rows = await anyio.to_thread.run_sync(find, abandon_on_cancel=True)
-        check_cells(len(rows), len(request.columns))
-        return rows
-
-    async def _plan(
-        self, request: TableRequest, found: list[Row], *, retry: bool, only: Collection[SlotKey] | None = None
-    ) -> Plan:
-        changes = await self._compare(request, found)
-        change = await self.store.look(partial(request.change_to, rows=changes.found))
-        table = await self._loaded(change.table_id) if change.table_id else None
-        if table:
-            unseen = [key for key, slot in table.slots.items() if slot.is_open and key not in table.unsettled]
-            await self._follower.adopt(table, unseen, remotely=False)
-        names = {column.name for column in request.columns}
-        due: dict[Row, int] = {}
-        replaced = set()
-        for row in change.rows:
-            await anyio.lowlevel.checkpoint()
-            for column in change.columns:
-                key = row.id, column.id
-                if column.name not in names or (only is not None and key not in only):
-                    continue
-                slot, progress = (table.slot(key), table.progress(key)) if table else (Slot(), None)
-                cell = Cell(row, column, slot, progress=progress, is_denied=row.is_denied)
-                if slot.task_id and await self._may_replace(cell, retry=retry, is_chosen=only is not None):
-                    replaced.add(slot.task_id)
-                if slot.task_id in replaced or cell.is_due(retry=False) or _may_never_have_arrived(cell):
-                    due[row] = due.get(row, 0) + 1
-        return Plan(request, changes, table, due, replaced, only)
-
-    async def _compare(self, request: TableRequest, found: list[Row]) -> FolderChanges:
-        """Set the rows that were found against those of the table that the request means."""
-
-        def look_up(stored: StoredTables) -> tuple[list[Row], Sources]:
-            table = request.table_in(stored, found)
-            if table:
-                return [*stored.rows(table.table_id).values()], stored.layout(table.table_id).sources
-            # No table has any of these paths, but one may have had the folder before it was moved.
-            return [
-                row for each in request.candidates(stored) for row in stored.rows(each.table_id).values()
-            ], Sources()
-
-        known, sources = await self.store.look(look_up)
-        sources = request.sources_with(sources)
-        excluded = {*sources.left_out, *sources.removed}
-        rows = [row for row in found if row.path not in excluded]
-        changes = await anyio.to_thread.run_sync(compare, rows, known, abandon_on_cancel=True)
-        judged = await RowReader(self._workspace, request.definition).under_grants(changes.found)
-        own = await self.store.look(partial(_row_ids_of, request, judged))
-        return changes._replace(found=judged, gone=[row for row in changes.gone if row.id in own])
-
-    async def _may_replace(self, cell: Cell, *, retry: bool, is_chosen: bool) -> bool:
-        if cell.status.is_busy or not cell.can_be_asked:
-            return False
-        if is_chosen or not retry:
-            return is_chosen
-        if not cell.slot.is_open:
-            return cell.is_due(retry=True)
-        # Past its answer window a Task has ended, even if its outcome was never seen.
-        state = await self._follower.task_of(cell.slot.task_id)
-        return state is None or self._workspace.clock.now() > answer_due(state)
-
     async def _resume(self, table: Table, keys: Sequence[SlotKey]) -> None:
         """Follow the open Tasks that no feeder sees to."""
         left = [key for key in keys if table.progress(key) is None]
@@ -453,25 +344,6 @@ def request_of(table: Table) -> TableRequest:
     return TableRequest(tuple(table.columns.values()), table.sources, table.summary.definition, table.name)
 
 
-async def _sort_out(selection: Selection, plan: Plan) -> tuple[list[SlotKey], list[SlotKey]]:
-    """Return the slots that get a new Task, in order, and those whose Task is only to be followed."""
-    fresh, failed, watched = [], {}, []
-    for number, key in enumerate(selection.slot_keys()):
-        if number % SLOTS_BETWEEN_KEYS == 0:
-            await anyio.lowlevel.checkpoint()
-        if not selection.table.has(key) or (plan.only is not None and key not in plan.only):
-            continue
-        cell = selection.table.cell_at(key)
-        if not (cell.is_due(retry=False) or _is_replaced(cell, plan.replaced)):
-            watched += [key] if cell.slot.is_open else []
-        elif cell.status in (CellStatus.FAILED, CellStatus.NOT_SENT):
-            failed[key] = cell.slot.revision
-        else:
-            fresh.append(key)
-    # What failed last goes last, so that the same few failures cannot pause every repeat before the rest.
-    return [*fresh, *sorted(failed, key=failed.__getitem__)], watched
-
-
 def _outdated_rows(table: Table) -> list[Row]:
     """Return the rows whose files differ from those that one of their cells was given."""
     given = {(key[0], slot.attempt.digests) for key, slot in table.slots.items() if slot.attempt}
@@ -481,18 +353,3 @@ def _outdated_rows(table: Table) -> list[Row]:
 
 def _absolute(sources: Sources) -> Sources:
     return Sources(*(tuple(dict.fromkeys(map(absolute, paths))) for paths in sources))
-
-
-def _row_ids_of(request: TableRequest, rows: Sequence[Row], stored: StoredTables) -> Collection[int]:
-    table = request.table_in(stored, rows)
-    return stored.rows(table.table_id).keys() if table else ()
-
-
-def _is_replaced(cell: Cell, replaced: Collection[TaskId]) -> bool:
-    """A slot that another process has asked since the plan was made has another Task, and is left alone."""
-    return cell.slot.task_id in replaced and not cell.status.is_busy and cell.can_be_asked
-
-
-def _may_never_have_arrived(cell: Cell) -> bool:
-    attempt = cell.slot.attempt
-    return cell.status is CellStatus.OUTCOME_NOT_SEEN and attempt is not None and not attempt.is_accepted

@@ -22,14 +22,15 @@ from duale_tui.tables import export
 from duale_tui.tables.asking import with_table
 from duale_tui.tables.cell import HAD_EFFECT, count_phrases
 from duale_tui.tables.columns import MAX_NAME, Column
-from duale_tui.tables.cost import Billing, billing_at, cost_notice
+from duale_tui.tables.cost import Billing, billing_at, cost_notice, estimate_of
 from duale_tui.tables.model import Definition, SlotKey, Sources
+from duale_tui.tables.planning import Plan
 from duale_tui.tables.request import TableRequest, definition_at, free_table_name
 from duale_tui.tables.review import TakenBack, take_back
 from duale_tui.tables.rows import FolderChanges
 from duale_tui.tables.score import KnownAnswers, known_in_file, known_in_table, score
 from duale_tui.tables.table import Table
-from duale_tui.tables.tables import Plan, Tables, request_of
+from duale_tui.tables.tables import Tables, request_of
 from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.dialogs.dialog import Choice, DialogButton, ask
 from duale_tui.ui.dialogs.form import LineDialog, free_name
@@ -236,7 +237,7 @@ class TableActions:
         if billing is not Billing.FREE and plan.due:
             if len(plan.due) >= MANY_FILES:
                 self._screen.app.notify("Reading the documents, to count the Tasks that would start.")
-            estimate = await self._tables.estimate(plan)
+            estimate = await estimate_of(self._workspace, plan)
             if estimate.tasks:
                 title = "This costs money" if billing is Billing.CERTAIN else "This may cost money"
                 text = Content(clean(cost_notice(estimate, billing, origin, self._settings)))

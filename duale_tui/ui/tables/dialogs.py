@@ -18,9 +18,10 @@ from duale_tui.sdk.errors import UsageError
 from duale_tui.tables.cell import count_phrases
 from duale_tui.tables.columns import MAX_COLUMNS, MAX_NAME, MAX_QUESTION, Column, ColumnType, read_columns
 from duale_tui.tables.model import Sources
+from duale_tui.tables.planning import Plan
 from duale_tui.tables.request import TableRequest
 from duale_tui.tables.table import Table
-from duale_tui.tables.tables import Plan, Tables
+from duale_tui.tables.tables import Tables
 from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.dialogs.dialog import DialogButton
 from duale_tui.ui.dialogs.form import Form
