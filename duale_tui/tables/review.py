@@ -131,6 +131,14 @@ class _SheetCell(NamedTuple):
         return all(_fingerprint(column, each) != self.exported.written for each in meanings or [self.given])
 
     @property
+    def is_ticked(self) -> bool:
+        return self.tick is not None and self.tick not in _NO_TICKS
+
+    @property
+    def is_tick_changed(self) -> bool:
+        return self.tick is not None and self.is_ticked != self.exported.was_ticked
+
+    @property
     def added_remarks(self) -> str:
         text = tidy_name(self.row.values.get(REMARKS_HEADING.format(self.heading)) or "")
         length = self.exported.remarks_length
@@ -168,9 +176,12 @@ async def take_back(tables: Tables, table: Table, file: Path) -> TakenBack:
 def _baseline_for(sheet: AnswerSheet, table: Table, stored: Sequence[str]) -> Baseline | None:
     """A workbook names its export. A CSV file is taken for the one that it is most like, or the first of equals."""
 
-    def likeness(baseline: Baseline) -> tuple[int, int]:
-        changed = [each.is_changed for each in _cells_of(sheet, baseline, table)]
-        return changed.count(False), len(changed)
+    def likeness(baseline: Baseline) -> tuple[int, int, int]:
+        cells = [*_cells_of(sheet, baseline, table)]
+        same_values = sum(not each.is_changed for each in cells)
+        # A workbook may have been saved as CSV, and two exports may differ only in what stands beside the values.
+        same_beside = sum(not (each.is_tick_changed or each.added_remarks) for each in cells)
+        return same_values, len(cells), same_beside
 
     if sheet.export_id:
         return next((_parsed(each) for each in stored if f"export-{_hash(each)}" == sheet.export_id), None)
@@ -233,18 +244,18 @@ def _tick_in(row: AnswerRow, heading: str, baseline: Baseline) -> str | None:
 
 def _review_of(each: _SheetCell, export_id: str) -> Review | None:
     """Return the sheet's verdict on a cell, if that is anything new, or raise `UsageError` if it cannot be taken."""
-    cell, is_ticked = each.cell, each.tick not in _NO_TICKS
+    cell = each.cell
     if each.given is None:
         raise UsageError(NO_VALUE)
     is_changed = each.is_changed
-    if not is_changed and (each.tick is None or is_ticked == each.exported.was_ticked):
+    if not (is_changed or each.is_tick_changed):
         return None
     if cell.is_denied:
         raise UsageError(f"{cell.fault}.")
     is_taken = cell.review.taken_from == export_id
     if is_changed:
         review = _correction(each, is_taken=is_taken)
-    elif is_ticked:
+    elif each.is_ticked:
         review = _check(each, is_taken=is_taken)
     else:
         review = cell.judged(Verdict.FLAGGED) if cell.is_vouched_for and each.is_as_exported else None

@@ -133,6 +133,14 @@ def test_a_tick_that_was_removed_flags_its_cell(cli):
     assert by_name(cli(*TYPED))["a.md"][-1] == "completed; Notice needs review: it was flagged"
 
 
+def test_an_untouched_workbook_that_was_saved_as_csv_changes_nothing_after_later_exports(cli):
+    with Path("saved.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(sheets("t.xlsx")["Table"])
+    cli("review", "docs", edit({("a.md", "Notice (checked)"): "x", ("b.md", "Ends (remarks)"): "Ask Ann"}))
+    cli(*TYPED, "--output", "t.xlsx")
+    assert cli("review", "docs", "saved.csv").out == "Took 0 corrections and 0 checks.\n"
+
+
 def test_a_cell_that_shows_an_error_is_named(cli):
     with xlsxwriter.Workbook("back.xlsx") as book:
         sheet = book.add_worksheet()

@@ -209,6 +209,8 @@ class TableScreen(LeanScreen[TaskId | None]):
             return f"Waiting. {table.why_waiting}", "doubt"
         if table.summary.output_fault:
             return f"Its output was not written. {table.summary.output_fault} {keys['table.export']} exports it.", "bad"
+        if view.is_reviewing:  # the document needs the room, and each cell says if its own file has changed
+            return "", "quiet"
         if view.folder_changes.summary:
             changes = view.folder_changes
             advice = ""
@@ -216,6 +218,8 @@ class TableScreen(LeanScreen[TaskId | None]):
                 advice = f"{keys['table.update']} brings it up to date."
             elif not changes.found:
                 advice = f"If the folder has moved, {keys['table.update']} asks where to."
+            elif changes.gone:
+                advice = f"{keys['table.forget']} removes a row."
             return f"{advice} {changes.description}".strip(), "doubt"
         if not view.updated or table.is_running:
             return "", "quiet"
