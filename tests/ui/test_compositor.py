@@ -133,7 +133,7 @@ async def test_a_border_label_is_painted_only_when_it_changes(app, monkeypatch):
         await user.settles()
 
         async def label(text):
-            monkeypatch.setattr("duale_tui.ui.panes.wording.footing", lambda *_: Content(text))
+            monkeypatch.setattr("duale_tui.ui.panes.wording.footing", lambda *_, **__: Content(text))
             await user.settles()
 
         await label("one label")
