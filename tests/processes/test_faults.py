@@ -88,4 +88,4 @@ def test_a_task_that_completes_on_a_full_disk_is_not_later_called_failed(shell, 
     assert "Filled" in shell.run("run", "fill", "--tools", str(tools), "--pace", "0", "--task-id", "on-full-disk").out
     assert "Outcome not seen" in shell.run("list").out
     assert "may have completed" in shell.run("watch", "on-full-disk", status=4).err
-    assert shell.run("run", QUESTION, "--continue", "on-full-disk", "--pace", "0").out
+    assert shell.run("run", QUESTION, "--continue", "on-full-disk", "--pace", "0", "--yes").out

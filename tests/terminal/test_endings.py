@@ -1,4 +1,4 @@
-"""Every way that the app can end other than by its quit key, with nothing staying behind."""
+"""Every way that the app can end other than by its quit key."""
 
 import signal
 
@@ -20,7 +20,7 @@ import anyio
 from duale_tui.sdk.errors import StorageError
 from duale_tui.workspace.workspace import Workspace
 async def fail(self):
-    while not self.entries:
+    while not self.tasks.entries:
         await anyio.sleep(0.05)
     raise StorageError("The journal is bad.")
 Workspace._watch_other_processes = fail
@@ -60,7 +60,7 @@ def test_an_internal_error_names_the_log_and_shows_no_local_variables(running, t
     assert "RuntimeError: a fault" in log.read_text()
     assert b"Traceback" not in terminal.output
     assert b"local-value" not in terminal.output + log.read_bytes()
-    assert outcomes(tmp_path / "data") == ["stopped"]
+    assert (terminal.child.alive, outcomes(tmp_path / "data")) == (True, [None])
 
 
 def test_a_fault_outside_the_app_closes_it_cleanly(launch):

@@ -1,4 +1,5 @@
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -147,7 +148,7 @@ async def test_tasks_go_on_without_a_server_that_hangs_at_its_start(monkeypatch,
     async with offered(unruly("mute"), log_dir=tmp_path) as offer:
         assert list(offer.tools) == ["unruly__unavailable"]
         assert "runs without the Tools of unruly" in offer.tools["unruly__unavailable"].notice
-        pid = int(await eventually(lambda: log.exists() and log.read_text()))
+        pid = int((await eventually(lambda: log.exists() and re.search(r"(?m)^\d+$", log.read_text())))[0])
     assert not psutil.pid_exists(pid)
 
 
