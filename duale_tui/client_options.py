@@ -146,9 +146,13 @@ def _attached(attachments: Sequence[str | Path | tuple[str | Path, str]]) -> tup
 def _routing(options: Options) -> RoutingPolicy | None:
     routing = _one_of(routing=options.get("routing"), routing_policy=options.get("routing_policy"))
     capabilities = options.get("capabilities")
-    if routing or not capabilities:
+    if not capabilities:
         return routing
     try:
-        return RoutingPolicy.model_validate({"required_capabilities": capabilities})
+        asked = RoutingPolicy.model_validate({"required_capabilities": capabilities})
     except ValidationError as error:
         raise UsageError(f"capabilities= cannot be used. {first_fault(error)}") from None
+    if routing is None:
+        return asked
+    required = dict.fromkeys([*(routing.required_capabilities or ()), *(asked.required_capabilities or ())])
+    return routing.model_copy(update={"required_capabilities": list(required)})

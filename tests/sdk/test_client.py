@@ -303,7 +303,8 @@ async def test_the_vendors_option_names_reach_the_request(tmp_path):
                 await ask("Read", sdk=sdk, **options)
     first, second = legal._state.request, routed._state.request
     assert (first.routing_policy.required_capabilities, first.attachments[0].description) == (["legal"], "The memo")
-    assert (second.routing_policy, second.response_format.description) == (cheap, "A")
+    both = duale_tui.RoutingPolicy(cost_sensitivity=1, required_capabilities=["legal"])
+    assert (second.routing_policy, second.response_format.description) == (both, "A")
 
 
 async def test_a_missing_permission_has_the_vendors_error_name(live):
