@@ -21,7 +21,7 @@ Tone: TypeAlias = Literal["active", "good", "bad", "doubt", "quiet"]
 
 PARTIAL_TRACE = "Duale AI reports only which Tools were called. Executors and other outcomes are only in the Dashboard."
 NOT_ERASED_REMOTELY = "Nothing is erased on Duale AI."
-NO_SOURCES_ON_THE_WIRE = "Duale AI's wire reports no sources."
+NO_SOURCES_REPORTED = "This backend reports no sources."
 MAX_LEFT_OUT_SHOWN = 120
 QUOTATIONS_MEAN = "Only the quoted words were looked for. Finding them does not make the answer right."
 

@@ -30,7 +30,7 @@ def evidence_lists(state: TaskState) -> Iterator[EvidenceList]:
     if state.sources or coverage:
         yield EvidenceList("Sources retrieved", list(dict.fromkeys(map(wording.citation, state.sources))), coverage)
     elif state.answer is not None and not capabilities_of(state.origin).has_library:
-        yield EvidenceList("Sources retrieved", [], wording.NO_SOURCES_ON_THE_WIRE)
+        yield EvidenceList("Sources retrieved", [], wording.NO_SOURCES_REPORTED)
     if state.notices:
         yield EvidenceList("Notices", state.notices)
 

@@ -24,7 +24,7 @@ from duale_tui.tables.output import (
 )
 from duale_tui.tables.table import row_outcome
 from duale_tui.tables.values import is_number, without_markup
-from duale_tui.wording import NO_SOURCES_ON_THE_WIRE, QUOTATIONS_MEAN
+from duale_tui.wording import NO_SOURCES_REPORTED, QUOTATIONS_MEAN
 
 TICK = "✓"
 TICK_HEADING = "{} (checked)"
@@ -148,7 +148,7 @@ def _source_rows(snapshot: Snapshot) -> Iterator[list[_Entry]]:
                 continue
             lines = [("note", "", note) for note in result.notes]
             if result.origin and not capabilities_of(result.origin).has_library:
-                lines.append(("note", "", NO_SOURCES_ON_THE_WIRE))
+                lines.append(("note", "", NO_SOURCES_REPORTED))
             for each in result.quotations:
                 lines.append((f"quotation, {mark_of(each)}", cell.place_of(each), each.text))
             retrieved = snapshot.sources.get(cell.task_id or "", ())

@@ -59,8 +59,8 @@ def test_json_carries_them_too():
     assert [each["found_in"] and each["found_in"]["document"] for each in task["quotations"]] == ["acme.docx", None]
 
 
-def test_a_live_answer_says_that_its_wire_has_no_sources():
-    assert "wire reports no sources" in render([stored("Hi", completed(), origin=LIVE)], "answer", "md")
+def test_a_live_answer_says_that_its_backend_reports_no_sources():
+    assert "This backend reports no sources" in render([stored("Hi", completed(), origin=LIVE)], "answer", "md")
 
 
 @pytest.mark.parametrize(("scope", "form"), [("all", "md"), ("conversation", "md"), ("conversation", "html")])

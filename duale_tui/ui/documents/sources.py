@@ -18,7 +18,7 @@ from duale_tui.ui.documents.items import ListedItem, ListRow, heading_row, parag
 from duale_tui.ui.documents.reading import ReadingScreen
 from duale_tui.ui.text.runs import styled
 from duale_tui.ui.text.themes import MUTED
-from duale_tui.wording import NO_SOURCES_ON_THE_WIRE, QUOTATIONS_MEAN, counted, quotation_mark, quotation_sentence
+from duale_tui.wording import NO_SOURCES_REPORTED, QUOTATIONS_MEAN, counted, quotation_mark, quotation_sentence
 from duale_tui.workspace.workspace import Workspace
 
 _NOT_FOUND = "These words were not found in the documents that this Task may read."
@@ -116,7 +116,7 @@ class SourcesScreen(ReadingScreen[None]):
     def rows(self, width: int) -> Iterator[ListRow]:
         state = self._state
         if not capabilities_of(state.origin).has_library:
-            yield from paragraph(NO_SOURCES_ON_THE_WIRE, width, "plain")
+            yield from paragraph(NO_SOURCES_REPORTED, width, "plain")
             return
         if state.quotations and (state.quotations.quotations or state.quotations.caveat):
             yield from self._quotation_rows(state.quotations.quotations, width)

@@ -15,7 +15,7 @@ from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.text.runs import Run, fit, styled, width_of
 from duale_tui.ui.text.sections import Note
 from duale_tui.wording import (
-    NO_SOURCES_ON_THE_WIRE,
+    NO_SOURCES_REPORTED,
     QUOTATIONS_MEAN,
     STATUS_LABELS,
     cost_text,
@@ -113,7 +113,7 @@ def in_full(state: TaskState, prices: Prices | None, key: str, sources_key: str)
         text = f"{counted(len(state.sources), 'source')} in {documents}"
         notes.append(Note((Run(text, ("active",), SOURCES_LINK), lists_them), _INDENT))
     elif state.answer is not None and not capabilities_of(state.origin).has_library:
-        notes.append(_said(NO_SOURCES_ON_THE_WIRE, "quiet"))
+        notes.append(_said(NO_SOURCES_REPORTED, "quiet"))
     if state.usage:
         final = ", final answer included" if state.answer_turns else ""
         cost = f" · estimated cost {_cost(state, prices)}" if prices else ""
