@@ -128,11 +128,11 @@ class Paragraph(NamedTuple):
     """Its bullet or number, with any indentation before it."""
 
 
-class Table(NamedTuple):
+class TableBlock(NamedTuple):
     rows: "list[list[list[Block]]]"
 
 
-class Listing(NamedTuple):
+class CodeBlock(NamedTuple):
     """Text whose lines and spaces matter, such as code."""
 
     text: str
@@ -145,7 +145,7 @@ class Picture(NamedTuple):
     """Why some or all of it was not read."""
 
 
-Block = Paragraph | Table | Listing | Picture
+Block = Paragraph | TableBlock | CodeBlock | Picture
 
 
 class Builder:
@@ -170,7 +170,7 @@ class Builder:
         for block in blocks:
             if isinstance(block, Paragraph):
                 self._add_paragraph(block)
-            elif isinstance(block, Listing):
+            elif isinstance(block, CodeBlock):
                 self.write(listing(normalize("NFC", _INVISIBLE.sub("", block.text))))
             elif isinstance(block, Picture):
                 self._add_picture(block)
@@ -251,11 +251,11 @@ def _listed(kind: str, numbers: list[int]) -> str:
     return f"{kind}s {listed} were" if len(numbers) > 1 else f"{kind} {listed} was"
 
 
-def _pictures_in(block: Table) -> Iterator[Picture]:
+def _pictures_in(block: TableBlock) -> Iterator[Picture]:
     for inner in (inner for row in block.rows for cell in row for inner in cell):
         if isinstance(inner, Picture):
             yield inner
-        elif isinstance(inner, Table):
+        elif isinstance(inner, TableBlock):
             yield from _pictures_in(inner)
 
 
@@ -264,7 +264,7 @@ def _is_running_text(text: str) -> bool:
     return len(text) > 150 or (text.endswith((".", ";", ",")) and len(text.split()) > 8)
 
 
-def _is_for_layout(block: Table) -> bool:
+def _is_for_layout(block: TableBlock) -> bool:
     """Whether the table only arranges the page: it has one column, or a cell with a page's worth of paragraphs."""
     return all(len(row) < 2 for row in block.rows) or any(
         len(cell) > 1 and sum(len(inner.text) for inner in cell if isinstance(inner, Paragraph)) > 2_000
@@ -279,7 +279,7 @@ def flattened(blocks: Iterable[Block]) -> str:
     for block in blocks:
         if isinstance(block, Paragraph):
             texts.append(f"{block.marker} {block.text}")
-        elif isinstance(block, Listing):
+        elif isinstance(block, CodeBlock):
             texts.append(block.text)
         elif isinstance(block, Picture):
             texts.append("[Picture]")

@@ -15,7 +15,7 @@ from duale_tui.documents.readers.document import (
     Builder,
     Document,
     Paragraph,
-    Table,
+    TableBlock,
     flattened,
     whole_number,
 )
@@ -113,7 +113,7 @@ class _Walk:
                 sources = [element, *self._lineage(attribute(element, "tblPr/tblStyle"))]
                 fills = (_shade(shading) for each in sources for shading in each.iter("shd"))
                 in_table = look | on_background(*fills)
-                blocks.append(Table([self._row(row, in_table) for row in outermost(element, "tr")]))
+                blocks.append(TableBlock([self._row(row, in_table) for row in outermost(element, "tr")]))
             elif element.tag in _CHANGES:
                 blocks += self._blocks(element, look | _CHANGES[element.tag])
             elif element.tag == "AlternateContent" and len(element):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from duale_tui.documents.readers.document import Block, Paragraph, Table, whole_number
+from duale_tui.documents.readers.document import Block, Paragraph, TableBlock, whole_number
 from duale_tui.documents.readers.marks import Fragment, Look, in_font, marked
 from duale_tui.documents.readers.numbering import indented, numeral
 from duale_tui.documents.readers.options import ReadOptions
@@ -27,7 +27,7 @@ class Drawings:
                 yield from _paragraphs(found)
             elif found.tag == "tbl":
                 rows = found.findall("tr")
-                yield Table([[list(self.blocks(cell, part)) for cell in row.findall("tc")] for row in rows])
+                yield TableBlock([[list(self.blocks(cell, part)) for cell in row.findall("tc")] for row in rows])
             elif found.tag == "AlternateContent":
                 yield from next(filter(None, (list(self.blocks(choice, part)) for choice in found)), [])
             elif found.tag == "pic":

@@ -14,10 +14,10 @@ from duale_tui.documents.readers.document import (
     TOO_DEEP,
     Block,
     Builder,
+    CodeBlock,
     Document,
-    Listing,
     Paragraph,
-    Table,
+    TableBlock,
     UnreadableError,
     whole_number,
 )
@@ -59,21 +59,21 @@ def read_source(source: str, options: ReadOptions, picture_at: PictureAt) -> Doc
     return builder.build()
 
 
-def tables_of(data: bytes, options: ReadOptions) -> list[Table]:
+def tables_of(data: bytes, options: ReadOptions) -> list[TableBlock]:
     """Return a page's tables, with its other paragraphs as rows of one cell above the next table."""
-    tables = [Table([])]
+    tables = [TableBlock([])]
     pending = _parsed(_source(data, options), lambda _address: []).page[::-1]
     while pending:
         block = pending.pop()
-        if not isinstance(block, Table):
+        if not isinstance(block, TableBlock):
             tables[-1].rows.append([[block]])
             continue
         inner = [each for row in block.rows for cell in row for each in cell]
-        if any(isinstance(each, Table) for each in inner):  # It only lays out the page.
+        if any(isinstance(each, TableBlock) for each in inner):  # It only lays out the page.
             pending += reversed(inner)
         else:
             tables[-1].rows.extend(block.rows)
-            tables.append(Table([]))
+            tables.append(TableBlock([]))
     notes = tables.pop()
     if not tables:
         return [notes]
@@ -124,7 +124,7 @@ class _List:
 
 @dataclass
 class _OpenTable:
-    table: Table
+    table: TableBlock
     outside: list[Block]
     covered: dict[int, int] = field(default_factory=dict)
     """For each column, the last row that a cell from above reaches."""
@@ -209,7 +209,7 @@ class _Parser(HTMLParser):
     def end_paragraph(self) -> None:
         text, self._fragments = marked(self._fragments, self.unread), []
         if text.strip():
-            block = Listing(text.strip("\n")) if self._is_listing else Paragraph(text, self._level, self._marker)
+            block = CodeBlock(text.strip("\n")) if self._is_listing else Paragraph(text, self._level, self._marker)
             self._blocks.append(block)
             self._level, self._marker = 0, ""
         self._blocks += self._pictures
@@ -270,7 +270,7 @@ class _Parser(HTMLParser):
             items.next_number = number + 1
             self._marker = indented(f"{numeral(number, items.first)}." if items.first else "-", len(self._lists) - 1)
         elif tag == "table":
-            self._tables.append(_OpenTable(Table([]), self._blocks))
+            self._tables.append(_OpenTable(TableBlock([]), self._blocks))
             self._blocks.append(self._tables[-1].table)
         elif tag == "tr" and self._tables:
             self._tables[-1].table.rows.append([])

@@ -12,7 +12,7 @@ from duale_tui.documents.readers.document import (
     Builder,
     Document,
     Paragraph,
-    Table,
+    TableBlock,
     Unit,
     UnreadableError,
     flattened,
@@ -157,7 +157,7 @@ class _Walk:
             yield from self._list(element, style, counts, 1)
         elif element.tag == "table":
             rows = (outermost(row, "table-cell", "covered-table-cell") for row in outermost(element, "table-row"))
-            yield Table([[blocks for cell in row for blocks in self._repeated(cell)] for row in rows])
+            yield TableBlock([[blocks for cell in row for blocks in self._repeated(cell)] for row in rows])
         elif element.tag == "annotation":
             yield Paragraph(f"Comment by {element.findtext('creator') or 'someone'}: {flattened(self.blocks(element))}")
         elif element.tag in ("object", "object-ole"):

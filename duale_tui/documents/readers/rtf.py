@@ -17,7 +17,7 @@ from duale_tui.documents.readers.document import (
     Builder,
     Document,
     Paragraph,
-    Table,
+    TableBlock,
     UnreadableError,
     flattened,
 )
@@ -72,10 +72,10 @@ class _Flow:
         self.cell = []
 
     def end_row(self) -> None:
-        if self.blocks and isinstance(self.blocks[-1], Table):
+        if self.blocks and isinstance(self.blocks[-1], TableBlock):
             self.blocks[-1].rows.append(self.row)
         else:
-            self.blocks.append(Table([self.row]))
+            self.blocks.append(TableBlock([self.row]))
         self.row = []
 
     def ended(self) -> list[Block]:

@@ -7,10 +7,10 @@ by cell, so its lines are drawn out of order from the top down. That shows which
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
 
-from duale_tui.documents.readers.page.phrases import Phrase, Row, Rules, as_one, rows_of
+from duale_tui.documents.readers.page.phrases import Phrase, Rules, TextRow, as_one, rows_of
 
 
-def top_aligned(rows: list[Row], rules: Rules) -> Iterator[Row]:
+def top_aligned(rows: list[TextRow], rules: Rules) -> Iterator[TextRow]:
     """Yield the rows, with each band's cells moved up to begin on one row. Its other rows are marked as wrapped."""
     for band in bands(rows):
         cells = [rows_of(cell) for cell in _cells(band)] if len(band) > 1 else []
@@ -21,10 +21,10 @@ def top_aligned(rows: list[Row], rules: Rules) -> Iterator[Row]:
         step = (band[0].baseline - band[-1].baseline) / max(height - 1, 1)
         for line in range(height):
             phrases = [as_one(cell[line].phrases) for cell in cells if line < len(cell)]
-            yield Row(phrases, band[0].baseline - line * step, band[0].size, is_wrapped=line > 0)
+            yield TextRow(phrases, band[0].baseline - line * step, band[0].size, is_wrapped=line > 0)
 
 
-def bands(rows: list[Row]) -> Iterator[list[Row]]:
+def bands(rows: list[TextRow]) -> Iterator[list[TextRow]]:
     """Part the rows wherever all that is above was drawn before all that is below."""
     firsts_below = list(accumulate((min(each.order for each in row.phrases) for row in reversed(rows)), min))[::-1]
     start = last_above = 0
@@ -35,7 +35,7 @@ def bands(rows: list[Row]) -> Iterator[list[Row]]:
             start = index + 1
 
 
-def _cells(band: list[Row]) -> list[list[Phrase]]:
+def _cells(band: list[TextRow]) -> list[list[Phrase]]:
     """Part a band wherever all that is to the left stands clear of the rest, and was drawn before it."""
     phrases = sorted((phrase for row in band for phrase in row.phrases), key=lambda each: each.left)
     firsts_to_the_right = list(accumulate((each.order for each in reversed(phrases)), min))[::-1]
@@ -49,7 +49,7 @@ def _cells(band: list[Row]) -> list[list[Phrase]]:
     return cells
 
 
-def _is_one_row(band: list[Row], cells: list[list[Row]], rules: Rules) -> bool:
+def _is_one_row(band: list[TextRow], cells: list[list[TextRow]], rules: Rules) -> bool:
     """A whole table may be drawn column by column too. Its lines are rows of their own."""
     pairs = [(above.phrases[-1], below.phrases[0]) for cell in cells for above, below in pairwise(cell)]
     if any(above.is_figure and below.is_figure for above, below in pairs):
@@ -70,7 +70,7 @@ def _is_one_row(band: list[Row], cells: list[list[Row]], rules: Rules) -> bool:
     return all(wrapping) or (any(wrapping) and is_walled)
 
 
-def _wraps(cell: list[Row]) -> bool:
+def _wraps(cell: list[TextRow]) -> bool:
     """Whether several of its lines go on with a sentence."""
     texts = [" ".join(phrase.text for phrase in row.phrases) for row in cell]
     going_on = sum(" " in above and not above.endswith(":") and below[0].islower() for above, below in pairwise(texts))

@@ -11,20 +11,20 @@ from statistics import median
 from typing import NamedTuple
 
 from duale_tui.documents.readers.page.bands import bands
-from duale_tui.documents.readers.page.phrases import RIGHT_TO_LEFT, UNSPACED_LETTER, Phrase, Row, Rules, rows_of
+from duale_tui.documents.readers.page.phrases import RIGHT_TO_LEFT, UNSPACED_LETTER, Phrase, Rules, TextRow, rows_of
 
 MAX_DEPTH = 8
 MAX_GUTTERS = 12
 
 
 class _Split(NamedTuple):
-    rows: list[Row]
+    rows: list[TextRow]
     x: float
     is_by_column: bool
     """Whether the page draws all of one side before the other."""
 
 
-def regions(phrases: list[Phrase], rules: Rules, depth: int = 0) -> Iterator[list[Row]]:
+def regions(phrases: list[Phrase], rules: Rules, depth: int = 0) -> Iterator[list[TextRow]]:
     """Yield the rows of each region, in reading order."""
     rows = rows_of(phrases)
     splits = _splits(rows, rules) if depth < MAX_DEPTH else ()
@@ -44,16 +44,16 @@ def regions(phrases: list[Phrase], rules: Rules, depth: int = 0) -> Iterator[lis
         yield from regions(part, rules, depth + 1)
 
 
-def _phrases(rows: list[Row]) -> list[Phrase]:
+def _phrases(rows: list[TextRow]) -> list[Phrase]:
     return [phrase for row in rows for phrase in row.phrases]
 
 
-def _sides(rows: list[Row], x: float) -> tuple[list[Phrase], list[Phrase]]:
+def _sides(rows: list[TextRow], x: float) -> tuple[list[Phrase], list[Phrase]]:
     phrases = _phrases(rows)
     return [each for each in phrases if each.left < x], [each for each in phrases if each.left >= x]
 
 
-def _splits(rows: list[Row], rules: Rules) -> Iterator[_Split]:
+def _splits(rows: list[TextRow], rules: Rules) -> Iterator[_Split]:
     for x in _gutters(_phrases(rows)):
         crossed = {row for row in rows if any(each.left < x < each.right for each in row.phrases)}
         for is_crossed, group in groupby(rows, key=crossed.__contains__):
@@ -78,13 +78,13 @@ def _gutters(phrases: list[Phrase]) -> list[float]:
     return [3 * start - 0.5 for start in firsts[:MAX_GUTTERS]]
 
 
-def _changes_of_side(rows: list[Row], x: float) -> int:
+def _changes_of_side(rows: list[TextRow], x: float) -> int:
     """Return how often the drawing goes from one side of `x` to the other."""
     drawn = sorted(_phrases(rows), key=lambda each: each.order)
     return sum((first.left < x) != (second.left < x) for first, second in pairwise(drawn))
 
 
-def _stretches(rows: list[Row], x: float) -> list[list[Row]]:
+def _stretches(rows: list[TextRow], x: float) -> list[list[TextRow]]:
     """Part the rows where both sides leave a blank line."""
     baselines = [row.baseline for row in rows if row.phrases[0].left < x]
     usual = median([above - below for above, below in pairwise(baselines)] or [0])
@@ -96,11 +96,11 @@ def _stretches(rows: list[Row], x: float) -> list[list[Row]]:
     return stretches
 
 
-def _trimmed(rows: list[Row], x: float) -> list[Row]:
+def _trimmed(rows: list[TextRow], x: float) -> list[TextRow]:
     """Leave out what only happens to have a gap at the same place, such as a table above the columns."""
     stretches = _stretches(rows, x)
 
-    def is_stranger(stretch: list[Row]) -> bool:
+    def is_stranger(stretch: list[TextRow]) -> bool:
         return all(_sides(stretch, x)) and not any(map(_is_wordy, _phrases(stretch)))
 
     for end in (0, -1):

@@ -11,7 +11,7 @@ from statistics import median, median_low
 
 from duale_tui.documents.readers.marks import Fragment
 from duale_tui.documents.readers.page.bands import top_aligned
-from duale_tui.documents.readers.page.phrases import RIGHT_TO_LEFT, Box, Phrase, Row, Rules, joined
+from duale_tui.documents.readers.page.phrases import RIGHT_TO_LEFT, Box, Phrase, Rules, TextRow, joined
 
 MAX_COLUMNS = 100
 
@@ -71,9 +71,9 @@ def line_of(phrases: list[Phrase]) -> Line:
     return Line(text.strip(), Box(phrases[0].left, longest.baseline, right, longest.baseline + 1.15 * longest.size))
 
 
-def lines_and_grids(region: list[Row], rules: Rules, continued: Grid | None = None) -> Iterator[Line | Grid]:
+def lines_and_grids(region: list[TextRow], rules: Rules, continued: Grid | None = None) -> Iterator[Line | Grid]:
     """`continued` is the table that ends the page before, which these rows may go on with."""
-    rows = list(top_aligned([Row(joined(row.phrases, rules), row.baseline, row.size) for row in region], rules))
+    rows = list(top_aligned([TextRow(joined(row.phrases, rules), row.baseline, row.size) for row in region], rules))
     limit = max((row.phrases[-1].right for row in rows), default=0)
     start = 0
     while start < len(rows):
@@ -87,7 +87,7 @@ def lines_and_grids(region: list[Row], rules: Rules, continued: Grid | None = No
         start = stop
 
 
-def _has_cells(row: Row) -> bool:
+def _has_cells(row: TextRow) -> bool:
     """A clause's number or a bullet stands apart from its text, and is still no cell."""
     first, *others = row.phrases
     if len(others) == 1 and _MARKER.fullmatch(first.text) and not others[0].is_figure:
@@ -95,7 +95,7 @@ def _has_cells(row: Row) -> bool:
     return bool(others)
 
 
-def _end_of_table(rows: list[Row], start: int, rules: Rules) -> int:
+def _end_of_table(rows: list[TextRow], start: int, rules: Rules) -> int:
     """Return the index after the last row that keeps to the columns of those from `start` on."""
     if not _has_cells(rows[start]):
         return start + 1
@@ -136,7 +136,7 @@ def _is_set_off(step: float, steps: list[float]) -> bool:
     return bool(steps) and step > 1.5 * median_low(steps[-9:])
 
 
-def _is_in_same_box(above: Row, row: Row, fullest: Row, rules: Rules) -> bool:
+def _is_in_same_box(above: TextRow, row: TextRow, fullest: TextRow, rules: Rules) -> bool:
     """Whether a line has a drawn wall to its left, and nothing drawn between it and the line above."""
     first = row.phrases[0]
     heights = above.baseline + 1, row.baseline + 1
@@ -144,7 +144,7 @@ def _is_in_same_box(above: Row, row: Row, fullest: Row, rules: Rules) -> bool:
     return is_walled and not rules.part_rows(above, row, first.left - 1.5)
 
 
-def _shares_gutter(row: Row, other: Row) -> bool:
+def _shares_gutter(row: TextRow, other: TextRow) -> bool:
     return any(
         min(second.left, other_second.left) - max(first.right, other_first.right) > 0
         for first, second in pairwise(row.phrases)
@@ -152,7 +152,7 @@ def _shares_gutter(row: Row, other: Row) -> bool:
     )
 
 
-def _fits(row: Row, other: Row) -> bool:
+def _fits(row: TextRow, other: TextRow) -> bool:
     """Whether two rows have the same columns, though either may leave some empty."""
     fewer, more = sorted((row.phrases, other.phrases), key=len)
     matches = [[each for each in more if each.overlaps(phrase.left, phrase.right)] for phrase in fewer]
@@ -168,19 +168,19 @@ def _line_up(first: Phrase, second: Phrase) -> bool:
     return min(abs(left), abs(right), abs(left + right) / 2) < 0.6 * first.size
 
 
-def _spans_columns(row: Row, other: Row) -> bool:
+def _spans_columns(row: TextRow, other: TextRow) -> bool:
     left, right = row.phrases[0].left, row.phrases[-1].right
     return sum(each.overlaps(left, right) for each in other.phrases) > 1
 
 
-def _may_be_wrapped(row: Row, above: Row, step: float) -> bool:
+def _may_be_wrapped(row: TextRow, above: TextRow, step: float) -> bool:
     first = row.phrases[0]
     if first.left > above.phrases[0].right:
         return step < 2.2
     return step < 1.5 and not (first.text[0].isupper() or first.text[0].isdigit())
 
 
-def _grid(rows: list[Row], rules: Rules, continued: Grid | None) -> Grid | None:
+def _grid(rows: list[TextRow], rules: Rules, continued: Grid | None) -> Grid | None:
     if continued and _continues(rows, continued):
         columns = continued.columns
         header = [[[Line(each.text, each.box) for each in cell] for cell in continued.rows[0]]]
@@ -199,7 +199,7 @@ def _grid(rows: list[Row], rules: Rules, continued: Grid | None) -> Grid | None:
     return Grid([*header, *lines], box, columns)
 
 
-def _has_two_headers(rows: list[Row]) -> bool:
+def _has_two_headers(rows: list[TextRow]) -> bool:
     """Whether the first row only groups the columns that the second one names."""
     if len(rows) < 3 or len(rows[0].phrases) >= len(rows[1].phrases) - 1:
         return False
@@ -207,7 +207,7 @@ def _has_two_headers(rows: list[Row]) -> bool:
     return are_labels and any(each.is_figure for each in rows[2].phrases)
 
 
-def _is_centred_group(phrase: Phrase, rows: list[Row]) -> bool:
+def _is_centred_group(phrase: Phrase, rows: list[TextRow]) -> bool:
     """Whether a phrase of the first row stands over the gap between two names, and so groups their columns."""
     return _has_two_headers(rows) and any(
         abs(first.left + second.right - phrase.left - phrase.right) < 2 * phrase.size
@@ -215,7 +215,7 @@ def _is_centred_group(phrase: Phrase, rows: list[Row]) -> bool:
     )
 
 
-def _as_one_header(groups: Row, names: list[list[Line]], columns: list[_Column]) -> list[list[Line]]:
+def _as_one_header(groups: TextRow, names: list[list[Line]], columns: list[_Column]) -> list[list[Line]]:
     """Only a table's first row is repeated in each of its passages, so it has to name the columns."""
     for phrase in groups.phrases:
         following = sum(column.left < phrase.left for column in columns)
@@ -225,7 +225,7 @@ def _as_one_header(groups: Row, names: list[list[Line]], columns: list[_Column])
     return names
 
 
-def _continues(rows: list[Row], grid: Grid) -> bool:
+def _continues(rows: list[TextRow], grid: Grid) -> bool:
     """Whether these rows have no header of their own, and keep to the columns of a table that has one."""
     header = " ".join(line.text for cell in grid.rows[0] for line in cell)
     if len(grid.columns) < 3 or not all(grid.rows[0][1:]) or re.search(r"\d[.,]\d|(?<!\d)\d{1,3}(?!\d)", header):
@@ -244,7 +244,7 @@ def _places_or_nearest(phrase: Phrase, columns: list[_Column]) -> list[int]:
     return _places(phrase, columns) or [min(range(len(columns)), key=lambda n: abs(columns[n].left - phrase.left))]
 
 
-def _columns(rows: list[Row]) -> list[_Column]:
+def _columns(rows: list[TextRow]) -> list[_Column]:
     """The fullest rows set the columns, so that a heading over several of them joins none."""
     columns: list[_Column] = []
     spanning: list[Phrase] = []
@@ -273,7 +273,7 @@ def _columns(rows: list[Row]) -> list[_Column]:
     return merged
 
 
-def _are_one_column(first: _Column, second: _Column, spanning: list[Phrase], rows: list[Row]) -> bool:
+def _are_one_column(first: _Column, second: _Column, spanning: list[Phrase], rows: list[TextRow]) -> bool:
     together = first.rows & second.rows
     if not together and (first.is_only_a_header or second.is_only_a_header):
         return True  # A header is at the left of its column, and the figures at the right.
@@ -287,7 +287,7 @@ def _are_one_column(first: _Column, second: _Column, spanning: list[Phrase], row
     return across > len(together)  # The gap was only a wide space in justified text.
 
 
-def _is_table(rows: list[Row], columns: list[_Column], rules: Rules) -> bool:
+def _is_table(rows: list[TextRow], columns: list[_Column], rules: Rules) -> bool:
     with_cells = [row for row in rows if _has_cells(row)]
     counts = Counter(index for column in columns for index in column.rows)
     if len(with_cells) < 2 or sum(count > 1 for count in counts.values()) < 2:
@@ -301,7 +301,7 @@ def _is_table(rows: list[Row], columns: list[_Column], rules: Rules) -> bool:
     return gap > 1.8 or has_figures or is_walled or max(starts.values()) >= max(3, len(with_cells) / 2)
 
 
-def _cells(row: Row, columns: list[_Column]) -> list[list[Phrase]]:
+def _cells(row: TextRow, columns: list[_Column]) -> list[list[Phrase]]:
     cells: list[list[Phrase]] = [[] for _ in columns]
     for phrase in row.phrases:
         places = _places_or_nearest(phrase, columns)
@@ -317,7 +317,7 @@ def _cells(row: Row, columns: list[_Column]) -> list[list[Phrase]]:
 _Cells = list[list[Phrase]]
 
 
-def _table_rows(rows: list[Row], cells: list[_Cells], columns: list[_Column], rules: Rules) -> list[list[_Cells]]:
+def _table_rows(rows: list[TextRow], cells: list[_Cells], columns: list[_Column], rules: Rules) -> list[list[_Cells]]:
     """Group the rows of the page into those of the table, whose cells may wrap over several lines."""
     middles = [(column.left + column.right) / 2 for column in columns]
     # A line under a word is below that word alone. One under a row starts before its text, or is below several cells.

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from itertools import pairwise
 
-from duale_tui.documents.readers.page.phrases import Box, Row
+from duale_tui.documents.readers.page.phrases import Box, TextRow
 
 _AMOUNT = re.compile(
     r"(?<![\d.])\d+[.,]\d\d(?![\d.])|\d[,'’]\d{3}(?!\d)|(?<![\d.])\d{1,3}\.\d{3}(?![\d.])|\d ?[%$€£¥元円]|[$€£¥₹] ?\d"
@@ -17,7 +17,7 @@ _BEFORE_PAGE_NUMBER = re.compile(rf"(?:^|\t|[|•·–—\[(-]|\b(?:{_PAGE_WORD}
 _AFTER_PAGE_NUMBER = re.compile(r" ?(?:$|\t|[|•·–—\])/(-]|\w{1,3} \d|[页頁])")
 
 
-def edge_rows(rows: list[Row], page: Box) -> Iterator[Row]:
+def edge_rows(rows: list[TextRow], page: Box) -> Iterator[TextRow]:
     """Yield the rows that stand apart at the top or the bottom."""
     for inwards in (rows[:5], rows[::-1][:5]):
         for count, (row, following) in enumerate(pairwise(inwards), 1):
@@ -30,7 +30,7 @@ def edge_rows(rows: list[Row], page: Box) -> Iterator[Row]:
                 break
 
 
-def running_rows(edges: dict[int, list[Row]]) -> list[Row]:
+def running_rows(edges: dict[int, list[TextRow]]) -> list[TextRow]:
     """Given each page's edge rows, return those that come back at one height with the same words or a page number."""
     heights = Counter(height for rows in edges.values() for height in {_height(row) for row in rows})
     signatures = {
@@ -44,11 +44,11 @@ def running_rows(edges: dict[int, list[Row]]) -> list[Row]:
     return [row for row, found in signatures.items() if any(counts[each] >= enough for each in found)]
 
 
-def _height(row: Row) -> int:
+def _height(row: TextRow) -> int:
     return round(row.baseline / 4)
 
 
-def _signatures(row: Row, page: int, pages: int) -> Iterator[Hashable]:
+def _signatures(row: TextRow, page: int, pages: int) -> Iterator[Hashable]:
     text = "\t".join(phrase.text for phrase in row.phrases)
     # Many invoices have the same total, and each needs its own. Its number may be the page's by chance.
     if _AMOUNT.search(text) and not re.search(

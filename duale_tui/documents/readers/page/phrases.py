@@ -66,7 +66,7 @@ class Rules:
     def part_sideways(self, left: float, right: float, y: float) -> bool:
         return any(rule.start <= y <= rule.end for rule in _between(self.upright, left, right))
 
-    def part_rows(self, above: "Row", below: "Row", x: float) -> bool:
+    def part_rows(self, above: "TextRow", below: "TextRow", x: float) -> bool:
         rules = _between(self.level, below.baseline + 0.6 * below.size, above.baseline)
         return any(rule.start <= x <= rule.end for rule in rules)
 
@@ -117,7 +117,7 @@ class Phrase:
 
 
 @dataclass(eq=False)
-class Row:
+class TextRow:
     phrases: list[Phrase]
     """From left to right."""
     baseline: float
@@ -141,13 +141,13 @@ def as_one(phrases: list[Phrase]) -> Phrase:
     return reduce(_join, phrases)
 
 
-def rows_of(phrases: Iterable[Phrase]) -> list[Row]:
+def rows_of(phrases: Iterable[Phrase]) -> list[TextRow]:
     """Return the rows from the top down."""
-    rows: list[Row] = []
+    rows: list[TextRow] = []
     longest = 0
     for phrase in sorted(phrases, key=lambda each: -each.baseline):
         if not rows or not _is_in_row(phrase, rows[-1]):
-            rows.append(Row([], phrase.baseline, phrase.size))
+            rows.append(TextRow([], phrase.baseline, phrase.size))
             longest = 0
         row = rows[-1]
         row.phrases.append(phrase)
@@ -158,7 +158,7 @@ def rows_of(phrases: Iterable[Phrase]) -> list[Row]:
     return rows
 
 
-def _is_in_row(phrase: Phrase, row: Row) -> bool:
+def _is_in_row(phrase: Phrase, row: TextRow) -> bool:
     drop = row.baseline - phrase.baseline
     smaller, larger = sorted((row.size, phrase.size))
     if drop > larger:

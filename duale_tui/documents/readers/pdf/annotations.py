@@ -15,7 +15,7 @@ _TICKED = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
 _NOT_SHOWN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
 
 
-class Entry(NamedTuple):
+class Annotation(NamedTuple):
     name: str
     text: str
     box: Box
@@ -23,8 +23,8 @@ class Entry(NamedTuple):
 
 @dataclass
 class Annotations:
-    fields: list[Entry] = field(default_factory=list)
-    comments: list[Entry] = field(default_factory=list)
+    fields: list[Annotation] = field(default_factory=list)
+    comments: list[Annotation] = field(default_factory=list)
     struck: list[Box] = field(default_factory=list)
     """The stretches of text that are marked as struck out."""
     strokes: list[Box] = field(default_factory=list)
@@ -50,11 +50,11 @@ def _add(found: Annotations, annotation: Any, kind: int, form: Any, turns: int) 
     if kind == raw.FPDF_ANNOT_WIDGET:
         name, value = _field(annotation, form)
         if value and not is_hidden:
-            found.fields.append(Entry(name, value, box))
+            found.fields.append(Annotation(name, value, box))
         return
     text = string_from(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")
     if text:
-        found.comments.append(Entry("Pending insertion" if kind == raw.FPDF_ANNOT_CARET else "Comment", text, box))
+        found.comments.append(Annotation("Pending insertion" if kind == raw.FPDF_ANNOT_CARET else "Comment", text, box))
     if is_hidden:
         return
     if kind == raw.FPDF_ANNOT_STRIKEOUT:

@@ -13,7 +13,7 @@ from duale_tui.documents.readers.document import MAX_CHARACTERS, TOO_MUCH_TEXT, 
 from duale_tui.documents.readers.marks import Fragment
 from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.page.phrases import Box, Gap, Phrase, Rules, joined
-from duale_tui.documents.readers.pdf.annotations import Entry, annotations_of
+from duale_tui.documents.readers.pdf.annotations import Annotation, annotations_of
 from duale_tui.documents.readers.pdf.graphics import DrawnPicture, Graphics
 from duale_tui.documents.readers.pdf.words import PageText, Words
 from duale_tui.documents.readers.pictures import MAX_PICTURES, TOO_MANY_PICTURES, picture_of
@@ -220,7 +220,7 @@ def _beside(box: Box, printed: list[Phrase]) -> Phrase | None:
     return min(in_line, key=lambda each: max(box.left - each.right, each.left - box.right), default=None)
 
 
-def _add_field(page: Page, entry: Entry, printed: list[Phrase]) -> None:
+def _add_field(page: Page, entry: Annotation, printed: list[Phrase]) -> None:
     """Put a value where the page shows it, if it has a printed label there. The field's own name may be "f1_07"."""
     box, label = entry.box, _beside(entry.box, printed)
     reach = box._replace(top=box.top + 14)
@@ -236,7 +236,7 @@ def _add_field(page: Page, entry: Entry, printed: list[Phrase]) -> None:
     )
 
 
-def _comment(entry: Entry, printed: list[Phrase]) -> str:
+def _comment(entry: Annotation, printed: list[Phrase]) -> str:
     label = _beside(entry.box, printed)
     if label is None:
         return f"{entry.name}: {entry.text}"

@@ -11,7 +11,7 @@ from duale_tui.documents.readers.marks import HIDDEN_TEXT
 from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.page.grids import Grid, Line, line_of
 from duale_tui.documents.readers.page.margins import edge_rows, running_rows
-from duale_tui.documents.readers.page.phrases import Box, Row, rows_of
+from duale_tui.documents.readers.page.phrases import Box, TextRow, rows_of
 from duale_tui.documents.readers.page.prose import ends_mid_sentence, laid_out, mend_hyphens, written
 from duale_tui.documents.readers.pdf.calls import string_from
 from duale_tui.documents.readers.pdf.pages import Page, PageReader
@@ -77,7 +77,7 @@ def _is_titled(line: Line, title: str) -> bool:
     return text.endswith(title) and bool(_NUMBER_OF_HEADING.fullmatch(text[: -len(title)]))
 
 
-def _is_heading(row: Row, rows: list[Row], titles: list[str]) -> bool:
+def _is_heading(row: TextRow, rows: list[TextRow], titles: list[str]) -> bool:
     """A running header may say the same as a heading, in smaller type."""
     line = line_of(row.phrases)
     own = [title for title in titles if _is_titled(line, title)]
@@ -85,7 +85,7 @@ def _is_heading(row: Row, rows: list[Row], titles: list[str]) -> bool:
     return any(not any(_is_titled(each, title) for each in larger) for title in own)
 
 
-def _take_out_running_rows(pages: list[Page], bookmarks: dict[int, list[tuple[str, int]]]) -> list[Row]:
+def _take_out_running_rows(pages: list[Page], bookmarks: dict[int, list[tuple[str, int]]]) -> list[TextRow]:
     edges = {}
     for page in pages:
         rows = rows_of(page.phrases)
