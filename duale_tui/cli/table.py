@@ -68,16 +68,17 @@ async def main(arguments: Namespace, settings: Settings) -> Exit:
         with leaving_signals() as signals:
             selection = await tables.start(plan)
             _announce(selection, plan)
+            shown = await tables.with_gone_rows(selection)
             if arguments.detach:
                 await _detach(workspace, tables, selection, arguments, signals)
             else:
-                await _Watcher(workspace, tables, selection, as_json=arguments.json).watch(signals)
+                await _Watcher(workspace, tables, shown, as_json=arguments.json).watch(signals)
             if file:
-                await _write(tables, selection, file, is_unattended=arguments.detach)
+                await _write(tables, shown, file, is_unattended=arguments.detach)
             if arguments.detach:
                 return Exit.OK
             if not file and not arguments.json:
-                console.result(await export.as_printed_csv(tables, selection))
+                console.result(await export.as_printed_csv(tables, shown))
             await tables.mark_read(selection.table)
             return _conclude(selection, file)
 

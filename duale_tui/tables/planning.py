@@ -105,7 +105,8 @@ class Planner:
         changes = await anyio.to_thread.run_sync(compare, rows, known, abandon_on_cancel=True)
         judged = await RowReader(self._workspace, request.definition).under_grants(changes.found)
         own = await self._store.look(partial(_row_ids_of, request, judged))
-        return changes._replace(found=judged, gone=[row for row in changes.gone if row.id in own])
+        present = {row.id for row in known if row.id in own and not row.is_gone}
+        return changes._replace(found=judged, gone=[row for row in changes.gone if row.id in present])
 
     async def _may_replace(self, cell: Cell, *, retry: bool, is_chosen: bool) -> bool:
         if cell.status.is_busy or not cell.can_be_asked:

@@ -57,3 +57,13 @@ def test_a_folder_is_one_row_read_with_its_amendments(cli, go_local, data_dir):
     Path("docs/acme/scan.pdf").write_bytes(b"%PDF-1.7 no more")
     assert "part of its file could not be read (scan.pdf: " in by_name(cli(*command))["acme"][-1]
     assert (cli(*command).status, task_count(data_dir)) == (0, 3)
+
+
+def test_a_row_whose_file_is_gone_is_announced_once_and_stays_in_the_output(cli):
+    contracts()
+    cli(*TYPED)
+    Path("docs/a.md").unlink()
+    first, second = cli(*TYPED), cli(*TYPED)
+    assert ("1 gone" in first.err, "1 gone" in second.err, second.status) == (True, False, 0)
+    assert by_name(second)["a.md"][0] == "30"
+    assert "its file is gone" in by_name(second)["a.md"][-1]
