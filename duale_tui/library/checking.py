@@ -38,11 +38,21 @@ NOT_RETRIEVED = "this Task did not retrieve that document"
 
 
 async def check_quotations(
-    library: Library, answer: str, retrieved: Sequence[Source] = (), scope: Scope = FOLDER, asked: Sequence[str] = ()
+    library: Library,
+    answer: str | list[Quoted],
+    retrieved: Sequence[Source] = (),
+    scope: Scope = FOLDER,
+    asked: Sequence[str] = (),
 ) -> QuotationsChecked:
-    """Look for each quotation of `answer`. One that only repeats what the user `asked` gets no mark."""
+    """Look for each quotation of `answer`, which is prose or already a list of them.
+
+    One that only repeats what the user `asked` gets no mark.
+    """
     thread = anyio.CapacityLimiter(1)
-    every_quoted = await anyio.to_thread.run_sync(quotations_in, answer, limiter=thread)
+    if isinstance(answer, str):
+        every_quoted = await anyio.to_thread.run_sync(quotations_in, answer, limiter=thread)
+    else:
+        every_quoted = answer
     if every_quoted and not scope.attachments_only:
         with anyio.move_on_after(MAX_SECONDS):
             await library.index_once()

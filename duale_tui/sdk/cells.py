@@ -1,10 +1,14 @@
 """What makes a Task a table's cell, the instruction that a model gets for one, and how silence is told."""
 
 import re
+from collections.abc import Iterable
 from typing import Literal
 
 from duale_tui.sdk.record import Record
 from duale_tui.text.cleaning import clean
+
+MAX_QUOTATIONS = 50
+"""Of one typed answer."""
 
 NOT_SAID = "The document does not say."
 """What a table shows when the document is silent, which differs from an answer and from a failure."""
@@ -52,6 +56,12 @@ def cell_instruction(question: str, cell: CellRules | None) -> str:
     if cell is None:
         return question
     return "\n\n".join(filter(None, [cell.rules, question, _HOW_TO_ANSWER[cell.answer]]))
+
+
+def distinct_quotations(listed: Iterable[str]) -> list[str]:
+    """Return the quotations that a typed answer lists, as they are shown and checked."""
+    texts = dict.fromkeys(" ".join(each.split()) for each in listed if each.strip())
+    return [*texts][:MAX_QUOTATIONS]
 
 
 def says_nothing(text: str) -> bool:

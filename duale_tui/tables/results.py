@@ -7,7 +7,7 @@ from typing import Any
 
 from duale_tui.documents.quotations import quotations_in
 from duale_tui.sdk.backend import capabilities_of
-from duale_tui.sdk.cells import finds_nothing
+from duale_tui.sdk.cells import distinct_quotations, finds_nothing
 from duale_tui.sdk.events import TaskStopped
 from duale_tui.sdk.libraries import FAULTS_OF_THE_FILE
 from duale_tui.sdk.state import TaskState
@@ -16,8 +16,6 @@ from duale_tui.tables.model import CellStatus, Reading, Result
 from duale_tui.tables.values import Value, ValueTypeError, as_text, description_of, parse_value
 from duale_tui.text.cleaning import well_formed
 from duale_tui.workspace.lifetime import ended_with_process
-
-MAX_QUOTATIONS = 50
 
 
 def result_of(state: TaskState, column: Column) -> Result:
@@ -114,8 +112,7 @@ def _typed_parts(fields: dict[str, Any]) -> tuple[Value, Sequence[str]]:
     quoted = fields.get("quotations")
     if "value" not in fields or not (isinstance(quoted, list) and all(isinstance(each, str) for each in quoted)):
         raise ValueTypeError("The answer does not have quotations and a value.")
-    texts = dict.fromkeys(" ".join(each.split()) for each in quoted if each.strip())
-    return fields["value"], [*texts][:MAX_QUOTATIONS]
+    return fields["value"], distinct_quotations(quoted)
 
 
 def _literally(text: str) -> str:

@@ -157,3 +157,11 @@ def test_a_table_says_why_it_waits(cli, go_local, monkeypatch):
     write(a=CLAUSE)
     ran = cli("table", LAW, "--each", "docs")
     assert (ran.status, "Waiting: " in ran.err) == (0, True)
+
+
+def test_a_typed_cells_own_task_has_the_marks_of_its_quotations(cli, go_local, one_column):
+    go_local(typed(90, "90 days", "with ... written notice", "ninety days of notice"))
+    (cell,) = cli(*TYPED, "--json").lines
+    (task,) = json.loads(cli("export", cell["task_id"], "--format", "json").out)["tasks"]
+    marks = [(bool(each["found_in"]), each.get("left_out") or "") for each in task["quotations"]]
+    assert marks == [(True, ""), (True, "90 days of"), (False, "")]

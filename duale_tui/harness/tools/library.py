@@ -9,6 +9,7 @@ from typing import Any
 import anyio
 
 from duale_tui.documents.passages import DocumentText, Passage
+from duale_tui.documents.quotations import Quoted
 from duale_tui.documents.readers.options import Progress
 from duale_tui.harness.models.model import json_tokens
 from duale_tui.harness.tools.data_query import DATA_QUERY, has_tables, run_data_query
@@ -125,7 +126,7 @@ class LibraryTools:
 
     async def check_quotations(
         self,
-        answer: str,
+        answer: str | list[Quoted],
         attachments: Sequence[AttachedFile],
         *,
         attachments_only: bool,

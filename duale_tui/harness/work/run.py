@@ -6,6 +6,7 @@ log exactly once: Stopped if a Stop came, even one that raced the answer; otherw
 No exception leaves it, since one Task must never end the others.
 """
 
+import json
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from datetime import datetime
 import anyio
 import anyio.lowlevel
 
+from duale_tui.documents.quotations import Quoted
 from duale_tui.harness import problems
 from duale_tui.harness.history import History, HistorySegment
 from duale_tui.harness.limits import MAX_INHERITED_SOURCES, Patience, work_cutoff
@@ -34,6 +36,7 @@ from duale_tui.harness.work.executor import ExecutorRun
 from duale_tui.harness.work.reading import DocumentReading
 from duale_tui.harness.work.rewording import Rewordings
 from duale_tui.library.library import Scope
+from duale_tui.sdk.cells import distinct_quotations
 from duale_tui.sdk.errors import ProblemError, StorageError
 from duale_tui.sdk.events import (
     Answer,
@@ -47,6 +50,7 @@ from duale_tui.sdk.events import (
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import PROGRAM_CLOSED, TaskRequest, is_prose
 from duale_tui.sdk.tools import ToolDefinition
+from duale_tui.text.cleaning import well_formed
 
 logger = logging.getLogger(__name__)
 
@@ -203,16 +207,19 @@ class TaskRun:
         return tools, [tool.definition for tool in tools.values()]
 
     async def _check_quotations(self, answer: Answer, history: History, work: Assignment) -> None:
-        if not (self._setup.uses_library and is_prose(work.options.response_format)):
+        is_typed = self._request.cell is not None and self._request.cell.answer == "typed"
+        if not (self._setup.uses_library and (is_typed or is_prose(work.options.response_format))):
             return
+        # What a typed answer lists is offered as evidence, even if the question has the same words.
+        asked = [] if is_typed else [each.entries[0].text for each in [*history.inherited, history.own]]
         with anyio.move_on_after(_QUOTATION_SECONDS):
             try:
                 checked = await self._resources.library.check_quotations(
-                    answer.text,
+                    _listed_quotations(answer) if is_typed else answer.text,
                     work.context.documents(),
                     attachments_only=bool(work.options.attachments_only),
                     sources=self._sources(history),
-                    asked=[each.entries[0].text for each in [*history.inherited, history.own]],
+                    asked=asked,
                 )
             except Exception:
                 # The answer is written, and no fault in this check is worth losing it for.
@@ -229,3 +236,8 @@ class TaskRun:
         retrieved = (source for segment in segments for entry in segment.entries for source in entry.sources)
         distinct = {each.stretch: each for each in retrieved}
         return [source for source in distinct.values() if self._resources.library.permits(source.document)]
+
+
+def _listed_quotations(answer: Answer) -> list[Quoted]:
+    listed = well_formed(json.loads(answer.text))["quotations"]
+    return [Quoted(text) for text in distinct_quotations(listed)]
