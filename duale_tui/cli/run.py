@@ -18,6 +18,7 @@ from duale_tui.documents.store import made_attachment
 from duale_tui.files import typed_path
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.clock import SystemClock
+from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.deadlines import parse_deadline
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.events import ToolCallOutcome
@@ -47,7 +48,9 @@ async def main(arguments: Namespace, settings: Settings) -> Exit:
                 if status is Exit.OK:
                     await stay_behind(workspace, arguments.waiter, signals)
                 return status
-            status = await watcher.watch(signals, stops=True)
+            async with background_tasks() as group:
+                group.start_soon(watcher.report_indexing)
+                status = await watcher.watch(signals, stops=True)
         return _judge_calls(state) if arguments.strict and status is Exit.OK else status
 
 

@@ -10,13 +10,16 @@ from duale_tui.cli import console
 from duale_tui.cli.console import Exit, OutputError
 from duale_tui.cli.reports import JsonReport, Report, TextReport
 from duale_tui.config.settings import Settings
+from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.concurrency import background_tasks
-from duale_tui.sdk.events import Envelope, Notice, TaskSending
+from duale_tui.sdk.errors import UsageError
+from duale_tui.sdk.events import ContentDelta, Envelope, Notice, TaskSending
 from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.text.cleaning import one_line
 from duale_tui.workspace.workspace import Workspace
 
 ANNOUNCE_WITHIN_SECONDS = 2.0
+INDEXING_REPORT_SECONDS = 5.0
 
 _EXITS = {
     Status.COMPLETED: Exit.OK,
@@ -40,6 +43,7 @@ class HeadlessWatcher:
         self._notices_told = 0
         self._approvals_told: set[str] = set()
         self._begun = False
+        self._has_text = False
         self._output_fault: OutputError | None = None
 
     async def watch(self, signals: AsyncIterator[int], *, stops: bool, earlier: Iterable[Envelope] = ()) -> Exit:
@@ -92,6 +96,24 @@ class HeadlessWatcher:
         console.remark(f"Accepted. To follow it: duale-tui watch {state.task_id}")
         return Exit.OK
 
+    async def report_indexing(self) -> None:
+        """Say now and then how far the Library is, since scans can take minutes. It never breaks into the answer."""
+        if not capabilities_of(self._state.origin).has_library:
+            return
+        said = ""
+        while True:
+            await anyio.sleep(INDEXING_REPORT_SECONDS)
+            if self._has_text:
+                return
+            try:
+                library = await self._workspace.backends.library(self._state.origin)
+            except UsageError:  # its folder has gone, which the Task reports itself
+                return
+            summary = one_line(library.summary())
+            if library.progress and summary != said:
+                console.remark(summary)
+                said = summary
+
     def conclude(self) -> Exit:
         if self._output_fault:
             raise self._output_fault
@@ -114,6 +136,8 @@ class HeadlessWatcher:
         if isinstance(envelope.event, TaskSending) or (isinstance(envelope.event, Notice) and not self._begun):
             return
         self._begin()
+        if isinstance(envelope.event, ContentDelta):
+            self._has_text = True
         if not isinstance(envelope.event, Notice):
             self._report.event(envelope.event)
 
