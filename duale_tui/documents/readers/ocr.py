@@ -26,8 +26,6 @@ MAX_SECONDS = 100
 """For one page or picture. It is less than a reader's own limit, so that a slow page loses no other."""
 MAX_PIXELS = 25_000_000
 """A larger picture is scaled down."""
-MAX_LANGUAGES = 3
-"""Of those that are installed, when none is asked for. Each one takes time."""
 
 NO_TESSERACT = "OCR needs Tesseract (apt install tesseract-ocr, or brew install tesseract)"
 NO_TEXT = "OCR found no text there"
@@ -93,7 +91,7 @@ def recognised(picture: Image.Image, options: ReadOptions) -> Recognition:
     if not has_ink(picture):
         return Recognition([], NO_TEXT)
     try:
-        best = _best_attempt(picture, _Tesseract(_languages(options)))
+        best = _best_attempt(picture, _Tesseract(options.chosen_languages()))
     except subprocess.TimeoutExpired:
         return Recognition([], f"{OCR_TOO_SLOW} ({MAX_SECONDS} seconds)")
     except OSError as error:
@@ -106,11 +104,6 @@ def recognised(picture: Image.Image, options: ReadOptions) -> Recognition:
     if sum(len(each.text) for each in phrases) < 3 or best.share < 0.05:
         return Recognition([], NO_TEXT)
     return Recognition(phrases, MOSTLY_LOST if best.share < 0.6 else "")
-
-
-def _languages(options: ReadOptions) -> tuple[str, ...]:
-    installed = sorted(options.usable_languages(), key=lambda language: language != "eng")
-    return options.ocr_languages or tuple(installed if len(installed) <= MAX_LANGUAGES else installed[:1])
 
 
 class _Tesseract:

@@ -198,3 +198,17 @@ async def test_a_reader_tells_of_each_scanned_page(install, tmp_path):
     async with open_reader(ReadOptions()) as reader:
         document = await reader.read(tmp_path / "a.pdf", lambda *progress: told.append(progress))
     assert (told, recognised(document)) == ([(0, 3), (2, 3)], ["Inside", "Inside"])
+
+
+@pytest.mark.parametrize(
+    ("locale", "chosen"), [("de_DE.UTF-8", "eng+deu"), ("zh_TW", "eng+chi_sim+chi_tra"), ("C", "eng"), ("pl_PL", "eng")]
+)
+def test_of_many_languages_english_and_the_locales_are_chosen(monkeypatch, locale, chosen):
+    installed = "chi_sim", "chi_sim_vert", "chi_tra", "deu", "deu_latf", "eng", "fra"
+    monkeypatch.setattr(ReadOptions, "usable_languages", lambda _: installed)
+    for name in ("LANGUAGE", "LC_ALL", "LC_MESSAGES"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("LANG", locale)
+    assert "+".join(ReadOptions().chosen_languages()) == chosen
+    assert f":{chosen}:" in ReadOptions().fingerprint()
+    assert ReadOptions(ocr_languages=("fra",)).chosen_languages() == ("fra",)
