@@ -118,6 +118,8 @@ def quotation_mark(quotation: Quotation) -> str:
     remarks = []
     if quotation.left_out:
         remarks.append(f"with “{one_line(quotation.left_out, MAX_LEFT_OUT_SHOWN)}” left out")
+    elif quotation.has_ellipsis:
+        remarks.append("with an ellipsis")
     if quotation.negation:
         remarks.append(f"after “{quotation.negation}”")
     if quotation.struck_out:

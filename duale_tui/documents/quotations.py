@@ -41,6 +41,8 @@ _MARKED = re.compile(
     )
 )
 _TAG_WITH_ATTRIBUTES = re.compile(r"<[a-z][^<>\n]{0,500}=[^<>\n]{0,500}>")
+_HTML_BLOCK_QUOTE = re.compile(r"<(/?)blockquote\b[^<>\n]{0,500}>", re.I)
+_HTML_ATTRIBUTION = re.compile(r"(?:<(?:cite|footer)>[\s—–-]*)+([^<>]*)(?:</(?:cite|footer)>\s*)+", re.I)
 _CALLOUT = re.compile(r"\[!\w+\]|\W{0,4}(?:note|tip|warning|caution|important|disclaimer)\**:", re.I)
 _ATTRIBUTION = re.compile(r"[\s*(]*(?:[—–―]|--|(?:sources?|quelle|来源)\**[:：])", re.I)
 _BOLD_TITLE_LINE = re.compile(r"\A(\*\*[^*\n]{1,60}(?<![.!?:])\*\*)\n(?=[A-Z“\"])")
@@ -145,8 +147,11 @@ def _parser() -> MarkdownIt:
 def _paragraphs(markdown: str) -> Iterator[_Paragraph]:
     depth = count = 0
     marker = ""
+    is_in_html_quote = False
+    # A tag that is never closed is only being talked about.
+    closers_left = sum(bool(tag[1]) for tag in _HTML_BLOCK_QUOTE.finditer(markdown))
     for token in _parser().parse(markdown):
-        if token.type == "blockquote_open" and not depth:
+        if token.type == "blockquote_open" and not (depth or is_in_html_quote):
             count += 1
         if token.tag == "blockquote":
             depth += token.nesting
@@ -157,9 +162,25 @@ def _paragraphs(markdown: str) -> Iterator[_Paragraph]:
             pieces = [(_text_of(child), child.type == "code_inline") for child in token.children]
             text = "".join(piece for piece, _ in pieces)
             outside_code = "".join("\0" * len(piece) if is_code else piece for piece, is_code in pieces)
-            outside_code = _TAG_WITH_ATTRIBUTES.sub(lambda tag: "\0" * len(tag[0]), outside_code)
-            yield _Paragraph(text, outside_code, count if depth else 0, marker)
-            marker = ""
+            start = 0
+            for tag in [*_HTML_BLOCK_QUOTE.finditer(outside_code), None]:
+                part = slice(start, tag.start() if tag else None)
+                if text[part].strip():
+                    yield _paragraph(text[part], outside_code[part], count if depth or is_in_html_quote else 0, marker)
+                    marker = ""
+                if tag:
+                    start = tag.end()
+                    closers_left -= bool(tag[1])
+                    is_in_html_quote = not tag[1] and closers_left > 0
+                    count += is_in_html_quote
+
+
+def _paragraph(text: str, outside_code: str, block_quote: int, marker: str) -> _Paragraph:
+    outside_code = _TAG_WITH_ATTRIBUTES.sub(lambda tag: "\0" * len(tag[0]), outside_code)
+    if block_quote and _HTML_ATTRIBUTION.search(text):
+        text, outside_code = (_HTML_ATTRIBUTION.sub(r"\n— \1", each) for each in (text, outside_code))
+    shown = slice(len(text) - len(text.lstrip()), len(text.rstrip()))
+    return _Paragraph(text[shown], outside_code[shown], block_quote, marker)
 
 
 def _text_of(token: Token) -> str:

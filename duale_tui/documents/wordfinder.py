@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate, islice
 
 from duale_tui.documents.readers import Span
-from duale_tui.text.words import FUNCTION_WORDS, NEGATIONS, UNSPACED, folded
+from duale_tui.text.words import ELLIPSIS, FUNCTION_WORDS, NEGATIONS, UNSPACED, folded
 
 MAX_OMISSION = 1_500
 """How many letters an ellipsis may stand for."""
@@ -35,7 +35,6 @@ _IN_WORDS = re.compile(
 """The last word of an amount that a contract writes out, before it gives the figure in brackets."""
 _BROKEN_WORD = re.compile(r"[-‐‑]\s+|[\xad\u200b-\u200d\u2060]\s*|\*{1,3}|[\[\]]")
 """What may stand inside one word: a hyphen at the end of a line, an invisible mark, emphasis, or "[t]he"."""
-ELLIPSIS = re.compile(r"…|\.(?: ?\.){2,}")
 _PLAIN = str.maketrans("’ʼ−–", "''--")
 
 

@@ -19,11 +19,11 @@ from duale_tui.documents.quotations import FILE_NAME, Quoted, quotations_in
 from duale_tui.documents.readers import Span
 from duale_tui.documents.readers.formats import DELIMITED, SPREADSHEETS
 from duale_tui.documents.sentences import has_pending_change, is_struck_out, negation_ending, surroundings
-from duale_tui.documents.wordfinder import ELLIPSIS, WordFinder
+from duale_tui.documents.wordfinder import WordFinder
 from duale_tui.library.library import FOLDER, MAX_SEARCHED_WHOLE, PREFIX, DocumentError, Library, Scope
 from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.events import Quotation, QuotationsChecked, Source
-from duale_tui.text.words import Number, clauses_named, folded
+from duale_tui.text.words import ELLIPSIS, Number, clauses_named, folded
 from duale_tui.wording import counted
 
 MAX_QUOTATIONS = 200

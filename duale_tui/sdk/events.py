@@ -16,6 +16,7 @@ from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.record import Record
 from duale_tui.sdk.requests import TaskId
+from duale_tui.text.words import ELLIPSIS
 
 
 class ContentDelta(Record):
@@ -155,10 +156,14 @@ class Quotation(Record):
     """Why it is not from where a reader would think, such as "the answer cites clause 5"."""
 
     @property
+    def has_ellipsis(self) -> bool:
+        return bool(ELLIPSIS.search(self.text))
+
+    @property
     def is_plainly_found(self) -> bool:
         """Whether it was found, and nothing in its mark asks for a second look."""
         has_doubt = self.left_out or self.negation or self.struck_out or self.pending or self.elsewhere
-        return self.source is not None and not has_doubt and not self.source.recognised
+        return self.source is not None and not (has_doubt or self.has_ellipsis or self.source.recognised)
 
 
 class ExecutorStarted(Record):

@@ -346,6 +346,8 @@ def _doubt_of(quotation: Quotation) -> str:
         return "a quotation has a change pending"
     if quotation.elsewhere:
         return f"a quotation was found elsewhere ({quotation.elsewhere})"
+    if quotation.has_ellipsis:
+        return "a quotation has an ellipsis"
     return "a quotation is from text recognised in a scan"
 
 

@@ -19,6 +19,8 @@ UNSPACED = CJK + "\u0e01-\u0e3a\u0e40-\u0e4e\u0e81-\u0ecd"
 """Those, and the letters of Thai and Lao."""
 CLAUSE_WORDS = "section|clause|article|paragraph|chapter|artikel|abschnitt|ziffer"
 
+ELLIPSIS = re.compile(r"…|\.(?: ?\.){2,}")
+
 _UNSPACED_LETTER = re.compile(f"[{UNSPACED}]")
 _UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
 _SPACED_LETTER = re.compile(f" ([{UNSPACED}]) ")

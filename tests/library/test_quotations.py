@@ -200,3 +200,22 @@ async def test_an_attachment_needs_no_retrieval_and_can_be_checked_alone(tmp_pat
     assert quotation.is_plainly_found
     assert alone == [quotation, alone[1]]
     assert alone[1].source is None
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        f"It says: <blockquote>{RENT}</blockquote> So pay it on time.",
+        f'<blockquote class="a">\n<p>{RENT}</p>\n<cite>lease.md</cite>\n</blockquote>',
+        f"<BLOCKQUOTE>\n\n{RENT}\n\n</BLOCKQUOTE>\n\nSo pay it on time.",
+        f"Use `<blockquote>` or <blockquote> for these words.\n\n> {RENT}",
+    ],
+)
+async def test_an_html_block_quote_is_marked_as_any_other(check, answer):
+    assert [(each.text, each.is_plainly_found) for each in await check(answer)] == [(RENT, True)]
+
+
+async def test_an_ellipsis_that_omits_nothing_is_not_plainly_found(check):
+    (quotation,) = await check("> The Landlord shall … mend the roof.")
+    assert (quotation.left_out, quotation.is_plainly_found) == ("", False)
+    assert quotation_mark(quotation).startswith("found with an ellipsis, in lease.md")
