@@ -68,7 +68,7 @@ async def main(arguments: Namespace, settings: Settings) -> Exit:
         with leaving_signals() as signals:
             selection = await tables.start(plan)
             _announce(selection, plan)
-            shown = await tables.with_gone_rows(selection)
+            shown = await tables.with_reviewed_rows(selection)
             if arguments.detach:
                 await _detach(workspace, tables, selection, arguments, signals)
             else:

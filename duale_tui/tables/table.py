@@ -107,6 +107,10 @@ class Table:
     def slot(self, key: SlotKey) -> Slot:
         return self.slots.get(key, _UNASKED)
 
+    @property
+    def reviewed_rows(self) -> set[int]:
+        return {row_id for row_id, *_ in self._reviews}
+
     def cell(self, row_id: int, column: Column) -> Cell:
         """`column` may be one of a column's parts."""
         row, key = self.rows[row_id], (row_id, column.id)

@@ -114,14 +114,15 @@ class Tables:
         judged = await RowReader(self._workspace, asker).under_grants(rows)
         return replace(selection, names={row.id: selection.names[row.id] for row in judged if not row.is_denied})
 
-    async def with_gone_rows(self, selection: Selection) -> Selection:
-        """Add the rows whose files are gone, if it has all the others. They keep their answers and checks."""
+    async def with_reviewed_rows(self, selection: Selection) -> Selection:
+        """Add the rows whose files are gone but which a person has reviewed, if it has all the other rows."""
         table = selection.table
         others = [row for row in table.rows.values() if row.id not in selection.names]
         if not others or not all(row.is_gone for row in others):
             return selection
         await self.apply_grants(table)
-        return replace(selection, names=dict(table.names))
+        kept = {*selection.names, *table.reviewed_rows}
+        return replace(selection, names={row_id: name for row_id, name in table.names.items() if row_id in kept})
 
     async def task_of(self, cell: Cell) -> TaskState | None:
         return await self._follower.task_of(cell.task_id)

@@ -59,11 +59,14 @@ def test_a_folder_is_one_row_read_with_its_amendments(cli, go_local, data_dir):
     assert (cli(*command).status, task_count(data_dir)) == (0, 3)
 
 
-def test_a_row_whose_file_is_gone_is_announced_once_and_stays_in_the_output(cli):
+def test_a_row_whose_file_is_gone_is_announced_once_and_stays_in_the_output_if_it_was_reviewed(cli):
     contracts()
-    cli(*TYPED)
+    cli(*TYPED, "--output", "out.csv")
+    Path("back.csv").write_text(Path("out.csv").read_text().replace("a.md,30,", "a.md,45,"))
+    assert cli("review", "docs", "back.csv").status == 0
     Path("docs/a.md").unlink()
+    Path("docs/b.md").unlink()
     first, second = cli(*TYPED), cli(*TYPED)
-    assert ("1 gone" in first.err, "1 gone" in second.err, second.status) == (True, False, 0)
-    assert by_name(second)["a.md"][0] == "30"
+    assert ("2 gone" in first.err, "2 gone" in second.err, second.status) == (True, False, 0)
+    assert ([*by_name(second)], by_name(second)["a.md"][0]) == (["a.md", "c.md"], "45")
     assert "its file is gone" in by_name(second)["a.md"][-1]
