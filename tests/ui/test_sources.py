@@ -11,7 +11,7 @@ from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.events import Quotation, QuotationsChecked, SourcesInherited
 from duale_tui.ui.documents.citations import cited_source, first_cited
 from duale_tui.ui.documents.system_viewer import open_in_system_viewer
-from duale_tui.wording import NO_SOURCES_ON_THE_WIRE
+from duale_tui.wording import NO_SOURCES_REPORTED
 from tests.clocks import eventually
 from tests.ui.driving import LIVE
 
@@ -139,7 +139,7 @@ async def test_a_live_task_says_that_its_wire_reports_no_sources(app):
     async with app(origin=LIVE) as user:
         await user.send("Ask")
         await user.press("ctrl+s")
-        await user.sees(NO_SOURCES_ON_THE_WIRE)
+        await user.sees(NO_SOURCES_REPORTED)
 
 
 async def test_the_library_is_browsed_searched_and_read_with_no_task_and_names_what_it_skipped(reader):

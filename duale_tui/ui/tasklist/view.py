@@ -251,12 +251,13 @@ class TaskList(RowView):
 
     def reveal_cursor(self) -> None:
         """With the headings just above it, and clear of the rows that stay in view."""
+        if not self.size.height:
+            return
         above = 1 if self.is_wide else 0
         while isinstance(self._row_at(self.cursor - above - 1), date | PlaceHeading):
             above += 1
         below = 1 if self.is_wide else 0
-        height = max(1, self.size.height)
-        self.top = max(min(self.top, self.cursor - above), self.cursor + below - height + 1)
+        self.top = max(min(self.top, self.cursor - above), self.cursor + below - self.size.height + 1)
         super().reveal_cursor()
 
     def cursor_moved(self) -> None:

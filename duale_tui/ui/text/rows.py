@@ -153,7 +153,9 @@ class RowView(LineView, can_focus=True):
         self.paint(rows, scrollbar_thumb(height, self.top, height, count))
 
     def reveal_cursor(self) -> None:
-        self.top = max(min(self.top, self.cursor), self.cursor - max(1, self.size.height) + 1)
+        """Scroll until the cursor is in view. A view with no height yet does it when it is resized."""
+        if self.size.height:
+            self.top = max(min(self.top, self.cursor), self.cursor - self.size.height + 1)
 
     def move_to(self, index: int) -> None:
         self.cursor = max(0, min(index, self.row_count - 1))

@@ -24,7 +24,9 @@ async def busy_desk(user):
 async def test_wide_list(app, picture, size):
     async with app(size=size, max_running=30) as user:
         await busy_desk(user)
-        await user.press("ctrl+l", "w", "space", "space")
+        await user.press("ctrl+l", "w")
+        await user.sees("Calls not")
+        await user.press("space", "space")
         await user.sees("2 marked", "? 1", without=["Tasks ended"])
         await picture(user)
 
