@@ -29,9 +29,10 @@ _HOW_TO_ANSWER = {
         "Answer from the attached document alone, and quote the words that you rely on. Documents often have nothing "
         f"on a subject. If the passages are about other things, do not guess: reply with the one word {NOTHING}."
     ),
+    # Told of the two fields in words, a small model gives null even after quoting the answer. So it is shown them.
     "typed": (
-        'Answer from the attached document alone. In "quotations", first copy its words that answer this, exactly. '
-        'Then give the "value". Documents often have nothing on a subject: then give no quotations, and null.'
+        'Answer from the attached document alone, as {"quotations": ["its exact words that answer this"], '
+        '"value": "your answer"}. If it is about other things, do not guess: give no quotations, and null.'
     ),
     "schema": (
         "Answer from the attached document alone. For what it does not say, give null or leave the property out. "

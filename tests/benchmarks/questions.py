@@ -10,21 +10,11 @@ import re
 from unicodedata import normalize
 
 from duale_tui.sdk.cells import CellRules
-from duale_tui.sdk.requests import SchemaFormat
+from duale_tui.tables.columns import Column
 from duale_tui.workspace.drafts import Draft
 
 LONG_SPAN = 80
 STRIDE = 5
-TEXT_COLUMN = SchemaFormat(
-    json_schema={
-        "type": "object",
-        "properties": {
-            "quotations": {"type": "array", "items": {"type": "string"}},
-            "value": {"type": ["string", "null"]},
-        },
-        "required": ["quotations", "value"],
-    }
-)
 
 
 def questions_in(folder, wordings=None):
@@ -59,7 +49,9 @@ async def ask_as_cell(workspace, folder, question, *, typed=False, **options):
         files=((folder / "docs" / question["document"]).absolute(),),
         attachments_only=True,
         cell=CellRules(answer="typed" if typed else "prose"),
-        response_format=TEXT_COLUMN if typed else None,
+        response_format=Column(name="Answer", question=question["question"], type="text").response_format
+        if typed
+        else None,
         **options,
     )
     state = await workspace.start(draft)
