@@ -124,8 +124,9 @@ async def _agrees_to_pay(workspace: Workspace, plan: Plan, settings: Settings, *
     if not estimate.tasks:
         return True
     notice = cost_notice(estimate, billing, origin, settings)
-    # A key may only guard the user's own server, so a script is told and goes on.
-    if without_asking or (billing is Billing.MAYBE and not _has_terminal()):
+    # A key may only guard the user's own server, so a script may use unasked as many tokens as one Task may.
+    is_small = estimate.tokens <= settings.for_origin(origin).token_limit
+    if without_asking or (billing is Billing.MAYBE and is_small and not _has_terminal()):
         console.remark(notice)
         return True
     return console.confirm(f"{notice} Go on?")
