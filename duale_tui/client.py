@@ -18,7 +18,7 @@ from anyio.abc import TaskGroup
 
 from duale_tui.client_options import AnswerType, Format, draft_from
 from duale_tui.client_options import Options as Options
-from duale_tui.config.choices import chosen_origin
+from duale_tui.config.choices import chosen_origin, refuse_routing
 from duale_tui.config.loading import load_settings, settings_from
 from duale_tui.config.settings import Settings, config_path
 from duale_tui.connect import Program, open_session
@@ -111,7 +111,7 @@ async def create_sdk(
     async with AsyncExitStack() as parts:
         if scripted is None:
             settings = _with_named_tools_only(load_settings(flags), mcp, has_own_tools=bool(tools))
-            chosen_origin(settings)
+            chosen_origin(settings, also_used=["pace"])  # one program may run on the mock and on a real model
         else:
             flags["data_dir"] = data_dir or parts.enter_context(TemporaryDirectory(prefix="duale-tui-test-"))
             settings = _scripted_settings(flags, mcp)
@@ -217,11 +217,13 @@ class SDK:
                 raise
 
     def _draft(
-        self, instruction: str | None, res: Any, response_format: Format | None, options: Options
+        self, origin: Origin, instruction: str | None, res: Any, response_format: Format | None, options: Options
     ) -> tuple[Draft, AnswerType | None]:
         if options.get("deadline") is None:
             options["deadline"] = self._settings.default_deadline(self._workspace.clock.now())
-        return draft_from(instruction, res, response_format, options)
+        draft, answer_type = draft_from(instruction, res, response_format, options)
+        refuse_routing(origin, draft.priority, draft.routing_policy, given_as="priority=, routing= and capabilities=")
+        return draft, answer_type
 
     def _check_open(self) -> None:
         if self._closed:
@@ -332,7 +334,7 @@ class Response(Generic[T]):
         **options: Unpack[Options],
     ) -> "Response[Any]":
         """Start a continuation at once. It inherits this Task's work so far and its format, but not its answer."""
-        return await self._continue(*self._sdk._draft(instruction, res, response_format, options))
+        return await self._continue(*self._sdk._draft(self._state.origin, instruction, res, response_format, options))
 
     @overload
     async def reply(self, instruction: str = ..., *, res: type[R], **options: Unpack[Options]) -> "Response[R]": ...
@@ -351,7 +353,7 @@ class Response(Generic[T]):
         **options: Unpack[Options],
     ) -> "Response[Any]":
         """Wait for this Task's answer, then start a continuation that is given it. With none, raise as `model` does."""
-        draft, answer_type = self._sdk._draft(instruction, res, response_format, options)
+        draft, answer_type = self._sdk._draft(self._state.origin, instruction, res, response_format, options)
         await self._answer()
         response = await self._continue(replace(draft, reply=True), answer_type)
         if SHORTENED_REPLY_NOTICE in response._state.notices:
@@ -424,7 +426,7 @@ async def ask(
     **options: Unpack[Options],
 ) -> Response[Any]:
     """Start a Task, and return once it is accepted."""
-    return await sdk._start(*sdk._draft(instruction, res, response_format, options))
+    return await sdk._start(*sdk._draft(sdk._workspace.home, instruction, res, response_format, options))
 
 
 async def continue_conversation(response: Response[T], message: str, **options: Any) -> Response[T]:

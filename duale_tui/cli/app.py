@@ -43,7 +43,7 @@ MANY_STOPS = 20
 
 
 async def main(arguments: Namespace, settings: Settings) -> Exit:
-    chosen_origin(settings)
+    chosen_origin(settings, also_used=["pace"])  # the app can play a scenario, or switch to the mock
     return await run_app(DualeApp, settings, log=log_path(settings), waiter=arguments.waiter)
 
 

@@ -11,7 +11,7 @@ from duale_tui.cli.console import Exit
 from duale_tui.cli.session import check_flags_agree, no_such_task, open_session
 from duale_tui.cli.staying import stay_behind
 from duale_tui.cli.watching import HeadlessWatcher, leaving_signals
-from duale_tui.config.choices import chosen_origin, refuse_unused
+from duale_tui.config.choices import chosen_origin, refuse_routing, refuse_unused
 from duale_tui.config.settings import Settings
 from duale_tui.connect import check_usable
 from duale_tui.documents.store import made_attachment
@@ -80,9 +80,7 @@ async def _placed(draft: Draft, arguments: Namespace, workspace: Workspace, sett
     else:
         origin = draft.origin or chosen_origin(settings)
     refuse_unused(origin, settings)
-    # The mock takes these, as it stands in for Duale AI while a script is being written.
-    if capabilities_of(origin).uses_model_server and (draft.priority or draft.routing_policy):
-        raise UsageError(f"--priority and --routing are for Duale AI, and {origin} cannot obey them. Leave them out.")
+    refuse_routing(origin, draft.priority, draft.routing_policy, given_as="--priority and --routing")
     check_usable(origin, settings)
     draft.request(workspace.clock.now())
     await workspace.backends.open(origin)

@@ -7,7 +7,9 @@ from pathlib import Path
 from duale_tui.config.credentials import TOKEN_VARIABLE
 from duale_tui.config.settings import Settings, SettingsError
 from duale_tui.sdk.backend import capabilities_of
+from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.requests import Priority, RoutingPolicy
 from duale_tui.text.decoding import decoded
 
 ORIGIN_SETTINGS = ("profile", "backend", "identity", "library", "model", "model_url")
@@ -33,7 +35,14 @@ def refuse_unused(origin: Origin, settings: Settings, *, also_used: Collection[s
         # A variable or a line of config.toml may be meant for another backend. A profile is one choice.
         from_profile = profile and profile.backend == origin.backend and name in profile.overrides
         if name not in also_used and (settings.from_flag(name) or from_profile):
-            raise settings.fault(name, f"{reason} Leave it out, or choose the local backend.")
+            backend = "mock" if name == "pace" else "local"
+            raise settings.fault(name, f"{reason} Leave it out, or choose the {backend} backend.")
+
+
+def refuse_routing(origin: Origin, priority: Priority | None, routing: RoutingPolicy | None, *, given_as: str) -> None:
+    """Raise `UsageError` if the user's own model is given either. The mock takes them, to stand in for Duale AI."""
+    if capabilities_of(origin).uses_model_server and (priority or routing):
+        raise UsageError(f"{given_as} are for Duale AI, and {origin} cannot obey them. Leave them out.")
 
 
 def contradicted(origin: Origin, settings: Settings) -> list[str]:
@@ -52,14 +61,14 @@ def contradicted(origin: Origin, settings: Settings) -> list[str]:
 
 def _unusable_settings(origin: Origin) -> dict[str, str]:
     can = capabilities_of(origin)
-    if can.runs_remotely:
-        return {
-            "identity": "on Duale AI the token is the Agent Identity, so each identity needs a token of its own.",
-            "library": "Duale AI reads no folder on this machine; give it documents with duale-tui library add.",
-        } | dict.fromkeys(("model", "model_url"), "Duale AI chooses the model itself.")
     if not can.language_model:
         return dict.fromkeys(("model", "model_url"), "the mock uses no language model.")
-    return {}
+    unusable = {"pace": "only the mock has delays to scale."}
+    if can.runs_remotely:
+        unusable["identity"] = "on Duale AI the token is the Agent Identity, so each identity needs a token of its own."
+        unusable["library"] = "Duale AI reads no folder on this machine; give it documents with duale-tui library add."
+        unusable["model"] = unusable["model_url"] = "Duale AI chooses the model itself."
+    return unusable
 
 
 def _refuse_token_in_dotenv() -> None:

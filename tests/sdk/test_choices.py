@@ -4,8 +4,10 @@ from datetime import timedelta
 
 import pytest
 
-from duale_tui import UsageError, ask, create_sdk, tool
+from duale_tui import RoutingPolicy, UsageError, ask, create_sdk, tool
 from duale_tui.config.settings import config_path
+from duale_tui.testing import ScriptedModel
+from tests.harness.chat.server import model_server
 
 
 @pytest.fixture(autouse=True)
@@ -43,6 +45,17 @@ async def test_on_duale_ai_the_token_is_the_identity(monkeypatch):
     monkeypatch.setenv("DUALEAI_TOKEN", "a-token")
     with pytest.raises(UsageError, match="the token is the Agent Identity"):
         await offered(identity="acme")
+
+
+@pytest.mark.parametrize(
+    "option", [{"priority": "fast"}, {"routing": RoutingPolicy(cost_sensitivity=1)}, {"capabilities": ["legal"]}]
+)
+async def test_routing_is_refused_by_a_model_of_ones_own_and_taken_by_a_scripted_one(option):
+    async with model_server() as server, create_sdk(model="m", model_url=server.url, pace=0) as sdk:
+        with pytest.raises(UsageError, match="are for Duale AI"):
+            await ask("Hi", sdk=sdk, **option)
+    async with create_sdk(model=ScriptedModel({"Hi": ["Hello."]})) as sdk:
+        assert await (await ask("Hi", sdk=sdk, **option)).model() == "Hello."
 
 
 async def test_a_token_in_dotenv_does_not_leave_a_program_on_the_mock(tmp_path):
