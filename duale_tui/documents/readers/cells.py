@@ -1,11 +1,11 @@
 """What calamine leaves out of a spreadsheet's cells: their formats, looks, errors and comments, and what is hidden.
 
-Each kind of workbook has a function here that finds the same `CellDetails`. An XLSB file gives none.
+The same `CellDetails` are found here for each kind of workbook. An XLSB file gives none.
 """
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import lru_cache
@@ -50,7 +50,7 @@ Position = tuple[int, int]
 
 class CellStyle(NamedTuple):
     number_format: str = ""
-    is_struck: bool = False
+    look: Look = Look.PLAIN
     font: str = ""
 
 
@@ -72,6 +72,17 @@ class CellDetails:
     used_columns: set[int] = field(default_factory=set)
     """Those that hold a value. Only an XLSX file gives them."""
 
+    def add_rich_text(self, position: Position, runs: Iterable[tuple[str, CellStyle | None]]) -> None:
+        """A run with no style of its own has the cell's."""
+        cell = self.styles.pop(position, CellStyle())
+        styled = ((text, own or cell) for text, own in runs)
+        self.values[position] = marked(Fragment(in_font(text, style.font), style.look) for text, style in styled)
+
+
+def check_cells(count: int) -> None:
+    if count > MAX_CELLS:
+        raise UnreadableError(TOO_MANY_CELLS)
+
 
 def cell_name(position: Position) -> str:
     row, column = position
@@ -91,37 +102,30 @@ def column_of(letters: bytes) -> int:
 
 def sheet_parts(package: Package) -> dict[str, str]:
     """Return the part of each sheet of an XLSX file. Other formats have none."""
-    return {
-        sheet.get("name", ""): part
+    parts = {
+        sheet.get("name", ""): package.target(workbook, sheet.get("r:id"))
         for workbook in package.related("", "officeDocument")
         if workbook.endswith(".xml")
         for sheet in package.xml(workbook).iterfind("sheets/sheet")
-        if (part := package.target(workbook, sheet.get("r:id"))) in package
     }
+    return {name: part for name, part in parts.items() if part in package}
 
 
-def _style(number_format: str, is_struck: bool, font: str) -> CellStyle | None:
+def _style(number_format: str, look: Look, font: str) -> CellStyle | None:
     """Return None for a style that changes nothing, as most do, so that its cells take no memory."""
     is_plain_number = re.fullmatch(r"General|@|(?!00)[0#,.]*", number_format, re.IGNORECASE)
-    style = CellStyle("" if is_plain_number else number_format, is_struck, font if has_own_letters(font) else "")
+    font = font if has_own_letters(font) else ""
+    style = CellStyle("" if is_plain_number else number_format, look & Look.STRUCK, font)
     return style if any(style) else None
 
 
-def xlsx_details(package: Package) -> dict[str, CellDetails]:
-    parts = sheet_parts(package)
-    if not parts:
-        return {}
-    workbook = _XlsxWorkbook(package)
-    return {name: workbook.details(part) for name, part in parts.items()}
-
-
-class _XlsxWorkbook:
+class XlsxWorkbook:
     def __init__(self, package: Package) -> None:
         self._package = package
         self._cells = 0
         main = package.main_part()
         self._asks_to_calculate = attribute(package.xml(main), "calcPr", "fullCalcOnLoad") in ("1", "true")
-        self._styles = dict(_xlsx_styles(package.xml(next(iter(package.related(main, "styles")), ""))))
+        self._styles = dict(_xlsx_styles(package.related_xml(main, "styles")))
         self._rich_texts: dict[bytes, Element] = {}
         for part in package.related(main, "sharedStrings"):
             if part in package and b"rPr>" in package.unpacked(part, MAX_UNPACKED_BYTES):
@@ -132,8 +136,7 @@ class _XlsxWorkbook:
     def details(self, part: str) -> CellDetails:
         xml, details = self._package.unpacked(part, MAX_UNPACKED_BYTES), CellDetails()
         self._cells += xml.count(b"</c>")
-        if self._cells > MAX_CELLS:
-            raise UnreadableError(TOO_MANY_CELLS)
+        check_cells(self._cells)
         results: dict[Position, bytes] = {}
         row = column = -1
         for tag in _XLSX_TAG.finditer(xml):
@@ -173,7 +176,7 @@ def _xlsx_styles(styles: Element) -> Iterator[tuple[bytes | None, CellStyle]]:
     for index, entry in enumerate(styles.iterfind("cellXfs/xf")):
         font = fonts.get(whole_number(entry.get("fontId")), Element("font"))
         number_format = formats.get(entry.get("numFmtId", ""), "")
-        style = _style(number_format, Look.STRUCK in _xlsx_look(font), attribute(font, "name") or "")
+        style = _style(number_format, _xlsx_look(font), attribute(font, "name") or "")
         if style:
             yield b"%d" % index, style
 
@@ -194,7 +197,8 @@ def _note_layout(details: CellDetails, tag: bytes, attributes: dict[str, str], r
     elif tag == b"col" and is_hidden:
         first, last = (whole_number(attributes.get(end), most=MAX_COLUMNS) for end in ("min", "max"))
         details.hidden_columns.update(range(first - 1, last))
-    elif cells := _RANGE.fullmatch(attributes.get("ref", "")):
+    cells = _RANGE.fullmatch(attributes.get("ref", ""))
+    if cells:
         start = int(cells[2]) - 1, column_of(cells[1].encode())
         details.merged.append((start, (int(cells[4]) - 1, column_of(cells[3].encode()))))
     return row
@@ -215,16 +219,12 @@ def _inline_string(content: bytes) -> Element | None:
 def _note_rich_text(details: CellDetails, position: Position, string: Element | None) -> None:
     if string is None:
         return
-    # A run with no font of its own has the cell's.
-    style = details.styles.pop(position, CellStyle())
-    fragments = []
+    runs = []
     for run in string.findall("r"):
-        text, font = run.findtext("t", ""), run.find("rPr")
-        if font is None:
-            fragments.append(Fragment(in_font(text, style.font), Look.STRUCK if style.is_struck else Look.PLAIN))
-        else:
-            fragments.append(Fragment(in_font(text, attribute(font, "rFont")), _xlsx_look(font)))
-    details.values[position] = marked(fragments)
+        font = run.find("rPr")
+        style = None if font is None else CellStyle("", _xlsx_look(font), attribute(font, "rFont") or "")
+        runs.append((run.findtext("t", ""), style))
+    details.add_rich_text(position, runs)
 
 
 def ods_details(package: Package) -> dict[str, CellDetails]:
@@ -249,8 +249,7 @@ def ods_details(package: Package) -> dict[str, CellDetails]:
             row = rows.stop
             for cell, columns in _ods_cells(element):
                 cells += len(rows) * len(columns)
-                if cells > MAX_CELLS:
-                    raise UnreadableError(TOO_MANY_CELLS)
+                check_cells(cells)
                 if is_hidden:
                     details.hidden_rows.update(rows)
                 if "style-name" not in cell.attrib and columns.start < len(column_styles):
@@ -283,7 +282,7 @@ def _note_ods_cell(details: CellDetails, cell: Element, positions: list[Position
         details.valueless += positions
         return
     look = styles.look(cell, Look.PLAIN)
-    style = _style("0%" if kind == "percentage" else "", Look.STRUCK in look, styles.font(cell))
+    style = _style("0%" if kind == "percentage" else "", look, styles.font(cell))
     value: _Found | None = None
     if kind == "string" and cell.find("p/span") is not None:
         style = None
@@ -333,17 +332,21 @@ def xls_details(data: bytes) -> dict[str, CellDetails]:
         book = xlrd.open_workbook(file_contents=data, formatting_info=True, ragged_rows=True, logfile=io.StringIO())
     except Exception:  # noqa: BLE001 - xlrd has no one error for damage, and calamine may still read the values.
         return {}
-    fonts = dict(enumerate(book.font_list))
+    fonts = {index: _xls_font(font) for index, font in enumerate(book.font_list)}
     formats = {key: each.format_str or "" for key, each in book.format_map.items()}
-    styles = {
-        index: _style(formats.get(entry.format_key, ""), bool(font.struck_out), font.name)
-        for index, entry in enumerate(book.xf_list)
-        if (font := fonts.get(entry.font_index))
-    }
+    styles = {}
+    for index, entry in enumerate(book.xf_list):
+        font = fonts.get(entry.font_index, CellStyle())
+        styles[index] = _style(formats.get(entry.format_key, ""), font.look, font.font)
     return {sheet.name: _xls_sheet(sheet, styles, fonts) for sheet in book.sheets()}
 
 
-def _xls_sheet(sheet: Any, styles: dict[int, CellStyle | None], fonts: dict[int, Any]) -> CellDetails:
+def _xls_font(font: Any) -> CellStyle:
+    look = Look.RAISED if font.escapement == 1 else Look.PLAIN
+    return CellStyle("", look | Look.STRUCK if font.struck_out else look, font.name)
+
+
+def _xls_sheet(sheet: Any, styles: dict[int, CellStyle | None], fonts: dict[int, CellStyle]) -> CellDetails:
     details = CellDetails(
         merged=[((top, left), (bottom - 1, right - 1)) for top, bottom, left, right in sheet.merged_cells],
         hidden_rows={row for row, layout in sheet.rowinfo_map.items() if layout.hidden},
@@ -352,18 +355,13 @@ def _xls_sheet(sheet: Any, styles: dict[int, CellStyle | None], fonts: dict[int,
     )
     for row in range(sheet.nrows):
         for column, cell in enumerate(sheet.row(row)):
+            style = styles.get(cell.xf_index)
             if cell.ctype == xlrd.XL_CELL_ERROR:
                 details.valueless.append((row, column))
-            elif style := styles.get(cell.xf_index):
+            elif style:
                 details.styles[row, column] = style
     for position, runs in sheet.rich_text_runlist_map.items():
-        text, style = str(sheet.cell_value(*position)), details.styles.pop(position, CellStyle())
-        fragments = [Fragment(in_font(text[: runs[0][0]], style.font), Look.STRUCK if style.is_struck else Look.PLAIN)]
-        for (start, index), (end, _) in pairwise([*runs, (len(text), 0)]):
-            font = fonts.get(index, fonts[0])
-            look = Look.RAISED if font.escapement == 1 else Look.PLAIN
-            fragments.append(
-                Fragment(in_font(text[start:end], font.name), look | Look.STRUCK if font.struck_out else look)
-            )
-        details.values[position] = marked(fragments)
+        text = str(sheet.cell_value(*position))
+        edges = pairwise([(0, -1), *runs, (len(text), -1)])  # Each run is given by its start and its font.
+        details.add_rich_text(position, ((text[start:end], fonts.get(font)) for (start, font), (end, _) in edges))
     return details

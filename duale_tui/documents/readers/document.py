@@ -10,7 +10,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
-from duale_tui.documents.readers.marks import PENDING
+from duale_tui.documents.readers.marks import PENDING, hidden
 from duale_tui.sdk.errors import DualeError
 from duale_tui.text.markdown import fenced
 
@@ -93,7 +93,7 @@ class Document:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Document":
         anchors = tuple(Anchor(offset, Unit(unit), label) for offset, unit, label in fields["anchors"])
-        recognised = tuple((start, end) for start, end in fields.get("recognised", ()))
+        recognised = tuple((start, end) for start, end in fields["recognised"])
         return replace(cls(**fields), anchors=anchors, unread=tuple(fields["unread"]), recognised=recognised)
 
     def _anchor_at(self, offset: int) -> Anchor | None:
@@ -165,6 +165,12 @@ class Builder:
     def anchor(self, unit: Unit, label: object) -> None:
         """Say where the text that comes next is."""
         self._place = unit, one_line(str(label))
+
+    def begin(self, unit: Unit, label: object, title: str, *, is_hidden: bool) -> None:
+        """Begin a sheet or a slide. Without a heading of its own, it would sit under that of the one before."""
+        title = title or f"{unit.title()} {label}"
+        self.anchor(unit, label)
+        self.heading(2, hidden(title, unit) if is_hidden else title)
 
     def add(self, blocks: Iterable[Block]) -> None:
         for block in blocks:

@@ -64,16 +64,13 @@ class _Walk:
     def __init__(self, package: Package, main: str, unread: list[str], drawings: Drawings) -> None:
         self._package, self._part, self._unread, self._drawings = package, main, unread, drawings
         self.reads_pictures = True
-
-        def definitions(kind: str) -> Element:
-            return package.xml(next(iter(package.related(main, kind)), ""))
-
-        self._styles = {style.get("styleId"): style for style in definitions("styles").findall("style")}
-        self._numbering = WordNumbering(definitions("numbering"))
+        styles = package.related_xml(main, "styles")
+        self._styles = {style.get("styleId"): style for style in styles.findall("style")}
+        self._numbering = WordNumbering(package.related_xml(main, "numbering"))
         self._notes = {
             (f"{kind}Reference", note.get("id")): note
             for kind in ("footnote", "endnote", "comment")
-            for note in definitions(f"{kind}s")
+            for note in package.related_xml(main, f"{kind}s")
         }
         self._notes_seen = {"footnoteReference": 0, "endnoteReference": 0}
         self._note_depth = 0
@@ -144,7 +141,8 @@ class _Walk:
         outline = whole_number(value("pPr/outlineLvl"), 9)
         if name.startswith("heading") and value("pPr/outlineLvl") is None:
             outline = whole_number(name[-1], 10) - 1
-        return Paragraph(text, 1 if name == "title" else outline + 2 if outline < 9 else 0, marker)
+        level = outline + 2 if outline < 9 else 0
+        return Paragraph(text, 1 if name == "title" else level, marker)
 
     def _lineage(self, style: str | None) -> list[Element]:
         """Return a style, and then those that it is based on. In a damaged file they may form a circle."""

@@ -18,7 +18,7 @@ from duale_tui.documents.readers.document import (
     flattened,
     whole_number,
 )
-from duale_tui.documents.readers.marks import HIDDEN_TEXT, Fragment, Look, hidden, in_font, inked, marked, on_background
+from duale_tui.documents.readers.marks import HIDDEN_TEXT, Fragment, Look, in_font, inked, marked, on_background
 from duale_tui.documents.readers.numbering import indented, numeral
 from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.package import Package, attribute, outermost
@@ -42,10 +42,9 @@ def read(data: bytes, options: ReadOptions) -> Document:
     slides = body.findall("presentation/page")
     for number, slide in enumerate(slides, 1):
         titles = slide.findall("frame[@class='title']")
-        builder.anchor(Unit.SLIDE, number)
-        heading = flattened(block for title in titles for block in walk.blocks(title)) or f"Slide {number}"
+        heading = flattened(block for title in titles for block in walk.blocks(title))
         is_hidden = walk.styles.value(slide, "visibility", "drawing-page-properties") == "hidden"
-        builder.heading(2, hidden(heading, "slide") if is_hidden else heading)
+        builder.begin(Unit.SLIDE, number, heading, is_hidden=is_hidden)
         for title in titles:
             title.clear()
         builder.add(walk.blocks(slide))
@@ -188,15 +187,8 @@ class _Walk:
                 else:
                     yield from self._paragraph(element, "")
 
-    def _paragraph(self, element: Element, marker: str) -> Iterator[Block]:
+    def _paragraph(self, paragraph: Element, marker: str) -> Iterator[Block]:
         asides: list[Block] = []
-        text = self._inline(element, asides)
-        level = whole_number(element.get("outline-level"), 1) + 1 if element.tag == "h" else 0
-        is_title = any(style.get("name") == "Title" for style in self.styles.of(element)[:2])
-        yield Paragraph(text, 1 if is_title else level, marker)
-        yield from asides
-
-    def _inline(self, paragraph: Element, asides: list[Block]) -> str:
         is_hidden = paragraph.find(".//hidden-paragraph[@is-hidden='true']") is not None
         fragments: list[Fragment] = []
         look = Look.ON_COLOUR if paragraph in self._on_colour else Look.PLAIN
@@ -211,7 +203,10 @@ class _Walk:
                 asides.append(Paragraph(f"{mark}: {flattened(self.blocks(each))}"))
             else:
                 asides += self._blocks_of(each)
-        return marked(fragments, self._unread)
+        level = whole_number(paragraph.get("outline-level"), 1) + 1 if paragraph.tag == "h" else 0
+        is_title = any(style.get("name") == "Title" for style in self.styles.of(paragraph)[:2])
+        yield Paragraph(marked(fragments, self._unread), 1 if is_title else level, marker)
+        yield from asides
 
     def _change(self, marker: Element) -> list[Fragment]:
         """Take in where a tracked change starts or ends. Return what was deleted there, which is stored apart."""

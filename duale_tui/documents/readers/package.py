@@ -80,7 +80,10 @@ class Package:
         raise UnreadableError("it is damaged (its main part is missing)")
 
     def title(self) -> str:
-        return next((self.xml(name).findtext("title", "") for name in self.related("", "core-properties")), "")
+        return self.related_xml("", "core-properties").findtext("title", "")
+
+    def related_xml(self, part: str, kind: str) -> Element:
+        return self.xml(next(iter(self.related(part, kind)), ""))
 
     def related(self, part: str, *kinds: str) -> list[str]:
         """Return the names of the parts of these kinds that `part` refers to."""

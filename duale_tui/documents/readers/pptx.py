@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element
 
 from duale_tui.documents.readers.document import EMBEDDED_OBJECT, Block, Builder, Document, Paragraph, Unit, flattened
 from duale_tui.documents.readers.drawings import Drawings
-from duale_tui.documents.readers.marks import HIDDEN_TEXT, hidden
+from duale_tui.documents.readers.marks import HIDDEN_TEXT
 from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.package import Package, attribute
 
@@ -32,12 +32,8 @@ def read(data: bytes, options: ReadOptions) -> Document:
         title = flattened(block for shape in titles for block in drawings.blocks(shape, part))
         for shape in titles:
             shape.clear()
-        blocks = list(drawings.blocks(slide, part))
-        builder.anchor(Unit.SLIDE, number)
-        # Without a heading of its own, a slide would sit under the title of the one before.
-        title = title or f"Slide {number}"
-        builder.heading(2, hidden(title, "slide") if slide.get("show") in ("0", "false") else title)
-        builder.add([*blocks, *_remarks(package, drawings, part)])
+        builder.begin(Unit.SLIDE, number, title, is_hidden=slide.get("show") in ("0", "false"))
+        builder.add([*drawings.blocks(slide, part), *_remarks(package, drawings, part)])
         if slide.find(".//oleObj") is not None:
             builder.unread.append(EMBEDDED_OBJECT)
         layouts |= dict.fromkeys(package.related(part, "slideLayout"))

@@ -9,14 +9,19 @@ from duale_tui.documents.readers.formats import OLE_SIGNATURE
 from duale_tui.documents.readers.marks import hidden, struck
 from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.package import Package
-from duale_tui.documents.readers.workbooks import SheetRow, Value, as_text, sheets_of
+from duale_tui.documents.readers.workbooks import SheetRow, as_text, sheets_of
 
 
 def read(data: bytes, options: ReadOptions) -> Document:
     builder = Builder()
     sheets = sheets_of(data, options)
-    drawn = dict(_drawn_blocks(Package(data), options)) if data.startswith(b"PK") else {}
-    if _has_other_pictures(data):
+    drawn: dict[str, list[Block]] = {}
+    has_pictures = data.startswith(OLE_SIGNATURE) and (b"\x89PNG\r\n" in data or b"JFIF\0" in data)
+    if data.startswith(b"PK"):
+        package = Package(data)
+        drawn = dict(_drawn_blocks(package, options))
+        has_pictures = any(name.startswith(("pictures/", "xl/media/")) for name in package.names())
+    if has_pictures and not drawn:  # Only an XLSX file says where its pictures are.
         builder.unread.append("its pictures were not read (save it as .xlsx)")
     for sheet in sheets:
         comments = [Paragraph(f"Comment on {cell}: {text}") for cell, text in sheet.comments.items()]
@@ -25,22 +30,13 @@ def read(data: bytes, options: ReadOptions) -> Document:
             builder.unread.append(f"in sheet {sheet.name}, {sheet.unread}")
         if not sheet.rows and not remarks:
             continue
-        builder.anchor(Unit.SHEET, sheet.name)
-        builder.heading(2, hidden(sheet.name, "sheet") if sheet.is_hidden else sheet.name)
+        builder.begin(Unit.SHEET, sheet.name, sheet.name, is_hidden=sheet.is_hidden)
         # A passage may begin at any row.
-        sheet.repeat_merged_labels(lambda value, _place: not _is_figure(value))
+        sheet.repeat_merged_labels(lambda value, _place: isinstance(value, str))
         for rows in _tables(sheet.rows):
             _write(builder, rows, sheet.hidden_places)
         builder.add(remarks)
     return builder.build()
-
-
-def _has_other_pictures(data: bytes) -> bool:
-    """Only an XLSX file says where its pictures are."""
-    if not data.startswith(b"PK"):
-        return data.startswith(OLE_SIGNATURE) and (b"\x89PNG\r\n" in data or b"JFIF\0" in data)
-    package = Package(data)
-    return not sheet_parts(package) and any(name.startswith(("pictures/", "xl/media/")) for name in package.names())
 
 
 def _drawn_blocks(package: Package, options: ReadOptions) -> Iterator[tuple[str, list[Block]]]:
@@ -73,10 +69,9 @@ def _continues(above: list[SheetRow], run: list[SheetRow]) -> bool:
     headed = {place for row in above[header : header + 3] for place in _filled(row)}
     if not set(_filled(run[first])[1:]) <= headed:
         return False
-    is_year = (
-        isinstance(value, int | float) and 1900 < value < 2100 for value in run[first].values if _is_figure(value)
-    )
-    return header == len(above) - 1 or not all(is_year)
+    figures = [value for value in run[first].values if not isinstance(value, str)]
+    are_years = all(isinstance(value, int | float) and 1900 < value < 2100 for value in figures)
+    return header == len(above) - 1 or not are_years
 
 
 def _header_at(rows: list[SheetRow]) -> int:
@@ -88,22 +83,18 @@ def _filled(row: SheetRow) -> list[int]:
     return [place for place, value in enumerate(row.values) if as_text(value)]
 
 
-def _is_figure(value: Value) -> bool:
-    return not isinstance(value, str)
-
-
 def _write(builder: Builder, rows: list[SheetRow], hidden_places: frozenset[int]) -> None:
     start = _header_at(rows)
     builder.add(Paragraph("".join(_texts(row, hidden_places))) for row in rows[:start])
     # A hidden column is labelled once, in the header.
-    used = hidden_places & {place for row in rows[start:] for place in hidden_places if row.values[place] != ""}
-    header = [_texts(row, frozenset()) for row in rows[start : start + 1]]
-    for place in used:
-        header[0][place] = hidden(header[0][place], "column")
-    builder.write(table([*header, *(_texts(row, frozenset()) for row in rows[start + 1 :])]))
+    texts = [_texts(row) for row in rows[start:]]
+    for place in hidden_places:
+        if any(row[place] for row in texts):
+            texts[0][place] = hidden(texts[0][place], "column")
+    builder.write(table(texts))
 
 
-def _texts(row: SheetRow, hidden_places: frozenset[int]) -> list[str]:
+def _texts(row: SheetRow, hidden_places: frozenset[int] = frozenset()) -> list[str]:
     texts = [as_text(value) for value in row.values]
     for place in row.struck:
         texts[place] = struck(texts[place])

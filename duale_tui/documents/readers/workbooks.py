@@ -5,31 +5,26 @@ import io
 import math
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from unicodedata import normalize
 from xml.etree.ElementTree import Element
 
-from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
-
-from duale_tui.documents.readers import html
-from duale_tui.documents.readers.cells import (
-    MAX_CELLS,
-    MAX_COLUMNS,
-    TOO_MANY_CELLS,
-    CellDetails,
-    CellStyle,
-    cell_name,
-    column_of,
-    ods_details,
-    sheet_parts,
-    xls_details,
-    xlsx_details,
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    PasswordError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
 )
-from duale_tui.documents.readers.document import UnreadableError, flattened, whole_number
+
+from duale_tui.documents.readers import cells, html
+from duale_tui.documents.readers.cells import MAX_CELLS, MAX_COLUMNS, CellDetails, CellStyle, cell_name, check_cells
+from duale_tui.documents.readers.document import TableBlock, UnreadableError, flattened, whole_number
 from duale_tui.documents.readers.formats import XML_WORKBOOK, is_web_page
-from duale_tui.documents.readers.marks import in_font
+from duale_tui.documents.readers.marks import Look, in_font
 from duale_tui.documents.readers.number_formats import Quantity, formatted, shows_nothing
 from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.package import MAX_UNPACKED_BYTES, Package, attribute, parsed_xml
@@ -90,20 +85,20 @@ def sheets_of(data: bytes, options: ReadOptions) -> list[Sheet]:
     if XML_WORKBOOK in data[:2_048]:
         return [_xml_sheet(sheet) for sheet in parsed_xml(data, "its XML").findall("Worksheet")]
     if is_web_page(data):
-        tables = enumerate(html.tables_of(data, options), 1)
-        return [
-            _plain_sheet(f"Table {n}", enumerate((map(flattened, row) for row in each.rows), 1)) for n, each in tables
-        ]
+        return [_html_sheet(number, table) for number, table in enumerate(html.tables_of(data, options), 1)]
     if not data.startswith(b"PK"):
-        return _calamine_sheets(data, xls_details(data), frozenset())
+        return _calamine_sheets(data, cells.xls_details(data))
     package = Package(data)
     if "content.xml" in package:
-        return _calamine_sheets(data, ods_details(package), frozenset())
-    details = xlsx_details(package)
-    sparse = {name: part for name, part in sheet_parts(package).items() if _is_sparse(details[name])}
-    if sparse:
-        data = package.with_parts({part: _closed_up(package, part, details[name]) for name, part in sparse.items()})
-    return _calamine_sheets(data, details, frozenset(sparse))
+        return _calamine_sheets(data, cells.ods_details(package))
+    parts = cells.sheet_parts(package)
+    if not parts:  # XLSB
+        return _calamine_sheets(data, {})
+    workbook = cells.XlsxWorkbook(package)
+    details = {name: workbook.details(part) for name, part in parts.items()}
+    sparse = {parts[name]: each for name, each in details.items() if _is_sparse(each)}
+    closed_up = {part: _closed_up(package, part, each) for part, each in sparse.items()}
+    return _calamine_sheets(package.with_parts(closed_up) if closed_up else data, details)
 
 
 def as_text(value: Value) -> str:
@@ -128,11 +123,9 @@ def as_text(value: Value) -> str:
 
 def _is_sparse(details: CellDetails) -> bool:
     """One stray cell in a far corner makes calamine take memory for every cell on the way there."""
-    if not details.used_rows:
-        return False
-    if len(details.used_rows) * len(details.used_columns) > MAX_CELLS:
-        raise UnreadableError(TOO_MANY_CELLS)
-    return (max(details.used_rows) + 1) * (max(details.used_columns) + 1) > MAX_CELLS
+    rows, columns = details.used_rows, details.used_columns
+    check_cells(len(rows) * len(columns))
+    return bool(rows) and (max(rows) + 1) * (max(columns) + 1) > MAX_CELLS
 
 
 def _closed_up(package: Package, part: str, details: CellDetails) -> bytes:
@@ -143,38 +136,25 @@ def _closed_up(package: Package, part: str, details: CellDetails) -> bytes:
         row = bisect_left(rows, int(reference[2]) - 1)
         if not reference[1]:
             return b' r="%d"' % (row + 1)
-        return b' r="%s"' % cell_name((row, bisect_left(columns, column_of(reference[1])))).encode()
+        column = bisect_left(columns, cells.column_of(reference[1]))
+        return b' r="%s"' % cell_name((row, column)).encode()
 
     xml = re.sub(rb"<(?:\w+:)?(?:dimension\s|c\s)[^<>]*/>", b"", package.unpacked(part, MAX_UNPACKED_BYTES))
     return re.sub(rb'\sr="([A-Z]{0,3})(\d{1,9})"', moved, xml)
 
 
-def _calamine_sheets(data: bytes, all_details: dict[str, CellDetails], closed_up: frozenset[str]) -> list[Sheet]:
-    sheets, cells = [], 0
+def _calamine_sheets(data: bytes, all_details: dict[str, CellDetails]) -> list[Sheet]:
+    sheets, count = [], 0
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
         for entry in workbook.sheets_metadata:
-            details, sheet = all_details.get(entry.name, CellDetails()), Sheet(entry.name, [])
-            columns: Sequence[int] = ()
-            if entry.typ == SheetTypeEnum.WorkSheet:
-                grid = workbook.get_sheet_by_name(entry.name)
-                if grid.height * grid.width > 4 * MAX_CELLS:
-                    raise UnreadableError(TOO_MANY_CELLS)
-                top, left = grid.start or (0, 0)
-                rows: Sequence[int] = range(top, top + grid.height)
-                columns = range(left, left + grid.width)
-                if entry.name in closed_up:
-                    rows, columns = sorted(details.used_rows)[top:], sorted(details.used_columns)[left:][: grid.width]
-                sheet.rows = [
-                    SheetRow(row + 1, list(values))
-                    for row, values in zip(rows, grid.to_python(), strict=False)
-                    if values.count("") < len(values)
-                ]
-                cells += len(sheet.rows) * grid.width
-                if cells > MAX_CELLS:
-                    raise UnreadableError(TOO_MANY_CELLS)
+            details = all_details.get(entry.name, CellDetails())
+            is_worksheet = entry.typ == SheetTypeEnum.WorkSheet
+            rows, columns = _filled_rows(workbook.get_sheet_by_name(entry.name), details) if is_worksheet else ([], ())
+            count += len(rows) * len(columns)
+            check_cells(count)
+            sheet = _sheet(entry.name, rows, columns, details)
             sheet.is_hidden = entry.visible != SheetVisibleEnum.Visible
-            _add_details(sheet, columns, details)
             sheets.append(sheet)
     except PasswordError as error:
         raise UnreadableError("it is encrypted") from error
@@ -184,8 +164,20 @@ def _calamine_sheets(data: bytes, all_details: dict[str, CellDetails], closed_up
     return sheets
 
 
-def _add_details(sheet: Sheet, columns: Sequence[int], details: CellDetails) -> None:
-    """`columns` gives the column of each place in a row."""
+def _filled_rows(grid: CalamineSheet, details: CellDetails) -> tuple[list[SheetRow], Sequence[int]]:
+    """Return the rows that hold something, and the column of each place in them."""
+    check_cells(grid.height * grid.width // 4)  # Empty rows are dropped below, so it may span more than the limit.
+    top, left = grid.start or (0, 0)
+    rows: Sequence[int] = range(top, top + grid.height)
+    columns: Sequence[int] = range(left, left + grid.width)
+    if _is_sparse(details):
+        rows, columns = sorted(details.used_rows)[top:], sorted(details.used_columns)[left : left + grid.width]
+    numbered = zip(rows, grid.to_python(), strict=False)
+    return [SheetRow(row + 1, list(values)) for row, values in numbered if values.count("") < len(values)], columns
+
+
+def _sheet(name: str, rows: list[SheetRow], columns: Sequence[int], details: CellDetails) -> Sheet:
+    sheet = Sheet(name, rows, comments=details.comments)
     valueless = set(details.valueless)
     rows_with_details = {row for row, _ in (*details.styles, *details.values, *valueless)}
     for row in sheet.rows:
@@ -206,18 +198,18 @@ def _add_details(sheet: Sheet, columns: Sequence[int], details: CellDetails) -> 
         places = range(bisect_left(columns, left), bisect_right(columns, right))
         if places:
             sheet.merged.append(Merge(range(top + 1, bottom + 2), places))
-    sheet.comments = details.comments
     if valueless:
         named = ", ".join(map(cell_name, sorted(valueless)[:3]))
         others = f" and {len(valueless) - 3:,} more" if len(valueless) > 3 else ""
         sheet.unread = f"cells with an error or an uncalculated formula are read as empty ({named}{others})"
+    return sheet
 
 
 def _apply(style: CellStyle, row: SheetRow, place: int) -> None:
     value = row.values[place]
     if value == "":
         return
-    if style.is_struck:
+    if Look.STRUCK in style.look:
         row.struck |= {place}
     if shows_nothing(style.number_format):
         row.blanked |= {place}
@@ -227,46 +219,38 @@ def _apply(style: CellStyle, row: SheetRow, place: int) -> None:
         row.values[place] = formatted(value, style.number_format)
 
 
-def _plain_sheet(name: str, numbered: Iterable[tuple[int, Iterable[Value]]]) -> Sheet:
-    rows = [SheetRow(number, list(values)) for number, values in numbered]
+def _padded_sheet(name: str, rows: list[SheetRow], details: CellDetails) -> Sheet:
     rows = [row for row in rows if any(map(as_text, row.values))]
     width = max((len(row.values) for row in rows), default=0)
-    if len(rows) * width > MAX_CELLS:
-        raise UnreadableError(TOO_MANY_CELLS)
+    check_cells(len(rows) * width)
     for row in rows:
         row.values += [""] * (width - len(row.values))
-    return Sheet(name, rows)
+    return _sheet(name, rows, range(width), details)
+
+
+def _html_sheet(number: int, table: TableBlock) -> Sheet:
+    rows = [SheetRow(index, [*map(flattened, row)]) for index, row in enumerate(table.rows, 1)]
+    return _padded_sheet(f"Table {number}", rows, CellDetails())
 
 
 def _xml_sheet(worksheet: Element) -> Sheet:
     """Read a sheet in the XML format of Excel 2003."""
-    rows: dict[int, list[Value]] = {}
-    merged, hidden_rows, number = [], set(), 0
+    rows, details, top = [], CellDetails(), -1
     for row in worksheet.iterfind("Table/Row"):
-        number = whole_number(row.get("Index"), number + 1, MAX_CELLS)
+        top = whole_number(row.get("Index"), top + 2, MAX_CELLS) - 1
         if row.get("Hidden") == "1":
-            hidden_rows.add(number)
-        values = rows[number] = []
-        for cell, place, width in _xml_cells(row):
-            values += [""] * (place - len(values)) + [_xml_value(cell)]
-            height = whole_number(cell.get("MergeDown")) + 1
-            if height * width > 1:
-                merged.append(Merge(range(number, number + height), range(place, place + width)))
-    sheet = _plain_sheet(worksheet.get("Name", ""), rows.items())
-    sheet.merged = merged
-    for each in sheet.rows:
-        each.is_hidden = each.number in hidden_rows
-    return sheet
-
-
-def _xml_cells(row: Element) -> Iterator[tuple[Element, int, int]]:
-    """Yield each cell with its place and its width."""
-    place = 0
-    for cell in row.findall("Cell"):
-        place = min(max(place, whole_number(cell.get("Index")) - 1), MAX_COLUMNS)
-        width = whole_number(cell.get("MergeAcross")) + 1
-        yield cell, place, width
-        place += width
+            details.hidden_rows.add(top)
+        values: list[Value] = []
+        left = 0
+        for cell in row.findall("Cell"):
+            left = min(max(left, whole_number(cell.get("Index")) - 1), MAX_COLUMNS)
+            values += [""] * (left - len(values)) + [_xml_value(cell)]
+            down, across = whole_number(cell.get("MergeDown")), whole_number(cell.get("MergeAcross"))
+            if down or across:
+                details.merged.append(((top, left), (top + down, left + across)))
+            left += across + 1
+        rows.append(SheetRow(top + 1, values))
+    return _padded_sheet(worksheet.get("Name", ""), rows, details)
 
 
 def _xml_value(cell: Element) -> Value:
@@ -280,4 +264,4 @@ def _xml_value(cell: Element) -> Value:
             return moment.date() if moment.time() == dt.time() else moment
     except ValueError:
         pass  # It is shown as it was written.
-    return text == "1" if kind == "Boolean" else normalize("NFC", text)
+    return text == "1" if kind == "Boolean" else text
