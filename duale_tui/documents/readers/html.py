@@ -2,7 +2,6 @@
 
 import re
 from base64 import b64decode
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
@@ -41,18 +40,15 @@ _ENDED_BY = {"li": {"li"}, "dd": {"dd", "dt"}, "dt": {"dd", "dt"}, "td": {"td", 
 _ENDED_BY |= {"tr": {"tr"}, "option": {"option"}, "p": set(_BLOCKS)}
 """The elements whose end tag may be left out, with the start tags that then end them."""
 
-PictureAt = Callable[[str], list[Block]]
-"""It reads the picture that an `img` refers to, if the file holds it."""
-
 
 def read(data: bytes, options: ReadOptions) -> Document:
     source = _source(data, options)
-    pictures = Pictures(options, total=source.count("data:image"))
-    return read_source(source, options, lambda address: inline_picture(address, pictures))
+    return read_source(source, options, Pictures(options, total=source.count("data:image")), {})
 
 
-def read_source(source: str, options: ReadOptions, picture_at: PictureAt) -> Document:
-    parser = _parsed(source, picture_at)
+def read_source(source: str, options: ReadOptions, pictures: Pictures, enclosed: dict[str, bytes]) -> Document:
+    """`enclosed` has the pictures that came with the page, by their addresses."""
+    parser = _Parser(source, pictures, enclosed)
     builder = Builder(parser.title)
     builder.unread += [*undecoded(source, options), *parser.unread]
     builder.add(parser.page)
@@ -62,7 +58,7 @@ def read_source(source: str, options: ReadOptions, picture_at: PictureAt) -> Doc
 def tables_of(data: bytes, options: ReadOptions) -> list[TableBlock]:
     """Return a page's tables, with its other paragraphs as rows of one cell above the next table."""
     tables = [TableBlock([])]
-    pending = _parsed(_source(data, options), lambda _address: []).page[::-1]
+    pending = _Parser(_source(data, options), None, {}).page[::-1]
     while pending:
         block = pending.pop()
         if not isinstance(block, TableBlock):
@@ -81,30 +77,9 @@ def tables_of(data: bytes, options: ReadOptions) -> list[TableBlock]:
     return tables
 
 
-def inline_picture(address: str, pictures: Pictures) -> list[Block]:
-    """Read a picture whose bytes are in its address."""
-    if address.startswith("data:image/") and not address.startswith("data:image/svg"):
-        with suppress(ValueError):
-            return pictures.blocks(b64decode(address.partition(";base64,")[2]))
-    return []
-
-
 def _source(data: bytes, options: ReadOptions) -> str:
     declaration = _CHARSET.search(data[:4_096])
     return text_of(data, options, declaration[1].decode() if declaration else None)
-
-
-def _parsed(source: str, picture_at: PictureAt) -> "_Parser":
-    # Not every rule of a style sheet is followed, so one with any background may have put it behind any text.
-    may_have_backgrounds = re.search(r"(?i)stylesheet|[{;]\s*+background[^<>{}]{0,500}+}", source)
-    parser = _Parser(picture_at, Look.ON_COLOUR if may_have_backgrounds else Look.PLAIN)
-    # The parser takes quadratic time over tags and comments that never end, so they are ended here.
-    markup, bracket, rest = source.rpartition(">")
-    # A browser takes "<![if …]>" for a comment, where this parser fails on any keyword that it does not know.
-    parser.feed(markup.replace("<![", "<!-[") + bracket + rest.replace("<", "&lt;") + "<!-- -->")
-    parser.close()
-    parser.end_paragraph()
-    return parser
 
 
 class _Element(NamedTuple):
@@ -144,12 +119,14 @@ class _OpenTable:
 class _Parser(HTMLParser):
     """It builds no tree of elements, and follows those that are open only for how their text looks."""
 
-    def __init__(self, picture_at: PictureAt, look: Look) -> None:
+    def __init__(self, source: str, pictures: Pictures | None, enclosed: dict[str, bytes]) -> None:
         super().__init__()
         self.unread: list[str] = []
-        self._picture_at = picture_at
-        self._pictures: list[Block] = []
-        self._open_elements = [_Element("", look, "", frozenset())]
+        self._pictures, self._enclosed = pictures, enclosed
+        self._asides: list[Block] = []
+        # Not every rule of a style sheet is followed, so one with any background may have put it behind any text.
+        may_have_backgrounds = re.search(r"(?i)stylesheet|[{;]\s*+background[^<>{}]{0,500}+}", source)
+        self._open_elements = [_Element("", Look.ON_COLOUR if may_have_backgrounds else Look.PLAIN, "", frozenset())]
         self._sheets = StyleSheets()
         self.title = ""
         self.page: list[Block] = []
@@ -161,6 +138,12 @@ class _Parser(HTMLParser):
         """The open element whose text is not for showing, such as "script"."""
         self._lists: list[_List] = []
         self._tables: list[_OpenTable] = []
+        # The parser takes quadratic time over tags and comments that never end, so they are ended here.
+        markup, bracket, rest = source.rpartition(">")
+        # A browser takes "<![if …]>" for a comment, where this parser fails on any keyword that it does not know.
+        self.feed(markup.replace("<![", "<!-[") + bracket + rest.replace("<", "&lt;") + "<!-- -->")
+        self.close()
+        self._end_paragraph()
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         attributes = dict(attrs)
@@ -174,14 +157,14 @@ class _Parser(HTMLParser):
         elif tag == "br" and self._level:
             self._show(" ")
         elif tag == "br":
-            self.end_paragraph()
+            self._end_paragraph()
         elif tag == "img":
             self._show(f" {attributes.get('alt') or ''} ")
             self._add_picture(attributes)
         elif tag == "input" and attributes.get("type") in (None, "text", "number", "date", "email"):
             self._show(f" {attributes.get('value') or ''} ")
         elif tag in _BLOCKS:
-            self.end_paragraph()
+            self._end_paragraph()
             self._open(tag, attributes)
             if len(self._lists) + 3 * len(self._tables) > MAX_NESTING:  # A table has rows, which have cells.
                 raise UnreadableError(TOO_DEEP)
@@ -191,7 +174,7 @@ class _Parser(HTMLParser):
         if tag == self._hidden_by:
             self._hidden_by = ""
         elif tag in _BLOCKS and not (self._is_listing and tag in ("div", "p")):
-            self.end_paragraph()
+            self._end_paragraph()
             self._level, self._is_listing = 0, False
             if tag in ("ol", "ul") and self._lists:
                 self._lists.pop()
@@ -206,20 +189,24 @@ class _Parser(HTMLParser):
         elif self._hidden_by == "style":
             self._sheets.add(data)
 
-    def end_paragraph(self) -> None:
+    def _end_paragraph(self) -> None:
         text, self._fragments = marked(self._fragments, self.unread), []
         if text.strip():
             block = CodeBlock(text.strip("\n")) if self._is_listing else Paragraph(text, self._level, self._marker)
             self._blocks.append(block)
             self._level, self._marker = 0, ""
-        self._blocks += self._pictures
-        self._pictures = []
+        self._blocks += self._asides
+        self._asides = []
 
     def _add_picture(self, attributes: dict[str, str | None]) -> None:
         address = attributes.get("src") or ""
-        if Look.HIDDEN in self._open_elements[-1].look:
+        if not self._pictures or Look.HIDDEN in self._open_elements[-1].look:
             return
-        self._pictures += self._picture_at(address)
+        if address in self._enclosed:
+            self._asides += self._pictures.blocks(self._enclosed[address])
+        elif address.startswith("data:image/") and not address.startswith("data:image/svg"):
+            with suppress(ValueError):
+                self._asides += self._pictures.blocks(b64decode(address.partition(";base64,")[2]))
         is_icon = any(whole_number(attributes.get(side), 100) < 50 for side in ("width", "height"))
         if address and not (address.startswith(("data:", "cid:")) or is_icon or attributes.get("alt")):
             self.unread.append("the pictures that it only links to were not read")

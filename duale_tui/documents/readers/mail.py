@@ -12,7 +12,6 @@ from itertools import pairwise
 from duale_tui.documents.readers import html
 from duale_tui.documents.readers.document import (
     TOO_DEEP,
-    Block,
     Builder,
     Document,
     Paragraph,
@@ -48,31 +47,28 @@ def read(data: bytes, options: ReadOptions, read_attachment: ReadAttachment) -> 
         message = message_from_bytes(data.removeprefix(b"\xef\xbb\xbf"), policy=_AsReceived(max_line_length=None))
         builder = Builder(_header(message, "Subject", options))
         builder.heading(1, builder.title)
-        builder.add(Paragraph(f"{name}: {value}") for name in _HEADERS if (value := _header(message, name, options)))
+        headers = {name: _header(message, name, options) for name in _HEADERS}
+        builder.add(Paragraph(f"{name}: {value}") for name, value in headers.items() if value)
         parts = {part: (_name(part, options), _content(part)) for part in _shown_parts(message)}
     except RecursionError:
         raise UnreadableError(TOO_DEEP) from None
     except _HEADER_ERRORS as error:
         raise UnreadableError("it is damaged (its headers make no sense)") from error
-    inline = {address: part for part in parts for address in _addresses(part)}
-    pictures = Pictures(options, total=len(inline))
-    shown_inline = set()
-
-    def picture_at(address: str) -> list[Block]:
-        if address not in inline:
-            return html.inline_picture(address, pictures)
-        shown_inline.add(inline[address])
-        return pictures.blocks(parts[inline[address]][1])
-
+    enclosed = {address: content for part, (_, content) in parts.items() for address in _addresses(part)}
+    pictures = Pictures(options, total=len(enclosed))
     # The message comes first, so the pictures that it shows are known before the attachments are read.
     for part, (name, content) in sorted(parts.items(), key=lambda each: bool(each[1][0])):
-        if part in shown_inline:
+        if any(_addresses(part)) and not pictures.is_new([content]):
             continue
         try:
             if name:
                 _add(builder, _attachment(name, content, part, options, read_attachment), name)
+                continue
+            text = text_of(content, options, part.get_content_charset())
+            if part.get_content_subtype() == "html":
+                _add(builder, html.read_source(text, options, pictures, enclosed))
             else:
-                _add(builder, _body(part, content, options, picture_at), "")
+                _add(builder, Document(text, unread=undecoded(text, options), is_plain=True))
         except UnreadableError as error:
             if error.is_passing:
                 raise
@@ -152,14 +148,7 @@ def _attachment(name: str, content: bytes, part: Message, options: ReadOptions, 
     return read(name, content, options)
 
 
-def _body(part: Message, content: bytes, options: ReadOptions, picture_at: html.PictureAt) -> Document:
-    text = text_of(content, options, part.get_content_charset())
-    if part.get_content_subtype() == "html":
-        return html.read_source(text, options, picture_at)
-    return Document(text, unread=undecoded(text, options), is_plain=True)
-
-
-def _add(builder: Builder, document: Document, attachment: str) -> None:
+def _add(builder: Builder, document: Document, attachment: str = "") -> None:
     if attachment:
         builder.anchor(Unit.PART, f"attachment {attachment}")
         builder.heading(1, f"Attachment: {attachment}")

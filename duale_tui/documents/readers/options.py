@@ -48,10 +48,8 @@ class ReadOptions:
 
     def fingerprint(self) -> str:
         """Return a value that differs whenever the same bytes may read differently, as once Tesseract is there."""
-        asked, installed = "+".join(self.ocr_languages), "+".join(self.usable_languages())
-        if len(self.usable_languages()) > MAX_LANGUAGES:
-            asked = "+".join(self.chosen_languages())
-        return f"{READERS_VERSION}:{self.text_encoding}:{asked}:{installed}"
+        chosen, installed = "+".join(self.chosen_languages()), "+".join(self.usable_languages())
+        return f"{READERS_VERSION}:{self.text_encoding}:{chosen}:{installed}"
 
 
 def _locale_languages() -> list[str]:

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from duale_tui.documents.readers import docx, html, mail, opendocument, pdf, pictures, pptx, rtf, sheets, text
+from duale_tui.documents.readers import docx, html, mail, opendocument, pictures, pptx, rtf, sheets, text
 from duale_tui.documents.readers.document import Document, UnreadableError, checked
 from duale_tui.documents.readers.formats import (
     UNSUPPORTED,
@@ -16,11 +16,12 @@ from duale_tui.documents.readers.formats import (
     is_supported,
 )
 from duale_tui.documents.readers.options import Progress, ReadOptions
+from duale_tui.documents.readers.pdf import whole
 
 MAX_ATTACHMENT_DEPTH = 5
 
 _PARSERS: dict[Format, Callable[[bytes, ReadOptions], Document]] = {
-    Format.PDF: pdf.read,
+    Format.PDF: whole.read,
     Format.WORD: docx.read,
     Format.SLIDES: pptx.read,
     Format.OPENDOCUMENT: opendocument.read,

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import math
+from collections.abc import Iterable
 from urllib.parse import unquote
 
 from PIL import Image, ImageOps
@@ -16,7 +17,7 @@ from duale_tui.documents.readers.page.prose import laid_out, mend_hyphens, writt
 
 MAX_PICTURES = 2_000
 """Of one file, the scanned pages and pictures that are read by OCR."""
-TOO_MANY_PICTURES = f"OCR reads at most {MAX_PICTURES:,} pages and pictures of a file"
+_TOO_MANY_PICTURES = f"OCR reads at most {MAX_PICTURES:,} pages and pictures of a file"
 
 _KINDS = ("PNG", "JPEG", "TIFF", "GIF", "BMP", "WEBP")
 """Pillow knows others, some of which it would hand to another program."""
@@ -34,7 +35,7 @@ def read(data: bytes, options: ReadOptions) -> Document:
         source = Image.open(io.BytesIO(data), formats=_KINDS)
         pages = getattr(source, "n_frames", 1) if source.format == "TIFF" else 1
         if pages > MAX_PICTURES:
-            raise UnreadableError(TOO_MANY_PICTURES)
+            raise UnreadableError(_TOO_MANY_PICTURES)
         for index in range(pages):
             options.on_progress(index, pages)
             source.seek(index)
@@ -60,27 +61,37 @@ class Pictures:
     def __init__(self, options: ReadOptions, total: int) -> None:
         self._options, self._total = options, total
         self._seen: set[bytes] = set()
+        self._recognitions = 0
+
+    def is_new(self, strips: Iterable[bytes]) -> bool:
+        digest = b"".join(hashlib.sha256(strip).digest() for strip in strips)
+        is_new = digest not in self._seen
+        self._seen.add(digest)
+        return is_new
+
+    def recognised(self, grey: Image.Image, done: int) -> ocr.Recognition:
+        """`done` says how many of the `total` pages or pictures came before it."""
+        self._options.on_progress(done, max(self._total, done + 1))
+        self._recognitions += 1
+        if self._recognitions > MAX_PICTURES and not ocr.why_unavailable(self._options):
+            return ocr.Recognition([], _TOO_MANY_PICTURES)
+        return ocr.recognised(grey, self._options)
 
     def blocks(self, data: bytes) -> list[Block]:
         """Return nothing for an icon or an ornament."""
-        digest = hashlib.sha256(data).digest()
-        if digest in self._seen:
+        if not self.is_new([data]):
             return []
-        self._options.on_progress(len(self._seen), max(self._total, len(self._seen) + 1))
-        self._seen.add(digest)
         try:
             source = Image.open(io.BytesIO(data), formats=_KINDS)
             if source.width < 80 or source.height < 14:
                 return []
-            if len(self._seen) > MAX_PICTURES:
-                return [Picture("", TOO_MANY_PICTURES)]
             is_small = source.width * source.height < 40_000
             grey = _prepared(source)
         except _DAMAGE:
             return [Picture("", _UNKNOWN_KIND)]
         if not ocr.has_ink(grey):
             return []
-        picture = picture_of(ocr.recognised(grey, self._options))
+        picture = picture_of(self.recognised(grey, done=len(self._seen) - 1))
         return [] if is_small and picture.fault == ocr.NO_TEXT else [picture]
 
 

@@ -105,7 +105,7 @@ class _Group:
 def read(data: bytes, options: ReadOptions) -> Document:
     if not data.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{\\rtf"):
         raise UnreadableError("it is damaged, or not RTF")
-    return _Parser(options, Pictures(options, total=data.count(b"\\pict"))).document(data)
+    return _Parser(data, options).document()
 
 
 def _colours(data: bytes) -> dict[int, str]:
@@ -116,9 +116,10 @@ def _colours(data: bytes) -> dict[int, str]:
 
 
 class _Parser:
-    def __init__(self, options: ReadOptions, pictures: Pictures) -> None:
+    def __init__(self, data: bytes, options: ReadOptions) -> None:
+        self._data = data
         self._builder = Builder()
-        self._pictures = pictures
+        self._pictures = Pictures(options, total=data.count(b"\\pict"))
         self._encoding = options.text_encoding
         self._groups = [_Group(_Flow(self._builder.unread), self._encoding)]
         self._font_names: dict[int, str] = {}
@@ -126,19 +127,19 @@ class _Parser:
         self._font_encodings: dict[int, str] = {}
         self._font = self._notes = self._to_skip = 0
         self._is_optional = False
-        self._colours: dict[int, str] = {}
-
-    def document(self, data: bytes) -> Document:
         # White text is judged only in a file that has no backgrounds at all.
         self._colours = {} if _BACKGROUND.search(data) else _colours(data)
-        position = data.index(b"{")
-        while token := _TOKEN.match(data, position):
+
+    def document(self) -> Document:
+        position = self._data.index(b"{")
+        while token := _TOKEN.match(self._data, position):
             position = token.end()
-            if token["word"] == b"bin":
+            word = token["word"] or token["symbol"]
+            if word == b"bin":
                 position += max(0, int(token["number"] or 0))
                 if self._groups[-1].picture is not None:
-                    self._groups[-1].picture += data[token.end() : position].hex().encode()
-            elif word := token["word"] or token["symbol"]:
+                    self._groups[-1].picture += self._data[token.end() : position].hex().encode()
+            elif word:
                 self._control(word.decode("latin-1"), int(token["number"] or 1))
             elif token["text"]:
                 self._text(token["text"])

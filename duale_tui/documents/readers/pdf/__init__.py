@@ -9,7 +9,3 @@
 | `pages` | Those put together, with OCR for what they do not explain |
 | `whole` | The document, laid out by the `page` package |
 """
-
-from duale_tui.documents.readers.pdf.whole import read
-
-__all__ = ["read"]

@@ -9,7 +9,7 @@ from pypdfium2 import raw
 
 from duale_tui.documents.readers.page.phrases import Box
 from duale_tui.documents.readers.pdf.calls import string_from
-from duale_tui.documents.readers.pdf.graphics import turned, turned_box
+from duale_tui.documents.readers.pdf.graphics import box_around
 
 _TICKED = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
 _NOT_SHOWN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
@@ -45,7 +45,7 @@ def annotations_of(pdf: pdfium.PdfDocument, page: pdfium.PdfPage, turns: int) ->
 def _add(found: Annotations, annotation: Any, kind: int, form: Any, turns: int) -> None:
     rectangle = raw.FS_RECTF()
     raw.FPDFAnnot_GetRect(annotation, rectangle)
-    box = turned_box(rectangle.left, rectangle.bottom, rectangle.right, rectangle.top, turns)
+    box = box_around([(rectangle.left, rectangle.bottom), (rectangle.right, rectangle.top)], turns)
     is_hidden = raw.FPDFAnnot_GetFlags(annotation) & _NOT_SHOWN
     if kind == raw.FPDF_ANNOT_WIDGET:
         name, value = _field(annotation, form)
@@ -85,19 +85,14 @@ def _quadrilaterals(annotation: Any, turns: int) -> Iterator[Box]:
     for index in range(raw.FPDFAnnot_CountAttachmentPoints(annotation)):
         raw.FPDFAnnot_GetAttachmentPoints(annotation, index, corners)
         points = (corners.x1, corners.y1), (corners.x2, corners.y2), (corners.x3, corners.y3), (corners.x4, corners.y4)
-        yield _around(list(points), turns)
+        yield box_around(points, turns)
 
 
 def _pen_strokes(annotation: Any, turns: int) -> Iterator[Box]:
     start, end = raw.FS_POINTF(), raw.FS_POINTF()
     if raw.FPDFAnnot_GetLine(annotation, start, end):
-        yield _around([(start.x, start.y), (end.x, end.y)], turns)
+        yield box_around([(start.x, start.y), (end.x, end.y)], turns)
     for index in range(raw.FPDFAnnot_GetInkListCount(annotation)):
         points = (raw.FS_POINTF * raw.FPDFAnnot_GetInkListPath(annotation, index, None, 0))()
         if points and raw.FPDFAnnot_GetInkListPath(annotation, index, points, len(points)):
-            yield _around([(point.x, point.y) for point in points], turns)
-
-
-def _around(points: list[tuple[float, float]], turns: int) -> Box:
-    xs, ys = zip(*(turned(x, y, turns) for x, y in points), strict=True)
-    return Box(min(xs), min(ys), max(xs), max(ys))
+            yield box_around([(point.x, point.y) for point in points], turns)

@@ -5,7 +5,7 @@ A page may be stored on its side. Every place here is turned so that most of its
 
 import ctypes
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -32,9 +32,9 @@ def turned(x: float, y: float, turns: int) -> tuple[float, float]:
     return ((x, y), (y, -x), (-x, -y), (-y, x))[turns]
 
 
-def turned_box(left: float, bottom: float, right: float, top: float, turns: int) -> Box:
-    (x1, y1), (x2, y2) = turned(left, bottom, turns), turned(right, top, turns)
-    return Box(min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2))
+def box_around(points: Iterable[tuple[float, float]], turns: int = 0) -> Box:
+    xs, ys = zip(*(turned(x, y, turns) for x, y in points), strict=True)
+    return Box(min(xs), min(ys), max(xs), max(ys))
 
 
 class Cover(NamedTuple):
@@ -69,7 +69,7 @@ class Graphics:
     @cached_property
     def box(self) -> Box:
         left, bottom, right, top = self.page.get_bbox()
-        return turned_box(left, bottom, right, top, self.turns)
+        return box_around([(left, bottom), (right, top)], self.turns)
 
     def rendered(self, dots_per_inch: int) -> tuple[Image.Image, float]:
         """Return the page in grey, and its pixels to a point."""
@@ -118,7 +118,7 @@ class Graphics:
         edges = [ctypes.c_float() for _ in range(4)]
         raw.FPDFPageObj_GetBounds(item, *edges)
         left, bottom, right, top = outer.on_rect(*(edge.value for edge in edges))
-        return turned_box(left, bottom, right, top, self.turns)
+        return box_around([(left, bottom), (right, top)], self.turns)
 
     def _add_path(self, path: Any, outer: pdfium.PdfMatrix) -> None:
         self._segments += 1
@@ -127,14 +127,12 @@ class Graphics:
         shapes = list(self._shapes(path, outer))
         if is_stroked:
             for points in shapes:
-                for (x1, y1), (x2, y2) in pairwise(points):
-                    self._add_rule(Box(min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)))
+                for ends in pairwise(points):
+                    self._add_rule(box_around(ends))
         if not fill:
             return
         *shades, opacity = calls.fill_colour(calls.address_of(path))
-        for points in shapes:
-            xs, ys = zip(*points, strict=True)
-            box = Box(min(xs), min(ys), max(xs), max(ys))
+        for box in map(box_around, shapes):
             if min(box.width, box.height) > _THIN:
                 if opacity == 255 and (max(shades) < 60 or min(shades) > 250):
                     self.covers.append(Cover(box, len(self.order)))

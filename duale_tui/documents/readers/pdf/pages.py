@@ -1,9 +1,8 @@
 """All that one page of a PDF says: its words, its form's values and comments, and what OCR reads in its pictures."""
 
-import hashlib
 import re
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from PIL import Image
@@ -16,7 +15,7 @@ from duale_tui.documents.readers.page.phrases import Box, Gap, Phrase, Rules, jo
 from duale_tui.documents.readers.pdf.annotations import Annotation, annotations_of
 from duale_tui.documents.readers.pdf.graphics import DrawnPicture, Graphics
 from duale_tui.documents.readers.pdf.words import PageText, Words
-from duale_tui.documents.readers.pictures import MAX_PICTURES, TOO_MANY_PICTURES, picture_of
+from duale_tui.documents.readers.pictures import Pictures, picture_of
 
 _GARBLED = "its font does not say which letters it draws"
 _NO_LETTER = re.compile("[\x00-\x08\x0e-\x1f\ue000-\uefff\ufffd]")
@@ -37,13 +36,16 @@ class Page:
     is_recognised: bool = False
     has_hidden_text: bool = False
     fault: str = ""
+    bookmarks: list[tuple[str, int]] = field(default_factory=list)
+    """Each has a title, and its level as a heading."""
 
 
 class PageReader:
     def __init__(self, pdf: pdfium.PdfDocument, options: ReadOptions) -> None:
-        self._pdf, self._options = pdf, options
-        self._characters = self._recognitions = 0
-        self._pictures_seen: set[bytes] = set()
+        self._pdf, self._pictures = pdf, Pictures(options, total=len(pdf))
+        self._characters = 0
+        # Without Tesseract, a rendering only has to show whether a picture is blank.
+        self._resolution = 100 if ocr.why_unavailable(options) else 300
 
     def read(self, number: int) -> Page:
         try:
@@ -77,31 +79,28 @@ class PageReader:
 
     def _read_garbled(self, page: Page, garbled: list[Phrase], graphics: Graphics) -> None:
         """Have OCR read the places of these phrases, and nothing else."""
-        whole, scale = graphics.rendered(self._resolution())
+        whole, scale = graphics.rendered(self._resolution)
         picture = Image.new("L", whole.size, 255)
-        for box, size in ((each.box, each.size) for each in garbled):
-            area = graphics.in_pixels(
-                Box(box.left - 1, box.bottom - size / 10, box.right + 1, box.top + size / 10), scale
-            )
+        for each in garbled:
+            left, bottom, right, top = each.box
+            area = graphics.in_pixels(Box(left - 1, bottom - each.size / 10, right + 1, top + each.size / 10), scale)
             picture.paste(whole.crop(area), area[:2])
-        recognition = self._recognised(picture, page)
-        page.phrases += _placed(recognition.phrases, graphics.box, scale)
+        recognition = self._recognised(page, picture, scale)
+        page.phrases += recognition.phrases
         page.is_recognised = bool(recognition.phrases)
         page.fault = recognition.fault and f"{_GARBLED}, and {recognition.fault}"
 
     def _check_odd_text(self, page: Page, graphics: Graphics) -> None:
         """A font's table of letters may be wrong, or the text may really be odd, as a list of codes is."""
-        picture, scale = graphics.rendered(self._resolution())
-        recognition = self._recognised(picture, page)
-        stored, seen = (
-            {word for each in side for word in each.text.split()} for side in (page.phrases, recognition.phrases)
-        )
+        recognition = self._recognised(page, *graphics.rendered(self._resolution))
+        stored = {word for each in page.phrases for word in each.text.split()}
+        seen = {word for each in recognition.phrases for word in each.text.split()}
         if len(stored & seen) > len(stored) / 3:
             return
         if recognition.fault:
             page.fault = f"its text may be garbled, and {recognition.fault}"
         else:
-            page.phrases, page.is_recognised = _placed(recognition.phrases, graphics.box, scale), True
+            page.phrases, page.is_recognised = recognition.phrases, True
 
     def _read_pictures(self, page: Page, graphics: Graphics) -> None:
         characters = sum(len(each.text) for each in page.phrases)
@@ -113,20 +112,17 @@ class PageReader:
         is_drawn = characters < 20 and graphics.paths > 20
         is_scan = is_drawn or (not characters and covered > 0.1) or (covered > 0.5 and characters <= 400)
         if not is_scan:
-            areas = [
-                (box, parts)
-                for box, parts in areas
-                if box.width > 60 and box.height > 10 and self._is_new(parts, graphics)
-            ]
+            large = ((box, parts) for box, parts in areas if box.width > 60 and box.height > 10)
+            areas = [(box, parts) for box, parts in large if self._is_new(parts, graphics)]
         elif characters and not is_drawn and not self._is_new(graphics.pictures, graphics):  # the background of slides
             return
         if not areas and not is_scan:
             return
         graphics.leave_out_text()
-        picture, scale = graphics.rendered(self._resolution())
+        picture, scale = graphics.rendered(self._resolution)
         if is_scan:
-            recognition = self._recognised(picture, page)
-            page.phrases += _placed(recognition.phrases, graphics.box, scale)
+            recognition = self._recognised(page, picture, scale)
+            page.phrases += recognition.phrases
             page.is_recognised |= bool(recognition.phrases)
             page.fault = recognition.fault and f"a scan or a picture, and {recognition.fault}"
             return
@@ -134,29 +130,21 @@ class PageReader:
             area = _within(box, page.box)
             part = picture.crop(graphics.in_pixels(area, scale))
             if ocr.has_ink(part):
-                found = picture_of(self._recognised(part, page))
+                found = picture_of(self._pictures.recognised(part, done=page.number - 1))
                 is_ornament = found.fault == ocr.NO_TEXT and (area.width * area.height < 20_000 or covered > 0.9)
                 page.pictures += [] if is_ornament else [(area, found)]
 
-    def _resolution(self) -> int:
-        """Without Tesseract, it only has to show whether a picture is blank."""
-        return 100 if ocr.why_unavailable(self._options) else 300
-
-    def _recognised(self, picture: Image.Image, page: Page) -> ocr.Recognition:
-        self._recognitions += 1
-        self._options.on_progress(page.number - 1, len(self._pdf))
-        if self._recognitions > MAX_PICTURES and not ocr.why_unavailable(self._options):
-            return ocr.Recognition([], TOO_MANY_PICTURES)
-        return ocr.recognised(picture, self._options)
+    def _recognised(self, page: Page, picture: Image.Image, scale: float) -> ocr.Recognition:
+        """Read a rendering of the whole page, and give its phrases their places in points."""
+        recognition = self._pictures.recognised(picture, done=page.number - 1)
+        for each in recognition.phrases:
+            each.left, each.right = page.box.left + each.left / scale, page.box.left + each.right / scale
+            each.baseline = page.box.top + each.baseline / scale
+            each.size /= scale
+        return recognition
 
     def _is_new(self, parts: list[DrawnPicture], graphics: Graphics) -> bool:
-        """One that comes back, as a logo does, is read only where it first appears."""
-        digest = hashlib.sha256()
-        for part in parts:
-            digest.update(bytes(pdfium.PdfObject(part.handle, graphics.page).get_data()))
-        is_new = digest.digest() not in self._pictures_seen
-        self._pictures_seen.add(digest.digest())
-        return is_new
+        return self._pictures.is_new(bytes(pdfium.PdfObject(part.handle, graphics.page).get_data()) for part in parts)
 
 
 def _garbled(words: Words, rules: Rules) -> set[Phrase]:
@@ -198,25 +186,10 @@ def _within(box: Box, page: Box) -> Box:
     return Box(left, bottom, max(left, min(box.right, page.right)), max(bottom, min(box.top, page.top)))
 
 
-def _placed(phrases: list[Phrase], page: Box, scale: float) -> list[Phrase]:
-    """Return what was recognised in pixels with its places in points."""
-    return [
-        replace(
-            each,
-            left=page.left + each.left / scale,
-            right=page.left + each.right / scale,
-            baseline=page.top + each.baseline / scale,
-            size=each.size / scale,
-        )
-        for each in phrases
-    ]
-
-
 def _beside(box: Box, printed: list[Phrase]) -> Phrase | None:
     """Return the nearest printed phrase on the first line of `box`."""
-    in_line = [
-        each for each in printed if max(box.bottom - 3, box.top - 25) <= each.baseline <= box.top - each.size / 4
-    ]
+    lowest = max(box.bottom - 3, box.top - 25)
+    in_line = [each for each in printed if lowest <= each.baseline <= box.top - each.size / 4]
     return min(in_line, key=lambda each: max(box.left - each.right, each.left - box.right), default=None)
 
 
@@ -224,16 +197,17 @@ def _add_field(page: Page, entry: Annotation, printed: list[Phrase]) -> None:
     """Put a value where the page shows it, if it has a printed label there. The field's own name may be "f1_07"."""
     box, label = entry.box, _beside(entry.box, printed)
     reach = box._replace(top=box.top + 14)
-    if label is None and not any(each.box.meets(reach) for each in printed):
+    near = [] if label else [each for each in printed if each.box.meets(reach)]
+    if label:
+        size, baseline, order = label.size, label.baseline, label.order
+    elif near:
+        size, baseline, order = 10, max(box.bottom + 2, box.top - 12), max(each.order for each in near)
+    else:
         page.remarks.append(f"{entry.name}: {entry.text}")
         return
-    size = label.size if label else 10
-    baseline = label.baseline if label else max(box.bottom + 2, box.top - 1.2 * size)
-    right = min(box.right, box.left + 2 + len(entry.text) * size / 2)
-    order = label.order if label else max(each.order for each in printed if each.box.meets(reach))
-    page.phrases.append(
-        Phrase([Fragment(entry.text)], box.left + 2, max(right, box.left + 3), baseline, size, order, Gap.SPACE)
-    )
+    left = box.left + 2
+    right = max(left + 1, min(box.right, left + len(entry.text) * size / 2))
+    page.phrases.append(Phrase([Fragment(entry.text)], left, right, baseline, size, order, Gap.SPACE))
 
 
 def _comment(entry: Annotation, printed: list[Phrase]) -> str:

@@ -27,7 +27,7 @@ def read(data: bytes, options: ReadOptions) -> Document:
     try:
         with closing(pdfium.PdfDocument(data)) as pdf:
             pages = _pages(pdf, options)
-            bookmarks = _bookmarks(pdf)
+            _add_bookmarks(pdf, pages)
             builder.title = string_from(raw.FPDF_GetMetaText, pdf, b"Title")
             if pdf.count_attachments():
                 builder.unread.append("the files attached to it were not read")
@@ -36,13 +36,12 @@ def read(data: bytes, options: ReadOptions) -> Document:
     except pdfium.PdfiumError as error:
         is_locked = error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY)
         raise UnreadableError("it is encrypted" if is_locked else "it is damaged, or not a PDF") from error
-    running = _take_out_running_rows(pages, bookmarks)
-    layouts = _layouts(pages, bookmarks)
+    running = _take_out_running_rows(pages)
+    layouts = _layouts(pages)
     mend_hyphens([item for items in layouts for item in items])
     runs_on = False
     for page, items in zip(pages, layouts, strict=True):
-        _write(builder, page, items, runs_on)
-        runs_on = ends_mid_sentence(items) and not page.remarks and len(items) not in _places(page, items)
+        runs_on = _write(builder, page, items, runs_on)
     builder.add_headers_and_footers(Paragraph(line_of(row.phrases).text) for row in running)
     return builder.build()
 
@@ -60,16 +59,13 @@ def _pages(pdf: pdfium.PdfDocument, options: ReadOptions) -> list[Page]:
     return pages
 
 
-def _bookmarks(pdf: pdfium.PdfDocument) -> dict[int, list[tuple[str, int]]]:
-    """Return the titles on each page, by its number, with their levels as headings."""
-    bookmarks: dict[int, list[tuple[str, int]]] = {}
+def _add_bookmarks(pdf: pdfium.PdfDocument, pages: list[Page]) -> None:
     for bookmark in pdf.get_toc():
         destination = bookmark.get_dest()
         index = destination.get_index() if destination else None
         title = string_from(raw.FPDFBookmark_GetTitle, bookmark).casefold()
-        if index is not None and title:
-            bookmarks.setdefault(index + 1, []).append((title, bookmark.level + 2))
-    return bookmarks
+        if index is not None and index < len(pages) and title:
+            pages[index].bookmarks.append((title, bookmark.level + 2))
 
 
 def _is_titled(line: Line, title: str) -> bool:
@@ -85,11 +81,11 @@ def _is_heading(row: TextRow, rows: list[TextRow], titles: list[str]) -> bool:
     return any(not any(_is_titled(each, title) for each in larger) for title in own)
 
 
-def _take_out_running_rows(pages: list[Page], bookmarks: dict[int, list[tuple[str, int]]]) -> list[TextRow]:
+def _take_out_running_rows(pages: list[Page]) -> list[TextRow]:
     edges = {}
     for page in pages:
         rows = rows_of(page.phrases)
-        titles = [title for title, _ in bookmarks.get(page.number, [])]
+        titles = [title for title, _ in page.bookmarks]
         edges[page.number] = [row for row in edge_rows(rows, page.box) if not _is_heading(row, rows, titles)]
     running = running_rows(edges)
     taken = {phrase for row in running for phrase in row.phrases}
@@ -98,12 +94,12 @@ def _take_out_running_rows(pages: list[Page], bookmarks: dict[int, list[tuple[st
     return running
 
 
-def _layouts(pages: list[Page], bookmarks: dict[int, list[tuple[str, int]]]) -> list[list[Line | Grid]]:
+def _layouts(pages: list[Page]) -> list[list[Line | Grid]]:
     layouts: list[list[Line | Grid]] = []
     continued = None
     for page in pages:
         items = laid_out(page.phrases, page.rules, continued)
-        for title, level in bookmarks.get(page.number, []):
+        for title, level in page.bookmarks:
             named = [item for item in items if isinstance(item, Line) and not item.level and _is_titled(item, title)]
             if named:
                 max(named, key=lambda line: line.box.height).level = level
@@ -112,24 +108,23 @@ def _layouts(pages: list[Page], bookmarks: dict[int, list[tuple[str, int]]]) -> 
     return layouts
 
 
-def _write(builder: Builder, page: Page, items: list[Line | Grid], runs_on: bool) -> None:
+def _write(builder: Builder, page: Page, items: list[Line | Grid], runs_on: bool) -> bool:
+    """`runs_on` says that the page before ended in the middle of a sentence. Return whether this one does."""
     builder.anchor(Unit.PAGE, page.number)
+    pictures = sorted(((_place_of(box, items), picture) for box, picture in page.pictures), key=lambda each: each[0])
     start = 0
-    pictures = sorted(zip(_places(page, items), page.pictures, strict=True), key=lambda each: each[0])
-    for stop, picture in [*((place, picture) for place, (_, picture) in pictures), (len(items), None)]:
+    for stop, picture in [*pictures, (len(items), None)]:
         for markdown, separator in written(items[start:stop], runs_on):
             builder.write(markdown, separator, is_recognised=page.is_recognised)
-        builder.add([picture] if picture else [])
-        start, runs_on = stop, False
+        if picture:
+            builder.add([picture])
+            start, runs_on = stop, False
     builder.add(Paragraph(remark) for remark in page.remarks)
     if page.fault:
         builder.not_read("page", page.number, page.fault)
     if page.has_hidden_text:
         builder.unread.append(HIDDEN_TEXT)
-
-
-def _places(page: Page, items: list[Line | Grid]) -> list[int]:
-    return [_place_of(box, items) for box, _ in page.pictures]
+    return ends_mid_sentence(items[start:]) and not page.remarks
 
 
 def _place_of(picture: Box, items: list[Line | Grid]) -> int:

@@ -11,7 +11,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, reduce
 from itertools import compress, groupby, pairwise, repeat
 from typing import NamedTuple
 from unicodedata import normalize
@@ -196,10 +196,7 @@ class PageText:
                 run for run in near(line, 20) if 0.12 < (y - run.baseline) / run.size < 0.55 and line.height < run.size
             ]
             # A line to write on, or a chart's, reaches far beyond the text that happens to lie on it.
-            if (
-                crossed
-                and max(run.box.right for run in crossed) - min(run.box.left for run in crossed) > line.width / 2
-            ):
+            if crossed and reduce(Box.around, (run.box for run in crossed)).width > line.width / 2:
                 for run in crossed:
                     self._give(Look.STRUCK, run, self._inside(run, line))
         for box in annotations.struck:
@@ -237,17 +234,15 @@ class PageText:
     def _gap_before(self, index: int) -> Gap:
         if not index or not self._text[index - 1].isspace():
             return Gap.NONE
-        if self._types_spaces and not self._is_typed(index - 1) and self._is_in_new_object(index):
-            return Gap.JUMP
+        if self._types_spaces and not self._is_typed(index - 1):
+            before = self._indexes[bisect_left(self._indexes, index) - 1]
+            if self._items[before] != self._items[index]:
+                return Gap.JUMP
         return Gap.SPACE if self._text[index - 1] in " \xa0" else Gap.NONE
 
     def _is_typed(self, index: int) -> bool:
         """pdfium adds a space of its own where it sees a gap."""
         return not raw.FPDFText_IsGenerated(self._source, index)
-
-    def _is_in_new_object(self, index: int) -> bool:
-        before = self._indexes[bisect_left(self._indexes, index) - 1]
-        return self._items[before] != self._items[index]
 
     def _readable(self, start: int, stop: int) -> str:
         text = as_drawn(self._text[start:stop], self._pen(start).font)
