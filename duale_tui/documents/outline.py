@@ -134,10 +134,10 @@ def title_of(document: Document) -> str:
     front_matter = _FRONT_MATTER.match(text)
     if front_matter:
         text = text[front_matter.end() :]
-    first, second, *_ = *text.lstrip().split("\n", 2), "", ""
+    first, _, rest = text.lstrip().partition("\n")
     if not document.is_plain and first.startswith("# "):
         return _shortened(first[2:])
-    is_underlined = second.strip().startswith("===")
+    is_underlined = rest.lstrip(" \t").startswith("===")
     if not is_underlined:
         first = first.strip(" *")
     is_title = is_underlined or (_is_name(first) and first[-1] not in ".,:")
@@ -153,8 +153,7 @@ def sections_of(document: Document) -> list[Section]:
     front_matter = _FRONT_MATTER.match(text)
     if front_matter:
         hidden.insert(0, front_matter.span())
-    if hidden:
-        text = _blanked(text, hidden)
+    text = _blanked(text, hidden)
     headings = list(_headings(text, is_plain=document.is_plain))
     clauses = _clauses(text, headings)
     numbering = _Numbering([*headings, *clauses])
@@ -174,21 +173,17 @@ def sections_of(document: Document) -> list[Section]:
 
 def page_furniture(text: str) -> list[Span]:
     """Return the lines that stand alone and are a page's number, or are repeated as running headers are."""
-    return _furniture_among(_lone_lines(text))
+    lines = [(line, _NUMBER.sub("", line[1]).strip()) for line in _lone_lines(text)]
+    counts = Counter(pattern for _, pattern in lines)
+    # A header has a capital letter. An amount or a small word that often stands alone is part of the text.
+    headers = {pattern for pattern, count in counts.items() if count > 2 and pattern != pattern.lower()}
+    return [line.span(1) for line, pattern in lines if pattern in headers or _PAGE_NUMBER.search(line[1])]
 
 
 def _lone_lines(text: str) -> list[re.Match[str]]:
     # Two patterns, since one that may also start at the text's start is tried at every character.
     first = _BEFORE_BLANK_LINE.match(text)
     return [*filter(None, [first]), *_BETWEEN_BLANK_LINES.finditer(text)]
-
-
-def _furniture_among(lone_lines: list[re.Match[str]]) -> list[Span]:
-    lines = [(line, _NUMBER.sub("", line[1]).strip()) for line in lone_lines]
-    counts = Counter(pattern for _, pattern in lines)
-    # A header has a capital letter. An amount or a small word that often stands alone is part of the text.
-    headers = {pattern for pattern, count in counts.items() if count > 2 and pattern != pattern.lower()}
-    return [line.span(1) for line, pattern in lines if pattern in headers or _PAGE_NUMBER.search(line[1])]
 
 
 def _blanked(text: str, spans: list[Span]) -> str:
@@ -465,12 +460,9 @@ def _stray_numbers(text: str, numbering: _Numbering) -> Iterator[_Mark]:
 
 def _typed_headings(text: str, numbering: _Numbering, *, are_sure: bool) -> Iterator[_Mark]:
     """Yield the short capitalised lines that stand alone. One that may be something else is only a break."""
-    lone_lines = _lone_lines(text)
-    named = [line for line in lone_lines if _is_typed_name(line[1].strip(" *"))]
-    if not named:
-        return
-    furniture = set(_furniture_among(lone_lines))
-    lines = [line for line in named if line.span(1) not in furniture]
+    furniture = set(page_furniture(text))
+    lone_lines = (line for line in _lone_lines(text) if line.span(1) not in furniture)
+    lines = [line for line in lone_lines if _is_typed_name(line[1].strip(" *"))]
     counts = Counter(line[1] for line in lines)
     for line in lines:
         name, start = line[1].strip(" *"), line.start(1)

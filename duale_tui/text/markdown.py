@@ -61,7 +61,7 @@ def open_formula(line: str) -> OpenFormula | None:
     opener = _DISPLAY_OPENER.search(_CLOSED.sub(lambda closed: " " * len(closed[0]), line))
     if not opener:
         return None
-    closer = rf"\end{{{opener[1]}}}" if opener[1] else "$$" if opener[0] == "$$" else r"\]"
+    closer = {"$$": "$$", r"\[": r"\]"}.get(opener[0], rf"\end{{{opener[1]}}}")
     # In mid-line, only an opener that ends the line counts: "costs $$ to park" is prose.
     if closer in line[opener.end() :] or (opener.start() and line[opener.end() :].strip()):
         return None
@@ -108,7 +108,8 @@ def _displayed_formula(state: "StateBlock", first: int, end: int, silent: bool) 
             if formula.closer in line(stop - 1):
                 break
         block = state.push("code_block", "code", 0)
-        block.content, block.map, state.line = state.getLines(first, stop, state.blkIndent, True), [first, stop], stop
+        block.content = state.getLines(first, stop, state.blkIndent, True)
+        block.map, state.line = [first, stop], stop
     return True
 
 

@@ -6,6 +6,7 @@ _TOKEN = re.compile(r"\\[pPu]\{[^}]*\}|\\k<\w+>|\\u[0-9a-fA-F]{4}|\\x[0-9a-fA-F]
 _PIECE = re.compile(
     rf"\[(?P<negation>\^?)(?P<members>(?:\\.|[^\]\\])*)\]|(?P<repeat>\{{\d+(?:,\d*)?\}})|{_TOKEN.pattern}", re.DOTALL
 )
+_MEMBER = re.compile(rf"({_TOKEN.pattern})(?:-({_TOKEN.pattern}))?", re.DOTALL)
 _SHORTHAND = re.compile(r"\\([dDsSwW]|[pP]\{.*)")
 _ANY, _NONE = r"[\s\S]", r"[^\s\S]"
 
@@ -19,29 +20,16 @@ def _piece(match: re.Match[str]) -> str:
     if match["members"] == "":
         return _ANY if match["negation"] else _NONE
     if match["members"]:
-        return f"[{match['negation']}{_members(_TOKEN.findall(match['members']))}]"
+        return f"[{match['negation']}{_MEMBER.sub(_member, match['members'])}]"
     if match["repeat"]:
         return match["repeat"]
     return "\\" + match[0] if match[0] in "{}" else _without_idle_escape(match[0])
 
 
-def _members(tokens: list[str]) -> str:
+def _member(match: re.Match[str]) -> str:
     """A hyphen makes a range only between two characters. Beside a shorthand, as in `[\\w-.]`, it is itself."""
-    members, place = [], 0
-    while place < len(tokens):
-        span = tokens[place : place + 3]
-        if len(span) == 3 and span[1] == "-":
-            is_range = not any(_SHORTHAND.fullmatch(token) for token in span)
-            members += [_member(span[0]), "-" if is_range else r"\-", _member(span[2])]
-            place += 3
-        else:
-            members.append(_member(span[0]))
-            place += 1
-    return "".join(members)
-
-
-def _member(token: str) -> str:
-    return r"\-" if token == "-" else _without_idle_escape(token)
+    ends = [r"\-" if end == "-" else _without_idle_escape(end) for end in match.groups() if end]
+    return (r"\-" if any(map(_SHORTHAND.fullmatch, ends)) else "-").join(ends)
 
 
 def _without_idle_escape(token: str) -> str:

@@ -14,11 +14,9 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_SIGNS = (string.digits + string.punctuation + "\n\t").encode()
-_JSON_SIGNS = b'"{}[]_'
-"""These mostly share a token with their neighbours."""
 _CAPITALS = string.ascii_uppercase.encode()
-_WHOLE_TOKENS = _SIGNS.translate(None, _JSON_SIGNS)
+_WHOLE_TOKENS = (string.digits + string.punctuation + "\n\t").encode().translate(None, b'"{}[]_')
+"""The signs of JSON are left out, since they mostly share a token with their neighbours."""
 _AS_SHAPES = bytes.maketrans((string.digits + string.ascii_letters).encode(), b"0" * 10 + b"a" * 52)
 _LONG_WORD = b"a" * 12
 """Few English words are so long. Finnish and Hungarian ones often are, and so are runs of encoded data."""

@@ -1,7 +1,7 @@
 """Validators for a JSON Schema, which fetch nothing. Use them through `validation.py`, which bounds their time."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -67,12 +67,10 @@ def _count_parts(schema: Schema) -> int | None:
                 if target is None:
                     return None
                 pending.append(target)
-        pending += _containers(part.values() if isinstance(part, dict) else part if isinstance(part, list) else ())
+        if isinstance(part, dict | list):
+            members = part.values() if isinstance(part, dict) else part
+            pending += [member for member in members if isinstance(member, dict | list)]
     return None
-
-
-def _containers(values: Iterable[object]) -> Iterator[object]:
-    return (value for value in values if isinstance(value, dict | list))
 
 
 def _compile(schema: Schema, *, linear_patterns: bool) -> "Validator":

@@ -78,10 +78,8 @@ def _markdown(source: str) -> str:
         return source
     pieces, position = [], 0
     for fence in fences_in(source):
-        pieces += [
-            _HTML_IN_MARKDOWN.sub(_without_html, source[position : fence.start]),
-            source[fence.start : fence.end],
-        ]
+        pieces.append(_HTML_IN_MARKDOWN.sub(_without_html, source[position : fence.start]))
+        pieces.append(source[fence.start : fence.end])
         position = fence.end
     pieces.append(_HTML_IN_MARKDOWN.sub(_without_html, source[position:]))
     return normalize("NFC", "".join(pieces))

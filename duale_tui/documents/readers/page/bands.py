@@ -54,12 +54,10 @@ def _is_one_row(band: list[TextRow], cells: list[list[TextRow]], rules: Rules) -
     pairs = [(above.phrases[-1], below.phrases[0]) for cell in cells for above, below in pairwise(cell)]
     if any(above.is_figure and below.is_figure for above, below in pairs):
         return False
-    if any(
-        rules.part_rows(above, below, cell[0].phrases[0].left - 1.5)
-        for cell in cells
-        for above, below in pairwise(cell)
-    ):
-        return False
+    for cell in cells:
+        left = cell[0].phrases[0].left - 1.5
+        if any(rules.part_rows(above, below, left) for above, below in pairwise(cell)):
+            return False
     side_by_side = sum(map(len, cells)) - len(band)
     if side_by_side < 2:
         return True

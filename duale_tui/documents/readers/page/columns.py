@@ -133,9 +133,8 @@ def _is_read_in_turn(split: _Split, rules: Rules) -> bool:
 
 def _is_wordy(phrase: Phrase) -> bool:
     is_long = phrase.right - phrase.left > 8 * phrase.size
-    return (
-        is_long and not phrase.is_figure and (phrase.text.count(" ") > 1 or bool(UNSPACED_LETTER.search(phrase.text)))
-    )
+    has_words = phrase.text.count(" ") > 1 or bool(UNSPACED_LETTER.search(phrase.text))
+    return is_long and has_words and not phrase.is_figure
 
 
 def _wordy_share(phrases: list[Phrase]) -> float:

@@ -15,6 +15,9 @@ from duale_tui.documents.readers.page.phrases import RIGHT_TO_LEFT, Box, Phrase,
 
 MAX_COLUMNS = 100
 
+_Cells = list[list[Phrase]]
+"""One row of the page: the phrases in each column."""
+
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _MARKER = re.compile(
     r"""
@@ -114,9 +117,8 @@ def _end_of_table(rows: list[TextRow], start: int, rules: Rules) -> int:
             break
         if _has_cells(row):
             is_after_pause = index > stop or _is_set_off(step, steps)
-            if not (
-                _fits(row, fullest) if is_after_pause else _shares_gutter(row, last) or _shares_gutter(row, fullest)
-            ):
+            shares_gutter = _shares_gutter(row, last) or _shares_gutter(row, fullest)
+            if not (_fits(row, fullest) if is_after_pause else shares_gutter):
                 break
             last, stop = row, index + 1
             fullest = max(fullest, row, key=lambda each: len(each.phrases))
@@ -237,7 +239,7 @@ def _continues(rows: list[TextRow], grid: Grid) -> bool:
 
 
 def _places(phrase: Phrase, columns: list[_Column]) -> list[int]:
-    return [place for place, each in enumerate(columns) if phrase.left < each.right and each.left < phrase.right]
+    return [place for place, each in enumerate(columns) if phrase.overlaps(each.left, each.right)]
 
 
 def _places_or_nearest(phrase: Phrase, columns: list[_Column]) -> list[int]:
@@ -265,9 +267,9 @@ def _columns(rows: list[TextRow]) -> list[_Column]:
     for column in columns[1:]:
         before = merged[-1]
         if _are_one_column(before, column, spanning, rows):
-            merged[-1] = _Column(
-                before.left, column.right, before.rows | column.rows, before.has_figures or column.has_figures
-            )
+            before.right = column.right
+            before.rows |= column.rows
+            before.has_figures |= column.has_figures
         else:
             merged.append(column)
     return merged
@@ -278,10 +280,8 @@ def _are_one_column(first: _Column, second: _Column, spanning: list[Phrase], row
     if not together and (first.is_only_a_header or second.is_only_a_header):
         return True  # A header is at the left of its column, and the figures at the right.
     if together and second.left - first.right < 4 * rows[0].size:  # a currency sign that is set apart
-        texts = {
-            each.text for index in first.rows for each in rows[index].phrases if each.overlaps(first.left, first.right)
-        }
-        if texts <= set("$€£¥"):
+        phrases = (each for index in first.rows for each in rows[index].phrases)
+        if {each.text for each in phrases if each.overlaps(first.left, first.right)} <= set("$€£¥"):
             return True
     across = sum(each.left < first.right and second.left < each.right for each in spanning)
     return across > len(together)  # The gap was only a wide space in justified text.
@@ -301,8 +301,8 @@ def _is_table(rows: list[TextRow], columns: list[_Column], rules: Rules) -> bool
     return gap > 1.8 or has_figures or is_walled or max(starts.values()) >= max(3, len(with_cells) / 2)
 
 
-def _cells(row: TextRow, columns: list[_Column]) -> list[list[Phrase]]:
-    cells: list[list[Phrase]] = [[] for _ in columns]
+def _cells(row: TextRow, columns: list[_Column]) -> _Cells:
+    cells: _Cells = [[] for _ in columns]
     for phrase in row.phrases:
         places = _places_or_nearest(phrase, columns)
         words = phrase.text.split()
@@ -312,9 +312,6 @@ def _cells(row: TextRow, columns: list[_Column]) -> list[list[Phrase]]:
             continue
         cells[next((place for place in places if not cells[place]), places[0])].append(phrase)
     return cells
-
-
-_Cells = list[list[Phrase]]
 
 
 def _table_rows(rows: list[TextRow], cells: list[_Cells], columns: list[_Column], rules: Rules) -> list[list[_Cells]]:

@@ -11,6 +11,7 @@ _AMOUNT = re.compile(
     r"(?<![\d.])\d+[.,]\d\d(?![\d.])|\d[,'’]\d{3}(?!\d)|(?<![\d.])\d{1,3}\.\d{3}(?![\d.])|\d ?[%$€£¥元円]|[$€£¥₹] ?\d"
     r"|\b(?:EUR|USD|GBP|CHF|JPY|CNY|CAD|AUD|INR|SEK|NOK|DKK|PLN)\W{0,3}\d|\d (?:EUR|USD|GBP|CHF|kr|zł)\b"
 )
+_VERSION_OR_CLAUSE = re.compile(r"(?:version|rev|release|v)\W{0,2}\d|\d\.\d+\.? [A-Z]", re.IGNORECASE)
 _LABELLED_NUMBER = re.compile(r"[^\W\d][^\d]*[ :\t](?!(?:19|20)\d\d$)\d{1,6}")
 _PAGE_WORD = r"page|p|pg|pp|seite|s|blatt|p[aá]g|p[aá]gina|side|sida|sivu|str|strona|strana|стр|страница|sayfa|第|頁|页"
 _BEFORE_PAGE_NUMBER = re.compile(rf"(?:^|\t|[|•·–—\[(-]|\b(?:{_PAGE_WORD})\.?:?) ?$", re.IGNORECASE)
@@ -51,9 +52,7 @@ def _height(row: TextRow) -> int:
 def _signatures(row: TextRow, page: int, pages: int) -> Iterator[Hashable]:
     text = "\t".join(phrase.text for phrase in row.phrases)
     # Many invoices have the same total, and each needs its own. Its number may be the page's by chance.
-    if _AMOUNT.search(text) and not re.search(
-        r"(?:version|rev|release|v)\W{0,2}\d|\d\.\d+\.? [A-Z]", text, re.IGNORECASE
-    ):
+    if _AMOUNT.search(text) and not _VERSION_OR_CLAUSE.search(text):
         return
     if not _LABELLED_NUMBER.fullmatch(text):
         yield _height(row), text
