@@ -48,22 +48,18 @@ async def check_quotations(
 
     One that only repeats what the user `asked` gets no mark.
     """
-    thread = anyio.CapacityLimiter(1)
-    if isinstance(answer, str):
-        every_quoted = await anyio.to_thread.run_sync(quotations_in, answer, limiter=thread)
-    else:
-        every_quoted = answer
+    every_quoted = await anyio.to_thread.run_sync(quotations_in, answer) if isinstance(answer, str) else answer
     if every_quoted and not scope.attachments_only:
         with anyio.move_on_after(MAX_SECONDS):
             await library.index_once()
-    search = _QuotationSearch(library, scope, retrieved, thread)
+    search = _QuotationSearch(library, scope, retrieved)
     checked = []
     for quoted in every_quoted[:MAX_QUOTATIONS]:
         try:
             checked.append(await search.check(quoted))
         except (TimeoutError, StorageError):  # Not having looked is not the same as not having found.
             break
-    quotations = await anyio.to_thread.run_sync(_without_echoes, checked, asked, limiter=thread)
+    quotations = await anyio.to_thread.run_sync(_without_echoes, checked, asked)
     caveats = []
     unchecked = len(every_quoted) - len(checked)
     if unchecked:
@@ -90,21 +86,18 @@ class _Cited(NamedTuple):
 class _QuotationSearch:
     """Looks for the quotations of one answer, within one allowance of time."""
 
-    def __init__(
-        self, library: Library, scope: Scope, retrieved: Sequence[Source], thread: anyio.CapacityLimiter
-    ) -> None:
+    def __init__(self, library: Library, scope: Scope, retrieved: Sequence[Source]) -> None:
         self._library, self._scope, self._retrieved = library, scope, list(dict.fromkeys(retrieved))
         self._given = dict.fromkeys([*(each.document for each in retrieved), *(a.document for a in scope.attachments)])
         self._documents: dict[str, DocumentText | None] = {}
         self._deadline = time.monotonic() + MAX_SECONDS
-        self._thread = thread
 
     async def check(self, quoted: Quoted) -> Quotation:
         cited = await self._cited(quoted.citation)
         found: list[Quotation] = []
         async with aclosing(self._places(quoted.text, cited, found)) as rounds:
             async for places in rounds:
-                found += await anyio.to_thread.run_sync(self._look, quoted, cited, places, limiter=self._thread)
+                found += await anyio.to_thread.run_sync(self._look, quoted, cited, places)
                 if any(not quotation.elsewhere for quotation in found):
                     break
         return min(found, key=lambda quotation: bool(quotation.elsewhere), default=Quotation(text=quoted.text))

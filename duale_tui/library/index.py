@@ -13,7 +13,7 @@ import re
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
@@ -128,7 +128,7 @@ class _Label(NamedTuple):
 
 class Index:
     def __init__(self, database: Database, root: Path) -> None:
-        self._database, self._root = database, root
+        self._database, self._file_of = database, root.joinpath
 
     async def entries(self) -> dict[str, IndexedFile]:
         def read(db: sqlite3.Connection) -> dict[str, IndexedFile]:
@@ -168,7 +168,7 @@ class Index:
         """Return the best passages of the documents in `among`."""
 
         def search(db: sqlite3.Connection) -> list[FoundPassage]:
-            return [_match(db, rowid, self._root) for rowid in _best(db, query, among, limit, unfinished=unfinished)]
+            return [_match(db, rowid, self._file_of) for rowid in _best(db, query, among, limit, unfinished=unfinished)]
 
         return await self._database.read(search)
 
@@ -180,7 +180,7 @@ class Index:
             allowed = _labels(db, among)
             with closing(db.execute("SELECT rowid FROM passages(?)", [expression])) as rows:
                 rowids = list(islice((rowid for (rowid,) in rows if rowid >> _POSITION_BITS in allowed), limit))
-            return [_match(db, rowid, self._root) for rowid in rowids]
+            return [_match(db, rowid, self._file_of) for rowid in rowids]
 
         return await self._database.read(search)
 
@@ -202,19 +202,9 @@ def search_unindexed(documents: Sequence[DocumentText], query: str, limit: int) 
     """Rank the passages of documents that are in no index, as an index would. Call it off the event loop."""
     with closing(sqlite3.connect(":memory:")) as db:
         db.executescript(_SCHEMA)
-        labels = [(number, each.name, each.title) for number, each in enumerate(documents)]
-        db.executemany("INSERT INTO documents (id, name, title) VALUES (?, ?, ?)", labels)
-        _add_passages(db, enumerate(documents), keep_text=False)
-        rowids = _best(db, query, {document.name for document in documents}, limit)
-    matches = []
-    for rowid in rowids:
-        number, position = divmod(rowid, 1 << _POSITION_BITS)
-        document = documents[number]
-        passage = document.passages[position]
-        source = document.source(passage.start, passage.end, passage.place)
-        text = passage.header + document.text[passage.start : passage.end]
-        matches.append(FoundPassage(source, text, passage.heading, passage.location))
-    return matches
+        _store(db, [FileReading("", document) for document in documents])
+        files = {document.name: document.file for document in documents}
+        return [_match(db, rowid, files.__getitem__) for rowid in _best(db, query, files, limit)]
 
 
 def _store(db: sqlite3.Connection, readings: Sequence[FileReading]) -> list[IndexedFile]:
@@ -229,11 +219,11 @@ def _store(db: sqlite3.Connection, readings: Sequence[FileReading]) -> list[Inde
         assert inserted.lastrowid
         numbered.append((inserted.lastrowid, document))
         entries.append(entry)
-    _add_passages(db, numbered, keep_text=True)
+    _add_passages(db, numbered)
     return entries
 
 
-def _add_passages(db: sqlite3.Connection, documents: Iterable[tuple[int, DocumentText]], *, keep_text: bool) -> None:
+def _add_passages(db: sqlite3.Connection, documents: Iterable[tuple[int, DocumentText]]) -> None:
     rows = []
     for document_id, document in documents:
         name = _searchable(f"{document.name} {document.title}")
@@ -246,7 +236,7 @@ def _add_passages(db: sqlite3.Connection, documents: Iterable[tuple[int, Documen
             clauses = " ".join(_clause_word(each.number[: n + 1]) for n in range(len(each.number)))
             recognised = document.content.is_recognised(each.start, each.end)
             kept = [each.start, each.end, each.heading, each.location, recognised, None if is_as_it_is else text]
-            rows.append((rowid, name, _searchable(each.heading), words, clauses, _json(kept) if keep_text else ""))
+            rows.append((rowid, name, _searchable(each.heading), words, clauses, _json(kept)))
     # All in one go: other statements in between make FTS5 write, and later merge, a segment for each document.
     db.executemany(
         "INSERT INTO passages (rowid, document, heading, words, clauses, passage) VALUES (?, ?, ?, ?, ?, ?)", rows
@@ -360,7 +350,7 @@ def _any_word_of(query: str, *, unfinished: bool) -> str:
     return " OR ".join(dict.fromkeys(terms))
 
 
-def _match(db: sqlite3.Connection, rowid: int, root: Path) -> FoundPassage:
+def _match(db: sqlite3.Connection, rowid: int, file_of: Callable[[str], Path]) -> FoundPassage:
     name, version = db.execute(
         "SELECT name, version FROM documents WHERE id = ?", (rowid >> _POSITION_BITS,)
     ).fetchone()
@@ -375,7 +365,7 @@ def _match(db: sqlite3.Connection, rowid: int, root: Path) -> FoundPassage:
         end=end,
         version=version,
         excerpt=excerpt,
-        file=str(root / name),
+        file=str(file_of(name)),
         recognised=recognised,
     )
     return FoundPassage(source, text, heading, location)

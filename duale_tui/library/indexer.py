@@ -76,7 +76,6 @@ class Indexer:
         self._data_dir, self._store, self._grants = data_dir, store, grants
         self._holder = f"{_HOLDER}{root}" if root and data_dir else None
         self._changed = Signal()
-        self._thread = anyio.CapacityLimiter(1)
 
     @property
     def is_busy(self) -> bool:
@@ -155,7 +154,7 @@ class Indexer:
 
     async def _update(self, index: Index, root: Path) -> None:
         entries = await index.entries()
-        survey = await anyio.to_thread.run_sync(self._survey, limiter=self._thread)
+        survey = await anyio.to_thread.run_sync(self._survey)
         await self._forget_all_but(survey.readable, index, entries)
         current = [entry for name, entry in entries.items() if _is_current(entry, survey.stamps.get(name))]
         self.documents, self.skipped = {}, survey.skipped
@@ -179,7 +178,7 @@ class Indexer:
 
     async def _store_batch(self, index: Index, batch: list[FileReading]) -> None:
         # Cut first, or the write lock would be held against other processes all the while.
-        await anyio.to_thread.run_sync(_cut_into_passages, batch, limiter=self._thread)
+        await anyio.to_thread.run_sync(_cut_into_passages, batch)
         self._take(await index.store(batch))
 
     def _survey(self) -> _Survey:

@@ -20,6 +20,7 @@ from duale_tui.library.data.numbers import (
     is_currency,
     is_missing,
     may_depend_on_mark,
+    read_all,
 )
 
 UNCALCULATED = "(an error or an uncalculated formula)"
@@ -106,15 +107,8 @@ def _missing_note(cells: Sequence[Value]) -> str:
     return f"NULL stands for {', '.join(marks)}." if marks else ""
 
 
-def _amounts(values: Sequence[Value], mark: str) -> _Amounts | None:
-    """Return what each value is under a decimal mark, or None if some value is no number under it."""
-    amounts = {}
-    for value in values:
-        read = amount(value, mark)
-        if read is None:
-            return None
-        amounts[value] = read
-    return amounts or None
+def _amounts(values: Sequence[Value], mark: str) -> _Amounts:
+    return read_all(values, lambda value: amount(value, mark))
 
 
 def _evident_mark(columns: list[list[Value]], delimiter: str) -> str | None:
@@ -134,7 +128,7 @@ def _evident_mark(columns: list[list[Value]], delimiter: str) -> str | None:
 
 def _numbers(name: str, cells: list[Value], values: list[Value], mark: str | None) -> list[DataColumn]:
     point = _amounts(values, ".")
-    comma = _amounts(values, ",") if point is None or may_depend_on_mark(values) else None
+    comma = _amounts(values, ",") if not point or may_depend_on_mark(values) else {}
     if point and comma and point != comma:
         if mark is None:
             value = next(value for value in point if point[value] != comma[value])
@@ -142,7 +136,7 @@ def _numbers(name: str, cells: list[Value], values: list[Value], mark: str | Non
             return [_text(name, cells, Doubt(cause))]
         point = point if mark == "." else comma
     amounts = point or comma
-    if amounts is None:
+    if not amounts:
         return []
     is_whole = all(isinstance(each.number, int) for each in amounts.values())
     numbers = [amounts[cell].number if cell in amounts else None for cell in cells]
@@ -231,12 +225,7 @@ def _dates(name: str, cells: list[Value], values: list[Value], order: str | None
 
 
 def _durations(name: str, cells: list[Value], values: list[Value]) -> DataColumn | None:
-    lengths = {}
-    for value in values:
-        length = duration(value)
-        if length is None:
-            return None
-        lengths[value] = length
+    lengths = read_all(values, duration)
     if not lengths:
         return None
     fits_a_day = all(dt.timedelta() <= length < dt.timedelta(days=1) for length in lengths.values())

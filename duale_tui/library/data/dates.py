@@ -4,12 +4,12 @@ import datetime as dt
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 
 from babel import Locale
 
 from duale_tui.documents.readers.workbooks import Value
-from duale_tui.library.data.numbers import duration
+from duale_tui.library.data.numbers import duration, read_all
 from duale_tui.text.words import folded
 
 ORDERS = ("dmy", "mdy", "ymd")
@@ -30,21 +30,13 @@ _FILLERS = ("of", "the", "de", "del", "den", "le", "г", "r")
 
 def readings(values: Sequence[Value]) -> dict[str, dict[Value, dt.datetime]]:
     """Return what the values are under each order that fits them all. A time is kept as written, without its zone."""
-    found = {}
-    for order in ORDERS:
-        dates = {}
-        for value in values:
-            moment = date_of(value, order)
-            if moment is None:
-                break
-            dates[value] = moment
-        else:
-            found[order] = dates
+    by_order = {order: read_all(values, partial(date_of, order=order)) for order in ORDERS}
+    found = {order: dates for order, dates in by_order.items() if dates}
     # 15/01/24 could be in 2015, but few people put a short year first. It is likely only if it keeps dates together.
     others = [_years_spanned(dates) for order, dates in found.items() if order != "ymd"]
     if "ymd" in found and others and _years_spanned(found["ymd"]) >= min(others):
         del found["ymd"]
-    return found if values else {}
+    return found
 
 
 def is_date(value: Value) -> bool:
@@ -121,7 +113,7 @@ def _words(text: str) -> list[str]:
 
 def _years_spanned(dates: dict[Value, dt.datetime]) -> int:
     years = [moment.year for moment in dates.values()]
-    return max(years, default=0) - min(years, default=0)
+    return max(years) - min(years)
 
 
 def _names(kind: str) -> dict[str, set[int]]:

@@ -5,14 +5,16 @@ import math
 import re
 import string
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from babel.core import get_global
 
 from duale_tui.documents.readers.number_formats import Quantity
 from duale_tui.documents.readers.workbooks import Value
+
+T = TypeVar("T")
 
 MARKS = ".,"
 """The decimal marks."""
@@ -50,6 +52,17 @@ class Amount(NamedTuple):
 
 def is_missing(value: Value) -> bool:
     return isinstance(value, str) and (not value or value.lower() in _MISSING)
+
+
+def read_all(values: Iterable[Value], read: Callable[[Value], T | None]) -> dict[Value, T]:
+    """Return what each value is, or nothing if one of them cannot be read so."""
+    found = {}
+    for value in values:
+        meaning = read(value)
+        if meaning is None:
+            return {}
+        found[value] = meaning
+    return found
 
 
 def is_currency(text: str) -> bool:
