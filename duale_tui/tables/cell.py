@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
+from typing import NamedTuple
 
 from duale_tui.sdk.cells import NO_PASSAGE, NOT_SAID, says_nothing
 from duale_tui.sdk.events import Quotation
@@ -11,7 +12,7 @@ from duale_tui.sdk.requests import TaskId
 from duale_tui.tables.columns import Column
 from duale_tui.tables.model import DENIED, Attempt, CellKey, CellStatus, Reading, Result, Review, Row, Slot, Verdict
 from duale_tui.tables.values import Value, as_text
-from duale_tui.wording import Label, Tone, counted, share_text
+from duale_tui.wording import Label, Tone, counted, quotation_mark, share_text
 
 CELL_LABELS = {
     CellStatus.NOT_RUN: Label("·", "Not run", "quiet"),
@@ -37,6 +38,21 @@ HAD_EFFECT = "It made a Tool Call that may have changed something, so check that
 NOT_SAID_REMOTELY = "Duale AI found no answer in the document."
 
 _NEEDING_RETRY = (CellStatus.FAILED, CellStatus.STOPPED, CellStatus.OUTCOME_NOT_SEEN)
+_NO_REVIEW = Review.model_construct()
+
+
+class ShownQuotation(NamedTuple):
+    """As the grid and every output show it. These are also its fields in JSON."""
+
+    text: str
+    found: bool | None
+    """None if it could not be looked for."""
+    place: str
+    mark: str
+
+    @property
+    def is_plainly_found(self) -> bool:
+        return self.mark == "found"
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +109,8 @@ class Cell:
             return CellStatus.UNREADABLE if self.row.fault else CellStatus.NOT_RUN
         if result.status is not CellStatus.ANSWERED or self.model_value is not None:
             return result.status
-        return CellStatus.NOT_SAID if self._has_earned_silence(result) else CellStatus.NOT_FOUND
+        has_read_all = result.reading in (Reading.WHOLE, Reading.REMOTE) and not self._unread
+        return CellStatus.NOT_SAID if has_read_all and not result.has_quoted else CellStatus.NOT_FOUND
 
     @property
     def is_completed(self) -> bool:
@@ -122,7 +139,7 @@ class Cell:
             return ""
         if self.model_value is not None:
             return as_text(self.model_value)
-        if self.quotations or result.unchecked:
+        if result.has_quoted:
             return "No value was given."
         if result.reading is Reading.WORD_MATCH:
             return NO_PASSAGE
@@ -159,8 +176,11 @@ class Cell:
     # What it rests on.
 
     @property
-    def quotations(self) -> tuple[Quotation, ...]:
-        return self.result.quotations if self.result else ()
+    def quotations(self) -> list[ShownQuotation]:
+        if self.result is None:
+            return []
+        unchecked = [ShownQuotation(text, None, "", "not checked") for text in self.result.unchecked]
+        return [*map(self._shown, self.result.quotations), *unchecked]
 
     @property
     def coverage(self) -> str:
@@ -178,14 +198,6 @@ class Cell:
         if share is None or share == 1 or self.model_value is None:
             return ""
         return f"answered from the {share_text(share)} that was read"
-
-    def place_of(self, quotation: Quotation) -> str:
-        """Return its clause or page, after the file's name if the row has several."""
-        source = quotation.source
-        if source is None:
-            return ""
-        file = PurePath(source.document).name if len(self.row.files) > 1 else ""
-        return ", ".join(filter(None, [file, source.place]))
 
     # Doubt and review.
 
@@ -250,8 +262,10 @@ class Cell:
     @property
     def fault(self) -> str:
         """What went wrong, if it did not complete."""
-        if self.is_denied or (self.status is CellStatus.UNREADABLE and self.row.fault):
-            return DENIED if self.is_denied else self.row.fault
+        if self.is_denied:
+            return DENIED
+        if self.status is CellStatus.UNREADABLE and self.row.fault:
+            return self.row.fault
         return self.result.fault if self.result else ""
 
     @property
@@ -300,17 +314,21 @@ class Cell:
         value = result.value.get(self.column.part) if isinstance(result.value, dict) else None
         return None if isinstance(value, str) and says_nothing(value) else value
 
-    def _has_earned_silence(self, result: Result) -> bool:
-        has_quoted = bool(result.quotations or result.unchecked)
-        return result.reading in (Reading.WHOLE, Reading.REMOTE) and not (self._unread or has_quoted)
+    def _shown(self, quotation: Quotation) -> ShownQuotation:
+        source = quotation.source
+        if source is None:
+            return ShownQuotation(quotation.text, False, "", "not found")
+        file = PurePath(source.document).name if len(self.row.files) > 1 else ""
+        place = ", ".join(filter(None, [file, source.place]))
+        mark = "found" if quotation.is_plainly_found else quotation_mark(quotation)
+        return ShownQuotation(quotation.text, True, place, mark)
 
     def _doubts_of_evidence(self, result: Result) -> list[str]:
         doubts = [*dict.fromkeys(_doubt_of(each) for each in result.quotations if not each.is_plainly_found)]
         if result.unchecked:
             doubts.append("a quotation could not be checked")
-        has_quoted = bool(result.quotations or result.unchecked)
-        if self.column.is_typed and has_quoted != (self.model_value is not None):
-            doubts.append("it has a quotation but no value" if has_quoted else "its value has no quotation")
+        if self.column.is_typed and result.has_quoted != (self.model_value is not None):
+            doubts.append("it has a quotation but no value" if result.has_quoted else "its value has no quotation")
         return doubts
 
     def _doubts_of_reading(self, result: Result) -> list[str]:
@@ -328,9 +346,6 @@ class Cell:
         elif self.has_changed_file and "file" not in self.why_stale:
             doubts.append("its file has changed")
         return doubts
-
-
-_NO_REVIEW = Review.model_construct()
 
 
 def _doubt_of(quotation: Quotation) -> str:

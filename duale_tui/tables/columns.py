@@ -15,7 +15,7 @@ from duale_tui.sdk.record import Record, first_fault
 from duale_tui.sdk.requests import SchemaFormat
 from duale_tui.text.cleaning import well_formed
 from duale_tui.text.decoding import decoded
-from duale_tui.text.schemas import referent
+from duale_tui.text.schemas import alternatives, properties_of
 
 MAX_COLUMNS = 200
 MAX_QUESTION = 10_000
@@ -86,9 +86,12 @@ class Column(Record):
         if self.answer_schema is None:
             return [self]
         root = self.answer_schema.json_schema
+        properties = properties_of(root).copy()
+        for alternative in alternatives(root, root):
+            properties |= properties_of(alternative)
         return [
             self.model_copy(update={"name": name, "part": name, "type": _type_of(root, schema)})
-            for name, schema in _properties(root).items()
+            for name, schema in properties.items()
         ]
 
     def checked(self) -> "Column":
@@ -218,30 +221,9 @@ def _tidy(text: str) -> str:
     return normalize("NFC", text.strip())
 
 
-def _alternatives(root: dict[str, Any], schema: Any) -> list[dict[str, Any]]:
-    """Return a schema with all those that it reaches by `$ref` or combines."""
-    found: dict[int, dict[str, Any]] = {}
-    waiting = [schema]
-    while waiting:
-        part = waiting.pop(0)
-        if isinstance(part, dict) and id(part) not in found:
-            found[id(part)] = part
-            waiting += [each for keyword in ("allOf", "anyOf", "oneOf") for each in part.get(keyword, ())]
-            waiting.append(referent(root, part.get("$ref")))
-    return [*found.values()]
-
-
-def _properties(root: dict[str, Any]) -> dict[str, Any]:
-    return {name: each for part in _alternatives(root, root) for name, each in part.get("properties", {}).items()}
-
-
 def _type_of(root: dict[str, Any], schema: Any) -> ColumnType:
-    parts = _alternatives(root, schema)
-    kinds: set[str] = set()
-    for part in parts:
-        declared = part.get("type", ())
-        kinds.update([declared] if isinstance(declared, str) else declared)
-    kinds.discard("null")
+    parts = alternatives(root, schema)
+    kinds = {part["type"] for part in parts if "type" in part} - {"null"}
     if kinds == {"string"} and any(part.get("format") == "date" for part in parts):
         return ColumnType.DATE
     if kinds and kinds <= {"integer", "number"}:

@@ -12,7 +12,7 @@ from duale_tui.sdk.origin import Origin
 from duale_tui.tables.planning import Plan
 from duale_tui.tables.reading import RowReader
 from duale_tui.text.tokens import estimate_tokens
-from duale_tui.wording import counted
+from duale_tui.wording import cost_text, counted
 from duale_tui.workspace.workspace import Workspace
 
 PROMPT_TOKENS = 300
@@ -67,5 +67,5 @@ def cost_notice(estimate: Estimate, billing: Billing, origin: Origin, settings: 
         return f"{notice} That takes {counted(estimate.uploads, 'upload')}, as each Task has its files in {libraries}."
     tokens = int(float(f"{estimate.tokens:.2g}"))
     prices = settings.budget(origin).prices
-    price = f", or {prices.estimate(tokens, 0):,.2f} {prices.currency}".rstrip() if prices else ""
+    price = f", or {cost_text(prices.estimate(tokens, 0), prices.currency)}".rstrip() if prices else ""
     return f"{notice} Reading the documents whole takes about {tokens:,} tokens{price}."

@@ -148,6 +148,10 @@ class Result(Record):
     usage: Usage | None = None
     origin: Origin | None = None
 
+    @property
+    def has_quoted(self) -> bool:
+        return bool(self.quotations or self.unchecked)
+
 
 class Asked(Record):
     """What a Task was started on."""

@@ -8,14 +8,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from typing import Any, NamedTuple, TypeAlias
 
-from duale_tui.sdk.events import Quotation, Source
+from duale_tui.sdk.events import Source
 from duale_tui.sdk.requests import TaskId
 from duale_tui.tables.cell import Cell
 from duale_tui.tables.columns import Column, ColumnType
 from duale_tui.tables.model import CellStatus, Verdict
 from duale_tui.tables.table import Selection, row_outcome
 from duale_tui.tables.values import as_text, is_number
-from duale_tui.wording import quotation_mark
 
 SheetValue: TypeAlias = str | int | float | bool | date
 
@@ -104,26 +103,11 @@ def slot_as_json(name: str, cells: Sequence[Cell], sources: Sequence[Source]) ->
         "reviews": [
             _json_review(cell) for cell in cells if cell.review.verdict is not Verdict.NONE or cell.review.note
         ],
-        "note": " ".join(result.notes) or None if result else None,
+        "note": " ".join(result.notes) if result and result.notes else None,
         "task_id": first.task_id,
         "sources": [{"place": source.place, "excerpt": source.excerpt} for source in sources],
-        "quotations": [
-            *(
-                {"text": each.text, "found": bool(each.source), "place": first.place_of(each), "mark": mark_of(each)}
-                for each in first.quotations
-            ),
-            *(
-                {"text": text, "found": None, "place": "", "mark": "not checked"}
-                for text in (result.unchecked if result else ())
-            ),
-        ],
+        "quotations": [each._asdict() for each in first.quotations],
     }
-
-
-def mark_of(quotation: Quotation) -> str:
-    if quotation.source is None:
-        return "not found"
-    return "found" if quotation.is_plainly_found else quotation_mark(quotation)
 
 
 def by_slot(cells: Iterable[Cell]) -> list[list[Cell]]:

@@ -4,7 +4,7 @@ The rows on the disk are set against those of the table that the request means. 
 before the plan is started, so `sort_out` then looks at each slot again.
 """
 
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -66,6 +66,9 @@ class Planner:
         changes = await self._compare(request, found)
         change = await self._store.look(partial(request.change_to, rows=changes.found))
         table = await self._loaded(change.table_id) if change.table_id else None
+        # Rows were also looked for in other tables, and one that has gone is announced only once.
+        present = {row.id for row in table.rows.values() if not row.is_gone} if table else set()
+        changes = changes._replace(gone=[row for row in changes.gone if row.id in present])
         if table:
             unseen = [key for key, slot in table.slots.items() if slot.is_open and key not in table.unsettled]
             await self._follower.adopt(table, unseen, remotely=False)
@@ -94,9 +97,8 @@ class Planner:
             if table:
                 return [*stored.rows(table.table_id).values()], stored.layout(table.table_id).sources
             # No table has any of these paths, but one may have had the folder before it was moved.
-            return [
-                row for each in request.candidates(stored) for row in stored.rows(each.table_id).values()
-            ], Sources()
+            rows = [row for each in request.candidates(stored) for row in stored.rows(each.table_id).values()]
+            return rows, Sources()
 
         known, sources = await self._store.look(look_up)
         sources = request.sources_with(sources)
@@ -104,9 +106,7 @@ class Planner:
         rows = [row for row in found if row.path not in excluded]
         changes = await anyio.to_thread.run_sync(compare, rows, known, abandon_on_cancel=True)
         judged = await RowReader(self._workspace, request.definition).under_grants(changes.found)
-        own = await self._store.look(partial(_row_ids_of, request, judged))
-        present = {row.id for row in known if row.id in own and not row.is_gone}
-        return changes._replace(found=judged, gone=[row for row in changes.gone if row.id in present])
+        return changes._replace(found=judged)
 
     async def _may_replace(self, cell: Cell, *, retry: bool, is_chosen: bool) -> bool:
         if cell.status.is_busy or not cell.can_be_asked:
@@ -130,18 +130,14 @@ async def sort_out(selection: Selection, plan: Plan) -> tuple[list[SlotKey], lis
             continue
         cell = selection.table.cell_at(key)
         if not (cell.is_due(retry=False) or _is_replaced(cell, plan.replaced)):
-            watched += [key] if cell.slot.is_open else []
+            if cell.slot.is_open:
+                watched.append(key)
         elif cell.status in (CellStatus.FAILED, CellStatus.NOT_SENT):
             failed[key] = cell.slot.revision
         else:
             fresh.append(key)
     # What failed last goes last, so that the same few failures cannot pause every repeat before the rest.
     return [*fresh, *sorted(failed, key=failed.__getitem__)], watched
-
-
-def _row_ids_of(request: TableRequest, rows: Sequence[Row], stored: StoredTables) -> Collection[int]:
-    table = request.table_in(stored, rows)
-    return stored.rows(table.table_id).keys() if table else ()
 
 
 def _is_replaced(cell: Cell, replaced: Collection[TaskId]) -> bool:

@@ -5,7 +5,7 @@ These functions read the disk, so they are called in a thread.
 
 import glob
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
@@ -95,7 +95,7 @@ def compare(found: Sequence[Row], known: Collection[Row]) -> FolderChanges:
 
     rows, new, changed, renamed = [], [], [], []
     for unread in found:
-        row = unread._replace(files=tuple(with_digest(file, known_files.get(file.path)) for file in unread.files))
+        row = unread._replace(files=tuple(_with_digest(file, known_files.get(file.path)) for file in unread.files))
         if row.path in by_path:
             old = by_path[row.path]
             row = row._replace(id=old.id)
@@ -111,7 +111,7 @@ def compare(found: Sequence[Row], known: Collection[Row]) -> FolderChanges:
     return FolderChanges(rows, new, changed, renamed, [_as_gone(row) for row in missing if row.id not in moved])
 
 
-def with_digest(file: RowFile, known: RowFile | None) -> RowFile:
+def _with_digest(file: RowFile, known: RowFile | None) -> RowFile:
     """A file that cannot be reached keeps its digest, so that answers outlast a disconnected drive."""
     is_unchanged = known is not None and file.stamp in ("", known.stamp)
     if file.is_skipped:
@@ -133,27 +133,22 @@ def looked_at_again(file: RowFile) -> RowFile:
         return file._replace(fault=cannot_open(error), is_skipped=True)
 
 
-def row_names(rows: Iterable[Row], paths: Sequence[str]) -> Mapping[int, str]:
+def row_names(rows: Collection[Row], paths: Sequence[str]) -> Mapping[int, str]:
     """Name each row from the folder that holds them all, so that no two have one name. They come in order."""
-    rows = [*rows]
     roots = [_root_of(path) for path in paths if _is_in_use(path)]
     folders = {*roots, *(row.path.rpartition("/")[0] or "/" for row in rows)}
     shared = len(os.path.commonpath(folders).rstrip("/")) + 1 if folders else 0
-    names = {row.id: normalize("NFC", _shown(row.path[shared:])) for row in rows}
+    names = {row.id: normalize("NFC", well_formed(row.path[shared:])) for row in rows}
     return dict(sorted(names.items(), key=lambda row: natural_order(row[1])))
 
 
 def folder_name(paths: Sequence[str]) -> str:
-    return _shown(Path(os.path.commonpath([*map(_root_of, paths)])).name)
+    return well_formed(Path(os.path.commonpath([*map(_root_of, paths)])).name)
 
 
 def _some_names(rows: Sequence[Row]) -> str:
     names = ", ".join(one_line(Path(row.path).name, 40) for row in rows[:MAX_NAMED])
     return f"{names} and {len(rows) - MAX_NAMED:,} more" if len(rows) > MAX_NAMED else names
-
-
-def _shown(path: str) -> str:
-    return well_formed(path)
 
 
 def _is_folder(path: str | Path) -> bool:

@@ -20,7 +20,7 @@ from duale_tui.tables.sheets import NO_VALUE, AnswerSheet, read_answer_sheet, ti
 from duale_tui.tables.table import Table
 from duale_tui.tables.values import Value, ValueTypeError, agrees, as_text, parse_value
 from duale_tui.text.cleaning import one_line
-from duale_tui.wording import counted, usage_text
+from duale_tui.wording import cost_text, counted, usage_text
 
 _SILENT = ("NONE", "NULL", "null")
 
@@ -57,7 +57,7 @@ class Difference(NamedTuple):
 
 @dataclass
 class Score:
-    by_column: dict[str, Counter[Grade]] = field(default_factory=dict)
+    by_column: dict[str, Counter[Grade]]
     differences: list[Difference] = field(default_factory=list)
     usage: Usage | None = None
     """What the Tasks of all the table's cells spent, if their backend reports that."""
@@ -74,31 +74,29 @@ class Score:
 
     def lines(self) -> list[str]:
         """Return a line for each column, and then the total and what it cost."""
-        rows = {one_line(name, 28): grades for name, grades in self.by_column.items()}
-        width = max(map(len, ["column", *rows]))
+        width = max(len(one_line(name, 28)) for name in ("column", *self.by_column))
         lines = [f"{'column':{width}}" + "".join(f"{grade:>10}" for grade in Grade)]
         for name, grades in self.by_column.items():
             lines.append(f"{one_line(name, 28):{width}}" + "".join(f"{grades[grade]:>10,}" for grade in Grade))
         right, compared = self.grades[Grade.RIGHT], self.grades.total()
         spent = usage_text(self.usage) if self.usage else "No tokens were reported"
-        cost = "" if self.cost is None else f", about {self.cost:,.4f} {self.currency}".rstrip()
+        cost = "" if self.cost is None else f", about {cost_text(self.cost, self.currency)}".rstrip()
         return [*lines, f"{right:,} of {counted(compared, 'cell')} right ({int(self.percent)}%). {spent}{cost}."]
 
 
 def score(table: Table, known: KnownAnswers, budget: Callable[[Origin], Budget]) -> Score:
     """Grade the model's own values, whatever a person has put in their place."""
-    result = Score()
+    result = Score({column.name: Counter() for column in table.whole.columns})
     for name, cells in table.whole.cells_by_name().items():
         for cell in cells:
             if cell.key in known.values and not cell.is_denied:
                 grade = _grade(cell, known.values[cell.key])
-                result.by_column.setdefault(cell.column.name, Counter())[grade] += 1
+                result.by_column[cell.column.name][grade] += 1
                 if grade is not Grade.RIGHT:
                     result.differences.append(Difference(name, cell, grade, known.values[cell.key]))
+    result.by_column = {name: grades for name, grades in result.by_column.items() if grades}
     if not result.by_column:
         raise UsageError(" ".join([f"{known.source} has no known answer for a cell of {table.name}.", *known.remarks]))
-    order = [column.name for column in table.whole.columns]
-    result.by_column = dict(sorted(result.by_column.items(), key=lambda each: order.index(each[0])))
     _add_spending(result, table, budget)
     return result
 
@@ -181,7 +179,8 @@ def _add_spending(total: Score, table: Table, budget: Callable[[Origin], Budget]
         if result and result.usage and result.origin:
             spent[result.origin] = spent.get(result.origin, Usage()) + result.usage
     total.usage = sum(spent.values(), Usage()) if spent else None
-    priced = [(prices, usage) for origin, usage in spent.items() if (prices := budget(origin).prices)]
+    with_prices = [(budget(origin).prices, usage) for origin, usage in spent.items()]
+    priced = [(prices, usage) for prices, usage in with_prices if prices]
     currencies = {prices.currency for prices, _ in priced}
     if len(priced) == len(spent) and len(currencies) == 1:
         total.cost = sum(prices.estimate(usage.input_tokens, usage.output_tokens) for prices, usage in priced)

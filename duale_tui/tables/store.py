@@ -19,16 +19,7 @@ from duale_tui.sdk.requests import TaskId
 from duale_tui.storage.database import Database
 from duale_tui.storage.owners import Owner
 from duale_tui.tables.columns import Column
-from duale_tui.tables.model import (
-    Asked,
-    CellKey,
-    Definition,
-    Result,
-    Review,
-    Row,
-    SlotKey,
-    Sources,
-)
+from duale_tui.tables.model import Asked, CellKey, Definition, Result, Review, Row, SlotKey, Sources
 from duale_tui.tables.stored import (
     StoredTables,
     TableContent,
@@ -91,7 +82,7 @@ class TableStore:
         """Return what has changed after a revision, or None if the table was forgotten."""
         return await self._database.read(lambda db: read_content(db, self._is_feeding, table_id, since))
 
-    async def task_ids(self, table_id: int, *, row_id: int | None = None, column_id: int | None = None) -> list[TaskId]:
+    async def task_ids(self, table_id: int, row_id: int | None, column_id: int | None) -> list[TaskId]:
         """Return every Task that a table, a row or a column has started, those that were replaced included."""
         query = """
             SELECT task_id FROM tasks LEFT JOIN table_attempts USING (task_id)

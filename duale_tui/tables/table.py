@@ -42,8 +42,7 @@ class Table:
         self.row_versions: dict[int, int] = {}
         """The version at which each row last changed."""
         self._reviews: dict[CellKey, Review] = {}
-        self._unusual_rows: set[int] = set()
-        """Those that have had a fault or a review."""
+        self.reviewed_rows: set[int] = set()
         self._denied: frozenset[int] = frozenset()
         self._unrecorded: dict[TaskId, Result] = {}
         self._tallied: dict[SlotKey, tuple[CellStatus, int]] = {}
@@ -107,10 +106,6 @@ class Table:
     def slot(self, key: SlotKey) -> Slot:
         return self.slots.get(key, _UNASKED)
 
-    @property
-    def reviewed_rows(self) -> set[int]:
-        return {row_id for row_id, *_ in self._reviews}
-
     def cell(self, row_id: int, column: Column) -> Cell:
         """`column` may be one of a column's parts."""
         row, key = self.rows[row_id], (row_id, column.id)
@@ -129,13 +124,12 @@ class Table:
             self.columns = {column.id: column for column in content.layout.columns}
             self.parts = {column.id: column.parts() for column in content.layout.columns}
             self.rows, self.slots, self._reviews, self._tallied = {}, {}, {}, {}
-            self._counts, self._doubtful, self.unsettled = Counter(), 0, set()
+            self._counts, self._doubtful = Counter(), 0
+            self.unsettled, self.reviewed_rows = set(), set()
             self.version += 1
         self.rows |= content.rows
         self._reviews |= content.reviews
-        self._unusual_rows |= {key[0] for key in content.reviews} | {
-            row.id for row in content.rows.values() if row.fault
-        }
+        self.reviewed_rows |= {key[0] for key in content.reviews}
         for key, slot in content.slots.items():
             self._take_slot(key, slot)
         changed = {*content.slots, *(key[:2] for key in content.reviews), *self._keys_of(content.rows)}
@@ -175,10 +169,9 @@ class Table:
 
     def _status_and_doubts(self, key: SlotKey) -> tuple[CellStatus, int]:
         row_id, column_id = key
-        is_untouched = (
-            self.slot(key).attempt is None and row_id not in self._unusual_rows and row_id not in self._denied
-        )
-        if is_untouched:  # as all 100,000 cells of a new table are, and making each `Cell` would take seconds
+        is_ordinary = not (row_id in self.reviewed_rows or row_id in self._denied or self.rows[row_id].fault)
+        # All 100,000 cells of a new table are such, and making each `Cell` would take seconds.
+        if is_ordinary and self.slot(key).attempt is None:
             return self.progress(key) or CellStatus.NOT_RUN, 0
         cells = [self.cell(row_id, part) for part in self.parts[column_id]]
         return cells[0].status, sum(bool(cell.doubts) for cell in cells)
@@ -189,9 +182,9 @@ class Table:
     def _take_slot(self, key: SlotKey, slot: Slot) -> None:
         attempt = slot.attempt
         if attempt and attempt.task_id in self._unrecorded:
-            attempt = attempt._replace(result=self._unrecorded[attempt.task_id])
-        self.slots[key] = slot if attempt is slot.attempt else slot._replace(attempt=attempt)
-        if attempt and attempt.result is None:
+            slot = slot._replace(attempt=attempt._replace(result=self._unrecorded[attempt.task_id]))
+        self.slots[key] = slot
+        if slot.attempt and slot.attempt.result is None:
             self.unsettled.add(key)
         else:
             self.unsettled.discard(key)

@@ -6,11 +6,9 @@ from dataclasses import replace
 from functools import partial
 
 import anyio
-import anyio.lowlevel
 
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import DualeError, StorageError, UsageError
-from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Submission, TaskState
 from duale_tui.tables.cell import Cell
 from duale_tui.tables.columns import Column
@@ -38,7 +36,7 @@ class Tables:
         self._tables: dict[int, Table] = {}
         self._feeders: dict[int, Feeder] = {}
         self._running: set[Table] = set()
-        self._lists_all = self._has_screen = False
+        self._has_screen = False
         self._starting = anyio.Lock()
 
     # What is known, with no I/O.
@@ -66,7 +64,7 @@ class Tables:
 
     async def reopen(self) -> None:
         """List every table, and from now on follow them all, with the cells that other processes leave running."""
-        self._lists_all = self._has_screen = True
+        self._has_screen = True
         await self._poll()
 
     async def list_all(self) -> list[Table]:
@@ -140,7 +138,8 @@ class Tables:
         request = request.checked()
         sources = await anyio.to_thread.run_sync(_absolute, request.sources)
         request = replace(request, sources=sources)
-        return await self._planner.plan(request, await self._planner.find_rows(request, strict=strict), retry=retry)
+        found = await self._planner.find_rows(request, strict=strict)
+        return await self._planner.plan(request, found, retry=retry)
 
     async def plan_more(
         self,
@@ -215,14 +214,14 @@ class Tables:
         if len(table.columns) == 1:
             raise UsageError("A table needs at least one question. Forget the table instead.")
         await self._end(table, {(row_id, column.id) for row_id in table.rows})
-        await self._forget_tasks(await self.store.task_ids(table.table_id, column_id=column.id))
+        await self._forget_tasks(table, column_id=column.id)
         await self.store.remove_column(table.table_id, column.id)
         await self.load(table)
 
     async def remove_row(self, table: Table, row: Row) -> None:
         """Erase a row, with its Tasks and reviews. Its file is no longer taken for a new one."""
         await self._end(table, {(row.id, column_id) for column_id in table.columns})
-        await self._forget_tasks(await self.store.task_ids(table.table_id, row_id=row.id))
+        await self._forget_tasks(table, row_id=row.id)
         await self.store.remove_row(table.table_id, row)
         await self.load(table)
 
@@ -232,7 +231,7 @@ class Tables:
         if table.is_running:
             raise DualeError(f"The table {table.name} is running. Stop it, or wait for it to end.")
         await self._workspace.archive.settle()
-        await self._forget_tasks(await self.store.task_ids(table.table_id))
+        await self._forget_tasks(table)
         await self.store.erase(table.table_id)
         self._drop(table)
 
@@ -249,13 +248,14 @@ class Tables:
             for state in [state for key, state in table.followed.items() if key in keys]:
                 await self._workspace.wait(state)
 
-    async def _forget_tasks(self, task_ids: Sequence[TaskId]) -> None:
+    async def _forget_tasks(self, table: Table, *, row_id: int | None = None, column_id: int | None = None) -> None:
+        task_ids = await self.store.task_ids(table.table_id, row_id, column_id)
         if task_ids:
             await self._workspace.archive.forget(*task_ids)
 
     async def _poll(self) -> None:
         """Take in what other processes have done."""
-        if not (self._lists_all or self._tables):
+        if not (self._has_screen or self._tables):
             return
         with suppress(StorageError):  # the next look finds the same changes
             known = [*self._tables.values()]
@@ -269,7 +269,7 @@ class Tables:
 
     async def _catch_up(self, summary: TableSummary) -> None:
         table = self._tables.get(summary.table_id)
-        if table is None and not self._lists_all:
+        if table is None and not self._has_screen:
             return
         is_news = table is None or summary._replace(tally=None) != table.summary._replace(tally=None)
         table = table or self._tables.setdefault(summary.table_id, Table(summary))

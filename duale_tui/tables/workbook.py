@@ -13,15 +13,7 @@ from urllib.parse import quote
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.tables.cell import Cell
 from duale_tui.tables.columns import Column, ColumnType
-from duale_tui.tables.output import (
-    MAX_EXACT_NUMBER,
-    STARTS_A_FORMULA,
-    SheetValue,
-    Snapshot,
-    by_slot,
-    heading_of,
-    mark_of,
-)
+from duale_tui.tables.output import MAX_EXACT_NUMBER, STARTS_A_FORMULA, SheetValue, Snapshot, by_slot, heading_of
 from duale_tui.tables.table import row_outcome
 from duale_tui.tables.values import is_number, without_markup
 from duale_tui.wording import NO_SOURCES_REPORTED, QUOTATIONS_MEAN
@@ -119,17 +111,11 @@ def _row(name: str, cells: Sequence[Cell], folder: Path) -> list[_Entry]:
         look = "doubt" if cell.doubts else "vouched" if cell.is_vouched_for else "plain"
         entries.append(_Entry(workbook_value(cell), look, unit=cell.column.unit))
         if not cell.column.part:
-            quoted, places = _evidence(cell)
+            quoted = "\n".join(each.text for each in cell.quotations)
+            places = "\n".join(each.place if each.found else each.mark for each in cell.quotations)
             entries += [_Entry(quoted, "quotation"), _Entry(places, "side")]
         entries += [_Entry(remarks_on(cell), "side"), _Entry(TICK if cell.is_vouched_for else "", "tick")]
     return [*entries, _Entry(row_outcome(cells))]
-
-
-def _evidence(cell: Cell) -> tuple[str, str]:
-    """Return its quotations and their places."""
-    quoted = [(each.text, cell.place_of(each) if each.source else "not found") for each in cell.quotations]
-    quoted += [(text, "not checked") for text in (cell.result.unchecked if cell.result else ())]
-    return "\n".join(text for text, _ in quoted), "\n".join(place for _, place in quoted)
 
 
 def _link(path: Path, folder: Path) -> str:
@@ -149,8 +135,7 @@ def _source_rows(snapshot: Snapshot) -> Iterator[list[_Entry]]:
             lines = [("note", "", note) for note in result.notes]
             if result.origin and not capabilities_of(result.origin).has_library:
                 lines.append(("note", "", NO_SOURCES_REPORTED))
-            for each in result.quotations:
-                lines.append((f"quotation, {mark_of(each)}", cell.place_of(each), each.text))
+            lines += [(f"quotation, {each.mark}", each.place, each.text) for each in cell.quotations]
             retrieved = snapshot.sources.get(cell.task_id or "", ())
             lines += [("passage retrieved", source.place, source.excerpt) for source in retrieved]
             for line in lines:

@@ -101,10 +101,8 @@ def _answer(cell: Cell, most: int) -> Iterator[Run]:
     for quotation in cell.quotations:
         # Prose holds its own quotations, so only the doubtful ones are repeated.
         if not (is_prose and quotation.is_plainly_found):
-            place = cell.place_of(quotation) if quotation.source else "Not found"
+            place = quotation.place if quotation.found else quotation.mark.capitalize()
             line = f"{place}: “{quotation.text}”".removeprefix(": ")
             yield styled(one_line(line, most), "plain" if quotation.is_plainly_found else "doubt")
-    for quoted in cell.result.unchecked if cell.result else ():
-        yield styled(one_line(f"Not checked: “{quoted}”", most), "doubt")
     if cell.column.name != cell.column.question:
         yield styled(one_line(cell.column.question, most), "quiet")

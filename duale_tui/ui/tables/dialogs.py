@@ -11,7 +11,7 @@ from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.suggester import SuggestFromList
-from textual.widgets import Checkbox, Input, Static
+from textual.widgets import Input, Static
 
 from duale_tui.files import typed_path
 from duale_tui.sdk.errors import UsageError
@@ -26,6 +26,7 @@ from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.dialogs.dialog import DialogButton
 from duale_tui.ui.dialogs.form import Form
 from duale_tui.ui.dialogs.picker import Picker
+from duale_tui.ui.dialogs.stopping import Tick
 from duale_tui.ui.text.line import Field
 from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 from duale_tui.wording import counted
@@ -33,7 +34,6 @@ from duale_tui.workspace.drafts import read_schema
 
 NO_TABLE = 0
 TYPES = "Types: prose, text, yes/no, date, number, number in UNIT, list, or choice of A; B; C."
-_ROWS = {False: "Each file is a row. Tick this to make each subfolder one.", True: "Each subfolder is a row."}
 _SUGGESTED_TYPES = ("prose", "text", "yes/no", "date", "number", "list", "choice of ")
 
 
@@ -66,9 +66,8 @@ class TablePicker(Picker[int]):
         words, rows = text.casefold().split(), []
         for table in self._tables:
             about, label = " ".join(table.summary.column_names), table.label
-            if all(
-                word in f"{table.name} {table.summary.definition.origin.model} {about}".casefold() for word in words
-            ):
+            searched = f"{table.name} {table.summary.definition.origin.model} {about}".casefold()
+            if all(word in searched for word in words):
                 remark = f"  {count_phrases(*table.tally)[0][0]} · {one_line(about)}"
                 head = (f"{label!s:16}", TONE_STYLES[label.tone])
                 rows.append((Content.assemble(head, one_line(table.name), (remark, MUTED)), table.table_id))
@@ -81,18 +80,13 @@ class _QuestionField(Field):
     async def on_paste(self, event: events.Paste) -> None:  # type: ignore[override]
         first, *more = [one_line(line, MAX_QUESTION) for line in event.text.splitlines() if line.strip()] or [""]
         line = self.parent
-        if (
-            more
-            and isinstance(line, _ColumnLine)
-            and isinstance(line.parent, Vertical)
-            and line.parent.id == "questions"
-        ):
+        if more and isinstance(self.screen, NewTableDialog) and isinstance(line, _ColumnLine):
             event.prevent_default()
             event.stop()
             self.replace(first, *sorted(self.selection))
             # One more than the limit, so that starting the table names the limit.
             lines = [*(_ColumnLine(Column.asking(each)) for each in more[:MAX_COLUMNS]), _ColumnLine()]
-            await line.parent.mount_all(lines, after=line)
+            await self.screen.mount_all(lines, after=line)
             self.screen.set_focus(lines[-1].question)
 
 
@@ -163,8 +157,7 @@ class NewTableDialog(Form[Plan]):
     DEFAULT_CSS = """
     NewTableDialog #questions { height: auto; }
     NewTableDialog Checkbox { background: transparent; }
-    NewTableDialog Checkbox > .toggle--button { color: $panel; }
-    NewTableDialog Checkbox.-on > .toggle--button { color: $text-primary; }
+    NewTableDialog Checkbox > .toggle--button { color: $foreground; background: transparent; }
     """
     BINDINGS = [Binding("up", "step(-1)"), Binding("down", "step(1)")]
 
@@ -174,7 +167,7 @@ class NewTableDialog(Form[Plan]):
         self.add_class("-wide")
         self._tables, self._request, self._chosen = tables, request, chosen
         self._path = Field("" if chosen else clean("".join(request.sources.paths)), hint="A folder, a file or a glob")
-        self._folders = Checkbox(_ROWS[False], compact=True)
+        self._folders = Tick("Make each subfolder one row", compact=True)
         self._questions = Vertical(_ColumnLine(hint="Such as: What is the notice period?"), id="questions")
         self._rules = Field(hint="Optional, such as: We are the customer.", limit=MAX_QUESTION)
         self._name_field = Field(hint="Optional", limit=MAX_NAME)
@@ -198,10 +191,6 @@ class NewTableDialog(Form[Plan]):
         text = f"Each cell is a Task on {one_line(origin.model or f'the {origin.backend} backend')}.\n{TYPES}"
         yield Static(Content.styled(text, MUTED), id="remark")
 
-    def on_checkbox_changed(self) -> None:
-        """The words tell its state where there is no colour."""
-        self._folders.label = _ROWS[self._folders.value]
-
     def action_step(self, step: int) -> None:
         """Move between lines. Tab moves within one."""
         stops, focused = [*self.query(".stop")], self.focused
@@ -215,6 +204,7 @@ class NewTableDialog(Form[Plan]):
 
     @on(Input.Submitted)
     async def _submitted(self, event: Input.Submitted) -> None:
+        event.prevent_default()  # here Enter does not always press the button
         line, last = event.input.parent, self._questions.children[-1]
         if isinstance(line, _ColumnLine) and line is last and line.question.value.strip():
             await self._questions.mount(_ColumnLine())

@@ -1,7 +1,6 @@
 """The grid, on the Line API. It costs the same with ten rows as with a hundred thousand."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 
 from rich.cells import cell_len, chop_cells
 from textual import events
@@ -35,7 +34,6 @@ def _row_label(cells: Sequence[Cell]) -> Label:
     return min(labels, key=lambda label: _URGENCY.index(label.tone), default=CELL_LABELS[CellStatus.ANSWERED])
 
 
-@lru_cache(maxsize=1024)
 def _wrap_name(name: str, width: int, height: int) -> tuple[str, ...]:
     lines: list[str] = []
     rest = short_name(name, width * height)
@@ -67,7 +65,6 @@ class CellGrid(LineView, can_focus=True):
         self.view, self._on_move = view, on_move
         self._rows: dict[object, list[Row]] = {}
         self._rows_of = view.whole
-        self._longest_name: tuple[object, int] = (None, 0)
         self._name_width = self._column_width = self._columns_in_view = self._header_height = self._row_height = 1
 
     @property
@@ -111,9 +108,7 @@ class CellGrid(LineView, can_focus=True):
 
     def _measure(self, width: int, height: int) -> None:
         view = self.view
-        if self._longest_name[0] is not view.whole.names:
-            self._longest_name = view.whole.names, max(map(len, view.whole.names.values()), default=0)
-        self._name_width = max(min(self._longest_name[1], width // 4, 44), min(14, width // 4), 2)
+        self._name_width = max(min(view.longest_name, width // 4, 44), min(14, width // 4), 2)
         has_prose = any(column.type is ColumnType.PROSE for column in view.columns)
         room = width - self._name_width - _SYMBOL - 2
         least = MIN_PROSE_COLUMN if has_prose else MIN_VALUE_COLUMN
@@ -123,14 +118,13 @@ class CellGrid(LineView, can_focus=True):
         self._header_height = 2 if is_long and height > 8 else 1
         fitting = (height - self._header_height - 1) // max(1, len(view.whole.names))
         usual = 2 if has_prose and height >= 20 else 1
-        self._row_height = max(
-            1, min(view.row_height or min(MAX_ROW_HEIGHT if has_prose else 2, max(usual, fitting)), height - 3)
-        )
+        roomy = min(MAX_ROW_HEIGHT if has_prose else 2, max(usual, fitting))
+        self._row_height = max(1, min(view.row_height or roomy, height - 3))
 
     def _header(self) -> list[Row]:
         view, height = self.view, self._header_height
         arrow = " ▼" if view.is_descending else " ▲"
-        name = "Document" + arrow * (view.sorted_by is None and view.is_descending)
+        name = f"Document{arrow}" if view.sorted_by is None and view.is_descending else "Document"
         look = "chosen" if view.column < 0 else "strong"
         lines = [[styled(" " * (1 + _SYMBOL) + line, look)] for line in wrap_to_box(name, self._name_width, height)]
         rule = "─" * (1 + _SYMBOL + self._name_width)
@@ -201,16 +195,18 @@ class CellGrid(LineView, can_focus=True):
         self.action_move(0, 0)
 
     def on_click(self, event: events.Click) -> None:
-        if (offset := event.get_content_offset(self)) is None:
+        offset = event.get_content_offset(self)
+        if offset is None:
             return
         view, x, y = self.view, offset.x - self._name_width - _SYMBOL - 2, offset.y - self._header_height - 1
         column = -1 if x < 0 else min(view.left + x // (self._column_width + _RULE), self.columns_in_view[-1])
+        row = view.top + y // self._row_height
         if y < 0:
             view.column = column
             self.action_sort()
         elif offset.x == self.size.width - 1 and len(view.row_ids) > self._rows_in_view:
             self.move_to(len(view.row_ids) * y // max(1, self.size.height - self._header_height - 2), view.column)
-        elif (row := view.top + y // self._row_height) < len(view.row_ids):
+        elif row < len(view.row_ids):
             self.move_to(row, column)
             if event.chain == 2:
                 self.post_message(self.Chosen())

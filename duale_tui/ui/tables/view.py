@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells
@@ -21,7 +20,6 @@ GLANCE_CHARACTERS = 600
 CHANGED = Label("Δ", "Changed", "active", "Its answer differs from the one before it was last run.")
 
 
-@lru_cache(maxsize=2048)
 def _glance(answer: str) -> str:
     """Return an answer as one line. A title is left out, as it would fill the cell and only repeat the question."""
     start = re.sub(r"\A\s*#{1,6} .*\n+(?=.)", "", answer[: 2 * GLANCE_CHARACTERS])
@@ -143,7 +141,9 @@ class GridView:
 
     def relist(self) -> None:
         """Apply the filters and the order. The cursor stays on its document, so that no key acts on another."""
-        selected, self.whole, self._listed_version = self.row_id, self.table.whole, self.table.version
+        selected = self.row_id
+        self.whole, self._listed_version = self.table.whole, self.table.version
+        self.longest_name = max(map(len, self.whole.names.values()), default=0)
         by_name = {column.name: column for column in self.columns}
         self.sorted_by = by_name.get(self.sorted_by.name) if self.sorted_by else None
         self.conditions = {name: condition for name, condition in self.conditions.items() if name in by_name}
@@ -152,7 +152,8 @@ class GridView:
             row_ids = [each for each in row_ids if _meets(self.table.cell(each, by_name[name]), condition)]
         if self.words:
             row_ids = [each for each in row_ids if self._has_words(each)]
-        self.row_ids, was_at = self._in_order(row_ids), self.row
+        was_at = self.row
+        self.row_ids = self._in_order(row_ids)
         self.row = self.row_ids.index(selected) if selected in row_ids else max(0, min(self.row, len(row_ids) - 1))
         self.top += self.row - was_at
         self.column = min(self.column, len(self.columns) - 1)
