@@ -14,7 +14,7 @@ import re
 import resource
 import socket
 import ssl
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 import httpx
@@ -24,7 +24,7 @@ from socksio import SOCKSError
 
 from duale_tui.config.network import NETWORK_ERRORS
 from duale_tui.sdk.clock import Clock
-from duale_tui.sdk.errors import DualeError, RefusedError, UnconfirmedError
+from duale_tui.sdk.errors import DualeError, RefusedError, UnconfirmedError, with_causes
 from duale_tui.sdk.problems import Problem
 from duale_tui.text.redaction import HIDDEN
 
@@ -73,7 +73,7 @@ def unreadable_reply(what: str) -> AttemptError:
 
 def out_of_files(error: BaseException) -> AttemptError | None:
     """Return the failure to report if the error came of the limit on open files, which connections count towards."""
-    is_the_cause = any(isinstance(cause, OSError) and cause.errno == errno.EMFILE for cause in _causes(error))
+    is_the_cause = any(isinstance(cause, OSError) and cause.errno == errno.EMFILE for cause in with_causes(error))
     return too_many_files() if is_the_cause else None
 
 
@@ -91,7 +91,7 @@ def connection_failure(error: BaseException, host: str) -> AttemptError:
     failure = out_of_files(error)
     if failure:
         return failure
-    causes = list(_causes(error))
+    causes = list(with_causes(error))
 
     def caused_by(*kinds: Any) -> Any:
         return next((cause for cause in causes if isinstance(cause, kinds)), None)
@@ -162,16 +162,6 @@ def _bare_status(status: int) -> AttemptError:
         return AttemptError(own_problem("TOO_LARGE", "The request is too large.", "Send less.", status=status))
     detail = f"The endpoint answered HTTP {status}, and not as Duale AI does."
     return (MissingRouteError if status == 404 else AttemptError)(own_problem("BAD_ENDPOINT", detail, _CHECK_NETWORK))
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    for _ in range(10):
-        if error is None:
-            return
-        yield error
-        if isinstance(error, BaseExceptionGroup):  # one error for each address of the host
-            yield from error.exceptions
-        error = error.__cause__ or error.__context__
 
 
 class Backoff:

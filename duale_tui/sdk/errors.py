@@ -1,5 +1,7 @@
 """The one error tree. Each message names the cause and, where there is one, the next step."""
 
+from collections.abc import Iterator
+
 from duale_tui.sdk.problems import Problem
 
 
@@ -69,3 +71,19 @@ class OutcomeUnknownError(ToolError):
 # The names that Duale AI's own SDK uses.
 DualeAIError = DualeError
 BusinessError = ProblemError
+
+
+def with_causes(error: BaseException) -> Iterator[BaseException]:
+    """Yield an exception and all that led to it, outermost first, with the members of any group."""
+    waiting, seen = [error], set()
+    while waiting:
+        each = waiting.pop()
+        if id(each) in seen:
+            continue
+        seen.add(id(each))
+        yield each
+        cause = each.__cause__ or each.__context__
+        if cause is not None:
+            waiting.append(cause)
+        if isinstance(each, BaseExceptionGroup):
+            waiting.extend(each.exceptions)

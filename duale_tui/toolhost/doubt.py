@@ -5,7 +5,7 @@ A library wraps the error of the one below it, so the outermost exception that s
 `ConnectTimeout` means that nothing was sent, although a `TimeoutError` caused it.
 """
 
-from collections.abc import Iterator
+from duale_tui.sdk.errors import with_causes
 
 _NOTHING_SENT = {
     "ClientConnectorError",
@@ -57,15 +57,6 @@ def leaves_outcome_unknown(error: BaseException) -> bool:
         if names & _NO_ANSWER or _http_status(each) in _GATEWAY_HAD_NO_ANSWER:
             return True
     return False
-
-
-def with_causes(error: BaseException) -> Iterator[BaseException]:
-    seen: set[int] = set()
-    cause: BaseException | None = error
-    while cause is not None and id(cause) not in seen:
-        yield cause
-        seen.add(id(cause))
-        cause = cause.__cause__ or cause.__context__
 
 
 def _http_status(error: BaseException) -> object:

@@ -17,9 +17,8 @@ from types import ModuleType
 
 import anyio
 
-from duale_tui.sdk.errors import UsageError
+from duale_tui.sdk.errors import UsageError, with_causes
 from duale_tui.text.redaction import secrets_among, without, without_spelled_out
-from duale_tui.toolhost.doubt import with_causes
 from duale_tui.toolhost.tools import SdkTool, ToolFunction, by_name
 
 LOAD_SECONDS = 30.0
