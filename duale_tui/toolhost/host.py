@@ -10,10 +10,10 @@ whatever result is still unsent.
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import anyio
 from anyio.abc import TaskGroup
@@ -38,29 +38,27 @@ HEAD_START_SECONDS = 1.0
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True)
-class ToolHost:
-    toolset: ToolSet
-    calls: Calls
-    claims: Claims
-    clock: Clock
-    group: TaskGroup
+@asynccontextmanager
+async def serve_tools(
+    backend: Backend, toolset: ToolSet, *, data_dir: Path | None, clock: Clock, approve: Approver | None
+) -> AsyncIterator[Backend]:
+    """Give `backend` with these Tools served on it. Closing leaves running calls as Outcome unknown.
 
-    def serve(self, backend: Backend) -> Backend:
-        """Return `backend` with this host's Tools. Calls outlive the `follow` that saw them, but not the host."""
-        return _ServedBackend(self, backend)
+    With no `approve`, calls that need approval are Blocked.
+    """
+    async with AsyncExitStack() as resources, background_tasks() as group:
+        claims = Claims(data_dir, clock, resources)
+        group.start_soon(_keep_expiring, claims)
+        yield _ToolHost(backend, toolset, Calls(claims, group, clock, approve, toolset), claims, clock, group)
+        await _expire(claims)
 
 
 @asynccontextmanager
 async def open_tool_host(
     toolset: ToolSet, *, data_dir: Path | None, clock: Clock, approve: Approver | None
-) -> AsyncIterator[ToolHost]:
-    """With no `approve`, calls that need approval are Blocked. Closing leaves running calls as Outcome unknown."""
-    async with AsyncExitStack() as resources, background_tasks() as group:
-        claims = Claims(data_dir, clock, resources)
-        group.start_soon(_keep_expiring, claims)
-        yield ToolHost(toolset, Calls(claims, group, clock, approve, toolset), claims, clock, group)
-        await _expire(claims)
+) -> AsyncIterator["_ToolHost"]:
+    async with serve_tools(cast(Backend, None), toolset, data_dir=data_dir, clock=clock, approve=approve) as host:
+        yield cast(_ToolHost, host)
 
 
 async def _keep_expiring(claims: Claims) -> None:
@@ -85,15 +83,22 @@ def _as_published(tool: SdkTool) -> ToolDefinition:
     return tool.definition.model_copy(update={"timeout_seconds": seconds})
 
 
-class _ServedBackend:
-    def __init__(self, host: ToolHost, backend: Backend) -> None:
-        self._host, self._backend = host, backend
+class _ToolHost:
+    def __init__(
+        self, backend: Backend, toolset: ToolSet, calls: Calls, claims: Claims, clock: Clock, group: TaskGroup
+    ) -> None:
+        self._backend, self._toolset, self._calls, self._claims = backend, toolset, calls, claims
+        self._clock, self._group = clock, group
         self._published: list[ToolDefinition] = []
         self._tools_of: dict[TaskId, Mapping[str, SdkTool]] = {}
         """A Task submitted here keeps the Tools that it began with, though the file is loaded again."""
         self._pending_notices: dict[TaskId, str] = {}
         """Notices about the file of Tools. They arise in `submit`, but only `follow` can deliver an event."""
         self._publishing = anyio.Lock()
+
+    def serve(self, backend: Backend) -> Backend:
+        self._backend = backend
+        return self
 
     @property
     def origin(self) -> Origin:
@@ -103,12 +108,12 @@ class _ServedBackend:
         return self._backend.summary()
 
     async def check(self) -> list[Finding]:
-        tools = self._host.toolset.tools
+        tools = self._toolset.tools
         served = [Finding("SDK Tools", True, ", ".join(tools))] if tools else []
         return [*await self._backend.check(), *served]
 
     async def list_tools(self, *, refresh: bool) -> list[ListedTool]:
-        toolset, backend = self._host.toolset, self._backend
+        toolset, backend = self._toolset, self._backend
         listed = await backend.list_tools(refresh=refresh) if isinstance(backend, ListsTools) else []
         if refresh:
             await toolset.refresh()
@@ -122,13 +127,13 @@ class _ServedBackend:
         return listed
 
     async def submit(self, request: TaskRequest) -> None:
-        toolset, task_id = self._host.toolset, request.task_id
-        await self._host.calls.note_start(task_id)
+        toolset, task_id = self._toolset, request.task_id
+        await self._calls.note_start(task_id)
         if not request.offers_sdk_tools and capabilities_of(self.origin).runs_remotely:
             # Duale AI offers a Task every Tool published for its Agent Identity, so this cell cannot be denied them
             # there. A recorded Stop makes every process here refuse its calls.
             with suppress(StorageError):  # then no call can be claimed either
-                await self._host.claims.record_stop(task_id, "this table was started without --tools.")
+                await self._claims.record_stop(task_id, "this table was started without --tools.")
         await toolset.refresh()
         notice = toolset.take_notice()
         if notice:
@@ -143,8 +148,7 @@ class _ServedBackend:
         await self._backend.submit(request)
 
     async def follow(self, task_id: TaskId, deliver: Deliver, *, after: str | None = None, until: datetime) -> None:
-        host = self._host
-        reporter = Reporter(task_id, self._backend, deliver, host.calls, host.claims, host.clock)
+        reporter = Reporter(task_id, self._backend, deliver, self._calls, self._claims, self._clock)
 
         async def intercept(envelope: Envelope) -> None:
             event = envelope.event
@@ -154,7 +158,7 @@ class _ServedBackend:
             if isinstance(event, ToolCallEnded) and event.outcome is ToolCallOutcome.UNKNOWN:
                 envelope = envelope._replace(event=await self._blocked_unless_begun(task_id, event))
             if isinstance(event, Outcome):
-                host.calls.note_outcome(task_id)
+                self._calls.note_outcome(task_id)
                 self._tools_of.pop(task_id, None)
             await deliver(envelope)
 
@@ -167,8 +171,8 @@ class _ServedBackend:
         await self._backend.follow(task_id, intercept, after=after, until=until)
 
     async def stop(self, task_id: TaskId, reason: str) -> None:
-        self._host.calls.note_stop(task_id)
-        await self._give_head_start(partial(self._host.claims.record_stop, task_id))
+        self._calls.note_stop(task_id)
+        await self._give_head_start(partial(self._claims.record_stop, task_id))
         await self._backend.stop(task_id, reason)
 
     async def publish_tools(self, tools: Sequence[ToolDefinition]) -> None:
@@ -185,10 +189,10 @@ class _ServedBackend:
 
     async def forget(self, task_ids: Sequence[TaskId]) -> None:
         await self._backend.forget(task_ids)
-        await self._host.claims.forget(task_ids)
+        await self._claims.forget(task_ids)
 
     def _definitions(self) -> list[ToolDefinition]:
-        return [_as_published(tool) for tool in self._host.toolset.tools.values()]
+        return [_as_published(tool) for tool in self._toolset.tools.values()]
 
     async def _publish(self) -> None:
         async with self._publishing:
@@ -206,11 +210,11 @@ class _ServedBackend:
     async def _take(self, envelope: Envelope, use: ToolUse, reporter: Reporter) -> None:
         # Duale AI offers every running Task the latest Tools, so one may call a Tool that is newer than itself.
         began_with = self._tools_of.get(envelope.task_id, {})
-        tool = began_with.get(use.name) or self._host.toolset.tools.get(use.name)
+        tool = began_with.get(use.name) or self._toolset.tools.get(use.name)
         capabilities = capabilities_of(self.origin)
         # The claim comes first: once the event is passed on, the next `follow` resumes after it.
         try:
-            claimed = await self._host.calls.take(envelope.task_id, use, tool, keep_order=capabilities.runs_remotely)
+            claimed = await self._calls.take(envelope.task_id, use, tool, keep_order=capabilities.runs_remotely)
             why_unclaimed = "Its result was already due when it was seen."
         except StorageError as error:
             # No result is sent, since another process or an earlier run may have the call.
@@ -227,13 +231,13 @@ class _ServedBackend:
 
     async def _blocked_unless_begun(self, task_id: TaskId, ended: ToolCallEnded) -> ToolCallEnded:
         """Correct the backend's Outcome unknown if the call never began here, as when it still awaited approval."""
-        result = await self._host.calls.withdraw(CallKey(task_id, ended.span_id))
+        result = await self._calls.withdraw(CallKey(task_id, ended.span_id))
         if result is None:
             return ended
         return ended.model_copy(update={"outcome": result.outcome, "timed_out": False, "result": result.text})
 
     async def _report_unsent(self, reporter: Reporter) -> None:
-        for key in await self._host.claims.unsent(reporter.task_id):
+        for key in await self._claims.unsent(reporter.task_id):
             self._spawn(partial(reporter.report, key))
 
     async def _give_head_start(self, job: Callable[[], Awaitable[None]]) -> None:
@@ -252,5 +256,5 @@ class _ServedBackend:
             finally:
                 done.set()
 
-        self._host.group.start_soon(contained)
+        self._group.start_soon(contained)
         return done

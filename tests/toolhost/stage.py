@@ -9,7 +9,7 @@ from duale_tui.sdk.events import Envelope, Notice, Outcome, TaskStopped, ToolCal
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskRequest
 from duale_tui.testing import FakeClock
-from duale_tui.toolhost.host import open_tool_host
+from duale_tui.toolhost.host import serve_tools
 from duale_tui.toolhost.toolset import ToolSet
 from tests.clocks import START, eventually
 
@@ -92,10 +92,10 @@ class Follower:
 @asynccontextmanager
 async def following(backend, *tools, data_dir=None, approve=None, after=None):
     async with (
-        open_tool_host(ToolSet(tools), data_dir=data_dir, clock=backend.clock, approve=approve) as host,
+        serve_tools(backend, ToolSet(tools), data_dir=data_dir, clock=backend.clock, approve=approve) as served,
         background_tasks() as group,
     ):
-        follower = Follower(host.serve(backend), [])
+        follower = Follower(served, [])
 
         async def deliver(envelope):
             follower.seen.append(envelope.event)

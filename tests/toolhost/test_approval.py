@@ -5,7 +5,7 @@ import pytest
 
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.testing import ScriptedModel, call
-from duale_tui.toolhost.host import open_tool_host
+from duale_tui.toolhost.host import serve_tools
 from duale_tui.toolhost.tools import current_tool_context, tool
 from duale_tui.toolhost.toolset import ToolSet
 from tests.clocks import eventually
@@ -31,8 +31,8 @@ class Undecided:
 
 
 async def stop_from_another_host(backend, data_dir):
-    async with open_tool_host(ToolSet(), data_dir=data_dir, clock=backend.clock, approve=None) as host:
-        await host.serve(backend).stop(TASK, "Enough")
+    async with serve_tools(backend, ToolSet(), data_dir=data_dir, clock=backend.clock, approve=None) as served:
+        await served.stop(TASK, "Enough")
 
 
 @pytest.mark.parametrize(("approved", "outcome", "runs"), [(True, "succeeded", [5]), (False, "blocked", [])])
@@ -147,10 +147,10 @@ async def test_on_the_harness_a_long_wait_does_not_time_out_and_a_stop_blocks_th
 
     async with (
         scripted_harness(model, clock=clock) as harness,
-        open_tool_host(ToolSet(tools), data_dir=None, clock=clock, approve=approve) as host,
+        serve_tools(harness, ToolSet(tools), data_dir=None, clock=clock, approve=approve) as served,
         background_tasks() as group,
     ):
-        bench = Bench(host.serve(harness), model, clock, group)
+        bench = Bench(served, model, clock, group)
         task = await bench.start("Pay")
         await asked.wait()
         clock.jump(seconds=wait)

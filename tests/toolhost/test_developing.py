@@ -5,6 +5,7 @@ import threading
 from contextlib import asynccontextmanager
 from datetime import timedelta
 
+import anyio
 import pytest
 
 from duale_tui import current_tool_context
@@ -13,7 +14,7 @@ from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.events import Notice, ToolCallEnded, ToolCallRaised
 from duale_tui.sdk.tools import STOP_HELD_FOR
 from duale_tui.toolhost import execution, toolset
-from duale_tui.toolhost.host import open_tool_host
+from duale_tui.toolhost.host import serve_tools
 from duale_tui.toolhost.tools import tool
 from duale_tui.toolhost.toolset import ToolSet
 from tests.clocks import eventually
@@ -29,10 +30,9 @@ def no_pause_between_attempts(monkeypatch):
 async def hosting(backend, tools, **options):
     """Give a function that submits and follows a Task, and returns the list that its events arrive in."""
     async with (
-        open_tool_host(tools, clock=backend.clock, approve=None, **{"data_dir": None} | options) as host,
+        serve_tools(backend, tools, clock=backend.clock, approve=None, **{"data_dir": None} | options) as served,
         background_tasks() as group,
     ):
-        served = host.serve(backend)
 
         async def start(task_id=TASK):
             seen, after = [], str(len(backend.events))
@@ -208,3 +208,20 @@ async def test_a_file_that_hangs_as_it_loads_does_not_hold_up_tasks(tmp_path, mo
     sys.released.set()
     await eventually(lambda: not tools._one_thread.locked())
     assert ("did not finish loading" in tools.fault, list(tools.tools)) == (True, ["one"])
+
+
+async def test_a_key_is_hidden_when_its_module_raised_inside_a_task_group(backend):
+    client = {"API_KEY": "plain-words-of-a-key"}
+    exec("async def fetch(): raise ValueError(f'refused: {API_KEY}')", client)
+
+    @tool(description="Fetch.")
+    async def fetch_all() -> None:
+        async with anyio.create_task_group() as group:
+            group.start_soon(client["fetch"])
+
+    async with following(backend, fetch_all) as follower:
+        backend.call("fetch_all")
+        await backend.answer()
+    (shown,) = [event.traceback for event in follower.seen if isinstance(event, ToolCallRaised)]
+    assert "refused: [secret]" in shown
+    assert client["API_KEY"] not in shown

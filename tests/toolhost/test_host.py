@@ -10,7 +10,7 @@ import pytest
 
 from duale_tui.sdk.errors import RefusedError, UnconfirmedError
 from duale_tui.sdk.problems import Problem
-from duale_tui.toolhost.host import open_tool_host
+from duale_tui.toolhost.host import serve_tools
 from duale_tui.toolhost.tools import tool
 from duale_tui.toolhost.toolset import ToolSet
 from tests.clocks import eventually
@@ -33,8 +33,7 @@ class Slow:
 
 
 async def test_tools_are_published_once_before_the_first_request(backend, pay):
-    async with open_tool_host(ToolSet([pay]), data_dir=None, clock=backend.clock, approve=None) as host:
-        served = host.serve(backend)
+    async with serve_tools(backend, ToolSet([pay]), data_dir=None, clock=backend.clock, approve=None) as served:
         await served.submit(request())
         await served.submit(request())
     assert backend.requests == [["pay"], "submit", "submit"]
@@ -169,8 +168,8 @@ async def test_a_refused_result_is_noticed_and_sent_by_the_next_follow(backend, 
 
 
 async def test_a_stop_from_a_host_without_tools_blocks_new_calls_elsewhere(backend, pay, paid, tmp_path):
-    async with open_tool_host(ToolSet(), data_dir=tmp_path, clock=backend.clock, approve=None) as host:
-        await host.serve(backend).stop(TASK, "Enough")
+    async with serve_tools(backend, ToolSet(), data_dir=tmp_path, clock=backend.clock, approve=None) as served:
+        await served.stop(TASK, "Enough")
     async with following(backend, pay, data_dir=tmp_path):
         backend.call("pay", amount=5)
         result = await backend.answer()
@@ -191,12 +190,12 @@ async def test_a_damaged_file_runs_no_call_but_lets_the_task_be_followed_and_sto
 
 
 async def test_a_locked_file_does_not_hold_back_a_stop(backend, tmp_path, monkeypatch):
-    async with open_tool_host(ToolSet(), data_dir=tmp_path, clock=backend.clock, approve=None) as host:
-        await host.claims.record_stop("an-earlier-task")
+    async with serve_tools(backend, ToolSet(), data_dir=tmp_path, clock=backend.clock, approve=None) as served:
+        await served._claims.record_stop("an-earlier-task")
         monkeypatch.setattr("duale_tui.toolhost.host.HEAD_START_SECONDS", 0.01)
         with closing(sqlite3.connect(tmp_path / "tool-calls.db")) as other_program:
             other_program.execute("BEGIN IMMEDIATE")
-            await host.serve(backend).stop(TASK, "Enough")
+            await served.stop(TASK, "Enough")
             assert backend.requests == ["stop"]
     with closing(sqlite3.connect(tmp_path / "tool-calls.db")) as db:
         assert (TASK,) in db.execute("SELECT task_id FROM stops").fetchall()
@@ -228,8 +227,7 @@ async def test_nothing_of_an_ended_task_is_held_in_memory(backend, pay):
     held = weakref.ref(task_id)
     backend.call("pay", amount=5)
     backend.end()
-    async with open_tool_host(ToolSet([pay]), data_dir=None, clock=backend.clock, approve=None) as host:
-        served = host.serve(backend)
+    async with serve_tools(backend, ToolSet([pay]), data_dir=None, clock=backend.clock, approve=None) as served:
         await served.stop(task_id, "Enough")
         await served.follow(task_id, deliver, until=backend.clock.now())
         del task_id
