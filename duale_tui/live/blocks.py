@@ -1,12 +1,11 @@
 """One block of the event stream, read as an event. hpke-http has already cut the stream into whole blocks."""
 
 import re
-from functools import cache
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import ValidationError
 
-from duale_tui.sdk.events import WIRE_EVENT_TYPES, Notice, TaskFailed, WireEvent
+from duale_tui.sdk.events import WIRE_EVENT_TYPES, Notice, TaskFailed, WireEvent, parse_event
 from duale_tui.sdk.record import first_fault
 from duale_tui.text.cleaning import one_line
 
@@ -41,7 +40,7 @@ def read_block(block: bytes) -> Block:
 
 def _event(name: str, data: bytes) -> WireEvent | Notice | None:
     try:
-        event = _wire_events().validate_json(data)
+        event = parse_event(data)
     except ValidationError as error:
         if error.errors()[0]["type"] == "union_tag_invalid":
             return None
@@ -49,13 +48,8 @@ def _event(name: str, data: bytes) -> WireEvent | Notice | None:
     if isinstance(event, TaskFailed) and event.data.advice:
         # A next step is shown as our own words, so the wire may not supply one.
         return event.model_copy(update={"data": event.data.model_copy(update={"advice": None})})
-    return event
+    return event if isinstance(event, WireEvent) else None
 
 
 def _left_out(name: str, why: str) -> Notice:
     return Notice(message=f"One {name or 'unnamed'} event was left out: {why}.")
-
-
-@cache
-def _wire_events() -> TypeAdapter[WireEvent]:
-    return TypeAdapter(Annotated[WireEvent, Field(discriminator="type")])

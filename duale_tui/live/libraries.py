@@ -249,7 +249,8 @@ def _files_in(sources: Sequence[Path]) -> list[FoundFile]:
         found = walk(root) if root.is_dir() else [examine(source)._replace(path=root)]
         for each in islice(found, MAX_FILES + 1):
             file = each._replace(name=_name(each.name))
-            if (other := files.setdefault(file.name, file)).path != file.path:
+            other = files.setdefault(file.name, file)
+            if other.path != file.path:
                 raise UsageError(f"{other.path} and {file.path} would both be {file.name}. Give a folder with both.")
         if len(files) > MAX_FILES:
             raise UsageError(f"There are more than {MAX_FILES:,} files. Upload one smaller folder at a time.")

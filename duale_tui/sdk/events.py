@@ -413,10 +413,10 @@ class Envelope(NamedTuple):
 
 
 @cache
-def event_reader() -> TypeAdapter[Event]:
+def _event_reader() -> TypeAdapter[Event]:
     return TypeAdapter(Annotated[Event, Field(discriminator="type")])
 
 
 def parse_event(data: str | bytes) -> Event:
     """Read an event from JSON, or raise pydantic's `ValidationError`."""
-    return event_reader().validate_json(data)
+    return _event_reader().validate_json(data)

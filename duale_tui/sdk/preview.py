@@ -38,10 +38,6 @@ class Preview:
 
     def add(self, generation: int, sequence: int, delta: str) -> bool:
         """Take in a delta, and return whether it was new."""
-        if generation == self.generation and sequence == self._next and not self._early:  # nearly every one
-            self.settled.append(delta)
-            self._next += 1
-            return True
         self.reset(generation)
         if generation < self.generation or sequence < self._next or sequence in self._early:
             return False
