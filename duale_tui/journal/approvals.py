@@ -1,4 +1,4 @@
-"""Approvals as the processes on one data folder share them: calls that wait, standing approvals, and who can answer.
+"""Approvals as the processes on one data folder share them: calls that wait, and standing approvals.
 
 A standing approval is for one Tool of one provider, in one Task or in all. It is looked for in the transaction that
 posts a call, and the one that grants it also answers the calls that it covers. So no covered call is left waiting.
@@ -87,24 +87,6 @@ class StoredApprovals:
     async def revoke(self, provider: str, name: str) -> None:
         statement = f"DELETE FROM standing_approvals WHERE {_THE_TOOL}"
         await self._database.write(lambda db: db.execute(statement, (provider, name)).rowcount)
-
-    async def attend(self) -> None:
-        """Let other processes know that a person is at this one."""
-
-        def attend(db: sqlite3.Connection) -> None:
-            for (owner_id,) in db.execute("SELECT owner_id FROM attended_processes").fetchall():
-                if not self._owner.sees_alive(owner_id):
-                    db.execute("DELETE FROM attended_processes WHERE owner_id = ?", [owner_id])
-            db.execute("REPLACE INTO attended_processes VALUES (?)", [self._owner.owner_id])
-
-        await self._database.write(attend, durable=False)
-
-    async def is_attended(self) -> bool:
-        """Whether an app is open. One that has gone on in the background has nobody at it any more."""
-        query = "SELECT owner_id FROM attended_processes EXCEPT SELECT owner_id FROM background_processes"
-        return await self._database.read(
-            lambda db: any(self._owner.sees_alive(row[0]) for row in db.execute(query).fetchall())
-        )
 
 
 def waiting_calls(db: sqlite3.Connection, owner: Owner) -> list[SharedApproval]:

@@ -4,7 +4,7 @@ import sqlite3
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from typing import Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.origin import Origin
@@ -132,26 +132,14 @@ def select_entries(db: sqlite3.Connection, clause: str, *parameters: object, who
         f" unread, {instruction} AS instruction, is_reply, name, starred, table_id FROM tasks {clause}",
         parameters,
     )
-    return [
-        Entry(
-            number=row["number"],
-            task_id=row["task_id"],
-            parent_task_id=row["parent_task_id"],
-            chain_id=row["chain_id"],
-            origin=_origin(row["origin"]),
-            submitted_at=datetime.fromisoformat(row["submitted_at"]),
-            owner_id=row["owner_id"],
-            answer_format=row["answer_format"],
-            ending=row["ending"],
-            unread=bool(row["unread"]),
-            instruction=row["instruction"],
-            is_reply=bool(row["is_reply"]),
-            name=row["name"],
-            starred=bool(row["starred"]),
-            table_id=row["table_id"],
-        )
-        for row in rows
-    ]
+    return [_entry(row) for row in rows]
+
+
+def _entry(row: sqlite3.Row) -> Entry:
+    fields: dict[str, Any] = dict(row)
+    fields |= {flag: bool(row[flag]) for flag in ("unread", "is_reply", "starred")}
+    fields |= {"origin": _origin(row["origin"]), "submitted_at": datetime.fromisoformat(row["submitted_at"])}
+    return Entry(**fields)
 
 
 @lru_cache(maxsize=64)

@@ -13,8 +13,6 @@ from duale_tui.text.words import UNSPACED, phrase, spaced
 
 MAX_QUERY_WORDS = 64
 EXCERPT_WORDS = 12
-MAX_EXCERPTS = 120
-"""Older matches get none. An excerpt costs ten times as much as its match, and no screen lists more."""
 
 # Indexed text holds no control characters, so these two can mark a match in it.
 _OPEN, _CLOSE = "\x02", "\x03"
@@ -108,16 +106,13 @@ def _lookups(query: str, unfinished: bool) -> list[_Lookup]:
 
 def _by_words(db: sqlite3.Connection, lookups: list[_Lookup], limit: int) -> list[TaskMatch]:
     entries = _newest(db, lookups, limit)
-    numbers = json.dumps([entry.number for entry in entries[:MAX_EXCERPTS]])
+    numbers = json.dumps([entry.number for entry in entries])
     excerpts: dict[int, str] = {}
     for clause, values, index in lookups:
         snippet = f"snippet({index}, -1, '{_OPEN}', '{_CLOSE}', '…', {EXCERPT_WORDS})"
         among = "AND +rowid IN (SELECT value FROM json_each(?))"
         excerpts.update(db.execute(f"SELECT rowid, {snippet} {clause} {among}", (*values, numbers)))
-    return [
-        TaskMatch(entry, *_unmarked(excerpts[entry.number])) if entry.number in excerpts else TaskMatch(entry)
-        for entry in entries
-    ]
+    return [TaskMatch(entry, *_unmarked(excerpts[entry.number])) for entry in entries]
 
 
 def _newest(db: sqlite3.Connection, lookups: list[_Lookup], limit: int, whole: bool = False) -> list[Entry]:

@@ -54,15 +54,31 @@ class Sharing:
         """Return what others have written after `since`. Approvals and processes are always listed in full."""
         return await read_checked(self._database, lambda db: self._changes(db, since))
 
-    async def enter_background(self, now: datetime) -> None:
-        def enter(db: sqlite3.Connection) -> None:
-            for (owner_id,) in db.execute("SELECT owner_id FROM background_processes").fetchall():
-                if not self._owner.sees_alive(owner_id):
-                    db.execute("DELETE FROM background_processes WHERE owner_id = ?", [owner_id])
-            row = self._owner.owner_id, os.getpid(), now.isoformat()
-            db.execute("REPLACE INTO background_processes VALUES (?, ?, ?)", row)
+    async def attend(self) -> None:
+        """Let other processes know that a person is at this one."""
+        await self._list_this_process("attended_processes")
 
-        await self._database.write(enter, durable=False)
+    async def is_attended(self) -> bool:
+        """Whether an app is open. One that has gone on in the background has nobody at it any more."""
+        query = "SELECT owner_id FROM attended_processes EXCEPT SELECT owner_id FROM background_processes"
+        return await self._database.read(
+            lambda db: any(self._owner.sees_alive(row[0]) for row in db.execute(query).fetchall())
+        )
+
+    async def enter_background(self, now: datetime) -> None:
+        await self._list_this_process("background_processes", os.getpid(), now.isoformat())
+
+    async def _list_this_process(self, table: str, *details: object) -> None:
+        """Add it to a table of processes, and take out those that have ended."""
+
+        def write(db: sqlite3.Connection) -> None:
+            for (owner_id,) in db.execute(f"SELECT owner_id FROM {table}").fetchall():
+                if not self._owner.sees_alive(owner_id):
+                    db.execute(f"DELETE FROM {table} WHERE owner_id = ?", [owner_id])
+            row = self._owner.owner_id, *details
+            db.execute(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+
+        await self._database.write(write, durable=False)
 
     def _changes(self, db: sqlite3.Connection, since: JournalPosition | None) -> JournalChanges:
         now = _position(db)

@@ -168,18 +168,10 @@ class TaskRecords:
         return await self._entries(clause, task_id)
 
     async def newest(
-        self,
-        limit: int = -1,
-        *,
-        before: int | None = None,
-        whole: bool = False,
-        starred: bool = False,
-        running: bool = False,
+        self, limit: int = -1, *, before: int | None = None, whole: bool = False, starred: bool = False
     ) -> list[Entry]:
         """Return rows of the Task list, newest first. The cells of tables are left out unless they are starred."""
         which = "starred" if starred else "table_id IS NULL"
-        if running:
-            which += " AND ending IS NULL"
         clause = f"WHERE number < coalesce(?, 9e18) AND {which} ORDER BY number DESC LIMIT ?"
         return await self._entries(clause, before, limit, whole=whole)
 

@@ -22,7 +22,7 @@ from duale_tui.sdk.events import Envelope, Outcome
 from duale_tui.sdk.origin import Cost, Origin, Prices
 from duale_tui.sdk.preview import Preview
 from duale_tui.sdk.problems import Problem
-from duale_tui.sdk.requests import TaskId, TaskRequest
+from duale_tui.sdk.requests import ANSWER_WINDOW, DEFAULT_DEADLINE, TaskId, TaskRequest
 from duale_tui.sdk.trace import ToolCall, Trace, total_usage
 
 MAX_NOTICES = 20
@@ -91,6 +91,11 @@ class TaskState:
     def ended(self) -> bool:
         """Whether there is nothing more to wait for."""
         return self.outcome is not None or self.submission is Submission.NOT_SENT
+
+    @property
+    def answer_due(self) -> datetime:
+        """The end of its answer window; a guess from the default deadline if another program started it."""
+        return self.request.answer_due if self.request else self.submitted_at + DEFAULT_DEADLINE + ANSWER_WINDOW
 
     @property
     def problem(self) -> Problem | None:

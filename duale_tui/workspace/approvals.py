@@ -30,7 +30,7 @@ class Approvals:
 
     def __init__(self, journal: Journal) -> None:
         self.on_change: list[Callable[[], None]] = []
-        self._stored = journal.approvals
+        self._stored, self._sharing = journal.approvals, journal.sharing
         self._ours: dict[CallKey, ApprovalRequest] = {}
         self._theirs: dict[CallKey, ApprovalRequest] = {}
         self._decisions: dict[CallKey, bool] = {}
@@ -46,7 +46,7 @@ class Approvals:
     async def attend(self) -> None:
         """Let programs on this data folder know that there is a person here to ask."""
         with suppress(StorageError):  # then they could not post their calls either
-            await self._stored.attend()
+            await self._sharing.attend()
 
     async def ask(self, request: ApprovalRequest) -> bool:
         """Wait for an answer from any app, even one that is not open yet."""
@@ -69,7 +69,7 @@ class Approvals:
 
     async def ask_an_open_app(self, request: ApprovalRequest) -> bool | str:
         with suppress(StorageError):
-            if await self._stored.is_attended():
+            if await self._sharing.is_attended():
                 return await self.ask(request)
         return await self._is_covered(request) or NO_APPROVE_FUNCTION
 

@@ -23,7 +23,6 @@ from duale_tui.storage.folder import erase_logs
 from duale_tui.text.cleaning import one_line, well_formed
 from duale_tui.workspace.backends import BackendAccess
 from duale_tui.workspace.driver import Driver
-from duale_tui.workspace.job import answer_due
 from duale_tui.workspace.registry import TaskRegistry, descendants
 
 PAGE_SIZE = 200
@@ -81,12 +80,10 @@ class Archive:
             self._oldest_paged = page[-1].number
             await self._registry.list_chains([entry.task_id for entry in page])
 
-    async def newest(
-        self, limit: int = -1, *, whole: bool = False, starred: bool = False, running: bool = False
-    ) -> list[Entry]:
-        """Return Tasks, newest first. Those asked for as starred or running are listed too."""
-        entries = await self._journal.tasks.newest(limit, whole=whole, starred=starred, running=running)
-        if starred or running:
+    async def newest(self, limit: int = -1, *, whole: bool = False, starred: bool = False) -> list[Entry]:
+        """Return Tasks, newest first. Those asked for as starred are listed too."""
+        entries = await self._journal.tasks.newest(limit, whole=whole, starred=starred)
+        if starred:
             await self._registry.list_chains([entry.task_id for entry in entries])
         return entries
 
@@ -99,11 +96,6 @@ class Archive:
 
     async def search_all(self, query: str, *, whole: bool = False) -> list[Entry]:
         return await self._journal.search.entries(query, whole=whole)
-
-    async def conversation(self, task_id: TaskId) -> list[Entry]:
-        """Return the Tasks that this one replies to, directly or not, from the first question to itself."""
-        turns = await self._journal.tasks.conversation(task_id)
-        return [self._listed(turn) for turn in turns]
 
     # Labelling.
 
@@ -223,7 +215,7 @@ class Archive:
         if state.submission is Submission.QUEUED and entry.owner_id and self._journal.owner.sees_alive(entry.owner_id):
             return True  # its deadline may start only when it leaves the queue
         # Past its answer window a Task has ended, even if its outcome was never seen.
-        return self._clock.now() < answer_due(state)
+        return self._clock.now() < state.answer_due
 
     async def _write_what_can_be(self) -> None:
         if not self.fault:  # the backlog tries again by itself, and a locked file would make each reader wait
@@ -238,6 +230,6 @@ def _lineage(task_id: TaskId, chain: Sequence[Entry]) -> list[TaskId]:
     """Return the Task's ancestors, oldest first, and then the Task."""
     parents = {entry.task_id: entry.parent_task_id for entry in chain}
     lineage = [task_id]
-    while parent := parents.pop(lineage[0], None):
+    while parent := parents.pop(lineage[0], None):  # popped, since chosen Task IDs can form a ring
         lineage.insert(0, parent)
     return lineage

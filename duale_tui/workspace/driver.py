@@ -29,7 +29,7 @@ from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import ANSWER_WINDOW, DEFAULT_DEADLINE, TaskId, check_stop_reason
 from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.workspace.backends import BackendAccess
-from duale_tui.workspace.job import UNSETTLED, Job, Policy, answer_due
+from duale_tui.workspace.job import UNSETTLED, Job, Policy
 from duale_tui.workspace.phases import PhaseWork
 from duale_tui.workspace.queue import not_sent
 from duale_tui.workspace.registry import TaskRegistry
@@ -131,16 +131,12 @@ class Driver:
         return None
 
     async def wait(self, task_id: TaskId) -> None:
-        while job := self.jobs.get(task_id):
-            await job.finished.wait()
+        while task_id in self.jobs:
+            await self.jobs[task_id].finished.wait()
 
     async def catch_up(self) -> None:
         """Act on what other processes have written so far."""
-        stopped, forgotten = await self._watcher.read()
-        for task_id in stopped:
-            self._withdraw(task_id)
-        if forgotten:
-            self.drop(forgotten)
+        await self._watcher.read(on_stop=self._withdraw, on_forgotten=self.drop)
 
     def drop(self, task_ids: Sequence[TaskId]) -> None:
         """Stop following and listing Tasks that were forgotten."""
@@ -181,8 +177,8 @@ class Driver:
             self._phases.queue.release(state)
             del self.jobs[state.task_id]
             job.listeners.clear()
-            job.settled.set()
             job.finished.set()
+            self._registry.progressed.notify()
         self._registry.notify_changed()
 
     async def _settle(self, job: Job) -> None:
@@ -190,11 +186,7 @@ class Driver:
         while job.phase in TRANSITIONS:
             with anyio.CancelScope() as job.phase_scope:
                 trigger = await self._phases.do(job)
-                # Look for a Stop from another process after each phase, while it may still withdraw the Task. A Task
-                # that did not queue was recorded only a moment ago, so the look after the next phase is enough.
-                skipped_queue = trigger is Trigger.TURN_CAME and job.state.submission is not Submission.QUEUED
-                if not skipped_queue:
-                    await self.catch_up()
+                await self.catch_up()  # a Stop from another process may still withdraw the Task
                 job.phase = advance(job.phase, trigger)
         job.activity = ""
         state = job.state
@@ -205,14 +197,13 @@ class Driver:
         elif job.phase is Phase.UNCONFIRMED and job.error:
             lead = "Its acceptance was not seen, so it may be running. " if job.sends else ""
             self._give_up(job, job.error, lead)
-        job.settled.set()
 
     async def _follow_to_outcome(self, job: Job, repeat_stop: bool) -> None:
         state = job.state
         if state.ended:
             return
         job.backend = await self._backend_of(state)
-        due = answer_due(state) if state.request else self._clock.now() + DEFAULT_DEADLINE + ANSWER_WINDOW
+        due = state.answer_due if state.request else self._clock.now() + DEFAULT_DEADLINE + ANSWER_WINDOW
         async with background_tasks() as group:
             # Send the Stop again. The first may have reached the backend before the Task did and been dropped, or its
             # process may have been killed before sending it.

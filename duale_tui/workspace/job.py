@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from datetime import datetime
 
 import anyio
 
@@ -10,7 +9,6 @@ from duale_tui.journal.tasks import SendOptions
 from duale_tui.sdk.backend import Backend
 from duale_tui.sdk.errors import DualeError, StorageError
 from duale_tui.sdk.events import Envelope
-from duale_tui.sdk.requests import ANSWER_WINDOW, DEFAULT_DEADLINE
 from duale_tui.sdk.state import Submission, TaskState
 from duale_tui.workspace.submission import Phase
 
@@ -44,10 +42,7 @@ class Job:
     """Why it was not sent, or why its outcome was not seen."""
     listeners: list[Callable[[Envelope], None]] = field(default_factory=list)
     """Given each event exactly as the backend delivers it."""
-    settled: anyio.Event = field(default_factory=anyio.Event)
-    """Set once it has reached a final phase."""
     finished: anyio.Event = field(default_factory=anyio.Event)
-    """Set once the following has ended too."""
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
     phase_scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
     """Covers only the present phase's work, which a withdrawal cancels."""
@@ -57,8 +52,3 @@ class Job:
     @property
     def sends(self) -> bool:
         return self.options is not None
-
-
-def answer_due(state: TaskState) -> datetime:
-    """The end of a Task's answer window; a guess from the default deadline if another program started it."""
-    return state.request.answer_due if state.request else state.submitted_at + DEFAULT_DEADLINE + ANSWER_WINDOW

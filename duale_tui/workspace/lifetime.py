@@ -10,13 +10,14 @@ from duale_tui.journal.journal import Journal
 from duale_tui.journal.sharing import BackgroundProcess
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.clock import Clock
+from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import StorageError
 from duale_tui.sdk.events import TaskStopped, ToolCallOutcome
 from duale_tui.sdk.requests import PROGRAM_CLOSED
 from duale_tui.sdk.state import Submission, TaskState
 from duale_tui.sdk.trace import ToolCall
 from duale_tui.workspace.driver import Driver
-from duale_tui.workspace.job import Job, Policy, answer_due
+from duale_tui.workspace.job import Job, Policy
 from duale_tui.workspace.registry import TaskRegistry
 from duale_tui.workspace.submission import can_withdraw
 from duale_tui.workspace.watcher import JournalWatcher
@@ -47,30 +48,26 @@ class Feeders:
         self.is_closed = False
         """Whether the process is about to end. A feeder must then start no more Tasks."""
         self._group = group
-        self._finished: set[anyio.Event] = set()
+        self._count, self._one_ended = 0, Signal()
 
     @property
     def are_at_work(self) -> bool:
-        return bool(self._finished)
+        return self._count > 0
 
     def start(self, feed: Callable[[], Awaitable[None]]) -> None:
         async def run() -> None:
             try:
                 await feed()
             finally:
-                self._finished.remove(finished)
-                finished.set()
+                self._count -= 1
+                self._one_ended.notify()
 
-        finished = anyio.Event()
-        self._finished.add(finished)
+        self._count += 1
         self._group.start_soon(run)
 
     async def wait(self) -> None:
-        while self._finished:
-            await next(iter(self._finished)).wait()
-
-    def close(self) -> None:
-        self.is_closed = True
+        while self.are_at_work:
+            await self._one_ended.wait()
 
 
 class Lifetime:
@@ -107,7 +104,7 @@ class Lifetime:
         return [
             state
             for state in self._registry.unended.values()
-            if _runs_remotely(state) and state not in ending and now < answer_due(state)
+            if _runs_remotely(state) and state not in ending and now < state.answer_due
         ]
 
     def needs_this_process(self) -> list[TaskState]:
@@ -127,13 +124,12 @@ class Lifetime:
         """Go on in the background until each Task that this process sent, or serves Tools for, has ended."""
         await self.enter_background()
         await self._feeders.wait()
-        while jobs := [job for job in self._driver.jobs.values() if job.sends or self._is_needed_by(job)]:
-            for job in jobs:
-                await job.finished.wait()
+        while any(job.sends or self._is_needed_by(job) for job in self._driver.jobs.values()):
+            await self._registry.progressed.wait()
 
     async def wind_down(self, also: Iterable[TaskState] = (), reason: str = APP_CLOSED) -> None:
         """Stop the Tasks that cannot outlive this process, and `also` these; wait a moment for their outcomes."""
-        self._feeders.close()
+        self._feeders.is_closed = True
         states = [*self.ending_with_this_process(), *also]
         async with anyio.create_task_group() as group:
             for state in states:

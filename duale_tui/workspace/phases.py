@@ -22,7 +22,7 @@ from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import TaskRequest
 from duale_tui.sdk.state import Submission, TaskState
 from duale_tui.workspace.backends import BackendAccess
-from duale_tui.workspace.job import UNSETTLED, Job, Policy, answer_due
+from duale_tui.workspace.job import UNSETTLED, Job, Policy
 from duale_tui.workspace.lookup import LookUp
 from duale_tui.workspace.queue import SendQueue, not_sent
 from duale_tui.workspace.registry import TaskRegistry
@@ -113,7 +113,7 @@ class PhaseWork:
             if not has_sender or state.submission not in UNSETTLED:
                 break
             may_queue_forever = stored is not None and stored.options.deadline_after_queue
-            if self._clock.now() > answer_due(state) and not may_queue_forever:
+            if self._clock.now() > state.answer_due and not may_queue_forever:
                 raise OutcomeNotSeenError("The process that holds it has not sent it in time, and may be suspended.")
             await anyio.sleep(POLL_SECONDS)
         return Trigger.SENDER_GONE

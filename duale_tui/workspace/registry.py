@@ -1,8 +1,7 @@
 """The Tasks that this process knows of. Every event passes through here, to the journal and then to Task state."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterable, Sequence
 from weakref import WeakValueDictionary
 
 from duale_tui.journal.entries import ENDINGS, Entry
@@ -13,45 +12,6 @@ from duale_tui.sdk.errors import StorageError, UsageError
 from duale_tui.sdk.events import ConnectionChanged, Delta, Envelope, Event, LocalEvent
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Status, TaskState
-
-
-class KnownTasks(Protocol):
-    """The registry as the workspace's callers see it. Only `load` does I/O."""
-
-    @property
-    def entries(self) -> Mapping[TaskId, Entry]:
-        """The Tasks that have been listed so far, always in whole chains."""
-
-    @property
-    def revision(self) -> int:
-        """Goes up whenever `entries` gains or loses a Task, or one is renamed or starred."""
-
-    @property
-    def unended(self) -> Mapping[TaskId, TaskState]: ...
-
-    @property
-    def unread(self) -> int: ...
-
-    def status(self, entry: Entry) -> Status: ...
-
-    def state(self, task_id: TaskId) -> TaskState | None:
-        """Return a Task's state if it is in memory, as it is while the Task is followed or someone holds it."""
-
-    async def load(self, task_id: TaskId) -> TaskState:
-        """Return a Task's state, which then stays up to date for as long as it is held."""
-
-    def running_branches(self, state: TaskState) -> list[TaskState]:
-        """Return the descendants that have not ended."""
-
-    def subscribe(
-        self, on_change: Callable[[], None] | None = None, on_event: Callable[[Envelope], None] | None = None
-    ) -> Callable[[], None]:
-        """Call `on_event` for each event, and `on_change` for any other change. Return the function that ends that."""
-
-    def notify_changed(self) -> None: ...
-
-    def unlist_ended(self) -> None:
-        """Take each chain whose Tasks have all ended out of `entries`. It is listed again when it is needed."""
 
 
 def descendants(task_id: TaskId, entries: Iterable[Entry]) -> list[TaskId]:
@@ -70,7 +30,9 @@ def descendants(task_id: TaskId, entries: Iterable[Entry]) -> list[TaskId]:
 class TaskRegistry:
     def __init__(self, journal: Journal, clock: Clock) -> None:
         self.entries: dict[TaskId, Entry] = {}
+        """The Tasks that have been listed so far, always in whole chains."""
         self.revision = 0
+        """Goes up whenever `entries` gains or loses a Task, or one is renamed or starred."""
         self.unended: dict[TaskId, TaskState] = {}
         self.progressed = Signal()
         """For those who wait on a Task's status; deltas do not wake them."""
@@ -86,14 +48,8 @@ class TaskRegistry:
     def unread(self) -> int:
         return len(self._unread)
 
-    def set_unread(self, entry: Entry, unread: bool) -> None:
-        entry.unread = unread
-        if unread:
-            self._unread.add(entry.task_id)
-        else:
-            self._unread.discard(entry.task_id)
-
     def state(self, task_id: TaskId) -> TaskState | None:
+        """Return a Task's state if it is in memory, as it is while the Task is followed or someone holds it."""
         return self._held.get(task_id)
 
     def status(self, entry: Entry) -> Status:
@@ -101,30 +57,26 @@ class TaskRegistry:
         return state.status(self._clock.now()) if state else entry.recorded_status
 
     async def load(self, task_id: TaskId) -> TaskState:
-        if state := self.state(task_id):
+        """Return a Task's state, which then stays up to date for as long as it is held."""
+        state = self.state(task_id)
+        if state:
             return state
         stored = await self._journal.tasks.load(task_id)
         if stored is None:
             raise UsageError(f"Task {task_id} is no longer in the journal.")
-        if state := self.state(task_id):  # another caller loaded it meanwhile
-            return state
-        self.track(stored.state, stored.entry)
-        return stored.state
-
-    def track(self, state: TaskState, entry: Entry | None) -> None:
-        """Hold a Task's state. One that has no entry, or is unlisted, is not added to `entries`."""
-        self._held[state.task_id] = state
-        if entry and entry.is_listed:
-            self._add_entries([entry])
-        self._update_lists(state)
+        state = self.state(task_id) or stored.state  # another caller may have loaded it meanwhile
+        self.track(state, stored.entry)
+        return state
 
     def running_branches(self, state: TaskState) -> list[TaskState]:
+        """Return the descendants that have not ended."""
         branches = descendants(state.task_id, self.entries.values())
         return [self.unended[task_id] for task_id in branches if task_id in self.unended]
 
     def subscribe(
         self, on_change: Callable[[], None] | None = None, on_event: Callable[[Envelope], None] | None = None
     ) -> Callable[[], None]:
+        """Call `on_event` for each event, and `on_change` for any other change. Return the function that ends that."""
         if on_change:
             self._on_change.append(on_change)
         if on_event:
@@ -137,6 +89,35 @@ class TaskRegistry:
                 self._on_event.remove(on_event)
 
         return unsubscribe
+
+    def notify_changed(self) -> None:
+        for listener in self._on_change:
+            listener()
+
+    def unlist_ended(self) -> None:
+        """Take each chain whose Tasks have all ended out of `entries`. It is listed again when it is needed."""
+        going_on = {entry.chain_id for entry in self.entries.values() if entry.task_id in self.unended}
+        for entry in list(self.entries.values()):
+            if entry.chain_id not in going_on:
+                del self.entries[entry.task_id]
+                self._unread.discard(entry.task_id)
+        self.revise()
+
+    # The rest is for the workspace's own parts.
+
+    def set_unread(self, entry: Entry, unread: bool) -> None:
+        entry.unread = unread
+        if unread:
+            self._unread.add(entry.task_id)
+        else:
+            self._unread.discard(entry.task_id)
+
+    def track(self, state: TaskState, entry: Entry | None) -> None:
+        """Hold a Task's state. One that has no entry, or is unlisted, is not added to `entries`."""
+        self._held[state.task_id] = state
+        if entry and entry.is_listed:
+            self._add_entries([entry])
+        self._update_lists(state)
 
     async def list_chains(self, task_ids: Sequence[TaskId]) -> None:
         """Add these Tasks to `entries`, with all their relatives."""
@@ -169,14 +150,6 @@ class TaskRegistry:
             if entry.ending == edited.ending and not edited.unread:
                 self.set_unread(entry, False)
         self.notify_changed()
-
-    def unlist_ended(self) -> None:
-        going_on = {entry.chain_id for entry in self.entries.values() if entry.task_id in self.unended}
-        for entry in list(self.entries.values()):
-            if entry.chain_id not in going_on:
-                del self.entries[entry.task_id]
-                self._unread.discard(entry.task_id)
-        self.revise()
 
     def drop(self, task_ids: Iterable[TaskId]) -> None:
         for task_id in task_ids:
@@ -217,10 +190,6 @@ class TaskRegistry:
         self.revision += 1
         self.notify_changed()
 
-    def notify_changed(self) -> None:
-        for listener in self._on_change:
-            listener()
-
     def _note(self, envelope: Envelope) -> None:
         # A connection belongs to one process, and says nothing about the Task to the next.
         if type(envelope.event) is not ConnectionChanged:
@@ -231,7 +200,8 @@ class TaskRegistry:
             self.unended.pop(state.task_id, None)
         elif state.task_id in self._held:  # and not forgotten meanwhile
             self.unended[state.task_id] = state
-        if entry := self.entries.get(state.task_id):
+        entry = self.entries.get(state.task_id)
+        if entry:
             entry.update_from(state)
             self.set_unread(entry, entry.unread)
         self.progressed.notify()

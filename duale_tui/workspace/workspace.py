@@ -2,7 +2,7 @@
 
 `Workspace` itself starts, follows and stops Tasks. Each other subject is a small object on it:
 
-    tasks        what is known of Tasks now, with no I/O
+    tasks        the registry: it records each event, and folds it into what is known of the Task
     archive      stored Tasks: find, label, export and forget
     approvals    Tool Calls that wait for a person
     backends     an origin's backend, Library and Tools
@@ -10,14 +10,13 @@
     lifetime     closing, or staying in the background
     feeders      work that goes on starting Tasks
 
-Behind them, the driver does the work on each Task, the registry records each event and folds it into the Task's state,
-and the watcher reads what other processes have written to the journal.
+Behind them, the driver does the work on each Task, and the watcher reads what other processes have written.
 """
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import anyio
 from anyio.abc import TaskGroup
@@ -42,9 +41,8 @@ from duale_tui.workspace.backends import BackendAccess
 from duale_tui.workspace.drafts import Draft
 from duale_tui.workspace.driver import Driver
 from duale_tui.workspace.job import Job, Policy
-from duale_tui.workspace.job import answer_due as answer_due
 from duale_tui.workspace.lifetime import Feeders, Lifetime
-from duale_tui.workspace.registry import KnownTasks, TaskRegistry
+from duale_tui.workspace.registry import TaskRegistry
 from duale_tui.workspace.submission import can_withdraw
 from duale_tui.workspace.watcher import POLL_SECONDS, JournalWatcher
 
@@ -82,20 +80,19 @@ class Workspace:
         group: TaskGroup,
     ) -> None:
         self._journal, self._policy = journal, policy
-        self._registry = TaskRegistry(journal, clock)
-        self._watcher = JournalWatcher(self._registry, approvals, journal, first)
-        self._driver = Driver(self._registry, self._watcher, journal, backends, policy, clock, group)
+        self.tasks = TaskRegistry(journal, clock)
+        self._watcher = JournalWatcher(self.tasks, approvals, journal, first)
+        self._driver = Driver(self.tasks, self._watcher, journal, backends, policy, clock, group)
         self._follows_everything = False
         self._on_poll: list[Callable[[], Awaitable[None]]] = []
-        approvals.on_change.append(self._registry.notify_changed)
+        approvals.on_change.append(self.tasks.notify_changed)
 
-        self.tasks: KnownTasks = self._registry
-        self.archive = Archive(self._registry, journal, self._driver, backends, clock, group)
+        self.archive = Archive(self.tasks, journal, self._driver, backends, clock, group)
         self.approvals = approvals
         self.backends = backends
         self.preferences = journal.preferences
         self.feeders = Feeders(group)
-        self.lifetime = Lifetime(self._registry, self._driver, self._watcher, self.feeders, journal, policy, clock)
+        self.lifetime = Lifetime(self.tasks, self._driver, self._watcher, self.feeders, journal, policy, clock)
         self.home = home
         """Where new Tasks run. It can be changed at any time."""
         self.clock = clock
@@ -133,13 +130,13 @@ class Workspace:
             is_repeat = bool(self.tasks.state(state.task_id) or await self._journal.tasks.load(state.task_id))
         if is_repeat:
             return await self._start_again(draft, request)
-        self._registry.track(state, entry)
+        self.tasks.track(state, entry)
         if parent and parent.submission is not Submission.ACCEPTED:
             self._driver.follow(parent)  # the branch will wait for its acceptance
         if capabilities_of(state.origin).runs_remotely and request.deadline - now <= SHORT_DEADLINE:
-            self._registry.record_local(state, Notice(message=SHORT_DEADLINE_WARNING))
+            self.tasks.record_local(state, Notice(message=SHORT_DEADLINE_WARNING))
         if request.replies_to != answer:
-            self._registry.record_local(state, Notice(message=SHORTENED_REPLY_NOTICE))
+            self.tasks.record_local(state, Notice(message=SHORTENED_REPLY_NOTICE))
         self._driver.send(state, options)
         return state
 
@@ -165,7 +162,7 @@ class Workspace:
         if task_id is None:
             return None
         if task_id not in self.tasks.entries:
-            await self._registry.list_chains([task_id])
+            await self.tasks.list_chains([task_id])
         if task_id in self.tasks.entries:
             return await self.tasks.load(task_id)
         return self.tasks.state(task_id)  # a program's Task that could not be recorded
@@ -185,7 +182,7 @@ class Workspace:
     async def _start_again(self, draft: Draft, request: TaskRequest) -> TaskState:
         """An ID names one request: repeating both starts no second Task, and reusing the ID alone is refused."""
         if draft.group is None:
-            await self._registry.list_chains([request.task_id])
+            await self.tasks.list_chains([request.task_id])
         state = await self.tasks.load(request.task_id)
         stored = await self._journal.tasks.load(request.task_id)
         if not draft.repeats(request, state, stored.options if stored else draft.options):
@@ -214,7 +211,7 @@ class Workspace:
         """Return a Task and its events so far. One that the journal lacks is taken for another program's, at home."""
         stored = await self._journal.tasks.load(task_id)
         state = self.tasks.state(task_id) or (stored.state if stored else self._started_elsewhere(task_id))
-        self._registry.track(state, stored.entry if stored else None)
+        self.tasks.track(state, stored.entry if stored else None)
         return state, stored.envelopes if stored else ()
 
     def observe(self, state: TaskState, listener: Callable[[Envelope], None]) -> Observation:
@@ -235,24 +232,14 @@ class Workspace:
 
     async def wait_until_sent(self, state: TaskState, *, or_queued: bool = False) -> None:
         """Wait until the Task is accepted, or it is plain that it will not be."""
-        job = self._driver.jobs.get(state.task_id)
-        if job is None:
-            return
-
-        async def leave_once_settled() -> None:
-            await job.settled.wait()
-            group.cancel_scope.cancel()
-
         enough = (Submission.ACCEPTED, Submission.QUEUED) if or_queued else (Submission.ACCEPTED,)
-        async with background_tasks() as group:
-            group.start_soon(leave_once_settled)
-            while state.submission not in enough:
-                await self._registry.progressed.wait()
+        while state.task_id in self._driver.jobs and state.submission not in enough:
+            await self.tasks.progressed.wait()
 
     async def _follow_all(self, task_ids: list[TaskId], *, repeat_stop: bool = False) -> list[TaskState]:
         # Unlisted Tasks are followed by whatever started them, as there may be thousands.
         task_ids = await self._journal.tasks.listed_among(task_ids)
-        await self._registry.list_chains(task_ids)
+        await self.tasks.list_chains(task_ids)
         states = []
         for task_id in task_ids:
             with suppress(UsageError, StorageError):  # forgotten meanwhile, or damaged: opening it will say which
@@ -305,6 +292,10 @@ class Workspace:
 
     def _started_elsewhere(self, task_id: TaskId) -> TaskState:
         return TaskState(task_id, self.home, self.clock.now())
+
+
+def answer_due(state: TaskState) -> datetime:
+    return state.answer_due
 
 
 def _may_be_same_identity(one: Origin, other: Origin) -> bool:

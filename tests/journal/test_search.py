@@ -112,19 +112,6 @@ async def test_a_name_is_found_until_it_is_taken_away(journal):
     )
 
 
-async def test_matches_past_the_last_excerpt_are_still_returned(monkeypatch):
-    monkeypatch.setattr("duale_tui.journal.search.MAX_EXCERPTS", 2)
-    async with open_journal(None) as journal:
-        for number in range(3):
-            await record(journal, f"Notice {number}")
-        matches = await journal.search.matches("notice", 200)
-    assert [(match.entry.instruction, match.excerpt) for match in matches] == [
-        ("Notice 2", "Notice 2"),
-        ("Notice 1", "Notice 1"),
-        ("Notice 0", ""),
-    ]
-
-
 async def test_a_table_gives_one_of_its_matching_cells_and_those_that_are_starred():
     async with open_journal(None) as journal:
         await record(journal, "What is the notice period?", task_id="asked-alone")

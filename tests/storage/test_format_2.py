@@ -30,7 +30,7 @@ async def test_every_task_is_exported_as_it_was(workspace):
 
 async def test_names_and_answers_are_found_and_replies_form_a_conversation(workspace):
     assert [entry.task_id for entry in await workspace.archive.search_all("dollar")] == ["reply-00001"]
-    turns = await workspace.archive.conversation("reply-00002")
+    turns = await workspace._journal.tasks.conversation("reply-00002")
     assert [turn.title for turn in turns] == ["Exit fee", "And in dollars?", "Thank you."]
 
 

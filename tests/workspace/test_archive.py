@@ -59,7 +59,7 @@ async def test_a_markdown_export_keeps_the_answer_exact_and_never_passes_a_previ
 @pytest.mark.parametrize("form", ["json", "md", "html"])
 async def test_an_export_can_be_encoded_though_a_notice_quotes_a_path_that_is_not_utf_8(service, workspace, form):
     state = await service.started(workspace)
-    workspace._registry.record_local(state, events.Notice(message="Cannot read caf\udce9.txt"))
+    workspace.tasks.record_local(state, events.Notice(message="Cannot read caf\udce9.txt"))
     await service.finish(state)
     assert "caf\ufffd.txt" in await workspace.archive.export(state.task_id, form)
 

@@ -61,7 +61,7 @@ async def test_a_conversation_runs_back_through_replies_and_stops_at_a_branch(se
     for words in ("First reply", "Second reply"):
         last = await answered(service, workspace, words, parent_task_id=last.task_id, reply=True)
     await answered(service, workspace, "Another reply", parent_task_id=branch.task_id, reply=True)
-    titles = [entry.title for entry in await workspace.archive.conversation(last.task_id)]
+    titles = [entry.title for entry in await workspace._journal.tasks.conversation(last.task_id)]
     assert titles == ["Branch", "First reply", "Second reply"]
 
 
@@ -116,7 +116,7 @@ async def test_a_task_that_ended_with_its_process_is_resumed_as_a_branch(service
 
 async def test_names_stars_and_reading_are_kept_and_reach_another_window(service, workspace):
     first, second = [await answered(service, workspace, words) for words in ("First", "Second")]
-    running = await service.started(workspace, "Third")
+    await service.started(workspace, "Third")
     async with service.workspace() as other:
         await other.reopen()
         seen, entry = other.tasks.entries[first.task_id], workspace.tasks.entries[first.task_id]
@@ -127,7 +127,6 @@ async def test_names_stars_and_reading_are_kept_and_reach_another_window(service
         await other.archive.mark_all_read()
         await eventually(lambda: not workspace.tasks.entries[second.task_id].unread)
         assert [each.task_id for each in await other.archive.newest(starred=True)] == [first.task_id]
-        assert [each.task_id for each in await other.archive.newest(running=True)] == [running.task_id]
     await workspace.archive.rename(entry, "")
     assert [each.title for each in await workspace.archive.newest()] == ["Third", "Second", "First"]
 

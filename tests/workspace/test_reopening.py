@@ -123,7 +123,7 @@ async def test_following_ends_with_the_answer_window_and_can_be_tried_again(serv
 async def test_another_programs_task_is_recorded_once_it_is_heard_and_silence_is_bounded(service, workspace, exists):
     service.silent_on_unknown = True
     state = TaskState("someone-elses", LIVE, service.clock.now())
-    workspace._registry.track(state, None)
+    workspace.tasks.track(state, None)
     workspace.follow(state)
     await pass_time(service, seconds=21)
     assert "Nothing was heard" in (await eventually(lambda: state.notices))[0]
