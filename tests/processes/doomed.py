@@ -15,11 +15,11 @@ from contextlib import contextmanager
 
 from duale_tui.cli import console, main
 from duale_tui.storage.database import Database
-from duale_tui.toolhost.host import _ServedBackend
+from duale_tui.toolhost.host import _ToolHost
 
 FATAL = sys.argv.pop(1)
 passed = Counter()
-write, submit, json_line = Database._write_now, _ServedBackend.submit, console.json_line
+write, submit, json_line = Database._write_now, _ToolHost.submit, console.json_line
 
 
 def reach(side, kinds):
@@ -51,5 +51,5 @@ def doomed_line(fields):
         json_line(fields)
 
 
-Database._write_now, _ServedBackend.submit, console.json_line = doomed_write, doomed_submit, doomed_line
+Database._write_now, _ToolHost.submit, console.json_line = doomed_write, doomed_submit, doomed_line
 sys.exit(main())
