@@ -127,7 +127,8 @@ def _check_file(file: Path) -> bool:
         image_type = _image_type(file)
     except OSError as error:
         raise UsageError(f"Cannot attach {file}: {error.strerror}. Check the path.") from error
-    if reason := why_secret(file):
+    reason = why_secret(file)
+    if reason:
         raise UsageError(f"Cannot attach {file}: {reason}. Keys go to no model.")
     if status.st_size == 0:
         raise UsageError(f"Cannot attach {file}: it is empty. Choose another file.")

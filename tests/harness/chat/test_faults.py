@@ -278,7 +278,6 @@ async def test_the_key_is_sent_but_never_repeated(chat, echo, caplog):
         {"url": "http://127.0.0.1:99999/v1"},
         {"url": f"http://me:{KEY}@127.0.0.1:1/v1"},
         {"key": SecretStr(f"{KEY}\nmore")},
-        {"context_tokens": 100},
     ],
 )
 async def test_settings_that_cannot_work_are_refused_at_once(chat, settings):

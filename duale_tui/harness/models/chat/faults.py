@@ -319,7 +319,8 @@ def _read_error(body: str) -> _Said:
             codes.extend(value[key] for key in _CODE_FIELDS if value.get(key))
             if isinstance(value.get("loc"), list):  # FastAPI's form, which Mistral uses
                 messages.append(f"{value.get('msg')} ({'.'.join(map(str, value['loc']))})")
-            if delay := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)s", str(value.get("retryDelay"))):
+            delay = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)s", str(value.get("retryDelay")))
+            if delay:
                 waits.append(float(delay[1]))
             for key in _NESTING_FIELDS:
                 visit(value.get(key), depth + 1)

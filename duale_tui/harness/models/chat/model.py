@@ -14,7 +14,7 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from duale_tui.harness.models.chat.capacity import MIN_CONTEXT_TOKENS, Capacity
+from duale_tui.harness.models.chat.capacity import Capacity
 from duale_tui.harness.models.chat.catalogue import is_named, list_models
 from duale_tui.harness.models.chat.dialect import Dialect
 from duale_tui.harness.models.chat.faults import (
@@ -47,7 +47,7 @@ from duale_tui.harness.models.model import (
 )
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.clock import Clock
-from duale_tui.sdk.errors import ProblemError, UsageError
+from duale_tui.sdk.errors import ProblemError
 from duale_tui.sdk.events import ProviderRequest, Usage
 from duale_tui.sdk.requests import is_prose
 
@@ -73,12 +73,7 @@ async def open_chat_model(
     extra_body: Mapping[str, Any] | None = None,
     clock: Clock,
 ) -> AsyncIterator[Model]:
-    """Nothing is sent until the first turn or check. Settings that cannot work raise `UsageError`.
-
-    With no `context_tokens`, the server is asked.
-    """
-    if context_tokens is not None and context_tokens < MIN_CONTEXT_TOKENS:
-        raise UsageError(f"context_tokens is {context_tokens}, and must be at least {MIN_CONTEXT_TOKENS}.")
+    """Nothing is sent until the first turn or check. With no `context_tokens`, the server is asked."""
     async with open_server(name, url, key, key_variable, clock) as server:
         dialect = Dialect.guess(name, server.diagnosis.url, extra_body or {})
         yield _ChatModel(server, dialect, Capacity(server, name, context_tokens), clock)
@@ -234,22 +229,21 @@ class _ChatModel:
             raise RequestError("CONTENT_FILTERED", "The provider's content filter withheld the reply.", "", status=422)
         if generation.ending is None:
             reason = f" ({quote(generation.finish_reason)})" if generation.finish_reason else ""
-            raise broken(f"The model's reply ended before it was finished{reason}.", PATIENTLY)
+            raise broken(f"The model's reply ended before it was finished{reason}.")
         if generation.ending == "length" and not reply.calls:
             advice = f"Ask for a shorter answer, or allow more context. {FIT_CONTEXT}"
             raise RequestError("MODEL_REPLY_CUT_OFF", "The model reached its length limit before it finished.", advice)
-        if not reply.calls:
-            tools, data_expected = turn.tools or turn.withheld_tools, not is_prose(turn.response_format)
-            material = [message.text for message in turn.messages if message.role == "result"]
-            written = written_calls(reply.text, tools, data_expected=data_expected, material=material)
-            if written:
-                if not turn.tools:
-                    raise _CallWithoutToolsError
-                fields = (reply.provider.fields if reply.provider else {}) | {"content": written.prose}
-                return Reply(reply.text, written.calls, generation.provider_fields(fields))
         if reply.calls:
             offered = {tool.name for tool in turn.tools}
             return replace(reply, calls=tuple(_with_real_name(call, offered) for call in reply.calls))
+        tools, data_expected = turn.tools or turn.withheld_tools, not is_prose(turn.response_format)
+        material = [message.text for message in turn.messages if message.role in ("result", "material")]
+        written = written_calls(reply.text, tools, data_expected=data_expected, material=material)
+        if written and not turn.tools:
+            raise _CallWithoutToolsError
+        if written:
+            fields = (reply.provider.fields if reply.provider else {}) | {"content": written.prose}
+            return Reply(reply.text, written.calls, generation.provider_fields(fields))
         if reply.text.strip():
             return reply
         raise _nothing_written(generation, turn)

@@ -147,8 +147,8 @@ def _without_calls(messages: Sequence[Message]) -> Iterator[Message]:
             yield Message("instruction", f"Result of {asked}:\n{material}", images=message.images)
         elif not message.calls:
             yield message
-        elif text := _spoken(message):
-            yield replace(message, text=text, calls=(), provider=None)
+        elif _spoken(message):
+            yield replace(message, text=_spoken(message), calls=(), provider=None)
 
 
 class _Conversation:
@@ -157,9 +157,9 @@ class _Conversation:
     def __init__(self, dialect: Dialect, messages: Sequence[Message]) -> None:
         self._dialect, self._messages = dialect, messages
         self._wire_ids: dict[str, str] = {}
-        attached = [own.fields for message in messages if (own := dialect.own(message.provider))]
+        attached = filter(None, (dialect.own(message.provider) for message in messages))
         self._blank_reasoning = dialect.blank_reasoning
-        if self._blank_reasoning is None and any("reasoning_content" in fields for fields in attached):
+        if self._blank_reasoning is None and any("reasoning_content" in each.fields for each in attached):
             self._blank_reasoning = ""
 
     def __iter__(self) -> Iterator[Json]:

@@ -9,7 +9,8 @@ or the whole reply has one of the `_LAYOUTS`. The output is then restarted, whic
 """
 
 import re
-from typing import Protocol
+
+from duale_tui.harness.models.model import TurnOutput
 
 _MAX_MENTIONS = 200
 """After this many tags that turn out to be ordinary text, the rest of the reply is not examined."""
@@ -81,16 +82,10 @@ _QUOTES = ("`", '"', "“", "'", "\N{LEFT SINGLE QUOTATION MARK}")
 _LOOK_AHEAD = 2
 
 
-class Output(Protocol):
-    def write(self, text: str) -> None: ...
-    def think(self, text: str) -> None: ...
-    def restart(self) -> None: ...
-
-
 class ReasoningSplitter:
     """Passes each piece on as answer or as reasoning, holding back only what may be the start of a tag."""
 
-    def __init__(self, output: Output, *, markup: bool = False) -> None:
+    def __init__(self, output: TurnOutput, *, markup: bool = False) -> None:
         """With `markup`, the answer is to be XML or HTML, and may well start with `<analysis>`."""
         self._output, self._markup = output, markup
         self._answer: list[str] = []
@@ -140,7 +135,9 @@ class ReasoningSplitter:
     def _split(self, text: str, *, last: bool) -> None:
         done = 0
         held_from = len(text) if last else _start_of_partial_tag(text)
-        while self._mentions < _MAX_MENTIONS and (tag := _TAG.search(text, done)):
+        for tag in _TAG.finditer(text):
+            if self._mentions >= _MAX_MENTIONS:
+                break
             after = text[tag.end() : tag.end() + _LOOK_AHEAD]
             if len(after) < _LOOK_AHEAD and not last:
                 held_from = tag.start()

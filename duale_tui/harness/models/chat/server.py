@@ -30,16 +30,17 @@ class Server:
     def __init__(self, client: httpx.AsyncClient, url: httpx.URL, diagnosis: Diagnosis, clock: Clock) -> None:
         self._client, self._clock = client, clock
         self.url, self.diagnosis = url, diagnosis
-        self._completions = self._address("chat/completions")
 
     async def generate(self, body: dict[str, Any], generation: Generation, silence: SilenceWatch) -> None:
         """Fill `generation` with the server's reply, for as long as that goes on."""
-        request = self._client.build_request(
-            "POST", self._completions, content=json.dumps(body), headers={"Content-Type": "application/json"}
-        )
+        address, headers = self._address("chat/completions"), {"Content-Type": "application/json"}
+        request = self._client.build_request("POST", address, content=json.dumps(body), headers=headers)
         try:
-            async with silence.watching():
-                await self._receive(request, generation, silence)
+            async with silence.watching(), self._open(request) as response:
+                if "json" in response.headers.get("content-type", ""):
+                    self._add_whole(await _text(response, _MAX_JSON_BYTES), generation)
+                else:
+                    await self._read(response, generation, silence)
         except LostReplyError:
             if generation.finish_reason is None:  # after that, only the usage can have been lost
                 raise
@@ -56,24 +57,9 @@ class Server:
         request.headers["anthropic-version"] = "2023-06-01"
         return await self._json(request)
 
-    async def _receive(self, request: httpx.Request, generation: Generation, silence: SilenceWatch) -> None:
-        try:
-            async with self._open(request) as response:
-                if "json" in response.headers.get("content-type", ""):
-                    self._add_whole(await _text(response, _MAX_JSON_BYTES), generation)
-                else:
-                    await self._read(response, generation, silence)
-        except SSEError:
-            raise self.diagnosis.wrong_address("its reply is not an event stream") from None
-        except NETWORK_ERRORS as error:
-            raise self.diagnosis.no_reply(error) from None
-
     async def _json(self, request: httpx.Request) -> Any:
-        try:
-            async with self._open(request) as response:
-                text = await _text(response, _MAX_JSON_BYTES)
-        except NETWORK_ERRORS as error:
-            raise self.diagnosis.no_reply(error) from None
+        async with self._open(request) as response:
+            text = await _text(response, _MAX_JSON_BYTES)
         try:
             return json.loads(text)
         except (ValueError, RecursionError):
@@ -81,22 +67,27 @@ class Server:
 
     @asynccontextmanager
     async def _open(self, request: httpx.Request) -> AsyncIterator[httpx.Response]:
+        """Yield a successful response. A fault of the network, then or while it is read, becomes a `RequestError`."""
         try:
-            response = await self._client.send(request, stream=True)
+            async with aclosing(await self._send(request)) as response:
+                if not response.is_success:
+                    body = await _text(response, _MAX_ERROR_BYTES)
+                    raise self.diagnosis.refusal(response.status_code, body, retry_after(response, self._clock.now()))
+                yield response
+        except SSEError:
+            raise self.diagnosis.wrong_address("its reply is not an event stream") from None
+        except NETWORK_ERRORS as error:
+            raise self.diagnosis.no_reply(error) from None
+
+    async def _send(self, request: httpx.Request) -> httpx.Response:
+        try:
+            return await self._client.send(request, stream=True)
         except (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError):
             # Some servers close a connection after each reply without saying that they will. That is no fault.
-            response = await self._client.send(request, stream=True)
-        async with aclosing(response):
-            await self._check(response)
-            yield response
+            return await self._client.send(request, stream=True)
 
     def _address(self, path: str) -> httpx.URL:
         return self.url.copy_with(path=f"{self.url.path.rstrip('/')}/{path}")
-
-    async def _check(self, response: httpx.Response) -> None:
-        if not response.is_success:
-            body = await _text(response, _MAX_ERROR_BYTES)
-            raise self.diagnosis.refusal(response.status_code, body, retry_after(response, self._clock.now()))
 
     async def _read(self, response: httpx.Response, generation: Generation, silence: SilenceWatch) -> None:
         async with aclosing(EventSource(response).aiter_sse()) as events:

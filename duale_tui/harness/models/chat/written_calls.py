@@ -29,6 +29,7 @@ from duale_tui.harness.models.chat.literals import (
 )
 from duale_tui.harness.models.model import Call
 from duale_tui.sdk.tools import ToolDefinition
+from duale_tui.text.schemas import properties_of
 
 _MAX_CANDIDATES = 100
 _SHORT_PROSE = 400
@@ -223,7 +224,7 @@ def _command_line(text: str, offered: Mapping[str, ToolDefinition]) -> WrittenCa
         if not found or _has_prose(lead) or _in_inline_code(lead):
             continue
         named = re.match(r"[\s:{-]+(\w+)\s*[:=]", rest)
-        if (named and named[1] in _parameters(tool)) or re.fullmatch(r""":? +(["']).*\1\s*""", rest):
+        if (named and named[1] in properties_of(tool.parameters)) or re.fullmatch(r""":? +(["']).*\1\s*""", rest):
             return WrittenCalls((Call(name, {}, fault=_UNREADABLE),), "")
     return None
 
@@ -291,7 +292,7 @@ def _calls_in(value: object, offered: Mapping[str, ToolDefinition]) -> Iterator[
             yield Call(name, arguments)
         elif name in offered:
             yield Call(name, {}, fault=_UNREADABLE)
-    elif name in offered and set(rest) <= set(_parameters(offered[name])):
+    elif name in offered and set(rest) <= set(properties_of(offered[name].parameters)):
         yield Call(name, rest)
 
 
@@ -309,7 +310,8 @@ def _named_calls(text: str, offered: Mapping[str, ToolDefinition]) -> Iterator[_
             arguments, end = value_at(text, gap.end())
             yield _Found(start, end, (_call(name, arguments),))
         elif closed:
-            yield _Found(start, closed, (_call(name, python_arguments(text[end:closed], _parameters(offered[name]))),))
+            arguments = python_arguments(text[end:closed], list(properties_of(offered[name].parameters)))
+            yield _Found(start, closed, (_call(name, arguments),))
         elif tag:
             children, end = _xml_arguments(text, end + tag.end(), name)
             attributes = {key: html.unescape(value) for key, value in re.findall(r'([\w-]+)="([^"]*)"', tag[0])}
@@ -360,8 +362,3 @@ def _call(name: str, arguments: object) -> Call:
 def tool_name(written: str, offered: Collection[str]) -> str:
     """Models add a namespace or one of their own tokens, as in `functions.search<|channel|>commentary`."""
     return written if written in offered else written.partition("<|")[0].strip().rpartition(".")[2][:64]
-
-
-def _parameters(tool: ToolDefinition) -> list[str]:
-    properties = tool.parameters.get("properties")
-    return list(properties) if isinstance(properties, dict) else []
