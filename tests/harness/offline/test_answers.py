@@ -101,9 +101,9 @@ async def test_a_comparison_sets_the_figures_side_by_side(ask):
     assert run.executors.count("Document research") == 2
 
 
-async def test_whole_documents_are_compared_passage_against_passage(ask):
+async def test_a_comparison_with_no_subject_gives_the_highlights_of_each(ask):
     answer = (await ask("Compare the supplier contract with the policy")).answer
-    assert re.search(r"> .*45 days.*\n\nSource: .*\n\n> .*60 days", answer)
+    assert answer.startswith("## Highlights of Supplier Contract and Procurement Policy")
 
 
 async def test_it_says_when_nothing_matches_or_only_part_does(ask):

@@ -8,16 +8,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from xml.etree import ElementTree
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
 
 from duale_tui.documents.passages import HEADING_SEPARATOR
 from duale_tui.harness.models.offline.quotes import FIGURE, LABEL, LIST_ITEM, Quote, is_markdown
 from duale_tui.text.markdown import backticks, ready_for_threads
-
-if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
-    from markdown_it.tree import SyntaxTreeNode
 
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _SEPARATORS = {"root": "\n\n", "bullet_list": "\n", "table": "\n", "tbody": "\n", "tr": " | "}
@@ -51,8 +50,6 @@ def table(header: list[str], rows: list[list[str]]) -> str:
 
 
 def as_text(markdown: str) -> str:
-    from markdown_it.tree import SyntaxTreeNode
-
     return _text(SyntaxTreeNode(_parser().parse(markdown))).strip()
 
 
@@ -99,7 +96,8 @@ def _body(quote: Quote) -> str:
     lines: list[str] = []
     for typed in quote.text.split("\n"):
         if typed.startswith("|"):
-            lines.append("\n" * (not lines or "|" not in lines[-1][:2]) + typed.replace("![", "!\\["))
+            row = typed.replace("![", "!\\[")
+            lines.append(row if lines and "|" in lines[-1][:2] else f"\n{row}")
             continue
         # Outside Markdown an asterisk is only an asterisk, and no document's picture may be fetched.
         line = re.sub(r"^[-*+•] ", "", typed)
@@ -115,19 +113,17 @@ def _body(quote: Quote) -> str:
 
 
 @cache
-def _parser() -> "MarkdownIt":
-    from markdown_it import MarkdownIt
-
+def _parser() -> MarkdownIt:
     # With this preset, HTML in a document stays text.
     return ready_for_threads(MarkdownIt("js-default").disable("image"))
 
 
-def _text(node: "SyntaxTreeNode") -> str:
+def _text(node: SyntaxTreeNode) -> str:
     if node.type in ("softbreak", "hardbreak"):
         return "\n"
     if not node.children:
         return "" if node.is_root else node.content.rstrip("\n")
-    parts = [text for child in node.children if (text := _text(child)) or node.type == "tr"]
+    parts = [text for text in map(_text, node.children) if text or node.type == "tr"]
     if node.type == "blockquote":
         return "“" + "\n".join(parts) + "”"
     if node.type == "list_item":

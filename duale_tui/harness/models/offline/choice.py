@@ -2,16 +2,14 @@
 
 from itertools import groupby
 
-from duale_tui.documents.passages import HEADING_SEPARATOR
-from duale_tui.harness.models.offline.quotes import FIGURE, Quote, shared_words, stems_of
+from duale_tui.harness.models.offline.quotes import FIGURE, Quote, shared_words
 from duale_tui.harness.models.offline.request import Request
-from duale_tui.text.words import clause_number, content_words
+from duale_tui.text.words import clause_number
 
 ROOM = 1_000
 """About how many characters an answer to a question quotes."""
 MAX_QUOTES = 3
 BRIEF_QUOTES = 5
-MAX_PAIRS = 6
 ENOUGH_WORDS = 2
 """A passage speaks to a question if it has this many of its words, or half of them."""
 
@@ -49,9 +47,6 @@ def chosen_quotes(request: Request, found: list[Quote], ranking: list[Quote]) ->
     """`found` is what the research reported, document by document, and `ranking` orders passages across documents."""
     by_document = [list(group) for _, group in groupby(found, key=lambda quote: quote.document)]
     if not request.query:
-        pairs = _counterparts(*by_document) if request.compares and len(by_document) == 2 else []
-        if pairs:
-            return pairs
         most = BRIEF_QUOTES if request.is_brief or len(by_document) > 1 else len(found)
         return [quote for quotes in by_document for quote in _highlights(quotes, most)]
     clauses = _numbered(request, found)
@@ -116,18 +111,3 @@ def _highlights(quotes: list[Quote], most: int) -> list[Quote]:
         order += [((place, -figures), quote) for place, quote in enumerate(section)]
     best = [quote for _, quote in sorted(order, key=lambda pair: pair[0])[:most]]
     return [quote for quote in quotes if quote in best]
-
-
-def _counterparts(left: list[Quote], right: list[Quote]) -> list[Quote]:
-    """Return passages of two summaries in turn, each followed by the one whose heading is most like its own."""
-
-    def likeness(pair: tuple[Quote, Quote]) -> float:
-        titles = (content_words(quote.heading.rpartition(HEADING_SEPARATOR)[2]) for quote in pair)
-        one, other = (stems_of(" ".join(filter(str.isalpha, words))) for words in titles)
-        return len(one & other) / (len(one | other) or 1)
-
-    pairs: list[tuple[Quote, Quote]] = []
-    for pair in sorted(((one, other) for one in left for other in right), key=likeness, reverse=True):
-        if likeness(pair) >= 0.5 and not any(set(pair) & set(taken) for taken in pairs):
-            pairs.append(pair)
-    return [quote for pair in sorted(pairs[:MAX_PAIRS], key=lambda pair: left.index(pair[0])) for quote in pair]

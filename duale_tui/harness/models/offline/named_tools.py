@@ -54,7 +54,8 @@ def _named_calls(instruction: str, tools: frozenset[str]) -> tuple[Call, ...]:
                 return (*calls, Call(name, {}, fault=f"The arguments are not a JSON object: {error}."))
             calls.append(Call(name, arguments))
         elif _CALL.search(before) or (calls and _AND.fullmatch(before)) or text.strip(" .`\n") == name:
-            calls += [Call(name, {})] if all(call.name != name for call in calls) else []
+            if all(call.name != name for call in calls):
+                calls.append(Call(name, {}))
             position = mention.end()
     return tuple(calls)
 

@@ -204,7 +204,8 @@ def _by_part_of_name(text: str, titles: dict[str, str]) -> tuple[list[str], str]
             gap = "[_ ]" if bare.count(" ") > 1 else "_"
             written = rf"(?<![\w/.-]){gap.join(map(re.escape, bare.split(' ')))}(?![\w/-]|\.\w)"
             text, count = re.subn(written, " ", text, flags=re.I)
-            found += [name] * bool(count)
+            if count:
+                found.append(name)
     for phrase in _PARTY_CONTRACT.finditer(text):
         words = name_words(phrase[2])
         names = [name for name, title in titles.items() if all(word in f"{name} {title}".lower() for word in words)]

@@ -102,7 +102,7 @@ def _review(situation: Situation) -> Reply:
                     confirmed += 1
                 else:
                     wrong.append(quote)
-    verdict = f"Confirmed {confirmed} of {len(quotes)}.{' These are not there:' * bool(wrong)}"
+    verdict = f"Confirmed {confirmed} of {len(quotes)}." + (" These are not there:" if wrong else "")
     return Reply(f"{verdict}\n\n{report(wrong, situation.troubles())}".strip())
 
 

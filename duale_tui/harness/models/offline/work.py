@@ -183,9 +183,8 @@ def _findings(request: Request, quotes: list[Quote], titles: dict[str, str], not
     lead = [_CANNOT_WRITE] if request.wants_writing else []
     if not request.query:
         names = " and ".join(titles.get(name) or name for name in quoted) if 0 < len(quoted) < 3 else "the documents"
-        is_paired = request.compares and len(quoted) == 2 and quotes[0].document != quotes[1].document
-        kind = "Comparison" if is_paired else "Highlights" if request.is_brief or len(quoted) > 1 else "Summary"
-        return Writeup(f"{kind} of {names}", "\n\n".join(lead), quotes, not is_paired, notes)
+        kind = "Highlights" if request.is_brief or len(quoted) > 1 else "Summary"
+        return Writeup(f"{kind} of {names}", "\n\n".join(lead), quotes, by_section=True, notes=notes)
     # Of a long question some word is always missing, and saying so would tell nothing.
     said = " ".join(f"{each.document} {titles.get(each.document, '')} {each.heading} {each.text}" for each in quotes)
     missing = [word for word in request.words if not shared_words(said, [word])]
