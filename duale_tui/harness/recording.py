@@ -26,7 +26,6 @@ from duale_tui.harness.history import HistoryEntry
 from duale_tui.harness.limits import POLL_SECONDS
 from duale_tui.harness.resources import HarnessResources
 from duale_tui.harness.store import events, exchanges, tasks
-from duale_tui.harness.store.events import closing_events
 from duale_tui.harness.store.tasks import TaskRow
 from duale_tui.sdk.backend import Deliver, ModelExchange
 from duale_tui.sdk.concurrency import Signal
@@ -117,7 +116,9 @@ class TaskLog:
         self._content, self._reasoning = _Numbering(ContentDelta), _Numbering(ReasoningDelta)
 
     def emit(self, event: Event) -> None:
-        self._append(event)
+        self.events.append(event)
+        self._store(_NewEvent(self.task_id, len(self.events), event))
+        self.show(self.visible)  # shows it now if it is a delta and no earlier event is waiting
 
     def notify(self, message: str, *, about_files: bool = False) -> None:
         """Tell the user something, once."""
@@ -126,10 +127,10 @@ class TaskLog:
             self.emit(Notice(message=message, about_files=about_files))
 
     def stream(self, text: str) -> None:
-        self._append(self._content.next_delta(text))
+        self.emit(self._content.next_delta(text))
 
     def stream_reasoning(self, text: str) -> None:
-        self._append(self._reasoning.next_delta(text))
+        self.emit(self._reasoning.next_delta(text))
 
     def withdraw_preview(self) -> None:
         if self._content.next_generation():
@@ -153,8 +154,8 @@ class TaskLog:
 
     def conclude(self, outcome: Outcome) -> None:
         self.ended = True
-        for event in closing_events(self.events, outcome):
-            self._append(event)
+        for event in events.closing_events(self.events, outcome):
+            self.emit(event)
 
     async def settle(self) -> None:
         """Wait until every event so far is stored, or is known not to be."""
@@ -170,11 +171,6 @@ class TaskLog:
         if count > self.visible:
             self.visible = count
             self.changed.notify()
-
-    def _append(self, event: Event) -> None:
-        self.events.append(event)
-        self._store(_NewEvent(self.task_id, len(self.events), event))
-        self.show(self.visible)  # shows it now if it is a delta and no earlier event is waiting
 
 
 class Recorder:
@@ -236,7 +232,7 @@ def _write(db: Connection, batch: Sequence[_Addition]) -> None:
             case _NewEvent(task_id, position, event):
                 new_events[task_id].append((position, event))
             case _NewEntry(task_id, position, entry):
-                tasks.append_history(db, task_id, position, [entry])
+                tasks.append_history(db, task_id, position, entry)
             case _NewExchange(task_id, turn_id, exchange):
                 exchanges.add(db, task_id, turn_id, exchange)
     for task_id, placed in new_events.items():

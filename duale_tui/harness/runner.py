@@ -50,7 +50,7 @@ class Runner:
                 return False, None
             inbox.drop_lapsed_stops(db, now)
             tasks.add(db, request, resources.identity, resources.server, resources.owner.owner_id, now)
-            tasks.append_history(db, task_id, 0, [instruction])
+            tasks.append_history(db, task_id, 0, instruction)
             return True, inbox.held_stop(db, task_id, resources.identity)
 
         # Once accepted it has to run, even if whoever submitted it has stopped waiting.
@@ -85,21 +85,21 @@ class Runner:
 
     async def poll_inbox(self) -> None:
         """Poll for what other processes sent, but only while a Task runs."""
-        database, owner = self._resources.database, self._resources.owner
         while True:
             while not self._runs:
                 await self._started.wait()
             # The recorder tells each Task's followers of a faulty store, and the next poll tries again.
             with suppress(StorageError):
-                received = await database.read(lambda db: inbox.addressed_to(db, owner.owner_id))
-                self._hand_over(received)
+                await self._read_inbox()
             await anyio.sleep(POLL_SECONDS)
 
-    def _hand_over(self, received: inbox.Received) -> None:
-        for task_id, call_id, result in received.results:
+    async def _read_inbox(self) -> None:
+        owner_id = self._resources.owner.owner_id
+        stops, results = await self._resources.database.read(lambda db: inbox.addressed_to(db, owner_id))
+        for task_id, call_id, result in results:
             if task_id in self._runs:
-                self._runs[task_id].hosted_calls.answer(call_id, result)
-        for task_id, reason in received.stops:
+                self._runs[task_id].hosted_calls.answer(call_id, ToolResult.model_validate_json(result))
+        for task_id, reason in stops:
             if task_id in self._runs:
                 self._runs[task_id].stop(reason)
 

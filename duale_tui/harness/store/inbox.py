@@ -1,18 +1,11 @@
 """Stops and Tool Results that wait for whichever process runs their Task."""
 
-from dataclasses import dataclass
 from datetime import datetime
-from sqlite3 import Connection
+from sqlite3 import Connection, Row
 
 from duale_tui.harness.store import tasks
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.tools import STOP_HELD_FOR, ToolResult
-
-
-@dataclass(frozen=True, slots=True)
-class Received:
-    stops: list[tuple[TaskId, str]]
-    results: list[tuple[TaskId, str, ToolResult]]
 
 
 def post_stop(db: Connection, task_id: TaskId, identity: str, reason: str, now: datetime) -> None:
@@ -46,19 +39,12 @@ def post_result(db: Connection, task_id: TaskId, identity: str, call_id: str, re
         db.execute("INSERT OR IGNORE INTO tool_results VALUES (?, ?, ?)", (task_id, call_id, result.model_dump_json()))
 
 
-def addressed_to(db: Connection, owner_id: str) -> Received:
+def addressed_to(db: Connection, owner_id: str) -> tuple[list[Row], list[Row]]:
+    """Return the Stops, and the Tool Results, for the Tasks that this process runs."""
     # CROSS JOIN makes SQLite start from these tables, which are nearly always empty, and not from every Task.
-    stops = db.execute(
-        "SELECT task_id, reason FROM stops CROSS JOIN tasks USING (task_id, identity) WHERE owner_id = ?", [owner_id]
-    )
-    results = db.execute(
-        "SELECT task_id, call_id, result FROM tool_results CROSS JOIN tasks USING (task_id) WHERE owner_id = ?",
-        [owner_id],
-    )
-    return Received(
-        [(task_id, reason) for task_id, reason in stops],
-        [(task_id, call_id, ToolResult.model_validate_json(result)) for task_id, call_id, result in results],
-    )
+    stops = "SELECT task_id, reason FROM stops CROSS JOIN tasks USING (task_id, identity) WHERE owner_id = ?"
+    results = "SELECT task_id, call_id, result FROM tool_results CROSS JOIN tasks USING (task_id) WHERE owner_id = ?"
+    return db.execute(stops, [owner_id]).fetchall(), db.execute(results, [owner_id]).fetchall()
 
 
 def discard(db: Connection, task_id: TaskId) -> None:

@@ -5,13 +5,12 @@ and never a table's cells or their branches, whose answers would crowd out the r
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from sqlite3 import Connection, Row
+from typing import NamedTuple
 
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId
-from duale_tui.storage.folder import RETENTION
 from duale_tui.text.words import phrase, unspaced
 
 _IN_REACH = (
@@ -27,19 +26,13 @@ def server_of(origin: Origin) -> str | None:
     return f"{origin.endpoint} to the cloud" if is_passed_on else origin.endpoint
 
 
-@dataclass(frozen=True, slots=True)
-class Reach:
+class Reach(NamedTuple):
     identity: str
     server: str | None
-    now: datetime
-
-    @property
-    def values(self) -> tuple[str, str | None, float]:
-        return self.identity, self.server, (self.now - RETENTION).timestamp()
+    since: float
 
 
-@dataclass(frozen=True, slots=True)
-class EarlierTask:
+class EarlierTask(NamedTuple):
     task_id: TaskId
     submitted_at: datetime
     instruction: str
@@ -53,15 +46,15 @@ def search(db: Connection, reach: Reach, words: Sequence[str], *, besides: TaskI
         query = " OR ".join(map(phrase, words))
         rows = db.execute(
             f"{_IN_REACH} AND task_id != ? AND recall MATCH ? ORDER BY rank, number DESC LIMIT ?",
-            (*reach.values, besides, query, limit),
+            (*reach, besides, query, limit),
         )
     else:
-        rows = db.execute(f"{_IN_REACH} AND task_id != ? ORDER BY number DESC LIMIT ?", (*reach.values, besides, limit))
+        rows = db.execute(f"{_IN_REACH} AND task_id != ? ORDER BY number DESC LIMIT ?", (*reach, besides, limit))
     return [_earlier_task(row) for row in rows]
 
 
 def read(db: Connection, reach: Reach, task_id: TaskId) -> EarlierTask | None:
-    row = db.execute(f"{_IN_REACH} AND task_id = ?", (*reach.values, task_id)).fetchone()
+    row = db.execute(f"{_IN_REACH} AND task_id = ?", (*reach, task_id)).fetchone()
     return _earlier_task(row) if row else None
 
 

@@ -1,8 +1,6 @@
 """Which Tasks there are, who runs them, and what each has on record."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from sqlite3 import Connection
 
 from duale_tui.harness.history import HistoryEntry
@@ -33,8 +31,7 @@ class InheritedOptions(Record):
         return parent.model_copy(update={name: value for name, value in self if value is not None})
 
 
-@dataclass(frozen=True, slots=True)
-class TaskRow:
+class TaskRow(Record):
     task_id: TaskId
     identity: str
     owner_id: str
@@ -58,37 +55,16 @@ def find(db: Connection, task_id: TaskId, identity: str | None = None) -> TaskRo
     row = db.execute("SELECT * FROM tasks WHERE task_id = ?", [task_id]).fetchone()
     if row is None or identity not in (None, row["identity"]):
         return None
-    return TaskRow(
-        task_id=task_id,
-        identity=row["identity"],
-        owner_id=row["owner_id"],
-        submitted_at=datetime.fromtimestamp(row["submitted_at"], UTC),
-        answer_due=datetime.fromtimestamp(row["answer_due"], UTC),
-        chain_started_at=datetime.fromtimestamp(row["chain_started_at"], UTC),
-        parent_task_id=row["parent_task_id"],
-        inherited=row["inherited"],
-        usable=bool(row["usable"]),
-        outcome_position=row["outcome_position"],
-        expired=bool(row["expired"]),
-    )
+    return TaskRow.model_validate(dict(row))
 
 
 def add(db: Connection, request: TaskRequest, identity: str, server: str | None, owner_id: str, now: datetime) -> None:
+    times = now.timestamp(), now.timestamp(), request.answer_due.timestamp()
     options = stored_json(InheritedOptions.of(request))
     added = db.execute(
         "INSERT INTO tasks (task_id, identity, server, owner_id, submitted_at, chain_started_at, answer_due,"
         " parent_task_id, answer_style) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (
-            request.task_id,
-            identity,
-            server,
-            owner_id,
-            now.timestamp(),
-            now.timestamp(),
-            request.answer_due.timestamp(),
-            request.parent_task_id,
-            options,
-        ),
+        (request.task_id, identity, server, owner_id, *times, request.parent_task_id, options),
     )
     db.execute(
         "INSERT INTO recall (rowid, instruction, answer) VALUES (?, ?, '')",
@@ -121,17 +97,13 @@ def attach_to_parent(
     )
 
 
-def append_history(db: Connection, task_id: TaskId, first: int, entries: Sequence[HistoryEntry]) -> None:
-    rows = [(task_id, place, entry.call_id, _stored(db, task_id, entry)) for place, entry in enumerate(entries, first)]
-    db.executemany("INSERT OR IGNORE INTO history VALUES (?, ?, ?, ?)", rows)
-    if any(map(_is_usable_work, entries)):
-        db.execute("UPDATE tasks SET usable = 1 WHERE task_id = ?", [task_id])
-
-
-def _stored(db: Connection, task_id: TaskId, entry: HistoryEntry) -> str:
+def append_history(db: Connection, task_id: TaskId, position: int, entry: HistoryEntry) -> None:
     if entry.role == "material":
         entry = entry.model_copy(update={"text": texts.set_aside(db, task_id, "history", entry.text)})
-    return stored_json(entry)
+    row = (task_id, position, entry.call_id, stored_json(entry))
+    db.execute("INSERT OR IGNORE INTO history VALUES (?, ?, ?, ?)", row)
+    if _is_usable_work(entry):
+        db.execute("UPDATE tasks SET usable = 1 WHERE task_id = ?", [task_id])
 
 
 def _restored(db: Connection, stored: str) -> HistoryEntry:

@@ -40,22 +40,17 @@ DATA_QUERY = ToolDefinition(
 )
 
 
-async def has_tables(library: Library, scope: Scope) -> bool:
-    """Whether the Tool is worth offering."""
-    return bool(await _table_files(library, scope))
-
-
-async def run_data_query(library: Library, scope: Scope, call: Invocation, text_encoding: str) -> ToolResult:
-    files = await anyio.to_thread.run_sync(_without_secrets, await _table_files(library, scope))
+async def run_data_query(library: Library, call: Invocation) -> ToolResult:
+    files = await anyio.to_thread.run_sync(_without_secrets, await table_files(library, call.scope))
     settled = {name: value for name, value in call.arguments.items() if name != "sql"}
     try:
-        output = await query(files, call.arguments.get("sql", ""), Conventions(text_encoding, **settled))
+        output = await query(files, call.arguments.get("sql", ""), Conventions(library.text_encoding, **settled))
     except QueryError as error:
         raise ToolError(str(error)) from None
     return ToolResult(outcome=ToolCallOutcome.SUCCEEDED, output=_fitted(output, call.room // 2))
 
 
-async def _table_files(library: Library, scope: Scope) -> dict[str, Path]:
+async def table_files(library: Library, scope: Scope) -> dict[str, Path]:
     """The files are queried themselves, so one counts even if it is not indexed yet, or is too large to be."""
     files = {} if scope.attachments_only else {file.name: file.path for file in await library.files()}
     files |= {file.document: file.path for file in scope.attachments if library.permits(file.document)}

@@ -12,7 +12,7 @@ from duale_tui.documents.passages import DocumentText, Passage
 from duale_tui.documents.quotations import Quoted
 from duale_tui.documents.readers.options import Progress
 from duale_tui.harness.models.model import json_tokens
-from duale_tui.harness.tools.data_query import DATA_QUERY, has_tables, run_data_query
+from duale_tui.harness.tools.data_query import DATA_QUERY, run_data_query, table_files
 from duale_tui.harness.tools.tool import Invocation, Tool
 from duale_tui.library.checking import check_quotations
 from duale_tui.library.index import FoundPassage, IndexedFile
@@ -107,8 +107,8 @@ class LibraryTools:
             return []
         task = _TaskTools(self.library, self._clock)
         work = [(SEARCH, task.search), (READ, task.read), (LIST, task.list_documents)]
-        if await has_tables(self.library, Scope(attachments, attachments_only)):
-            work.append((DATA_QUERY, task.query_data))
+        if await table_files(self.library, Scope(attachments, attachments_only)):
+            work.append((DATA_QUERY, partial(run_data_query, self.library)))
         return [Tool(definition, partial(_reported, run)) for definition, run in work]
 
     async def describe(self, attachments: Sequence[AttachedFile], *, attachments_only: bool) -> str:
@@ -192,10 +192,6 @@ class _TaskTools:
         text, sources = await anyio.to_thread.run_sync(_part, document, *asked, limiter=self._thread)
         return self._result(text, await self._library.shortfall(scope, document.name), sources)
 
-    async def query_data(self, call: Invocation) -> ToolResult:
-        scope = Scope(call.attachments, call.attachments_only)
-        return await run_data_query(self._library, scope, call, self._library.text_encoding)
-
     async def _scope(self, call: Invocation) -> Scope:
         """Wait for indexing, but not for ever: part of a huge Library is worth more than a call that times out."""
         if not call.attachments_only:
@@ -208,7 +204,7 @@ class _TaskTools:
                 self._has_waited = True
             if self._library.fault:
                 raise ToolError(self._library.fault)
-        return Scope(call.attachments, call.attachments_only)
+        return call.scope
 
     def _result(self, output: str | dict[str, Any], shortfall: str, sources: Sequence[Source] = ()) -> ToolResult:
         """The model hears of what could not be read at every call, and the user once."""

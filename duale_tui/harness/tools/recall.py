@@ -11,6 +11,7 @@ from duale_tui.harness.tools.tool import Invocation, Tool
 from duale_tui.sdk.errors import ToolError
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
+from duale_tui.storage.folder import RETENTION
 from duale_tui.text.cleaning import one_line
 from duale_tui.text.tokens import characters_within
 from duale_tui.text.words import paired
@@ -66,13 +67,7 @@ class Recall:
         resources, now = self._resources, self._resources.clock.now()
         query = paired(invocation.arguments["query"].lower())
         words = list(dict.fromkeys(re.findall(r"\w+", query)))[:_MAX_WORDS]
-        search = partial(
-            recall.search,
-            reach=recall.Reach(resources.identity, resources.server, now),
-            words=words,
-            besides=invocation.task_id,
-            limit=_MATCHES,
-        )
+        search = partial(recall.search, reach=self._reach(), words=words, besides=invocation.task_id, limit=_MATCHES)
         found = await resources.database.read(search) if self._earlier_tasks else []
         matches = [_match(task.task_id, task.instruction, task.answer or task.instruction, words) for task in found]
         matches += await resources.compute(partial(_search_history, self._history.retained(now), words))
@@ -94,12 +89,16 @@ class Recall:
             entry = dict(segment.referenced()).get(reference)
             if entry:
                 return entry.full_text
-        read = partial(recall.read, reach=recall.Reach(resources.identity, resources.server, now), task_id=reference)
+        read = partial(recall.read, reach=self._reach(), task_id=reference)
         task = await resources.database.read(read) if self._earlier_tasks else None
         if task is None:
             raise ToolError(f"Nothing in reach has the reference {reference[:200]!r}. Find one with recall_search.")
         answer = f"Answer:\n{task.answer}" if task.answer else "It has no answer on record."
         return f"Asked on {task.submitted_at.astimezone():%Y-%m-%d at %H:%M}:\n{task.instruction}\n\n{answer}"
+
+    def _reach(self) -> recall.Reach:
+        resources = self._resources
+        return recall.Reach(resources.identity, resources.server, (resources.clock.now() - RETENTION).timestamp())
 
 
 def _search_history(segments: Sequence[HistorySegment], words: Sequence[str]) -> list[dict[str, str]]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from duale_tui.harness.limits import MAX_RESULT, clipped
 from duale_tui.harness.models.model import as_material
-from duale_tui.library.library import AttachedFile as AttachedFile
+from duale_tui.library.library import AttachedFile, Scope
 from duale_tui.sdk.backend import Finding
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
@@ -38,6 +38,10 @@ class Invocation:
     progress: Callable[[str], None] = lambda _: None
     """Shows a short line in the trace while the call runs. Of lines in quick succession, the last is shown."""
     exposure: Exposure = field(default_factory=Exposure)
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.attachments, self.attachments_only)
 
 
 ToolBody: TypeAlias = Callable[[Invocation], Awaitable[ToolResult]]

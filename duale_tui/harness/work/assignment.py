@@ -1,6 +1,6 @@
 """What all the Executors of one Task work with."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -13,7 +13,6 @@ from duale_tui.harness.store.tasks import InheritedOptions
 from duale_tui.harness.tools.tool import Tool
 from duale_tui.harness.work.context import Context
 from duale_tui.harness.work.coverage import Coverage
-from duale_tui.sdk.tools import ToolDefinition
 
 
 @dataclass(slots=True)
@@ -23,8 +22,6 @@ class Assignment:
     model: Model
     context: Context
     tools: Mapping[str, Tool]
-    definitions: Sequence[ToolDefinition]
-    """What the model is offered."""
     options: InheritedOptions
     cutoff: datetime
     """Nothing but the answer is begun from then on."""
@@ -41,19 +38,24 @@ class Assignment:
     delegations: int = 0
     tokens: int = 0
     was_answered: bool = False
-    _room_limit: int | None = None
+    room_limit: int | None = None
+    """Set when a server refuses more. It is for this Task alone, since the refusal may have had another cause."""
+
+    def now(self) -> datetime:
+        return self.resources.clock.now()
 
     @property
     def out_of_time(self) -> bool:
-        return self.resources.clock.now() >= self.cutoff
+        return self.now() >= self.cutoff
 
     def turn(self, depth: int, *, with_tools: bool = True) -> Turn:
         """Return a turn of an Executor, with no messages yet."""
         is_main = depth == 0
+        definitions = [tool.definition for tool in self.tools.values()]
         return Turn(
             messages=(),
-            tools=self.definitions if with_tools else (),
-            withheld_tools=() if with_tools else self.definitions,
+            tools=definitions if with_tools else (),
+            withheld_tools=() if with_tools else definitions,
             depth=depth,
             response_format=self.options.response_format if is_main else None,
             due=self.log.answer_due if is_main else self.cutoff,
@@ -70,16 +72,12 @@ class Assignment:
 
     async def room_in(self, turn: Turn) -> int:
         room = await self.model.room(turn)
-        return room if self._room_limit is None else min(room, self._room_limit)
+        return room if self.room_limit is None else min(room, self.room_limit)
 
     async def size_context(self) -> int:
         """Ask the model how much it can read, which changes as it learns from its server. Return that."""
         self.context.room = await self.room_in(self.turn(0))
         return self.context.room
-
-    def limit_room(self, tokens: int) -> None:
-        """A server has refused more. That holds for this Task alone, since the refusal may have had another cause."""
-        self._room_limit = tokens
 
     def can_afford(self, tokens: int) -> bool:
         return self.token_limit is None or self.tokens + tokens <= self.token_limit

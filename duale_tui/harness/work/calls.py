@@ -99,9 +99,12 @@ class CallRound:
         return results
 
     def _exposure(self) -> Exposure:
-        context = self.work.context
+        """Tell what the model may have seen in this Task or its ancestors."""
+        entries = self.work.context.entries()
+        documents = any(entry.attachments or entry.sources or entry.role == "material" for entry in entries)
+        heard = {entry.tool for entry in entries if entry.tool and entry.outcome is ToolCallOutcome.SUCCEEDED}
         built_in = {name for name in _ADD_NO_TEXT if not isinstance(self.work.tools.get(name), HostedTool)}
-        return Exposure(context.holds_documents(), frozenset(context.tools_heard() - built_in))
+        return Exposure(documents, frozenset(heard - built_in))
 
     def _is_read_only(self, call: Call) -> bool:
         """A name that no Tool has may be the misspelling of one that changes something."""
@@ -130,11 +133,11 @@ class CallRound:
     def _checked(self, call: Call) -> Call:
         if call.fault:
             return call
-        definitions = {definition.name: definition for definition in self.work.definitions}
-        if call.name not in definitions:
-            fault = f"There is no Tool named {call.name[:100]!r}. The Tools are: {', '.join(definitions)}."
+        tools = self.work.tools
+        if call.name not in tools:
+            fault = f"There is no Tool named {call.name[:100]!r}. The Tools are: {', '.join(tools)}."
             return replace(call, fault=fault)
-        schema = definitions[call.name].parameters
+        schema = tools[call.name].definition.parameters
         try:
             if mismatch(schema, call.arguments) is None:
                 return call
@@ -165,21 +168,19 @@ class CallRound:
         return None
 
     def _due(self, call: Call) -> datetime:
-        now = self.work.resources.clock.now()
-        left = (self.work.cutoff - now).total_seconds()
-        timeout = self.work.tools[call.name].definition.timeout_seconds
-        return now + timedelta(seconds=timeout) if timeout < left else self.work.cutoff
+        timeout = timedelta(seconds=self.work.tools[call.name].definition.timeout_seconds)
+        return min(self.work.now() + timeout, self.work.cutoff)
 
     async def _carry_out(self, call: Call, refusal: ToolResult | None, exposure: Exposure) -> HistoryEntry:
         if refusal:
             return self._refuse(call, refusal)
         if self.work.out_of_time:
             return self._refuse(call, ToolResult(outcome=ToolCallOutcome.BLOCKED, output=_OUT_OF_TIME))
-        due = self._due(call)
-        self._start(call, due)
-        await self.work.log.settle()
+        work, due = self.work, self._due(call)
+        deadline = due if isinstance(work.tools[call.name], HostedTool) else None
+        report_call(work, call, self.executor, read_only=self._is_read_only(call), deadline=deadline)
+        await work.log.settle()
         await anyio.lowlevel.checkpoint_if_cancelled()
-        work = self.work
         invocation = Invocation(
             work.log.task_id,
             call.call_id,
@@ -223,56 +224,60 @@ class CallRound:
         return reason
 
     def _refuse(self, call: Call, refusal: ToolResult) -> HistoryEntry:
-        self._start(call, None)
+        report_call(self.work, call, self.executor, read_only=True)  # it will not run, and so changes nothing
         return self._end(call, refusal)
 
-    def _start(self, call: Call, due: datetime | None) -> None:
-        """Report the call. With no `due`, it will not run."""
-        log, now = self.work.log, self.work.resources.clock.now()
-        log.emit(
-            ToolCallStarted(
-                timestamp=now,
-                span_id=call.call_id,
-                parent_span_id=self.executor,
-                name=call.name,
-                input=call.arguments,
-                by_application=call.by_application,
-                read_only=due is None or self._is_read_only(call),
-            )
-        )
-        deadline = due if isinstance(self.work.tools.get(call.name), HostedTool) else None
-        log.emit(
-            ToolUse(
-                timestamp=now, tool_call_id=call.call_id, name=call.name, input=call.arguments, deadline_at=deadline
-            )
-        )
-
     def _end(self, call: Call, result: ToolResult) -> HistoryEntry:
-        text = result.text
-        outcome = ToolCallOutcome.UNKNOWN if result.timed_out else result.outcome
+        if result.timed_out:
+            result = result.model_copy(update={"outcome": ToolCallOutcome.UNKNOWN})
         entry = HistoryEntry(
             role="result",
             executor=self.executor,
-            text=clipped(text, limits.MAX_RESULT),
+            text=clipped(result.text, limits.MAX_RESULT),
             call_id=call.call_id,
             tool=call.name,
-            outcome=outcome,
+            outcome=result.outcome,
             sources=result.sources,
         )
         self.work.log.record(entry)
-        self.work.log.emit(
-            ToolCallEnded(
-                timestamp=self.work.resources.clock.now(),
-                span_id=call.call_id,
-                outcome=outcome,
-                timed_out=result.timed_out,
-                result=clipped(text, limits.MAX_TRACED_RESULT),
-                sources=result.sources,
-            )
-        )
-        if result.notice:
-            self.work.log.notify(result.notice, about_files=True)
+        report_result(self.work, call, result)
         return entry
+
+
+def report_call(
+    work: Assignment, call: Call, executor: str, *, read_only: bool, deadline: datetime | None = None
+) -> None:
+    """A `deadline` asks the application to run it."""
+    now = work.now()
+    work.log.emit(
+        ToolCallStarted(
+            timestamp=now,
+            span_id=call.call_id,
+            parent_span_id=executor,
+            name=call.name,
+            input=call.arguments,
+            by_application=call.by_application,
+            read_only=read_only,
+        )
+    )
+    work.log.emit(
+        ToolUse(timestamp=now, tool_call_id=call.call_id, name=call.name, input=call.arguments, deadline_at=deadline)
+    )
+
+
+def report_result(work: Assignment, call: Call, result: ToolResult) -> None:
+    work.log.emit(
+        ToolCallEnded(
+            timestamp=work.now(),
+            span_id=call.call_id,
+            outcome=result.outcome,
+            timed_out=result.timed_out,
+            result=clipped(result.text, limits.MAX_TRACED_RESULT),
+            sources=result.sources,
+        )
+    )
+    if result.notice:
+        work.log.notify(result.notice, about_files=True)
 
 
 class _CallProgress:
@@ -297,10 +302,9 @@ class _CallProgress:
         self._pause.close()
         self._is_paused = self._latest != self._shown
         if self._is_paused:
-            self._shown, resources = self._latest, self._work.resources
-            now = resources.clock.now()
+            self._shown, now = self._latest, self._work.now()
             self._work.log.emit(ToolCallProgressed(timestamp=now, span_id=self._call_id, message=self._shown))
-            self._pause.enter_context(resources.alarms.at(now + _PROGRESS_INTERVAL, self._show))
+            self._pause.enter_context(self._work.resources.alarms.at(now + _PROGRESS_INTERVAL, self._show))
 
 
 def identified(call: Call) -> Call:

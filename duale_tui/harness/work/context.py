@@ -50,7 +50,6 @@ class Context:
         self._image_types: dict[AttachedFile, str] = {}
         self._only_images: set[AttachedFile] = set()
         """Those without text. A scan is a document too, so that it can be searched and its quotations checked."""
-        self._loaded: dict[AttachedFile, Image] = {}
         self._image_refusal: str | None = None
         self._characters_shown: dict[str, int] = {}
         """For each call whose result was shortened, as last reported."""
@@ -69,9 +68,17 @@ class Context:
     def instruction_tokens(self) -> int:
         return _instruction(self._history.own.entries[0]).tokens + IMAGE_TOKENS * len(self._shown_images())
 
+    def entries(self) -> list[HistoryEntry]:
+        """Return all that this Task and its ancestors have on record."""
+        return [entry for segment in self._segments() for entry in segment.entries]
+
     def holds_material(self, text: str) -> bool:
-        entries = (entry for segment in self._segments() for entry in segment.entries)
-        return any(entry.role == "material" and entry.text == text for entry in entries)
+        return any(entry.role == "material" and entry.text == text for entry in self.entries())
+
+    def sources(self) -> list[Source]:
+        """Return each passage that the chain has retrieved and the Grants still allow, oldest first."""
+        distinct = {source.stretch: source for entry in self.entries() for source in entry.sources}
+        return [source for source in distinct.values() if self._resources.library.permits(source.document)]
 
     def inherits_search_for(self, question: str) -> bool:
         """Whether this is a branch that resumes its parent's instruction, and so has the result of its first search."""
@@ -87,16 +94,6 @@ class Context:
 
     def documents(self) -> list[AttachedFile]:
         return [file for file in self._attached() if file not in self._only_images]
-
-    def holds_documents(self) -> bool:
-        """Whether the model may have seen the user's documents, attached or retrieved."""
-        entries = (entry for segment in self._segments() for entry in segment.entries)
-        return any(entry.attachments or entry.sources or entry.role == "material" for entry in entries)
-
-    def tools_heard(self) -> set[str]:
-        """Return the names of the Tools that have given this Task, or its ancestors, a result."""
-        entries = (entry for segment in self._segments() for entry in segment.entries)
-        return {entry.tool for entry in entries if entry.tool and entry.outcome is ToolCallOutcome.SUCCEEDED}
 
     def images_shown(self) -> dict[str, bool]:
         """Return whether the model is shown each attached image."""
@@ -114,7 +111,8 @@ class Context:
         """
         is_main = executor == MAIN_WORK
         *inherited, own = self._segments() if is_main else [self._history.own]
-        images = await self._images()
+        shown = self._shown_images().items()
+        images = {file: await self._resources.compute(partial(_load, file, kind)) for file, kind in shown}
         before = [
             step
             for segment in inherited
@@ -188,7 +186,7 @@ class Context:
         """An ancestor's history may expire while this Task runs."""
         return self._history.retained(self._resources.clock.now())
 
-    def _entries(self, segment: HistorySegment, executor: str) -> list[tuple[str | None, HistoryEntry]]:
+    def _referenced(self, segment: HistorySegment, executor: str) -> list[tuple[str | None, HistoryEntry]]:
         return [
             (reference if self.has_recall else None, entry)
             for reference, entry in segment.referenced()
@@ -199,12 +197,12 @@ class Context:
         permits = self._resources.library.permits
         return [
             [ContextItem(Message("material", entry.text), reference, entry.sources)]
-            for reference, entry in self._entries(segment, executor)
+            for reference, entry in self._referenced(segment, executor)
             if entry.role == "material" and all(permits(source.document) for source in entry.sources)
         ]
 
     def _steps(self, segment: HistorySegment, executor: str, images: dict[AttachedFile, Image]) -> Iterator[Step]:
-        entries = self._entries(segment, executor)
+        entries = self._referenced(segment, executor)
         results = {
             entry.call_id: ContextItem(
                 Message("result", entry.text, (), entry.call_id, entry.outcome), reference, entry.sources
@@ -256,12 +254,6 @@ class Context:
     def _image_limit(self) -> int:
         """Images cannot be shortened, so they get at most two thirds of the room. One is always tried."""
         return min(max(self.room * 2 // 3 // IMAGE_TOKENS, 1), MAX_IMAGES)
-
-    async def _images(self) -> dict[AttachedFile, Image]:
-        shown = self._shown_images()
-        for file in shown.keys() - self._loaded:
-            self._loaded[file] = await self._resources.compute(partial(_load, file, shown[file]))
-        return {file: self._loaded[file] for file in shown}
 
 
 def _instruction(entry: HistoryEntry) -> Message:

@@ -4,23 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from duale_tui.harness.history import MAIN_WORK
-from duale_tui.harness.limits import MAX_TRACED_RESULT, clipped
 from duale_tui.harness.models.model import Call
 from duale_tui.harness.tools.built_in import DELEGATE
 from duale_tui.harness.work.assignment import Assignment
-from duale_tui.harness.work.calls import identified
+from duale_tui.harness.work.calls import identified, report_call, report_result
+from duale_tui.harness.work.executor import ExecutorRun
 from duale_tui.harness.work.turns import Compose, TurnRun
 from duale_tui.sdk.errors import ProblemError
-from duale_tui.sdk.events import (
-    ExecutorEnded,
-    ExecutorEnding,
-    ExecutorStarted,
-    Source,
-    ToolCallEnded,
-    ToolCallOutcome,
-    ToolCallStarted,
-    ToolUse,
-)
+from duale_tui.sdk.events import ExecutorEnding, Source, ToolCallOutcome
+from duale_tui.sdk.tools import ToolResult
 
 _FAULTS_OF_ONE_REPLY = ("LLM_NO_PROGRESS", "MODEL_REPLY_CUT_OFF", "CONTENT_FILTERED")
 """After these the Task may still be answered. Any other problem would only come again."""
@@ -31,33 +23,13 @@ class Errand:
 
     def __init__(self, work: Assignment, tool: str, arguments: dict[str, Any]) -> None:
         self._work = work
-        self._call = call = identified(Call(tool, arguments))
-        now = work.resources.clock.now()
-        work.log.emit(
-            ToolCallStarted(
-                timestamp=now,
-                span_id=call.call_id,
-                parent_span_id=MAIN_WORK,
-                name=tool,
-                input=call.arguments,
-                by_application=True,
-                read_only=True,
-            )
-        )
-        work.log.emit(ToolUse(timestamp=now, tool_call_id=call.call_id, name=tool, input=call.arguments))
+        self._call = identified(Call(tool, arguments, by_application=True))
+        report_call(work, self._call, MAIN_WORK, read_only=True)
 
     def end(
         self, result: str, sources: Sequence[Source] = (), outcome: ToolCallOutcome = ToolCallOutcome.SUCCEEDED
     ) -> None:
-        self._work.log.emit(
-            ToolCallEnded(
-                timestamp=self._work.resources.clock.now(),
-                span_id=self._call.call_id,
-                outcome=outcome,
-                result=clipped(result, MAX_TRACED_RESULT),
-                sources=tuple(sources),
-            )
-        )
+        report_result(self._work, self._call, ToolResult(outcome=outcome, output=result, sources=tuple(sources)))
 
 
 class DelegatedErrand(Errand):
@@ -65,20 +37,12 @@ class DelegatedErrand(Errand):
 
     def __init__(self, work: Assignment, name: str, objective: str) -> None:
         super().__init__(work, DELEGATE.name, {"name": name, "objective": objective})
-        self._span_id = f"work_{self._call.call_id}"
-        work.log.emit(
-            ExecutorStarted(
-                timestamp=work.resources.clock.now(),
-                span_id=self._span_id,
-                parent_span_id=self._call.call_id,
-                name=name,
-                objective=objective,
-            )
-        )
+        self._executor = ExecutorRun(work, f"work_{self._call.call_id}")
+        self._executor.report_start(name, self._call)
 
     async def ask(self, compose: Compose, max_characters: int) -> str | None:
         """Return what the model wrote, and then call `end`. With None, nothing usable came in time and it has ended."""
-        turn = TurnRun(self._work, self._span_id, compose, max_characters=max_characters)
+        turn = TurnRun(self._work, self._executor.span_id, compose, max_characters=max_characters)
         try:
             reply = await turn.ask_until_cutoff()
         except ProblemError as error:
@@ -96,6 +60,4 @@ class DelegatedErrand(Errand):
 
     def _end_work(self, turn: TurnRun, ending: ExecutorEnding, result: str) -> None:
         turn.trace(1)
-        now = self._work.resources.clock.now()
-        result = clipped(result, MAX_TRACED_RESULT)
-        self._work.log.emit(ExecutorEnded(timestamp=now, span_id=self._span_id, ending=ending, result=result))
+        self._executor.report_end(ending, result)

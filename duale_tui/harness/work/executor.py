@@ -14,31 +14,18 @@ with no Tools, for an answer from what it has.
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from functools import partial
 
 from duale_tui.harness import problems
 from duale_tui.harness.history import MAIN_WORK, HistoryEntry
-from duale_tui.harness.limits import (
-    MAX_IDLE_TURNS,
-    MAX_REPAIRS,
-    MAX_TRACED_RESULT,
-    MAX_TURNS,
-    clipped,
-)
+from duale_tui.harness.limits import MAX_IDLE_TURNS, MAX_REPAIRS, MAX_TRACED_RESULT, MAX_TURNS, clipped
 from duale_tui.harness.models.model import Call, Message, Reply
 from duale_tui.harness.work.assignment import Assignment
 from duale_tui.harness.work.calls import CallRound, identified, storable_provider
 from duale_tui.harness.work.formats import FormatError, read_answer
 from duale_tui.harness.work.turns import Composed, TurnRun
 from duale_tui.sdk.errors import ProblemError
-from duale_tui.sdk.events import (
-    Answer,
-    ExecutorEnded,
-    ExecutorEnding,
-    ExecutorStarted,
-    ToolCallOutcome,
-)
+from duale_tui.sdk.events import Answer, ExecutorEnded, ExecutorEnding, ExecutorStarted, ToolCallOutcome
 from duale_tui.sdk.requests import is_prose
 from duale_tui.sdk.tools import ToolResult
 from duale_tui.text.cleaning import one_line
@@ -63,8 +50,21 @@ class ExecutorRun:
     _turns: int = 0
     _answer_turns: int = 0
 
-    def start_main_work(self) -> None:
-        self.work.log.emit(ExecutorStarted(timestamp=self._now(), span_id=self.span_id, name="Main work"))
+    def report_start(self, name: str, call: Call | None = None) -> None:
+        """`call` is the one that delegated it."""
+        self.work.log.emit(
+            ExecutorStarted(
+                timestamp=self.work.now(),
+                span_id=self.span_id,
+                parent_span_id=call.call_id if call else None,
+                name=name,
+                objective=call.arguments["objective"] if call else "",
+            )
+        )
+
+    def report_end(self, ending: ExecutorEnding, result: str = "") -> None:
+        result = clipped(result, MAX_TRACED_RESULT)
+        self.work.log.emit(ExecutorEnded(timestamp=self.work.now(), span_id=self.span_id, ending=ending, result=result))
 
     async def call_for_model(self, call: Call) -> None:
         """Make a call of the application's own. The model reads it in its history, as if it had asked."""
@@ -83,7 +83,7 @@ class ExecutorRun:
         return await self.repaired(draft or await self._ask_for_answer([_CUT_SHORT]))
 
     def end(self, *, is_cut_short: bool) -> None:
-        self._end(ExecutorEnding.CUT_SHORT if is_cut_short else ExecutorEnding.DONE)
+        self.report_end(ExecutorEnding.CUT_SHORT if is_cut_short else ExecutorEnding.DONE)
 
     async def repaired(self, draft: Reply) -> Answer:
         work, repairs = self.work, 0
@@ -121,24 +121,16 @@ class ExecutorRun:
     async def _run_delegated(self, call: Call) -> ToolResult:
         objective = call.arguments["objective"]
         self.work.log.record(HistoryEntry(role="instruction", executor=self.span_id, text=objective))
-        self.work.log.emit(
-            ExecutorStarted(
-                timestamp=self._now(),
-                span_id=self.span_id,
-                parent_span_id=call.call_id,
-                name=one_line(call.arguments.get("name", ""), 60) or "Delegated work",
-                objective=objective,
-            )
-        )
+        self.report_start(one_line(call.arguments.get("name", ""), 60) or "Delegated work", call)
         try:
             reply = await self.take_turns()
         except ProblemError as error:
-            self._end(ExecutorEnding.FAILED, str(error))
+            self.report_end(ExecutorEnding.FAILED, str(error))
             return ToolResult(outcome=ToolCallOutcome.FAILED, output=f"The delegated work failed. {error}")
         if reply is not None:
-            self._end(ExecutorEnding.DONE, reply.text)
+            self.report_end(ExecutorEnding.DONE, reply.text)
             return ToolResult(outcome=ToolCallOutcome.SUCCEEDED, output=reply.text)
-        self._end(ExecutorEnding.CUT_SHORT)
+        self.report_end(ExecutorEnding.CUT_SHORT)
         return self._cut_short()
 
     def _cut_short(self) -> ToolResult:
@@ -203,13 +195,6 @@ class ExecutorRun:
     def _report_answer_turn(self, turn: TurnRun) -> None:
         self._answer_turns += 1
         turn.report_as_answer(self._answer_turns)
-
-    def _end(self, ending: ExecutorEnding, result: str = "") -> None:
-        result = clipped(result, MAX_TRACED_RESULT)
-        self.work.log.emit(ExecutorEnded(timestamp=self._now(), span_id=self.span_id, ending=ending, result=result))
-
-    def _now(self) -> datetime:
-        return self.work.resources.clock.now()
 
 
 class _RepeatDetector:

@@ -38,15 +38,7 @@ from duale_tui.harness.work.rewording import Rewordings
 from duale_tui.library.library import Scope
 from duale_tui.sdk.cells import distinct_quotations
 from duale_tui.sdk.errors import ProblemError, StorageError
-from duale_tui.sdk.events import (
-    Answer,
-    Outcome,
-    Source,
-    SourcesInherited,
-    TaskCompleted,
-    TaskFailed,
-    TaskStopped,
-)
+from duale_tui.sdk.events import Answer, Outcome, SourcesInherited, TaskCompleted, TaskFailed, TaskStopped
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import PROGRAM_CLOSED, TaskRequest, is_prose
 from duale_tui.sdk.tools import ToolDefinition
@@ -133,7 +125,7 @@ class TaskRun:
     async def _answer(self, work: Assignment) -> Answer:
         setup, attachments_only = self._setup, bool(work.options.attachments_only)
         main = ExecutorRun(work)
-        main.start_main_work()
+        main.report_start("Main work")
         if not setup.reads_prompt:
             return await main.answer()
         library, attached = self._resources.library, work.context.documents()
@@ -158,19 +150,18 @@ class TaskRun:
         inheritance = await inherit(resources, self._request, start_by=self._cutoff, known_by=known_by)
         own = HistorySegment(self._request.task_id, self._submitted_at, self._log.entries)
         history, options = History(inheritance.segments, own), inheritance.options
-        inherited = self._sources(history)[-MAX_INHERITED_SOURCES:]
+        context = Context(resources, self._log, history)
+        inherited = context.sources()[-MAX_INHERITED_SOURCES:]
         if inherited:
             self._log.emit(SourcesInherited(sources=tuple(inherited)))
-        context = Context(resources, self._log, history)
         await context.identify_images()
-        tools, definitions = await self._tools(history, context, attachments_only=bool(options.attachments_only))
+        tools = await self._tools(history, context, attachments_only=bool(options.attachments_only))
         return history, Assignment(
             resources=resources,
             log=self._log,
             model=setup.model,
             context=context,
             tools=tools,
-            definitions=definitions,
             options=options,
             cutoff=self._cutoff,
             token_limit=setup.token_limit,
@@ -179,9 +170,7 @@ class TaskRun:
             is_lean=self._is_lean,
         )
 
-    async def _tools(
-        self, history: History, context: Context, *, attachments_only: bool
-    ) -> tuple[dict[str, Tool], list[ToolDefinition]]:
+    async def _tools(self, history: History, context: Context, *, attachments_only: bool) -> dict[str, Tool]:
         recall = Recall(self._resources, history, earlier_tasks=not attachments_only)
         of_library: Sequence[Tool] = ()
         if self._setup.uses_library:
@@ -204,7 +193,7 @@ class TaskRun:
         context.guidance = list(dict.fromkeys(tool.guidance for tool in tools.values() if tool.guidance))
         context.has_todo = not isinstance(tools.get(TODO.definition.name), HostedTool)
         context.has_recall = not self._is_lean
-        return tools, [tool.definition for tool in tools.values()]
+        return tools
 
     async def _check_quotations(self, answer: Answer, history: History, work: Assignment) -> None:
         is_typed = self._request.cell is not None and self._request.cell.answer == "typed"
@@ -218,7 +207,7 @@ class TaskRun:
                     _listed_quotations(answer) if is_typed else answer.text,
                     work.context.documents(),
                     attachments_only=bool(work.options.attachments_only),
-                    sources=self._sources(history),
+                    sources=work.context.sources(),
                     asked=asked,
                 )
             except Exception:
@@ -229,13 +218,6 @@ class TaskRun:
                     self._log.emit(checked)
                 return
         self._log.notify("The answer's quotations could not be checked against the documents.")
-
-    def _sources(self, history: History) -> list[Source]:
-        """Return each passage that the chain has retrieved and the Grants still allow, oldest first."""
-        segments = history.retained(self._resources.clock.now())
-        retrieved = (source for segment in segments for entry in segment.entries for source in entry.sources)
-        distinct = {each.stretch: each for each in retrieved}
-        return [source for source in distinct.values() if self._resources.library.permits(source.document)]
 
 
 def _listed_quotations(answer: Answer) -> list[Quoted]:

@@ -17,7 +17,6 @@ from duale_tui.harness.work.assignment import Assignment
 from duale_tui.sdk.backend import ModelExchange
 from duale_tui.sdk.errors import ProblemError
 from duale_tui.sdk.events import AnswerTurnEnded, ModelRetrying, ModelSilent, ModelTurnEnded, ProviderRequest, Source
-from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import is_prose
 from duale_tui.text.cleaning import well_formed
 from duale_tui.text.schemas import nests_too_deeply
@@ -40,7 +39,7 @@ class TurnRun:
         """A reply is cut off at `max_characters`, and what was written by then is taken for all of it."""
         self._work, self._executor, self._compose = work, executor, compose
         self._max_characters = max_characters
-        self._started_at = self._now()
+        self._started_at = work.now()
         self._turn: Turn | None = None
         self._reply: Reply | None = None
         self._requests: list[ProviderRequest] = []
@@ -64,7 +63,7 @@ class TurnRun:
             except ProblemError as error:
                 composed = await self._with_less(composed.turn, error)
                 self._turn = composed.turn
-                self.retrying(error.problem.detail, len(self._requests) + 1, self._now())
+                self.retrying(error.problem.detail, len(self._requests) + 1, work.now())
         work.was_answered = True
         if work.coverage:
             await work.coverage.add(composed.sources, work.context.images_shown())
@@ -90,32 +89,28 @@ class TurnRun:
 
     async def _with_less(self, refused: Turn, error: ProblemError) -> Composed:
         """Return a smaller turn that may get past this refusal, or raise it."""
-        for mend in self._mends(error.problem, refused.tokens):
-            mend()
-            composed = await self._compose()
-            if composed.turn.tokens < refused.tokens:
-                return composed
+        work, code = self._work, error.problem.error_code
+        if code in (CONTEXT_EXCEEDED, RATE_LIMIT_TOO_LOW):
+            # The limit stays as it is at first, since the refusal may have told the model its real size.
+            for limit in (work.room_limit, refused.tokens // 2):
+                work.room_limit = limit
+                composed = await self._compose()
+                if composed.turn.tokens < refused.tokens:
+                    return composed
+        elif code != IMAGE_REFUSED:
+            raise error
+        work.context.withhold_images(error.problem.detail)
+        composed = await self._compose()
+        if composed.turn.tokens < refused.tokens:
+            return composed
         raise error
-
-    def _mends(self, problem: Problem, tokens: int) -> list[Callable[[], None]]:
-        work = self._work
-
-        def withhold_images() -> None:
-            work.context.withhold_images(problem.detail)
-
-        if problem.error_code == IMAGE_REFUSED:
-            return [withhold_images]
-        if problem.error_code in (CONTEXT_EXCEEDED, RATE_LIMIT_TOO_LOW):
-            # The first changes nothing, since the refusal may have told the model its real size.
-            return [lambda: None, lambda: work.limit_room(tokens // 2), withhold_images]
-        return []
 
     def trace(self, number: int) -> None:
         span_id = f"{self._executor}.{number}"
         self._record_exchange(span_id)
         self._work.log.emit(
             ModelTurnEnded(
-                timestamp=self._now(),
+                timestamp=self._work.now(),
                 span_id=span_id,
                 parent_span_id=self._executor,
                 started_at=self._started_at,
@@ -131,7 +126,7 @@ class TurnRun:
         self._record_exchange(turn_id)
         self._work.log.emit(
             AnswerTurnEnded(
-                timestamp=self._now(),
+                timestamp=self._work.now(),
                 turn_id=turn_id,
                 started_at=self._started_at,
                 requests=self._requests,
@@ -170,7 +165,9 @@ class TurnRun:
 
     def retrying(self, reason: str, attempt: int, retry_at: datetime) -> None:
         self.restart()  # a delta after the event would tell followers that the model is back
-        self._work.log.emit(ModelRetrying(timestamp=self._now(), reason=reason, attempt=attempt, retry_at=retry_at))
+        self._work.log.emit(
+            ModelRetrying(timestamp=self._work.now(), reason=reason, attempt=attempt, retry_at=retry_at)
+        )
 
     def silent(self, since: datetime | None) -> None:
         self._work.log.emit(ModelSilent(span_id=self._executor, since=since))
@@ -193,9 +190,6 @@ class TurnRun:
     @property
     def _reasoning(self) -> str:
         return clipped("".join(self._thoughts), MAX_REASONING)
-
-    def _now(self) -> datetime:
-        return self._work.resources.clock.now()
 
 
 def _described_exchange(turn: Turn, reply: Reply | None) -> ModelExchange:

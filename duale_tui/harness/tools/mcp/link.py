@@ -53,19 +53,21 @@ class Link:
     def is_refreshing(self) -> bool:
         return self._refreshed is not None and not self._refreshed.is_set()
 
-    def start_refresh(self) -> anyio.Event:
+    def start_refresh(self) -> None:
         """List the server's Tools, starting it if need be. Many servers announce no change, so each Task asks."""
-        if self._refreshed is None or self._refreshed.is_set():
+        if not self.is_refreshing:
             patience = PATIENCE_SECONDS if self._refreshed is None else LATER_PATIENCE_SECONDS
             self._patient_until, self._refreshed = anyio.current_time() + patience, anyio.Event()
             self._group.start_soon(self._refresh, self._refreshed)
-        return self._refreshed
 
-    async def refresh_briefly(self) -> None:
+    async def wait(self) -> None:
+        if self._refreshed:
+            await self._refreshed.wait()
+
+    async def wait_briefly(self) -> None:
         """Tasks share one refresh and one wait for it, so a server that hangs delays only the first of them."""
-        refreshed = self.start_refresh()
         with anyio.CancelScope(deadline=self._patient_until):
-            await refreshed.wait()
+            await self.wait()
 
     async def call(self, name: str, arguments: dict[str, Any], progress: Progress) -> ToolResult:
         """Raise `UnavailableError` if the call could not be sent."""

@@ -50,28 +50,25 @@ class _McpTools:
     approve: Approver | None
 
     async def tools(self) -> Sequence[Tool]:
-        async with anyio.create_task_group() as group:
-            for link in self.links:
-                if link.connection.enabled:
-                    group.start_soon(link.refresh_briefly)
+        for link in self._start_refreshing():
+            await link.wait_briefly()
         return [tool for link in self.links for tool in self._offer(link)]
 
     async def check(self) -> list[Finding]:
-        findings: dict[Link, Finding] = {}
-
-        async def check(link: Link) -> None:
-            findings[link] = await _check(link)
-
-        async with anyio.create_task_group() as group:
-            for link in self.links:
-                group.start_soon(check, link)
-        return [findings[link] for link in self.links]
+        for link in self._start_refreshing():
+            await link.wait()
+        return [_finding(link) for link in self.links]
 
     async def list_tools(self, *, refresh: bool) -> list[ListedTool]:
-        for link in self.links:
-            if refresh and link.connection.enabled:
-                link.start_refresh()
+        if refresh:
+            self._start_refreshing()
         return [listed for link in self.links for listed in _listed(link)]
+
+    def _start_refreshing(self) -> list[Link]:
+        enabled = [link for link in self.links if link.connection.enabled]
+        for link in enabled:
+            link.start_refresh()
+        return enabled
 
     def _offer(self, link: Link) -> list[Tool]:
         """A server that is not there has one stand-in Tool, so that the model and the trace can say why."""
@@ -220,18 +217,17 @@ async def _refuse(reason: str, _call: Invocation) -> ToolResult:
 
 async def _explain(link: Link, _call: Invocation) -> ToolResult:
     output = f"The MCP server {link.connection.name} was slow to start. Tasks that begin once it is up get its Tools."
+    link.start_refresh()
     with anyio.move_on_after(_EXPLAIN_SECONDS):
-        finding = await _check(link)
-        if not finding.ok:
-            output = finding.detail
+        await link.wait()
+        output = link.fault or output
     return ToolResult(outcome=ToolCallOutcome.FAILED, output=output)
 
 
-async def _check(link: Link) -> Finding:
+def _finding(link: Link) -> Finding:
     subject = f"MCP {link.connection.name}"
     if not link.connection.enabled:
         return Finding(subject, True, "disabled")
-    await link.start_refresh().wait()
     if link.fault or link.listing is None:
         return Finding(subject, False, link.fault or "")
     left_out = "".join(f"; {name} is left out, since {fault}" for name, fault in link.listing.left_out.items())
