@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from duale_tui.harness.tools.recall import Recall
 from duale_tui.harness.tools.todo import TODO
-from duale_tui.harness.tools.tool import Tool
+from duale_tui.harness.tools.tool import Tool, strict_parameters
 from duale_tui.sdk.tools import ToolDefinition
 
 DELEGATE = ToolDefinition(
@@ -13,15 +13,11 @@ DELEGATE = ToolDefinition(
         "Hand a focused part of the work to a helper with the same Tools, and get its result back. The helper sees "
         "only the objective, so put in it all that it needs. Several calls in one turn run at the same time."
     ),
-    parameters={
-        "type": "object",
-        "properties": {
-            "objective": {"type": "string", "minLength": 1, "description": "What to do, and what to report."},
-            "name": {"type": "string", "description": "A label of two or three words, such as Document research."},
-        },
-        "required": ["objective"],
-        "additionalProperties": False,
-    },
+    parameters=strict_parameters(
+        "objective",
+        objective={"type": "string", "minLength": 1, "description": "What to do, and what to report."},
+        name={"type": "string", "description": "A label of two or three words, such as Document research."},
+    ),
     read_only=True,
 )
 

@@ -7,7 +7,7 @@ import anyio
 
 from duale_tui.documents.secrets import why_secret
 from duale_tui.harness.models.model import json_tokens
-from duale_tui.harness.tools.tool import Invocation
+from duale_tui.harness.tools.tool import Invocation, strict_parameters
 from duale_tui.library.data.model import Conventions, QueryError
 from duale_tui.library.data.query import holds_tables, query
 from duale_tui.library.library import Library, Scope
@@ -23,18 +23,14 @@ DATA_QUERY = ToolDefinition(
         "no sql, to see the tables and their columns. "
         "Give an argument other than sql only when a result asks for it, and you know."
     ),
-    parameters={
-        "type": "object",
-        "properties": {
-            "sql": {"type": "string", "description": "Put double quotes round a column name that has spaces."},
-            "decimal_mark": {"enum": [".", ","]},
-            "date_order": {"enum": ["dmy", "mdy", "ymd"]},
-            "skip_unreadable": {"type": "boolean"},
-            "skip_doubtful_rows": {"type": "boolean"},
-            "fill_down": {"type": "boolean"},
-        },
-        "additionalProperties": False,
-    },
+    parameters=strict_parameters(
+        sql={"type": "string", "description": "Put double quotes round a column name that has spaces."},
+        decimal_mark={"enum": [".", ","]},
+        date_order={"enum": ["dmy", "mdy", "ymd"]},
+        skip_unreadable={"type": "boolean"},
+        skip_doubtful_rows={"type": "boolean"},
+        fill_down={"type": "boolean"},
+    ),
     timeout_seconds=180,
     read_only=True,
 )

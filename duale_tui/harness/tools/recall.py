@@ -7,7 +7,7 @@ from functools import partial
 from duale_tui.harness.history import History, HistorySegment
 from duale_tui.harness.resources import HarnessResources
 from duale_tui.harness.store import recall
-from duale_tui.harness.tools.tool import Invocation, Tool
+from duale_tui.harness.tools.tool import Invocation, Tool, strict_parameters
 from duale_tui.sdk.errors import ToolError
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
@@ -28,29 +28,18 @@ _SEARCH = ToolDefinition(
         "Search what earlier Tasks were asked and answered, and this Task's own full history. "
         "An empty query lists the latest Tasks."
     ),
-    parameters={
-        "type": "object",
-        "properties": {"query": {"type": "string", "description": "A few key words."}},
-        "required": ["query"],
-        "additionalProperties": False,
-    },
+    parameters=strict_parameters("query", query={"type": "string", "description": "A few key words."}),
     read_only=True,
 )
-_SEARCH_OWN = ToolDefinition(
-    name=_SEARCH.name, description="Search this Task's own full history.", parameters=_SEARCH.parameters, read_only=True
-)
+_SEARCH_OWN = _SEARCH.model_copy(update={"description": "Search this Task's own full history."})
 _READ = ToolDefinition(
     name="recall_read",
     description="Read in full what recall_search found, or a message that was shortened.",
-    parameters={
-        "type": "object",
-        "properties": {
-            "reference": {"type": "string"},
-            "offset": {"type": "integer", "minimum": 0, "description": "How many characters to skip."},
-        },
-        "required": ["reference"],
-        "additionalProperties": False,
-    },
+    parameters=strict_parameters(
+        "reference",
+        reference={"type": "string"},
+        offset={"type": "integer", "minimum": 0, "description": "How many characters to skip."},
+    ),
     read_only=True,
 )
 

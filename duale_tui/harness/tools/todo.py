@@ -8,10 +8,16 @@ from functools import partial
 
 from duale_tui.harness.history import HistoryEntry, HistorySegment
 from duale_tui.harness.store import tasks
-from duale_tui.harness.tools.tool import Invocation, Tool
+from duale_tui.harness.tools.tool import Invocation, Tool, strict_parameters
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.tools import ToolDefinition, ToolResult
 from duale_tui.storage.database import Database
+
+_ITEM = {
+    "type": "object",
+    "properties": {"text": {"type": "string", "maxLength": 500}, "done": {"type": "boolean"}},
+    "required": ["text"],
+}
 
 
 async def _replace_list(invocation: Invocation) -> ToolResult:
@@ -23,22 +29,7 @@ TODO = Tool(
     ToolDefinition(
         name="todo",
         description="Keep a private checklist for work of several steps. Each call replaces the whole list.",
-        parameters={
-            "type": "object",
-            "properties": {
-                "items": {
-                    "type": "array",
-                    "maxItems": 50,
-                    "items": {
-                        "type": "object",
-                        "properties": {"text": {"type": "string", "maxLength": 500}, "done": {"type": "boolean"}},
-                        "required": ["text"],
-                    },
-                }
-            },
-            "required": ["items"],
-            "additionalProperties": False,
-        },
+        parameters=strict_parameters("items", items={"type": "array", "maxItems": 50, "items": _ITEM}),
         read_only=True,
     ),
     _replace_list,

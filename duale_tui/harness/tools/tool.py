@@ -70,6 +70,11 @@ class Tool:
     """What the user is told by each Task that is offered it."""
 
 
+def strict_parameters(*required: str, **properties: dict[str, Any]) -> dict[str, Any]:
+    """Return the schema of a Tool that takes these arguments and no others."""
+    return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}
+
+
 class ToolSource(Protocol):
     """A set of Tools that come and go together, such as the Library's or the MCP Connections'."""
 

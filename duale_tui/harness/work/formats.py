@@ -10,11 +10,10 @@ import itertools
 import json
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 from xml.parsers import expat
 
-from markdown_it import MarkdownIt
-
+from duale_tui.documents.fences import fences_in
 from duale_tui.harness import problems
 from duale_tui.sdk.errors import DualeError, RefusedError
 from duale_tui.sdk.events import Answer
@@ -74,8 +73,8 @@ def _candidates(text: str, kind: str) -> list[str]:
     if _is_bare(whole, kind):
         return [whole]
     blocks = list(_fenced_blocks(text))
-    labelled = [block.code for block in blocks if block.language == kind]
-    unlabelled = [block.code for block in blocks if not block.language or block.is_all]
+    labelled = [code for language, code in blocks if language == kind]
+    unlabelled = [code for language, code in blocks if not language]
     if labelled or unlabelled:
         return labelled or unlabelled
     if kind == "json":
@@ -101,28 +100,15 @@ def _trimmed(text: str) -> str:
     return text.lstrip("\r\n").rstrip()
 
 
-class _FencedBlock(NamedTuple):
-    language: str
-    code: str
-    is_all: bool
-    """Whether the reply has nothing else."""
-
-
-def _fenced_blocks(text: str) -> Iterator[_FencedBlock]:
+def _fenced_blocks(text: str) -> Iterator[tuple[str, str]]:
+    """Yield the language and the code of each. A block that is all of the reply counts whatever its label says."""
     # Models open a fence at the end of the sentence that announces it, which Markdown does not allow.
     text = _FENCE_AFTER_COLON.sub(":\n", text.strip())
-    lines = re.split(r"(?<=\n)|(?<=\r)(?!\n)", text)
-    for token in MarkdownIt("zero").enable("fence").parse(text):
-        if token.type != "fence" or not token.map:
-            continue
-        first, end = token.map
-        # The lines as they were written, since the parser takes away indentation that YAML needs.
-        code = "".join(lines[first + 1 : end]).rstrip()
+    for fence in fences_in(text):
         # An indented fence may be a YAML string's own, and one that is not closed may have been cut off.
-        if code.endswith(token.markup) and not lines[first].startswith("  "):
-            label = token.info.strip().lower()
-            code = _trimmed(code.rstrip(token.markup[0]))
-            yield _FencedBlock(_LABELS.get(label, label), code, is_all=(first, end) == (0, len(lines)))
+        if fence.code_end < fence.end and not text.startswith("  ", fence.start):
+            label = "" if (fence.start, fence.end) == (0, len(text)) else fence.language.lower()
+            yield _LABELS.get(label, label), _trimmed(text[fence.code_start : fence.code_end])
 
 
 def _json_values(text: str) -> list[str]:

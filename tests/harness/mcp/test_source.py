@@ -218,7 +218,6 @@ anyio.run(main)
         {"url": "127.0.0.1/mcp"},
         {"command": "a", "headers": {"A": "b"}},
         {"url": "http://127.0.0.1/mcp", "headers": {"Authorization": f"{SECRET}\n"}},
-        {"command": "a", "timeout_seconds": 0},
         {"command": "a", "name": "../up"},
     ],
 )

@@ -133,11 +133,10 @@ _LASTING = re.compile(
 class RequestError(DualeError):
     """One request failed. A turn gives up after `attempts` of these, and waits at least `wait` seconds between."""
 
-    def __init__(
-        self, code: str, detail: str, advice: str, *, attempts: float = ONCE, wait: float = 0, status: int = 502
-    ) -> None:
+    def __init__(self, code: str, detail: str, advice: str, *, attempts: float = ONCE, status: int = 502) -> None:
         super().__init__(detail)
-        self.attempts, self.wait, self.status, self.detail = attempts, wait, status, detail
+        self.attempts, self.status, self.detail = attempts, status, detail
+        self.wait = 0.0
         self.complaint = ""
         """All that the server said, if it objected to the request's form. It is never shown."""
         self.may_be_about_images = False

@@ -14,7 +14,6 @@ from urllib.parse import parse_qsl
 from duale_tui.sdk.errors import DualeError, UsageError
 from duale_tui.text.redaction import secrets_among, without
 
-MAX_TIMEOUT = 3600
 _VARIABLE = re.compile(r"\$\{env:(\w+)(?::-([^}]*))?\}")
 
 
@@ -62,8 +61,6 @@ class Connection:
             return "has a setting that would be ignored: args and env go with command, and headers with url."
         if not all(text.isascii() and text.isprintable() for header in self.headers.items() for text in header):
             return "has a header with a line break or a character that is not ASCII."
-        if not 0 < self.timeout_seconds <= MAX_TIMEOUT:
-            return f"needs a timeout above 0 and at most {MAX_TIMEOUT:,} seconds."
         return None
 
     def denies(self, *names: str) -> bool:
