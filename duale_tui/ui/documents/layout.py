@@ -176,7 +176,7 @@ class DocumentPieces(TextSection):
             rows.append(text[text.rfind("\n", rule, end) + 1 : end][:MAX_TABLE_ROW])
         for row in rows:
             columns = columns.including(row)
-        return _Table(head, rule, end, columns.measured() if columns.unmeasured else columns)
+        return _Table(head, rule, end, columns)
 
     def _block_rows(self, start: int, end: int, width: int) -> list[Row]:
         """`end` is before the block's line break."""

@@ -125,7 +125,7 @@ class DocumentView(TextView, can_focus=True):
         self.jump(0)
 
     def action_end(self) -> None:
-        self.go_end()
+        self.jump(1)
 
     def _passage_marks(self, piece: int) -> list[Mark]:
         base, stretches = self.piece_start(piece), {"passage": self.passage, "quoted": self._quoted}

@@ -95,7 +95,7 @@ def counterpart(reading: float, here: list[float], there: list[float]) -> float:
 def _scanned(text: str, language: str | None) -> Markdown:
     section = Markdown()
     section.replace(text, language)
-    section.scan("middle")
+    section.scan(whole=True)
     return section
 
 

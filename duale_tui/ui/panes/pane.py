@@ -447,7 +447,7 @@ class TaskPane(Vertical, can_focus=True):
     async def action_end(self) -> None:
         self.alerts_box.scroll_end(animate=False)
         await self.select(self.transcript.turns[-1].entry.task_id)
-        self.answer.go_end()
+        self.answer.jump(1)
 
     async def action_step(self, step: int) -> None:
         if 0 <= (number := self.selected + step) < len(self.transcript.turns):

@@ -8,11 +8,12 @@ A replacement, as when the final answer takes the preview's place, mostly repeat
 kept every few thousand characters, and scanning resumes from the last one that the new text agrees with.
 """
 
-import re
 from collections import ChainMap
 from collections.abc import Iterable
 from itertools import accumulate
 from typing import NamedTuple
+
+from markdown_it.common.utils import normalizeReference
 
 from duale_tui.text.cleaning import StreamCleaner
 from duale_tui.ui.text.pieces import GAP, Kind, Piece
@@ -27,8 +28,6 @@ MAX_LINE = 8_000
 _CHECKPOINT_EVERY = 8_192
 PIECE_WEIGHT = 30
 """A piece weighs its characters and this many more, for its gap and short last row. Weight stands in for height."""
-_FENCES = ("```", "~~~")
-_FENCE_OR_BLOCK = re.compile(r"\n(?:(?P<fence>```|~~~)|\n(?=[^\W\d]|#))")
 
 
 class _Checkpoint(NamedTuple):
@@ -36,6 +35,7 @@ class _Checkpoint(NamedTuple):
 
     scanner: Scanner
     pieces: int
+    definitions: int
     line: str
     mid_line: bool
 
@@ -43,9 +43,9 @@ class _Checkpoint(NamedTuple):
 class ScannedAnswer:
     def __init__(self, language: str | None = None) -> None:
         self.language = language
-        self.references: ChainMap[str, str] = ChainMap({}, {})
+        self._defined: dict[str, str] = {}
+        self.references = ChainMap(self._defined, {})
         """Addresses by link label: first from settled pieces, then from the tail."""
-        self.references_version = 0
         self.starts = [0]
         """The weight that precedes each piece, and the end. It places the scrollbar without any layout."""
 
@@ -63,7 +63,6 @@ class ScannedAnswer:
         self._pieces: list[Piece] = []
         self._settled = 0
         self._tail = self._scanner
-        self._defined_in: dict[str, int] = {}
 
     def __len__(self) -> int:
         return len(self._pieces)
@@ -90,25 +89,6 @@ class ScannedAnswer:
     def is_behind(self) -> bool:
         return bool(self._pending)
 
-    def last_part(self, size: int) -> "ScannedAnswer | None":
-        """Return an answer of the last `size` characters or more, if this one is long and not scanned at all.
-
-        It starts at a block that seems to stand alone, and outside any fence. Only a scan can be sure of that.
-        """
-        if self._pieces or self.language or not 8 * size < self._size <= MAX_ANSWER:
-            return None
-        text = "".join(self._pending)
-        at = len(text) - 3 * size
-        fences = sum(f"\n{text}".count(f"\n{fence}", 0, at + 1) for fence in _FENCES)
-        for match in _FENCE_OR_BLOCK.finditer(text, at - 3, len(text) - size):
-            if match["fence"]:
-                fences += 1
-            elif fences % 2 == 0:
-                part = ScannedAnswer()
-                part.append(text[match.end() :])
-                return part
-        return None
-
     def scan(self, limit: int = MAX_ANSWER) -> None:
         """Bring the pieces up to date with the text taken in, or with its next `limit` characters."""
         if not self._pending:
@@ -123,7 +103,8 @@ class ScannedAnswer:
         at = 0
         while at < len(text):
             if not self._stretches or len(self._stretches[-1]) == _CHECKPOINT_EVERY:
-                self._checkpoints.append(_Checkpoint(self._scanner.fork(), self._settled, self._line, self._mid_line))
+                scanner, definitions = self._scanner.fork(), len(self._defined)
+                self._checkpoints.append(_Checkpoint(scanner, self._settled, definitions, self._line, self._mid_line))
                 self._stretches.append("")
             part = text[at : at + _CHECKPOINT_EVERY - len(self._stretches[-1])]
             self._stretches[-1] += part
@@ -136,32 +117,28 @@ class ScannedAnswer:
         at = 0
         for index, stretch in enumerate(self._stretches):
             if not text.startswith(stretch, at):
-                scanner, self._settled, self._line, self._mid_line = self._checkpoints[index]
+                scanner, self._settled, definitions, self._line, self._mid_line = self._checkpoints[index]
                 self._scanner = scanner.fork()
                 del self._stretches[index:], self._checkpoints[index:]
-                for label in [label for label, piece in self._defined_in.items() if piece >= self._settled]:
-                    del self._defined_in[label], self.references[label]
-                    self.references_version += 1
+                while len(self._defined) > definitions:
+                    self._defined.popitem()
                 break
             at += len(stretch)
         return text[at:]
 
     def _settle(self, text: str) -> None:
         *lines, last = (self._line + text).split("\n")
-        feed = self._scanner.feed
         for line in lines:
             if self._mid_line or len(line) > MAX_LINE:
                 self._scanner.extend(self._feed_long(line))
                 self._mid_line = False
             else:
-                feed(line)
+                self._scanner.feed(line)
         self._line = self._feed_long(last)
 
         pieces, self._scanner.pieces = self._scanner.pieces, []
-        for index, label, address in _definitions(pieces):
-            if label not in self._defined_in:
-                self._defined_in[label], self.references[label] = self._settled + index, address
-                self.references_version += 1
+        for label, address in _definitions(pieces):
+            self._defined.setdefault(label, address)
         self._add(pieces)
         self._settled = len(self._pieces)
 
@@ -186,10 +163,7 @@ class ScannedAnswer:
         if self._size > MAX_ANSWER:
             notice = f"Only the first {MAX_ANSWER:,} characters are shown. Copy or export the answer to read it all."
             tail.pieces.append(Piece(Kind.NOTICE, notice, joint=GAP))
-        references = {label: address for _, label, address in _definitions(tail.pieces)}
-        if references != self.references.maps[1]:
-            self.references.maps[1] = references
-            self.references_version += 1
+        self.references.maps[1] = dict(_definitions(tail.pieces))
         self._add(tail.pieces)
 
     def _add(self, pieces: list[Piece]) -> None:
@@ -197,10 +171,7 @@ class ScannedAnswer:
         self.starts[-1:] = accumulate([len(piece.text) + PIECE_WEIGHT for piece in pieces], initial=self.starts[-1])
 
 
-def _definitions(pieces: Iterable[Piece]) -> list[tuple[int, str, str]]:
-    """Return the index, label and address of each link definition. Labels are folded as markdown-it folds them."""
-    return [
-        (index, " ".join(piece.text[1 : piece.text.index("]")].split()).lower().upper(), piece.info)
-        for index, piece in enumerate(pieces)
-        if piece.info and piece.kind is Kind.DEFINITION
-    ]
+def _definitions(pieces: Iterable[Piece]) -> list[tuple[str, str]]:
+    """Return the label and the address of each link definition."""
+    definitions = (piece for piece in pieces if piece.kind is Kind.DEFINITION and piece.info)
+    return [(normalizeReference(piece.text[1 : piece.text.index("]")]), piece.info) for piece in definitions]

@@ -56,7 +56,7 @@ async def find(sections: Sequence[TextSection], query: str, since: Place) -> lis
 
     for section in sections:
         if section.is_behind:
-            section.scan("middle")
+            section.scan(whole=True)
     pieces = [(number, piece) for number, section in enumerate(sections) for piece in range(len(section))]
     pieces.sort(key=lambda each: each < since[:2])
 

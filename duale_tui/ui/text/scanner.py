@@ -20,7 +20,6 @@ an item can be read differently, and so can a table head that starts with a bloc
 import re
 import sys
 from copy import copy
-from functools import lru_cache
 
 from duale_tui.text.markdown import OpenFormula, open_formula
 from duale_tui.ui.text.pieces import (
@@ -48,8 +47,6 @@ _HEADING = re.compile(r"(#{1,6})(?: |$)")
 # CommonMark takes one dash too, but every streamed bullet would then flash the line above it as a heading.
 _UNDERLINE = re.compile(r"(?:=+|--+) *$")
 _DEFINITION = re.compile(r"""\[(?!\^| *\])[^\[\]]+\]: *+<?([^\s<>]+)>?(?: +(?:"[^"]*"|'[^']*'|\([^()]*\)))? *$""")
-
-_measured = lru_cache(maxsize=64)(Columns.measured)
 
 
 class Scanner:
@@ -88,14 +85,11 @@ class Scanner:
         return fork
 
     def columns(self, table: int) -> Columns | None:
-        columns = self._columns if table == self._table else self._tables[table]
-        return columns and _measured(columns)
+        return self._columns if table == self._table else self._tables[table]
 
     def feed(self, raw: str) -> None:
         """Take a line, without its newline."""
-        # The short way for most lines of code: in an unindented fence, a line without its marks cannot close it.
-        in_plain_fence = self._fence and not self._path and not self._fence_indent
-        if self._verbatim or (in_plain_fence and self._fence not in raw):
+        if self._verbatim:
             self._grow(raw)
             return
         line = raw.expandtabs(4) if "\t" in raw else raw
@@ -196,6 +190,7 @@ class Scanner:
             return
         inside = kept == len(self._path)
         formula = open_formula(body) if indent < 4 and self._kind is not Kind.TABLE_ROW else None
+        definition = _DEFINITION.match(body)
         if formula:
             lead = body[: formula.start].rstrip()
             if lead:  # the words before the formula are taken as a line of their own
@@ -215,7 +210,7 @@ class Scanner:
             self._continues = self._table_has_rows
             self._table_has_rows = True
             self._emit(Kind.TABLE_ROW, body, self._table)
-        elif body[0] == "[" and (definition := _DEFINITION.match(body)):
+        elif definition:
             self._begin(kept, Kind.DEFINITION, apart=self._kind is not Kind.DEFINITION)
             self._info = definition[1]
             self._emit(Kind.DEFINITION, body.rstrip())

@@ -7,16 +7,14 @@ finding and selecting need, so a new kind of text only has to implement `TextSec
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from itertools import accumulate
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple
 
-from duale_tui.ui.text.answer import PIECE_WEIGHT, ScannedAnswer
+from duale_tui.ui.text.answer import MAX_ANSWER, PIECE_WEIGHT, ScannedAnswer
 from duale_tui.ui.text.layout import copied_markers, copied_text, has_gap, lay_out
 from duale_tui.ui.text.runs import Roles, Row, Run, on_ground, text_of, width_of, wrap
+from duale_tui.ui.text.styling import references_in
 
-ReadFrom: TypeAlias = Literal["start", "end", "middle"]
-
-_LAST_PART_SIZE = 8_000
-_SCANNED_AT_ONCE = 16_000
+_SCANNED_AT_ONCE = 32_000
 
 
 class Mark(NamedTuple):
@@ -51,8 +49,8 @@ class TextSection(ABC):
         """Whether it holds text that is not yet in its pieces."""
         return False
 
-    def scan(self, read_from: ReadFrom) -> None:  # noqa: B027 - only a section that can be behind has work to do
-        """Make pieces of that text. From the start or the end, a long text takes several calls."""
+    def scan(self, *, whole: bool) -> None:  # noqa: B027 - only a section that can be behind has work to do
+        """Make pieces of that text. Unless `whole`, a long text takes several calls."""
 
     @abstractmethod
     def layout_key(self, index: int) -> Hashable:
@@ -84,19 +82,14 @@ class Markdown(TextSection):
         super().__init__(aside=aside)
         self.answer = ScannedAnswer()
         self._roles = roles
-        # A long answer opens on its last part alone, while the whole is scanned here a part at a time.
-        self._whole: ScannedAnswer | None = None
 
     def append(self, text: str) -> None:
         """Take more streamed text, as it came."""
         self.answer.append(text)
-        if self._whole is not None:
-            self._whole.append(text)
         self.on_change()
 
     def replace(self, text: str, language: str | None = None) -> None:
         """Take the whole text afresh. With a `language` it is code, not Markdown."""
-        self._take_whole()
         if language != self.answer.language or not text:
             self.answer = ScannedAnswer(language)
         if text:
@@ -111,27 +104,14 @@ class Markdown(TextSection):
 
     @property
     def is_behind(self) -> bool:
-        return self._whole is not None or self.answer.is_behind
+        return self.answer.is_behind
 
-    def scan(self, read_from: ReadFrom) -> None:
-        if read_from != "end":
-            self._take_whole()
-        elif self._whole is not None:
-            self._whole.scan(_SCANNED_AT_ONCE)
-            if not self._whole.is_behind:
-                self._take_whole()
-        else:
-            last_part = self.answer.last_part(_LAST_PART_SIZE)
-            if last_part is not None:
-                self._whole, self.answer = self.answer, last_part
-        if read_from == "start":
-            self.answer.scan(_SCANNED_AT_ONCE)
-        else:
-            self.answer.scan()
+    def scan(self, *, whole: bool) -> None:
+        self.answer.scan(MAX_ANSWER if whole else _SCANNED_AT_ONCE)
 
     def layout_key(self, index: int) -> Hashable:
         answer, piece = self.answer, self.answer[index]
-        references = (id(answer), answer.references_version) if "[" in piece.text else None
+        references = references_in(piece.text, answer.references)
         return piece, has_gap(answer, index), answer.columns(piece), references, self._roles
 
     def lay_out(self, index: int, width: int) -> list[Row]:
@@ -151,10 +131,6 @@ class Markdown(TextSection):
 
     def markers(self, index: int) -> str:
         return copied_markers(self.answer[index])
-
-    def _take_whole(self) -> None:
-        if self._whole is not None:
-            self.answer, self._whole = self._whole, None
 
 
 class Note(NamedTuple):

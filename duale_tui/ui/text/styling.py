@@ -50,19 +50,23 @@ def inline_runs(source: str, references: Mapping[str, str], roles: Roles = ()) -
     source = source.strip(" \t\n")
     if not _MARKUP.search(source):
         return [Run(source, roles)]
-    labels = map(normalizeReference, _LABEL.findall(source))
-    used = tuple((label, references[label]) for label in labels if label in references)
-    return [*_parsed(source, used, roles)]
+    return [*_parsed(source, references_in(source, references), roles)]
+
+
+def references_in(source: str, references: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+    """Return the label and the address of each link definition that `source` may use."""
+    labels = map(normalizeReference, _LABEL.findall(source)) if references else ()
+    return tuple((label, references[label]) for label in labels if label in references)
 
 
 @lru_cache(maxsize=512)  # what four panes show, so that a new width only wraps it again
 def _parsed(source: str, references: tuple[tuple[str, str], ...], roles: Roles) -> Sequence[Run]:
     parser = _parser(linkify="://" in source)
     used = {label: {"href": parser.normalizeLink(address), "title": ""} for label, address in references}
-    return token_runs(parser.parseInline(source, {"references": used})[0].children or [], roles)
+    return _token_runs(parser.parseInline(source, {"references": used})[0].children or [], roles)
 
 
-def token_runs(tokens: Sequence[Token], roles: Roles = ()) -> list[Run]:
+def _token_runs(tokens: Sequence[Token], roles: Roles = ()) -> list[Run]:
     """Return the runs for markdown-it's inline tokens."""
     runs: list[Run] = []
     opened: list[tuple[Token, int]] = []
@@ -77,7 +81,7 @@ def token_runs(tokens: Sequence[Token], roles: Roles = ()) -> list[Run]:
             else:
                 roles = roles[:-1]
         elif token.type == "image":
-            caption = token_runs(token.children or [], roles)
+            caption = _token_runs(token.children or [], roles)
             runs += [Run("Image: ", (*roles, "muted")), *_link(caption, token, roles)]
         else:
             # An entity such as `&#x202E;` can spell a character that was cleaned out of the source.
@@ -96,7 +100,8 @@ def _link(label: list[Run], token: Token, roles: Roles) -> Iterator[Run]:
         yield Run(" (", (*roles, "muted"))
         yield Run(address, (*roles, "muted"), url)
         yield Run(")", (*roles, "muted"))
-    if title := token.attrs.get("title"):
+    title = token.attrs.get("title")
+    if title:
         yield Run(f' "{clean(str(title))}"', (*roles, "muted"))
 
 

@@ -4,7 +4,7 @@ Each row is laid out alone, so that a table of any length costs only the rows in
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import zip_longest
 from typing import NamedTuple
@@ -16,7 +16,6 @@ from duale_tui.ui.text.runs import Row, Run, styled, text_of, width_of, wrap
 MAX_COLUMNS = 64
 
 _SEPARATOR = " │ "
-_BATCH = 64
 _MAX_UNBROKEN_WORD = 14
 _PIPE = re.compile(r"(?<!\\)\|")
 _DELIMITER = re.compile(r":?-+:?")
@@ -25,8 +24,6 @@ _DELIMITER = re.compile(r":?-+:?")
 def split_cells(row: str, count: int = MAX_COLUMNS + 1) -> list[str]:
     """Return at most `count` cells. The last keeps any excess, which GitHub's tables would drop."""
     row = row.strip().removeprefix("|")
-    if "\\|" not in row:
-        return [cell.strip() for cell in row.removesuffix("|").split("|", count - 1)]
     cells = _PIPE.split(row if row.endswith("\\|") else row.removesuffix("|"))
     if len(cells) > count:
         cells[count - 1 :] = ["|".join(cells[count - 1 :])]
@@ -38,7 +35,6 @@ class Columns(NamedTuple):
     delimiters: tuple[str, ...]
     widest: tuple[int, ...]
     longest_word: tuple[int, ...]
-    unmeasured: tuple[str, ...] = ()
 
     @classmethod
     def parse(cls, head: str, delimiter_row: str) -> "Columns | None":
@@ -49,23 +45,15 @@ class Columns(NamedTuple):
         if not len(titles) == len(delimiters) <= MAX_COLUMNS or not all(map(_DELIMITER.fullmatch, delimiters)):
             return None
         least = (1,) * len(titles)
-        return cls(tuple(titles), tuple(delimiters), least, least, (head,))
+        return cls(tuple(titles), tuple(delimiters), least, least).including(head)
 
     def including(self, row: str) -> "Columns":
-        """Return these columns with one more row. Most tables are never in view, so measuring waits for a batch."""
-        columns = Columns(self.titles, self.delimiters, self.widest, self.longest_word, (*self.unmeasured, row))
-        return columns.measured() if len(columns.unmeasured) == _BATCH else columns
-
-    def measured(self) -> "Columns":
-        """Return these columns widened for every row. Cells count as typed, since parsing them all costs too much."""
+        """Return these columns widened for a row. Cells count as typed, since parsing them all costs too much."""
         widest, longest_word = list(self.widest), list(self.longest_word)
-        rows = [split_cells(row.replace("**", ""), len(self.titles)) for row in self.unmeasured]
-        for column, cells in enumerate(zip_longest(*rows, fillvalue="")):
-            text = " ".join(cells)
-            measure: Callable[[str], int] = len if text.isascii() else cell_len
-            widest[column] = max(widest[column], *map(measure, cells))
-            longest_word[column] = max(longest_word[column], *map(measure, text.split(" ")))
-        return Columns(self.titles, self.delimiters, tuple(widest), tuple(longest_word))
+        for column, cell in enumerate(split_cells(row.replace("**", ""), len(self.titles))):
+            widest[column] = max(widest[column], cell_len(cell))
+            longest_word[column] = max(longest_word[column], *map(cell_len, cell.split(" ")))
+        return self._replace(widest=tuple(widest), longest_word=tuple(longest_word))
 
 
 def table_rows(

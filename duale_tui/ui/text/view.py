@@ -63,11 +63,6 @@ class TextView(LineView, can_focus=False):
         self._catch_up_timer: asyncio.TimerHandle | None = None
 
     @property
-    def following(self) -> bool:
-        """Whether the view keeps to the end as text arrives."""
-        return self.viewport.following
-
-    @property
     def margin_widths(self) -> tuple[int, int]:
         """The cells left and right of the text. The scrollbar has the last one on the right."""
         return 1, 1
@@ -100,9 +95,6 @@ class TextView(LineView, can_focus=False):
     def scroll_pages(self, pages: int) -> None:
         self.scroll_rows(pages * max(1, self.outer_size.height - 1))
 
-    def go_end(self) -> None:
-        self.jump(1)
-
     def jump(self, fraction: float) -> None:
         self.viewport.jump(fraction)
         self.moved()
@@ -127,7 +119,8 @@ class TextView(LineView, can_focus=False):
         self.scroll_rows(-WHEEL_ROWS)
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
-        if event.x == self.outer_size.width - 1 and (thumb := self.viewport.thumb()):
+        thumb = self.viewport.thumb()
+        if thumb and event.x == self.outer_size.width - 1:
             self._dragging_thumb = True
             self.screen.clear_selection()
             self.capture_mouse()

@@ -13,13 +13,13 @@ without any layout.
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
 from duale_tui.ui.text.runs import Row, start_of
-from duale_tui.ui.text.sections import ReadFrom, TextSection
+from duale_tui.ui.text.sections import TextSection
 
 _SPARE_LAYOUTS = 64
 
@@ -85,7 +85,7 @@ class Viewport:
 
     def update(self, width: int, height: int) -> None:
         """Take in new text, and fill `shown` for a view of this size."""
-        self._take_changes(self._read_from)
+        self._take_changes()
         resized = width != self.width
         self.width, self.height = width, height
         self.shown = []
@@ -108,15 +108,14 @@ class Viewport:
         """Go to a place between the top (0) and the last page (1)."""
         if fraction >= 1:
             self.following, self._framed = True, None
+            return
+        self._catch_up()
+        if self.shown:
+            target = max(0.0, fraction) * self._weight_before(self._last_page())
+            place = bisect_right(self._section_starts, target) - 1
+            self.go_to(self._filled[place], target - self._section_starts[place])
         elif not self.width:
             self.start_at(0)
-        elif self.shown:
-            self._catch_up()
-            if not self.shown:
-                return
-            target, before = max(0.0, fraction) * self._weight_before(self._last_page()), self._section_starts
-            place = bisect_right(before, target) - 1
-            self.go_to(self._filled[place], target - before[place])
 
     def start_at(self, section: int) -> None:
         """Hold the view at a section's first row. It needs no layout, so the section's text may come later."""
@@ -160,7 +159,7 @@ class Viewport:
 
     def rows_up_to(self, limit: int) -> int:
         """Return how many rows all the text takes at the present width, counting no further than `limit`."""
-        self._take_changes(self._read_from)
+        self._take_changes()
         at = (self._filled[0], 0) if self._filled and self.width else None
         rows = 0
         while at and rows < limit:
@@ -176,7 +175,8 @@ class Viewport:
         start, end = self._weight_before(self.top), self._weight_before(last._replace(row=last.row + 1))
         return scrollbar_thumb(self.height, start, end - start, self._section_starts[-1])
 
-    def _take_changes(self, read_from: Callable[[int], ReadFrom]) -> None:
+    def _take_changes(self, *, whole: bool = False) -> None:
+        """Scan a part of any new text, or all of it where the reader has stopped within or below it."""
         for number in range(len(self._lengths), len(self.sections)):
             self.sections[number].on_change = partial(self._changed.add, number)
             self._changed.add(number)
@@ -186,22 +186,18 @@ class Viewport:
         for number in [*self._changed]:
             section = self.sections[number]
             if section.is_behind:
-                section.scan(read_from(number))
+                is_passed = not self.following and self._held > RowPosition(number)
+                section.scan(whole=whole or is_passed)
             if not section.is_behind:
                 self._changed.remove(number)
             self._lengths[number] = section.starts[-1]
         self._filled = [number for number, length in enumerate(self._lengths) if length]
         self._section_starts = [*accumulate(filter(None, self._lengths), initial=0)]
 
-    def _read_from(self, section: int) -> ReadFrom:
-        if self.following:
-            return "end"
-        return "start" if self._held <= RowPosition(section) else "middle"
-
     def _catch_up(self) -> None:
         """Scan all that there is, and take in whatever has changed since the last update."""
         if self.width:
-            self._take_changes(lambda _: "middle")
+            self._take_changes(whole=True)
             self.update(self.width, self.height)
 
     def _hold(self, position: RowPosition) -> None:
@@ -284,11 +280,13 @@ class Viewport:
 
     def _step(self, start: RowPosition, rows: int) -> RowPosition:
         at, row = start[:2], start.row + rows
-        while row < 0 and (before := self._neighbour(*at, -1)):
-            at, row = before, row + len(self._rows(*before))
-        while row >= (height := len(self._rows(*at))) and (after := self._neighbour(*at, 1)):
-            at, row = after, row - height
-        return RowPosition(*at, max(0, min(row, height - 1)))
+        while not 0 <= row < len(self._rows(*at)):
+            neighbour = self._neighbour(*at, -1 if row < 0 else 1)
+            if neighbour is None:
+                return RowPosition(*at, 0 if row < 0 else len(self._rows(*at)) - 1)
+            row += len(self._rows(*neighbour)) if row < 0 else -len(self._rows(*at))
+            at = neighbour
+        return RowPosition(*at, row)
 
     def _weight_before(self, position: RowPosition) -> float:
         place = bisect_right(self._filled, position.section) - 1

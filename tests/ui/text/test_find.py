@@ -15,7 +15,7 @@ START = Place(0, 0, 0)
 def answer(text):
     section = Markdown()
     section.replace(text)
-    section.scan("middle")
+    section.scan(whole=True)
     return section
 
 

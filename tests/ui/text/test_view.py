@@ -77,10 +77,10 @@ async def test_it_follows_then_holds_through_completion_then_follows_again():
     async with showing("") as (view, _):
         text_in(view).append(ITEMS)
         view.sync()
-        assert (lines(view)[-1], view.following, thumb(view)) == (" • item 99", True, [9])
+        assert (lines(view)[-1], view.viewport.following, thumb(view)) == (" • item 99", True, [9])
         view.scroll_pages(-1)
         held = lines(view)
-        assert (held[-1], view.following) == (" • item 90", False)
+        assert (held[-1], view.viewport.following) == (" • item 90", False)
         text_in(view).append("- more\n" * 50)
         view.sync()
         assert lines(view) == held
@@ -89,16 +89,16 @@ async def test_it_follows_then_holds_through_completion_then_follows_again():
         assert lines(view) == held
         view.jump(0)
         assert (lines(view)[0], thumb(view)) == (" • item 0", [0])
-        view.go_end()
-        assert (lines(view)[-1], view.following) == (" The end.", True)
+        view.jump(1)
+        assert (lines(view)[-1], view.viewport.following) == (" The end.", True)
 
 
 async def test_the_wheel_scrolls_and_the_end_follows_again():
     async with showing(ITEMS) as (view, pilot):
         await mouse(pilot, events.MouseScrollUp, 5, 5)
-        assert (lines(view)[-1], view.following) == (" • item 96", False)
+        assert (lines(view)[-1], view.viewport.following) == (" • item 96", False)
         await mouse(pilot, events.MouseScrollDown, 5, 5)
-        assert (lines(view)[-1], view.following) == (" • item 99", True)
+        assert (lines(view)[-1], view.viewport.following) == (" • item 99", True)
 
 
 async def test_dragging_the_thumb_scrolls_and_selects_nothing():
@@ -107,7 +107,7 @@ async def test_dragging_the_thumb_scrolls_and_selects_nothing():
         await drag(pilot, (39, 0), (30, 3), (30, 5))
         assert (thumb(view), view.screen.get_selected_text()) == ([5], None)
         await drag(pilot, (39, 5), (39, 9))
-        assert view.following
+        assert view.viewport.following
         assert pilot.app.mouse_captured is None
 
 

@@ -52,9 +52,13 @@ def counting_lines():
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_frame_does_the_same_work_however_much_is_held(shape, size):
     start, unit = SHAPES[shape]
+    viewport = Viewport([sections.Markdown()])
+    text_in(viewport).replace(start + unit * (size // len(unit)), None)
     with counting_layouts() as layouts:
-        viewport = opened(start + unit * (size // len(unit)))
-        assert 0 < layouts.call_count <= 2 * HEIGHT
+        while not viewport.shown or viewport.is_catching_up:
+            layouts.reset_mock()
+            viewport.update(40, HEIGHT)
+            assert layouts.call_count <= 2 * HEIGHT
         for _ in range(60):
             layouts.reset_mock()
             with counting_lines() as scanned:
@@ -70,7 +74,7 @@ def test_a_frame_does_the_same_work_however_much_is_held(shape, size):
             assert layouts.call_count <= HEIGHT + 1
 
 
-def test_a_long_answer_shows_its_end_before_the_rest_is_scanned():
+def test_a_long_answer_that_is_followed_is_scanned_a_part_at_a_time():
     text = ("Words.\n\n```\n" + "code\n\n" * 300 + "```\n\n") * 200
     viewport = Viewport([sections.Markdown()])
     text_in(viewport).append(text)
@@ -78,11 +82,9 @@ def test_a_long_answer_shows_its_end_before_the_rest_is_scanned():
         viewport.update(40, HEIGHT)
     assert scanned.call_count < text.count("\n") / 5
     text_in(viewport).append("More.")
-    early = lines(viewport)
     assert viewport.is_catching_up
-    assert early == lines(opened(text + "More."))
     viewport.scroll(-1)
-    assert lines(viewport)[1:] == early[:-1]
+    assert lines(viewport)[1:] == lines(opened(text + "More."))[:-1]
     assert (len(text_in(viewport).answer), text_in(viewport).answer[-1].text) == (len(streamed(text)) + 1, "More.")
 
 
