@@ -74,6 +74,15 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
 
     REGION = "Library"
     HELP = "Type to search the names and the text of the documents that this identity may read. No Task is started."
+    LIST_HINTS = ["reading.read", "reading.back", "library.not_read", "library.ask", "library.table"]
+    DOCUMENT_HINTS = [
+        "reading.back",
+        "document.find",
+        "library.ask",
+        "document.system",
+        "reading.next",
+        "reading.previous",
+    ]
     DEFAULT_CSS = """
     LibraryScreen #side Field, LibraryScreen #side Field:focus {
         background: $foreground 10%; padding: 0 1; margin-bottom: 1;
@@ -102,7 +111,8 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
         """What was searched for to give `_matches`."""
         self._revision = 0
         """The Library's revision at that search."""
-        self._is_searching = self._only_unread = False
+        self._searching = anyio.Lock()
+        self._only_unread = False
 
     @property
     def list_focus(self) -> Widget:
@@ -119,18 +129,6 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
 
     def above_the_list(self) -> ComposeResult:
         yield self.field
-
-    def hints(self, *, reading: bool) -> list[str]:
-        if reading:
-            return [
-                "reading.back",
-                "document.find",
-                "library.ask",
-                "document.system",
-                "reading.next",
-                "reading.previous",
-            ]
-        return ["reading.read", "reading.back", "library.not_read", "library.ask", "library.table"]
 
     def on_mount(self) -> None:
         self._library.start_indexing()
@@ -166,25 +164,17 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
 
     @on(Input.Changed)
     def _search_soon(self) -> None:
-        if not self._is_searching:
-            self._is_searching = True
-            in_background(self, self._search)
+        in_background(self, self._search)
 
     async def _search(self) -> None:
-        """One search at a time, and then another if more has been typed."""
-        try:
-            if self._library.revision != self._revision:
-                await self._search_for(self.field.value.strip())
-            while self.field.value.strip() != self._words:
-                await self._search_for(self.field.value.strip())
-        finally:
-            self._is_searching = False
-
-    async def _search_for(self, words: str) -> None:
-        is_new = words != self._words
-        self._revision = self._library.revision
-        self._matches = await self._library.search(words, limit=MAX_PASSAGES, unfinished=True) if words else ()
-        self._words = words
+        """One search at a time, for whatever has been typed by its turn."""
+        async with self._searching:
+            words, revision = self.field.value.strip(), self._library.revision
+            if (words, revision) == (self._words, self._revision):
+                return
+            self._matches = await self._library.search(words, limit=MAX_PASSAGES, unfinished=True) if words else ()
+            is_new = words != self._words
+            self._words, self._revision = words, revision
         if is_new:
             self.relist()
         elif words:

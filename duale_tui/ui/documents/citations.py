@@ -11,8 +11,6 @@ from duale_tui.sdk.state import TaskState
 
 _MAX_BEFORE, _MAX_AFTER = 60, 200
 """How far from a document's name, on the same line, its clause or page is looked for."""
-_MAX_LIST = 2_000
-"""How far below it, if the name heads a list of places."""
 _MIN_PARAGRAPH = 20
 """A shorter paragraph could be part of a quotation by chance."""
 
@@ -85,14 +83,7 @@ def _named(sources: list[Source], text: str, start: int, end: int) -> _Mention:
     place = _place_in(source, after)
     if place or _place_in(source, before):
         return _Mention(start, end + after.find(place) + len(place), source, is_exact=True)
-    return _Mention(start, end, _first_listed(sources, text[end : end + _MAX_LIST]), is_exact=False)
-
-
-def _first_listed(sources: list[Source], text: str) -> Source:
-    """Return the source whose heading comes first in `text`, or else the first that was retrieved."""
-    headings = {source: source.place.rpartition(" › ")[2] for source in sources}
-    listed = [source for source, heading in headings.items() if heading and heading in text]
-    return min(listed, key=lambda source: text.find(headings[source]), default=sources[0])
+    return _Mention(start, end, sources[0], is_exact=False)
 
 
 def _place_in(source: Source, text: str) -> str:
@@ -100,6 +91,7 @@ def _place_in(source: Source, text: str) -> str:
     heading = source.place.rpartition(" › ")[2]
     forms = [source.place, heading, *heading.split(", "), *re.findall(r"^\d+(?:\.\d+)*", heading)]
     for form in filter(None, forms):
-        if match := re.search(rf"(?<![\w.]){re.escape(form)}(?!\w|\.\d)", text, re.IGNORECASE):
+        match = re.search(rf"(?<![\w.]){re.escape(form)}(?!\w|\.\d)", text, re.IGNORECASE)
+        if match:
             return match[0]
     return ""

@@ -44,10 +44,13 @@ class _Contents(NamedTuple):
 
 
 class ReadingScreen(LeanScreen[T | None]):
-    """Subclasses give `rows`, `library` and `hints`, and call `relist` when the rows would differ."""
+    """Subclasses give `rows` and `library`, and call `relist` when the rows would differ."""
 
     REGION: ClassVar[str]
     HELP: ClassVar[str]
+    LIST_HINTS: ClassVar[list[str]]
+    DOCUMENT_HINTS: ClassVar[list[str]]
+    """The ids of the bindings for the footer, those that matter most first."""
     DEFAULT_CSS = """
     ReadingScreen {
         background: $background; overflow: hidden;
@@ -91,10 +94,6 @@ class ReadingScreen(LeanScreen[T | None]):
         return self.items
 
     def rows(self, width: int) -> Iterator[ListRow]:
-        raise NotImplementedError
-
-    def hints(self, *, reading: bool) -> list[str]:
-        """Return the ids of the bindings for the footer, those that matter most first."""
         raise NotImplementedError
 
     async def library(self) -> Library:
@@ -194,7 +193,9 @@ class ReadingScreen(LeanScreen[T | None]):
 
     @on(FindBar.Closed)
     def _draw_hints(self) -> None:
-        viewer, names = self.viewer, self.hints(reading=self._reading)
+        viewer, names = self.viewer, self.DOCUMENT_HINTS if self._reading else self.LIST_HINTS
+        if self.items.item is None:
+            names = [name for name in names if name != "reading.read"]
         if self._reading and viewer.find_bar.has_focus_within:
             names = ["reading.back"]
         elif self._reading and viewer.find_bar.display:
@@ -220,8 +221,9 @@ class ReadingScreen(LeanScreen[T | None]):
 
     def action_copy(self) -> None:
         document, passage = self.viewer.document, self.viewer.view.passage
-        if text := self.get_selected_text():
-            copy(self, text, "the selection")
+        selected = self.get_selected_text()
+        if selected:
+            copy(self, selected, "the selection")
         elif document and passage:
             cited = citation(document.source(*passage))
             words = document.text[slice(*passage)].strip()

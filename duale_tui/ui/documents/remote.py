@@ -125,7 +125,6 @@ class RemoteLibraryView(Dialog[None]):
         self._files: dict[str, FileProgress] | None = None
         """Set while an upload, or its result, is shown."""
         self._activity = self._fault = ""
-        self._upload_changed = False
 
     def body(self) -> ComposeResult:
         yield Static(id="heading")
@@ -134,7 +133,7 @@ class RemoteLibraryView(Dialog[None]):
         yield Static(id="keys", markup=False)
 
     def on_mount(self) -> None:
-        self.set_interval(0.1, self._show_upload_if_changed)
+        self.set_interval(0.1, self._follow_upload)
         self.action_reload()
 
     def action_reload(self) -> None:
@@ -250,13 +249,12 @@ class RemoteLibraryView(Dialog[None]):
         files = self._files = {}
 
         def report(progress: FileProgress) -> None:
-            files[progress.name], self._upload_changed = progress, True
+            files[progress.name] = progress
 
         self._library = await libraries.add(name, sources, report)
 
-    def _show_upload_if_changed(self) -> None:
-        if self._upload_changed:
-            self._upload_changed = False
+    def _follow_upload(self) -> None:
+        if self._is_uploading:
             self._show()
 
     def _show(self) -> None:

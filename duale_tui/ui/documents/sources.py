@@ -52,6 +52,15 @@ class SourcesScreen(ReadingScreen[None]):
         "The passages that this Task and the work that it inherits retrieved, and the quotations of its answer. "
         f"{QUOTATIONS_MEAN}"
     )
+    LIST_HINTS = ["reading.read", "reading.back"]
+    DOCUMENT_HINTS = [
+        "reading.back",
+        "reading.next",
+        "reading.previous",
+        "document.find",
+        "document.system",
+        "reading.copy",
+    ]
 
     def __init__(
         self, workspace: Workspace, state: TaskState, library: Library | None, first: Source | None, title: str
@@ -67,18 +76,6 @@ class SourcesScreen(ReadingScreen[None]):
     async def library(self) -> Library:
         return self._library or await self._workspace.backends.library(self._state.origin)
 
-    def hints(self, *, reading: bool) -> list[str]:
-        if reading:
-            return [
-                "reading.back",
-                "reading.next",
-                "reading.previous",
-                "document.find",
-                "document.system",
-                "reading.copy",
-            ]
-        return ["reading.read", "reading.back"] if self.items.item else ["reading.back"]
-
     def on_mount(self) -> None:
         self.side.border_title = "Sources"
         self._unsubscribe = self._workspace.tasks.subscribe(on_change=lambda: self.call_next(self._follow_task))
@@ -93,9 +90,8 @@ class SourcesScreen(ReadingScreen[None]):
         listed = len(sources), quotations, state.ended
         if listed == self._listed:
             return
-        items = [self._item_of(quotation) for quotation in quotations] + [
-            ListedItem(each.document, each) for each in sources
-        ]
+        items = [self._item_of(quotation) for quotation in quotations]
+        items += [ListedItem(source.document, source) for source in sources]
         first = next((item for item in items if self._first and self._first == (item.quoted or item.passage)), None)
         self._listed, self._first = listed, None
         self.relist(first or self.items.item)
@@ -122,22 +118,22 @@ class SourcesScreen(ReadingScreen[None]):
             yield from self._quotation_rows(state.quotations.quotations, width)
             if state.quotations.caveat:
                 yield from [*paragraph(state.quotations.caveat, width, "doubt"), ListRow()]
-        own = {source.stretch for source in state.trace.sources}
-        inherited = [source for source in state.sources if source.stretch not in own]
-        if state.sources:  # The one count, which is also the pane's.
-            yield from [
-                heading_row("Retrieved", counted(len(state.sources), "source")),
-                ListRow(),
-            ]
-        for sources in ([source for source in state.sources if source.stretch in own], inherited):
-            if sources and sources is inherited:
-                yield from [ListRow((styled("Retrieved by earlier work", "strong"),)), ListRow()]
-            order = {name: index for index, name in enumerate(dict.fromkeys(each.document for each in sources))}
-            by_document = sorted(sources, key=lambda each: order[each.document])
-            yield from passage_rows(((source, self._excerpt(source)) for source in by_document), width)
         if not state.sources:
             when = "" if state.ended else " so far"
             yield from paragraph(f"No passage was retrieved from the Library{when}.", width, "plain")
+            return
+        yield from [heading_row("Retrieved", counted(len(state.sources), "source")), ListRow()]
+        own = {source.stretch for source in state.trace.sources}
+        yield from self._source_rows([source for source in state.sources if source.stretch in own], width)
+        inherited = [source for source in state.sources if source.stretch not in own]
+        if inherited:
+            yield from [heading_row("Retrieved by earlier work"), ListRow()]
+            yield from self._source_rows(inherited, width)
+
+    def _source_rows(self, sources: list[Source], width: int) -> Iterator[ListRow]:
+        documents = [source.document for source in sources]
+        by_document = sorted(sources, key=lambda source: documents.index(source.document))
+        return passage_rows(((source, self._excerpt(source)) for source in by_document), width)
 
     def _excerpt(self, source: Source) -> str:
         allowed = self._library is None or self._library.permits(source.document)

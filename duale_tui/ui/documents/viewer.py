@@ -206,7 +206,8 @@ class Viewer(Vertical):
         """Name the clause or page of the match or passage in view, or else of the top row, and how far down it is."""
         top, bottom = self.view.in_view
         stretches = [self.view.passage] if self.view.passage else []
-        if hit := self.find_bar.current:
+        hit = self.find_bar.current
+        if hit:
             base = self.view.piece_start(hit.start.piece)
             stretches.insert(0, (base + hit.start.offset, base + hit.end))
         seen = next(((start, end) for start, end in stretches if start < bottom and top < end), (top, top + 1))

@@ -15,7 +15,7 @@ from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.trace import Executor, ModelTurn, Span, ToolCall, total_usage
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.executors.fields import field_rows, inline, text_rows, value_rows, with_json_read
-from duale_tui.ui.text.runs import Row, styled
+from duale_tui.ui.text.runs import Row, styled, text_of
 from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 from duale_tui.wording import (
     PARTIAL_TRACE,
@@ -29,7 +29,6 @@ from duale_tui.wording import (
 )
 
 GLANCE_CHARACTERS = 600
-FULL_CHARACTERS = 30_000
 MAX_CALLS_LISTED = 50
 
 Subject: TypeAlias = Span | TaskState
@@ -85,7 +84,8 @@ def glance_rows(subject: Subject, label: Label, width: int) -> Iterator[Row]:
     if label.tone == "bad":  # the result is the cause
         yield from result
     yield from outcome
-    if isinstance(subject, ToolCall) and (items := checklist(subject)):
+    items = _checklist(subject) if isinstance(subject, ToolCall) else []
+    if items:
         yield from _checklist_rows(items, width)
         if label.tone == "good":
             return
@@ -140,7 +140,8 @@ def as_json(subject: Subject, label: Label) -> dict[str, Any]:
 
 def arguments_in_brief(call: ToolCall) -> str:
     """For the call's own row. A first argument that is text needs no name there."""
-    if items := checklist(call):
+    items = _checklist(call)
+    if items:
         waiting = [text for text, done in items if not done]
         return " · ".join([f"{len(items) - len(waiting)} of {len(items)} done", *waiting[:1]])
     return " · ".join(
@@ -157,11 +158,11 @@ def argument_lines(arguments: dict[str, object], limit: int) -> Iterator[Content
             if room <= 0:
                 yield Content.styled("  … The trace has the rest.", MUTED)
                 break
-            yield (line := as_content(row))
-            room -= len(line.plain.strip()) or 1
+            yield as_content(row)
+            room -= len(text_of(row).strip()) or 1
 
 
-def checklist(call: ToolCall) -> list[tuple[str, bool]]:
+def _checklist(call: ToolCall) -> list[tuple[str, bool]]:
     """Return the items of a `todo` call, each with whether it is done. Malformed ones are shown as plain fields."""
     items = call.arguments.get("items")
     if call.name != "todo" or len(call.arguments) > 1 or not isinstance(items, list):
@@ -178,14 +179,18 @@ def _checklist_rows(items: list[tuple[str, bool]], width: int) -> Iterator[Row]:
         )
 
 
+def _label_row(label: Label, took: str) -> Row:
+    joiner = " in " if label.tone == "good" else " after "
+    return styled(str(label), label.tone), styled(joiner + took if took else "", "quiet")
+
+
 def _outcome_rows(span: Span, label: Label, width: int) -> Iterator[Row]:
     took = seconds_text(span.ended_at - span.started_at) if span.ended_at else ""
     if isinstance(span, ModelTurn):
         yield styled(f"Took {took}", "strong"), styled(f" · {usage_text(span.usage)}" if span.usage else "", "quiet")
         yield from _request_rows(span, width)
         return
-    joiner = " in " if label.tone == "good" else " after "
-    yield styled(str(label), label.tone), styled(joiner + took if took else "", "quiet")
+    yield _label_row(label, took)
     if label.meaning and not span.result:
         yield from text_rows(label.meaning, width)
     if label.next_step and label.tone != "good":
@@ -223,7 +228,8 @@ def _request_rows(turn: ModelTurn, width: int) -> Iterator[Row]:
 
 
 def _call_sections(call: ToolCall, label: Label) -> Iterator[DetailSection]:
-    if items := checklist(call):
+    items = _checklist(call)
+    if items:
         yield from (GAP, DetailSection("To-do list", partial(_checklist_rows, items)))
     elif call.arguments:
         yield from (GAP, DetailSection("Arguments", partial(value_rows, call.arguments)))
@@ -249,23 +255,17 @@ def _result_section(span: Span) -> DetailSection:
 def _summary_rows(state: TaskState, label: Label, width: int) -> Iterator[Row]:
     trace = state.trace
     took = seconds_text(state.ended_at - state.submitted_at) if state.ended_at else ""
-    yield (
-        styled(str(label), label.tone),
-        styled(f" {'in' if label.tone == 'good' else 'after'} {took}" if took else "", "quiet"),
-    )
+    yield _label_row(label, took)
     if not capabilities_of(state.origin).full_trace:
         yield from field_rows("Tool Calls seen", f"{len(trace.spans):,}", width)
         yield from text_rows(PARTIAL_TRACE, width, "quiet")
         yield from text_rows("There is no record here of what its model was sent.", width, "quiet")
         return
     counts = [text for text, _ in outcome_counts(trace)]
-    if unended := sum(isinstance(span, ToolCall) for span in trace.open.values()):
+    unended = sum(isinstance(span, ToolCall) for span in trace.open.values())
+    if unended:
         counts.append(f"{unended:,} with no end reported" + ("" if state.ended else " yet"))
     yield from field_rows("Tool Calls", ", ".join(counts) or "none", width)
-    if trace.sources:
-        documents = counted(len({source.document for source in trace.sources}), "document")
-        passages = counted(len({source.stretch for source in trace.sources}), "passage")
-        yield from field_rows("Retrieved", f"{passages} of {documents}", width)
     if trace.usage:
         yield from field_rows("In the trace", usage_text(trace.usage), width)
     if state.usage and state.usage != trace.usage:
@@ -281,14 +281,15 @@ def _summary_sections(state: TaskState, status: Label) -> Iterator[DetailSection
             took = seconds_text(event.timestamp - event.started_at)
             aside = f"{took} · {usage_text(turn.usage)}" if turn.usage else took
             yield DetailSection(turn.name, aside=aside, look="active", link=turn)
-    if calls := state.trace.unsuccessful:
+    calls = state.trace.unsuccessful
+    if calls:
         yield heading(f"{counted(len(calls), 'Tool Call')} did not succeed")
         for call in calls[:MAX_CALLS_LISTED]:
             label = span_label(call, watching=False)
             title = f"{label.symbol} {one_line(call.name, 80)}"
             yield DetailSection(title, aside=f"{label.word} · {call.result[:400]}", look=label.tone, link=call)
-        if rest := len(calls[MAX_CALLS_LISTED:]):
-            yield paragraph(f"The tree's filter lists the other {rest:,}.")
+        if len(calls) > MAX_CALLS_LISTED:
+            yield paragraph(f"The tree's filter lists the other {len(calls) - MAX_CALLS_LISTED:,}.")
 
 
 def _answer_turn(event: AnswerTurnEnded, name: str) -> ModelTurn:

@@ -4,6 +4,7 @@ import json
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 
 from textual import getters, on
@@ -112,13 +113,15 @@ class SectionList(RowView):
 
     def action_step(self, direction: int) -> None:
         titles = [start for start, section in zip(self._starts, self.sections, strict=False) if section.title]
-        if ahead := [start for start in titles[::direction] if (start - self.cursor) * direction > 0]:
+        ahead = [start for start in titles[::direction] if (start - self.cursor) * direction > 0]
+        if ahead:
             self.move_to(ahead[0])
 
     def action_copy(self) -> None:
         section = self.sections[self._place(self.cursor)]
         rows = section.rows(_UNWRAPPED) if section.rows else [(styled(section.title, "plain"),)]
-        if text := section.text or "\n".join(text_of(row).rstrip() for row in rows).strip("\n"):
+        text = section.text or "\n".join(text_of(row).rstrip() for row in rows).strip("\n")
+        if text:
             copy(self, text, "this section")
 
     def _place(self, index: int) -> int:
@@ -128,7 +131,7 @@ class SectionList(RowView):
         if section.folded or section.rows is None:
             return []
         if section not in self._bodies:
-            rows = indented(iter(section.rows(self._width - 2))) if section.title else section.rows(self._width)
+            rows = indented(section.rows(self._width - 2)) if section.title else section.rows(self._width)
             self._bodies[section] = list(rows)
         return self._bodies[section]
 
@@ -181,14 +184,15 @@ class DetailsDialog(Dialog[None]):
         self._fit()
         self._follow()
         self.section_list.go_to_first_link(self.app.size.height - _FRAME_ROWS)
-        if isinstance(turn := self._subject, ModelTurn):
-            in_background(self, lambda: self._read_exchange(turn))
+        if isinstance(self._subject, ModelTurn):
+            in_background(self, partial(self._read_exchange, self._subject))
         else:  # a call can make progress, end, or be shortened for the model while it is being read
             self.set_interval(REFRESH_SECONDS, self._follow)
 
     def _follow(self) -> None:
         label = self._label(self._subject)
-        if self._shown != (shown := (label, changing_parts(self._subject))):
+        shown = label, changing_parts(self._subject)
+        if shown != self._shown:
             self._shown = shown
             self.section_list.show(sections(self._subject, label))
             self._fit()
@@ -233,7 +237,8 @@ class DetailsDialog(Dialog[None]):
     async def _open_link(self, event: SectionList.LinkWanted) -> None:
         if not self.is_active:
             return
-        if isinstance(link := event.link, Span):
+        link = event.link
+        if isinstance(link, Span):
             await self.app.push_screen(DetailsDialog(self._workspace, self._state, link, self._label))
             return
         # The Task lists a passage once, however many calls retrieved it.

@@ -22,6 +22,7 @@ _LEFT_OUT = " earlier messages were left out to fit the context."
 _ARGUMENTS_LEFT_OUT = "Too long to show. recall_read rereads it as"
 _MATERIAL_TAGS = re.compile(r"\A<material[^>]*>|</material>\Z")
 """Every Tool Result is wrapped in them, so they tell no folded message from another."""
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
 
 _NO_RECORD = (
     "There is no record of this turn's request. It has expired with the Task's history, "
@@ -42,10 +43,10 @@ def exchange_sections(turn: ModelTurn, exchange: ModelExchange | None, origin: O
     yield heading(f"{which}: {counted(len(messages), 'message')}")
     if is_mock:
         yield paragraph(_MOCK)
-    if options := {name: value for name, value in request.items() if name not in ("messages", "tools")}:
-        yield DetailSection(
-            "Options", partial(value_rows, options), str(options.get("model", "")), "plain", folded=True
-        )
+    options = {name: value for name, value in request.items() if name not in ("messages", "tools")}
+    if options:
+        model = str(options.get("model", ""))
+        yield DetailSection("Options", partial(value_rows, options), model, "plain", folded=True)
     if tools:
         definitions = [tool.get("function", tool) for tool in tools]
         names = ", ".join(str(each.get("name")) for each in definitions)
@@ -63,9 +64,8 @@ def exchange_sections(turn: ModelTurn, exchange: ModelExchange | None, origin: O
 def _message_section(number: int, message: _Json, tool: str) -> DetailSection:
     role, text, calls = one_line(str(message.get("role")), 20), _text(message), _calls(message)
     title = "System prompt" if role in ("system", "developer") else f"{role} {one_line(tool, 40)}".rstrip()
-    aside = " · ".join(
-        filter(None, [*(f"calls {_function(call)[0]}" for call in calls), _MATERIAL_TAGS.sub("", text[:600])])
-    )
+    gist = [*(f"calls {_function(call)[0]}" for call in calls), _MATERIAL_TAGS.sub("", text[:600])]
+    aside = " · ".join(filter(None, gist))
     warning = ""
     if _SHORTENED.search(text) or any(_ARGUMENTS_LEFT_OUT in str(_function(call)[1]) for call in calls):
         warning = "shortened"
@@ -76,12 +76,9 @@ def _message_section(number: int, message: _Json, tool: str) -> DetailSection:
 
 
 def _reply_sections(reply: _Json, turn: ModelTurn) -> Iterator[DetailSection]:
-    names = [
-        name
-        for name in ("reasoning_content", "reasoning", "reasoning_text", "thinking")
-        if isinstance(reply.get(name), str)
-    ]
-    if reasoning := next((reply[name] for name in names if reply[name]), turn.reasoning):
+    names = [name for name in _REASONING_FIELDS if isinstance(reply.get(name), str)]
+    reasoning = next((reply[name] for name in names if reply[name]), turn.reasoning)
+    if reasoning:
         yield GAP
         rows = partial(text_rows, reasoning, look="quiet")
         yield DetailSection("Reasoning", rows, reasoning[:600], folded=len(reasoning) > 2_000, text=reasoning)

@@ -5,7 +5,7 @@ Everything here yields its rows one by one, so a reader that needs only the firs
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -80,7 +80,7 @@ def field_rows(name: str, value: object, width: int, depth: int = 0) -> Iterator
     yield from indented(value_rows(value, width - 2, depth + 1))
 
 
-def indented(rows: Iterator[Row], first: str = "  ") -> Iterator[Row]:
+def indented(rows: Iterable[Row], first: str = "  ") -> Iterator[Row]:
     for row in rows:
         yield styled(first, "quiet"), *row
         first = " " * len(first)
@@ -128,7 +128,8 @@ def with_json_read(value: object, depth: int = 0) -> object:
 
 def _parts(text: str) -> Iterator[object]:
     """Cut `text` into prose, and the JSON objects and arrays that have lines to themselves."""
-    if clipped := _CLIPPED.search(text, max(0, len(text) - 80)):
+    clipped = _CLIPPED.search(text, max(0, len(text) - 80))
+    if clipped:
         kept = text[: clipped.start()]
         # It was cut in the middle, so what there is of the JSON is read. Prose that only starts like JSON stays prose.
         if kept.startswith(('{"', '[{"')) and "\n" not in kept:
@@ -143,8 +144,10 @@ def _parts(text: str) -> Iterator[object]:
             value, end = _DECODER.raw_decode(text, start.start())
         except (ValueError, RecursionError):
             continue
-        if (line_end := _LINE_END.match(text, end)) and not _nests_too_deeply(value):
-            if (before := text[done : start.start()]).strip():
+        line_end = _LINE_END.match(text, end)
+        if line_end and not _nests_too_deeply(value):
+            before = text[done : start.start()]
+            if before.strip():
                 yield before
             yield value
             done = line_end.end()
@@ -176,15 +179,15 @@ def _with_named_cells(value: dict[str, object]) -> dict[str, object]:
 
 
 def _list_rows(items: Sequence[object], width: int, depth: int) -> Iterator[Row]:
-    if table := _table(items, width):
+    table = _table(items, width)
+    if table:
         yield from table
         return
     digits = len(str(len(items)))
     for number, item in enumerate(items, 1):
         marker = f"{number:>{digits}}. " if isinstance(item, dict | list) else "• "
-        yield from indented(
-            value_rows(inline(item) if _is_short_list(item) else item, width - len(marker), depth + 1), marker
-        )
+        shown = inline(item) if _is_short_list(item) else item
+        yield from indented(value_rows(shown, width - len(marker), depth + 1), marker)
 
 
 def _table(items: Sequence[object], width: int) -> list[Row]:

@@ -167,12 +167,12 @@ class Outline:
     def first_unsuccessful(self) -> Node:
         """Return the first row of a call that did not succeed, or else the Task's own, among the rows last made."""
         group = self.root
-        while leading := set(_leading_to_unsuccessful(group)).intersection(self._children_shown(group)):
-            first = min(leading, key=attrgetter("place"))
-            if not (isinstance(first, Group) and first.holds_unsuccessful):
+        while True:
+            leading = set(_leading_to_unsuccessful(group)).intersection(self._children_shown(group))
+            first = min(leading, key=attrgetter("place"), default=group)
+            if first is group or not (isinstance(first, Group) and first.holds_unsuccessful):
                 return first
             group = first
-        return group
 
     def toggle(self, group: Group) -> None:
         """An Executor goes between brief and open. A Task goes between open and one row."""

@@ -76,6 +76,7 @@ def period_of(state: TaskState, now: datetime) -> Period:
 class TreeColumns:
     """The width of each, with the gap before it. One that does not fit has none."""
 
+    whole: int
     name: int
     state: int
     tokens: int
@@ -88,7 +89,8 @@ class TreeColumns:
     def sharing(cls, width: int, states: Sequence[TaskState]) -> "TreeColumns":
         outcomes = []
         for outcome in OUTCOME_LABELS:
-            if most := max((state.trace.outcomes[outcome] for state in states), default=0):
+            most = max((state.trace.outcomes[outcome] for state in states), default=0)
+            if most:
                 outcomes.append((outcome, _GAP + len(f"✓ {most:,}")))
         state = _GAP + max(_STATUS_WIDTH, _TURNS_WIDTH + sum(cells for _, cells in outcomes))
         state = min(state, max(0, width - _TIGHT_NAME_WIDTH))
@@ -103,7 +105,7 @@ class TreeColumns:
         time = take(_TIME_WIDTH, _TIGHT_NAME_WIDTH)
         tokens = take(_TOKENS_WIDTH, _TIGHT_NAME_WIDTH) if any(state.usage for state in states) else 0
         bar = take(min(MAX_BAR_WIDTH, max(10, (left - _ROOMY_NAME_WIDTH) * 2 // 5)), _ROOMY_NAME_WIDTH)
-        return cls(left, state, tokens, time, bar, tuple(outcomes))
+        return cls(width, left, state, tokens, time, bar, tuple(outcomes))
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,9 +140,10 @@ class RowWriter:
             case SpanNode():
                 return self._span_row(indent, node.span, task.state, columns)
         assert node.parent is not None
-        if call := self.current_call(node.parent, task.state):
+        call = self.current_call(node.parent, task.state)
+        if call:
             return self._span_row(indent, call, task.state, columns, _others_running(node.parent))
-        return filled([indent, styled("  "), *self._activity(node.parent, task.state)], _whole(columns))
+        return filled([indent, styled("  "), *self._activity(node.parent, task.state)], columns.whole)
 
     def _task_row(self, group: Group, task: ShownTask, columns: TreeColumns) -> Row:
         state = task.state
@@ -215,10 +218,12 @@ class RowWriter:
     def _activity(self, group: Group, state: TaskState) -> list[Run]:
         """Say what a busy Executor is doing now."""
         assert group.executor is not None
-        if call := self.current_call(group, state):
+        call = self.current_call(group, state)
+        if call:
             label = self.label(call, state)
             return _span_text(call, label, label.word if label is UNAPPROVED else _others_running(group))
-        if since := state.silences.get(group.executor.span_id):
+        since = state.silences.get(group.executor.span_id)
+        if since:
             return [styled(f"◇ nothing from the model for {stopwatch(self.now - since)}", "doubt")]
         is_main = group.executor.parent is None
         return [styled("◇ the model is writing" if is_main and state.preview else "◇ waiting for the model", "quiet")]
@@ -231,10 +236,6 @@ class RowWriter:
     def _bar(self, period: Period | None, role: str, columns: TreeColumns) -> Run:
         bar = self.axis.bar(*period, columns.bar - _GAP) if self.axis and period else ""
         return styled(bar.rjust(columns.bar), role)
-
-
-def _whole(columns: TreeColumns) -> int:
-    return columns.name + columns.state + columns.tokens + columns.time + columns.bar
 
 
 def _length(period: Period | None) -> timedelta | None:
@@ -262,9 +263,8 @@ def _name_and_state(name: list[Run], told: list[Run], columns: TreeColumns) -> R
 def _figures(usage: Usage | None, took: timedelta | None, columns: TreeColumns) -> Row:
     tokens = f"{rounded_tokens(usage)} tokens" if usage and columns.tokens else ""
     time = seconds_text(took) if took is not None and columns.time else ""
-    return filled(
-        [styled(tokens.rjust(columns.tokens) + time.rjust(columns.time), "quiet")], columns.tokens + columns.time
-    )
+    figures = tokens.rjust(columns.tokens) + time.rjust(columns.time)
+    return filled([styled(figures, "quiet")], columns.tokens + columns.time)
 
 
 def _unsuccessful_counts(state: TaskState) -> list[Run]:

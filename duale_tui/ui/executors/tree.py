@@ -112,9 +112,11 @@ class ExecutorTree(RowView):
     @property
     def selected(self) -> Subject | None:
         """What the row under the cursor is about."""
-        if (state := self.selected_task) is None:
+        state = self.selected_task
+        if state is None:
             return None
-        match node := self._rows[self.cursor]:
+        node = self._rows[self.cursor]
+        match node:
             case SpanNode():
                 return node.span
             case Group():
@@ -261,21 +263,22 @@ class ExecutorTree(RowView):
             self.following = self._rows[-1] is self._outlines[state].latest_work()
 
     def action_open(self) -> None:
-        if (state := self.selected_task) and (subject := self.selected):
+        state, subject = self.selected_task, self.selected
+        if state and subject:
             self.post_message(self.DetailsWanted(state, subject))
 
     def action_fold(self) -> None:
-        if (state := self.selected_task) is None or self.filtered:
+        if self.selected_task is None or self.filtered:
             return
         node = self._rows[self.cursor]
         group = node if isinstance(node, Group) else next(node.ancestors())
-        self._outlines[state].toggle(group)
+        self._outlines[self.selected_task].toggle(group)
         self.explored = True
         self.move_to(self._rows.index(group))
 
     def action_unfold_all(self) -> None:
-        if state := self.selected_task:
-            self._outlines[state].toggle_all()
+        if self.selected_task:
+            self._outlines[self.selected_task].toggle_all()
             self.post_message(self.Changed())
 
     def action_filter(self) -> None:

@@ -10,6 +10,7 @@ from duale_tui.ui.panes import wording
 from duale_tui.ui.panes.difference import MAX_WORDS, Side, counterpart, difference
 from duale_tui.ui.panes.pane import TaskPane
 from duale_tui.ui.panes.transcript import ANSWER, SECTIONS_PER_TURN, TranscriptTurn
+from duale_tui.ui.text.view import TextView
 from duale_tui.wording import counted
 
 
@@ -28,7 +29,8 @@ class Comparison:
         """Keep up with the Task that each pane has selected, which may still be running."""
         states = [pane.state for pane in self.panes]
         answers = [state.answer for state in states]
-        if (compared := [(state.task_id, state.answer is None) for state in states]) != self._compared:
+        compared = [(state.task_id, state.answer is None) for state in states]
+        if compared != self._compared:
             self._unmark()
             self._compared, self._turns = compared, tuple(pane.turn for pane in self.panes)
             if None not in answers:
@@ -44,10 +46,13 @@ class Comparison:
                 words = "Comparing words…"
             pane.facts = wording.comparison(states[index], states[1 - index], words)
 
-    def scrolled(self, pane: TaskPane) -> None:
-        """Bring the other pane to the same place."""
-        index = self.panes.index(pane)
-        other = self.panes[1 - index]
+    def scrolled(self, view: TextView) -> None:
+        """If the view is one of the two panes', bring the other to the same place."""
+        views = [pane.answer for pane in self.panes]
+        if view not in views:
+            return
+        index = views.index(view)
+        pane, other = self.panes[index], self.panes[1 - index]
         here, there = pane.answer.viewport, other.answer.viewport
         section, other_section = (each.selected * SECTIONS_PER_TURN + ANSWER for each in (pane, other))
         if here.following or here.top.section > section:

@@ -34,7 +34,6 @@ class PaneDeck(Horizontal):
     """
 
     empty = getters.query_one("#empty", Vertical)
-    welcome = getters.query_one("#welcome", Static)
 
     def __init__(self, workspace: Workspace, budget: Callable[[Origin], Budget]) -> None:
         super().__init__()
@@ -42,6 +41,8 @@ class PaneDeck(Horizontal):
         self.panes: dict[TaskId, TaskPane] = {}
         """By the first Task of each one's conversation, from left to right."""
         self.comparison: Comparison | None = None
+        self.welcome = Static(id="welcome")
+        self.welcome.auto_links = False
         self._workspace, self._budget = workspace, budget
         self._conversations, self._revision = Conversations({}), -1
         self._to_select: dict[TaskId, TaskId] = {}
@@ -76,7 +77,8 @@ class PaneDeck(Horizontal):
 
     def label(self, task_id: TaskId) -> str | None:
         """Return what the screen calls a Task that is in a pane, such as `2` or `2.3`."""
-        return pane.label(task_id) if (pane := self.pane_of(task_id)) else None
+        pane = self.pane_of(task_id)
+        return pane.label(task_id) if pane else None
 
     def lineage(self, entry: Entry) -> str:
         """Return `↳1` for a branch of Task 1, `↳` if its parent has no pane, and nothing for any other Task."""
@@ -104,8 +106,7 @@ class PaneDeck(Horizontal):
 
     def compose(self) -> ComposeResult:
         with Vertical(id="empty", classes="region"):
-            yield (text := Static(id="welcome"))
-        text.auto_links = False
+            yield self.welcome
 
     async def refit(self, width: int, *, zoomed: bool, under_draft: bool) -> None:
         """Give a pane to each conversation that has a place at this width, and let go of the others."""
@@ -116,11 +117,13 @@ class PaneDeck(Horizontal):
                 self.arrangement.arrange(width, under_draft=under_draft)
                 for first in [first for first, pane in self.panes.items() if pane.transcript.is_outdated]:
                     self._drop_pane(first)
-                if missing := [first for first in self.arrangement.numbers if first not in self.panes]:
+                missing = [first for first in self.arrangement.numbers if first not in self.panes]
+                if missing:
                     await self._add(missing[0])
                 elif self._to_select:
                     _, task_id = self._to_select.popitem()
-                    if pane := self.pane_of(task_id):
+                    pane = self.pane_of(task_id)
+                    if pane:
                         await pane.select(task_id)
                 else:
                     self._show_arrangement(zoomed=zoomed)
@@ -177,9 +180,8 @@ class PaneDeck(Horizontal):
         self.comparison = Comparison(*sorted(panes, key=lambda pane: pane.number)) if panes else None
 
     def on_text_view_scrolled(self, event: TextView.Scrolled) -> None:
-        for pane in self.comparison.panes if self.comparison else ():
-            if self.comparison and pane.answer is event.view:
-                self.comparison.scrolled(pane)
+        if self.comparison:
+            self.comparison.scrolled(event.view)
 
     def draw(self, aimed_at: TaskPane | None) -> None:
         """`aimed_at` is the pane that the composer's page keys move, while the composer has focus."""

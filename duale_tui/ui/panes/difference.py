@@ -66,7 +66,8 @@ def _common_runs(a: list[str], b: list[str]) -> list[tuple[int, int, int]]:
     for index, word in enumerate(a):
         places[word] |= 1 << index
     # Bit i of rows[j] is 0 if a[i] lengthens the subsequence that a[:i] has in common with b[:j].
-    rows = [every := (1 << len(a)) - 1]
+    every = (1 << len(a)) - 1
+    rows = [every]
     for word in b:
         matched = rows[-1] & places.get(word, 0)
         rows.append(((rows[-1] + matched) | (rows[-1] - matched)) & every)

@@ -9,7 +9,7 @@ from datetime import datetime
 
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.events import Quotation, QuotationsChecked, Source, TaskStopped
-from duale_tui.sdk.origin import Prices
+from duale_tui.sdk.origin import Cost
 from duale_tui.sdk.state import Status, TaskState
 from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.text.runs import Run, fit, styled, width_of
@@ -58,7 +58,7 @@ def ending(state: TaskState, now: datetime) -> list[Note]:
     return [Note(tuple(headline), styled(f"{label.symbol} ", label.tone)), *details]
 
 
-def in_one_line(state: TaskState, notices: Sequence[str], prices: Prices | None, key: str, width: int) -> list[Note]:
+def in_one_line(state: TaskState, notices: Sequence[str], cost: Cost | None, key: str, width: int) -> list[Note]:
     """`key` unfolds the notes, and may be empty. With nothing to say, there is no line."""
     doubts: list[Run] = []
     facts: list[Run] = []
@@ -72,8 +72,8 @@ def in_one_line(state: TaskState, notices: Sequence[str], prices: Prices | None,
         )
     if state.ended and state.sources:
         facts.append(styled(counted(len(state.sources), "source"), "quiet"))
-    if state.ended and state.usage and prices:
-        facts.append(styled(f"about {_cost(state, prices)}", "quiet"))
+    if state.ended and cost:
+        facts.append(styled(f"about {cost_text(cost.amount, cost.currency)}", "quiet"))
 
     room = width - width_of([_INDENT])
     hint = styled(f" · {key} more" if key else "", "quiet")
@@ -96,7 +96,7 @@ def in_one_line(state: TaskState, notices: Sequence[str], prices: Prices | None,
     return [Note(tuple(run._replace(url=NOTES_LINK) for run in runs), marker, max_rows=1)]
 
 
-def in_full(state: TaskState, prices: Prices | None, key: str, sources_key: str) -> list[Note]:
+def in_full(state: TaskState, cost: Cost | None, key: str, sources_key: str) -> list[Note]:
     """`key` folds the notes, and `sources_key` lists the sources. Either may be empty."""
     heading = Run(f"Notes · {key} folds them" if key else "Notes", ("quiet",), NOTES_LINK)
     notes = [Note((heading,), Run("▾ ", ("quiet",), NOTES_LINK), max_rows=1)]
@@ -116,8 +116,8 @@ def in_full(state: TaskState, prices: Prices | None, key: str, sources_key: str)
         notes.append(_said(NO_SOURCES_REPORTED, "quiet"))
     if state.usage:
         final = ", final answer included" if state.answer_turns else ""
-        cost = f" · estimated cost {_cost(state, prices)}" if prices else ""
-        notes.append(_said(f"{usage_text(state.usage)}{final}{cost}", "quiet"))
+        estimate = f" · estimated cost {cost_text(cost.amount, cost.currency)}" if cost else ""
+        notes.append(_said(f"{usage_text(state.usage)}{final}{estimate}", "quiet"))
     return notes
 
 
@@ -165,8 +165,3 @@ def _marked(quotation: Quotation, index: int, length: int, role: str) -> tuple[R
 
 def _said(text: str, *roles: str) -> Note:
     return Note((styled(clean(text[:MAX_NOTE_LENGTH]), *roles),), _INDENT)
-
-
-def _cost(state: TaskState, prices: Prices) -> str:
-    assert state.usage is not None
-    return cost_text(prices.estimate(state.usage.input_tokens, state.usage.output_tokens), prices.currency)

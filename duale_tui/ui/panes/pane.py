@@ -115,7 +115,7 @@ class TaskPane(Vertical, can_focus=True):
         self.redraw = workspace.tasks.notify_changed
         self._workspace, self._budget, self._first_told_by = workspace, budget, first_told_by
         self._text_width = 0
-        self._buttons: dict[str, Button] = {}
+        self._buttons = {name: _button(name) for name in _BUTTONS}
         self._facts = Static(id="facts", markup=False)
         self._find_bar: FindBar | None = None
         self._loading = self._title_fits = False
@@ -135,7 +135,7 @@ class TaskPane(Vertical, can_focus=True):
         if not self.state.ended:
             return "task.branch", "task.stop", *steps, "new_task", "trace", "task.copy", "zoom", "pane.close"
         first = ("task.branch", "task.again") if self.state.answer is None else ("task.reply", "task.branch")
-        if "resume" in self._buttons and self._buttons["resume"].display:
+        if self._buttons["resume"].display:
             first = "task.resume", "task.branch"
         sources = ("task.sources",) if self.state.trace.sources or self.state.inherited_sources else ()
         return *first, *sources, "pane.notes", *steps, "new_task", "trace", "task.copy", "pane.find", "pane.close"
@@ -183,6 +183,7 @@ class TaskPane(Vertical, can_focus=True):
     def compose(self) -> ComposeResult:
         with Horizontal(id="top"):
             yield OneLine(id="status")
+            yield from self._buttons.values()
         yield self._facts
         yield OneLine(id="context")
         with VerticalScroll(id="alerts-box", can_focus=False):
@@ -202,10 +203,10 @@ class TaskPane(Vertical, can_focus=True):
         self._title_fits = short or (title.cell_length <= room and not first.name)
 
         approval, resumable = workspace.approvals.for_task(state.task_id), self._awaits_resuming()
-        self._offer("stop", not state.ended)
-        self._offer("review", approval is not None)
-        self._offer("again", state.status(now) in (Status.NOT_SENT, Status.OUTCOME_NOT_SEEN))
-        self._offer("resume", resumable)
+        self._buttons["stop"].display = not state.ended
+        self._buttons["review"].display = approval is not None
+        self._buttons["again"].display = state.status(now) in (Status.NOT_SENT, Status.OUTCOME_NOT_SEEN)
+        self._buttons["resume"].display = resumable
         self.draw_status(now)
         _show(self._facts, self.facts)
         # In a conversation, each Task's ending stands in its own place.
@@ -221,15 +222,6 @@ class TaskPane(Vertical, can_focus=True):
         show_border(self, title.truncate(room, ellipsis=True), footing)
         self._draw_context()
         self._load_near_view()
-
-    def _offer(self, name: str, wanted: bool) -> None:
-        """A button is made when it is first wanted. Most panes need none, and open sooner without."""
-        if name in self._buttons:
-            self._buttons[name].display = wanted
-        elif wanted:
-            button = self._buttons[name] = Button(_BUTTONS[name][0], id=name, compact=True)
-            button.can_focus, button.active_effect_duration = False, 0
-            self.query_one("#top").mount(button, after=-1 if name == "stop" else self.status)
 
     def draw_status(self, now: datetime) -> None:
         several = len(self.transcript.turns) > 1
@@ -280,11 +272,11 @@ class TaskPane(Vertical, can_focus=True):
             sending = self._workspace.activity(state)
             steps = wording.steps(state, self._workspace.approvals.for_task(state.task_id), self._text_width)
             foot += wording.activity(state, now, sending, steps, parent_runs=parent_runs, is_cell=turn.is_cell)
-        prices, key = self._budget(state.origin).prices, self._keys_for(turn, "pane.notes")
+        cost, key = state.cost(self._budget(state.origin).prices), self._keys_for(turn, "pane.notes")
         if turn.shows_notes:
-            foot += notes.in_full(state, prices, key, self._keys_for(turn, "task.sources"))
+            foot += notes.in_full(state, cost, key, self._keys_for(turn, "task.sources"))
         else:
-            foot += notes.in_one_line(state, self._new_notices(state), prices, key, self._text_width)
+            foot += notes.in_one_line(state, self._new_notices(state), cost, key, self._text_width)
         turn.foot.show(foot)
 
     def _new_notices(self, state: TaskState) -> list[str]:
@@ -367,7 +359,8 @@ class TaskPane(Vertical, can_focus=True):
         starts_in_view = viewport.top <= (self.selected * SECTIONS_PER_TURN, 0, 0) or not viewport.has_more_above
         is_whole = self.selected in rows and starts_in_view and (viewport.following or self.selected + 1 in rows)
         stays = is_whole or rows[self.selected] >= max(1, viewport.height // 3) or self.facts or not rows
-        if not stays and (state := self.transcript.turns[rows.most_common(1)[0][0]].state):
+        state = None if stays else self.transcript.turns[rows.most_common(1)[0][0]].state
+        if state:
             self._select(state)
         self._load_near_view()
         self.redraw()
@@ -376,7 +369,8 @@ class TaskPane(Vertical, can_focus=True):
     def _clicked(self, event: TextView.Clicked) -> None:
         number, part = divmod(event.position.section, SECTIONS_PER_TURN)
         turn = self.transcript.turns[number]
-        if (state := turn.state) is None:
+        state = turn.state
+        if state is None:
             return
         self._select(state)
         self.redraw()
@@ -386,10 +380,10 @@ class TaskPane(Vertical, can_focus=True):
             self.action_notes()
         elif event.target == notes.SOURCES_LINK:
             self.post_message(Wanted(Intent.SOURCES, state))
-        elif source := notes.linked_source(state, event.target):
-            self.post_message(self.SourceWanted(state, source))
-        elif part == ANSWER and event.offset is not None and event.position.piece < len(turn.answer):
-            source = cited_source(state, turn.answer.text(event.position.piece), event.offset)
+        else:
+            source = notes.linked_source(state, event.target)
+            if part == ANSWER and event.offset is not None and event.position.piece < len(turn.answer):
+                source = cited_source(state, turn.answer.text(event.position.piece), event.offset)
             if source:
                 self.post_message(self.SourceWanted(state, source))
 
@@ -450,7 +444,8 @@ class TaskPane(Vertical, can_focus=True):
         self.answer.jump(1)
 
     async def action_step(self, step: int) -> None:
-        if 0 <= (number := self.selected + step) < len(self.transcript.turns):
+        number = self.selected + step
+        if 0 <= number < len(self.transcript.turns):
             await self.select(self.transcript.turns[number].entry.task_id)
 
     async def action_find(self) -> None:
@@ -475,6 +470,13 @@ class TaskPane(Vertical, can_focus=True):
         if self.turn.shows_notes and self.state.ended:
             self.answer.viewport.start_at(self.selected * SECTIONS_PER_TURN + FOOT)
         self.redraw()
+
+
+def _button(name: str) -> Button:
+    button = Button(_BUTTONS[name][0], id=name, compact=True)
+    button.can_focus = button.display = False
+    button.active_effect_duration = 0
+    return button
 
 
 def _show(widget: Static, content: Content) -> bool:

@@ -90,7 +90,8 @@ class TranscriptTurn:
 
     def feed(self) -> None:
         """Give the sections whatever text they lack."""
-        if (state := self.state) is None:
+        state = self.state
+        if state is None:
             return
         language = state.answer_language(self.entry.answer_format)
         if state.answer is None and state.preview:
@@ -151,7 +152,8 @@ class Transcript:
             return
         for entry in entries[len(self.turns) :]:
             self.index[entry.task_id] = len(self.turns)
-            self.turns.append(turn := TranscriptTurn(entry))
+            turn = TranscriptTurn(entry)
+            self.turns.append(turn)
             self.sections += turn.head, turn.reasoning, turn.answer, turn.foot
 
     def release_far_from(self, near: range, *, keep: int) -> None:

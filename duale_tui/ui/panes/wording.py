@@ -83,9 +83,7 @@ def alerts(
     """
     status, lines = state.status(now), []
     if resumable:
-        lines.append(
-            _alert("doubt", f"Press {keys('task.resume')} to resume it, as a branch with its work so far.", "")
-        )
+        lines.append(_alert("doubt", f"Press {keys('task.resume')} to resume it, as a branch with its work so far."))
     if approval:
         how = f"Press {keys('task.approve')} to review it."
         lines.append(_alert("doubt", f"Approval needed: {one_line(approval.name)}", how))
@@ -101,37 +99,38 @@ def alerts(
 
 
 def _unended_alerts(state: TaskState, status: Status, now: datetime, keys: Callable[[str], str]) -> Iterator[Content]:
-    if retry := state.retry:
-        wait = retry.retry_at - now
+    if state.retry:
+        wait = state.retry.retry_at - now
         when = f"in {countdown(wait)}" if wait > timedelta(0) else "under way"
-        yield _alert("doubt", f"Retrying: attempt {retry.attempt} {when}.", clean(retry.reason[:MAX_NOTE_LENGTH]))
+        yield _alert("doubt", f"Retrying: attempt {state.retry.attempt} {when}.", state.retry.reason)
     if state.silences:
-        yield _alert("doubt", f"The model has sent nothing for {stopwatch(now - min(state.silences.values()))}.", "")
+        yield _alert("doubt", f"The model has sent nothing for {stopwatch(now - min(state.silences.values()))}.")
     if state.stop_problem:
-        yield _alert("bad", "The Stop was not confirmed.", "")
+        yield _alert("bad", "The Stop was not confirmed.")
         yield _problem(state.stop_problem)
     if state.stop_requested_at and now - state.stop_requested_at >= STOP_PATIENCE:
         yield _alert(
             "doubt", "No outcome since the Stop.", f"It may still run. Press {keys('task.stop')} to send it again."
         )
     elif state.stop_requested_at and status is not Status.STOP_REQUESTED:
-        yield _alert("doubt", "A Stop was requested.", "")
+        yield _alert("doubt", "A Stop was requested.")
     if state.connection:
         yield Content(clean(state.connection.detail[:MAX_NOTE_LENGTH]) + " This says nothing about the Task.")
     if status is Status.OUTCOME_NOT_SEEN:
         verb = "send it again" if state.request and state.submission is Submission.SENDING else "try again"
         yield Content.styled(f"Press {keys('task.again')} to {verb}.", MUTED)
     if status is Status.PAST_DEADLINE and state.request:
-        yield _alert("doubt", f"Answer due by {state.request.answer_due.astimezone():%H:%M:%S}.", "")
+        yield _alert("doubt", f"Answer due by {state.request.answer_due.astimezone():%H:%M:%S}.")
 
 
-def _alert(tone: Tone, headline: str, rest: str) -> Content:
-    return Content.assemble((headline, f"bold {TONE_STYLES[tone]}"), f"\n{rest}" if rest else "")
+def _alert(tone: Tone, headline: str, detail: str = "") -> Content:
+    detail = clean(detail[:MAX_NOTE_LENGTH])
+    return Content.assemble((headline, f"bold {TONE_STYLES[tone]}"), f"\n{detail}" if detail else "")
 
 
 def _problem(problem: Problem) -> Content:
     lines = [
-        _alert("bad", one_line(problem.error_code), clean(problem.explanation[:MAX_NOTE_LENGTH])),
+        _alert("bad", one_line(problem.error_code), problem.explanation),
         Content.assemble(("Next step: ", MUTED), clean(problem.next_step[:MAX_NOTE_LENGTH])),
     ]
     if problem.request_id:
