@@ -42,7 +42,9 @@ async def test_the_tree_shows_executors_calls_outcomes_and_usage(app):
         # The pane says so too, so that it is noticed with the Executors folded away.
         await user.sees("Timed out", "1 Tool Call of unknown outcome · 1 Tool Call failed")
         await user.press("ctrl+g", "t", "space")
-        await user.sees("▼ ✓ Document research", "✓ good_tool", "1,200 tokens in, 34 out")
+        await user.sees("▼ ✓ Document research", "✓ good_tool")
+        await user.press("g", "enter")
+        await user.sees("In the trace: 1,200 tokens in, 34 out")
 
 
 async def test_the_filter_and_the_detail_view_give_the_next_step(app):
@@ -224,9 +226,9 @@ async def finished_with_an_answer_turn(user, monkeypatch, exchange):
     task.complete("Done.")
     await user.sees("Completed")
     await user.press("ctrl+g", "t")
-    await user.sees("▌▼ 1 Work", "100 tokens in, 10 out · with the final answer 200 in, 20 out")
+    await user.sees("▌▼ 1 Work")
     await user.press("enter")
-    await user.sees("▌→ Answer turn 1")
+    await user.sees("▌→ Answer turn 1", "100 tokens in, 10 out", "With the final answer: 200 tokens in, 20 out")
     await user.press("enter")
 
 

@@ -163,9 +163,9 @@ class ReadingScreen(LeanScreen[T | None]):
         except DualeError as error:
             return _Contents(item.name, remark=_why_not_shown(error, item.passage))
         if has_changed:
-            fate = (
-                "Its first words are highlighted where they are now." if passage else "The passage was not found in it."
-            )
+            fate = "The passage was not found in it."
+            if passage:
+                fate = "Its first words are highlighted where they are now."
             remark = f"This file has changed since the passage was retrieved. {fate}"
             return _Contents(item.name, document, passage, remark=remark)
         quoted = (item.quoted.start, item.quoted.end) if item.quoted else None

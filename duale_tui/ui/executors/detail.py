@@ -174,9 +174,8 @@ def _checklist(call: ToolCall) -> list[tuple[str, bool]]:
 
 def _checklist_rows(items: list[tuple[str, bool]], width: int) -> Iterator[Row]:
     for text, done in items:
-        yield from text_rows(
-            text, width, "quiet" if done else "plain", styled("[✓] ", "good") if done else styled("[ ] ", "quiet")
-        )
+        box = styled("[✓] ", "good") if done else styled("[ ] ", "quiet")
+        yield from text_rows(text, width, "quiet" if done else "plain", box)
 
 
 def _label_row(label: Label, took: str) -> Row:
@@ -222,9 +221,8 @@ def _request_rows(turn: ModelTurn, width: int) -> Iterator[Row]:
         if request.error or len(turn.requests) > 1:
             result = request.error or (usage_text(request.usage) if request.usage else "answered")
             look = "bad" if request.error else "plain"
-            yield from text_rows(
-                f"{request.seconds:.1f}s, {result}", width, look, styled(f"Request {number}: ", "quiet")
-            )
+            lead = styled(f"Request {number}: ", "quiet")
+            yield from text_rows(f"{request.seconds:.1f}s, {result}", width, look, lead)
 
 
 def _call_sections(call: ToolCall, label: Label) -> Iterator[DetailSection]:

@@ -28,21 +28,22 @@ _NO_RECORD = (
     "There is no record of this turn's request. It has expired with the Task's history, "
     "or the Task ran on a version that kept none."
 )
-_MOCK = "The mock sends nothing to a server. This is what its offline model was given."
+_SENDS_NOTHING = "The mock sends nothing to a server."
 
 
 def exchange_sections(turn: ModelTurn, exchange: ModelExchange | None, origin: Origin) -> Iterator[DetailSection]:
     is_mock = not capabilities_of(origin).language_model
     if exchange is None:
-        yield from (GAP, paragraph(f"{'The mock sends nothing to a server. ' * is_mock}{_NO_RECORD}", "doubt"))
-        yield from _reply_sections({"content": turn.result}, turn) if turn.result or turn.reasoning else ()
+        yield from (GAP, paragraph(f"{_SENDS_NOTHING} {_NO_RECORD}" if is_mock else _NO_RECORD, "doubt"))
+        if turn.result or turn.reasoning:
+            yield from _reply_sections({"content": turn.result}, turn)
         return
     request = exchange.request
     messages, tools = request.get("messages") or [], request.get("tools") or []
     which = "Last request" if len(turn.requests) > 1 else "Request"
     yield heading(f"{which}: {counted(len(messages), 'message')}")
     if is_mock:
-        yield paragraph(_MOCK)
+        yield paragraph(f"{_SENDS_NOTHING} This is what its offline model was given.")
     options = {name: value for name, value in request.items() if name not in ("messages", "tools")}
     if options:
         model = str(options.get("model", ""))

@@ -13,6 +13,7 @@ from pydantic_core import from_json
 from rich.cells import cell_len
 
 from duale_tui.text.cleaning import clean, one_line
+from duale_tui.text.schemas import nests_too_deeply
 from duale_tui.ui.text.runs import Row, Run, styled, wrap_text
 
 MAX_NESTING = 12
@@ -145,7 +146,7 @@ def _parts(text: str) -> Iterator[object]:
         except (ValueError, RecursionError):
             continue
         line_end = _LINE_END.match(text, end)
-        if line_end and not _nests_too_deeply(value):
+        if line_end and not nests_too_deeply(value, _MAX_JSON_NESTING):
             before = text[done : start.start()]
             if before.strip():
                 yield before
@@ -153,14 +154,6 @@ def _parts(text: str) -> Iterator[object]:
             done = line_end.end()
     if text[done:].strip() or not done:
         yield text[done:]
-
-
-def _nests_too_deeply(value: object) -> bool:
-    level = [value]
-    for _ in range(_MAX_JSON_NESTING):
-        holders = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
-        level = [item for holder in holders for item in holder]
-    return bool(level)
 
 
 def _with_named_cells(value: dict[str, object]) -> dict[str, object]:
@@ -212,10 +205,11 @@ def _table(items: Sequence[object], width: int) -> list[Row]:
     numeric = [all(_NUMBER.fullmatch(cell) or cell == "null" for cell in column[1:]) for column in columns]
 
     def aligned(line: list[str]) -> str:
-        pads = (" " * (room - cell_len(cell)) for cell, room in zip(line, widths, strict=True))
-        return "  ".join(
-            pad + cell if right else cell + pad for cell, pad, right in zip(line, pads, numeric, strict=True)
-        )
+        cells = []
+        for cell, room, is_number in zip(line, widths, numeric, strict=True):
+            padding = " " * (room - cell_len(cell))
+            cells.append(padding + cell if is_number else cell + padding)
+        return "  ".join(cells)
 
     rule = "  ".join("─" * room for room in widths)
     return [

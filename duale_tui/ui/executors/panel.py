@@ -25,7 +25,7 @@ from duale_tui.ui.input.intents import in_background
 from duale_tui.ui.input.keys import keys_of
 from duale_tui.ui.text.line import BORDER_LABEL_MARGIN, fitting, show_border
 from duale_tui.ui.text.themes import TONE_STYLES
-from duale_tui.wording import counted, seconds_text, usage_text
+from duale_tui.wording import counted, seconds_text
 from duale_tui.workspace.workspace import Workspace
 
 BORDER_ROWS = 2
@@ -101,11 +101,8 @@ class ExecutorPanel(Horizontal):
             remarks.append(Content(f"none was reported; {keys['trace.filter']} shows all"))
         elif unsuccessful and not tree.filtered and tree.density in (Density.BARE, Density.CROWDED):
             how = f"; {keys['trace.filter']} lists them" if tree.has_focus else ""
-            remarks.append(
-                Content.styled(f"{counted(unsuccessful, 'call')} did not succeed{how}", TONE_STYLES["doubt"])
-            )
-        if tree.explored and tree.selected_task:
-            remarks += map(Content, _usage_remarks(tree.selected_task))
+            text = f"{counted(unsuccessful, 'call')} did not succeed{how}"
+            remarks.append(Content.styled(text, TONE_STYLES["doubt"]))
         if tree.writer.axis and tree.has_bars:
             remarks.append(Content(f"bars span {seconds_text(timedelta(seconds=tree.writer.axis.seconds))}"))
         return remarks
@@ -146,13 +143,3 @@ class ExecutorPanel(Horizontal):
     def _open_details(self) -> None:
         if not self.screen.get_selected_text():
             self.tree_view.action_open()
-
-
-def _usage_remarks(state: TaskState) -> list[str]:
-    """The trace's own figure leaves out the final answer, as the Dashboard's does, so the whole is beside it."""
-    traced, whole = state.trace.usage, state.usage
-    remarks = [usage_text(traced)] if traced else []
-    if whole and whole != traced:
-        doubt = " (estimated)" if whole.estimated else ""
-        remarks.append(f"with the final answer {whole.input_tokens:,} in, {whole.output_tokens:,} out{doubt}")
-    return remarks

@@ -87,9 +87,10 @@ class Arrangement:
         self.numbers.pop(task_id, None)
 
     def toggle_pin(self, task_id: TaskId) -> None:
-        self.pinned = (
-            [other for other in self.pinned if other != task_id] if task_id in self.pinned else [*self.pinned, task_id]
-        )
+        if task_id in self.pinned:
+            self.pinned.remove(task_id)
+        else:
+            self.pinned.append(task_id)
 
     def arrange(self, width: int, *, under_draft: bool = False) -> None:
         """Numbers run from left to right. Under a draft, a pane that stays keeps the one that it has."""
@@ -105,7 +106,8 @@ class Arrangement:
             return
         for place, task_id in enumerate(order):
             if task_id not in kept:
-                free, left = set(range(1, MAX_PANES + 1)) - set(kept.values()), kept[order[place - 1]] if place else 0
+                free = set(range(1, MAX_PANES + 1)) - set(kept.values())
+                left = kept[order[place - 1]] if place else 0
                 kept[task_id] = min((number for number in free if number > left), default=max(free))
         self.numbers = dict(sorted(kept.items(), key=lambda item: item[1]))
 
@@ -118,13 +120,16 @@ class Arrangement:
         others = [*sorted(self.numbers, key=self._age, reverse=True), *self._recent]
         root = self._root(current) if current else None
         asked_for = self._chosen | self._staying
-        welcome = [*first, *(each for each in others if each in asked_for or self._root(each) == root)]
-
-        def visible(candidates: list[TaskId | None]) -> list[TaskId]:
-            return [each for each in dict.fromkeys(candidates) if each and each not in self._closed]
-
+        belonging = self._unclosed(
+            [*first, *(each for each in others if each in asked_for or self._root(each) == root)]
+        )
+        if len(belonging) > 1:
+            return belonging[:room]
         # An unrelated Task that was merely started may have the second pane, and no other.
-        return visible(welcome)[:room] if len(visible(welcome)) > 1 else visible([*welcome, *others])[: min(room, 2)]
+        return self._unclosed([*belonging, *others])[: min(room, 2)]
+
+    def _unclosed(self, candidates: list[TaskId | None]) -> list[TaskId]:
+        return [each for each in dict.fromkeys(candidates) if each and each not in self._closed]
 
     def _age(self, task_id: TaskId) -> int:
         """Sorts the one that was opened longest ago first."""

@@ -66,10 +66,8 @@ def in_one_line(state: TaskState, notices: Sequence[str], cost: Cost | None, key
         text, tone = quotations_summary(state.quotations)
         (doubts if tone == "doubt" else facts).append(styled(text, tone))
     if state.ended and state.coverage and not state.coverage.is_complete:
-        is_unreadable = state.coverage.share >= 1
-        doubts.append(
-            styled("part unreadable" if is_unreadable else f"read {share_text(state.coverage.share)}", "doubt")
-        )
+        share = state.coverage.share
+        doubts.append(styled("part unreadable" if share >= 1 else f"read {share_text(share)}", "doubt"))
     if state.ended and state.sources:
         facts.append(styled(counted(len(state.sources), "source"), "quiet"))
     if state.ended and cost:

@@ -1,4 +1,8 @@
-"""One conversation: a Task and its replies, with the status and buttons of the one that is selected."""
+"""One conversation: a Task and its replies, with the status and buttons of the one that is selected.
+
+Nothing here listens for events. Each frame calls `draw`, which works out everything afresh from the Tasks' states and
+repaints what differs, and a delta calls only `draw_text`. A Task's state is loaded when it comes near the view.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -20,7 +24,7 @@ from duale_tui.sdk.events import Source
 from duale_tui.sdk.origin import Budget, Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Status, TaskState
-from duale_tui.text.cleaning import one_line
+from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.documents.citations import cited_source
 from duale_tui.ui.input.intents import Intent, Wanted, faults_as_toasts, in_background
 from duale_tui.ui.input.keys import keys_of
@@ -262,7 +266,7 @@ class TaskPane(Vertical, can_focus=True):
         if state is None:
             if turn.fault:
                 turn.head.show(head)
-                turn.foot.show(wording.unreadable(turn.fault))
+                turn.foot.show([wording.said(clean(turn.fault), "bad")])
             return
         turn.feed()
         turn.head.show(head + wording.reasoning_label(turn, self._keys_for(turn, "pane.reasoning")))
@@ -301,17 +305,16 @@ class TaskPane(Vertical, can_focus=True):
 
     def _draw_context(self) -> None:
         """Say where the Task ran if the header does not, and whether its text begins above the view."""
-        origin = Content.styled(
-            elsewhere(self.state.origin, self._workspace.home, always=bool(self.facts)), "$text-accent"
-        )
+        place = elsewhere(self.state.origin, self._workspace.home, always=bool(self.facts))
+        origin = Content.styled(place, "$text-accent")
         above = Content()
         if self.state.ended and self.answer.viewport.has_more_above:
             binding = "pane.top" if self.has_focus else "composer.answer_start"
             above = wording.more_above(keys_of(self.app)[binding] if self.has_focus or self.is_aimed_at else "")
         self.context.display = bool(origin) or not self.has_class("-short")
         room = max(0, self.context.size.width - above.cell_length - 1)
-        if origin.cell_length > room:
-            above = wording.more_above("") if above else above
+        if above and origin.cell_length > room:
+            above = wording.more_above("")
             room = max(0, self.context.size.width - above.cell_length - 1)
         self.context.show(origin.truncate(room, ellipsis=True, pad=True) + " " + above if above else origin)
 

@@ -109,9 +109,8 @@ def _unended_alerts(state: TaskState, status: Status, now: datetime, keys: Calla
         yield _alert("bad", "The Stop was not confirmed.")
         yield _problem(state.stop_problem)
     if state.stop_requested_at and now - state.stop_requested_at >= STOP_PATIENCE:
-        yield _alert(
-            "doubt", "No outcome since the Stop.", f"It may still run. Press {keys('task.stop')} to send it again."
-        )
+        advice = f"It may still run. Press {keys('task.stop')} to send it again."
+        yield _alert("doubt", "No outcome since the Stop.", advice)
     elif state.stop_requested_at and status is not Status.STOP_REQUESTED:
         yield _alert("doubt", "A Stop was requested.")
     if state.connection:
@@ -147,7 +146,7 @@ def instruction(turn: TranscriptTurn, label: str) -> Note:
     text = Run(clean((words or turn.entry.title)[:MAX_NOTE_LENGTH]).strip())
     if not label:
         return Note((text._replace(roles=("quiet", "em")),), max_rows=3)
-    star = Run(" ★" * turn.entry.starred, ("doubt",))
+    star = Run(" ★" if turn.entry.starred else "", ("doubt",))
     return Note((text, star), Run(f"{label} ", ("active", "strong")), INSTRUCTION_ROWS, band=("instruction",))
 
 
@@ -161,25 +160,21 @@ def reasoning_label(turn: TranscriptTurn, key: str) -> list[Note]:
     return [Note((Run(text, ("quiet",), REASONING_LINK),), max_rows=1)]
 
 
-def unreadable(fault: str) -> list[Note]:
-    return [_said(clean(fault), "bad")]
-
-
 def activity(
     state: TaskState, now: datetime, sending: str, work: list[Note], *, parent_runs: bool, is_cell: bool
 ) -> list[Note]:
     """What the Task is doing, for the time before any text arrives. `work` is its `steps`."""
     status = state.status(now)
     if state.ended or state.connection:
-        return [_said("The answer is empty.")] if status is Status.COMPLETED else []
+        return [said("The answer is empty.")] if status is Status.COMPLETED else []
     if status is Status.QUEUED:
         deadline = "starts when it is sent" if is_cell else "does not move"
-        return [_said(f"Waiting for a running Task to end. Its deadline {deadline}.")]
+        return [said(f"Waiting for a running Task to end. Its deadline {deadline}.")]
     if state.submission is not Submission.ACCEPTED:
-        return [_said(one_line(sending) or "Waiting for the backend to accept it")]
+        return [said(one_line(sending) or "Waiting for the backend to accept it")]
     if not state.trace.spans:
         waits = "\nA branch waits for its parent's first step." if parent_runs else ""
-        return [_said(f"Accepted. No work reported yet.{waits}")]
+        return [said(f"Accepted. No work reported yet.{waits}")]
     return work
 
 
@@ -207,7 +202,7 @@ def _step(span: Span, label: Label, about: str, width: int) -> Note:
     return Note((name, Run(fit(f"  {one_line(about, 300)}", room).rstrip(), ("quiet",))), marker, max_rows=1)
 
 
-def _said(text: str, tone: Tone = "quiet") -> Note:
+def said(text: str, tone: Tone = "quiet") -> Note:
     return Note((Run(text, (tone,)),))
 
 

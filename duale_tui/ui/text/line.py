@@ -66,9 +66,8 @@ class Field(Input):
         # Textual would keep only the first line, with any escape sequences in it.
         event.prevent_default()
         event.stop()
-        self.replace(
-            one_line(event.text.replace("\r", "\n"), self.max_length or MAX_FIELD_LENGTH), *sorted(self.selection)
-        )
+        line = one_line(event.text.replace("\r", "\n"), self.max_length or MAX_FIELD_LENGTH)
+        self.replace(line, *sorted(self.selection))
 
 
 def elsewhere(origin: Origin, home: Origin, *, always: bool = False, brief: bool = False) -> str:
@@ -83,7 +82,8 @@ def elsewhere(origin: Origin, home: Origin, *, always: bool = False, brief: bool
     folder, home_folder = library_of(origin), library_of(home)
     if folder:
         namesake = home_folder and folder.name == home_folder.name and folder != home_folder
-        parts.append("Library " * (not brief) + str(folder if namesake else folder.name or folder))
+        name = str(folder if namesake else folder.name or folder)
+        parts.append(name if brief else f"Library {name}")
     if other_identity:
         parts.append(f"identity {origin.identity}")
     return one_line(" · ".join(parts))

@@ -39,8 +39,8 @@ class LineView(Widget):
     ALLOW_SELECT = False
     DEFAULT_CSS = "LineView { background: $background; }"
 
-    def __init__(self, *, id: str | None = None) -> None:
-        super().__init__(id=id)
+    def __init__(self) -> None:
+        super().__init__()
         self.auto_links = False
         self._lines: list[_Line] = []
         self._strips: dict[_Line, Strip] = {}
@@ -106,8 +106,8 @@ class RowView(LineView, can_focus=True):
 
     BINDINGS = [*ROW_BINDINGS]
 
-    def __init__(self, *, id: str | None = None) -> None:
-        super().__init__(id=id)
+    def __init__(self) -> None:
+        super().__init__()
         self.cursor = 0
         self.top = 0
 

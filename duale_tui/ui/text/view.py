@@ -53,8 +53,8 @@ class TextView(LineView, can_focus=False):
 
         view: "TextView"
 
-    def __init__(self, sections: Sequence[TextSection] = (), *, id: str | None = None) -> None:
-        super().__init__(id=id)
+    def __init__(self, sections: Sequence[TextSection] = ()) -> None:
+        super().__init__()
         self.viewport = Viewport(sections)
         self.barred: Container[int] = ()
         """The sections that have a bar in the margin."""
