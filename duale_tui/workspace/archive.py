@@ -121,13 +121,13 @@ class Archive:
             with anyio.CancelScope(shield=True), suppress(StorageError):  # at worst it is unread again next time
                 await self._journal.tasks.mark_read(entry.task_id)
 
-        self._registry.set_unread(self._listed(entry), False)
+        self._listed(entry).unread = False
         self._group.start_soon(record)
 
     async def mark_all_read(self) -> None:
         await self._journal.tasks.mark_all_read()
         for entry in self._registry.entries.values():
-            self._registry.set_unread(entry, False)
+            entry.unread = False
         self._registry.notify_changed()
 
     # Reading whole.

@@ -37,16 +37,14 @@ class TaskRegistry:
         self.progressed = Signal()
         """For those who wait on a Task's status; deltas do not wake them."""
         self._journal, self._clock = journal, clock
-        self._on_event: list[Callable[[Envelope], None]] = []
-        self._on_change: list[Callable[[], None]] = []
+        self._subscribers: list[tuple[Callable[[], None], Callable[[Envelope], None]]] = []
         # An ended Task's state lives only as long as someone, such as a pane, holds it.
         self._held: WeakValueDictionary[TaskId, TaskState] = WeakValueDictionary()
-        self._unread: set[TaskId] = set()
         self._unrecorded: list[TaskState] = []
 
     @property
     def unread(self) -> int:
-        return len(self._unread)
+        return sum(entry.unread for entry in self.entries.values())
 
     def state(self, task_id: TaskId) -> TaskState | None:
         """Return a Task's state if it is in memory, as it is while the Task is followed or someone holds it."""
@@ -74,43 +72,23 @@ class TaskRegistry:
         return [self.unended[task_id] for task_id in branches if task_id in self.unended]
 
     def subscribe(
-        self, on_change: Callable[[], None] | None = None, on_event: Callable[[Envelope], None] | None = None
+        self, on_change: Callable[[], None] = lambda: None, on_event: Callable[[Envelope], None] = lambda _: None
     ) -> Callable[[], None]:
         """Call `on_event` for each event, and `on_change` for any other change. Return the function that ends that."""
-        if on_change:
-            self._on_change.append(on_change)
-        if on_event:
-            self._on_event.append(on_event)
-
-        def unsubscribe() -> None:
-            if on_change:
-                self._on_change.remove(on_change)
-            if on_event:
-                self._on_event.remove(on_event)
-
-        return unsubscribe
+        self._subscribers.append((on_change, on_event))
+        return lambda: self._subscribers.remove((on_change, on_event))
 
     def notify_changed(self) -> None:
-        for listener in self._on_change:
-            listener()
+        for on_change, _ in self._subscribers:
+            on_change()
 
     def unlist_ended(self) -> None:
         """Take each chain whose Tasks have all ended out of `entries`. It is listed again when it is needed."""
         going_on = {entry.chain_id for entry in self.entries.values() if entry.task_id in self.unended}
-        for entry in list(self.entries.values()):
-            if entry.chain_id not in going_on:
-                del self.entries[entry.task_id]
-                self._unread.discard(entry.task_id)
+        self.entries = {task_id: entry for task_id, entry in self.entries.items() if entry.chain_id in going_on}
         self.revise()
 
     # The rest is for the workspace's own parts.
-
-    def set_unread(self, entry: Entry, unread: bool) -> None:
-        entry.unread = unread
-        if unread:
-            self._unread.add(entry.task_id)
-        else:
-            self._unread.discard(entry.task_id)
 
     def track(self, state: TaskState, entry: Entry | None) -> None:
         """Hold a Task's state. One that has no entry, or is unlisted, is not added to `entries`."""
@@ -131,7 +109,6 @@ class TaskRegistry:
             state = self.state(task_id)
             if state and state.ended:  # the journal may not have its ending yet
                 entry.update_from(state)
-            self.set_unread(entry, entry.unread)
         if new:
             self.revise()
 
@@ -148,14 +125,13 @@ class TaskRegistry:
             if edited.has_outcome and not edited.unread:
                 entry.ending = edited.ending
             if entry.ending == edited.ending and not edited.unread:
-                self.set_unread(entry, False)
+                entry.unread = False
         self.notify_changed()
 
     def drop(self, task_ids: Iterable[TaskId]) -> None:
         for task_id in task_ids:
             for place in (self.entries, self.unended, self._held):
                 place.pop(task_id, None)
-            self._unread.discard(task_id)
         self.revise()
 
     def record_local(self, state: TaskState, event: LocalEvent) -> None:
@@ -183,8 +159,8 @@ class TaskRegistry:
             return
         if not isinstance(envelope.event, Delta):
             self._update_lists(state)
-        for listener in self._on_event:
-            listener(envelope)
+        for _, on_event in self._subscribers:
+            on_event(envelope)
 
     def revise(self) -> None:
         self.revision += 1
@@ -203,5 +179,4 @@ class TaskRegistry:
         entry = self.entries.get(state.task_id)
         if entry:
             entry.update_from(state)
-            self.set_unread(entry, entry.unread)
         self.progressed.notify()
