@@ -280,13 +280,16 @@ class Viewport:
 
     def _step(self, start: RowPosition, rows: int) -> RowPosition:
         at, row = start[:2], start.row + rows
-        while not 0 <= row < len(self._rows(*at)):
-            neighbour = self._neighbour(*at, -1 if row < 0 else 1)
-            if neighbour is None:
-                return RowPosition(*at, 0 if row < 0 else len(self._rows(*at)) - 1)
-            row += len(self._rows(*neighbour)) if row < 0 else -len(self._rows(*at))
-            at = neighbour
-        return RowPosition(*at, row)
+        while row < 0:
+            before = self._neighbour(*at, -1)
+            if before is None:
+                return RowPosition(*at, 0)
+            at, row = before, row + len(self._rows(*before))
+        while True:
+            height, after = len(self._rows(*at)), self._neighbour(*at, 1)
+            if row < height or after is None:
+                return RowPosition(*at, min(row, height - 1))
+            at, row = after, row - height
 
     def _weight_before(self, position: RowPosition) -> float:
         place = bisect_right(self._filled, position.section) - 1
