@@ -49,9 +49,7 @@ class Dialect:
             named -= {*self.refused, "properties", "type"}
             if named:
                 return replace(self, refused=self.refused | named)
-        wants_no_reasoning = "reasoning_effort" in complaint and re.search(
-            r"\b(none|tools)\b", complaint, re.IGNORECASE
-        )
+        wants_no_reasoning = "reasoning_effort" in complaint and re.search(r"\b(none|tools)\b", complaint, re.I)
         if wants_no_reasoning and "tools" in body and "reasoning_effort" not in body:  # the user's own value stands
             return replace(self, reasons_with_tools=False)
         if re.search(r"thought[_ ]?signature", complaint, re.IGNORECASE) and not self.signs_calls:

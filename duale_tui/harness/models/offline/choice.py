@@ -22,10 +22,9 @@ def documents_for(request: Request, ranking: list[Quote], listed: list[str]) -> 
         return request.likely or (listed if request.summarizes or request.compares else [])
     here = relevant(request, [quote for quote in ranking if quote.document in request.likely])
     everywhere = relevant(request, ranking)
-    most_here, most = (max((each.shared(request.words) for each in quotes), default=0) for quotes in (here, everywhere))
     if here and here[0].document.startswith("attachments/"):
         everywhere = here
-    elif here and most_here >= most:
+    elif here and _most_shared(request, here) >= _most_shared(request, everywhere):
         # The best passage of all stays in the running if its document is named after the subject.
         everywhere = [*here, *(each for each in everywhere[:1] if shared_words(each.document, request.words))]
     elif not (request.is_about_all or request.compares or request.is_listing or _numbered(request, everywhere)):
@@ -37,9 +36,9 @@ def documents_for(request: Request, ranking: list[Quote], listed: list[str]) -> 
 
 def has_rivals(request: Request, ranking: list[Quote], read: list[str]) -> bool:
     """Whether a document that is not `read` has as many of the question's words as the best passage."""
-    if request.named or request.likely or not request.words or not ranking:
+    if request.named or request.likely or not request.words:
         return False
-    best = max(quote.shared(request.words) for quote in ranking)
+    best = _most_shared(request, ranking)
     return any(quote.document not in read and quote.shared(request.words) == best for quote in ranking)
 
 
@@ -87,6 +86,10 @@ def relevant(request: Request, ranking: list[Quote]) -> list[Quote]:
             kept.append(quote)
             most = max(most, shared)
     return kept
+
+
+def _most_shared(request: Request, quotes: list[Quote]) -> int:
+    return max((quote.shared(request.words) for quote in quotes), default=0)
 
 
 def _numbered(request: Request, quotes: list[Quote]) -> list[Quote]:

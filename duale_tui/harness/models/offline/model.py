@@ -26,8 +26,6 @@ MAX_DELTAS = 3_000
 
 
 class OfflineModel:
-    """It keeps nothing between turns: like a language model, it decides from the messages and the Tools alone."""
-
     def __init__(self, clock: Clock, pace: float = 1.0) -> None:
         self._clock, self._pace = clock, pace
         self._thread = anyio.CapacityLimiter(1)

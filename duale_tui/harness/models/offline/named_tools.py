@@ -5,18 +5,12 @@ import re
 
 from duale_tui.harness.models.model import Call, Reply
 from duale_tui.harness.models.offline.answer import Writeup, as_json, code
-from duale_tui.harness.models.offline.situation import Exchange, Situation
+from duale_tui.harness.models.offline.situation import OUTCOME_WORDS, Exchange, Situation
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.text.markdown import fenced
 
 MAX_RESULT = 20_000
 
-_OUTCOMES = {
-    ToolCallOutcome.SUCCEEDED: "Succeeded, and reported:",
-    ToolCallOutcome.FAILED: "Failed:",
-    ToolCallOutcome.BLOCKED: "was Blocked:",
-    ToolCallOutcome.UNKNOWN: "ended as Outcome unknown. Look at its destination before repeating it:",
-}
 _OWN_TOOLS = frozenset({"delegate", "todo"})
 _CALL = re.compile(r"(?:^|[.,;:!\n]|\b(?:please|then|and|now))\s*call (?:the )?(?:tool )?`?\Z", re.I)
 _AND = re.compile(r"[`\s]*(?:,|,? ?(?:and then|and|then))[`\s]+", re.I)
@@ -61,11 +55,10 @@ def _named_calls(instruction: str, tools: frozenset[str]) -> tuple[Call, ...]:
 
 
 def _reported(exchange: Exchange) -> str:
-    text, language = exchange.text, ""
-    data = exchange.data
-    if data:
-        text, language = as_json(data), "json"
-    blocks = [f"{code(exchange.call.name)} {_OUTCOMES[exchange.outcome]}", fenced(text[:MAX_RESULT], language)]
+    text, language = (as_json(exchange.data), "json") if exchange.data else (exchange.text, "")
+    advice = ". Look at its destination before repeating it" if exchange.outcome is ToolCallOutcome.UNKNOWN else ""
+    heading = f"{code(exchange.call.name)} {OUTCOME_WORDS[exchange.outcome]}{advice}:"
+    blocks = [heading, fenced(text[:MAX_RESULT], language)]
     if len(text) > MAX_RESULT:
         blocks.append(f"That is the first {MAX_RESULT:,} of {len(text):,} characters.")
     if exchange.outcome is ToolCallOutcome.FAILED and not exchange.call.arguments:

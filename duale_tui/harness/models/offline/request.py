@@ -180,7 +180,11 @@ def _by_file_name(text: str, titles: dict[str, str], *, is_expected: bool) -> tu
         found.setdefault(name, match.start())
         return " " * len(match[0])
 
-    text = _MENTION.sub(lambda m: take(m, unquoted(m[1])) if re.search('[./"]', m[1]) or m[1] in titles else m[0], text)
+    def take_mention(match: re.Match[str]) -> str:
+        is_of_a_file = re.search('[./"]', match[1]) or match[1] in titles
+        return take(match, unquoted(match[1])) if is_of_a_file else match[0]
+
+    text = _MENTION.sub(take_mention, text)
     short = [(PurePosixPath(name).name, name) for name in titles if "/" in name]
     uses = Counter(spelling for spelling, _ in short)
     spellings = {spelling: name for spelling, name in short if uses[spelling] == 1} | {name: name for name in titles}
@@ -224,17 +228,16 @@ def _by_description(text: str, titles: dict[str, str]) -> tuple[list[str], list[
     """
     endings: dict[tuple[str, ...], set[str]] = {}
     for name, title in titles.items():
-        for words in (name_words(re.sub(r"\.[A-Za-z]+$", "", PurePosixPath(name).name)), name_words(title)):
-            for start in range(len(words)):
-                if not words[start][0].isdigit():
-                    endings.setdefault(tuple(words[start:]), set()).add(name)
+        for label in (name_words(re.sub(r"\.[A-Za-z]+$", "", PurePosixPath(name).name)), name_words(title)):
+            for start in range(len(label)):
+                if not label[start][0].isdigit():
+                    endings.setdefault(tuple(label[start:]), set()).add(name)
     certain: list[tuple[int, str]] = []
     likely: list[tuple[int, str]] = []
     without_certain = text
     said = set(name_words(text))
-    for words, names in sorted(
-        ((list(k), v) for k, v in endings.items() if said >= {*k}), key=lambda pair: -len(pair[0])
-    ):
+    for words in sorted(filter(said.issuperset, endings), key=len, reverse=True):
+        names = endings[words]
         phrase = r"[\s_-]*(?:v|version |of |and )?".join(map(re.escape, words))
         found = re.search(rf"(?:{_WHERE})?(\bthe )?\b{phrase}(?:\.0)?\b(?!\.\d)", text, re.I)
         has_version = words[-1][0].isdigit()

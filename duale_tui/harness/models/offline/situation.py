@@ -8,7 +8,8 @@ from duale_tui.harness.models.model import Call, Message, Turn
 from duale_tui.sdk.events import ToolCallOutcome
 from duale_tui.sdk.requests import ResponseFormat
 
-_OUTCOME_WORDS = {
+OUTCOME_WORDS = {
+    ToolCallOutcome.SUCCEEDED: "Succeeded, and reported",
     ToolCallOutcome.FAILED: "Failed",
     ToolCallOutcome.BLOCKED: "was Blocked",
     ToolCallOutcome.UNKNOWN: "ended as Outcome unknown",
@@ -39,7 +40,7 @@ class Exchange:
     @property
     def trouble(self) -> str:
         """A sentence on a call that did not succeed."""
-        return f"`{self.call.name}` {_OUTCOME_WORDS[self.outcome]}: {' '.join(self.text.split())[:400]}"
+        return f"`{self.call.name}` {OUTCOME_WORDS[self.outcome]}: {' '.join(self.text.split())[:400]}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,10 +96,10 @@ class Situation:
     def reply_to(self, call: Call) -> Exchange | None:
         """Return how the same call ended for this Executor, or else how it succeeded in inherited work."""
         usable = [*(exchange for exchange in self.everything if exchange.succeeded), *self.own]
-        same = (
-            each for each in reversed(usable) if (each.call.name, each.call.arguments) == (call.name, call.arguments)
-        )
-        return next(same, None)
+        for exchange in reversed(usable):
+            if (exchange.call.name, exchange.call.arguments) == (call.name, call.arguments):
+                return exchange
+        return None
 
     def still_to_make(self, *calls: Call) -> tuple[Call, ...]:
         return tuple(call for call in calls if call.name in self.offered and self.reply_to(call) is None)
