@@ -40,6 +40,10 @@ class Sitting:
         for key in keys:
             await self.tour.keyboard.press(key)
 
+    async def ask_and_wait(self, instruction: str) -> None:
+        state = await self.tour.start_task(instruction)
+        await self.tour.watch(lambda: state.ended)
+
     async def stream_two_answers(self, characters: int) -> None:
         parent = await self.tour.start_task(QUESTION)
         branch = await self.tour.start_task(FOLLOW_UP)
@@ -131,7 +135,7 @@ async def main() -> None:
         await it.take("stop-dialog", showing="Stop Task 1?")
 
     async with sitting(camera, 120, 32) as it:
-        await it.tour.ask_and_wait("When do we have to pay invoices?")
+        await it.ask_and_wait("When do we have to pay invoices?")
         await it.press("ctrl+s")
         await it.take("source", showing="4.3 Late payment")
         await it.press("escape")
@@ -145,8 +149,8 @@ async def main() -> None:
         await it.take("review", showing="8 of 8")
 
     async with sitting(camera, 120, 42) as it:
-        await it.tour.ask_and_wait("What does clause 4.2 say?")
-        await it.tour.ask_and_wait("What does clause 4.3 say?")
+        await it.ask_and_wait("What does clause 4.2 say?")
+        await it.ask_and_wait("What does clause 4.3 say?")
         await it.press("ctrl+g")
         await it.take("conversation", showing="Completed")
 

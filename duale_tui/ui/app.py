@@ -110,7 +110,7 @@ class DualeApp(TerminalApp[Quit]):
         self.inputs += isinstance(event, events.InputEvent | events.Paste | events.Resize)
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
             if isinstance(event, events.Key):
-                self.main.pacing.make_way_for(event)
+                self.main.make_way_for(event)
             await self.gate.admit(event)
         else:
             await super().on_event(event)
@@ -168,9 +168,9 @@ class DualeApp(TerminalApp[Quit]):
         self.write_control(_RESTORE_TITLE)
         super().exit(result, return_code, message)
 
-    async def _play(self, scenario: str) -> None:
+    def _play(self, scenario: str) -> None:
         in_background(self.main, partial(self.main.actions.start, Draft("").playing(scenario, self.workspace.home)))
 
-    async def _choose_theme(self, name: str) -> None:
+    def _choose_theme(self, name: str) -> None:
         self.theme = name
         in_background(self.main, partial(self.workspace.preferences.remember, "theme", name))

@@ -1,5 +1,6 @@
 """The text area for instructions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from pathlib import Path
@@ -13,10 +14,12 @@ from textual.message import Message
 from textual.widgets import TextArea
 from textual.widgets.text_area import Edit, EditResult
 
+from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import MAX_INSTRUCTION
 from duale_tui.text.cleaning import clean
 from duale_tui.ui.composer.mentions import Mentions
 from duale_tui.ui.input.dropped_files import dropped_paths
+from duale_tui.workspace.workspace import Workspace
 
 MAX_PASTE = 5 * MAX_INSTRUCTION
 """Enough to paste too much and trim it."""
@@ -71,8 +74,8 @@ class Composer(TextArea):
         Binding("ctrl+t", "want('attach')", "Attach", id="composer.attach", tooltip="Attach a file"),
         Binding("f2", "want('editor')", "Editor", id="composer.editor", tooltip="Edit the draft in $EDITOR"),
         Binding("ctrl+s", "want('source')", "Source", id="composer.source", tooltip="Open the answer's first source"),
-        Binding("pageup", "page(-1)", "Page up in the answer", id="composer.page_up"),
-        Binding("pagedown", "page(1)", "Page down in the answer", id="composer.page_down"),
+        Binding("pageup", "screen.page_answer(-1)", "Page up in the answer", id="composer.page_up"),
+        Binding("pagedown", "screen.page_answer(1)", "Page down in the answer", id="composer.page_down"),
         Binding("ctrl+home", "screen.answer_start", "Go to the start of the answer", id="composer.answer_start"),
         Binding("tab", "complete"),
         Binding("escape", "close_mentions"),
@@ -82,17 +85,11 @@ class Composer(TextArea):
     class Wanted(Message):
         action: ComposerAction
 
-    @dataclass
-    class PageWanted(Message):
-        """The pane that the draft is aimed at should scroll."""
-
-        pages: int
-
-    def __init__(self) -> None:
-        self.mentions: Mentions | None = None
+    def __init__(self, workspace: Workspace, origin: Callable[[], Origin]) -> None:
+        """`origin` gives where the draft would run, and so whose documents `@` completes."""
+        self.mentions = Mentions(self, workspace, origin)
         self.dropped: list[Path] = []
         """The files of the latest drop, until the next edit."""
-        self._path_kept_as_text = False
         self._editing = False
         super().__init__(highlight_cursor_line=False, classes="region")
         self.cursor_blink = False  # it would repaint twice a second, for ever
@@ -108,7 +105,7 @@ class Composer(TextArea):
             self.watch_selection()
 
     def watch_selection(self) -> None:
-        if self.mentions and not self._editing:
+        if self.is_mounted and not self._editing:
             self.mentions.follow_cursor()
 
     def watch_has_focus(self, has_focus: bool) -> None:
@@ -125,32 +122,17 @@ class Composer(TextArea):
         self.history.checkpoint()
         self.replace(as_typed(text), (0, 0), self.document.end)
         self.move_cursor(self.document.end)
-        self._path_kept_as_text = False
-        if self.mentions:  # nobody is typing the name that it may end in
-            self.mentions.dismiss()
-
-    def drop(self, paths: list[Path], *, whole_draft: bool = False) -> bool:
-        """Have files attached in place of the text that names them, and return whether they will be."""
-        if not paths or not all(path.is_file() and clean(str(path)) == str(path) for path in paths):
-            return False
-        if whole_draft and self._path_kept_as_text:
-            return False
-        if whole_draft:
-            self.put("")
-        self.dropped = paths
-        self.action_want(ComposerAction.ATTACH_DROPPED)
-        return True
+        self.mentions.dismiss()  # nobody is typing the name that it may end in
 
     def action_undo(self) -> None:
         if self.dropped:
             self.replace(" ".join(map(str, self.dropped)), *self.selection, maintain_selection_offset=False)
-            self._path_kept_as_text = True
             self.action_want(ComposerAction.DETACH_DROPPED)
         else:
             super().action_undo()
 
     def action_send(self) -> None:
-        if self.mentions and self.mentions.is_open:
+        if self.mentions.is_open:
             self.mentions.complete()
         else:
             self.action_want(ComposerAction.SEND)
@@ -162,12 +144,9 @@ class Composer(TextArea):
         self._open_mentions().dismiss()
 
     def _open_mentions(self) -> Mentions:
-        if not (self.mentions and self.mentions.is_open):
+        if not self.mentions.is_open:
             raise SkipAction
         return self.mentions
-
-    def action_page(self, pages: int) -> None:
-        self.post_message(self.PageWanted(pages))
 
     def action_want(self, action: str) -> None:
         self.post_message(self.Wanted(ComposerAction(action)))
@@ -176,7 +155,7 @@ class Composer(TextArea):
         self.replace("\n", *self.selection, maintain_selection_offset=False)
 
     def action_cursor_up(self, select: bool = False) -> None:
-        if self.mentions and self.mentions.is_open:
+        if self.mentions.is_open:
             self.mentions.step(-1)
         elif not select and self.navigator.is_first_wrapped_line(self.cursor_location):
             self.action_want(ComposerAction.EARLIER)
@@ -184,7 +163,7 @@ class Composer(TextArea):
             super().action_cursor_up(select)
 
     def action_cursor_down(self, select: bool = False) -> None:
-        if self.mentions and self.mentions.is_open:
+        if self.mentions.is_open:
             self.mentions.step(1)
         elif not select and self.navigator.is_last_wrapped_line(self.cursor_location):
             self.action_want(ComposerAction.LATER)
@@ -194,10 +173,14 @@ class Composer(TextArea):
     def on_paste(self, event: events.Paste) -> None:
         event.prevent_default()
         event.stop()
+        paths = dropped_paths(event.text)
         if len(event.text) > MAX_PASTE:
             message = f"That paste is far over the limit of {MAX_INSTRUCTION:,} characters. Attach it as a file."
             self.notify(message, severity="error")
-        elif not self.drop(dropped_paths(event.text)):
+        elif paths and all(path.is_file() and clean(str(path)) == str(path) for path in paths):
+            self.dropped = paths
+            self.action_want(ComposerAction.ATTACH_DROPPED)
+        else:
             self.replace(as_typed(event.text), *self.selection, maintain_selection_offset=False)
 
     def on_click(self, event: events.Click) -> None:

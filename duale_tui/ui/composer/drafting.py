@@ -17,7 +17,6 @@ from functools import partial
 from pathlib import Path
 
 from textual.content import Content
-from textual.widgets import Static
 
 from duale_tui.sdk.backend import capabilities_of, library_of
 from duale_tui.sdk.errors import DualeError, UsageError
@@ -28,11 +27,9 @@ from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.composer.composer import Composer, ComposerAction
 from duale_tui.ui.composer.editor import edited
 from duale_tui.ui.composer.history import DraftHistory, SavedDraft
-from duale_tui.ui.composer.mentions import Mentions
 from duale_tui.ui.composer.options import DraftOptions, OptionsDialog
 from duale_tui.ui.dialogs.picker import FilePicker
 from duale_tui.ui.documents.sources import open_first_source
-from duale_tui.ui.input.dropped_files import dropped_paths
 from duale_tui.ui.input.intents import faults_as_toasts, in_background
 from duale_tui.ui.input.pacing import FrameClock
 from duale_tui.ui.text.line import BORDER_LABEL_MARGIN, fitting, show_border
@@ -53,13 +50,13 @@ class Drafting:
         self,
         workspace: Workspace,
         composer: Composer,
-        fault_line: Static,
         deadline: str,
         show: Callable[[TaskId], Awaitable[None]],
+        show_fault: Callable[[str], None],
     ) -> None:
         self.target: TaskId | None = None
         self.options = DraftOptions(deadline=deadline)
-        self._workspace, self._composer, self._fault_line, self._show = workspace, composer, fault_line, show
+        self._workspace, self._composer, self._show, self._show_fault = workspace, composer, show, show_fault
         self._branch = False
         """Whether the user asked for a branch, even of a Completed Task."""
         self._origin: Origin | None = None
@@ -70,7 +67,8 @@ class Drafting:
         self._saves = FrameClock(partial(composer.call_next, in_background, composer, self._save))
         self._sending = asyncio.Lock()
         self._unrecorded: list[SavedDraft] = []
-        self._asked_about_tools: Draft | None = None
+        self._warned_of: TaskId | None = None
+        """The parent whose missing Tools refused the latest send."""
         self._faulty_text: str | None = None
         self._files_before_drop: tuple[Path, ...] = ()
 
@@ -81,24 +79,19 @@ class Drafting:
         return self._origin or (parent.origin if parent else self._workspace.home)
 
     async def reopen(self) -> None:
-        composer = self._composer
-        composer.mentions = Mentions(composer, self._workspace, lambda: self.origin)
-        await composer.screen.mount(composer.mentions)
-        with faults_as_toasts(composer):
-            if draft := await self._history.reopen():
+        with faults_as_toasts(self._composer):
+            draft = await self._history.reopen()
+            if draft:
                 await self._take_up(draft)
 
     async def close(self) -> None:
         self._saves.stop()
         await self._save()
 
-    def draw(self, pane_numbers: Mapping[TaskId, str | int]) -> str:
+    def draw(self, pane_numbers: Mapping[TaskId, str]) -> str:
         """Draw the border, and return in a few words what Enter will do."""
-        if (
-            self.target
-            and self.target not in self._workspace.tasks.entries
-            and not (self._unrecorded or self._composer.text)
-        ):
+        is_in_use = self._unrecorded or self._composer.text
+        if self.target not in self._workspace.tasks.entries and not is_in_use:
             self.target = None  # it was forgotten
         if self._replies != self._can_reply():
             self._replies = not self._replies
@@ -120,7 +113,7 @@ class Drafting:
 
     def edited(self) -> None:
         if self._faulty_text not in (None, self._composer.text):
-            self._complain(None)
+            self._complain("")
         self._saves.request_within(SAVE_SECONDS)
 
     def aim(self, target: TaskId | None, *, branch: bool = False, origin: Origin | None = None) -> None:
@@ -206,8 +199,6 @@ class Drafting:
             await self._take_up(draft)
 
     async def _send(self) -> None:
-        if self._composer.drop(dropped_paths(self._composer.text), whole_draft=True):
-            return
         if time.monotonic() - self._changed_unasked_at < REACTION_SECONDS:
             self._changed_unasked_at = 0.0
             raise UsageError("Not sent: that Task has just completed, so Enter now replies to it. Press Enter again.")
@@ -245,12 +236,12 @@ class Drafting:
 
     async def _ask_about_missing_tools(self, draft: Draft) -> None:
         """Refuse a draft whose parent had Tools that are missing here, unless it was just refused for that."""
-        asked, self._asked_about_tools = self._asked_about_tools, None
-        if draft.parent_task_id is None or (asked and asked.parent_task_id == draft.parent_task_id):
+        warned_of, self._warned_of = self._warned_of, None
+        if draft.parent_task_id is None or draft.parent_task_id == warned_of:
             return
         missing = await self._workspace.missing_tools(draft.parent_task_id)
         if missing:
-            self._asked_about_tools = draft
+            self._warned_of = draft.parent_task_id
             raise UsageError(f"{missing_tools_text(missing)} Press Enter again to go on anyway.")
 
     def _draw_border(self, label: str) -> None:
@@ -329,7 +320,7 @@ class Drafting:
 
     def _set_options(self, options: DraftOptions | None) -> None:
         self.options = options or self.options
-        self._complain(None)
+        self._complain("")
         self._changed()
 
     def _attach(self, files: Sequence[Path] | None) -> None:
@@ -343,10 +334,9 @@ class Drafting:
         names = one_line(", ".join(file.name for file in files), 120)
         self._composer.notify(f"Attached {names}. To have the path as text instead, press ctrl+z.")
 
-    def _complain(self, fault: str | None) -> None:
+    def _complain(self, fault: str) -> None:
         self._faulty_text = self._composer.text if fault else None
-        self._fault_line.display = bool(fault)
-        self._fault_line.update(Content(clean(fault or "")))
+        self._show_fault(fault)
 
     def _changed(self) -> None:
         self._saves.request_within(SAVE_SECONDS)

@@ -46,10 +46,6 @@ class Tour:
         await self._clock.pause(0.4)
         return await self.submit()
 
-    async def ask_and_wait(self, instruction: str) -> None:
-        state = await self.start_task(instruction)
-        await self.watch(lambda: state.ended)
-
     async def make_table(self) -> None:
         """Ask `COLUMNS` of the whole Library, and wait for the last cell."""
         await self._press("library")

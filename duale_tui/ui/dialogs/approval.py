@@ -8,7 +8,6 @@ print are spelled out, and the frame says how many lines are still below.
 import json
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -17,7 +16,7 @@ from textual.widgets import Static
 
 from duale_tui.sdk.tools import ApprovalRequest, ApprovalScope
 from duale_tui.text.cleaning import one_line
-from duale_tui.ui.dialogs.dialog import Dialog, DialogButton
+from duale_tui.ui.dialogs.dialog import Choice, DialogButton
 from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 from duale_tui.wording import counted
 
@@ -33,47 +32,30 @@ _BUTTONS = (
     DialogButton("task", "For this Task"),
     DialogButton("always", "Always"),
 )
+APPROVED_FOR: dict[str, ApprovalScope] = {"approve": "call", "task": "task", "always": "always"}
+"""What each button approves. Any other answer refuses the call."""
 
 
-class ApprovalAnswer(NamedTuple):
-    approved: bool
-    scope: ApprovalScope
-
-
-_ANSWERS = {
-    "refuse": ApprovalAnswer(False, "call"),
-    "approve": ApprovalAnswer(True, "call"),
-    "task": ApprovalAnswer(True, "task"),
-    "always": ApprovalAnswer(True, "always"),
-}
-
-
-class ApprovalDialog(Dialog[ApprovalAnswer]):
+class ApprovalDialog(Choice):
     BINDINGS = [Binding("left", "previous_button")]
 
     def __init__(self, request: ApprovalRequest, subject: Content) -> None:
-        super().__init__(f"Run {one_line(request.name)}?", _BUTTONS, cancel="Later")
-        self.add_class("-wide")
+        super().__init__(f"Run {one_line(request.name)}?", subject, *_BUTTONS, cancel="Later", wide=True)
         if self.app.size.width < _BUTTONS_WIDTH:
             self._buttons = [replace(each, label=each.label.removeprefix("For this ")) for each in _BUTTONS]
-        self._request, self._subject = request, subject
+        self._request = request
 
     def body(self) -> ComposeResult:
         request = self._request
         due = f"Unless approved by {request.due.astimezone():%H:%M:%S}, it is not run."
-        about = Content("\n").join([self._subject, Content.styled(f"{request.reason} {due}".strip(), MUTED)])
+        about = Content("\n").join([self._text, Content.styled(f"{request.reason} {due}".strip(), MUTED)])
         arguments = Content("\n").join(_argument_lines(request, min(_WIDTH, self.app.size.width) - _FRAME_WIDTH))
         # Where only one of the two can be seen at first, it is what will run.
         yield Static(Content("\n\n").join([arguments, about] if self.has_class("-cramped") else [about, arguments]))
 
     def on_mount(self) -> None:
-        self.set_focus(self.query_one("#cancel"))
-        body = self.query_one("#body")
         for changing in ("scroll_y", "virtual_size"):
-            self.watch(body, changing, self._body_changed)
-
-    def pressed(self, button_id: str) -> None:
-        self.dismiss(_ANSWERS[button_id])
+            self.watch(self.query_one("#body"), changing, self._body_changed)
 
     def action_previous_button(self) -> None:
         """Wrapping round would put the widest approval one key away."""

@@ -6,7 +6,6 @@ from functools import partial
 from typing import TypeVar
 
 from textual import events, on
-from textual.actions import SkipAction
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical, VerticalScroll
@@ -44,8 +43,7 @@ class Dialog(LeanScreen[T | None], ModalScreen[T | None]):
         &.-wide #frame { width: 110; }
         #body { height: auto; max-height: 75vh; margin-bottom: 2; scrollbar-size-vertical: 1; }
         #buttons { dock: bottom; height: 1; align-horizontal: right; }
-        #buttons Button { margin-left: 2; min-width: 10; }
-        #buttons Button { background: $panel; color: $foreground; text-style: none; }
+        #buttons Button { margin-left: 2; min-width: 10; background: $panel; color: $foreground; text-style: none; }
         #buttons Button:focus { background: $text-primary; color: $background; text-style: bold underline; }
         #buttons Button.-error:focus { background: $text-error; }
         Input, Input.-textual-compact, Input.-textual-compact:focus { background: $panel; padding: 0 1; }
@@ -57,7 +55,6 @@ class Dialog(LeanScreen[T | None], ModalScreen[T | None]):
     BINDINGS = [
         Binding("escape,ctrl+g", "cancel", "Close a dialog", id="dialog.close"),
         Binding("ctrl+q", "app.quit", "Quit", id="quit"),
-        Binding("enter", "press", priority=True),
         Binding("left", "app.focus_previous"),
         Binding("right", "app.focus_next"),
         Binding("up,k", "scroll_body(-1)"),
@@ -91,19 +88,10 @@ class Dialog(LeanScreen[T | None], ModalScreen[T | None]):
     @on(Button.Pressed, "#buttons Button")
     def _button_clicked(self, event: Button.Pressed) -> None:
         event.stop()
-        self._press(event.button)
-
-    def action_press(self) -> None:
-        """Enter, taken before it is sent to the button and bubbles back: under load that is most of a Stop's delay."""
-        if not (isinstance(self.focused, Button) and self.focused.parent is self.query_one("#buttons")):
-            raise SkipAction
-        self._press(self.focused)
-
-    def _press(self, button: Button) -> None:
-        if button.id == "cancel":
+        if event.button.id == "cancel":
             self.action_cancel()
         elif self.is_active:
-            self.pressed(button.id or "")
+            self.pressed(event.button.id or "")
 
     @on(events.Key)
     @on(events.Paste)

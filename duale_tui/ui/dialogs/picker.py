@@ -152,23 +152,18 @@ class CommandPicker(Picker[Command]):
         self._commands = commands
 
     async def choices(self, text: str) -> list[tuple[Content, Command]]:
-        query = text.strip().casefold()
+        width = _KEYS_WIDTH if self.app.size.width >= 70 else 0
+        query, rows = text.strip().casefold(), []
         found = [
             command
             for command in self._commands
             if all(word in f"{command.title} {command.remark}".casefold() for word in query.split())
         ]
         found.sort(key=lambda each: (not each.title.casefold().startswith(query), query not in each.title.casefold()))
-        width = _KEYS_WIDTH if self.app.size.width >= 70 else 0
-        return [
-            (
-                Content.assemble(
-                    (f"{each.keys:{width}.{width}}", "$text-primary"), each.title, (f"  {each.remark}", MUTED)
-                ),
-                each,
-            )
-            for each in found
-        ]
+        for command in found:
+            keys = f"{command.keys:{width}.{width}}", "$text-primary"
+            rows.append((Content.assemble(keys, command.title, (f"  {command.remark}", MUTED)), command))
+        return rows
 
 
 class TaskSearch(Picker[TaskId]):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from enum import StrEnum, auto
+from functools import partial
 
 from textual import on
 from textual.app import ComposeResult
@@ -110,14 +111,15 @@ class QuitDialog(Choice):
         buttons = [DialogButton(Quit.STOP, "Stop" if narrow else "Stop and quit", "error")]
         if can_stay:
             buttons.insert(0, DialogButton(Quit.LEAVE, "Leave" if narrow else "Leave running and quit"))
-        super().__init__("Quit?", _consequences(workspace, tables, can_stay=can_stay), *buttons, focus=buttons[0].id)
-        self._workspace, self._tables, self._can_stay = workspace, tables, can_stay
+        self._consequences = partial(_consequences, workspace, tables, can_stay=can_stay)
+        super().__init__("Quit?", self._consequences(), *buttons, focus=buttons[0].id)
 
     def on_mount(self) -> None:
         self.set_interval(RECOUNT_SECONDS, self._recount)
 
     def _recount(self) -> None:
-        if (text := _consequences(self._workspace, self._tables, can_stay=self._can_stay)) != self._text:
+        text = self._consequences()
+        if text != self._text:
             self._text = text
             self.query_one("#body > Static", Static).update(text)
 
@@ -133,7 +135,8 @@ def _consequences(workspace: Workspace, tables: Tables, *, can_stay: bool) -> Co
         (len(live), "on Duale AI will go on, and cost money, unless stopped."),
     ]
     lines = [Content.assemble((counted(count, "Task"), "bold"), f" {fate}") for count, fate in counts if count]
-    if running := tables.running_here:
+    running = tables.running_here
+    if running:
         waiting = sum(table.tally.counts[CellStatus.WAITING] for table in running)
         cells = f" running, with {counted(waiting, 'cell')} still to start." if waiting else " running."
         lines.insert(0, Content.assemble((counted(len(running), "table"), "bold"), cells))

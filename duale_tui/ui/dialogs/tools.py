@@ -4,16 +4,17 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
+from typing import TypeAlias
 
 import anyio
 from rich.cells import cell_len
 from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Container, Vertical, VerticalScroll
+from textual.containers import Container, VerticalScroll
 from textual.content import Content
 from textual.message import Message
-from textual.widgets import OptionList, Static
+from textual.widgets import Static
 
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import DualeError
@@ -26,8 +27,8 @@ from duale_tui.ui.input.intents import in_background
 from duale_tui.ui.input.keys import keys_of
 from duale_tui.ui.internals.screen import LeanScreen
 from duale_tui.ui.text.line import DOT, OneLine, fitting
-from duale_tui.ui.text.rows import ROW_BINDINGS
-from duale_tui.ui.text.runs import fit
+from duale_tui.ui.text.rows import RowView
+from duale_tui.ui.text.runs import Row, filled, fit, styled
 from duale_tui.ui.text.themes import MUTED, TONE_STYLES
 from duale_tui.wording import OUTCOME_LABELS, Label, Tone, counted
 from duale_tui.workspace.workspace import Workspace
@@ -51,17 +52,13 @@ _TONES: dict[ToolState, Tone] = {
     ToolState.BROKEN: "bad",
 }
 _NO_OUTCOME = Label("·", "with no outcome recorded", "quiet")
+_Paragraph: TypeAlias = tuple[int, Content]
+"""Its indentation, and its text."""
 
 
-class ToolList(OptionList, inherit_bindings=False):
-    DEFAULT_CSS = """
-    ToolList, ToolList:focus {
-        height: 1fr; max-height: 100%; border: none; padding: 0 1; background: $background; background-tint: 0%;
-        text-wrap: nowrap; text-overflow: ellipsis; scrollbar-size-vertical: 1;
-        & > .option-list--option-highlighted { background: $primary 22%; color: $foreground; text-style: bold; }
-    }
-    """
-    BINDINGS = [*ROW_BINDINGS]
+class ToolList(RowView):
+    class Moved(Message):
+        pass
 
     def __init__(self) -> None:
         super().__init__()
@@ -69,8 +66,12 @@ class ToolList(OptionList, inherit_bindings=False):
         self.outcomes = ToolOutcomes(0, {})
 
     @property
+    def row_count(self) -> int:
+        return len(self.tools)
+
+    @property
     def chosen(self) -> ListedTool | None:
-        return None if self.highlighted is None else self.tools[self.highlighted]
+        return self.tools[self.cursor] if self.tools else None
 
     def counts(self, tool: ListedTool) -> list[tuple[int, Label]]:
         counts = self.outcomes.by_tool.get(tool.name, {})
@@ -80,46 +81,50 @@ class ToolList(OptionList, inherit_bindings=False):
     def show(self, tools: Sequence[ListedTool], outcomes: ToolOutcomes) -> None:
         """The cursor stays on its Tool, or on top if it was there."""
         tools = sorted(tools, key=lambda tool: _KINDS.index(tool.kind))
-        if (tools, outcomes) == (self.tools, self.outcomes):
-            return
-        cursor, names = self.highlighted or 0, [tool.name for tool in tools]
-        if cursor and self.tools[cursor].name in names:
-            cursor = names.index(self.tools[cursor].name)
+        names = [tool.name for tool in tools]
+        if self.cursor and self.tools[self.cursor].name in names:
+            self.cursor = names.index(self.tools[self.cursor].name)
         self.tools, self.outcomes = tools, outcomes
-        name_width = min(max(map(cell_len, names), default=0), _MAX_NAME_WIDTH)
-        self.set_options(self._row(tool, name_width) for tool in tools)
-        self.highlighted = cursor if tools else None
+        self.sync()
 
-    def _row(self, tool: ListedTool, name_width: int) -> Content:
-        return Content.assemble(
-            (fit(one_line(tool.name), name_width), "bold"),
-            (f"  {tool.kind:<10}", MUTED),
-            (f"{tool.state:<17}", TONE_STYLES[_TONES[tool.state]]),
-            *[(f"{label.symbol}{count:,} ", TONE_STYLES[label.tone]) for count, label in self.counts(tool)],
-        )
+    def row(self, index: int, width: int) -> Row:
+        tool = self.tools[index]
+        name_width = min(max(cell_len(each.name) for each in self.tools), _MAX_NAME_WIDTH)
+        runs = [
+            styled(fit(one_line(tool.name), name_width), "strong"),
+            styled(f"  {tool.kind:<10}", "quiet"),
+            styled(f"{tool.state:<17}", _TONES[tool.state]),
+            *(styled(f"{label.symbol}{count:,} ", label.tone) for count, label in self.counts(tool)),
+        ]
+        return filled(runs, width)
 
-    def action_move(self, rows: int) -> None:
-        if self.highlighted is not None:
-            self.highlighted = max(0, self.highlighted + rows)
-
-    def action_page(self, pages: int) -> None:
-        self.action_move(pages * self.size.height)
-
-    def action_top(self) -> None:
-        self.action_first()
-
-    def action_end(self) -> None:
-        self.action_last()
+    def cursor_moved(self) -> None:
+        self.post_message(self.Moved())
 
 
 class ToolDetails(VerticalScroll):
     BINDINGS = [Binding("j", "scroll_down"), Binding("k", "scroll_up")]
 
-    class Resized(Message):
-        pass
+    def __init__(self) -> None:
+        self._text = Static()
+        self._paragraphs: list[_Paragraph] = []
+        super().__init__(self._text)
+
+    def show(self, title: Content, paragraphs: list[_Paragraph]) -> None:
+        if title.markup != self.border_title:
+            self.border_title = title
+            self.scroll_home(animate=False)
+        if paragraphs != self._paragraphs:
+            self._paragraphs = paragraphs
+            self.on_resize()
 
     def on_resize(self) -> None:
-        self.post_message(self.Resized())
+        """Textual would not indent the later lines of a paragraph."""
+        width = max(20, self.scrollable_content_region.width)
+        lines = []
+        for indent, text in self._paragraphs:
+            lines += [line.pad_left(indent) for line in text.wrap(width - indent) or [text]]
+        self._text.update(Content("\n").join(lines))
 
 
 class ToolsScreen(LeanScreen[None]):
@@ -128,15 +133,15 @@ class ToolsScreen(LeanScreen[None]):
         background: $background; overflow: hidden;
         OneLine { padding: 0 1; background: $surface; }
         #panels { height: 1fr; layout: vertical; }
-        #list, ToolDetails {
+        ToolList, ToolDetails {
             border: round $foreground 25%;
             border-title-color: $foreground 80%; border-subtitle-color: $foreground 65%;
         }
-        #list { height: 45%; }
+        ToolList { height: 45%; }
         ToolDetails { height: 1fr; padding: 0 1; scrollbar-size-vertical: 1; scrollbar-gutter: stable; }
-        #list:focus-within, ToolDetails:focus { border: heavy $primary; border-title-color: $text-primary; }
+        ToolList:focus, ToolDetails:focus { border: heavy $primary; border-title-color: $text-primary; }
         &.-wide #panels { layout: horizontal; }
-        &.-wide #list { width: 56%; max-width: 90; height: 1fr; }
+        &.-wide ToolList { width: 56%; max-width: 90; height: 1fr; }
     }
     """
     BINDINGS = [
@@ -151,21 +156,16 @@ class ToolsScreen(LeanScreen[None]):
         super().__init__()
         self._workspace, self._origin = workspace, origin
         self._heading, self._scope, self._hints = OneLine(), OneLine(), OneLine()
-        self._frame, self._list, self._details, self._text = Vertical(id="list"), ToolList(), ToolDetails(), Static()
+        self._list, self._details = ToolList(), ToolDetails()
         self._refresh_wanted = self._counts_are_stale = True
         self._message = "Looking for Tools…"
-        self._described: object = None
 
     def compose(self) -> ComposeResult:
         yield self._heading
         if capabilities_of(self._origin).runs_remotely:
             self._scope.show(Content.styled(ONLY_SDK_TOOLS, TONE_STYLES["doubt"]))
             yield self._scope
-        with Container(id="panels"):
-            with self._frame:
-                yield self._list
-            with self._details:
-                yield self._text
+        yield Container(self._list, self._details, id="panels")
         yield self._hints
 
     def on_mount(self) -> None:
@@ -179,15 +179,13 @@ class ToolsScreen(LeanScreen[None]):
 
     def on_resize(self) -> None:
         self.set_class(self.app.size.width >= SIDE_BY_SIDE_FROM_WIDTH, "-wide")
-        keys = keys_of(self.app)
-        names = ("tools.close", "tools.switch", "tools.reload")
-        hints = [keys.hint(name) for name in names]
+        hints = [keys_of(self.app).hint(name) for name in ("tools.close", "tools.switch", "tools.reload")]
         self._hints.show(fitting(hints, self.app.size.width - 2, Content("   ")))
         self._draw_heading()
 
     def action_look_again(self) -> None:
         self._refresh_wanted = self._counts_are_stale = True
-        self._frame.border_title = "Reloading…"
+        self._list.border_title = "Reloading…"
 
     def action_ask_again(self) -> None:
         tool = self._list.chosen
@@ -205,12 +203,12 @@ class ToolsScreen(LeanScreen[None]):
                 tools = await self._workspace.backends.tools(self._origin, refresh=refresh)
                 self._message = "No Tools are known. Serve your own with --tools FILE.py."
                 self._list.show(await self._workspace.approvals.with_standing(tools), await self._outcomes())
-                self._frame.border_subtitle = Content(f"Calls in {self._counted_tasks}")
+                self._list.border_subtitle = Content(f"Calls in {self._counted_tasks}")
             except DualeError as error:
                 self._message = str(error)
                 self._list.show((), self._list.outcomes)
             if refresh:
-                self._frame.border_title = "What the next Task gets"
+                self._list.border_title = "What the next Task gets"
             self._draw_heading()
             self._describe()
             await anyio.sleep(RELIST_SECONDS)
@@ -233,24 +231,15 @@ class ToolsScreen(LeanScreen[None]):
             parts.append(Content.styled(f"{states[state]} {words}", TONE_STYLES[_TONES[state]]))
         self._heading.show(fitting(parts, self.app.size.width - 2, DOT))
 
-    @on(ToolList.OptionHighlighted)
-    @on(ToolDetails.Resized)
+    @on(ToolList.Moved)
     def _describe(self) -> None:
-        tool, width = self._list.chosen, max(20, self._details.scrollable_content_region.width)
-        described = tool, width, self._list.outcomes, self._message
-        if described == self._described:
-            return
-        self._described = described
-        title = Content(one_line(tool.name) if tool else "")
-        if title.markup != self._details.border_title:
-            self._details.border_title = title
-            self._details.scroll_home(animate=False)
-        paragraphs = self._paragraphs(tool) if tool else [(0, Content(clean(self._message)))]
-        lines = (line.pad_left(indent) for indent, text in paragraphs for line in text.wrap(width - indent) or [text])
-        self._text.update(Content("\n").join(lines))
+        tool = self._list.chosen
+        if tool:
+            self._details.show(Content(one_line(tool.name)), [*self._paragraphs(tool)])
+        else:
+            self._details.show(Content(), [(0, Content(clean(self._message)))])
 
-    def _paragraphs(self, tool: ListedTool) -> Iterator[tuple[int, Content]]:
-        """Yield each with its indentation."""
+    def _paragraphs(self, tool: ListedTool) -> Iterator[_Paragraph]:
         facts = f" · {tool.kind} Tool" if tool.definition else ""
         if tool.definition and tool.kind != "Built-in":
             changes = "read-only" if tool.definition.read_only else "may change things"
@@ -270,7 +259,7 @@ class ToolsScreen(LeanScreen[None]):
         yield from _argument_paragraphs(tool.definition)
 
 
-def _argument_paragraphs(definition: ToolDefinition) -> Iterator[tuple[int, Content]]:
+def _argument_paragraphs(definition: ToolDefinition) -> Iterator[_Paragraph]:
     arguments = [*islice(arguments_of(definition.parameters), MAX_ARGUMENTS + 1)]
     yield 0, Content.styled("Arguments" if arguments else "No arguments", "bold")
     for depth, name, facts, description in arguments[:MAX_ARGUMENTS]:

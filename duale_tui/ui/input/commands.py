@@ -1,6 +1,6 @@
 """Actions by name. They are made from the bindings, so every one is in the palette under its present key."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,7 +16,8 @@ _SCROLLING = ("rows.", "pane.down", "pane.up", "pane.page_", "pane.top", "pane.e
 
 class Command(NamedTuple):
     title: str
-    run: Callable[[], Awaitable[object]]
+    run: Callable[[], object]
+    """Its result is awaited, if it can be."""
     keys: str = ""
     remark: str = ""
 
@@ -33,8 +34,10 @@ def _bound(screen: Screen[Any]) -> dict[str, tuple[DOMNode, Binding]]:
 
 async def run_binding(screen: Screen[Any], binding_id: str) -> None:
     """Run it on what is there now: the pane that offered it may have gone."""
-    if bound := _bound(screen).get(binding_id):
-        await screen.app.run_action(bound[1].action, bound[0])
+    bound = _bound(screen)
+    if binding_id in bound:
+        node, binding = bound[binding_id]
+        await screen.app.run_action(binding.action, node)
 
 
 def binding_commands(screen: Screen[Any]) -> Iterator[Command]:

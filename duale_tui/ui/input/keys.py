@@ -9,31 +9,13 @@ from textual.binding import Binding
 from textual.content import Content
 from textual.dom import DOMNode
 from textual.keys import Keys as TextualKeys
-from textual.keys import key_to_character
+from textual.keys import format_key, key_to_character
 
 from duale_tui.config.settings import Settings
 from duale_tui.ui.text.line import fitting
 
 KEY_NAMES = {key.value for key in TextualKeys}
-_NAMES = {
-    "escape": "esc",
-    "left": "←",
-    "right": "→",
-    "up": "↑",
-    "down": "↓",
-    "greater_than_sign": ">",
-    "plus": "+",
-    "slash": "/",
-    "question_mark": "?",
-    "asterisk": "*",
-    "exclamation_mark": "!",
-    "vertical_line": "|",
-    "equals_sign": "=",
-    "left_square_bracket": "[",
-    "right_square_bracket": "]",
-    "left_curly_bracket": "{",
-    "right_curly_bracket": "}",
-}
+_NAMES = {"escape": "esc", "left": "←", "right": "→", "up": "↑", "down": "↓"}
 Contexts: TypeAlias = Sequence[Sequence[type[DOMNode]]]
 """Each context is the classes whose bindings are active together."""
 _NO_KEY = "unbound"
@@ -47,7 +29,8 @@ def named_bindings(owner: type[DOMNode]) -> list[Binding]:
 
 
 def _shown(key: str) -> str:
-    return _NAMES.get(key, key)
+    """Return its short name, or its character: `/` for `slash`."""
+    return _NAMES.get(key, key) if key in KEY_NAMES else format_key(key)
 
 
 def _is_key(key: str) -> bool:

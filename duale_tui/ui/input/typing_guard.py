@@ -76,7 +76,8 @@ class TypingGuard:
             if self._run and not self._spilled:
                 # After a command that was meant, a sentence starts with a capital.
                 self._spilled = not character.isupper()
-                self._text, self._run = self._run * self._spilled, ""
+                self._text = self._run if self._spilled else ""
+                self._run = ""
             return KeyFate.PASS
         is_prose = character.isalpha() or (character == " " and self._run) or self._ignoring
         no_word = bound and place is not KeyTarget.DIALOG and not is_prose

@@ -1,4 +1,4 @@
-"""The header and the footer."""
+"""The header, the footer, and the lines that tell of a fault."""
 
 import re
 from collections import Counter
@@ -6,11 +6,12 @@ from pathlib import Path
 
 from textual import events
 from textual.content import Content
+from textual.widgets import Static
 
 from duale_tui.config.settings import Settings
 from duale_tui.sdk.backend import Backend, capabilities_of
 from duale_tui.sdk.state import Status
-from duale_tui.text.cleaning import one_line
+from duale_tui.text.cleaning import clean, one_line
 from duale_tui.ui.input.commands import run_binding
 from duale_tui.ui.input.keys import keys_of
 from duale_tui.ui.text.line import DOT, OneLine, fitting
@@ -71,7 +72,7 @@ class Header(OneLine):
         counts += [(statuses[word], word, TONE_STYLES["active"]) for word in dict.fromkeys(_COUNTED_AS.values())]
         counts.append((workspace.tasks.unread, "unread", MUTED))
         background = len(workspace.lifetime.background_processes)
-        counts.append((background, "background process" + "es" * (background > 1), MUTED))
+        counts.append((background, "background processes" if background > 1 else "background process", MUTED))
         return [Content.styled(f"{count:,} {word}", style) for count, word, style in counts if count] or [Content()]
 
 
@@ -89,7 +90,7 @@ class Footer(OneLine):
         # The way to help and to every other command keeps its place, however narrow the terminal.
         always = "commands", "help"
         own = [name for name in getattr(self.screen.focused, "hints", ()) if keys.all_for(name)]
-        hints = {name: keys.hint(name, send_label * (name == "composer.send")) for name in (*own, *always)}
+        hints = {name: keys.hint(name, send_label if name == "composer.send" else "") for name in (*own, *always)}
         shown, room = set(), self.size.width + _GAP
         for name in (*own[:1], "help", *own[1:3], "commands", *own[3:]):
             if hints[name].cell_length + _GAP <= room:
@@ -102,5 +103,14 @@ class Footer(OneLine):
         self.show(line.rstrip())
 
     async def on_click(self, event: events.Click) -> None:
-        if name := next((name for end, name in self._ends if event.x < end), None):
+        name = next((name for end, name in self._ends if event.x < end), None)
+        if name:
             self.app.call_later(run_binding, self.screen, name)
+
+
+class FaultLine(Static):
+    def show(self, fault: str) -> None:
+        """With no fault it takes no room."""
+        self.display = bool(fault)
+        if self.content != Content(clean(fault)):
+            self.update(Content(clean(fault)))

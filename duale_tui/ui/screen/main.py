@@ -1,22 +1,24 @@
-"""The main screen: it lays the regions out, draws them on the frame clock, and routes their intents."""
+"""The main screen: it lays the regions out, draws them, and routes their intents.
+
+It has two frame clocks. Streamed text is drawn quickly and alone, and the whole screen keeps up on a slower tick.
+"""
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 
 import anyio
-from textual import getters, on
+from textual import events, getters, on
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.widgets import Static, TextArea
+from textual.widgets import TextArea
 
 from duale_tui.config.settings import Settings
 from duale_tui.sdk.backend import Backend, lacks_model
-from duale_tui.sdk.events import Delta, Envelope, TaskNotSent
+from duale_tui.sdk.events import Delta, Envelope, TaskNotSent, ToolUse, TraceEvent
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.tables.tables import Tables
-from duale_tui.text.cleaning import clean
 from duale_tui.ui.composer.composer import Composer
 from duale_tui.ui.composer.drafting import Drafting
 from duale_tui.ui.dialogs.dialog import ask
@@ -24,21 +26,27 @@ from duale_tui.ui.dialogs.help import region_help
 from duale_tui.ui.dialogs.profiles import ProfilePicker
 from duale_tui.ui.dialogs.tools import ToolsScreen
 from duale_tui.ui.documents.browser import show_library
+from duale_tui.ui.documents.sources import open_source
 from duale_tui.ui.input.clipboard import copy
 from duale_tui.ui.input.commands import Command, binding_commands
 from duale_tui.ui.input.intents import Intent, Wanted, faults_as_toasts, in_background
-from duale_tui.ui.input.pacing import Pacing
+from duale_tui.ui.input.pacing import FrameClock
 from duale_tui.ui.internals.screen import LeanScreen
 from duale_tui.ui.panes.arrangement import MAX_PANES
 from duale_tui.ui.panes.pane import TaskPane
 from duale_tui.ui.screen.announcer import Announcer
-from duale_tui.ui.screen.bars import Footer, Header
+from duale_tui.ui.screen.bars import FaultLine, Footer, Header
 from duale_tui.ui.screen.stage import Stage
 from duale_tui.ui.screen.task_actions import TaskActions
 from duale_tui.ui.tables.actions import TableActions
 from duale_tui.ui.tasklist.listing import Filter
 from duale_tui.ui.tasklist.view import TaskList
 from duale_tui.workspace.workspace import Workspace
+
+TICK_SECONDS = 0.25
+IDLE_TICK_SECONDS = 2.0
+CHARACTER_SECONDS, COMMAND_SECONDS = 0.01, 0.04
+"""About how long each takes from arriving to being painted, when no frame gets in its way."""
 
 
 class MainScreen(LeanScreen[None]):
@@ -63,7 +71,6 @@ class MainScreen(LeanScreen[None]):
 
     header = getters.query_one(Header)
     footer = getters.query_one(Footer)
-    journal_fault = getters.query_one("#journal-fault", Static)
 
     def __init__(
         self, workspace: Workspace, tables: Tables, settings: Settings, preferences: Mapping[str, str]
@@ -74,30 +81,27 @@ class MainScreen(LeanScreen[None]):
         self._labels: Mapping[TaskId, str] = {}
         self.ready = anyio.Event()
         """Set once it can take keys, or be closed."""
-        self.composer = Composer()
+        self.composer = Composer(workspace, lambda: self.drafting.origin)
         self.stage = Stage(workspace, tables, self.composer, settings.budget, preferences)
-        self.pacing = Pacing(workspace, partial(self.call_next, self.draw), partial(self.call_next, self._draw_text))
+        self._journal_fault, self._draft_fault = FaultLine(), FaultLine()
+        self._frames = FrameClock(partial(self.call_next, self.draw))
+        self._text_frames = FrameClock(partial(self.call_next, self._draw_text))
 
     def compose(self) -> ComposeResult:
         yield Header()
-        yield Static(id="journal-fault", classes="fault", markup=False)
+        yield self._journal_fault
         yield self.stage
         yield self.composer
-        yield Static(id="draft-fault", classes="fault", markup=False)
+        yield self._draft_fault
         yield Footer()
+        yield self.composer.mentions
 
     async def on_mount(self) -> None:
-        workspace = self._workspace
-        self.drafting = Drafting(
-            workspace,
-            self.composer,
-            self.query_one("#draft-fault", Static),
-            self._settings.deadline,
-            self.stage.bring,
-        )
+        workspace, deadline = self._workspace, self._settings.deadline
+        self.drafting = Drafting(workspace, self.composer, deadline, self.stage.bring, self._draft_fault.show)
         self.actions = TaskActions(workspace, self, self.stage, self._choose_origin)
         self._announcer = Announcer(self.stage, workspace, self._tables, bell=self._settings.bell)
-        self._unsubscribe = workspace.tasks.subscribe(self.pacing.changed, self._hear)
+        self._unsubscribe = workspace.tasks.subscribe(self._frames.request, self._hear)
         await self.drafting.reopen()
         await self.stage.refit()
         self.ready.set()
@@ -105,7 +109,8 @@ class MainScreen(LeanScreen[None]):
 
     async def on_unmount(self) -> None:
         self._unsubscribe()
-        self.pacing.stop()
+        self._frames.stop()
+        self._text_frames.stop()
         await self.drafting.close()
 
     async def _reopen(self) -> None:
@@ -114,8 +119,7 @@ class MainScreen(LeanScreen[None]):
         for task_id in [*(state.task_id for state in unended[-MAX_PANES:]), self.drafting.target]:
             if task_id and task_id in self._workspace.tasks.entries:
                 await self.stage.bring(task_id)
-        home = self._workspace.home
-        if lacks_model(home):
+        if lacks_model(self._workspace.home):
             await self.action_profile()
         else:
             await self._open_home()
@@ -126,7 +130,7 @@ class MainScreen(LeanScreen[None]):
         backend = await self._workspace.backends.open(home)
         if home == self._workspace.home:
             self._backend = backend
-            self.pacing.changed()
+            self._frames.request()
 
     def draw(self) -> None:
         if not self.app.is_running:  # its widgets are being taken down
@@ -134,20 +138,24 @@ class MainScreen(LeanScreen[None]):
         workspace, self._labels = self._workspace, self.stage.deck.labels()
         self.stage.target = self.drafting.target
         self.stage.draw()
-        self.pacing.text_drawn()
+        self._text_frames.skip()
         for pane in self.stage.shown_panes() if self.app.app_focus else ():
-            for turn in map(pane.transcript.turns.__getitem__, pane.in_view()):
-                if turn.entry.unread:
-                    workspace.archive.mark_read(turn.entry)
-                    self.pacing.changed()
+            for index in pane.in_view():
+                entry = pane.transcript.turns[index].entry
+                if entry.unread:
+                    workspace.archive.mark_read(entry)
+                    self._frames.request()
         self.header.draw(workspace, self._backend)
         self.footer.draw(self.drafting.draw(self._labels))
         self._announcer.announce()
-        if (fault := workspace.archive.fault) or self.journal_fault.display:
-            self.journal_fault.display = bool(fault)
-            if self.journal_fault.content != (text := clean(f"Not being recorded. {fault}")):
-                self.journal_fault.update(text)
-        self.pacing.go_on()
+        self._journal_fault.show(f"Not being recorded. {workspace.archive.fault}" if workspace.archive.fault else "")
+        if workspace.tasks.unended:
+            self._text_frames.request()
+        self._frames.request_within(TICK_SECONDS if workspace.followed_count else IDLE_TICK_SECONDS)
+
+    def make_way_for(self, key: events.Key) -> None:
+        for clock in (self._frames, self._text_frames):
+            clock.postpone(CHARACTER_SECONDS if key.is_printable else COMMAND_SECONDS)
 
     def _draw_text(self) -> None:
         if self.app.is_running:
@@ -157,11 +165,15 @@ class MainScreen(LeanScreen[None]):
     def _hear(self, envelope: Envelope) -> None:
         if isinstance(envelope.event, Delta):
             if envelope.task_id in self._labels:
-                self.pacing.text_arrived()
+                self._text_frames.request()
             return
-        self.pacing.hear(envelope.event)
+        if isinstance(envelope.event, TraceEvent | ToolUse):
+            self._frames.request_within(TICK_SECONDS)
+        else:
+            self._frames.request()
         self._announcer.hear(envelope)
-        if isinstance(envelope.event, TaskNotSent) and (state := self._workspace.tasks.state(envelope.task_id)):
+        state = self._workspace.tasks.state(envelope.task_id)
+        if state and isinstance(envelope.event, TaskNotSent):
             self.call_next(self.drafting.not_sent, state)
 
     async def on_resize(self) -> None:
@@ -196,7 +208,7 @@ class MainScreen(LeanScreen[None]):
                     await self.drafting.restore(event.state)
                 case Intent.AGAIN if entry and entry.table_id:
                     if not await self.tables.again_as_cell(entry):
-                        await self.actions.again(event.state)
+                        await self.actions.carry_out(Intent.AGAIN, event.state)
                 case intent:
                     await self.actions.carry_out(intent, event.state)
 
@@ -204,14 +216,9 @@ class MainScreen(LeanScreen[None]):
     async def _serve_composer(self, event: Composer.Wanted) -> None:
         await self.drafting.serve(event.action)
 
-    @on(Composer.PageWanted)
-    def _page(self, event: Composer.PageWanted) -> None:
-        if pane := self.stage.aimed_at:
-            pane.action_scroll_pages(event.pages)
-
     async def on_task_pane_source_wanted(self, event: TaskPane.SourceWanted) -> None:
         with faults_as_toasts(self):
-            await self.actions.open_source(event.state, event.source)
+            await open_source(self.app, self._workspace, event.state, event.source)
 
     @cached_property
     def tables(self) -> TableActions:
@@ -241,12 +248,9 @@ class MainScreen(LeanScreen[None]):
     def commands(self) -> Iterator[Command]:
         yield from binding_commands(self)
         yield Command("Make a table", partial(self._make_table, ()), remark="ask the same questions of many documents")
-        yield Command("Mark all as read", partial(self._in_background, self._workspace.archive.mark_all_read))
+        yield Command("Mark all as read", partial(in_background, self, self._workspace.archive.mark_all_read))
         for wanted, title in ((Filter.STARRED, "starred"), (Filter.RUNNING, "running"), (Filter.ALL, "all")):
             yield Command(f"List {title} Tasks", partial(self.stage.show_list, wanted))
-
-    async def _in_background(self, work: Callable[[], Awaitable[object]]) -> None:
-        in_background(self, work)
 
     async def _choose_origin(
         self, title: str, then: Callable[[Origin], Awaitable[object]], task: Origin | None
@@ -260,7 +264,7 @@ class MainScreen(LeanScreen[None]):
         self._workspace.home, self._backend = origin, None
         if not self.composer.text.strip():  # or the next instruction would continue a Task on the old model
             self.drafting.aim(None)
-        self.pacing.changed()
+        self._frames.request()
         await self._open_home()
 
     async def action_profile(self) -> None:
@@ -270,21 +274,20 @@ class MainScreen(LeanScreen[None]):
         await self.app.push_screen(ToolsScreen(self._workspace, self.drafting.origin))
 
     async def action_library(self) -> None:
+        write = partial(self.drafting.add, separator=" ")
         with faults_as_toasts(self):
-            await show_library(
-                self.app,
-                self._workspace,
-                self.drafting.origin,
-                partial(self.drafting.add, separator=" "),
-                self._make_table,
-            )
+            await show_library(self.app, self._workspace, self.drafting.origin, write, self._make_table)
 
     async def action_resume(self) -> None:
         await self.stage.action_want(Intent.RESUME)
 
+    def action_page_answer(self, pages: int) -> None:
+        if self.stage.aimed_at:
+            self.stage.aimed_at.action_scroll_pages(pages)
+
     async def action_answer_start(self) -> None:
-        if pane := self.stage.aimed_at:
-            await pane.action_top()
+        if self.stage.aimed_at:
+            await self.stage.aimed_at.action_top()
 
     def action_new_task(self) -> None:
         self.drafting.aim(None)
@@ -302,7 +305,8 @@ class MainScreen(LeanScreen[None]):
         await self.app.push_screen(region_help(self.focused or self.composer, self.stage))
 
     def action_copy_text(self) -> None:
-        if text := self.get_selected_text():
+        text = self.get_selected_text()
+        if text:
             copy(self, text, "the selection")
         else:
             self.app.action_help_quit()

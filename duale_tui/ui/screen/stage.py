@@ -99,7 +99,7 @@ class Stage(Vertical):
         preferences: Mapping[str, str],
     ) -> None:
         super().__init__()
-        self.task_list = TaskList(workspace, tables, budget).add_class("region")
+        self.task_list = TaskList(workspace, tables).add_class("region")
         self.deck = PaneDeck(workspace, budget)
         self.executors = ExecutorPanel(workspace, preferences)
         self.upper = Horizontal(self.task_list, self.deck, id="upper")
@@ -116,7 +116,7 @@ class Stage(Vertical):
         self._panel_height = int(remembered) if remembered.isdecimal() else None
         """None leaves it to what the Executors and the panes need."""
         self._panel_layout: object = None
-        self._is_dragging = self._zoomed = False
+        self._zoomed = False
         self._front: _Region = "panes"
         """The region that fills the stage when they cannot share it."""
 
@@ -169,7 +169,8 @@ class Stage(Vertical):
     async def bring(self, task_id: TaskId) -> None:
         """Give a Task a pane. It becomes current only if that cannot change what the user's next key acts on."""
         arrangement = self.deck.arrangement
-        if (current := arrangement.current) and self.has_focus_within:
+        current = arrangement.current
+        if current and self.has_focus_within:
             arrangement.open(self.deck.conversations.first(task_id))
             arrangement.current = current
             await self.refit()
@@ -201,9 +202,8 @@ class Stage(Vertical):
         self.deck.display = not list_alone
         self.task_list.display = list_alone or (with_list and not self._zoomed)
         self.task_list.styles.width = "1fr" if list_alone else list_width
-        await self.deck.refit(
-            width - list_width * with_list, zoomed=self._zoomed, under_draft=bool(self._composer.text)
-        )
+        deck_width = width - list_width if with_list else width
+        await self.deck.refit(deck_width, zoomed=self._zoomed, under_draft=bool(self._composer.text))
         if self.is_attached:
             self.call_after_refresh(self._workspace.tasks.notify_changed)
             self.draw()
@@ -275,18 +275,16 @@ class Stage(Vertical):
     def on_mouse_down(self, event: events.MouseDown) -> None:
         on_the_edge = 0 <= self.executors.region.y - event.screen_y <= 1  # its own border, or that of the panes
         if on_the_edge and self._is_shared and event.button == 1:
-            self._is_dragging = True
             self.screen.clear_selection()
             self.capture_mouse()
 
     def on_mouse_move(self, event: events.MouseMove) -> None:
-        if self._is_dragging:
+        if self.app.mouse_captured is self:
             self._panel_height = self._within_bounds(self.region.bottom - event.screen_y)
             self._fit_panel()
 
     def on_mouse_up(self) -> None:
-        if self._is_dragging:
-            self._is_dragging = False
+        if self.app.mouse_captured is self:
             self.release_mouse()
             self._set_panel_height(self._panel_height)
 
@@ -333,8 +331,8 @@ class Stage(Vertical):
             task_id = waiting[0].task_id
             await self._workspace.archive.find(task_id)  # a table's cell is not listed until then
             await self.open(task_id, focus=True)
-        elif self.task_list.has_focus and (table := self.task_list.selected_table):
-            self.screen.post_message(TaskList.TableWanted(table, intent))
+        elif self.task_list.has_focus and self.task_list.selected_table:
+            self.screen.post_message(TaskList.TableWanted(self.task_list.selected_table, intent))
             return
         if task_id is None:
             self.notify("Open a Task first.")
@@ -360,9 +358,9 @@ class Stage(Vertical):
             self.notify("No unread outcome.")
 
     async def action_step(self, step: int) -> None:
-        if current := self.deck.current:
+        if self.deck.current:
             panes = list(self.deck.panes.values())
-            at = panes.index(current) + step * (not self.task_list.has_focus)
+            at = panes.index(self.deck.current) + (0 if self.task_list.has_focus else step)
             await self.open(panes[at % len(panes)].state.task_id, focus=True)
 
     async def action_pane(self, number: int) -> None:
@@ -382,7 +380,12 @@ class Stage(Vertical):
     async def action_compare(self) -> None:
         """Compare the current pane with the list's row, with the only other pane, or with one that the user names."""
         current, subject = self.deck.current, self.subject()
-        others = {str(pane.number): pane for pane in self.deck.panes.values() if pane is not current}
+        others = {f"pane-{pane.number}": pane for pane in self.deck.panes.values() if pane is not current}
+
+        async def compare_with(name: str | None) -> None:
+            if current and name:
+                await self._compare(others[name].state.task_id, current.state.task_id)
+
         if self.deck.comparison:
             self.deck.compare(None)
             await self.refit()
@@ -391,23 +394,17 @@ class Stage(Vertical):
         elif not (current and others):
             self.notify("Comparing takes two panes. Open another Task, or press this key on its row of the list.")
         elif len(others) == 1:
-            await self._compare(others.popitem()[1].state.task_id, current.state.task_id)
+            await compare_with(*others)
         else:
-            tasks = {f"pane-{number}": pane.state.task_id for number, pane in others.items()}
-            then = partial(self._compare_with, tasks, current.state.task_id)
-            buttons = [DialogButton(f"pane-{number}", f"Pane {number}") for number in others]
+            buttons = [DialogButton(name, f"Pane {pane.number}") for name, pane in others.items()]
             text = Content("The two scroll together, and the words that only one has are marked.")
-            await self.app.push_screen(
-                Choice(f"Compare pane {current.number} with", text, *buttons, focus=buttons[0].id), then
-            )
-
-    def _compare_with(self, tasks: dict[str, TaskId], task_id: TaskId, answer: str | None) -> None:
-        if answer:
-            self.call_later(self._compare, tasks[answer], task_id)
+            dialog = Choice(f"Compare pane {current.number} with", text, *buttons, focus=buttons[0].id)
+            await self.app.push_screen(dialog, compare_with)
 
     async def _compare(self, other: TaskId, task_id: TaskId) -> None:
         await self.open_beside(task_id, other)
-        if (left := self.deck.pane_of(other)) and (right := self.deck.pane_of(task_id)):
+        left, right = self.deck.pane_of(other), self.deck.pane_of(task_id)
+        if left and right:
             self.deck.compare((left, right))
             await self.refit()
         else:
@@ -425,7 +422,6 @@ class Stage(Vertical):
             self._zoomed = not self._zoomed
             await self._go("executors" if self.executors.has_focus_within else "panes")
 
-    @on(TaskList.WideWanted)
     async def action_wide_list(self) -> None:
         self._wide_wanted = not self._wide_wanted
         await self._go("list")

@@ -1,6 +1,6 @@
 """Carries out what a user wants done with a Task, asking first where that matters."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,20 +10,19 @@ from textual.screen import Screen
 from duale_tui.journal.entries import Entry
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import UsageError
-from duale_tui.sdk.events import Source
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.sdk.tools import ApprovalRequest
 from duale_tui.text.cleaning import clean, one_line
-from duale_tui.ui.dialogs.approval import ApprovalAnswer, ApprovalDialog
+from duale_tui.ui.dialogs.approval import APPROVED_FOR, ApprovalDialog
 from duale_tui.ui.dialogs.dialog import Choice, DialogButton, ask
 from duale_tui.ui.dialogs.export import ExportDialog
 from duale_tui.ui.dialogs.form import LineDialog
 from duale_tui.ui.dialogs.picker import TaskSearch
 from duale_tui.ui.dialogs.profiles import ChooseOrigin
 from duale_tui.ui.dialogs.stopping import StopDialog
-from duale_tui.ui.documents.sources import open_first_source, open_source, show_sources
+from duale_tui.ui.documents.sources import open_first_source, show_sources
 from duale_tui.ui.executors.detail import GLANCE_CHARACTERS, argument_lines
 from duale_tui.ui.input.clipboard import copy
 from duale_tui.ui.input.intents import Intent, faults_as_toasts, in_background
@@ -47,13 +46,14 @@ class TaskActions:
         self._workspace, self._screen, self._stage, self._choose_origin = workspace, screen, stage, choose_origin
 
     async def carry_out(self, intent: Intent, state: TaskState) -> None:
-        actions = {
+        app = self._screen.app
+        actions: dict[Intent, Callable[[TaskState], Awaitable[None]]] = {
             Intent.STOP: self.stop,
             Intent.AGAIN: self.again,
             Intent.RESUME: self.resume,
             Intent.AGAIN_ELSEWHERE: self.again_elsewhere,
-            Intent.SOURCES: self.sources,
-            Intent.FIRST_SOURCE: self.first_source,
+            Intent.SOURCES: partial(show_sources, app, self._workspace),
+            Intent.FIRST_SOURCE: partial(open_first_source, app, self._workspace),
             Intent.RENAME: self.rename,
             Intent.STAR: self.star,
             Intent.APPROVE: self.approve,
@@ -113,8 +113,6 @@ class TaskActions:
         def request(reason: str, branches_too: bool) -> None:
             for state in [*states, *(branches if branches_too else ())]:
                 workspace.stop_soon(state, reason)
-            for pane in self._stage.shown_panes():  # so that the repaint as the dialog closes already says so
-                pane.draw_status(workspace.clock.now())
             if then:
                 then()
 
@@ -153,7 +151,8 @@ class TaskActions:
         async def go_on(_: str = "") -> None:
             await self.start((await workspace.draft_like(state)).resuming(state.task_id))
 
-        if not (calls := unknown_calls(state)):
+        calls = unknown_calls(state)
+        if not calls:
             await go_on()
             return
         told = f"{counted(len(calls), 'Tool Call')} may or may not have had an Effect. Resuming may repeat it."
@@ -163,18 +162,8 @@ class TaskActions:
             lines += [Content(), name, *argument_lines(call.arguments, GLANCE_CHARACTERS)]
         if len(calls) > MAX_CALLS_LISTED:
             lines += [Content(), Content.styled("The trace has the rest.", MUTED)]
-        await ask(
-            self._screen, Choice("Resume it?", Content("\n").join(lines), DialogButton("resume", "Resume")), go_on
-        )
-
-    async def sources(self, state: TaskState) -> None:
-        await show_sources(self._screen.app, self._workspace, state)
-
-    async def first_source(self, state: TaskState) -> None:
-        await open_first_source(self._screen.app, self._workspace, state)
-
-    async def open_source(self, state: TaskState, source: Source) -> None:
-        await open_source(self._screen.app, self._workspace, state, source)
+        dialog = Choice("Resume it?", Content("\n").join(lines), DialogButton("resume", "Resume"))
+        await ask(self._screen, dialog, go_on)
 
     async def rename(self, state: TaskState) -> None:
         async def as_typed(name: str) -> str:
@@ -233,8 +222,9 @@ class TaskActions:
         )
         await ask(self._screen, Choice("Forget this chain?", text, DialogButton("forget", "Forget", "error")), erase)
 
-    async def _decide(self, request: ApprovalRequest, answer: ApprovalAnswer) -> None:
-        if not await self._workspace.approvals.decide(request, answer.approved, answer.scope):
+    async def _decide(self, request: ApprovalRequest, answer: str) -> None:
+        scope = APPROVED_FOR.get(answer, "call")
+        if not await self._workspace.approvals.decide(request, answer in APPROVED_FOR, scope):
             raise UsageError(f"{request.name} was no longer waiting, so this answer does not count.")
 
     async def _rerun(self, state: TaskState, origin: Origin | None = None) -> None:
@@ -242,7 +232,8 @@ class TaskActions:
         await self._stage.open_beside(again.task_id, state.task_id)
 
     def _entry(self, state: TaskState) -> Entry:
-        if (entry := self._workspace.tasks.entries.get(state.task_id)) is None:
+        entry = self._workspace.tasks.entries.get(state.task_id)
+        if entry is None:
             raise UsageError(f"Task {state.task_id} is no longer in the journal.")
         return entry
 

@@ -114,11 +114,15 @@ def _tokens(usage: Usage | None) -> Row:
 def _costs(tasks: Sequence[Standing]) -> Row:
     by_currency: dict[str, float] = defaultdict(float)
     for task in tasks:
-        if task.prices and task.cost is not None:
-            by_currency[task.prices.currency] += task.cost
+        if task.cost:
+            by_currency[task.cost.currency] += task.cost.amount
     text = " + ".join(cost_text(cost, currency) for currency, cost in by_currency.items())
-    has_unpriced = any(task.usage and not task.prices for task in tasks)
+    has_unpriced = any(task.usage and not task.cost for task in tasks)
     return (styled(f"over {text}" if text and has_unpriced else text),)
+
+
+def _by_cost(task: Standing) -> float:
+    return task.cost.amount if task.cost else 0
 
 
 def _sent(task: Standing, now: datetime) -> Row:
@@ -129,12 +133,7 @@ def _sent(task: Standing, now: datetime) -> Row:
 _ATTENTION_ORDER = [*Attention, None]
 _STATUS_ORDER = [STATUS_LABELS[status].word for status in Status]
 
-STATUS = ListColumn(
-    "Status",
-    _status,
-    _by_status,
-    lambda tasks: (styled(counted(len(tasks), "Task")),),
-)
+STATUS = ListColumn("Status", _status, _by_status, lambda tasks: (styled(counted(len(tasks), "Task")),))
 TITLE = ListColumn("Task", lambda _: (), lambda task: task.title.casefold(), _statuses)
 """The list writes its cells, since how an instruction is shortened depends on the others."""
 ATTENTION = ListColumn(
@@ -151,9 +150,7 @@ TOKENS = ListColumn(
     is_figure=True,
     is_descending=True,
 )
-COST = ListColumn(
-    "Cost", lambda task: _costs([task]), lambda task: task.cost or 0, _costs, is_figure=True, is_descending=True
-)
+COST = ListColumn("Cost", lambda task: _costs([task]), _by_cost, _costs, is_figure=True, is_descending=True)
 _FIGURES = COST, TOKENS, CALLS, IDENTITY
 """In the order that they give way on a narrow screen."""
 

@@ -20,11 +20,6 @@ class Listed:
     latest: Entry | None
     """On the first row of a chain, the chain's newest Task."""
 
-    @property
-    def carries_on(self) -> bool:
-        """Whether it is the reply that carries its parent's conversation on."""
-        return self.guides.endswith(_REPLY)
-
 
 def lineage(entries: Mapping[TaskId, Entry], folded: Collection[TaskId] = ()) -> list[Listed]:
     branches: dict[TaskId | None, list[Entry]] = defaultdict(list)
@@ -42,8 +37,10 @@ def lineage(entries: Mapping[TaskId, Entry], folded: Collection[TaskId] = ()) ->
             branches[None].append(entry)
     for parent_id, children in branches.items():
         # Only the first reply carries a conversation on. A later one forks it, as a branch does.
-        if parent_id and (first := next((child for child in reversed(children) if child.is_reply), None)):
-            children.remove(replies.setdefault(parent_id, first))
+        first = next((child for child in reversed(children) if child.is_reply), None)
+        if parent_id and first:
+            replies[parent_id] = first
+            children.remove(first)
 
     rows = []
     # A stack of (entry, the columns that it inherits, its own connector), since a chain can be any length.
@@ -56,7 +53,7 @@ def lineage(entries: Mapping[TaskId, Entry], folded: Collection[TaskId] = ()) ->
         goes_straight_on = only_child and len(below) == 1 and reply is None
         guides = (trunk + (_FORK if goes_straight_on else connector))[-2 * MAX_INDENT :]
         chain_newest = None if connector else newest[entry.task_id]
-        rows.append(Listed(entry, guides, descendants[entry.task_id] * is_folded, chain_newest))
+        rows.append(Listed(entry, guides, descendants[entry.task_id] if is_folded else 0, chain_newest))
         inner = trunk
         if connector and not goes_straight_on:
             inner = (trunk + ("│ " if connector == _FORK else "  "))[-2 * MAX_INDENT :]

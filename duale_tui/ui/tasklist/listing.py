@@ -7,7 +7,6 @@ from functools import partial
 from typing import TypeAlias
 
 from duale_tui.journal.entries import TITLE_LENGTH, Entry
-from duale_tui.sdk.origin import Budget, Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.tables.table import Table
 from duale_tui.tables.tables import Tables
@@ -51,16 +50,12 @@ def subject_of(row: ListingRow) -> Entry | Table | None:
 
 class Listing:
     def __init__(
-        self,
-        workspace: Workspace,
-        tables: Tables,
-        budget: Callable[[Origin], Budget],
-        in_background: Callable[[Callable[[], Awaitable[object]]], object],
+        self, workspace: Workspace, tables: Tables, in_background: Callable[[Callable[[], Awaitable[object]]], object]
     ) -> None:
         self.filter = Filter.ALL
         self.is_wide = False
         self.folded: set[TaskId] = set()
-        self.standings = Standings(workspace, budget)
+        self.standings = Standings(workspace)
         self.wide = WideLayout(workspace)
         self.is_reading = False
         """Whether the figures of some Tasks are still being read from the journal."""

@@ -5,7 +5,7 @@ runs or has a pane. For any other Task the state is read once, in the background
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -14,7 +14,7 @@ from functools import cache
 from duale_tui.journal.entries import Entry
 from duale_tui.sdk.errors import DualeError
 from duale_tui.sdk.events import ToolCallOutcome, Usage
-from duale_tui.sdk.origin import Budget, Origin, Prices
+from duale_tui.sdk.origin import Cost, Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Status, TaskState
 from duale_tui.tables.table import Table
@@ -49,7 +49,7 @@ class Standing:
     left: timedelta | None = None
     unsuccessful: Counter[ToolCallOutcome] = field(default_factory=Counter)
     usage: Usage | None = None
-    prices: Prices | None = None
+    cost: Cost | None = None
     words: str = ""
     """The instruction, where the journal's list has only its start."""
     is_read: bool = True
@@ -72,12 +72,6 @@ class Standing:
         """Sorts from the oldest to the newest."""
         return self.sent_at, self.subject.number if isinstance(self.subject, Entry) else 0
 
-    @property
-    def cost(self) -> float | None:
-        if self.usage is None or self.prices is None:
-            return None
-        return self.prices.estimate(self.usage.input_tokens, self.usage.output_tokens)
-
 
 def attention_for(state: TaskState, now: datetime, *, needs_approval: bool) -> Attention | None:
     status = state.status(now)
@@ -98,15 +92,16 @@ def attention_for(state: TaskState, now: datetime, *, needs_approval: bool) -> A
 
 
 def _is_deadline_near(state: TaskState, now: datetime) -> bool:
-    if state.request is None or (left := state.time_left(now)) is None:
+    left = state.time_left(now)
+    if state.request is None or left is None:
         return False
     given = state.request.deadline - state.submitted_at
     return left <= max(NEAR_DEADLINE, given * NEAR_DEADLINE_SHARE)
 
 
 class Standings:
-    def __init__(self, workspace: Workspace, budget: Callable[[Origin], Budget]) -> None:
-        self._workspace, self._budget = workspace, cache(budget)
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._prices = workspace, cache(workspace.backends.prices)
         self._last: dict[TaskId, Standing] = {}
         """As of when each Task's state was last in memory."""
 
@@ -161,6 +156,6 @@ class Standings:
             state.time_left(now),
             unsuccessful,
             state.usage,
-            self._budget(state.origin).prices,
+            state.cost(self._prices(state.origin)),
             state.request.instruction[:MAX_WORDS_KEPT] if state.request and not entry.is_reply else "",
         )

@@ -4,7 +4,7 @@ Rows come and go by themselves as Tasks start and end. A key must never act on a
 cursor, so the cursor stays on its Task, and that Task stays listed even when it no longer passes the filter.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import partial
@@ -15,7 +15,6 @@ from textual.content import Content
 from textual.message import Message
 
 from duale_tui.journal.entries import Entry
-from duale_tui.sdk.origin import Budget, Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import TaskState
 from duale_tui.tables.cell import count_phrases
@@ -69,12 +68,9 @@ class TaskList(RowView):
     class StopWanted(Message):
         states: list[TaskState]
 
-    class WideWanted(Message):
-        pass
-
-    def __init__(self, workspace: Workspace, tables: Tables, budget: Callable[[Origin], Budget]) -> None:
+    def __init__(self, workspace: Workspace, tables: Tables) -> None:
         super().__init__()
-        self.listing = Listing(workspace, tables, budget, partial(in_background, self))
+        self.listing = Listing(workspace, tables, partial(in_background, self))
         self._workspace, self._wide = workspace, self.listing.wide
         self._rows: Sequence[ListingRow] = []
         self._marked: set[TaskId] = set()
@@ -104,10 +100,11 @@ class TaskList(RowView):
         always = "list.wide", "list.attention", "list.filter", "new_task", "search"
         if self.marked:
             return "task.stop", "list.mark", "list.mark_all", "list.open", *always
-        if table := self.selected_table:
+        entry, table = self.selected, self.selected_table
+        if table:
             stop = ("task.stop",) if table.is_running else ()
             return "list.open", *stop, "task.export", *always, "task.forget"
-        if (entry := self.selected) is None:
+        if entry is None:
             return always
         running = ("task.stop", "list.mark") if entry.ending is None else ()
         if self.is_wide:
@@ -282,16 +279,16 @@ class TaskList(RowView):
                 self.action_open()
 
     def action_open(self) -> None:
-        if entry := self.selected:
-            self.post_message(self.OpenWanted(entry.task_id))
-        elif table := self.selected_table:
-            self.post_message(self.TableWanted(table))
+        if self.selected:
+            self.post_message(self.OpenWanted(self.selected.task_id))
+        elif self.selected_table:
+            self.post_message(self.TableWanted(self.selected_table))
 
     def action_fold(self) -> None:
         if self.is_wide:
             self.action_mark()
-        elif entry := self.selected:
-            self.listing.folded ^= {entry.task_id}
+        elif self.selected:
+            self.listing.folded ^= {self.selected.task_id}
             self._relist()
             self.sync()
 
@@ -313,8 +310,6 @@ class TaskList(RowView):
         if self.is_wide:
             self._wide.sort_by_next()
             self._start_at_top()
-        else:
-            self.post_message(self.WideWanted())
 
     def action_reverse(self) -> None:
         if self.is_wide:
