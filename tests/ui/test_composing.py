@@ -1,6 +1,8 @@
 from datetime import timedelta
 
 from duale_tui.sdk.errors import RefusedError, StorageError
+from duale_tui.sdk.origin import Origin
+from duale_tui.workspace.drafts import Draft
 from tests.clocks import eventually
 from tests.ui.driving import LIVE, problem
 
@@ -134,6 +136,22 @@ async def test_options_reach_the_request_and_only_the_deadline_outlasts_it(app, 
         }
         assert [file.filename for file in first.attachments] == ["[b]notes.md"]
         assert (second.response_format, second.priority, second.attachments) == (None, None, None)
+
+
+async def test_a_priority_that_a_local_model_cannot_obey_is_refused(app):
+    async with app(origin=Origin(backend="local", model="smol", identity="default")) as user:
+        await user.press("ctrl+o", *["tab"] * 5, "enter", "down", "enter", "tab", "enter", *"Hurry", "enter")
+        await user.sees("Priority and routing are for Duale AI")
+        assert (user.draft, user.backend.requests) == ("Hurry", [])
+
+
+async def test_the_options_of_a_scripts_task_open_when_it_named_the_standard_priority(app):
+    async with app() as user:
+        state = await user.workspace.start(Draft("Work", priority="standard"))
+        await user.app.main.stage.open(state.task_id, focus=True)
+        await user.press("r", "ctrl+o")
+        await user.sees("Task options", "standard")
+        assert not user.app.crashed
 
 
 async def test_live_is_marked_and_a_short_deadline_is_warned_of(app):

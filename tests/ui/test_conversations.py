@@ -114,7 +114,7 @@ async def test_a_tall_answer_says_there_is_more_above_and_the_composer_pages_it(
         assert user.app.focused is user.app.main.composer
 
 
-async def test_a_retry_reasoning_quotations_and_cost_surround_an_answer_and_are_no_part_of_it(app):
+async def test_a_retry_reasoning_quotations_and_cost_surround_an_answer_and_are_no_part_of_it(app, monkeypatch):
     profile = Profile(input_price=1, output_price=4)
     async with app(size=(120, 36), origin=LOCAL, profiles={"p": profile}) as user:
         task, now = await user.send("Work"), user.clock.now()
@@ -142,11 +142,11 @@ async def test_a_retry_reasoning_quotations_and_cost_surround_an_answer_and_are_
 
         opened = []
 
-        async def open_source(_, source):
+        async def open_source(_app, _workspace, _state, source):
             opened.append(source)
 
         user.app.main.clear_selection()
-        user.app.main.actions.open_source = open_source
+        monkeypatch.setattr("duale_tui.ui.screen.main.open_source", open_source)
         await user.click("found in acme.md")
         await eventually(lambda: opened == [SOURCE])
         user.workspace.home = LOCAL.model_copy(update={"model": "large"})

@@ -13,6 +13,7 @@ from duale_tui.config.settings import Profile
 from duale_tui.journal.journal import open_journal
 from duale_tui.sdk.events import ProviderRequest, Usage
 from duale_tui.sdk.origin import Origin
+from duale_tui.sdk.state import Submission
 from duale_tui.sdk.tools import ApprovalRequest
 from duale_tui.ui.tasklist.alike import Titles
 from duale_tui.workspace.approvals import Approvals
@@ -32,7 +33,7 @@ async def start(user, instruction, origin=None, **options):
     """Start a Task as a script would, with no pane, and return its feed."""
     user.backend.origin = origin or user.workspace.home
     state = await user.workspace.start(Draft(instruction, origin=origin, **options))
-    await user.workspace.wait_until_sent(state, or_queued=True)
+    await eventually(lambda: state.submission is not Submission.SENDING)
     feed = user.backend.feeds[state.task_id]
     feed.task_id = state.task_id
     return feed

@@ -1,7 +1,6 @@
 """A draft's options as the user typed them, and the dialog in which they are typed."""
 
 from datetime import datetime, timedelta
-from os.path import expanduser
 from pathlib import Path
 from typing import get_args
 
@@ -13,15 +12,18 @@ from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Button, Input, Select, Static
 
+from duale_tui.files import typed_path
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.deadlines import deadline_instant, parse_deadline
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.record import Record, first_fault
 from duale_tui.sdk.requests import DEFAULT_DEADLINE, NamedFormat, Priority, RoutingPolicy, SchemaFormat, TaskId
 from duale_tui.text.cleaning import clean, one_line
-from duale_tui.ui.dialogs.dialog import Dialog, DialogButton
+from duale_tui.ui.dialogs.dialog import DialogButton
+from duale_tui.ui.dialogs.form import Form
 from duale_tui.ui.dialogs.picker import FilePicker
 from duale_tui.ui.text.line import Field
+from duale_tui.ui.text.themes import MUTED
 from duale_tui.wording import counted
 from duale_tui.workspace.drafts import Draft, read_schema
 
@@ -59,7 +61,7 @@ class DraftOptions(Record):
 
     def draft(self, instruction: str, parent_task_id: TaskId | None) -> Draft:
         """Return the draft with these options, or raise `UsageError`."""
-        schema = read_schema(Path(expanduser(self.schema_file))) if self.schema_file else None  # noqa: PTH111
+        schema = read_schema(typed_path(self.schema_file)) if self.schema_file else None
         return Draft(
             instruction,
             parent_task_id,
@@ -69,9 +71,6 @@ class DraftOptions(Record):
             routing_policy=self.routing,
             files=self.files,
         )
-
-    def check(self, now: datetime) -> None:
-        deadline_instant(self.draft("", None).deadline, now)
 
     def time_given(self, now: datetime) -> timedelta:
         deadline = parse_deadline(self.deadline)
@@ -97,7 +96,7 @@ class DraftOptions(Record):
         return [part for part in parts if part]
 
 
-class OptionsDialog(Dialog[DraftOptions]):
+class OptionsDialog(Form[DraftOptions]):
     AUTO_FOCUS = "#deadline"
     DEFAULT_CSS = """
     OptionsDialog {
@@ -109,7 +108,6 @@ class OptionsDialog(Dialog[DraftOptions]):
         #files { text-wrap: nowrap; text-overflow: ellipsis; }
         .field Button { min-width: 0; margin-left: 1; background: $panel; }
         .heading { margin-top: 1; text-style: bold; }
-        #fault { color: $text-error; display: none; margin-bottom: 1; }
     }
     """
 
@@ -119,7 +117,6 @@ class OptionsDialog(Dialog[DraftOptions]):
 
     def body(self) -> ComposeResult:
         options = self._options
-        yield Static(id="fault", markup=False)
         yield _field("Deadline", _text("deadline", options.deadline, "90s, 10m, 2h or an RFC 3339 time"))
         formats = [("default, or the parent's", ""), *((name, name) for name in get_args(NamedFormat))]
         yield _field("Answer format", _choice("format", formats, options.answer_format or ""))
@@ -128,15 +125,12 @@ class OptionsDialog(Dialog[DraftOptions]):
         yield _field("Attachments", Static(self._file_names(), id="files"), add, clear)
         yield Static("On Duale AI only", classes="heading")
         priorities = [("standard", ""), ("fast, priced differently", "fast")]
-        yield _field("Priority", _choice("priority", priorities, options.priority or ""))
+        yield _field("Priority", _choice("priority", priorities, "fast" if options.priority == "fast" else ""))
         routing = options.routing.model_dump(exclude_none=True) if options.routing else {}
         for name, (label, hint) in _ROUTING.items():
             value = routing.get(name, "")
             yield _field(label, _text(name, ", ".join(value) if isinstance(value, list) else str(value), hint))
-
-    @on(Input.Submitted)
-    def _submitted(self) -> None:
-        self.pressed("apply")
+        yield Static(Content.styled("Only the deadline outlasts a send.", MUTED), id="remark")
 
     @on(Button.Pressed, "#add")
     def _add_file(self) -> None:
@@ -146,7 +140,7 @@ class OptionsDialog(Dialog[DraftOptions]):
     def _clear_files(self) -> None:
         self._set_files()
 
-    def pressed(self, button_id: str) -> None:
+    async def outcome(self) -> DraftOptions:
         typed = {field.id or "": field.value.strip() for field in self.query(Input)}
         chosen = {field.id: field.value or None for field in self.query(Select)}
         routing = {
@@ -164,14 +158,10 @@ class OptionsDialog(Dialog[DraftOptions]):
                 routing=RoutingPolicy.model_validate(routing) if routing else None,
                 files=self._files,
             )
-            options.check(self._clock.now())
-        except (UsageError, ValidationError) as error:
-            fault = self.query_one("#fault", Static)
-            fault.update(clean(first_fault(error) if isinstance(error, ValidationError) else str(error)))
-            fault.display = True
-            self.query_one("#body").scroll_home(animate=False)
-        else:
-            self.dismiss(options)
+        except ValidationError as error:
+            raise UsageError(first_fault(error)) from None
+        deadline_instant(options.draft("", None).deadline, self._clock.now())  # both raise if it cannot be used
+        return options
 
     def _set_files(self, *files: Path) -> None:
         self._files = tuple(dict.fromkeys(files))

@@ -9,18 +9,18 @@ from textual import getters, on
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.content import Content
-from textual.widgets import Input, OptionList, Static
+from textual.widgets import OptionList, Static
 
 from duale_tui.exports import ExportFormat, ExportScope
 from duale_tui.files import replace_whole, typed_path
 from duale_tui.journal.entries import Entry
-from duale_tui.sdk.errors import DualeError
-from duale_tui.text.cleaning import clean, one_line
-from duale_tui.ui.dialogs.dialog import Dialog, DialogButton
-from duale_tui.ui.dialogs.form import free_name
+from duale_tui.sdk.errors import UsageError
+from duale_tui.text.cleaning import one_line
+from duale_tui.ui.dialogs.dialog import DialogButton
+from duale_tui.ui.dialogs.form import Form, free_name
 from duale_tui.ui.dialogs.picker import ChoiceList
 from duale_tui.ui.text.line import Field
-from duale_tui.ui.text.themes import MUTED, TONE_STYLES
+from duale_tui.ui.text.themes import MUTED
 from duale_tui.workspace.workspace import Workspace
 
 
@@ -42,8 +42,8 @@ _KINDS = (
 )
 
 
-class ExportDialog(Dialog[Path]):
-    """It gives the file that it wrote. A fault leaves it open, so that another place can be tried."""
+class ExportDialog(Form[Path]):
+    """It gives the file that it wrote."""
 
     AUTO_FOCUS = "#export"
     DEFAULT_CSS = """
@@ -56,7 +56,6 @@ class ExportDialog(Dialog[Path]):
 
     field = getters.query_one(Field)
     listing = getters.query_one(OptionList)
-    remark = getters.query_one("#remark", Static)
 
     def __init__(self, workspace: Workspace, entry: Entry, subject: Content) -> None:
         super().__init__("Export", [DialogButton("export", "Export")])
@@ -94,25 +93,16 @@ class ExportDialog(Dialog[Path]):
         else:
             self.field.value = re.sub(r"\.(md|html|json)$", f".{self._kind.form}", self.field.value)
 
-    @on(Input.Submitted)
-    def _submitted(self) -> None:
-        self.pressed("export")
-
-    def pressed(self, button_id: str) -> None:
-        self.call_next(self._export)
-
     def _name_in(self, folder: Path) -> str:
         first = self._workspace.tasks.entries.get(self._entry.chain_id) if self._kind.scope != "answer" else None
         title = one_line((first or self._entry).title).lower()
         return free_name(title, self._kind.form, folder, untitled=f"task-{self._entry.task_id[:8]}")
 
-    def _path(self) -> Path:
-        path = typed_path(self.field.value.strip())
-        return path / self._name_in(path) if path.is_dir() else path
-
-    async def _export(self) -> None:
+    async def outcome(self) -> Path:
         try:
-            path = self._path()
+            path = typed_path(self.field.value.strip())
+            if path.is_dir():
+                path /= self._name_in(path)
             # A name that ends in another format's suffix asks for that format.
             same_scope = (kind for kind in _KINDS if kind.scope == self._kind.scope)
             kind = next((kind for kind in same_scope if path.suffix.lower() == f".{kind.form}"), self._kind)
@@ -120,17 +110,13 @@ class ExportDialog(Dialog[Path]):
             await anyio.to_thread.run_sync(_write, path, text, path == self._may_replace)
         except FileExistsError:
             self._may_replace = path
-            self._complain(f"{path.name} exists. Export again to replace it, or change the name.")
+            raise UsageError(f"{path.name} exists. Export again to replace it, or change the name.") from None
         except OSError as error:
-            self._complain(f"Cannot write {self.field.value}: {error.strerror}.")
-        except DualeError as error:
-            self._complain(str(error))
-        else:
-            if self.is_active:
-                self.dismiss(path)
+            raise UsageError(f"Cannot write {self.field.value}: {error.strerror}.") from None
+        return path
 
-    def _complain(self, fault: str) -> None:
-        self.remark.update(Content.styled(clean(fault), TONE_STYLES["bad"]))
+    def complain(self, fault: str) -> None:
+        super().complain(fault)
         self.set_focus(self.field)
 
 

@@ -25,7 +25,7 @@ _MAX_STEM = 48
 
 
 class Form(Dialog[T]):
-    """A fault leaves it open with all that was typed, and says what is wrong."""
+    """Enter in a field presses its button. A fault leaves it open with all that was typed, and says what is wrong."""
 
     DEFAULT_CSS = """
     Form #remark { margin-top: 1; }
@@ -39,17 +39,24 @@ class Form(Dialog[T]):
     async def outcome(self) -> T:
         raise NotImplementedError
 
+    @on(Input.Submitted)
+    def _field_submitted(self) -> None:
+        self.pressed("")
+
     def pressed(self, button_id: str) -> None:
         if not self._is_busy:
             self._is_busy = True
             in_background(self, self._finish)
 
+    def complain(self, fault: str) -> None:
+        self.remark.update(Content.styled(clean(fault), TONE_STYLES["bad"]))
+        self.call_after_refresh(self.remark.scroll_visible, animate=False)
+
     async def _finish(self) -> None:
         try:
             outcome = await self.outcome()
         except DualeError as error:
-            self.remark.update(Content.styled(clean(str(error)), TONE_STYLES["bad"]))
-            self.call_after_refresh(self.remark.scroll_visible, animate=False)
+            self.complain(str(error))
         else:
             if self.is_active:
                 self.dismiss(outcome)
@@ -69,10 +76,6 @@ class LineDialog(Form[T]):
     def body(self) -> ComposeResult:
         yield self._field
         yield Static(Content.styled(clean(self._text), MUTED), id="remark")
-
-    @on(Input.Submitted)
-    def _submitted(self) -> None:
-        self.pressed("go")
 
     async def outcome(self) -> T:
         return await self._use(self._field.value.strip())
