@@ -112,6 +112,16 @@ def test_a_server_with_a_key_asks_on_a_terminal_and_tells_a_script(cli, go_local
     assert (ran.status, "may cost money" in ran.err) == (0, True)
 
 
+def test_a_script_needs_yes_for_a_large_table_on_a_server_with_a_key(cli, go_local, monkeypatch):
+    server = go_local(saying("Yes"))
+    monkeypatch.setenv("DUALE_TUI_MODEL_KEY", "sk-a-key-for-this-test")
+    configure("token_limit = 1500")
+    numbered(6)
+    ran = cli(*TABLE)
+    assert (ran.status, "add --yes" in ran.err, server.requests) == (2, True, [])
+    assert cli(*TABLE, "--yes").status == 0
+
+
 def test_on_duale_ai_the_grants_hold_and_the_uploads_are_counted(cli, go_live):
     gateway = go_live()
     configure('[grants.analyst]\ndeny = ["hr"]')
