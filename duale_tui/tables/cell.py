@@ -37,6 +37,7 @@ REVIEW_LABELS = {
 HAD_EFFECT = "It made a Tool Call that may have changed something, so check that before running it again."
 NOT_SAID_REMOTELY = "Duale AI found no answer in the document."
 
+_FILE_CHANGED = "its file has changed"
 _NEEDING_RETRY = (CellStatus.FAILED, CellStatus.STOPPED, CellStatus.OUTCOME_NOT_SEEN)
 _NO_REVIEW = Review.model_construct()
 
@@ -208,7 +209,7 @@ class Cell:
         if review.verdict is Verdict.NONE:
             return ""
         if self.row.differs_from(review.digests):
-            return "its file has changed"
+            return _FILE_CHANGED
         return "it was run again" if review.task_id != self.task_id else ""
 
     @property
@@ -343,8 +344,8 @@ class Cell:
             )
         if self.row.is_gone:
             doubts.append("its file is gone")
-        elif self.has_changed_file and "file" not in self.why_stale:
-            doubts.append("its file has changed")
+        elif self.has_changed_file and self.why_stale != _FILE_CHANGED:
+            doubts.append(_FILE_CHANGED)
         return doubts
 
 

@@ -239,9 +239,8 @@ class Feeder:
             deadline_after_queue=True,
             group=table.table_id,
         )
-        asked = Asked(
-            version=column.version, digests=tuple(sorted(file.digest for file in row.readable)), unread=unread
-        )
+        digests = tuple(sorted(file.digest for file in row.readable))
+        asked = Asked(version=column.version, digests=digests, unread=unread)
         claim = partial(self._store.claim, table_id=table.table_id, key=key, task_id=draft.task_id, asked=asked)
         try:
             state = await self._workspace.start(draft, along_with=claim)

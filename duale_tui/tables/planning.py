@@ -21,7 +21,7 @@ from duale_tui.tables.rows import FolderChanges, absolute, compare, find_rows
 from duale_tui.tables.store import TableStore
 from duale_tui.tables.stored import StoredTables
 from duale_tui.tables.table import Selection, Table
-from duale_tui.workspace.workspace import Workspace, answer_due
+from duale_tui.workspace.workspace import Workspace
 
 SLOTS_BETWEEN_KEYS = 500
 """A pass over a large table lets the event loop answer keys after this many."""
@@ -117,7 +117,7 @@ class Planner:
             return cell.is_due(retry=True)
         # Past its answer window a Task has ended, even if its outcome was never seen.
         state = await self._follower.task_of(cell.slot.task_id)
-        return state is None or self._workspace.clock.now() > answer_due(state)
+        return state is None or self._workspace.clock.now() > state.answer_due
 
 
 async def sort_out(selection: Selection, plan: Plan) -> tuple[list[SlotKey], list[SlotKey]]:

@@ -130,9 +130,8 @@ class TableRequest:
         return sum(any(_is_same_column(old, column) for old in had) for column in self.columns)
 
     def _new_name(self, stored: StoredTables) -> str:
-        return free_table_name(
-            one_line(folder_name(self.sources.paths), 60) or "table", {each.name for each in stored.summaries}
-        )
+        stem = one_line(folder_name(self.sources.paths), 60) or "table"
+        return free_table_name(stem, {each.name for each in stored.summaries})
 
 
 def free_table_name(stem: str, taken: Collection[str]) -> str:

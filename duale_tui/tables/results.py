@@ -33,11 +33,8 @@ def result_of(state: TaskState, column: Column) -> Result:
     }
     if state.answer is None:
         status, fault = _ending(state)
-        if (
-            column.is_typed
-            and fields["error_code"] == "ANSWER_FORMAT_INVALID"
-            and capabilities_of(state.origin).language_model
-        ):
+        is_misshapen = fields["error_code"] == "ANSWER_FORMAT_INVALID"
+        if is_misshapen and column.is_typed and capabilities_of(state.origin).language_model:
             # The problem's own words advise changing a schema, and the user wrote none.
             fault = f"The model did not answer with {description_of(column)} and its quotations."
         return Result(status=status, fault=fault, **fields)
@@ -122,8 +119,7 @@ def _literally(text: str) -> str:
 
 def _json_object(answer: str) -> dict[str, Any]:
     try:
-        fields = json.loads(answer)
-        fields = well_formed(fields)
+        fields = well_formed(json.loads(answer))
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict):

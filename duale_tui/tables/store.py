@@ -130,6 +130,7 @@ class TableStore:
 
         def write(db: sqlite3.Connection) -> None:
             revision = _revise(db, table_id)
+            listed = json.dumps([[*key, task_id] for key, task_id in seen.items()])
             self._clear_up(db, table_id, revision)
             db.execute("INSERT OR IGNORE INTO table_feeders VALUES (?, ?, '')", (table_id, owner_id))
             db.execute(
@@ -142,11 +143,7 @@ class TableStore:
                 WHERE slot.task_id IS json_extract(seen.value, '$[2]')
                 ON CONFLICT (row_id, column_id) DO UPDATE SET is_wanted = 1, revision = :revision
                 """,
-                {
-                    "table": table_id,
-                    "revision": revision,
-                    "seen": json.dumps([[*key, task_id] for key, task_id in seen.items()]),
-                },
+                {"table": table_id, "revision": revision, "seen": listed},
             )
 
         self._feeding.add(table_id)
@@ -261,10 +258,8 @@ class TableStore:
 
     def _clear_up(self, db: sqlite3.Connection, table_id: int, revision: int) -> None:
         """Drop the feeders that have left or were killed. The marks go with the last of them."""
-        owners = [
-            owner_id for (owner_id,) in db.execute("SELECT owner_id FROM table_feeders WHERE table_id = ?", [table_id])
-        ]
-        gone = [(table_id, owner_id) for owner_id in owners if not self._is_feeding(table_id, owner_id)]
+        owners = db.execute("SELECT owner_id FROM table_feeders WHERE table_id = ?", [table_id]).fetchall()
+        gone = [(table_id, owner_id) for (owner_id,) in owners if not self._is_feeding(table_id, owner_id)]
         db.executemany("DELETE FROM table_feeders WHERE table_id = ? AND owner_id = ?", gone)
         if len(gone) == len(owners):
             db.execute(f"{_UNWANT} AND table_id = ?", (revision, table_id))

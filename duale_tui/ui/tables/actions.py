@@ -99,7 +99,8 @@ class TableActions:
         await self._tables.load(table)
         await self._tables.apply_grants(table)
         self._views = {key: view for key, view in self._views.items() if self._tables.get(key)}
-        view = self._views.get(table.table_id) or self._views.setdefault(table.table_id, GridView(table))
+        view = self._views.get(table.table_id) or GridView(table)
+        self._views[table.table_id] = view
         self._leave_grid(None)
         await self._screen.app.push_screen(TableScreen(self._workspace, self._tables, view, self.carry_out), open_task)
         in_background(self._screen, partial(self._survey, view))
@@ -191,9 +192,8 @@ class TableActions:
                 await self._start(await self._tables.plan_more(table))
                 return
             text = "None of its documents is where it was. If their folder has moved, give it. Answers and checks stay."
-            await ask(
-                self._screen, LineDialog("Where are they now?", "Update", text, Field(hint=""), move), self._start
-            )
+            dialog = LineDialog("Where are they now?", "Update", text, Field(hint=""), move)
+            await ask(self._screen, dialog, self._start)
 
         async def move(name: str) -> Plan:
             plan = await self._tables.plan(replace(request_of(table), sources=Sources((str(typed_path(name)),))))
@@ -248,7 +248,8 @@ class TableActions:
     # Handing over.
 
     async def _export(self, table: Table, view: GridView | None) -> None:
-        selection, may_replace = view.shown if view else table.whole, set()
+        selection = view.shown if view else table.whole
+        may_replace = set()
 
         async def write(name: str) -> Path:
             file = typed_path(name)
