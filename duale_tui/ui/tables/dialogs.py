@@ -141,10 +141,6 @@ class ColumnDialog(Form[Plan]):
         yield self._line
         yield Static(Content.styled(f"{self._text}\n{TYPES}", MUTED), id="remark")
 
-    @on(Input.Submitted)
-    def _submitted(self) -> None:
-        self.pressed("go")
-
     async def outcome(self) -> Plan:
         column = self._line.column()
         if column is None:
@@ -215,7 +211,7 @@ class NewTableDialog(Form[Plan]):
             try:
                 await self._load_columns()
             except UsageError as error:
-                self.remark.update(Content.styled(clean(str(error)), TONE_STYLES["bad"]))
+                self.complain(str(error))
         else:
             self.pressed("start")
 
