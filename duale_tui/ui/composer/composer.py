@@ -38,7 +38,7 @@ class ComposerAction(StrEnum):
     SOURCE = auto()
 
 
-def as_typed(text: str) -> str:
+def _as_typed(text: str) -> str:
     """Terminals paste a line ending as CR, LF or both."""
     return clean(text.replace("\r\n", "\n").replace("\r", "\n"))
 
@@ -120,7 +120,7 @@ class Composer(TextArea):
     def put(self, text: str) -> None:
         """Replace the text in a way that ctrl+z undoes."""
         self.history.checkpoint()
-        self.replace(as_typed(text), (0, 0), self.document.end)
+        self.replace(_as_typed(text), (0, 0), self.document.end)
         self.move_cursor(self.document.end)
         self.mentions.dismiss()  # nobody is typing the name that it may end in
 
@@ -181,7 +181,7 @@ class Composer(TextArea):
             self.dropped = paths
             self.action_want(ComposerAction.ATTACH_DROPPED)
         else:
-            self.replace(as_typed(event.text), *self.selection, maintain_selection_offset=False)
+            self.replace(_as_typed(event.text), *self.selection, maintain_selection_offset=False)
 
     def on_click(self, event: events.Click) -> None:
         if event.y == 0 and event.get_content_offset(self) is None:  # the border, which names the options

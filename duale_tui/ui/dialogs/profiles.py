@@ -297,7 +297,8 @@ class ProfilePicker(Dialog[Origin]):
     async def _take(self) -> None:
         """Make the highlighted choice part of the origin. Text that fits no choice is put back as it was."""
         await self._list()
-        if option := self._highlighted:
+        option = self._highlighted
+        if option:
             if self._active == "key":
                 self._new_key_variable = option.key_variable
             elif (option.origin.endpoint, option.origin.profile) != (self._origin.endpoint, self._origin.profile):
@@ -330,7 +331,7 @@ class ProfilePicker(Dialog[Origin]):
                 )
                 await anyio.to_thread.run_sync(save, self._settings, name, origin)
                 origin = origin.model_copy(update={"profile": name})
-                self.app.notify(f"Saved the profile {name}.", markup=False)
+                self.app.notify(f"Saved the profile {name}.")
         except UsageError as error:
             await self._list()
             self._say(str(error), fault=True)

@@ -35,8 +35,6 @@ class _MergedToast(Generic[T]):
 
     def add(self, news: Sequence[T]) -> bool:
         """Return whether this started a new toast."""
-        if not news:
-            return False
         is_new = self._toast is None or self._toast.has_expired
         self._news = [*news] if is_new else [*self._news, *news]
         old, self._toast = self._toast, self._write(self._news)
@@ -79,11 +77,10 @@ class Announcer:
         """Return whether to ring. The same goes for the next two."""
         self._hear_of_unfollowed()
         ended, self._ended = [*self._ended.values()], {}
+        unseen = [entry for entry in ended if entry.ending and not self._stage.is_showing(entry.task_id)]
         if self._stage.task_list.is_wide:  # its last row counts them, and a toast would cover that
             self._endings.withdraw()
-            return bool(ended) and not self._app.app_focus
-        unseen = [entry for entry in ended if entry.ending and not self._stage.is_showing(entry.task_id)]
-        if unseen:
+        elif unseen:
             return self._endings.add(unseen)
         return bool(ended) and not self._app.app_focus
 

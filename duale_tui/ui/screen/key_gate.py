@@ -63,7 +63,8 @@ class KeyGate:
 
     async def _deliver(self, event: events.Event) -> None:
         verdict = self._judge(event) if isinstance(event, events.Key) else KeyFate.PASS
-        if text := self._guard.take_text():
+        text = self._guard.take_text()
+        if text:
             self._main.drafting.rescue(text)
         match verdict:
             case KeyFate.PASS:
@@ -73,8 +74,8 @@ class KeyGate:
             case KeyFate.CLOSE_SCREEN:
                 self._app.screen.dismiss(None)
                 self._app.notify(_IGNORED)
-            case KeyFate.CANCEL_DIALOG if isinstance(dialog := self._app.screen, Dialog):
-                dialog.action_cancel()
+            case KeyFate.CANCEL_DIALOG if isinstance(self._app.screen, Dialog):
+                self._app.screen.action_cancel()
                 self._app.notify("That looked like typing, so nothing was confirmed. Keys in a pane are commands.")
             case KeyFate.HOLD_DRAFT:
                 self._app.notify("Not sent: its first letter was also a command. Check it, then press Enter again.")

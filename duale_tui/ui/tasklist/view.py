@@ -154,7 +154,8 @@ class TaskList(RowView):
         show_border(self, Content(self.listing.filter), self._remark())
 
     def row(self, index: int, width: int) -> Row:
-        match row := self._rows[index]:
+        row = self._rows[index]
+        match row:
             case date() | PlaceHeading():
                 return heading_row(row, self._today(), width)
             case Table():
@@ -268,7 +269,8 @@ class TaskList(RowView):
         event.prevent_default()
         index = in_view[offset.y]
         row, x = self._rows[index], offset.x - 1 - width_of([_MARK])
-        if row is Edge.HEADINGS and (column := self._wide.column_at(x)):
+        column = self._wide.column_at(x)
+        if row is Edge.HEADINGS and column:
             self._wide.sort_by(column)
             self._start_at_top()
         elif subject_of(row):
