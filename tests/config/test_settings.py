@@ -79,6 +79,7 @@ def test_a_file_that_was_named_has_to_exist(monkeypatch):
         *((f"max_running = {value}", "max_running should be a whole number from 1") for value in ("true", "0", "2.0")),
         *((f"bell = {value}", "bell should be true or false.") for value in ("0", "'no'")),
         ("deadline = 30", 'deadline should be a duration in quotes, such as "30m".'),
+        ("context_tokens = 100", "context_tokens should be a whole number from 2048 to 10000000."),
         ("model = 3.5", "model should be text, in quotes."),
         ("identity = ''", "identity should be text of 1 to 128 characters."),
         ("library = 7", "library should be a path, in quotes."),

@@ -42,9 +42,10 @@ MCP_SERVER = Path(__file__).parents[1] / "harness" / "mcp" / "unruly_server.py"
 
 
 @pytest.fixture
-def tools(tmp_path):
+def tools(tmp_path, monkeypatch):
+    monkeypatch.setenv("DUALE_TUI_PACE", "0")
     (tmp_path / "tools.py").write_text(TOOLS)
-    return "--tools", tmp_path / "tools.py", "--pace", 0
+    return "--tools", tmp_path / "tools.py"
 
 
 @pytest.fixture
