@@ -16,8 +16,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, Unpack, cast, overload
 import anyio
 from anyio.abc import TaskGroup
 
-from duale_tui.client_options import AnswerType, Format, draft_from
-from duale_tui.client_options import Options as Options
+from duale_tui.client_options import AnswerType, Format, Options, draft_from
 from duale_tui.config.choices import chosen_origin, refuse_routing
 from duale_tui.config.loading import load_settings, settings_from
 from duale_tui.config.settings import Settings, config_path

@@ -16,7 +16,6 @@ from duale_tui.journal.journal import Journal, open_journal
 from duale_tui.pool import ResourcePool, open_pool
 from duale_tui.sdk.backend import Backend, capabilities_of, lacks_model
 from duale_tui.sdk.clock import Clock, SystemClock
-from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import StorageError, UsageError
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.tools import ApprovalRequest, Approver
@@ -113,19 +112,16 @@ class Backends:
 
     async def remote_libraries(self, origin: Origin) -> "RemoteLibraries":
         """Return the Libraries on Duale AI that the token of a live origin may see."""
-        await self.open(origin)
-        async with self._live(*await self._identify_once(origin)) as live:  # the pool keeps its connection open
-            return live.libraries
+        live = await self._live(*await self._identify_once(origin))
+        return live.libraries
 
     async def _identify_once(self, origin: Origin) -> tuple[Origin, Credential | None]:
         profile = self._settings.profiles.get(origin.profile or "")
         choice = origin, profile.key_variable if profile else None  # the picker can give a profile another key
         if choice not in self._identified:
             check_usable(origin, self._settings)
-            async with background_tasks() as group:
-                # A key's digest takes 40 ms, which can pass while the backend is being imported.
-                group.start_soon(_import, *_BACKEND_MODULES[origin.backend])
-                self._identified[choice] = await anyio.to_thread.run_sync(self._identify, origin)
+            await _import(*_BACKEND_MODULES[origin.backend], "toolhost.host")
+            self._identified[choice] = await anyio.to_thread.run_sync(self._identify, origin)
         return self._identified[choice]
 
     def _identify(self, origin: Origin) -> tuple[Origin, Credential | None]:
@@ -138,22 +134,19 @@ class Backends:
 
     @asynccontextmanager
     async def _served(self, origin: Origin, credential: Credential | None) -> AsyncIterator[Backend]:
-        await _import(*_BACKEND_MODULES[origin.backend], "toolhost.host")
         from duale_tui.toolhost.host import open_tool_host
         from duale_tui.toolhost.toolset import ToolSet
 
-        async with (
-            self._live(origin, credential)
-            if origin.backend == "live"
-            else self._harness(origin, credential) as backend,
-            open_tool_host(
-                self._toolset or ToolSet(), data_dir=self._settings.data_dir, clock=self._clock, approve=self._approve
-            ) as host,
-        ):
-            yield host.serve(backend)
+        async with AsyncExitStack() as parts:
+            if origin.backend == "live":
+                backend: Backend = await self._live(origin, credential)
+            else:
+                backend = await self._harness(origin, credential, parts)
+            toolset, data_dir = self._toolset or ToolSet(), self._settings.data_dir
+            async with open_tool_host(toolset, data_dir=data_dir, clock=self._clock, approve=self._approve) as host:
+                yield host.serve(backend)
 
-    @asynccontextmanager
-    async def _live(self, origin: Origin, credential: Credential | None) -> AsyncIterator["LiveBackend"]:
+    async def _live(self, origin: Origin, credential: Credential | None) -> "LiveBackend":
         from duale_tui.live.backend import open_live
 
         _check_credential(origin, credential)
@@ -173,7 +166,7 @@ class Backends:
         chosen = settings.for_origin(origin)
         has_grants = chosen.grants_of(chosen.identity) != GrantSettings()
         local_library = partial(self.library, chosen.local_origin()) if has_grants else None
-        yield live.at(origin, chosen.instructions, local_library)
+        return live.at(origin, chosen.instructions, local_library)
 
     @asynccontextmanager
     async def _library(self, origin: Origin) -> AsyncIterator["Library"]:
@@ -200,27 +193,24 @@ class Backends:
                 library.start_indexing()
             yield library
 
-    @asynccontextmanager
-    async def _harness(self, origin: Origin, credential: Credential | None) -> AsyncIterator[Backend]:
+    async def _harness(self, origin: Origin, credential: Credential | None, parts: AsyncExitStack) -> Backend:
         from duale_tui.harness.backend import open_harness
         from duale_tui.harness.tools.library import LibraryTools
 
         settings = self._settings
-        async with AsyncExitStack() as parts:
-            yield await parts.enter_async_context(
-                open_harness(
-                    origin=origin,
-                    data_dir=settings.data_dir,
-                    model=await self._model(origin, credential, parts),
-                    library=LibraryTools(await self.library(origin), self._clock),
-                    tool_sources=await self._mcp(),
-                    clock=self._clock,
-                    pace=settings.pace,
-                    search_first=settings.search_first,
-                    token_limit=settings.budget(origin).token_limit,
-                    instructions=settings.for_origin(origin).instructions,
-                )
-            )
+        harness = open_harness(
+            origin=origin,
+            data_dir=settings.data_dir,
+            model=await self._model(origin, credential, parts),
+            library=LibraryTools(await self.library(origin), self._clock),
+            tool_sources=await self._mcp(),
+            clock=self._clock,
+            pace=settings.pace,
+            search_first=settings.search_first,
+            token_limit=settings.budget(origin).token_limit,
+            instructions=settings.for_origin(origin).instructions,
+        )
+        return await parts.enter_async_context(harness)
 
     async def _model(self, origin: Origin, credential: Credential | None, parts: AsyncExitStack) -> "Model":
         settings = self._settings
@@ -362,9 +352,9 @@ def _approver(approvals: Approvals, attended: bool, program: Program | None) -> 
     return as_approver(program.approve)
 
 
-async def _erase_deleted_documents(data_dir: Path | None) -> None:
+async def _erase_deleted_documents(data_dir: Path) -> None:
     """This is done as a session ends, where no Task and no first frame waits for it."""
-    if data_dir and await anyio.Path(data_dir, "libraries").is_dir():
+    if await anyio.Path(data_dir, "libraries").is_dir():
         from duale_tui.library.indexer import erase_deleted
 
         await erase_deleted(data_dir)

@@ -193,6 +193,12 @@ class Profile(_Table):
         return same and origin.backend != "mock"
 
     @property
+    def prices(self) -> Prices | None:
+        if self.input_price is None or self.output_price is None:
+            return None
+        return Prices(self.input_price, self.output_price, self.currency)
+
+    @property
     def overrides(self) -> dict[str, Any]:
         """The settings that this profile replaces."""
         given = {name: getattr(self, name) for name in PROFILE_SETTINGS if getattr(self, name) is not None}
@@ -299,14 +305,7 @@ class Settings(_Table):
     def budget(self, origin: Origin) -> Budget:
         """Return the prices and the token limit that hold at the origin now."""
         profile = self.profiles.get(origin.profile or "")
-        prices = None
-        if (
-            profile
-            and profile.describes(origin)
-            and profile.input_price is not None
-            and profile.output_price is not None
-        ):
-            prices = Prices(profile.input_price, profile.output_price, profile.currency)
+        prices = profile.prices if profile and profile.describes(origin) else None
         return Budget(prices, self.for_origin(origin).token_limit)
 
     def chosen_context_tokens(self, origin: Origin) -> int | None:

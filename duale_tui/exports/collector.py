@@ -106,9 +106,9 @@ def _client(url: httpx.URL) -> httpx.AsyncClient:
     if not milliseconds.isdecimal():
         raise UsageError(f"{_PREFIX}TIMEOUT should be a whole number of milliseconds.")
     try:
-        authority = _setting("CERTIFICATE")
+        authority, certificate = _setting("CERTIFICATE"), _setting("CLIENT_CERTIFICATE")
         context = ssl.create_default_context(cafile=authority) if authority else httpx.create_ssl_context()
-        if certificate := _setting("CLIENT_CERTIFICATE"):
+        if certificate:
             context.load_cert_chain(certificate, _setting("CLIENT_KEY") or None)
     except OSError as error:
         raise UsageError(f"Cannot use a certificate that an {_PREFIX}* variable names: {error.strerror}.") from None

@@ -76,7 +76,8 @@ class _TaskTrace:
         span = self._span("", None, "invoke_agent", entry.submitted_at, state.ended_at, attributes)
         if state.problem and self.with_content:
             span["status"]["message"] = str(state.problem)
-        if parent := entry.parent_task_id:
+        parent = entry.parent_task_id
+        if parent:
             span["links"] = [{**_identifiers(parent, ""), "attributes": _encoded({"duale.task.id": parent})}]
         return span
 

@@ -28,7 +28,7 @@ _HEADINGS = re.compile(
 _ORIGIN_FIELDS = {"backend", "identity", "endpoint", "model", "library", "profile"}
 
 
-def as_json(tasks: Sequence[StoredTask], prices: Callable[[Origin], Prices | None] = lambda _: None) -> str:
+def as_json(tasks: Sequence[StoredTask], prices: Callable[[Origin], Prices | None]) -> str:
     """The first Task is the one that was asked for; `parent_task_id` links its branches."""
     records = [_task_json(task, task.state.cost(prices(task.state.origin))) for task in tasks]
     document = {"format": EXPORT_FORMAT, "task_id": tasks[0].entry.task_id, "tasks": records}
