@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 from duale_tui.text.cleaning import one_line
@@ -10,6 +11,7 @@ from duale_tui.workspace.scenarios import SCENARIOS
 
 FORMATS = ("text", "markdown", "json", "html", "xml", "yaml", "csv")
 
+_ID = "a Task ID, or a unique prefix of a known one"
 _EPILOGUE = """\
 With no command, the app opens. ID is a Task ID, or a unique prefix of a known one.
 Exit status: 0 completed, 1 failed or refused, 2 wrong usage or settings, 3 stopped, 4 no outcome seen."""
@@ -50,24 +52,29 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"duale-tui: {one_line(message, 400)}. See {self.prog} --help.\n")
 
 
-def _settings_flags(names: Collection[str]) -> list[_Parser]:
-    # With no defaults, a flag given before the command's name is not overwritten by its absence after it.
-    parser = _Parser(add_help=False, argument_default=argparse.SUPPRESS)
+def _add_settings_flags(parser: argparse.ArgumentParser, names: Collection[str]) -> None:
     group = parser.add_argument_group("settings")
     for name in names:
-        group.add_argument(_flag(name), **_SETTINGS[name])
-    return [parser]
+        # With no default, a flag given before the command's name is not overwritten by its absence after it.
+        group.add_argument(_flag(name), default=argparse.SUPPRESS, **_SETTINGS[name])
+
+
+def _add_command(group: "argparse._SubParsersAction[_Parser]", name: str, summary: str, *, of: str = "") -> _Parser:
+    """Add a command, or an action `of` one."""
+    added = group.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    _add_settings_flags(added, _SETTINGS_OBEYED[of or name])
+    return added
 
 
 def _flag(setting: str) -> str:
     return "--" + setting.replace("_", "-")
 
 
-def _add_library_actions(parser: argparse.ArgumentParser, shared: list[_Parser]) -> None:
+def _add_library_actions(parser: _Parser) -> None:
     actions = parser.add_subparsers(dest="action", metavar="ACTION", title="actions", required=True)
 
     def action(name: str, summary: str) -> argparse.ArgumentParser:
-        added = actions.add_parser(name, help=summary, description=summary, parents=shared, allow_abbrev=False)
+        added = _add_command(actions, name, summary, of="library")
         if name != "list":
             added.add_argument("name", metavar="LIBRARY", help="the Library's path or ID")
         return added
@@ -81,12 +88,9 @@ def _add_library_actions(parser: argparse.ArgumentParser, shared: list[_Parser])
     flag("--yes", action="store_true", help="do not ask")
 
 
-def _add_mcp_actions(parser: argparse.ArgumentParser, shared: list[_Parser]) -> None:
+def _add_mcp_actions(parser: _Parser) -> None:
     actions = parser.add_subparsers(dest="action", metavar="ACTION", title="actions", required=True)
-
-    def action(name: str, summary: str) -> argparse.ArgumentParser:
-        return actions.add_parser(name, help=summary, description=summary, parents=shared, allow_abbrev=False)
-
+    action = partial(_add_command, actions, of="mcp")
     adding = action("add", "add a server: mcp add NAME URL, or mcp add NAME -- COMMAND ARGUMENT...")
     flag = adding.add_argument
     flag("name", metavar="NAME", help="up to 32 letters, digits, hyphens and underscores")
@@ -115,19 +119,13 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         prog="duale-tui",
         description="Run, branch, watch and stop Duale AI Tasks.",
         epilog=_EPILOGUE,
-        parents=_settings_flags(_SETTINGS),
         allow_abbrev=False,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    _add_settings_flags(parser, _SETTINGS)
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
-
-    def command(name: str, summary: str, *, takes_id: bool = False) -> argparse.ArgumentParser:
-        shared = _settings_flags(_SETTINGS_OBEYED[name])
-        added = commands.add_parser(name, help=summary, description=summary, parents=shared, allow_abbrev=False)
-        if takes_id:
-            added.add_argument("id", metavar="ID", help="a Task ID, or a unique prefix of a known one")
-        return added
+    command = partial(_add_command, commands)
 
     command("demo", "play a tour of the app on throwaway data")
 
@@ -177,11 +175,12 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     flag("--at-least", metavar="PERCENT", type=float, default=0, help="exit with 1 if fewer are right")
     flag("--json", action="store_true", help="print lines of JSON, the last with the totals")
 
-    flag = command("watch", "follow a Task to its outcome, or print the outcome recorded", takes_id=True).add_argument
+    flag = command("watch", "follow a Task to its outcome, or print the outcome recorded").add_argument
+    flag("id", metavar="ID", help=_ID)
     flag("--json", action="store_true", help="print every event as a line of JSON")
 
     flag = command("stop", "request a Stop for each of these Tasks").add_argument
-    flag("ids", metavar="ID", nargs="+", help="a Task ID, or a unique prefix of a known one")
+    flag("ids", metavar="ID", nargs="+", help=_ID)
     flag("--reason", metavar="TEXT", default="", help="why; it is recorded with the outcome")
 
     flag = command("list", "list Tasks, newest first").add_argument
@@ -193,7 +192,8 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     flag("--tables", action="store_true", help="list the tables instead")
     flag("--json", action="store_true", help="print a line of JSON for each Task")
 
-    flag = command("export", "print a Task with its branches, outcomes and traces", takes_id=True).add_argument
+    flag = command("export", "print a Task with its branches, outcomes and traces").add_argument
+    flag("id", metavar="ID", help=_ID)
     flag("--only", choices=("answer", "conversation"), help="its answer alone, or the conversation that leads to it")
     flag(
         "--format",
@@ -206,12 +206,10 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
     forget = command("forget", "erase a Task's whole chain, or a table, from this machine")
     either = forget.add_mutually_exclusive_group(required=True).add_argument
-    either("id", metavar="ID", nargs="?", help="a Task ID, or a unique prefix of a known one")
+    either("id", metavar="ID", nargs="?", help=_ID)
     either("--table", metavar="NAME", help="a table, with its questions, reviews and Tasks")
-    _add_library_actions(
-        command("library", "manage Libraries on Duale AI"), _settings_flags(_SETTINGS_OBEYED["library"])
-    )
-    _add_mcp_actions(command("mcp", "manage the MCP servers in config.toml"), _settings_flags(_SETTINGS_OBEYED["mcp"]))
+    _add_library_actions(command("library", "manage Libraries on Duale AI"))
+    _add_mcp_actions(command("mcp", "manage the MCP servers in config.toml"))
     command("doctor", "check the settings and the connection, without starting a Task")
     arguments, surplus = parser.parse_known_args(argv)
     if arguments.command == "table":  # argparse takes only the questions that come together

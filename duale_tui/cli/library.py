@@ -1,16 +1,13 @@
 """`duale-tui library`: Libraries on Duale AI."""
 
-import os
-import sys
 from argparse import Namespace
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
 
-from rich.cells import set_cell_size
 from rich.filesize import decimal
 
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
+from duale_tui.cli.progress import Progress
 from duale_tui.cli.session import without_tools
 from duale_tui.config.settings import Settings
 from duale_tui.connect import open_backends
@@ -34,17 +31,11 @@ from duale_tui.wording import counted
 
 async def main(arguments: Namespace, settings: Settings) -> Exit:
     action = {"list": _list, "show": _show, "add": _add, "remove": _remove}[arguments.action]
-    async with _open_libraries(settings) as libraries:
-        return await action(arguments, libraries)
-
-
-@asynccontextmanager
-async def _open_libraries(settings: Settings) -> AsyncIterator[RemoteLibraries]:
     if settings.from_flag("backend") and not capabilities_of(settings.origin()).runs_remotely:
         raise UsageError(f"This command is for Duale AI. A {settings.backend} Library is a folder: use --library DIR.")
     live = without_tools(settings).model_copy(update={"backend": "live"})
     async with open_backends(live, SystemClock()) as backends:
-        yield await backends.remote_libraries(live.origin())
+        return await action(arguments, await backends.remote_libraries(live.origin()))
 
 
 async def _list(arguments: Namespace, libraries: RemoteLibraries) -> Exit:
@@ -77,17 +68,30 @@ async def _show(arguments: Namespace, libraries: RemoteLibraries) -> Exit:
 
 
 async def _add(arguments: Namespace, libraries: RemoteLibraries) -> Exit:
-    progress = _UploadProgress()
+    files: dict[str, FileProgress] = {}
+    ended: set[str] = set()
+    bar = Progress()
+
+    def report(file: FileProgress) -> None:
+        files[file.name] = file
+        if file.is_final:
+            ended.add(file.name)
+            bar.clear()
+            note = f": {one_line(file.note, 2000)}" if file.note else ""
+            console.line(f"{file.label} {one_line(file.name, 500)}{note}")
+        if file.step is not UploadStep.WAITING:
+            bar.show(len(ended), len(files), f"{len(ended):,} of {len(files):,} · {one_line(str(file))}")
+
     try:
-        chosen = await libraries.add(arguments.name, [*map(typed_path, arguments.paths)], progress.report)
+        chosen = await libraries.add(arguments.name, [*map(typed_path, arguments.paths)], report)
     except BaseException:
-        progress.clear()
-        if progress.files:
-            console.remark(f"{upload_summary(progress.files.values())} Run the command again to upload the rest.")
+        bar.clear()
+        if files:
+            console.remark(f"{upload_summary(files.values())} Run the command again to upload the rest.")
         raise
-    progress.clear()
-    console.remark(f"{one_line(chosen.path, 300)}: {upload_summary(progress.files.values())}")
-    return Exit.FAILED if any(file.step is UploadStep.FAILED for file in progress.files.values()) else Exit.OK
+    bar.clear()
+    console.remark(f"{one_line(chosen.path, 300)}: {upload_summary(files.values())}")
+    return Exit.FAILED if any(file.step is UploadStep.FAILED for file in files.values()) else Exit.OK
 
 
 async def _remove(arguments: Namespace, libraries: RemoteLibraries) -> Exit:
@@ -134,28 +138,3 @@ def _named(name: str, documents: Sequence[RemoteDocument]) -> RemoteDocument:
     if not found:
         raise UsageError(f"That Library has no document {name[:500]!r}. See duale-tui library show.")
     return found[0]
-
-
-class _UploadProgress:
-    """Prints a line as each file ends. A terminal also gets one line, rewritten in place, on those under way."""
-
-    def __init__(self) -> None:
-        self.files: dict[str, FileProgress] = {}
-        self._ended = 0
-        self._on_terminal = sys.stderr.isatty()
-
-    def report(self, progress: FileProgress) -> None:
-        self.files[progress.name] = progress
-        if progress.is_final:
-            self._ended += 1
-            self.clear()
-            note = f": {one_line(progress.note, 2000)}" if progress.note else ""
-            console.line(f"{progress.label} {one_line(progress.name, 500)}{note}")
-        if self._on_terminal and progress.step is not UploadStep.WAITING:
-            status = f"{self._ended:,} of {len(self.files):,} · {one_line(str(progress))}"
-            width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-            console.write(sys.stderr, "\r" + set_cell_size(status, width - 1))
-
-    def clear(self) -> None:
-        if self._on_terminal:
-            console.write(sys.stderr, "\r\x1b[K")

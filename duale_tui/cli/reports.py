@@ -5,7 +5,6 @@ import os
 import sys
 from datetime import datetime
 from textwrap import indent
-from typing import Protocol
 
 from duale_tui.cli import console
 from duale_tui.sdk import events
@@ -16,6 +15,7 @@ from duale_tui.sdk.state import TaskState
 from duale_tui.text.cleaning import StreamCleaner, one_line
 from duale_tui.wording import (
     QUOTATIONS_MEAN,
+    cost_text,
     coverage_text,
     outcome_counts,
     quotation_mark,
@@ -24,12 +24,6 @@ from duale_tui.wording import (
     span_label,
     usage_text,
 )
-
-
-class Report(Protocol):
-    def begin(self) -> None: ...
-    def event(self, event: Event) -> None: ...
-    def end(self) -> None: ...
 
 
 def why_no_answer(state: TaskState) -> str | None:
@@ -137,32 +131,19 @@ class TextReport:
         state = self._state
         if state.answer is None:
             self._remark(why_no_answer(state) or "")
-            self._tell_coverage()
-            self._tell_usage()
-            return
-        took = seconds_text((state.ended_at or state.submitted_at) - state.submitted_at)
-        counts = [text for text, _ in outcome_counts(state.trace)]
-        self._remark(" · ".join([f"Completed in {took}" if state.request else "Completed", *counts]))
-        self._tell_coverage()
-        self._tell_usage()
-        console.result(state.answer)
-        self._tell_quotations()
-
-    def _tell_coverage(self) -> None:
-        coverage = self._state.coverage
-        if coverage:
-            self._remark(one_line(coverage_text(coverage), 500))
-
-    def _tell_usage(self) -> None:
-        usage = self._state.usage
-        if usage is None:
-            return
-        parts = [f"{usage_text(usage)}, with the final answer" if self._state.answer_turns else usage_text(usage)]
-        prices = self._prices
-        if prices:
-            cost = prices.estimate(usage.input_tokens, usage.output_tokens)
-            parts.append(f"estimated cost {cost:,.4f} {prices.currency}")
-        self._remark(" · ".join(parts))
+        else:
+            took = seconds_text((state.ended_at or state.submitted_at) - state.submitted_at)
+            counts = [text for text, _ in outcome_counts(state.trace)]
+            self._remark(" · ".join([f"Completed in {took}" if state.request else "Completed", *counts]))
+        if state.coverage:
+            self._remark(one_line(coverage_text(state.coverage), 500))
+        if state.usage:
+            used = usage_text(state.usage) + (", with the final answer" if state.answer_turns else "")
+            cost = state.cost(self._prices)
+            self._remark(f"{used} · estimated cost {cost_text(cost.amount, cost.currency)}" if cost else used)
+        if state.answer is not None:
+            console.result(state.answer)
+            self._tell_quotations()
 
     def _tell_quotations(self) -> None:
         checked = self._state.quotations

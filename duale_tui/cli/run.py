@@ -42,7 +42,7 @@ async def main(arguments: Namespace, settings: Settings) -> Exit:
         material = b"" if arguments.instruction == "-" else piped.read_material(demanded="-" in arguments.attach)
         with leaving_signals() as signals:
             state = await _start(draft, material, arguments.table, workspace, settings)
-            watcher = HeadlessWatcher(workspace, state, settings, as_json=arguments.json)
+            watcher = HeadlessWatcher(workspace, state, as_json=arguments.json)
             if arguments.detach:
                 status = await watcher.detach(signals)
                 if status is Exit.OK:
@@ -55,13 +55,21 @@ async def main(arguments: Namespace, settings: Settings) -> Exit:
 
 
 async def _start(
-    draft: Draft, material: bytes, table: str | None, workspace: Workspace, settings: Settings
+    draft: Draft, material: bytes, table_name: str | None, workspace: Workspace, settings: Settings
 ) -> TaskState:
     async with AsyncExitStack() as attaching:
-        if table is not None:
-            from duale_tui.cli.stored_tables import about_table  # a plain run should not wait for these imports
+        if table_name is not None:
+            # A plain run should not wait for these imports.
+            from duale_tui.tables.asking import with_table
+            from duale_tui.tables.request import definition_at
+            from duale_tui.tables.tables import Tables
 
-            draft = await attaching.enter_async_context(about_table(table, draft, workspace, settings))
+            tables = Tables(workspace)
+            table = await tables.named(table_name)
+            await tables.survey(table)
+            asker = definition_at(draft.origin or workspace.home, settings, workspace.clock.now())
+            permitted = await tables.permitted(table.whole, asker)
+            draft = await attaching.enter_async_context(with_table(draft, permitted, settings.data_dir))
         if material:
             made = made_attachment(settings.data_dir, draft.task_id, piped.FILE_NAME, material)
             draft = replace(draft, files=(*draft.files, await attaching.enter_async_context(made)))
@@ -75,8 +83,8 @@ async def _placed(draft: Draft, arguments: Namespace, workspace: Workspace, sett
         draft = await _continuing(draft, parent, workspace, settings)
     repeated = await workspace.archive.stored(draft.task_id) if arguments.task_id else None
     if repeated:
-        check_flags_agree(repeated.entry, settings)
         origin = repeated.entry.origin
+        check_flags_agree(f"Task {draft.task_id}", origin, settings)
     else:
         origin = draft.origin or chosen_origin(settings)
     refuse_unused(origin, settings)
@@ -146,8 +154,8 @@ async def _continuing(draft: Draft, prefix: str, workspace: Workspace, settings:
         return replace(draft, parent_task_id=prefix)  # another program's, perhaps: the backend will tell
     if settings.from_flag("profile") and settings.profile != parent.origin.profile:
         return replace(draft, parent_task_id=parent.task_id, origin=_on_another_profile(parent.origin, settings))
-    check_flags_agree(parent, settings, may_change=("library",))
     origin = parent.origin
+    check_flags_agree(f"Task {parent.task_id}", origin, settings, may_change=("library",))
     if settings.from_flag("library"):
         origin = origin.model_copy(update={"library": str(settings.library)})
     return replace(draft, parent_task_id=parent.task_id, origin=origin)

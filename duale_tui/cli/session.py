@@ -12,6 +12,7 @@ from duale_tui.journal.entries import Entry
 from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.errors import DualeError, StorageError, UsageError
 from duale_tui.sdk.events import Envelope
+from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import is_task_id
 from duale_tui.sdk.state import TaskState
 from duale_tui.tables.store import TableStore
@@ -53,7 +54,7 @@ async def find_known(workspace: Workspace, prefix: str, settings: Settings) -> E
     entry = await workspace.archive.find(prefix)
     if entry is None:
         raise no_such_task(prefix)
-    check_flags_agree(entry, settings)
+    check_flags_agree(f"Task {entry.task_id}", entry.origin, settings)
     return entry
 
 
@@ -61,26 +62,17 @@ def no_such_task(prefix: str) -> UsageError:
     return UsageError(f"No Task ID in the journal starts with {prefix[:140]!r}. See duale-tui list.")
 
 
-def check_flags_agree(entry: Entry, settings: Settings, *, may_change: Collection[str] = ()) -> None:
-    """Raise `UsageError` if a flag says that a known Task ran somewhere else than it did."""
-    for name in contradicted(entry.origin, settings):
+def check_flags_agree(subject: str, origin: Origin, settings: Settings, *, may_change: Collection[str] = ()) -> None:
+    """Raise `UsageError` if a flag says that a known Task or table ran somewhere else than it did."""
+    for name in contradicted(origin, settings):
         if name not in may_change:
-            raise UsageError(f"Task {entry.task_id} belongs to {entry.origin}. Leave out {settings.sources[name]}.")
+            raise UsageError(f"{subject} belongs to {origin}. Leave out {settings.sources[name]}.")
 
 
 class NamedTask(NamedTuple):
     state: TaskState
     earlier: Iterable[Envelope]
     """Its events so far."""
-
-
-@asynccontextmanager
-async def open_task(prefix: str, settings: Settings) -> AsyncIterator[tuple[Workspace, TaskState, Iterable[Envelope]]]:
-    """As `open_tasks`, for a command that names one Task."""
-    async with open_tasks([prefix], settings) as (workspace, (task,)):
-        if isinstance(task, DualeError):
-            raise task
-        yield workspace, task.state, task.earlier
 
 
 @asynccontextmanager
@@ -109,7 +101,7 @@ async def _open_named(workspace: Workspace, prefix: str, settings: Settings) -> 
     try:
         entry = await workspace.archive.find(prefix)
         if entry:
-            check_flags_agree(entry, settings)
+            check_flags_agree(f"Task {entry.task_id}", entry.origin, settings)
         elif is_task_id(prefix):
             chosen_origin(settings)  # the Task is looked for there
         else:

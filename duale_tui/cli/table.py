@@ -3,7 +3,6 @@
 import os
 import signal
 import sys
-import time
 from argparse import Namespace
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
@@ -14,9 +13,10 @@ import anyio
 
 from duale_tui.cli import console, piped
 from duale_tui.cli.console import Exit, OutputError
+from duale_tui.cli.progress import Progress
 from duale_tui.cli.session import open_session, without_tools
 from duale_tui.cli.staying import stay_behind
-from duale_tui.cli.watching import leaving_signals
+from duale_tui.cli.watching import leaving_signals, until_told_to_leave
 from duale_tui.config.choices import chosen_origin
 from duale_tui.config.settings import Settings
 from duale_tui.connect import check_usable
@@ -40,7 +40,6 @@ from duale_tui.wording import counted
 from duale_tui.workspace.drafts import read_schema
 from duale_tui.workspace.workspace import Workspace
 
-BAR_WIDTH = 24
 REDRAW_SECONDS = 0.1
 LOG_SECONDS = 5.0
 """How often progress is written where standard error is no terminal."""
@@ -116,7 +115,7 @@ async def _agrees_to_pay(workspace: Workspace, plan: Plan, settings: Settings, *
     billing = await billing_at(workspace, origin, settings)
     if billing is Billing.FREE:
         return True
-    bar = _Progress()
+    bar = Progress(LOG_SECONDS)
     estimate = await estimate_of(
         workspace, plan, lambda done, total: bar.show(done, total, f"Reading {done:,} of {counted(total, 'document')}")
     )
@@ -221,12 +220,15 @@ class _Watcher:
         self._kept = {key for key, status in self._statuses.items() if status.is_completed}
         self._unprinted = {key: None for key in self._statuses if key in self._kept}
         self._printed: set[SlotKey] = set()
-        self._progress = _Progress()
+        self._progress = Progress(LOG_SECONDS)
         self._output_fault: OutputError | None = None
 
     async def watch(self, signals: AsyncIterator[int]) -> None:
         async def leave_on_signal() -> None:
-            await self._obey(signals)
+            number = await until_told_to_leave(self._workspace, signals, self._stop)
+            if number != signal.SIGINT:
+                with anyio.move_on_after(LAST_RECORDS_SECONDS):
+                    await self._tables.wait(self._table)
             group.cancel_scope.cancel()
 
         self._table.on_change.append(self._hear)
@@ -241,19 +243,11 @@ class _Watcher:
         if self._output_fault:
             raise self._output_fault
 
-    async def _obey(self, signals: AsyncIterator[int]) -> None:
-        """Return when it is time to leave. The first Ctrl+C only stops the table."""
-        number = await anext(signals)
-        if number == signal.SIGINT:
-            self._progress.clear()
-            console.remark("Stopping the running cells. Press Ctrl+C again to leave without their outcomes.")
-            with suppress(StorageError):  # the cells of this process are stopped all the same
-                await self._tables.stop(self._table, reason="Interrupted with Ctrl+C")
-            number = await anext(signals)
-        if number != signal.SIGINT:
-            await self._workspace.lifetime.wind_down()
-            with anyio.move_on_after(LAST_RECORDS_SECONDS):
-                await self._tables.wait(self._table)
+    async def _stop(self) -> None:
+        self._progress.clear()
+        console.remark("Stopping the running cells. Press Ctrl+C again to leave without their outcomes.")
+        with suppress(StorageError):  # the cells of this process are stopped all the same
+            await self._tables.stop(self._table, reason="Interrupted with Ctrl+C")
 
     def _hear(self, key: SlotKey) -> None:
         if key not in self._statuses:
@@ -286,39 +280,9 @@ class _Watcher:
         cells = [self._table.cell(key[0], part) for part in self._table.columns[key[1]].parts()]
         state = await self._tables.task_of(cells[0]) if cells[0].is_completed else None
         fields = slot_as_json(self._selection.names[key[0]], cells, state.sources if state else ())
+        if console.output().isatty():
+            self._progress.clear()
         try:
-            self._progress.clear(only_if_shared=True)
             console.json_line({"table": self._table.name, **fields, "kept": key in self._kept})
         except OutputError as error:  # raised once every outcome is safe in the journal
             self._output_fault = error
-
-
-class _Progress:
-    """A bar on a terminal, and elsewhere a line now and then."""
-
-    def __init__(self) -> None:
-        self._is_bar = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-        self._shown = ""
-        self._next_at = time.monotonic() + (0 if self._is_bar else LOG_SECONDS)
-
-    def show(self, done: int, total: int, text: str) -> None:
-        now = time.monotonic()
-        if now < self._next_at or text == self._shown:
-            return
-        self._shown, self._next_at = text, now + (REDRAW_SECONDS if self._is_bar else LOG_SECONDS)
-        if not self._is_bar:
-            console.remark(text)
-            return
-        try:
-            columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-        except OSError:  # the terminal has closed
-            return
-        width = min(BAR_WIDTH, columns // 5)
-        filled = width * done // max(1, total)
-        line = f"{'█' * filled}{'░' * (width - filled)} {text}"
-        console.write(sys.stderr, f"\r{line[: columns - 1]}\x1b[K")
-
-    def clear(self, *, only_if_shared: bool = False) -> None:
-        if self._is_bar and self._shown and (not only_if_shared or console.output().isatty()):
-            self._shown = ""
-            console.write(sys.stderr, "\r\x1b[K")

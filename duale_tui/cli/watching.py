@@ -1,15 +1,14 @@
 """Following one Task without the app, until its outcome or until the user leaves."""
 
 import signal
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AbstractContextManager
 
 import anyio
 
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit, OutputError
-from duale_tui.cli.reports import JsonReport, Report, TextReport
-from duale_tui.config.settings import Settings
+from duale_tui.cli.reports import JsonReport, TextReport
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import UsageError
@@ -35,11 +34,24 @@ def leaving_signals() -> AbstractContextManager[AsyncIterator[signal.Signals]]:
     return anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, *hang_up)
 
 
+async def until_told_to_leave(
+    workspace: Workspace, signals: AsyncIterator[int], stop: Callable[[], Awaitable[None]] | None
+) -> int:
+    """Return the signal to leave on. The first Ctrl+C only calls any `stop`. Other signals wind the workspace down."""
+    number = await anext(signals)
+    if number == signal.SIGINT and stop:
+        await stop()
+        number = await anext(signals)
+    if number != signal.SIGINT:
+        await workspace.lifetime.wind_down()
+    return number
+
+
 class HeadlessWatcher:
-    def __init__(self, workspace: Workspace, state: TaskState, settings: Settings, *, as_json: bool) -> None:
+    def __init__(self, workspace: Workspace, state: TaskState, *, as_json: bool) -> None:
         self._workspace, self._state = workspace, state
         self._as_json = as_json
-        self._report: Report = JsonReport(state) if as_json else TextReport(state, settings.budget(state.origin).prices)
+        self._report = JsonReport(state) if as_json else TextReport(state, workspace.backends.prices(state.origin))
         self._notices_told = 0
         self._approvals_told: set[str] = set()
         self._begun = False
@@ -55,19 +67,15 @@ class HeadlessWatcher:
         unsubscribe = workspace.tasks.subscribe(self._tell_approvals, self._on_event)
         async with background_tasks() as group:
 
-            async def react() -> None:
-                may_stop = stops
-                async for number in signals:
-                    if number == signal.SIGINT and may_stop:
-                        may_stop = False
-                        console.remark("\nRequesting a Stop. Press Ctrl+C again to leave without the outcome.")
-                        group.start_soon(workspace.stop, state, "Interrupted with Ctrl+C")
-                        continue
-                    if number != signal.SIGINT:
-                        await workspace.lifetime.wind_down()
-                    group.cancel_scope.cancel()
+            async def stop() -> None:
+                console.remark("\nRequesting a Stop. Press Ctrl+C again to leave without the outcome.")
+                group.start_soon(workspace.stop, state, "Interrupted with Ctrl+C")
 
-            group.start_soon(react)
+            async def leave_on_signal() -> None:
+                await until_told_to_leave(workspace, signals, stop if stops else None)
+                group.cancel_scope.cancel()
+
+            group.start_soon(leave_on_signal)
             group.start_soon(self._announce_if_slow)
             await workspace.wait(state)
         unsubscribe()
