@@ -134,7 +134,7 @@ class Backends:
 
     @asynccontextmanager
     async def _served(self, origin: Origin, credential: Credential | None) -> AsyncIterator[Backend]:
-        from duale_tui.toolhost.host import open_tool_host
+        from duale_tui.toolhost.host import serve_tools
         from duale_tui.toolhost.toolset import ToolSet
 
         async with AsyncExitStack() as parts:
@@ -143,8 +143,9 @@ class Backends:
             else:
                 backend = await self._harness(origin, credential, parts)
             toolset, data_dir = self._toolset or ToolSet(), self._settings.data_dir
-            async with open_tool_host(toolset, data_dir=data_dir, clock=self._clock, approve=self._approve) as host:
-                yield host.serve(backend)
+            yield await parts.enter_async_context(
+                serve_tools(backend, toolset, data_dir=data_dir, clock=self._clock, approve=self._approve)
+            )
 
     async def _live(self, origin: Origin, credential: Credential | None) -> "LiveBackend":
         from duale_tui.live.backend import open_live
