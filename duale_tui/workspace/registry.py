@@ -85,7 +85,9 @@ class TaskRegistry:
     def unlist_ended(self) -> None:
         """Take each chain whose Tasks have all ended out of `entries`. It is listed again when it is needed."""
         going_on = {entry.chain_id for entry in self.entries.values() if entry.task_id in self.unended}
-        self.entries = {task_id: entry for task_id, entry in self.entries.items() if entry.chain_id in going_on}
+        for entry in list(self.entries.values()):
+            if entry.chain_id not in going_on:
+                del self.entries[entry.task_id]
         self.revise()
 
     # The rest is for the workspace's own parts.
