@@ -13,7 +13,6 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import cast
 
 import anyio
 from anyio.abc import TaskGroup
@@ -53,14 +52,6 @@ async def serve_tools(
         await _expire(claims)
 
 
-@asynccontextmanager
-async def open_tool_host(
-    toolset: ToolSet, *, data_dir: Path | None, clock: Clock, approve: Approver | None
-) -> AsyncIterator["_ToolHost"]:
-    async with serve_tools(cast(Backend, None), toolset, data_dir=data_dir, clock=clock, approve=approve) as host:
-        yield cast(_ToolHost, host)
-
-
 async def _keep_expiring(claims: Claims) -> None:
     while True:
         await anyio.sleep(SWEEP_SECONDS)
@@ -95,10 +86,6 @@ class _ToolHost:
         self._pending_notices: dict[TaskId, str] = {}
         """Notices about the file of Tools. They arise in `submit`, but only `follow` can deliver an event."""
         self._publishing = anyio.Lock()
-
-    def serve(self, backend: Backend) -> Backend:
-        self._backend = backend
-        return self
 
     @property
     def origin(self) -> Origin:

@@ -16,7 +16,7 @@ Behind them, the driver does the work on each Task, and the watcher reads what o
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import anyio
 from anyio.abc import TaskGroup
@@ -230,10 +230,9 @@ class Workspace:
         """Wait until the Task has ended, or following it was given up."""
         await self._driver.wait(state.task_id)
 
-    async def wait_until_sent(self, state: TaskState, *, or_queued: bool = False) -> None:
+    async def wait_until_sent(self, state: TaskState) -> None:
         """Wait until the Task is accepted, or it is plain that it will not be."""
-        enough = (Submission.ACCEPTED, Submission.QUEUED) if or_queued else (Submission.ACCEPTED,)
-        while state.task_id in self._driver.jobs and state.submission not in enough:
+        while state.task_id in self._driver.jobs and state.submission is not Submission.ACCEPTED:
             await self.tasks.progressed.wait()
 
     async def _follow_all(self, task_ids: list[TaskId], *, repeat_stop: bool = False) -> list[TaskState]:
@@ -292,10 +291,6 @@ class Workspace:
 
     def _started_elsewhere(self, task_id: TaskId) -> TaskState:
         return TaskState(task_id, self.home, self.clock.now())
-
-
-def answer_due(state: TaskState) -> datetime:
-    return state.answer_due
 
 
 def _may_be_same_identity(one: Origin, other: Origin) -> bool:
