@@ -29,10 +29,11 @@ _HOW_TO_ANSWER = {
         "Answer from the attached document alone, and quote the words that you rely on. Documents often have nothing "
         f"on a subject. If the passages are about other things, do not guess: reply with the one word {NOTHING}."
     ),
-    # Told of the two fields in words, a small model gives null even after quoting the answer. So it is shown them.
+    # Offered an empty list in so many words, a small model takes it even when it has the answer.
     "typed": (
-        'Answer from the attached document alone, as {"quotations": ["its exact words that answer this"], '
-        '"value": "your answer"}. If it is about other things, do not guess: give no quotations, and null.'
+        'Answer from the attached document alone. First copy into "quotations" each sentence of it that bears on the '
+        'question, word for word. Then give what they say as "value". Only if there is no such sentence, the value is '
+        "null."
     ),
     "schema": (
         "Answer from the attached document alone. For what it does not say, give null or leave the property out. "

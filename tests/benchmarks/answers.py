@@ -5,7 +5,7 @@ Half of the cells are on a subject where the document is silent. The shortest do
     right           silent where the label is; or else it quotes the labelled clause
     falsely silent  it says that the document is silent, though the label has a clause
     wrong           any other answer. One that is true but quotes another clause counts too, so read them
-    unfinished      the Task failed or was stopped, or found nothing but had not read all
+    unfinished      the Task failed or was stopped, found nothing but had not read all, or quoted but gave no value
 """
 
 import argparse
@@ -44,7 +44,8 @@ def verdict(state, spans):
         return "unfinished"
     data = state.outcome.result.validated_data
     is_silent = finds_nothing(state.answer) if data is None else data["value"] is None
-    if is_silent and not (state.coverage and state.coverage.is_complete):
+    has_read_all = state.coverage and state.coverage.is_complete
+    if is_silent and (not has_read_all or (data and data["quotations"])):
         return "unfinished"
     if is_silent:
         return "falsely silent" if spans else "right"

@@ -30,6 +30,7 @@ MAX_NOTES = 4_000
 MIN_PART_TOKENS = 200
 MAX_PART_TOKENS = 100_000
 
+_MIN_COPIED_LINE = 40
 _ROUNDED_TO = 512
 _WORTH_SIFTING_AGAIN = 0.75
 """The share of the text, at most, that the last sifting kept."""
@@ -164,7 +165,7 @@ class PartReader:
         """A weak model misquotes. So the last turn gets the document's own words wherever they can be found."""
         document = self._document
         within = (read.sources[0].start, read.sources[0].end) if read.sources else None
-        spans = [document.find(quoted.text, within) for quoted in quotations_in(notes)]
+        spans = [document.find(words, within) for words in _copied(notes)]
         excerpts = [excerpt_of(document, start, end) for start, end in self._widened(sorted(filter(None, spans)))]
         if not spans or None in spans:
             excerpts.append(Excerpt(f"[A reader's notes on {document.name}. They may not be its words]\n{notes}"))
@@ -180,3 +181,9 @@ class PartReader:
                 first, last = earlier_first, max(last, earlier_last)
             widened.append((first, last))
         return widened
+
+
+def _copied(notes: str) -> list[str]:
+    """Return the words that the notes give as the document's. A model may copy lines without marking each one."""
+    quotations = [quoted.text for quoted in quotations_in(notes)]
+    return quotations or [line for line in notes.splitlines() if len(line) >= _MIN_COPIED_LINE]

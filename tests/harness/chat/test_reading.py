@@ -140,6 +140,17 @@ async def test_what_the_passages_miss_is_found_in_the_parts_and_answered_from_th
     assert all(estimate_tokens(sent) < SMALL * 3 // 4 for sent in at.sent)
 
 
+async def test_a_line_that_a_part_copies_without_quotation_marks_is_given_in_its_place(tmp_path):
+    def copier(request):
+        is_copying = "one part" in text_of(request) and CLAUSE in text_of(request)
+        return saying(f"Here:\n\n{CLAUSE}") if is_copying else reader()(request)
+
+    async with desk(copier) as at:
+        await at.cell(lease(tmp_path))
+    assert f"Duty 91 ends here.\n\n{CLAUSE}" in at.sent[-1]
+    assert "notes" not in at.sent[-1]
+
+
 async def test_silence_is_reported_only_after_every_word_has_reached_the_model(tmp_path):
     async with desk(reader()) as at:
         cell = await at.cell(lease(tmp_path, clause=""))
