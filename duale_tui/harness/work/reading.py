@@ -124,11 +124,13 @@ class DocumentReading:
         if self._cell and self._cell.answer == "typed":
             data = answer.validated_data or {}
             is_silent = data.get("value") in (None, [], "")
-            is_doubtful = not data.get("quotations")  # a "no" may only mean that the passages were about other things
+            lacks_evidence = not data.get("quotations")
         else:
             is_silent = finds_nothing(answer.text)
-            # Passages fill some properties of a schema, and nothing shows that the others were not looked for.
-            is_doubtful = may_be_silent(answer.text) or self._users_schema is not None
+            lacks_evidence = may_be_silent(answer.text) or bool(self._cell and not quotations_in(answer.text))
+        # A cell is asked to quote. If it does not, its "no" may only mean that the passages were about other things.
+        # Passages also fill only some properties of a schema, and nothing shows that the others were looked for.
+        is_doubtful = lacks_evidence or self._users_schema is not None
         return is_silent or (is_doubtful and not self._has_queried_the_rest())
 
     def _has_queried_the_rest(self) -> bool:

@@ -128,7 +128,13 @@ async def test_with_a_small_context_passages_that_answer_end_the_reading(tmp_pat
 
 @pytest.mark.parametrize(
     ("answer", "nothing"),
-    [("prose", "NONE"), ("prose", "The passages do not mention it."), ("typed", "NONE"), ("schema", "NONE")],
+    [
+        ("prose", "NONE"),
+        ("prose", "The passages do not mention it."),
+        ("prose", "Dazu steht hier nichts."),
+        ("typed", "NONE"),
+        ("schema", "NONE"),
+    ],
 )
 async def test_what_the_passages_miss_is_found_in_the_parts_and_answered_from_their_quotations(
     tmp_path, answer, nothing
