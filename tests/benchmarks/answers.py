@@ -5,7 +5,7 @@ Half of the cells are on a subject where the document is silent. The shortest do
     right           silent where the label is; or else it quotes the labelled clause
     falsely silent  it says that the document is silent, though the label has a clause
     wrong           any other answer. One that is true but quotes another clause counts too, so read them
-    unfinished      the Task failed or was stopped, found nothing but had not read all, or quoted but gave no value
+    unsettled       the Task failed or was stopped, found nothing but had not read all, or quoted but gave no value
 """
 
 import argparse
@@ -25,7 +25,7 @@ from duale_tui.text.cleaning import one_line
 from duale_tui.wording import seconds_text, share_text, usage_text
 from tests.benchmarks.questions import ask_as_cell, bare, holds_span, questions_in
 
-VERDICTS = ("right", "wrong", "falsely silent", "unfinished")
+VERDICTS = ("right", "wrong", "falsely silent", "unsettled")
 MIN_QUOTATION = 25
 """Letters and digits. A shorter quotation could stand in the labelled clause by chance."""
 
@@ -41,12 +41,12 @@ def chosen(folder, wordings, count):
 
 def verdict(state, spans):
     if state.answer is None:
-        return "unfinished"
+        return "unsettled"
     data = state.outcome.result.validated_data
     is_silent = finds_nothing(state.answer) if data is None else data["value"] is None
     has_read_all = state.coverage and state.coverage.is_complete
     if is_silent and (not has_read_all or (data and data["quotations"])):
-        return "unfinished"
+        return "unsettled"
     if is_silent:
         return "falsely silent" if spans else "right"
     quotations = [each.text for each in quotations_in(state.answer)] if data is None else data["quotations"]
