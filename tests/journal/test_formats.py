@@ -35,7 +35,7 @@ async def test_a_journal_of_format_1_opens_whole(old_folder):
     async with open_journal(old_folder) as journal:
         await journal.check()
         tasks = [await journal.tasks.load(entry.task_id) for entry in reversed(await journal.tasks.newest())]
-        for now, then in zip(json.loads(as_json(tasks))["tasks"], expected, strict=True):
+        for now, then in zip(json.loads(as_json(tasks, prices=lambda origin: None))["tasks"], expected, strict=True):
             assert {name: now[name] for name in then} == then
         (running,) = await journal.tasks.not_ended()
         state = (await journal.tasks.load(running.task_id)).state

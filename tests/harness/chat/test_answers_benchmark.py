@@ -21,7 +21,7 @@ async def test_each_cell_is_graded_and_counted(tmp_path, capsys):
         await answers.run(answers.parse(words), tmp_path / "data")
     assert "When does it run out?" in str(server.requests[0])
     assert capsys.readouterr().out.splitlines()[-3:] == [
-        "Of 3 answerable: 1 right, 1 wrong, 1 falsely silent, 0 unfinished",
-        "Of 3 silent: 1 right, 1 wrong, 0 falsely silent, 1 unfinished",
+        "Of 3 answerable: 1 right, 1 wrong, 1 falsely silent, 0 unsettled",
+        "Of 3 silent: 1 right, 1 wrong, 0 falsely silent, 1 unsettled",
         "500 tokens in, 50 out",
     ]
