@@ -19,7 +19,7 @@ import anyio
 from duale_tui.config.loading import load_settings
 from duale_tui.connect import open_session
 from duale_tui.documents.quotations import quotations_in
-from duale_tui.sdk.cells import finds_nothing
+from duale_tui.sdk.cells import distinct_quotations, finds_nothing
 from duale_tui.sdk.events import Usage
 from duale_tui.text.cleaning import one_line
 from duale_tui.wording import seconds_text, share_text, usage_text
@@ -45,7 +45,7 @@ def verdict(state, spans):
     data = state.outcome.result.validated_data
     is_silent = finds_nothing(state.answer) if data is None else data["value"] is None
     has_read_all = state.coverage and state.coverage.is_complete
-    if is_silent and (not has_read_all or (data and data["quotations"])):
+    if is_silent and (not has_read_all or (data and distinct_quotations(data["quotations"]))):
         return "unsettled"
     if is_silent:
         return "falsely silent" if spans else "right"

@@ -32,7 +32,7 @@ from duale_tui.harness.work.parts import Excerpt, PartReader, excerpt_of, joined
 from duale_tui.harness.work.rewording import Rewordings, gist_of, terms_for
 from duale_tui.library.data.query import holds_tables
 from duale_tui.library.library import Scope
-from duale_tui.sdk.cells import NOTHING, CellRules, finds_nothing, may_be_silent
+from duale_tui.sdk.cells import NOTHING, CellRules, distinct_quotations, finds_nothing, may_be_silent
 from duale_tui.sdk.events import Answer, ToolCallOutcome
 from duale_tui.sdk.requests import SchemaFormat
 from duale_tui.text.tokens import estimate_tokens, first_within
@@ -124,7 +124,7 @@ class DocumentReading:
         if self._cell and self._cell.answer == "typed":
             data = answer.validated_data or {}
             is_silent = data.get("value") in (None, [], "")
-            lacks_evidence = not data.get("quotations")
+            lacks_evidence = not distinct_quotations(data.get("quotations") or [])
         else:
             is_silent = finds_nothing(answer.text)
             lacks_evidence = may_be_silent(answer.text) or bool(self._cell and not quotations_in(answer.text))

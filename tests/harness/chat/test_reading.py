@@ -172,8 +172,9 @@ async def test_an_answer_with_a_quotation_is_not_replaced_by_a_later_none(tmp_pa
     assert (cell.answer, cell.coverage.is_complete) == (doubtful, True)
 
 
-async def test_a_typed_no_with_no_quotation_is_not_taken_from_the_passages_alone(tmp_path):
-    async with desk(saying("yard"), saying('{"quotations": [], "value": false}'), reader()) as at:
+@pytest.mark.parametrize("quotations", [[], [""]])
+async def test_a_typed_no_with_no_quotation_is_not_taken_from_the_passages_alone(tmp_path, quotations):
+    async with desk(saying("yard"), saying(json.dumps({"quotations": quotations, "value": False})), reader()) as at:
         cell = await at.cell(lease(tmp_path), answer="typed")
     assert (CLAUSE in cell.answer, cell.coverage.is_complete) == (True, True)
 
