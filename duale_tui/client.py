@@ -17,7 +17,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from duale_tui.client_options import AnswerType, Format, Options, draft_from
-from duale_tui.config.choices import chosen_origin, refuse_routing
+from duale_tui.config.choices import chosen_origin
 from duale_tui.config.loading import load_settings, settings_from
 from duale_tui.config.settings import Settings, config_path
 from duale_tui.connect import Program, open_session
@@ -216,13 +216,11 @@ class SDK:
                 raise
 
     def _draft(
-        self, origin: Origin, instruction: str | None, res: Any, response_format: Format | None, options: Options
+        self, instruction: str | None, res: Any, response_format: Format | None, options: Options
     ) -> tuple[Draft, AnswerType | None]:
         if options.get("deadline") is None:
             options["deadline"] = self._settings.default_deadline(self._workspace.clock.now())
-        draft, answer_type = draft_from(instruction, res, response_format, options)
-        refuse_routing(origin, draft.priority, draft.routing_policy, given_as="priority=, routing= and capabilities=")
-        return draft, answer_type
+        return draft_from(instruction, res, response_format, options)
 
     def _check_open(self) -> None:
         if self._closed:
@@ -279,7 +277,7 @@ class Response(Generic[T]):
     @property
     def tool_calls(self) -> list[ToolCall]:
         """Those of every Executor, in the order that they started."""
-        return [span for span in self._state.trace.spans if isinstance(span, ToolCall)]
+        return self._state.trace.tool_calls
 
     @property
     def sources(self) -> list[Source]:
@@ -333,7 +331,7 @@ class Response(Generic[T]):
         **options: Unpack[Options],
     ) -> "Response[Any]":
         """Start a continuation at once. It inherits this Task's work so far and its format, but not its answer."""
-        return await self._continue(*self._sdk._draft(self._state.origin, instruction, res, response_format, options))
+        return await self._continue(*self._sdk._draft(instruction, res, response_format, options))
 
     @overload
     async def reply(self, instruction: str = ..., *, res: type[R], **options: Unpack[Options]) -> "Response[R]": ...
@@ -352,7 +350,7 @@ class Response(Generic[T]):
         **options: Unpack[Options],
     ) -> "Response[Any]":
         """Wait for this Task's answer, then start a continuation that is given it. With none, raise as `model` does."""
-        draft, answer_type = self._sdk._draft(self._state.origin, instruction, res, response_format, options)
+        draft, answer_type = self._sdk._draft(instruction, res, response_format, options)
         await self._answer()
         response = await self._continue(replace(draft, reply=True), answer_type)
         if SHORTENED_REPLY_NOTICE in response._state.notices:
@@ -425,7 +423,7 @@ async def ask(
     **options: Unpack[Options],
 ) -> Response[Any]:
     """Start a Task, and return once it is accepted."""
-    return await sdk._start(*sdk._draft(sdk._workspace.home, instruction, res, response_format, options))
+    return await sdk._start(*sdk._draft(instruction, res, response_format, options))
 
 
 async def continue_conversation(response: Response[T], message: str, **options: Any) -> Response[T]:

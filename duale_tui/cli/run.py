@@ -11,7 +11,7 @@ from duale_tui.cli.console import Exit
 from duale_tui.cli.session import check_flags_agree, no_such_task, open_session
 from duale_tui.cli.staying import stay_behind
 from duale_tui.cli.watching import HeadlessWatcher, leaving_signals
-from duale_tui.config.choices import chosen_origin, refuse_routing, refuse_unused
+from duale_tui.config.choices import chosen_origin, refuse_unused
 from duale_tui.config.settings import Settings
 from duale_tui.connect import check_usable
 from duale_tui.documents.store import made_attachment
@@ -26,7 +26,6 @@ from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.record import first_fault
 from duale_tui.sdk.requests import RoutingPolicy, check_task_id, is_task_id, new_task_id
 from duale_tui.sdk.state import Submission, TaskState
-from duale_tui.sdk.trace import ToolCall
 from duale_tui.text.cleaning import one_line
 from duale_tui.wording import counted, missing_tools_text
 from duale_tui.workspace.drafts import Draft, read_schema
@@ -88,7 +87,6 @@ async def _placed(draft: Draft, arguments: Namespace, workspace: Workspace, sett
     else:
         origin = draft.origin or chosen_origin(settings)
     refuse_unused(origin, settings)
-    refuse_routing(origin, draft.priority, draft.routing_policy, given_as="--priority and --routing")
     check_usable(origin, settings)
     draft.request(workspace.clock.now())
     await workspace.backends.open(origin)
@@ -106,7 +104,7 @@ async def _agrees_to_missing_tools(draft: Draft, workspace: Workspace) -> bool:
 
 
 def _judge_calls(state: TaskState) -> Exit:
-    calls = [span for span in state.trace.spans if isinstance(span, ToolCall)]
+    calls = state.trace.tool_calls
     failed = [call for call in calls if call.outcome is not ToolCallOutcome.SUCCEEDED and (call.outcome or call.ours)]
     unreported = sum(not (call.outcome or call.ours) for call in calls)
     if unreported:

@@ -7,9 +7,7 @@ from pathlib import Path
 from duale_tui.config.credentials import TOKEN_VARIABLE
 from duale_tui.config.settings import Settings, SettingsError
 from duale_tui.sdk.backend import capabilities_of
-from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.origin import Origin
-from duale_tui.sdk.requests import Priority, RoutingPolicy
 from duale_tui.text.decoding import decoded
 
 ORIGIN_SETTINGS = ("profile", "backend", "identity", "library", "model", "model_url")
@@ -37,12 +35,6 @@ def refuse_unused(origin: Origin, settings: Settings, *, also_used: Collection[s
         if name not in also_used and (settings.from_flag(name) or from_profile):
             backend = "mock" if name == "pace" else "local"
             raise settings.fault(name, f"{reason} Leave it out, or choose the {backend} backend.")
-
-
-def refuse_routing(origin: Origin, priority: Priority | None, routing: RoutingPolicy | None, *, given_as: str) -> None:
-    """Raise `UsageError` if the user's own model is given either. The mock takes them, to stand in for Duale AI."""
-    if capabilities_of(origin).uses_model_server and (priority or routing):
-        raise UsageError(f"{given_as} are for Duale AI, and {origin} cannot obey them. Leave them out.")
 
 
 def contradicted(origin: Origin, settings: Settings) -> list[str]:

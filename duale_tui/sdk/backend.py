@@ -34,6 +34,11 @@ class Capabilities(NamedTuple):
     uses_model_server: bool = False
     """Whether the user names a server and one of its models, without which no Task can run."""
 
+    @property
+    def takes_routing(self) -> bool:
+        """Priority and routing choose among Duale AI's models. The mock takes them, to stand in for it."""
+        return not self.uses_model_server
+
 
 def capabilities_of(origin: Origin) -> Capabilities:
     """Known from the origin alone, since stored Tasks are listed without opening their backends."""

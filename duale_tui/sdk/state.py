@@ -23,7 +23,7 @@ from duale_tui.sdk.origin import Cost, Origin, Prices
 from duale_tui.sdk.preview import Preview
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import ANSWER_WINDOW, DEFAULT_DEADLINE, TaskId, TaskRequest
-from duale_tui.sdk.trace import ToolCall, Trace, total_usage
+from duale_tui.sdk.trace import Trace, total_usage
 
 MAX_NOTICES = 20
 
@@ -124,8 +124,7 @@ class TaskState:
 
         Only reported calls count, so the answer is final only once the Task has been followed to its outcome.
         """
-        calls = (span for span in self.trace.spans if isinstance(span, ToolCall))
-        return self.trace.truncated or any(call.may_have_had_effect for call in calls)
+        return self.trace.truncated or any(call.may_have_had_effect for call in self.trace.tool_calls)
 
     def cost(self, prices: Prices | None) -> Cost | None:
         usage = self.usage

@@ -126,6 +126,10 @@ class Trace:
         self._by_id: dict[str, Span] = {}
         self._used: set[str] = set()
 
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [span for span in self.spans if isinstance(span, ToolCall)]
+
     def span(self, span_id: str) -> Span | None:
         return self._by_id.get(span_id)
 

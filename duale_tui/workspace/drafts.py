@@ -78,18 +78,21 @@ class Draft:
 
     @classmethod
     def like(cls, stored: StoredTask, origin: Origin) -> "Draft":
-        """Return a draft that asks at `origin` what a stored Task asked, and has as long to run."""
-        request, options = stored.request, stored.options
+        """Return a draft that asks at `origin` what a stored Task asked, and has as long to run.
+
+        Choosing a model of one's own replaces the Task's earlier preferences for a model.
+        """
+        request, options, can = stored.request, stored.options, capabilities_of(origin)
         assert request is not None
         return cls(
             request.instruction,
             request.parent_task_id,
             deadline=request.deadline - stored.entry.submitted_at,
             response_format=request.response_format,
-            priority=request.priority,
-            routing_policy=request.routing_policy,
+            priority=request.priority if can.takes_routing else None,
+            routing_policy=request.routing_policy if can.takes_routing else None,
             files=options.files,
-            scenario=request.scenario if capabilities_of(origin).scenarios else None,
+            scenario=request.scenario if can.scenarios else None,
             origin=origin,
             reply=stored.entry.is_reply,
             descriptions=options.descriptions,

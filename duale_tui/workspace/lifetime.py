@@ -37,7 +37,7 @@ def ended_with_process(state: TaskState) -> bool:
 
 def unknown_calls(state: TaskState) -> list[ToolCall]:
     """Return a Task's Tool Calls that may or may not have had their Effect, which resuming it may repeat."""
-    calls = (span for span in state.trace.spans if isinstance(span, ToolCall) and span.ours)
+    calls = (call for call in state.trace.tool_calls if call.ours)
     return [call for call in calls if call.outcome in (None, ToolCallOutcome.UNKNOWN) and not call.read_only]
 
 

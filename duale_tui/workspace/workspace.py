@@ -118,6 +118,10 @@ class Workspace:
         answer = _answer_to_reply_to(parent) if draft.reply else None
         request = draft.request(now, answer)
         state = TaskState(request.task_id, self._origin_for(draft, parent), now, request)
+        if (draft.priority or draft.routing_policy) and not capabilities_of(state.origin).takes_routing:
+            raise UsageError(
+                f"Priority and routing are for Duale AI, and {state.origin} cannot obey them. Leave them out."
+            )
         options = replace(draft.options, tools=tuple(self._policy.tool_names()) if request.offers_sdk_tools else ())
         try:
             entry = await self._journal.tasks.add(state, options, draft.group, along_with)

@@ -40,12 +40,12 @@ def test_a_model_implies_the_local_backend(monkeypatch, flags, variables, file, 
 
 
 @pytest.mark.parametrize(
-    ("words", "flag"),
+    ("words", "named"),
     [
         ("run Hi --backend mock --model m", "--model"),
         ("run Hi --identity acme", "--identity"),
-        ("run Hi --model m --priority fast", "--priority"),
-        ("run Hi --model m --routing {}", "--routing"),
+        ("run Hi --model m --priority fast", "Priority and routing are for Duale AI"),
+        ("run Hi --model m --routing {}", "Priority and routing are for Duale AI"),
         ("run Hi --library .", "--library"),
         ("run Hi --pace 0", "--pace"),
         ("table Q --each . --model m --pace 0", "--pace"),
@@ -58,11 +58,11 @@ def test_a_model_implies_the_local_backend(monkeypatch, flags, variables, file, 
         ("demo --backend live", "--backend"),
     ],
 )
-def test_a_flag_that_would_be_ignored_is_refused(cli, monkeypatch, words, flag):
+def test_a_flag_that_would_be_ignored_is_refused(cli, monkeypatch, words, named):
     monkeypatch.setenv("DUALEAI_TOKEN", "a-token")
     ran = cli(*words.split())
     assert (ran.status, ran.out) == (2, "")
-    assert flag in ran.err
+    assert named in ran.err
 
 
 def test_a_live_profile_cannot_name_an_identity(cli, monkeypatch):

@@ -70,7 +70,8 @@ async def test_a_harness_task_is_continued_and_asked_again_on_another_model_but_
     branch = await answered(service, workspace, "Branch", parent_task_id=parent.task_id, priority="fast")
     other = await workspace.start(await workspace.draft_like(branch, LOCAL))
     await service.reaches(other, "Running")
-    assert (other.origin, other.request.parent_task_id, other.request.priority) == (LOCAL, parent.task_id, "fast")
+    assert (other.origin, other.request.parent_task_id, other.request.priority) == (LOCAL, parent.task_id, None)
+    assert (await workspace.draft_like(branch)).priority == "fast"
     with pytest.raises(UsageError, match="can only be continued there"):
         await workspace.start(await workspace.draft_like(branch, LIVE))
 

@@ -18,7 +18,6 @@ from pathlib import Path
 
 from textual.content import Content
 
-from duale_tui.config.choices import refuse_routing
 from duale_tui.sdk.backend import capabilities_of, library_of
 from duale_tui.sdk.errors import DualeError, UsageError
 from duale_tui.sdk.origin import Origin
@@ -207,7 +206,6 @@ class Drafting:
         draft = self.options.draft(written.text.strip(), self.target)
         draft = replace(draft, reply=self._replies, origin=self._origin)
         draft.request(self._workspace.clock.now())  # which raises if it is not valid, while the text is still here
-        refuse_routing(self.origin, draft.priority, draft.routing_policy, given_as="Priority and routing")
         self._composer.put(self._history.sent())
         self.options = DraftOptions(deadline=self.options.deadline)
         self._unrecorded.append(written)
