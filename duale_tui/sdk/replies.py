@@ -1,7 +1,6 @@
 """A continuation does not inherit its parent's answer, so a reply carries it: in a field, until the request is sent."""
 
 import re
-from typing import NamedTuple
 
 from duale_tui.sdk.requests import MAX_INSTRUCTION
 
@@ -29,16 +28,11 @@ def carried_part(answer: str, words: str) -> str:
     return answer[:half] + _OMISSION + answer[len(answer) - half :]
 
 
-class ReplyParts(NamedTuple):
-    words: str
-    answer: str | None = None
-
-
-def read_reply(instruction: str) -> ReplyParts:
+def read_reply(instruction: str) -> tuple[str, str | None]:
     """Undo `reply_instruction`. This is for migrating format 2, which stored a reply only as it was sent."""
     opened = re.match(re.escape(_OPENING) + r"<answer(\d*)>\n", instruction)
     if opened:
         answer, closed, words = instruction[opened.end() :].partition(f"\n</answer{opened[1]}>\n\n")
         if closed:
-            return ReplyParts(words, answer)
-    return ReplyParts(instruction)
+            return words, answer
+    return instruction, None

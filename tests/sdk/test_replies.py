@@ -13,7 +13,7 @@ def test_nothing_in_an_answer_passes_for_the_words_of_the_user(answer, words):
 
 
 def test_an_ordinary_instruction_is_no_reply():
-    assert read_reply("<answer>\nx\n</answer>\n\nWhy?").answer is None
+    assert read_reply("<answer>\nx\n</answer>\n\nWhy?")[1] is None
 
 
 def test_an_answer_too_long_to_carry_keeps_its_start_and_its_end():

@@ -9,7 +9,6 @@ from textual.content import Content
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.events import TaskStopped, ToolCallOutcome
 from duale_tui.sdk.problems import Problem
-from duale_tui.sdk.replies import read_reply
 from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.sdk.tools import ApprovalRequest
 from duale_tui.sdk.trace import Executor, Span, ToolCall
@@ -140,10 +139,8 @@ def _problem(problem: Problem) -> Content:
 def instruction(turn: TranscriptTurn, label: str) -> Note:
     """The user's own words, above their answer. `label` tells the Tasks of a conversation apart."""
     request = turn.state.request if turn.state else None
-    words = request.instruction if request else ""
-    if turn.entry.is_reply:
-        words = read_reply(words).words
-    text = Run(clean((words or turn.entry.title)[:MAX_NOTE_LENGTH]).strip())
+    words = request.instruction if request else turn.entry.title
+    text = Run(clean(words[:MAX_NOTE_LENGTH]).strip())
     if not label:
         return Note((text._replace(roles=("quiet", "em")),), max_rows=3)
     star = Run(" ★" if turn.entry.starred else "", ("doubt",))
