@@ -69,6 +69,12 @@ def folded(text: str) -> str:
     return text.lower() if text.isascii() else normalize("NFKC", _INVISIBLE.sub("", text)).casefold()
 
 
+def has_words(text: str, typed: str) -> bool:
+    """Whether `text` holds each word that was typed to narrow a list, in any order and even inside another word."""
+    searched = folded(text)
+    return all(word in searched for word in folded(typed).split())
+
+
 def spaced(text: str) -> str:
     return text if text.isascii() else _UNSPACED_LETTER.sub(r" \g<0> ", text)
 

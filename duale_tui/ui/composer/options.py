@@ -100,10 +100,8 @@ class OptionsDialog(Form[DraftOptions]):
     AUTO_FOCUS = "#deadline"
     DEFAULT_CSS = """
     OptionsDialog {
-        .field { height: 1; }
-        .name { width: 18; color: $foreground 65%; }
-        .field:focus-within .name { color: $text-primary; text-style: bold; }
-        .field Input, .field Select, #files { width: 1fr; }
+        .name { width: 18; }
+        .field Select, #files { width: 1fr; }
         SelectCurrent, Select.-textual-compact SelectCurrent { background: $panel; padding: 0 1; }
         #files { text-wrap: nowrap; text-overflow: ellipsis; }
         .field Button { min-width: 0; margin-left: 1; background: $panel; }

@@ -47,6 +47,10 @@ class Dialog(LeanScreen[T | None], ModalScreen[T | None]):
         #buttons Button:focus { background: $text-primary; color: $background; text-style: bold underline; }
         #buttons Button.-error:focus { background: $text-error; }
         Input, Input.-textual-compact, Input.-textual-compact:focus { background: $panel; padding: 0 1; }
+        .field { height: 1; }
+        .field Input { width: 1fr; }
+        .name { color: $foreground 65%; }
+        .field:focus-within .name { color: $text-primary; text-style: bold; }
         &.-cramped #frame { padding: 0 1; }
         &.-cramped #body { margin-bottom: 1; max-height: 65vh; }
         &.-cramped #buttons Button { margin-left: 1; min-width: 0; }

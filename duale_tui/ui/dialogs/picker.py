@@ -16,6 +16,7 @@ from duale_tui.journal.entries import TaskMatch
 from duale_tui.sdk.errors import DualeError
 from duale_tui.sdk.requests import TaskId
 from duale_tui.text.cleaning import clean, one_line
+from duale_tui.text.words import has_words
 from duale_tui.ui.dialogs.dialog import Dialog
 from duale_tui.ui.input.commands import Command
 from duale_tui.ui.input.dropped_files import dropped_paths
@@ -135,7 +136,7 @@ def _files_matching(text: str) -> list[tuple[Content, Path]]:
         found = [
             (item.name != name, not (folder / item.name).is_dir(), item.name)
             for item in listing
-            if name.casefold() in item.name.casefold() and (name or not item.name.startswith("."))
+            if has_words(item.name, name) and (name or not item.name.startswith("."))
         ]
     choices = [
         (Content(one_line(item)) if is_file else Content.styled(f"{one_line(item)}/", "$text-primary"), folder / item)
@@ -154,11 +155,7 @@ class CommandPicker(Picker[Command]):
     async def choices(self, text: str) -> list[tuple[Content, Command]]:
         width = _KEYS_WIDTH if self.app.size.width >= 70 else 0
         query, rows = text.strip().casefold(), []
-        found = [
-            command
-            for command in self._commands
-            if all(word in f"{command.title} {command.remark}".casefold() for word in query.split())
-        ]
+        found = [command for command in self._commands if has_words(f"{command.title} {command.remark}", text)]
         found.sort(key=lambda each: (not each.title.casefold().startswith(query), query not in each.title.casefold()))
         for command in found:
             keys = f"{command.keys:{width}.{width}}", "$text-primary"

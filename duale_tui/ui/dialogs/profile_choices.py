@@ -10,6 +10,7 @@ from duale_tui.config.settings import Settings, is_variable_name, key_in, model_
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.origin import BackendName, Origin
 from duale_tui.text.cleaning import clean
+from duale_tui.text.words import has_words
 from duale_tui.ui.input.dropped_files import dropped_paths
 
 BACKEND_NAMES: dict[BackendName, str] = {"local": "Model server", "mock": "Mock", "live": "Duale AI"}
@@ -157,5 +158,5 @@ def _summary(origin: Origin) -> str:
 def _matching(options: list[Option], typed: str) -> list[Option]:
     """Keep those that hold every typed word, the closest names first."""
     text = typed.casefold()
-    found = [each for each in options if all(word in f"{each.label} {each.note}".casefold() for word in text.split())]
+    found = [each for each in options if has_words(f"{each.label} {each.note}", typed)]
     return sorted(found, key=lambda each: (each.label != typed, not each.label.casefold().startswith(text)))

@@ -17,7 +17,7 @@ from textual.widgets import Input, OptionList, Static
 from duale_tui.config.editing import save_profile
 from duale_tui.config.settings import Profile, Settings, config_path
 from duale_tui.connect import check_usable, list_models
-from duale_tui.sdk.backend import capabilities_of
+from duale_tui.sdk.backend import capabilities_of, lacks_model
 from duale_tui.sdk.errors import DualeError, ProblemError, UsageError
 from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.problems import Problem
@@ -65,10 +65,7 @@ class ProfilePicker(Dialog[Origin]):
     ProfilePicker {
         #frame { width: 90; }
         #body { max-height: 85vh; }
-        .field { height: 1; }
-        .name { width: 10; color: $foreground 65%; }
-        .field:focus-within .name { color: $text-primary; text-style: bold; }
-        .field Input { width: 1fr; }
+        .name { width: 10; }
         ChoiceList { height: 30vh; max-height: 12; margin: 1 0; }
         #remark { min-height: 2; color: $foreground 65%; }
         #remark.-fault { color: $text-error; }
@@ -89,7 +86,7 @@ class ProfilePicker(Dialog[Origin]):
             self._origin = choices.with_library_of(task, self._origin)
         self._new_key_variable: str | None = None
         """One that was chosen here. Only a profile can pair it with the server, so the choice has to be saved."""
-        self._active = "model" if self._needs_model else "profile"
+        self._active = "model" if lacks_model(self._origin) else "profile"
         self._options: list[Option] = []
         self._listed_for: tuple[str, str] | None = None
         """The field and the text that `_options` answer."""
@@ -162,10 +159,6 @@ class ProfilePicker(Dialog[Origin]):
 
     def action_highlight(self, step: int) -> None:
         self.listing.step(step)
-
-    @property
-    def _needs_model(self) -> bool:
-        return capabilities_of(self._origin).uses_model_server and not self._origin.model
 
     @property
     def _highlighted(self) -> Option | None:
@@ -313,7 +306,7 @@ class ProfilePicker(Dialog[Origin]):
         if option is None and self._active not in ("save", "model"):
             return
         await self._take()
-        if self._needs_model:
+        if lacks_model(self._origin):
             if isinstance(self._models.get(self._server), DualeError) and self._active == "model":
                 self._ask_for_models()
             await self._move_to("model")

@@ -25,6 +25,10 @@ _NARROW_BELOW_WIDTH = 66
 class Tick(Checkbox):
     """Textual draws an X whether a box is on or off, and tells them apart by colour alone."""
 
+    DEFAULT_CSS = """
+    Tick { background: transparent; padding: 0; }
+    Tick > .toggle--button { color: $foreground; background: transparent; }
+    """
     BUTTON_LEFT = BUTTON_RIGHT = ""
 
     @property
@@ -38,8 +42,6 @@ class StopDialog(Dialog[None]):
     StopDialog {
         #frame { border: round $error; }
         #reason, #branch-note { margin-top: 1; }
-        Checkbox { background: transparent; padding: 0; }
-        Checkbox > .toggle--button { color: $foreground; background: transparent; }
         &.-cramped #reason, &.-cramped #branch-note { margin-top: 0; }
     }
     """

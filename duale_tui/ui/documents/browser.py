@@ -19,6 +19,7 @@ from duale_tui.library.library import Library
 from duale_tui.sdk.backend import capabilities_of, library_of
 from duale_tui.sdk.origin import Origin
 from duale_tui.text.cleaning import one_line
+from duale_tui.text.words import has_words
 from duale_tui.ui.documents.items import ListedItem, ListRow, ending_of, heading_row, paragraph, passage_rows, wrapped
 from duale_tui.ui.documents.reading import ReadingScreen
 from duale_tui.ui.documents.remote import RemoteLibraryView
@@ -42,7 +43,7 @@ def mention(name: str) -> str:
 def matching(names: list[str], typed: str) -> list[str]:
     """Return the names that hold every typed word, those whose file name starts with the first on top."""
     words = typed.casefold().split()
-    found = [name for name in names if all(word in name.casefold() for word in words)]
+    found = [name for name in names if has_words(name, typed)]
     return sorted(found, key=lambda name: not name.rpartition("/")[2].casefold().startswith(tuple(words[:1])))
 
 
@@ -224,10 +225,9 @@ class LibraryScreen(ReadingScreen[str | list[Path]]):
         return ListRow((styled(folder + slash, "quiet"), styled(file, "plain")), ListedItem(name), remark)
 
     def _unread_rows(self, width: int) -> Iterator[ListRow]:
-        words = self._words.casefold().split()
         reason_lines = cache(lambda reason: list(wrapped(reason, width - 2, 3)))  # thousands of files can share one
         for heading, every in (("Read only in part", self._library.partly_read), ("Skipped", self._library.skipped)):
-            files = [file for file in every if all(word in file.name.casefold() for word in words)]
+            files = [file for file in every if has_words(file.name, self._words)]
             if not files:
                 continue
             yield heading_row(heading, f"{len(files):,}")

@@ -23,6 +23,7 @@ from duale_tui.tables.request import TableRequest
 from duale_tui.tables.table import Table
 from duale_tui.tables.tables import Tables
 from duale_tui.text.cleaning import clean, one_line
+from duale_tui.text.words import has_words
 from duale_tui.ui.dialogs.dialog import DialogButton
 from duale_tui.ui.dialogs.form import Form
 from duale_tui.ui.dialogs.picker import Picker
@@ -63,11 +64,10 @@ class TablePicker(Picker[int]):
         self._tables, self._last_choice = tables, last_choice
 
     async def choices(self, text: str) -> list[tuple[Content, int]]:
-        words, rows = text.casefold().split(), []
+        rows = []
         for table in self._tables:
             about, label = " ".join(table.summary.column_names), table.label
-            searched = f"{table.name} {table.summary.definition.origin.model} {about}".casefold()
-            if all(word in searched for word in words):
+            if has_words(f"{table.name} {table.summary.definition.origin.model} {about}", text):
                 remark = f"  {count_phrases(*table.tally)[0][0]} · {one_line(about)}"
                 head = (f"{label!s:16}", TONE_STYLES[label.tone])
                 rows.append((Content.assemble(head, one_line(table.name), (remark, MUTED)), table.table_id))
@@ -150,11 +150,7 @@ class ColumnDialog(Form[Plan]):
 
 class NewTableDialog(Form[Plan]):
     AUTO_FOCUS = "#questions Field"
-    DEFAULT_CSS = """
-    NewTableDialog #questions { height: auto; }
-    NewTableDialog Checkbox { background: transparent; }
-    NewTableDialog Checkbox > .toggle--button { color: $foreground; background: transparent; }
-    """
+    DEFAULT_CSS = "NewTableDialog #questions { height: auto; }"
     BINDINGS = [Binding("up", "step(-1)"), Binding("down", "step(1)")]
 
     def __init__(self, tables: Tables, request: TableRequest, *, chosen: bool) -> None:

@@ -13,6 +13,7 @@ from duale_tui.tables.rows import FolderChanges
 from duale_tui.tables.table import Selection, Table
 from duale_tui.tables.values import Value, sort_key, value_filter, without_markup
 from duale_tui.text.cleaning import one_line
+from duale_tui.text.words import has_words
 from duale_tui.ui.text.runs import fit
 from duale_tui.wording import Label
 
@@ -217,8 +218,7 @@ class GridView:
         for cell in self.whole.row_cells(row_id):
             parts += [label_of(cell).word, CELL_LABELS[cell.status].word, cell.text or cell.fault, cell.review.note]
             parts += [*cell.doubts, "" if cell.earlier_text is None else CHANGED.word]
-        text = " ".join(parts).casefold()
-        return all(word in text for word in self.words.casefold().split())
+        return has_words(" ".join(parts), self.words)
 
 
 def _meets(cell: Cell, condition: Condition) -> bool:
