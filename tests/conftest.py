@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -7,6 +8,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 # With --hypothesis-profile=long, the property tests look for new faults, for minutes.
 settings.register_profile("long", max_examples=20_000, derandomize=False, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """With Python's own settings, a fifth of the suite's time goes to searching the imported modules for garbage."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")
