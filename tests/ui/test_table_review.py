@@ -207,6 +207,17 @@ async def test_an_export_is_taken_back(analyst):
         await user.sees("Took 1 correction", "✎ 90")
 
 
+async def test_taking_back_lists_each_conflict(analyst, picture):
+    async with analyst() as user:
+        await user.press("e", *"t.csv", "enter")
+        await user.sees("Exported to")
+        user.app.clear_notifications()
+        Path("t.csv").write_text(Path("t.csv").read_text().replace(",120,", ",soon,"))
+        await user.press("i", *"t.csv", "enter")
+        await user.sees("Left 1 conflict", "soon", without=["Exported to"])
+        await picture(user)
+
+
 async def test_one_action_runs_another_profile_and_scores_it(analyst, picture):
     async with analyst() as user:
         await user.press("m")

@@ -33,6 +33,11 @@ OF_A_TABLE = {
     "again": (["R"], "Run again?"),
     "forget": (["delete"], "Forget this table?"),
     "export": (["e"], "docs.xlsx"),
+    "note": (["n"], "Note"),
+    "filter": (["f"], "Filter by"),
+    "take_back": (["i"], "Take back a file"),
+    "score": (["="], "A sheet instead"),
+    "ask": (["A"], "Ask about this table"),
     "picker": (["escape", "ctrl+l", "T"], "Cancel"),
 }
 
