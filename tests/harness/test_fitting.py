@@ -90,6 +90,9 @@ async def test_the_user_is_told_when_even_their_own_words_do_not_fit():
         ("the term ends ", 3),
         ("պայմանագիր ", 19),
         ("vuokrasopimuksen ", 6),
+        ("9bFlIsPN8ZHTfs1n", 13),
+        ("9f86d081884c7d65", 16),
+        ("a b c d ", 4),
     ],
 )
 def test_digits_signs_long_words_and_other_scripts_are_not_counted_too_low(text, at_least):
