@@ -14,6 +14,8 @@ NOT_SAID = "The document does not say."
 """What a table shows when the document is silent, which differs from an answer and from a failure."""
 NO_PASSAGE = "No passage has these words."
 """All that the mock can say, since it only matches words."""
+UNFINISHED = "Time ran out before the model could answer from all that it had read, so this rests on its first answer."
+"""A Task's notice. Its cell then needs review."""
 
 # A small model that is shown `NOT_SAID` opens with it even when it has the clause in front of it.
 NOTHING = "NONE"

@@ -23,7 +23,7 @@ class Coverage:
         """Every document that counts, even one with no text, and what the model was not shown of it."""
         self._stretches: dict[str, set[tuple[int, int]]] = {}
         self._has_subjects = False
-        self._reported = DocumentsCovered(documents=())
+        self.reported = DocumentsCovered(documents=())
 
     async def include(self, name: str) -> DocumentText | None:
         """Make this document a subject, before the model's first turn. Return it, if it has text."""
@@ -58,8 +58,8 @@ class Coverage:
 
     def _report(self) -> None:
         covered = DocumentsCovered(documents=tuple(map(self._of_document, self._unread)))
-        if covered != self._reported:
-            self._reported = covered
+        if covered != self.reported:
+            self.reported = covered
             self._log.emit(covered)
 
     def _of_document(self, name: str) -> DocumentCoverage:

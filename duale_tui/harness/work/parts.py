@@ -94,6 +94,8 @@ class PartReader:
     def __init__(self, work: Assignment, coverage: Coverage, document: DocumentText, question: str) -> None:
         self._work, self._coverage, self._document = work, coverage, document
         self._request = Message("instruction", _REQUEST.format(question=question))
+        self.quotations: list[str] = []
+        """The document's own words, for each quotation of a part that was found there."""
 
     async def read(self, room: int) -> list[Excerpt]:
         """Return what the parts had to say, within `room` tokens if it can be done."""
@@ -166,7 +168,9 @@ class PartReader:
         document = self._document
         within = (read.sources[0].start, read.sources[0].end) if read.sources else None
         spans = [document.find(words, within) for words in _copied(notes)]
-        excerpts = [excerpt_of(document, start, end) for start, end in self._widened(sorted(filter(None, spans)))]
+        found = sorted(filter(None, spans))
+        self.quotations += [document.text[start:end] for start, end in found]
+        excerpts = [excerpt_of(document, start, end) for start, end in self._widened(found)]
         if not spans or None in spans:
             excerpts.append(Excerpt(f"[A reader's notes on {document.name}. They may not be its words]\n{notes}"))
         return joined(excerpts)

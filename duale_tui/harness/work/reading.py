@@ -8,7 +8,8 @@ A Task's subjects are the documents that are attached to it, or that its instruc
 3. The model takes its turns.
 4. Unless its answer shows that the passages were enough, the subjects that it has not seen whole are read in parts.
 5. It then answers from what the parts quoted. A cell whose parts quoted nothing keeps its first answer, and so
-   does one that would trade a quotation for the word NONE.
+   does one that would trade a quotation for the word NONE. One whose last turn runs out of time keeps it too, and
+   gives what the parts quoted with it.
 
 None of this decides whether a document is silent. The model says so, and `Coverage` says how much it had read.
 """
@@ -32,7 +33,8 @@ from duale_tui.harness.work.parts import Excerpt, PartReader, excerpt_of, joined
 from duale_tui.harness.work.rewording import Rewordings, gist_of, terms_for
 from duale_tui.library.data.query import holds_tables
 from duale_tui.library.library import Scope
-from duale_tui.sdk.cells import NOTHING, CellRules, distinct_quotations, finds_nothing, may_be_silent
+from duale_tui.sdk.cells import NOTHING, UNFINISHED, CellRules, distinct_quotations, finds_nothing, may_be_silent
+from duale_tui.sdk.errors import ProblemError
 from duale_tui.sdk.events import Answer, ToolCallOutcome
 from duale_tui.sdk.requests import SchemaFormat
 from duale_tui.text.tokens import estimate_tokens, first_within
@@ -45,6 +47,8 @@ MAX_PASSAGE_TOKENS = 1_200
 
 _INDEXING_WAIT = timedelta(seconds=3)
 """A longer wait for the Library belongs to the first search, where the trace shows it."""
+_TIME_TO_END = timedelta(seconds=5)
+"""Kept of a cell's answer window, so that it can still end with its first answer."""
 _FRAMING = 200
 _OFFER_TO_READ_ON = (
     f"You have only passages of {{names}}. If they are not enough, reply with the one word {NOTHING}. "
@@ -75,6 +79,7 @@ class DocumentReading:
         self._subjects: list[DocumentText] = []
         self._not_whole: list[DocumentText] = []
         self._whole_tokens = 0
+        self._quoted_by_parts: list[str] = []
 
     async def answer(self, *, searches_library: bool) -> Answer:
         """Do the main work. Return an answer that fits the format, or raise `ProblemError`."""
@@ -84,7 +89,7 @@ class DocumentReading:
         return await self._answer_task(searches_library)
 
     async def _answer_cell(self) -> Answer:
-        main = self._main
+        main, work = self._main, self._work
         if self._not_whole:
             await self._give_passages()
         draft = await main.take_turns()
@@ -94,11 +99,31 @@ class DocumentReading:
         if not self._calls_for_more(first):
             main.end(is_cut_short=False)
             return first
+        covered_at_first = self._coverage.reported
         if not await self._read_on():
             main.end(is_cut_short=bool(self._unread()))
             return first
-        last = await main.answer()
-        return first if finds_nothing(last.text) and quotations_in(first.text) else last
+        try:
+            with work.resources.alarms.move_on_at(work.log.answer_due - _TIME_TO_END):
+                last = await main.answer()
+                return first if finds_nothing(last.text) and quotations_in(first.text) else last
+        except ProblemError:
+            if not work.out_of_time:
+                raise
+        main.end(is_cut_short=True)
+        work.log.notify(UNFINISHED)
+        work.log.emit(covered_at_first)  # or a first NONE would pass for the silence of parts that had something to say
+        return self._with_what_parts_quoted(first)
+
+    def _with_what_parts_quoted(self, first: Answer) -> Answer:
+        quoted = distinct_quotations(self._quoted_by_parts)
+        if self._users_schema or not quoted:
+            return first
+        if first.validated_data is not None:
+            listed = [*first.validated_data["quotations"], *quoted]
+            return Answer(validated_data=first.validated_data | {"quotations": listed})
+        said = [] if finds_nothing(first.text) else [first.text]
+        return Answer(completion="\n\n".join([*said, *(f"> {text}" for text in quoted)]))
 
     async def _answer_task(self, searches_library: bool) -> Answer:
         main, context = self._main, self._work.context
@@ -225,7 +250,9 @@ class DocumentReading:
         findings: list[Excerpt] = []
         for done, document in enumerate(unread):
             share = (room - joined(findings).tokens) // (len(unread) - done)
-            findings += await PartReader(self._work, self._coverage, document, question).read(share)
+            reader = PartReader(self._work, self._coverage, document, question)
+            findings += await reader.read(share)
+            self._quoted_by_parts += reader.quotations
         for finding in findings:
             self._give(finding)
         return bool(findings)

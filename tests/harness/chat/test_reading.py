@@ -10,7 +10,7 @@ import pytest
 from duale_tui.config.loading import load_settings
 from duale_tui.connect import open_session
 from duale_tui.harness.models.chat.queueing import CacheGrouping, CacheWarming
-from duale_tui.sdk.cells import CellRules, finds_nothing, may_be_silent
+from duale_tui.sdk.cells import UNFINISHED, CellRules, finds_nothing, may_be_silent
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.events import DocumentCoverage, DocumentsCovered
 from duale_tui.sdk.requests import SchemaFormat
@@ -21,7 +21,7 @@ from duale_tui.wording import coverage_text
 from duale_tui.workspace.drafts import Draft
 from tests.clocks import START, eventually
 from tests.harness.bench import on_disk, query
-from tests.harness.chat.server import calling, delta, model_server, refusing, saying, streaming
+from tests.harness.chat.server import Scripted, calling, delta, model_server, refusing, saying, streaming
 
 QUESTION = "When does it run out?"
 CLAUSE = "This lease expires on the last day of the seventh harvest."
@@ -218,6 +218,24 @@ async def test_reading_that_the_deadline_cuts_short_says_how_much_was_read(tmp_p
     assert cell.answer == "NONE"
     assert 0.2 < cell.coverage.share < 0.9
     assert cell.trace.roots[0].ending == "cut_short"
+
+
+@pytest.mark.parametrize("answer", ["prose", "typed", "schema"])
+async def test_a_last_turn_that_comes_too_late_leaves_the_first_answer_and_what_the_parts_quoted(tmp_path, answer):
+    clock = FakeClock(START)
+
+    def late(request):
+        if CLAUSE not in text_of(request) or "one part" in text_of(request):
+            return reader()(request)
+        clock.jump(minutes=34, seconds=58)
+        return Scripted(status=None, then="hang")
+
+    async with desk(late, clock=clock) as at:
+        cell = await at.cell(lease(tmp_path), answer=answer)
+    assert (cell.notices, cell.trace.roots[0].ending) == ([UNFINISHED], "cut_short")
+    assert cell.coverage.share < 0.2
+    found = [each.text for each in cell.quotations.quotations if each.is_plainly_found] if cell.quotations else []
+    assert found == ([] if answer == "schema" else [CLAUSE.rstrip(".")])
 
 
 def quoting_freely(*, when_sifting):
