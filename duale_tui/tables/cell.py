@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import NamedTuple
 
-from duale_tui.sdk.cells import NO_PASSAGE, NOT_SAID, says_nothing
+from duale_tui.sdk.cells import NO_PASSAGE, NOT_SAID, UNFINISHED, says_nothing
 from duale_tui.sdk.events import Quotation
 from duale_tui.sdk.requests import TaskId
 from duale_tui.tables.columns import Column
@@ -330,10 +330,12 @@ class Cell:
             doubts.append("a quotation could not be checked")
         if self.column.is_typed and result.has_quoted != (self.model_value is not None):
             doubts.append("it has a quotation but no value" if result.has_quoted else "its value has no quotation")
+        elif self.column.response_format is None and self.model_value is not None and not result.has_quoted:
+            doubts.append("its answer has no quotation")  # it may only explain, in any language, that it found nothing
         return doubts
 
     def _doubts_of_reading(self, result: Result) -> list[str]:
-        doubts = []
+        doubts = ["time ran out before its last answer"] if UNFINISHED in result.notes else []
         if self._unread:
             more = f", and {len(self._unread) - 1:,} more" if len(self._unread) > 1 else ""
             doubts.append(f"part of its file could not be read ({self._unread[0]}{more})")

@@ -9,14 +9,18 @@ cached a document is asked all its questions together.
 """
 
 import logging
+from bisect import bisect_left
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 
 import anyio
 
+from duale_tui.sdk.backend import capabilities_of
+from duale_tui.sdk.clock import Clock
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import DualeError, StorageError, UsageError
 from duale_tui.sdk.requests import new_task_id
@@ -88,6 +92,35 @@ class Throttle:
         return len({row for row, each in self._faults if each == code}) >= SAME_FAULT_ROWS
 
 
+class Pace:
+    """Decides how many cells a server of the user's own can finish in time.
+
+    It may take one request at a time, and a cell's deadline runs in its queue. So it gets one cell at first, and then
+    as many as it has completed in the last tenth of a deadline. The margin is for cells that need far more reading than
+    those did. While it keeps no request waiting, up to a third of a deadline counts, so that a slow model on a server
+    with many slots gets more too.
+    """
+
+    def __init__(self, clock: Clock, deadline: timedelta) -> None:
+        self._clock, self._deadline = clock, deadline
+        self._kept_waiting_at = self._first_started_at = clock.now()
+        self._completed_at: list[datetime] = []
+
+    def places(self, running: Sequence[TaskState | None]) -> int:
+        now, period = self._clock.now(), self._deadline / 10
+        if any(state and state.silences for state in running):
+            self._kept_waiting_at = now
+        since = min(now - period, max(self._kept_waiting_at, now - self._deadline / 3))
+        completed = len(self._completed_at) - bisect_left(self._completed_at, since)
+        # Until a whole period has passed, the rate so far stands for the rest of it.
+        observed = max(min(now - self._first_started_at, period), timedelta.resolution)
+        return max(completed * period // observed, 1)
+
+    def note_completed(self, started_at: datetime) -> None:
+        self._first_started_at = min(self._first_started_at, started_at)
+        self._completed_at.append(self._clock.now())
+
+
 class Feeder:
     def __init__(
         self, table: Table, workspace: Workspace, store: TableStore, follower: Follower, *, has_screen: bool
@@ -97,7 +130,7 @@ class Feeder:
         self._table, self._workspace, self._store, self._follower = table, workspace, store, follower
         self._head_start = HEAD_START_SECONDS if has_screen else 0
         self._definition, self._columns, self._with_tools = table.summary.definition, table.columns, False
-        self._throttle = Throttle(workspace.max_running)
+        self._throttle, self._pace = Throttle(workspace.max_running), Pace(workspace.clock, self._definition.deadline)
         self._waiting: OrderedDict[SlotKey, None] = OrderedDict()
         self._running: set[SlotKey] = set()
         self._watched: set[SlotKey] = set()
@@ -110,6 +143,7 @@ class Feeder:
         table = self._table
         self._definition, self._columns, self._with_tools = table.summary.definition, table.columns, with_tools
         self._throttle = Throttle(self._workspace.max_running)
+        self._pace = Pace(self._workspace.clock, self._definition.deadline)
         await self._store.want(table.table_id, {key: table.slot(key).task_id for key in due})
         await self._follower.refresh(table)
         for key in reversed(due) if first else due:
@@ -154,7 +188,10 @@ class Feeder:
                     await self._changed.wait()
 
     def _places(self) -> float:
-        return self._throttle.places([self._table.followed.get(key) for key in self._running])
+        running, origin = [self._table.followed.get(key) for key in self._running], self._definition.origin
+        is_users_own = capabilities_of(origin).uses_model_server and not str(origin.endpoint).startswith("https:")
+        places = self._throttle.places(running)
+        return min(places, self._pace.places(running)) if is_users_own else places
 
     async def _look_around(self) -> None:
         table = self._table
@@ -210,6 +247,8 @@ class Feeder:
         if key in self._stop_reasons:
             self._workspace.stop_soon(state, self._stop_reasons[key])
         result = await self._follower.see_out(self._table, key, state)
+        if result and result.status.is_completed:
+            self._pace.note_completed(state.submitted_at)
         if result and self._throttle.is_hopeless_after(key[0], result) and self._waiting:
             await self._pause(result.fault)
 

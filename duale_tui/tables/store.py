@@ -21,6 +21,7 @@ from duale_tui.storage.owners import Owner
 from duale_tui.tables.columns import Column
 from duale_tui.tables.model import Asked, CellKey, Definition, Result, Review, Row, SlotKey, Sources
 from duale_tui.tables.stored import (
+    TALLY_RULES,
     StoredTables,
     TableContent,
     TableSummary,
@@ -247,7 +248,8 @@ class TableStore:
         await self._change(statement, well_formed(fault), bool(fault), table_id)
 
     async def note_tally(self, table_id: int, revision: int, tally: Tally) -> None:
-        await self._change("UPDATE tables SET tally = ? WHERE id = ?", json.dumps([revision, *tally]), table_id)
+        stored = json.dumps([[revision, TALLY_RULES], *tally])
+        await self._change("UPDATE tables SET tally = ? WHERE id = ?", stored, table_id)
 
     async def mark_read(self, table_id: int) -> None:
         await self._change("UPDATE tables SET unread = 0 WHERE id = ?", table_id)

@@ -26,6 +26,9 @@ from duale_tui.tables.model import (
 
 IsFeeding: TypeAlias = Callable[[int, str], bool]
 
+TALLY_RULES = 2
+"""Raise it when the same stored cells would be counted otherwise, as when there is a new doubt."""
+
 
 class Tally(NamedTuple):
     counts: Counter[CellStatus]
@@ -110,7 +113,7 @@ def _tally(stored: str | None, revision: int) -> Tally | None:
     if stored is None:
         return None
     counted_at, counts, doubtful = json.loads(stored)
-    if counted_at != revision:
+    if counted_at != [revision, TALLY_RULES]:
         return None
     return Tally(Counter({CellStatus(status): count for status, count in counts.items()}), doubtful)
 

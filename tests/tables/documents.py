@@ -14,6 +14,8 @@ from tests.clocks import eventually
 from tests.harness.chat.server import Scripted, saying
 
 HANG = Scripted(status=None, then="hang")
+QUOTING = saying('It says "The law of".')
+"""An answer that needs no review, from any of the `numbered` documents."""
 LAW, NOTICE = "Which law governs?", "What is the notice period?"
 COLUMNS = """
 [[column]]

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from python_calamine import CalamineWorkbook
 
-from duale_tui.sdk.cells import NO_PASSAGE, NOT_SAID
+from duale_tui.sdk.cells import NO_PASSAGE, NOT_SAID, UNFINISHED
+from duale_tui.sdk.events import Quotation, Source
 from duale_tui.tables.cell import NOT_SAID_REMOTELY, Cell
 from duale_tui.tables.columns import Column
 from duale_tui.tables.model import Asked, Attempt, CellStatus, Reading, Result, Row, RowFile, Slot
@@ -104,6 +105,14 @@ def test_an_answer_that_has_a_quotation_is_never_replaced_by_none(cli, go_local)
     assert by_name(cli("table", LAW, "--each", "docs"))["a.md"] == [answer, "completed"]
 
 
+@pytest.mark.parametrize("answer", ["NONE. It names no law.", "Dazu steht nichts.", "None of the parties may assign."])
+def test_a_prose_answer_that_quotes_nothing_is_shown_whole_and_needs_review(cli, go_local, answer):
+    go_local(saying(answer))
+    write(a=CLAUSE)
+    shown = by_name(cli("table", LAW, "--each", "docs"))["a.md"]
+    assert shown == [answer, "completed; needs review: its answer has no quotation"]
+
+
 def test_silence_is_not_claimed_of_a_document_that_was_not_read(cli, go_local, monkeypatch):
     go_local(saying("NONE"))
     monkeypatch.setenv("DUALE_TUI_SEARCH_FIRST", "false")
@@ -144,11 +153,16 @@ def test_a_cell_with_no_answer_claims_no_more_than_was_read(reading, share, unre
     assert (cell.text, cell.doubts) == (text, doubts)
 
 
-def test_an_answer_from_part_of_a_file_says_so_in_the_outcome():
-    result = Result(status=CellStatus.ANSWERED, value="French law.", share_read=0.12)
+@pytest.mark.parametrize(
+    ("notes", "doubt"), [((), ""), ((UNFINISHED,), "needs review: time ran out before its last answer; ")]
+)
+def test_an_answer_from_part_of_a_file_says_so_in_the_outcome(notes, doubt):
+    source = Source(document="a", start=0, end=9, version="1")
+    quotations = (Quotation(text="French law governs", source=source),)
+    result = Result(status=CellStatus.ANSWERED, value="French", quotations=quotations, share_read=0.12, notes=notes)
     attempt = Attempt("task", Asked(digests=("d",)), result)
     cell = Cell(Row("/a", (RowFile("/a", digest="d"),)), Column.asking(LAW), Slot(attempt))
-    assert row_outcome([cell]) == "completed; answered from the 12% that was read"
+    assert row_outcome([cell]) == f"completed; {doubt}answered from the 12% that was read"
 
 
 def test_a_table_says_why_it_waits(cli, go_local, monkeypatch):

@@ -13,7 +13,19 @@ from duale_tui.tables import request
 from tests.gateway.faults import ALWAYS
 from tests.harness.chat.server import calling, refusing, saying
 from tests.scripted import ScriptedBackend
-from tests.tables.documents import HANG, LAW, NOTICE, about, numbered, outcomes, rows, task_count, wait_for, write
+from tests.tables.documents import (
+    HANG,
+    LAW,
+    NOTICE,
+    QUOTING,
+    about,
+    numbered,
+    outcomes,
+    rows,
+    task_count,
+    wait_for,
+    write,
+)
 
 
 def test_each_cell_reads_its_own_document_and_every_file_gets_a_row(cli, data_dir):
@@ -84,7 +96,7 @@ def test_a_repeat_runs_only_new_questions_and_new_or_changed_files(cli, go_local
 
 
 def test_a_failed_cell_runs_again_only_with_retry(cli, go_local):
-    server = go_local(saying("Yes"))
+    server = go_local(QUOTING)
     numbered(2)
     server.rule = about("d2.md", refusing(400, "Not this one"))
     command = "table", LAW, "--each", "docs", "--name", "mine"
@@ -217,32 +229,32 @@ def test_on_duale_ai_it_asks_first_and_a_spent_quota_pauses_it(cli, go_live):
 
 
 def test_ctrl_c_stops_the_running_cells_and_prints_what_there_is(cli, spawn, go_local, monkeypatch):
-    server = go_local(saying("Yes"), HANG)
+    server = go_local(QUOTING, HANG)
     monkeypatch.setenv("DUALE_TUI_MAX_RUNNING", "1")
     numbered(3)
     process = spawn("table", LAW, "--each", "docs")
     wait_for(lambda: len(server.requests) == 2)
     process.send_signal(signal.SIGINT)
     assert (outcomes(process.communicate()[0]), process.returncode) == (["completed", "stopped", "not run"], 1)
-    server.replies[:] = [saying("Yes")]
+    server.replies[:] = [QUOTING]
     assert outcomes(cli("table", LAW, "--each", "docs")) == ["completed", "stopped", "completed"]
 
 
 def test_after_a_kill_only_a_cell_with_a_call_of_unknown_outcome_waits_for_retry(cli, spawn, go_local):
-    server = go_local(HANG)
-    server.rule = about("d2.md", calling("pay"))
+    server = go_local(QUOTING, HANG)
+    server.rule = about("d3.md", calling("pay"))
     Path("tools.py").write_text(
         "import pathlib, time\nfrom duale_tui import tool\n\n@tool\ndef pay() -> str:\n"
         '    """Pay."""\n    pathlib.Path("paid").touch()\n    time.sleep(60)\n'
     )
-    numbered(2)
+    numbered(3)
     process = spawn("table", LAW, "--each", "docs", "--tools", "tools.py")
-    wait_for(lambda: server.requests and Path("paid").exists())
+    wait_for(lambda: len(server.requests) == 2 and Path("paid").exists())
     process.kill()
     process.wait()
-    server.replies[:], server.rule = [saying("Yes")], lambda body: None
+    server.replies[:], server.rule = [QUOTING], lambda body: None
     ran = cli("table", LAW, "--each", "docs")
-    assert (outcomes(ran), "may have changed something" in ran.out) == (["completed", "interrupted"], True)
+    assert (outcomes(ran), "may have changed something" in ran.out) == (["completed"] * 2 + ["interrupted"], True)
     assert cli("table", LAW, "--each", "docs", "--retry").status == 0
 
 
@@ -264,13 +276,13 @@ def test_on_duale_ai_a_repeat_follows_what_a_killed_process_left_running(cli, sp
     process.kill()
     process.wait()
     for task_id in scripted.tasks:
-        gateway.call(scripted.feeds[task_id].complete, "French law")
+        gateway.call(scripted.feeds[task_id].complete, "> The law of")
     ran = cli("table", LAW, "--each", "docs", "--yes")
-    assert (ran.status, rows(ran)[2], len(scripted.tasks)) == (0, ["d2.md", "French law", "completed"], 2)
+    assert (ran.status, rows(ran)[2], len(scripted.tasks)) == (0, ["d2.md", "> The law of", "completed"], 2)
 
 
 def test_a_process_that_follows_a_table_takes_over_when_its_runner_is_killed(spawn, go_local, monkeypatch):
-    server = go_local(HANG, saying("Yes"))
+    server = go_local(HANG, QUOTING)
     monkeypatch.setenv("DUALE_TUI_MAX_RUNNING", "1")
     numbered(3)
     first = spawn("table", LAW, "--each", "docs")

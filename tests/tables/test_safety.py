@@ -17,6 +17,7 @@ from tests.harness.chat.server import calling, refusing, saying
 from tests.tables.documents import (
     HANG,
     LAW,
+    QUOTING,
     about,
     by_name,
     configure,
@@ -86,13 +87,13 @@ def test_a_killed_cell_whose_call_succeeded_waits_for_retry_unless_it_only_read(
 
 
 def test_a_changed_file_does_not_repeat_an_effect_without_retry(cli, go_local):
-    go_local(calling("pay")).rule = paying_once(saying("Paid."))
+    go_local(calling("pay")).rule = paying_once(QUOTING)
     numbered(1)
     Path("tools.py").write_text(PAY.format(read_only=False))
     command = *TABLE, "--tools", "tools.py"
     cli(*command)
-    write(d1="Another invoice.")
-    assert by_name(cli(*command))["d1.md"] == ["Paid.", "completed; needs review: its file has changed"]
+    write(d1="The law of another invoice.")
+    assert by_name(cli(*command))["d1.md"] == ['It says "The law of".', "completed; needs review: its file has changed"]
     assert Path("paid").read_text() == "x"
     assert (outcomes(cli(*command, "--retry")), Path("paid").read_text()) == (["completed"], "xx")
 
@@ -153,8 +154,8 @@ def test_another_server_with_the_same_model_is_asked_afresh(cli, go_local, name)
 
 @pytest.mark.parametrize("each", ["docs", "docs/*"])
 def test_keys_and_links_out_of_the_folder_start_no_task(cli, go_local, each):
-    server = go_local(saying("Yes"))
-    write(a="Text.", notes="-----BEGIN OPENSSH PRIVATE KEY-----\n" + "b3BlbnNzaC1rZXktdjEAAAAABG5vbmU" * 3)
+    server = go_local(QUOTING)
+    write(a="The law of France.", notes="-----BEGIN OPENSSH PRIVATE KEY-----\n" + "b3BlbnNzaC1rZXktdjEAAAAABG5vbmU" * 3)
     Path("docs/credentials.json").write_text('{"key": "hunter2"}')
     Path("private.md").write_text("hunter2")
     Path("docs/link.md").symlink_to("../private.md")
@@ -232,7 +233,7 @@ def test_a_local_cell_whose_outcome_was_not_seen_runs_once_its_process_is_dead(c
         db.execute(
             "UPDATE table_attempts SET result = ?", [Result(status=CellStatus.OUTCOME_NOT_SEEN).model_dump_json()]
         )
-    server.replies[:] = [saying("Yes")]
+    server.replies[:] = [QUOTING]
     assert outcomes(cli(*TABLE, "--retry")) == ["completed"]
 
 
@@ -240,7 +241,7 @@ def test_answers_that_a_full_disk_keeps_from_the_table_are_printed_and_not_asked
     async def full(*_, **__):
         raise StorageError("The disk is full.")
 
-    server = go_local(saying("Yes"))
+    server = go_local(QUOTING)
     numbered(2)
     with monkeypatch.context() as patch:
         for name in ("record", "leave", "add_export"):
@@ -256,7 +257,7 @@ def test_forgetting_a_table_erases_its_questions_answers_and_documents(cli, go_l
     cli("table", "Is there a xylophone?", "--each", "docs", "--output", "t.csv")
     (listed,) = cli("list", "--tables", "--json").lines
     assert (listed["name"], listed["cells"], listed["completed"]) == ("docs", 2, 1)
-    assert "1 of 2 cells completed, 1 failed" in cli("list", "--tables").out
+    assert "1 of 2 cells completed, 1 to review, 1 failed" in cli("list", "--tables").out
     assert cli("list", "--tables", "--backend", "mock").out == ""
     assert cli("forget", "--table", "docs", "--backend", "mock").status == 2
     assert cli("forget", "--table", "docs").status == 0

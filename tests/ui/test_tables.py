@@ -87,7 +87,7 @@ async def test_running_a_cell_again_from_its_pane_replaces_its_answer_in_the_tab
         await user.press("enter")
         await user.sees("a.md · Q?", "enter Reply")
         await user.press("R", "enter")
-        (await feed_of(user, "a", nth=1)).complete("New words")
+        (await feed_of(user, "a", nth=1)).complete('New words: "Text of a"')
         await user.sees("Table docs", "Δ New words", "Before it was run again: Old words")
         await user.press("escape", "ctrl+l")
         await user.sees("e Export", without=["b Branch", "s Stop"])

@@ -59,7 +59,7 @@ async def test_of_a_table(with_documents, picture, name):  # noqa: F811
     keys, text = OF_A_TABLE[name]
     async with with_documents(["lease", "supply"], size=SIZE) as user:
         await start(user, "Q?")
-        (await feed_of(user, "lease")).complete("90 days")
+        (await feed_of(user, "lease")).complete('90 days: "Text of lease"')
         await feed_of(user, "supply")
         await user.sees("90 days", "1 of 2")
         for key in keys:
@@ -71,7 +71,7 @@ async def test_of_a_table(with_documents, picture, name):  # noqa: F811
 async def test_of_a_table_that_has_ended(with_documents, picture):  # noqa: F811
     async with with_documents(["lease"], size=SIZE) as user:
         await start(user, "Q?")
-        (await feed_of(user, "lease")).complete("90 days")
+        (await feed_of(user, "lease")).complete('90 days: "Text of lease"')
         await user.sees("90 days", "Completed: table")
         user.app.clear_notifications()
         await user.press("s")
