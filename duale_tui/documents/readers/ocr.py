@@ -2,7 +2,7 @@
 
 Tesseract reports no fault when it passes over most of a page. So each result is checked against the picture: its words
 must account for most of the ink. If they do not, the picture is turned upright and read in other modes, the best
-result is kept, and what is still missing is named.
+result is kept, and what is still missing is named. Lines through words are rubbed out, and those words marked.
 """
 
 import io
@@ -18,9 +18,10 @@ from typing import NamedTuple
 from PIL import Image, ImageChops, ImageDraw, ImageOps
 
 from duale_tui.documents.readers.document import OCR_TOO_SLOW, UnreadableError
-from duale_tui.documents.readers.marks import Fragment
+from duale_tui.documents.readers.marks import Fragment, Look
 from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.page.phrases import UNSPACED_LETTER, Gap, Phrase, Rules, joined
+from duale_tui.documents.readers.strikes import Strike, rubbed_out, strikes_in
 
 MAX_SECONDS = 100
 """For one page or picture. It is less than a reader's own limit, so that a slow page loses no other."""
@@ -30,6 +31,7 @@ MAX_PIXELS = 25_000_000
 NO_TESSERACT = "OCR needs Tesseract (apt install tesseract-ocr, or brew install tesseract)"
 NO_TEXT = "OCR found no text there"
 MOSTLY_LOST = "OCR made out only a part (for another language, set ocr_languages)"
+STRUCK_LOST = "OCR could not make out some words that are struck out"
 
 _AS_ONE_BLOCK = ("--psm", "6")
 """It loses least, but garbles columns whose lines are not level with each other."""
@@ -40,6 +42,8 @@ _AS_A_SHADED_PAGE = (*_AS_A_PAGE, "-c", "thresholding_method=2")
 _SURE = 50
 """Tesseract's confidence in a word, of 100, from which it counts as read."""
 _NOT_WORDS = re.compile(r"[|_—=~]+")
+_BARRED_LETTERS = re.compile("[-+#4AEFHeft\u0530-\uffff]")
+"""Where these touch, their own bars make a line. So may the letters of any script beyond Cyrillic."""
 
 
 class Recognition(NamedTuple):
@@ -56,6 +60,10 @@ class _Word(NamedTuple):
     bottom: int
     confidence: float
     text: str
+
+    def struck_by(self, strikes: list[Strike]) -> set[int]:
+        box = self.left, self.top, self.right, self.bottom
+        return {place for strike in strikes for place in strike.letters_crossed(self.text, *box)}
 
 
 class _Attempt(NamedTuple):
@@ -91,7 +99,7 @@ def recognised(picture: Image.Image, options: ReadOptions) -> Recognition:
     if not has_ink(picture):
         return Recognition([], NO_TEXT)
     try:
-        best = _best_attempt(picture, _Tesseract(options.chosen_languages()))
+        best, strikes = _best_attempt(picture, _Tesseract(options.chosen_languages()))
     except subprocess.TimeoutExpired:
         return Recognition([], f"{OCR_TOO_SLOW} ({MAX_SECONDS} seconds)")
     except OSError as error:
@@ -100,10 +108,13 @@ def recognised(picture: Image.Image, options: ReadOptions) -> Recognition:
         if -error.returncode in (signal.SIGKILL, signal.SIGTERM):  # A note would be kept, and the page never read.
             raise UnreadableError("Tesseract was stopped while reading it", is_passing=True) from error
         return Recognition([], "Tesseract failed on it")
-    phrases = _phrases(best.lines)
+    phrases = _phrases(best.lines, strikes)
     if sum(len(each.text) for each in phrases) < 3 or best.share < 0.05:
         return Recognition([], NO_TEXT)
-    return Recognition(phrases, MOSTLY_LOST if best.share < 0.6 else "")
+    if best.share < 0.6:
+        return Recognition(phrases, MOSTLY_LOST)
+    is_lost = (not any(word.struck_by([strike]) for line in best.lines for word in line) for strike in strikes)
+    return Recognition(phrases, STRUCK_LOST if any(is_lost) else "")
 
 
 class _Tesseract:
@@ -153,7 +164,7 @@ def _is_word(word: _Word, line: list[_Word]) -> bool:
     return sum(map(str.isalnum, word.text)) > 2 or min(each.confidence for each in line) > 80
 
 
-def _best_attempt(picture: Image.Image, tesseract: _Tesseract) -> _Attempt:
+def _best_attempt(picture: Image.Image, tesseract: _Tesseract) -> tuple[_Attempt, list[Strike]]:
     def attempt(picture: Image.Image, mode: tuple[str, ...]) -> _Attempt:
         lines = tesseract.lines(picture, mode)
         return _Attempt(_share_read(picture, lines), lines)
@@ -165,10 +176,33 @@ def _best_attempt(picture: Image.Image, tesseract: _Tesseract) -> _Attempt:
         turned = attempt(upright, _AS_ONE_BLOCK)
         if turned.share > best.share:
             picture, best = upright, turned
+    strikes = _strikes(picture, best.lines)
+    if strikes:
+        picture = rubbed_out(picture, strikes)
+        best = attempt(picture, _AS_ONE_BLOCK)
     for mode in (_AS_A_PAGE, _AS_A_SHADED_PAGE):
         if best.score < 0.95:
             best = max(best, attempt(picture, mode), key=lambda each: each.score)
-    return best
+    return best, strikes
+
+
+def _strikes(picture: Image.Image, lines: list[list[_Word]]) -> list[Strike]:
+    words = [word for line in lines for word in line]
+    return [strike for strike in strikes_in(picture, _usual_height(lines)) if not _is_of_letters(strike, words)]
+
+
+def _is_of_letters(line: Strike, words: list[_Word]) -> bool:
+    """Whether it is only the top of one large letter, or the bars of several, in words that were read with ease."""
+    crossed = [(word, word.text[place]) for word in words for place in word.struck_by([line])]
+    if not crossed or any(word.confidence < 85 for word, _ in crossed):
+        return False
+    is_short = all(line.right - line.left < 1.25 * (word.bottom - word.top) for word, _ in crossed)
+    return is_short or len(crossed) == 1 or all(_BARRED_LETTERS.match(letter) for _, letter in crossed)
+
+
+def _usual_height(lines: list[list[_Word]]) -> float:
+    """With no words to go by, it is that of ordinary type at 300 dots an inch."""
+    return median([word.bottom - word.top for line in lines for word in line] or [32])
 
 
 def _edges(picture: Image.Image) -> Image.Image:
@@ -187,8 +221,7 @@ def _amount(edges: Image.Image) -> int:
 def _share_read(picture: Image.Image, lines: list[list[_Word]]) -> float:
     edges = _edges(picture)
     whole, pen = _amount(edges), ImageDraw.Draw(edges)
-    words = [word for line in lines for word in line]
-    usual_height = median([word.bottom - word.top for word in words] or [0])
+    usual_height = _usual_height(lines)
     for line in lines:
         # Where it has run two lines together, a word's box is far taller than the others on its line.
         height = max(median(word.bottom - word.top for word in line), usual_height)
@@ -198,7 +231,7 @@ def _share_read(picture: Image.Image, lines: list[list[_Word]]) -> float:
     return 1 - _amount(edges) / max(whole, 1)
 
 
-def _phrases(lines: list[list[_Word]]) -> list[Phrase]:
+def _phrases(lines: list[list[_Word]], strikes: list[Strike]) -> list[Phrase]:
     """Give the words of each line one baseline and size, and take out the slant of a page that was scanned askew."""
     slants = [
         (line[-1].bottom + line[-1].top - line[0].bottom - line[0].top) / 2 / (line[-1].left - line[0].left)
@@ -206,7 +239,7 @@ def _phrases(lines: list[list[_Word]]) -> list[Phrase]:
         if line[-1].left - line[0].left > 15 * (line[0].bottom - line[0].top)
     ]
     slant = median(slants or [0])
-    usual_height = median([word.bottom - word.top for line in lines for word in line] or [1])
+    usual_height = _usual_height(lines)
     words: list[Phrase] = []
     for line in lines:
         height = median(word.bottom - word.top for word in line)
@@ -218,6 +251,11 @@ def _phrases(lines: list[list[_Word]]) -> list[Phrase]:
             # The gaps between unspaced letters are wider in ink than in type.
             left = min(word.left, before.right) if not is_spaced and word.left - before.right < size / 2 else word.left
             gap = Gap.SPACE if is_spaced else Gap.NONE
-            phrase = Phrase([Fragment(word.text)], left + shift, word.right + shift, baseline, size, len(words), gap)
-            words.append(phrase)
+            fragments = _fragments(word.text, word.struck_by(strikes))
+            words.append(Phrase(fragments, left + shift, word.right + shift, baseline, size, len(words), gap))
     return joined(words, Rules())
+
+
+def _fragments(word: str, struck: set[int]) -> list[Fragment]:
+    stretches = groupby(range(len(word)), key=lambda place: Look.STRUCK if place in struck else Look.PLAIN)
+    return [Fragment("".join(word[place] for place in places), look) for look, places in stretches]

@@ -1,10 +1,12 @@
 """Tests that need the real Tesseract are skipped without it. The others put a small program in its place."""
 
+import io
 import os
 from base64 import b64encode
 from email.message import EmailMessage
 
 import pytest
+from PIL import Image, ImageDraw, ImageFont
 
 from duale_tui.documents.readers import Reader, ReadOptions, UnreadableError, ocr, open_reader
 from duale_tui.documents.readers.parsers import read_file
@@ -73,6 +75,16 @@ def test_a_scanned_page_is_read_and_marked_as_recognised(read, with_tesseract):
 
 def test_a_photograph_that_lies_on_its_side_is_read(read, with_tesseract):
     assert " ".join(LINES) in recognised(read("a.jpg", picture(LINES * 3, (700, 340), turn=90, kind="JPEG")))[0]
+
+
+@pytest.mark.parametrize(("height", "shown"), [(23, "is ~~ninety days~~ and"), (35, "is ninety days and")])
+def test_a_line_through_scanned_words_is_a_strike_and_one_under_them_is_not(read, with_tesseract, height, shown):
+    before, words, font = "The notice period is ", "ninety days", ImageFont.load_default(32)
+    page = Image.open(io.BytesIO(picture([f"{before}{words} and no more.", *LINES], size=(800, 200))))
+    left = 20 + font.getlength(before)
+    ImageDraw.Draw(page).line([left, 20 + height, left + font.getlength(words), 20 + height], width=2)
+    page.save(out := io.BytesIO(), "PNG")
+    assert shown in read("a.png", out.getvalue()).text
 
 
 @pytest.mark.parametrize("suffix", PASTED)
