@@ -48,7 +48,7 @@ def read(data: bytes, options: ReadOptions) -> Document:
     package = Package(data)
     main = package.main_part()
     builder = Builder(package.title())
-    walk = _Walk(package, main, builder.unread, Drawings(package, options))
+    walk = _Walk(package, main, builder.unread, Drawings(package, options, builder.unread))
     margins = package.related(main, "header", "footer")
     # Where on the page a floating shape is, only laying the page out would tell.
     has_backdrop = any(_BACKDROP.search(package.unpacked(name)) for name in [main, *margins] if name in package)

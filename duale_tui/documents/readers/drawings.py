@@ -1,7 +1,7 @@
 """The shapes, tables, charts, diagrams and pictures that Word, Excel and PowerPoint files have in common."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from xml.etree.ElementTree import Element
 
 from duale_tui.documents.readers.document import Block, Paragraph, TableBlock, whole_number
@@ -16,15 +16,17 @@ _PUNCTUATION = {"ParenBoth": "({})", "ParenR": "{})", "Plain": "{}"}
 
 
 class Drawings:
-    def __init__(self, package: Package, options: ReadOptions) -> None:
-        self._package = package
+    def __init__(self, package: Package, options: ReadOptions, unread: list[str]) -> None:
+        self.looks: dict[Element, Look] = {}
+        """Of runs, where more is known than the run itself says."""
+        self._package, self._unread = package, unread
         self._pictures = PackagePictures(package, options)
 
     def blocks(self, element: Element, part: str) -> Iterator[Block]:
         """Yield the text in `element`, which is in `part`, through groups of any depth."""
         for found in outermost(element, "txBody", "tbl", "chart", "relIds", "pic", "oleObj", "AlternateContent"):
             if found.tag == "txBody":
-                yield from _paragraphs(found)
+                yield from _paragraphs(found, self._text)
             elif found.tag == "tbl":
                 rows = found.findall("tr")
                 yield TableBlock([[list(self.blocks(cell, part)) for cell in row.findall("tc")] for row in rows])
@@ -38,7 +40,7 @@ class Drawings:
     def linked(self, link: Element, part: str) -> Iterator[Block]:
         """Yield the text of a chart or a SmartArt diagram, each of which is a part of its own."""
         root = self._package.xml(self._package.target(part, link.get("r:id") or link.get("r:dm")))
-        yield from (Paragraph(_text(paragraph)) for paragraph in root.iter("p"))
+        yield from (Paragraph(self._text(paragraph)) for paragraph in root.iter("p"))
         for series in root.iter("ser"):
             labels = _points(series, "cat") or _points(series, "xVal")
             values = _points(series, "val") or _points(series, "yVal")
@@ -48,15 +50,19 @@ class Drawings:
     def picture(self, link: Element, part: str) -> list[Block]:
         return self._pictures.part(self._package.target(part, link.get("r:embed") or link.get("r:id")))
 
+    def _text(self, paragraph: Element) -> str:
+        runs = outermost(paragraph, "r", "fld", "br", "t")
+        return marked((_fragment(run, self.looks.get(run, Look.PLAIN)) for run in runs), self._unread)
+
 
 def _points(series: Element, tag: str) -> dict[str | None, str]:
     return {point.get("idx"): point.findtext("v", "") for point in series.iterfind(f"{tag}//pt")}
 
 
-def _paragraphs(body: Element) -> Iterator[Paragraph]:
+def _paragraphs(body: Element, text_of: Callable[[Element], str]) -> Iterator[Paragraph]:
     counts: dict[int, int] = {}
     for paragraph in body.findall("p"):
-        text = _text(paragraph)
+        text = text_of(paragraph)
         if not text.strip():
             continue
         depth = whole_number(attribute(paragraph, "pPr", "lvl"), most=8)
@@ -71,14 +77,11 @@ def _paragraphs(body: Element) -> Iterator[Paragraph]:
         yield Paragraph(text, marker=marker)
 
 
-def _text(paragraph: Element) -> str:
-    return marked(_fragment(run) for run in outermost(paragraph, "r", "fld", "br", "t"))
-
-
-def _fragment(run: Element) -> Fragment:
+def _fragment(run: Element, look: Look) -> Fragment:
     if run.tag == "br":
         return Fragment("\t")
-    look = Look.RAISED if whole_number(attribute(run, "rPr", "baseline")) else Look.PLAIN
+    if whole_number(attribute(run, "rPr", "baseline")):
+        look |= Look.RAISED
     if attribute(run, "rPr", "strike") in ("sngStrike", "dblStrike"):
         look |= Look.STRUCK
     text = in_font("".join(each.text or "" for each in run.iter("t")), attribute(run, "rPr/latin", "typeface"))

@@ -67,6 +67,7 @@ DOCUMENT_SUFFIX = "|".join(re.escape(suffix) for suffix, kind in _FORMATS.items(
 _SIGNATURES = {
     Format.PDF: rb"\s*%PDF-\d",
     Format.RTF: rb"(?:\xef\xbb\xbf)?\s*\{\\rtf",
+    Format.SPREADSHEET: rb"(?:\xef\xbb\xbf)?\s*(?:<[?!][^>]*+>\s*)*+<(?:\w+:)?Workbook\s[^>]*" + XML_WORKBOOK,
     Format.PICTURE: rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP|BM....\0{4}",
 }
 # The directory at an archive's end names its parts in plain bytes.
@@ -115,8 +116,6 @@ def format_of(name: str, data: bytes) -> Format:
         raise UnreadableError(UNSUPPORTED)
     if _MIME_MESSAGE.match(data[:4_096]):
         return Format.MAIL
-    if XML_WORKBOOK in data[:2_048]:
-        return Format.SPREADSHEET
     is_text = data.startswith((b"\xff\xfe", b"\xfe\xff")) or not re.search(rb"[\0-\x08]", data[:4_096])
     if is_text and named is Format.SPREADSHEET:
         return Format.DELIMITED

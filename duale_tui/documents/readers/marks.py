@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 HIDDEN_TEXT = "its hidden text was left out"
 PENDING = "[Pending tracked change: "
+UNKNOWN_COLOUR = "unknown"
+"""It counts as any colour but white."""
 
 MAX_TINY_POINTS = 1
 """Type this small is a speck on the page."""
@@ -71,9 +73,12 @@ def marked(fragments: Iterable[Fragment], unread: list[str] | None = None) -> st
     """
     shown = []
     for fragment in fragments:
-        if not fragment.look or _is_shown(fragment.look):
+        if not fragment.look or is_shown(fragment.look):
             shown.append(fragment)
-        elif unread is not None and fragment.text.strip():
+            continue
+        if fragment.text and not fragment.look & (Look.HIDDEN | Look.TINY):
+            shown.append(Fragment(" "))  # White letters leave a gap, without which two figures would read as one.
+        if unread is not None and fragment.text.strip():
             unread.append(HIDDEN_TEXT)
     if not any(fragment.look for fragment in shown):
         return "".join(fragment.text for fragment in shown)
@@ -103,7 +108,7 @@ def struck(text: str) -> str:
 
 
 def hidden(label: str, kind: str) -> str:
-    """Label a sheet, row or slide that is hidden. Unlike hidden words, it is read, since it counts in sums."""
+    """Label a sheet, row, cell or slide that is hidden. Unlike hidden words, it is read, since it counts in sums."""
     return f"{label} (hidden {kind})".lstrip()
 
 
@@ -125,7 +130,7 @@ def has_own_letters(font: str | None) -> bool:
     return _font_key(font) in _FONTS
 
 
-def _is_shown(look: Look) -> bool:
+def is_shown(look: Look) -> bool:
     is_white_on_white = Look.WHITE in look and Look.ON_COLOUR not in look
     return not (look & (Look.HIDDEN | Look.TINY) or is_white_on_white)
 

@@ -73,6 +73,10 @@ def shows_nothing(code: str) -> bool:
     return code.startswith(";;")
 
 
+def sets_colour(code: str) -> bool:
+    return bool(re.search(r"\[(?:black|blue|cyan|green|magenta|red|yellow|colou?r ?\d+)\]", code, re.IGNORECASE))
+
+
 @lru_cache(maxsize=1024)
 def _sections(code: str) -> list[_Section]:
     """Split a code into its forms for positive numbers, negative ones, zero and text."""

@@ -18,7 +18,16 @@ from duale_tui.documents.readers.document import (
     flattened,
     whole_number,
 )
-from duale_tui.documents.readers.marks import HIDDEN_TEXT, Fragment, Look, in_font, inked, marked, on_background
+from duale_tui.documents.readers.marks import (
+    HIDDEN_TEXT,
+    UNKNOWN_COLOUR,
+    Fragment,
+    Look,
+    in_font,
+    inked,
+    marked,
+    on_background,
+)
 from duale_tui.documents.readers.numbering import indented, numeral
 from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.package import Package, attribute, outermost
@@ -27,7 +36,8 @@ from duale_tui.documents.readers.pictures import PackagePictures
 _NOT_SHOWN = frozenset({"tracked-changes", "desc", "binary-data", "number", "ruby-text", "forms"})
 _NOT_TEXT = frozenset({"note", "annotation", "frame", "g", "change", "change-start", "change-end"})
 _POINTS = re.compile(r"(\d{1,4}(?:\.\d+)?)pt")
-_MAY_BE_FILLED = ("table", "section", "frame", "custom-shape", "rect", "page")
+_MAY_BE_FILLED = ("table", "section", "frame", "custom-shape", "rect")
+_ALWAYS_PAINTED = frozenset({"image", "table", "object", "object-ole", "plugin"})
 _MARGINS = [f"{margin}{pages}" for margin in ("header", "footer") for pages in ("", "-left", "-first")]
 
 
@@ -59,11 +69,19 @@ def read(data: bytes, options: ReadOptions) -> Document:
 class Styles:
     def __init__(self, parts: list[Element]) -> None:
         self._styles: dict[str | None, Element] = {}
+        self._coloured_formats: set[str | None] = set()
         for part in parts:
             self.add(part)
 
     def add(self, part: Element) -> None:
         self._styles |= {style.get("name"): style for style in part.iter("style")}
+        formats = (each for each in part.iterfind(".//*[text-properties]") if each.tag.endswith("-style"))
+        self._coloured_formats |= {each.get("name", "") for each in (*formats, *part.iterfind(".//*[map]"))}
+
+    def may_change_colour(self, cell: Element) -> bool:
+        """Whether a condition, a number's format or a link may give a cell other colours than its style does."""
+        names = {style.get(key) for style in self.of(cell) for key in ("name", "data-style-name")}
+        return bool(names & self._coloured_formats) or cell.find("p//a") is not None
 
     def of(self, element: Element) -> list[Element]:
         """Return an element's style, and then those that it inherits from."""
@@ -77,23 +95,34 @@ class Styles:
     def value(self, element: Element, name: str, group: str = "text-properties") -> str:
         return next(filter(None, (attribute(style, group, name) for style in self.of(element))), "")
 
+    def is_filled(self, element: Element) -> bool:
+        """Whether it is a slide or a shape with a fill that is not white."""
+        group = "drawing-page-properties" if element.tag in ("page", "master-page") else "graphic-properties"
+        fill = self.value(element, "fill", group)
+        if fill == "solid":
+            return bool(on_background(self.value(element, "fill-color", group) or UNKNOWN_COLOUR))
+        # A shape is filled unless its style says otherwise.
+        return fill != "none" if fill else "layer" in element.attrib and element.tag not in ("frame", "page-thumbnail")
+
     def font(self, element: Element) -> str:
         # A second declaration of a font is named by adding a digit.
         return self.value(element, "font-name").rstrip("0123456789") or self.value(element, "font-family")
 
     def look(self, element: Element, inherited: Look) -> Look:
         look = inherited
-        line = self.value(element, "text-line-through-style")
+        # For some words of a cell, LibreOffice gives the line's type alone.
+        line = self.value(element, "text-line-through-style") or self.value(element, "text-line-through-type")
         if line:
             look = look & ~Look.STRUCK if line == "none" else look | Look.STRUCK
         if re.match("super|[1-9]", self.value(element, "text-position")):
             look |= Look.RAISED
         if self.value(element, "display") == "none" or element.get("is-hidden") == "true":
             look |= Look.HIDDEN
-        for group in ("text-properties", "paragraph-properties"):
+        for group in ("text-properties", "paragraph-properties", "table-cell-properties"):
             look |= on_background(self.value(element, "background-color", group))
         size = _POINTS.fullmatch(self.value(element, "font-size"))
-        return inked(look, self.value(element, "color"), float(size[1]) if size else None)
+        is_automatic = self.value(element, "use-window-font-color") == "true"
+        return inked(look, "auto" if is_automatic else self.value(element, "color"), float(size[1]) if size else None)
 
     def contents(self, parent: Element, look: Look, font: str = "") -> Iterator[Fragment | Element]:
         """Yield a paragraph's text, and among it the elements that are not text, such as notes."""
@@ -109,7 +138,7 @@ class Styles:
             yield Fragment(in_font(element.tail or "", font), look)
 
     def fragments(self, paragraph: Element, look: Look) -> list[Fragment]:
-        return [each for each in self.contents(paragraph, look | Look.ON_COLOUR) if isinstance(each, Fragment)]
+        return [each for each in self.contents(paragraph, look) if isinstance(each, Fragment)]
 
 
 class _Walk:
@@ -133,11 +162,19 @@ class _Walk:
 
     def _backdrops(self, parts: list[Element]) -> list[Element]:
         """Return the elements whose text may have something other than white paper behind it."""
+        slides = parts[-1].findall("body/presentation/page")
+        if slides:
+            white_masters = {page.get("name") for page in parts[0].iter("master-page") if self._is_all_white(page)}
+            on_white = {each for each in slides if each.get("master-page-name") in white_masters}
+            return [each for each in slides if each not in on_white or not self._is_all_white(each)]
         boxes = [box for part in parts for box in outermost(part, *_MAY_BE_FILLED)]
         pages = parts[0].iter("page-layout-properties")
         is_coloured = on_background(*(page.get("background-color") for page in pages))
         is_behind_text = (self.styles.value(box, "run-through", "graphic-properties") == "background" for box in boxes)
         return parts if is_coloured or any(is_behind_text) else boxes
+
+    def _is_all_white(self, page: Element) -> bool:
+        return not any(each.tag in _ALWAYS_PAINTED or self.styles.is_filled(each) for each in page.iter())
 
     def _blocks_of(self, element: Element) -> Iterator[Block]:
         if element.tag in ("p", "h"):
@@ -157,6 +194,8 @@ class _Walk:
         elif element.tag == "table":
             rows = (outermost(row, "table-cell", "covered-table-cell") for row in outermost(element, "table-row"))
             yield TableBlock([[blocks for cell in row for blocks in self._repeated(cell)] for row in rows])
+        elif element.tag == "frame" and element.find("table") is not None:  # The picture beside it is only a preview.
+            yield from self._blocks_of(element.findall("table")[0])
         elif element.tag == "annotation":
             yield Paragraph(f"Comment by {element.findtext('creator') or 'someone'}: {flattened(self.blocks(element))}")
         elif element.tag in ("object", "object-ole"):
@@ -217,8 +256,8 @@ class _Walk:
         elif marker.tag == "change-start" and region.find("format-change") is None:
             self._open_changes[name] = Look.INSERTED if region.find("deletion") is None else Look.DELETED
         elif marker.tag == "change":
-            stored = outermost(region, "p", "h", "change-info")
-            texts = (marked(self.styles.fragments(each, Look.PLAIN)) for each in stored if each.tag != "change-info")
+            paragraphs = (each for each in outermost(region, "p", "h", "change-info") if each.tag != "change-info")
+            texts = (marked(self.styles.fragments(each, Look.ON_COLOUR)) for each in paragraphs)
             return [Fragment(" ".join(texts), Look.DELETED)]
         return []
 

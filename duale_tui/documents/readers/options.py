@@ -13,7 +13,7 @@ from babel.core import get_global
 
 from duale_tui.text.decoding import DEFAULT_ENCODING
 
-READERS_VERSION = 5
+READERS_VERSION = 6
 """Raise it when a reader gives other text for the same file, so that text which was kept is read again."""
 MAX_LANGUAGES = 3
 """Of those that are installed, when none is asked for. Each one takes time."""

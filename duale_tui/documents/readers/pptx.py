@@ -3,28 +3,29 @@
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
+from duale_tui.documents.readers.backdrops import SHAPES, looks_in_slide
 from duale_tui.documents.readers.document import EMBEDDED_OBJECT, Block, Builder, Document, Paragraph, Unit, flattened
 from duale_tui.documents.readers.drawings import Drawings
 from duale_tui.documents.readers.marks import HIDDEN_TEXT
 from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.package import Package, attribute
 
-_SHAPES = frozenset({"sp", "grpSp", "pic", "graphicFrame"})
-
 
 def read(data: bytes, options: ReadOptions) -> Document:
     package = Package(data)
     main = package.main_part()
     builder = Builder(package.title())
-    drawings = Drawings(package, options)
+    drawings = Drawings(package, options, builder.unread)
     layouts: dict[str, None] = {}
+    templates: dict[str, Element] = {}
     for number, entry in enumerate(package.xml(main).iterfind("sldIdLst/sldId"), 1):
         part = package.target(main, entry.get("r:id"))
         if part not in package:
             builder.unread.append(f"slide {number} is missing from it")
             continue
         slide = package.xml(part)
-        for shape in [shape for shape in slide.iter() if shape.tag in _SHAPES and _is_hidden(shape)]:
+        drawings.looks = looks_in_slide(package, part, slide, templates)
+        for shape in [shape for shape in slide.iter() if shape.tag in SHAPES and _is_hidden(shape)]:
             if shape.find(".//t") is not None:
                 builder.unread.append(HIDDEN_TEXT)
             shape.clear()

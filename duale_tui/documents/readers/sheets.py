@@ -1,7 +1,6 @@
 """Spreadsheets as text: each sheet's tables, then its text boxes, charts, pictures and comments."""
 
-from collections.abc import Iterator
-
+from duale_tui.documents.readers.backdrops import looks_in_sheet
 from duale_tui.documents.readers.cells import sheet_parts
 from duale_tui.documents.readers.document import Block, Builder, Document, Paragraph, Unit, table
 from duale_tui.documents.readers.drawings import Drawings
@@ -19,7 +18,7 @@ def read(data: bytes, options: ReadOptions) -> Document:
     has_pictures = data.startswith(OLE_SIGNATURE) and (b"\x89PNG\r\n" in data or b"JFIF\0" in data)
     if data.startswith(b"PK"):
         package = Package(data)
-        drawn = dict(_drawn_blocks(package, options))
+        drawn = _drawn_blocks(package, Drawings(package, options, builder.unread))
         has_pictures = any(name.startswith(("pictures/", "xl/media/")) for name in package.names())
     if has_pictures and not drawn:  # Only an XLSX file says where its pictures are.
         builder.unread.append("its pictures were not read (save it as .xlsx)")
@@ -28,6 +27,7 @@ def read(data: bytes, options: ReadOptions) -> Document:
         remarks = [*drawn.get(sheet.name, []), *comments]
         if sheet.unread:
             builder.unread.append(f"in sheet {sheet.name}, {sheet.unread}")
+        builder.unread += sheet.left_out
         if not sheet.rows and not remarks:
             continue
         builder.begin(Unit.SHEET, sheet.name, sheet.name, is_hidden=sheet.is_hidden)
@@ -39,11 +39,15 @@ def read(data: bytes, options: ReadOptions) -> Document:
     return builder.build()
 
 
-def _drawn_blocks(package: Package, options: ReadOptions) -> Iterator[tuple[str, list[Block]]]:
-    drawings = Drawings(package, options)
+def _drawn_blocks(package: Package, drawings: Drawings) -> dict[str, list[Block]]:
+    drawn: dict[str, list[Block]] = {}
     for name, sheet in sheet_parts(package).items():
-        parts = package.related(sheet, "drawing")
-        yield name, [block for part in parts for block in drawings.blocks(package.xml(part), part)]
+        drawn[name] = []
+        for part in package.related(sheet, "drawing"):
+            drawing = package.xml(part)
+            drawings.looks = looks_in_sheet(package, drawing)
+            drawn[name] += drawings.blocks(drawing, part)
+    return drawn
 
 
 def _tables(rows: list[SheetRow]) -> list[list[SheetRow]]:

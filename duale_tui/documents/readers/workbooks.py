@@ -5,8 +5,10 @@ import io
 import math
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import and_
 from typing import NamedTuple
 from unicodedata import normalize
 from xml.etree.ElementTree import Element
@@ -21,15 +23,28 @@ from python_calamine import (
 )
 
 from duale_tui.documents.readers import cells, html
-from duale_tui.documents.readers.cells import MAX_CELLS, MAX_COLUMNS, CellDetails, CellStyle, cell_name, check_cells
+from duale_tui.documents.readers.cells import (
+    MAX_CELLS,
+    MAX_COLUMNS,
+    CellDetails,
+    CellStyle,
+    Position,
+    cell_name,
+    check_cells,
+)
 from duale_tui.documents.readers.document import TableBlock, UnreadableError, flattened, whole_number
 from duale_tui.documents.readers.formats import XML_WORKBOOK, is_web_page
-from duale_tui.documents.readers.marks import Look, in_font
+from duale_tui.documents.readers.marks import Fragment, Look, in_font, inked, is_shown, marked, on_background
 from duale_tui.documents.readers.number_formats import Quantity, formatted, shows_nothing
 from duale_tui.documents.readers.options import ReadOptions
 from duale_tui.documents.readers.package import MAX_UNPACKED_BYTES, Package, attribute, parsed_xml
 
 Value = int | float | Quantity | str | bool | dt.time | dt.date | dt.datetime | dt.timedelta
+
+_XML_FORMATS = {"Percent": "0%", "Euro Currency": "[$€]0", "Yes/No": '"Yes";"Yes";"No"', "On/Off": '"On";"On";"Off"'}
+_XML_PLAIN_FORMAT = re.compile(r"(?:[A-Z][a-z]+[ /]?)+")
+"""Excel 2003 gives its other built-in formats by names too, such as "Fixed"."""
+_XML_LOOKS = {"S": Look.STRUCK, "Sup": Look.RAISED}
 
 
 @dataclass(slots=True)
@@ -43,7 +58,7 @@ class SheetRow:
     is_hidden: bool = False
     struck: frozenset[int] = frozenset()
     blanked: frozenset[int] = frozenset()
-    """The cells whose format shows nothing."""
+    """The cells that look empty, by their format or because they are white on white."""
     valueless: frozenset[int] = frozenset()
     """The cells that are "" because they hold an error, or a formula that was never calculated."""
 
@@ -66,6 +81,8 @@ class Sheet:
     hidden_places: frozenset[int] = frozenset()
     unread: str = ""
     """Why some of its cells look empty and are not, if so."""
+    left_out: list[str] = field(default_factory=list)
+    """What its cells hold that is missing from their values."""
     comments: dict[str, str] = field(default_factory=dict)
 
     def repeat_merged_labels(self, is_label: Callable[[Value, int], bool]) -> None:
@@ -83,7 +100,9 @@ class Sheet:
 def sheets_of(data: bytes, options: ReadOptions) -> list[Sheet]:
     """Return the sheets of a workbook, or of the web page or XML that some programs export as one."""
     if XML_WORKBOOK in data[:2_048]:
-        return [_xml_sheet(sheet) for sheet in parsed_xml(data, "its XML").findall("Worksheet")]
+        root = parsed_xml(data, "its XML")
+        styles = _xml_styles(root)
+        return [_xml_sheet(sheet, styles) for sheet in root.findall("Worksheet")]
     if is_web_page(data):
         return [_html_sheet(number, table) for number, table in enumerate(html.tables_of(data, options), 1)]
     if not data.startswith(b"PK"):
@@ -179,7 +198,7 @@ def _filled_rows(grid: CalamineSheet, details: CellDetails) -> tuple[list[SheetR
 def _sheet(name: str, rows: list[SheetRow], columns: Sequence[int], details: CellDetails) -> Sheet:
     sheet = Sheet(name, rows, comments=details.comments)
     valueless = set(details.valueless)
-    rows_with_details = {row for row, _ in (*details.styles, *details.values, *valueless)}
+    rows_with_details = {row for row, _ in (*details.styles, *details.values, *details.rich_texts, *valueless)}
     for row in sheet.rows:
         row.is_hidden = row.number - 1 in details.hidden_rows
         if row.number - 1 in rows_with_details:
@@ -190,8 +209,12 @@ def _sheet(name: str, rows: list[SheetRow], columns: Sequence[int], details: Cel
                     row.valueless |= {place}
                     continue
                 row.values[place] = details.values.get(position, row.values[place])
-                if position in details.styles:
-                    _apply(details.styles[position], row, place)
+                style = details.styles.get(position)
+                if position in details.rich_texts:
+                    row.values[place], look = _rich_text(details, position, sheet.left_out)
+                    style = CellStyle(style.number_format if style else "", look)
+                if style and row.values[place] != "":
+                    _apply(style, details.look_at(position, style.look), row, place)
         row.values = [normalize("NFC", value) if isinstance(value, str) else value for value in row.values]
     sheet.hidden_places = frozenset(place for place, column in enumerate(columns) if column in details.hidden_columns)
     for (top, left), (bottom, right) in details.merged:
@@ -205,12 +228,21 @@ def _sheet(name: str, rows: list[SheetRow], columns: Sequence[int], details: Cel
     return sheet
 
 
-def _apply(style: CellStyle, row: SheetRow, place: int) -> None:
+def _rich_text(details: CellDetails, position: Position, left_out: list[str]) -> tuple[str, Look]:
+    """Return a cell's text, and the look that all its words share, which is then the cell's and not theirs."""
+    fragments = [Fragment(text, details.look_at(position, look)) for text, look in details.rich_texts[position]]
+    looks = [look for text, look in fragments if text.strip()] or [Look.PLAIN]
+    shared = reduce(and_, looks) & ~Look.RAISED
+    own = ~shared | Look.ON_COLOUR
+    return marked((Fragment(text, look & own) for text, look in fragments), left_out), shared
+
+
+def _apply(style: CellStyle, look: Look, row: SheetRow, place: int) -> None:
     value = row.values[place]
-    if value == "":
-        return
-    if Look.STRUCK in style.look:
+    if Look.STRUCK in look:
         row.struck |= {place}
+    if not is_shown(look):
+        row.blanked |= {place}
     if shows_nothing(style.number_format):
         row.blanked |= {place}
     elif isinstance(value, str):
@@ -220,7 +252,8 @@ def _apply(style: CellStyle, row: SheetRow, place: int) -> None:
 
 
 def _padded_sheet(name: str, rows: list[SheetRow], details: CellDetails) -> Sheet:
-    rows = [row for row in rows if any(map(as_text, row.values))]
+    with_faults = {row + 1 for row, _ in details.valueless}
+    rows = [row for row in rows if any(map(as_text, row.values)) or row.number in with_faults]
     width = max((len(row.values) for row in rows), default=0)
     check_cells(len(rows) * width)
     for row in rows:
@@ -233,9 +266,32 @@ def _html_sheet(number: int, table: TableBlock) -> Sheet:
     return _padded_sheet(f"Table {number}", rows, CellDetails())
 
 
-def _xml_sheet(worksheet: Element) -> Sheet:
+def _xml_styles(workbook: Element) -> dict[str, CellStyle | None]:
+    parts: dict[str, dict[str, dict[str, str]]] = {}
+    styles = {}
+    for style in workbook.iterfind("Styles/Style"):
+        name = style.get("ID", "")
+        parts[name] = parts.get(style.get("Parent", "Default"), {}) | {part.tag: part.attrib for part in style}
+        font, fill, number = (parts[name].get(tag, {}) for tag in ("Font", "Interior", "NumberFormat"))
+        is_patterned = fill.get("Pattern", "None") not in ("None", "Solid")
+        look = Look.ON_COLOUR if is_patterned else on_background(fill.get("Color"))
+        if font.get("StrikeThrough") == "1":
+            look |= Look.STRUCK
+        look = inked(look, font.get("Color"), whole_number(font.get("Size")) or None)
+        code = number.get("Format", "")
+        code = _XML_FORMATS.get(code, "" if _XML_PLAIN_FORMAT.fullmatch(code) else code)
+        styles[name] = cells.cell_style(code, look, font.get("FontName", ""))
+    return styles
+
+
+def _xml_sheet(worksheet: Element, styles: dict[str, CellStyle | None]) -> Sheet:
     """Read a sheet in the XML format of Excel 2003."""
     rows, details, top = [], CellDetails(), -1
+    if worksheet.find("ConditionalFormatting") is not None:
+        details.backdrops.append(cells.EVERYWHERE)
+    columns = dict(_xml_columns(worksheet))
+    details.hidden_columns = {place for place, column in columns.items() if column.get("Hidden") == "1"}
+    usual_style = attribute(worksheet, "Table", "StyleID") or "Default"
     for row in worksheet.iterfind("Table/Row"):
         top = whole_number(row.get("Index"), top + 2, MAX_CELLS) - 1
         if row.get("Hidden") == "1":
@@ -245,12 +301,53 @@ def _xml_sheet(worksheet: Element) -> Sheet:
         for cell in row.findall("Cell"):
             left = min(max(left, whole_number(cell.get("Index")) - 1), MAX_COLUMNS)
             values += [""] * (left - len(values)) + [_xml_value(cell)]
+            name = cell.get("StyleID") or row.get("StyleID") or columns.get(left, cell).get("StyleID", usual_style)
+            _note_xml_cell(details, (top, left), cell, styles.get(name))
             down, across = whole_number(cell.get("MergeDown")), whole_number(cell.get("MergeAcross"))
             if down or across:
                 details.merged.append(((top, left), (top + down, left + across)))
             left += across + 1
         rows.append(SheetRow(top + 1, values))
-    return _padded_sheet(worksheet.get("Name", ""), rows, details)
+        top += whole_number(row.get("Span"))
+    sheet = _padded_sheet(worksheet.get("Name", ""), rows, details)
+    sheet.is_hidden = "Hidden" in worksheet.findtext("WorksheetOptions/Visible", "")
+    return sheet
+
+
+def _xml_columns(worksheet: Element) -> Iterator[tuple[int, Element]]:
+    places = range(0)
+    for column in worksheet.iterfind("Table/Column"):
+        first = max(places.stop, whole_number(column.get("Index")) - 1)
+        places = range(first, min(first + whole_number(column.get("Span")) + 1, MAX_COLUMNS))
+        yield from ((place, column) for place in places)
+
+
+def _note_xml_cell(details: CellDetails, position: Position, cell: Element, style: CellStyle | None) -> None:
+    if style:
+        details.styles[position] = style
+    for comment in cell.findall("Comment"):
+        details.comments[cell_name(position)] = "".join(comment.itertext())
+    data = cell.find("Data")
+    if data is None:
+        details.valueless += [position] if "Formula" in cell.attrib else []
+    elif data.get("Type") == "Error":
+        details.valueless.append(position)
+    elif len(data) and data.get("Type") == "String":
+        style = style or CellStyle()
+        # Where only some words are struck, the cell's style may be that of the first.
+        look = style.look if data.find(".//S") is None else style.look & ~Look.STRUCK
+        details.add_rich_text(position, _xml_runs(data, style._replace(look=look)))
+
+
+def _xml_runs(parent: Element, style: CellStyle) -> Iterator[tuple[str, CellStyle]]:
+    look = style.look | _XML_LOOKS.get(parent.tag, Look.PLAIN)
+    if parent.tag == "Font":
+        look = inked(look, parent.get("Color", "auto"), whole_number(parent.get("Size")) or None)
+    style = CellStyle("", look, parent.get("Face", style.font))
+    yield parent.text or "", style
+    for child in parent:
+        yield from _xml_runs(child, style)
+        yield child.tail or "", style
 
 
 def _xml_value(cell: Element) -> Value:

@@ -138,9 +138,9 @@ def _table(sheet: Sheet, rows: list[SheetRow], delimiter: str, conventions: Conv
     if len(body) * width > MAX_CELLS:
         raise UnreadableError(TOO_MANY_CELLS)
     body = _data_rows(body, footer, width, table, conventions)
-    hidden = [row for row in body if row.is_hidden]
+    hidden = [row for row in body if row.is_hidden or row.blanked]
     if hidden:
-        table.notes.append(f"Counted, though they are hidden in the file: {_quoted(hidden)}.")
+        table.notes.append(f"Counted, though they are hidden in the file, wholly or in part: {_quoted(hidden)}.")
     values = _by_column(names, body, width)
     numbers = {row.number for row in body}
     merged = {merge.places.start for merge in sheet.merged if merge.rows.start in numbers}

@@ -4,7 +4,7 @@ from base64 import b64encode
 
 import pytest
 
-from tests.documents.readers.files import docx, odt, pdf, pptx, run, text_at, word_table
+from tests.documents.readers.files import archive, docx, odt, pdf, pptx, run, shape, text_at, word_table
 
 
 def word(*runs, styles="", style=""):
@@ -26,6 +26,32 @@ def styled_odt(before, properties, text, after):
     return odt(f'<p>{before}<span style-name="S">{text}</span>{after}</p>', style)
 
 
+def white_in_slide(text, *, background="FFFFFF", behind=""):
+    return pptx(
+        f"<cSld><bg><bgPr>{fill(background)}</bgPr></bg>{behind}<sp><spPr>{place(0)}</spPr><txBody><p>"
+        f"<r><rPr>{fill('FFFFFF')}</rPr><t>{text}</t></r></p></txBody></sp></cSld>"
+    )
+
+
+def fill(colour):
+    return f'<solidFill><srgbClr val="{colour}"/></solidFill>'
+
+
+def place(top):
+    return f'<xfrm><off x="0" y="{top}"/><ext cx="100" cy="100"/></xfrm>'
+
+
+def white_in_odp(text, *, master="#ffffff", behind=""):
+    styles = (
+        '<styles><style name="W"><text-properties color="#ffffff"/></style>'
+        f'<style name="P"><drawing-page-properties fill="solid" fill-color="{master}"/></style>'
+        '<master-page name="M" style-name="P"/></styles>'
+    )
+    page = f'<page master-page-name="M">{behind}<frame><text-box><p style-name="W">{text}</p></text-box></frame></page>'
+    content = f"<document><body><presentation>{page}</presentation></body></document>"
+    return archive({"content.xml": content, "styles.xml": styles})
+
+
 BY_STYLE = '<w:rStyle w:val="B"/>'
 STRUCK = {
     "docx": word(run("30", BY_STYLE), run("90 days"), styles=word_style("A", "<w:strike/>") + word_style("B", "", "A")),
@@ -34,6 +60,7 @@ STRUCK = {
     ),
     "pptx": slide("", '<rPr strike="sngStrike"/>', "30", "90 days"),
     "odt": styled_odt("", 'text-line-through-style="solid"', "30", "90 days"),
+    "type.odt": styled_odt("", 'text-line-through-type="single"', "30", "90 days"),
     "html": '<span style="text-decoration: underline line-through">30</span>90 days',
     "class.html": "<style>p.x, .old { text-decoration: line-through }</style><b class='a old'>3<i>0</i></b>90 days",
     "nested.html": "<style>.deal .old.x, .other b {text-decoration: line-through}</style>"
@@ -48,6 +75,11 @@ HIDDEN = {
     "white.rtf": r"{\rtf1{\colortbl;\red255\green255\blue255;}Fee {\cf1 900 }500}",
     "white.html": '<p style="color: #fff">900 <font color=black>Fee 500</font>',
     "tiny.html": '<div style="font-size: 0">900<p style="font-size: 14px">Fee 500',
+    "white.pptx": white_in_slide("900", behind=shape("Fee 500")),
+    "beside.pptx": white_in_slide(
+        "900", behind=f"<sp><spPr>{place(500)}{fill('003366')}</spPr></sp>{shape('Fee 500')}"
+    ),
+    "white.odp": white_in_odp("900", behind="<frame><text-box><p>Fee 500</p></text-box></frame>"),
     "tiny.pdf": pdf(text_at(700, ["Fee 500"]) + text_at(600, ["900"], size=0.5)),
     "docx": word(run("Fee "), run("900 ", BY_STYLE), run("500"), styles=word_style("B", "<w:vanish/>")),
     "odt": styled_odt("Fee ", 'display="none"', "900 ", "500"),
@@ -67,6 +99,10 @@ WHITE_ON_COLOUR = {
     "odt": styled_odt("", 'color="#ffffff" background-color="#003366"', "Fee", ""),
     "rtf": r"{\rtf1{\colortbl;\red255\green255\blue255;\red0\green0\blue0;}\cbpat2\cf1 Fee}",
     "html": '<table bgcolor=navy><tr><td style="color: white">Fee</table>',
+    "pptx": white_in_slide("Fee", background="003366"),
+    "shape.pptx": white_in_slide("Fee", behind=f"<sp><spPr>{place(50)}{fill('003366')}</spPr></sp>"),
+    "odp": white_in_odp("Fee", master="#003366"),
+    "shape.odp": white_in_odp("Fee", behind='<rect layer="layout"/>'),
     "sheet.html": '<link rel=stylesheet href=a.css><p class=banner style="color: white">Fee',
 }
 RAISED = {
@@ -98,6 +134,10 @@ PENDING = {
 }
 
 
+def without_heading(document):
+    return document.text.removeprefix("## Slide 1\n\n")
+
+
 def last_block(document):
     return document.text.split("\n\n")[-1]
 
@@ -110,13 +150,13 @@ def test_struck_text_is_marked_even_by_a_style(read, suffix):
 @pytest.mark.parametrize("suffix", HIDDEN)
 def test_hidden_text_is_left_out_and_named(read, suffix):
     document = read(f"a.{suffix}", HIDDEN[suffix])
-    assert (document.text, document.unread) == ("Fee 500", ("its hidden text was left out",))
+    assert (without_heading(document), document.unread) == ("Fee 500", ("its hidden text was left out",))
 
 
 @pytest.mark.parametrize("suffix", WHITE_ON_COLOUR)
 def test_white_text_that_may_have_a_background_is_read(read, suffix):
     document = read(f"a.{suffix}", WHITE_ON_COLOUR[suffix])
-    assert (document.text, document.unread) == ("Fee", ())
+    assert (without_heading(document), document.unread) == ("Fee", ())
 
 
 @pytest.mark.parametrize(
@@ -145,6 +185,12 @@ def test_micrograms_do_not_become_milligrams(read, suffix):
 def test_a_pending_change_follows_its_whole_sentence(read, suffix):
     change = "after “Pay in”, ~~30~~ is replaced by “90”"
     assert read(f"a.{suffix}", PENDING[suffix]).text == f"Pay in 90 days [Pending tracked change: {change}]"
+
+
+def test_the_preview_of_a_slides_table_is_not_taken_for_a_picture(read):
+    table = "<table><table-row><table-cell><p>Rent</p></table-cell></table-row></table>"
+    document = read("a.odp", white_in_odp("Fee", behind=f'<frame>{table}<image href="Pictures/a.svm"/></frame>'))
+    assert ("Rent" in document.text, document.unread) == (True, ())
 
 
 def test_a_row_that_is_to_be_deleted_is_shown_as_pending(read):

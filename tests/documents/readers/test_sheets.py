@@ -71,6 +71,54 @@ def test_struck_raised_hidden_and_merged_cells_are_marked(read):
     ]
 
 
+def test_a_white_cell_is_labelled_unless_a_colour_may_be_behind_it(read):
+    with written(read, lines := []) as (workbook, sheet):
+        white = workbook.add_format({"font_color": "white"})
+        sheet.write_row("A1", ["Item", "Fee"], workbook.add_format({"font_color": "white", "bg_color": "navy"}))
+        sheet.write_row("A2", ["Bolt", 900], white)
+        sheet.write_rich_string("A3", "Nut is ", white, "not ", "due")
+        sheet.write("B3", 7, white)
+        red = workbook.add_format({"bg_color": "red"})
+        sheet.conditional_format("B3", {"type": "cell", "criteria": ">", "value": 1, "format": red})
+        sheet.add_table("A4:B5", {"columns": [{"header": each, "header_format": white} for each in ("Town", "Rent")]})
+    assert lines == [
+        "| Item | Fee |",
+        "| Bolt (hidden cell) | 900 (hidden cell) |",
+        "| Nut is due | 7 |",
+        "| Town | Rent |",
+        "its hidden text was left out",
+    ]
+
+
+STYLED_2003 = """<?xml version="1.0"?>
+<Workbook xmlns="urn:schemas-microsoft-com:office:spreadsheet" xmlns:ss="urn:schemas-microsoft-com:office:spreadsheet">
+<Styles><Style ss:ID="Default"/>
+<Style ss:ID="white"><Font ss:Color="#FFFFFF"/></Style>
+<Style ss:ID="head" ss:Parent="white"><Interior ss:Color="#003366" ss:Pattern="Solid"/></Style>
+<Style ss:ID="old"><Font ss:StrikeThrough="1"/></Style>
+<Style ss:ID="share"><NumberFormat ss:Format="Percent"/></Style></Styles>
+<Worksheet ss:Name="S"><Table><Column ss:Index="3" ss:Hidden="1"/>
+<Row ss:StyleID="head"><Cell><Data ss:Type="String">Item</Data></Cell><Cell><Data ss:Type="String">Fee</Data></Cell>
+<Cell><Data ss:Type="String">Cost</Data></Cell></Row>
+<Row><Cell ss:StyleID="old"><Data ss:Type="String">Bolt</Data></Cell>
+<Cell ss:StyleID="share"><Data ss:Type="Number">0.075</Data></Cell></Row>
+<Row><Cell><ss:Data ss:Type="String" xmlns="http://www.w3.org/TR/REC-html40"><S>30</S><Font>90 days</Font></ss:Data>
+<Comment><ss:Data>Agreed</ss:Data></Comment></Cell>
+<Cell ss:StyleID="white"><Data ss:Type="Number">900</Data></Cell><Cell><Data ss:Type="Error">#N/A</Data></Cell></Row>
+</Table></Worksheet></Workbook>"""
+
+
+def test_the_xml_of_excel_2003_is_read_with_its_styles(read):
+    document = read("a.xls", STYLED_2003)
+    assert [line for line in document.text.split("\n")[1:] if line and "---" not in line] == [
+        "| Item | Fee | Cost (hidden column) |",
+        "| ~~Bolt~~ | 7.5% |  |",
+        "| ~~30~~90 days | 900 (hidden cell) |  |",
+        "Comment on A3: Agreed",
+    ]
+    assert document.unread[0].endswith("read as empty (C3)")
+
+
 def test_a_formula_that_was_never_calculated_is_not_read_as_zero(read):
     with written(read, lines := []) as (_, sheet):
         sheet.write_row("A1", [2, 3, "=A1*B1"])
@@ -102,6 +150,7 @@ MISNAMED = {
     "wide.xls": "<table><tr><td>Bolt<td>5</table>".encode("utf-16"),
     "tabs.xls": "Bolt\t5",
     "xml.xls": XML_2003,
+    "book.xml": XML_2003,
     "new.xls": xlsx(S=[["Bolt", 5]]),
     "book.csv": xlsx(S=[["Bolt", 5]]),
     "page.doc": "<html><p>Bolt 5",
