@@ -208,7 +208,7 @@ class Backends:
             clock=self._clock,
             pace=settings.pace,
             search_first=settings.search_first,
-            token_limit=settings.budget(origin).token_limit,
+            token_limit=settings.for_origin(origin).token_limit,
             instructions=settings.for_origin(origin).instructions,
         )
         return await parts.enter_async_context(harness)
@@ -331,7 +331,7 @@ async def open_session(
                 backends.open,
                 backends.library,
                 backends.remote_libraries,
-                lambda origin: settings.budget(origin).prices,
+                settings.prices,
             ),
             home=settings.origin(),
             clock=clock,

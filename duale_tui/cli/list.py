@@ -10,7 +10,7 @@ from duale_tui.config.settings import Settings
 from duale_tui.journal.entries import Entry
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.state import Status
-from duale_tui.tables.cell import completed, count_phrases
+from duale_tui.tables.cell import completed, counts_text
 from duale_tui.tables.table import Table
 from duale_tui.tables.tables import Tables
 from duale_tui.text.cleaning import one_line
@@ -78,7 +78,7 @@ async def _list_tables(arguments: Namespace, settings: Settings) -> Exit:
 
 
 def _table_row(table: Table, width: int) -> str:
-    summary, counts = table.summary, ", ".join(phrase for phrase, _ in count_phrases(*table.tally))
+    summary, counts = table.summary, counts_text(*table.tally)
     origin, when = summary.definition.origin, f"{summary.started_at.astimezone():%Y-%m-%d %H:%M}"
     model = f" ({one_line(origin.model, 40)})" if origin.model else ""
     return f"{table.name:{width}}  {when}  {origin.backend:5}  {table.label!s:14}  {counts}{model}"

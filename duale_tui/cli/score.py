@@ -23,7 +23,7 @@ async def main(arguments: Namespace, settings: Settings) -> Exit:
         table = await tables.named(arguments.table)
         await tables.survey(table)
         known = await _known(tables, table, arguments.against)
-    result = score(table, known, settings.budget)
+    result = score(table, known, settings.prices)
     for remark in known.remarks:
         console.remark(remark)
     if arguments.json:

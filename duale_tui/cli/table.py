@@ -26,7 +26,7 @@ from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.deadlines import deadline_instant, parse_deadline
 from duale_tui.sdk.errors import DualeError, StorageError, UsageError
 from duale_tui.tables import export
-from duale_tui.tables.cell import Cell, completed, count_phrases
+from duale_tui.tables.cell import Cell, completed, counts_text
 from duale_tui.tables.columns import Column, ColumnSet, read_columns
 from duale_tui.tables.cost import Billing, billing_at, cost_notice, estimate_of
 from duale_tui.tables.model import CellStatus, SlotKey, Sources
@@ -179,7 +179,7 @@ def _conclude(selection: Selection, file: Path | None) -> Exit:
     ]
     _remark_on_some(notes, "note")
     _remark_on_some([_change_of(name, cell) for name, cell in named if cell.key[:2] in selection.started], "change")
-    console.remark(_summary(*tally) + (f". Written to {file}." if file else "."))
+    console.remark(counts_text(*tally) + (f". Written to {file}." if file else "."))
     cells = [cell for _, cell in named]
     if table.pause and completed(tally.counts) < tally.counts.total():
         console.complain(f"The table is paused. {table.pause}")
@@ -203,10 +203,6 @@ def _remark_on_some(remarks: Sequence[str], noun: str) -> None:
         console.remark(remark)
     if len(distinct) > MAX_REMARKS:
         console.remark(f"The app shows {counted(len(distinct) - MAX_REMARKS, f'more {noun}')}.")
-
-
-def _summary(counts: Counter[CellStatus], doubtful: int = 0) -> str:
-    return ", ".join(phrase for phrase, _ in count_phrases(counts, doubtful))
 
 
 class _Watcher:
@@ -264,7 +260,7 @@ class _Watcher:
             await self._print_cells()
             counts, reason = +self._counts, self._table.why_waiting
             left = counts[CellStatus.RUNNING] + counts[CellStatus.WAITING]
-            text = f"Waiting: {one_line(reason)} {_summary(counts)}" if reason else _summary(counts)
+            text = f"Waiting: {one_line(reason)} {counts_text(counts)}" if reason else counts_text(counts)
             self._progress.show(counts.total() - left, counts.total(), text)
             await anyio.sleep(REDRAW_SECONDS)
 

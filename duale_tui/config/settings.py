@@ -24,7 +24,7 @@ from pydantic import (
 
 from duale_tui.sdk.deadlines import Deadline, deadline_instant, parse_deadline
 from duale_tui.sdk.errors import UsageError
-from duale_tui.sdk.origin import BackendName, Budget, Origin, Prices
+from duale_tui.sdk.origin import BackendName, Origin, Prices
 
 PROFILE_SETTINGS = (
     "backend",
@@ -302,11 +302,9 @@ class Settings(_Table):
             return self
         return self.with_profile(origin.profile if origin.profile in self.profiles else None)
 
-    def budget(self, origin: Origin) -> Budget:
-        """Return the prices and the token limit that hold at the origin now."""
+    def prices(self, origin: Origin) -> Prices | None:
         profile = self.profiles.get(origin.profile or "")
-        prices = profile.prices if profile and profile.describes(origin) else None
-        return Budget(prices, self.for_origin(origin).token_limit)
+        return profile.prices if profile and profile.describes(origin) else None
 
     def chosen_context_tokens(self, origin: Origin) -> int | None:
         """Return the context size that the user set for the origin's model, or None to ask its server."""

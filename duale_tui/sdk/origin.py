@@ -61,10 +61,3 @@ class Cost:
 
     amount: float
     currency: str
-
-
-@dataclass(frozen=True, slots=True)
-class Budget:
-    prices: Prices | None = None
-    token_limit: int | None = None
-    """The application requests a Stop once a Task has used this many tokens."""

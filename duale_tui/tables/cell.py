@@ -384,3 +384,7 @@ def count_phrases(counts: Counter[CellStatus], doubtful: int = 0) -> list[tuple[
     others = [status for status in CellStatus if counts[status] and not status.is_completed]
     others.sort(key=lambda status: status in (CellStatus.NOT_RUN, CellStatus.WAITING))
     return phrases + [(f"{counts[status]:,} {status}", CELL_LABELS[status].tone) for status in others]
+
+
+def counts_text(counts: Counter[CellStatus], doubtful: int = 0) -> str:
+    return ", ".join(phrase for phrase, _ in count_phrases(counts, doubtful))

@@ -36,7 +36,7 @@ class Billing(Enum):
 async def billing_at(workspace: Workspace, origin: Origin, settings: Settings) -> Billing:
     """This opens the backend, so a wrong setting is refused before anything is recorded."""
     backend = await workspace.backends.open(origin)
-    prices = settings.budget(origin).prices
+    prices = settings.prices(origin)
     if capabilities_of(origin).costs_money or (prices and (prices.input or prices.output)):
         return Billing.CERTAIN
     return Billing.MAYBE if backend.origin.key_digest and prices is None else Billing.FREE
@@ -66,6 +66,6 @@ def cost_notice(estimate: Estimate, billing: Billing, origin: Origin, settings: 
         libraries = "a Library of its own, which an API token cannot delete"
         return f"{notice} That takes {counted(estimate.uploads, 'upload')}, as each Task has its files in {libraries}."
     tokens = int(float(f"{estimate.tokens:.2g}"))
-    prices = settings.budget(origin).prices
+    prices = settings.prices(origin)
     price = f", or {cost_text(prices.estimate(tokens, 0), prices.currency)}".rstrip() if prices else ""
     return f"{notice} Reading the documents whole takes about {tokens:,} tokens{price}."

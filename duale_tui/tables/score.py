@@ -11,7 +11,7 @@ import anyio
 
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.events import Usage
-from duale_tui.sdk.origin import Budget, Origin
+from duale_tui.sdk.origin import Origin, Prices
 from duale_tui.tables.cell import Cell
 from duale_tui.tables.columns import Column
 from duale_tui.tables.model import CellKey, Verdict
@@ -84,7 +84,7 @@ class Score:
         return [*lines, f"{right:,} of {counted(compared, 'cell')} right ({int(self.percent)}%). {spent}{cost}."]
 
 
-def score(table: Table, known: KnownAnswers, budget: Callable[[Origin], Budget]) -> Score:
+def score(table: Table, known: KnownAnswers, prices_at: Callable[[Origin], Prices | None]) -> Score:
     """Grade the model's own values, whatever a person has put in their place."""
     result = Score({column.name: Counter() for column in table.whole.columns})
     for name, cells in table.whole.cells_by_name().items():
@@ -97,7 +97,7 @@ def score(table: Table, known: KnownAnswers, budget: Callable[[Origin], Budget])
     result.by_column = {name: grades for name, grades in result.by_column.items() if grades}
     if not result.by_column:
         raise UsageError(" ".join([f"{known.source} has no known answer for a cell of {table.name}.", *known.remarks]))
-    _add_spending(result, table, budget)
+    _add_spending(result, table, prices_at)
     return result
 
 
@@ -172,14 +172,14 @@ def _grade(cell: Cell, known: Value) -> Grade:
     return Grade.RIGHT if agrees(cell.column, cell.model_value, known) else Grade.WRONG
 
 
-def _add_spending(total: Score, table: Table, budget: Callable[[Origin], Budget]) -> None:
+def _add_spending(total: Score, table: Table, prices_at: Callable[[Origin], Prices | None]) -> None:
     spent: dict[Origin, Usage] = {}
     for key in table.whole.slot_keys():
         result = table.cell_at(key).result
         if result and result.usage and result.origin:
             spent[result.origin] = spent.get(result.origin, Usage()) + result.usage
     total.usage = sum(spent.values(), Usage()) if spent else None
-    with_prices = [(budget(origin).prices, usage) for origin, usage in spent.items()]
+    with_prices = [(prices_at(origin), usage) for origin, usage in spent.items()]
     priced = [(prices, usage) for prices, usage in with_prices if prices]
     currencies = {prices.currency for prices, _ in priced}
     if len(priced) == len(spent) and len(currencies) == 1:

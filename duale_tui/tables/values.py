@@ -18,6 +18,7 @@ from duale_tui.sdk.cells import says_nothing
 from duale_tui.sdk.errors import UsageError
 from duale_tui.tables.columns import Column, ColumnType
 from duale_tui.text.cleaning import one_line
+from duale_tui.text.words import has_words
 
 Value: TypeAlias = Any
 
@@ -139,8 +140,7 @@ def value_filter(column: Column, condition: str) -> Callable[[Value], bool]:
         is_one = _choice(condition, column.choices) is not None
         wanted = [parse_value(column, each) for each in ([condition] if is_one else condition.split(","))]
         return lambda value: value is not None and value in wanted
-    words = condition.casefold().split()
-    return lambda value: value is not None and all(word in as_text(value).casefold() for word in words)
+    return lambda value: value is not None and has_words(as_text(value), condition)
 
 
 def agrees(column: Column, value: Value, known: Value) -> bool:

@@ -11,7 +11,7 @@ from duale_tui.config.loading import load_settings
 from duale_tui.config.settings import SettingsError, config_path
 from duale_tui.connect import check_usable, open_session
 from duale_tui.sdk.errors import UsageError
-from duale_tui.sdk.origin import STORED, Budget, Origin, Prices
+from duale_tui.sdk.origin import STORED, Origin, Prices
 from duale_tui.workspace.drafts import Draft
 from tests.clocks import eventually
 from tests.config.test_settings import complaint, configure
@@ -82,10 +82,11 @@ def test_a_profile_gives_an_origin_and_what_holds_there():
     settings = load_settings({"profile": "b"})
     origin = settings.with_profile("a").origin()
     assert origin == local(A, model="alpha", library=str(library), profile="a")
-    assert settings.budget(origin) == Budget(Prices(2, 10, "USD"), 5000)
+    assert (settings.prices(origin), settings.for_origin(origin).token_limit) == (Prices(2, 10, "USD"), 5000)
     assert (settings.chosen_context_tokens(origin), settings.extra_body(origin)) == (4096, {"seed": 1})
     other_model = origin.model_copy(update={"model": "other"})
-    assert (settings.budget(other_model), settings.chosen_context_tokens(other_model)) == (Budget(None, 5000), None)
+    assert (settings.prices(other_model), settings.chosen_context_tokens(other_model)) == (None, None)
+    assert settings.for_origin(other_model).token_limit == 5000
     assert settings.extra_body(origin.model_copy(update={"endpoint": B})) == {}
 
 
@@ -255,6 +256,6 @@ def test_every_task_has_a_token_limit_which_a_profile_or_a_variable_may_change(t
     (config := tmp_path / "limits.toml").write_text("[profiles.long]\ntoken_limit = 9000000\n")
     monkeypatch.setenv("DUALE_TUI_CONFIG", str(config))
     plain, long = Origin(backend="local"), Origin(backend="local", profile="long")
-    assert [load_settings({}).budget(each).token_limit for each in (plain, long)] == [1_000_000, 9_000_000]
+    assert [load_settings({}).for_origin(each).token_limit for each in (plain, long)] == [1_000_000, 9_000_000]
     monkeypatch.setenv("DUALE_TUI_TOKEN_LIMIT", "500")
-    assert [load_settings({}).budget(each).token_limit for each in (plain, long)] == [500, 9_000_000]
+    assert [load_settings({}).for_origin(each).token_limit for each in (plain, long)] == [500, 9_000_000]

@@ -139,7 +139,7 @@ async def open_app(data_dir, *, size=(160, 48), origin=MOCK, backend=None, **set
         open_journal(data_dir, backend.clock) as journal,
         open_workspace(
             journal,
-            BackendAccess(open_backend, prices=lambda origin: settings.budget(origin).prices),
+            BackendAccess(open_backend, prices=settings.prices),
             home=origin,
             clock=backend.clock,
             max_running=settings.max_running,

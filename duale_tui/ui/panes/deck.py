@@ -1,7 +1,6 @@
 """The row of panes."""
 
 import asyncio
-from collections.abc import Callable
 
 from textual import getters
 from textual.app import ComposeResult
@@ -11,7 +10,6 @@ from textual.widget import Widget
 from textual.widgets import Static
 
 from duale_tui.journal.entries import Entry
-from duale_tui.sdk.origin import Budget, Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.ui.executors.rows import ShownTask
 from duale_tui.ui.input.intents import faults_as_toasts
@@ -35,7 +33,7 @@ class PaneDeck(Horizontal):
 
     empty = getters.query_one("#empty", Vertical)
 
-    def __init__(self, workspace: Workspace, budget: Callable[[Origin], Budget]) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self.arrangement = Arrangement(lambda first: self.conversations.parent(first))
         self.panes: dict[TaskId, TaskPane] = {}
@@ -43,7 +41,7 @@ class PaneDeck(Horizontal):
         self.comparison: Comparison | None = None
         self.welcome = Static(id="welcome")
         self.welcome.auto_links = False
-        self._workspace, self._budget = workspace, budget
+        self._workspace = workspace
         self._conversations, self._revision = Conversations({}), -1
         self._to_select: dict[TaskId, TaskId] = {}
         self._first_told_by: dict[str, TaskId] = {}
@@ -160,7 +158,7 @@ class PaneDeck(Horizontal):
         if state is None or first not in entries or not self.is_attached:
             self.arrangement.close(first)
             return
-        pane = TaskPane(self._workspace, self.conversations.tasks(first), state, self._budget, self._first_told_by)
+        pane = TaskPane(self._workspace, self.conversations.tasks(first), state, self._first_told_by)
         pane.display = False
         await self.mount(pane)
         self.panes[first] = pane

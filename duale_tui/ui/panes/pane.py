@@ -5,7 +5,7 @@ repaints what differs, and a delta calls only `draw_text`. A Task's state is loa
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -21,7 +21,6 @@ from textual.widgets import Button, Static
 from duale_tui.journal.entries import Entry
 from duale_tui.sdk.errors import DualeError
 from duale_tui.sdk.events import Source
-from duale_tui.sdk.origin import Budget, Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Status, TaskState
 from duale_tui.text.cleaning import clean, one_line
@@ -97,12 +96,7 @@ class TaskPane(Vertical, can_focus=True):
     alerts = getters.query_one("#alerts", Static)
 
     def __init__(
-        self,
-        workspace: Workspace,
-        entries: Sequence[Entry],
-        state: TaskState,
-        budget: Callable[[Origin], Budget],
-        first_told_by: dict[str, TaskId],
+        self, workspace: Workspace, entries: Sequence[Entry], state: TaskState, first_told_by: dict[str, TaskId]
     ) -> None:
         """It opens on the Task whose `state` is given.
 
@@ -117,7 +111,7 @@ class TaskPane(Vertical, can_focus=True):
         self.is_aimed_at = False
         """Whether the composer has focus, and its page keys move this pane."""
         self.redraw = workspace.tasks.notify_changed
-        self._workspace, self._budget, self._first_told_by = workspace, budget, first_told_by
+        self._workspace, self._first_told_by = workspace, first_told_by
         self._text_width = 0
         self._buttons = {name: _button(name) for name in _BUTTONS}
         self._facts = Static(id="facts", markup=False)
@@ -276,7 +270,8 @@ class TaskPane(Vertical, can_focus=True):
             sending = self._workspace.activity(state)
             steps = wording.steps(state, self._workspace.approvals.for_task(state.task_id), self._text_width)
             foot += wording.activity(state, now, sending, steps, parent_runs=parent_runs, is_cell=turn.is_cell)
-        cost, key = state.cost(self._budget(state.origin).prices), self._keys_for(turn, "pane.notes")
+        cost = state.cost(self._workspace.backends.prices(state.origin))
+        key = self._keys_for(turn, "pane.notes")
         if turn.shows_notes:
             foot += notes.in_full(state, cost, key, self._keys_for(turn, "task.sources"))
         else:

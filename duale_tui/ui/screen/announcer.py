@@ -11,7 +11,7 @@ from duale_tui.sdk.events import Envelope
 from duale_tui.sdk.requests import TaskId
 from duale_tui.sdk.state import Status
 from duale_tui.sdk.tools import ApprovalRequest
-from duale_tui.tables.cell import count_phrases
+from duale_tui.tables.cell import counts_text
 from duale_tui.tables.tables import Tables
 from duale_tui.text.cleaning import one_line
 from duale_tui.ui.input.keys import keys_of
@@ -96,7 +96,7 @@ class Announcer:
     def _announce_tables(self) -> bool:
         ended = self._tables.take_ended()
         for table in ended:
-            counts = ", ".join(phrase for phrase, _ in count_phrases(*table.tally))
+            counts = counts_text(*table.tally)
             self._app.notify(
                 f"{counts}.\n{one_line(table.pause)}".strip(),
                 title=f"{table.label}: table {one_line(table.name, 40)}",

@@ -82,7 +82,7 @@ class MainScreen(LeanScreen[None]):
         self.ready = anyio.Event()
         """Set once it can take keys, or be closed."""
         self.composer = Composer(workspace, lambda: self.drafting.origin)
-        self.stage = Stage(workspace, tables, self.composer, settings.budget, preferences)
+        self.stage = Stage(workspace, tables, self.composer, preferences)
         self._journal_fault, self._draft_fault = FaultLine(), FaultLine()
         self._frames = FrameClock(partial(self.call_next, self.draw))
         self._text_frames = FrameClock(partial(self.call_next, self._draw_text))

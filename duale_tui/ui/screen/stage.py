@@ -5,7 +5,7 @@ with them. From a long answer they take only what keeps every Executor in view, 
 user works in them they may have two thirds.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Literal, TypeAlias
 
@@ -16,7 +16,6 @@ from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.widget import Widget
 
-from duale_tui.sdk.origin import Budget, Origin
 from duale_tui.sdk.requests import TaskId
 from duale_tui.tables.tables import Tables
 from duale_tui.text.cleaning import clean
@@ -91,16 +90,11 @@ class Stage(Vertical):
     ]
 
     def __init__(
-        self,
-        workspace: Workspace,
-        tables: Tables,
-        composer: Composer,
-        budget: Callable[[Origin], Budget],
-        preferences: Mapping[str, str],
+        self, workspace: Workspace, tables: Tables, composer: Composer, preferences: Mapping[str, str]
     ) -> None:
         super().__init__()
         self.task_list = TaskList(workspace, tables).add_class("region")
-        self.deck = PaneDeck(workspace, budget)
+        self.deck = PaneDeck(workspace)
         self.executors = ExecutorPanel(workspace, preferences)
         self.upper = Horizontal(self.task_list, self.deck, id="upper")
         self._workspace, self._composer = workspace, composer

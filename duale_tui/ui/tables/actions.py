@@ -20,7 +20,7 @@ from duale_tui.sdk.origin import Origin
 from duale_tui.sdk.requests import MAX_INSTRUCTION, TaskId
 from duale_tui.tables import export
 from duale_tui.tables.asking import with_table
-from duale_tui.tables.cell import HAD_EFFECT, count_phrases
+from duale_tui.tables.cell import HAD_EFFECT, counts_text
 from duale_tui.tables.columns import MAX_NAME, Column
 from duale_tui.tables.cost import Billing, billing_at, cost_notice, estimate_of
 from duale_tui.tables.model import Definition, SlotKey, Sources
@@ -307,7 +307,7 @@ class TableActions:
         await ask(self._screen, TablePicker("Score against the checked cells of", tables, "A sheet instead"), against)
 
     async def _show_score(self, table: Table, known: KnownAnswers) -> None:
-        result = score(table, known, self._settings.budget)
+        result = score(table, known, self._settings.prices)
         *columns, total = result.lines()
         parts = [Content.styled(clean(total), "bold"), Content(clean("\n".join(columns)))]
         parts += [Content.styled(clean(" ".join(known.remarks)), MUTED), _listing([*map(str, result.differences)])]
@@ -400,7 +400,7 @@ def _parts(view: GridView | None) -> dict[str, list[SlotKey]]:
 
 
 def _subject(table: Table, view: GridView | None = None) -> Content:
-    counts = ", ".join(phrase for phrase, _ in count_phrases(*table.tally))
+    counts = counts_text(*table.tally)
     subject = Content.assemble((one_line(table.name), "bold"), "\n", (counts, MUTED), "\n")
     cell = view.cell if view else None
     if cell:
