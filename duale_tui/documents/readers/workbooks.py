@@ -5,13 +5,12 @@ import io
 import math
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import and_
 from typing import NamedTuple
 from unicodedata import normalize
-from xml.etree.ElementTree import Element
 
 from python_calamine import (
     CalamineError,
@@ -22,29 +21,23 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from duale_tui.documents.readers import cells, html
+from duale_tui.documents.readers import cells, excel_2003, html
 from duale_tui.documents.readers.cells import (
     MAX_CELLS,
-    MAX_COLUMNS,
     CellDetails,
     CellStyle,
     Position,
     cell_name,
     check_cells,
 )
-from duale_tui.documents.readers.document import TableBlock, UnreadableError, flattened, whole_number
+from duale_tui.documents.readers.document import TableBlock, UnreadableError, flattened
 from duale_tui.documents.readers.formats import XML_WORKBOOK, is_web_page
-from duale_tui.documents.readers.marks import Fragment, Look, in_font, inked, is_shown, marked, on_background
+from duale_tui.documents.readers.marks import Fragment, Look, in_font, is_shown, marked
 from duale_tui.documents.readers.number_formats import Quantity, formatted, shows_nothing
 from duale_tui.documents.readers.options import ReadOptions
-from duale_tui.documents.readers.package import MAX_UNPACKED_BYTES, Package, attribute, parsed_xml
+from duale_tui.documents.readers.package import MAX_UNPACKED_BYTES, Package
 
 Value = int | float | Quantity | str | bool | dt.time | dt.date | dt.datetime | dt.timedelta
-
-_XML_FORMATS = {"Percent": "0%", "Euro Currency": "[$€]0", "Yes/No": '"Yes";"Yes";"No"', "On/Off": '"On";"On";"Off"'}
-_XML_PLAIN_FORMAT = re.compile(r"(?:[A-Z][a-z]+[ /]?)+")
-"""Excel 2003 gives its other built-in formats by names too, such as "Fixed"."""
-_XML_LOOKS = {"S": Look.STRUCK, "Sup": Look.RAISED}
 
 
 @dataclass(slots=True)
@@ -100,9 +93,7 @@ class Sheet:
 def sheets_of(data: bytes, options: ReadOptions) -> list[Sheet]:
     """Return the sheets of a workbook, or of the web page or XML that some programs export as one."""
     if XML_WORKBOOK in data[:2_048]:
-        root = parsed_xml(data, "its XML")
-        styles = _xml_styles(root)
-        return [_xml_sheet(sheet, styles) for sheet in root.findall("Worksheet")]
+        return [*map(_xml_sheet, excel_2003.sheets_in(data))]
     if is_web_page(data):
         return [_html_sheet(number, table) for number, table in enumerate(html.tables_of(data, options), 1)]
     if not data.startswith(b"PK"):
@@ -266,99 +257,6 @@ def _html_sheet(number: int, table: TableBlock) -> Sheet:
     return _padded_sheet(f"Table {number}", rows, CellDetails())
 
 
-def _xml_styles(workbook: Element) -> dict[str, CellStyle | None]:
-    parts: dict[str, dict[str, dict[str, str]]] = {}
-    styles = {}
-    for style in workbook.iterfind("Styles/Style"):
-        name = style.get("ID", "")
-        parts[name] = parts.get(style.get("Parent", "Default"), {}) | {part.tag: part.attrib for part in style}
-        font, fill, number = (parts[name].get(tag, {}) for tag in ("Font", "Interior", "NumberFormat"))
-        is_patterned = fill.get("Pattern", "None") not in ("None", "Solid")
-        look = Look.ON_COLOUR if is_patterned else on_background(fill.get("Color"))
-        if font.get("StrikeThrough") == "1":
-            look |= Look.STRUCK
-        look = inked(look, font.get("Color"), whole_number(font.get("Size")) or None)
-        code = number.get("Format", "")
-        code = _XML_FORMATS.get(code, "" if _XML_PLAIN_FORMAT.fullmatch(code) else code)
-        styles[name] = cells.cell_style(code, look, font.get("FontName", ""))
-    return styles
-
-
-def _xml_sheet(worksheet: Element, styles: dict[str, CellStyle | None]) -> Sheet:
-    """Read a sheet in the XML format of Excel 2003."""
-    rows, details, top = [], CellDetails(), -1
-    if worksheet.find("ConditionalFormatting") is not None:
-        details.backdrops.append(cells.EVERYWHERE)
-    columns = dict(_xml_columns(worksheet))
-    details.hidden_columns = {place for place, column in columns.items() if column.get("Hidden") == "1"}
-    usual_style = attribute(worksheet, "Table", "StyleID") or "Default"
-    for row in worksheet.iterfind("Table/Row"):
-        top = whole_number(row.get("Index"), top + 2, MAX_CELLS) - 1
-        if row.get("Hidden") == "1":
-            details.hidden_rows.add(top)
-        values: list[Value] = []
-        left = 0
-        for cell in row.findall("Cell"):
-            left = min(max(left, whole_number(cell.get("Index")) - 1), MAX_COLUMNS)
-            values += [""] * (left - len(values)) + [_xml_value(cell)]
-            name = cell.get("StyleID") or row.get("StyleID") or columns.get(left, cell).get("StyleID", usual_style)
-            _note_xml_cell(details, (top, left), cell, styles.get(name))
-            down, across = whole_number(cell.get("MergeDown")), whole_number(cell.get("MergeAcross"))
-            if down or across:
-                details.merged.append(((top, left), (top + down, left + across)))
-            left += across + 1
-        rows.append(SheetRow(top + 1, values))
-        top += whole_number(row.get("Span"))
-    sheet = _padded_sheet(worksheet.get("Name", ""), rows, details)
-    sheet.is_hidden = "Hidden" in worksheet.findtext("WorksheetOptions/Visible", "")
-    return sheet
-
-
-def _xml_columns(worksheet: Element) -> Iterator[tuple[int, Element]]:
-    places = range(0)
-    for column in worksheet.iterfind("Table/Column"):
-        first = max(places.stop, whole_number(column.get("Index")) - 1)
-        places = range(first, min(first + whole_number(column.get("Span")) + 1, MAX_COLUMNS))
-        yield from ((place, column) for place in places)
-
-
-def _note_xml_cell(details: CellDetails, position: Position, cell: Element, style: CellStyle | None) -> None:
-    if style:
-        details.styles[position] = style
-    for comment in cell.findall("Comment"):
-        details.comments[cell_name(position)] = "".join(comment.itertext())
-    data = cell.find("Data")
-    if data is None:
-        details.valueless += [position] if "Formula" in cell.attrib else []
-    elif data.get("Type") == "Error":
-        details.valueless.append(position)
-    elif len(data) and data.get("Type") == "String":
-        style = style or CellStyle()
-        # Where only some words are struck, the cell's style may be that of the first.
-        look = style.look if data.find(".//S") is None else style.look & ~Look.STRUCK
-        details.add_rich_text(position, _xml_runs(data, style._replace(look=look)))
-
-
-def _xml_runs(parent: Element, style: CellStyle) -> Iterator[tuple[str, CellStyle]]:
-    look = style.look | _XML_LOOKS.get(parent.tag, Look.PLAIN)
-    if parent.tag == "Font":
-        look = inked(look, parent.get("Color", "auto"), whole_number(parent.get("Size")) or None)
-    style = CellStyle("", look, parent.get("Face", style.font))
-    yield parent.text or "", style
-    for child in parent:
-        yield from _xml_runs(child, style)
-        yield child.tail or "", style
-
-
-def _xml_value(cell: Element) -> Value:
-    text = "".join(piece for data in cell.findall("Data") for piece in data.itertext())
-    kind = attribute(cell, "Data", "Type")
-    try:
-        if kind == "Number":
-            return float(text)
-        if kind == "DateTime":
-            moment = dt.datetime.fromisoformat(text)
-            return moment.date() if moment.time() == dt.time() else moment
-    except ValueError:
-        pass  # It is shown as it was written.
-    return text == "1" if kind == "Boolean" else text
+def _xml_sheet(found: excel_2003.XmlSheet) -> Sheet:
+    rows = [SheetRow(row + 1, [*values]) for row, values in found.rows]
+    return replace(_padded_sheet(found.name, rows, found.details), is_hidden=found.is_hidden)
