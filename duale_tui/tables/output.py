@@ -15,11 +15,10 @@ from duale_tui.tables.columns import Column, ColumnType
 from duale_tui.tables.model import CellStatus, Verdict
 from duale_tui.tables.table import Selection, row_outcome
 from duale_tui.tables.values import as_text, is_number
+from duale_tui.text.formulas import inert_in_csv
 
 SheetValue: TypeAlias = str | int | float | bool | date
 
-# A spreadsheet skips blanks before the sign, and some also take the full-width signs.
-STARTS_A_FORMULA = re.compile("[\t\r]|[\\s\0\ufeff\u200b]*[=+\\-@\uff1d\uff0b\uff0d\uff20]")
 MAX_EXACT_NUMBER = 1e15
 """A spreadsheet keeps fifteen digits of a number, and would change a longer one."""
 
@@ -146,7 +145,7 @@ def _data_status(cell: Cell) -> str:
 
 
 def _inert(value: SheetValue) -> SheetValue:
-    return f"'{value}" if isinstance(value, str) and STARTS_A_FORMULA.match(value) else value
+    return inert_in_csv(value) if isinstance(value, str) else value
 
 
 def _csv(rows: Iterable[Sequence[SheetValue]]) -> str:

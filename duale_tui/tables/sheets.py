@@ -11,11 +11,11 @@ from duale_tui.documents.readers import ReadOptions, UnreadableError
 from duale_tui.sdk.errors import UsageError
 from duale_tui.storage.children import ChildError, call_in_child
 from duale_tui.tables.columns import Column
-from duale_tui.tables.output import STARTS_A_FORMULA
 from duale_tui.tables.values import DATE_ORDERS, DECIMAL_MARKS, USUAL_NOTATIONS, as_text, readings
 from duale_tui.tables.workbook import ABOUT_SHEET, EXPORT_LABEL
 from duale_tui.text.cleaning import one_line
 from duale_tui.text.decoding import decoded
+from duale_tui.text.formulas import STARTS_A_FORMULA
 
 MAX_BYTES = 200_000_000
 READING_SECONDS = 120

@@ -13,9 +13,10 @@ from urllib.parse import quote
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.tables.cell import Cell
 from duale_tui.tables.columns import Column, ColumnType
-from duale_tui.tables.output import MAX_EXACT_NUMBER, STARTS_A_FORMULA, SheetValue, Snapshot, by_slot, heading_of
+from duale_tui.tables.output import MAX_EXACT_NUMBER, SheetValue, Snapshot, by_slot, heading_of
 from duale_tui.tables.table import row_outcome
 from duale_tui.tables.values import is_number, without_markup
+from duale_tui.text.formulas import STARTS_A_FORMULA
 from duale_tui.wording import NO_SOURCES_REPORTED, QUOTATIONS_MEAN
 
 TICK = "✓"

@@ -16,6 +16,7 @@ from markdown_it.tree import SyntaxTreeNode
 
 from duale_tui.documents.passages import HEADING_SEPARATOR
 from duale_tui.harness.models.offline.quotes import FIGURE, LABEL, LIST_ITEM, Quote, is_markdown
+from duale_tui.text.formulas import inert_in_csv
 from duale_tui.text.markdown import backticks, ready_for_threads
 
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -167,8 +168,7 @@ def _csv(answer: Writeup) -> str:
     rows += [passage.values() for passage in data["passages"]]
     # CSV has no other place to say that something is missing.
     rows += [["", "Note", note] for note in data["notes"]]
-    # A spreadsheet would run a cell that opens with one of these as a formula.
-    cells = ([re.sub(r"\A(?=\s*[=+@＝＋＠－-]|[\t\r])", "'", cell) for cell in row] for row in rows)
+    cells = ([*map(inert_in_csv, row)] for row in rows)
     out = io.StringIO()
     csv.writer(out, lineterminator="\n").writerows([["document", "heading", "text"], *cells])
     return out.getvalue().rstrip("\n")
