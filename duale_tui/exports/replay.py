@@ -12,7 +12,7 @@ from typing import Any
 from duale_tui.journal.tasks import StoredTask
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.errors import UsageError
-from duale_tui.sdk.events import ExecutorEnding, Outcome, TaskCompleted, TaskFailed
+from duale_tui.sdk.events import ExecutorEnding, Outcome, TaskCompleted, TaskFailed, ToolCallOutcome
 from duale_tui.sdk.requests import SchemaFormat, TaskRequest
 from duale_tui.sdk.state import TaskState
 from duale_tui.sdk.trace import Executor, ModelTurn, ToolCall
@@ -29,13 +29,13 @@ import asyncio
 from duale_tui.testing import {testing_names}
 
 TOOLS = []
-
+{approver}
 
 async def replay():
 {gates}    script = {{
 {script}
     }}
-    async with create_sdk(model=ScriptedModel(script), tools=TOOLS, approve=lambda request: True) as sdk:
+    async with create_sdk(model=ScriptedModel(script), tools=TOOLS, approve=approve) as sdk:
 {steps}
     return response
 
@@ -47,6 +47,20 @@ def test_the_recorded_task():
     assert sorted(outcomes) == [
 {outcomes}    ]
 '''
+
+_APPROVING_ALL = """
+
+def approve(request):
+    return True
+"""
+_APPROVING_AS_THEN = """# A Tool that had a call Blocked is approved only with the arguments that it did run with.
+RAN_WITH = {!r}
+
+
+def approve(request):
+    given = {{name: value for name, value in request.arguments.items() if name not in request.defaults}}
+    return request.name not in RAN_WITH or given in RAN_WITH[request.name]
+"""
 
 
 def as_test(lineage: Sequence[StoredTask]) -> str:
@@ -66,12 +80,23 @@ def as_test(lineage: Sequence[StoredTask]) -> str:
         pytest="import pytest\n\n" if writer.errors else "",
         names=", ".join([*sorted(writer.errors), "ask", "create_sdk"]),
         testing_names=", ".join(sorted(writer.names)),
+        approver=_approver(writer.calls),
         gates="".join(f"    {gate} = Gate()\n" for gate in writer.gates),
         script="\n".join(writer.script),
         steps="\n".join(f"        {step}" for step in writer.steps),
         status=repr(str(task.status)),
         outcomes="".join(f"        {each!r},\n" for each in sorted(writer.outcomes)),
     )
+
+
+def _approver(calls: Sequence[ToolCall]) -> str:
+    """A call that someone refused must not run once the real Tool is put in."""
+    blocked = [(each.name, each.arguments) for each in calls if each.outcome is ToolCallOutcome.BLOCKED]
+    ran_with: dict[str, list[dict[str, Any]]] = {name: [] for name, _ in blocked}
+    for each in calls:
+        if each.name in ran_with and (each.name, each.arguments) not in blocked:
+            ran_with[each.name].append(each.arguments)
+    return _APPROVING_AS_THEN.format(ran_with) if ran_with else _APPROVING_ALL
 
 
 def _arguments(instruction: str, request: TaskRequest) -> str:
@@ -91,6 +116,8 @@ class _TestWriter:
         self.errors: set[str] = set()
         self.outcomes: list[tuple[str, str]] = []
         """Of the calls of the Task that was added last."""
+        self.calls: list[ToolCall] = []
+        """Of all the Tasks."""
         self._keys: set[str] = set()
         self._delegated: list[tuple[str, Executor]] = []
 
@@ -165,6 +192,7 @@ class _TestWriter:
             return _call_text(made.name, made.arguments)
         outcome = str(made.outcome or "unknown")
         self.outcomes.append((made.name, outcome))
+        self.calls.append(made)
         result = [repr(made.result)]
         if outcome != "succeeded":
             result.append(f"outcome={'timed out' if made.timed_out else outcome!r}")
