@@ -45,7 +45,7 @@ class Runner:
             if known:
                 if known.identity != resources.identity:
                     raise RefusedError(problems.invalid_request(f"The Task ID {task_id} is taken.", "Choose another."))
-                if not known.expired and not tasks.is_same_request(db, known, request):
+                if not known.expired and not tasks.is_same_request(db, known, request, attachments):
                     raise RefusedError(problems.task_id_reused(task_id))
                 return False, None
             inbox.drop_lapsed_stops(db, now)

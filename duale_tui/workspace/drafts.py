@@ -116,6 +116,19 @@ class Draft:
             return False
         return all(getattr(request, name) == getattr(first.request, name) for name in _ASKED)
 
+    def file_changed_since(self, first: TaskState) -> Path | None:
+        """Return a file whose bytes are not those that the Task which it `repeats` was sent. This reads the disk."""
+        from duale_tui.documents.store import digest_of  # a command that reads no documents does not load this
+
+        sent = (first.request and first.request.attachments) or ()
+        for file, attachment in zip(self.files, sent, strict=False):
+            try:
+                if attachment.digest and attachment.digest != digest_of(file):
+                    return file
+            except OSError as error:
+                raise UsageError(f"Cannot attach {file}: {error.strerror}.") from None
+        return None
+
     def request(self, now: datetime, parent_answer: str | None = None) -> TaskRequest:
         """Return the request, carrying the answer that it replies to, or raise `UsageError` naming what is wrong."""
         if self.task_id == self.parent_task_id:

@@ -191,6 +191,9 @@ class Workspace:
         stored = await self._journal.tasks.load(request.task_id)
         if not draft.repeats(request, state, stored.options if stored else draft.options):
             raise UsageError(f"Task {state.task_id} already exists with another request. Choose another Task ID.")
+        changed = await anyio.to_thread.run_sync(draft.file_changed_since, state)
+        if changed:
+            raise UsageError(f"{changed.name} has changed since Task {state.task_id} had it. Choose another Task ID.")
         await self.try_again(state)
         return state
 

@@ -1,5 +1,7 @@
 """Which Tasks there are, who runs them, and what each has on record."""
 
+import json
+from collections.abc import Sequence
 from datetime import datetime
 from sqlite3 import Connection
 
@@ -77,15 +79,35 @@ def options_of(db: Connection, task_id: TaskId) -> InheritedOptions:
     return InheritedOptions.model_validate_json(options)
 
 
-def is_same_request(db: Connection, task: TaskRow, request: TaskRequest) -> bool:
-    """Compare the instruction, the parent and the format. A branch that names no format may have inherited any."""
+def is_same_request(db: Connection, task: TaskRow, request: TaskRequest, attachments: tuple[str, ...]) -> bool:
+    """A branch that names no format may have inherited any. A file with other bytes was stored under another name."""
     (instruction,) = read_history(db, task.task_id, 1)
     inherits_format = request.parent_task_id is not None and request.response_format is None
     return (
         (instruction.text, instruction.replies_to) == (request.instruction, request.replies_to)
+        and instruction.attachments == attachments
         and task.parent_task_id == request.parent_task_id
         and (inherits_format or options_of(db, task.task_id).response_format == request.response_format)
     )
+
+
+def chains_of(db: Connection, task_ids: Sequence[TaskId], identity: str) -> list[TaskId]:
+    """Return those of these Tasks that are known, with their ancestors and every branch of those."""
+    rows = db.execute(
+        """
+        WITH RECURSIVE chain (task_id, parent_task_id, started_at) AS (
+            SELECT task_id, parent_task_id, chain_started_at FROM tasks
+            WHERE task_id IN (SELECT value FROM json_each(:ids)) AND identity = :identity
+            UNION
+            SELECT kin.task_id, kin.parent_task_id, kin.chain_started_at FROM chain
+            JOIN tasks AS kin ON kin.task_id = chain.parent_task_id OR kin.parent_task_id = chain.task_id
+            WHERE kin.identity = :identity AND kin.chain_started_at = started_at
+        )
+        SELECT task_id FROM chain
+        """,
+        {"ids": json.dumps([*task_ids]), "identity": identity},
+    )
+    return [task_id for (task_id,) in rows]
 
 
 def attach_to_parent(
