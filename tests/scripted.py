@@ -151,5 +151,8 @@ class ScriptedBackend:
     async def model_exchange(self, task_id, turn_id):
         return self.exchanges.get((task_id, turn_id))
 
+    async def chains_of(self, task_ids):
+        return []
+
     async def forget(self, task_ids):
         self.forgotten += task_ids

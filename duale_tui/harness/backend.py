@@ -125,6 +125,9 @@ class Harness:
 
         return await self._resources.database.read(read)
 
+    async def chains_of(self, task_ids: Sequence[TaskId]) -> list[TaskId]:
+        return await self._resources.database.read(lambda db: tasks.chains_of(db, task_ids, self._resources.identity))
+
     async def forget(self, task_ids: Sequence[TaskId]) -> None:
         await retention.forget(self._resources, task_ids)
 

@@ -121,6 +121,9 @@ class LiveBackend:
     async def model_exchange(self, task_id: TaskId, turn_id: str) -> ModelExchange | None:
         return None  # the wire does not report model turns
 
+    async def chains_of(self, task_ids: Sequence[TaskId]) -> list[TaskId]:
+        return []
+
     async def forget(self, task_ids: Sequence[TaskId]) -> None:
         """This backend keeps nothing on this machine, and the wire has no way to erase a Task."""
 

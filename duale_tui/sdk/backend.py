@@ -134,6 +134,9 @@ class Backend(Protocol):
         `turn_id` is the `span_id` of a `ModelTurnEnded`, or the `turn_id` of an `AnswerTurnEnded`.
         """
 
+    async def chains_of(self, task_ids: Sequence[TaskId]) -> list[TaskId]:
+        """Return all the Tasks of these Tasks' chains that it holds on this machine. The journal may lack some."""
+
     async def forget(self, task_ids: Sequence[TaskId]) -> None:
         """Erase what this machine holds of these ended Tasks. Nothing is erased on Duale AI."""
 

@@ -174,6 +174,9 @@ class _ToolHost:
     async def model_exchange(self, task_id: TaskId, turn_id: str) -> ModelExchange | None:
         return await self._backend.model_exchange(task_id, turn_id)
 
+    async def chains_of(self, task_ids: Sequence[TaskId]) -> list[TaskId]:
+        return await self._backend.chains_of(task_ids)
+
     async def forget(self, task_ids: Sequence[TaskId]) -> None:
         await self._backend.forget(task_ids)
         await self._claims.forget(task_ids)

@@ -203,10 +203,20 @@ class Archive:
                 self._driver.drop(task_ids)
         return chain
 
+    async def forget_unrecorded(self, task_id: TaskId, origin: Origin) -> list[TaskId]:
+        """Erase the chain of a Task that a program kept out of the journal. Return its Tasks, if any."""
+        backend = await self._backends.open_for_stored_data(origin)
+        task_ids = await backend.chains_of([task_id])
+        if task_ids:
+            await backend.forget(task_ids)
+            await self.forget(*task_ids)
+        return task_ids
+
     async def _erase_outside_journal(self, chain: Sequence[Entry]) -> None:
         for origin in {entry.origin for entry in chain}:
             backend = await self._backends.open_for_stored_data(origin)
-            await backend.forget([entry.task_id for entry in chain if entry.origin == origin])
+            recorded = [entry.task_id for entry in chain if entry.origin == origin]
+            await backend.forget([*dict.fromkeys([*recorded, *await backend.chains_of(recorded)])])
         if self._journal.data_dir:
             await anyio.to_thread.run_sync(erase_logs, self._journal.data_dir)
 

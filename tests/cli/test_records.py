@@ -1,9 +1,12 @@
+import asyncio
 import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from duale_tui import ask, create_sdk
 from duale_tui.sdk.requests import TaskRequest
+from tests.harness.bench import on_disk
 from tests.terminal.records import entries
 
 
@@ -112,3 +115,18 @@ def test_a_notice_of_unread_files_says_that_it_is_one(cli, tmp_path):
     ran = cli("run", "What is the notice period?", "--library", str(folder), "--json")
     notices = [line for line in ran.lines if line["type"] == "task.notice"]
     assert [("broken.pdf" in notice["message"], notice["about_files"]) for notice in notices] == [(True, True)]
+
+
+@pytest.mark.parametrize("named", ["task-parent", "task-unrecorded"])
+def test_forgetting_reaches_tasks_that_a_program_kept_out_of_the_journal(cli, data_dir, named):
+    async def program():
+        async with create_sdk(pace=0, record=False) as sdk:
+            await (await ask("Which prices can rise? qzkept", sdk=sdk)).model()
+            parent = await sdk.task("task-parent")
+            await (await parent.next("Which prices can rise? qzprivate", task_id="task-unrecorded")).model()
+
+    cli("run", "Summarize the supplier contract. qzparent", "--task-id", "task-parent")
+    asyncio.run(program())
+    assert cli("forget", named).status == 0
+    assert [word for word in ("qzkept", "qzparent", "qzprivate") if on_disk(data_dir, word)] == ["qzkept"]
+    assert cli("forget", named).status == 2

@@ -110,6 +110,9 @@ class Service:
         self.uploads.append(file.name)
         return Attachment(key=file.name, filename=file.name)
 
+    async def chains_of(self, task_ids):
+        return []
+
     async def forget(self, task_ids):
         self.forgotten += task_ids
 
