@@ -106,6 +106,8 @@ async def create_sdk(
         raise UsageError("max_running= takes a whole number from 1 up, or None for no queue.")
     if approve is not None and not callable(approve):
         raise UsageError("approve= takes a function of the call, such as lambda call: True.")
+    if not isinstance(tools, Iterable):
+        raise UsageError("tools= takes a list, even for one Tool.")
     scripted = None if isinstance(model, str) else model
     async with AsyncExitStack() as parts:
         if scripted is None:
@@ -366,14 +368,18 @@ class Response(Generic[T]):
         return await self._sdk._start(replace(draft, parent_task_id=self.task_id), inherited)
 
     async def _answer(self) -> Answer:
+        heard = None
         async for event in self.stream():
-            match event:
-                case TaskFailed():
-                    raise TaskFailedError(event.data)
-                case TaskStopped():
-                    raise TaskStoppedError(event.reason)
-                case TaskCompleted():
-                    return event.result
+            if isinstance(event, TaskFailed | TaskStopped | TaskCompleted):
+                heard = event
+                break
+        match heard or self._state.outcome:  # one that the SDK's closing brought about is not streamed
+            case TaskFailed(data=problem):
+                raise TaskFailedError(problem)
+            case TaskStopped(reason=reason):
+                raise TaskStoppedError(reason)
+            case TaskCompleted(result=answer):
+                return answer
         raise OutcomeNotSeenError(f"The SDK was closed before the outcome of Task {self.task_id} was seen.")
 
     def _hear(self, envelope: Envelope) -> None:
@@ -423,6 +429,8 @@ async def ask(
     **options: Unpack[Options],
 ) -> Response[Any]:
     """Start a Task, and return once it is accepted."""
+    if not isinstance(sdk, SDK):
+        raise UsageError("sdk= takes an open SDK, as in `async with create_sdk() as sdk:`.")
     return await sdk._start(*sdk._draft(instruction, res, response_format, options))
 
 

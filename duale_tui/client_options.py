@@ -96,6 +96,9 @@ def draft_from(
         raise TypeError("missing argument 'instruction'")
     if res is not None and response_format:
         raise UsageError("Give res= or response_format=, not both.")
+    is_bare_schema = isinstance(response_format, Mapping) and "json_schema" not in response_format
+    if is_bare_schema or not isinstance(response_format, str | SchemaFormat | Mapping | None):
+        raise UsageError('response_format= takes a name such as "json", or {"json_schema": …}. Give a type as res=.')
     answer_type = AnswerType.named_by(res)
     deadline = options.get("deadline")
     if isinstance(deadline, str):

@@ -104,6 +104,11 @@ class SchemaFormat(_Closed):
     json_schema: dict[str, Any]
     description: str | None = Field(None, max_length=MAX_DESCRIPTION)
 
+    @property
+    def wraps_a_value(self) -> bool:
+        """Whether it asks for `{"value": …}`, as is done for an answer that is not an object."""
+        return list(self.json_schema.get("properties", ())) == ["value"]
+
 
 ResponseFormat: TypeAlias = NamedFormat | SchemaFormat
 

@@ -13,6 +13,7 @@ from duale_tui.config.loading import load_settings
 from duale_tui.connect import open_session
 from tests.clocks import eventually
 from tests.gateway.fixtures import gateway, start_gateway  # noqa: F401
+from tests.scripted import ScriptedBackend
 
 SLOW = 1000
 
@@ -81,7 +82,7 @@ async def test_an_sdk_cannot_stop_the_task_of_another_identity():
                 await theirs.model()
 
 
-async def test_a_stop_ends_its_own_task_alone_and_closing_claims_no_outcome():
+async def test_a_stop_ends_its_own_task_alone_and_closing_stops_the_others():
     async with create_sdk(pace=SLOW) as sdk:
         parent = await ask("Summarize the supplier contract.", sdk=sdk)
         branch = await parent.next("Which prices can rise?")
@@ -91,10 +92,19 @@ async def test_a_stop_ends_its_own_task_alone_and_closing_claims_no_outcome():
         last = await ask("Asked just before closing", sdk=sdk)
     assert stopped.value.reason == "Enough"
     for response in (branch, last):
-        with pytest.raises(duale_tui.OutcomeNotSeenError, match="closed"):
+        with pytest.raises(duale_tui.TaskStoppedError, match="closed"):
             await response.model()
     with pytest.raises(duale_tui.UsageError, match="closed"):
         await ask("Too late", sdk=sdk)
+
+
+async def test_closing_claims_no_outcome_for_a_live_task(start_gateway, monkeypatch):  # noqa: F811
+    for name, value in start_gateway(backend=ScriptedBackend()).env.items():
+        monkeypatch.setenv(name, value)
+    async with create_sdk() as sdk:
+        response = await ask("Summarize", sdk=sdk)
+    with pytest.raises(duale_tui.OutcomeNotSeenError, match="closed"):
+        await response.model()
 
 
 async def test_a_failure_leaves_the_block_as_our_error(live):
@@ -163,6 +173,7 @@ async def test_options_that_cannot_be_used_are_refused():
         ({"backend": "cloud"}, "mock, local or live"),
         ({"library": "/no/such/folder"}, "does not exist"),
         ({"tools": [print]}, "print is not a Tool"),
+        ({"tools": print}, "takes a list"),
     ],
 )
 async def test_wrong_settings_are_a_usage_error(options, words):
@@ -222,6 +233,37 @@ async def test_an_id_gives_the_same_answer_again_and_is_refused_for_another_requ
         with pytest.raises((duale_tui.UsageError, duale_tui.RefusedError), match="Task ID"):
             await ask("How much notice?", task_id="question-1", sdk=sdk)
     assert answers[0] == answers[1]
+
+
+@pytest.mark.parametrize("record", [True, False])
+async def test_an_id_is_refused_once_its_attachment_has_changed(tmp_path, record):
+    async def total(amount):
+        (invoice := tmp_path / "invoice.txt").write_text(f"The total is {amount} euros.")
+        async with create_sdk(pace=0, record=record) as sdk:
+            return await (
+                await ask("What is the total?", attachments=[invoice], task_id="invoice-001", sdk=sdk)
+            ).model()
+
+    assert await total(100) == await total(100)
+    with pytest.raises((duale_tui.UsageError, duale_tui.RefusedError), match="another Task ID"):
+        await total(9000)
+
+
+async def test_an_answer_that_is_no_object_is_found_by_the_question_on_the_mock():
+    async with create_sdk(pace=0) as sdk:
+        clauses = await ask("List the termination clauses.", res=list[str], sdk=sdk)
+        days = await ask("Within how many days are invoices payable?", res=int | None, sdk=sdk)
+        assert "terminat" in (await clauses.model())[0].lower()
+        assert await days.model() == 45
+
+
+async def test_a_mistaken_sdk_or_format_is_named():
+    with pytest.raises(duale_tui.UsageError, match="async with"):
+        await ask("Summarize", sdk=create_sdk())
+    async with create_sdk(pace=0) as sdk:
+        for mistaken in (Summary, {"type": "object"}):
+            with pytest.raises(duale_tui.UsageError, match="res="):
+                await ask("Summarize", response_format=mistaken, sdk=sdk)
 
 
 async def test_there_is_a_queue_only_if_it_is_asked_for(monkeypatch):

@@ -15,7 +15,16 @@ from typing import Literal
 
 import pytest
 
-from duale_tui import DualeError, RefusedError, TaskFailedError, UsageError, ask, create_sdk, current_tool_context, tool
+from duale_tui import (
+    DualeError,
+    RefusedError,
+    TaskFailedError,
+    UsageError,
+    ask,
+    create_sdk,
+    current_tool_context,
+    tool,
+)
 from duale_tui.config.loading import load_settings
 from duale_tui.connect import open_session
 from duale_tui.testing import FakeClock, Gate, Say, ScriptedModel, call, delegate, fail, refuse
@@ -206,14 +215,26 @@ async def test_a_task_that_loses_stops_still_stops_when_its_program_closes():
     assert response.status == "Stopped"
 
 
+async def test_a_script_can_answer_none():
+    async with create_sdk(model=ScriptedModel({"How many?": [None]})) as sdk:
+        assert await (await ask("How many?", res=int | None, sdk=sdk)).model() is None
+
+
+@pytest.mark.parametrize("mistake", [lambda: call(print), lambda: ScriptedModel({"Wait": [Gate]})])
+def test_a_mistake_in_a_script_is_named_at_once(mistake):
+    with pytest.raises(UsageError, match=r"name of a Tool|Gate\(\)"):
+        mistake()
+
+
 async def exported(data_dir, task_id):
     async with open_session(load_settings({"data_dir": data_dir})) as workspace:
         return await workspace.archive.export(task_id, "test")
 
 
-async def run_test(source):
+async def run_test(source, tools=()):
     namespace = {}
     exec(compile(source, "test_recorded.py", "exec"), namespace)
+    namespace["TOOLS"] += tools
     await asyncio.to_thread(namespace["test_the_recorded_task"])
 
 
@@ -254,6 +275,24 @@ async def test_a_task_of_the_mock_replays_without_its_library_and_fails_once_a_t
     broken = 'from duale_tui import tool\n@tool\ndef library_search(): "Takes no query."\nTOOLS = [library_search]'
     with pytest.raises(AssertionError):
         await run_test(source.replace("TOOLS = []", broken))
+
+
+async def test_an_exported_test_never_runs_a_call_that_was_refused(tmp_path):
+    paid = []
+
+    @tool(confirm=True)
+    def pay(amount: int, currency: str = "EUR") -> str:
+        """Pay."""
+        paid.append(amount)
+        return "Paid"
+
+    model = ScriptedModel({"Pay": [call("pay", amount=5000), call("pay", amount=5), "Done."]})
+    options = {"tools": [pay], "approve": lambda request: request.arguments["amount"] < 100}
+    async with create_sdk(model=model, data_dir=tmp_path, **options) as sdk:
+        response = await ask("Pay", sdk=sdk)
+        await response.model()
+    await run_test(await exported(tmp_path, response.task_id), [pay])
+    assert paid == [5, 5]
 
 
 async def test_a_branch_is_replayed_on_what_its_ancestors_had_done_when_it_began(tmp_path):

@@ -35,6 +35,7 @@ USAGE = Usage(input_tokens=10, output_tokens=1)
 MAX_QUOTED = 2_000
 
 _TOOL_SECONDS = 3600
+_NO_TURN = object()
 _OUTCOMES = ("succeeded", "failed", "unknown", "blocked", "timed out")
 
 
@@ -107,6 +108,8 @@ class ScriptedCall:
 
 
 def call(name: str, /, **arguments: Any) -> ScriptedCall:
+    if not isinstance(name, str):
+        raise UsageError('call() takes the name of a Tool, as in call("refund", order=7).')
     return ScriptedCall(name, _json_form(arguments))
 
 
@@ -182,6 +185,8 @@ class ScriptedModel:
         for instruction, steps in self.script.items():
             if not isinstance(steps, list | tuple):
                 raise UsageError(f"The script needs a list of turns for {instruction!r}, even for one turn.")
+        if any(step is Gate for steps in (*self.script.values(), default) for step in steps):
+            raise UsageError("The script has the class Gate. Make one with Gate().")
 
     def turns_for(self, instruction: str) -> list[Turn]:
         return [turn for turn in self.turns if instruction_of(turn) == instruction]
@@ -210,7 +215,7 @@ class ScriptedModel:
         gates, step = self._next_turn(turn)
         for gate in gates:
             await gate.wait()
-        if step is None:
+        if step is _NO_TURN:
             raise self._run_out(turn)
         output.record(ProviderRequest(seconds=0.1, usage=self.usage))
         if callable(step):
@@ -225,7 +230,7 @@ class ScriptedModel:
                 return steps
         return self.default
 
-    def _next_turn(self, turn: Turn) -> tuple[list[Gate], ScriptedTurn | None]:
+    def _next_turn(self, turn: Turn) -> tuple[list[Gate], ScriptedTurn]:
         # Delegated work hands back its failure as a result, where a test could overlook it.
         for problem in self._ran_out:
             if any(problem.detail in message.text for message in since_instruction(turn)):
@@ -236,7 +241,7 @@ class ScriptedModel:
         left = turns[taken:] or (turns[-1:] if self._repeats else [])
         if not turn.tools:  # the work was cut short, and only the answer is wanted
             left = [each for each in left if not _calls_in(each[1])] or left
-        return left[0] if left else ([], None)
+        return left[0] if left else ([], _NO_TURN)
 
     def _count_turns(self, turn: Turn) -> int:
         """Counted by the last Tool Call in the context, since older turns may have been left out of it."""
@@ -317,9 +322,9 @@ class ScriptedModel:
         return Tool(definition, run)
 
 
-def _gated(steps: Sequence[ScriptedTurn]) -> list[tuple[list[Gate], ScriptedTurn | None]]:
+def _gated(steps: Sequence[ScriptedTurn]) -> list[tuple[list[Gate], ScriptedTurn]]:
     """Return each turn with the gates before it. Gates at the end hold back a turn that is not there."""
-    turns: list[tuple[list[Gate], ScriptedTurn | None]] = []
+    turns: list[tuple[list[Gate], ScriptedTurn]] = []
     gates: list[Gate] = []
     for step in steps:
         if isinstance(step, Gate):
@@ -327,7 +332,7 @@ def _gated(steps: Sequence[ScriptedTurn]) -> list[tuple[list[Gate], ScriptedTurn
         else:
             turns.append((gates, step))
             gates = []
-    return [*turns, (gates, None)] if gates else turns
+    return [*turns, (gates, _NO_TURN)] if gates else turns
 
 
 def _calls_in(step: object) -> Sequence[ScriptedCall | Call]:
@@ -352,9 +357,7 @@ async def _returned_by(function: Callable[..., object], turn: Turn, output: Turn
 
 
 def _wants_a_value(turn: Turn) -> bool:
-    """Whether the answer's type is not an object, and so was asked for as `{"value": …}`."""
-    form = turn.response_format
-    return isinstance(form, SchemaFormat) and list(form.json_schema.get("properties", ())) == ["value"]
+    return isinstance(turn.response_format, SchemaFormat) and turn.response_format.wraps_a_value
 
 
 def _typed_answer(value: object, turn: Turn) -> str:

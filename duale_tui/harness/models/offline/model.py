@@ -66,5 +66,5 @@ def _decide(turn: Turn) -> Reply:
     if isinstance(turn.response_format, SchemaFormat) and cell and cell.answer == "typed":
         return Reply(as_json(typed_answer(turn.response_format.json_schema, situation.instruction.text, step)))
     if isinstance(turn.response_format, SchemaFormat):
-        return Reply(as_json(filled(turn.response_format.json_schema, step)))
+        return Reply(as_json(filled(turn.response_format, situation.instruction.text, step)))
     return Reply(WRITERS[turn.response_format or "markdown"](step))

@@ -7,7 +7,7 @@ from typing import Any
 
 from duale_tui.harness.models.offline.answer import Writeup, as_text, plain_words
 from duale_tui.harness.models.offline.quotes import FIGURE, LABEL, Quote, sentences_of, shared_words, stem, stems_of
-from duale_tui.harness.models.offline.request import query_for
+from duale_tui.harness.models.offline.request import own_words, query_for
 from duale_tui.sdk.errors import DualeError, ProblemError
 from duale_tui.sdk.problems import Problem
 from duale_tui.sdk.requests import ResponseFormat, SchemaFormat
@@ -27,6 +27,7 @@ _ROLES = {
     "text": "answer summary text content quote quotes excerpt excerpts passage passages result results description "
     "clause clauses point points item items finding findings evidence detail details explanation response terms",
 }
+_NUMBERS = ("integer", "number")
 _MEASURES = frozenset({"eur", "usd", "gbp", "amount", "period"})
 _UNITS = {"hour": "hour", "day": "day", "week": "week", "month": "month", "year": "year", "percent": "%", "pct": "%"}
 
@@ -37,23 +38,31 @@ class _UnfilledError(DualeError):
 
 def details_wanted(response_format: ResponseFormat | None) -> list[str]:
     """Return the subjects that a schema's fields ask about, for the research to look up."""
-    if not isinstance(response_format, SchemaFormat):
+    if not isinstance(response_format, SchemaFormat) or response_format.wraps_a_value:
         return []
     names = [name for part in parts_of(response_format.json_schema) for name in properties_of(part)]
     subjects = (" ".join(_subject(name)) for name in names if not _role(name))
     return list(dict.fromkeys(filter(None, subjects)))[:MAX_DETAILS]
 
 
-def filled(schema: dict[str, Any], answer: Writeup) -> Any:
+def filled(wanted: SchemaFormat, question: str, answer: Writeup) -> Any:
+    schema = wanted.json_schema
+    filler = _Filler(schema, answer, answer.quotes)
     try:
-        return _Filler(schema, answer, answer.quotes).value(schema, "answer")
+        if not wanted.wraps_a_value:
+            return filler.value(schema, "answer")
+        # The field's name says nothing, so a figure or a choice is looked for by the question's words.
+        inner = properties_of(schema)["value"]
+        is_picked = any("enum" in each or each.get("type") in _NUMBERS for each in alternatives(schema, inner))
+        return {"value": replace(filler, depth=1).value(inner, own_words(question) if is_picked else "answer")}
     except _UnfilledError as error:
+        what = "the answer" if wanted.wraps_a_value else f"the required field “{error}”"
         problem = Problem(
             title="Answer in the wrong format",
             status=422,
             error_code="ANSWER_FORMAT_INVALID",
-            detail=f"The offline model found no value for the required field “{error}”, and does not invent one.",
-            advice="Make the field optional or nullable, or use a language model with --backend local.",
+            detail=f"The offline model found no value for {what}, and does not invent one.",
+            advice="Make it optional or nullable, or use a language model with --backend local.",
         )
         raise ProblemError(problem) from None
 
