@@ -126,7 +126,11 @@ class _ColumnLine(Horizontal):
         """One that was loaded and not edited is given back exactly, with any line breaks in its question."""
         if self._values == self._first_values:
             return self._given
-        return column_from(*self._values) if any(map(str.strip, self._values)) else None
+        try:
+            return column_from(*self._values) if any(map(str.strip, self._values)) else None
+        except UsageError:
+            (self._type if self.question.value.strip() else self.question).focus()
+            raise
 
 
 class ColumnDialog(Form[Plan]):

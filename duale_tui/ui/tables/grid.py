@@ -108,10 +108,12 @@ class CellGrid(LineView, can_focus=True):
 
     def _measure(self, width: int, height: int) -> None:
         view = self.view
-        self._name_width = max(min(view.longest_name, width // 4, 44), min(14, width // 4), 2)
         has_prose = any(column.type is ColumnType.PROSE for column in view.columns)
-        room = width - self._name_width - _SYMBOL - 2
         least = MIN_PROSE_COLUMN if has_prose else MIN_VALUE_COLUMN
+        # Names get a quarter, or else whatever a few roomy columns leave.
+        spare = width - _SYMBOL - 2 - len(view.columns) * (2 * least + _RULE)
+        self._name_width = max(min(view.longest_name, max(min(width // 4, 44), spare)), min(14, width // 4), 2)
+        room = width - self._name_width - _SYMBOL - 2
         self._columns_in_view = max(1, min(len(view.columns), room // (least + _RULE)))
         self._column_width = max(4, room // self._columns_in_view - _RULE)
         is_long = any(cell_len(heading_of(column)) > self._column_width - 2 for column in view.columns)

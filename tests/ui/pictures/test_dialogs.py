@@ -61,7 +61,7 @@ async def test_of_a_table(with_documents, picture, name):  # noqa: F811
         await start(user, "Q?")
         (await feed_of(user, "lease")).complete('90 days: "Text of lease"')
         await feed_of(user, "supply")
-        await user.sees("90 days", "1 of 2")
+        await user.sees("90 days", "1 of 2", "1 running")
         for key in keys:
             await user.press(key)
         await user.sees(text)
