@@ -17,10 +17,8 @@ from markdown_it.token import Token
 
 from duale_tui.documents.readers.formats import DOCUMENT_SUFFIX
 from duale_tui.text.markdown import answer_parser
-from duale_tui.text.words import CJK, CLAUSE_WORDS, NEGATIONS
+from duale_tui.text.words import CLAUSE_WORDS, COUNTED_WORD, MIN_QUOTED_WORDS, NEGATIONS, is_long_enough_to_quote
 
-MIN_WORDS = 3
-"""Fewer are a term or a name, and would be found anywhere. Two Chinese, Japanese or Korean letters are a word."""
 MAX_QUOTATION = 5_000
 MAX_CITATION = 200
 MAX_LABEL_WORDS = 8
@@ -48,7 +46,6 @@ _ATTRIBUTION = re.compile(r"[\s*(]*(?:[—–―]|--|(?:sources?|quelle|来源)\
 _BOLD_TITLE_LINE = re.compile(r"\A(\*\*[^*\n]{1,60}(?<![.!?:])\*\*)\n(?=[A-Z“\"])")
 _ENDS_WITH_SENTENCE = re.compile(r"(?: [a-z]\S*+.*?){2}[.!?\"”]\**\Z|(?: [^\s›>]++){9}\Z|[。」]\Z")
 _SENTENCE_END = re.compile(r"(?<!\b[A-Z])(?<!\b[Ss]ec|\b[Aa]rt)(?<!\b[Cc]l)[.!?]\s+(?=[A-Z*\0])|[;。；\n]")
-_WORD = re.compile(rf"[{CJK}]{{1,2}}|[^\W_{CJK}]+")
 
 _PLACE = re.compile(
     rf"(?:\b(?:(?:{CLAUSE_WORDS}|schedule|annex|exhibit|appendix|page|seite|line|slide|sheet|source)s?"
@@ -118,7 +115,7 @@ def quotations_in(answer: str) -> list[Quoted]:
     for prose in _prose(answer):
         for text, citation, label in _quotations([*_paragraphs(prose)]):
             words = _as_shown(text)
-            if _is_long_enough(words):
+            if is_long_enough_to_quote(words):
                 found.setdefault(words, Quoted(words, _as_shown(citation), _as_shown(label)))
     return list(found.values())
 
@@ -234,7 +231,7 @@ def _in_block_quote(paragraphs: Sequence[_Paragraph], around: str) -> Iterator[Q
         marked = [each[each.lastindex or 0] for each in _MARKED.finditer(words)]
         outside = _MARKED.sub("\0", words)
         # A clause that defines a "Service Level Credit" has quotation marks too, but is quoted whole.
-        if any(map(_is_long_enough, marked)) and _only_presents(outside):
+        if any(map(is_long_enough_to_quote, marked)) and _only_presents(outside):
             yield from (Quoted(each, citation or around or outside) for each in marked)
         else:
             yield Quoted(words, citation or around, label if label[:1].isdigit() else "")
@@ -292,7 +289,9 @@ def _only_presents(outside: str) -> bool:
     before, _, after = outside.strip("* ").partition("\0")
     is_introduced = not before or before.rstrip("* ").endswith((":", "：")) or (_cites(before) and _SAYS.search(before))
     is_closed = (
-        set(_WORD.findall(after)) <= _CONJUNCTIONS or re.match(r"[\s*.,]*[(\[—–―-]", after) or _is_citation(after)
+        set(COUNTED_WORD.findall(after)) <= _CONJUNCTIONS
+        or re.match(r"[\s*.,]*[(\[—–―-]", after)
+        or _is_citation(after)
     )
     return bool(is_introduced and is_closed) and len(before.split()) <= 2 * MAX_LABEL_WORDS
 
@@ -323,12 +322,8 @@ def _is_citation(text: str) -> bool:
     has_amount = re.search(r"[$€£%]|\d,\d{3}", text)
     title = [word for word in words if not _CITING_WORD.fullmatch(word)]
     # Contracts put whole sentences in capitals.
-    is_sentence = len(title) > MAX_LABEL_WORDS or sum(map(str.isupper, title)) > MIN_WORDS
+    is_sentence = len(title) > MAX_LABEL_WORDS or sum(map(str.isupper, title)) > MIN_QUOTED_WORDS
     return not has_amount and not is_sentence and all(word[0].isupper() for word in title)
-
-
-def _is_long_enough(words: str) -> bool:
-    return len(_WORD.findall(words[:500])) >= MIN_WORDS
 
 
 def _qualifies(text: str) -> bool:

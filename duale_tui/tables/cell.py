@@ -11,7 +11,8 @@ from duale_tui.sdk.events import Quotation
 from duale_tui.sdk.requests import TaskId
 from duale_tui.tables.columns import Column
 from duale_tui.tables.model import DENIED, Attempt, CellKey, CellStatus, Reading, Result, Review, Row, Slot, Verdict
-from duale_tui.tables.values import Value, as_text
+from duale_tui.tables.values import Value, as_text, kind_of
+from duale_tui.text.words import is_long_enough_to_quote
 from duale_tui.wording import Label, Tone, counted, quotation_mark, share_text
 
 CELL_LABELS = {
@@ -124,14 +125,24 @@ class Cell:
         return self._value_in(self.result)
 
     @property
+    def is_corrected(self) -> bool:
+        """Whether it shows a person's value. One that was given in days is not shown as months."""
+        return self.review.has_correction and not self._has_changed_type
+
+    @property
     def value(self) -> Value:
         """A person's if they gave one, or else the model's. None is no answer."""
-        return self.review.value if self.review.has_value else self.model_value
+        return self.review.value if self.is_corrected else self.model_value
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether a person, or a model that read it all, says that the document has no answer."""
+        return self.value is None if self.is_corrected else self.status is CellStatus.NOT_SAID
 
     @property
     def has_answer(self) -> bool:
         """Whether it has a value, or has been found to have none."""
-        return self.review.has_value or self.is_completed
+        return self.is_corrected or self.is_completed
 
     @property
     def model_text(self) -> str:
@@ -155,14 +166,14 @@ class Cell:
     @property
     def text(self) -> str:
         """What a sheet shows. It is empty unless the cell has an answer."""
-        if not self.review.has_value:
+        if not self.is_corrected:
             return self.model_text
         return NOT_SAID if self.review.value is None else as_text(self.review.value)
 
     @property
     def is_overruled(self) -> bool:
         """Whether a person's value stands in place of another, or of none."""
-        return self.review.has_value and not (self.is_completed and self.review.value == self.model_value)
+        return self.is_corrected and not (self.is_completed and self.review.value == self.model_value)
 
     @property
     def earlier_text(self) -> str | None:
@@ -210,6 +221,8 @@ class Cell:
             return ""
         if self.row.differs_from(review.digests):
             return _FILE_CHANGED
+        if self._has_changed_type:
+            return "its type has changed"
         return "it was run again" if review.task_id != self.task_id else ""
 
     @property
@@ -234,13 +247,16 @@ class Cell:
     def judged(self, verdict: Verdict) -> Review:
         """Return its review with a new verdict on the cell as it now stands."""
         seen = {"task_id": self.task_id, "digests": self.row.digests, "taken_from": ""}
-        return self.review.model_copy(update={"verdict": verdict, **seen})
+        return self.review.model_copy(update={"verdict": verdict, "has_value": self.review.has_correction, **seen})
+
+    def accepted(self) -> Review:
+        """Return its review once a person has agreed with what it shows."""
+        return self._judged_with(self.value, Verdict.CORRECTED if self.is_corrected else Verdict.CHECKED)
 
     def vouching_for(self, value: Value) -> Review:
         """Return its review once a person has given this value. It is a check if the model gave the same."""
-        is_models = self.is_completed and value == self.model_value
-        review = self.judged(Verdict.CHECKED if is_models else Verdict.CORRECTED)
-        return review.model_copy(update={"has_value": True, "value": value})
+        is_models = self.status is CellStatus.NOT_SAID if value is None else value == self.model_value
+        return self._judged_with(value, Verdict.CHECKED if is_models else Verdict.CORRECTED)
 
     @property
     def mark(self) -> Label | None:
@@ -256,6 +272,9 @@ class Cell:
         if self.is_overruled:
             given = "no answer" if self.model_value is None else as_text(self.model_value)
             remarks.append(f"set by a person: the model gave {given}")
+        elif self.review.has_correction and self._has_changed_type:
+            given = "no answer" if self.review.value is None else as_text(self.review.value)
+            remarks.append(f"when it was {self.review.kind}, a person gave {given}")
         return remarks
 
     # Running it.
@@ -309,6 +328,13 @@ class Cell:
     def _unread(self) -> tuple[str, ...]:
         return self.attempt.asked.unread if self.attempt else ()
 
+    @property
+    def _has_changed_type(self) -> bool:
+        return self.review.has_value and self.review.kind not in ("", kind_of(self.column))
+
+    def _judged_with(self, value: Value, verdict: Verdict) -> Review:
+        return self.judged(verdict).model_copy(update={"has_value": True, "value": value, "kind": kind_of(self.column)})
+
     def _value_in(self, result: Result | None) -> Value:
         if result is None or not self.column.part:
             return result.value if result else None
@@ -328,6 +354,8 @@ class Cell:
         doubts = [*dict.fromkeys(_doubt_of(each) for each in result.quotations if not each.is_plainly_found)]
         if result.unchecked:
             doubts.append("a quotation could not be checked")
+        if result.quotations and not any(is_long_enough_to_quote(each.text) for each in result.quotations):
+            doubts.append("its quotation is too short to show anything")
         if self.column.is_typed and result.has_quoted != (self.model_value is not None):
             doubts.append("it has a quotation but no value" if result.has_quoted else "its value has no quotation")
         elif self.column.response_format is None and self.model_value is not None and not result.has_quoted:

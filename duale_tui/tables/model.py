@@ -211,6 +211,8 @@ class Review(Record):
     has_value: bool = False
     value: Any = None
     """The value that they vouch for. None says that the document is silent."""
+    kind: str = ""
+    """What the column's values were then, such as "a number of days"."""
     note: str = ""
     task_id: TaskId | None = None
     """The attempt that they saw."""
@@ -218,3 +220,8 @@ class Review(Record):
     at: datetime | None = None
     taken_from: str = ""
     """The export that it came back in."""
+
+    @property
+    def has_correction(self) -> bool:
+        """A check only agrees with the model's value, so it never holds back a later one."""
+        return self.has_value and self.verdict is not Verdict.CHECKED

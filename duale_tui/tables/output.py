@@ -31,10 +31,13 @@ class Snapshot(NamedTuple):
     rows: Mapping[str, Sequence[Cell]]
     sources: Mapping[TaskId, Sequence[Source]] = {}
     """The passages that each Task retrieved."""
+    rows_left_out: int = 0
 
     @classmethod
     def of(cls, selection: Selection) -> "Snapshot":
-        return cls(selection.table.name, selection.columns, selection.cells_by_name())
+        table = selection.table
+        left_out = sum(not row.is_gone and row.id not in selection.names for row in table.rows.values())
+        return cls(table.name, selection.columns, selection.cells_by_name(), rows_left_out=left_out)
 
 
 def heading_of(column: Column) -> str:
@@ -86,7 +89,6 @@ def slot_as_json(name: str, cells: Sequence[Cell], sources: Sequence[Source]) ->
         answer, model_answer = first.text or None, first.model_text or None
     else:
         answer, model_answer = first.value, first.model_value
-    is_silent = first.value is None if first.review.has_value else first.status is CellStatus.NOT_SAID
     return {
         "document": name,
         "question": column.question,
@@ -95,8 +97,8 @@ def slot_as_json(name: str, cells: Sequence[Cell], sources: Sequence[Source]) ->
         "outcome": first.outcome,
         "answer": answer,
         "model_answer": model_answer,
-        "not_said": is_silent and not column.part,
-        "not_found": first.status is CellStatus.NOT_FOUND and not (column.part or first.review.has_value),
+        "not_said": first.is_silent and not column.part,
+        "not_found": first.status is CellStatus.NOT_FOUND and not (column.part or first.is_corrected),
         "read": result.share_read if result else None,
         "doubts": [*dict.fromkeys(doubt for cell in cells for doubt in cell.doubts)],
         "reviews": [
@@ -140,7 +142,8 @@ def _json_review(cell: Cell) -> dict[str, Any]:
 
 def _data_status(cell: Cell) -> str:
     if cell.is_vouched_for:
-        return "not said, checked" if cell.value is None else "checked"
+        status = CellStatus.NOT_SAID if cell.is_silent else cell.status
+        return f"{status}, checked" if cell.value is None else "checked"
     return f"{cell.status}, needs review" if cell.doubts else str(cell.status)
 
 

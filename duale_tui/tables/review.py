@@ -33,7 +33,8 @@ from duale_tui.wording import counted
 
 ROW_TICK_HEADING = "checked"
 _TICKS = {"✓", "✔", "✅", "☑", "☒", "x", "y", "yes", "true", "1", "ok", "checked"}
-_NO_TICKS = {"", "☐", "n", "no", "false", "0"}
+_REJECTIONS = {"n", "no"}
+_NO_TICKS = {"", "☐", "false", "0", *_REJECTIONS}
 _KINDS = {Verdict.CORRECTED: "correction", Verdict.CHECKED: "check", Verdict.FLAGGED: "flag"}
 
 
@@ -208,6 +209,9 @@ def _unplaced(sheet: AnswerSheet, baseline: Baseline, table: Table) -> Iterator[
             yield f"{one_line(heading, 60)}: the table no longer has this column."
         elif heading not in sheet.headings and strangers:
             yield f"{one_line(heading, 60)}: the file has no such column. Was it renamed?"
+    if baseline.columns.keys() <= set(sheet.headings):
+        filled = (each for each in strangers if any(row.values.get(each, "") != "" for row in sheet.rows))
+        yield from (f"{one_line(each, 60)}: the export had no such column, so none of it was taken." for each in filled)
     for name, count in Counter(row.name for row in sheet.rows).items():
         if name not in baseline.rows:
             yield f"{one_line(name)}: the export had no such row."
@@ -248,7 +252,8 @@ def _review_of(each: _SheetCell, export_id: str) -> Review | None:
     if each.given is None:
         raise UsageError(NO_VALUE)
     is_changed = each.is_changed
-    if not (is_changed or each.is_tick_changed):
+    is_rejected = each.tick in _REJECTIONS
+    if not (is_changed or each.is_tick_changed or is_rejected):
         return None
     if cell.is_denied:
         raise UsageError(f"{cell.fault}.")
@@ -258,7 +263,8 @@ def _review_of(each: _SheetCell, export_id: str) -> Review | None:
     elif each.is_ticked:
         review = _check(each, is_taken=is_taken)
     else:
-        review = cell.judged(Verdict.FLAGGED) if cell.is_vouched_for and each.is_as_exported else None
+        is_news = cell.is_vouched_for or (is_rejected and not is_taken and cell.review.verdict is not Verdict.FLAGGED)
+        review = cell.judged(Verdict.FLAGGED) if is_news and each.is_as_exported else None
     # It is their word on the files as they were exported, so it is stale at once if those have changed since.
     return review and review.model_copy(update={"digests": each.digests, "taken_from": export_id})
 
@@ -279,7 +285,7 @@ def _check(each: _SheetCell, *, is_taken: bool) -> Review | None:
         return None
     if not each.is_as_exported:
         raise UsageError(f"it was ticked, but the table now has “{one_line(cell.text, 60)}”.")
-    return cell.vouching_for(cell.value) if cell.has_answer and not cell.is_vouched_for else None
+    return cell.accepted() if cell.has_answer and not cell.is_vouched_for else None
 
 
 def _correction(each: _SheetCell, *, is_taken: bool) -> Review | None:

@@ -72,6 +72,11 @@ def parse_value(column: Column, given: object, notations: Collection[str] = USUA
     return value
 
 
+def kind_of(column: Column) -> str:
+    """A value means the same for as long as this does."""
+    return "a choice" if column.choices else description_of(column)
+
+
 def description_of(column: Column) -> str:
     descriptions = {
         ColumnType.YES_NO: "yes or no",

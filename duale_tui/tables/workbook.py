@@ -146,8 +146,10 @@ def _source_rows(snapshot: Snapshot) -> Iterator[list[_Entry]]:
 def _about_rows(snapshot: Snapshot, export_id: str) -> Iterator[list[_Entry]]:
     results = (cell.result for cells in snapshot.rows.values() for cell in cells)
     origins = {result.origin.model or result.origin.backend for result in results if result and result.origin}
+    shown, total = len(snapshot.rows), len(snapshot.rows) + snapshot.rows_left_out
     lines = [
         ("Table", snapshot.name),
+        ("Documents", f"Only {shown:,} of the table's {total:,}" if snapshot.rows_left_out else f"All {shown:,}"),
         ("Answered by", ", ".join(sorted(origins))),
         ("To check a value", f"Compare it with its quotation and the file. Put {TICK} or x in its checked column."),
         ("To correct one", "Type over it. Clear it if the document does not say."),

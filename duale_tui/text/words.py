@@ -15,6 +15,10 @@ Number: TypeAlias = tuple[int, ...]
 
 CJK = "\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U0003134f"
 """The letters of Chinese, Japanese and Korean, for a character class."""
+COUNTED_WORD = re.compile(rf"[{CJK}]{{1,2}}|[^\W_{CJK}]+")
+"""Two Chinese, Japanese or Korean letters count as one."""
+MIN_QUOTED_WORDS = 3
+"""Fewer are a term or a name, and would be found anywhere."""
 UNSPACED = CJK + "\u0e01-\u0e3a\u0e40-\u0e4e\u0e81-\u0ecd"
 """Those, and the letters of Thai and Lao."""
 CLAUSE_WORDS = "section|clause|article|paragraph|chapter|artikel|abschnitt|ziffer"
@@ -73,6 +77,10 @@ def has_words(text: str, typed: str) -> bool:
     """Whether `text` holds each word that was typed to narrow a list, in any order and even inside another word."""
     searched = folded(text)
     return all(word in searched for word in folded(typed).split())
+
+
+def is_long_enough_to_quote(text: str) -> bool:
+    return len(COUNTED_WORD.findall(text[:500])) >= MIN_QUOTED_WORDS
 
 
 def spaced(text: str) -> str:

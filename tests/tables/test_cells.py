@@ -113,6 +113,14 @@ def test_a_prose_answer_that_quotes_nothing_is_shown_whole_and_needs_review(cli,
     assert shown == [answer, "completed; needs review: its answer has no quotation"]
 
 
+def test_a_word_or_two_is_no_evidence_for_a_value(cli, go_local):
+    go_local(typed(7, "of"))
+    write(a="The law of France.")
+    Path("c.toml").write_text('[[column]]\nquestion = "How many?"\ntype = "number"')
+    shown = by_name(cli("table", "--columns", "c.toml", "--each", "docs"))["a.md"]
+    assert shown == ["7", "completed; needs review: its quotation is too short to show anything"]
+
+
 def test_silence_is_not_claimed_of_a_document_that_was_not_read(cli, go_local, monkeypatch):
     go_local(saying("NONE"))
     monkeypatch.setenv("DUALE_TUI_SEARCH_FIRST", "false")

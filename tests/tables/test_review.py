@@ -69,6 +69,37 @@ def test_changes_and_ticks_are_taken_back_once_and_shown_everywhere(cli):
     assert (row["Notice"], row["Notice (checked)"], "model gave 30" in row["Notice (remarks)"]) == (45, "✓", True)
 
 
+def test_a_tick_holds_back_no_later_answer(cli):
+    cli("review", "docs", edit({("a.md", "Notice (checked)"): "x"}))
+    write(a=Path("docs/a.md").read_text().replace("Thirty (30)", "Ten (10)"))
+    notice, _, outcome = by_name(cli(*TYPED))["a.md"]
+    assert (notice, "the check is stale" in outcome, "set by a person" in outcome) == ("10", True, False)
+
+
+def test_ticking_a_cell_with_no_answer_does_not_say_that_the_document_is_silent(cli):
+    before = by_name(cli(*TYPED))["c.md"][0]
+    cli("review", "docs", edit({("c.md", "Notice (checked)"): "x"}))
+    assert by_name(cli(*TYPED))["c.md"][0] == before != NOT_SAID
+
+
+def test_a_correction_in_days_is_not_shown_as_months(cli):
+    cli("review", "docs", edit({("a.md", "Notice"): 45}))
+    columns = Path(TYPED[TYPED.index("--columns") + 1])
+    columns.write_text(columns.read_text().replace('unit = "days"', 'unit = "months"'))
+    notice, _, outcome = by_name(cli(*TYPED))["a.md"]
+    assert (notice, "when it was a number of days, a person gave 45" in outcome) == ("No value was given.", True)
+
+
+def test_a_no_in_place_of_a_tick_is_a_flag_and_a_column_of_their_own_is_named(cli):
+    header, a, *_ = csv.reader(cli(*TYPED).out.splitlines())
+    with Path("back.csv").open("w") as file:
+        csv.writer(file).writerows([[*header, "Notice (checked)", "Comments", "Spare"], [*a, "no", "Escalate", ""]])
+    assert cli("review", "docs", "back.csv").out.splitlines() == [
+        "Conflict: Comments: the export had no such column, so none of it was taken.",
+        "Took 0 corrections, 0 checks and 1 flag. Left 1 conflict.",
+    ]
+
+
 def test_conflicts_are_named_and_the_rest_is_taken(cli):
     cli("review", "docs", edit({("a.md", "Notice"): 45, ("b.md", "Notice"): 60}))
     cli(*TYPED, "--output", "second.xlsx")

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
+from python_calamine import CalamineWorkbook
 
 from duale_tui.config.loading import load_settings
 from duale_tui.connect import open_session
@@ -171,13 +172,30 @@ async def test_opening_names_the_files_that_changed_and_one_key_updates(analyst)
         await user.press("U")
         await user.sees("8 of 8 cells completed", "1 answer changed")
         await user.press("g", "h")
-        await user.sees("the check is stale", "The model gave: 10")
+        await user.sees("the check is stale", "! 10", without=["! 30"])
         await user.press("j", "delete", "right", "right", "enter")
         await user.sees("6 of 6 cells completed", without=["c.md"])
         await user.press("delete", "right", "right", "enter")
         await user.sees("4 of 4 cells completed", without=["d.md"])
         await user.press("U")
         await user.sees("No cell needs a new Task")
+
+
+async def test_a_mistyped_type_gets_the_cursor(analyst):
+    async with analyst() as user:
+        await user.press("a", *"Is it risky?", "tab", "tab", *"boolean", "shift+tab", "shift+tab", "enter")
+        await user.sees("“boolean” is not a type")
+        assert user.app.focused.value == "boolean"
+
+
+async def test_a_filtered_workbook_says_so(analyst):
+    async with analyst() as user:
+        await user.press("f", *">100", "enter")
+        await user.sees("1 of 3 documents")
+        await user.press("e", "enter")
+        await eventually(Path("docs.xlsx").exists)
+    about = CalamineWorkbook.from_path("docs.xlsx").get_sheet_by_name("About").to_python()
+    assert ["Documents", "Only 1 of the table's 3"] in about
 
 
 async def test_columns_are_added_changed_and_saved_for_the_next_folder(analyst):

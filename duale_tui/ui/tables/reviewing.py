@@ -32,7 +32,7 @@ class Reviewer:
         cell = self._chosen()
         if not cell.has_answer:
             raise UsageError("This cell has no answer to accept. Correct it, or run it again.")
-        await self._record(cell, cell.vouching_for(cell.value))
+        await self._record(cell, cell.accepted())
         self.go_on()
 
     async def correct(self) -> None:
@@ -62,7 +62,7 @@ class Reviewer:
         if cell.review.verdict is not Verdict.FLAGGED:
             review = cell.judged(Verdict.FLAGGED)
         else:
-            review = cell.vouching_for(cell.value) if cell.review.has_value else cell.judged(Verdict.NONE)
+            review = cell.accepted() if cell.is_corrected else cell.judged(Verdict.NONE)
         await self._record(cell, review)
         self._grid.action_move(0, 0)
 

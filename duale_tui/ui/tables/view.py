@@ -41,8 +41,8 @@ def words_of(cell: Cell) -> tuple[str, str]:
         has_cause = label.tone in ("bad", "doubt") and cell.fault
         return f"{label}: {one_line(cell.fault)}" if has_cause else str(label), label.tone
     if cell.value is None:
-        word = CELL_LABELS[CellStatus.NOT_SAID if cell.review.has_value else cell.status].word
-        has_quoted = cell.quotations and not cell.review.has_value
+        word = CELL_LABELS[CellStatus.NOT_SAID if cell.is_corrected else cell.status].word
+        has_quoted = cell.quotations and not cell.is_corrected
         return f"{label.symbol} {'No value' if has_quoted else word}", label.tone
     text = _glance(cell.text) if cell.column.type is ColumnType.PROSE else one_line(cell.text, GLANCE_CHARACTERS)
     return (text, "plain") if label is CELL_LABELS[CellStatus.ANSWERED] else (f"{label.symbol} {text}", label.tone)
