@@ -225,3 +225,11 @@ def test_a_connection_that_cannot_work_is_refused(settings):
     with pytest.raises(UsageError, match="The MCP Connection") as raised:
         Connection(**{"name": "search"} | settings)
     assert SECRET not in str(raised.value)
+
+
+async def test_a_key_that_a_server_prints_stays_out_of_its_log(tmp_path):
+    program = "import os; raise SystemExit('Refused ' + os.environ['SHOP_TOKEN'])"
+    leaky = Connection("shop", sys.executable, ["-S", "-c", program], env={"SHOP_TOKEN": "hunter2hunter2"})
+    async with offered(leaky, log_dir=tmp_path):
+        pass
+    assert (tmp_path / "mcp-shop.log").read_text().endswith("Refused [secret]\n")

@@ -14,7 +14,6 @@ import json
 import math
 import os
 import re
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
@@ -22,7 +21,7 @@ from dataclasses import dataclass
 from email.message import Message
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import anyio
 import httpx2
@@ -33,6 +32,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeou
 
 from duale_tui.harness.tools.mcp.connection import Connection, SessionEndedError, UnavailableError
 from duale_tui.harness.tools.mcp.listing import ServerTools
+from duale_tui.harness.tools.mcp.log import open_log
 from duale_tui.sdk.backend import Progress
 from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.events import ToolCallOutcome
@@ -46,7 +46,6 @@ CONNECT_SECONDS = 10.0
 LIST_SECONDS = 60.0
 PROBE_SECONDS = 1.0
 """For a request that a server may ignore."""
-MAX_LOG_BYTES = 1_000_000
 MAX_PAGES = 500
 MAX_EVENT_BYTES = 32_000_000
 
@@ -259,7 +258,7 @@ async def _transport(connection: Connection, log_file: Path | None, stack: Async
             args=list(connection.args),
             env=inherited_mark() | dict(connection.env),
         )
-        return stdio_client(server, errlog=stack.enter_context(_open_log(log_file)))
+        return stdio_client(server, errlog=await stack.enter_async_context(open_log(log_file, connection)))
     http = httpx2.AsyncClient(
         headers=dict(connection.headers),
         timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
@@ -271,21 +270,6 @@ async def _transport(connection: Connection, log_file: Path | None, stack: Async
     return streamable_http_client(
         connection.url or "", http_client=http, keep_open_on_network_error=True, max_sse_event_size=MAX_EVENT_BYTES
     )
-
-
-def _open_log(path: Path | None) -> TextIO:
-    """The server's stderr would wreck the screen."""
-    if path:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.touch(mode=0o600)
-    # What a server said as it died must outlast its next start.
-    is_full = path is not None and path.stat().st_size > MAX_LOG_BYTES
-    if path and is_full:
-        os.truncate(path, 0)
-    log = (path or Path(os.devnull)).open("a", encoding="utf-8")
-    with suppress(OSError):  # a full disk must not keep the server from starting
-        os.write(log.fileno(), f"{time.strftime('%Y-%m-%d %H:%M:%S')} Starting.\n".encode())  # the log expires by this
-    return log
 
 
 def _cause(error: BaseException, http_reply: _HttpReply) -> str:
