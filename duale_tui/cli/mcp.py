@@ -22,7 +22,8 @@ from duale_tui.text.cleaning import one_line
 from duale_tui.wording import counted
 
 _CONFIRM = {"always": True, "changes": "changes", "never": False}
-_ADDRESS = ("command", "args", "env", "url", "headers")
+_ADDRESS = ("command", "args", "url")
+_CREDENTIALS = ("env", "headers")
 
 
 async def main(arguments: Namespace, settings: Settings) -> Exit:
@@ -35,6 +36,10 @@ def _add(arguments: Namespace, _: Settings) -> Exit:
         if rest:
             raise UsageError("A URL takes no arguments. Give a header with --header.")
         given = {"url": first}
+    elif re.fullmatch(r"[\w.-]+:\d+(?:/.*)?", first):
+        raise UsageError("A URL starts with http:// or https://.")
+    elif " " in first and not rest and not Path(first).expanduser().is_file():
+        raise UsageError("There is no such program. Give a command and its arguments as separate words, after --.")
     else:
         # Tasks may be started from any folder. Resolving links would take a venv's python out of its venv.
         is_relative = "/" in first and not first.startswith(("~", "$"))
@@ -110,7 +115,7 @@ def _read(file: str) -> bytes:
 
 
 def _put(document: TOMLDocument, name: str, table: dict[str, Any], arguments: Namespace) -> str:
-    """Write one server, and return a sentence that says so. A replaced one keeps its safeguards unless told others."""
+    """Write one server, and return a sentence that says so."""
     if arguments.confirm:
         table = table | {"confirm": _CONFIRM[arguments.confirm]}
     if arguments.allow:
@@ -125,7 +130,7 @@ def _put(document: TOMLDocument, name: str, table: dict[str, Any], arguments: Na
         ) from None
     mcp_connection(name, server)
     before = document.unwrap().get("mcp", {}).get(name)
-    kept = {key: value for key, value in (before or {}).items() if key not in _ADDRESS}
+    kept = _kept_of(before or {}, table)
     if before == kept | table:
         return f"{name} is already there."
     if before and not arguments.replace:
@@ -136,7 +141,17 @@ def _put(document: TOMLDocument, name: str, table: dict[str, Any], arguments: Na
     for key, value in table.items():
         if (before or {}).get(key) != value:
             written[key] = _inline(value) if isinstance(value, dict) else value
-    return f"{'Replaced' if before else 'Added'} {name}: {_target(server)}."
+    lapsed = [key for key in before or {} if key not in (*_ADDRESS, *kept, *table)]
+    remark = f" It is another server, so these were not kept: {', '.join(lapsed)}." if lapsed else ""
+    return f"{'Replaced' if before else 'Added'} {name}: {_target(server)}.{remark}"
+
+
+def _kept_of(before: dict[str, Any], table: dict[str, Any]) -> dict[str, Any]:
+    """Another server under the same name inherits the safeguards, but no key, and no leave to run unasked."""
+    if all(before.get(key) == table.get(key) for key in _ADDRESS):
+        return before
+    trust = ("allow", "confirm") if before.get("confirm") is False else ("allow",)
+    return {key: value for key, value in before.items() if key not in (*_ADDRESS, *_CREDENTIALS, *trust)}
 
 
 def _inline(values: dict[str, str]) -> Item:

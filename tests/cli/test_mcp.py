@@ -63,6 +63,20 @@ def test_replacing_is_asked_for_and_keeps_the_safeguards(cli, config):
     assert "# never" in config.read_text()
 
 
+def test_keys_and_permissions_stay_with_their_own_server(cli, config):
+    config.write_text('[mcp.a]\nurl = "http://127.0.0.1:1"\nheaders = { Key = "k" }\nconfirm = false\n')
+    cli("mcp", "add", "a", "http://127.0.0.1:1", "--replace", "--allow", "*")
+    assert servers(config)["a"].keys() == {"url", "headers", "confirm", "allow"}
+    assert "not kept: headers, confirm, allow." in cli("mcp", "add", "a", "http://127.0.0.1:2", "--replace").out
+    assert servers(config) == {"a": {"url": "http://127.0.0.1:2"}}
+
+
+@pytest.mark.parametrize(("target", "advice"), [("127.0.0.1:1/mcp", "http://"), ("python m.py", "separate words")])
+def test_a_mistyped_target_is_refused(cli, config, target, advice):
+    ran = cli("mcp", "add", "a", target)
+    assert (ran.status, advice in ran.err) == (2, True)
+
+
 @pytest.mark.parametrize(
     "text",
     [
