@@ -9,6 +9,7 @@ cached a document is asked all its questions together.
 """
 
 import logging
+import math
 from bisect import bisect_left
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
@@ -25,6 +26,7 @@ from duale_tui.sdk.concurrency import Signal
 from duale_tui.sdk.errors import DualeError, StorageError, UsageError
 from duale_tui.sdk.requests import new_task_id
 from duale_tui.sdk.state import Submission, TaskState
+from duale_tui.tables.cost import PROMPT_TOKENS
 from duale_tui.tables.follower import Follower
 from duale_tui.tables.model import Asked, Attempt, CellStatus, Result, SlotKey
 from duale_tui.tables.reading import RowReader
@@ -46,6 +48,7 @@ HEAD_START_SECONDS = 0.1
 """In the app, a cell starts only when the one before has ended or had this long. Most of a cell's work is at its start,
 and with a quick model many at once would keep the event loop too busy to answer keys."""
 
+_BYTES_A_TOKEN = 4
 _FAULTS_OF_THE_BACKEND = frozenset(
     """
     AUTHENTICATION_FAILED AUTHORIZATION_FAILED BILLING_LIMIT_EXCEEDED BAD_ENDPOINT CLOCK_SKEW OLDER_WIRE TUNNEL_REFUSED
@@ -93,32 +96,36 @@ class Throttle:
 
 
 class Pace:
-    """Decides how many cells a server of the user's own can finish in time.
+    """Decides whether a server of the user's own can finish one more cell in time.
 
-    It may take one request at a time, and a cell's deadline runs in its queue. So it gets one cell at first, and then
-    as many as it has completed in the last tenth of a deadline. The margin is for cells that need far more reading than
-    those did. While it keeps no request waiting, up to a third of a deadline counts, so that a slow model on a server
-    with many slots gets more too.
+    It may take one request at a time, and a cell's deadline runs in its queue. So it gets one cell at first. Another
+    starts only while those that run, were each to read all of its row, need fewer tokens than the server has got
+    through in the last tenth of a deadline. While it keeps no request waiting, up to a third of a deadline counts, so
+    that a slow model on a server with many slots gets more too.
     """
 
     def __init__(self, clock: Clock, deadline: timedelta) -> None:
         self._clock, self._deadline = clock, deadline
         self._kept_waiting_at = self._first_started_at = clock.now()
-        self._completed_at: list[datetime] = []
+        self._ended_at: list[datetime] = []
+        self._tokens_so_far = [0]
+        """Before any cell had ended, and then after each."""
 
-    def places(self, running: Sequence[TaskState | None]) -> int:
+    def has_room(self, running: Sequence[TaskState | None], tokens: float) -> bool:
+        """`tokens` is what the running cells may need."""
         now, period = self._clock.now(), self._deadline / 10
         if any(state and state.silences for state in running):
             self._kept_waiting_at = now
         since = min(now - period, max(self._kept_waiting_at, now - self._deadline / 3))
-        completed = len(self._completed_at) - bisect_left(self._completed_at, since)
+        done = self._tokens_so_far[-1] - self._tokens_so_far[bisect_left(self._ended_at, since)]
         # Until a whole period has passed, the rate so far stands for the rest of it.
         observed = max(min(now - self._first_started_at, period), timedelta.resolution)
-        return max(completed * period // observed, 1)
+        return not running or tokens < done * (period / observed)
 
-    def note_completed(self, started_at: datetime) -> None:
+    def note_ended(self, started_at: datetime, tokens: int) -> None:
         self._first_started_at = min(self._first_started_at, started_at)
-        self._completed_at.append(self._clock.now())
+        self._ended_at.append(self._clock.now())
+        self._tokens_so_far.append(self._tokens_so_far[-1] + tokens)
 
 
 class Feeder:
@@ -132,7 +139,8 @@ class Feeder:
         self._definition, self._columns, self._with_tools = table.summary.definition, table.columns, False
         self._throttle, self._pace = Throttle(workspace.max_running), Pace(workspace.clock, self._definition.deadline)
         self._waiting: OrderedDict[SlotKey, None] = OrderedDict()
-        self._running: set[SlotKey] = set()
+        self._running: dict[SlotKey, float] = {}
+        """Each with the tokens that it may need, which have no bound until its row has been read."""
         self._watched: set[SlotKey] = set()
         self._stop_reasons: dict[SlotKey, str] = {}
         self._why_waiting = ""
@@ -172,13 +180,13 @@ class Feeder:
                 if self.is_done:
                     return
                 pause = POLL_SECONDS
-                while self._waiting and len(self._running) < self._places():
+                while self._waiting and self._has_room():
                     if latest in self._running and anyio.current_time() < next_at:
                         pause = next_at - anyio.current_time()
                         break
                     key, _ = self._waiting.popitem(last=False)
                     if self._table.slot(key).is_wanted and key not in self._running:
-                        self._running.add(key)
+                        self._running[key] = math.inf
                         latest, next_at = key, anyio.current_time() + self._head_start
                         group.start_soon(self._run, key)
                     else:
@@ -187,11 +195,12 @@ class Feeder:
                 with anyio.move_on_after(pause):
                     await self._changed.wait()
 
-    def _places(self) -> float:
+    def _has_room(self) -> bool:
         running, origin = [self._table.followed.get(key) for key in self._running], self._definition.origin
         is_users_own = capabilities_of(origin).uses_model_server and not str(origin.endpoint).startswith("https:")
-        places = self._throttle.places(running)
-        return min(places, self._pace.places(running)) if is_users_own else places
+        if len(running) >= self._throttle.places(running):
+            return False
+        return not is_users_own or self._pace.has_room(running, sum(self._running.values()))
 
     async def _look_around(self) -> None:
         table = self._table
@@ -234,7 +243,7 @@ class Feeder:
             logger.exception("A cell of table %s could not be run", self._table.table_id)
             await self._pause(f"An internal error ({type(error).__name__}). The log in the data folder has more.")
         finally:
-            self._running.remove(key)
+            del self._running[key]
             if key not in self._watched:
                 self._stop_reasons.pop(key, None)
             self._changed.notify()
@@ -247,8 +256,8 @@ class Feeder:
         if key in self._stop_reasons:
             self._workspace.stop_soon(state, self._stop_reasons[key])
         result = await self._follower.see_out(self._table, key, state)
-        if result and result.status.is_completed:
-            self._pace.note_completed(state.submitted_at)
+        if state.usage:
+            self._pace.note_ended(state.submitted_at, state.usage.tokens)
         if result and self._throttle.is_hopeless_after(key[0], result) and self._waiting:
             await self._pause(result.fault)
 
@@ -257,7 +266,9 @@ class Feeder:
         if not table.has(key):
             return None
         known, column = table.rows[key[0]], self._columns[key[1]]
-        row, _, unread = await RowReader(self._workspace, definition).read(known)
+        row, documents, unread = await RowReader(self._workspace, definition).read(known)
+        self._running[key] = PROMPT_TOKENS + sum(len(each.text.encode()) for each in documents) / _BYTES_A_TOKEN
+        self._changed.notify()
         if row != known:
             await self._store.update_rows(table.table_id, [row])
         if key in self._stop_reasons or self._workspace.feeders.is_closed:
