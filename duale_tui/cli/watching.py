@@ -13,6 +13,7 @@ from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.concurrency import background_tasks
 from duale_tui.sdk.errors import UsageError
 from duale_tui.sdk.events import ContentDelta, Envelope, Notice, TaskSending
+from duale_tui.sdk.requests import PROGRAM_CLOSED
 from duale_tui.sdk.state import Status, Submission, TaskState
 from duale_tui.text.cleaning import one_line
 from duale_tui.workspace.workspace import Workspace
@@ -43,7 +44,7 @@ async def until_told_to_leave(
         await stop()
         number = await anext(signals)
     if number != signal.SIGINT:
-        await workspace.lifetime.wind_down()
+        await workspace.lifetime.wind_down(reason=PROGRAM_CLOSED)
     return number
 
 
@@ -88,7 +89,7 @@ class HeadlessWatcher:
 
             async def leave() -> None:
                 await anext(signals)
-                await workspace.lifetime.wind_down()
+                await workspace.lifetime.wind_down(reason=PROGRAM_CLOSED)
                 group.cancel_scope.cancel()
 
             group.start_soon(leave)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.harness.chat.server import saying
+from tests.harness.chat.server import refusing, saying
 
 
 def faults(ran):
@@ -45,3 +45,10 @@ def test_each_live_fault_is_named_and_no_task_is_started(cli, go_live, monkeypat
     ran = cli("doctor")
     assert (ran.status, faults(ran)) == ((1, [fault]) if fault else (0, []))
     assert gateway.seen("create") == []
+
+
+def test_a_wrong_key_is_found_though_the_server_lists_its_models_to_anyone(cli, go_local):
+    server = go_local(refusing(401, "Invalid API Key"))
+    server.pages |= {"/v1/models": {"data": [{"id": "smol", "owned_by": "llamacpp"}]}, "/props": server.replies[0]}
+    ran = cli("doctor")
+    assert (ran.status, faults(ran), "Invalid API Key" in ran.out) == (1, ["Model server"], True)

@@ -46,6 +46,16 @@ async def _anthropic_listing(server: Server, first_refusal: RequestError) -> Any
         raise first_refusal from None
 
 
+async def check_key(server: Server, listed: dict[str, dict[str, Any]]) -> None:
+    """llama.cpp lists its models to anyone. Raise `RequestError` if it refuses the key on another route."""
+    if any(entry.get("owned_by") == "llamacpp" for entry in listed.values()):
+        try:
+            await server.look_up("../props")
+        except RequestError as error:
+            if error.status == 401:
+                raise
+
+
 def is_named(listed: object, model: str) -> bool:
     """Anthropic lists a model with its date, and also answers to the name without it."""
     undated = re.sub(r"-[0-9]{8}$", "", str(listed))

@@ -15,7 +15,7 @@ from typing import Any
 from pydantic import SecretStr
 
 from duale_tui.harness.models.chat.capacity import Capacity
-from duale_tui.harness.models.chat.catalogue import is_named, list_models
+from duale_tui.harness.models.chat.catalogue import check_key, is_named, list_models
 from duale_tui.harness.models.chat.dialect import Dialect
 from duale_tui.harness.models.chat.faults import (
     BRIEFLY,
@@ -252,11 +252,13 @@ class _ChatModel:
         diagnosis = self._server.diagnosis
         reached = Finding("Model server", True, f"{diagnosis.url} answers")
         try:
-            names = list(await list_models(self._server))
+            names = await list_models(self._server)
+            await check_key(self._server, names)
         except RequestError as error:
             if error.status in (404, 502) and "api-version" in self._server.url.params:
                 return [reached, Finding("Model", True, "an Azure deployment does not list its model", warning=True)]
-            return [Finding("Model server", False, f"{error.detail} {error.problem.next_step}")]
+            advice = "Try again in a moment." if error.problem.error_code == BUSY else error.problem.next_step
+            return [Finding("Model server", False, f"{error.detail} {advice}")]
         if not any(is_named(name, self._name) for name in names):
             listed = diagnosis.quote(", ".join(names)) or "none"
             return [
