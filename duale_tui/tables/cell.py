@@ -251,12 +251,17 @@ class Cell:
 
     def accepted(self) -> Review:
         """Return its review once a person has agreed with what it shows."""
+        if self.value is None and not self.is_silent:  # that nothing was found does not make the document silent
+            return self.judged(Verdict.CHECKED).model_copy(update={"has_value": False})
         return self._judged_with(self.value, Verdict.CORRECTED if self.is_corrected else Verdict.CHECKED)
+
+    def corrected_to(self, value: Value) -> Review:
+        return self._judged_with(value, Verdict.CORRECTED)
 
     def vouching_for(self, value: Value) -> Review:
         """Return its review once a person has given this value. It is a check if the model gave the same."""
         is_models = self.status is CellStatus.NOT_SAID if value is None else value == self.model_value
-        return self._judged_with(value, Verdict.CHECKED if is_models else Verdict.CORRECTED)
+        return self._judged_with(value, Verdict.CHECKED) if is_models else self.corrected_to(value)
 
     @property
     def mark(self) -> Label | None:

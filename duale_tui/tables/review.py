@@ -26,7 +26,7 @@ from duale_tui.tables.rows import absolute
 from duale_tui.tables.sheets import NO_VALUE, AnswerRow, AnswerSheet, read_answer_sheet, tidy_name
 from duale_tui.tables.table import Table
 from duale_tui.tables.tables import Tables
-from duale_tui.tables.values import ValueTypeError, as_text, parse_value, readings
+from duale_tui.tables.values import ValueTypeError, as_text, kind_of, parse_value, readings
 from duale_tui.tables.workbook import REMARKS_HEADING, TICK_HEADING, remarks_on, workbook_value
 from duale_tui.text.cleaning import one_line
 from duale_tui.wording import counted
@@ -47,6 +47,8 @@ class ExportedCell(NamedTuple):
     remarks: str = ""
     remarks_length: int = 0
     """With their fingerprint, this tells our remarks from what someone has added to them."""
+    kind: str = ""
+    """What its column's values were."""
 
 
 @dataclass(frozen=True)
@@ -61,10 +63,11 @@ class Baseline:
     @classmethod
     def of(cls, snapshot: Snapshot, *, is_workbook: bool) -> "Baseline":
         def exported(cell: Cell) -> ExportedCell:
+            kind = kind_of(cell.column)
             if not is_workbook:
-                return ExportedCell(_fingerprint(cell.column, csv_value(cell)), _hash(cell.text))
+                return ExportedCell(_fingerprint(cell.column, csv_value(cell)), _hash(cell.text), kind=kind)
             written, remarks = _fingerprint(cell.column, workbook_value(cell)), tidy_name(remarks_on(cell))
-            return ExportedCell(written, _hash(cell.text), cell.is_vouched_for, _hash(remarks), len(remarks))
+            return ExportedCell(written, _hash(cell.text), cell.is_vouched_for, _hash(remarks), len(remarks), kind)
 
         columns = {tidy_name(heading_of(column)): (column.id, column.part) for column in snapshot.columns}
         rows = {
@@ -257,14 +260,15 @@ def _review_of(each: _SheetCell, export_id: str) -> Review | None:
         return None
     if cell.is_denied:
         raise UsageError(f"{cell.fault}.")
+    if each.exported.kind not in ("", kind_of(cell.column)):
+        raise UsageError(f"it was {each.exported.kind} in the export, and the table now has {kind_of(cell.column)}.")
     is_taken = cell.review.taken_from == export_id
     if is_changed:
         review = _correction(each, is_taken=is_taken)
     elif each.is_ticked:
         review = _check(each, is_taken=is_taken)
     else:
-        is_news = cell.is_vouched_for or (is_rejected and not is_taken and cell.review.verdict is not Verdict.FLAGGED)
-        review = cell.judged(Verdict.FLAGGED) if is_news and each.is_as_exported else None
+        review = _flag(each, is_taken=is_taken)
     # It is their word on the files as they were exported, so it is stale at once if those have changed since.
     return review and review.model_copy(update={"digests": each.digests, "taken_from": export_id})
 
@@ -288,6 +292,20 @@ def _check(each: _SheetCell, *, is_taken: bool) -> Review | None:
     return cell.accepted() if cell.has_answer and not cell.is_vouched_for else None
 
 
+def _flag(each: _SheetCell, *, is_taken: bool) -> Review | None:
+    """Its tick was removed, or it has a "no" in place of one."""
+    cell = each.cell
+    if each.exported.was_ticked:
+        return cell.judged(Verdict.FLAGGED) if cell.is_vouched_for and each.is_as_exported else None
+    if is_taken or cell.review.verdict is Verdict.FLAGGED:
+        return None
+    if not each.is_as_exported:
+        raise UsageError(f"it was rejected, but the table now has “{one_line(cell.text, 60)}”.")
+    if cell.is_vouched_for:
+        raise UsageError("it was rejected, but has been checked since the export.")
+    return cell.judged(Verdict.FLAGGED)
+
+
 def _correction(each: _SheetCell, *, is_taken: bool) -> Review | None:
     """A value that came from this same export may be corrected again."""
     cell, value = each.cell, parse_value(each.cell.column, each.given, each.notations)
@@ -297,7 +315,7 @@ def _correction(each: _SheetCell, *, is_taken: bool) -> Review | None:
     if not (each.is_as_exported or is_same or is_taken):
         given, own = one_line(as_text(each.given), 60), one_line(cell.text, 60)
         raise UsageError(f"the file has “{given}”, but the table has changed to “{own}” since the export.")
-    return cell.vouching_for(value)
+    return cell.corrected_to(value)
 
 
 def _fingerprint(column: Column, written: object) -> str:

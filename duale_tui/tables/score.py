@@ -145,8 +145,8 @@ def known_in_table(table: Table, other: Table) -> KnownAnswers:
     for cells in other.whole.cells_by_name().values():
         for cell in cells:
             review, column = cell.review, columns.get(cell.column.name)
-            is_alike = column and review.kind in ("", kind_of(column))
-            if column and is_alike and review.verdict in (Verdict.CHECKED, Verdict.CORRECTED):
+            is_known = review.has_value and review.verdict in (Verdict.CHECKED, Verdict.CORRECTED)
+            if column and is_known and review.kind in ("", kind_of(column)):
                 for row_id in rows.get(review.digests, ()):
                     values[row_id, column.id, column.part] = review.value
     remarks = () if values else ("Only checked cells count, in columns of the same name.",)

@@ -80,6 +80,7 @@ def test_ticking_a_cell_with_no_answer_does_not_say_that_the_document_is_silent(
     before = by_name(cli(*TYPED))["c.md"][0]
     cli("review", "docs", edit({("c.md", "Notice (checked)"): "x"}))
     assert by_name(cli(*TYPED))["c.md"][0] == before != NOT_SAID
+    assert "has no known answer" in cli("score", "docs", "--against", "docs").err
 
 
 def test_a_correction_in_days_is_not_shown_as_months(cli):
@@ -88,6 +89,25 @@ def test_a_correction_in_days_is_not_shown_as_months(cli):
     columns.write_text(columns.read_text().replace('unit = "days"', 'unit = "months"'))
     notice, _, outcome = by_name(cli(*TYPED))["a.md"]
     assert (notice, "when it was a number of days, a person gave 45" in outcome) == ("No value was given.", True)
+    assert "it was a number of days in the export" in cli("review", "docs", "back.xlsx").out
+
+
+def test_a_no_is_a_conflict_once_the_cell_has_changed_or_been_checked(cli):
+    write(a=Path("docs/a.md").read_text().replace("Thirty (30)", "Ten (10)"))
+    cli(*TYPED, "--output", "second.xlsx")
+    ran = cli("review", "docs", edit({("a.md", "Notice (checked)"): "no"}))
+    assert "a.md, Notice: it was rejected, but the table now has “10”." in ran.out
+    cli("review", "docs", edit({("c.md", "Ends (checked)"): "x"}, "second.xlsx"))
+    assert "has been checked since" in cli("review", "docs", edit({("c.md", "Ends (checked)"): "no"})).out
+
+
+def test_a_typed_value_stays_a_correction_though_the_model_has_come_to_give_it(cli):
+    text = Path("docs/a.md").read_text()
+    write(a=text.replace("Thirty (30)", "Ten (10)"))
+    cli(*TYPED)
+    cli("review", "docs", edit({("a.md", "Notice"): 10}))
+    write(a=text)
+    assert by_name(cli(*TYPED))["a.md"][0] == "10"
 
 
 def test_a_no_in_place_of_a_tick_is_a_flag_and_a_column_of_their_own_is_named(cli):
