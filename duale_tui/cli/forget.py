@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from duale_tui.cli import console
 from duale_tui.cli.console import Exit
-from duale_tui.cli.session import check_flags_agree, find_known, no_such_task, open_session, without_tools
+from duale_tui.cli.session import check_flags_agree, find_known, open_session, without_tools
 from duale_tui.config.settings import Settings
 from duale_tui.sdk.backend import capabilities_of
 from duale_tui.sdk.origin import Origin
@@ -35,11 +35,12 @@ async def _forget_chain(workspace: Workspace, prefix: str, settings: Settings) -
     """Return how many Tasks were forgotten, and where the recorded ones ran."""
     archive = workspace.archive
     await archive.settle()
-    if await archive.find(prefix):
-        entry = await find_known(workspace, prefix, settings)
-        chain = await archive.forget(entry.task_id)
-        return len(chain), [member.origin for member in chain]
-    unrecorded = await archive.forget_unrecorded(prefix, settings.local_origin())
-    if not unrecorded:
-        raise no_such_task(prefix)
-    return len(unrecorded), []
+    # The whole ID of a Task that a program kept out of the journal may be the start of another's.
+    unrecorded = [] if await archive.stored(prefix) else await archive.held_chain(prefix, settings.local_origin())
+    if unrecorded:
+        await archive.forget_held(unrecorded, settings.local_origin())
+        return len(unrecorded), []
+    entry = await find_known(workspace, prefix, settings)
+    held = await archive.held_chain(entry.task_id, entry.origin)
+    chain = await archive.forget(entry.task_id)
+    return len({*held, *(member.task_id for member in chain)}), [member.origin for member in chain]

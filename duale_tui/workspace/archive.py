@@ -203,14 +203,16 @@ class Archive:
                 self._driver.drop(task_ids)
         return chain
 
-    async def forget_unrecorded(self, task_id: TaskId, origin: Origin) -> list[TaskId]:
-        """Erase the chain of a Task that a program kept out of the journal. Return its Tasks, if any."""
+    async def held_chain(self, task_id: TaskId, origin: Origin) -> list[TaskId]:
+        """Return a Task's chain as its backend holds it here, with the Tasks that programs kept out of the journal."""
         backend = await self._backends.open_for_stored_data(origin)
-        task_ids = await backend.chains_of([task_id])
-        if task_ids:
-            await backend.forget(task_ids)
-            await self.forget(*task_ids)
-        return task_ids
+        return await backend.chains_of([task_id])
+
+    async def forget_held(self, task_ids: Sequence[TaskId], origin: Origin) -> None:
+        """Erase a `held_chain`, of which the journal may have nothing."""
+        backend = await self._backends.open_for_stored_data(origin)
+        await backend.forget(task_ids)
+        await self.forget(*task_ids)
 
     async def _erase_outside_journal(self, chain: Sequence[Entry]) -> None:
         for origin in {entry.origin for entry in chain}:

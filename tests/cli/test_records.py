@@ -127,6 +127,7 @@ def test_forgetting_reaches_tasks_that_a_program_kept_out_of_the_journal(cli, da
 
     cli("run", "Summarize the supplier contract. qzparent", "--task-id", "task-parent")
     asyncio.run(program())
-    assert cli("forget", named).status == 0
-    assert [word for word in ("qzkept", "qzparent", "qzprivate") if on_disk(data_dir, word)] == ["qzkept"]
-    assert cli("forget", named).status == 2
+    cli("run", "Summarize the policy. qzlonger", "--task-id", f"{named}-2")
+    assert cli("forget", named).out == "Forgot 2 Tasks on this machine.\n"
+    words = "qzkept", "qzlonger", "qzparent", "qzprivate"
+    assert [word for word in words if on_disk(data_dir, word)] == ["qzkept", "qzlonger"]
