@@ -148,7 +148,7 @@ def _put(document: TOMLDocument, name: str, table: dict[str, Any], arguments: Na
 
 def _kept_of(before: dict[str, Any], table: dict[str, Any]) -> dict[str, Any]:
     """Another server under the same name inherits the safeguards, but no key, and no leave to run unasked."""
-    if all(before.get(key) == table.get(key) for key in _ADDRESS):
+    if all((before.get(key) or None) == (table.get(key) or None) for key in _ADDRESS):
         return before
     trust = ("allow", "confirm") if before.get("confirm") is False else ("allow",)
     return {key: value for key, value in before.items() if key not in (*_ADDRESS, *_CREDENTIALS, *trust)}

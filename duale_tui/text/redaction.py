@@ -21,7 +21,8 @@ def secrets_among(named: Iterable[tuple[str, object]]) -> list[str]:
     """Return the values whose names suggest a credential, such as those of `API_KEY` and `Authorization`."""
     values = [value.strip() for name, value in named if isinstance(value, str) and _SECRET_NAME.search(name)]
     tokens = [value.rpartition(" ")[2] for value in values]  # of "Bearer token"
-    return [secret for secret in (*values, *tokens) if len(secret) >= _SHORTEST_SECRET]
+    lines = [line.strip() for value in values if "\n" in value for line in value.splitlines()]  # as a log is read
+    return [secret for secret in (*values, *tokens, *lines) if len(secret) >= _SHORTEST_SECRET]
 
 
 def without(secrets: Iterable[str], text: str) -> str:

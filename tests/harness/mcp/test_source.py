@@ -229,7 +229,7 @@ def test_a_connection_that_cannot_work_is_refused(settings):
 
 async def test_a_key_that_a_server_prints_stays_out_of_its_log(tmp_path):
     program = "import os; raise SystemExit('Refused ' + os.environ['SHOP_TOKEN'])"
-    leaky = Connection("shop", sys.executable, ["-S", "-c", program], env={"SHOP_TOKEN": "hunter2hunter2"})
+    leaky = Connection("shop", sys.executable, ["-S", "-c", program], env={"SHOP_TOKEN": "hunter2hunter2\nswordfish99"})
     async with offered(leaky, log_dir=tmp_path):
         pass
-    assert (tmp_path / "mcp-shop.log").read_text().endswith("Refused [secret]\n")
+    assert (tmp_path / "mcp-shop.log").read_text().endswith("Refused [secret]\n[secret]\n")
