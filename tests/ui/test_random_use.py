@@ -98,6 +98,7 @@ class RandomUser:
         feed.executor("research", "Research", "part")
         feed.call("refund", "refund", "research", amount=40)
         request = ApprovalRequest(state.task_id, "refund", "refund", {}, user.clock.now() + timedelta(minutes=5))
+        request = request._replace(provider=state.task_id)  # or an Always that it pressed earlier would answer
         self.approvals.append(asyncio.ensure_future(user.workspace.approvals.ask(request)))
         await eventually(lambda: state.trace.span("refund") and user.workspace.approvals.for_task(state.task_id))
         await user.app.main.stage.open(state.task_id, focus=True)

@@ -5,9 +5,11 @@ import asyncio
 import pytest
 from rich.console import Console
 from rich.segment import Segment
+from textual import events
 from textual.color import Color
 from textual.strip import Strip
 from textual.theme import BUILTIN_THEMES
+from textual.widgets import Static
 
 from duale_tui.ui.internals.compositor import Patches
 from duale_tui.ui.text.themes import DARK, LIGHT, MIN_CONTRAST, contrast, readable_colours
@@ -86,4 +88,17 @@ async def test_closing_while_a_pane_is_being_opened_is_a_clean_exit(app, monkeyp
         monkeypatch.setattr(user.workspace.tasks, "load", load_as_the_app_closes)
         await user.press("enter")
         await eventually(asked.is_set)
+    assert not user.app.crashed
+
+
+async def test_a_click_on_what_has_just_been_removed_is_ignored(app):
+    async with app() as user:
+        await user.app.screen.mount(note := Static("Gone in a moment"))
+        note.styles.dock = "top"
+        await user.sees("Gone in a moment")
+        x, y = note.region.offset
+        with user.app.batch_update():  # which holds back the next layout
+            await note.remove()
+            await user.app.on_event(events.MouseDown(None, x, y, 0, 0, 1, False, False, False))
+        await user.sees(without=["Gone in a moment"])
     assert not user.app.crashed

@@ -3,10 +3,12 @@
 import logging
 from typing import Any, TypeVar
 
+from textual import events
 from textual.app import App
 from textual.await_remove import AwaitRemove
 from textual.dom import DOMNode
 from textual.driver import Driver
+from textual.errors import NoWidget
 from textual.notifications import Notification
 from textual.widget import Widget
 from textual.worker import Worker
@@ -45,6 +47,20 @@ class TerminalApp(App[T], inherit_bindings=False):
 
     def get_driver_class(self) -> type[Driver]:
         return KeyboardDriver
+
+    async def on_event(self, event: events.Event) -> None:
+        # A removed widget keeps its place until the next layout, and Textual crashes on starting a selection in it.
+        if not (isinstance(event, events.MouseDown | events.MouseMove) and self._is_over_removed_widget(event)):
+            await super().on_event(event)
+
+    def _is_over_removed_widget(self, event: events.MouseEvent) -> bool:
+        if event.is_forwarded or not self.screen_stack:
+            return False
+        try:
+            widget, _ = self.screen.get_widget_at(event.x, event.y)
+        except NoWidget:
+            return False
+        return not widget.is_attached
 
     def write_control(self, sequence: str) -> None:
         """Send a control sequence in its turn among the repaints."""
