@@ -25,6 +25,8 @@ async def test_ended_with_long_answers(app, picture, size):
 async def test_unfolded_and_scrolled(app, picture):
     async with app(size=(120, 36)) as user:
         await parent_and_branch(user)
-        await user.press("ctrl+g", "t", "g", "down", "down", "space", "pagedown", "down", "down", "down")
+        await user.press("ctrl+g", "t", "g", "down", "down", "space")
+        await user.settles()  # a page is the panel's height, which unfolding changes
+        await user.press("pagedown", "down", "down", "down")
         await user.sees("▼ ✓ Document research", "Model turn 10")
         await picture(user)
