@@ -7,6 +7,7 @@ Of an export, only fingerprints are kept, so forgetting a Task leaves no copy of
 
 import hashlib
 import json
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -27,7 +28,14 @@ from duale_tui.tables.sheets import NO_VALUE, AnswerRow, AnswerSheet, read_answe
 from duale_tui.tables.table import Table
 from duale_tui.tables.tables import Tables
 from duale_tui.tables.values import ValueTypeError, as_text, kind_of, parse_value, readings
-from duale_tui.tables.workbook import REMARKS_HEADING, TICK_HEADING, remarks_on, workbook_value
+from duale_tui.tables.workbook import (
+    EVIDENCE_HEADINGS,
+    REMARKS_HEADING,
+    TICK_HEADING,
+    evidence_of,
+    remarks_on,
+    workbook_value,
+)
 from duale_tui.text.cleaning import one_line
 from duale_tui.wording import counted
 
@@ -49,6 +57,8 @@ class ExportedCell(NamedTuple):
     """With their fingerprint, this tells our remarks from what someone has added to them."""
     kind: str = ""
     """What its column's values were."""
+    evidence: Sequence[str] = ()
+    """The fingerprints of its quotation and its clause."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +77,8 @@ class Baseline:
             if not is_workbook:
                 return ExportedCell(_fingerprint(cell.column, csv_value(cell)), _hash(cell.text), kind=kind)
             written, remarks = _fingerprint(cell.column, workbook_value(cell)), tidy_name(remarks_on(cell))
-            return ExportedCell(written, _hash(cell.text), cell.is_vouched_for, _hash(remarks), len(remarks), kind)
+            shown, evidence = _hash(cell.text), [*map(_hash_of_words, evidence_of(cell))]
+            return ExportedCell(written, shown, cell.is_vouched_for, _hash(remarks), len(remarks), kind, evidence)
 
         columns = {tidy_name(heading_of(column)): (column.id, column.part) for column in snapshot.columns}
         rows = {
@@ -148,6 +159,15 @@ class _SheetCell(NamedTuple):
         length = self.exported.remarks_length
         return text[length:].strip() if _hash(text[:length]) == self.exported.remarks else text
 
+    @property
+    def rewritten_evidence(self) -> Iterator[str]:
+        """Yield the headings under which someone has typed. Only the document can give a quotation or a clause."""
+        for pattern, exported in zip(EVIDENCE_HEADINGS, self.exported.evidence, strict=False):
+            heading = pattern.format(self.heading)
+            given = self.row.values.get(heading)
+            if given and _hash_of_words(given) != exported:
+                yield heading
+
 
 async def take_back(tables: Tables, table: Table, file: Path) -> TakenBack:
     """Record the corrections and checks in an exported file, or raise `UsageError` if it is not this table's."""
@@ -166,6 +186,10 @@ async def take_back(tables: Tables, table: Table, file: Path) -> TakenBack:
             review = _review_of(each, baseline.id)
         except UsageError as conflict:
             taken.conflicts.append(f"{each.place}: {conflict}")
+        taken.conflicts += (
+            f"{one_line(each.row.name)}, {one_line(heading, 80)}: it was rewritten. Put that in the remarks to keep it."
+            for heading in each.rewritten_evidence
+        )
         if review:
             taken.reviews[each.cell.key] = review
             taken.kinds[_KINDS[review.verdict]] += 1
@@ -325,6 +349,11 @@ def _fingerprint(column: Column, written: object) -> str:
     with suppress(ValueTypeError):
         written = parse_value(column, written)
     return _hash(tidy_name(written))
+
+
+def _hash_of_words(written: object) -> str:
+    """Spreadsheet programs differ in how they save what stands between words."""
+    return _hash(" ".join(re.findall(r"\w+", tidy_name(written))))
 
 
 def _hash(text: str) -> str:

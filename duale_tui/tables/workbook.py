@@ -22,6 +22,7 @@ from duale_tui.wording import NO_SOURCES_REPORTED, QUOTATIONS_MEAN
 TICK = "✓"
 TICK_HEADING = "{} (checked)"
 REMARKS_HEADING = "{} (remarks)"
+EVIDENCE_HEADINGS = "{} (quotation)", "{} (clause)"
 ABOUT_SHEET = "About"
 EXPORT_LABEL = "Export"
 
@@ -68,6 +69,15 @@ def workbook_value(cell: Cell) -> SheetValue:
     return _fitted(without_markup(cell.text) if cell.column.type is ColumnType.PROSE else cell.text)
 
 
+def evidence_of(cell: Cell) -> tuple[str, ...]:
+    """Return what stands under `EVIDENCE_HEADINGS`. The parts of a schema have none."""
+    if cell.column.part:
+        return ()
+    quoted = "\n".join(each.text for each in cell.quotations)
+    places = "\n".join(each.place if each.found else each.mark for each in cell.quotations)
+    return _fitted(quoted), _fitted(places)
+
+
 def remarks_on(cell: Cell) -> str:
     sentences = [f"{remark[0].upper()}{remark[1:].rstrip('.')}." for remark in cell.review_remarks]
     note = f"Note: {cell.review.note}" if cell.review.note else ""
@@ -97,7 +107,7 @@ def _headings(columns: Sequence[Column]) -> list[_Entry]:
     headings = [_Entry("document", "heading")]
     for column in columns:
         name = heading_of(column)
-        beside = [] if column.part else [f"{name} (quotation)", f"{name} (clause)"]
+        beside = [] if column.part else [heading.format(name) for heading in EVIDENCE_HEADINGS]
         beside += [REMARKS_HEADING.format(name), TICK_HEADING.format(name)]
         headings += [_Entry(name, "heading"), *(_Entry(text, "side heading") for text in beside)]
     return [*headings, _Entry("outcome", "heading")]
@@ -111,10 +121,7 @@ def _row(name: str, cells: Sequence[Cell], folder: Path) -> list[_Entry]:
     for cell in cells:
         look = "doubt" if cell.doubts else "vouched" if cell.is_vouched_for else "plain"
         entries.append(_Entry(workbook_value(cell), look, unit=cell.column.unit))
-        if not cell.column.part:
-            quoted = "\n".join(each.text for each in cell.quotations)
-            places = "\n".join(each.place if each.found else each.mark for each in cell.quotations)
-            entries += [_Entry(quoted, "quotation"), _Entry(places, "side")]
+        entries += map(_Entry, evidence_of(cell), ("quotation", "side"))
         entries += [_Entry(remarks_on(cell), "side"), _Entry(TICK if cell.is_vouched_for else "", "tick")]
     return [*entries, _Entry(row_outcome(cells))]
 

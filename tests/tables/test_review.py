@@ -120,6 +120,20 @@ def test_a_no_in_place_of_a_tick_is_a_flag_and_a_column_of_their_own_is_named(cl
     ]
 
 
+def test_a_rewritten_quotation_is_named_but_not_one_that_was_only_wrapped_again(cli):
+    changes = {
+        ("a.md", "Notice"): 45,
+        ("a.md", "Notice (quotation)"): "Thirty (30) days\r\nof notice end it.",
+        ("a.md", "Notice (clause)"): "Amendment 2",
+        ("b.md", "Notice (quotation)"): "See the side letter.",
+    }
+    assert cli("review", "docs", edit(changes)).out.splitlines() == [
+        "Conflict: b.md, Notice (quotation): it was rewritten. Put that in the remarks to keep it.",
+        "Conflict: a.md, Notice (clause): it was rewritten. Put that in the remarks to keep it.",
+        "Took 1 correction and 0 checks. Left 2 conflicts.",
+    ]
+
+
 def test_conflicts_are_named_and_the_rest_is_taken(cli):
     cli("review", "docs", edit({("a.md", "Notice"): 45, ("b.md", "Notice"): 60}))
     cli(*TYPED, "--output", "second.xlsx")
