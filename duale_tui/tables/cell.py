@@ -11,7 +11,7 @@ from duale_tui.sdk.events import Quotation
 from duale_tui.sdk.requests import TaskId
 from duale_tui.tables.columns import Column
 from duale_tui.tables.model import DENIED, Attempt, CellKey, CellStatus, Reading, Result, Review, Row, Slot, Verdict
-from duale_tui.tables.values import Value, as_text, kind_of
+from duale_tui.tables.values import Value, as_text, kind_of, still_has_kind
 from duale_tui.text.words import is_long_enough_to_quote
 from duale_tui.wording import Label, Tone, counted, quotation_mark, share_text
 
@@ -335,7 +335,7 @@ class Cell:
 
     @property
     def _has_changed_type(self) -> bool:
-        return self.review.has_value and self.review.kind not in ("", kind_of(self.column))
+        return self.review.has_value and not still_has_kind(self.column, self.review.kind)
 
     def _judged_with(self, value: Value, verdict: Verdict) -> Review:
         return self.judged(verdict).model_copy(update={"has_value": True, "value": value, "kind": kind_of(self.column)})

@@ -27,7 +27,7 @@ from duale_tui.tables.rows import absolute
 from duale_tui.tables.sheets import NO_VALUE, AnswerRow, AnswerSheet, read_answer_sheet, tidy_name
 from duale_tui.tables.table import Table
 from duale_tui.tables.tables import Tables
-from duale_tui.tables.values import ValueTypeError, as_text, kind_of, parse_value, readings
+from duale_tui.tables.values import ValueTypeError, as_text, kind_of, parse_value, readings, still_has_kind
 from duale_tui.tables.workbook import (
     EVIDENCE_HEADINGS,
     REMARKS_HEADING,
@@ -284,7 +284,7 @@ def _review_of(each: _SheetCell, export_id: str) -> Review | None:
         return None
     if cell.is_denied:
         raise UsageError(f"{cell.fault}.")
-    if each.exported.kind not in ("", kind_of(cell.column)):
+    if not still_has_kind(cell.column, each.exported.kind):
         raise UsageError(f"it was {each.exported.kind} in the export, and the table now has {kind_of(cell.column)}.")
     is_taken = cell.review.taken_from == export_id
     if is_changed:

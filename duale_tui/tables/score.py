@@ -18,7 +18,7 @@ from duale_tui.tables.model import CellKey, Verdict
 from duale_tui.tables.output import heading_of
 from duale_tui.tables.sheets import NO_VALUE, AnswerSheet, read_answer_sheet, tidy_name
 from duale_tui.tables.table import Table
-from duale_tui.tables.values import Value, ValueTypeError, agrees, as_text, kind_of, parse_value
+from duale_tui.tables.values import Value, ValueTypeError, agrees, as_text, parse_value, still_has_kind
 from duale_tui.text.cleaning import one_line
 from duale_tui.wording import cost_text, counted, usage_text
 
@@ -146,7 +146,7 @@ def known_in_table(table: Table, other: Table) -> KnownAnswers:
         for cell in cells:
             review, column = cell.review, columns.get(cell.column.name)
             is_known = review.has_value and review.verdict in (Verdict.CHECKED, Verdict.CORRECTED)
-            if column and is_known and review.kind in ("", kind_of(column)):
+            if column and is_known and still_has_kind(column, review.kind):
                 for row_id in rows.get(review.digests, ()):
                     values[row_id, column.id, column.part] = review.value
     remarks = () if values else ("Only checked cells count, in columns of the same name.",)

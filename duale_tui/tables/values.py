@@ -77,6 +77,11 @@ def kind_of(column: Column) -> str:
     return "a choice" if column.choices else description_of(column)
 
 
+def still_has_kind(column: Column, kind: str) -> bool:
+    """Whether a value that was stored with this `kind_of` means the same now. One stored with none is taken to."""
+    return kind in ("", kind_of(column))
+
+
 def description_of(column: Column) -> str:
     descriptions = {
         ColumnType.YES_NO: "yes or no",
